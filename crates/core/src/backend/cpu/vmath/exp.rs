@@ -1,0 +1,116 @@
+//! The exponential, and the functions that are a step away from it.
+
+use std::f64::consts::LOG2_E;
+
+use super::Isa;
+use super::real::{Extended, Polynomial, Real, at_least, at_most, by_width, flip_sign, madd, round_product};
+
+/// `(e^r - 1 - r) / r²` for `|r| <= ln(2) / 2`.
+const EXP_CURVATURE: Polynomial = Polynomial {
+    single: &[0.49999997, 0.16666546, 0.041667435, 0.008366259, 0.0013870646],
+    double: &[
+        0.5000000000000006,
+        0.16666666666666646,
+        0.04166666666657612,
+        0.008333333333361857,
+        0.0013888888931455634,
+        0.000198412697668762,
+        2.4801505523005847e-5,
+        2.755737220357419e-6,
+        2.762592506610308e-7,
+        2.506325798860403e-8,
+    ],
+};
+
+/// `e^x` as `2^n * (1 + head + tail)`, where `head` carries no rounding error and `tail` is much smaller than 1.
+struct Reduced<T: Real> {
+    /// `n` plus the requested bias, in the low bits.
+    exponent: T::Encoding,
+    head: T,
+    tail: T,
+}
+
+impl<T: Real> Reduced<T> {
+    #[inline(always)]
+    fn new(isa: Isa, x: T, bias: f64) -> Self {
+        let (n, exponent) = round_product(isa, x, LOG2_E, bias);
+        let (ln_2_head, ln_2_tail) = Extended::LN_2.split::<T>();
+        let head = madd(isa, n, -ln_2_head, x);
+        let correction = n * -ln_2_tail;
+        let r = head + correction;
+        Reduced { exponent, head, tail: madd(isa, r * r, EXP_CURVATURE.at(isa, r), correction) }
+    }
+
+    /// `2^n * (1 + head + tail) - offset`. The large terms cancel before the small one is added.
+    #[inline(always)]
+    fn minus(self, isa: Isa, offset: T) -> T {
+        let scale = power_of_two::<T>(self.exponent);
+        madd(isa, scale, self.tail, madd(isa, scale, self.head, scale - offset))
+    }
+}
+
+#[inline(always)]
+fn power_of_two<T: Real>(biased_exponent: T::Encoding) -> T {
+    T::decode(biased_exponent << T::FRACTION_BITS)
+}
+
+/// Just past the argument at which `e^x` overflows.
+#[inline(always)]
+fn overflowing<T: Real>() -> T {
+    by_width(89.0, 710.0)
+}
+
+/// `e^x` for an `x` that is at most [`overflowing`].
+#[inline(always)]
+fn exp_of_capped<T: Real>(isa: Isa, x: T) -> T {
+    let x = at_least(x, by_width(-150.0, -1000.0));
+    let Reduced { exponent, head, tail } = Reduced::new(isa, x, 2.0 * T::EXPONENT_BIAS);
+    // 2^n may be out of range, but its two halves are not, and the last product overflows or underflows as it should.
+    let half = exponent >> 1;
+    (T::one() + (head + tail)) * power_of_two(half) * power_of_two(exponent - half)
+}
+
+/// `e^x` for an `x` whose result is a normal number, well clear of both ends of the range.
+#[inline(always)]
+pub(super) fn exp_of_moderate<T: Real>(isa: Isa, x: T) -> T {
+    let Reduced { exponent, head, tail } = Reduced::new(isa, x, T::EXPONENT_BIAS);
+    let scale = power_of_two(exponent);
+    madd(isa, head + tail, scale, scale)
+}
+
+/// `e^x`, within 1 ULP.
+#[inline(always)]
+pub fn exp<T: Real>(isa: Isa, x: T) -> T {
+    exp_of_capped(isa, at_most(x, overflowing()))
+}
+
+/// `e^x - 1`, within 1.5 ULP.
+#[inline(always)]
+pub fn expm1<T: Real>(isa: Isa, x: T) -> T {
+    let clamped = at_least(at_most(x, overflowing()), T::nearest(-40.0));
+    // Half the result, because 2^n overflows a little before e^x does.
+    let half = Reduced::new(isa, clamped, T::EXPONENT_BIAS - 1.0).minus(isa, T::nearest(0.5));
+    // Halving would cost a subnormal its last bit.
+    if x.abs() < T::epsilon() * T::epsilon() { x } else { half + half }
+}
+
+/// The hyperbolic tangent, within 2 ULP.
+#[inline(always)]
+pub fn tanh<T: Real>(isa: Isa, x: T) -> T {
+    let doubled = at_most(x.abs() + x.abs(), T::nearest(40.0));
+    let growth = Reduced::new(isa, doubled, T::EXPONENT_BIAS).minus(isa, T::one());
+    let ratio = growth / (growth + T::nearest(2.0));
+    // Near 0, the equal form growth/2 * (1 - ratio) damps the ratio's rounding errors.
+    let half_growth = growth * T::nearest(0.5);
+    let damped = madd(isa, -half_growth, ratio, half_growth);
+    flip_sign(if growth < T::one() { damped } else { ratio }, x.encode())
+}
+
+/// `1 / (1 + e^-x)`, within 2.5 ULP.
+#[inline(always)]
+pub fn sigmoid<T: Real>(isa: Isa, x: T) -> T {
+    // e^-x would overflow where the result is still a subnormal.
+    let decay = exp_of_capped(isa, -x.abs());
+    let numerator = if x < T::zero() { decay } else { T::one() };
+    numerator / (T::one() + decay)
+}
