@@ -1,0 +1,127 @@
+//! The general path. Each task owns a rectangle of `c` and packs for itself, so no thread waits for another.
+
+use super::pack::{self, Panels};
+use super::tile::{self, Strip, TILE_ROWS};
+use super::vector::Vector;
+use super::{Matrix, Product, Shape, Update, blocks};
+use crate::backend::cpu::scratch::Scratch;
+use crate::parallel::{self, PARALLEL_WORK};
+
+/// The run of `k` that is summed in a register before it is added to `c`.
+const BLOCK_DEPTH: usize = 512;
+/// The rows of `b` that are read side by side when it is streamed.
+const STREAMED_DEPTH: usize = 8;
+/// An operand whose block spans no more than this is as fast in place as packed.
+const L1_BYTES: usize = 32 << 10;
+/// The rows of `a` that are packed at once: whole tiles, and whole cache lines of a column.
+const PACKED_ROWS: usize = 48;
+const TASKS_PER_THREAD: usize = 4;
+
+/// Roughly the cycles that a product takes as it is oriented.
+fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
+    let Shape { m, n, k } = product.shape;
+    let [c, a, b] = product.operands(0);
+    let vectors = n.div_ceil(V::LANES) as f32;
+    let (m, n, k) = (m as f32, n as f32, k as f32);
+    let strided = |matrix: Matrix<V::Element>, cycles: f32| if matrix.col_stride == 1 { 0.0 } else { cycles };
+    0.5 * m * vectors * k + strided(c, 1.5 * m * n) + strided(a, 0.5 * m * k) + strided(b, 0.5 * k * n)
+}
+
+pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+    let product = if cost::<V>(&product.transposed()) < cost::<V>(&product) { product.transposed() } else { product };
+    let Shape { m, n, k } = product.shape;
+    let plan = Plan::new::<V>(&product);
+    let (row_parts, col_parts) = plan.grid::<V>(&product);
+    parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &|tasks| {
+        for task in tasks {
+            let [c, a, b] = product.operands(task / (col_parts * row_parts));
+            let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
+            let (col, n) = share(n, V::LINE, col_parts, task / row_parts % col_parts);
+            let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
+            // SAFETY: the caller's promise; the rectangles are within `c` and apart.
+            unsafe { plan.multiply::<V>(Shape { m, n, k }, product.update, operands) }
+        }
+    });
+}
+
+/// The start and length of one of `parts` nearly equal parts of `0..len`, cut at multiples of `unit`.
+fn share(len: usize, unit: usize, parts: usize, part: usize) -> (usize, usize) {
+    let cut = |part: usize| (len.div_ceil(unit) * part / parts * unit).min(len);
+    (cut(part), cut(part + 1) - cut(part))
+}
+
+struct Plan {
+    depth: usize,
+    packs_a: bool,
+    packs_b: bool,
+}
+
+impl Plan {
+    fn new<V: Vector>(product: &Product<V::Element>) -> Plan {
+        let Shape { m, n, k } = product.shape;
+        let [c, a, b] = product.operands(0);
+        // A single panel is bound by reading `a`, which goes faster in long runs.
+        let max_depth = if n <= V::TILE_COLS { 2 * BLOCK_DEPTH } else { BLOCK_DEPTH };
+        let depth = k.div_ceil(k.div_ceil(max_depth)).next_multiple_of(V::LANES).min(k);
+        let is_compact = |stride: isize| stride.unsigned_abs() <= L1_BYTES / size_of::<V::Element>() / depth;
+        let b_is_compact =
+            b.col_stride == 1 && (n <= V::TILE_COLS && b.row_stride == n as isize || is_compact(b.row_stride));
+        // With a single strip nothing is used twice, so packing cannot pay.
+        let streams_b = m <= TILE_ROWS && b.col_stride == 1 && c.col_stride == 1 && !b_is_compact;
+        Plan {
+            depth: if streams_b { STREAMED_DEPTH } else { depth },
+            packs_a: !streams_b && !is_compact(a.col_stride),
+            packs_b: !streams_b && !b_is_compact,
+        }
+    }
+
+    /// Into how many parts the rows and the columns of each `c` are cut.
+    fn grid<V: Vector>(&self, product: &Product<V::Element>) -> (usize, usize) {
+        let Shape { m, n, .. } = product.shape;
+        let (strips, panels) = (m.div_ceil(TILE_ROWS), n.div_ceil(V::TILE_COLS));
+        let cached_panels = V::BLOCK_BYTES / (self.depth * V::TILE_COLS * size_of::<V::Element>());
+        let (mut row_parts, mut col_parts) = (1, panels.div_ceil(cached_panels));
+        let threads = parallel::num_threads().min(2 * (product.work() / PARALLEL_WORK)).max(1);
+        // Cutting the rows packs `b` once more. Cutting the columns has the cores fetch each other's lines of `c`.
+        loop {
+            let tasks = product.batches * row_parts * col_parts;
+            let (can_cut_rows, can_cut_cols) = (row_parts < strips, col_parts < panels.min(n.div_ceil(V::LINE)));
+            if tasks % threads == 0 || tasks >= TASKS_PER_THREAD * threads || !(can_cut_rows || can_cut_cols) {
+                return (row_parts, col_parts);
+            }
+            let packed_bytes = self.depth * (n / col_parts) * size_of::<V::Element>();
+            let prefers_rows = !self.packs_b || packed_bytes <= 4 * L1_BYTES || m / row_parts >= n / col_parts;
+            *if can_cut_rows && (prefers_rows || !can_cut_cols) { &mut row_parts } else { &mut col_parts } += 1;
+        }
+    }
+
+    unsafe fn multiply<V: Vector>(&self, shape: Shape, update: Update<V::Element>, [c, a, b]: [Matrix<V::Element>; 3]) {
+        let scratch = |len: usize| Scratch::new(len * size_of::<V::Element>());
+        // The spare vector keeps the packed rows out of each other's cache sets.
+        let a_stride = self.depth + V::LANES;
+        let mut b_scratch = self.packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
+        let mut a_scratch = self.packs_a.then(|| scratch(PACKED_ROWS * a_stride));
+        for (step, k) in blocks(shape.k, self.depth) {
+            let update = Update { accumulate: update.accumulate || step > 0, ..update };
+            let b = match &mut b_scratch {
+                // SAFETY: the block is within `b`, and the scratch was sized for it.
+                Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
+                None => Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS },
+            };
+            for (row, rows) in blocks(shape.m, PACKED_ROWS) {
+                let (c, mut a) = (c.starting_at(row, 0), a.starting_at(row, step));
+                if let Some(scratch) = &mut a_scratch {
+                    let packed = Matrix::row_major(scratch.ptr(), a_stride);
+                    // SAFETY: the block is within `a`, and the scratch was sized for it.
+                    unsafe { pack::copy::<V>(a, packed, rows, k) };
+                    a = packed;
+                }
+                for (row, m) in blocks(rows, TILE_ROWS) {
+                    let (c, a) = (c.starting_at(row, 0), a.starting_at(row, 0));
+                    // SAFETY: the strip is within the operands.
+                    unsafe { tile::multiply::<V>(&Strip { shape: Shape { m, n: shape.n, k }, update, c, a, b }) }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A matrix times a few vectors, as dot products. The lanes run along `k`, since the result is too narrow for them.
+
+// Constant trip counts over indices are what lets the compiler keep the arrays in registers.
+#![expect(clippy::needless_range_loop)]
+
+use super::vector::{MAX_LANES, Vector};
+use super::{GemmElement, Matrix, Product, Shape, Update, blocks, pack};
+use crate::backend::cpu::scratch::Scratch;
+use crate::parallel;
+
+const MAX_COLS: usize = 4;
+/// Shorter sums do not repay adding up the lanes.
+const MIN_DEPTH_PER_COL: usize = 16;
+const GROUP_ROWS: usize = 4;
+/// Independent sums for each row, which hide the latency of an addition.
+const CHAINS: usize = 2;
+
+pub fn suits<T: Copy>(product: &Product<T>) -> bool {
+    let Shape { m, n, k } = product.shape;
+    n <= MAX_COLS.min(m) && k >= MIN_DEPTH_PER_COL * n && (m <= MAX_COLS || product.operands(0)[1].col_stride == 1)
+}
+
+pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+    let Shape { m, n, k } = product.shape;
+    let groups = m.div_ceil(GROUP_ROWS);
+    parallel::for_ranges(product.batches * groups, product.work(), &|tasks| {
+        let (mut a_scratch, mut b_scratch) = (None, None);
+        for batch in tasks.start / groups..tasks.end.div_ceil(groups) {
+            let [c, a, b] = product.operands(batch);
+            let row_of = |task: usize| (task.saturating_sub(batch * groups) * GROUP_ROWS).min(m);
+            // SAFETY: the caller's promise; each task has its own rows of `c`.
+            unsafe {
+                let a = with_contiguous_rows::<V>(a, m, k, &mut a_scratch);
+                let b = with_contiguous_rows::<V>(b.transposed(), n, k, &mut b_scratch).transposed();
+                let (mut row, end) = (row_of(tasks.start), row_of(tasks.end));
+                while row < end {
+                    let rows = if row + GROUP_ROWS <= end { GROUP_ROWS } else { 1 };
+                    let dots = if rows == 1 { dots::<V, 1> } else { dots::<V, GROUP_ROWS> };
+                    for col in 0..n {
+                        dots(c.starting_at(row, col), a.starting_at(row, 0), b.at(0, col), k, product.update);
+                    }
+                    row += rows;
+                }
+            }
+        }
+    });
+}
+
+/// `matrix` or a copy of it. [`suits`] lets only an operand of a few rows be strided.
+unsafe fn with_contiguous_rows<V: Vector>(
+    matrix: Matrix<V::Element>,
+    rows: usize,
+    cols: usize,
+    scratch: &mut Option<Scratch>,
+) -> Matrix<V::Element> {
+    if matrix.col_stride == 1 {
+        return matrix;
+    }
+    let scratch = scratch.get_or_insert_with(|| Scratch::new(rows * cols * size_of::<V::Element>()));
+    let copy = Matrix::row_major(scratch.ptr(), cols);
+    // SAFETY: the caller's promise, and the scratch was sized for the copy.
+    unsafe { pack::copy::<V>(matrix, copy, rows, cols) };
+    copy
+}
+
+/// Multiplies `ROWS` contiguous rows of `a` by the contiguous vector `b`, into a column of `c`.
+unsafe fn dots<V: Vector, const ROWS: usize>(
+    c: Matrix<V::Element>,
+    a: Matrix<V::Element>,
+    b: *const V::Element,
+    depth: usize,
+    update: Update<V::Element>,
+) {
+    // SAFETY: the caller's promise; lanes past `depth` are masked.
+    unsafe {
+        V::compiled(
+            #[inline(always)]
+            move || {
+                let a = Matrix { col_stride: 1, ..a };
+                let mut sums = [[V::splat(GemmElement::ZERO); CHAINS]; ROWS];
+                let rounds = depth / (CHAINS * V::LANES);
+                for round in 0..rounds {
+                    for chain in 0..CHAINS {
+                        let step = (round * CHAINS + chain) * V::LANES;
+                        let factor = V::load(b.add(step));
+                        for row in 0..ROWS {
+                            sums[row][chain] = V::load(a.at(row, step)).times_plus(factor, sums[row][chain]);
+                        }
+                    }
+                }
+                let done = rounds * CHAINS * V::LANES;
+                for (step, lanes) in blocks(depth - done, V::LANES) {
+                    let factor = V::load_first(b.add(done + step), lanes);
+                    for row in 0..ROWS {
+                        sums[row][0] = V::load_first(a.at(row, done + step), lanes).times_plus(factor, sums[row][0]);
+                    }
+                }
+                for row in 0..ROWS {
+                    let [even, odd] = sums[row];
+                    let mut lanes = [<V::Element>::ZERO; MAX_LANES];
+                    even.plus(odd).store(lanes.as_mut_ptr());
+                    for halving in 1..=V::LANES.ilog2() {
+                        let half = V::LANES >> halving;
+                        (0..half).for_each(|lane| lanes[lane] = lanes[lane].plus(lanes[lane + half]));
+                    }
+                    update.apply(c.at(row, 0), lanes[0]);
+                }
+            },
+        )
+    }
+}

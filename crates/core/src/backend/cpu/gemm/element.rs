@@ -1,0 +1,73 @@
+//! The element types, and the vector that each uses on each instruction set.
+
+use std::ops::{Add, Mul};
+
+use super::vector::{Portable, Vector};
+#[cfg(target_arch = "x86_64")]
+use super::x86::{F32x8, F32x16, F64x4, F64x8};
+use crate::backend::cpu::simd::Isa;
+
+/// NEON has 32 registers, SSE only 16.
+const BASELINE_TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+
+/// A type that [`gemm`](super::gemm) multiplies. Integers wrap.
+pub trait GemmElement: Copy + Sync + 'static {
+    const ZERO: Self;
+    const ONE: Self;
+    /// Holds the total of a very long sum.
+    type Wide: GemmElement;
+    type Baseline: Vector<Element = Self>;
+    #[cfg(target_arch = "x86_64")]
+    type Avx2: Vector<Element = Self>;
+    #[cfg(target_arch = "x86_64")]
+    type Avx512: Vector<Element = Self>;
+
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    /// Fused only where every processor of the architecture can do that.
+    fn times_plus(self, factor: Self, addend: Self) -> Self;
+    fn widen(self) -> Self::Wide;
+    fn narrow(wide: Self::Wide) -> Self;
+}
+
+macro_rules! element {
+    ($type:ty, $wide:ty, $avx2:ty, $avx512:ty, $plus:expr, $times:expr, $fused:expr) => {
+        impl GemmElement for $type {
+            const ZERO: Self = 0 as Self;
+            const ONE: Self = 1 as Self;
+            type Wide = $wide;
+            type Baseline = Portable<Self, { 16 / size_of::<$type>() }, BASELINE_TILE_VECTORS>;
+            #[cfg(target_arch = "x86_64")]
+            type Avx2 = $avx2;
+            #[cfg(target_arch = "x86_64")]
+            type Avx512 = $avx512;
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
+            #[inline(always)]
+            fn times_plus(self, factor: Self, addend: Self) -> Self {
+                if Isa::BASELINE.fma { $fused(self, factor, addend) } else { self.times(factor).plus(addend) }
+            }
+            #[inline(always)]
+            fn widen(self) -> $wide {
+                self.into()
+            }
+            #[inline(always)]
+            fn narrow(wide: $wide) -> Self {
+                wide as Self
+            }
+        }
+    };
+}
+
+element!(f32, f64, F32x8, F32x16, f32::add, f32::mul, f32::mul_add);
+element!(f64, f64, F64x4, F64x8, f64::add, f64::mul, f64::mul_add);
+element!(i64, i64, Self::Baseline, Self::Baseline, i64::wrapping_add, i64::wrapping_mul, |x: i64, y, z| x
+    .times(y)
+    .plus(z));

@@ -1,0 +1,206 @@
+//! The matrix product, on raw strided memory.
+//!
+//! Shape and strides alone choose the path and the order of every sum. Threads only share out the results, so the
+//! bits do not depend on their number.
+
+mod blocked;
+mod deep;
+mod dots;
+mod element;
+mod pack;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod vector;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use super::simd::Level;
+use crate::parallel;
+pub use element::GemmElement;
+use vector::Vector;
+
+/// Up to this many multiplications, plain loops finish before a kernel is set up.
+const TINY_PRODUCTS: usize = 64;
+
+/// Strides count elements and may have any value.
+#[derive(Clone, Copy)]
+pub struct Matrix<T> {
+    pub ptr: *mut T,
+    pub row_stride: isize,
+    pub col_stride: isize,
+}
+
+// SAFETY: a matrix is only an address. The unsafe code that follows it answers for races.
+unsafe impl<T: Sync> Sync for Matrix<T> {}
+
+impl<T: Copy> Matrix<T> {
+    fn row_major(ptr: *mut T, row_stride: usize) -> Self {
+        Matrix { ptr, row_stride: row_stride as isize, col_stride: 1 }
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize, col: usize) -> *mut T {
+        self.ptr.wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
+    }
+
+    #[inline(always)]
+    fn starting_at(self, row: usize, col: usize) -> Self {
+        Matrix { ptr: self.at(row, col), ..self }
+    }
+
+    fn transposed(self) -> Self {
+        Matrix { ptr: self.ptr, row_stride: self.col_stride, col_stride: self.row_stride }
+    }
+}
+
+/// `c` is `m` by `n`, `a` is `m` by `k`, and `b` is `k` by `n`.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+}
+
+/// How a finished sum enters `c`.
+#[derive(Clone, Copy)]
+struct Update<T> {
+    alpha: T,
+    accumulate: bool,
+}
+
+impl<T: GemmElement> Update<T> {
+    /// # Safety
+    /// `c` is writable, and initialised when accumulating.
+    #[inline(always)]
+    unsafe fn apply(self, c: *mut T, sum: T) {
+        let scaled = sum.times(self.alpha);
+        // SAFETY: the caller's promise.
+        unsafe { c.write(if self.accumulate { scaled.plus(*c) } else { scaled }) }
+    }
+}
+
+/// The arguments of [`gemm`]. Every unsafe function that takes one has `gemm`'s contract.
+#[derive(Clone, Copy)]
+struct Product<'a, T> {
+    shape: Shape,
+    batches: usize,
+    update: Update<T>,
+    given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
+    is_transposed: bool,
+}
+
+impl<'a, T: Copy> Product<'a, T> {
+    fn new(
+        shape: Shape,
+        batches: usize,
+        update: Update<T>,
+        given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
+    ) -> Self {
+        Product { shape, batches, update, given, is_transposed: false }
+    }
+
+    /// The same product, read as `c.T = b.T @ a.T`.
+    fn transposed(self) -> Self {
+        let Shape { m, n, k } = self.shape;
+        Product { shape: Shape { m: n, n: m, k }, is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// `[c, a, b]`. The stride of a size-1 dimension is arbitrary, so it reads as contiguous.
+    fn operands(&self, batch: usize) -> [Matrix<T>; 3] {
+        let Shape { n, k, .. } = self.shape;
+        let [c, a, b] = (self.given)(batch);
+        let [c, a, b] = if self.is_transposed { [c.transposed(), b.transposed(), a.transposed()] } else { [c, a, b] };
+        let tidy = |matrix: Matrix<T>, cols| if cols == 1 { Matrix { col_stride: 1, ..matrix } } else { matrix };
+        [tidy(c, n), tidy(a, k), tidy(b, n)]
+    }
+
+    /// In the units of [`parallel::PARALLEL_WORK`]: the arithmetic, plus one pass over the operands.
+    fn work(&self) -> usize {
+        let Shape { m, n, k } = self.shape;
+        let products_per_unit = if Level::current() == Level::Avx512 { 8 } else { 2 };
+        let arithmetic = (m * n).saturating_mul(k) / products_per_unit;
+        let elements = arithmetic.saturating_add(m * n).saturating_add((m + n).saturating_mul(k));
+        elements.saturating_mul(self.batches).saturating_mul(size_of::<T>() / size_of::<f32>())
+    }
+}
+
+/// Sets `c = alpha * a @ b` for each batch element, plus the old `c` if `accumulate`. Otherwise `c` is never read.
+/// `operands(i)` gives `[c, a, b]` of element `i`, with the same strides for every `i`.
+///
+/// # Safety
+/// Every element that the shape and strides address is valid. The `c`s overlap neither the inputs, each other nor
+/// themselves.
+pub unsafe fn gemm<T: GemmElement>(
+    shape: Shape,
+    batches: usize,
+    alpha: T,
+    accumulate: bool,
+    operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
+) {
+    if batches == 0 || shape.m == 0 || shape.n == 0 {
+        return;
+    }
+    // An empty sum is zero even when `alpha` is not finite.
+    let alpha = if shape.k == 0 { T::ONE } else { alpha };
+    let product = Product::new(shape, batches, Update { alpha, accumulate }, operands);
+    // SAFETY: the caller's promise, and the current level is one whose features were detected.
+    unsafe {
+        if (shape.m * shape.n).saturating_mul(shape.k) <= TINY_PRODUCTS {
+            return multiply_tiny(product);
+        }
+        #[cfg(target_arch = "x86_64")]
+        match Level::current() {
+            Level::Avx512 => return multiply::<T::Avx512>(product),
+            Level::Avx2 => return multiply::<T::Avx2>(product),
+            Level::Baseline => {}
+        }
+        multiply::<T::Baseline>(product)
+    }
+}
+
+unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if product.shape.k > deep::MAX_DIRECT_DEPTH {
+            deep::multiply::<V>(product)
+        } else if let Some(product) = [product, product.transposed()].into_iter().find(dots::suits) {
+            dots::multiply::<V>(product)
+        } else {
+            blocked::multiply::<V>(product)
+        }
+    }
+}
+
+unsafe fn multiply_tiny<T: GemmElement>(product: Product<T>) {
+    const GROUP_COLS: usize = 4;
+    const SCALAR_SLOWDOWN: usize = 8;
+    let Shape { m, n, k } = product.shape;
+    parallel::for_ranges(product.batches, product.work().saturating_mul(SCALAR_SLOWDOWN), &|batches| {
+        for [c, a, b] in batches.map(product.given) {
+            for row in 0..m {
+                for (first, cols) in blocks(n, GROUP_COLS) {
+                    let mut sums = [T::ZERO; GROUP_COLS];
+                    for step in 0..k {
+                        for (col, sum) in sums.iter_mut().enumerate() {
+                            // SAFETY: the indices are within the shape, since spare columns repeat the last one.
+                            let (x, y) = unsafe { (*a.at(row, step), *b.at(step, (first + col).min(n - 1))) };
+                            *sum = x.times_plus(y, *sum);
+                        }
+                    }
+                    for (col, sum) in sums.into_iter().enumerate().filter(|&(col, _)| col < cols) {
+                        // SAFETY: the indices are within the shape.
+                        unsafe { product.update.apply(c.at(row, first + col), sum) }
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// The consecutive blocks of at most `step` that cover `0..len`, each as its start and length.
+#[inline(always)]
+fn blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
+    let starts = std::iter::successors(Some(0), move |start| Some(start + step));
+    starts.take_while(move |&start| start < len).map(move |start| (start, step.min(len - start)))
+}

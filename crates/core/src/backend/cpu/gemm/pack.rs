@@ -1,0 +1,86 @@
+//! Copying strided blocks into the layouts that the kernels read fastest.
+
+use super::vector::{Vector, prefetch};
+use super::{Matrix, blocks};
+
+/// The rows of a row-major source that are read side by side, while the next ones are fetched.
+const BAND_ROWS: usize = 8;
+
+/// Copies `rows` by `cols` elements.
+///
+/// # Safety
+/// Both blocks are valid and apart, `to` has contiguous rows, and the processor has `V`'s instruction set.
+pub unsafe fn copy<V: Vector>(from: Matrix<V::Element>, to: Matrix<V::Element>, rows: usize, cols: usize) {
+    // SAFETY: the caller's promise; every index is within the block.
+    unsafe {
+        V::compiled(
+            #[inline(always)]
+            move || {
+                let to = Matrix { col_stride: 1, ..to };
+                let (mut done_rows, mut done_cols) = (0, 0);
+                if from.col_stride == 1 {
+                    let from = Matrix { col_stride: 1, ..from };
+                    (done_rows, done_cols) = (rows, cols - cols % V::LANES);
+                    for col in (0..done_cols).step_by(V::LANES) {
+                        for row in 0..rows {
+                            V::load(from.at(row, col)).store(to.at(row, col));
+                            prefetch(from.at(row + BAND_ROWS, col));
+                        }
+                    }
+                } else if from.row_stride == 1 {
+                    let from = Matrix { row_stride: 1, ..from };
+                    (done_rows, done_cols) = (rows - rows % V::SQUARE, cols - cols % V::SQUARE);
+                    for col in (0..done_cols).step_by(V::SQUARE) {
+                        for row in (0..done_rows).step_by(V::SQUARE) {
+                            V::transpose(from.starting_at(row, col), to.starting_at(row, col));
+                        }
+                    }
+                }
+                for row in if done_cols == cols { done_rows } else { 0 }..rows {
+                    for col in if row < done_rows { done_cols } else { 0 }..cols {
+                        to.at(row, col).write(*from.at(row, col));
+                    }
+                }
+            },
+        )
+    }
+}
+
+/// A block of `b`, as row-major panels that are each one tile wide.
+#[derive(Clone, Copy)]
+pub struct Panels<T> {
+    pub first: Matrix<T>,
+    pub stride: usize,
+}
+
+impl<T: Copy> Panels<T> {
+    #[inline(always)]
+    pub fn panel(self, index: usize) -> Matrix<T> {
+        Matrix { ptr: self.first.ptr.wrapping_add(index * self.stride), col_stride: 1, ..self.first }
+    }
+}
+
+/// The elements that [`panels`] needs. A spare row keeps the panels out of each other's cache sets.
+pub fn panels_len<V: Vector>(rows: usize, cols: usize) -> usize {
+    (rows + 1) * cols.next_multiple_of(V::TILE_COLS)
+}
+
+/// # Safety
+/// As for [`copy`], with room for [`panels_len`] elements at `to`.
+pub unsafe fn panels<V: Vector>(
+    from: Matrix<V::Element>,
+    to: *mut V::Element,
+    rows: usize,
+    cols: usize,
+) -> Panels<V::Element> {
+    let first = Matrix::row_major(to, V::TILE_COLS.min(cols.next_multiple_of(V::LANES)));
+    let panels = Panels { first, stride: panels_len::<V>(rows, 1) };
+    let band = if from.row_stride == 1 { rows } else { BAND_ROWS };
+    for (row, rows) in blocks(rows, band) {
+        for (index, (col, cols)) in blocks(cols, V::TILE_COLS).enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe { copy::<V>(from.starting_at(row, col), panels.panel(index).starting_at(row, 0), rows, cols) }
+        }
+    }
+    panels
+}

@@ -1,0 +1,107 @@
+//! What the kernels need from a SIMD register, and a portable stand-in for one.
+
+use std::array;
+
+use super::{GemmElement, Matrix};
+
+/// Every method is unsafe because it needs its instruction set, and valid memory behind the lanes that it touches.
+pub trait Vector: Copy {
+    type Element: GemmElement;
+    const LANES: usize;
+    /// Vectors across a tile: as many as the registers hold, at most four.
+    const TILE_VECTORS: usize;
+    const TILE_COLS: usize = Self::LANES * Self::TILE_VECTORS;
+    /// The elements in a cache line.
+    const LINE: usize = 64 / size_of::<Self::Element>();
+    /// The side of the square that `transpose` moves. It divides `LANES`.
+    const SQUARE: usize;
+    /// Half of the smallest L2 cache that is common with this instruction set.
+    const BLOCK_BYTES: usize = 256 << 10;
+
+    /// Runs `body`, an `#[inline(always)]` closure, as a function of its own, compiled for this instruction set.
+    unsafe fn compiled(body: impl FnOnce());
+    unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn load(from: *const Self::Element) -> Self;
+    unsafe fn store(self, to: *mut Self::Element);
+    /// Reads only the first `count` lanes, from 1 to `LANES`. The others are zero.
+    unsafe fn load_first(from: *const Self::Element, count: usize) -> Self;
+    unsafe fn store_first(self, to: *mut Self::Element, count: usize);
+    unsafe fn plus(self, other: Self) -> Self;
+    unsafe fn times(self, other: Self) -> Self;
+    unsafe fn times_plus(self, factor: Self, addend: Self) -> Self;
+    /// Copies a square from contiguous columns to contiguous rows.
+    unsafe fn transpose(from: Matrix<Self::Element>, to: Matrix<Self::Element>);
+}
+
+/// The most lanes that any vector has.
+pub const MAX_LANES: usize = 16;
+
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+    }
+}
+
+/// An array that the compiler maps onto the baseline registers.
+#[derive(Clone, Copy)]
+pub struct Portable<T, const LANES: usize, const TILE_VECTORS: usize>([T; LANES]);
+
+impl<T: GemmElement, const LANES: usize, const TILE_VECTORS: usize> Vector for Portable<T, LANES, TILE_VECTORS> {
+    type Element = T;
+    const LANES: usize = LANES;
+    const TILE_VECTORS: usize = TILE_VECTORS;
+    const SQUARE: usize = LANES;
+
+    #[inline(never)]
+    unsafe fn compiled(body: impl FnOnce()) {
+        body()
+    }
+    #[inline(always)]
+    unsafe fn splat(value: T) -> Self {
+        Self([value; LANES])
+    }
+    #[inline(always)]
+    unsafe fn load(from: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { from.cast::<[T; LANES]>().read() })
+    }
+    #[inline(always)]
+    unsafe fn store(self, to: *mut T) {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<[T; LANES]>().write(self.0) }
+    }
+    #[inline(always)]
+    unsafe fn load_first(from: *const T, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        Self(array::from_fn(|lane| if lane < count { unsafe { *from.add(lane) } } else { T::ZERO }))
+    }
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut T, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(self.0.as_ptr(), count) }
+    }
+    #[inline(always)]
+    unsafe fn plus(self, other: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].plus(other.0[lane])))
+    }
+    #[inline(always)]
+    unsafe fn times(self, other: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].times(other.0[lane])))
+    }
+    #[inline(always)]
+    unsafe fn times_plus(self, factor: Self, addend: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].times_plus(factor.0[lane], addend.0[lane])))
+    }
+    #[inline(always)]
+    unsafe fn transpose(from: Matrix<T>, to: Matrix<T>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let cols: [Self; LANES] = array::from_fn(|col| Self::load(from.at(0, col)));
+            (0..LANES).for_each(|row| Self(array::from_fn(|col| cols[col].0[row])).store(to.at(row, 0)));
+        }
+    }
+}

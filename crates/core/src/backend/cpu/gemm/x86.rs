@@ -1,0 +1,121 @@
+//! The AVX2 and AVX-512 vectors.
+
+use std::arch::x86_64::*;
+
+use super::Matrix;
+use super::vector::Vector;
+
+/// Defines methods whose bodies are unsafe under the contract of [`Vector`].
+macro_rules! methods {
+    ($(fn $name:ident $arguments:tt $(-> $result:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        unsafe fn $name $arguments $(-> $result)? {
+            // SAFETY: the caller has the instruction set and valid memory. Masked lanes are not accessed.
+            unsafe { $body }
+        }
+    )*};
+}
+
+macro_rules! vector {
+    ($name:ident($register:ty) of $element:ty, $features:literal, $transpose:ident,
+     [$splat:ident, $load:ident, $store:ident, $add:ident, $mul:ident, $fmadd:ident], $($rest:tt)*) => {
+        #[derive(Clone, Copy)]
+        pub struct $name($register);
+
+        impl Vector for $name {
+            type Element = $element;
+            const LANES: usize = size_of::<$register>() / size_of::<$element>();
+            const SQUARE: usize = size_of::<__m256>() / size_of::<$element>();
+
+            #[target_feature(enable = $features)]
+            #[inline(never)]
+            unsafe fn compiled(body: impl FnOnce()) {
+                body()
+            }
+            methods! {
+                fn splat(value: $element) -> Self = Self($splat(value));
+                fn load(from: *const $element) -> Self = Self($load(from));
+                fn store(self, to: *mut $element) = $store(to, self.0);
+                fn plus(self, other: Self) -> Self = Self($add(self.0, other.0));
+                fn times(self, other: Self) -> Self = Self($mul(self.0, other.0));
+                fn times_plus(self, factor: Self, addend: Self) -> Self = Self($fmadd(self.0, factor.0, addend.0));
+                fn transpose(from: Matrix<$element>, to: Matrix<$element>) = $transpose(from, to);
+            }
+            $($rest)*
+        }
+    };
+}
+
+vector! {
+    F32x8(__m256) of f32, "avx2,fma", transpose_8x8,
+    [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps],
+    const TILE_VECTORS: usize = 2;
+    methods! {
+        fn load_first(from: *const f32, count: usize) -> Self = Self(_mm256_maskload_ps(from, first_words(count)));
+        fn store_first(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, first_words(count), self.0);
+    }
+}
+
+vector! {
+    F64x4(__m256d) of f64, "avx2,fma", transpose_4x4,
+    [_mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd],
+    const TILE_VECTORS: usize = 2;
+    methods! {
+        fn load_first(from: *const f64, count: usize) -> Self = Self(_mm256_maskload_pd(from, first_words(2 * count)));
+        fn store_first(self, to: *mut f64, count: usize) = _mm256_maskstore_pd(to, first_words(2 * count), self.0);
+    }
+}
+
+vector! {
+    F32x16(__m512) of f32, "avx512f,avx512dq,avx512vl", transpose_8x8,
+    [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps],
+    const TILE_VECTORS: usize = 4;
+    const BLOCK_BYTES: usize = 512 << 10;
+    methods! {
+        fn load_first(from: *const f32, count: usize) -> Self = Self(_mm512_maskz_loadu_ps(first_bits(count), from));
+        fn store_first(self, to: *mut f32, count: usize) = _mm512_mask_storeu_ps(to, first_bits(count), self.0);
+    }
+}
+
+vector! {
+    F64x8(__m512d) of f64, "avx512f,avx512dq,avx512vl", transpose_4x4,
+    [_mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_mul_pd, _mm512_fmadd_pd],
+    const TILE_VECTORS: usize = 4;
+    const BLOCK_BYTES: usize = 512 << 10;
+    methods! {
+        fn load_first(from: *const f64, count: usize) -> Self =
+            Self(_mm512_maskz_loadu_pd(first_bits(count) as u8, from));
+        fn store_first(self, to: *mut f64, count: usize) = _mm512_mask_storeu_pd(to, first_bits(count) as u8, self.0);
+    }
+}
+
+#[inline(always)]
+fn first_bits(count: usize) -> u16 {
+    ((1u32 << count) - 1) as u16
+}
+
+// Both transpositions load half registers, which leaves only the cheap shuffles within each half.
+methods! {
+    fn first_words(count: usize) -> __m256i =
+        _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+
+    fn transpose_8x8(from: Matrix<f32>, to: Matrix<f32>) = for row in [0, 4] {
+        let mut cols = [_mm256_setzero_ps(); 4];
+        for (col, halves) in cols.iter_mut().enumerate() {
+            *halves = _mm256_loadu2_m128(from.at(row, col + 4), from.at(row, col));
+        }
+        let low = (_mm256_unpacklo_ps(cols[0], cols[1]), _mm256_unpacklo_ps(cols[2], cols[3]));
+        let high = (_mm256_unpackhi_ps(cols[0], cols[1]), _mm256_unpackhi_ps(cols[2], cols[3]));
+        for (row, (left, right)) in [(row, low), (row + 2, high)] {
+            _mm256_storeu_ps(to.at(row, 0), _mm256_shuffle_ps::<0b01_00_01_00>(left, right));
+            _mm256_storeu_ps(to.at(row + 1, 0), _mm256_shuffle_ps::<0b11_10_11_10>(left, right));
+        }
+    };
+
+    fn transpose_4x4(from: Matrix<f64>, to: Matrix<f64>) = for row in [0, 2] {
+        let even = _mm256_loadu2_m128d(from.at(row, 2), from.at(row, 0));
+        let odd = _mm256_loadu2_m128d(from.at(row, 3), from.at(row, 1));
+        _mm256_storeu_pd(to.at(row, 0), _mm256_unpacklo_pd(even, odd));
+        _mm256_storeu_pd(to.at(row + 1, 0), _mm256_unpackhi_pd(even, odd));
+    };
+}
