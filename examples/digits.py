@@ -1,0 +1,63 @@
+"""Train a classifier of handwritten digits. With `import torch` instead, this is a PyTorch script."""
+
+import time
+
+from sklearn.datasets import load_digits
+
+import rtensor as torch
+
+SEED = 0
+EPOCHS = 30
+BATCH_SIZE = 64
+HELD_OUT = 450
+
+
+def accuracy(model: torch.nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
+    model.eval()
+    with torch.no_grad():
+        return float((model(images).argmax(dim=1) == labels).float().mean())
+
+
+def main() -> None:
+    torch.manual_seed(SEED)
+    digits = load_digits()  # 1,797 images of 8 x 8 pixels, each pixel from 0 to 16
+    images = torch.tensor(digits.data, dtype=torch.float32) / 16
+    labels = torch.tensor(digits.target, dtype=torch.int64)
+    order = torch.randperm(len(images))
+    test, train = order[:HELD_OUT], order[HELD_OUT:]
+    train_images, train_labels = images[train], labels[train]
+
+    model = torch.nn.Sequential(
+        torch.nn.Linear(64, 128),
+        torch.nn.ReLU(),
+        torch.nn.Linear(128, 128),
+        torch.nn.ReLU(),
+        torch.nn.Linear(128, 10),
+    )
+    criterion = torch.nn.CrossEntropyLoss(label_smoothing=0.1)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
+    print(f"training on {len(train)} images, holding out {len(test)}")
+
+    start = time.perf_counter()
+    for epoch in range(1, EPOCHS + 1):
+        model.train()
+        shuffled = torch.randperm(len(train))
+        total_loss = 0.0
+        for first in range(0, len(train), BATCH_SIZE):
+            batch = shuffled[first : first + BATCH_SIZE]
+            loss = criterion(model(train_images[batch]), train_labels[batch])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            total_loss += loss.item() * len(batch)
+        if epoch == 1 or epoch % 5 == 0:
+            fit = accuracy(model, train_images, train_labels)
+            print(f"epoch {epoch:2}/{EPOCHS}  loss {total_loss / len(train):.4f}  training accuracy {fit:.1%}")
+    seconds = time.perf_counter() - start
+
+    print(f"held-out accuracy: {accuracy(model, images[test], labels[test]):.1%}")
+    print(f"training time: {seconds:.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""The tensor type that a module learns."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import rtensor
+from rtensor import Tensor
+from rtensor._printing import tensor_repr
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A leaf tensor that shares the memory of `data`, and that a module registers when assigned as an attribute."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
+        if data is None:
+            data = rtensor.empty(0)
+        elif not isinstance(data, Tensor):
+            raise TypeError(f"Parameter: expected data to be a Tensor, got {type(data).__name__}")
+        return Tensor._make_subclass(cls, data, requires_grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        result = memo[id(self)] = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        result.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return result
+
+    def __repr__(self) -> str:
+        return "Parameter containing:\n" + tensor_repr(self, "tensor" if type(self) is Parameter else None)

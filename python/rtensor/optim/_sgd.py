@@ -1,0 +1,70 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rtensor import Tensor
+from rtensor.optim._optimizer import Optimizer, Params
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent, with optional momentum.
+
+    Args:
+        lr: The learning rate.
+        momentum: The share of the velocity that carries over to the next step.
+        dampening: The share of each gradient but the first that is kept out of the velocity.
+        weight_decay: The multiple of the parameter that is added to its gradient.
+        nesterov: Whether to look ahead along the velocity. Needs momentum and no dampening.
+        maximize: Whether to go up the gradient.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+            "maximize": maximize,
+        }
+        self._check_options(defaults)
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError(
+                f"SGD: nesterov expects a positive momentum and zero dampening, got {momentum=} and {dampening=}"
+            )
+        super().__init__(params, defaults)
+
+    def _check_options(self, options: dict[str, Any]) -> None:
+        self._check_not_negative(options, "lr", "momentum", "weight_decay")
+
+    def _update(self, group: dict[str, Any]) -> None:
+        lr, momentum, weight_decay = float(group["lr"]), group["momentum"], group["weight_decay"]
+        for param in group["params"]:
+            grad = param.grad
+            if grad is None:
+                continue
+            if group["maximize"]:
+                grad = -grad
+            if weight_decay:
+                grad = grad.add(param, alpha=weight_decay)
+            if momentum:
+                state = self.state[param]
+                velocity = state.get("momentum_buffer")
+                if velocity is None:
+                    velocity = state["momentum_buffer"] = grad.clone()
+                else:
+                    velocity.mul_(momentum).add_(grad, alpha=1 - group["dampening"])
+                grad = grad.add(velocity, alpha=momentum) if group["nesterov"] else velocity
+            param.add_(grad, alpha=-lr)

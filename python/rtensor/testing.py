@@ -1,0 +1,197 @@
+"""Assertions for tests of numerical code."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import rtensor
+from rtensor import Tensor
+
+__all__ = ["assert_close"]
+
+# (rtol, atol). Every other dtype is compared exactly.
+_TOLERANCES = {
+    rtensor.float16: (1e-3, 1e-5),
+    rtensor.bfloat16: (1.6e-2, 1e-5),
+    rtensor.float32: (1.3e-6, 1e-5),
+    rtensor.float64: (1e-7, 1e-7),
+    rtensor.complex64: (1.3e-6, 1e-5),
+    rtensor.complex128: (1e-7, 1e-7),
+}
+
+
+class _Checks(NamedTuple):
+    tolerances: tuple[float, float] | None
+    equal_nan: bool
+    device: bool
+    dtype: bool
+    stride: bool
+    allow_subclasses: bool
+
+    def tolerances_for(self, *dtypes: rtensor.dtype) -> tuple[float, float]:
+        if self.tolerances is not None:
+            return self.tolerances
+        rtols, atols = zip(*(_TOLERANCES.get(dtype, (0.0, 0.0)) for dtype in dtypes), strict=True)
+        return max(rtols), max(atols)
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    allow_subclasses: bool = True,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    check_device: bool = True,
+    check_dtype: bool = True,
+    check_stride: bool = False,
+    msg: str | Callable[[str], str] | None = None,
+) -> None:
+    """Raise AssertionError unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
+
+    The two are tensors, NumPy arrays, numbers or None, or sequences and mappings of those, nested to any depth.
+
+    Args:
+        allow_subclasses: Whether one of two tensors may be of a subclass of the other's type.
+        rtol: Relative tolerance. Give both tolerances, or neither to get those of the less precise dtype.
+        atol: Absolute tolerance.
+        equal_nan: Whether two NaNs are close.
+        check_device: Whether the devices must match. If they differ, values are compared on the CPU.
+        check_dtype: Whether the dtypes must match. If they differ, values are compared in a common one.
+        check_stride: Whether the strides must match.
+        msg: The message of a failure, or a function that makes it from the usual one.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller
+    if (rtol is None) != (atol is None):
+        raise ValueError(f"assert_close: expected both rtol and atol or neither, got rtol={rtol} and atol={atol}")
+    tolerances = None if rtol is None or atol is None else (rtol, atol)
+    if tolerances is not None and min(tolerances) < 0:
+        raise RuntimeError(f"assert_close: expected tolerances of at least 0, got rtol={rtol} and atol={atol}")
+    checks = _Checks(tolerances, equal_nan, check_device, check_dtype, check_stride, allow_subclasses)
+    for path, problem in _problems(actual, expected, "", checks):
+        text = f"{problem}\n\nThe failure occurred for item {path}" if path else problem
+        raise AssertionError(text if msg is None else msg(text) if callable(msg) else msg)
+
+
+def _problems(actual: Any, expected: Any, path: str, checks: _Checks) -> Iterator[tuple[str, str]]:
+    """Each mismatch, as the subscripts that lead to it and a description."""
+    pair = actual, expected
+    if all(isinstance(item, Sequence) and not isinstance(item, str) for item in pair):
+        if len(actual) != len(expected):
+            yield path, f"The length of the sequences mismatch: {len(actual)} != {len(expected)}"
+            return
+        for index, (left, right) in enumerate(zip(actual, expected, strict=True)):
+            yield from _problems(left, right, f"{path}[{index}]", checks)
+    elif all(isinstance(item, Mapping) for item in pair):
+        missing = [key for key in expected if key not in actual]
+        extra = [key for key in actual if key not in expected]
+        if missing or extra:
+            yield path, f"The keys of the mappings do not match: actual lacks {missing} and has {extra} in addition"
+            return
+        for key in actual:
+            yield from _problems(actual[key], expected[key], f"{path}[{key!r}]", checks)
+    elif problem := _compare(_unwrap(actual), _unwrap(expected), path, checks):
+        yield path, problem
+
+
+def _unwrap(item: Any) -> Any:
+    """A NumPy scalar as a Python number, and anything else as it is."""
+    return item.item() if any(base.__name__ == "generic" for base in type(item).__mro__) else item
+
+
+def _compare(actual: Any, expected: Any, path: str, checks: _Checks) -> str | None:
+    pair = actual, expected
+    if actual is None or expected is None:
+        return None if actual is expected else f"None mismatch: {actual} is not {expected}"
+    if all(isinstance(item, bool) for item in pair):
+        return None if actual is expected else f"Booleans mismatch: {actual} is not {expected}"
+    if all(isinstance(item, int | float | complex) and not isinstance(item, bool) for item in pair):
+        return _compare_numbers(actual, expected, checks)
+    related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
+    if related and (checks.allow_subclasses or type(actual) is type(expected)):
+        if all(isinstance(item, Tensor) for item in pair):
+            return _compare_tensors(actual.detach(), expected.detach(), checks)
+        if all(hasattr(item, "__array_interface__") for item in pair):
+            return _compare_tensors(rtensor.as_tensor(actual), rtensor.as_tensor(expected), checks)
+    raise TypeError(
+        f"assert_close: expected two tensors, arrays, numbers, sequences or mappings of related types, "
+        f"got {type(actual).__name__} and {type(expected).__name__}{' for item ' + path if path else ''}"
+    )
+
+
+def _differences(actual: complex, expected: complex) -> tuple[float, float]:
+    absolute = abs(actual - expected)
+    return absolute, absolute / abs(expected) if expected else absolute * math.inf
+
+
+def _allowed(tolerance: float, exact: bool) -> str:
+    return "" if exact else f" (up to {tolerance} allowed)"
+
+
+def _compare_numbers(actual: complex, expected: complex, checks: _Checks) -> str | None:
+    if checks.dtype and type(actual) is not type(expected):
+        return f"The (d)types do not match: {type(actual)} != {type(expected)}."
+    integers = isinstance(actual, int) and isinstance(expected, int)
+    rtol, atol = checks.tolerances_for(rtensor.int64 if integers else rtensor.float64)
+    if actual == expected or (checks.equal_nan and cmath.isnan(actual) and cmath.isnan(expected)):
+        return None
+    absolute, relative = _differences(actual, expected)
+    if math.isfinite(absolute) and absolute <= atol + rtol * abs(expected):
+        return None
+    exact = rtol == atol == 0
+    return (
+        f"Scalars are not {'equal' if exact else 'close'}!\n\n"
+        f"Expected {expected} but got {actual}.\n"
+        f"Absolute difference: {absolute}{_allowed(atol, exact)}\n"
+        f"Relative difference: {relative}{_allowed(rtol, exact)}"
+    )
+
+
+def _compare_tensors(actual: Tensor, expected: Tensor, checks: _Checks) -> str | None:
+    attributes: list[tuple[str, bool, object, object]] = [
+        ("shape", True, actual.shape, expected.shape),
+        ("stride()", checks.stride, actual.stride(), expected.stride()),
+        ("device", checks.device, actual.device, expected.device),
+        ("dtype", checks.dtype, actual.dtype, expected.dtype),
+    ]
+    for name, checked, left, right in attributes:
+        if checked and left != right:
+            return f"The values for attribute '{name}' do not match: {left} != {right}."
+
+    rtol, atol = checks.tolerances_for(actual.dtype, expected.dtype)
+    if actual.device != expected.device:
+        actual, expected = actual.cpu(), expected.cpu()
+    if actual.dtype != expected.dtype:
+        common = rtensor.promote_types(actual.dtype, expected.dtype)
+        actual, expected = actual.to(common), expected.to(common)
+    exact = rtol == atol == 0
+    if exact and actual.dtype not in _TOLERANCES:
+        wrong = actual != expected  # isclose subtracts in floating point, where large integers can round together
+    else:
+        wrong = ~rtensor.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=checks.equal_nan)
+    if not wrong.any():
+        return None
+
+    wrong = wrong.reshape(-1)
+    pairs = zip(actual.reshape(-1)[wrong].tolist(), expected.reshape(-1)[wrong].tolist(), strict=True)
+    differences = [_differences(left, right) for left, right in pairs]
+    positions = wrong.nonzero().reshape(-1).tolist()
+    lines = [
+        f"Tensor-likes are not {'equal' if exact else 'close'}!\n",
+        f"Mismatched elements: {len(positions)} / {wrong.numel()} ({len(positions) / wrong.numel():.1%})",
+    ]
+    for kind, tolerance, values in zip(
+        ("absolute", "relative"), (atol, rtol), zip(*differences, strict=True), strict=True
+    ):
+        worst, position = max(zip(values, positions, strict=True), key=lambda entry: (math.isnan(entry[0]), entry[0]))
+        index = _unravel(position, actual.shape)
+        lines.append(f"Greatest {kind} difference: {worst} at index {index}{_allowed(tolerance, exact)}")
+    return "\n".join(lines)
+
+
+def _unravel(position: int, shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(position // math.prod(shape[dim + 1 :]) % size for dim, size in enumerate(shape))
