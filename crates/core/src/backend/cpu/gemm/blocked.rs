@@ -13,8 +13,12 @@ const BLOCK_DEPTH: usize = 512;
 const STREAMED_DEPTH: usize = 8;
 /// An operand whose block spans no more than this is as fast in place as packed.
 const L1_BYTES: usize = 32 << 10;
-/// The rows of `a` that are packed at once: whole tiles, and whole cache lines of a column.
+/// The rows of a strided `a` that are packed at once: whole tiles, and whole cache lines of a column.
 const PACKED_ROWS: usize = 48;
+/// Rows that lie a multiple of this apart compete for the same L1 cache sets.
+const ALIASING_BYTES: usize = 2048;
+/// The width of `c` from which copying such rows of `a` pays.
+const WIDE_BYTES: usize = 1024;
 const TASKS_PER_THREAD: usize = 4;
 
 /// Roughly the cycles that a product takes as it is oriented.
@@ -32,7 +36,7 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     let Shape { m, n, k } = product.shape;
     let plan = Plan::new::<V>(&product);
     let (row_parts, col_parts) = plan.grid::<V>(&product);
-    parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &|tasks| {
+    parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
         for task in tasks {
             let [c, a, b] = product.operands(task / (col_parts * row_parts));
             let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
@@ -100,7 +104,11 @@ impl Plan {
         // The spare vector keeps the packed rows out of each other's cache sets.
         let a_stride = self.depth + V::LANES;
         let mut b_scratch = self.packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
-        let mut a_scratch = self.packs_a.then(|| scratch(PACKED_ROWS * a_stride));
+        let unaliases_a = self.packs_b
+            && shape.n * size_of::<V::Element>() >= WIDE_BYTES
+            && a.row_stride.unsigned_abs().is_multiple_of(ALIASING_BYTES / size_of::<V::Element>());
+        let a_rows = if self.packs_a { PACKED_ROWS } else { TILE_ROWS };
+        let mut a_scratch = (self.packs_a || unaliases_a).then(|| scratch(a_rows * a_stride));
         for (step, k) in blocks(shape.k, self.depth) {
             let update = Update { accumulate: update.accumulate || step > 0, ..update };
             let b = match &mut b_scratch {
@@ -108,7 +116,7 @@ impl Plan {
                 Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
                 None => Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS },
             };
-            for (row, rows) in blocks(shape.m, PACKED_ROWS) {
+            for (row, rows) in blocks(shape.m, a_rows) {
                 let (c, mut a) = (c.starting_at(row, 0), a.starting_at(row, step));
                 if let Some(scratch) = &mut a_scratch {
                     let packed = Matrix::row_major(scratch.ptr(), a_stride);

@@ -11,17 +11,14 @@ mod pack;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod tiny;
 mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use super::simd::Level;
-use crate::parallel;
 pub use element::GemmElement;
 use vector::Vector;
-
-/// Up to this many multiplications, plain loops finish before a kernel is set up.
-const TINY_PRODUCTS: usize = 64;
 
 /// Strides count elements and may have any value.
 #[derive(Clone, Copy)]
@@ -115,7 +112,7 @@ impl<'a, T: Copy> Product<'a, T> {
         [tidy(c, n), tidy(a, k), tidy(b, n)]
     }
 
-    /// In the units of [`parallel::PARALLEL_WORK`]: the arithmetic, plus one pass over the operands.
+    /// In the units of [`crate::parallel::PARALLEL_WORK`]: the arithmetic, plus one pass over the operands.
     fn work(&self) -> usize {
         let Shape { m, n, k } = self.shape;
         let products_per_unit = if Level::current() == Level::Avx512 { 8 } else { 2 };
@@ -146,8 +143,8 @@ pub unsafe fn gemm<T: GemmElement>(
     let product = Product::new(shape, batches, Update { alpha, accumulate }, operands);
     // SAFETY: the caller's promise, and the current level is one whose features were detected.
     unsafe {
-        if (shape.m * shape.n).saturating_mul(shape.k) <= TINY_PRODUCTS {
-            return multiply_tiny(product);
+        if (shape.m * shape.n).saturating_mul(shape.k) <= tiny::MAX_PRODUCTS {
+            return tiny::multiply(product);
         }
         #[cfg(target_arch = "x86_64")]
         match Level::current() {
@@ -170,32 +167,6 @@ unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             blocked::multiply::<V>(product)
         }
     }
-}
-
-unsafe fn multiply_tiny<T: GemmElement>(product: Product<T>) {
-    const GROUP_COLS: usize = 4;
-    const SCALAR_SLOWDOWN: usize = 8;
-    let Shape { m, n, k } = product.shape;
-    parallel::for_ranges(product.batches, product.work().saturating_mul(SCALAR_SLOWDOWN), &|batches| {
-        for [c, a, b] in batches.map(product.given) {
-            for row in 0..m {
-                for (first, cols) in blocks(n, GROUP_COLS) {
-                    let mut sums = [T::ZERO; GROUP_COLS];
-                    for step in 0..k {
-                        for (col, sum) in sums.iter_mut().enumerate() {
-                            // SAFETY: the indices are within the shape, since spare columns repeat the last one.
-                            let (x, y) = unsafe { (*a.at(row, step), *b.at(step, (first + col).min(n - 1))) };
-                            *sum = x.times_plus(y, *sum);
-                        }
-                    }
-                    for (col, sum) in sums.into_iter().enumerate().filter(|&(col, _)| col < cols) {
-                        // SAFETY: the indices are within the shape.
-                        unsafe { product.update.apply(c.at(row, first + col), sum) }
-                    }
-                }
-            }
-        }
-    });
 }
 
 /// The consecutive blocks of at most `step` that cover `0..len`, each as its start and length.

@@ -3,10 +3,10 @@
 use super::vector::{Vector, prefetch};
 use super::{Matrix, blocks};
 
-/// The rows of a row-major source that are read side by side, while the next ones are fetched.
+/// The rows of a row-major source that are read side by side.
 const BAND_ROWS: usize = 8;
 
-/// Copies `rows` by `cols` elements.
+/// Copies `rows` by `cols` elements, and fetches as many rows below if they are contiguous.
 ///
 /// # Safety
 /// Both blocks are valid and apart, `to` has contiguous rows, and the processor has `V`'s instruction set.
@@ -24,7 +24,7 @@ pub unsafe fn copy<V: Vector>(from: Matrix<V::Element>, to: Matrix<V::Element>, 
                     for col in (0..done_cols).step_by(V::LANES) {
                         for row in 0..rows {
                             V::load(from.at(row, col)).store(to.at(row, col));
-                            prefetch(from.at(row + BAND_ROWS, col));
+                            prefetch(from.at(row + rows, col));
                         }
                     }
                 } else if from.row_stride == 1 {

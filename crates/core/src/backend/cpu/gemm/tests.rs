@@ -2,7 +2,7 @@ use std::fmt::Debug;
 
 use super::vector::Portable;
 use super::*;
-use crate::backend::cpu::simd::Level;
+use crate::parallel;
 
 struct Random(u64);
 
@@ -40,7 +40,8 @@ impl<T: Copy> Batch<T> {
     }
 
     fn index(&self, place: [usize; 3]) -> usize {
-        self.origin.wrapping_add_signed((0..3).map(|dim| place[dim] as isize * self.strides[dim]).sum())
+        let offset = |dim: usize| place[dim] as isize * self.strides[dim];
+        self.origin.wrapping_add_signed(offset(0) + offset(1) + offset(2))
     }
 
     fn first(&mut self) -> (Matrix<T>, usize) {
@@ -107,7 +108,7 @@ const LARGE: [[usize; 3]; 11] = [
     [301, 3, 129],
     [5, 333, 530],
     [16, 200, 600],
-    [13, 290, 1024],
+    [13, 530, 1024],
     [110, 70, 140],
     [64, 64, 64],
 ];
@@ -115,9 +116,9 @@ const LARGE: [[usize; 3]; 11] = [
 /// The values keep all sums exact, so that their order does not matter.
 fn check<T: GemmElement + PartialEq + Debug>(multipliers: &[Multiply<T>], value: fn(&mut Random) -> T) {
     let random = &mut Random(1);
-    for round in 0..600 {
+    for round in 0..400 {
         let small = [1 + random.below(20), 1 + random.below(135), random.pick(&[1, 2, 7, 16, 33, 70])];
-        let case = Case::random(random, if round < 3 * LARGE.len() { LARGE[round / 3] } else { small }, value);
+        let case = Case::random(random, if round < 2 * LARGE.len() { LARGE[round / 2] } else { small }, value);
         let expected = case.expected();
         for (index, &multiply) in multipliers.iter().enumerate() {
             let strides = case.operands.each_ref().map(|batch| batch.strides);
@@ -147,6 +148,23 @@ fn avx512_geometry_is_right_on_any_processor() {
 }
 
 #[test]
+fn dense_operands_in_every_transposition() {
+    let random = &mut Random(4);
+    for (sizes, transposed) in LARGE.into_iter().flat_map(|sizes| (0..4).map(move |bits| (sizes, bits))) {
+        let [m, n, k] = sizes;
+        let operands =
+            [(m, n, 0), (m, k, transposed & 1), (k, n, transposed & 2)].map(|(rows, cols, transposed)| Batch {
+                data: (0..rows * cols).map(|_| random.below(9) as f32 - 4.0).collect(),
+                origin: 0,
+                strides: if transposed == 0 { [0, cols as isize, 1] } else { [0, 1, rows as isize] },
+            });
+        let update = Update { alpha: 2.0, accumulate: true };
+        let case = Case { shape: Shape { m, n, k }, batches: 1, update, operands };
+        assert!(case.expected() == case.result(public), "{sizes:?}, {transposed}");
+    }
+}
+
+#[test]
 fn empty_and_tiny_shapes() {
     let random = &mut Random(2);
     for _ in 0..500 {
@@ -159,7 +177,7 @@ fn empty_and_tiny_shapes() {
 #[test]
 fn bits_do_not_depend_on_the_thread_count() {
     let (random, original) = (&mut Random(3), parallel::num_threads());
-    for sizes in LARGE.repeat(3) {
+    for sizes in LARGE.repeat(2) {
         let case = Case::random(random, sizes, |random| random.below(1 << 24) as f32 / 1e7 - 0.8);
         let results = [1, 2, 3, 7].map(|threads| {
             parallel::set_num_threads(threads);

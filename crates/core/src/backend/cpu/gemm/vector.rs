@@ -15,8 +15,8 @@ pub trait Vector: Copy {
     const LINE: usize = 64 / size_of::<Self::Element>();
     /// The side of the square that `transpose` moves. It divides `LANES`.
     const SQUARE: usize;
-    /// Half of the smallest L2 cache that is common with this instruction set.
-    const BLOCK_BYTES: usize = 256 << 10;
+    /// The size of a packed block of `b`. It must fit the L2 cache only if the kernel outruns the L3 cache.
+    const BLOCK_BYTES: usize = 1 << 20;
 
     /// Runs `body`, an `#[inline(always)]` closure, as a function of its own, compiled for this instruction set.
     unsafe fn compiled(body: impl FnOnce());
