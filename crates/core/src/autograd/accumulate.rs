@@ -1,0 +1,50 @@
+//! Adding gradients up, reusing their memory when nothing else can see it.
+
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::geometry::MemoryFormat;
+use crate::parallel;
+use crate::record::is_grad_enabled;
+use crate::tensor::Tensor;
+
+/// `Ok` with a tensor that alone reaches the memory, or `Err` with one that shows the same values.
+fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
+    if is_grad_enabled() || !grad.is_sole_handle() {
+        return Err(grad);
+    }
+    // Dropping the original lets go of a base that only it kept alive.
+    let detached = grad.detach();
+    drop(grad);
+    let exclusive = matches!(&detached.meta().data, data if data.storage.is_exclusive() && data.geometry.is_dense() && !data.conj);
+    if exclusive { Ok(detached) } else { Err(detached) }
+}
+
+pub fn sum(total: &mut Option<Tensor>, grad: Tensor) -> Result<()> {
+    *total = Some(match total.take().map(claim) {
+        None => grad,
+        Some(Ok(own)) => own.add_in_place(&grad)?,
+        Some(Err(shared)) => shared.add(&grad)?,
+    });
+    Ok(())
+}
+
+pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
+    // Threads may run passes that end in the same leaf.
+    static UPDATING: Mutex<()> = Mutex::new(());
+
+    grad.check_is_gradient_of(&tensor.sizes(), tensor.dtype())?;
+    let claimed = claim(grad);
+    let (Ok(grad) | Err(grad)) = &claimed;
+    let (_keep, updating) = (parallel::keep_host_lock(), UPDATING.lock());
+    let old = tensor.grad();
+    let new = match &old {
+        Some(old) if is_grad_enabled() || old.geometry().is_expanded() => old.add(grad)?,
+        Some(old) => old.add_in_place(grad)?,
+        None if claimed.is_ok() && grad.geometry().strides == tensor.geometry().packed_as(MemoryFormat::Preserve)?.strides => grad.clone(),
+        None => tensor.empty_like(tensor.dtype(), MemoryFormat::Preserve)?.copy_from(grad)?,
+    };
+    tensor.meta().grad = Some(new);
+    drop(updating);
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Runs the graph backwards. No lock is held while a node runs, so a formula or hook may start a pass of its own.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::accumulate::{add_to_grad, sum};
+use super::{Pass, Root, is_anomaly_enabled};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::record::with_grad;
+use crate::tensor::Tensor;
+use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Node, Rule};
+
+/// A node's part in one pass.
+struct Task {
+    node: Arc<Node>,
+    /// The task behind each input that requires grad.
+    sources: SmallVec<[Option<usize>; 2]>,
+    /// A leaf is finished as soon as this, its oldest user, has run.
+    oldest_user: u64,
+    /// Whether the pass wants the gradient of one of this node's outputs.
+    wanted: bool,
+    grads: Gradients,
+}
+
+pub struct Graph {
+    tasks: Vec<Task>,
+    /// Every task after all those that feed it.
+    order: Vec<usize>,
+    /// For each requested input, its task and output if the graph has it.
+    requested: Vec<Option<(usize, usize)>>,
+}
+
+fn required_edge(tensor: &Tensor, role: &str, position: usize) -> Result<Edge> {
+    tensor.edge().ok_or_else(|| error!(Runtime, "expected {role} {position} to require grad, got a tensor that does not"))
+}
+
+fn root_gradient((root, grad): &Root) -> Result<Tensor> {
+    let Some(grad) = grad else {
+        ensure!(
+            root.numel() == 1 && root.dtype().is_float(),
+            Runtime,
+            "expected a real output with one element, or an explicit gradient, got a {} output of shape {:?}",
+            root.dtype(),
+            root.sizes()
+        );
+        return root.new_full(&root.sizes(), 1.into());
+    };
+    let dtype = if grad.dtype().is_complex() == root.dtype().is_complex() { grad.dtype() } else { root.dtype() };
+    grad.check_is_gradient_of(&root.sizes(), dtype)?;
+    Ok(grad.clone())
+}
+
+impl Graph {
+    pub fn new(roots: &[Root], inputs: &[Tensor]) -> Result<Graph> {
+        let mut tasks: Vec<Task> = Vec::with_capacity(16);
+        let mut known = FxHashMap::with_capacity_and_hasher(16, Default::default());
+        let mut task_of = |tasks: &mut Vec<Task>, node: &Arc<Node>| {
+            *known.entry(node.sequence).or_insert_with(|| {
+                let (node, grads) = (node.clone(), (0..node.outputs).map(|_| None).collect());
+                tasks.push(Task { node, sources: smallvec![], oldest_user: u64::MAX, wanted: inputs.is_empty(), grads });
+                tasks.len() - 1
+            })
+        };
+        for (position, root) in roots.iter().enumerate() {
+            let edge = required_edge(&root.0, "output", position)?;
+            let task = task_of(&mut tasks, &edge.node);
+            sum(&mut tasks[task].grads[edge.output], root_gradient(root)?.to_dtype(root.0.dtype())?)?;
+        }
+        let mut next = 0;
+        while let Some(node) = tasks.get(next).map(|task| task.node.clone()) {
+            for input in &node.inputs {
+                let source = input.as_ref().map(|input| task_of(&mut tasks, &input.edge.node));
+                source.iter().for_each(|&source| tasks[source].oldest_user = tasks[source].oldest_user.min(node.sequence));
+                tasks[next].sources.push(source);
+            }
+            next += 1;
+        }
+
+        let mut order: Vec<usize> = (0..tasks.len()).collect();
+        order.sort_unstable_by_key(|&task| match &tasks[task] {
+            leaf if leaf.node.is_leaf() => (Reverse(leaf.oldest_user), leaf.node.sequence),
+            other => (Reverse(other.node.sequence), 0),
+        });
+        let mut requested = Vec::with_capacity(inputs.len());
+        for (position, input) in inputs.iter().enumerate() {
+            let edge = required_edge(input, "input", position)?;
+            requested.push(known.get(&edge.node.sequence).map(|&task| (task, edge.output)));
+        }
+        requested.iter().flatten().for_each(|&(task, _)| tasks[task].wanted = true);
+        for &task in order.iter().rev() {
+            tasks[task].wanted |= tasks[task].sources.iter().flatten().any(|&source| tasks[source].wanted);
+        }
+        Ok(Graph { tasks, order, requested })
+    }
+
+    pub fn first_unused(&self) -> Option<usize> {
+        self.requested.iter().position(Option::is_none)
+    }
+
+    /// Updates leaves if `accumulate`, and otherwise returns the requested gradients.
+    pub fn run(mut self, pass: Pass, accumulate: bool) -> Result<Vec<Option<Tensor>>> {
+        let mut results = vec![None; self.requested.len()];
+        let mut captures: FxHashMap<usize, SmallVec<[(usize, usize); 1]>> = FxHashMap::default();
+        for (position, requested) in self.requested.iter().enumerate().filter(|_| !accumulate) {
+            requested.iter().for_each(|&(task, output)| captures.entry(task).or_default().push((position, output)));
+        }
+        with_grad(pass.create_graph, || {
+            for index in std::mem::take(&mut self.order) {
+                let task = &mut self.tasks[index];
+                let (node, mut grads) = (task.node.clone(), std::mem::take(&mut task.grads));
+                if !task.wanted || grads.iter().all(Option::is_none) {
+                    continue;
+                }
+                run_hooks(&node, &mut grads, accumulate)?;
+                for &(position, output) in captures.get(&index).into_iter().flatten() {
+                    results[position] = grads[output].clone();
+                }
+                self.propagate(index, &node, grads, pass)?;
+            }
+            Ok(results)
+        })
+    }
+
+    fn propagate(&mut self, index: usize, node: &Arc<Node>, grads: Gradients, pass: Pass) -> Result<()> {
+        let sources = std::mem::take(&mut self.tasks[index].sources);
+        let needed: SmallVec<[bool; 8]> = sources.iter().map(|task| task.is_some_and(|task| self.tasks[task].wanted)).collect();
+        if !needed.contains(&true) {
+            return Ok(());
+        }
+        let results = evaluate(node, grads, &needed, pass)?;
+        for (position, ((grad, input), source)) in results.into_iter().zip(&node.inputs).zip(sources).enumerate() {
+            let (Some(grad), Some(input), Some(source), true) = (grad, input, source, needed[position]) else { continue };
+            let grad = conform(grad, &input.sizes, input.dtype)?;
+            if is_anomaly_enabled() && grad.isnan()?.any_true()? {
+                bail!(Runtime, "the gradient of {} has nan values for input {position}", node.name);
+            }
+            sum(&mut self.tasks[source].grads[input.edge.output], grad)?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs a node's hooks, and hands its gradients to the tensors that keep them.
+fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()> {
+    let (hooks, keepers): (Vec<_>, SmallVec<[_; 1]>) = {
+        let state = node.state.lock();
+        let keepers = state.keepers.iter().filter(|_| accumulate || !node.is_leaf());
+        (state.hooks.clone(), keepers.filter_map(|(output, keeper)| Some((*output, keeper.upgrade()?))).collect())
+    };
+    for hook in hooks.iter().filter(|hook| hook.stage == HookStage::Gradient) {
+        if let Some(grad) = &mut grads[hook.output]
+            && let Some(replacement) = hook.hook.call(grad)?
+        {
+            replacement.check_is_gradient_of(&grad.sizes(), grad.dtype())?;
+            *grad = replacement;
+        }
+    }
+    for (output, keeper) in keepers {
+        let grad = if node.is_leaf() { grads[output].take() } else { grads[output].clone() };
+        if let Some(grad) = grad.filter(|_| keeper.requires_grad()) {
+            add_to_grad(&keeper, grad)?;
+            for hook in hooks.iter().filter(|hook| hook.stage == HookStage::Accumulated) {
+                hook.hook.call(&keeper)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
+    let saved = {
+        let mut state = node.state.lock();
+        ensure!(
+            !state.freed,
+            Runtime,
+            "trying to backward through the graph a second time, but the values that {} saved have been freed; \
+             pass retain_graph=True the first time",
+            node.name
+        );
+        state.freed = !pass.retain_graph && !state.saved.is_empty();
+        if pass.retain_graph { state.saved.clone() } else { std::mem::take(&mut state.saved) }
+    };
+    let context = Context { node, grads: &grads, saved: &saved, needed, differentiable: pass.create_graph };
+    match &node.rule {
+        Rule::Leaf => Ok(Gradients::new()),
+        Rule::Formula(formula) => formula.backward(&context),
+        Rule::View(window) => Ok(smallvec![Some(window.spread(context.grad())?)]),
+        Rule::Overwrite(window) => Ok(window.divide(context.grad())?.into_iter().map(Some).collect()),
+    }
+}
+
+/// Undoes the broadcasting and type promotion that an input went through.
+fn conform(grad: Tensor, sizes: &[usize], dtype: DType) -> Result<Tensor> {
+    if matches!(&grad.meta().data, data if data.dtype == dtype && data.geometry.sizes() == sizes) {
+        return Ok(grad);
+    }
+    let grad = if dtype.is_complex() { grad } else { grad.real()? };
+    grad.sum_to(sizes)?.to_dtype(dtype)
+}

@@ -1,0 +1,62 @@
+//! Operations whose backward step the user supplies.
+
+use crate::error::Result;
+use crate::record::save;
+use crate::tensor::graph::{Edge, Formula, Node, Rule, SavedHistory};
+use crate::tensor::{Tensor, ViewOrigin};
+
+/// A forward computation that ran unrecorded. `None` stands for an argument or result that is not a tensor.
+pub struct CustomCall<'a> {
+    pub inputs: &'a [Option<Tensor>],
+    pub outputs: &'a [Option<Tensor>],
+    pub saved: &'a [Tensor],
+    /// Inputs that it changed in place, and returns.
+    pub dirty: &'a [Tensor],
+    pub non_differentiable: &'a [Tensor],
+}
+
+/// Records `call` with `formula` as its backward step, and returns the outputs to hand on.
+pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Option<Tensor>>> {
+    let among = |tensors: &[Tensor], tensor: &Tensor| tensors.iter().any(|other| other.is(tensor));
+    let position = |tensors: &[Option<Tensor>], tensor: &Tensor| tensors.iter().position(|other| other.as_ref().is_some_and(|other| other.is(tensor)));
+    let differentiable = |output: &Tensor| output.dtype().is_inexact() && !among(call.non_differentiable, output);
+    for dirty in call.dirty {
+        ensure!(position(call.outputs, dirty).is_some(), Runtime, "expected every tensor marked dirty to be returned, got one that is not");
+        dirty.check_mutable(true)?;
+        dirty.bump_version();
+    }
+    let inputs = call.inputs.iter().map(|input| input.as_ref()?.as_input()).collect();
+    let saved = call.saved.iter().map(|tensor| {
+        let is_unchanged_input = position(call.inputs, tensor).is_some() && !among(call.dirty, tensor);
+        save(tensor, match position(call.outputs, tensor).filter(|_| differentiable(tensor) && !is_unchanged_input) {
+            Some(output) => SavedHistory::OwnOutput(output),
+            None => tensor.edge().map_or(SavedHistory::Constant, SavedHistory::Edge),
+        })
+    });
+    let node = Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved.collect());
+
+    let attach = |output: usize, tensor: &Tensor| {
+        let edge = Edge { node: node.clone(), output };
+        if among(call.dirty, tensor) {
+            if differentiable(tensor) {
+                tensor.rebase(edge);
+            }
+            return Ok(tensor.clone());
+        }
+        if !differentiable(tensor) {
+            return Ok(if tensor.requires_grad() { tensor.detach() } else { tensor.clone() });
+        }
+        // A tensor that existed before keeps its own history, and a write to memory shared with one would bypass
+        // the formula.
+        let storage = tensor.storage().id();
+        let shared = tensor.requires_grad() || call.inputs.iter().flatten().any(|input| input.storage().id() == storage);
+        let result = match (shared, tensor.base()) {
+            (true, _) => tensor.alias(ViewOrigin::CustomFunction, |_| Ok(()))?,
+            (false, Some(_)) => tensor.detach(),
+            (false, None) => tensor.clone(),
+        };
+        result.set_history(edge);
+        Ok(result)
+    };
+    call.outputs.iter().enumerate().map(|(output, tensor)| tensor.as_ref().map(|tensor| attach(output, tensor)).transpose()).collect()
+}

@@ -1,0 +1,63 @@
+//! Reverse-mode differentiation.
+
+mod accumulate;
+mod engine;
+mod function;
+mod hooks;
+mod window;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use function::{CustomCall, record_custom};
+pub use hooks::{Callback, HookHandle};
+
+use crate::error::Result;
+pub use crate::record::{is_grad_enabled, set_grad_enabled, with_grad};
+use crate::tensor::Tensor;
+pub use crate::tensor::graph::{Context, Formula, Gradients, Hook, HookStage, Node};
+
+static DETECT_ANOMALY: AtomicBool = AtomicBool::new(false);
+
+/// Whether a backward pass fails at the first gradient that holds NaN.
+pub fn is_anomaly_enabled() -> bool {
+    DETECT_ANOMALY.load(Relaxed)
+}
+
+pub fn set_anomaly_enabled(enabled: bool) {
+    DETECT_ANOMALY.store(enabled, Relaxed);
+}
+
+/// How to run a backward pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pass {
+    /// Keep the saved values for another pass.
+    pub retain_graph: bool,
+    /// Record the pass itself, for higher derivatives.
+    pub create_graph: bool,
+}
+
+/// A tensor to differentiate and its gradient, which a real tensor of one element may omit.
+pub type Root = (Tensor, Option<Tensor>);
+
+/// Adds gradients to the `grad` of `inputs`, or of every leaf if none are given.
+pub fn backward(roots: &[Root], inputs: &[Tensor], pass: Pass) -> Result<()> {
+    let run = || {
+        let graph = engine::Graph::new(roots, inputs)?;
+        inputs.iter().try_for_each(Tensor::retain_grad)?;
+        graph.run(pass, true)
+    };
+    run().map(drop).map_err(|error| error.during("backward"))
+}
+
+/// The gradient of each of `inputs`. One that the roots do not depend on is an error unless `allow_unused`.
+pub fn grad(roots: &[Root], inputs: &[Tensor], pass: Pass, allow_unused: bool) -> Result<Vec<Option<Tensor>>> {
+    let run = || {
+        ensure!(!inputs.is_empty(), Value, "expected at least one input, got none");
+        let graph = engine::Graph::new(roots, inputs)?;
+        if let Some(unused) = graph.first_unused().filter(|_| !allow_unused) {
+            bail!(Runtime, "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True");
+        }
+        graph.run(pass, false)
+    };
+    run().map_err(|error| error.during("grad"))
+}

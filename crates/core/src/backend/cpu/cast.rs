@@ -1,0 +1,85 @@
+//! The conversion loops, which exist once and serve every kernel.
+
+use super::kernel::{Inputs, Kernel};
+use crate::dtype::{Bool, DType, Element, bf16, with_element};
+
+pub fn kernel(from: DType, to: DType) -> Kernel {
+    if from == to {
+        return with_element!(from, T => Kernel { run: copy::<T>, inputs: &[T::DTYPE], output: to });
+    }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(kernel) = f16c::kernel(from, to) {
+        return kernel;
+    }
+    match (from, to) {
+        (DType::BF16, DType::F32) => Kernel::new::<f32, _, _, _>(|_, (x,): (bf16,)| f32::from_bits(u32::from(x.to_bits()) << 16)),
+        (DType::F32, DType::BF16) => Kernel::new::<f32, _, _, _>(|_, (x,): (f32,)| round_to_bf16(x)),
+        (DType::F32, DType::F64) => tuned::<f32, f64>(),
+        (DType::F64, DType::F32) => tuned::<f64, f32>(),
+        (DType::I64, DType::F32) => tuned::<i64, f32>(),
+        (DType::Bool, DType::F32) => tuned::<Bool, f32>(),
+        (DType::Bool, DType::I64) => tuned::<Bool, i64>(),
+        // `u8` selects the baseline alone: most of these pairs are rare.
+        _ => with_element!(from, S => with_element!(to, D => Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>()))),
+    }
+}
+
+fn tuned<S: Element, D: Element>() -> Kernel {
+    Kernel::new::<f32, _, _, _>(|_, (x,): (S,)| x.cast::<D>())
+}
+
+unsafe fn copy<T>(out: *mut u8, inputs: Inputs, len: usize) {
+    // SAFETY: both hold `len` elements.
+    unsafe { out.copy_from(inputs[0], len * size_of::<T>()) }
+}
+
+/// Rounds to nearest, ties to even, without a branch.
+#[inline(always)]
+fn round_to_bf16(x: f32) -> bf16 {
+    let bits = x.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    bf16::from_bits(((if x.is_nan() { bits | 1 << 22 } else { rounded }) >> 16) as u16)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use super::super::simd::Level;
+    use super::{DType, Inputs, Kernel};
+    use crate::dtype::f16;
+
+    pub fn kernel(from: DType, to: DType) -> Option<Kernel> {
+        match (from, to) {
+            _ if Level::current() < Level::Avx2 => None,
+            (DType::F16, DType::F32) => Some(Kernel { run: widen, inputs: &[DType::F16], output: to }),
+            (DType::F32, DType::F16) => Some(Kernel { run: narrow, inputs: &[DType::F32], output: to }),
+            _ => None,
+        }
+    }
+
+    #[target_feature(enable = "avx,f16c")]
+    unsafe fn widen(out: *mut u8, inputs: Inputs, len: usize) {
+        let (out, input) = (out.cast::<f32>(), inputs[0].cast::<f16>());
+        // SAFETY: both hold `len` elements.
+        unsafe {
+            for i in (0..len / 8).map(|block| 8 * block) {
+                _mm256_storeu_ps(out.add(i), _mm256_cvtph_ps(_mm_loadu_si128(input.add(i).cast())));
+            }
+            (len / 8 * 8..len).for_each(|i| out.add(i).write(input.add(i).read().to_f32()));
+        }
+    }
+
+    #[target_feature(enable = "avx,f16c")]
+    unsafe fn narrow(out: *mut u8, inputs: Inputs, len: usize) {
+        let (out, input) = (out.cast::<f16>(), inputs[0].cast::<f32>());
+        // SAFETY: both hold `len` elements.
+        unsafe {
+            for i in (0..len / 8).map(|block| 8 * block) {
+                let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(input.add(i)));
+                _mm_storeu_si128(out.add(i).cast(), halves);
+            }
+            (len / 8 * 8..len).for_each(|i| out.add(i).write(f16::from_f32(input.add(i).read())));
+        }
+    }
+}

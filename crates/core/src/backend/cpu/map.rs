@@ -1,0 +1,177 @@
+//! The iteration engine: feeds a contiguous kernel from operands of any layout and dtype, tile by tile.
+
+use std::ops::Range;
+
+use super::grid::Grid;
+use super::kernel::{Kernel, MAX_INPUTS};
+use super::scratch::Scratch;
+use crate::backend::Source;
+use crate::dtype::{DType, Element, with_element};
+use crate::geometry::Geometry;
+use crate::parallel;
+use crate::plan::{MAX_OPERANDS, Offsets, Pinned, Plan};
+
+/// Elements in a tile: a few staged operands fit the first-level cache together.
+const TILE: usize = 2048;
+/// Shorter rows are packed side by side, since a call for each would cost more than the copy.
+const LONG_ROW: usize = 32;
+/// A tile over a transposed operand is this high, so that it uses whole cache lines of that operand.
+const TRANSPOSED_HEIGHT: usize = 32;
+/// Below this, a scalar loop in place is faster than staging.
+const STAGED_IN_PLACE: usize = 32;
+
+/// Cuts the two innermost loops of a plan into rectangles.
+pub struct Tiling {
+    pub plan: Plan,
+    width: usize,
+    height: usize,
+    across: usize,
+    down: usize,
+}
+
+impl Tiling {
+    /// The plan must not be empty.
+    #[inline]
+    pub fn new(mut plan: Plan) -> Tiling {
+        let inner = plan.axis(0);
+        let mut width = inner.size.min(TILE);
+        if plan.axes.len() > 1 {
+            let outer = 1..plan.axes.len();
+            let transposed = (0..MAX_OPERANDS).find_map(|operand| {
+                let stride = |depth: &usize| plan.axes[*depth].strides[operand].unsigned_abs();
+                outer.clone().filter(|depth| (1..stride(&0)).contains(&stride(depth))).min_by_key(stride)
+            });
+            if let Some(depth) = transposed {
+                plan.axes.swap(1, depth);
+                width = width.min(TILE / plan.axes[1].size.min(TRANSPOSED_HEIGHT));
+            } else if inner.size * plan.axes[1].size < LONG_ROW {
+                let longest = outer.max_by_key(|&depth| plan.axes[depth].size).unwrap_or(1);
+                plan.axes.swap(1, longest);
+            }
+        }
+        let rows = plan.axis(1).size;
+        if inner.size * rows <= TILE {
+            return Tiling { plan, width: inner.size, height: rows, across: 1, down: 1 };
+        }
+        let height = rows.min(TILE / width);
+        Tiling { width, height, across: inner.size.div_ceil(width), down: rows.div_ceil(height), plan }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.across * self.down * self.plan.steps(2)
+    }
+
+    /// An operand as a grid whose origin is its first element.
+    #[inline]
+    pub fn grid(&self, operand: usize, ptr: *mut u8, dtype: DType) -> Grid {
+        Grid { ptr, step: self.plan.axis(0).strides[operand], pitch: self.plan.axis(1).strides[operand], dtype }
+    }
+
+    /// Visits tiles, giving each one's offsets, width and height.
+    #[inline]
+    pub fn for_each(&self, tiles: Range<usize>, mut visit: impl FnMut(Offsets, usize, usize)) {
+        let (inner, outer) = (self.plan.axis(0), self.plan.axis(1));
+        for tile in tiles {
+            let (column, row, rest) = match tile {
+                0 => (0, 0, 0),
+                _ => (tile % self.across, tile / self.across % self.down, tile / self.across / self.down),
+            };
+            let (column, row, mut offsets) = (column * self.width, row * self.height, self.plan.offsets(2, rest));
+            for (operand, offset) in offsets.iter_mut().enumerate() {
+                *offset += column as isize * inner.strides[operand] + row as isize * outer.strides[operand];
+            }
+            visit(offsets, self.width.min(inner.size - column), self.height.min(outer.size - row));
+        }
+    }
+}
+
+pub fn map(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source]) {
+    assert_eq!(inputs.len(), kernel.inputs.len());
+    let numel = out.numel();
+    if numel == 0 {
+        return;
+    }
+    let ready = |tensor: &Pinned, dtype| tensor.dtype() == dtype && tensor.numel() == numel && tensor.is_contiguous();
+    let mut all_ready = ready(out, kernel.output);
+    let single = Geometry::default();
+    let mut numbers = [0u128; MAX_INPUTS];
+    let mut layouts = [(&**out, out.dtype().size()); MAX_OPERANDS];
+    let mut grids = [Grid::flat(out); MAX_OPERANDS];
+    for (i, ((input, &dtype), number)) in inputs.iter().zip(kernel.inputs).zip(&mut numbers).enumerate() {
+        (layouts[i + 1], grids[i + 1]) = match *input {
+            Source::Tensor(tensor) => {
+                all_ready &= ready(tensor, dtype) && (numel < STAGED_IN_PLACE || tensor.ptr() != out.ptr());
+                ((&**tensor, tensor.dtype().size()), Grid::flat(tensor))
+            }
+            Source::Number(value) => {
+                all_ready &= numel == 1;
+                let slot = (&raw mut *number).cast::<u8>();
+                // SAFETY: a slot is as large, and as aligned, as any element.
+                with_element!(dtype, T => unsafe { slot.cast::<T>().write(T::from_scalar(value)) });
+                ((&single, 0), Grid::packed(slot, dtype, 0))
+            }
+        };
+    }
+    let work = numel.saturating_mul(cost);
+    if all_ready {
+        // Ranges start on cache lines of the output, so that no two threads share one.
+        return parallel::for_ranges(numel.div_ceil(64), work, &|lines| {
+            let (start, end) = (64 * lines.start, numel.min(64 * lines.end));
+            let starts = std::array::from_fn(|i| grids[i + 1].at(start, 0).ptr.cast_const());
+            // SAFETY: each operand is `numel` contiguous elements of the kernel's dtype.
+            unsafe { (kernel.run)(grids[0].at(start, 0).ptr, starts, end - start) }
+        });
+    }
+
+    let count = inputs.len() + 1;
+    let tiling = Tiling::new(Plan::new(out.sizes(), &layouts[..count]));
+    for (operand, grid) in grids[..count].iter_mut().enumerate() {
+        *grid = tiling.grid(operand, grid.ptr, grid.dtype);
+    }
+    let work = if work >= parallel::PARALLEL_WORK && out.may_overlap_itself() { 0 } else { work };
+    // SAFETY: the tiling's plan was made from these operands, which are pinned.
+    parallel::for_ranges(tiling.count(), work, &|tiles| unsafe { run_tiles(&kernel, &tiling, &grids[..count], tiles) });
+}
+
+/// # Safety
+/// `operands`, the output first, are the origins of the operands that `tiling` was planned for.
+unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: Range<usize>) {
+    const STAGE_BYTES: usize = TILE * size_of::<u128>() + 320; // the odd lines keep stages out of each other's sets
+    let mut scratch = Scratch::new(MAX_OPERANDS * STAGE_BYTES);
+    let stages: *mut u8 = scratch.ptr();
+    // A broadcast input often shows the same elements to tile after tile.
+    let mut staged = [(std::ptr::null_mut(), 0, 0); MAX_OPERANDS];
+    tiling.for_each(tiles, |offsets, width, height| {
+        let out = operands[0].shifted(offsets[0]);
+        let mut views = [out; MAX_OPERANDS];
+        let mut packed = true;
+        for (i, operand) in operands.iter().enumerate() {
+            let (grid, dtype) = (operand.shifted(offsets[i]), if i == 0 { kernel.output } else { kernel.inputs[i - 1] });
+            let usable = grid.is_packed(width, height) || width >= LONG_ROW && grid.has_contiguous_rows(width);
+            // The compiler's vector loop is guarded by a check that its output overlaps no input.
+            let aliased = i > 0 && grid.ptr == views[0].ptr;
+            if usable && grid.dtype == dtype && !aliased {
+                views[i] = grid;
+                packed &= grid.is_packed(width, height);
+                continue;
+            }
+            views[i] = Grid::packed(stages.wrapping_add(i * STAGE_BYTES), dtype, width);
+            if i > 0 && staged[i] != (grid.ptr, width, height) {
+                staged[i] = (grid.ptr, width, height);
+                // SAFETY: the tile lies within the operand, and fits its stage.
+                unsafe { views[i].copy_from(grid, width, height) };
+            }
+        }
+        let (calls, len) = if packed { (1, width * height) } else { (height, width) };
+        for row in 0..calls {
+            let inputs = std::array::from_fn(|i| views[i + 1].at(0, row).ptr.cast_const());
+            // SAFETY: every view has contiguous rows of the kernel's dtype, and no gaps between them if `packed`.
+            unsafe { (kernel.run)(views[0].at(0, row).ptr, inputs, len) };
+        }
+        if views[0].ptr != out.ptr {
+            // SAFETY: the tile lies within the output.
+            unsafe { out.copy_from(views[0], width, height) };
+        }
+    });
+}

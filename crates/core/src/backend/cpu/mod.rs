@@ -1,0 +1,82 @@
+//! The CPU backend.
+
+mod cast;
+mod fold;
+mod gemm;
+mod generate;
+mod grid;
+mod indexed;
+mod kernel;
+mod lanes;
+mod map;
+mod nonzero;
+mod product;
+mod rank;
+mod reduce;
+mod scan;
+mod scratch;
+pub mod simd;
+mod softmax;
+pub mod vmath;
+
+pub use fold::FoldKernel;
+pub use grid::{read_scalars, write_scalars};
+pub use kernel::Kernel;
+pub(crate) use kernel::kernels;
+
+use super::{Backend, BadIndex, Combiner, Fold, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::plan::Pinned;
+
+const CHECKED_DTYPE: &str = "operators check the dtype before they call a primitive";
+
+pub struct Cpu;
+
+impl Backend for Cpu {
+    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) {
+        let from = if let Source::Tensor(source) = source { source.dtype() } else { out.dtype() };
+        let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from)).flatten();
+        map::map(conjugation.unwrap_or_else(|| cast::kernel(from, out.dtype())), 1, out, &[source]);
+    }
+
+    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) {
+        map::map((map.cpu)(compute).expect(CHECKED_DTYPE), map.cost, out, inputs);
+    }
+
+    fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()> {
+        generate::generate(out, sequence)
+    }
+
+    fn reduce(&self, fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
+        reduce::reduce(fold, compute, out, input, centre)
+    }
+
+    fn scan(&self, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+        scan::scan(scan, out, input, dim)
+    }
+
+    fn rank(&self, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+        rank::rank(rank, positions, input, dim)
+    }
+
+    fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+        softmax::softmax(form, out, input, dim)
+    }
+
+    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {
+        indexed::gather(out, table, lookup)
+    }
+
+    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex> {
+        indexed::scatter(table, lookup, values, combiner)
+    }
+
+    fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {
+        nonzero::nonzero(mask)
+    }
+
+    fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+        product::product(out, a, b, alpha, accumulate)
+    }
+}

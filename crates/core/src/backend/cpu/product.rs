@@ -1,0 +1,63 @@
+//! Brings matrix products of every dtype to the real kernels of `gemm`.
+
+use super::gemm::{GemmElement, Matrix, Shape, gemm};
+use crate::backend::Source;
+use crate::dtype::{C128, DType, Element, Scalar};
+use crate::error::Result;
+use crate::plan::{Pinned, Plan};
+
+pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+    match out.dtype() {
+        _ if out.numel() == 0 => {}
+        DType::F32 => real::<f32>([out, a, b], [0; 3], alpha.real() as f32, accumulate),
+        DType::F64 => real::<f64>([out, a, b], [0; 3], alpha.real(), accumulate),
+        DType::I64 | DType::U64 => real([out, a, b], [0; 3], i64::from_scalar(alpha), accumulate),
+        DType::C64 => complex::<f32>([out, a, b], C128::from_scalar(alpha), accumulate),
+        DType::C128 => complex::<f64>([out, a, b], C128::from_scalar(alpha), accumulate),
+        narrow => {
+            let wide = if narrow.is_float() { DType::F32 } else { DType::I64 };
+            let result = if accumulate { out.duplicate(wide, false)? } else { out.new_empty(out.sizes(), wide)? };
+            product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
+            out.backend().copy(out, Source::Tensor(&result), false);
+        }
+    }
+    Ok(())
+}
+
+/// Sums real products of the parts, each with the weight that `alpha` and the powers of i give it.
+fn complex<T: GemmElement + Element>(operands: [&Pinned; 3], alpha: C128, accumulate: bool) {
+    let mut started = [accumulate; 2];
+    for (a_part, b_part) in [(0, 0), (1, 1), (0, 1), (1, 0)] {
+        let weight = alpha * [C128::ONE, C128::I, -C128::ONE][a_part + b_part];
+        for (out_part, weight) in [weight.re, weight.im].into_iter().enumerate() {
+            if weight != 0.0 || alpha == C128::ZERO {
+                real::<T>(operands, [out_part, a_part, b_part], weight.cast(), started[out_part]);
+                started[out_part] = true;
+            }
+        }
+    }
+}
+
+/// `parts` selects the real (0) or imaginary (1) part of each complex operand.
+fn real<T: GemmElement + Element>(operands: [&Pinned; 3], parts: [usize; 3], alpha: T, accumulate: bool) {
+    let [out, a, b] = operands;
+    let last = |x: &Pinned, from_end: usize| x.sizes()[x.ndim() - from_end];
+    let shape = Shape { m: last(out, 2), n: last(out, 1), k: last(a, 1) };
+    assert!([last(a, 2), last(b, 2), last(b, 1)] == [shape.m, shape.k, shape.n]);
+    assert!(a.dtype() == out.dtype() && b.dtype() == out.dtype());
+
+    let mut batch_sizes = out.sizes.clone();
+    batch_sizes[out.ndim() - 2..].fill(1);
+    let batches = Plan::new(&batch_sizes, &operands.map(|x| (&**x, x.dtype().size())));
+    let scale = (out.dtype().size() / size_of::<T>()) as isize;
+    let matrices = |batch: usize| {
+        let offsets = batches.offsets(0, batch);
+        std::array::from_fn(|i| {
+            let stride = |from_end: usize| operands[i].strides()[operands[i].ndim() - from_end].wrapping_mul(scale);
+            let ptr = operands[i].ptr().wrapping_offset(offsets[i]).cast::<T>().wrapping_add(parts[i]);
+            Matrix { ptr, row_stride: stride(2), col_stride: stride(1) }
+        })
+    };
+    // SAFETY: the matrices lie within pinned operands of these shapes, and operators keep the output apart.
+    unsafe { gemm(shape, batches.steps(0), alpha, accumulate, &matrices) }
+}

@@ -1,0 +1,206 @@
+//! Order statistics. Values become unsigned keys that carry their position, so one total order serves them all, and
+//! an unstable sort keeps ties in place.
+
+use super::fold::fold_lanes;
+use super::kernel::tuned_for;
+use super::lanes::Lanes;
+use crate::backend::Rank;
+use crate::dtype::Element;
+use crate::error::Result;
+use crate::plan::Pinned;
+
+/// Elements tested at once for a candidate.
+const BLOCK: usize = 64;
+
+pub trait Keyed: Element + PartialOrd {
+    /// Orders as the values do, with both zeros equal and NaN last. Only the element's own width is used.
+    fn key(self) -> u64;
+
+    #[inline(always)]
+    fn is_nan(self) -> bool {
+        self.partial_cmp(&self).is_none()
+    }
+}
+
+macro_rules! keyed {
+    ($($type:ty: |$x:ident| $key:expr;)+) => {$(
+        impl Keyed for $type {
+            #[inline(always)]
+            fn key(self) -> u64 {
+                let $x = self;
+                $key
+            }
+        }
+    )+};
+}
+
+keyed! {
+    i32: |x| (x as u32 ^ 1 << 31).into();
+    i64: |x| x as u64 ^ 1 << 63;
+    u64: |x| x;
+    f32: |x| {
+        let bits = (x + 0.0).to_bits() as i32;
+        if x.is_nan() { u32::MAX.into() } else { (bits ^ (bits >> 31 & i32::MAX)).key() }
+    };
+    f64: |x| {
+        let bits = (x + 0.0).to_bits() as i64;
+        if x.is_nan() { u64::MAX } else { (bits ^ (bits >> 63 & i64::MAX)).key() }
+    };
+}
+
+/// Binds `$T` to a [`Keyed`] type that holds every value of a real dtype.
+macro_rules! with_keyed {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_keyed!($dtype.computed(), $T, $body, F32 => f32, F64 => f64, U64 => u64, I64 | U32 => i64)
+    };
+    ($dtype:expr, $T:ident, $body:expr, $($($member:ident)|+ => $type:ty),+) => {
+        match $dtype {
+            $($($crate::dtype::DType::$member)|+ => {
+                type $T = $type;
+                $body
+            })+
+            _ => {
+                type $T = i32;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_keyed;
+
+/// A key above a position.
+trait Entry: Copy + Ord {
+    fn new(key: u64, position: usize) -> Self;
+    fn position(self) -> i64;
+    fn slice(spare: &mut [u128]) -> &mut [Self];
+}
+
+macro_rules! entries {
+    ($($type:ty: $half:ty),+) => {$(
+        impl Entry for $type {
+            #[inline(always)]
+            fn new(key: u64, position: usize) -> Self {
+                (key as Self) << <$half>::BITS | position as Self
+            }
+
+            #[inline(always)]
+            fn position(self) -> i64 {
+                self as $half as i64
+            }
+
+            fn slice(spare: &mut [u128]) -> &mut [Self] {
+                // SAFETY: any bits are a valid integer.
+                unsafe { spare.align_to_mut().1 }
+            }
+        }
+    )+};
+}
+entries!(u64: u32, u128: u64);
+
+pub fn rank(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    let len = input.sizes()[dim];
+    with_keyed!(input.dtype(), T => match rank {
+        Rank::Extreme { largest } => Lanes { dim, cost: 1, spare: 0 }.run(positions, [input], |out, [values], _| {
+            out[0] = if largest { first_extreme::<T>(values, |a, b| a > b) } else { first_extreme(values, |a, b| a < b) }
+        }),
+        _ if size_of::<T>() == 4 && u32::try_from(len).is_ok() => order::<T, u64>(rank, positions, input, dim),
+        _ => order::<T, u128>(rank, positions, input, dim),
+    })
+}
+
+fn first_extreme<T: Keyed>(values: &[T], beats: impl Fn(T, T) -> bool + Copy) -> i64 {
+    const CHUNK: usize = 4096;
+    let better = move |best: T, next: T| if beats(next, best) | next.is_nan() { next } else { best };
+    tuned_for::<T, _>(
+        #[inline(always)]
+        |_| {
+            let (mut best, mut best_start) = (values[0], 0);
+            for (i, chunk) in values.chunks(CHUNK).enumerate() {
+                let extreme = fold_lanes(chunk, chunk[0], |x| x, better);
+                if extreme.is_nan() {
+                    return (i * CHUNK + chunk.iter().position(|x| x.is_nan()).unwrap_or(0)) as i64;
+                } else if beats(extreme, best) {
+                    (best, best_start) = (extreme, i * CHUNK);
+                }
+            }
+            for block in values[best_start..].as_chunks::<BLOCK>().0 {
+                if any(block, |x| x == best) {
+                    break;
+                }
+                best_start += BLOCK;
+            }
+            let within = values[best_start..].iter().position(|&x| x == best);
+            within.map_or(0, |within| (best_start + within) as i64)
+        },
+    )
+}
+
+/// Has no early exit, so that it vectorises.
+#[inline(always)]
+fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
+    let mut found = false;
+    for &value in values {
+        found |= test(value);
+    }
+    found
+}
+
+fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    let (len, wanted) = (input.sizes()[dim], positions.sizes()[dim]);
+    let held = if matches!(rank, Rank::Leading { .. }) { len.min(wanted.saturating_mul(2).saturating_add(2 * BLOCK)) } else { len };
+    let lanes = Lanes { dim, cost: 32, spare: held.div_ceil(size_of::<u128>() / size_of::<E>()) };
+    lanes.run(positions, [input], |out: &mut [i64], [values]: [&[T]; 1], spare| {
+        let entries = &mut E::slice(spare)[..held];
+        match rank {
+            Rank::Leading { descending } => {
+                let flip = if descending { u64::MAX >> (64 - 8 * size_of::<T>()) } else { 0 };
+                let least = least_entries(values, flip, wanted, entries);
+                least.sort_unstable();
+                out.iter_mut().zip(least).for_each(|(out, entry)| *out = entry.position());
+            }
+            Rank::Median { skip_nan } => {
+                let numbers = values.iter().filter(|x| !x.is_nan()).count();
+                let middle = if numbers < len && !skip_nan { numbers } else { numbers.saturating_sub(1) / 2 };
+                fill_entries(values, 0, entries);
+                out[0] = entries.select_nth_unstable(middle).1.position();
+            }
+            Rank::Extreme { .. } => unreachable!("extremes need no entries"),
+        }
+    })
+}
+
+#[inline(always)]
+fn fill_entries<T: Keyed, E: Entry>(values: &[T], flip: u64, entries: &mut [E]) {
+    for (position, (entry, value)) in entries.iter_mut().zip(values).enumerate() {
+        *entry = E::new(value.key() ^ flip, position);
+    }
+}
+
+/// The `wanted` least entries, in any order. Once the room is full, only values that beat the worst kept are stored.
+fn least_entries<'a, T: Keyed, E: Entry>(values: &[T], flip: u64, wanted: usize, room: &'a mut [E]) -> &'a mut [E] {
+    let (seen, mut held) = (room.len(), room.len());
+    tuned_for::<T, _>(
+        #[inline(always)]
+        |_| {
+            fill_entries(values, flip, room);
+            let mut worst = values[0];
+            for (i, block) in values[seen..].chunks(BLOCK).enumerate() {
+                if held + BLOCK > room.len() {
+                    worst = values[room[..held].select_nth_unstable(wanted - 1).1.position() as usize];
+                    held = wanted;
+                }
+                let all_lose = if flip == 0 { !any(block, |x| !x.ge(&worst)) } else { !any(block, |x| !x.le(&worst)) };
+                if !all_lose {
+                    for (j, value) in block.iter().enumerate() {
+                        room[held] = E::new(value.key() ^ flip, seen + i * BLOCK + j);
+                        held += usize::from(value.key() ^ flip < worst.key() ^ flip);
+                    }
+                }
+            }
+        },
+    );
+    if wanted < held {
+        room[..held].select_nth_unstable(wanted - 1);
+    }
+    &mut room[..wanted]
+}

@@ -1,0 +1,121 @@
+//! The reduction engine. Each stage folds one loop, in chunks whose size is fixed, and the next stage combines the
+//! partial results. The tree therefore depends on the layout alone, never on the thread count.
+
+use super::CHECKED_DTYPE;
+use super::grid::Grid;
+use super::scratch::Scratch;
+use crate::backend::Fold;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::Geometry;
+use crate::parallel;
+use crate::plan::{Axis, Pinned, Plan};
+use crate::storage::{Buffer, Device};
+
+const INPUT: usize = 0;
+const OUT: usize = 1;
+const CENTRE: usize = 2;
+
+const ROW_CHUNK: usize = 4096;
+const COLUMN_CHUNK: usize = 128;
+/// The most results, and staged elements, in one task.
+const RESULTS: usize = 1024;
+const STAGED: usize = 8192;
+
+pub fn reduce(fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
+    if out.numel() == 0 {
+        return Ok(());
+    }
+    let (single, mut zero) = (Geometry::default(), 0f64);
+    let layouts = [(&**input, input.dtype().size()), (out, out.dtype().size()), (centre.map_or(&single, |c| c), 8)];
+    let mut plan = Plan::new(input.sizes(), &layouts);
+    if input.numel() == 0 {
+        plan.axes.retain(|axis| axis.strides[OUT] != 0);
+        plan.axes.iter_mut().for_each(|axis| axis.strides[INPUT] = 0);
+        plan.axes.push(Axis { size: 0, strides: Default::default() });
+    }
+    let centre = centre.map_or(Grid::packed((&raw mut zero).cast(), DType::F64, 0), Grid::flat);
+    // SAFETY: the plan was made from these operands, which are pinned.
+    unsafe { fold_all(fold, compute, plan, [Grid::flat(input), Grid::flat(out), centre]) }
+}
+
+/// # Safety
+/// `plan` addresses only valid elements of the operands, whose origins and dtypes are given.
+unsafe fn fold_all(fold: &Fold, compute: DType, mut plan: Plan, mut operands: [Grid; 3]) -> Result<()> {
+    let kernel = (fold.cpu)(compute).expect(CHECKED_DTYPE);
+    let is_folded = |axis: &Axis| axis.strides[OUT] == 0;
+    let longest = (0..plan.axes.len()).filter(|&i| is_folded(&plan.axes[i])).max_by_key(|&i| plan.axes[i].size);
+    let folded = longest.map_or(Axis { size: 1, strides: Default::default() }, |depth| plan.axes.remove(depth));
+    let beside = plan.axis(0);
+    // Vectors run along the folded loop if it is the contiguous one and long enough, or if the other is too short.
+    let is_inner = folded.strides[INPUT].unsigned_abs() <= beside.strides[INPUT].unsigned_abs();
+    let by_rows = folded.size > beside.size && beside.size < 8 || is_inner && folded.size >= 32;
+    let chunk = if by_rows { ROW_CHUNK } else { COLUMN_CHUNK };
+    let chunks = folded.size.div_ceil(chunk).max(1);
+
+    let (mut chunk_stride, mut next) = (0, None);
+    if chunks > 1 || plan.axes.iter().any(is_folded) {
+        let mut rest = plan.clone();
+        let chunk_depth = if by_rows { 0 } else { rest.axes.len() };
+        rest.axes.insert(chunk_depth, Axis { size: chunks, strides: Default::default() });
+        let mut bytes = kernel.accumulator.size();
+        for axis in &mut rest.axes {
+            axis.strides[INPUT] = bytes as isize;
+            bytes = bytes.saturating_mul(axis.size);
+        }
+        let partials = Buffer::new(bytes, Device::Cpu)?;
+        chunk_stride = rest.axes[chunk_depth].strides[INPUT];
+        for (axis, partial) in plan.axes.iter_mut().zip(&rest.axes[usize::from(by_rows)..]) {
+            axis.strides[OUT] = partial.strides[INPUT];
+        }
+        rest.axes.retain(|axis| axis.size > 1);
+        rest.merge();
+        let grid = Grid::packed(partials.ptr(), kernel.accumulator, 0);
+        next = Some((rest, [grid, std::mem::replace(&mut operands[OUT], grid), operands[CENTRE]], partials));
+    }
+
+    let beside = plan.axis(0);
+    let [source, results, centres] = [INPUT, OUT, CENTRE].map(|i| Grid { step: beside.strides[i], ..operands[i] });
+    let source = Grid { pitch: folded.strides[INPUT], ..source };
+    let len = chunk.min(folded.size);
+    let direct = source.dtype == compute
+        && if by_rows { source.transposed().has_contiguous_rows(len) } else { source.has_contiguous_rows(beside.size) };
+    let batch = if direct && !by_rows { RESULTS } else { (STAGED / len.max(1)).min(RESULTS) }.min(beside.size);
+    let batches = beside.size.div_ceil(batch);
+    let work = plan.steps(0).saturating_mul(folded.size);
+
+    parallel::for_ranges(chunks * batches * plan.steps(1), work, &|tasks| {
+        let mut scratch = Scratch::new((2 * RESULTS + STAGED) * size_of::<u128>());
+        let [totals, staged_centres, stage] = [0, 1, 2].map(|i| scratch.ptr::<u128>().wrapping_add(i * RESULTS).cast());
+        let (totals, staged_centres) =
+            (Grid::packed(totals, kernel.accumulator, 0), Grid::packed(staged_centres, DType::F64, 0));
+        for task in tasks {
+            let (part, first) = match by_rows {
+                true => (task % chunks, task / chunks % batches * batch),
+                false => (task / batches % chunks, task % batches * batch),
+            };
+            let offsets = plan.offsets(1, task / (chunks * batches));
+            let (len, count) = (chunk.min(folded.size - part * chunk), batch.min(beside.size - first));
+            let source = source.shifted(offsets[INPUT]).at(first, part * chunk);
+            let (run, mut source, width, height) = match by_rows {
+                true => (kernel.rows, source.transposed(), len, count),
+                false => (kernel.columns, source, count, len),
+            };
+            // SAFETY: the task covers `count` results and `len` elements of each, which fit the scratch areas.
+            unsafe {
+                if !direct {
+                    let strided = std::mem::replace(&mut source, Grid::packed(stage, compute, width));
+                    source.copy_from(strided, width, height);
+                }
+                staged_centres.copy_from(centres.shifted(offsets[CENTRE]).at(first, 0), count, 1);
+                run(totals.ptr, source, staged_centres.ptr.cast(), len, count);
+                results.shifted(offsets[OUT] + part as isize * chunk_stride).at(first, 0).copy_from(totals, count, 1);
+            }
+        }
+    });
+    match next {
+        // SAFETY: this plan addresses the partial results just written, and the output as before.
+        Some((rest, operands, _partials)) => unsafe { fold_all(fold.combine, kernel.accumulator, rest, operands) },
+        None => Ok(()),
+    }
+}

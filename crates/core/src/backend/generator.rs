@@ -1,0 +1,131 @@
+//! The Mersenne Twister stream that PyTorch's CPU generator uses.
+
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::backend::cpu::simd::vectorised;
+use crate::error::Result;
+
+const WORDS: usize = 624;
+const MIDDLE: usize = 397;
+const DEFAULT_SEED: u64 = 67_280_421_310_721;
+/// A saved state is these little-endian fields: seed, position and spare normal (NaN if none), 8 bytes each; words.
+const HEADER_BYTES: usize = 24;
+
+/// A seeded source of random numbers. Clones share one stream.
+#[derive(Clone)]
+pub struct Generator(Arc<Mutex<Stream>>);
+
+pub(super) struct Stream {
+    seed: u64,
+    words: [u32; WORDS],
+    position: usize,
+    /// Box-Muller makes two values at a time.
+    pub spare_normal: Option<f64>,
+}
+
+impl Stream {
+    fn new(seed: u64) -> Stream {
+        let mut words = [seed as u32; WORDS];
+        for i in 1..WORDS {
+            words[i] = (words[i - 1] ^ words[i - 1] >> 30).wrapping_mul(1_812_433_253).wrapping_add(i as u32);
+        }
+        Stream { seed, words, position: WORDS, spare_normal: None }
+    }
+
+    #[inline(always)]
+    fn twist(&mut self) {
+        let mix = |own: u32, next: u32, far: u32| {
+            far ^ (own & 0x8000_0000 | next & 0x7fff_ffff) >> 1 ^ (next & 1).wrapping_neg() & 0x9908_b0df
+        };
+        let words = &mut self.words;
+        for i in 0..WORDS - MIDDLE {
+            words[i] = mix(words[i], words[i + 1], words[i + MIDDLE]);
+        }
+        for i in WORDS - MIDDLE..WORDS - 1 {
+            words[i] = mix(words[i], words[i + 1], words[i + MIDDLE - WORDS]);
+        }
+        words[WORDS - 1] = mix(words[WORDS - 1], words[0], words[MIDDLE - 1]);
+        self.position = 0;
+    }
+
+    pub fn fill(&mut self, mut draws: &mut [u32]) {
+        vectorised(
+            #[inline(always)]
+            move |_| {
+                while !draws.is_empty() {
+                    if self.position == WORDS {
+                        self.twist();
+                    }
+                    let (now, later) = draws.split_at_mut(draws.len().min(WORDS - self.position));
+                    for (draw, &word) in now.iter_mut().zip(&self.words[self.position..]) {
+                        let word = word ^ word >> 11;
+                        let word = word ^ word << 7 & 0x9d2c_5680;
+                        let word = word ^ word << 15 & 0xefc6_0000;
+                        *draw = word ^ word >> 18;
+                    }
+                    self.position += now.len();
+                    draws = later;
+                }
+            },
+        )
+    }
+}
+
+impl Default for Generator {
+    fn default() -> Generator {
+        Generator::new(DEFAULT_SEED)
+    }
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Generator {
+        Generator(Arc::new(Mutex::new(Stream::new(seed))))
+    }
+
+    /// The generator that operators use when given none. Until it is seeded, each process has its own stream.
+    pub fn global() -> &'static Generator {
+        static GLOBAL: LazyLock<Generator> = LazyLock::new(|| Generator::new(Generator::fresh_seed()));
+        &GLOBAL
+    }
+
+    /// A seed from the operating system's entropy.
+    pub fn fresh_seed() -> u64 {
+        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
+    }
+
+    pub fn manual_seed(&self, seed: u64) {
+        *self.0.lock() = Stream::new(seed);
+    }
+
+    pub fn initial_seed(&self) -> u64 {
+        self.0.lock().seed
+    }
+
+    pub fn state(&self) -> Vec<u8> {
+        let stream = self.0.lock();
+        let header = [stream.seed, stream.position as u64, stream.spare_normal.unwrap_or(f64::NAN).to_bits()];
+        header.into_iter().flat_map(u64::to_le_bytes).chain(stream.words.into_iter().flat_map(u32::to_le_bytes)).collect()
+    }
+
+    pub fn set_state(&self, state: &[u8]) -> Result<()> {
+        let expected = HEADER_BYTES + 4 * WORDS;
+        ensure!(state.len() == expected, Runtime, "expected a state of {expected} bytes, got {}", state.len());
+        let (header, words) = (state.as_chunks().0, state[HEADER_BYTES..].as_chunks().0);
+        let [seed, position, spare] = std::array::from_fn(|field| u64::from_le_bytes(header[field]));
+        ensure!(position <= WORDS as u64, Runtime, "expected a state that a generator saved, got other bytes");
+        *self.0.lock() = Stream {
+            seed,
+            words: std::array::from_fn(|i| u32::from_le_bytes(words[i])),
+            position: position as usize,
+            spare_normal: Some(f64::from_bits(spare)).filter(|spare| !spare.is_nan()),
+        };
+        Ok(())
+    }
+
+    /// The guard must not be held across a parallel region, which may wait for the host's interpreter lock.
+    pub(super) fn stream(&self) -> MutexGuard<'_, Stream> {
+        self.0.lock()
+    }
+}

@@ -1,0 +1,152 @@
+//! The few primitives that a device implements. Every operator is built from them.
+//!
+//! Operators check shapes and dtypes, allocate outputs and resolve overlap; a primitive repeats none of that.
+//! Operands of another dtype than a primitive computes in are converted on the way in and out.
+
+pub mod cpu;
+mod generator;
+
+pub use cpu::{FoldKernel, Kernel};
+pub use generator::Generator;
+
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::plan::Pinned;
+use crate::storage::Device;
+
+/// An input of a pointwise primitive.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Tensor(&'a Pinned),
+    Number(Scalar),
+}
+
+/// A pointwise function.
+pub struct Map {
+    /// The time for one element, in additions; it decides when threads pay.
+    pub cost: usize,
+    pub cpu: fn(DType) -> Option<Kernel>,
+}
+
+/// A reduction whose partial results `combine` merges in any grouping.
+pub struct Fold {
+    pub cpu: fn(DType) -> Option<FoldKernel>,
+    pub combine: &'static Fold,
+}
+
+/// Values that depend on no input.
+#[derive(Clone, Copy)]
+pub enum Sequence<'a> {
+    /// `start + step * (first + i)`: exact if both are integers, else in `f64`.
+    Ramp { start: Scalar, step: Scalar, first: i64 },
+    Uniform { generator: &'a Generator, low: f64, high: f64 },
+    /// `blockwise` selects the stream that PyTorch uses for contiguous tensors of 16 or more elements.
+    Normal { generator: &'a Generator, mean: f64, std: f64, blockwise: bool },
+    /// `count` equally likely integers from `low` on.
+    Integers { generator: &'a Generator, low: i64, count: u64 },
+    Permutation { generator: &'a Generator },
+}
+
+/// A running result along a dimension.
+#[derive(Clone, Copy)]
+pub enum Scan {
+    Sum,
+    Product,
+    /// The position of the latest extreme so far.
+    ArgExtreme { largest: bool },
+}
+
+/// Positions chosen by the order of a lane's values. NaN is the greatest, and ties keep their order.
+#[derive(Clone, Copy)]
+pub enum Rank {
+    /// The first extreme; here NaN beats every number in either direction.
+    Extreme { largest: bool },
+    /// As many as the output holds, in order.
+    Leading { descending: bool },
+    /// The lower middle value, or the first NaN unless those are skipped.
+    Median { skip_nan: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Softmax {
+    Plain,
+    Log,
+    /// Only the logarithm of the normaliser: one value per lane.
+    LogSumExp,
+}
+
+/// How a scattered value meets the one already in its place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Combiner {
+    Replace,
+    Add,
+}
+
+/// `int64` positions along `dim` of a table. They broadcast to the shape of the values that move.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub dim: usize,
+    pub index: &'a Pinned,
+    pub allow_negative: bool,
+}
+
+/// An index that is out of range. Nothing was written.
+pub struct BadIndex(pub i64);
+
+pub trait Backend: Sync {
+    /// Broadcasts `source` into `out`, converting its dtype.
+    fn copy(&self, out: &Pinned, source: Source, conjugate: bool);
+
+    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]);
+
+    /// Fills a fresh, dense `out` in memory order.
+    fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()>;
+
+    /// Folds the dimensions that have size 1 in the fresh `out`. `centre` is a `float64` parameter for each result.
+    fn reduce(&self, fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()>;
+
+    fn scan(&self, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
+
+    fn rank(&self, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
+
+    fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
+
+    /// `out[.., j, ..] = table[.., index[.., j, ..], ..]`. Off `dim`, the table is at least as large as `out`.
+    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex>;
+
+    /// The reverse of `gather`, in the order of `j`. Combining needs a dtype that kernels compute in.
+    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex>;
+
+    /// The coordinates of a contiguous mask's true elements, one to a row.
+    fn nonzero(&self, mask: &Pinned) -> Result<Pinned>;
+
+    /// `out = alpha * a @ b`, plus the old `out` if `accumulate`. Batch dimensions broadcast to those of `out`.
+    fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()>;
+}
+
+impl Pinned {
+    #[inline]
+    pub fn backend(&self) -> &'static dyn Backend {
+        match self.device() {
+            Device::Cpu => &cpu::Cpu,
+            Device::Cuda(_) => unreachable!("no buffer is allocated on a device without a backend"),
+        }
+    }
+
+    /// A private copy in `dtype`, with its dimensions in the same order.
+    pub fn duplicate(&self, dtype: DType, conjugate: bool) -> Result<Pinned> {
+        let copy = Pinned::allocate(self.packed_as(crate::geometry::MemoryFormat::Preserve)?, dtype, self.device())?;
+        self.backend().copy(&copy, Source::Tensor(self), conjugate);
+        Ok(copy)
+    }
+
+    /// These values in `dtype`, copied only if that differs.
+    pub fn converted(self, dtype: DType) -> Result<Pinned> {
+        if self.dtype() == dtype { Ok(self) } else { self.duplicate(dtype, false) }
+    }
+
+    /// These values, copied only if writing to `out` could change them.
+    pub fn apart_from(self, out: &Pinned) -> Result<Pinned> {
+        if self.may_overlap(out) { self.duplicate(self.dtype(), false) } else { Ok(self) }
+    }
+}

@@ -1,0 +1,162 @@
+//! Element types, numbers and type promotion.
+
+mod element;
+mod promote;
+mod scalar;
+
+use std::fmt;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+pub(crate) use element::with_element;
+pub use element::{Bool, C64, C128, Element, bf16, f16};
+pub(crate) use promote::Promotion;
+pub use scalar::Scalar;
+
+use crate::error::Result;
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    Bool,
+    U8,
+    U16,
+    U32,
+    U64,
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    F64,
+    C64,
+    C128,
+}
+
+/// The kinds of number, each of which can hold the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Category {
+    Bool,
+    Integer,
+    Float,
+    Complex,
+}
+
+static DEFAULT: AtomicU8 = AtomicU8::new(DType::F32 as u8);
+
+impl DType {
+    /// Every dtype, at the index of its discriminant.
+    pub const ALL: &[DType] = {
+        use DType::*;
+        &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128]
+    };
+
+    /// The dtype of floating-point results that no operand decides.
+    pub fn default_float() -> DType {
+        DType::ALL[DEFAULT.load(Relaxed) as usize]
+    }
+
+    pub fn set_default_float(dtype: DType) -> Result<()> {
+        ensure!(dtype.is_float(), Type, "expected a floating-point dtype, got {dtype}");
+        DEFAULT.store(dtype as u8, Relaxed);
+        Ok(())
+    }
+
+    pub fn name(self) -> &'static str {
+        const NAMES: [&str; DType::ALL.len()] = [
+            "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float16", "bfloat16",
+            "float32", "float64", "complex64", "complex128",
+        ];
+        NAMES[self as usize]
+    }
+
+    /// Bytes per element.
+    #[inline]
+    pub fn size(self) -> usize {
+        with_element!(self, T => size_of::<T>())
+    }
+
+    #[inline]
+    pub(crate) fn category(self) -> Category {
+        match self {
+            DType::Bool => Category::Bool,
+            DType::F16 | DType::BF16 | DType::F32 | DType::F64 => Category::Float,
+            DType::C64 | DType::C128 => Category::Complex,
+            _ => Category::Integer,
+        }
+    }
+
+    pub fn is_integer(self) -> bool {
+        self.category() == Category::Integer
+    }
+
+    pub fn is_float(self) -> bool {
+        self.category() == Category::Float
+    }
+
+    pub fn is_complex(self) -> bool {
+        self.category() == Category::Complex
+    }
+
+    /// Floating-point or complex: the dtypes that can have gradients.
+    pub fn is_inexact(self) -> bool {
+        self.category() >= Category::Float
+    }
+
+    pub fn is_signed(self) -> bool {
+        !matches!(self, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64)
+    }
+
+    /// The dtype of each part of a complex dtype; any other dtype itself.
+    pub fn real(self) -> DType {
+        match self {
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            other => other,
+        }
+    }
+
+    /// The narrowest complex dtype with this floating-point dtype's precision.
+    pub fn complex(self) -> DType {
+        if self.real() == DType::F64 { DType::C128 } else { DType::C64 }
+    }
+
+    /// Whether a result of this dtype may be stored in `target` without an explicit conversion.
+    pub fn can_cast(self, target: DType) -> bool {
+        self.category() <= target.category()
+    }
+
+    /// The dtype that arithmetic is done in: half precision has no kernels of its own.
+    #[inline]
+    pub(crate) fn computed(self) -> DType {
+        if matches!(self, DType::F16 | DType::BF16) { DType::F32 } else { self }
+    }
+
+    /// The dtype that long sums and products are carried in.
+    pub(crate) fn widest(self) -> DType {
+        match self.category() {
+            Category::Bool | Category::Integer => DType::I64,
+            Category::Float => DType::F64,
+            Category::Complex => DType::C128,
+        }
+    }
+
+    /// This dtype if it is inexact, else the default floating-point one.
+    pub(crate) fn or_float(self) -> DType {
+        if self.is_inexact() { self } else { DType::default_float() }
+    }
+
+    /// The least and greatest value of an integer dtype.
+    pub(crate) fn integer_range(self) -> (i128, i128) {
+        let count = 1i128 << (8 * self.size());
+        if self.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,110 @@
+//! The one error type, and the queue of warnings.
+
+use std::cell::RefCell;
+use std::fmt;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+type Source = Box<dyn std::error::Error + Send + Sync>;
+
+/// The class of a failure. Each matches the Python exception that PyTorch raises in the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    Runtime,
+    Index,
+    Value,
+    Type,
+    OutOfMemory,
+}
+
+/// What went wrong, and in which operation.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    operation: Option<&'static str>,
+    message: String,
+    source: Option<Source>,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Error {
+        Error(Box::new(Details { kind, operation: None, message: message.to_string(), source: None }))
+    }
+
+    /// Carries a failure of the caller's own code, such as a hook, through the engine.
+    #[cold]
+    pub fn foreign(source: impl std::error::Error + Send + Sync + 'static) -> Error {
+        let source = Some(Box::new(source) as Source);
+        Error(Box::new(Details { kind: ErrorKind::Runtime, operation: None, message: "a callback failed".into(), source }))
+    }
+
+    /// Names the operation that the user called.
+    #[cold]
+    pub fn during(mut self, operation: &'static str) -> Error {
+        self.0.operation = Some(operation);
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0.operation {
+            Some(operation) => write!(f, "{operation}: {}", self.0.message),
+            None => f.write_str(&self.0.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Builds an [`Error`] from the name of an [`ErrorKind`] and a format string.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => { $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)+)) };
+}
+
+/// Returns an [`Error`] from the enclosing function.
+#[macro_export]
+macro_rules! bail {
+    ($($error:tt)+) => { return Err($crate::error!($($error)+).into()) };
+}
+
+/// Returns an [`Error`] from the enclosing function unless a condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        match $condition {
+            true => {}
+            false => $crate::bail!($($error)+),
+        }
+    };
+}
+
+thread_local!(static WARNINGS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
+
+#[cold]
+pub(crate) fn warn(message: &str) {
+    WARNINGS.with_borrow_mut(|queue| {
+        if !queue.iter().any(|queued| queued == message) {
+            queue.push(message.to_owned());
+        }
+    });
+}
+
+/// Removes and returns the warnings that this thread's operations have issued.
+#[inline]
+pub fn take_warnings() -> Vec<String> {
+    WARNINGS.take()
+}

@@ -1,0 +1,248 @@
+//! Sizes, strides and offsets, and the proof that they stay inside a buffer.
+
+mod shape;
+#[cfg(test)]
+mod tests;
+mod views;
+
+use std::ops::Range;
+
+pub use shape::{MAX_DIMS, Shape, broadcast_shapes, checked_sizes};
+pub(crate) use shape::{DimSet, broadcast_into, infer_sizes, wrap_dim, wrap_index};
+use smallvec::{SmallVec, smallvec};
+
+use crate::error::Result;
+
+/// One entry per dimension, on the stack up to rank 6.
+pub type Dims<T = usize> = SmallVec<[T; 6]>;
+
+/// The order of a new tensor's dimensions in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryFormat {
+    Contiguous,
+    /// That of the tensor it is made from.
+    Preserve,
+    ChannelsLast,
+    ChannelsLast3d,
+}
+
+/// How a tensor stores its elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    #[default]
+    Strided,
+}
+
+impl MemoryFormat {
+    /// The dimensions from the fastest to the slowest.
+    fn order(self, ndim: usize) -> Result<Dims> {
+        let rank = match self {
+            MemoryFormat::Contiguous => return Ok((0..ndim).rev().collect()),
+            MemoryFormat::Preserve => bail!(Runtime, "expected a definite memory format, got preserve_format"),
+            MemoryFormat::ChannelsLast => 4,
+            MemoryFormat::ChannelsLast3d => 5,
+        };
+        ensure!(ndim == rank, Runtime, "expected {rank} dimensions for this memory format, got {ndim}");
+        Ok([1].into_iter().chain((2..rank).rev()).chain([0]).collect())
+    }
+}
+
+/// Where each element of a tensor lies in its storage, counted in elements.
+///
+/// A tensor's strides are never negative; a kernel's view of one may be. The product of the non-zero sizes always
+/// fits an `isize`.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Geometry {
+    pub(crate) sizes: Dims,
+    pub(crate) strides: Dims<isize>,
+    pub(crate) offset: usize,
+}
+
+impl Clone for Geometry {
+    #[inline]
+    fn clone(&self) -> Geometry {
+        // `SmallVec::clone` goes element by element, and this runs for every operand of every call.
+        Geometry { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides), offset: self.offset }
+    }
+}
+
+impl Geometry {
+    pub fn new(sizes: &[usize], strides: &[isize], offset: usize) -> Result<Geometry> {
+        shape::check_shape(sizes)?;
+        let (ndim, count) = (sizes.len(), strides.len());
+        ensure!(ndim == count, Runtime, "expected a stride for each of {ndim} sizes, got {count}");
+        Ok(Geometry { sizes: Dims::from_slice(sizes), strides: Dims::from_slice(strides), offset })
+    }
+
+    #[inline]
+    pub fn contiguous(sizes: &[usize]) -> Result<Geometry> {
+        Geometry::packed(sizes, (0..sizes.len()).rev())
+    }
+
+    /// A layout with no gaps, whose dimensions run from the fastest to the slowest in `order`.
+    #[inline]
+    pub(crate) fn packed(sizes: &[usize], order: impl IntoIterator<Item = usize>) -> Result<Geometry> {
+        shape::check_shape(sizes)?;
+        let mut strides: Dims<isize> = smallvec![0; sizes.len()];
+        let mut step = 1;
+        for dim in order {
+            strides[dim] = step;
+            step *= sizes[dim].max(1) as isize;
+        }
+        Ok(Geometry { sizes: Dims::from_slice(sizes), strides, offset: 0 })
+    }
+
+    /// A packed layout of the same shape.
+    pub(crate) fn packed_as(&self, format: MemoryFormat) -> Result<Geometry> {
+        match format {
+            MemoryFormat::Preserve if self.is_dense() => Ok(Geometry { offset: 0, ..self.clone() }),
+            MemoryFormat::Preserve => Geometry::packed(&self.sizes, stride_order(&self.sizes, &[&self.strides])),
+            _ => Geometry::packed(&self.sizes, format.order(self.ndim())?),
+        }
+    }
+
+    #[inline]
+    pub fn sizes(&self) -> &[usize] {
+        &self.sizes
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.sizes.len()
+    }
+
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.sizes.iter().product()
+    }
+
+    pub(crate) fn shape(&self) -> Shape<'_> {
+        Shape(&self.sizes)
+    }
+
+    #[inline]
+    fn is_packed(&self, order: impl IntoIterator<Item = usize>) -> bool {
+        let (sizes, strides) = (self.sizes(), self.strides());
+        let mut step = 1;
+        order.into_iter().all(|dim| {
+            let fits = sizes[dim] == 1 || strides[dim] == step;
+            step *= sizes[dim] as isize;
+            fits
+        }) || sizes.contains(&0)
+    }
+
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.is_packed((0..self.ndim()).rev())
+    }
+
+    pub fn has_format(&self, format: MemoryFormat) -> bool {
+        match format {
+            MemoryFormat::Contiguous | MemoryFormat::Preserve => self.is_contiguous(),
+            _ => format.order(self.ndim()).is_ok_and(|order| self.is_packed(order)),
+        }
+    }
+
+    fn dims_by_stride(&self) -> Dims {
+        let mut dims: Dims = (0..self.ndim()).filter(|&dim| self.sizes[dim] > 1).collect();
+        dims.sort_unstable_by_key(|&dim| self.strides[dim].unsigned_abs());
+        dims
+    }
+
+    /// Whether the elements fill a block of memory, in some order, with no gap or repeat.
+    pub fn is_dense(&self) -> bool {
+        self.is_contiguous() || self.is_packed(self.dims_by_stride())
+    }
+
+    /// Whether a zero stride makes several elements share one address.
+    #[inline]
+    pub(crate) fn is_expanded(&self) -> bool {
+        self.sizes.iter().zip(&self.strides).any(|(&size, &stride)| size > 1 && stride == 0) && self.numel() > 0
+    }
+
+    /// False only if every element provably has an address of its own.
+    pub(crate) fn may_overlap_itself(&self) -> bool {
+        let mut reach = 0;
+        !self.is_contiguous()
+            && self.dims_by_stride().into_iter().any(|dim| {
+                let stride = self.strides[dim].unsigned_abs();
+                let collides = stride <= reach;
+                reach = reach.saturating_add(stride.saturating_mul(self.sizes[dim] - 1));
+                collides
+            })
+    }
+
+    /// The range of storage that holds every element; `None` if it starts below zero or overflows.
+    #[inline]
+    pub fn span(&self) -> Option<Range<usize>> {
+        if self.sizes.contains(&0) {
+            return Some(0..0);
+        }
+        let mut first = isize::try_from(self.offset).ok()?;
+        let mut last = first;
+        for (&size, &stride) in self.sizes.iter().zip(&self.strides) {
+            let end = if stride < 0 { &mut first } else { &mut last };
+            *end = end.checked_add(stride.checked_mul(size as isize - 1)?)?;
+        }
+        Some(usize::try_from(first).ok()?..last as usize + 1)
+    }
+
+    /// The bytes of storage needed, from its start.
+    #[inline]
+    pub(crate) fn bytes_needed(&self, element_size: usize) -> Result<usize> {
+        let bytes = self.span().and_then(|span| span.end.checked_mul(element_size));
+        bytes.ok_or_else(|| error!(Runtime, "expected a tensor that fits the address space, got {self}"))
+    }
+
+    /// The bounds proof behind all raw access.
+    #[inline]
+    pub(crate) fn check_within(&self, element_size: usize, available: usize) -> Result<()> {
+        let needed = self.bytes_needed(element_size)?;
+        ensure!(needed <= available, Runtime, "expected {needed} bytes of storage for {self}, got {available}");
+        Ok(())
+    }
+}
+
+impl std::fmt::Display for Geometry {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "shape {} with strides {:?} at offset {}", self.shape(), self.strides(), self.offset)
+    }
+}
+
+/// Orders dimensions from the fastest to the slowest. The first operand that tells two apart decides; a zero stride
+/// tells nothing, and in doubt the order is row-major.
+pub(crate) fn stride_order(sizes: &[usize], operands: &[&[isize]]) -> Dims {
+    let is_slower = |a: usize, b: usize| {
+        operands.iter().find_map(|strides| match (strides[a].unsigned_abs(), strides[b].unsigned_abs()) {
+            (0, _) | (_, 0) => None,
+            (of_a, of_b) if of_a == of_b => (sizes[a] > sizes[b]).then_some(true),
+            (of_a, of_b) => Some(of_a > of_b),
+        })
+    };
+    let mut order: Dims = (0..sizes.len()).rev().collect();
+    // An insertion sort, because the comparison is not a total order.
+    for next in 1..order.len() {
+        let mut moving = next;
+        for earlier in (0..next).rev() {
+            match is_slower(order[earlier], order[moving]) {
+                Some(true) => {
+                    order.swap(earlier, moving);
+                    moving = earlier;
+                }
+                Some(false) => break,
+                None => {}
+            }
+        }
+    }
+    order
+}

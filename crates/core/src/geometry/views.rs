@@ -1,0 +1,169 @@
+//! View arithmetic. Dimensions and indices arrive here already checked.
+//!
+//! The strides of empty and one-element dimensions are unconstrained, so products saturate; the bounds proof then
+//! rejects any saturated value that an element depends on.
+
+use smallvec::smallvec;
+
+use super::{Dims, Geometry, Shape, shape::check_shape};
+use crate::error::Result;
+
+impl Geometry {
+    #[inline]
+    fn advance(&mut self, dim: usize, count: usize) {
+        self.offset = self.offset.saturating_add_signed(self.strides[dim].saturating_mul(count as isize));
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, dim: usize) -> (usize, isize) {
+        (self.sizes.remove(dim), self.strides.remove(dim))
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, dim: usize, size: usize, stride: isize) {
+        self.sizes.insert(dim, size);
+        self.strides.insert(dim, stride);
+    }
+
+    #[inline]
+    pub(crate) fn select(&mut self, dim: usize, index: usize) {
+        self.advance(dim, index);
+        self.remove(dim);
+    }
+
+    #[inline]
+    pub(crate) fn narrow(&mut self, dim: usize, start: usize, len: usize) {
+        self.advance(dim, start);
+        self.sizes[dim] = len;
+    }
+
+    /// A Python slice, whose bounds may count from the end and are clamped.
+    #[inline]
+    pub(crate) fn slice(&mut self, dim: usize, start: Option<i64>, stop: Option<i64>, step: i64) -> Result<()> {
+        ensure!(step > 0, Value, "expected a slice step above zero, got {step}");
+        let size = self.sizes[dim] as i64;
+        let clamp = |bound: i64| if bound < 0 { (bound + size).max(0) } else { bound.min(size) } as usize;
+        let (start, stop) = (start.map_or(0, clamp), stop.map_or(size as usize, clamp));
+        self.narrow(dim, start, stop.saturating_sub(start).div_ceil(step as usize));
+        self.strides[dim] = self.strides[dim].checked_mul(step as isize).unwrap_or(self.strides[dim]);
+        Ok(())
+    }
+
+    pub(crate) fn reverse(&mut self, dim: usize) {
+        self.advance(dim, self.sizes[dim].saturating_sub(1));
+        self.strides[dim] = -self.strides[dim];
+    }
+
+    pub(crate) fn transpose(&mut self, a: usize, b: usize) {
+        if a != b {
+            self.sizes.swap(a, b);
+            self.strides.swap(a, b);
+        }
+    }
+
+    /// Keeps the listed dimensions, in that order.
+    pub(crate) fn pick(&mut self, dims: impl Iterator<Item = usize>) {
+        (self.sizes, self.strides) = dims.map(|dim| (self.sizes[dim], self.strides[dim])).unzip();
+    }
+
+    pub(crate) fn unsqueeze(&mut self, dim: usize) -> Result<()> {
+        let stride = self.sizes.get(dim).map_or(1, |&size| self.strides[dim].saturating_mul(size as isize));
+        self.insert(dim, 1, stride);
+        check_shape(&self.sizes)
+    }
+
+    /// Broadcasts to `sizes`.
+    pub(crate) fn expand(&mut self, sizes: &[usize]) -> Result<()> {
+        if self.sizes() == sizes {
+            return Ok(());
+        }
+        check_shape(sizes)?;
+        let fits = self.sizes.iter().rev().zip(sizes.iter().rev()).all(|(&old, &new)| old == new || old == 1);
+        ensure!(
+            fits && self.ndim() <= sizes.len(),
+            Runtime,
+            "expected a shape that broadcasts to {}, got {}",
+            Shape(sizes),
+            self.shape()
+        );
+        let added = sizes.len() - self.ndim();
+        let kept = |dim: usize| dim.checked_sub(added).filter(|&old| self.sizes[old] == sizes[dim]);
+        self.strides = (0..sizes.len()).map(|dim| kept(dim).map_or(0, |old| self.strides[old])).collect();
+        self.sizes = Dims::from_slice(sizes);
+        Ok(())
+    }
+
+    /// Replaces two dimensions with their diagonal, which goes last.
+    pub(crate) fn diagonal(&mut self, offset: i64, rows: usize, columns: usize) {
+        let shifted = if offset >= 0 { columns } else { rows };
+        let skipped = (offset.unsigned_abs() as usize).min(self.sizes[shifted]);
+        self.sizes[shifted] -= skipped;
+        let len = self.sizes[rows].min(self.sizes[columns]);
+        if len > 0 {
+            self.advance(shifted, skipped);
+        }
+        let stride = self.remove(rows.max(columns)).1.saturating_add(self.remove(rows.min(columns)).1);
+        self.insert(self.ndim(), len, stride);
+    }
+
+    /// Sliding windows along `dim`; the position within a window goes last.
+    pub(crate) fn unfold(&mut self, dim: usize, window: usize, step: usize) -> Result<()> {
+        let stride = self.strides.get(dim).copied().unwrap_or(1);
+        if self.ndim() > 0 {
+            self.sizes[dim] = (self.sizes[dim] - window) / step + 1;
+            self.strides[dim] = stride.saturating_mul(step as isize);
+        }
+        self.insert(self.ndim(), window, stride);
+        check_shape(&self.sizes)
+    }
+
+    /// The same elements in the same order under new sizes, if strides can express that.
+    pub(crate) fn reshaped(&self, sizes: &[usize]) -> Option<Geometry> {
+        if self.sizes() == sizes {
+            return Some(self.clone());
+        }
+        if self.is_contiguous() {
+            return Some(Geometry { offset: self.offset, ..Geometry::contiguous(sizes).ok()? });
+        }
+        // Each run of old dimensions that steps evenly through memory must be split by whole new dimensions.
+        let mut strides: Dims<isize> = smallvec![0; sizes.len()];
+        let mut old = self.sizes.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1).peekable();
+        let mut new = sizes.iter().zip(&mut strides).rev().peekable();
+        while let Some((&size, &step)) = old.next() {
+            let mut run = size;
+            while let Some((size, _)) = old.next_if(|(_, stride)| step.checked_mul(run as isize) == Some(**stride)) {
+                run *= size;
+            }
+            let mut covered = 1;
+            while let Some((size, stride)) = new.next_if(|(size, _)| covered < run || **size == 1) {
+                *stride = step.saturating_mul(covered as isize);
+                covered *= size;
+            }
+            if covered != run {
+                return None;
+            }
+        }
+        Some(Geometry { sizes: Dims::from_slice(sizes), strides, offset: self.offset })
+    }
+
+    /// Counts in elements `factor` times smaller, with the parts of each old element in a new last dimension.
+    pub(crate) fn split_elements(&mut self, factor: usize) -> Result<()> {
+        self.offset = self.offset.saturating_mul(factor);
+        self.strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(factor as isize));
+        self.insert(self.ndim(), factor, 1);
+        check_shape(&self.sizes)
+    }
+
+    /// The inverse of [`Geometry::split_elements`].
+    pub(crate) fn join_elements(&mut self, factor: usize) -> Result<()> {
+        let aligned = self.sizes.last() == Some(&factor)
+            && (self.numel() == 0 || self.strides.last() == Some(&1))
+            && self.offset.is_multiple_of(factor)
+            && (0..self.ndim() - 1).all(|dim| self.sizes[dim] == 1 || self.strides[dim] % factor as isize == 0);
+        ensure!(aligned, Runtime, "expected adjacent, aligned groups of {factor} in the last dimension, got {self}");
+        self.remove(self.ndim() - 1);
+        self.offset /= factor;
+        self.strides.iter_mut().for_each(|stride| *stride /= factor as isize);
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Strided tensors with PyTorch's semantics, on vectorised, threaded kernels.
+//!
+//! ```
+//! use rtensor_core::{Tensor, autograd};
+//!
+//! # fn main() -> rtensor_core::Result<()> {
+//! let weights = Tensor::from_slice(&[1f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! weights.set_requires_grad(true)?;
+//! let loss = weights.matmul(&weights.t()?)?.mul(0.5)?.sum_all()?;
+//! autograd::backward(&[(loss, None)], &[], autograd::Pass::default())?;
+//! assert_eq!(weights.grad().unwrap().to_vec::<f32>()?, [4.0, 6.0, 4.0, 6.0]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The modules are declared in layers: each imports only from those before it.
+
+#[macro_use]
+mod error;
+
+mod dtype;
+
+mod geometry;
+
+mod storage;
+
+pub mod parallel;
+
+mod plan;
+
+mod backend;
+
+mod tensor;
+
+mod record;
+
+pub mod ops;
+
+pub mod autograd;
+
+pub mod registry;
+
+pub use backend::Generator;
+pub use backend::cpu::simd::Level as SimdLevel;
+pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
+pub use error::{Error, ErrorKind, Result, take_warnings};
+pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
+pub use record::Out;
+pub use storage::{Device, ExportGuard, Storage};
+pub use tensor::{Export, Operand, Tensor};

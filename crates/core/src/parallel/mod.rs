@@ -1,0 +1,75 @@
+//! Splitting work among threads.
+
+mod pool;
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::thread::LocalKey;
+
+pub use pool::{MAX_THREADS, num_threads, set_num_threads};
+
+/// Work is counted in units of about one float32 addition in a streaming loop. Less than this stays on one thread.
+pub const PARALLEL_WORK: usize = 1 << 16;
+/// Giving up a host's lock can cost milliseconds when another thread wants it, so only long work does.
+const BLOCKING_WORK: usize = 1 << 19;
+/// More pieces than threads let a thread that starts late, or is descheduled, hand its share to the others.
+const PIECES_PER_THREAD: usize = 4;
+
+/// Runs a long computation on behalf of a host, which may release its interpreter lock meanwhile.
+pub type BlockingHook = fn(&(dyn Fn() + Sync));
+
+static BLOCKING_HOOK: OnceLock<BlockingHook> = OnceLock::new();
+
+thread_local! {
+    static IN_REGION: Cell<bool> = const { Cell::new(false) };
+    static KEEPS_HOST_LOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sets one of this thread's flags until it is dropped.
+pub(crate) struct Flag(&'static LocalKey<Cell<bool>>, bool);
+
+impl Flag {
+    pub fn set(flag: &'static LocalKey<Cell<bool>>, value: bool) -> Flag {
+        Flag(flag, flag.replace(value))
+    }
+}
+
+impl Drop for Flag {
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
+}
+
+/// Skips the blocking hook while the guard lives, for a thread that holds a lock which the host's others may want.
+pub(crate) fn keep_host_lock() -> Flag {
+    Flag::set(&KEEPS_HOST_LOCK, true)
+}
+
+/// Installs the hook that wraps every long computation. Only the first call has an effect.
+pub fn set_blocking_hook(hook: BlockingHook) {
+    BLOCKING_HOOK.get_or_init(|| hook);
+}
+
+/// Calls `task` once for each index below `tasks`, on several threads if `work`, their total, repays that.
+/// A region inside another runs on the calling thread.
+pub fn run(tasks: usize, work: usize, task: &(dyn Fn(usize) + Sync)) {
+    if work < PARALLEL_WORK || IN_REGION.get() {
+        return (0..tasks).for_each(task);
+    }
+    let _region = Flag::set(&IN_REGION, true);
+    match BLOCKING_HOOK.get() {
+        Some(hook) if work >= BLOCKING_WORK && !KEEPS_HOST_LOCK.get() => hook(&|| pool::run(tasks, task)),
+        _ => pool::run(tasks, task),
+    }
+}
+
+/// Covers `0..len` with consecutive ranges. Their bounds depend on the thread count, so results must not.
+pub fn for_ranges(len: usize, work: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
+    if work < PARALLEL_WORK {
+        return task(0..len);
+    }
+    let pieces = (num_threads() * PIECES_PER_THREAD).min(2 * (work / PARALLEL_WORK));
+    let step = len.div_ceil(pieces).max(1);
+    run(len.div_ceil(step), work, &|piece| task(piece * step..len.min((piece + 1) * step)));
+}

@@ -1,0 +1,119 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::Geometry;
+use crate::storage::{Buffer, Device};
+
+/// A snapshot of a tensor for a kernel. It keeps the memory alive, and its elements are proven to be aligned and to
+/// lie inside that memory.
+#[derive(Clone)]
+pub struct Pinned {
+    buffer: Arc<Buffer>,
+    geometry: Geometry,
+    dtype: DType,
+}
+
+impl Pinned {
+    #[inline]
+    pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Pinned> {
+        geometry.check_within(dtype.size(), buffer.len())?;
+        let aligned = buffer.ptr() as usize & (dtype.real().size() - 1) == 0;
+        ensure!(aligned, Runtime, "expected memory aligned for {dtype}, got address {:p}", buffer.ptr());
+        Ok(Pinned { buffer, geometry, dtype })
+    }
+
+    /// Uninitialised memory for `geometry`.
+    #[inline]
+    pub fn allocate(geometry: Geometry, dtype: DType, device: Device) -> Result<Pinned> {
+        let buffer = Buffer::new(geometry.bytes_needed(dtype.size())?, device)?;
+        Ok(Pinned { buffer, geometry, dtype })
+    }
+
+    /// Uninitialised contiguous memory on the same device.
+    #[inline]
+    pub fn new_empty(&self, sizes: &[usize], dtype: DType) -> Result<Pinned> {
+        Pinned::allocate(Geometry::contiguous(sizes)?, dtype, self.device())
+    }
+
+    /// The same memory under a changed geometry.
+    pub fn view(&self, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Pinned> {
+        self.view_as(self.dtype, change)
+    }
+
+    pub fn view_as(&self, dtype: DType, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Pinned> {
+        let mut geometry = self.geometry.clone();
+        change(&mut geometry)?;
+        Pinned::new(self.buffer.clone(), geometry, dtype)
+    }
+
+    pub fn narrowed(&self, dim: usize, range: Range<usize>) -> Result<Pinned> {
+        self.view(|geometry| {
+            geometry.narrow(dim, range.start, range.len());
+            Ok(())
+        })
+    }
+
+    /// A 0-dim tensor acts as a vector of one element wherever a dimension is named.
+    pub fn at_least_1d(mut self) -> Pinned {
+        if self.geometry.ndim() == 0 {
+            self.geometry.insert(0, 1, 1);
+        }
+        self
+    }
+
+    pub fn into_parts(self) -> (Arc<Buffer>, Geometry, DType) {
+        (self.buffer, self.geometry, self.dtype)
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.buffer.device()
+    }
+
+    /// The address of the first element.
+    #[inline]
+    pub fn ptr(&self) -> *mut u8 {
+        self.buffer.ptr().wrapping_add(self.geometry.offset.wrapping_mul(self.dtype.size()))
+    }
+
+    fn addresses(&self) -> Range<usize> {
+        let address = |element: usize| self.buffer.ptr() as usize + element * self.dtype.size();
+        self.span().map_or(0..0, |span| address(span.start)..address(span.end))
+    }
+
+    /// Compares addresses rather than storages, since two imports of one array have a storage each.
+    #[inline]
+    pub fn may_overlap(&self, other: &Pinned) -> bool {
+        let (ours, theirs) = (self.addresses(), other.addresses());
+        ours.start < theirs.end && theirs.start < ours.end
+    }
+
+    /// Whether each element is at the same address in both, so that a pointwise kernel may work in place.
+    pub fn coincides(&self, other: &Pinned) -> bool {
+        (self.ptr(), self.dtype.size(), self.sizes()) == (other.ptr(), other.dtype.size(), other.sizes())
+            && (0..self.ndim()).all(|dim| self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
+            && !self.may_overlap_itself()
+    }
+
+    #[inline]
+    pub fn check_writable(&self) -> Result<()> {
+        ensure!(self.buffer.is_writable(), Runtime, "expected a writable tensor, got read-only memory; clone it first");
+        Ok(())
+    }
+}
+
+impl std::ops::Deref for Pinned {
+    type Target = Geometry;
+
+    #[inline]
+    fn deref(&self) -> &Geometry {
+        &self.geometry
+    }
+}

@@ -1,0 +1,133 @@
+//! Builds the autograd graph as operators run. Every view and every write passes through here.
+
+mod history;
+mod views;
+mod write;
+
+use std::cell::Cell;
+
+pub use write::Out;
+
+use crate::error::Result;
+use crate::parallel::Flag;
+use crate::tensor::graph::{Context, Edge, Formula, Gradients, Input, Inputs, Node, Rule, Saved, SavedHistory};
+use crate::tensor::{Operand, Tensor};
+
+thread_local!(static GRAD_ENABLED: Cell<bool> = const { Cell::new(true) });
+
+/// Whether this thread records operations for autograd.
+#[inline]
+pub fn is_grad_enabled() -> bool {
+    GRAD_ENABLED.get()
+}
+
+pub fn set_grad_enabled(enabled: bool) {
+    GRAD_ENABLED.set(enabled);
+}
+
+/// Runs `body` with recording switched on or off.
+pub fn with_grad<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
+    let _restore = Flag::set(&GRAD_ENABLED, enabled);
+    body()
+}
+
+/// The values that one input's gradient reads, as a union of [`input`]s and [`OUTPUT`].
+pub type Reads = u32;
+pub const NOTHING: Reads = 0;
+pub const OUTPUT: Reads = 1 << 31;
+
+pub const fn input(index: usize) -> Reads {
+    1 << index
+}
+
+/// A formula that gives one input's gradient at a time, and is asked only for those that are needed.
+struct PerInput<F>(F);
+
+impl<F: Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static> Formula for PerInput<F> {
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let gradient = |(input, &needed): (usize, &bool)| needed.then(|| self.0(context, input)).transpose();
+        context.needed().iter().enumerate().map(gradient).collect()
+    }
+}
+
+pub fn per_input(gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static) -> Rule {
+    Rule::Formula(Box::new(PerInput(gradient)))
+}
+
+#[inline]
+pub fn is_recorded(inputs: &[Operand]) -> bool {
+    inputs.iter().any(|operand| operand.tensor().is_some_and(Tensor::requires_grad)) && is_grad_enabled()
+}
+
+/// Gives `output` its history, if any input requires grad. `reads` says what each input's gradient needs saved.
+///
+/// A gradient may be returned broadcast, or in a wider dtype; the engine brings it to its input's.
+#[inline]
+pub fn record(
+    name: &'static str,
+    inputs: &[Operand],
+    reads: &[Reads],
+    output: Tensor,
+    gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    if is_recorded(inputs) && output.dtype().is_inexact() {
+        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&output), per_input(gradient));
+    }
+    Ok(output)
+}
+
+/// The inputs' side of a node, captured before a write can change them.
+pub struct Recording {
+    name: &'static str,
+    inputs: Inputs,
+    saved: Vec<Saved>,
+    saves_output: bool,
+}
+
+impl Recording {
+    /// Inputs that share memory with the tensor about to be `overwritten` are saved as copies.
+    pub fn new(name: &'static str, operands: &[Operand], reads: &[Reads], overwritten: Option<&Tensor>) -> Result<Recording> {
+        let inputs: Inputs = operands.iter().map(|operand| operand.tensor()?.as_input()).collect();
+        let read = inputs.iter().zip(reads).filter(|(input, _)| input.is_some()).fold(0, |all, (_, reads)| all | reads);
+        let mut saved = Vec::with_capacity(if read == NOTHING { 0 } else { operands.len() + 1 });
+        for (index, operand) in operands.iter().enumerate().filter(|_| read != NOTHING) {
+            saved.push(match *operand {
+                Operand::Number(number) => Saved::Number(number),
+                Operand::Tensor(_) if read & input(index) == 0 => Saved::Nothing,
+                Operand::Tensor(tensor) => {
+                    let history = inputs[index].as_ref().map_or(SavedHistory::Constant, |input| SavedHistory::Edge(input.edge.clone()));
+                    match overwritten.is_some_and(|target| target.storage().id() == tensor.storage().id()) {
+                        true => save(&Tensor::from_pinned(tensor.pin()?.duplicate(tensor.dtype(), false)?), history),
+                        false => save(tensor, history),
+                    }
+                }
+            });
+        }
+        Ok(Recording { name, inputs, saved, saves_output: read & OUTPUT != 0 })
+    }
+
+    fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> std::sync::Arc<Node> {
+        if self.saves_output {
+            self.saved.push(save(&outputs[0], SavedHistory::OwnOutput(0)));
+        }
+        Node::new(self.name, self.inputs, outputs.len(), rule, self.saved)
+    }
+
+    /// Attaches the node to fresh outputs.
+    pub fn finish(self, outputs: &[Tensor], rule: Rule) {
+        let node = self.into_node(outputs, rule);
+        for (output, tensor) in outputs.iter().enumerate() {
+            tensor.meta().edge = Some(Edge { node: node.clone(), output });
+        }
+    }
+}
+
+pub fn save(tensor: &Tensor, history: SavedHistory) -> Saved {
+    Saved::Tensor { alias: tensor.detach(), version: tensor.version(), history }
+}
+
+impl Tensor {
+    pub(crate) fn as_input(&self) -> Option<Input> {
+        self.edge().map(|edge| Input { edge, sizes: self.sizes(), dtype: self.dtype() })
+    }
+}

@@ -1,0 +1,54 @@
+//! Making views.
+
+use std::slice;
+
+use super::{Recording, is_grad_enabled, is_recorded};
+use crate::error::Result;
+use crate::geometry::Geometry;
+use crate::tensor::graph::{Placement, Rule, Window};
+use crate::tensor::{Data, Tensor, ViewOf, ViewOrigin};
+
+impl Tensor {
+    /// A view that knows its base but has no gradient yet. `change` runs under this tensor's lock.
+    #[inline]
+    pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
+        let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
+        let meta = self.meta();
+        let mut data = meta.data.clone();
+        change(&mut data)?;
+        let view = match &meta.view {
+            Some(view) => ViewOf { origin: origin.max(view.origin), ..view.clone() },
+            None => ViewOf { base: self.clone(), base_history: meta.history(), origin },
+        };
+        Ok(Tensor::new(data, Some(view)))
+    }
+
+    /// A view whose gradient follows from its geometry alone. `change` must work for any strides.
+    #[inline]
+    pub(crate) fn subview(&self, name: &'static str, change: impl Fn(&mut Geometry) -> Result<()>) -> Result<Tensor> {
+        let view = self.alias(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
+        if is_recorded(&[self.into()]) {
+            // Measured in a contiguous input, the gradient needs no more memory than the input has elements.
+            let outer = Placement { geometry: Geometry::contiguous(&self.sizes())?, dtype: self.dtype(), conj: false };
+            let mut inner = outer.clone();
+            change(&mut inner.geometry)?;
+            self.record_view(name, &view, Window { outer, inner })?;
+        }
+        Ok(view)
+    }
+
+    /// A view of any part of the storage, perhaps with the elements split or joined into complex ones.
+    pub(crate) fn restrided(&self, name: &'static str, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
+        let view = self.alias(ViewOrigin::Plain, change)?;
+        view.pin_raw()?;
+        if is_recorded(&[self.into()]) {
+            self.record_view(name, &view, Window { outer: (&self.data()).into(), inner: (&view.data()).into() })?;
+        }
+        Ok(view)
+    }
+
+    fn record_view(&self, name: &'static str, view: &Tensor, window: Window) -> Result<()> {
+        Recording::new(name, &[self.into()], &[], None)?.finish(slice::from_ref(view), Rule::View(Box::new(window)));
+        Ok(())
+    }
+}

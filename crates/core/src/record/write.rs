@@ -1,0 +1,170 @@
+//! Writing to tensors that already exist.
+
+use std::mem::replace;
+use std::slice;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::smallvec;
+
+use super::{Reads, Recording, is_grad_enabled, is_recorded};
+use crate::backend::Source;
+use crate::dtype::DType;
+use crate::error::{Result, warn};
+use crate::geometry::{Geometry, Shape};
+use crate::plan::Pinned;
+use crate::tensor::graph::{Edge, Input, Node, Rule};
+use crate::tensor::{Data, Operand, Tensor, ViewOrigin};
+
+/// Where an operator puts its result.
+#[derive(Clone, Copy)]
+pub enum Out<'a> {
+    New,
+    /// A tensor that is resized if need be. Nothing involved may require grad.
+    Into(&'a Tensor),
+    /// The operator's first input.
+    InPlace(&'a Tensor),
+}
+
+impl Tensor {
+    fn pin_writable(&self) -> Result<(Pinned, bool)> {
+        let (memory, conj) = self.pin_raw()?;
+        memory.check_writable()?;
+        ensure!(!memory.is_expanded(), Runtime, "expected a tensor whose elements each have their own memory, got an expanded one with {}; clone it first", *memory);
+        Ok((memory, conj))
+    }
+
+    /// Lets `kernel` change the values, without recording. It must fail only before it writes.
+    #[inline]
+    pub(crate) fn write(&self, kernel: impl FnOnce(&Pinned) -> Result<()>) -> Result<()> {
+        let (memory, conj) = self.pin_writable()?;
+        let resolved = conj.then(|| memory.duplicate(memory.dtype(), true)).transpose()?;
+        kernel(resolved.as_ref().unwrap_or(&memory))?;
+        if let Some(values) = &resolved {
+            memory.backend().copy(&memory, Source::Tensor(values), true);
+        }
+        self.bump_version();
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn bump_version(&self) {
+        self.meta().data.version().fetch_add(1, Relaxed);
+    }
+
+    /// An in-place operation with its gradient. The first of `inputs` is this tensor, or a number if the old values
+    /// do not matter.
+    #[inline]
+    pub(crate) fn mutate(
+        &self,
+        name: &'static str,
+        inputs: &[Operand],
+        reads: &[Reads],
+        kernel: impl FnOnce(&Pinned) -> Result<()>,
+        rule: impl FnOnce() -> Rule,
+    ) -> Result<()> {
+        let mut recording = None;
+        if is_grad_enabled() {
+            let recorded = (self.requires_grad() || is_recorded(inputs)) && self.dtype().is_inexact();
+            self.check_mutable(recorded)?;
+            recording = recorded.then(|| Recording::new(name, inputs, reads, Some(self))).transpose()?;
+        }
+        self.write(kernel)?;
+        if let Some(recording) = recording {
+            self.rebase(Edge { node: recording.into_node(slice::from_ref(self), rule()), output: 0 });
+        }
+        Ok(())
+    }
+
+    /// Refuses the writes that autograd could not follow.
+    pub(crate) fn check_mutable(&self, recorded: bool) -> Result<()> {
+        let view = self.meta().view.clone();
+        let root = view.as_ref().map_or(self, |view| &view.base);
+        let origin = view.as_ref().map_or(ViewOrigin::Plain, |view| view.origin);
+        if !recorded && (origin == ViewOrigin::Plain || !root.requires_grad()) {
+            return Ok(());
+        }
+        let problem = match origin {
+            ViewOrigin::Plain if !(root.requires_grad() && root.is_leaf()) => return Ok(()),
+            ViewOrigin::Plain if view.is_none() => "a leaf that requires grad; do it under no_grad()",
+            ViewOrigin::Plain => "a view of a leaf that requires grad; do it under no_grad()",
+            ViewOrigin::OneOfSeveral => "one of several views returned by one call; clone it first",
+            ViewOrigin::CustomFunction => "a view returned by a custom Function; clone it first",
+            ViewOrigin::NoGrad => "a view made under no_grad(); make the view and the write in the same mode",
+        };
+        bail!(Runtime, "expected a tensor that autograd allows to change in place, got {problem}")
+    }
+
+    /// Makes `edge` the history of this tensor's new values. For a view, that changes the history of its base.
+    pub(crate) fn rebase(&self, edge: Edge) {
+        match self.base().and_then(|base| Some((self.window_in(&base)?, base))) {
+            None => self.set_history(edge),
+            Some((window, base)) => {
+                let written = Input { edge, sizes: self.sizes(), dtype: self.dtype() };
+                let inputs = smallvec![base.as_input(), Some(written)];
+                let node = Node::new("copy_slices", inputs, 1, Rule::Overwrite(window), Vec::new());
+                base.set_history(Edge { node, output: 0 });
+            }
+        }
+    }
+
+    /// Points this tensor at `data`, growing the storage if need be. Nothing changes on failure.
+    pub(crate) fn repoint(&self, data: Data) -> Result<()> {
+        data.storage.grow_to(data.geometry.bytes_needed(data.dtype.size())?)?;
+        let _old = replace(&mut self.meta().data, data);
+        Ok(())
+    }
+
+    /// Takes over the layout and history of `view`, a view of this tensor: the in-place form of a view operator.
+    pub(crate) fn become_view(&self, view: &Tensor) -> Result<()> {
+        let edge = view.edge().filter(|_| is_grad_enabled());
+        if edge.is_some() {
+            ensure!(!self.is_leaf(), Runtime, "expected a tensor that may change in place, got a leaf that requires grad");
+        }
+        self.repoint(view.data())?;
+        self.bump_version();
+        edge.into_iter().for_each(|edge| self.set_history(edge));
+        Ok(())
+    }
+
+    /// Checks that this `out=` tensor can take a result, and changes nothing.
+    pub(crate) fn check_out(&self, sizes: &[usize], dtype: DType) -> Result<()> {
+        self.check_takes(dtype)?;
+        if *self.sizes() == *sizes { self.pin_writable().map(drop) } else { self.pin_raw()?.0.check_writable() }
+    }
+
+    #[inline]
+    pub(crate) fn check_takes(&self, dtype: DType) -> Result<()> {
+        let own = self.dtype();
+        ensure!(dtype.can_cast(own), Runtime, "expected an output that can hold the {dtype} result, got {own}");
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn check_keeps_shape(&self, sizes: &[usize]) -> Result<()> {
+        let own = self.sizes();
+        ensure!(*own == *sizes, Runtime, "expected a result of the tensor's own shape {}, got {}", Shape(&own), Shape(sizes));
+        Ok(())
+    }
+
+    /// Gives this `out=` tensor the layout of a result, unless it has that shape already.
+    pub(crate) fn resize_out(&self, layout: &Geometry) -> Result<()> {
+        let data = self.data();
+        if data.geometry.sizes() != layout.sizes() {
+            let had_elements = data.geometry.numel() > 0;
+            self.repoint(Data { geometry: Geometry { offset: data.geometry.offset, ..layout.clone() }, ..data })?;
+            if had_elements {
+                warn("an out= tensor that had elements was resized to the shape of the result");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Out<'_> {
+    /// Refuses `out=` where a gradient would be lost.
+    pub(crate) fn check_unrecorded<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
+        let recorded = is_grad_enabled() && tensors.into_iter().any(Tensor::requires_grad);
+        ensure!(!recorded, Runtime, "expected no argument to require grad, since out= is not differentiable, got one that does");
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Runs an overload, and gives every operator its `out=` and in-place forms.
+
+use super::row::Form;
+use super::{Arg, Kind, Overload, Value};
+use crate::error::Result;
+use crate::record::{Out, is_grad_enabled};
+use crate::tensor::Tensor;
+
+impl Overload {
+    /// Takes an argument of the right kind for each parameter.
+    #[inline]
+    pub fn call(&self, args: &[Arg]) -> Result<Value> {
+        self.dispatch(args).map_err(|error| error.during(self.name))
+    }
+
+    #[inline]
+    fn dispatch(&self, args: &[Arg]) -> Result<Value> {
+        let (run, directly) = (self.row.run, self.row.writes_directly);
+        let result = match (args.first(), args.last()) {
+            (Some(&Arg::Tensor(target)), _) if self.in_place && directly => run(args, Out::InPlace(target)),
+            (Some(&Arg::Tensor(target)), _) if self.in_place => self.overwrite(target, args),
+            (_, Some(&Arg::Tensor(out))) if self.takes_out && directly => run(args, Out::Into(out)),
+            (_, Some(&Arg::Tensor(out))) if self.takes_out => self.copy_out(std::slice::from_ref(out), args),
+            (_, Some(Arg::Tensors(outs))) if self.takes_out => self.copy_out(outs, args),
+            _ => run(args, Out::New),
+        }?;
+        if let (Some(Arg::Bool(true)), Value::Tensor(tensor)) = (self.requires_grad.and_then(|at| args.get(at)), &result) {
+            tensor.set_requires_grad(true)?;
+        }
+        Ok(result)
+    }
+
+    fn overwrite(&self, target: &Tensor, args: &[Arg]) -> Result<Value> {
+        // The gradient may read the old values, so every argument that shows them is replaced by a copy.
+        let recorded = is_grad_enabled() && tensors(args).any(Tensor::requires_grad);
+        let copy = |arg: &Arg| match arg {
+            Arg::Tensor(tensor) if recorded && tensor.storage().id() == target.storage().id() => tensor.copied().map(Some),
+            _ => Ok(None),
+        };
+        let copies = args.iter().map(copy).collect::<Result<Vec<_>>>()?;
+        let args: Vec<Arg> = args.iter().zip(&copies).map(|(arg, copy)| copy.as_ref().map_or_else(|| arg.clone(), Arg::Tensor)).collect();
+        let result = (self.row.run)(&args, Out::New)?;
+        Out::InPlace(target).deliver(result.tensors()[0].clone()).map(Value::Tensor)
+    }
+
+    fn copy_out(&self, outs: &[Tensor], args: &[Arg]) -> Result<Value> {
+        let count = self.returns.count();
+        ensure!(outs.len() == count, Type, "expected {count} tensors for out, got {}", outs.len());
+        Out::check_unrecorded(tensors(args))?;
+        let mut args = args.to_vec();
+        // A `dtype` argument and the dtype of `out` say the same thing.
+        for (param, arg) in self.params.iter().zip(&mut args).filter(|(param, _)| param.kind == Kind::DType && param.name == "dtype") {
+            match (&*arg, outs[0].dtype()) {
+                (Arg::None, dtype) if param.is_option || self.has(Form::OutDType) => *arg = Arg::DType(dtype),
+                (&Arg::DType(wanted), dtype) => ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}"),
+                _ => {}
+            }
+        }
+        let result = (self.row.run)(&args, Out::New)?;
+        let results = result.tensors();
+        for (out, result) in outs.iter().zip(&results) {
+            let (wanted, dtype) = (result.dtype(), out.dtype());
+            ensure!(count == 1 || wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
+            out.check_out(&result.sizes(), wanted)?;
+        }
+        // A result that is a view of an input could be changed by the write of an earlier one.
+        let results = results.into_iter().map(|result| if result.base().is_some() { result.copied() } else { Ok(result.clone()) });
+        for (out, result) in outs.iter().zip(results.collect::<Result<Vec<_>>>()?) {
+            Out::Into(out).deliver(result)?;
+        }
+        Ok(if count == 1 { outs[0].clone().into() } else { outs.to_vec().into() })
+    }
+}
+
+/// Every tensor among the arguments.
+pub(super) fn tensors<'a>(args: &'a [Arg]) -> impl Iterator<Item = &'a Tensor> {
+    args.iter().flat_map(|arg| match arg {
+        Arg::Tensor(tensor) => std::slice::from_ref(*tensor),
+        Arg::Tensors(tensors) => tensors,
+        _ => &[],
+    })
+}

@@ -1,0 +1,14 @@
+//! The table of overloads. Every spelling of an operator that a host language offers is derived from its rows.
+
+mod dispatch;
+mod kind;
+mod mangle;
+mod overload;
+mod row;
+mod table;
+mod value;
+
+pub use kind::Kind;
+pub use mangle::{MangledName, MangledParam, mangled_names};
+pub use overload::{Namespace, Overload, OverloadSet, Param, Returns, overload_sets};
+pub use value::{Arg, Value};

@@ -1,0 +1,96 @@
+//! The memory that views share.
+
+mod block;
+mod buffer;
+mod device;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+pub(crate) use buffer::Buffer;
+pub use buffer::ExportGuard;
+pub use device::Device;
+use parking_lot::Mutex;
+
+use crate::error::Result;
+
+/// Untyped, shared, resizable memory. Clones refer to the same storage, and all follow when it is reallocated.
+#[derive(Clone)]
+pub struct Storage(Arc<Shared>);
+
+struct Shared {
+    buffer: Mutex<Arc<Buffer>>,
+    version: AtomicU64,
+    device: Device,
+}
+
+impl Storage {
+    /// Uninitialised memory.
+    pub fn new(bytes: usize, device: Device) -> Result<Storage> {
+        Buffer::new(bytes, device).map(Storage::holding)
+    }
+
+    /// Host memory that belongs to `owner`. It cannot be resized.
+    ///
+    /// # Safety
+    /// `bytes` bytes at `ptr` must stay readable, and writable if so declared, until `owner` is dropped.
+    pub unsafe fn foreign(ptr: *mut u8, bytes: usize, writable: bool, owner: Box<dyn Send + Sync>) -> Storage {
+        // SAFETY: the caller's promise.
+        Storage::holding(unsafe { Buffer::foreign(ptr, bytes, writable, owner) })
+    }
+
+    #[inline]
+    pub(crate) fn holding(buffer: Arc<Buffer>) -> Storage {
+        Storage(Arc::new(Shared { device: buffer.device(), buffer: Mutex::new(buffer), version: 0.into() }))
+    }
+
+    #[inline]
+    pub(crate) fn buffer(&self) -> Arc<Buffer> {
+        self.0.buffer.lock().clone()
+    }
+
+    /// Counts writes, so that autograd can tell when a saved value has changed.
+    pub(crate) fn version(&self) -> &AtomicU64 {
+        &self.0.version
+    }
+
+    pub fn nbytes(&self) -> usize {
+        self.0.buffer.lock().len()
+    }
+
+    pub fn data_ptr(&self) -> *mut u8 {
+        self.0.buffer.lock().ptr()
+    }
+
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The same for every handle to this storage, and for no other that is alive.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+
+    /// Moves the contents to a buffer of `bytes` bytes. A kernel that is running finishes on the old one.
+    pub fn resize(&self, bytes: usize) -> Result<()> {
+        let old = self.buffer();
+        if bytes != old.len() {
+            old.check_replaceable()?;
+            let new = Buffer::new(bytes, old.device())?;
+            // SAFETY: both are host buffers of at least this length, and the new one is not yet shared.
+            unsafe { new.ptr().copy_from_nonoverlapping(old.ptr(), bytes.min(old.len())) };
+            *self.0.buffer.lock() = new;
+        }
+        Ok(())
+    }
+
+    /// Whether nothing else, inside the engine or outside, can reach this memory.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        let buffer = self.0.buffer.lock();
+        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&buffer) == 1 && buffer.is_owned()
+    }
+
+    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
+        if bytes > self.nbytes() { self.resize(bytes) } else { Ok(()) }
+    }
+}

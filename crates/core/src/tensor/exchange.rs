@@ -1,0 +1,84 @@
+//! Getting values and memory into and out of tensors.
+
+use super::{Data, Tensor};
+use crate::backend::Source;
+use crate::backend::cpu::{read_scalars, write_scalars};
+use crate::dtype::{DType, Element, Scalar};
+use crate::error::Result;
+use crate::geometry::{Geometry, Shape};
+use crate::plan::Pinned;
+use crate::storage::{Device, ExportGuard, Storage};
+
+/// A tensor's memory, lent to another library for as long as the guard lives.
+pub struct Export {
+    /// The address of the first element.
+    pub ptr: *mut u8,
+    pub geometry: Geometry,
+    pub dtype: DType,
+    pub writable: bool,
+    pub guard: ExportGuard,
+}
+
+impl Tensor {
+    /// A host tensor of `values`, in row-major order.
+    pub fn from_slice<T: Element>(values: &[T], sizes: &[usize]) -> Result<Tensor> {
+        Tensor::from_scalars(values.iter().map(|value| value.to_scalar()), sizes, T::DTYPE)
+    }
+
+    /// A host tensor of `values` cast to `dtype`, in row-major order.
+    pub fn from_scalars(values: impl ExactSizeIterator<Item = Scalar>, sizes: &[usize], dtype: DType) -> Result<Tensor> {
+        let geometry = Geometry::contiguous(sizes)?;
+        let (wanted, count) = (geometry.numel(), values.len());
+        ensure!(wanted == count, Runtime, "expected {wanted} values for shape {}, got {count}", Shape(sizes));
+        let result = Pinned::allocate(geometry, dtype, Device::Cpu)?;
+        write_scalars(&result, values);
+        Ok(Tensor::from_pinned(result))
+    }
+
+    /// A tensor over `storage`. Negative strides are followed by copying.
+    pub fn from_storage(storage: Storage, dtype: DType, geometry: Geometry) -> Result<Tensor> {
+        let memory = Pinned::new(storage.buffer(), geometry.clone(), dtype)?;
+        if geometry.strides().iter().any(|&stride| stride < 0) {
+            return Ok(Tensor::from_pinned(packed_copy(&memory)?));
+        }
+        Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None }, None))
+    }
+
+    /// The elements in row-major order.
+    pub fn scalars(&self) -> Result<impl ExactSizeIterator<Item = Scalar> + use<>> {
+        let values = self.pin()?;
+        Ok(read_scalars(if values.is_contiguous() { values } else { packed_copy(&values)? }))
+    }
+
+    /// The elements in row-major order, cast to `T`.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        Ok(self.scalars()?.map(T::from_scalar).collect())
+    }
+
+    /// The value of a tensor with one element.
+    pub fn item(&self) -> Result<Scalar> {
+        let numel = self.numel();
+        let value = if numel == 1 { self.scalars()?.next() } else { None };
+        value.ok_or_else(|| error!(Runtime, "expected a tensor with one element, got {numel} elements"))
+    }
+
+    /// The address of the first element, or null if there is none.
+    pub fn data_ptr(&self) -> Result<*mut u8> {
+        let (memory, _) = self.pin_raw()?;
+        Ok(if memory.numel() == 0 { std::ptr::null_mut() } else { memory.ptr() })
+    }
+
+    pub fn export(&self) -> Result<Export> {
+        let (memory, conj) = self.pin_raw()?;
+        ensure!(!conj, Runtime, "expected plain memory, got a conjugate view; call resolve_conj() first");
+        let ptr = memory.ptr();
+        let (buffer, geometry, dtype) = memory.into_parts();
+        Ok(Export { ptr, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
+    }
+}
+
+fn packed_copy(values: &Pinned) -> Result<Pinned> {
+    let copy = values.new_empty(values.sizes(), values.dtype())?;
+    copy.backend().copy(&copy, Source::Tensor(values), false);
+    Ok(copy)
+}

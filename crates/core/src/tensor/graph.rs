@@ -1,0 +1,250 @@
+//! The plain types of the autograd graph. `record` builds it and `autograd` runs it.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Data, Tensor, WeakTensor};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::geometry::{Dims, Geometry};
+
+/// One gradient for each input or output of a node; `None` stands for zeros.
+pub type Gradients = SmallVec<[Option<Tensor>; 3]>;
+
+/// One output of a node.
+#[derive(Clone)]
+pub(crate) struct Edge {
+    pub node: Arc<Node>,
+    pub output: usize,
+}
+
+/// An input that requires grad, and the shape and dtype that its gradient is brought to.
+pub(crate) struct Input {
+    pub edge: Edge,
+    pub sizes: Dims,
+    pub dtype: DType,
+}
+
+pub(crate) type Inputs = SmallVec<[Option<Input>; 2]>;
+
+/// A recorded operation, or the end of the graph at a leaf.
+pub struct Node {
+    pub(crate) name: &'static str,
+    /// Greater than that of every node that this one leads to.
+    pub(crate) sequence: u64,
+    pub(crate) inputs: Inputs,
+    pub(crate) outputs: usize,
+    pub(crate) rule: Rule,
+    pub(crate) state: Mutex<NodeState>,
+}
+
+pub(crate) enum Rule {
+    Leaf,
+    Formula(Box<dyn Formula>),
+    /// The output shows part of the input's memory.
+    View(Box<Window>),
+    /// The output is the first input, with the second written over part of it.
+    Overwrite(Box<Window>),
+}
+
+#[derive(Default)]
+pub(crate) struct NodeState {
+    pub saved: Vec<Saved>,
+    /// Whether a backward pass has released the saved values.
+    pub freed: bool,
+    pub hooks: Vec<Registered>,
+    /// The tensors whose `grad` receives the gradient of an output.
+    pub keepers: Vec<(usize, WeakTensor)>,
+}
+
+/// How one tensor lies in the memory of another.
+pub(crate) struct Window {
+    pub outer: Placement,
+    pub inner: Placement,
+}
+
+#[derive(Clone)]
+pub(crate) struct Placement {
+    pub geometry: Geometry,
+    pub dtype: DType,
+    pub conj: bool,
+}
+
+impl From<&Data> for Placement {
+    fn from(data: &Data) -> Placement {
+        Placement { geometry: data.geometry.clone(), dtype: data.dtype, conj: data.conj }
+    }
+}
+
+/// The backward step of an operation. It must hold no tensors: those go through the node's saved values.
+pub trait Formula: Any + Send + Sync {
+    fn backward(&self, context: &Context) -> Result<Gradients>;
+}
+
+/// A callback on a tensor's gradient, which it may replace, or on a leaf whose `grad` has been updated.
+pub trait Hook: Any + Send + Sync {
+    fn call(&self, tensor: &Tensor) -> Result<Option<Tensor>>;
+}
+
+/// When a hook runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HookStage {
+    Gradient,
+    Accumulated,
+}
+
+#[derive(Clone)]
+pub(crate) struct Registered {
+    pub id: u64,
+    pub output: usize,
+    pub stage: HookStage,
+    pub hook: Arc<dyn Hook>,
+}
+
+/// A value kept for the backward pass.
+#[derive(Clone)]
+pub(crate) enum Saved {
+    Nothing,
+    Number(Scalar),
+    /// The alias has no history, so that a saved output makes no cycle with its node.
+    Tensor { alias: Tensor, version: u64, history: SavedHistory },
+}
+
+#[derive(Clone)]
+pub(crate) enum SavedHistory {
+    Constant,
+    Edge(Edge),
+    OwnOutput(usize),
+}
+
+pub(crate) fn next_sequence_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+impl Node {
+    pub(crate) fn new(name: &'static str, inputs: Inputs, outputs: usize, rule: Rule, saved: Vec<Saved>) -> Arc<Node> {
+        let state = Mutex::new(NodeState { saved, ..NodeState::default() });
+        Arc::new(Node { name, sequence: next_sequence_number(), inputs, outputs, rule, state })
+    }
+
+    /// The name of the operation that was recorded.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn is_leaf(&self) -> bool {
+        matches!(self.rule, Rule::Leaf)
+    }
+
+    pub fn formula(&self) -> Option<&dyn Formula> {
+        if let Rule::Formula(formula) = &self.rule { Some(&**formula) } else { None }
+    }
+
+    /// The node and output that each input came from.
+    pub fn next(&self) -> impl Iterator<Item = Option<(&Arc<Node>, usize)>> {
+        self.inputs.iter().map(|input| input.as_ref().map(|input| (&input.edge.node, input.edge.output)))
+    }
+
+    fn take_edges(&mut self, unvisited: &mut SmallVec<[Arc<Node>; 4]>) {
+        unvisited.extend(self.inputs.drain(..).flatten().map(|input| input.edge.node));
+        for saved in self.state.get_mut().saved.drain(..) {
+            if let Saved::Tensor { history: SavedHistory::Edge(edge), .. } = saved {
+                unvisited.push(edge.node);
+            }
+        }
+    }
+}
+
+impl Drop for Node {
+    /// A loop, since recursion would overflow the stack on a long chain.
+    fn drop(&mut self) {
+        let mut unvisited = SmallVec::new();
+        self.take_edges(&mut unvisited);
+        while let Some(node) = unvisited.pop() {
+            if let Some(mut node) = Arc::into_inner(node) {
+                node.take_edges(&mut unvisited);
+            }
+        }
+    }
+}
+
+/// What a [`Formula`] can see.
+pub struct Context<'a> {
+    pub(crate) node: &'a Arc<Node>,
+    pub(crate) grads: &'a [Option<Tensor>],
+    pub(crate) saved: &'a [Saved],
+    pub(crate) needed: &'a [bool],
+    /// Whether saved values get their history back.
+    pub(crate) differentiable: bool,
+}
+
+impl Context<'_> {
+    /// The gradient of the only output.
+    pub fn grad(&self) -> &Tensor {
+        self.grads[0].as_ref().expect("a node runs only when it has a gradient")
+    }
+
+    pub fn grads(&self) -> &[Option<Tensor>] {
+        self.grads
+    }
+
+    /// For each input, whether this pass wants its gradient.
+    pub fn needed(&self) -> &[bool] {
+        self.needed
+    }
+
+    /// The shape of an input that requires grad.
+    pub(crate) fn sizes(&self, input: usize) -> &[usize] {
+        &self.node.inputs[input].as_ref().expect("the input requires grad").sizes
+    }
+
+    /// A saved input. A number comes as a 0-dim tensor.
+    pub(crate) fn input(&self, index: usize) -> Result<Tensor> {
+        self.unpack(&self.saved[index], self.differentiable)
+    }
+
+    pub(crate) fn number(&self, index: usize) -> Option<Scalar> {
+        if let Saved::Number(number) = self.saved[index] { Some(number) } else { None }
+    }
+
+    /// The saved first output.
+    pub(crate) fn output(&self) -> Result<Tensor> {
+        self.input(self.node.inputs.len())
+    }
+
+    /// Everything that a custom function saved.
+    pub fn saved_tensors(&self) -> Result<Vec<Tensor>> {
+        self.saved.iter().map(|saved| self.unpack(saved, true)).collect()
+    }
+
+    fn unpack(&self, saved: &Saved, with_history: bool) -> Result<Tensor> {
+        let (alias, version, history) = match saved {
+            Saved::Tensor { alias, version, history } => (alias, *version, history),
+            Saved::Number(number) => return Tensor::from_scalars([*number].into_iter(), &[], self.grad().dtype().computed()),
+            Saved::Nothing => unreachable!("{} reads a value that it did not declare", self.node.name),
+        };
+        ensure!(
+            alias.version() == version,
+            Runtime,
+            "a {} tensor of shape {:?} that the gradient of {} needs has been modified by an inplace operation: \
+             expected version {version}, got version {}",
+            alias.dtype(),
+            alias.sizes(),
+            self.node.name,
+            alias.version()
+        );
+        let edge = match history {
+            SavedHistory::Edge(edge) if with_history => edge.clone(),
+            &SavedHistory::OwnOutput(output) if with_history => Edge { node: self.node.clone(), output },
+            _ => return Ok(alias.clone()),
+        };
+        let restored = alias.detach();
+        restored.meta().edge = Some(edge);
+        Ok(restored)
+    }
+}

@@ -1,0 +1,277 @@
+//! The tensor handle and its metadata.
+
+mod exchange;
+pub mod graph;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Arc, Weak};
+
+pub use exchange::Export;
+use graph::Edge;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::geometry::{Dims, Geometry, MemoryFormat, wrap_dim};
+use crate::plan::Pinned;
+use crate::storage::{Device, Storage};
+
+/// A strided view of a storage. Cloning gives another handle to the same tensor; [`Tensor::copied`] copies.
+#[derive(Clone)]
+pub struct Tensor(Arc<Inner>);
+
+pub(crate) struct WeakTensor(Weak<Inner>);
+
+struct Inner {
+    meta: Mutex<Meta>,
+    host_handle: AtomicPtr<()>,
+}
+
+/// Which elements a tensor shows, and how it reads them.
+#[derive(Clone)]
+pub(crate) struct Data {
+    pub storage: Storage,
+    pub geometry: Geometry,
+    pub dtype: DType,
+    /// Whether the values are the conjugates of what the memory holds.
+    pub conj: bool,
+    /// Counts this tensor's writes in place of its storage's counter.
+    pub private_version: Option<Arc<AtomicU64>>,
+}
+
+/// Never hold its lock across a kernel, a callback, another tensor's lock, or the drop of anything it held.
+pub(crate) struct Meta {
+    pub data: Data,
+    /// Where this tensor's gradient goes.
+    pub edge: Option<Edge>,
+    /// A leaf that no longer requires grad keeps its node, and with it its hooks.
+    pub frozen: bool,
+    pub view: Option<ViewOf>,
+    pub grad: Option<Tensor>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ViewOf {
+    /// The root, which is never a view itself.
+    pub base: Tensor,
+    /// The sequence number of the base's node when this view's edge was made, or 0.
+    pub base_history: u64,
+    pub origin: ViewOrigin,
+}
+
+/// How a view was made. Autograd follows writes only through plain ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ViewOrigin {
+    Plain,
+    OneOfSeveral,
+    CustomFunction,
+    NoGrad,
+}
+
+impl Data {
+    #[inline]
+    pub fn version(&self) -> &AtomicU64 {
+        self.private_version.as_deref().unwrap_or(self.storage.version())
+    }
+}
+
+impl Meta {
+    #[inline]
+    pub fn live_edge(&self) -> Option<&Edge> {
+        self.edge.as_ref().filter(|_| !self.frozen)
+    }
+
+    #[inline]
+    pub fn history(&self) -> u64 {
+        self.live_edge().map_or(0, |edge| edge.node.sequence)
+    }
+}
+
+impl WeakTensor {
+    pub fn upgrade(&self) -> Option<Tensor> {
+        self.0.upgrade().map(Tensor)
+    }
+
+    pub fn is(&self, tensor: &Tensor) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&tensor.0)
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
+        let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None });
+        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default() }))
+    }
+
+    /// Wraps a kernel's fresh result.
+    #[inline]
+    pub(crate) fn from_pinned(result: Pinned) -> Tensor {
+        let (buffer, geometry, dtype) = result.into_parts();
+        Tensor::new(Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None }, None)
+    }
+
+    #[inline]
+    pub(crate) fn meta(&self) -> MutexGuard<'_, Meta> {
+        self.0.meta.lock()
+    }
+
+    pub(crate) fn try_meta(&self) -> Option<MutexGuard<'_, Meta>> {
+        self.0.meta.try_lock()
+    }
+
+    #[inline]
+    pub(crate) fn data(&self) -> Data {
+        self.meta().data.clone()
+    }
+
+    /// A snapshot of the memory as it is, and whether its values are to be read conjugated.
+    #[inline]
+    pub(crate) fn pin_raw(&self) -> Result<(Pinned, bool)> {
+        let data = &self.meta().data;
+        Ok((Pinned::new(data.storage.buffer(), data.geometry.clone(), data.dtype)?, data.conj))
+    }
+
+    /// A snapshot for a kernel to read.
+    #[inline]
+    pub(crate) fn pin(&self) -> Result<Pinned> {
+        let (memory, conj) = self.pin_raw()?;
+        if conj { memory.duplicate(memory.dtype(), true) } else { Ok(memory) }
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakTensor {
+        WeakTensor(Arc::downgrade(&self.0))
+    }
+
+    /// Whether this is the only handle to the tensor.
+    pub fn is_sole_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    /// Whether two handles refer to the same tensor.
+    pub fn is(&self, other: &Tensor) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A slot in which a language binding may remember the object that wraps this tensor.
+    pub fn host_handle(&self) -> &AtomicPtr<()> {
+        &self.0.host_handle
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.meta().data.dtype
+    }
+
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.meta().data.storage.device()
+    }
+
+    pub fn storage(&self) -> Storage {
+        self.meta().data.storage.clone()
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.meta().data.geometry.clone()
+    }
+
+    #[inline]
+    pub fn sizes(&self) -> Dims {
+        Dims::from_slice(self.meta().data.geometry.sizes())
+    }
+
+    pub fn size(&self, dim: i64) -> Result<usize> {
+        let sizes = self.sizes();
+        ensure!(!sizes.is_empty(), Index, "expected a tensor with a dimension {dim}, got a 0-dim one");
+        Ok(sizes[wrap_dim(dim, sizes.len())?])
+    }
+
+    pub fn stride(&self, dim: i64) -> Result<isize> {
+        let geometry = self.geometry();
+        ensure!(geometry.ndim() > 0, Index, "expected a tensor with a dimension {dim}, got a 0-dim one");
+        Ok(geometry.strides()[wrap_dim(dim, geometry.ndim())?])
+    }
+
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.meta().data.geometry.ndim()
+    }
+
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.meta().data.geometry.numel()
+    }
+
+    pub fn has_format(&self, format: MemoryFormat) -> bool {
+        self.meta().data.geometry.has_format(format)
+    }
+
+    pub fn is_conj(&self) -> bool {
+        self.meta().data.conj
+    }
+
+    /// How many times this tensor, or one that shares its storage, has been written.
+    pub fn version(&self) -> u64 {
+        self.meta().data.version().load(Relaxed)
+    }
+
+    /// The same memory, with no history. Writes through it still invalidate saved values.
+    pub fn detach(&self) -> Tensor {
+        Tensor::new(self.data(), None)
+    }
+
+    /// The same memory, with no history, and with writes that autograd does not notice.
+    pub fn untracked(&self) -> Tensor {
+        Tensor::new(Data { private_version: Some(Arc::default()), ..self.data() }, None)
+    }
+
+    /// The tensor that this one is a view of.
+    pub fn base(&self) -> Option<Tensor> {
+        self.meta().view.as_ref().map(|view| view.base.clone())
+    }
+
+    pub fn grad(&self) -> Option<Tensor> {
+        self.meta().grad.clone()
+    }
+}
+
+impl std::fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Tensor({}, {})", self.dtype(), self.geometry())
+    }
+}
+
+/// A tensor or a number. Numbers rank lowest in type promotion, and never allocate.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    Tensor(&'a Tensor),
+    Number(Scalar),
+}
+
+impl<'a> Operand<'a> {
+    #[inline]
+    pub fn tensor(self) -> Option<&'a Tensor> {
+        if let Operand::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    pub fn dtype(self) -> DType {
+        match self {
+            Operand::Tensor(tensor) => tensor.dtype(),
+            Operand::Number(number) => number.dtype(),
+        }
+    }
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Operand::Tensor(tensor)
+    }
+}
+
+impl<T: Into<Scalar>> From<T> for Operand<'_> {
+    fn from(number: T) -> Self {
+        Operand::Number(number.into())
+    }
+}
