@@ -1,0 +1,189 @@
+//! Backward passes, and the Python callbacks that they run. `rtensor.autograd` is the interface.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use rtensor_core::autograd::{self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Node, Pass, Root};
+use rtensor_core::{Error, Result, Tensor};
+
+use crate::error::{during, engine, expected, within};
+use crate::tensor::{Given, wrap, wrap_optional};
+
+/// A hook, or the context of a custom `Function`.
+struct PyCallback(Py<PyAny>);
+
+pub fn python_object(callback: Callback<'_>) -> Option<&Py<PyAny>> {
+    callback.downcast_ref::<PyCallback>().map(|callback| &callback.0)
+}
+
+fn plain(given: Vec<Given>) -> Vec<Tensor> {
+    given.into_iter().map(|given| given.0).collect()
+}
+
+fn optional(given: Vec<Option<Given>>) -> Vec<Option<Tensor>> {
+    given.into_iter().map(|given| Some(given?.0)).collect()
+}
+
+fn tuple_of(py: Python, tensors: impl IntoIterator<Item = Option<Tensor>>) -> PyResult<Bound<PyTuple>> {
+    PyTuple::new(py, tensors.into_iter().map(|tensor| wrap_optional(py, tensor)).collect::<PyResult<Vec<_>>>()?)
+}
+
+impl Hook for PyCallback {
+    fn call(&self, tensor: &Tensor) -> Result<Option<Tensor>> {
+        let call = |py: Python| {
+            let returned = self.0.bind(py).call1((wrap(py, tensor.clone())?,))?;
+            let replacement = returned.extract::<Option<Given>>();
+            Ok(replacement.map_err(|_| expected("a hook to return a Tensor or None", &returned))?.map(|given| given.0))
+        };
+        Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
+    }
+}
+
+impl Formula for PyCallback {
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let saved = context.saved_tensors()?;
+        let call = |py: Python| {
+            let args = (tuple_of(py, saved.into_iter().map(Some))?, tuple_of(py, context.grads().iter().cloned())?);
+            Ok(optional(self.0.bind(py).call_method1("_run_backward", args)?.extract()?).into())
+        };
+        Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
+    }
+}
+
+/// Removes a hook, on request or at the end of a `with` block.
+#[pyclass(frozen, module = "rtensor._C", name = "_RemovableHandle")]
+pub struct RemovableHandle(HookHandle);
+
+#[pymethods]
+impl RemovableHandle {
+    fn remove(&self) {
+        self.0.remove();
+    }
+
+    fn __enter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<PyTuple>) {
+        self.0.remove();
+    }
+}
+
+pub fn add_hook(operation: &'static str, tensor: &Tensor, stage: HookStage, hook: Bound<PyAny>) -> PyResult<RemovableHandle> {
+    let py = hook.py();
+    if !hook.is_callable() {
+        return Err(within(py, operation, expected("a callable", &hook)));
+    }
+    during(py, operation, || tensor.register_hook(stage, PyCallback(hook.unbind()))).map(RemovableHandle)
+}
+
+/// A recorded operation: a tensor's `grad_fn`.
+#[pyclass(frozen, module = "rtensor._C", name = "_Node")]
+pub struct PyNode(pub Arc<Node>);
+
+#[pymethods]
+impl PyNode {
+    /// The name of the backward step, in PyTorch's style.
+    fn name(&self, py: Python) -> PyResult<String> {
+        if let Some(context) = self.0.formula().and_then(|formula| python_object(formula as &dyn Any)) {
+            return context.bind(py).getattr("_name")?.extract();
+        }
+        let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
+        let name: String = self.0.name().split('_').filter(|word| !word.is_empty()).map(capitalise).collect();
+        Ok(if self.0.is_leaf() { name } else { name + "Backward0" })
+    }
+
+    /// For each input, the node that made it, or None, and which of that node's outputs it is.
+    #[getter]
+    fn next_functions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let pair = |edge: Option<(&Arc<Node>, usize)>| edge.map_or((None, 0), |(node, output)| (Some(PyNode(node.clone())), output));
+        PyTuple::new(py, self.0.next().map(pair).collect::<Vec<_>>())
+    }
+
+    fn __repr__(&self, py: Python) -> PyResult<String> {
+        Ok(format!("<{} object at {:p}>", self.name(py)?, self.0))
+    }
+
+    fn __eq__(&self, other: &PyNode) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    fn __hash__(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+}
+
+type Outputs = Vec<(Given, Option<Given>)>;
+
+fn roots(outputs: Outputs) -> Vec<Root> {
+    outputs.into_iter().map(|(output, grad)| (output.0, grad.map(|grad| grad.0))).collect()
+}
+
+#[pyfunction]
+fn _backward(py: Python, outputs: Outputs, inputs: Vec<Given>, retain_graph: bool, create_graph: bool) -> PyResult<()> {
+    engine(py, || autograd::backward(&roots(outputs), &plain(inputs), Pass { retain_graph, create_graph }))
+}
+
+#[pyfunction]
+fn _grad(py: Python, outputs: Outputs, inputs: Vec<Given>, retain_graph: bool, create_graph: bool, allow_unused: bool) -> PyResult<Bound<PyTuple>> {
+    let pass = Pass { retain_graph, create_graph };
+    tuple_of(py, engine(py, || autograd::grad(&roots(outputs), &plain(inputs), pass, allow_unused))?)
+}
+
+#[pyfunction]
+fn _record_function(
+    context: Bound<PyAny>,
+    inputs: Vec<Option<Given>>,
+    outputs: Vec<Option<Given>>,
+    saved: Vec<Given>,
+    dirty: Vec<Given>,
+    non_differentiable: Vec<Given>,
+) -> PyResult<Bound<PyTuple>> {
+    let py = context.py();
+    let call = CustomCall {
+        inputs: &optional(inputs),
+        outputs: &optional(outputs),
+        saved: &plain(saved),
+        dirty: &plain(dirty),
+        non_differentiable: &plain(non_differentiable),
+    };
+    tuple_of(py, during(py, "Function.apply", || autograd::record_custom(call, PyCallback(context.unbind())))?)
+}
+
+/// Whether this thread records operations for autograd.
+#[pyfunction]
+fn is_grad_enabled() -> bool {
+    autograd::is_grad_enabled()
+}
+
+/// Returns the previous setting.
+#[pyfunction]
+fn _set_grad_enabled(enabled: bool) -> bool {
+    let previous = autograd::is_grad_enabled();
+    autograd::set_grad_enabled(enabled);
+    previous
+}
+
+/// Whether a backward pass fails at the first gradient that holds NaN.
+#[pyfunction]
+fn is_anomaly_enabled() -> bool {
+    autograd::is_anomaly_enabled()
+}
+
+/// Returns the previous setting.
+#[pyfunction]
+fn _set_anomaly_enabled(enabled: bool) -> bool {
+    let previous = autograd::is_anomaly_enabled();
+    autograd::set_anomaly_enabled(enabled);
+    previous
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module: _backward, _grad, _record_function);
+    add_functions!(module: is_grad_enabled, _set_grad_enabled, is_anomaly_enabled, _set_anomaly_enabled);
+    module.add_class::<PyNode>()?;
+    module.add_class::<RemovableHandle>()
+}

@@ -1,0 +1,109 @@
+//! Python objects to the table's arguments, and its results back.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyEllipsis, PyList, PyString, PyTuple};
+use rtensor_core::Tensor;
+use rtensor_core::registry::{Arg, Kind, Value};
+
+use super::{Args, Tag};
+use crate::constants::{self, PyDType, PyLayout, PyMemoryFormat};
+use crate::error::expected;
+use crate::generator::PyGenerator;
+use crate::number;
+use crate::storage::PyStorage;
+use crate::tensor::{as_tensor, wrap};
+
+/// The overload was chosen by tags alone, so this still checks all that it reads.
+#[inline]
+pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
+    if let Kind::Tensor | Kind::Operand = kind
+        && let Some(tensor) = as_tensor(object)
+    {
+        return Ok(Arg::Tensor(tensor));
+    }
+    other_argument(kind, object)
+}
+
+fn other_argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
+    Ok(match kind {
+        _ if object.is_none() => Arg::None,
+        Kind::Tensor => Arg::Tensor(tensor(object)?),
+        Kind::Operand | Kind::Number => Arg::Number(number::scalar(object)?),
+        Kind::Dim if object.is_instance_of::<PyString>() => Arg::Str(text(object)?),
+        Kind::Int | Kind::Dim => Arg::Int(number::int(object)?),
+        Kind::Float => Arg::Float(number::float(object)?),
+        Kind::Bool => Arg::Bool(number::boolean(object)?),
+        Kind::Str => Arg::Str(text(object)?),
+        Kind::DType => Arg::DType(constants::dtype(object)?),
+        Kind::Device => Arg::Device(constants::device(object)?),
+        Kind::Layout => Arg::Layout(object.cast::<PyLayout>()?.get().0),
+        Kind::MemoryFormat => Arg::MemoryFormat(object.cast::<PyMemoryFormat>()?.get().0),
+        Kind::Generator => Arg::Generator(&object.cast::<PyGenerator>()?.get().0),
+        Kind::Storage => Arg::Storage(&object.cast::<PyStorage>()?.get().0),
+        Kind::Tensors | Kind::Ints | Kind::Dims | Kind::Floats | Kind::Bools | Kind::Names => {
+            if let Ok(items) = object.cast::<PyTuple>() {
+                list(kind, items.iter())?
+            } else if let Ok(items) = object.cast::<PyList>() {
+                list(kind, items.iter())?
+            } else {
+                list(kind, std::iter::once(object.clone()))?
+            }
+        }
+    })
+}
+
+/// A list whose items were given as separate arguments.
+pub fn spread(kind: Kind, items: &Args) -> PyResult<Arg<'static>> {
+    list(kind, items.iter().map(|item| Borrowed::to_owned(*item)))
+}
+
+fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyResult<Arg<'static>> {
+    let mut items = items.peekable();
+    let is_named = |first: &Bound<PyAny>| matches!(Tag::of(first), Tag::Str | Tag::None);
+    Ok(match kind {
+        Kind::Tensors => Arg::Tensors(items.map(|item| tensor(&item).cloned()).collect::<PyResult<_>>()?),
+        Kind::Floats => Arg::Floats(items.map(|item| number::float(&item)).collect::<PyResult<_>>()?),
+        Kind::Bools => Arg::Bools(items.map(|item| number::boolean(&item)).collect::<PyResult<_>>()?),
+        _ if kind == Kind::Names || kind == Kind::Dims && items.peek().is_some_and(is_named) => {
+            Arg::Names(items.map(|item| name(&item)).collect::<PyResult<_>>()?)
+        }
+        _ => {
+            let mut ints = rtensor_core::Dims::new();
+            for item in items {
+                ints.push(number::int(&item)?);
+            }
+            Arg::Ints(ints)
+        }
+    })
+}
+
+fn tensor<'a>(object: &'a Bound<PyAny>) -> PyResult<&'a Tensor> {
+    as_tensor(object).ok_or_else(|| expected("a Tensor", object))
+}
+
+fn text<'a>(object: &'a Bound<PyAny>) -> PyResult<&'a str> {
+    object.cast::<PyString>().map_err(|_| expected("a str", object))?.to_str()
+}
+
+fn name(object: &Bound<PyAny>) -> PyResult<Option<String>> {
+    match object {
+        _ if object.is_none() => Ok(None),
+        _ if object.is_instance_of::<PyEllipsis>() => Ok(Some("...".to_owned())),
+        _ => Ok(Some(text(object)?.to_owned())),
+    }
+}
+
+#[inline]
+pub fn result(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
+    match value {
+        Value::Tensor(tensor) => wrap(py, tensor).map(Bound::into_any),
+        Value::None => Ok(py.None().into_bound(py)),
+        Value::Number(value) => Ok(number::to_python(py, value)),
+        Value::DType(dtype) => PyDType::object(py, dtype).map(Bound::into_any),
+        Value::Tuple(values) => results(py, values).map(Bound::into_any),
+    }
+}
+
+pub fn results(py: Python, values: Vec<Value>) -> PyResult<Bound<PyTuple>> {
+    PyTuple::new(py, values.into_iter().map(|value| result(py, value)).collect::<PyResult<Vec<_>>>()?)
+}

@@ -1,0 +1,220 @@
+//! Makes the table's names into builtin functions, method descriptors and properties.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+
+use pyo3::ffi::{self, Py_ssize_t, PyObject};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+use rtensor_core::registry::{MangledName, Namespace, mangled_names, overload_sets};
+use smallvec::SmallVec;
+
+use super::{Args, Callable, Candidate, Link, describe};
+use crate::error::from_panic;
+use crate::tensor::PyTensor;
+
+/// In the order of `overload_sets`.
+static CALLABLES: LazyLock<Vec<Callable>> = LazyLock::new(|| overload_sets().iter().map(Callable::from).collect());
+static METHODS: LazyLock<Vec<&Callable>> = LazyLock::new(|| members(Namespace::Method).collect());
+static MANGLED: LazyLock<BTreeMap<String, Vec<MangledName>>> = LazyLock::new(mangled_names);
+
+fn members(namespace: Namespace) -> impl Iterator<Item = &'static Callable> {
+    CALLABLES.iter().filter(move |callable| callable.namespace == namespace)
+}
+
+/// A name that the binding relies on the table to have.
+pub fn find(namespace: Namespace, name: &str) -> &'static Callable {
+    members(namespace).find(|callable| callable.name == name).unwrap_or_else(|| panic!("the table lacks {name}"))
+}
+
+/// # Safety
+/// The thread must be attached, and the arguments those of a vectorcall. Null stands for no receiver.
+#[inline(never)]
+unsafe fn enter(
+    callable: &Callable,
+    receiver: *mut PyObject,
+    args: *const *mut PyObject,
+    positional: Py_ssize_t,
+    keywords: *mut PyObject,
+) -> *mut PyObject {
+    // SAFETY: the caller's promise.
+    let py = unsafe { Python::assume_attached() };
+    // SAFETY: the names of the keywords are null or a tuple.
+    let keywords = unsafe { Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>()) };
+    let count = positional as usize + keywords.map_or(0, |names| names.len());
+    let mut all = SmallVec::<[_; 8]>::new();
+    // SAFETY: the receiver and `count` arguments are alive for the whole call.
+    unsafe {
+        all.extend(Borrowed::from_ptr_or_opt(py, receiver));
+        (0..count).for_each(|position| all.push(Borrowed::from_ptr(py, *args.add(position))));
+    }
+    let all: &Args = &all;
+    let outcome = catch_unwind(AssertUnwindSafe(|| callable.call(py, all, keywords.as_deref())));
+    outcome.unwrap_or_else(|payload| Err(from_panic(payload))).map(Bound::into_ptr).unwrap_or_else(|error| {
+        error.restore(py);
+        null_mut()
+    })
+}
+
+/// The `__self__` of a builtin function, which tells the shared entry point what was called.
+#[pyclass(frozen, module = "rtensor._C", name = "_Function")]
+struct Function(&'static Callable);
+
+impl Function {
+    fn module(&self) -> String {
+        match self.0.namespace {
+            Namespace::Module(module) if !module.is_empty() => format!("rtensor.{module}"),
+            _ => "rtensor".to_owned(),
+        }
+    }
+}
+
+#[pymethods]
+impl Function {
+    /// A builtin function pickles as an attribute of its `__self__`, so this pickles as the module.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (String,))> {
+        Ok((py.import("importlib")?.getattr("import_module")?, (self.module(),)))
+    }
+}
+
+unsafe extern "C" fn function_entry(
+    this: *mut PyObject,
+    args: *const *mut PyObject,
+    positional: Py_ssize_t,
+    keywords: *mut PyObject,
+) -> *mut PyObject {
+    // SAFETY: Python calls this by the fastcall convention, with the `Function` that `function` bound it to.
+    unsafe {
+        let this = Borrowed::from_ptr(Python::assume_attached(), this).cast_unchecked::<Function>();
+        enter(this.get().0, null_mut(), args, positional, keywords)
+    }
+}
+
+/// A method descriptor passes no data of its own, so each method needs an entry point that knows its index.
+unsafe extern "C" fn method_entry<const HIGH: usize, const LOW: usize>(
+    this: *mut PyObject,
+    args: *const *mut PyObject,
+    positional: Py_ssize_t,
+    keywords: *mut PyObject,
+) -> *mut PyObject {
+    #[inline(never)]
+    unsafe extern "C" fn shared(
+        this: *mut PyObject,
+        args: *const *mut PyObject,
+        positional: Py_ssize_t,
+        keywords: *mut PyObject,
+        index: usize,
+    ) -> *mut PyObject {
+        // SAFETY: Python calls this by the fastcall convention.
+        unsafe { enter(METHODS[index], this, args, positional, keywords) }
+    }
+    // SAFETY: as above.
+    unsafe { shared(this, args, positional, keywords, HIGH * SIDE + LOW) }
+}
+
+const SIDE: usize = 36;
+
+macro_rules! method_entries {
+    ($($digit:literal)+) => {{
+        const fn row<const HIGH: usize>() -> [ffi::PyCFunctionFastWithKeywords; SIDE] {
+            [$(method_entry::<HIGH, $digit>),+]
+        }
+        [$(row::<$digit>()),+]
+    }};
+}
+
+static METHOD_ENTRIES: [[ffi::PyCFunctionFastWithKeywords; SIDE]; SIDE] =
+    method_entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35);
+
+unsafe extern "C" fn property_entry(this: *mut PyObject, callable: *mut c_void) -> *mut PyObject {
+    // SAFETY: the closure is the static `Callable` that `install_members` put in the definition.
+    unsafe { enter(&*callable.cast(), this, null_mut(), 0, null_mut()) }
+}
+
+/// Definitions and their text are never freed, since Python keeps pointers to them.
+fn forever(text: &str) -> PyResult<*const c_char> {
+    Ok(CString::new(text)?.into_raw())
+}
+
+fn definition(callable: &Callable, entry: ffi::PyCFunctionFastWithKeywords) -> PyResult<*mut ffi::PyMethodDef> {
+    Ok(Box::into_raw(Box::new(ffi::PyMethodDef {
+        ml_name: forever(callable.name)?,
+        ml_meth: ffi::PyMethodDefPointer { PyCFunctionFastWithKeywords: entry },
+        ml_flags: ffi::METH_FASTCALL | ffi::METH_KEYWORDS,
+        ml_doc: forever(&describe::docstring(callable))?,
+    })))
+}
+
+fn function<'py>(py: Python<'py>, callable: &'static Callable) -> PyResult<Bound<'py, PyAny>> {
+    let (definition, this) = (definition(callable, function_entry)?, Bound::new(py, Function(callable))?);
+    let module = PyString::new(py, &this.get().module());
+    // SAFETY: the definition lives for ever, and the result is a new reference or null.
+    unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCFunction_NewEx(definition, this.as_ptr(), module.as_ptr())) }
+}
+
+/// Gives `Tensor` the table's methods and properties, except where the class has its own.
+fn install_members(py: Python) -> PyResult<()> {
+    let class = py.get_type::<PyTensor>();
+    let install = |callable: &Callable, descriptor: *mut PyObject| {
+        // SAFETY: both callers pass a new reference or null.
+        let descriptor = unsafe { Bound::from_owned_ptr_or_err(py, descriptor) }?;
+        if class.hasattr(callable.name)? { Ok(()) } else { class.setattr(callable.name, descriptor) }
+    };
+    assert!(METHODS.len() <= SIDE * SIDE, "the table has more methods than there are entry points");
+    for (callable, &entry) in METHODS.iter().zip(METHOD_ENTRIES.as_flattened()) {
+        let definition = definition(callable, entry)?;
+        // SAFETY: the definition lives for ever.
+        install(callable, unsafe { ffi::PyDescr_NewMethod(class.as_type_ptr(), definition) })?;
+    }
+    for callable in members(Namespace::Property) {
+        let definition = Box::new(ffi::PyGetSetDef {
+            name: forever(callable.name)?,
+            get: Some(property_entry),
+            set: None,
+            doc: forever(&describe::docstring(callable))?,
+            closure: std::ptr::from_ref(callable).cast_mut().cast(),
+        });
+        // SAFETY: the definition lives for ever.
+        install(callable, unsafe { ffi::PyDescr_NewGetSet(class.as_type_ptr(), Box::into_raw(definition)) })?;
+    }
+    Ok(())
+}
+
+/// The functions of one module, by name. The package itself is "".
+#[pyfunction]
+fn _functions<'py>(py: Python<'py>, module: &str) -> PyResult<Bound<'py, PyDict>> {
+    let functions = PyDict::new(py);
+    for callable in CALLABLES.iter().filter(|callable| matches!(callable.namespace, Namespace::Module(own) if own == module)) {
+        functions.set_item(callable.name, function(py, callable)?)?;
+    }
+    Ok(functions)
+}
+
+/// A description of every function, method and property in the table.
+#[pyfunction]
+fn _table(py: Python) -> PyResult<Vec<Bound<PyAny>>> {
+    CALLABLES.iter().map(|callable| describe::callable(py, callable)).collect()
+}
+
+#[pyfunction]
+fn _native_names() -> Vec<&'static String> {
+    MANGLED.keys().collect()
+}
+
+/// The function behind a mangled name. The caller keeps it, since what it is made of is never freed.
+#[pyfunction]
+fn _native_function<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let Some((name, meanings)) = MANGLED.get_key_value(name) else { return Ok(None) };
+    let candidate = |meaning: &'static MangledName| Candidate { overload: &meaning.overload, listed: Some(&meaning.params) };
+    let candidates = meanings.iter().map(candidate).collect();
+    let callable = Callable { namespace: Namespace::Module("native"), name, candidates, plans: Link::new() };
+    function(py, Box::leak(Box::new(callable))).map(Some)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module: _functions, _table, _native_names, _native_function);
+    install_members(module.py())
+}

@@ -1,0 +1,105 @@
+//! Calls through the table of overloads.
+//!
+//! The rules that choose an overload are Python code, in `rtensor._overloads`. They see only the [`Tag`] of each
+//! argument and the names of the keywords, so their answer, a [`Plan`], is remembered under those.
+
+mod convert;
+mod describe;
+mod expose;
+mod plan;
+mod tag;
+
+use std::sync::OnceLock;
+
+pub use expose::{find, register};
+use plan::Plan;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use rtensor_core::registry::{MangledParam, Namespace, Overload, OverloadSet};
+pub use tag::Tag;
+
+/// Varargs calls come in endless shapes; those beyond this many are resolved each time.
+const MOST_PLANS: usize = 96;
+
+/// A receiver if there is one, then the positional arguments, then the values of the keywords.
+pub type Args<'a, 'py> = [Borrowed<'a, 'py, PyAny>];
+
+/// One name, and the overloads that it stands for.
+pub struct Callable {
+    namespace: Namespace,
+    name: &'static str,
+    candidates: Vec<Candidate>,
+    plans: Link,
+}
+
+struct Candidate {
+    overload: &'static Overload,
+    /// The positional parameters of a mangled name.
+    listed: Option<&'static [MangledParam]>,
+}
+
+/// A list that only grows, so that it is read without a lock.
+type Link = OnceLock<Box<Remembered>>;
+
+struct Remembered {
+    tags: u128,
+    keywords: Option<Py<PyTuple>>,
+    plan: Plan,
+    next: Link,
+}
+
+impl From<&'static OverloadSet> for Callable {
+    fn from(set: &'static OverloadSet) -> Callable {
+        let candidates = set.overloads.iter().map(|overload| Candidate { overload, listed: None }).collect();
+        Callable { namespace: set.namespace, name: set.name, candidates, plans: Link::new() }
+    }
+}
+
+impl Callable {
+    #[inline]
+    pub fn call<'py>(
+        &self,
+        py: Python<'py>,
+        args: &Args<'_, 'py>,
+        keywords: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match self.recall(Tag::pack(args, Tag::of), keywords) {
+            Some(plan) => plan.run(py, args),
+            None => self.call_slowly(py, args, keywords),
+        }
+    }
+
+    fn remembered(&self) -> impl Iterator<Item = &Remembered> {
+        std::iter::successors(self.plans.get(), |entry| entry.next.get()).map(|entry| &**entry)
+    }
+
+    #[inline]
+    fn recall(&self, tags: Option<u128>, keywords: Option<&Bound<PyTuple>>) -> Option<&Plan> {
+        let tags = tags?;
+        let same_keywords = |known: &Option<Py<PyTuple>>| match (known, keywords) {
+            (Some(known), Some(given)) => given.is(known) || given.eq(known).unwrap_or(false),
+            (known, given) => known.is_none() && given.is_none(),
+        };
+        self.remembered().find(|entry| entry.tags == tags && same_keywords(&entry.keywords)).map(|entry| &entry.plan)
+    }
+
+    /// A call of a new shape, or one in which a tensor stands for a number.
+    #[cold]
+    fn call_slowly<'py>(
+        &self,
+        py: Python<'py>,
+        args: &Args<'_, 'py>,
+        keywords: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(plan) = self.recall(Tag::pack(args, Tag::in_detail), keywords) {
+            return plan.run(py, args);
+        }
+        let (plan, suits_any_tensor) = Plan::resolve(py, self, args, keywords)?;
+        let tags = Tag::pack(args, if suits_any_tensor { Tag::of } else { Tag::in_detail });
+        let Some(tags) = tags.filter(|_| self.remembered().count() < MOST_PLANS) else { return plan.run(py, args) };
+        let keywords = keywords.map(|keywords| keywords.clone().unbind());
+        // No Python code runs between finding the end and filling it, so no other thread gets there first.
+        let end = self.remembered().last().map_or(&self.plans, |entry| &entry.next);
+        end.get_or_init(|| Box::new(Remembered { tags, keywords, plan, next: Link::new() })).plan.run(py, args)
+    }
+}

@@ -1,0 +1,123 @@
+//! How calls of one shape are carried out.
+
+use std::ops::Range;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple, PyType};
+use rtensor_core::registry::{Arg, Overload, Param, Value};
+use smallvec::SmallVec;
+
+use super::{Args, Callable, Tag, convert, describe};
+use crate::error::{engine, within};
+use crate::tuples;
+
+pub struct Plan {
+    overload: &'static Overload,
+    /// One for each parameter.
+    sources: Vec<Source>,
+    named_tuple: Option<Py<PyType>>,
+}
+
+enum Source {
+    Given(usize),
+    /// A list made of consecutive arguments.
+    Spread(Range<usize>),
+    /// An entry of the dict of options at this position.
+    Entry(usize),
+    Default(Arg<'static>),
+}
+
+/// What `rtensor._overloads.resolve` returns.
+#[derive(FromPyObject)]
+struct Resolution<'py> {
+    index: usize,
+    sources: Vec<(String, Bound<'py, PyAny>)>,
+    named_tuple: Option<Py<PyType>>,
+    suits_any_tensor: bool,
+}
+
+impl Plan {
+    /// Asks the Python rules. Also tells whether their answer holds whatever the shapes and dtypes of the tensors.
+    pub fn resolve<'py>(
+        py: Python<'py>,
+        callable: &Callable,
+        args: &Args<'_, 'py>,
+        keywords: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<(Plan, bool)> {
+        static RESOLVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let tags: Vec<_> = args.iter().map(|arg| format!("{:?}", Tag::in_detail(arg))).collect();
+        let keywords = keywords.cloned().unwrap_or_else(|| PyTuple::empty(py));
+        let question = (describe::callable(py, callable)?, tags, keywords, PyTuple::new(py, args.iter().copied())?);
+        let answer: Resolution = RESOLVE.import(py, "rtensor._overloads", "resolve")?.call1(question)?.extract()?;
+
+        let overload = callable.candidates[answer.index].overload;
+        let source = |(param, (how, what)): (&Param, &(String, Bound<PyAny>))| {
+            Ok(match how.as_str() {
+                "given" => Source::Given(what.extract()?),
+                "spread" => what.extract().map(|(start, stop)| Source::Spread(start..stop))?,
+                "entry" => Source::Entry(what.extract()?),
+                _ => Source::Default(owned(convert::argument(param.kind, what)?)?),
+            })
+        };
+        let sources = overload.params.iter().zip(&answer.sources).map(source).collect::<PyResult<_>>()?;
+        Ok((Plan { overload, sources, named_tuple: answer.named_tuple }, answer.suits_any_tensor))
+    }
+
+    #[inline(never)]
+    pub fn run<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
+        let mut args = SmallVec::<[Arg; 12]>::new();
+        for (source, param) in self.sources.iter().zip(&self.overload.params) {
+            let arg = match source {
+                Source::Default(Arg::None) => Ok(Arg::None),
+                Source::Default(arg) => Ok(arg.clone()),
+                Source::Given(position) => convert::argument(param.kind, &given[*position]),
+                Source::Spread(range) => convert::spread(param.kind, &given[range.clone()]),
+                Source::Entry(position) => self.entry(param, &given[*position]),
+            };
+            args.push(arg.map_err(|error| self.blame(py, param, error))?);
+        }
+        match (engine(py, || self.overload.call(&args))?, &self.named_tuple) {
+            (Value::Tuple(values), Some(class)) => tuples::instance(class.bind(py), convert::results(py, values)?),
+            (value, _) => convert::result(py, value),
+        }
+    }
+
+    #[cold]
+    fn blame(&self, py: Python, param: &Param, error: PyErr) -> PyErr {
+        within(py, &format!("{}: argument '{}'", self.overload.name, param.name), error)
+    }
+
+    #[cold]
+    fn entry(&self, param: &Param, options: &Bound<PyAny>) -> PyResult<Arg<'static>> {
+        let options = options.cast::<PyDict>()?;
+        let is_option = |key: &str| self.overload.params.iter().any(|param| param.is_option && param.optional && param.name == key);
+        if let Some(key) = options.keys().iter().find(|key| !key.extract().is_ok_and(is_option)) {
+            return Err(PyTypeError::new_err(format!("expected dtype, layout, device or pin_memory, got the key {key:?}")));
+        }
+        options.get_item(param.name)?.map_or(Ok(Arg::None), |value| owned(convert::argument(param.kind, &value)?))
+    }
+}
+
+/// An argument that outlives the object that it was read from. Only defaults hold text, and plans are few.
+fn owned(arg: Arg) -> PyResult<Arg<'static>> {
+    Ok(match arg {
+        Arg::None => Arg::None,
+        Arg::Tensors(x) => Arg::Tensors(x),
+        Arg::Number(x) => Arg::Number(x),
+        Arg::Int(x) => Arg::Int(x),
+        Arg::Ints(x) => Arg::Ints(x),
+        Arg::Float(x) => Arg::Float(x),
+        Arg::Floats(x) => Arg::Floats(x),
+        Arg::Bool(x) => Arg::Bool(x),
+        Arg::Bools(x) => Arg::Bools(x),
+        Arg::Str(x) => Arg::Str(x.to_owned().leak()),
+        Arg::Names(x) => Arg::Names(x),
+        Arg::DType(x) => Arg::DType(x),
+        Arg::Device(x) => Arg::Device(x),
+        Arg::Layout(x) => Arg::Layout(x),
+        Arg::MemoryFormat(x) => Arg::MemoryFormat(x),
+        Arg::Tensor(_) | Arg::Generator(_) | Arg::Storage(_) => return Err(PyTypeError::new_err("expected a constant")),
+    })
+}

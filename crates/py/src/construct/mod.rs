@@ -1,0 +1,146 @@
+//! Tensors from Python data.
+
+mod nested;
+
+pub use nested::is_sequence;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use rtensor_core::ops::{Index, Options};
+use rtensor_core::{DType, Device, Tensor, checked_sizes};
+
+use crate::constants::{self, PyDType};
+use crate::error::{engine, within};
+use crate::interop::buffer::Buffer;
+use crate::interop::numpy;
+use crate::number::{self, Number};
+use crate::tensor::{PyTensor, as_tensor as existing, wrap};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A tensor of the values in `data`, and whether it shares their memory. Only nested data is read as `dtype`.
+fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
+    let plain = data.is_exact_instance_of::<PyList>() || data.is_exact_instance_of::<PyFloat>() || data.is_exact_instance_of::<PyInt>();
+    if !plain {
+        if let Some(tensor) = existing(data) {
+            return Ok((tensor.clone(), true));
+        }
+        if let Some(array) = numpy::array_of(data)? {
+            return Buffer::open(&array)?.shared_or_copied();
+        }
+    }
+    Ok((nested::read(data, dtype)?, false))
+}
+
+pub fn shared_if_possible(data: &Object) -> PyResult<Tensor> {
+    Ok(read(data, None)?.0)
+}
+
+/// What the constructors are asked for.
+#[derive(Default)]
+struct Request<'a, 'py> {
+    dtype: Option<&'a Object<'py>>,
+    device: Option<&'a Object<'py>>,
+    /// `None` copies only if need be.
+    copy: Option<bool>,
+    detach: bool,
+    requires_grad: Option<bool>,
+}
+
+impl Request<'_, '_> {
+    fn build<'py>(&self, operation: &str, data: &Object<'py>) -> PyResult<Bound<'py, PyTensor>> {
+        wrap(data.py(), self.convert(data).map_err(|error| within(data.py(), operation, error))?)
+    }
+
+    fn convert(&self, data: &Object) -> PyResult<Tensor> {
+        let dtype = self.dtype.map(constants::dtype).transpose()?;
+        let device = self.device.map(constants::device).transpose()?;
+        let (source, shared) = read(data, dtype)?;
+        let dtype = dtype.filter(|&dtype| dtype != source.dtype());
+        if self.copy == Some(false) && (dtype.is_some() || !shared) {
+            return Err(PyValueError::new_err("expected data that can be shared as it is, since copy=False"));
+        }
+        engine(data.py(), || {
+            if let Some(device) = device.filter(|&device| device != Device::Cpu) {
+                // This reports why the device cannot hold tensors.
+                Tensor::empty(&[0], Options { dtype, device: Some(device) })?;
+            }
+            let source = if self.detach && shared { source.detach() } else { source };
+            let tensor = match dtype {
+                Some(dtype) => source.to_dtype(dtype)?,
+                None if shared && self.copy == Some(true) => source.copied()?,
+                None => source,
+            };
+            self.requires_grad.into_iter().try_for_each(|required| tensor.set_requires_grad(required))?;
+            Ok(tensor)
+        })
+    }
+}
+
+/// A new tensor with a copy of `data`: a number, nested sequences, an array or a tensor. It has no history.
+#[pyfunction]
+#[pyo3(signature = (data, *, dtype = None, device = None, requires_grad = false, pin_memory = false))]
+fn tensor<'py>(
+    data: &Object<'py>,
+    dtype: Option<&Object<'py>>,
+    device: Option<&Object<'py>>,
+    requires_grad: bool,
+    pin_memory: bool,
+) -> PyResult<Bound<'py, PyTensor>> {
+    let _host_memory_is_all_alike = pin_memory;
+    let requires_grad = requires_grad.then_some(true);
+    Request { dtype, device, copy: Some(true), detach: true, requires_grad }.build("tensor", data)
+}
+
+/// `data` as a tensor, sharing its memory and history where it can.
+#[pyfunction]
+#[pyo3(signature = (data, dtype = None, device = None))]
+fn as_tensor<'py>(data: &Object<'py>, dtype: Option<&Object<'py>>, device: Option<&Object<'py>>) -> PyResult<Bound<'py, PyTensor>> {
+    Request { dtype, device, ..Request::default() }.build("as_tensor", data)
+}
+
+/// `obj` as a tensor. `copy=True` always copies, `copy=False` never does, and None copies only if need be.
+#[pyfunction]
+#[pyo3(signature = (obj, *, dtype = None, device = None, copy = None, requires_grad = None))]
+fn asarray<'py>(
+    obj: &Object<'py>,
+    dtype: Option<&Object<'py>>,
+    device: Option<&Object<'py>>,
+    copy: Option<bool>,
+    requires_grad: Option<bool>,
+) -> PyResult<Bound<'py, PyTensor>> {
+    let detach = requires_grad == Some(false) && existing(obj).is_some_and(Tensor::requires_grad);
+    Request { dtype, device, copy, detach, requires_grad }.build("asarray", obj)
+}
+
+/// What `Tensor(...)` and `FloatTensor(...)` make: uninitialised memory of the given sizes, or the given data.
+pub fn legacy(dtype: DType, args: &Bound<PyTuple>) -> PyResult<Tensor> {
+    let py = args.py();
+    let empty = |sizes: &Bound<PyTuple>| {
+        let sizes = sizes.iter().map(|size| number::int(&size)).collect::<PyResult<Vec<_>>>()?;
+        engine(py, || Tensor::empty(&checked_sizes(&sizes)?, Options { dtype: Some(dtype), device: None }))
+    };
+    let build = || match args.iter().next() {
+        None => empty(&PyTuple::new(py, [0])?),
+        Some(first) if args.len() > 1 || Number::of(&first)?.is_some() => empty(args),
+        Some(first) if first.is_instance(&crate::tuples::size(py, &[])?.get_type())? => empty(first.cast()?),
+        Some(first) => {
+            let source = read(&first, Some(dtype))?.0;
+            let converted = engine(py, || source.to_dtype(dtype))?;
+            // Each object needs a tensor of its own, so one that was given becomes a view.
+            let was_given = existing(&first).is_some_and(|given| given.is(&converted));
+            if was_given { engine(py, || converted.index(&[Index::Ellipsis])) } else { Ok(converted) }
+        }
+    };
+    build().map_err(|error| within(py, "Tensor", error))
+}
+
+#[pyfunction]
+fn _legacy_tensor<'py>(dtype: &PyDType, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTensor>> {
+    wrap(args.py(), legacy(dtype.0, args)?)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module: tensor, as_tensor, asarray, _legacy_tensor);
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The boundary at which the engine's errors, warnings and panics become Python's.
+
+use std::any::Any;
+use std::error::Error as _;
+use std::ffi::CString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::exceptions::{PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUserWarning, PyValueError};
+use pyo3::prelude::*;
+use rtensor_core::{Error, ErrorKind, Result, take_warnings};
+
+pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
+
+/// Runs engine code.
+#[inline]
+pub fn engine<T>(py: Python, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    let warnings = take_warnings();
+    let value = outcome.map_err(from_panic)?.map_err(|error| exception(py, error))?;
+    warnings.iter().try_for_each(|message| warn(py, message))?;
+    Ok(value)
+}
+
+/// Runs engine code whose errors do not name the operation that the user called.
+#[inline]
+pub fn during<T>(py: Python, operation: &'static str, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    engine(py, || body().map_err(|error| error.during(operation)))
+}
+
+#[cold]
+pub fn warn(py: Python, message: &str) -> PyResult<()> {
+    PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(message)?, 1)
+}
+
+#[cold]
+fn exception(py: Python, error: Error) -> PyErr {
+    if let Some(raised) = error.source().and_then(|source| source.downcast_ref::<PyErr>()) {
+        return raised.clone_ref(py);
+    }
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Index => PyIndexError::new_err(message),
+        ErrorKind::Value => PyValueError::new_err(message),
+        ErrorKind::Type => PyTypeError::new_err(message),
+        ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
+#[cold]
+pub fn from_panic(payload: Box<dyn Any + Send>) -> PyErr {
+    let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
+    PySystemError::new_err(format!("a bug in rtensor: {}", text.unwrap_or("the engine panicked")))
+}
+
+/// The TypeError for an object of the wrong type.
+#[cold]
+pub fn expected(what: &str, got: &Bound<PyAny>) -> PyErr {
+    match got.get_type().name() {
+        Ok(name) => PyTypeError::new_err(format!("expected {what}, got {name}")),
+        Err(error) => error,
+    }
+}
+
+/// Puts `context` before the message of an error that the binding made. Python code's own errors have a traceback.
+#[cold]
+pub fn within(py: Python, context: &str, error: PyErr) -> PyErr {
+    if error.traceback(py).is_some() {
+        return error;
+    }
+    PyErr::from_type(error.get_type(py), format!("{context}: {}", error.value(py)))
+}

@@ -1,0 +1,86 @@
+//! Sources of random numbers.
+
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use rtensor_core::{DType, Device, Generator, Scalar, Tensor};
+
+use crate::constants::{self, PyDevice};
+use crate::error::{during, expected, within};
+use crate::number::Number;
+use crate::tensor::{PyTensor, wrap};
+
+/// A seeded source of random numbers, with the same stream as PyTorch's CPU generator.
+#[pyclass(frozen, weakref, module = "rtensor", name = "Generator")]
+pub struct PyGenerator(pub Generator);
+
+#[pymethods]
+impl PyGenerator {
+    #[new]
+    #[pyo3(signature = (device = None))]
+    fn new(py: Python, device: Option<&Bound<PyAny>>) -> PyResult<PyGenerator> {
+        match device.map(constants::device).transpose().map_err(|error| within(py, "Generator", error))? {
+            None | Some(Device::Cpu) => Ok(PyGenerator(Generator::default())),
+            Some(device) => Err(PyRuntimeError::new_err(format!("Generator: expected the cpu device, got {device}"))),
+        }
+    }
+
+    #[getter]
+    fn device(&self) -> PyDevice {
+        PyDevice(Device::Cpu)
+    }
+
+    /// Restart the stream from `seed`, an int of 64 bits, and return the generator.
+    fn manual_seed<'py>(this: Bound<'py, Self>, seed: &Bound<PyAny>) -> PyResult<Bound<'py, Self>> {
+        let refuse = |error| Err(within(this.py(), "manual_seed", error));
+        match Number::of(seed)? {
+            Some(Number::Python(Scalar::Int(seed)) | Number::Typed(Scalar::Int(seed), _)) => {
+                this.get().0.manual_seed(seed as u64);
+                Ok(this)
+            }
+            Some(Number::Huge(_)) => refuse(PyRuntimeError::new_err(format!("expected a seed of 64 bits, got {seed}"))),
+            _ => refuse(expected("an int", seed)),
+        }
+    }
+
+    /// Restart the stream from an unpredictable seed, and return that seed.
+    fn seed(&self) -> u64 {
+        let seed = Generator::fresh_seed();
+        self.0.manual_seed(seed);
+        seed
+    }
+
+    /// The seed that the stream started from.
+    fn initial_seed(&self) -> u64 {
+        self.0.initial_seed()
+    }
+
+    /// The position in the stream, as a uint8 tensor.
+    fn get_state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTensor>> {
+        let state = self.0.state();
+        wrap(py, during(py, "get_state", || Tensor::from_slice(&state, &[state.len()]))?)
+    }
+
+    /// Go back to a state that `get_state` gave, and return the generator.
+    fn set_state<'py>(this: Bound<'py, Self>, new_state: &PyTensor) -> PyResult<Bound<'py, Self>> {
+        let dtype = new_state.0.dtype();
+        if dtype != DType::U8 {
+            return Err(PyTypeError::new_err(format!("set_state: expected a uint8 tensor, got a {dtype} one")));
+        }
+        during(this.py(), "set_state", || this.get().0.set_state(&new_state.0.to_vec()?))?;
+        Ok(this)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (py.get_type::<PyGenerator>(), (), self.get_state(py)?).into_pyobject(py)
+    }
+
+    fn __setstate__(this: Bound<Self>, state: &PyTensor) -> PyResult<()> {
+        PyGenerator::set_state(this, state).map(drop)
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyGenerator>()?;
+    module.add("default_generator", PyGenerator(Generator::global().clone()))
+}

@@ -1,0 +1,44 @@
+//! `rtensor._C`: the Python binding. It has no code for any single operator; those come from the core's table.
+
+macro_rules! add_functions {
+    ($module:ident: $($function:path),+) => { $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+ };
+}
+
+mod autograd;
+mod call;
+mod constants;
+mod construct;
+mod error;
+mod generator;
+mod interop;
+mod number;
+mod settings;
+mod storage;
+mod tensor;
+mod tuples;
+
+use pyo3::exceptions::PyImportError;
+use pyo3::prelude::*;
+use rtensor_core::{SimdLevel, parallel};
+
+// The identity of tensor objects relies on the interpreter lock.
+#[pymodule(name = "_C", gil_used = true)]
+fn extension(module: &Bound<PyModule>) -> PyResult<()> {
+    SimdLevel::requested().map_err(PyImportError::new_err)?;
+    parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
+
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
+    module.add_class::<tensor::PyTensor>()?;
+    module.add_class::<storage::PyStorage>()?;
+    autograd::register(module)?;
+    call::register(module)?;
+    constants::register(module)?;
+    construct::register(module)?;
+    generator::register(module)?;
+    interop::register(module)?;
+    settings::register(module)?;
+
+    let names: Vec<String> = module.index()?.extract()?;
+    module.setattr("__all__", names.into_iter().filter(|name| !name.starts_with('_')).collect::<Vec<_>>())
+}

@@ -1,0 +1,133 @@
+//! Python's numbers, and the objects that stand for them: NumPy scalars, 0-dim tensors and anything with `__index__`.
+
+use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
+use rtensor_core::{C128, DType, Scalar, Shape};
+
+use crate::error::{engine, expected};
+use crate::interop::numpy;
+use crate::tensor::as_tensor;
+
+/// A number as it was given.
+#[derive(Clone, Copy)]
+pub enum Number {
+    Python(Scalar),
+    /// A NumPy scalar, which has a dtype of its own.
+    Typed(Scalar, DType),
+    /// An int that no integer dtype holds, rounded.
+    Huge(f64),
+}
+
+impl Number {
+    /// `None` for an object that is no number. Tensors do not count.
+    #[inline]
+    pub fn of(object: &Bound<PyAny>) -> PyResult<Option<Number>> {
+        if let Ok(float) = object.cast_exact::<PyFloat>() {
+            Ok(Some(Number::Python(Scalar::Float(float.value()))))
+        } else if let Ok(int) = object.cast_exact::<PyInt>() {
+            Number::of_int(int).map(Some)
+        } else {
+            Number::of_other(object)
+        }
+    }
+
+    #[inline]
+    fn of_int(int: &Bound<PyInt>) -> PyResult<Number> {
+        let mut overflow = 0;
+        // SAFETY: the object is an int, so nothing can be raised.
+        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(int.as_ptr(), &mut overflow) };
+        if overflow == 0 {
+            return Ok(Number::Python(value.into()));
+        }
+        match int.extract::<u64>() {
+            Ok(value) => Ok(Number::Python(Scalar::Int(value.into()))),
+            Err(_) => int.extract().map(Number::Huge),
+        }
+    }
+
+    fn of_other(object: &Bound<PyAny>) -> PyResult<Option<Number>> {
+        let py = object.py();
+        if let Ok(flag) = object.cast::<PyBool>() {
+            return Ok(Some(Number::Python(flag.is_true().into())));
+        }
+        if numpy::is_array(object) || numpy::is_scalar(object) {
+            return Ok(numpy::scalar(object)?.map(|(value, dtype)| Number::Typed(value, dtype)));
+        }
+        if let Ok(float) = object.cast::<PyFloat>() {
+            return Ok(Some(Number::Python(float.value().into())));
+        }
+        if let Ok(complex) = object.cast::<PyComplex>() {
+            return Ok(Some(Number::Python(C128::new(complex.real(), complex.imag()).into())));
+        }
+        // SAFETY: the object is alive.
+        if unsafe { ffi::PyIndex_Check(object.as_ptr()) } == 0 || as_tensor(object).is_some() {
+            return Ok(None);
+        }
+        // SAFETY: the object is alive, and the result is a new reference or null.
+        let int = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyNumber_Index(object.as_ptr())) }?;
+        Number::of_int(int.cast()?).map(Some)
+    }
+}
+
+#[inline]
+fn number_or_item(object: &Bound<PyAny>, what: &str) -> PyResult<Number> {
+    if let Some(number) = Number::of(object)? {
+        return Ok(number);
+    }
+    let tensor = as_tensor(object).ok_or_else(|| expected(what, object))?;
+    if tensor.numel() != 1 {
+        return Err(PyTypeError::new_err(format!("expected {what}, got a tensor of shape {}", Shape(&tensor.sizes()))));
+    }
+    engine(object.py(), || tensor.item()).map(Number::Python)
+}
+
+#[inline]
+pub fn scalar(object: &Bound<PyAny>) -> PyResult<Scalar> {
+    match number_or_item(object, "a number")? {
+        Number::Python(value) | Number::Typed(value, _) => Ok(value),
+        Number::Huge(value) => Err(PyOverflowError::new_err(format!("expected an int of 64 bits, got {value:e}"))),
+    }
+}
+
+#[inline]
+pub fn int(object: &Bound<PyAny>) -> PyResult<i64> {
+    let overflow = || PyValueError::new_err(format!("expected an int that fits int64, got {object}"));
+    match number_or_item(object, "an int")? {
+        Number::Python(Scalar::Int(value)) | Number::Typed(Scalar::Int(value), _) => {
+            value.try_into().map_err(|_| overflow())
+        }
+        Number::Python(Scalar::Bool(value)) => Ok(value.into()),
+        Number::Huge(_) => Err(overflow()),
+        _ => Err(expected("an int", object)),
+    }
+}
+
+pub fn float(object: &Bound<PyAny>) -> PyResult<f64> {
+    match number_or_item(object, "a float")? {
+        Number::Python(Scalar::Complex(_)) | Number::Typed(Scalar::Complex(_), _) => Err(expected("a float", object)),
+        Number::Python(value) | Number::Typed(value, _) => Ok(value.real()),
+        Number::Huge(value) => Ok(value),
+    }
+}
+
+pub fn boolean(object: &Bound<PyAny>) -> PyResult<bool> {
+    match Number::of(object)? {
+        Some(Number::Python(Scalar::Bool(value)) | Number::Typed(Scalar::Bool(value), _)) => Ok(value),
+        _ => Err(expected("a bool", object)),
+    }
+}
+
+#[inline]
+pub fn to_python(py: Python, value: Scalar) -> Bound<PyAny> {
+    match value {
+        Scalar::Bool(value) => PyBool::new(py, value).to_owned().into_any(),
+        Scalar::Int(value) => match i64::try_from(value) {
+            Ok(value) => PyInt::new(py, value).into_any(),
+            Err(_) => PyInt::new(py, value).into_any(),
+        },
+        Scalar::Float(value) => PyFloat::new(py, value).into_any(),
+        Scalar::Complex(value) => PyComplex::from_doubles(py, value.re, value.im).into_any(),
+    }
+}

@@ -1,0 +1,56 @@
+//! Settings of the process, and facts about its machine.
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use rtensor_core::{DType, Device, SimdLevel, parallel};
+
+use crate::constants::PyDType;
+use crate::error::during;
+
+/// The dtype of floating-point results that no operand decides.
+#[pyfunction]
+fn get_default_dtype(py: Python) -> PyResult<Bound<PyDType>> {
+    PyDType::object(py, DType::default_float())
+}
+
+/// Set the dtype of floating-point results that no operand decides.
+#[pyfunction]
+#[pyo3(signature = (dtype, /))]
+fn set_default_dtype(py: Python, dtype: &PyDType) -> PyResult<()> {
+    during(py, "set_default_dtype", || DType::set_default_float(dtype.0))
+}
+
+/// How many threads share a large operation.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    parallel::num_threads()
+}
+
+/// Set how many threads share a large operation. Results do not depend on it.
+#[pyfunction]
+#[pyo3(signature = (count, /))]
+fn set_num_threads(count: i64) -> PyResult<()> {
+    let most = parallel::MAX_THREADS;
+    if !(1..=most as i64).contains(&count) {
+        return Err(PyRuntimeError::new_err(format!("set_num_threads: expected from 1 to {most} threads, got {count}")));
+    }
+    parallel::set_num_threads(count as usize);
+    Ok(())
+}
+
+#[pyfunction]
+fn _cuda_device_count(py: Python) -> usize {
+    py.detach(Device::cuda_count)
+}
+
+/// The instruction set in use, and all that this processor can run.
+#[pyfunction]
+fn _simd_levels() -> (&'static str, Vec<&'static str>) {
+    (SimdLevel::current().name(), SimdLevel::supported().iter().map(|level| level.name()).collect())
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
+    add_functions!(module: _cuda_device_count, _simd_levels);
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! The memory behind tensors.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
+use rtensor_core::{DType, Device, Geometry, Result, Storage, Tensor};
+
+use crate::constants::{PyDType, PyDevice};
+use crate::error::{during, engine, within};
+use crate::number;
+use crate::tensor::{PyTensor, wrap};
+
+/// The bytes that a tensor and its views share. It is made from a size, or from the bytes to copy.
+#[pyclass(frozen, module = "rtensor", name = "UntypedStorage")]
+pub struct PyStorage(pub Storage);
+
+impl PyStorage {
+    fn as_bytes(&self) -> Result<Tensor> {
+        Tensor::from_storage(self.0.clone(), DType::U8, Geometry::contiguous(&[self.0.nbytes()])?)
+    }
+}
+
+fn byte_count(size: i64) -> Result<usize> {
+    size.try_into().map_err(|_| rtensor_core::error!(Runtime, "expected a size of at least 0, got {size}"))
+}
+
+#[pymethods]
+impl PyStorage {
+    #[new]
+    #[pyo3(signature = (source = None, /))]
+    fn new(py: Python, source: Option<&Bound<PyAny>>) -> PyResult<PyStorage> {
+        let allocate = |size| during(py, "UntypedStorage", || Storage::new(byte_count(size)?, Device::Cpu));
+        let Some(bytes) = source.and_then(|source| source.cast::<PyBytes>().ok()).map(Bound::as_bytes) else {
+            let size = source.map_or(Ok(0), number::int).map_err(|error| within(py, "UntypedStorage", error))?;
+            return allocate(size).map(PyStorage);
+        };
+        let storage = allocate(bytes.len() as i64)?;
+        // SAFETY: the new storage has this length, and nothing else can reach it.
+        unsafe { storage.data_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(PyStorage(storage))
+    }
+
+    #[getter]
+    fn device(&self) -> PyDevice {
+        PyDevice(self.0.device())
+    }
+
+    /// The same for every object that stands for this storage.
+    #[getter]
+    fn _cdata(&self) -> usize {
+        self.0.id()
+    }
+
+    fn nbytes(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    fn size(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    fn data_ptr(&self) -> usize {
+        self.0.data_ptr() as usize
+    }
+
+    /// A copy of the bytes.
+    fn clone(&self, py: Python) -> PyResult<PyStorage> {
+        during(py, "clone", || Ok(PyStorage(self.as_bytes()?.copied()?.storage())))
+    }
+
+    /// Change the size in bytes, keeping the contents that still fit. Every tensor on this storage follows.
+    fn resize_(this: Bound<Self>, size: i64) -> PyResult<Bound<Self>> {
+        during(this.py(), "resize_", || this.get().0.resize(byte_count(size)?))?;
+        Ok(this)
+    }
+
+    /// A tensor that shows this storage.
+    fn _view<'py>(
+        &self,
+        dtype: &Bound<'py, PyDType>,
+        sizes: Vec<usize>,
+        strides: Vec<isize>,
+        offset: usize,
+    ) -> PyResult<Bound<'py, PyTensor>> {
+        let view = || Tensor::from_storage(self.0.clone(), dtype.get().0, Geometry::new(&sizes, &strides, offset)?);
+        wrap(dtype.py(), engine(dtype.py(), view)?)
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    fn __bytes__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let export = engine(py, || self.as_bytes()?.export())?;
+        PyBytes::new_with(py, export.geometry.numel(), |bytes| {
+            // SAFETY: the export keeps this many contiguous bytes alive.
+            unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(export.ptr, bytes.len()) };
+            Ok(())
+        })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
+        Ok((py.get_type::<PyStorage>(), (self.__bytes__(py)?,)))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<rtensor.UntypedStorage of {} bytes on {}>", self.0.nbytes(), self.0.device())
+    }
+}

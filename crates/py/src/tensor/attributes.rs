@@ -1,0 +1,163 @@
+//! What a tensor says about its layout and its history.
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use rtensor_core::autograd::HookStage;
+use rtensor_core::{Device, Layout};
+
+use super::{Given, PyTensor, unwrap, wrap, wrap_optional};
+use crate::autograd::{PyNode, RemovableHandle, add_hook};
+use crate::constants::{PyDType, PyDevice, PyLayout};
+use crate::error::{during, engine, within};
+use crate::storage::PyStorage;
+use crate::{number, tuples};
+
+#[pymethods]
+impl PyTensor {
+    /// The size of each dimension.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        tuples::size(py, &self.0.sizes())
+    }
+
+    /// The shape, or the size of one dimension.
+    #[pyo3(signature = (dim = None))]
+    fn size<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+        let Some(dim) = dim else { return self.shape(py) };
+        let dim = number::int(dim).map_err(|error| within(py, "size", error))?;
+        Ok(number::to_python(py, during(py, "size", || self.0.size(dim))?.into()))
+    }
+
+    /// The step in elements along each dimension, or along one.
+    #[pyo3(signature = (dim = None))]
+    fn stride<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+        let Some(dim) = dim else { return Ok(PyTuple::new(py, self.0.geometry().strides())?.into_any()) };
+        let dim = number::int(dim).map_err(|error| within(py, "stride", error))?;
+        Ok(during(py, "stride", || self.0.stride(dim))?.into_pyobject(py)?.into_any())
+    }
+
+    /// The type of the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        PyDType::object(py, self.0.dtype())
+    }
+
+    /// Where the memory lives.
+    #[getter]
+    fn device(&self) -> PyDevice {
+        PyDevice(self.0.device())
+    }
+
+    #[getter]
+    fn is_cpu(&self) -> bool {
+        self.0.device() == Device::Cpu
+    }
+
+    #[getter]
+    fn is_cuda(&self) -> bool {
+        matches!(self.0.device(), Device::Cuda(_))
+    }
+
+    /// How the elements are stored.
+    #[getter]
+    fn layout<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyLayout>> {
+        PyLayout::object(py, Layout::Strided)
+    }
+
+    /// The bytes that this tensor shares with its views.
+    fn untyped_storage(&self) -> PyStorage {
+        PyStorage(self.0.storage())
+    }
+
+    /// The address of the first element.
+    fn data_ptr(&self, py: Python) -> PyResult<usize> {
+        during(py, "data_ptr", || Ok(self.0.data_ptr()? as usize))
+    }
+
+    #[getter]
+    fn _version(&self) -> u64 {
+        self.0.version()
+    }
+
+    #[getter]
+    fn _base<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTensor>>> {
+        wrap_optional(py, self.0.base())
+    }
+
+    /// The same memory, with no history, and with writes that autograd does not notice.
+    #[getter]
+    fn data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTensor>> {
+        wrap(py, self.0.untracked())
+    }
+
+    #[setter]
+    fn set_data(&self, py: Python, data: Given) -> PyResult<()> {
+        during(py, "data", || self.0.set_data(&data.0))
+    }
+
+    /// The gradient that backward passes have added up, or None.
+    #[getter]
+    fn grad<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTensor>>> {
+        wrap_optional(py, self.0.grad())
+    }
+
+    #[setter]
+    fn set_grad(&self, py: Python, grad: Option<Given>) -> PyResult<()> {
+        during(py, "grad", || self.0.set_grad(grad.map(|grad| grad.0)))
+    }
+
+    #[deleter]
+    fn delete_grad(&self, py: Python) -> PyResult<()> {
+        self.set_grad(py, None)
+    }
+
+    /// The recorded operation that made this tensor, or None for a leaf.
+    #[getter]
+    fn grad_fn(&self, py: Python) -> PyResult<Option<PyNode>> {
+        engine(py, || Ok(self.0.grad_fn().map(|(node, _)| PyNode(node))))
+    }
+
+    /// Whether no recorded operation made this tensor.
+    #[getter]
+    fn is_leaf(&self) -> bool {
+        self.0.is_leaf()
+    }
+
+    /// Whether operations on this tensor are recorded.
+    #[getter]
+    fn requires_grad(&self) -> bool {
+        self.0.requires_grad()
+    }
+
+    #[setter]
+    fn set_requires_grad(&self, py: Python, required: bool) -> PyResult<()> {
+        during(py, "requires_grad", || self.0.set_requires_grad(required))
+    }
+
+    /// Set `requires_grad`, and return the tensor.
+    #[pyo3(signature = (requires_grad = true))]
+    fn requires_grad_(this: Bound<Self>, requires_grad: bool) -> PyResult<Bound<Self>> {
+        during(this.py(), "requires_grad_", || unwrap(&this).set_requires_grad(requires_grad))?;
+        Ok(this)
+    }
+
+    #[getter]
+    fn retains_grad(&self) -> bool {
+        self.0.retains_grad()
+    }
+
+    /// Make backward passes fill in `grad` although this tensor is not a leaf.
+    fn retain_grad(&self, py: Python) -> PyResult<()> {
+        during(py, "retain_grad", || self.0.retain_grad())
+    }
+
+    /// Call `hook` with each gradient of this tensor. It may return another to use instead.
+    fn register_hook(this: &Bound<Self>, hook: Bound<PyAny>) -> PyResult<RemovableHandle> {
+        add_hook("register_hook", unwrap(this), HookStage::Gradient, hook)
+    }
+
+    /// Call `hook` with this leaf each time its `grad` has been updated.
+    fn register_post_accumulate_grad_hook(this: &Bound<Self>, hook: Bound<PyAny>) -> PyResult<RemovableHandle> {
+        add_hook("register_post_accumulate_grad_hook", unwrap(this), HookStage::Accumulated, hook)
+    }
+}

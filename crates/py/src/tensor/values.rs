@@ -1,0 +1,82 @@
+//! A tensor's values as Python objects.
+
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyComplex, PyInt, PyList};
+use rtensor_core::{C128, Element, Scalar, Shape};
+
+use super::PyTensor;
+use crate::error::during;
+use crate::number::to_python;
+
+impl PyTensor {
+    fn only_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
+        match self.0.numel() {
+            1 => during(py, operation, || self.0.item()),
+            count => Err(PyValueError::new_err(format!("{operation}: expected a tensor with one element, got {count} elements"))),
+        }
+    }
+
+    fn only_real_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
+        match self.only_value(py, operation)? {
+            Scalar::Complex(z) if z.im == 0.0 => Ok(Scalar::Float(z.re)),
+            value @ Scalar::Complex(_) => {
+                during(py, operation, || rtensor_core::bail!(Runtime, "expected a real value, got {value}"))
+            }
+            value => Ok(value),
+        }
+    }
+}
+
+/// The depth is at most `MAX_DIMS`.
+fn nest<'py>(py: Python<'py>, sizes: &[usize], values: &mut impl Iterator<Item = Scalar>) -> PyResult<Bound<'py, PyAny>> {
+    let Some((&size, inner)) = sizes.split_first() else {
+        let value = values.next().ok_or_else(|| PyValueError::new_err("tolist: the tensor was resized meanwhile"))?;
+        return Ok(to_python(py, value));
+    };
+    let mut items = Vec::new();
+    items.try_reserve_exact(size).map_err(|_| PyMemoryError::new_err(format!("tolist: a list of {size} items")))?;
+    for _ in 0..size {
+        items.push(nest(py, inner, values)?);
+    }
+    Ok(PyList::new(py, items)?.into_any())
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The values as nested lists of Python numbers, or one number for a 0-dim tensor.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        nest(py, &self.0.sizes(), &mut during(py, "tolist", || self.0.scalars())?)
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        let first = self.0.sizes().first().copied();
+        first.ok_or_else(|| PyTypeError::new_err("len: expected a tensor with a dimension, got a 0-dim one"))
+    }
+
+    fn __bool__(&self, py: Python) -> PyResult<bool> {
+        during(py, "bool", || self.0.item()).map(Scalar::is_nonzero)
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyInt>().call1((to_python(py, self.only_real_value(py, "int")?),))
+    }
+
+    fn __float__(&self, py: Python) -> PyResult<f64> {
+        self.only_real_value(py, "float").map(Scalar::real)
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyComplex>> {
+        let value = C128::from_scalar(self.only_value(py, "complex")?);
+        Ok(PyComplex::from_doubles(py, value.re, value.im))
+    }
+
+    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (dtype, sizes) = (self.0.dtype(), self.0.sizes());
+        if dtype.is_inexact() || self.0.numel() != 1 {
+            let got = format!("a {dtype} one of shape {}", Shape(&sizes));
+            return Err(PyTypeError::new_err(format!("index: expected an integer tensor with one element, got {got}")));
+        }
+        self.__int__(py)
+    }
+}
