@@ -44,7 +44,7 @@ lint: develop
 	$(IN_DEV) cargo clippy --workspace --all-targets -- -D warnings
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/ruff check .
-	$(DEV)/bin/mypy python/rtensor
+	$(DEV)/bin/mypy
 	$(DEV)/bin/python scripts/generate_api.py --check
 
 format: develop

@@ -1,0 +1,16 @@
+"""Settings that every test shares."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("arrays", "gradients", "samples")
+
+# The default profile draws the same examples on every run; HYPOTHESIS_PROFILE=explore draws many new ones.
+_common = settings(
+    deadline=None, database=None, report_multiple_bugs=False, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("repeatable", _common, derandomize=True, max_examples=12)
+settings.register_profile("explore", _common, derandomize=False, max_examples=200, print_blob=True)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "repeatable"))

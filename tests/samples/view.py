@@ -1,0 +1,153 @@
+"""Operators that show the same memory under another geometry."""
+
+import math
+from functools import partial
+
+import numpy as np
+from arrays import ALL, COMPLEX, WIDE_FLOAT
+
+from ._draw import ANY, Input, tensors, with_dim, with_dims
+from ._sample import Sample
+
+view = partial(Sample, view=True)
+MATRICES = tensors(ANY, least=2, most=4)
+
+
+def sliced(x, dim, *bounds):
+    return x[(slice(None),) * (dim % x.ndim) + (slice(*bounds),)]
+
+
+def squeeze(x, dims=None):
+    dims = range(x.ndim) if dims is None else np.atleast_1d(dims)
+    return x.squeeze(tuple(dim for dim in dims if x.shape[dim] == 1))
+
+
+def flatten(x, start=0, end=-1):
+    start, end = start % max(x.ndim, 1), end % max(x.ndim, 1) + 1
+    return x.reshape(*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
+
+
+def unflatten(x, dim, sizes):
+    return x.reshape(*x.shape[: dim % x.ndim], *sizes, *x.shape[dim % x.ndim + 1 :])
+
+
+def unfold(x, dim, size, step):
+    return sliced(np.lib.stride_tricks.sliding_window_view(x, size, dim), dim % x.ndim, None, None, step).copy()
+
+
+def as_strided(x, size, stride, offset):
+    return np.lib.stride_tricks.as_strided(x[offset:], size, [step * x.itemsize for step in stride])
+
+
+def split(x, size, dim):
+    return np.split(x, range(size, x.shape[dim], size) if isinstance(size, int) else np.cumsum(size)[:-1], dim)
+
+
+def chunk(x, chunks, dim):
+    return split(x, math.ceil(x.shape[dim] / chunks), dim)
+
+
+def reshaping(d):
+    x = d.tensor()
+    return x, d.choice([*x.shape[::-1], 1], [-1], [math.prod(x.shape)])
+
+
+def reshaping_as(d):
+    return (x := d.tensor()), d.sized(*x.shape[::-1])
+
+
+def expanding(d):
+    shape = d.shape()
+    return Input(d.narrower(shape), ANY), shape
+
+
+def expanding_as(d):
+    x, shape = expanding(d)
+    return x, d.sized(*shape)
+
+
+def narrowing(d):
+    x = d.tensor(1)
+    dim = d.dim(x)
+    start = d.integer(0, x.shape[dim])
+    return x, dim, start, d.integer(0, x.shape[dim] - start)
+
+
+def selecting(d):
+    x, dim = d.lanes()
+    return x, dim, d.integer(-x.shape[dim], x.shape[dim] - 1)
+
+
+def diagonals(d):
+    return (x := d.tensor(2, 4)), d.integer(-2, 2), *d.dims(x, 2)
+
+
+def splitting(d):
+    x, dim = d.lanes()
+    return x, d.integer(1, 4), dim
+
+
+def splitting_by_sizes(d):
+    x, dim, start, length = narrowing(d)
+    return x, [start, length, x.shape[dim] - start - length], dim
+
+
+def unfolding(d):
+    x, dim = d.lanes()
+    return x, dim, d.integer(1, x.shape[dim]), d.integer(1, 3)
+
+
+def striding(d):
+    return d.sized(40), [d.size(), d.size()], [d.integer(0, 4), d.integer(0, 4)], d.integer(0, 3)
+
+
+def two_dims(d):
+    return (x := d.tensor(1)), d.dim(x), d.dim(x)
+
+
+def new_dim(d):
+    return (x := d.tensor()), d.dim(x, extra=1)
+
+
+SAMPLES = [
+    view("view", reshaping, np.reshape, strided=False),
+    view("view_as", reshaping_as, lambda x, other: x.reshape(other.shape), strided=False),
+    Sample("reshape", reshaping, np.reshape),
+    Sample("reshape_as", reshaping_as, lambda x, other: x.reshape(other.shape)),
+    Sample("ravel", tensors(), np.ravel),
+    Sample("flatten", tensors(), flatten),
+    Sample("flatten", lambda d: (d.tensor(3, 4), d.integer(0, 1), d.choice(1, 2, -1)), flatten),
+    view("unflatten", lambda d: (d.sized(d.size(), 6, 2), d.choice(1, -2), d.choice([2, 3], [6, 1])), unflatten),
+    view("squeeze", tensors(), squeeze),
+    view("squeeze", with_dim(), squeeze),
+    view("squeeze", with_dims(), squeeze),
+    view("unsqueeze", new_dim, np.expand_dims),
+    view("expand", expanding, np.broadcast_to),
+    view("broadcast_to", expanding, np.broadcast_to),
+    view("expand_as", expanding_as, lambda x, other: np.broadcast_to(x, other.shape)),
+    view("permute", lambda d: (x := d.tensor(1, 4), d.dims(x, x.ndim)), np.transpose),
+    view("transpose", two_dims, np.swapaxes),
+    view("movedim", two_dims, np.moveaxis),
+    view("movedim", lambda d: (x := d.tensor(2, 4), d.dims(x, 2), d.dims(x, 2)), np.moveaxis),
+    view("t", tensors(most=2), np.transpose),
+    view("T", tensors(least=2, most=2), np.transpose),
+    view("mT", MATRICES, lambda x: x.mT),
+    view("mH", MATRICES, lambda x: x.mT.conj() if x.dtype.kind == "c" else x.mT),
+    view("narrow", narrowing, lambda x, dim, start, length: sliced(x, dim, start, start + length)),
+    view("select", selecting, lambda x, dim, index: np.asarray(x.take(index, dim))),
+    view("diagonal", diagonals, np.diagonal),
+    view("unfold", unfolding, unfold),
+    view("as_strided", striding, as_strided, strided=False),
+    view("split", splitting, split),
+    view("split", splitting_by_sizes, split),
+    view("split_with_sizes", splitting_by_sizes, split),
+    view("chunk", splitting, chunk),
+    view("tensor_split", splitting, np.array_split),
+    view("unbind", with_dim(), lambda x, dim: [np.asarray(part) for part in np.unstack(x, axis=dim)]),
+    view("detach", tensors(), np.asarray, order=0),
+    view("conj", tensors(), lambda x: np.asarray(x.conj(), x.dtype)),
+    view("real", tensors(), np.real, ALL),
+    Sample("imag", tensors(), np.imag, COMPLEX),
+    view("view_as_real", tensors(), lambda x: np.stack([x.real, x.imag], -1), COMPLEX, strided=False),
+    view("view_as_complex", lambda d: [d.sized(*d.shape(), 2)], lambda x: x @ [1, 1j], WIDE_FLOAT, strided=False),
+]

@@ -1,0 +1,90 @@
+"""Reads the engine's table of overloads, to find every spelling of a call."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import reduce
+
+import rtensor as torch
+
+_NUMBER = (int, float, complex)
+_LIST = (list, tuple)
+_TYPES = {
+    "Tensor": torch.Tensor,
+    "Operand": (torch.Tensor, *_NUMBER),
+    "Number": _NUMBER,
+    "Float": (int, float),
+    "Bool": bool,
+    "Str": str,
+    "DType": torch.dtype,
+    **dict.fromkeys(["Int", "Dim"], int),
+    **dict.fromkeys(["Ints", "Dims"], (int, *_LIST)),
+    **dict.fromkeys(["Tensors", "Floats", "Bools"], _LIST),
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """One overload under one public name: a function, method or property, an alias, or an in-place form."""
+
+    entry: object
+    overload: object
+
+    def __str__(self):
+        return f"{self.entry.form} {self.entry.module}.{self.entry.name}"
+
+    def __call__(self, args, kwargs):
+        if self.entry.form == "function":
+            path = [*filter(None, self.entry.module.split(".")), self.entry.name]
+            return reduce(getattr, path, torch)(*args, **kwargs)
+        member = getattr(args[0], self.entry.name)
+        return member if self.entry.form == "property" else member(*args[1:], **kwargs)
+
+    @property
+    def in_place(self):
+        return self.overload.in_place
+
+    @property
+    def takes_out(self):
+        return self.overload.takes_out
+
+    @property
+    def mutates(self):
+        """Whether the operator has no form but an in-place one."""
+        name = self.overload.canonical_name
+        return name.endswith("_") and not name.endswith("__")
+
+    @property
+    def row(self):
+        return self.overload.doc, [param.name for param in self.overload.params if param.name != "out"]
+
+    def fits(self, args, kwargs):
+        params = {param.name: param for param in self.overload.params}
+        positional = [name for name, param in params.items() if not param.keyword_only]
+        given = dict(zip(positional, args, strict=False)) | kwargs
+        return (
+            len(given) == len(args) + len(kwargs)
+            and all(name in given or param.default is not None for name, param in params.items())
+            and all(name in params and _accepts(params[name], value) for name, value in given.items())
+            and (self.entry.form == "function" or isinstance(args[0], torch.Tensor))
+        )
+
+
+def _accepts(param, value):
+    if isinstance(value, bool) and param.kind in ("Int", "Dim", "Ints", "Dims"):
+        return False
+    return param.optional if value is None else isinstance(value, _TYPES.get(param.kind, ()))
+
+
+_ROUTES = defaultdict(list)
+for _entry in torch._C._describe():
+    for _overload in _entry.overloads:
+        _ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
+
+NAMES = set(_ROUTES)
+
+
+def routes(name, args, kwargs):
+    """Every spelling of the row of `name` that takes these arguments, a plain one first."""
+    found = sorted((route for route in _ROUTES[name] if route.fits(args, kwargs)), key=lambda route: route.in_place)
+    assert found, f"no row of {name} takes {args} and {kwargs}"
+    return [route for route in found if route.row == found[0].row]

@@ -1,0 +1,165 @@
+"""Runs every sample in each form that the table of overloads gives its operator."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from arrays import ALL, INEXACT, assert_close, contiguous, gapped, to_numpy, transposed
+from calls import Call, as_list, drawn, flattened
+from gradients import check_gradients
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import SAMPLES
+from table import NAMES, routes
+
+import rtensor as torch
+
+REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)
+DOUBLES = (torch.float64, torch.complex128)
+
+
+def each(samples):
+    return pytest.mark.parametrize("sample", samples, ids=[sample.name for sample in samples])
+
+
+def fewer(divisor):
+    return settings(max_examples=settings.default.max_examples // divisor)
+
+
+def layouts(sample):
+    return [contiguous, transposed, gapped] if sample.strided else [contiguous]
+
+
+def routes_of(call):
+    return routes(call.sample.name, *call.tensors())
+
+
+def run(route, args, kwargs):
+    """Every call sees the same random numbers."""
+    torch.manual_seed(0)
+    return route(args, kwargs)
+
+
+def can_overwrite(target, result):
+    return target.shape == result.shape and torch.can_cast(result.dtype, target.dtype)
+
+
+def check_plain(call, route, layout):
+    args, kwargs = call.tensors(layout)
+    inputs = flattened((args, kwargs), torch.Tensor)[route.mutates :]
+    before = [to_numpy(x).tobytes() for x in inputs]
+    result = run(route, args, kwargs)
+    call.check(result, f"{route} on {layout.__name__} input")
+    assert [to_numpy(x).tobytes() for x in inputs] == before, f"{route} changed an input"
+    if route.mutates:
+        assert result is args[0]
+    if call.sample.view:
+        assert all(x.untyped_storage().data_ptr() == args[0].untyped_storage().data_ptr() for x in as_list(result))
+    return result
+
+
+def check_out(call, route, layout, plain):
+    """A contiguous `out` starts empty and is resized; any other has the right shape, and is written as it lies."""
+    results = as_list(plain)
+    outs = [layout(np.ones(0 if layout is contiguous else tuple(x.shape)), x.dtype) for x in results]
+    strides = [out.stride() for out in outs]
+    args, kwargs = call.tensors(layout)
+    returned = run(route, args, kwargs | {"out": tuple(outs) if len(outs) > 1 else outs[0]})
+    assert all(tensor is out for tensor, out in zip(as_list(returned), outs, strict=True))
+    assert layout is contiguous or [out.stride() for out in outs] == strides
+    call.check(outs, f"{route} into {layout.__name__} out=")
+
+
+def check_in_place(call, route, layout, plain):
+    args, kwargs = call.tensors(layout)
+    target = args[0]
+    if can_overwrite(target, plain):
+        assert run(route, args, kwargs) is target
+        call.check(target.to(plain.dtype), f"{route} on {layout.__name__} input")
+    else:
+        before = to_numpy(target).copy()
+        with pytest.raises(RuntimeError):
+            run(route, args, kwargs)
+        assert_close(to_numpy(target), before, 0)
+
+
+def check_forms(call, layout):
+    first, *others = routes_of(call)
+    plain = check_plain(call, first, layout)
+    for route in others:
+        check_in_place(call, route, layout, plain) if route.in_place else check_plain(call, route, layout)
+    for route in [first, *others]:
+        if route.takes_out:
+            check_out(call, route, layout, plain)
+
+
+def test_every_operator_has_a_sample():
+    sampled = {sample.name for sample in SAMPLES}
+    assert sorted(NAMES - sampled) == [], "add a line for each to tests/samples"
+    assert sorted(sampled - NAMES) == [], "the table has no such rows"
+
+
+@each(SAMPLES)
+@fewer(2)
+@given(data=st.data())
+def test_every_dtype(sample, data):
+    arguments, special = data.draw(drawn(sample)), sample.special and data.draw(st.booleans())
+    route = routes_of(Call(sample, arguments, sample.dtypes[-1]))[0]
+    for dtype in ALL:
+        call = Call(sample, arguments, dtype, special)
+        if dtype in sample.dtypes:
+            check_plain(call, route, contiguous)
+        else:
+            with suppress(*REFUSALS):  # a panic is a SystemError
+                run(route, *call.tensors())
+
+
+@each(SAMPLES)
+@given(data=st.data())
+def test_every_form_and_layout(sample, data):
+    arguments = data.draw(drawn(sample))
+    call = Call(sample, arguments, data.draw(st.sampled_from(sample.dtypes[::-1])), special=False)
+    for layout in layouts(sample):
+        check_forms(call, layout)
+
+
+@each(SAMPLES)
+@fewer(3)
+@given(data=st.data())
+def test_empty(sample, data):
+    call = Call(sample, data.draw(drawn(sample, empty=True)), sample.dtypes[-1])
+    try:
+        call.expected()
+    except ValueError:
+        with pytest.raises((RuntimeError, IndexError)):
+            run(routes_of(call)[0], *call.tensors())
+    else:
+        check_forms(call, contiguous)
+        check_differentiable(call, min(sample.order, 1))
+
+
+def check_differentiable(call, order):
+    """Checks the gradients of the plain and the in-place form, where they have any."""
+    inputs = [contiguous(values, call.dtype) for values in call.values]
+    if not (order and inputs and call.dtype in DOUBLES):
+        return
+    first, *others = routes_of(call)
+    plain = run(first, *call.tensors())
+    in_place = [route for route in others if route.in_place and can_overwrite(call.tensors()[0][0], plain)]
+    for route in [first, *in_place[:1]]:
+
+        def function(*tensors, route=route):
+            results = as_list(run(route, *call.tensors(inputs=[x.clone() for x in tensors])))
+            return [y for y in results if isinstance(y, torch.Tensor) and y.dtype in INEXACT]
+
+        check_gradients(function, inputs, call.rng, order)
+
+
+@each([sample for sample in SAMPLES if sample.order and set(sample.dtypes) & set(DOUBLES)])
+@fewer(3)
+@given(data=st.data())
+def test_gradients(sample, data):
+    arguments = data.draw(drawn(sample))
+    for dtype in DOUBLES:
+        if dtype in sample.dtypes:
+            check_differentiable(Call(sample, arguments, dtype), sample.order)
