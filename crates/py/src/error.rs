@@ -5,7 +5,7 @@ use std::error::Error as _;
 use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pyo3::exceptions::{PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUserWarning, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUnicodeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 use rtensor_core::{Error, ErrorKind, Result, take_warnings};
 
@@ -65,7 +65,7 @@ pub fn expected(what: &str, got: &Bound<PyAny>) -> PyErr {
 /// Puts `context` before the message of an error that the binding made. Python code's own errors have a traceback.
 #[cold]
 pub fn within(py: Python, context: &str, error: PyErr) -> PyErr {
-    if error.traceback(py).is_some() {
+    if error.traceback(py).is_some() || error.is_instance_of::<PyUnicodeError>(py) {
         return error;
     }
     PyErr::from_type(error.get_type(py), format!("{context}: {}", error.value(py)))

@@ -43,14 +43,20 @@ fn _cuda_device_count(py: Python) -> usize {
     py.detach(Device::cuda_count)
 }
 
-/// The instruction set in use, and all that this processor can run.
+/// The instruction set in use.
 #[pyfunction]
-fn _simd_levels() -> (&'static str, Vec<&'static str>) {
-    (SimdLevel::current().name(), SimdLevel::supported().iter().map(|level| level.name()).collect())
+fn _simd_level() -> &'static str {
+    SimdLevel::current().name()
+}
+
+/// The instruction sets that this processor can run.
+#[pyfunction]
+fn _simd_levels() -> Vec<&'static str> {
+    SimdLevel::supported().iter().map(|level| level.name()).collect()
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
-    add_functions!(module: _cuda_device_count, _simd_levels);
+    add_functions!(module: _cuda_device_count, _simd_level, _simd_levels);
     Ok(())
 }

@@ -1,18 +1,6 @@
 """Layers and losses as plain functions."""
 
-# ruff: noqa: F403, F405
-from rtensor._ops.functional import *
+from rtensor import _C
 
-__all__ = [
-    "cross_entropy",
-    "dropout",
-    "linear",
-    "log_softmax",
-    "mse_loss",
-    "nll_loss",
-    "one_hot",
-    "relu",
-    "sigmoid",
-    "softmax",
-    "tanh",
-]
+globals().update(_functions := _C._functions("nn.functional"))
+__all__ = list(_functions)

@@ -204,7 +204,7 @@ impl<M: Managed> Drop for Borrowing<M> {
 }
 
 /// `None` if the capsule holds no `M`.
-fn consume<M: Managed>(capsule: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
+fn consume<M: Managed>(capsule: &Bound<PyAny>, may_copy: bool) -> PyResult<Option<Tensor>> {
     let (py, raw) = (capsule.py(), capsule.as_ptr());
     // SAFETY: the check accepts any object.
     if unsafe { ffi::PyCapsule_IsValid(raw, M::NAME.as_ptr()) } == 0 {
@@ -229,6 +229,9 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
         true => engine(py, || Geometry::contiguous(&sizes))?.strides().into(),
         false => per_dim(given.strides).map(|stride| stride as isize).collect(),
     };
+    if !may_copy && sizes.iter().zip(&strides).any(|(&size, &stride)| size > 1 && stride < 0) {
+        return Err(refuse("memory that can be shared, since copy=False, got a negative stride".into()));
+    }
     let first = given.data.cast::<u8>().wrapping_add(given.byte_offset as usize);
     let memory = Foreign { first, dtype, sizes: &sizes, strides: &strides, writable: flags & READ_ONLY == 0 };
     // SAFETY: renaming the capsule makes this the owner, and the producer keeps the memory until its deleter runs.
@@ -239,8 +242,8 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
 }
 
 #[pyfunction]
-pub fn _from_capsule<'py>(capsule: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTensor>> {
-    let tensor = consume::<Versioned>(capsule).transpose().or_else(|| consume::<Unversioned>(capsule).transpose());
+pub fn _from_capsule<'py>(capsule: &Bound<'py, PyAny>, may_copy: bool) -> PyResult<Bound<'py, PyTensor>> {
+    let tensor = consume::<Versioned>(capsule, may_copy).transpose().or_else(|| consume::<Unversioned>(capsule, may_copy).transpose());
     let tensor = tensor.unwrap_or_else(|| {
         let got = capsule.get_type().name()?;
         Err(PyRuntimeError::new_err(format!("expected an object with __dlpack__ or a capsule not yet consumed, got {got}")))

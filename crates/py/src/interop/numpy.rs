@@ -21,8 +21,12 @@ struct Types {
 /// Until something else has imported NumPy, no object can be one of its own.
 fn types(py: Python<'_>) -> Option<&'static Types> {
     static TYPES: PyOnceLock<Types> = PyOnceLock::new();
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    if let Some(types) = TYPES.get(py) {
+        return Some(types);
+    }
+    let numpy = MODULES.import(py, "sys", "modules").ok()?.get_item(intern!(py, "numpy")).ok()??;
     let find = || -> PyResult<Types> {
-        let numpy = py.import("sys")?.getattr("modules")?.get_item("numpy")?;
         let class = |name| PyResult::Ok(numpy.getattr(name)?.cast_into::<PyType>()?.unbind());
         Ok(Types { array: class("ndarray")?, number: class("number")?, boolean: class("bool_")?, duration: class("timedelta64")? })
     };

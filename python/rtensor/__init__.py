@@ -1,0 +1,54 @@
+"""Tensors and autograd with PyTorch's semantics, on a Rust engine. Use it as `import rtensor as torch`."""
+
+# ruff: noqa: F401, F403
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from rtensor import _C, _overloads, _tensor
+from rtensor._C import *
+from rtensor._C import __version__ as __version__
+from rtensor._creation import *
+from rtensor._dtypes import *
+from rtensor._grad_mode import *
+from rtensor._ops import *
+from rtensor._random import *
+from rtensor._size import *
+
+newaxis = None
+
+# Start-up pays for none of these: each is imported when it is first named.
+_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "special", "testing")
+_LAZY_NAMES = {"finfo": "_limits", "iinfo": "_limits", "set_printoptions": "_printing"}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from rtensor import autograd as autograd
+    from rtensor import cuda as cuda
+    from rtensor import linalg as linalg
+    from rtensor import native as native
+    from rtensor import nn as nn
+    from rtensor import optim as optim
+    from rtensor import return_types as return_types
+    from rtensor import special as special
+    from rtensor import testing as testing
+    from rtensor._limits import finfo as finfo
+    from rtensor._limits import iinfo as iinfo
+    from rtensor._printing import set_printoptions as set_printoptions
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in _SUBMODULES:
+            return import_module(f"rtensor.{name}")
+        if name in _LAZY_NAMES:
+            return globals().setdefault(name, getattr(import_module(f"rtensor.{_LAZY_NAMES[name]}"), name))
+        raise AttributeError(f"module 'rtensor' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES, *_LAZY_NAMES})
+
+
+del TYPE_CHECKING

@@ -1,0 +1,76 @@
+"""Ways to make and recognise tensors that the native module does not cover."""
+
+from __future__ import annotations
+
+from rtensor import _C, _dtypes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeGuard
+
+__all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "ShortTensor",
+    "from_dlpack",
+    "is_tensor",
+]
+
+
+def is_tensor(obj: object, /) -> TypeGuard[_C.Tensor]:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, _C.Tensor)
+
+
+def from_dlpack(ext_tensor: Any, *, device: _C.device | str | None = None, copy: bool | None = None) -> _C.Tensor:
+    """A tensor that shares the memory of a DLPack capsule, or of an object with `__dlpack__`.
+
+    Memory with a negative stride is copied.
+    """
+    capsule = ext_tensor
+    if hasattr(ext_tensor, "__dlpack__"):
+        try:
+            capsule = ext_tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:  # a producer from before DLPack 1.0
+            capsule = ext_tensor.__dlpack__()
+    return _C.asarray(_C._from_capsule(capsule, copy is not False), device=device, copy=copy)
+
+
+class TensorType(type):
+    """A legacy type such as `FloatTensor`. It stands for a dtype: calling it makes an ordinary tensor."""
+
+    dtype: _C.dtype
+
+    def __call__(cls, *args: Any) -> _C.Tensor:
+        return _C._legacy_tensor(cls.dtype, args)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _C.Tensor) and instance.dtype is cls.dtype
+
+
+TENSOR_TYPES: dict[_C.dtype, TensorType] = {}
+
+
+def _tensor_type(name: str, dtype: _C.dtype) -> TensorType:
+    doc = f"A {dtype} tensor of the given data, or an uninitialised one of the given sizes."
+    TENSOR_TYPES[dtype] = TensorType(name, (), {"dtype": dtype, "__module__": "rtensor", "__doc__": doc})
+    return TENSOR_TYPES[dtype]
+
+
+BoolTensor = _tensor_type("BoolTensor", _dtypes.bool)
+ByteTensor = _tensor_type("ByteTensor", _C.uint8)
+CharTensor = _tensor_type("CharTensor", _C.int8)
+ShortTensor = _tensor_type("ShortTensor", _C.int16)
+IntTensor = _tensor_type("IntTensor", _C.int32)
+LongTensor = _tensor_type("LongTensor", _C.int64)
+HalfTensor = _tensor_type("HalfTensor", _C.float16)
+BFloat16Tensor = _tensor_type("BFloat16Tensor", _C.bfloat16)
+FloatTensor = _tensor_type("FloatTensor", _C.float32)
+DoubleTensor = _tensor_type("DoubleTensor", _C.float64)

@@ -1,0 +1,163 @@
+"""The methods of `Tensor` that are simplest in Python. Importing this module attaches them to the class."""
+
+from __future__ import annotations
+
+import rtensor
+from rtensor import _C
+from rtensor._C import Tensor
+from rtensor._creation import TENSOR_TYPES, TensorType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import Any, SupportsIndex
+
+
+def method(function: Callable[..., Any]) -> Callable[..., Any]:
+    function.__qualname__ = f"Tensor.{function.__name__}"
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+@method
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Add this tensor's gradients to the `grad` of `inputs`, or of every leaf. See `autograd.backward`."""
+    rtensor.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+@method
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: _C.dtype | None = None,
+    device: _C.device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor with a copy of `data`. Its dtype and device are this tensor's unless given."""
+    device = self.device if device is None else device
+    return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
+
+
+def convert(self: Tensor, dtype: _C.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Tensor | str:
+    """The tensor as a dtype, a legacy type or the name of one. With no argument, the name of its legacy type."""
+    names = {known: f"rtensor.{legacy.__name__}" for known, legacy in TENSOR_TYPES.items()}
+    if dtype is None:
+        return names.get(self.dtype, str(self.dtype))
+    if isinstance(dtype, str):
+        matching = [known for known, name in names.items() if dtype in (name, name.replace("rtensor", "torch"))]
+        if not matching:
+            raise ValueError(f"type: expected a name such as 'rtensor.FloatTensor', got {dtype!r}")
+        return self.to(matching[0])
+    return self.to(dtype.dtype if isinstance(dtype, TensorType) else dtype)
+
+
+convert.__name__ = "type"
+method(convert)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.dim() == 0:
+        raise TypeError("iter: expected a tensor with a dimension, got a 0-dim one")
+    return iter(self.unbind(0))
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0) if self.dim() else self
+
+
+@method
+def __contains__(self: Tensor, element: Tensor | complex) -> bool:
+    matches = Tensor.__eq__(self, element)
+    if matches is NotImplemented:
+        raise RuntimeError(f"in: expected a Tensor or a number, got {type(element).__name__}")
+    return bool(matches.any())
+
+
+@method
+def __repr__(self: Tensor) -> str:
+    from rtensor._printing import tensor_repr
+
+    return tensor_repr(self)
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    if self.dim() == 0 and (spec or type(self) is Tensor):
+        return format(self.item(), spec)
+    if spec:
+        raise TypeError(f"format: expected a 0-dim tensor for {spec!r}, got one of shape {list(self.shape)}")
+    return str(self)
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    array = self.numpy()
+    if dtype is None or array.dtype == dtype:
+        return array.copy("K") if copy else array
+    if copy is False:
+        raise ValueError(f"__array__: expected the dtype {array.dtype}, since copy=False, got {dtype}")
+    return array.astype(dtype)
+
+
+@method
+def __array_wrap__(self: Tensor, array: Any, context: object = None, return_scalar: bool = False) -> Tensor:
+    return _C.as_tensor(array)
+
+
+# NumPy's operators give way to those of an operand with a higher priority.
+Tensor.__array_priority__ = 1000
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
+    # Only the elements on show are saved, in the order that they have in memory.
+    values = self.detach().resolve_conj().clone()
+    layout = values.dtype, tuple(values.shape), values.stride()
+    return rebuild, (type(self), values.untyped_storage(), *layout, self.requires_grad), self.__getstate__()
+
+
+def rebuild(
+    cls: type[Tensor],
+    storage: _C.UntypedStorage,
+    dtype: _C.dtype,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+) -> Tensor:
+    """Pickles refer to this function by name, so it must keep its place and its parameters."""
+    return Tensor._make_subclass(cls, storage._view(dtype, sizes, strides, 0), requires_grad)
+
+
+@method
+def __copy__(self: Tensor) -> Tensor:
+    result = Tensor._make_subclass(type(self), self, self.requires_grad)
+    vars(result).update(vars(self))
+    return result
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    import copy
+
+    if not self.is_leaf:
+        raise RuntimeError("deepcopy: expected a leaf tensor, got a computed one; call detach() first")
+    # Tensors that share a storage share its copy. The original is kept too, so that its key is not reused.
+    storage = self.untyped_storage()
+    key = _C.UntypedStorage, storage._cdata
+    if key not in memo:
+        memo[key] = storage.clone(), storage
+    view = memo[key][0]._view(self.dtype, self.shape, self.stride(), self.storage_offset())
+    view = view.conj() if self.is_conj() else view
+    result = memo[id(self)] = Tensor._make_subclass(type(self), view, self.requires_grad)
+    result.grad = copy.deepcopy(self.grad, memo)
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result

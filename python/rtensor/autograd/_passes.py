@@ -1,0 +1,110 @@
+"""Running the graph backwards."""
+
+from collections.abc import Iterable
+
+from rtensor import _C
+from rtensor._C import Tensor
+from rtensor._ops import zeros_like
+
+_Tensors = Tensor | Iterable[Tensor]
+_Gradients = Tensor | Iterable[Tensor | None] | None
+
+
+def _listed(operation: str, name: str, tensors: _Tensors) -> list[Tensor]:
+    if isinstance(tensors, Tensor):
+        return [tensors]
+    listed = list(tensors) if isinstance(tensors, Iterable) else [tensors]
+    for item in listed:
+        if not isinstance(item, Tensor):
+            raise TypeError(f"{operation}: expected {name} to be a Tensor or several, got {type(item).__name__}")
+    return listed
+
+
+def _roots(operation: str, outputs: _Tensors, gradients: _Gradients) -> list[tuple[Tensor, Tensor | None]]:
+    outputs = _listed(operation, "the outputs", outputs)
+    if gradients is None:
+        return [(output, None) for output in outputs]
+    given = [gradients] if isinstance(gradients, Tensor) or not isinstance(gradients, Iterable) else list(gradients)
+    _listed(operation, "the gradients", [gradient for gradient in given if gradient is not None])
+    if len(given) != len(outputs):
+        raise RuntimeError(f"{operation}: expected a gradient for each of {len(outputs)} outputs, got {len(given)}")
+    return list(zip(outputs, given, strict=True))
+
+
+def backward(
+    tensors: _Tensors,
+    grad_tensors: _Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: _Tensors | None = None,
+) -> None:
+    """Add the gradients of `tensors` to the `grad` of `inputs`, or of every leaf that they depend on.
+
+    Args:
+        tensors: What to differentiate.
+        grad_tensors: The gradient of each. A real tensor with one element needs none.
+        retain_graph: Keep the saved values for another pass. By default, the same as `create_graph`.
+        create_graph: Record the pass itself, for higher derivatives.
+        inputs: The only tensors whose `grad` is updated.
+    """
+    wanted = [] if inputs is None else _listed("backward", "inputs", inputs)
+    if inputs is not None and not wanted:
+        raise RuntimeError("backward: expected at least one of inputs, got none")
+    retain = create_graph if retain_graph is None else retain_graph
+    _C._backward(_roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph))
+
+
+def grad(
+    outputs: _Tensors,
+    inputs: _Tensors,
+    grad_outputs: _Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor, ...]:
+    """The gradient of `outputs` with respect to each of `inputs`. No leaf's `grad` changes.
+
+    Args:
+        outputs: What to differentiate.
+        inputs: The tensors whose gradients are returned.
+        grad_outputs: The gradient of each output. A real tensor with one element needs none.
+        retain_graph: Keep the saved values for another pass. By default, the same as `create_graph`.
+        create_graph: Record the pass itself, for higher derivatives.
+        allow_unused: Give None for an input that the outputs do not depend on, instead of raising.
+        materialize_grads: Give zeros for such an input.
+    """
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: expected allow_unused to be True or None with materialize_grads, got False")
+    roots, inputs = _roots("grad", outputs, grad_outputs), _listed("grad", "inputs", inputs)
+    retain = create_graph if retain_graph is None else retain_graph
+    found = _C._grad(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
+    if not materialize_grads:
+        return found
+    pairs = zip(found, inputs, strict=True)
+    return tuple(zeros_like(input, requires_grad=create_graph) if got is None else got for got, input in pairs)
+
+
+class set_detect_anomaly:
+    """Make backward passes fail at the first gradient that holds NaN: from now on, or for the length of a block."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._before = _C._set_anomaly_enabled(mode and check_nan)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _C._set_anomaly_enabled(self._before)
+
+
+class detect_anomaly(set_detect_anomaly):
+    """Make backward passes inside this block fail at the first gradient that holds NaN."""
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self._check_nan = check_nan
+
+    def __enter__(self) -> None:
+        self._before = _C._set_anomaly_enabled(self._check_nan)

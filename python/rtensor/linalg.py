@@ -1,0 +1,6 @@
+"""Linear algebra."""
+
+from rtensor import _C
+
+globals().update(_functions := _C._functions("linalg"))
+__all__ = list(_functions)
