@@ -96,9 +96,6 @@ class FunctionCtx:
                 raise TypeError(f"{self._name}: expected a Tensor or None for input {position}, got {got}")
         return grads[:count]
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the context has no attribute {name!r}; set it in forward")
-
 
 class Function:
     """Subclass this with static methods `forward(ctx, *args)` and `backward(ctx, *grads)`, and call `apply`.
