@@ -120,7 +120,10 @@ def stubs(table: list[_Entry]) -> Iterator[tuple[Path, str]]:
         lines = stub_lines([entry for entry in table if entry.form == "function" and entry.module == module])
         yield PACKAGE / f"{module.replace('.', '/') or '_ops'}.pyi", "\n".join([PRELUDE, *lines, ""])
     members = stub_lines([entry for entry in table if entry.form != "function"])
-    yield PACKAGE / "_tensor_ops.pyi", "\n".join([PRELUDE, "class _TensorOps:", *(f"    {line}" for line in members), ""])
+    yield (
+        PACKAGE / "_tensor_ops.pyi",
+        "\n".join([PRELUDE, "class _TensorOps:", *(f"    {line}" for line in members), ""]),
+    )
 
     tuples = {overload.name: overload.fields for entry in table for overload in entry.overloads if overload.fields}
     lines_of_tuples = [f"# {NOTICE}", "from typing import NamedTuple", "", "from rtensor._C import Tensor", ""]

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rtensor_core::autograd::{self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Node, Pass, Root};
+use rtensor_core::autograd::{
+    self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Node, Pass, Root,
+};
 use rtensor_core::{Error, Result, Tensor};
 
 use crate::error::{during, engine, expected, within};
@@ -72,7 +74,12 @@ impl RemovableHandle {
     }
 }
 
-pub fn add_hook(operation: &'static str, tensor: &Tensor, stage: HookStage, hook: Bound<PyAny>) -> PyResult<RemovableHandle> {
+pub fn add_hook(
+    operation: &'static str,
+    tensor: &Tensor,
+    stage: HookStage,
+    hook: Bound<PyAny>,
+) -> PyResult<RemovableHandle> {
     let py = hook.py();
     if !hook.is_callable() {
         return Err(within(py, operation, expected("a callable", &hook)));
@@ -99,7 +106,9 @@ impl PyNode {
     /// For each input, the node that made it, or None, and which of that node's outputs it is.
     #[getter]
     fn next_functions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let pair = |edge: Option<(&Arc<Node>, usize)>| edge.map_or((None, 0), |(node, output)| (Some(PyNode(node.clone())), output));
+        let pair = |edge: Option<(&Arc<Node>, usize)>| {
+            edge.map_or((None, 0), |(node, output)| (Some(PyNode(node.clone())), output))
+        };
         PyTuple::new(py, self.0.next().map(pair).collect::<Vec<_>>())
     }
 
@@ -128,7 +137,14 @@ fn _backward(py: Python, outputs: Outputs, inputs: Vec<Given>, retain_graph: boo
 }
 
 #[pyfunction]
-fn _grad(py: Python, outputs: Outputs, inputs: Vec<Given>, retain_graph: bool, create_graph: bool, allow_unused: bool) -> PyResult<Bound<PyTuple>> {
+fn _grad(
+    py: Python,
+    outputs: Outputs,
+    inputs: Vec<Given>,
+    retain_graph: bool,
+    create_graph: bool,
+    allow_unused: bool,
+) -> PyResult<Bound<PyTuple>> {
     let pass = Pass { retain_graph, create_graph };
     tuple_of(py, engine(py, || autograd::grad(&roots(outputs), &plain(inputs), pass, allow_unused))?)
 }

@@ -5,7 +5,9 @@ use std::error::Error as _;
 use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pyo3::exceptions::{PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUnicodeError, PyUserWarning, PyValueError};
+use pyo3::exceptions::{
+    PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUnicodeError, PyUserWarning, PyValueError,
+};
 use pyo3::prelude::*;
 use rtensor_core::{Error, ErrorKind, Result, take_warnings};
 

@@ -32,7 +32,9 @@ fn get_num_threads() -> usize {
 fn set_num_threads(count: i64) -> PyResult<()> {
     let most = parallel::MAX_THREADS;
     if !(1..=most as i64).contains(&count) {
-        return Err(PyRuntimeError::new_err(format!("set_num_threads: expected from 1 to {most} threads, got {count}")));
+        return Err(PyRuntimeError::new_err(format!(
+            "set_num_threads: expected from 1 to {most} threads, got {count}"
+        )));
     }
     parallel::set_num_threads(count as usize);
     Ok(())

@@ -89,7 +89,9 @@ def gradcheck(
         if not rtensor.allclose(analytical, numerical, rtol=rtol, atol=atol):
             if not raise_exception:
                 return False
-            raise GradcheckError(f"gradcheck: for input {position}, expected the Jacobian\n{numerical}\ngot\n{analytical}")
+            raise GradcheckError(
+                f"gradcheck: for input {position}, expected the Jacobian\n{numerical}\ngot\n{analytical}"
+            )
     return True
 
 
@@ -115,5 +117,9 @@ def gradgradcheck(
 
     if grad_outputs is None:
         draws = rtensor.Generator()
-        grad_outputs = [rtensor.randn(out.shape, dtype=out.dtype, generator=draws).requires_grad_() for out in outputs(*args)]
-    return gradcheck(gradients, args + _as_tuple(grad_outputs), eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception)
+        grad_outputs = [
+            rtensor.randn(out.shape, dtype=out.dtype, generator=draws).requires_grad_() for out in outputs(*args)
+        ]
+    return gradcheck(
+        gradients, args + _as_tuple(grad_outputs), eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception
+    )

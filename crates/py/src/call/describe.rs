@@ -54,7 +54,9 @@ fn result_annotation(returns: &Returns) -> String {
 fn signature(callable: &Callable, Candidate { overload, listed }: &Candidate) -> String {
     let mut parts = Vec::new();
     if let Some(listed) = listed {
-        parts.extend(listed.iter().map(|param| param.name.to_owned()).chain((!listed.is_empty()).then(|| "/".to_owned())));
+        parts.extend(
+            listed.iter().map(|param| param.name.to_owned()).chain((!listed.is_empty()).then(|| "/".to_owned())),
+        );
     } else {
         let mut starred = false;
         for param in &overload.params[usize::from(!matches!(callable.namespace, Namespace::Module(_)))..] {
@@ -63,7 +65,12 @@ fn signature(callable: &Callable, Candidate { overload, listed }: &Candidate) ->
             }
             starred |= param.keyword_only || param.variadic;
             let default = param.default.map(|default| format!(" = {default}")).unwrap_or_default();
-            parts.push(format!("{}{}: {}{default}", if param.variadic { "*" } else { "" }, param.name, annotation(param)));
+            parts.push(format!(
+                "{}{}: {}{default}",
+                if param.variadic { "*" } else { "" },
+                param.name,
+                annotation(param)
+            ));
         }
     }
     let returns = result_annotation(&overload.returns);

@@ -187,7 +187,9 @@ fn install_members(py: Python) -> PyResult<()> {
 #[pyfunction]
 fn _functions<'py>(py: Python<'py>, module: &str) -> PyResult<Bound<'py, PyDict>> {
     let functions = PyDict::new(py);
-    for callable in CALLABLES.iter().filter(|callable| matches!(callable.namespace, Namespace::Module(own) if own == module)) {
+    for callable in
+        CALLABLES.iter().filter(|callable| matches!(callable.namespace, Namespace::Module(own) if own == module))
+    {
         functions.set_item(callable.name, function(py, callable)?)?;
     }
     Ok(functions)
@@ -208,7 +210,8 @@ fn _native_names() -> Vec<&'static String> {
 #[pyfunction]
 fn _native_function<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
     let Some((name, meanings)) = MANGLED.get_key_value(name) else { return Ok(None) };
-    let candidate = |meaning: &'static MangledName| Candidate { overload: &meaning.overload, listed: Some(&meaning.params) };
+    let candidate =
+        |meaning: &'static MangledName| Candidate { overload: &meaning.overload, listed: Some(&meaning.params) };
     let candidates = meanings.iter().map(candidate).collect();
     let callable = Callable { namespace: Namespace::Module("native"), name, candidates, plans: Link::new() };
     function(py, Box::leak(Box::new(callable))).map(Some)

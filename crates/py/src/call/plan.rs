@@ -92,9 +92,12 @@ impl Plan {
     #[cold]
     fn entry(&self, param: &Param, options: &Bound<PyAny>) -> PyResult<Arg<'static>> {
         let options = options.cast::<PyDict>()?;
-        let is_option = |key: &str| self.overload.params.iter().any(|param| param.is_option && param.optional && param.name == key);
+        let is_option =
+            |key: &str| self.overload.params.iter().any(|param| param.is_option && param.optional && param.name == key);
         if let Some(key) = options.keys().iter().find(|key| !key.extract().is_ok_and(is_option)) {
-            return Err(PyTypeError::new_err(format!("expected dtype, layout, device or pin_memory, got the key {key:?}")));
+            return Err(PyTypeError::new_err(format!(
+                "expected dtype, layout, device or pin_memory, got the key {key:?}"
+            )));
         }
         options.get_item(param.name)?.map_or(Ok(Arg::None), |value| owned(convert::argument(param.kind, &value)?))
     }
@@ -118,6 +121,8 @@ fn owned(arg: Arg) -> PyResult<Arg<'static>> {
         Arg::Device(x) => Arg::Device(x),
         Arg::Layout(x) => Arg::Layout(x),
         Arg::MemoryFormat(x) => Arg::MemoryFormat(x),
-        Arg::Tensor(_) | Arg::Generator(_) | Arg::Storage(_) => return Err(PyTypeError::new_err("expected a constant")),
+        Arg::Tensor(_) | Arg::Generator(_) | Arg::Storage(_) => {
+            return Err(PyTypeError::new_err("expected a constant"));
+        }
     })
 }

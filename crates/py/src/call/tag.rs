@@ -50,7 +50,8 @@ impl Tag {
     /// The tags of a call as one key, if they fit. A leading 1 records their number.
     #[inline]
     pub fn pack(args: &Args, tag: impl Fn(&Bound<PyAny>) -> Tag) -> Option<u128> {
-        (args.len() * BITS < u128::BITS as usize).then(|| args.iter().fold(1, |key, arg| key << BITS | tag(arg) as u128))
+        (args.len() * BITS < u128::BITS as usize)
+            .then(|| args.iter().fold(1, |key, arg| key << BITS | tag(arg) as u128))
     }
 
     #[inline]
@@ -121,7 +122,9 @@ impl Tag {
         match &first {
             _ if first.is_exact_instance_of::<PyInt>() => Tag::Ints,
             _ if as_tensor(&first).is_some() => Tag::Tensors,
-            _ if first.is_none() || first.is_instance_of::<PyString>() || first.is_instance_of::<PyEllipsis>() => Tag::Names,
+            _ if first.is_none() || first.is_instance_of::<PyString>() || first.is_instance_of::<PyEllipsis>() => {
+                Tag::Names
+            }
             _ => match Tag::of_number(&first) {
                 Tag::Bool => Tag::Bools,
                 Tag::Int => Tag::Ints,

@@ -20,7 +20,9 @@ type Object<'py> = Bound<'py, PyAny>;
 
 /// A tensor of the values in `data`, and whether it shares their memory. Only nested data is read as `dtype`.
 fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
-    let plain = data.is_exact_instance_of::<PyList>() || data.is_exact_instance_of::<PyFloat>() || data.is_exact_instance_of::<PyInt>();
+    let plain = data.is_exact_instance_of::<PyList>()
+        || data.is_exact_instance_of::<PyFloat>()
+        || data.is_exact_instance_of::<PyInt>();
     if !plain {
         if let Some(tensor) = existing(data) {
             return Ok((tensor.clone(), true));
@@ -95,7 +97,11 @@ fn tensor<'py>(
 /// `data` as a tensor, sharing its memory and history where it can.
 #[pyfunction]
 #[pyo3(signature = (data, dtype = None, device = None))]
-fn as_tensor<'py>(data: &Object<'py>, dtype: Option<&Object<'py>>, device: Option<&Object<'py>>) -> PyResult<Bound<'py, PyTensor>> {
+fn as_tensor<'py>(
+    data: &Object<'py>,
+    dtype: Option<&Object<'py>>,
+    device: Option<&Object<'py>>,
+) -> PyResult<Bound<'py, PyTensor>> {
     Request { dtype, device, ..Request::default() }.build("as_tensor", data)
 }
 

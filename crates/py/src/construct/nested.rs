@@ -108,7 +108,9 @@ impl Reader {
             let depth = open.len();
             match sizes[depth..] {
                 [] => self.read_number(&next, depth)?,
-                _ if !next.is_exact_instance_of::<PyList>() && numpy::is_array(&next) => self.read_array(&next, &sizes[depth..], depth)?,
+                _ if !next.is_exact_instance_of::<PyList>() && numpy::is_array(&next) => {
+                    self.read_array(&next, &sizes[depth..], depth)?
+                }
                 [size] => {
                     check_length(&next, size, depth)?;
                     (0..size).try_for_each(|position| self.read_number(&item(&next, position)?, depth + 1))?;
@@ -129,7 +131,9 @@ impl Reader {
 
     fn check_values(&self, py: Python, dtype: DType) -> PyResult<()> {
         if let Some(value) = self.huge.filter(|_| dtype.is_integer()) {
-            return Err(PyRuntimeError::new_err(format!("expected a value that fits {dtype} without overflow, got {value:e}")));
+            return Err(PyRuntimeError::new_err(format!(
+                "expected a value that fits {dtype} without overflow, got {value:e}"
+            )));
         }
         if self.wanted.is_some_and(|dtype| !dtype.is_complex() && dtype != DType::Bool)
             && self.values.iter().any(|value| matches!(value, Scalar::Complex(_)))
@@ -150,14 +154,18 @@ fn check_length(object: &Object, size: usize, depth: usize) -> PyResult<()> {
     }
     match object.len()? {
         length if length == size => Ok(()),
-        length => Err(PyValueError::new_err(format!("expected a sequence of length {size} at dim {depth}, got length {length}"))),
+        length => Err(PyValueError::new_err(format!(
+            "expected a sequence of length {size} at dim {depth}, got length {length}"
+        ))),
     }
 }
 
 #[cold]
 fn not_a_number(object: &Object, depth: usize) -> PyErr {
     match as_tensor(object).map(Tensor::sizes) {
-        Some(sizes) => PyValueError::new_err(format!("expected a number, got a tensor of shape {}; use stack()", Shape(&sizes))),
+        Some(sizes) => {
+            PyValueError::new_err(format!("expected a number, got a tensor of shape {}; use stack()", Shape(&sizes)))
+        }
         None if depth == 0 => expected("a number, a sequence, an array or a tensor", object),
         None => expected(&format!("a number at depth {depth}"), object),
     }

@@ -100,7 +100,9 @@ impl<'py> Buffer<'py> {
             _ if self.byte_swapped => Some("another byte order than this machine's"),
             _ if self.view.0.len == 0 => None,
             _ if !Foreign::is_aligned(self.view.0.buf.cast(), self.dtype) => Some("unaligned memory"),
-            _ if followed.clone().any(|stride| stride % self.view.0.itemsize != 0) => Some("a stride that splits elements"),
+            _ if followed.clone().any(|stride| stride % self.view.0.itemsize != 0) => {
+                Some("a stride that splits elements")
+            }
             _ if followed.any(|stride| stride < 0) => Some("a negative stride"),
             _ => None,
         }
@@ -113,7 +115,13 @@ impl<'py> Buffer<'py> {
         }
         let (sizes, view) = (self.sizes(), &self.view.0);
         let strides: Dims<isize> = self.per_dim(view.strides).iter().map(|stride| stride / view.itemsize).collect();
-        let memory = Foreign { first: view.buf.cast(), dtype: self.dtype, sizes: &sizes, strides: &strides, writable: view.readonly == 0 };
+        let memory = Foreign {
+            first: view.buf.cast(),
+            dtype: self.dtype,
+            sizes: &sizes,
+            strides: &strides,
+            writable: view.readonly == 0,
+        };
         // SAFETY: the view keeps the memory that it describes alive.
         Ok((unsafe { memory.adopt(self.py, Box::new(self.view)) }?, true))
     }
@@ -150,11 +158,15 @@ pub fn frombuffer<'py>(
     let share = || {
         let view = View::new(buffer, ffi::PyBUF_SIMPLE)?;
         let (length, size) = (view.0.len, dtype.size() as isize);
-        let refuse = |wanted: &str| Err(PyValueError::new_err(format!("expected {wanted}, got {length} bytes and offset {offset}")));
+        let refuse = |wanted: &str| {
+            Err(PyValueError::new_err(format!("expected {wanted}, got {length} bytes and offset {offset}")))
+        };
         let first = view.0.buf.cast::<u8>().wrapping_offset(offset);
         let count = match count {
             _ if !(0..=length).contains(&offset) => return refuse("an offset inside the buffer"),
-            _ if !Foreign::is_aligned(first, dtype) && length > 0 => return refuse(&format!("memory aligned for {dtype}")),
+            _ if !Foreign::is_aligned(first, dtype) && length > 0 => {
+                return refuse(&format!("memory aligned for {dtype}"));
+            }
             ..0 if (length - offset) % size == 0 => (length - offset) / size,
             ..0 => return refuse(&format!("a whole number of {dtype} elements")),
             _ if count <= (length - offset) / size => count,

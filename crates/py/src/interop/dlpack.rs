@@ -169,9 +169,13 @@ impl PyTensor {
         let copied = copy == Some(true);
         match (stream, dl_device) {
             _ if self.0.requires_grad() => return refuse("a tensor that does not require grad; call detach() first"),
-            _ if self.0.is_conj() && !copied => return refuse("plain memory, got a conjugate view; call resolve_conj() first"),
+            _ if self.0.is_conj() && !copied => {
+                return refuse("plain memory, got a conjugate view; call resolve_conj() first");
+            }
             (Some(stream @ (..-1 | 0..)), _) => return refuse(&format!("no stream for host memory, got {stream}")),
-            (_, Some(device)) if device != (CPU, 0) => return refuse(&format!("the device ({CPU}, 0), got {device:?}")),
+            (_, Some(device)) if device != (CPU, 0) => {
+                return refuse(&format!("the device ({CPU}, 0), got {device:?}"));
+            }
             _ => {}
         }
         let export = during(py, "__dlpack__", || if copied { self.0.copied()?.export() } else { self.0.export() })?;
@@ -214,14 +218,16 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>, may_copy: bool) -> PyResult<Optio
     let managed = unsafe { ffi::PyCapsule_GetPointer(raw, M::NAME.as_ptr()) }.cast::<M>();
     let refuse = |problem: String| PyBufferError::new_err(format!("expected {problem}"));
     // SAFETY: as above.
-    let (given, flags) = unsafe { &*managed }.contents().ok_or_else(|| refuse("DLPack 1, got a later version".into()))?;
+    let (given, flags) =
+        unsafe { &*managed }.contents().ok_or_else(|| refuse("DLPack 1, got a later version".into()))?;
     if given.device_type != CPU || !(0..=MAX_DIMS as i32).contains(&given.ndim) {
         let got = format!("device type {} with {} dimensions", given.device_type, given.ndim);
         return Err(refuse(format!("host memory with at most {MAX_DIMS} dimensions, got {got}")));
     }
     let code = (given.code, given.bits);
     let dtype = DType::ALL.iter().find(|&&dtype| type_code(dtype) == code && given.lanes == 1);
-    let &dtype = dtype.ok_or_else(|| refuse(format!("a dtype that rtensor has, got code {} with {} bits", code.0, code.1)))?;
+    let &dtype =
+        dtype.ok_or_else(|| refuse(format!("a dtype that rtensor has, got code {} with {} bits", code.0, code.1)))?;
     // SAFETY: the shape, and the strides unless they are null, have an entry for every dimension.
     let per_dim = |values: *const i64| (0..given.ndim as usize).map(move |dim| unsafe { values.add(dim).read() });
     let sizes = engine(py, || checked_sizes(&per_dim(given.shape).collect::<Dims<_>>()))?;
@@ -243,10 +249,14 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>, may_copy: bool) -> PyResult<Optio
 
 #[pyfunction]
 pub fn _from_capsule<'py>(capsule: &Bound<'py, PyAny>, may_copy: bool) -> PyResult<Bound<'py, PyTensor>> {
-    let tensor = consume::<Versioned>(capsule, may_copy).transpose().or_else(|| consume::<Unversioned>(capsule, may_copy).transpose());
+    let tensor = consume::<Versioned>(capsule, may_copy)
+        .transpose()
+        .or_else(|| consume::<Unversioned>(capsule, may_copy).transpose());
     let tensor = tensor.unwrap_or_else(|| {
         let got = capsule.get_type().name()?;
-        Err(PyRuntimeError::new_err(format!("expected an object with __dlpack__ or a capsule not yet consumed, got {got}")))
+        Err(PyRuntimeError::new_err(format!(
+            "expected an object with __dlpack__ or a capsule not yet consumed, got {got}"
+        )))
     });
     wrap(capsule.py(), tensor.map_err(|error| within(capsule.py(), "from_dlpack", error))?)
 }

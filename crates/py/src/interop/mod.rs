@@ -34,12 +34,15 @@ impl Foreign<'_> {
         let empty = self.sizes.contains(&0);
         // A stride that is never followed may hold anything.
         let steps = self.sizes.iter().zip(self.strides);
-        let strides: Vec<isize> = steps.map(|(&size, &stride)| if empty || size == 1 { stride.max(0) } else { stride }).collect();
+        let strides: Vec<isize> =
+            steps.map(|(&size, &stride)| if empty || size == 1 { stride.max(0) } else { stride }).collect();
         let before = self.sizes.iter().zip(&strides).filter(|(_, stride)| **stride < 0);
-        let offset = before.fold(0usize, |sum, (size, stride)| sum.saturating_add((size - 1).saturating_mul(stride.unsigned_abs())));
+        let offset = before
+            .fold(0usize, |sum, (size, stride)| sum.saturating_add((size - 1).saturating_mul(stride.unsigned_abs())));
         let geometry = engine(py, || Geometry::new(self.sizes, &strides, offset))?;
         let bytes = geometry.span().and_then(|span| span.end.checked_mul(self.dtype.size()));
-        let bytes = bytes.ok_or_else(|| PyValueError::new_err(format!("expected memory that can exist, got {geometry}")))?;
+        let bytes =
+            bytes.ok_or_else(|| PyValueError::new_err(format!("expected memory that can exist, got {geometry}")))?;
         let start = if empty { std::ptr::null_mut() } else { self.first.wrapping_sub(offset * self.dtype.size()) };
         // SAFETY: the caller's promise, for the span from the lowest element to the highest.
         let storage = unsafe { Storage::foreign(start, bytes, self.writable, owner) };

@@ -28,7 +28,12 @@ fn types(py: Python<'_>) -> Option<&'static Types> {
     let numpy = MODULES.import(py, "sys", "modules").ok()?.get_item(intern!(py, "numpy")).ok()??;
     let find = || -> PyResult<Types> {
         let class = |name| PyResult::Ok(numpy.getattr(name)?.cast_into::<PyType>()?.unbind());
-        Ok(Types { array: class("ndarray")?, number: class("number")?, boolean: class("bool_")?, duration: class("timedelta64")? })
+        Ok(Types {
+            array: class("ndarray")?,
+            number: class("number")?,
+            boolean: class("bool_")?,
+            duration: class("timedelta64")?,
+        })
     };
     TYPES.get_or_try_init(py, find).ok()
 }
@@ -43,7 +48,9 @@ pub fn is_array(object: &Bound<PyAny>) -> bool {
 }
 
 pub fn is_scalar(object: &Bound<PyAny>) -> bool {
-    types(object.py()).is_some_and(|types| is_a(object, &types.number) && !is_a(object, &types.duration) || is_a(object, &types.boolean))
+    types(object.py()).is_some_and(|types| {
+        is_a(object, &types.number) && !is_a(object, &types.duration) || is_a(object, &types.boolean)
+    })
 }
 
 /// The value of a scalar or a 0-dim array.
@@ -70,9 +77,12 @@ pub fn array_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, P
 #[pyo3(signature = (ndarray, /))]
 pub fn from_numpy<'py>(ndarray: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTensor>> {
     let share = || {
-        let buffer = if is_array(ndarray) { Buffer::open(ndarray)? } else { return Err(expected("a NumPy array", ndarray)) };
+        let buffer =
+            if is_array(ndarray) { Buffer::open(ndarray)? } else { return Err(expected("a NumPy array", ndarray)) };
         if let Some(obstacle) = buffer.obstacle() {
-            return Err(PyValueError::new_err(format!("expected an array that can be shared, got one with {obstacle}; as_tensor() copies it")));
+            return Err(PyValueError::new_err(format!(
+                "expected an array that can be shared, got one with {obstacle}; as_tensor() copies it"
+            )));
         }
         wrap(ndarray.py(), buffer.shared_or_copied()?.0)
     };
@@ -89,7 +99,11 @@ struct SharedMemory {
 
 fn type_string(dtype: DType) -> PyResult<String> {
     let kind = match dtype {
-        DType::BF16 => return Err(PyTypeError::new_err("numpy: expected a dtype that NumPy has, got bfloat16; call float() first")),
+        DType::BF16 => {
+            return Err(PyTypeError::new_err(
+                "numpy: expected a dtype that NumPy has, got bfloat16; call float() first",
+            ));
+        }
         DType::Bool => 'b',
         _ if dtype.is_complex() => 'c',
         _ if dtype.is_float() => 'f',
@@ -106,16 +120,22 @@ impl PyTensor {
     fn numpy<'py>(&self, py: Python<'py>, force: bool) -> PyResult<Bound<'py, PyAny>> {
         static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         if !force && self.0.requires_grad() && autograd::is_grad_enabled() {
-            return Err(PyRuntimeError::new_err("numpy: expected a tensor that does not require grad, got one that does; call detach() first"));
+            return Err(PyRuntimeError::new_err(
+                "numpy: expected a tensor that does not require grad, got one that does; call detach() first",
+            ));
         }
-        let export = during(py, "numpy", || if force { self.0.detach().resolve_conj()?.export() } else { self.0.export() })?;
-        let strides = export.geometry.strides().iter().map(|stride| stride.saturating_mul(export.dtype.size() as isize));
+        let export =
+            during(py, "numpy", || if force { self.0.detach().resolve_conj()?.export() } else { self.0.export() })?;
+        let strides =
+            export.geometry.strides().iter().map(|stride| stride.saturating_mul(export.dtype.size() as isize));
         let interface = PyDict::new(py);
         interface.set_item(intern!(py, "version"), 3)?;
         interface.set_item(intern!(py, "typestr"), type_string(export.dtype)?)?;
         interface.set_item(intern!(py, "data"), (export.ptr as usize, !export.writable))?;
         interface.set_item(intern!(py, "shape"), PyTuple::new(py, export.geometry.sizes())?)?;
         interface.set_item(intern!(py, "strides"), PyTuple::new(py, strides)?)?;
-        ASARRAY.import(py, "numpy", "asarray")?.call1((SharedMemory { interface: interface.unbind(), _guard: export.guard },))
+        ASARRAY
+            .import(py, "numpy", "asarray")?
+            .call1((SharedMemory { interface: interface.unbind(), _guard: export.guard },))
     }
 }

@@ -33,7 +33,8 @@ fn parse(key: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
 
 /// PyTorch keeps an old rule of NumPy's for a short list that holds anything but numbers.
 fn stands_for_tuple(items: &Bound<PyList>) -> bool {
-    items.len() < 32 && items.iter().any(|item| !item.is_instance_of::<PyString>() && matches!(Number::of(&item), Ok(None)))
+    items.len() < 32
+        && items.iter().any(|item| !item.is_instance_of::<PyString>() && matches!(Number::of(&item), Ok(None)))
 }
 
 #[inline]

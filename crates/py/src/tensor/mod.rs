@@ -71,7 +71,8 @@ impl Drop for PyTensor {
         let handle = self.0.host_handle();
         // SAFETY: objects are destroyed on attached threads, and the handle is null or a `Tensor` object.
         let known = unsafe {
-            Borrowed::from_ptr_or_opt(Python::assume_attached(), handle.load(Relaxed).cast()).map(|known| known.cast_unchecked::<PyTensor>())
+            Borrowed::from_ptr_or_opt(Python::assume_attached(), handle.load(Relaxed).cast())
+                .map(|known| known.cast_unchecked::<PyTensor>())
         };
         if known.is_some_and(|known| std::ptr::eq(known.get(), self)) {
             handle.store(null_mut(), Relaxed);
@@ -97,7 +98,11 @@ impl PyTensor {
     /// An object of `cls` that shares the memory of `data`, with no history.
     #[staticmethod]
     #[pyo3(signature = (cls, data, require_grad = false))]
-    fn _make_subclass<'py>(cls: &Bound<'py, PyType>, data: &PyTensor, require_grad: bool) -> PyResult<Bound<'py, PyTensor>> {
+    fn _make_subclass<'py>(
+        cls: &Bound<'py, PyType>,
+        data: &PyTensor,
+        require_grad: bool,
+    ) -> PyResult<Bound<'py, PyTensor>> {
         let tensor = data.0.detach();
         during(cls.py(), "_make_subclass", || tensor.set_requires_grad(require_grad))?;
         Ok(cls.py().get_type::<PyTensor>().call_method1("__new__", (cls, Adopted(tensor)))?.cast_into()?)

@@ -54,7 +54,12 @@ fn apply<'py>(callable: &Callable, side: Side, this: &Object<'py>, other: Other<
 /// PyTorch leaves these operations to NumPy, so the dtype of the result is NumPy's: an integer operand counts as the
 /// narrowest float that holds it.
 #[cold]
-fn apply_to_array<'py>(callable: &Callable, side: Side, this: &Object<'py>, array: &Object<'py>) -> PyResult<Object<'py>> {
+fn apply_to_array<'py>(
+    callable: &Callable,
+    side: Side,
+    this: &Object<'py>,
+    array: &Object<'py>,
+) -> PyResult<Object<'py>> {
     let py = this.py();
     let own = as_tensor(this).expect("operators are methods of Tensor").clone();
     let array = construct::shared_if_possible(array)?;

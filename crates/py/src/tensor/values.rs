@@ -13,7 +13,9 @@ impl PyTensor {
     fn only_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
         match self.0.numel() {
             1 => during(py, operation, || self.0.item()),
-            count => Err(PyValueError::new_err(format!("{operation}: expected a tensor with one element, got {count} elements"))),
+            count => Err(PyValueError::new_err(format!(
+                "{operation}: expected a tensor with one element, got {count} elements"
+            ))),
         }
     }
 
@@ -29,7 +31,11 @@ impl PyTensor {
 }
 
 /// The depth is at most `MAX_DIMS`.
-fn nest<'py>(py: Python<'py>, sizes: &[usize], values: &mut impl Iterator<Item = Scalar>) -> PyResult<Bound<'py, PyAny>> {
+fn nest<'py>(
+    py: Python<'py>,
+    sizes: &[usize],
+    values: &mut impl Iterator<Item = Scalar>,
+) -> PyResult<Bound<'py, PyAny>> {
     let Some((&size, inner)) = sizes.split_first() else {
         let value = values.next().ok_or_else(|| PyValueError::new_err("tolist: the tensor was resized meanwhile"))?;
         return Ok(to_python(py, value));
