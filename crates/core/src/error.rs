@@ -39,7 +39,12 @@ impl Error {
     #[cold]
     pub fn foreign(source: impl std::error::Error + Send + Sync + 'static) -> Error {
         let source = Some(Box::new(source) as Source);
-        Error(Box::new(Details { kind: ErrorKind::Runtime, operation: None, message: "a callback failed".into(), source }))
+        Error(Box::new(Details {
+            kind: ErrorKind::Runtime,
+            operation: None,
+            message: "a callback failed".into(),
+            source,
+        }))
     }
 
     /// Names the operation that the user called.

@@ -16,7 +16,8 @@ fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
     // Dropping the original lets go of a base that only it kept alive.
     let detached = grad.detach();
     drop(grad);
-    let exclusive = matches!(&detached.meta().data, data if data.storage.is_exclusive() && data.geometry.is_dense() && !data.conj);
+    let exclusive =
+        matches!(&detached.meta().data, data if data.storage.is_exclusive() && data.geometry.is_dense() && !data.conj);
     if exclusive { Ok(detached) } else { Err(detached) }
 }
 
@@ -41,7 +42,11 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
     let new = match &old {
         Some(old) if is_grad_enabled() || old.geometry().is_expanded() => old.add(grad)?,
         Some(old) => old.add_in_place(grad)?,
-        None if claimed.is_ok() && grad.geometry().strides == tensor.geometry().packed_as(MemoryFormat::Preserve)?.strides => grad.clone(),
+        None if claimed.is_ok()
+            && grad.geometry().strides == tensor.geometry().packed_as(MemoryFormat::Preserve)?.strides =>
+        {
+            grad.clone()
+        }
         None => tensor.empty_like(tensor.dtype(), MemoryFormat::Preserve)?.copy_from(grad)?,
     };
     tensor.meta().grad = Some(new);

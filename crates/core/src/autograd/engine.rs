@@ -35,7 +35,9 @@ pub struct Graph {
 }
 
 fn required_edge(tensor: &Tensor, role: &str, position: usize) -> Result<Edge> {
-    tensor.edge().ok_or_else(|| error!(Runtime, "expected {role} {position} to require grad, got a tensor that does not"))
+    tensor
+        .edge()
+        .ok_or_else(|| error!(Runtime, "expected {role} {position} to require grad, got a tensor that does not"))
 }
 
 fn root_gradient((root, grad): &Root) -> Result<Tensor> {
@@ -61,7 +63,13 @@ impl Graph {
         let mut task_of = |tasks: &mut Vec<Task>, node: &Arc<Node>| {
             *known.entry(node.sequence).or_insert_with(|| {
                 let (node, grads) = (node.clone(), (0..node.outputs).map(|_| None).collect());
-                tasks.push(Task { node, sources: smallvec![], oldest_user: u64::MAX, wanted: inputs.is_empty(), grads });
+                tasks.push(Task {
+                    node,
+                    sources: smallvec![],
+                    oldest_user: u64::MAX,
+                    wanted: inputs.is_empty(),
+                    grads,
+                });
                 tasks.len() - 1
             })
         };
@@ -74,7 +82,9 @@ impl Graph {
         while let Some(node) = tasks.get(next).map(|task| task.node.clone()) {
             for input in &node.inputs {
                 let source = input.as_ref().map(|input| task_of(&mut tasks, &input.edge.node));
-                source.iter().for_each(|&source| tasks[source].oldest_user = tasks[source].oldest_user.min(node.sequence));
+                source
+                    .iter()
+                    .for_each(|&source| tasks[source].oldest_user = tasks[source].oldest_user.min(node.sequence));
                 tasks[next].sources.push(source);
             }
             next += 1;
@@ -127,13 +137,16 @@ impl Graph {
 
     fn propagate(&mut self, index: usize, node: &Arc<Node>, grads: Gradients, pass: Pass) -> Result<()> {
         let sources = std::mem::take(&mut self.tasks[index].sources);
-        let needed: SmallVec<[bool; 8]> = sources.iter().map(|task| task.is_some_and(|task| self.tasks[task].wanted)).collect();
+        let needed: SmallVec<[bool; 8]> =
+            sources.iter().map(|task| task.is_some_and(|task| self.tasks[task].wanted)).collect();
         if !needed.contains(&true) {
             return Ok(());
         }
         let results = evaluate(node, grads, &needed, pass)?;
         for (position, ((grad, input), source)) in results.into_iter().zip(&node.inputs).zip(sources).enumerate() {
-            let (Some(grad), Some(input), Some(source), true) = (grad, input, source, needed[position]) else { continue };
+            let (Some(grad), Some(input), Some(source), true) = (grad, input, source, needed[position]) else {
+                continue;
+            };
             let grad = conform(grad, &input.sizes, input.dtype)?;
             if is_anomaly_enabled() && grad.isnan()?.any_true()? {
                 bail!(Runtime, "the gradient of {} has nan values for input {position}", node.name);

@@ -18,22 +18,32 @@ pub struct CustomCall<'a> {
 /// Records `call` with `formula` as its backward step, and returns the outputs to hand on.
 pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Option<Tensor>>> {
     let among = |tensors: &[Tensor], tensor: &Tensor| tensors.iter().any(|other| other.is(tensor));
-    let position = |tensors: &[Option<Tensor>], tensor: &Tensor| tensors.iter().position(|other| other.as_ref().is_some_and(|other| other.is(tensor)));
+    let position = |tensors: &[Option<Tensor>], tensor: &Tensor| {
+        tensors.iter().position(|other| other.as_ref().is_some_and(|other| other.is(tensor)))
+    };
     let differentiable = |output: &Tensor| output.dtype().is_inexact() && !among(call.non_differentiable, output);
     for dirty in call.dirty {
-        ensure!(position(call.outputs, dirty).is_some(), Runtime, "expected every tensor marked dirty to be returned, got one that is not");
+        ensure!(
+            position(call.outputs, dirty).is_some(),
+            Runtime,
+            "expected every tensor marked dirty to be returned, got one that is not"
+        );
         dirty.check_mutable(true)?;
         dirty.bump_version();
     }
     let inputs = call.inputs.iter().map(|input| input.as_ref()?.as_input()).collect();
     let saved = call.saved.iter().map(|tensor| {
         let is_unchanged_input = position(call.inputs, tensor).is_some() && !among(call.dirty, tensor);
-        save(tensor, match position(call.outputs, tensor).filter(|_| differentiable(tensor) && !is_unchanged_input) {
-            Some(output) => SavedHistory::OwnOutput(output),
-            None => tensor.edge().map_or(SavedHistory::Constant, SavedHistory::Edge),
-        })
+        save(
+            tensor,
+            match position(call.outputs, tensor).filter(|_| differentiable(tensor) && !is_unchanged_input) {
+                Some(output) => SavedHistory::OwnOutput(output),
+                None => tensor.edge().map_or(SavedHistory::Constant, SavedHistory::Edge),
+            },
+        )
     });
-    let node = Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved.collect());
+    let node =
+        Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved.collect());
 
     let attach = |output: usize, tensor: &Tensor| {
         let edge = Edge { node: node.clone(), output };
@@ -49,7 +59,8 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
         // A tensor that existed before keeps its own history, and a write to memory shared with one would bypass
         // the formula.
         let storage = tensor.storage().id();
-        let shared = tensor.requires_grad() || call.inputs.iter().flatten().any(|input| input.storage().id() == storage);
+        let shared =
+            tensor.requires_grad() || call.inputs.iter().flatten().any(|input| input.storage().id() == storage);
         let result = match (shared, tensor.base()) {
             (true, _) => tensor.alias(ViewOrigin::CustomFunction, |_| Ok(()))?,
             (false, Some(_)) => tensor.detach(),
@@ -58,5 +69,9 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
         result.set_history(edge);
         Ok(result)
     };
-    call.outputs.iter().enumerate().map(|(output, tensor)| tensor.as_ref().map(|tensor| attach(output, tensor)).transpose()).collect()
+    call.outputs
+        .iter()
+        .enumerate()
+        .map(|(output, tensor)| tensor.as_ref().map(|tensor| attach(output, tensor)).transpose())
+        .collect()
 }

@@ -26,8 +26,14 @@ impl HookHandle {
 
 impl Tensor {
     pub fn register_hook(&self, stage: HookStage, hook: impl Hook) -> Result<HookHandle> {
-        let Some(edge) = self.edge() else { bail!(Runtime, "expected a tensor that requires grad, got one that does not") };
-        ensure!(stage == HookStage::Gradient || edge.node.is_leaf(), Runtime, "expected a leaf tensor, got a computed one");
+        let Some(edge) = self.edge() else {
+            bail!(Runtime, "expected a tensor that requires grad, got one that does not")
+        };
+        ensure!(
+            stage == HookStage::Gradient || edge.node.is_leaf(),
+            Runtime,
+            "expected a leaf tensor, got a computed one"
+        );
         let id = next_sequence_number();
         edge.node.state.lock().hooks.push(Registered { id, output: edge.output, stage, hook: Arc::new(hook) });
         Ok(HookHandle { node: Arc::downgrade(&edge.node), id })

@@ -55,7 +55,10 @@ pub fn grad(roots: &[Root], inputs: &[Tensor], pass: Pass, allow_unused: bool) -
         ensure!(!inputs.is_empty(), Value, "expected at least one input, got none");
         let graph = engine::Graph::new(roots, inputs)?;
         if let Some(unused) = graph.first_unused().filter(|_| !allow_unused) {
-            bail!(Runtime, "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True");
+            bail!(
+                Runtime,
+                "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True"
+            );
         }
         graph.run(pass, false)
     };

@@ -17,7 +17,8 @@ impl Frame {
         let unit = outer.dtype.size().max(inner.dtype.size());
         let start = [outer, inner].map(|place| place.geometry.offset * place.dtype.size()).into_iter().min();
         let start = start.unwrap_or(0) / unit * unit;
-        let end = outer.geometry.bytes_needed(outer.dtype.size())?.max(inner.geometry.bytes_needed(inner.dtype.size())?);
+        let end =
+            outer.geometry.bytes_needed(outer.dtype.size())?.max(inner.geometry.bytes_needed(inner.dtype.size())?);
         let len = end.saturating_sub(start).next_multiple_of(unit) / inner.dtype.size();
         Ok(Frame { flat: Tensor::full(&[len], 0.into(), like.options().with_dtype(inner.dtype))?, start })
     }
@@ -34,7 +35,8 @@ impl Frame {
     fn accumulate(&self, place: &Placement, values: &Tensor) -> Result<()> {
         let geometry = &place.geometry;
         let offset = geometry.offset - self.start / place.dtype.size();
-        let positions = Tensor::positions(self.flat.numel(), &self.flat)?.strided(geometry.sizes(), geometry.strides(), offset)?;
+        let positions =
+            Tensor::positions(self.flat.numel(), &self.flat)?.strided(geometry.sizes(), geometry.strides(), offset)?;
         let values = if place.conj { values.conj()? } else { values.clone() };
         self.flat.index_add_in_place(0, &positions.flat()?, &values.flat()?, 1.into()).map(drop)
     }

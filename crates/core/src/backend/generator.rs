@@ -106,7 +106,11 @@ impl Generator {
     pub fn state(&self) -> Vec<u8> {
         let stream = self.0.lock();
         let header = [stream.seed, stream.position as u64, stream.spare_normal.unwrap_or(f64::NAN).to_bits()];
-        header.into_iter().flat_map(u64::to_le_bytes).chain(stream.words.into_iter().flat_map(u32::to_le_bytes)).collect()
+        header
+            .into_iter()
+            .flat_map(u64::to_le_bytes)
+            .chain(stream.words.into_iter().flat_map(u32::to_le_bytes))
+            .collect()
     }
 
     pub fn set_state(&self, state: &[u8]) -> Result<()> {

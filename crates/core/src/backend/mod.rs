@@ -38,13 +38,32 @@ pub struct Fold {
 #[derive(Clone, Copy)]
 pub enum Sequence<'a> {
     /// `start + step * (first + i)`: exact if both are integers, else in `f64`.
-    Ramp { start: Scalar, step: Scalar, first: i64 },
-    Uniform { generator: &'a Generator, low: f64, high: f64 },
+    Ramp {
+        start: Scalar,
+        step: Scalar,
+        first: i64,
+    },
+    Uniform {
+        generator: &'a Generator,
+        low: f64,
+        high: f64,
+    },
     /// `blockwise` selects the stream that PyTorch uses for contiguous tensors of 16 or more elements.
-    Normal { generator: &'a Generator, mean: f64, std: f64, blockwise: bool },
+    Normal {
+        generator: &'a Generator,
+        mean: f64,
+        std: f64,
+        blockwise: bool,
+    },
     /// `count` equally likely integers from `low` on.
-    Integers { generator: &'a Generator, low: i64, count: u64 },
-    Permutation { generator: &'a Generator },
+    Integers {
+        generator: &'a Generator,
+        low: i64,
+        count: u64,
+    },
+    Permutation {
+        generator: &'a Generator,
+    },
 }
 
 /// A running result along a dimension.
@@ -52,8 +71,11 @@ pub enum Sequence<'a> {
 pub enum Scan {
     Sum,
     Product,
+    LogSumExp,
     /// The position of the latest extreme so far.
-    ArgExtreme { largest: bool },
+    ArgExtreme {
+        largest: bool,
+    },
 }
 
 /// Positions chosen by the order of a lane's values. NaN is the greatest, and ties keep their order.
@@ -80,6 +102,11 @@ pub enum Softmax {
 pub enum Combiner {
     Replace,
     Add,
+    Multiply,
+    /// NaN wins.
+    Extreme {
+        largest: bool,
+    },
 }
 
 /// `int64` positions along `dim` of a table. They broadcast to the shape of the values that move.

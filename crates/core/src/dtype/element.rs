@@ -104,6 +104,22 @@ elements!(C64: C64, C128: C128;
     };
     |z| Scalar::Complex(C128::new(z.re.into(), z.im.into())));
 
+#[inline(always)]
+fn is_nan<T: PartialOrd>(x: T) -> bool {
+    x.partial_cmp(&x).is_none()
+}
+
+/// NaN wins, here and in [`lesser`].
+#[inline(always)]
+pub(crate) fn greater<T: PartialOrd + Copy>(x: T, y: T) -> T {
+    if (x > y) | is_nan(x) { x } else { y }
+}
+
+#[inline(always)]
+pub(crate) fn lesser<T: PartialOrd + Copy>(x: T, y: T) -> T {
+    if (x < y) | is_nan(x) { x } else { y }
+}
+
 /// Evaluates an expression with a type alias bound to a dtype's element type.
 ///
 /// `with_element!(dtype, T => body)` covers every dtype. `with_element!(dtype, T: Group => body)` covers a group of

@@ -7,8 +7,8 @@ mod scalar;
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-pub(crate) use element::with_element;
 pub use element::{Bool, C64, C128, Element, bf16, f16};
+pub(crate) use element::{greater, lesser, with_element};
 pub(crate) use promote::Promotion;
 pub use scalar::Scalar;
 
@@ -66,8 +66,21 @@ impl DType {
 
     pub fn name(self) -> &'static str {
         const NAMES: [&str; DType::ALL.len()] = [
-            "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float16", "bfloat16",
-            "float32", "float64", "complex64", "complex128",
+            "bool",
+            "uint8",
+            "uint16",
+            "uint32",
+            "uint64",
+            "int8",
+            "int16",
+            "int32",
+            "int64",
+            "float16",
+            "bfloat16",
+            "float32",
+            "float64",
+            "complex64",
+            "complex128",
         ];
         NAMES[self as usize]
     }

@@ -7,8 +7,8 @@ mod views;
 
 use std::ops::Range;
 
-pub use shape::{MAX_DIMS, Shape, broadcast_shapes, checked_sizes};
 pub(crate) use shape::{DimSet, broadcast_into, infer_sizes, wrap_dim, wrap_index};
+pub use shape::{MAX_DIMS, Shape, broadcast_shapes, checked_sizes};
 use smallvec::{SmallVec, smallvec};
 
 use crate::error::Result;

@@ -99,7 +99,8 @@ mod tests {
     use super::*;
 
     fn loops(sizes: &[usize], operands: &[(&[usize], &[isize])]) -> Vec<(usize, Vec<isize>)> {
-        let geometries: Vec<_> = operands.iter().map(|(own, strides)| Geometry::new(own, strides, 0).unwrap()).collect();
+        let geometries: Vec<_> =
+            operands.iter().map(|(own, strides)| Geometry::new(own, strides, 0).unwrap()).collect();
         let plan = Plan::new(sizes, &geometries.iter().map(|geometry| (geometry, 1)).collect::<Vec<_>>());
         plan.axes.iter().map(|axis| (axis.size, axis.strides[..operands.len()].to_vec())).collect()
     }

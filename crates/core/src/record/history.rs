@@ -73,11 +73,19 @@ impl Tensor {
 
     pub fn set_requires_grad(&self, required: bool) -> Result<()> {
         if !self.is_leaf() {
-            ensure!(required, Runtime, "expected a leaf tensor to stop requiring grad, got a computed one; use detach()");
+            ensure!(
+                required,
+                Runtime,
+                "expected a leaf tensor to stop requiring grad, got a computed one; use detach()"
+            );
             return Ok(());
         }
         let dtype = self.dtype();
-        ensure!(!required || dtype.is_inexact(), Runtime, "expected a floating-point or complex tensor to require grad, got {dtype}");
+        ensure!(
+            !required || dtype.is_inexact(),
+            Runtime,
+            "expected a floating-point or complex tensor to require grad, got {dtype}"
+        );
         let mut meta = self.meta();
         meta.frozen = !required;
         if required && meta.edge.is_none() {
@@ -98,7 +106,9 @@ impl Tensor {
 
     /// Makes backward passes fill in this tensor's `grad` although it is not a leaf.
     pub fn retain_grad(&self) -> Result<()> {
-        let Some(edge) = self.edge() else { bail!(Runtime, "expected a tensor that requires grad, got one that does not") };
+        let Some(edge) = self.edge() else {
+            bail!(Runtime, "expected a tensor that requires grad, got one that does not")
+        };
         if !edge.node.is_leaf() && !self.retains_grad() {
             edge.node.state.lock().keepers.push((edge.output, self.downgrade()));
         }
@@ -140,7 +150,11 @@ impl Tensor {
     pub fn set_data(&self, source: &Tensor) -> Result<()> {
         let data = source.data();
         let dtype = data.dtype;
-        ensure!(dtype.is_inexact() || !self.requires_grad(), Runtime, "expected floating-point or complex data for a tensor that requires grad, got {dtype}");
+        ensure!(
+            dtype.is_inexact() || !self.requires_grad(),
+            Runtime,
+            "expected floating-point or complex data for a tensor that requires grad, got {dtype}"
+        );
         let _old = replace(&mut self.meta().data, data);
         Ok(())
     }

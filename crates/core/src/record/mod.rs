@@ -86,7 +86,12 @@ pub struct Recording {
 
 impl Recording {
     /// Inputs that share memory with the tensor about to be `overwritten` are saved as copies.
-    pub fn new(name: &'static str, operands: &[Operand], reads: &[Reads], overwritten: Option<&Tensor>) -> Result<Recording> {
+    pub fn new(
+        name: &'static str,
+        operands: &[Operand],
+        reads: &[Reads],
+        overwritten: Option<&Tensor>,
+    ) -> Result<Recording> {
         let inputs: Inputs = operands.iter().map(|operand| operand.tensor()?.as_input()).collect();
         let read = inputs.iter().zip(reads).filter(|(input, _)| input.is_some()).fold(0, |all, (_, reads)| all | reads);
         let mut saved = Vec::with_capacity(if read == NOTHING { 0 } else { operands.len() + 1 });
@@ -95,7 +100,9 @@ impl Recording {
                 Operand::Number(number) => Saved::Number(number),
                 Operand::Tensor(_) if read & input(index) == 0 => Saved::Nothing,
                 Operand::Tensor(tensor) => {
-                    let history = inputs[index].as_ref().map_or(SavedHistory::Constant, |input| SavedHistory::Edge(input.edge.clone()));
+                    let history = inputs[index]
+                        .as_ref()
+                        .map_or(SavedHistory::Constant, |input| SavedHistory::Edge(input.edge.clone()));
                     match overwritten.is_some_and(|target| target.storage().id() == tensor.storage().id()) {
                         true => save(&Tensor::from_pinned(tensor.pin()?.duplicate(tensor.dtype(), false)?), history),
                         false => save(tensor, history),

@@ -29,7 +29,12 @@ impl Tensor {
     fn pin_writable(&self) -> Result<(Pinned, bool)> {
         let (memory, conj) = self.pin_raw()?;
         memory.check_writable()?;
-        ensure!(!memory.is_expanded(), Runtime, "expected a tensor whose elements each have their own memory, got an expanded one with {}; clone it first", *memory);
+        ensure!(
+            !memory.is_expanded(),
+            Runtime,
+            "expected a tensor whose elements each have their own memory, got an expanded one with {}; clone it first",
+            *memory
+        );
         Ok((memory, conj))
     }
 
@@ -118,7 +123,11 @@ impl Tensor {
     pub(crate) fn become_view(&self, view: &Tensor) -> Result<()> {
         let edge = view.edge().filter(|_| is_grad_enabled());
         if edge.is_some() {
-            ensure!(!self.is_leaf(), Runtime, "expected a tensor that may change in place, got a leaf that requires grad");
+            ensure!(
+                !self.is_leaf(),
+                Runtime,
+                "expected a tensor that may change in place, got a leaf that requires grad"
+            );
         }
         self.repoint(view.data())?;
         self.bump_version();
@@ -142,7 +151,13 @@ impl Tensor {
     #[inline]
     pub(crate) fn check_keeps_shape(&self, sizes: &[usize]) -> Result<()> {
         let own = self.sizes();
-        ensure!(*own == *sizes, Runtime, "expected a result of the tensor's own shape {}, got {}", Shape(&own), Shape(sizes));
+        ensure!(
+            *own == *sizes,
+            Runtime,
+            "expected a result of the tensor's own shape {}, got {}",
+            Shape(&own),
+            Shape(sizes)
+        );
         Ok(())
     }
 
@@ -164,7 +179,11 @@ impl Out<'_> {
     /// Refuses `out=` where a gradient would be lost.
     pub(crate) fn check_unrecorded<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
         let recorded = is_grad_enabled() && tensors.into_iter().any(Tensor::requires_grad);
-        ensure!(!recorded, Runtime, "expected no argument to require grad, since out= is not differentiable, got one that does");
+        ensure!(
+            !recorded,
+            Runtime,
+            "expected no argument to require grad, since out= is not differentiable, got one that does"
+        );
         Ok(())
     }
 }

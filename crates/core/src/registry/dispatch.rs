@@ -24,7 +24,9 @@ impl Overload {
             (_, Some(Arg::Tensors(outs))) if self.takes_out => self.copy_out(outs, args),
             _ => run(args, Out::New),
         }?;
-        if let (Some(Arg::Bool(true)), Value::Tensor(tensor)) = (self.requires_grad.and_then(|at| args.get(at)), &result) {
+        if let (Some(Arg::Bool(true)), Value::Tensor(tensor)) =
+            (self.requires_grad.and_then(|at| args.get(at)), &result)
+        {
             tensor.set_requires_grad(true)?;
         }
         Ok(result)
@@ -34,11 +36,17 @@ impl Overload {
         // The gradient may read the old values, so every argument that shows them is replaced by a copy.
         let recorded = is_grad_enabled() && tensors(args).any(Tensor::requires_grad);
         let copy = |arg: &Arg| match arg {
-            Arg::Tensor(tensor) if recorded && tensor.storage().id() == target.storage().id() => tensor.copied().map(Some),
+            Arg::Tensor(tensor) if recorded && tensor.storage().id() == target.storage().id() => {
+                tensor.copied().map(Some)
+            }
             _ => Ok(None),
         };
         let copies = args.iter().map(copy).collect::<Result<Vec<_>>>()?;
-        let args: Vec<Arg> = args.iter().zip(&copies).map(|(arg, copy)| copy.as_ref().map_or_else(|| arg.clone(), Arg::Tensor)).collect();
+        let args: Vec<Arg> = args
+            .iter()
+            .zip(&copies)
+            .map(|(arg, copy)| copy.as_ref().map_or_else(|| arg.clone(), Arg::Tensor))
+            .collect();
         let result = (self.row.run)(&args, Out::New)?;
         Out::InPlace(target).deliver(result.tensors()[0].clone()).map(Value::Tensor)
     }
@@ -49,10 +57,14 @@ impl Overload {
         Out::check_unrecorded(tensors(args))?;
         let mut args = args.to_vec();
         // A `dtype` argument and the dtype of `out` say the same thing.
-        for (param, arg) in self.params.iter().zip(&mut args).filter(|(param, _)| param.kind == Kind::DType && param.name == "dtype") {
+        for (param, arg) in
+            self.params.iter().zip(&mut args).filter(|(param, _)| param.kind == Kind::DType && param.name == "dtype")
+        {
             match (&*arg, outs[0].dtype()) {
                 (Arg::None, dtype) if param.is_option || self.has(Form::OutDType) => *arg = Arg::DType(dtype),
-                (&Arg::DType(wanted), dtype) => ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}"),
+                (&Arg::DType(wanted), dtype) => {
+                    ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}")
+                }
                 _ => {}
             }
         }
@@ -64,7 +76,9 @@ impl Overload {
             out.check_out(&result.sizes(), wanted)?;
         }
         // A result that is a view of an input could be changed by the write of an earlier one.
-        let results = results.into_iter().map(|result| if result.base().is_some() { result.copied() } else { Ok(result.clone()) });
+        let results = results
+            .into_iter()
+            .map(|result| if result.base().is_some() { result.copied() } else { Ok(result.clone()) });
         for (out, result) in outs.iter().zip(results.collect::<Result<Vec<_>>>()?) {
             Out::Into(out).deliver(result)?;
         }

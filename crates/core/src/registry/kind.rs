@@ -66,7 +66,9 @@ pub struct Spread<List>(PhantomData<List>);
 #[cold]
 fn mismatch(kind: Kind, arg: Option<&Arg>) -> crate::Error {
     match arg {
-        Some(Arg::Str(_) | Arg::Names(_)) => error!(Runtime, "expected a dimension's position, got a name that the tensor does not have"),
+        Some(Arg::Str(_) | Arg::Names(_)) => {
+            error!(Runtime, "expected a dimension's position, got a name that the tensor does not have")
+        }
         _ => error!(Type, "expected an argument of kind {kind:?}, got another"),
     }
 }
@@ -150,9 +152,16 @@ impl Declared for Options {
 
     fn declare(param: Param, params: &mut Vec<Param>) {
         let keyword = Param { optional: true, default: Some("None"), keyword_only: true, is_option: true, ..param };
-        let kinds = [("dtype", Kind::DType), ("layout", Kind::Layout), ("device", Kind::Device), ("pin_memory", Kind::Bool)];
+        let kinds =
+            [("dtype", Kind::DType), ("layout", Kind::Layout), ("device", Kind::Device), ("pin_memory", Kind::Bool)];
         params.extend(kinds.map(|(name, kind)| Param { name, kind, ..keyword }));
-        params.push(Param { name: "requires_grad", kind: Kind::Bool, optional: false, default: Some("False"), ..keyword });
+        params.push(Param {
+            name: "requires_grad",
+            kind: Kind::Bool,
+            optional: false,
+            default: Some("False"),
+            ..keyword
+        });
     }
 
     #[inline]

@@ -45,7 +45,8 @@ fn letters(param: &Param) -> &'static str {
 fn spellings(params: &[&Param]) -> Vec<Vec<MangledParam>> {
     params.iter().fold(vec![Vec::new()], |prefixes, param| {
         let name = if param.is_option { "options" } else { param.name };
-        let extended = |prefix: &Vec<MangledParam>, letter| [prefix.as_slice(), &[MangledParam { name, letter }]].concat();
+        let extended =
+            |prefix: &Vec<MangledParam>, letter| [prefix.as_slice(), &[MangledParam { name, letter }]].concat();
         prefixes.iter().flat_map(|prefix| letters(param).chars().map(move |letter| extended(prefix, letter))).collect()
     })
 }

@@ -39,7 +39,7 @@ pub enum Returns {
     Tuple(usize),
     /// A named tuple of tensors.
     Fields(Vec<&'static str>),
-    /// The name of a Python type: `bool`, `int`, `float`, `Number` or `dtype`.
+    /// The name of a Python type: `bool`, `int`, `float`, `Number`, `dtype`, or `Any` if the arguments decide.
     Other(&'static str),
 }
 
@@ -139,7 +139,8 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
         let requires_grad = params.iter().position(|param| param.is_option && param.name == "requires_grad");
         for name in row.names.iter().map(|name| name.trim_start_matches("r#")) {
             let (params, returns) = (params.clone(), Returns::parse(row.returns));
-            let plain = Overload { name, params, returns, family, in_place: false, takes_out: false, row, requires_grad };
+            let plain =
+                Overload { name, params, returns, family, in_place: false, takes_out: false, row, requires_grad };
             if plain.has(Form::InPlace) {
                 let mut in_place = Overload { name: in_place_name(name), in_place: true, ..plain.clone() };
                 in_place.params[0].kind = Kind::Tensor;

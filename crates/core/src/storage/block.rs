@@ -31,7 +31,9 @@ fn layout_for(bytes: usize) -> Option<Layout> {
         ..ALIGNED_FROM => (bytes.max(1), 16),
         ALIGNED_FROM..CACHED_FROM => (bytes, 64),
         // Eight size classes per doubling let similar sizes share blocks.
-        _ => (bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3))?, if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE }),
+        _ => {
+            (bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3))?, if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE })
+        }
     };
     Layout::from_size_align(size, align).ok()
 }

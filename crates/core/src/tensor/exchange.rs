@@ -26,7 +26,11 @@ impl Tensor {
     }
 
     /// A host tensor of `values` cast to `dtype`, in row-major order.
-    pub fn from_scalars(values: impl ExactSizeIterator<Item = Scalar>, sizes: &[usize], dtype: DType) -> Result<Tensor> {
+    pub fn from_scalars(
+        values: impl ExactSizeIterator<Item = Scalar>,
+        sizes: &[usize],
+        dtype: DType,
+    ) -> Result<Tensor> {
         let geometry = Geometry::contiguous(sizes)?;
         let (wanted, count) = (geometry.numel(), values.len());
         ensure!(wanted == count, Runtime, "expected {wanted} values for shape {}, got {count}", Shape(sizes));

@@ -111,7 +111,11 @@ pub(crate) enum Saved {
     Nothing,
     Number(Scalar),
     /// The alias has no history, so that a saved output makes no cycle with its node.
-    Tensor { alias: Tensor, version: u64, history: SavedHistory },
+    Tensor {
+        alias: Tensor,
+        version: u64,
+        history: SavedHistory,
+    },
 }
 
 #[derive(Clone)]
@@ -208,10 +212,6 @@ impl Context<'_> {
         self.unpack(&self.saved[index], self.differentiable)
     }
 
-    pub(crate) fn number(&self, index: usize) -> Option<Scalar> {
-        if let Saved::Number(number) = self.saved[index] { Some(number) } else { None }
-    }
-
     /// The saved first output.
     pub(crate) fn output(&self) -> Result<Tensor> {
         self.input(self.node.inputs.len())
@@ -225,7 +225,9 @@ impl Context<'_> {
     fn unpack(&self, saved: &Saved, with_history: bool) -> Result<Tensor> {
         let (alias, version, history) = match saved {
             Saved::Tensor { alias, version, history } => (alias, *version, history),
-            Saved::Number(number) => return Tensor::from_scalars([*number].into_iter(), &[], self.grad().dtype().computed()),
+            Saved::Number(number) => {
+                return Tensor::from_scalars([*number].into_iter(), &[], self.grad().dtype().computed());
+            }
             Saved::Nothing => unreachable!("{} reads a value that it did not declare", self.node.name),
         };
         ensure!(

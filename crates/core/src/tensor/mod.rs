@@ -109,7 +109,10 @@ impl Tensor {
     #[inline]
     pub(crate) fn from_pinned(result: Pinned) -> Tensor {
         let (buffer, geometry, dtype) = result.into_parts();
-        Tensor::new(Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None }, None)
+        Tensor::new(
+            Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None },
+            None,
+        )
     }
 
     #[inline]

@@ -12,7 +12,9 @@ pub fn kernel(from: DType, to: DType) -> Kernel {
         return kernel;
     }
     match (from, to) {
-        (DType::BF16, DType::F32) => Kernel::new::<f32, _, _, _>(|_, (x,): (bf16,)| f32::from_bits(u32::from(x.to_bits()) << 16)),
+        (DType::BF16, DType::F32) => {
+            Kernel::new::<f32, _, _, _>(|_, (x,): (bf16,)| f32::from_bits(u32::from(x.to_bits()) << 16))
+        }
         (DType::F32, DType::BF16) => Kernel::new::<f32, _, _, _>(|_, (x,): (f32,)| round_to_bf16(x)),
         (DType::F32, DType::F64) => tuned::<f32, f64>(),
         (DType::F64, DType::F32) => tuned::<f64, f32>(),
@@ -20,7 +22,9 @@ pub fn kernel(from: DType, to: DType) -> Kernel {
         (DType::Bool, DType::F32) => tuned::<Bool, f32>(),
         (DType::Bool, DType::I64) => tuned::<Bool, i64>(),
         // `u8` selects the baseline alone: most of these pairs are rare.
-        _ => with_element!(from, S => with_element!(to, D => Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>()))),
+        _ => {
+            with_element!(from, S => with_element!(to, D => Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>())))
+        }
     }
 }
 

@@ -21,7 +21,12 @@ pub struct FoldKernel {
 
 /// Folds a slice in a fixed order that vectorises.
 #[inline(always)]
-pub(super) fn fold_lanes<T: Copy, A: Copy>(values: &[T], empty: A, lift: impl Fn(T) -> A, merge: impl Fn(A, A) -> A) -> A {
+pub(super) fn fold_lanes<T: Copy, A: Copy>(
+    values: &[T],
+    empty: A,
+    lift: impl Fn(T) -> A,
+    merge: impl Fn(A, A) -> A,
+) -> A {
     let (chunks, tail) = values.as_chunks::<LANES>();
     let mut total = empty;
     if !chunks.is_empty() {
@@ -79,7 +84,8 @@ impl FoldKernel {
                 move |_| {
                     let (results, lift, merge) = (results.cast::<A>(), conjure::<L>(), conjure::<M>());
                     (0..count).for_each(|i| results.add(i).write(conjure::<E>()()));
-                    let at = |row: usize, i: usize| lift(source.at(0, row).ptr.cast::<T>().add(i).read(), *centres.add(i));
+                    let at =
+                        |row: usize, i: usize| lift(source.at(0, row).ptr.cast::<T>().add(i).read(), *centres.add(i));
                     for row in (0..len / 4).map(|group| 4 * group) {
                         for i in 0..count {
                             let group = merge(merge(at(row, i), at(row + 1, i)), merge(at(row + 2, i), at(row + 3, i)));

@@ -168,7 +168,9 @@ fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Pinned, mean:
         )
     };
     fill(part(0, len));
-    parallel::for_ranges(len / GROUP, len.saturating_mul(8), &|groups| transform(groups.start * GROUP, groups.len() * GROUP));
+    parallel::for_ranges(len / GROUP, len.saturating_mul(8), &|groups| {
+        transform(groups.start * GROUP, groups.len() * GROUP)
+    });
     if len % GROUP != 0 {
         fill(part(len - GROUP, GROUP));
         transform(len - GROUP, GROUP);

@@ -123,7 +123,8 @@ unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usi
     // SAFETY: every address is that of an element of the rectangle.
     unsafe {
         if to.step == size && from.step == size && width * size_of::<E>() >= 32 {
-            return (0..height).for_each(|row| to.at(0, row).ptr.copy_from(from.at(0, row).ptr, width * size_of::<E>()));
+            return (0..height)
+                .for_each(|row| to.at(0, row).ptr.copy_from(from.at(0, row).ptr, width * size_of::<E>()));
         }
         if to.step == size && from.step == 0 && width >= height.min(8) {
             for row in 0..if width > 0 { height } else { 0 } {

@@ -8,7 +8,7 @@ use super::grid::{Grid, with_size};
 use super::map::Tiling;
 use super::simd::vectorised;
 use crate::backend::{BadIndex, Combiner, Lookup};
-use crate::dtype::{Bool, DType, with_element};
+use crate::dtype::{Bool, DType, greater, lesser, with_element};
 use crate::geometry::{Dims, Geometry};
 use crate::parallel;
 use crate::plan::{Pinned, Plan};
@@ -37,12 +37,19 @@ type TileLoop = unsafe fn([Grid; 3], Along, width: usize, height: usize);
 /// # Safety
 /// The grids hold a tile of values, of indices, and of table positions from which `along` is valid.
 #[inline(always)]
-unsafe fn pair_up<E>([values, index, table]: [Grid; 3], along: Along, width: usize, height: usize, visit: impl Fn(*mut E, *mut E)) {
+unsafe fn pair_up<E>(
+    [values, index, table]: [Grid; 3],
+    along: Along,
+    width: usize,
+    height: usize,
+    visit: impl Fn(*mut E, *mut E),
+) {
     let size = size_of::<E>() as isize;
     for row in 0..height {
         let (values, index, table) = (values.at(0, row), index.at(0, row), table.at(0, row));
         // SAFETY: the caller's promise.
-        let place = |column| table.at(column, 0).shifted(along.offset(unsafe { index.at(column, 0).ptr.cast::<i64>().read() }));
+        let place =
+            |column| table.at(column, 0).shifted(along.offset(unsafe { index.at(column, 0).ptr.cast::<i64>().read() }));
         if index.step == 0 && values.step == size && table.step == size {
             let (values, places) = (values.ptr.cast::<E>(), place(0).ptr.cast::<E>());
             for column in 0..width {
@@ -71,35 +78,55 @@ macro_rules! tile_loop {
 }
 
 /// Runs `run` over the part of `values` that `part` selects along one dimension.
-fn walk(run: TileLoop, values: &Pinned, table: &Pinned, lookup: Lookup, part: Option<(usize, Range<usize>)>, work: usize) {
-    let along = Along { size: table.sizes()[lookup.dim], stride: table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize) };
+fn walk(
+    run: TileLoop,
+    values: &Pinned,
+    table: &Pinned,
+    lookup: Lookup,
+    part: Option<(usize, Range<usize>)>,
+    work: usize,
+) {
+    let along = Along {
+        size: table.sizes()[lookup.dim],
+        stride: table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize),
+    };
     let operands = [values, lookup.index, table];
     let mut layouts: [Geometry; 3] = operands.map(|operand| Geometry { offset: 0, ..Geometry::clone(operand) });
     layouts[2].sizes[lookup.dim] = 1;
     if let Some((dim, range)) = part {
-        layouts.iter_mut().filter(|layout| layout.sizes[dim] != 1).for_each(|layout| layout.narrow(dim, range.start, range.len()));
+        layouts
+            .iter_mut()
+            .filter(|layout| layout.sizes[dim] != 1)
+            .for_each(|layout| layout.narrow(dim, range.start, range.len()));
     }
-    let tiling = Tiling::new(Plan::new(layouts[0].sizes(), &[0, 1, 2].map(|i| (&layouts[i], operands[i].dtype().size()))));
+    let tiling =
+        Tiling::new(Plan::new(layouts[0].sizes(), &[0, 1, 2].map(|i| (&layouts[i], operands[i].dtype().size()))));
     let grids = [0, 1, 2].map(|i| {
         let (ptr, dtype) = (operands[i].ptr(), operands[i].dtype());
         tiling.grid(i, ptr.wrapping_add(layouts[i].offset * dtype.size()), dtype)
     });
     parallel::for_ranges(tiling.count(), work, &|tiles| {
         // SAFETY: the tiling was planned from the pinned operands, with the table held at the start of `dim`.
-        tiling.for_each(tiles, |at, width, height| unsafe { run([0, 1, 2].map(|i| grids[i].shifted(at[i])), along, width, height) })
+        tiling.for_each(tiles, |at, width, height| unsafe {
+            run([0, 1, 2].map(|i| grids[i].shifted(at[i])), along, width, height)
+        })
     });
 }
 
 fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative }: Lookup) -> Result<(), BadIndex> {
     assert!(index.dtype() == DType::I64 && values.dtype() == table.dtype());
     assert!(index.ndim() == values.ndim() && table.ndim() == values.ndim());
-    assert!((0..values.ndim()).all(|d| [1, values.sizes[d]].contains(&index.sizes[d]) && (d == dim || table.sizes[d] >= values.sizes[d])));
+    assert!(
+        (0..values.ndim())
+            .all(|d| [1, values.sizes[d]].contains(&index.sizes[d]) && (d == dim || table.sizes[d] >= values.sizes[d]))
+    );
     if index.numel() == 0 {
         return Ok(());
     }
     let size = table.sizes()[dim] as i64;
     let valid = if allow_negative { -size } else { 0 }..size;
-    let sizes: Dims = index.sizes.iter().zip(&index.strides).map(|(&n, &stride)| if stride == 0 { 1 } else { n }).collect();
+    let sizes: Dims =
+        index.sizes.iter().zip(&index.strides).map(|(&n, &stride)| if stride == 0 { 1 } else { n }).collect();
     let tiling = Tiling::new(Plan::new(&sizes, &[(index, size_of::<i64>())]));
     let (grid, bad) = (tiling.grid(0, index.ptr(), DType::I64), OnceLock::new());
     parallel::for_ranges(tiling.count(), sizes.iter().product(), &|tiles| {
@@ -137,6 +164,15 @@ pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combin
             .or(with_element!(dtype, T: Integer => tile_loop!(T, |value, place| *place = (*place).wrapping_add(*value))))
             .or(with_element!(dtype, T: Bool => tile_loop!(T, |value, place| *place = Bool::new((*place).get() | (*value).get()))))
             .expect(CHECKED_DTYPE),
+        Combiner::Multiply => with_element!(dtype, T: Inexact => tile_loop!(T, |value, place| *place *= *value))
+            .or(with_element!(dtype, T: Integer => tile_loop!(T, |value, place| *place = (*place).wrapping_mul(*value))))
+            .or(with_element!(dtype, T: Bool => tile_loop!(T, |value, place| *place = lesser(*place, *value))))
+            .expect(CHECKED_DTYPE),
+        Combiner::Extreme { largest } => with_element!(dtype, T: Ordered => match largest {
+            true => tile_loop!(T, |value, place| *place = greater(*place, *value)),
+            false => tile_loop!(T, |value, place| *place = lesser(*place, *value)),
+        })
+        .expect(CHECKED_DTYPE),
     };
     // Threads split another dimension, so that no two meet in the table and each place sees its values in order.
     // They keep whole cache lines apart along a contiguous one.

@@ -111,7 +111,11 @@ impl Kernel {
                         } else {
                             for i in block {
                                 let arguments = A::read(inputs, i);
-                                out.add(i).write(if rare(arguments) { careful(arguments) } else { fast(isa, arguments) });
+                                out.add(i).write(if rare(arguments) {
+                                    careful(arguments)
+                                } else {
+                                    fast(isa, arguments)
+                                });
                             }
                         }
                     }

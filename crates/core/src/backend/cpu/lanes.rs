@@ -42,7 +42,11 @@ impl Lanes {
         // SAFETY: `visit_all` passes contiguous lanes of the dtypes asked for, and the spare memory.
         self.visit_all(&operands[..=N], &|lanes, spare| unsafe {
             let inputs = std::array::from_fn(|i| slice::from_raw_parts(lanes[i + 1].cast(), lens[i + 1]));
-            function(slice::from_raw_parts_mut(lanes[0].cast(), lens[0]), inputs, slice::from_raw_parts_mut(spare, self.spare))
+            function(
+                slice::from_raw_parts_mut(lanes[0].cast(), lens[0]),
+                inputs,
+                slice::from_raw_parts_mut(spare, self.spare),
+            )
         })
     }
 
@@ -85,7 +89,8 @@ impl Lanes {
                 let origin = |i: usize| lanes[i].0.shifted(offsets[i]).at(0, first);
                 let mut views = [origin(0); MAX_OPERANDS];
                 for (i, &(_, len, stage)) in lanes.iter().enumerate() {
-                    views[i] = stage.map_or(origin(i), |at| Grid::packed(spare.wrapping_add(at).cast(), operands[i].1, len));
+                    views[i] =
+                        stage.map_or(origin(i), |at| Grid::packed(spare.wrapping_add(at).cast(), operands[i].1, len));
                     if i > 0 && stage.is_some() {
                         // SAFETY: the operand has `count` lanes from here, and its stage has room for a batch.
                         unsafe { views[i].copy_from(origin(i), len, count) };

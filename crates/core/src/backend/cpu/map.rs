@@ -147,7 +147,8 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
         let mut views = [out; MAX_OPERANDS];
         let mut packed = true;
         for (i, operand) in operands.iter().enumerate() {
-            let (grid, dtype) = (operand.shifted(offsets[i]), if i == 0 { kernel.output } else { kernel.inputs[i - 1] });
+            let (grid, dtype) =
+                (operand.shifted(offsets[i]), if i == 0 { kernel.output } else { kernel.inputs[i - 1] });
             let usable = grid.is_packed(width, height) || width >= LONG_ROW && grid.has_contiguous_rows(width);
             // The compiler's vector loop is guarded by a check that its output overlaps no input.
             let aliased = i > 0 && grid.ptr == views[0].ptr;

@@ -59,7 +59,10 @@ pub fn nonzero(mask: &Pinned) -> Result<Pinned> {
                 let coordinates = rows.at(0, at).ptr.cast::<i64>();
                 // SAFETY: `at` is a row of `out` that belongs to this chunk.
                 unsafe {
-                    outer.iter().enumerate().for_each(|(dim, &index)| coordinates.add(dim).write_volatile(index as i64));
+                    outer
+                        .iter()
+                        .enumerate()
+                        .for_each(|(dim, &index)| coordinates.add(dim).write_volatile(index as i64));
                     coordinates.add(outer_sizes.len()).write((flat - row.start) as i64);
                 }
             }

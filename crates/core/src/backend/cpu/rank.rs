@@ -147,7 +147,11 @@ fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
 
 fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
     let (len, wanted) = (input.sizes()[dim], positions.sizes()[dim]);
-    let held = if matches!(rank, Rank::Leading { .. }) { len.min(wanted.saturating_mul(2).saturating_add(2 * BLOCK)) } else { len };
+    let held = if matches!(rank, Rank::Leading { .. }) {
+        len.min(wanted.saturating_mul(2).saturating_add(2 * BLOCK))
+    } else {
+        len
+    };
     let lanes = Lanes { dim, cost: 32, spare: held.div_ceil(size_of::<u128>() / size_of::<E>()) };
     lanes.run(positions, [input], |out: &mut [i64], [values]: [&[T]; 1], spare| {
         let entries = &mut E::slice(spare)[..held];

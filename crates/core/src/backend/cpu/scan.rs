@@ -2,6 +2,8 @@
 
 use super::lanes::Lanes;
 use super::rank::{Keyed, with_keyed};
+use super::simd::vectorised;
+use super::vmath;
 use crate::backend::Scan;
 use crate::dtype::{C128, DType, Element};
 use crate::error::Result;
@@ -17,13 +19,25 @@ pub fn scan(scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> 
         (Scan::Product, _, DType::F64) => running::<f64, _>(lanes, out, input, 1f64, |a, b| a * b),
         (Scan::Product, _, DType::C128) => running::<C128, _>(lanes, out, input, C128::ONE, |a, b| a * b),
         (Scan::Product, ..) => running::<i64, _>(lanes, out, input, 1, i64::wrapping_mul),
+        (Scan::LogSumExp, _, DType::C128) => {
+            running::<C128, _>(lanes, out, input, C128::from(f64::NEG_INFINITY), complex_logaddexp)
+        }
+        (Scan::LogSumExp, ..) => {
+            Lanes { cost: 32, ..lanes }.run(out, [input], |out, [values], _| running_logsumexp(out, values))
+        }
         (Scan::ArgExtreme { largest }, ..) => with_keyed!(input.dtype(), T => {
             lanes.run(out, [input], |out, [values]: [&[T]; 1], _| running_extreme(out, values, largest))
         }),
     }
 }
 
-fn running<T: Element, A: Element>(lanes: Lanes, out: &Pinned, input: &Pinned, empty: A, merge: impl Fn(A, A) -> A + Sync) -> Result<()> {
+fn running<T: Element, A: Element>(
+    lanes: Lanes,
+    out: &Pinned,
+    input: &Pinned,
+    empty: A,
+    merge: impl Fn(A, A) -> A + Sync,
+) -> Result<()> {
     lanes.run(out, [input], |out: &mut [T], [values]: [&[T]; 1], _| {
         let mut total = empty;
         for (out, value) in out.iter_mut().zip(values) {
@@ -41,4 +55,39 @@ fn running_extreme<T: Keyed>(positions: &mut [i64], values: &[T], largest: bool)
         }
         *position = best as i64;
     }
+}
+
+fn complex_logaddexp(a: C128, b: C128) -> C128 {
+    let (top, other) = if a.re > b.re { (a, b) } else { (b, a) };
+    if other.re == f64::NEG_INFINITY { top } else { top + (1.0 + (other - top).exp()).ln() }
+}
+
+/// Keeps the greatest value so far apart from the sum of the others' ratios to it, so that the exponentials and the
+/// logarithms are independent of each other and vectorise.
+fn running_logsumexp(out: &mut [f64], values: &[f64]) {
+    const BLOCK: usize = 256;
+    let (mut top, mut others) = (f64::NEG_INFINITY, 0.0);
+    let (mut tops, mut rises) = ([0.0; BLOCK], [false; BLOCK]);
+    vectorised(
+        #[inline(always)]
+        |isa| {
+            for (out, values) in out.chunks_mut(BLOCK).zip(values.chunks(BLOCK)) {
+                for (((gap, &value), own_top), rises) in out.iter_mut().zip(values).zip(&mut tops).zip(&mut rises) {
+                    (*gap, *rises) = (if value == top { 0.0 } else { -(value - top).abs() }, value > top);
+                    top = if *rises { value } else { top };
+                    *own_top = top;
+                }
+                for gap in out.iter_mut() {
+                    *gap = vmath::exp(isa, *gap);
+                }
+                for (ratio, &rises) in out.iter_mut().zip(&rises) {
+                    others = if rises { (others + 1.0) * *ratio } else { others + *ratio };
+                    *ratio = others;
+                }
+                for (others, top) in out.iter_mut().zip(&tops) {
+                    *others = top + vmath::log1p(isa, *others);
+                }
+            }
+        },
+    )
 }

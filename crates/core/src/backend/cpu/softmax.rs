@@ -41,7 +41,8 @@ fn lane<T: Real + Element>(isa: Isa, form: Softmax, out: &mut [T], values: &[T])
         }
         maxima += f64::from(count);
         // SAFETY: these were just written.
-        others += fold_lanes(unsafe { std::slice::from_raw_parts(start, block.len()) }, 0.0, T::cast::<f64>, |a, b| a + b);
+        others +=
+            fold_lanes(unsafe { std::slice::from_raw_parts(start, block.len()) }, 0.0, T::cast::<f64>, |a, b| a + b);
     }
     if form == Softmax::Plain {
         let scale: T = Element::cast(1.0 / others);

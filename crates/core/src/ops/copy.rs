@@ -1,0 +1,200 @@
+//! Copies, conversions, and pointing a tensor at other memory.
+
+use crate::backend::Source;
+use crate::dtype::DType;
+use crate::error::{Result, warn};
+use crate::geometry::{Geometry, MemoryFormat};
+use crate::ops::Options;
+use crate::plan::Pinned;
+use crate::record::{Out, per_input, record};
+use crate::storage::Storage;
+use crate::tensor::{Data, Operand, Tensor};
+
+fn warn_if_imaginary_part_is_lost(from: DType, to: DType) {
+    if from.is_complex() && !to.is_complex() && to != DType::Bool {
+        warn("casting complex values to real discards the imaginary part");
+    }
+}
+
+impl Tensor {
+    /// A copy, laid out in `format` or else in this tensor's order.
+    pub fn copied_as(&self, options: Options, format: Option<MemoryFormat>) -> Result<Tensor> {
+        let (values, conj) = self.pin_raw()?;
+        let (dtype, device) = (options.dtype.unwrap_or(values.dtype()), options.device.unwrap_or(values.device()));
+        let copy = Pinned::allocate(values.packed_as(format.unwrap_or(MemoryFormat::Preserve))?, dtype, device)?;
+        warn_if_imaginary_part_is_lost(values.dtype(), dtype);
+        copy.backend().copy(&copy, Source::Tensor(&values), conj);
+        record("clone", &[self.into()], &[], Tensor::from_pinned(copy), |context, _| Ok(context.grad().clone()))
+    }
+
+    pub fn copied(&self) -> Result<Tensor> {
+        self.copied_as(Options::default(), None)
+    }
+
+    /// This tensor itself if it is as asked already, and otherwise a copy.
+    pub fn to(&self, options: Options, format: Option<MemoryFormat>, always_copy: bool) -> Result<Tensor> {
+        let fits = options.dtype.is_none_or(|dtype| dtype == self.dtype())
+            && options.device.is_none_or(|device| device == self.device())
+            && format.is_none_or(|format| format == MemoryFormat::Preserve || self.has_format(format));
+        if fits && !always_copy { Ok(self.clone()) } else { self.copied_as(options, format) }
+    }
+
+    pub fn to_dtype(&self, dtype: DType) -> Result<Tensor> {
+        self.to(Options::default().with_dtype(dtype), None, false)
+    }
+
+    pub fn contiguous(&self) -> Result<Tensor> {
+        self.to(Options::default(), Some(MemoryFormat::Contiguous), false)
+    }
+
+    /// This tensor, or a plain copy of a conjugate view.
+    pub fn resolve_conj(&self) -> Result<Tensor> {
+        self.to(Options::default(), None, self.is_conj())
+    }
+
+    /// Overwrites the values with those of `source`, broadcast and converted.
+    pub fn copy_from<'a>(&self, source: impl Into<Operand<'a>>) -> Result<Tensor> {
+        let source = source.into();
+        let kernel = |memory: &Pinned| {
+            let tensor = match source {
+                Operand::Tensor(tensor) => tensor,
+                Operand::Number(number) => {
+                    number.check_fits(memory.dtype())?;
+                    memory.backend().copy(memory, Source::Number(number), false);
+                    return Ok(());
+                }
+            };
+            let (values, conj) = tensor.pin_raw()?;
+            Geometry::clone(&values).expand(memory.sizes())?;
+            warn_if_imaginary_part_is_lost(values.dtype(), memory.dtype());
+            memory.backend().copy(memory, Source::Tensor(&values.apart_from(memory)?), conj);
+            Ok(())
+        };
+        let rule = || {
+            per_input(
+                |context, input| if input == 0 { context.grad().zero_gradient() } else { Ok(context.grad().clone()) },
+            )
+        };
+        self.mutate("copy", &[self.into(), source], &[], kernel, rule)?;
+        Ok(self.clone())
+    }
+
+    /// Sets every element to a number, or to the value of a 0-dim tensor.
+    pub fn fill<'a>(&self, value: impl Into<Operand<'a>>) -> Result<Tensor> {
+        let mut target = self.clone();
+        if self.geometry().is_expanded() {
+            // Elements that share an address get the same value, so one of them stands for all.
+            target = self.restrided("as_strided", |data| {
+                let Geometry { sizes, strides, .. } = &mut data.geometry;
+                sizes.iter_mut().zip(strides).filter(|(_, stride)| **stride == 0).for_each(|(size, _)| *size = 1);
+                Ok(())
+            })?;
+        }
+        match value.into() {
+            number @ Operand::Number(_) => target.copy_from(number)?,
+            tensor => target.copy_from(&self.fill_value(tensor)?)?,
+        };
+        Ok(self.clone())
+    }
+
+    /// A single value for this tensor, as a 0-dim tensor of its dtype.
+    pub(crate) fn fill_value(&self, value: Operand) -> Result<Tensor> {
+        match value {
+            Operand::Number(number) => self.new_full(&[], number),
+            Operand::Tensor(tensor) => {
+                ensure!(
+                    tensor.ndim() == 0,
+                    Runtime,
+                    "expected a 0-dim tensor as the value, got shape {:?}",
+                    tensor.sizes()
+                );
+                if tensor.dtype() != self.dtype() {
+                    tensor.item()?.check_fits(self.dtype())?;
+                }
+                tensor.to_dtype(self.dtype())
+            }
+        }
+    }
+
+    /// Shows `geometry` of `storage` from now on, growing the storage if need be.
+    pub fn set_storage(&self, storage: Storage, geometry: Geometry) -> Result<Tensor> {
+        ensure!(
+            geometry.strides().iter().all(|&stride| stride >= 0),
+            Runtime,
+            "expected non-negative strides, got {geometry}"
+        );
+        self.check_replaceable()?;
+        self.repoint(Data { storage, geometry, conj: false, ..self.data() })?;
+        self.bump_version();
+        Ok(self.clone())
+    }
+
+    /// Shows what `source` shows from now on.
+    pub fn set_to(&self, source: &Tensor) -> Result<Tensor> {
+        self.check_same_dtype(source)?;
+        self.check_replaceable()?;
+        self.repoint(source.data())?;
+        self.bump_version();
+        Ok(self.clone())
+    }
+
+    fn check_replaceable(&self) -> Result<()> {
+        let recorded = crate::record::is_grad_enabled() && self.requires_grad();
+        ensure!(
+            !recorded,
+            Runtime,
+            "expected a tensor that does not require grad, got one that does; do it under no_grad()"
+        );
+        Ok(())
+    }
+
+    /// Packs `sizes` from the same first element. Elements that the storage did not have are uninitialised.
+    pub fn resize(&self, sizes: &[usize], format: Option<MemoryFormat>) -> Result<Tensor> {
+        let data = self.data();
+        let keeps_shape = data.geometry.sizes() == sizes;
+        if keeps_shape && format.is_none() {
+            return Ok(self.clone());
+        }
+        ensure!(
+            keeps_shape || !self.requires_grad(),
+            Runtime,
+            "expected a tensor that does not require grad, got one that does"
+        );
+        let packed = Geometry::contiguous(sizes)?.packed_as(format.unwrap_or(MemoryFormat::Contiguous))?;
+        self.repoint(Data { geometry: Geometry { offset: data.geometry.offset, ..packed }, ..data })?;
+        self.bump_version();
+        Ok(self.clone())
+    }
+}
+
+impl Out<'_> {
+    /// Copies a result that was computed apart to where it belongs.
+    pub(crate) fn deliver(self, result: Tensor) -> Result<Tensor> {
+        match self {
+            Out::New => Ok(result),
+            Out::Into(target) => {
+                Out::check_unrecorded([target, &result])?;
+                target.check_out(&result.sizes(), result.dtype())?;
+                target.resize_out(&result.layout_like(None)?)?;
+                target.copy_from(&result)
+            }
+            Out::InPlace(target) => {
+                target.check_keeps_shape(&result.sizes())?;
+                target.check_takes(result.dtype())?;
+                target.copy_from(&result)
+            }
+        }
+    }
+
+    /// The tensor for an update of `input` to write to: itself if in place, and otherwise a copy.
+    pub(crate) fn update(self, input: &Tensor, update: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        match self {
+            Out::InPlace(target) => update(target).map(|_| target.clone()),
+            _ => {
+                let copy = input.copied()?;
+                update(&copy)?;
+                self.deliver(copy)
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Tensors that are made from no other's values.
+
+use crate::backend::{Sequence, Source};
+use crate::dtype::{C128, DType, Element, Scalar};
+use crate::error::Result;
+use crate::geometry::{Geometry, MemoryFormat};
+use crate::ops::cat;
+use crate::ops::pointwise::arithmetic::pow;
+use crate::plan::Pinned;
+use crate::record::Out;
+use crate::storage::Device;
+use crate::tensor::Tensor;
+
+/// The dtype and device of a new tensor, where the caller chooses them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub dtype: Option<DType>,
+    pub device: Option<Device>,
+}
+
+impl Options {
+    pub fn with_dtype(self, dtype: DType) -> Options {
+        Options { dtype: Some(dtype), ..self }
+    }
+
+    pub(crate) fn or_dtype(self, dtype: DType) -> Options {
+        self.with_dtype(self.dtype.unwrap_or(dtype))
+    }
+
+    /// Takes what was not chosen from `tensor`.
+    pub(crate) fn or_like(self, tensor: &Tensor) -> Options {
+        Options { dtype: self.dtype.or(Some(tensor.dtype())), device: self.device.or(Some(tensor.device())) }
+    }
+
+    pub(crate) fn chosen_dtype(self) -> DType {
+        self.dtype.unwrap_or_else(DType::default_float)
+    }
+
+    #[inline]
+    pub(crate) fn allocate(self, layout: Geometry) -> Result<Pinned> {
+        Pinned::allocate(layout, self.chosen_dtype(), self.device.unwrap_or_default())
+    }
+
+    #[inline]
+    pub(crate) fn fill(self, layout: Geometry, value: Scalar) -> Result<Tensor> {
+        value.check_fits(self.chosen_dtype())?;
+        let result = self.allocate(layout)?;
+        result.backend().copy(&result, Source::Number(value), false);
+        Ok(Tensor::from_pinned(result))
+    }
+
+    pub(crate) fn generate(self, layout: Geometry, sequence: Sequence) -> Result<Tensor> {
+        let result = self.allocate(layout)?;
+        result.backend().generate(&result, sequence)?;
+        Ok(Tensor::from_pinned(result))
+    }
+
+    fn ramp(self, len: usize, start: impl Into<Scalar>, step: impl Into<Scalar>, first: i64) -> Result<Tensor> {
+        self.generate(Geometry::contiguous(&[len])?, Sequence::Ramp { start: start.into(), step: step.into(), first })
+    }
+}
+
+impl Tensor {
+    pub fn options(&self) -> Options {
+        Options::default().or_like(self)
+    }
+
+    /// Uninitialised values.
+    pub fn empty(sizes: &[usize], options: Options) -> Result<Tensor> {
+        options.allocate(Geometry::contiguous(sizes)?).map(Tensor::from_pinned)
+    }
+
+    pub fn full(sizes: &[usize], value: Scalar, options: Options) -> Result<Tensor> {
+        options.fill(Geometry::contiguous(sizes)?, value)
+    }
+
+    pub fn new_full(&self, sizes: &[usize], value: Scalar) -> Result<Tensor> {
+        Tensor::full(sizes, value, self.options())
+    }
+
+    pub fn new_zeros(&self, sizes: &[usize]) -> Result<Tensor> {
+        self.new_full(sizes, 0.into())
+    }
+
+    pub fn empty_like(&self, dtype: DType, format: MemoryFormat) -> Result<Tensor> {
+        Pinned::allocate(self.layout_like(Some(format))?, dtype, self.device()).map(Tensor::from_pinned)
+    }
+
+    /// A packed layout of this shape, in this tensor's order unless given another.
+    pub(crate) fn layout_like(&self, format: Option<MemoryFormat>) -> Result<Geometry> {
+        self.geometry().packed_as(format.unwrap_or(MemoryFormat::Preserve))
+    }
+
+    /// Zeros of this gradient's shape, in the memory of one element.
+    pub(crate) fn zero_gradient(&self) -> Result<Tensor> {
+        self.new_zeros(&[])?.broadcast_to(&self.sizes())
+    }
+
+    /// The `int64` values `0..len`, on the device of `like`.
+    pub fn positions(len: usize, like: &Tensor) -> Result<Tensor> {
+        like.options().with_dtype(DType::I64).ramp(len, 0, 1, 0)
+    }
+
+    pub fn eye(rows: usize, columns: usize, options: Options) -> Result<Tensor> {
+        let result = Tensor::full(&[rows, columns], 0.into(), options)?;
+        result.diagonal(0, 0, 1)?.fill(1)?;
+        Ok(result)
+    }
+
+    pub fn arange(start: Scalar, end: Scalar, step: Scalar, options: Options) -> Result<Tensor> {
+        let bounds = [start, end, step];
+        let is_real = |bound: &Scalar| !bound.dtype().is_complex() && bound.real().is_finite();
+        ensure!(bounds.iter().all(is_real), Runtime, "expected finite, real bounds, got {start}, {end} and {step}");
+        ensure!(step.is_nonzero(), Runtime, "expected a non-zero step, got {step}");
+        let is_integral = bounds.iter().all(|bound| !bound.dtype().is_float());
+        let options = if is_integral { options.or_dtype(DType::I64) } else { options };
+        let dtype = options.chosen_dtype();
+        ensure!(dtype.is_float() || dtype.is_integer(), Runtime, "expected a real, numeric dtype, got {dtype}");
+        let (steps, last) = match bounds {
+            [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] => {
+                let distance = end.saturating_sub(start).saturating_mul(step.signum());
+                let steps = distance.unsigned_abs().div_ceil(step.unsigned_abs());
+                let last = start.saturating_add(step.saturating_mul(steps as i128 - 1));
+                ((steps as f64).copysign(distance as f64), Scalar::Int(last))
+            }
+            _ => ((end.real() - start.real()) / step.real(), start),
+        };
+        ensure!(steps >= 0.0, Runtime, "expected a step that leads from {start} towards {end}, got {step}");
+        if steps > 0.0 && dtype.is_integer() {
+            start.check_fits(dtype).and_then(|()| last.check_fits(dtype))?;
+        }
+        options.ramp(steps.ceil() as usize, start, step, 0)
+    }
+
+    /// Each half is measured from its own end, so that both ends are exact.
+    pub fn linspace(start: Scalar, end: Scalar, steps: i64, options: Options) -> Result<Tensor> {
+        ensure!(steps >= 0, Runtime, "expected a non-negative number of steps, got {steps}");
+        let dtype = spaced_dtype(start, end, options)?;
+        if dtype.is_complex() {
+            let (start, end, parts) =
+                (C128::from_scalar(start), C128::from_scalar(end), options.with_dtype(dtype.real()));
+            let imaginary = Tensor::linspace(start.im.into(), end.im.into(), steps, parts)?;
+            return Tensor::linspace(start.re.into(), end.re.into(), steps, parts)?.complex(&imaginary);
+        }
+        let [start, end] =
+            [start, end].map(|bound| if dtype.is_integer() { bound.real().trunc() } else { bound.real() });
+        let (options, second_half) = (options.with_dtype(dtype), steps / 2);
+        let step = if steps > 1 { (end / 2.0 - start / 2.0) / (steps - 1) as f64 * 2.0 } else { 0.0 };
+        let head = options.ramp((steps - second_half) as usize, start, step, 0)?;
+        cat(&[head, options.ramp(second_half as usize, end, step, 1 - second_half)?], 0)
+    }
+
+    pub fn logspace(start: Scalar, end: Scalar, steps: i64, base: f64, options: Options) -> Result<Tensor> {
+        let dtype = spaced_dtype(start, end, options)?;
+        let wide = options.with_dtype(if dtype.is_complex() { DType::C128 } else { DType::F64 });
+        pow(base.into(), (&Tensor::linspace(start, end, steps, wide)?).into(), Out::New)?.to_dtype(dtype)
+    }
+}
+
+fn spaced_dtype(start: Scalar, end: Scalar, options: Options) -> Result<DType> {
+    let natural = start.dtype().promote(end.dtype())?.or_float();
+    let dtype = options.dtype.unwrap_or(natural);
+    let holds = dtype != DType::Bool && (dtype.is_complex() || !natural.is_complex());
+    ensure!(holds, Runtime, "expected a dtype that holds values from {start} to {end}, got {dtype}");
+    Ok(dtype)
+}

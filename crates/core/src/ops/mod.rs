@@ -1,0 +1,28 @@
+//! The operators, most of them methods of [`Tensor`](crate::Tensor). Each gradient sits beside its operator and is
+//! written in operators itself, so that higher derivatives follow.
+
+mod copy;
+mod einsum;
+mod factory;
+mod indexed;
+mod join;
+mod loss;
+mod matmul;
+mod order;
+pub(crate) mod pointwise;
+mod random;
+mod rearrange;
+mod reduce;
+mod scan;
+mod softmax;
+mod split;
+mod subscript;
+mod view;
+
+pub use einsum::einsum;
+pub use factory::Options;
+pub use indexed::Reducer;
+pub use join::{broadcast_tensors, cat, stack};
+pub use loss::{Classes, Reduction};
+pub use pointwise::result_type;
+pub use subscript::Index;

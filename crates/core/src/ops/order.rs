@@ -1,0 +1,135 @@
+//! Order statistics. The backend finds positions; the values, and their gradients, come from `gather`.
+
+use super::cat;
+use super::pointwise::unsupported;
+use super::reduce::Over;
+use crate::backend::Rank;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{Dims, wrap_dim};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    pub(super) fn check_ordered(&self) -> Result<()> {
+        if self.dtype().is_complex() { Err(unsupported(self.dtype(), |dtype| !dtype.is_complex())) } else { Ok(()) }
+    }
+
+    /// The size of `dim`, which is 1 for a 0-dim tensor.
+    fn lane_len(&self, dim: i64) -> Result<usize> {
+        let sizes = self.sizes();
+        Ok(sizes.get(wrap_dim(dim, sizes.len())?).copied().unwrap_or(1))
+    }
+
+    /// `count` positions along `dim` for each lane.
+    fn ranked(&self, rank: Rank, dim: i64, count: usize) -> Result<Tensor> {
+        self.check_ordered()?;
+        let values = self.pin()?;
+        let (dim, mut sizes) = (wrap_dim(dim, values.ndim())?, values.sizes.clone());
+        if let Some(size) = sizes.get_mut(dim) {
+            ensure!(
+                count <= *size,
+                Index,
+                "expected elements to choose from in dimension {dim}, got shape {}",
+                values.shape()
+            );
+            *size = count;
+        }
+        let positions = values.new_empty(&sizes, DType::I64)?;
+        positions.backend().rank(rank, &positions.clone().at_least_1d(), &values.at_least_1d(), dim)?;
+        Ok(Tensor::from_pinned(positions))
+    }
+
+    /// The values at one position per lane, and those positions.
+    fn chosen(&self, positions: Tensor, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        let values = self.gather(dim, &positions)?;
+        if keepdim {
+            Ok([values, positions])
+        } else {
+            Ok([values.squeeze(Some(&[dim]))?, positions.squeeze(Some(&[dim]))?])
+        }
+    }
+
+    /// The first greatest or least element along `dim`, and its position. NaN beats every number.
+    pub fn extreme_along(&self, largest: bool, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        self.chosen(self.ranked(Rank::Extreme { largest }, dim, 1)?, dim, keepdim)
+    }
+
+    /// With no `dim`, the position among the flattened elements.
+    pub fn arg_extreme(&self, largest: bool, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
+        let Some(dim) = dim else {
+            let position = self.detach().flat()?.arg_extreme(largest, Some(0), false)?;
+            return position.reshaped(&Dims::from_elem(1, if keepdim { self.ndim() } else { 0 }));
+        };
+        let positions = self.ranked(Rank::Extreme { largest }, dim, 1)?;
+        if keepdim { Ok(positions) } else { positions.squeeze(Some(&[dim])) }
+    }
+
+    /// The positions in stable order, with NaN greatest.
+    pub fn argsort(&self, dim: i64, descending: bool) -> Result<Tensor> {
+        self.ranked(Rank::Leading { descending }, dim, self.lane_len(dim)?)
+    }
+
+    pub fn sort(&self, dim: i64, descending: bool) -> Result<[Tensor; 2]> {
+        self.chosen(self.argsort(dim, descending)?, dim, true)
+    }
+
+    pub fn topk(&self, k: i64, dim: i64, largest: bool) -> Result<[Tensor; 2]> {
+        let len = self.lane_len(dim)?;
+        ensure!((0..=len as i64).contains(&k), Runtime, "expected k from 0 to {len}, got {k}");
+        self.chosen(self.ranked(Rank::Leading { descending: largest }, dim, k as usize)?, dim, true)
+    }
+
+    /// The `k`th least element, counted from 1.
+    pub fn kthvalue(&self, k: i64, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        let len = self.lane_len(dim)?;
+        ensure!((1..=len.max(1) as i64).contains(&k), Runtime, "expected k from 1 to {len}, got {k}");
+        let least = self.ranked(Rank::Leading { descending: false }, dim, k as usize)?;
+        self.chosen(if k == 1 { least } else { least.narrow(dim, -1, 1)?.copied()? }, dim, keepdim)
+    }
+
+    /// The lower middle element; NaN if there is one, unless those are skipped.
+    pub fn median_along(&self, skip_nan: bool, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        ensure!(self.dtype() != DType::Bool, Runtime, "expected real numbers, got bool");
+        self.chosen(self.ranked(Rank::Median { skip_nan }, dim, 1)?, dim, keepdim)
+    }
+
+    /// The median of all elements, which is NaN if there are none. Ties share the gradient.
+    pub fn median(&self, skip_nan: bool) -> Result<Tensor> {
+        let median = match self.numel() {
+            0 => Tensor::full(&[], f64::NAN.into(), self.options().with_dtype(DType::F64))?.to_dtype(self.dtype())?,
+            _ => self.detach().flat()?.median_along(skip_nan, 0, false)?[0].detach(),
+        };
+        self.share_among_ties("median", Over::new(&[], false, self.ndim())?, median)
+    }
+
+    /// The least of the most frequent values.
+    pub fn mode(&self, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        if self.lane_len(dim)? <= 1 {
+            return self.extreme_along(true, dim, keepdim);
+        }
+        let [sorted, order] = self.detach().transpose(dim, -1)?.sort(-1, false)?;
+        let places = Tensor::positions(sorted.size(-1)?, self)?;
+        let [run_starts, _] = sorted.starts_run()?.select_from(&places, 0)?.running_extreme(true, -1)?;
+        let longest = places.sub(&run_starts)?.arg_extreme(true, Some(-1), true)?;
+        self.chosen(order.gather(-1, &longest)?.transpose(dim, -1)?.contiguous()?, dim, keepdim)
+    }
+
+    /// Whether each element differs from the one before it in the last dimension.
+    fn starts_run(&self) -> Result<Tensor> {
+        let first = self.slice(-1, None, Some(1), 1)?;
+        let first = Tensor::full(&first.sizes(), true.into(), self.options().with_dtype(DType::Bool))?;
+        cat(&[first, self.slice(-1, Some(1), None, 1)?.ne(&self.slice(-1, None, Some(-1), 1)?)?], -1)
+    }
+
+    /// The distinct values in order, the position among them of each element, and how often each occurs.
+    pub fn unique(&self) -> Result<[Tensor; 3]> {
+        let [sorted, order] = self.detach().flat()?.sort(0, false)?;
+        let is_new = sorted.starts_run()?;
+        let starts = is_new.nonzero()?.flat()?;
+        let inverse = order.empty_like(DType::I64, crate::MemoryFormat::Contiguous)?;
+        inverse.index_copy_in_place(0, &order, &is_new.cumsum(0, None)?.sub(1)?)?;
+        let bounds = cat(&[starts.clone(), starts.new_full(&[1], self.numel().into())?], 0)?;
+        let counts = bounds.slice(0, Some(1), None, 1)?.sub(&starts)?;
+        Ok([sorted.index_select(0, &starts)?, inverse.reshaped(&self.sizes())?, counts])
+    }
+}

@@ -1,0 +1,71 @@
+//! Division in its three roundings, remainders, and rounding to integers.
+
+use super::math::{divide, floored_division, floored_quotient, floored_remainder, truncated_division};
+use super::{Pointwise, result_type};
+use crate::backend::cpu::kernels;
+use crate::error::Result;
+use crate::record::Out;
+use crate::tensor::{Operand, Tensor};
+
+pointwise! {
+    DIV div(x, y): Float, 1 [Float => x / y, Complex => divide(x, y)]
+        [|g, y| g.chain_inverse(&y), |g, x, y| g.neg()?.chain(&x.div(&y)?.div(&y)?)];
+    RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex => divide(T::ONE, x)]
+        [|g, out| g.neg()?.chain(&out.square()?)];
+    FLOOR_DIVIDE(x, y): Exact, 16 [Float => floored_quotient(x, y), Integer => floored_division(x, y).0] [];
+    TRUNC_DIVIDE(x, y): Exact, 8 [Float => (x / y).trunc(), Integer => truncated_division(x, y).0] [];
+    REMAINDER(x, y): Exact, 16 [Float => floored_remainder(x, y), Integer => floored_division(x, y).1]
+        [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.floor_divide(&y)?)];
+    FMOD(x, y): Exact, 16 [Float => x % y, Integer => truncated_division(x, y).1]
+        [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?)];
+
+    FLOOR floor(x): Common, 1 [Float => x.floor(), Integer => x] [];
+    CEIL ceil(x): Common, 1 [Float => x.ceil(), Integer => x] [];
+    TRUNC trunc(x): Common, 1 [Float => x.trunc(), Integer => x] [];
+    /// Rounds halves to even.
+    ROUND round(x): Common, 1 [Float => x.round_ties_even(), Integer => x] [];
+    FRAC frac(x): Common, 1 [Float => x - x.trunc()] [|g| Ok(g.clone())];
+    ROUND_FRACTION(x, y): Common, 2 [Float => if (x * y).is_finite() { (x * y).round_ties_even() / y } else { x }] [];
+    ROUND_TENS(x, y): Common, 2 [Float => if y.is_finite() { (x / y).round_ties_even() * y } else { x * 0.0 }] [];
+}
+
+/// Applies a quotient or remainder, which integers do not have for a zero divisor.
+pub(crate) fn checked(operator: &'static Pointwise, x: Operand, y: Operand, out: Out) -> Result<Tensor> {
+    let dtype = result_type(&[x, y])?;
+    let has_zero = match y {
+        _ if !dtype.is_integer() || x.tensor().is_some_and(|x| x.numel() == 0) => false,
+        Operand::Number(divisor) => !divisor.is_nonzero(),
+        Operand::Tensor(divisor) => !divisor.to_dtype(dtype)?.all_true()?,
+    };
+    ensure!(!has_zero, Runtime, "ZeroDivisionError: expected a non-zero {dtype} divisor, got 0");
+    operator.apply(&[x, y], out)
+}
+
+pub(crate) fn div(x: Operand, y: Operand, rounding_mode: Option<&str>, out: Out) -> Result<Tensor> {
+    match rounding_mode {
+        None => DIV.apply(&[x, y], out),
+        Some("floor") => checked(&FLOOR_DIVIDE, x, y, out),
+        Some("trunc") => checked(&TRUNC_DIVIDE, x, y, out),
+        Some(other) => bail!(Runtime, "expected rounding_mode to be None, \"trunc\" or \"floor\", got {other:?}"),
+    }
+}
+
+pub(crate) fn round(x: &Tensor, decimals: i64, out: Out) -> Result<Tensor> {
+    if decimals == 0 {
+        return ROUND.apply(&[x.into()], out);
+    }
+    ensure!(x.dtype().is_float(), Runtime, "expected floating-point values to round to decimals, got {}", x.dtype());
+    let scale = 10f64.powf((decimals as f64).abs());
+    if decimals > 0 { &ROUND_FRACTION } else { &ROUND_TENS }.apply(&[x.into(), scale.into()], out)
+}
+
+impl Tensor {
+    pub fn floor_divide<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+        checked(&FLOOR_DIVIDE, self.into(), other.into(), Out::New)
+    }
+
+    /// The remainder with the divisor's sign, as Python's `%` gives it.
+    pub fn remainder<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Tensor> {
+        checked(&REMAINDER, self.into(), other.into(), Out::New)
+    }
+}

@@ -1,0 +1,201 @@
+//! Functions of single elements that neither the standard library nor libm gets right for us.
+
+use std::f64::consts::PI;
+
+use num_complex::Complex;
+use num_traits::{Float, PrimInt, WrappingMul, WrappingNeg};
+
+use crate::dtype::{C128, Element};
+
+/// Evaluates `function` in double precision.
+#[inline(always)]
+pub fn wide<T: Element, Wide: Element>(x: T, function: impl Fn(Wide) -> Wide) -> T {
+    function(x.cast()).cast()
+}
+
+/// Smith's division, which does not overflow on the way to a representable quotient.
+#[inline(always)]
+pub fn divide<T: Float>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
+    if b.im.is_zero() {
+        return Complex::new(a.re / b.re, a.im / b.re);
+    }
+    let (a, b) = if b.re.abs() >= b.im.abs() { (a, b) } else { (Complex::new(a.im, -a.re), Complex::new(b.im, -b.re)) };
+    let ratio = b.im / b.re;
+    let scale = b.re + b.im * ratio;
+    Complex::new((a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale)
+}
+
+/// The quotient rounded towards zero, and its remainder. Operators refuse a zero divisor beforehand.
+#[inline(always)]
+pub fn truncated_division<T: PrimInt + WrappingNeg>(x: T, y: T) -> (T, T) {
+    x.checked_div(&y).map_or((x.wrapping_neg(), T::zero()), |quotient| (quotient, x - quotient * y))
+}
+
+#[inline(always)]
+pub fn floored_division<T: PrimInt + WrappingNeg>(x: T, y: T) -> (T, T) {
+    let (quotient, rest) = truncated_division(x, y);
+    if !rest.is_zero() && (rest < T::zero()) != (y < T::zero()) {
+        (quotient - T::one(), rest + y)
+    } else {
+        (quotient, rest)
+    }
+}
+
+#[inline(always)]
+pub fn floored_remainder<T: Float>(x: T, y: T) -> T {
+    let rest = x % y;
+    if !rest.is_zero() && (rest < T::zero()) != (y < T::zero()) { rest + y } else { rest }
+}
+
+/// Agrees with [`floored_remainder`], which flooring the rounded quotient would not.
+pub fn floored_quotient<T: Float>(x: T, y: T) -> T {
+    if y.is_zero() {
+        return x / y;
+    }
+    let rest = x % y;
+    let behind = !rest.is_zero() && (rest < T::zero()) != (y < T::zero());
+    let quotient = (x - rest) / y - if behind { T::one() } else { T::zero() };
+    if quotient.is_zero() { T::zero().copysign(x / y) } else { quotient.round() }
+}
+
+pub fn integer_power<T: PrimInt + WrappingMul>(mut base: T, mut exponent: T) -> T {
+    if exponent < T::zero() && base != T::one() && base != !T::zero() {
+        return T::zero();
+    }
+    let mut power = T::one();
+    while !exponent.is_zero() {
+        if exponent & T::one() == T::one() {
+            power = power.wrapping_mul(&base);
+        }
+        (base, exponent) = (base.wrapping_mul(&base), exponent.unsigned_shr(1));
+    }
+    power
+}
+
+pub fn complex_power(base: C128, exponent: C128) -> C128 {
+    match (base == C128::ZERO, exponent == C128::ZERO) {
+        (_, true) => C128::ONE,
+        (true, _) if exponent.re > 0.0 => C128::ZERO,
+        _ => (exponent * base.ln()).exp(),
+    }
+}
+
+/// Kahan's form, in which neither part cancels.
+pub fn complex_sqrt(z: C128) -> C128 {
+    if z.im.is_infinite() || z == C128::ZERO {
+        return C128::new(z.im.abs(), z.im);
+    }
+    let scale = if z.l1_norm() > 1.0 { 0.5 } else { 2.0 };
+    let scaled = z * (scale * scale);
+    let larger = ((scaled.re.abs() + scaled.norm()) / 2.0).sqrt() / scale;
+    let smaller = z.im.abs() / (2.0 * larger);
+    if z.re >= 0.0 { C128::new(larger, smaller.copysign(z.im)) } else { C128::new(smaller, larger.copysign(z.im)) }
+}
+
+pub fn complex_tanh(z: C128) -> C128 {
+    if z.re.abs() > 20.0 {
+        return C128::new(z.re.signum(), 2.0 * (2.0 * z.im).sin() * (-2.0 * z.re.abs()).exp());
+    }
+    let (sinh, (sin, cos)) = (z.re.sinh(), z.im.sin_cos());
+    C128::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
+}
+
+/// Turns a hyperbolic function into its circular twin, or the reverse: `-i f(i z)`.
+pub fn rotated(z: C128, function: impl Fn(C128) -> C128) -> C128 {
+    let value = function(C128::new(-z.im, z.re));
+    C128::new(value.im, -value.re)
+}
+
+/// The square roots of `1 - z` and `1 + z`, from which Kahan builds the inverse functions.
+fn roots_beside_one(z: C128) -> (C128, C128) {
+    (complex_sqrt(C128::new(1.0 - z.re, -z.im)), complex_sqrt(C128::new(1.0 + z.re, z.im)))
+}
+
+pub fn complex_asin(z: C128) -> C128 {
+    let (below, above) = roots_beside_one(z);
+    C128::new(z.re.atan2((below * above).re), libm::asinh((below.conj() * above).im))
+}
+
+pub fn complex_acos(z: C128) -> C128 {
+    let (below, above) = roots_beside_one(z);
+    C128::new(2.0 * below.re.atan2(above.re), libm::asinh((above.conj() * below).im))
+}
+
+pub fn complex_acosh(z: C128) -> C128 {
+    let angle = complex_acos(z);
+    C128::new(angle.im.abs(), angle.re.copysign(z.im))
+}
+
+pub fn complex_atanh(z: C128) -> C128 {
+    (complex_log1p(z) - complex_log1p(-z)) / 2.0
+}
+
+pub fn complex_log1p(z: C128) -> C128 {
+    let shifted = C128::new(1.0 + z.re, z.im);
+    if z.l1_norm() > 0.5 {
+        shifted.ln()
+    } else {
+        C128::new((z.re * (2.0 + z.re) + z.im * z.im).ln_1p() / 2.0, shifted.arg())
+    }
+}
+
+pub fn complex_expm1(z: C128) -> C128 {
+    C128::new(z.re.exp_m1() * z.im.cos() - 2.0 * (z.im / 2.0).sin().powi(2), z.re.exp() * z.im.sin())
+}
+
+/// `sin(pi x)` and `cos(pi x)`, reduced exactly before the product rounds.
+fn sin_cos_pi(x: f64) -> (f64, f64) {
+    let nearest = x.round_ties_even();
+    let ((sin, cos), sign) = ((PI * (x - nearest)).sin_cos(), if nearest % 2.0 == 0.0 { 1.0 } else { -1.0 });
+    (sign * sin, sign * cos)
+}
+
+pub fn sinc(x: f64) -> f64 {
+    if x == 0.0 { 1.0 } else { sin_cos_pi(x).0 / (PI * x) }
+}
+
+/// The Bernoulli numbers B2 to B16, for the asymptotic series below.
+const BERNOULLI: [f64; 8] =
+    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
+
+/// The highest derivative whose factorial a double holds.
+pub const MAX_POLYGAMMA: i64 = 170;
+
+/// The `order`th derivative of the digamma function.
+pub fn polygamma(order: i32, mut x: f64) -> f64 {
+    let factorial = |n: i32| libm::tgamma(f64::from(n) + 1.0);
+    let sign = if order % 2 == 0 { -1.0 } else { 1.0 };
+    if x <= 0.0 && x == x.floor() {
+        return if order > 0 || x == 0.0 {
+            sign * f64::INFINITY * if order == 0 { x.signum() } else { 1.0 }
+        } else {
+            f64::NAN
+        };
+    } else if x < 0.0 {
+        return -sign * polygamma(order, 1.0 - x) - PI.powi(order + 1) * cotangent_derivative(order, x);
+    }
+    let (n, mut total) = (f64::from(order), 0.0);
+    while x < 12.0 + 2.0 * n {
+        total += x.powi(-order - 1);
+        x += 1.0;
+    }
+    total += if order == 0 { -x.ln() } else { x.powi(-order) / n } + x.powi(-order - 1) / 2.0;
+    let mut factor = x.powi(-order - 2) * (n + 1.0) / 2.0;
+    for (k, bernoulli) in (1..).map(|k| f64::from(2 * k)).zip(BERNOULLI) {
+        total += bernoulli * factor;
+        factor *= (n + k) * (n + k + 1.0) / ((k + 1.0) * (k + 2.0) * x * x);
+    }
+    sign * factorial(order) * total
+}
+
+/// The `order`th derivative of the cotangent at `pi x`, which is a polynomial in the cotangent.
+fn cotangent_derivative(order: i32, x: f64) -> f64 {
+    let mut coefficients = vec![0.0, 1.0];
+    for _ in 0..order {
+        let slope = |power: usize| coefficients.get(power).map_or(0.0, |coefficient| coefficient * power as f64);
+        coefficients =
+            (0..=coefficients.len()).map(|power| -slope(power + 1) - slope(power.saturating_sub(1))).collect();
+    }
+    let (sin, cos) = sin_cos_pi(x);
+    coefficients.iter().rev().fold(0.0, |total, coefficient| total * (cos / sin) + coefficient)
+}

@@ -1,0 +1,242 @@
+//! Pointwise operators: what they all share, from type promotion to `out=`.
+
+#[macro_use]
+mod declare;
+
+pub(crate) mod activation;
+pub(crate) mod arithmetic;
+pub(crate) mod compare;
+pub(crate) mod division;
+pub(crate) mod elementary;
+pub(crate) mod logic;
+mod math;
+pub(crate) mod parts;
+pub(crate) mod special;
+
+use smallvec::SmallVec;
+
+use crate::backend::{Map, Source};
+use crate::dtype::{DType, Promotion, Scalar};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Geometry, broadcast_shapes, stride_order};
+use crate::plan::{MAX_OPERANDS, Pinned};
+use crate::record::{Out, Reads, per_input, record};
+use crate::storage::Device;
+use crate::tensor::graph::Context;
+use crate::tensor::{Operand, Tensor};
+
+const MAX_INPUTS: usize = MAX_OPERANDS - 1;
+
+/// How the inputs' dtypes choose the one to compute in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Promote {
+    Common,
+    /// The common dtype, which every number must fit.
+    Exact,
+    /// The common dtype, or the default floating-point one in place of an integer.
+    Float,
+    /// Floats round to the common dtype; integers never wrap.
+    Compare,
+    /// Every input counts as true or false.
+    Logical,
+    /// `Exact`, but the first input is a mask.
+    Masked,
+}
+
+pub(crate) struct Pointwise {
+    pub name: &'static str,
+    pub promote: Promote,
+    pub map: Map,
+    pub reads: &'static [Reads],
+    pub gradient: fn(&Context, usize) -> Result<Tensor>,
+}
+
+/// The dtype that an arithmetic operator gives these operands.
+pub fn result_type(operands: &[Operand]) -> Result<DType> {
+    let mut promotion = Promotion::default();
+    for operand in operands {
+        match *operand {
+            Operand::Tensor(tensor) => promotion.add_tensor(tensor.dtype(), tensor.ndim())?,
+            Operand::Number(number) => promotion.add_number(number)?,
+        }
+    }
+    Ok(promotion.result())
+}
+
+/// The inputs of one call. Each slot holds a tensor, or else its number counts.
+struct Arguments {
+    tensors: [Option<Pinned>; MAX_INPUTS],
+    numbers: [Scalar; MAX_INPUTS],
+    count: usize,
+}
+
+impl Arguments {
+    fn tensors(&self) -> impl Iterator<Item = &Pinned> + Clone {
+        self.tensors[..self.count].iter().flatten()
+    }
+
+    /// The dtype that the inputs meet in.
+    #[inline]
+    fn promote(&mut self, promote: Promote) -> Result<DType> {
+        if promote == Promote::Logical {
+            return Ok(DType::Bool);
+        }
+        let (first, mut promotion) = (usize::from(promote == Promote::Masked), Promotion::default());
+        for i in first..self.count {
+            match &self.tensors[i] {
+                Some(tensor) => promotion.add_tensor(tensor.dtype(), tensor.ndim())?,
+                None => promotion.add_number(self.numbers[i])?,
+            }
+        }
+        let common = promotion.result();
+        match promote {
+            Promote::Float => return Ok(common.or_float()),
+            Promote::Compare => return self.make_comparable(common),
+            _ => {}
+        }
+        for number in (first..self.count).filter(|&i| self.tensors[i].is_none()).map(|i| self.numbers[i]) {
+            let fits = match promote {
+                Promote::Common => !common.is_integer() || number.fits(DType::I64) || number.fits(DType::U64),
+                _ => number.fits(common),
+            };
+            ensure!(fits, Runtime, "expected a value that fits {common} without overflow, got {number}");
+        }
+        Ok(common)
+    }
+
+    fn make_comparable(&mut self, mut common: DType) -> Result<DType> {
+        if common.is_integer() {
+            common = self.tensors().fold(common, |common, tensor| common.promote(tensor.dtype()).unwrap_or(common));
+        }
+        let mut compared = common;
+        for (tensor, number) in self.tensors.iter_mut().zip(&mut self.numbers).take(self.count) {
+            match tensor {
+                Some(tensor) if common != common.computed() => *tensor = tensor.clone().converted(common)?,
+                Some(_) => {}
+                // Beyond the dtype's range a number compares as an infinity does.
+                None if common.is_integer() && !number.fits(common) => {
+                    (*number, compared) = (Scalar::Float(f64::INFINITY.copysign(number.real())), DType::F64);
+                }
+                None => *number = number.cast(common),
+            }
+        }
+        Ok(compared)
+    }
+
+    /// The broadcast shape, packed in the inputs' order of dimensions.
+    #[inline]
+    fn layout(&self) -> Result<Geometry> {
+        let sizes = self.tensors().next().map_or(&[][..], |first| first.sizes());
+        if self.tensors().all(|tensor| tensor.sizes().iter().eq(sizes) && tensor.is_contiguous()) {
+            return Geometry::contiguous(sizes);
+        }
+        let sizes = broadcast_shapes(self.tensors().map(|tensor| tensor.sizes()))?;
+        if self.tensors().all(|tensor| tensor.is_contiguous()) {
+            return Geometry::contiguous(&sizes);
+        }
+        let mut strides: SmallVec<[Dims<isize>; MAX_INPUTS]> = SmallVec::new();
+        for tensor in self.tensors() {
+            let mut expanded = Geometry::clone(tensor);
+            expanded.expand(&sizes)?;
+            strides.push(expanded.strides);
+        }
+        let strides: SmallVec<[&[isize]; MAX_INPUTS]> = strides.iter().map(|strides| &strides[..]).collect();
+        Geometry::packed(&sizes, stride_order(&sizes, &strides))
+    }
+
+    /// Copies the inputs that writing to `out` could change. A plain partial overlap is refused, as in PyTorch.
+    #[inline]
+    fn separate_from(&mut self, out: &Pinned, refuse: bool) -> Result<()> {
+        for input in self.tensors[..self.count].iter_mut().flatten() {
+            if input.may_overlap(out) && !input.coincides(out) {
+                ensure!(
+                    !(refuse && input.is_dense() && out.is_dense()),
+                    Runtime,
+                    "expected an input that is the output or lies apart from it, got one that overlaps it; clone it first"
+                );
+                *input = input.duplicate(input.dtype(), false)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn run(&self, map: &Map, compute: DType, out: &Pinned) {
+        let source = |i: usize| self.tensors[i].as_ref().map_or(Source::Number(self.numbers[i]), Source::Tensor);
+        out.backend().map(map, compute, out, &std::array::from_fn::<_, MAX_INPUTS, _>(source)[..self.count]);
+    }
+}
+
+/// Says which kinds of dtype an operator takes.
+#[cold]
+pub(super) fn unsupported(dtype: DType, supports: impl Fn(DType) -> bool) -> Error {
+    let kinds =
+        [(DType::Bool, "bool"), (DType::I64, "integer"), (DType::F64, "floating-point"), (DType::C128, "complex")];
+    let names: Vec<_> = kinds.into_iter().filter(|(dtype, _)| supports(*dtype)).map(|(_, name)| name).collect();
+    error!(Runtime, "expected {} values, got {dtype}", names.join(" or "))
+}
+
+impl Pointwise {
+    pub fn apply(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
+        let mut arguments = Arguments {
+            tensors: [const { None }; MAX_INPUTS],
+            numbers: [Scalar::Bool(false); MAX_INPUTS],
+            count: inputs.len(),
+        };
+        for (i, input) in inputs.iter().enumerate() {
+            match *input {
+                Operand::Tensor(tensor) => arguments.tensors[i] = Some(tensor.pin()?),
+                Operand::Number(number) => arguments.numbers[i] = number,
+            }
+        }
+        let common = arguments.promote(self.promote)?;
+        let compute = common.computed();
+        let Some(kernel) = (self.map.cpu)(compute) else {
+            return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
+        };
+        let dtype = if kernel.output == compute { common } else { kernel.output };
+        let layout = arguments.layout()?;
+        let gradient = self.gradient;
+        match out {
+            Out::New => {
+                let device = arguments.tensors().next().map_or(Device::Cpu, Pinned::device);
+                let result = Pinned::allocate(layout, dtype, device)?;
+                arguments.run(&self.map, compute, &result);
+                record(self.name, inputs, self.reads, Tensor::from_pinned(result), gradient)
+            }
+            Out::Into(target) => {
+                Out::check_unrecorded(inputs.iter().filter_map(|input| input.tensor()).chain([target]))?;
+                target.check_out(layout.sizes(), dtype)?;
+                let keeps_shape = *target.sizes() == *layout.sizes();
+                target.resize_out(&layout)?;
+                target.write(|memory| {
+                    arguments.separate_from(memory, keeps_shape).map(|()| arguments.run(&self.map, compute, memory))
+                })?;
+                Ok(target.clone())
+            }
+            Out::InPlace(target) => {
+                let kernel = |memory: &Pinned| {
+                    if memory.sizes() != layout.sizes() || memory.dtype() != dtype {
+                        target.check_keeps_shape(layout.sizes())?;
+                        target.check_takes(dtype)?;
+                    }
+                    arguments.separate_from(memory, true).map(|()| arguments.run(&self.map, compute, memory))
+                };
+                target.mutate(self.name, inputs, self.reads, kernel, || per_input(gradient))?;
+                Ok(target.clone())
+            }
+        }
+    }
+}
+
+impl Tensor {
+    /// This gradient times the conjugate of a derivative.
+    pub(crate) fn chain(&self, derivative: &Tensor) -> Result<Tensor> {
+        self.mul(&derivative.conj()?)
+    }
+
+    /// This gradient over the conjugate of a derivative's reciprocal.
+    pub(crate) fn chain_inverse(&self, reciprocal: &Tensor) -> Result<Tensor> {
+        self.div(&reciprocal.conj()?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Random tensors, drawn as PyTorch draws them on the CPU.
+
+use super::Options;
+use super::pointwise::compare::GE;
+use super::pointwise::unsupported;
+use crate::backend::{Generator, Sequence};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::geometry::{Geometry, broadcast_shapes};
+use crate::record::Out;
+use crate::tensor::{Operand, Tensor};
+
+/// From this many contiguous elements on, PyTorch draws normal values in blocks.
+const BLOCKWISE: usize = 16;
+
+impl Generator {
+    pub(crate) fn or_global(generator: Option<&Generator>) -> &Generator {
+        generator.unwrap_or(Generator::global())
+    }
+
+    /// Draws each part of a complex number by itself.
+    fn inexact(layout: Geometry, options: Options, sequence: Sequence) -> Result<Tensor> {
+        let dtype = options.chosen_dtype();
+        if !dtype.is_inexact() {
+            return Err(unsupported(dtype, DType::is_inexact));
+        }
+        let result = options.allocate(layout)?;
+        let parts = result
+            .view_as(dtype.real(), |geometry| if dtype.is_complex() { geometry.split_elements(2) } else { Ok(()) })?;
+        parts.backend().generate(&parts, sequence)?;
+        Ok(Tensor::from_pinned(result))
+    }
+
+    /// Values from `low` up to, but not including, `high`. The layout must be packed.
+    pub(crate) fn uniform(&self, layout: Geometry, options: Options, low: f64, high: f64) -> Result<Tensor> {
+        let dtype = options.chosen_dtype();
+        let fits = [low, high, high - low]
+            .into_iter()
+            .all(|bound| bound.is_finite() && Scalar::Float(bound).fits(dtype.real()));
+        ensure!(
+            low <= high && fits,
+            Runtime,
+            "expected a range that {dtype} can hold, with from <= to, got {low} to {high}"
+        );
+        Generator::inexact(layout, options, Sequence::Uniform { generator: self, low, high })
+    }
+
+    /// `for_contiguous` says whether the values are meant for a contiguous tensor, which decides the stream.
+    pub(crate) fn normal(
+        &self,
+        layout: Geometry,
+        options: Options,
+        [mean, std]: [f64; 2],
+        for_contiguous: bool,
+    ) -> Result<Tensor> {
+        ensure!(std >= 0.0, Runtime, "expected a non-negative std, got {std}");
+        let parts = if options.chosen_dtype().is_complex() { 2 } else { 1 };
+        let (std, blockwise) = (std / (parts as f64).sqrt(), for_contiguous && layout.numel() >= BLOCKWISE / parts);
+        Generator::inexact(layout, options, Sequence::Normal { generator: self, mean, std, blockwise })
+    }
+
+    pub(crate) fn integers(&self, layout: Geometry, options: Options, low: i64, high: i64) -> Result<Tensor> {
+        ensure!(low < high, Runtime, "expected low to be less than high, got {low} and {high}");
+        let dtype = options.chosen_dtype();
+        let holds =
+            |bound: i64| if dtype == DType::Bool { (0..2).contains(&bound) } else { Scalar::from(bound).fits(dtype) };
+        ensure!(
+            holds(low) && holds(high - 1) && !dtype.is_complex(),
+            Runtime,
+            "expected a range that {dtype} can hold, got {low} to {high}"
+        );
+        options.generate(layout, Sequence::Integers { generator: self, low, count: high.abs_diff(low) })
+    }
+
+    pub fn rand(&self, sizes: &[usize], options: Options) -> Result<Tensor> {
+        self.uniform(Geometry::contiguous(sizes)?, options, 0.0, 1.0)
+    }
+
+    pub fn randn(&self, sizes: &[usize], options: Options) -> Result<Tensor> {
+        self.normal(Geometry::contiguous(sizes)?, options, [0.0, 1.0], true)
+    }
+
+    /// Normal values with a mean or a standard deviation for each.
+    pub fn normal_about(&self, mean: Operand, std: Operand) -> Result<Tensor> {
+        let tensors = [mean, std].into_iter().filter_map(Operand::tensor);
+        let Some(like) = tensors.clone().next() else {
+            bail!(Type, "expected a size, or a tensor as mean or std, got two numbers")
+        };
+        ensure!(
+            GE.apply(&[std, 0.into()], Out::New)?.all_true()?,
+            Runtime,
+            "expected a non-negative std, got a negative one"
+        );
+        let noise = self.randn(&broadcast_shapes(tensors.map(Tensor::sizes))?, like.options())?;
+        Ok(noise.mul(std)?.add(mean)?.detach())
+    }
+
+    pub fn randperm(&self, len: usize, options: Options) -> Result<Tensor> {
+        let (dtype, last) = (options.dtype.unwrap_or(DType::I64), Scalar::from(len.saturating_sub(1)));
+        let holds = |value: f64| Scalar::Float(value).cast(dtype).real() == value;
+        ensure!(
+            holds(last.real()) && holds((last.real() - 1.0).max(0.0)),
+            Runtime,
+            "expected a dtype that holds {last}, got {dtype}"
+        );
+        let sequence = Sequence::Permutation { generator: self };
+        options.with_dtype(DType::I64).generate(Geometry::contiguous(&[len])?, sequence)?.to_dtype(dtype)
+    }
+
+    /// A mask laid out like `like`, true with probability `p`.
+    pub(crate) fn chance(&self, like: &Tensor, p: f64) -> Result<Tensor> {
+        ensure!((0.0..=1.0).contains(&p), Runtime, "expected a probability from 0 to 1, got {p}");
+        let dtype = if like.dtype() == DType::F64 || p < 1e-4 { DType::F64 } else { DType::F32 };
+        self.uniform(like.layout_like(None)?, like.options().with_dtype(dtype), 0.0, 1.0)?.lt(p)
+    }
+
+    /// A mask that is true with each of `probabilities`.
+    pub fn bernoulli(&self, probabilities: &Tensor) -> Result<Tensor> {
+        let (p, dtype) = (probabilities.detach(), probabilities.dtype());
+        ensure!(dtype.is_float(), Runtime, "expected floating-point probabilities, got {dtype}");
+        ensure!(p.clamp(0, 1)?.equal(&p)?, Runtime, "expected probabilities from 0 to 1, got others");
+        self.rand(&p.sizes(), p.options().with_dtype(dtype.computed()))?.lt(&p)
+    }
+
+    /// Exponentially distributed values laid out like `like`.
+    pub fn exponential(&self, like: &Tensor, rate: f64) -> Result<Tensor> {
+        ensure!(rate > 0.0, Runtime, "expected a rate above zero, got {rate}");
+        ensure!(like.dtype().is_float(), Runtime, "expected a floating-point tensor, got {}", like.dtype());
+        let uniform = self.uniform(like.layout_like(None)?, like.options().with_dtype(DType::F64), 0.0, 1.0)?;
+        uniform.neg()?.log1p()?.div(-rate)?.to_dtype(like.dtype())
+    }
+
+    /// `count` indices for each row of `weights`.
+    pub fn multinomial(&self, weights: &Tensor, count: i64, replacement: bool) -> Result<Tensor> {
+        let (weights, dtype) = (weights.detach(), weights.dtype());
+        ensure!(
+            (1..=2).contains(&weights.ndim()),
+            Runtime,
+            "expected a vector or a matrix, got shape {:?}",
+            weights.sizes()
+        );
+        ensure!(dtype.is_float(), Runtime, "expected floating-point weights, got {dtype}");
+        let classes = weights.size(-1)? as i64;
+        ensure!(
+            count > 0 && (replacement || count <= classes),
+            Runtime,
+            "expected from 1 to {classes} samples, got {count}"
+        );
+        let totals = weights.sum(&[-1], true, Some(DType::F64))?;
+        let valid = weights.ge(0)?.all_true()? && totals.isfinite()?.logical_and(&totals)?.all_true()?;
+        ensure!(valid, Runtime, "expected finite, non-negative weights with a positive sum, got others");
+        if !replacement || count == 1 {
+            let weights = weights.to_dtype(dtype.computed())?;
+            let [_, indices] = weights.div_or_zero(&self.exponential(&weights, 1.0)?)?.topk(count, -1, true)?;
+            return Ok(indices);
+        }
+        // A binary search of the cumulative weights, for all the draws at once.
+        let cumulative = weights.cumsum(-1, Some(DType::F64))?;
+        let mut sizes = weights.sizes();
+        sizes[weights.ndim() - 1] = count as usize;
+        let draws = self.rand(&sizes, cumulative.options())?.mul(&cumulative.narrow(-1, -1, 1)?)?;
+        let mut found = Tensor::full(&sizes, 0.into(), weights.options().with_dtype(DType::I64))?;
+        for step in (0..=classes.ilog2()).rev().map(|bit| 1i64 << bit) {
+            let is_beyond = cumulative.gather(-1, &found.add(step - 1)?.clamp_max(classes - 1)?)?.le(&draws)?;
+            found = found.add_product(&is_beyond, step)?;
+        }
+        found.clamp_max(classes - 1)
+    }
+}
+
+impl Tensor {
+    /// Zeros each element with probability `p`, and scales the rest to keep the mean.
+    pub fn dropout(&self, p: f64, generator: &Generator) -> Result<Tensor> {
+        ensure!(self.dtype().is_inexact(), Runtime, "expected floating-point or complex values, got {}", self.dtype());
+        self.mul(&generator.chance(self, 1.0 - p)?)?.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })
+    }
+}

@@ -1,0 +1,58 @@
+//! The reductions that backends run. Sums and products are carried in the widest dtype of their kind.
+
+use crate::backend::{Fold, FoldKernel};
+use crate::dtype::{Bool, C128, DType, Element, greater, lesser, with_element};
+
+/// `Group => accumulator type: empty, |element, centre| lifted, |a, b| merged;` for each group of dtypes.
+macro_rules! folds {
+    ($($group:ident => $A:ty: $empty:expr, $lift:expr, $merge:expr;)+) => {
+        |dtype: DType| None$(.or_else(|| with_element!(
+            dtype, T: $group => FoldKernel::new::<T, $A, _, _, _>(|| $empty, $lift, $merge)
+        )))+
+    };
+}
+
+pub static SUM: Fold = Fold {
+    combine: &SUM,
+    cpu: folds! {
+        Float => f64: 0.0, |x, _| x.cast(), |a, b| a + b;
+        Complex => C128: C128::ZERO, |x, _| x.cast(), |a, b| a + b;
+        Ordered => i64: 0, |x, _| x.cast(), i64::wrapping_add;
+    },
+};
+
+pub static PRODUCT: Fold = Fold {
+    combine: &PRODUCT,
+    cpu: folds! {
+        Float => f64: 1.0, |x, _| x.cast(), |a, b| a * b;
+        Complex => C128: C128::ONE, |x, _| x.cast(), |a, b| a * b;
+        Ordered => i64: 1, |x, _| x.cast(), i64::wrapping_mul;
+    },
+};
+
+/// The sum of squared distances from the centre.
+pub static SQUARES: Fold = Fold {
+    combine: &SUM,
+    cpu: folds! {
+        Float => f64: 0.0, |x, centre| (x.cast::<f64>() - centre) * (x.cast::<f64>() - centre), |a, b| a + b;
+        Complex => f64: 0.0, |x, centre| (x.cast::<C128>() - centre).norm_sqr(), |a, b| a + b;
+    },
+};
+
+pub static MAX: Fold = Fold {
+    combine: &MAX,
+    cpu: folds! {
+        Float => T: T::NEG_INFINITY, |x, _| x, greater;
+        Integer => T: T::MIN, |x, _| x, greater;
+        Bool => T: Bool::new(false), |x, _| x, |a, b| Bool::new(a.get() | b.get());
+    },
+};
+
+pub static MIN: Fold = Fold {
+    combine: &MIN,
+    cpu: folds! {
+        Float => T: T::INFINITY, |x, _| x, lesser;
+        Integer => T: T::MAX, |x, _| x, lesser;
+        Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());
+    },
+};

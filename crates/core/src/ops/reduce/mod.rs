@@ -1,0 +1,219 @@
+//! Reductions over any set of dimensions. An empty list of dimensions means all of them.
+
+mod folds;
+mod moments;
+mod norm;
+
+use folds::{MAX, MIN, PRODUCT, SUM};
+
+use super::cat;
+use super::pointwise::unsupported;
+use crate::backend::Fold;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{DimSet, Dims, Geometry};
+use crate::plan::Pinned;
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+/// The dimensions that a reduction runs over, and whether the result keeps them.
+#[derive(Clone, Copy)]
+pub(super) struct Over {
+    dims: DimSet,
+    keepdim: bool,
+}
+
+impl Over {
+    pub fn new(dims: &[i64], keepdim: bool, ndim: usize) -> Result<Over> {
+        Ok(Over { dims: DimSet::or_all(dims, ndim)?, keepdim })
+    }
+
+    fn keeping(self) -> Over {
+        Over { keepdim: true, ..self }
+    }
+
+    /// The result's shape.
+    pub fn shape(self, sizes: &[usize]) -> Dims {
+        let size = |(dim, &size): (usize, &usize)| {
+            if self.dims.contains(dim) { self.keepdim.then_some(1) } else { Some(size) }
+        };
+        sizes.iter().enumerate().filter_map(size).collect()
+    }
+
+    /// How many elements go into each result.
+    fn count(self, sizes: &[usize]) -> usize {
+        sizes.iter().enumerate().filter(|(dim, _)| self.dims.contains(*dim)).map(|(_, size)| size).product()
+    }
+
+    /// Makes a result broadcast against an input of shape `sizes`.
+    pub fn restore(self, result: &Tensor, sizes: &[usize]) -> Result<Tensor> {
+        if self.keepdim || result.ndim() == 0 {
+            Ok(result.clone())
+        } else {
+            result.reshaped(&self.keeping().shape(sizes))
+        }
+    }
+
+    /// The reduced dimensions moved to the end and joined into one, and the order of dimensions that this took.
+    pub fn gathered(self, tensor: &Tensor) -> Result<(Tensor, Dims)> {
+        let sizes = tensor.sizes();
+        let mut order: Dims = (0..sizes.len()).collect();
+        order.sort_by_key(|&dim| self.dims.contains(dim));
+        let mut joined = Over { keepdim: false, ..self }.shape(&sizes);
+        joined.push(self.count(&sizes));
+        Ok((tensor.permuted(order.clone())?.reshaped(&joined)?, order))
+    }
+
+    fn fold(
+        self,
+        fold: &Fold,
+        values: &Pinned,
+        compute: DType,
+        dtype: DType,
+        centre: Option<&Pinned>,
+    ) -> Result<Tensor> {
+        if (fold.cpu)(compute).is_none() {
+            return Err(unsupported(values.dtype(), |dtype| (fold.cpu)(dtype).is_some()));
+        }
+        let mut result = values.new_empty(&self.keeping().shape(values.sizes()), dtype)?;
+        result.backend().reduce(fold, compute, &result, values, centre)?;
+        if !self.keepdim {
+            result = result.view(|geometry| {
+                Geometry::contiguous(&self.shape(values.sizes())).map(|dropped| *geometry = dropped)
+            })?;
+        }
+        Ok(Tensor::from_pinned(result))
+    }
+
+    /// A sum or product of the values as `dtype` holds them, stored as `stored`.
+    fn accumulate(self, fold: &Fold, tensor: &Tensor, dtype: DType, stored: DType) -> Result<Tensor> {
+        let mut values = tensor.pin()?;
+        let own = values.dtype();
+        if own != dtype && (own.widest() != dtype.widest() || own.promote(dtype).is_ok_and(|common| common != dtype)) {
+            values = tensor.detach().to_dtype(dtype)?.pin()?;
+        }
+        self.fold(fold, &values, values.dtype().computed(), stored, None)
+    }
+
+    fn sum(self, tensor: &Tensor, dtype: DType, stored: DType) -> Result<Tensor> {
+        record("sum", &[tensor.into()], &[], self.accumulate(&SUM, tensor, dtype, stored)?, move |context, _| {
+            self.restore(context.grad(), context.sizes(0))?.broadcast_to(context.sizes(0))
+        })
+    }
+}
+
+impl DType {
+    /// The dtype of a sum or product, unless the caller names one.
+    pub(super) fn accumulated(self) -> DType {
+        if self.is_inexact() || self == DType::U64 { self } else { DType::I64 }
+    }
+}
+
+impl Tensor {
+    pub fn sum(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        let dtype = dtype.unwrap_or_else(|| self.dtype().accumulated());
+        Over::new(dims, keepdim, self.ndim())?.sum(self, dtype, dtype)
+    }
+
+    pub fn sum_all(&self) -> Result<Tensor> {
+        self.sum(&[], false, None)
+    }
+
+    /// Sums away what broadcasting from `sizes` would add.
+    pub fn sum_to(&self, sizes: &[usize]) -> Result<Tensor> {
+        let own = self.sizes();
+        if *own == *sizes {
+            return Ok(self.clone());
+        }
+        let mut expanded = Geometry::contiguous(sizes)?;
+        expanded.expand(&own)?;
+        let dims: Dims<i64> = (0..own.len()).filter(|&dim| expanded.strides[dim] == 0).map(|dim| dim as i64).collect();
+        self.sum(&dims, true, None)?.reshaped(sizes)
+    }
+
+    pub fn nansum(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        self.masked_fill(&self.isnan()?, 0)?.sum(dims, keepdim, dtype)
+    }
+
+    pub fn prod(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype().accumulated()));
+        record(
+            "prod",
+            &[self.into()],
+            &[input(0)],
+            over.accumulate(&PRODUCT, self, dtype, dtype)?,
+            move |context, _| {
+                over.restore(context.grad(), context.sizes(0))?.chain(&context.input(0)?.product_of_others(over)?)
+            },
+        )
+    }
+
+    /// For each element the product of the rest of its group, found without dividing by what may be zero.
+    fn product_of_others(&self, over: Over) -> Result<Tensor> {
+        if self.numel() == 0 {
+            return self.zero_gradient();
+        }
+        let (lanes, order) = over.gathered(self)?;
+        let others = lanes.product_before(-1)?.mul(&lanes.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)?;
+        let (own, ndim) = (self.sizes(), order.len() as i64);
+        let destination: Dims<i64> = order.iter().map(|&dim| dim as i64).collect();
+        others
+            .reshaped(&order.iter().map(|&dim| own[dim]).collect::<Dims>())?
+            .movedim(&(0..ndim).collect::<Dims<i64>>(), &destination)
+    }
+
+    /// The product of the elements before each one along `dim`, which is not empty.
+    pub(super) fn product_before(&self, dim: i64) -> Result<Tensor> {
+        let ones = self.new_full(&self.narrow(dim, 0, 1)?.sizes(), 1.into())?;
+        cat(&[ones, self.slice(dim, None, Some(-1), 1)?], dim)?.cumprod(dim, None)
+    }
+
+    /// The greatest or least element; NaN if there is one. Ties share the gradient.
+    pub fn extreme(&self, largest: bool, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        let values = self.pin()?;
+        let (over, dtype) = (Over::new(dims, keepdim, values.ndim())?, values.dtype());
+        if over.count(values.sizes()) == 0 {
+            let kind = if dims.is_empty() { crate::ErrorKind::Runtime } else { crate::ErrorKind::Index };
+            return Err(crate::Error::new(
+                kind,
+                format_args!("expected elements to choose from, got shape {}", values.shape()),
+            ));
+        }
+        let result = over.fold(if largest { &MAX } else { &MIN }, &values, dtype.computed(), dtype, None)?;
+        self.share_among_ties(if largest { "amax" } else { "amin" }, over, result)
+    }
+
+    /// Records `chosen` as one element of each group, whose gradient the elements equal to it share.
+    pub(super) fn share_among_ties(&self, name: &'static str, over: Over, chosen: Tensor) -> Result<Tensor> {
+        record(name, &[self.into()], &[input(0) | OUTPUT], chosen, move |context, _| {
+            let (values, sizes) = (context.input(0)?, context.sizes(0));
+            let chosen = over.restore(&context.output()?, sizes)?;
+            let ties = values.eq(&chosen)?.logical_or(&values.isnan()?.logical_and(&chosen.isnan()?)?)?;
+            let count = over.keeping().sum(&ties, DType::I64, DType::I64)?;
+            ties.select_from(&over.restore(context.grad(), sizes)?.div(&count)?, 0)
+        })
+    }
+
+    fn fold_truth(&self, fold: &Fold, dims: &[i64], keepdim: bool, dtype: DType) -> Result<Tensor> {
+        let values = self.pin()?;
+        Over::new(dims, keepdim, values.ndim())?.fold(fold, &values, DType::Bool, dtype, None)
+    }
+
+    /// Whether all, or any, elements are non-zero. As in PyTorch, `uint8` keeps its dtype.
+    pub fn truth(&self, all: bool, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        let dtype = if self.dtype() == DType::U8 { DType::U8 } else { DType::Bool };
+        self.fold_truth(if all { &MIN } else { &MAX }, dims, keepdim, dtype)
+    }
+
+    pub fn all_true(&self) -> Result<bool> {
+        Ok(self.truth(true, &[], false)?.item()?.is_nonzero())
+    }
+
+    pub fn any_true(&self) -> Result<bool> {
+        Ok(self.truth(false, &[], false)?.item()?.is_nonzero())
+    }
+
+    pub fn count_nonzero(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        self.fold_truth(&SUM, dims, keepdim, DType::I64)
+    }
+}

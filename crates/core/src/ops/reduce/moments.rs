@@ -1,0 +1,68 @@
+//! Means and variances, which round once.
+
+use super::Over;
+use super::folds::{SQUARES, SUM};
+use crate::dtype::DType;
+use crate::error::{Result, warn};
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+fn check_inexact(dtype: DType) -> Result<()> {
+    ensure!(dtype.is_inexact(), Runtime, "expected floating-point or complex values, got {dtype}");
+    Ok(())
+}
+
+impl Over {
+    /// The mean of the values as `dtype` holds them, in double precision and with no history.
+    fn wide_mean(self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+        self.accumulate(&SUM, tensor, dtype, dtype.widest())?.div(self.count(&tensor.sizes()))
+    }
+
+    /// The sum of squared distances from the mean, in double precision and with no history.
+    fn scatter_about_mean(self, tensor: &Tensor) -> Result<Tensor> {
+        let dtype = tensor.dtype();
+        if dtype.is_complex() {
+            return self.scatter_about_mean(&tensor.real()?)?.add(&self.scatter_about_mean(&tensor.imag()?)?);
+        }
+        let mean = self.keeping().wide_mean(tensor, dtype)?.pin()?;
+        self.fold(&SQUARES, &tensor.pin()?, dtype.computed(), DType::F64, Some(&mean))
+    }
+}
+
+impl Tensor {
+    pub fn mean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
+        check_inexact(dtype)?;
+        record("mean", &[self.into()], &[], over.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
+            let sizes = context.sizes(0);
+            over.restore(&context.grad().div(over.count(sizes))?, sizes)?.broadcast_to(sizes)
+        })
+    }
+
+    pub fn nanmean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
+        check_inexact(self.dtype()).and_then(|()| check_inexact(dtype))?;
+        let present = self.eq(self)?;
+        let total = over.sum(&present.select_from(self, 0)?, dtype, dtype.widest())?;
+        total.div(&present.count_nonzero(dims, keepdim)?)?.to_dtype(dtype)
+    }
+
+    /// The variance, or its square root if `root`. The divisor is the count less `correction`.
+    pub fn spread(&self, root: bool, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
+        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, self.dtype());
+        check_inexact(dtype)?;
+        let freedom = (over.count(&self.sizes()) as f64 - correction).max(0.0);
+        if freedom == 0.0 {
+            warn("the degrees of freedom are not positive: the correction should be less than the number of elements");
+        }
+        let variance = over.scatter_about_mean(&self.detach())?.div(freedom)?;
+        let result = if root { variance.sqrt()? } else { variance }.to_dtype(dtype.real())?;
+        let (name, reads) = if root { ("std", input(0) | OUTPUT) } else { ("var", input(0)) };
+        let dims = crate::Dims::from_slice(dims);
+        record(name, &[self.into()], &[reads], result, move |context, _| {
+            let (grad, values) = (context.grad(), context.input(0)?);
+            let scale = if root { grad.div_or_zero(&context.output()?)? } else { grad.mul(2)? };
+            values.sub(&values.mean(&dims, true, None)?)?.mul(&over.restore(&scale.div(freedom)?, context.sizes(0))?)
+        })
+    }
+}

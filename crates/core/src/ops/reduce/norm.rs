@@ -1,0 +1,65 @@
+//! Vector norms, which neither overflow nor underflow on the way to a representable result.
+
+use super::Over;
+use super::folds::SQUARES;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+/// Below this, a sum of squares in double precision may have lost terms to underflow.
+const SAFE_SQUARES: f64 = 1e-280;
+
+impl Tensor {
+    pub fn vector_norm(&self, order: f64, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        let own = self.dtype();
+        ensure!(own.is_inexact(), Runtime, "expected floating-point or complex values, got {own}");
+        if let Some(dtype) = dtype.filter(|&dtype| dtype != own) {
+            let widens = dtype.is_complex() == own.is_complex() && own.promote(dtype)? == dtype;
+            ensure!(widens, Runtime, "expected a dtype of the same kind as {own} and no narrower, got {dtype}");
+            return self.to_dtype(dtype)?.vector_norm(order, dims, keepdim, None);
+        }
+        let over = Over::new(dims, keepdim, self.ndim())?;
+        if over.count(&self.sizes()) == 0 {
+            let has_identity = order >= 0.0 && order.is_finite();
+            ensure!(
+                has_identity,
+                Runtime,
+                "expected elements for a norm of order {order}, got shape {:?}",
+                self.sizes()
+            );
+            return self.abs()?.sum(dims, keepdim, None);
+        }
+        let values = self.detach();
+        let norm = match order {
+            0.0 => return self.abs()?.sign()?.add(&self.isnan()?)?.sum(dims, keepdim, None),
+            1.0 => return self.abs()?.sum(dims, keepdim, None),
+            _ if order.is_infinite() => return self.abs()?.extreme(order > 0.0, dims, keepdim),
+            2.0 => {
+                let squares = over.fold(&SQUARES, &values.pin()?, own.computed(), DType::F64, None)?;
+                let is_safe = own.real() != DType::F64 || squares.clamp(SAFE_SQUARES, f64::MAX)?.equal(&squares)?;
+                if is_safe { squares.sqrt()? } else { values.scaled_norm(order, dims, over)? }
+            }
+            _ => values.scaled_norm(order, dims, over)?,
+        };
+        record("norm", &[self.into()], &[input(0) | OUTPUT], norm.to_dtype(own.real())?, move |context, _| {
+            let (values, sizes) = (context.input(0)?, context.sizes(0));
+            let (grad, norm) = (over.restore(context.grad(), sizes)?, over.restore(&context.output()?, sizes)?);
+            if order == 2.0 {
+                return values.div_or_zero(&norm)?.mul(&grad);
+            }
+            let ratio = values.abs()?.div_or_zero(&norm)?;
+            let slope = ratio.eq(0)?.select_from(1, &ratio)?.pow(order - 1.0)?.masked_fill(&ratio.eq(0)?, 0)?;
+            values.sgn()?.mul(&slope)?.mul(&grad)
+        })
+    }
+
+    /// Divides by the magnitude that dominates before taking powers.
+    fn scaled_norm(&self, order: f64, dims: &[i64], over: Over) -> Result<Tensor> {
+        let magnitudes = self.to_dtype(self.dtype().widest())?.abs()?;
+        let dominant = magnitudes.extreme(order > 0.0, dims, true)?;
+        let scale = dominant.isfinite()?.logical_and(&dominant)?.select_from(&dominant, 1)?;
+        let powers = magnitudes.div(&scale)?.pow(order)?.sum(dims, true, None)?;
+        powers.pow(1.0 / order)?.mul(&scale)?.reshaped(&over.shape(&self.sizes()))
+    }
+}

@@ -1,0 +1,94 @@
+//! Running results along a dimension.
+
+use super::cat;
+use super::pointwise::unsupported;
+use crate::backend::Scan;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::wrap_dim;
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    fn scan(&self, scan: Scan, dim: i64, dtype: DType) -> Result<Tensor> {
+        let values = self.pin()?;
+        let (dim, result) = (wrap_dim(dim, values.ndim())?, values.new_empty(values.sizes(), dtype)?);
+        result.backend().scan(scan, &result.clone().at_least_1d(), &values.at_least_1d(), dim)?;
+        Ok(Tensor::from_pinned(result))
+    }
+
+    /// The input of a running sum or product, and the dtype of its result.
+    fn to_accumulate(&self, dtype: Option<DType>) -> Result<(Tensor, DType)> {
+        ensure!(dtype != Some(DType::Bool), Runtime, "expected a numeric dtype, got bool");
+        Ok((self.to_dtype(dtype.unwrap_or(self.dtype()))?, dtype.unwrap_or(self.dtype().accumulated())))
+    }
+
+    pub fn cumsum(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let (values, dtype) = self.to_accumulate(dtype)?;
+        record("cumsum", &[(&values).into()], &[], values.scan(Scan::Sum, dim, dtype)?, move |context, _| {
+            context.grad().flip(&[dim])?.cumsum(dim, None)?.flip(&[dim])
+        })
+    }
+
+    pub fn cumprod(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let (values, dtype) = self.to_accumulate(dtype)?;
+        record(
+            "cumprod",
+            &[(&values).into()],
+            &[input(0)],
+            values.scan(Scan::Product, dim, dtype)?,
+            move |context, _| {
+                let (values, mut total) = (context.input(0)?.conj()?, context.grad().clone());
+                if values.numel() <= 1 {
+                    return Ok(total);
+                }
+                // Solves total[i] = grad[i] + values[i + 1] * total[i + 1] by doubling, since a factor may be zero.
+                let (len, mut factors, mut reach) = (values.size(dim)? as i64, values.slice(dim, Some(1), None, 1)?, 1);
+                while reach < len {
+                    let head = total
+                        .narrow(dim, 0, len - reach)?
+                        .add_product(&factors, &total.narrow(dim, reach, len - reach)?)?;
+                    total = cat(&[head, total.narrow(dim, len - reach, reach)?], dim)?;
+                    factors =
+                        factors.slice(dim, None, Some(-reach), 1)?.mul(&factors.slice(dim, Some(reach), None, 1)?)?;
+                    reach *= 2;
+                }
+                values.product_before(dim)?.mul(&total)
+            },
+        )
+    }
+
+    pub fn logcumsumexp(&self, dim: i64) -> Result<Tensor> {
+        let dtype = self.dtype();
+        if !dtype.is_inexact() {
+            return Err(unsupported(dtype, DType::is_inexact));
+        }
+        record(
+            "logcumsumexp",
+            &[self.into()],
+            &[input(0) | OUTPUT],
+            self.scan(Scan::LogSumExp, dim, dtype)?,
+            move |context, _| {
+                let (grad, values, result) = (context.grad(), context.input(0)?.conj()?, context.output()?.conj()?);
+                // The sum over later results of weight * exp(value - result), kept in logarithms.
+                let later = |weights: &Tensor, counted: Tensor| {
+                    let logs = counted.select_from(weights, 1)?.log()?.sub(&result)?;
+                    let logs = counted.select_from(&logs, -f64::from(f32::MAX))?;
+                    logs.flip(&[dim])?.logcumsumexp(dim)?.flip(&[dim])?.add(&values)?.exp()
+                };
+                let grad = grad.to_dtype(dtype.computed())?;
+                match dtype.is_complex() {
+                    true => later(&grad, grad.ne(0)?),
+                    false => later(&grad, grad.le(0)?.logical_not()?)?.sub(&later(&grad.neg()?, grad.lt(0)?)?),
+                }
+            },
+        )
+    }
+
+    /// The greatest or least element so far, and its latest position.
+    pub fn running_extreme(&self, largest: bool, dim: i64) -> Result<[Tensor; 2]> {
+        self.check_ordered()?;
+        let positions = self.scan(Scan::ArgExtreme { largest }, dim, DType::I64)?;
+        Ok([self.gather(dim, &positions)?, positions])
+    }
+}

@@ -1,0 +1,229 @@
+//! Python's `tensor[...]`: basic, advanced and boolean indexing.
+
+use std::ops::Range;
+
+use super::indexed::Along;
+use crate::backend::Combiner;
+use crate::dtype::{DType, Element};
+use crate::error::Result;
+use crate::geometry::{Dims, Geometry, broadcast_shapes, wrap_index};
+use crate::record::Out;
+use crate::tensor::{Operand, Tensor};
+
+/// One item between the brackets.
+#[derive(Clone, Debug)]
+pub enum Index {
+    Int(i64),
+    Slice {
+        start: Option<i64>,
+        stop: Option<i64>,
+        step: i64,
+    },
+    NewAxis,
+    Ellipsis,
+    Bool(bool),
+    /// Integer positions, or a mask over as many dimensions as it has.
+    Tensor(Tensor),
+}
+
+impl Index {
+    pub const ALL: Index = Index::Slice { start: None, stop: None, step: 1 };
+
+    fn is_advanced(&self) -> bool {
+        matches!(self, Index::Bool(_) | Index::Tensor(_))
+    }
+
+    /// How many dimensions of the indexed tensor it takes.
+    #[inline]
+    fn consumes(&self) -> usize {
+        match self {
+            Index::Tensor(mask) if mask.dtype() == DType::Bool => mask.ndim(),
+            Index::Int(_) | Index::Slice { .. } | Index::Tensor(_) => 1,
+            Index::NewAxis | Index::Ellipsis | Index::Bool(_) => 0,
+        }
+    }
+
+    /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer.
+    fn normalised(&self, like: &Tensor) -> Result<Index> {
+        Ok(match self {
+            &Index::Bool(value) => {
+                Index::Tensor(Tensor::full(&[], value.into(), like.options().with_dtype(DType::Bool))?)
+            }
+            Index::Tensor(tensor) => match tensor.dtype() {
+                DType::Bool | DType::U8 => Index::Tensor(tensor.to_dtype(DType::Bool)?),
+                dtype if dtype.is_inexact() => {
+                    bail!(Index, "expected an integer or bool tensor as an index, got {dtype}")
+                }
+                DType::U64 if tensor.gt(i64::MAX)?.any_true()? => {
+                    bail!(Index, "expected indices below 2^63, got a larger one")
+                }
+                _ if tensor.ndim() == 0 => Index::Int(i64::from_scalar(tensor.item()?)),
+                _ => Index::Tensor(tensor.to_dtype(DType::I64)?),
+            },
+            basic => basic.clone(),
+        })
+    }
+}
+
+/// Applies the basic indices, and tells `advanced` which dimensions each tensor index is left with.
+#[inline]
+fn apply_basic(
+    geometry: &mut Geometry,
+    indices: &[Index],
+    mut advanced: impl FnMut(Range<usize>, &Tensor),
+) -> Result<()> {
+    let (ndim, consumed) = (geometry.ndim(), indices.iter().map(Index::consumes).sum::<usize>());
+    ensure!(consumed <= ndim, Index, "expected at most {ndim} indices for shape {}, got {consumed}", geometry.shape());
+    let (mut dim, mut original, mut unclaimed) = (0, 0, Some(ndim - consumed));
+    for index in indices {
+        let (taken, left) = match index {
+            &Index::Int(position) => {
+                geometry.select(dim, wrap_index(position, geometry.sizes[dim], original)?);
+                (1, 0)
+            }
+            &Index::Slice { start, stop, step } => geometry.slice(dim, start, stop, step).map(|()| (1, 1))?,
+            Index::NewAxis | Index::Bool(_) => geometry.unsqueeze(dim).map(|()| (0, 1))?,
+            Index::Ellipsis => match unclaimed.take() {
+                Some(count) => (count, count),
+                None => bail!(Index, "expected at most one ellipsis, got more"),
+            },
+            Index::Tensor(tensor) => {
+                advanced(dim..dim + index.consumes(), tensor);
+                (index.consumes(), index.consumes())
+            }
+        };
+        (original, dim) = (original + taken, dim + left);
+    }
+    Ok(())
+}
+
+/// The tensor indices of a subscript, reduced to one vector of positions.
+struct Selection {
+    /// A view in which the indexed dimensions are neighbours.
+    view: Tensor,
+    /// Its shape with those joined into dimension `dim`.
+    joined: Dims,
+    dim: usize,
+    positions: Tensor,
+    /// The shape of the selected values.
+    sizes: Dims,
+}
+
+/// A subscript after its basic indices.
+struct Partial {
+    view: Tensor,
+    advanced: Vec<(Range<usize>, Tensor)>,
+}
+
+impl Partial {
+    fn new(tensor: &Tensor, indices: &[Index]) -> Result<Partial> {
+        let indices = indices.iter().map(|index| index.normalised(tensor)).collect::<Result<Vec<_>>>()?;
+        let (view, mut advanced) = (tensor.basic_index(&indices)?, Vec::new());
+        apply_basic(&mut tensor.geometry(), &indices, |dims, index| advanced.push((dims, index.clone())))?;
+        let sizes = view.sizes();
+        for (dims, mask) in advanced.iter().filter(|(_, index)| index.dtype() == DType::Bool) {
+            let covered = &sizes[dims.clone()];
+            ensure!(*mask.sizes() == *covered, Index, "expected a mask of shape {covered:?}, got {:?}", mask.sizes());
+        }
+        Ok(Partial { view, advanced })
+    }
+
+    fn select(self) -> Result<Selection> {
+        let Partial { view, advanced } = self;
+        let sizes = view.sizes();
+        let mut groups = Vec::new();
+        for (dims, index) in &advanced {
+            let positions = if index.dtype() == DType::Bool { index.true_positions()? } else { index.clone() };
+            groups.push((dims.start, sizes[dims.clone()].iter().product::<usize>(), positions));
+        }
+        let shapes: Vec<_> = groups.iter().map(|(_, _, positions)| positions.sizes()).collect();
+        let shape = broadcast_shapes(&shapes)
+            .map_err(|_| error!(Index, "expected indices that broadcast together, got shapes {shapes:?}"))?;
+        let mut positions = groups[0].2.clone();
+        if groups.len() > 1 {
+            positions = positions.new_zeros(&shape)?;
+            for (dim, size, index) in groups.iter().filter(|_| !shape.contains(&0)) {
+                for largest in [true, false] {
+                    wrap_index(i64::from_scalar(index.extreme(largest, &[], false)?.item()?), *size, *dim)?;
+                }
+                positions = index.add_product(&index.lt(0)?, *size)?.add_product(&positions, *size)?;
+            }
+        }
+        // Indices that stand side by side keep their place; otherwise their dimensions go first.
+        let are_adjacent = advanced.windows(2).all(|pair| pair[0].0.end == pair[1].0.start);
+        let indexed: Dims = advanced.iter().flat_map(|(dims, _)| dims.clone()).collect();
+        let others: Dims = (0..sizes.len()).filter(|dim| !indexed.contains(dim)).collect();
+        let dim = if are_adjacent { advanced[0].0.start } else { 0 };
+        let around = |middle: &[usize]| -> Dims {
+            let outer = |dims: &[usize]| dims.iter().map(|&dim| sizes[dim]).collect::<Dims>();
+            outer(&others[..dim]).into_iter().chain(middle.iter().copied()).chain(outer(&others[dim..])).collect()
+        };
+        let view = if are_adjacent { view } else { view.permuted(indexed.iter().chain(&others).copied().collect())? };
+        let joined = around(&[groups.iter().map(|(_, size, _)| size).product()]);
+        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape) })
+    }
+}
+
+/// As in NumPy, an assigned value may have surplus leading dimensions of size 1.
+fn without_surplus_dims(value: &Tensor, ndim: usize) -> Result<Tensor> {
+    let sizes = value.sizes();
+    let surplus = sizes.iter().take(sizes.len().saturating_sub(ndim)).take_while(|&&size| size == 1).count();
+    if surplus == 0 { Ok(value.clone()) } else { value.reshaped(&sizes[surplus..]) }
+}
+
+impl Tensor {
+    #[inline]
+    fn basic_index(&self, indices: &[Index]) -> Result<Tensor> {
+        let name = if matches!(indices, [Index::Int(_)]) { "select" } else { "slice" };
+        self.subview(name, |geometry| apply_basic(geometry, indices, |_, _| {}))
+    }
+
+    /// A view if all the indices are basic, and otherwise a copy.
+    pub fn index(&self, indices: &[Index]) -> Result<Tensor> {
+        if !indices.iter().any(Index::is_advanced) {
+            return self.basic_index(indices);
+        }
+        let partial = Partial::new(self, indices)?;
+        if partial.advanced.is_empty() {
+            return Ok(partial.view);
+        }
+        let Selection { view, joined, dim, positions, sizes } = partial.select()?;
+        Along::subscript(dim).select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)
+    }
+
+    pub fn assign(&self, indices: &[Index], value: Operand) -> Result<()> {
+        self.index_put(indices, value, false)
+    }
+
+    /// Writes `value` to the indexed elements, or adds it to them once for each time that they are indexed.
+    pub fn index_put(&self, indices: &[Index], value: Operand, accumulate: bool) -> Result<()> {
+        let partial = match indices.iter().any(Index::is_advanced) {
+            true => Partial::new(self, indices)?,
+            false => Partial { view: self.basic_index(indices)?, advanced: Vec::new() },
+        };
+        let view = &partial.view;
+        match (&partial.advanced[..], value, accumulate) {
+            ([], _, true) => return view.add_in_place(value).map(drop),
+            ([], Operand::Number(_), _) => return view.fill(value).map(drop),
+            ([], Operand::Tensor(value), _) => {
+                return view.copy_from(&without_surplus_dims(value, view.ndim())?).map(drop);
+            }
+            ([(dims, mask)], Operand::Number(_), false) if mask.dtype() == DType::Bool => {
+                let mask = (dims.end..view.ndim()).try_fold(mask.clone(), |mask, _| mask.unsqueeze(-1))?;
+                return view.masked_fill_into(&mask, value, Out::InPlace(view)).map(drop);
+            }
+            _ => {}
+        }
+        let Selection { view, joined, dim, positions, sizes } = partial.select()?;
+        let values = match value {
+            Operand::Tensor(values) => without_surplus_dims(values, sizes.len())?.to_dtype(self.dtype())?,
+            number => self.fill_value(number)?,
+        };
+        let mut slices = joined.clone();
+        slices[dim] = positions.numel();
+        let values = values.broadcast_to(&sizes)?.reshaped(&slices)?;
+        let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
+        view.update_reshaped(&joined, |table| Along::subscript(dim).update(table, &positions, &values, combiner))
+            .map(drop)
+    }
+}

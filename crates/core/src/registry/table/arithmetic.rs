@@ -1,0 +1,82 @@
+//! Arithmetic, rounding, and the parts of a number.
+
+use super::prelude::*;
+use crate::ops::pointwise::arithmetic::*;
+use crate::ops::pointwise::division::*;
+use crate::ops::pointwise::parts::*;
+
+ops! {
+    /// `input + alpha * other`.
+    add(input: Operand, other: Operand; alpha: Scalar = 1) [Function, Method, Out, InPlace] into out => add(input, other, alpha, out);
+    /// `input - alpha * other`.
+    sub | subtract(input: Operand, other: Operand; alpha: Scalar = 1) [Function, Method, Out, InPlace]
+        into out => sub(input, other, alpha, out);
+    /// The product.
+    mul | multiply(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => MUL.apply(&[input, other], out);
+    /// The quotient, rounded down or towards zero if `rounding_mode` is "floor" or "trunc".
+    div | divide(input: Operand, other: Operand; rounding_mode: Option<Str> = None) [Function, Method, Out, InPlace]
+        into out => div(input, other, rounding_mode, out);
+    /// The quotient, which is floating-point even for integers.
+    true_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => DIV.apply(&[input, other], out);
+    /// The quotient, rounded down.
+    floor_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&FLOOR_DIVIDE, input, other, out);
+    /// The remainder with the sign of `other`, as Python's `%` gives it.
+    remainder(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&REMAINDER, input, other, out);
+    /// The remainder with the sign of `input`.
+    fmod(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&FMOD, input, other, out);
+    /// `input` to the power of `exponent`.
+    pow(input: Operand, exponent: Operand) [Function, Method, Out, InPlace] into out => pow(input, exponent, out);
+    /// `input + value * tensor1 * tensor2`.
+    addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) [Function, Method, Out, InPlace]
+        into out => add_scaled(&ADDCMUL, [input, tensor1, tensor2], value, out);
+    /// `input + value * tensor1 / tensor2`.
+    addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) [Function, Method, Out, InPlace]
+        into out => add_scaled(&ADDCDIV, [input, tensor1, tensor2], value, out);
+    /// `input + weight * (end - input)`.
+    lerp(input: Tensor, end: Tensor, weight: Operand) [Function, Method, Out, InPlace]
+        into out => LERP.apply(&[input.into(), end.into(), weight], out);
+    /// The tensor itself.
+    positive(input: Tensor) [Function, Method] => {
+        ensure!(input.dtype() != DType::Bool, Runtime, "expected numbers, got bool");
+        Ok(input.clone())
+    };
+    /// The negation.
+    neg | negative(input: Tensor) [Function, Method, Out, InPlace] into out => NEG.apply(&[input.into()], out);
+    /// The square.
+    square(input: Tensor) [Function, Method, Out, InPlace] into out => SQUARE.apply(&[input.into()], out);
+    /// `1 / input`.
+    reciprocal(input: Tensor) [Function, Method, Out, InPlace] into out => RECIPROCAL.apply(&[input.into()], out);
+    /// Rounds down.
+    floor(input: Tensor) [Function, Method, Out, InPlace] into out => FLOOR.apply(&[input.into()], out);
+    /// Rounds up.
+    ceil(input: Tensor) [Function, Method, Out, InPlace] into out => CEIL.apply(&[input.into()], out);
+    /// Rounds towards zero.
+    trunc | fix(input: Tensor) [Function, Method, Out, InPlace] into out => TRUNC.apply(&[input.into()], out);
+    /// What rounding towards zero takes away.
+    frac(input: Tensor) [Function, Method, Out, InPlace] into out => FRAC.apply(&[input.into()], out);
+    /// The magnitude.
+    abs | absolute(input: Tensor) [Function, Method, Out, InPlace] into out => ABS.apply(&[input.into()], out);
+    /// -1, 0 or 1.
+    sign(input: Tensor) [Function, Method, Out, InPlace] into out => SIGN.apply(&[input.into()], out);
+    /// The angle in the complex plane.
+    angle(input: Tensor) [Function, Method, Out] into out => ANGLE.apply(&[input.into()], out);
+    /// Whether the sign bit is set.
+    signbit(input: Tensor) [Function, Method, Out] into out => SIGNBIT.apply(&[input.into()], out);
+    /// The magnitude of `input` with the sign of `other`.
+    copysign(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => COPYSIGN.apply(&[input, other], out);
+    /// Rounds to `decimals` places, and halves to even.
+    round(input: Tensor; decimals: i64 = 0) [Function, Method, Out, InPlace] into out => round(input, decimals, out);
+    /// The sign of a real number, or the direction of a complex one.
+    sgn(input: Tensor) [Function, Method, Out, InPlace] => input.sgn();
+    /// 0 below zero, 1 above it, and `values` at zero.
+    heaviside(input: Tensor, values: Tensor) [Function, Method, Out, InPlace]
+        into out => input.check_same_dtype(values).and_then(|()| HEAVISIDE.apply(&[input.into(), values.into()], out));
+    /// The mantissa, in `[0.5, 1)`, and the power of two.
+    frexp(input: Tensor) -> (mantissa, exponent) [Function, Method, Out] => input.frexp();
+    /// Complex numbers from their parts.
+    complex(real: Tensor, imag: Tensor) [Function, Out] => {
+        real.check_same_dtype(imag)?;
+        ensure!(matches!(real.dtype(), DType::F32 | DType::F64), Runtime, "expected float32 or float64, got {}", real.dtype());
+        real.complex(imag)
+    };
+}

@@ -1,0 +1,160 @@
+//! A tensor's properties, copies, conversions and storage.
+
+use super::prelude::*;
+use crate::Storage;
+use crate::ops::result_type;
+
+fn converted(input: &Tensor, dtype: DType, format: Option<MemoryFormat>) -> Result<Tensor> {
+    input.to(Options::default().with_dtype(dtype), format, false)
+}
+
+/// An empty list of strides means contiguous ones.
+pub(super) fn geometry(sizes: &[i64], strides: &[i64], offset: i64) -> Result<Geometry> {
+    ensure!(offset >= 0, Runtime, "expected a non-negative storage offset, got {offset}");
+    let (sizes, strides): (_, crate::Dims<isize>) =
+        (checked_sizes(sizes)?, strides.iter().map(|&stride| stride as isize).collect());
+    ensure!(strides.iter().all(|&stride| stride >= 0), Runtime, "expected non-negative strides, got {strides:?}");
+    let packed = Geometry::contiguous(&sizes)?;
+    Geometry::new(&sizes, if strides.is_empty() { packed.strides() } else { &strides }, offset as usize)
+}
+
+ops! {
+    /// The number of dimensions.
+    dim | ndimension(input: Tensor) -> int [Method] => Ok(input.ndim());
+    /// The number of dimensions.
+    ndim(input: Tensor) -> int [Property] => Ok(input.ndim());
+    /// The number of elements.
+    numel | nelement(input: Tensor) -> int [Function, Method] => Ok(input.numel());
+    /// The size of one dimension.
+    size(input: Tensor, dim: Dim) -> int [Method, Hidden] => input.size(dim);
+    /// The stride of one dimension.
+    stride(input: Tensor, dim: Dim) -> int [Method, Hidden] => input.stride(dim).map(|stride| stride as i64);
+    /// The bytes in one element.
+    element_size(input: Tensor) -> int [Method] => Ok(input.dtype().size());
+    /// The bytes in one element.
+    itemsize(input: Tensor) -> int [Property] => Ok(input.dtype().size());
+    /// The bytes in all the elements.
+    nbytes(input: Tensor) -> int [Property] => Ok(Scalar::Int(input.numel() as i128 * input.dtype().size() as i128));
+    /// Where the first element lies in the storage, in elements.
+    storage_offset(input: Tensor) -> int [Method] => Ok(input.geometry().offset());
+    /// Whether the elements lie with no gaps, in row-major order or that of `memory_format`.
+    is_contiguous(input: Tensor; memory_format: Option<MemoryFormat> = None) -> bool [Method]
+        => Ok(input.has_format(memory_format.unwrap_or(MemoryFormat::Contiguous)));
+    /// Whether the dtype is a real floating-point one.
+    is_floating_point(input: Tensor) -> bool [Function, Method] => Ok(input.dtype().is_float());
+    /// Whether the dtype is complex.
+    is_complex(input: Tensor) -> bool [Function, Method] => Ok(input.dtype().is_complex());
+    /// Whether the dtype has negative values.
+    is_signed(input: Tensor) -> bool [Function, Method] => Ok(input.dtype().is_signed());
+    /// Whether this is a conjugate view.
+    is_conj(input: Tensor) -> bool [Function, Method] => Ok(input.is_conj());
+    /// Whether both show the same elements of the same storage.
+    is_set_to(input: Tensor, tensor: Tensor) -> bool [Method]
+        => Ok(input.storage().id() == tensor.storage().id() && input.geometry() == tensor.geometry());
+    /// The only element, as a Python number.
+    item(input: Tensor) -> Number [Method] => input.item();
+
+    /// The dtype that arithmetic on the two gives.
+    result_type(tensor: Operand, other: Operand) -> dtype [Function] => result_type(&[tensor, other]);
+    /// The smallest dtype that holds both.
+    promote_types(type1: DType, type2: DType) -> dtype [Function] => type1.promote(type2);
+    /// Whether a result of one dtype may be stored in another without an explicit conversion.
+    can_cast(from_: DType, to: DType) -> bool [Function] => Ok(from_.can_cast(to));
+
+    /// The same memory, with no history.
+    detach(input: Tensor) [Function, Method] => Ok(input.detach());
+    /// Forgets the history.
+    detach_(input: Tensor) [Function, Method] => input.detach_in_place().map(|()| input.clone());
+    /// A copy, through which gradients flow.
+    clone(input: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method] => input.copied_as(Options::default(), memory_format);
+    /// The tensor itself if it is contiguous, and otherwise a copy that is.
+    contiguous(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => input.to(Options::default(), memory_format.or(Some(MemoryFormat::Contiguous)), false);
+    /// The tensor itself, or a plain copy of a conjugate view.
+    resolve_conj(input: Tensor) [Function, Method] => input.resolve_conj();
+    /// Overwrites the values with those of `src`, broadcast and converted.
+    copy_(input: Tensor, src: Operand, non_blocking: bool = False) [Method] => input.copy_from(src);
+    /// Sets every element to `value`.
+    fill_(input: Tensor, value: Operand) [Function, Method] => input.fill(value);
+    /// Sets every element to zero.
+    zero_(input: Tensor) [Function, Method] => input.fill(0);
+
+    /// Converts the device, dtype or memory format. Unless `copy`, a tensor that needs no change is returned itself.
+    to(
+        input: Tensor, device: Option<Device> = None, dtype: Option<DType> = None, non_blocking: bool = False, copy: bool = False;
+        memory_format: Option<MemoryFormat> = None
+    ) [Method] => input.to(Options { dtype, device }, memory_format, copy);
+    /// Converts the dtype.
+    to(input: Tensor, dtype: DType, non_blocking: bool = False, copy: bool = False; memory_format: Option<MemoryFormat> = None)
+        [Method] => input.to(Options::default().with_dtype(dtype), memory_format, copy);
+    /// Converts to the dtype and device of `tensor`.
+    to(input: Tensor, tensor: Tensor, non_blocking: bool = False, copy: bool = False; memory_format: Option<MemoryFormat> = None)
+        [Method] => input.to(tensor.options(), memory_format, copy);
+    /// Converts as the options say.
+    to(input: Tensor; options: Options, non_blocking: bool = False, copy: bool = False, memory_format: Option<MemoryFormat> = None)
+        [Method, Hidden] => input.to(options, memory_format, copy);
+    /// Converts to the dtype and device of `other`.
+    type_as(input: Tensor, other: Tensor) [Method] => input.to(other.options(), None, false);
+    /// The tensor in host memory.
+    cpu(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => input.to(Options { dtype: None, device: Some(Device::Cpu) }, memory_format, false);
+    /// The tensor on a GPU.
+    cuda(input: Tensor, device: Option<Device> = None, non_blocking: bool = False; memory_format: Option<MemoryFormat> = None) [Method]
+        => input.to(Options { dtype: None, device: device.or(Some(Device::Cuda(None))) }, memory_format, false);
+    /// A copy in host memory.
+    _pin_memory(input: Tensor, device: Option<Device> = None) [Function] => input.copied();
+    /// Converts to bool.
+    bool(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::Bool, memory_format);
+    /// Converts to uint8.
+    byte(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::U8, memory_format);
+    /// Converts to int8.
+    char(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I8, memory_format);
+    /// Converts to int16.
+    short(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I16, memory_format);
+    /// Converts to int32.
+    int(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I32, memory_format);
+    /// Converts to int64.
+    long(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I64, memory_format);
+    /// Converts to float16.
+    half(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F16, memory_format);
+    /// Converts to bfloat16.
+    bfloat16(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::BF16, memory_format);
+    /// Converts to float32.
+    float(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F32, memory_format);
+    /// Converts to float64.
+    double(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F64, memory_format);
+    /// Converts to complex64.
+    cfloat(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::C64, memory_format);
+    /// Converts to complex128.
+    cdouble(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::C128, memory_format);
+    /// Converts float32 to the dtype given for the tensor's device, if that device is enabled.
+    _autocast_to_reduced_precision(input: Tensor, cuda_enabled: bool, cpu_enabled: bool, cuda_dtype: DType, cpu_dtype: DType) [Method] => {
+        let (enabled, dtype) = if input.device() == Device::Cpu { (cpu_enabled, cpu_dtype) } else { (cuda_enabled, cuda_dtype) };
+        input.to_dtype(if enabled && input.dtype() == DType::F32 { dtype } else { input.dtype() })
+    };
+    /// Converts half precision to float32, if the tensor's device is enabled.
+    _autocast_to_full_precision(input: Tensor, cuda_enabled: bool, cpu_enabled: bool) [Method] => {
+        let enabled = if input.device() == Device::Cpu { cpu_enabled } else { cuda_enabled };
+        input.to_dtype(if enabled { input.dtype().computed() } else { input.dtype() })
+    };
+
+    /// Packs `size` from the same first element. Elements that the storage did not have are uninitialised.
+    resize_(input: Tensor, size: Spread<Ints>; memory_format: Option<MemoryFormat> = None) [Method]
+        => input.resize(&checked_sizes(size)?, memory_format);
+    /// Resizes to the shape of `the_template`.
+    resize_as_(input: Tensor, the_template: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method] => {
+        let formats = [MemoryFormat::Contiguous, MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d];
+        let its_own = formats.into_iter().find(|&format| the_template.has_format(format));
+        input.resize(&the_template.sizes(), if memory_format == Some(MemoryFormat::Preserve) { its_own } else { memory_format })
+    };
+    /// Lets go of the storage, and becomes empty.
+    set_(input: Tensor) [Method] => input.set_to(&Tensor::empty(&[0], input.options())?);
+    /// Shows the same memory as `source` from now on.
+    set_(input: Tensor, source: Tensor) [Method] => input.set_to(source);
+    /// Shows the whole of a storage from now on.
+    set_(input: Tensor, source: Storage) [Method]
+        => input.set_storage(source.clone(), Geometry::contiguous(&[source.nbytes() / input.dtype().size()])?);
+    /// Shows part of a storage from now on, which grows if need be.
+    set_(input: Tensor, source: Storage, storage_offset: i64, size: Ints, stride: Ints = []) [Method]
+        => input.set_storage(source.clone(), geometry(size, stride, storage_offset)?);
+}

@@ -1,0 +1,42 @@
+//! The rows, by family. Within a name, the first row that fits a call wins.
+
+mod arithmetic;
+mod compare;
+mod convert;
+mod elementary;
+mod factory;
+mod index;
+mod matmul;
+mod nn;
+mod order;
+mod random;
+mod reduce;
+mod shape;
+mod view;
+
+use super::row::Row;
+
+/// What every family needs to declare its rows.
+mod prelude {
+    pub(super) use super::super::kind::*;
+    pub(super) use super::super::row::{Form, Row, ops};
+    pub(super) use super::super::{Param, Value};
+    pub(super) use crate::ops::Options;
+    pub(super) use crate::{DType, Device, Generator, Geometry, MemoryFormat, Result, Scalar, Tensor, checked_sizes};
+}
+
+pub(super) static FAMILIES: &[(&str, &[Row])] = &[
+    ("factory", factory::ROWS),
+    ("random", random::ROWS),
+    ("convert", convert::ROWS),
+    ("view", view::ROWS),
+    ("shape", shape::ROWS),
+    ("index", index::ROWS),
+    ("arithmetic", arithmetic::ROWS),
+    ("elementary", elementary::ROWS),
+    ("compare", compare::ROWS),
+    ("reduce", reduce::ROWS),
+    ("order", order::ROWS),
+    ("matmul", matmul::ROWS),
+    ("nn", nn::ROWS),
+];
