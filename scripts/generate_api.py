@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rtensor import Tensor, _C
+from rtensor import _C, Tensor
 
 if TYPE_CHECKING:
     from rtensor._C import _Entry, _Overload, _Param

@@ -19,7 +19,7 @@ from rtensor._size import *
 newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
-_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "special", "testing")
+_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "testing")
 _LAZY_NAMES = {"finfo": "_limits", "iinfo": "_limits", "set_printoptions": "_printing"}
 
 TYPE_CHECKING = False
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from rtensor import nn as nn
     from rtensor import optim as optim
     from rtensor import return_types as return_types
-    from rtensor import special as special
     from rtensor import testing as testing
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo

@@ -40,7 +40,8 @@ macro_rules! singletons {
             }
 
             fn __reduce__(&self) -> &'static str {
-                $name_of(self.0)
+                let name_of: fn($value) -> &'static str = $name_of;
+                name_of(self.0)
             }
         }
     };

@@ -1,5 +1,8 @@
 //! `rtensor._C`: the Python binding. It has no code for any single operator; those come from the core's table.
 
+// `inventory`, behind `#[pymethods]`, names a platform that older compilers do not know.
+#![allow(unexpected_cfgs)]
+
 macro_rules! add_functions {
     ($module:ident: $($function:path),+) => { $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+ };
 }

@@ -29,7 +29,7 @@ impl PyStorage {
     #[pyo3(signature = (source = None, /))]
     fn new(py: Python, source: Option<&Bound<PyAny>>) -> PyResult<PyStorage> {
         let allocate = |size| during(py, "UntypedStorage", || Storage::new(byte_count(size)?, Device::Cpu));
-        let Some(bytes) = source.and_then(|source| source.cast::<PyBytes>().ok()).map(Bound::as_bytes) else {
+        let Some(bytes) = source.and_then(|source| source.cast::<PyBytes>().ok()).map(PyBytesMethods::as_bytes) else {
             let size = source.map_or(Ok(0), number::int).map_err(|error| within(py, "UntypedStorage", error))?;
             return allocate(size).map(PyStorage);
         };

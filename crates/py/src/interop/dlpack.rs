@@ -172,7 +172,7 @@ impl PyTensor {
             _ if self.0.is_conj() && !copied => {
                 return refuse("plain memory, got a conjugate view; call resolve_conj() first");
             }
-            (Some(stream @ (..-1 | 0..)), _) => return refuse(&format!("no stream for host memory, got {stream}")),
+            (Some(stream), _) if stream != -1 => return refuse(&format!("no stream for host memory, got {stream}")),
             (_, Some(device)) if device != (CPU, 0) => {
                 return refuse(&format!("the device ({CPU}, 0), got {device:?}"));
             }

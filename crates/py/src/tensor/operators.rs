@@ -1,5 +1,8 @@
 //! Python's operators, each of which calls a name in the table.
 
+// The code that PyO3 generates for slots takes on this crate's lints when it comes from a macro of ours.
+#![allow(unsafe_op_in_unsafe_fn)]
+
 use std::sync::LazyLock;
 
 use pyo3::exceptions::PyTypeError;
