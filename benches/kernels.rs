@@ -43,7 +43,7 @@ fn reduction(criterion: &mut Criterion) {
         ("sum", Tensor::sum_all),
         ("sum_each_row", |x| x.sum(&[1], false, None)),
         ("sum_each_column", |x| x.sum(&[0], false, None)),
-        ("argmax", |x| x.argmax(Some(1), false)),
+        ("argmax", |x| x.arg_extreme(true, Some(1), false)),
         ("softmax", |x| x.softmax(1, None)),
     ];
     measure(criterion, "reduction", &[128, 1024], |side| side * side, kernels);
@@ -56,7 +56,10 @@ fn product(criterion: &mut Criterion) {
 
 fn brief() -> Criterion {
     use std::time::Duration;
-    Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1)).sample_size(20)
+    Criterion::default()
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1))
+        .sample_size(20)
 }
 
 criterion_group!(name = kernels; config = brief(); targets = pointwise, reduction, product);

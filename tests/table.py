@@ -53,9 +53,9 @@ class Route:
         name = self.overload.canonical_name
         return name.endswith("_") and not name.endswith("__")
 
-    @property
-    def row(self):
-        return self.overload.doc, [param.name for param in self.overload.params if param.name != "out"]
+    def kinds(self, count):
+        """What the first `count` parameters take, but for the one that an in-place form narrows to a tensor."""
+        return [param.kind for param in self.overload.params[1:count]]
 
     def fits(self, args, kwargs):
         params = {param.name: param for param in self.overload.params}
@@ -76,7 +76,7 @@ def _accepts(param, value):
 
 
 _ROUTES = defaultdict(list)
-for _entry in torch._C._describe():
+for _entry in torch._C._table():
     for _overload in _entry.overloads:
         _ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
 
@@ -84,7 +84,11 @@ NAMES = set(_ROUTES)
 
 
 def routes(name, args, kwargs):
-    """Every spelling of the row of `name` that takes these arguments, a plain one first."""
-    found = sorted((route for route in _ROUTES[name] if route.fits(args, kwargs)), key=lambda route: route.in_place)
-    assert found, f"no row of {name} takes {args} and {kwargs}"
-    return [route for route in found if route.row == found[0].row]
+    """Every spelling of `name` that takes these arguments in the same sense, a plain one first."""
+    chosen = {}
+    for route in _ROUTES[name]:
+        if route.fits(args, kwargs):
+            chosen.setdefault(str(route), route)
+    assert chosen, f"no row of {name} takes {args} and {kwargs}"
+    found = sorted(chosen.values(), key=lambda route: route.in_place)
+    return [route for route in found if route.kinds(len(args)) == found[0].kinds(len(args))]

@@ -4,15 +4,15 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rtensor as torch
 from arrays import ALL, INEXACT, assert_close, contiguous, gapped, to_numpy, transposed
 from calls import Call, as_list, drawn, flattened
 from gradients import check_gradients
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from samples import SAMPLES
 from table import NAMES, routes
-
-import rtensor as torch
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)
 DOUBLES = (torch.float64, torch.complex128)
@@ -40,8 +40,10 @@ def run(route, args, kwargs):
     return route(args, kwargs)
 
 
-def can_overwrite(target, result):
-    return target.shape == result.shape and torch.can_cast(result.dtype, target.dtype)
+def can_overwrite(call, result):
+    """Only a view's in-place form may change its tensor's shape."""
+    target = call.tensors()[0][0]
+    return call.sample.view or (target.shape == result.shape and torch.can_cast(result.dtype, target.dtype))
 
 
 def check_plain(call, route, layout):
@@ -73,7 +75,7 @@ def check_out(call, route, layout, plain):
 def check_in_place(call, route, layout, plain):
     args, kwargs = call.tensors(layout)
     target = args[0]
-    if can_overwrite(target, plain):
+    if can_overwrite(call, plain):
         assert run(route, args, kwargs) is target
         call.check(target.to(plain.dtype), f"{route} on {layout.__name__} input")
     else:
@@ -94,9 +96,14 @@ def check_forms(call, layout):
 
 
 def test_every_operator_has_a_sample():
-    sampled = {sample.name for sample in SAMPLES}
+    sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which can only refuse, as the next test checks
     assert sorted(NAMES - sampled) == [], "add a line for each to tests/samples"
     assert sorted(sampled - NAMES) == [], "the table has no such rows"
+
+
+def test_no_tensor_moves_to_a_gpu():
+    with pytest.raises(RuntimeError, match="no CUDA kernels"):
+        torch.ones(2).cuda()
 
 
 @each(SAMPLES)
@@ -145,7 +152,7 @@ def check_differentiable(call, order):
         return
     first, *others = routes_of(call)
     plain = run(first, *call.tensors())
-    in_place = [route for route in others if route.in_place and can_overwrite(call.tensors()[0][0], plain)]
+    in_place = [route for route in others if route.in_place and can_overwrite(call, plain)]
     for route in [first, *in_place[:1]]:
 
         def function(*tensors, route=route):

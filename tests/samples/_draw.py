@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from arrays import BOOL, COMPLEX, EXACT, FLOAT, NUMPY, rounded
 from hypothesis import strategies as st
 
 import rtensor as torch
+from arrays import BOOL, COMPLEX, EXACT, FLOAT, NUMPY, rounded
 
 SIZES = (3, 2, 1, 4, 5)
 LONG_SIZE = 37  # a few vectors and a tail
@@ -182,3 +182,7 @@ def with_dim(domain=ANY, least=1, **choices):
 
 def with_dims(domain=ANY, **choices):
     return lambda d: (x := d.tensor(1, domain=domain), d.dims(x), d.options(**choices))
+
+
+def masking(d):
+    return (x := d.tensor()), d.mask(d.narrower(x.shape))

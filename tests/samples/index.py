@@ -1,8 +1,12 @@
 """Operators that read or write the elements that indices or a mask select."""
 
+from collections import defaultdict
+
 import numpy as np
 
-from ._draw import Domain, resized, tensors
+from arrays import FLOAT, NUMERIC, REAL
+
+from ._draw import Domain, masking, resized, tensors
 from ._sample import Sample
 
 
@@ -47,14 +51,28 @@ def by_elements(d, distinct=False):
     return x, dim, (index.reshape(resized([1] * x.ndim, dim, -1)) + shifts) % x.shape[dim], source
 
 
-def masking(d):
-    return (x := d.tensor()), d.mask(d.narrower(x.shape))
-
-
 def putting(d, accumulate):
     x = d.sized(4, 3, d.size())
     rows = d.indices(4, d.size(), negative=True) if accumulate else d.distinct_indices(4)
     return x, (rows, d.indices(3, len(rows))), d.under(d.sized(len(rows), x.shape[2])), accumulate
+
+
+def reducing(*reducers, **choices):
+    return lambda d: (*by_elements(d), {"reduce": d.choice(*reducers)} | d.options(**choices))
+
+
+def put(x, index, source, accumulate):
+    return index_put(x, np.unravel_index(index, x.shape), source, accumulate)
+
+
+def scatter_reduce(x, dim, index, source, reduce, include_self=True):
+    met = defaultdict(list)
+    for position, value in zip(zip(*map(np.ravel, elements(dim, index)), strict=True), source.flat, strict=True):
+        met[position].append(value)
+    fold = getattr(np, {"add": "sum", "multiply": "prod"}.get(reduce, reduce))
+    for position, values in met.items():
+        x[position] = fold([x[position]] * include_self + values).astype(x.dtype)
+    return x
 
 
 SAMPLES = [
@@ -68,11 +86,24 @@ SAMPLES = [
     Sample("scatter", lambda d: (*by_elements(d)[:3], 1), lambda x, dim, i, value: written(x, elements(dim, i), value)),
     Sample("scatter_add", by_elements, lambda x, dim, index, source: written(x, elements(dim, index), source, np.add)),
     Sample("take", lambda d: (d.sized(3, 4), d.indices(12, *d.shape(1), negative=True)), np.take),
-    Sample("take_along_dim", lambda d: ((a := by_elements(d))[0], a[2], a[1]), np.take_along_axis),
-    Sample("masked_fill", lambda d: (*masking(d), 1), lambda x, mask, value: np.where(mask, x.dtype.type(value), x)),
-    Sample("masked_fill", lambda d: (*masking(d), d.sized()), lambda x, mask, value: np.where(mask, value, x)),
     Sample("masked_select", masking, lambda x, mask: x[np.broadcast_to(mask, x.shape)]),
     Sample("masked_scatter", lambda d: (*masking(d), d.sized(200)), masked_scatter),
     Sample("nonzero", tensors(Domain(0, 1)), np.argwhere, special=True),
-    Sample("argwhere", tensors(Domain(0, 1)), np.argwhere, special=True),
+    Sample(
+        "nonzero", lambda d: (d.tensor(1, domain=Domain(0, 1)), {"as_tuple": True}), lambda x, as_tuple: x.nonzero()
+    ),
+    Sample("where", lambda d: [d.mask(d.shape(1))], np.nonzero),
+    Sample("put", lambda d: (d.sized(3, 4), i := d.distinct_indices(12), d.sized(len(i)), d.flag()), put),
+    Sample(
+        "index_fill", lambda d: (*by_slices(d)[:3], d.sized()), lambda x, dim, i, v: written(x, slices(x, dim, i), v)
+    ),
+    Sample(
+        "scatter",
+        lambda d: (*by_elements(d)[:3], {"value": 1}),
+        lambda x, dim, i, value: written(x, elements(dim, i), value),
+    ),
+    Sample("scatter", reducing("add", "multiply"), scatter_reduce, NUMERIC, slack=2),
+    Sample("scatter_reduce", reducing("sum", "prod", include_self=[False]), scatter_reduce, NUMERIC, slack=2),
+    Sample("scatter_reduce", reducing("amax", "amin", include_self=[False]), scatter_reduce, REAL),
+    Sample("scatter_reduce", reducing("mean", include_self=[False]), scatter_reduce, FLOAT),
 ]

@@ -1,9 +1,10 @@
 """Products of vectors and matrices."""
 
 import numpy as np
+
 from arrays import NUMERIC
 
-from ._draw import ANY, UNIT, Domain, tensors
+from ._draw import Domain
 from ._sample import Sample
 
 # Sizes on both sides of the kernels' tiles.
@@ -20,6 +21,14 @@ def factors(*patterns, **choices):
         return *operands, d.options(**choices)
 
     return strategy
+
+
+def contraction(*equations):
+    def strategy(d):
+        equation = d.choice(*equations)
+        return equation, factors(equation.split("->")[0].replace("...", "b"))(d)[:-1]
+
+    return Sample("einsum", strategy, lambda equation, operands: np.einsum(equation, *operands), NUMERIC, slack=2)
 
 
 def product(name, patterns, reference, **choices):
@@ -41,9 +50,10 @@ SAMPLES = [
     product("mv", "mk,k", np.matmul),
     product("dot", "k,k", np.dot),
     product("vdot", "k,k", np.vdot),
-    product("inner", "mk,nk k,k bmk,k", np.inner),
     product("outer", "m,n", np.outer),
     added("addmm", "mn,mk,kn n,mk,kn ,mk,kn"),
     added("addmv", "m,mk,k 1,mk,k"),
     added("baddbmm", "bmn,bmk,bkn n,bmk,bkn"),
+    contraction("mk,kn->nm", "bmk,bkn->bmn", "...mk,k", "m,n"),
+    contraction("mm->m", "bk,kk,km->b", "mk,mk->", "mk"),
 ]

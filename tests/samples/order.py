@@ -1,6 +1,7 @@
 """Operators that choose elements by their order. Of equal elements the first wins, and NaN is the greatest."""
 
 import numpy as np
+
 from arrays import ORDERED, REAL
 
 from ._draw import ANY, tensors, with_dim
@@ -79,14 +80,42 @@ def sort_arguments(d):
     return (x := d.tensor(1)), {"dim": d.dim(x), "descending": d.flag(), "stable": True}
 
 
+def nanmedian(x, dim, keepdim=False):
+    middle = np.maximum((x == x).sum(dim, keepdims=True) - 1, 0) // 2
+    return picked(x, np.take_along_axis(argsort(x, dim), middle, dim), dim, keepdim)
+
+
+def mode(x, dim, keepdim):
+    """The last position of the least of the most frequent values."""
+
+    def find(lane):
+        values, counts = np.unique_counts(lane)
+        return np.flatnonzero(lane == values[counts == counts.max()].min())[-1:]
+
+    found = np.apply_along_axis(find, dim, x) if x.size else x.argmax(dim, keepdims=True)
+    return picked(x, found, dim, keepdim)
+
+
 SAMPLES = [
     *extremes("max", np.maximum, np.argmax),
     *extremes("min", np.minimum, np.argmin),
-    Sample("aminmax", tensors(), lambda x: (np.asarray(x.min()), np.asarray(x.max())), ORDERED, special=True),
     Sample("sort", sort_arguments, sort, ORDERED, special=True),
     Sample("argsort", sort_arguments, argsort, ORDERED, special=True),
     Sample("topk", with_rank(largest=[False]), topk, REAL, special=True),
     Sample("kthvalue", with_rank(keepdim=[True]), kthvalue, REAL, special=True),
     Sample("median", lambda d: [d.sized(3, d.integer(1, 4))], lambda x: median(x.ravel(), 0)[0], REAL),
     Sample("median", lambda d: (*d.lanes(), d.flag()), median, REAL),
+    Sample(
+        "nanmedian", lambda d: [d.sized(3, d.integer(1, 4))], lambda x: nanmedian(x.ravel(), 0)[0], REAL, special=True
+    ),
+    Sample("nanmedian", lambda d: (*d.lanes(), d.flag()), nanmedian, REAL),
+    Sample("mode", lambda d: (*d.lanes(), d.flag()), mode, ORDERED),
+    Sample("unique", tensors(), np.unique, ORDERED, order=0),
+    Sample(
+        "unique",
+        lambda d: (d.tensor(1), True, True, True),
+        lambda x, *flags: np.unique_all(x)[:1] + np.unique_all(x)[2:],
+        ORDERED,
+        order=0,
+    ),
 ]

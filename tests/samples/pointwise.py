@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
-from arrays import ALL, BOOL, COMPLEX, EXACT, FLOAT, INEXACT, INTEGER, NUMERIC, ORDERED, REAL, WIDE_FLOAT
 from scipy import special
 
-from ._draw import ANY, NONZERO, POSITIVE, PROBABILITY, UNIT, Domain, tensors, with_number
+from arrays import ALL, COMPLEX, EXACT, FLOAT, INEXACT, INTEGER, NUMERIC, ORDERED, REAL, WIDE_FLOAT
+
+from ._draw import ANY, NONZERO, POSITIVE, PROBABILITY, UNIT, Domain, masking, tensors, with_number
 from ._sample import Sample
 
 ONE, TWO = tensors(ANY), tensors(ANY, ANY)
@@ -38,6 +39,10 @@ def lerp(start, end, weight):
     return start + weight * (end - start)
 
 
+def keep_where(x, condition, other):
+    return np.where(condition, x, other)
+
+
 def comparisons(name, reference, dtypes):
     return [exact(name, TWO, reference, dtypes), exact(name, with_number(1, 0.5), reference, dtypes)]
 
@@ -49,7 +54,6 @@ SAMPLES = [
     exact("add", with_number(2), np.add, NUMERIC),
     Sample("sub", tensors(ANY, ANY, alpha=[2, 3]), lambda x, y, alpha=1: x - alpha * y, NUMERIC),
     exact("sub", with_number(2), np.subtract, NUMERIC),
-    Sample("rsub", tensors(ANY, ANY, alpha=[2, 3]), lambda x, y, alpha=1: y - alpha * x, NUMERIC),
     exact("mul", TWO, np.multiply),
     analytic("mul", with_number(2.5), np.multiply),
     analytic("div", DIVISION, np.divide),
@@ -74,8 +78,6 @@ SAMPLES = [
     Sample("addcdiv", tensors(ANY, ANY, NONZERO, value=[-0.5]), lambda x, a, b, value=1: x + value * a / b, INEXACT),
     Sample("lerp", tensors(ANY, ANY, PROBABILITY), lerp, INEXACT),
     Sample("lerp", lambda d: (*TWO(d)[:2], d.choice(0.25, 0.75)), lerp, INEXACT),
-    Sample("gcd", TWO, np.gcd, INTEGER),
-    Sample("lcm", TWO, np.lcm, INTEGER),
     # Signs, rounding and bounds
     exact("sign", ONE, lambda x: (x > 0).astype(x.dtype) - (x < 0), REAL),
     Sample("sgn", ONE, np.sign, NUMERIC),
@@ -90,14 +92,14 @@ SAMPLES = [
     Sample("frexp", ONE, np.frexp, FLOAT),
     exact("maximum", TWO, np.maximum, ORDERED),
     exact("minimum", TWO, np.minimum, ORDERED),
-    exact("fmax", TWO, np.fmax, ORDERED),
-    exact("fmin", TWO, np.fmin, ORDERED),
     exact("clamp", lambda d: (d.tensor(), *d.choice((1, 2), (None, 2), (1, None), (3, 1))), clamp, REAL),
     exact("clamp", tensors(ANY, ANY, ANY), clamp, REAL),
+    exact("where", lambda d: (x := d.tensor(), {"condition": d.mask(x.shape), "other": d.under(x)}), keep_where),
+    exact("masked_fill", lambda d: (*masking(d), 1), lambda x, mask, value: np.where(mask, x.dtype.type(value), x)),
+    exact("masked_fill", lambda d: (*masking(d), d.sized()), lambda x, mask, value: np.where(mask, value, x)),
     exact("clamp_min", with_number(1), np.maximum, REAL),
     exact("clamp_max", with_number(1), np.minimum, REAL),
     Sample("heaviside", tensors(Domain(-1, 1), ANY), lambda x, y: np.heaviside(x, y).astype(x.dtype), REAL, order=0),
-    exact("nan_to_num", lambda d: (d.tensor(), 1.5, 9.0, -8.0), lambda x, *to: np.nan_to_num(x, True, *to), ORDERED),
     exact("where", lambda d: (d.mask(d.narrower((x := d.tensor()).shape)), x, d.under(x)), np.where),
     exact("where", lambda d: (d.mask((x := d.tensor()).shape), x, 2), np.where, NUMERIC),
     # Elementary and special functions
@@ -125,9 +127,12 @@ SAMPLES = [
     analytic("logit", tensors(PROBABILITY, eps=[0.25]), logit, ORDERED),
     analytic("erf", ONE, special.erf, ORDERED),
     analytic("erfc", ONE, special.erfc, ORDERED),
-    analytic("erfinv", tensors(UNIT), special.erfinv, ORDERED),
     Sample("lgamma", tensors(POSITIVE), special.gammaln, ORDERED, to_float=True),
     Sample("digamma", tensors(POSITIVE), special.digamma, ORDERED, to_float=True),
+    Sample(
+        "polygamma", lambda d: (d.integer(0, 3), d.tensor(domain=POSITIVE)), special.polygamma, ORDERED, to_float=True
+    ),
+    Sample("mvlgamma", with_number(1, 2, 3, domain=Domain(1.5, 4)), special.multigammaln, REAL, to_float=True),
     analytic("deg2rad", ONE, np.deg2rad, ORDERED),
     analytic("rad2deg", ONE, np.rad2deg, ORDERED),
     analytic("atan2", DIVISION, np.arctan2, ORDERED),
@@ -136,9 +141,7 @@ SAMPLES = [
     analytic("xlogy", tensors(ANY, POSITIVE), special.xlogy, ORDERED),
     # Complex numbers
     Sample("angle", ONE, np.angle, to_float=True),
-    Sample("conj_physical", ONE, np.conj, NUMERIC),
     Sample("complex", TWO, lambda real, imag: real + 1j * imag, WIDE_FLOAT),
-    Sample("polar", tensors(POSITIVE, ANY), lambda size, angle: size * np.exp(1j * angle), WIDE_FLOAT),
     # Predicates and bits
     *comparisons("eq", np.equal, ALL),
     *comparisons("ne", np.not_equal, ALL),
@@ -149,9 +152,9 @@ SAMPLES = [
     exact("isnan", ONE, np.isnan),
     exact("isinf", ONE, np.isinf),
     exact("isfinite", ONE, np.isfinite),
-    exact("isposinf", ONE, np.isposinf, ORDERED),
-    exact("isneginf", ONE, np.isneginf, ORDERED),
     exact("isclose", tensors(ANY, ANY, atol=[1.5], equal_nan=[True]), np.isclose, WIDE_FLOAT + COMPLEX),
+    exact("allclose", tensors(ANY, ANY, atol=[8.0], equal_nan=[True]), np.allclose, WIDE_FLOAT + COMPLEX),
+    exact("equal", tensors(Domain(0, 0), Domain(0, 0)), np.array_equal, ORDERED),
     exact("logical_not", ONE, np.logical_not),
     exact("logical_and", TWO, np.logical_and),
     exact("logical_or", TWO, np.logical_or),

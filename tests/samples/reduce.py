@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+
 from arrays import BOOL, FLOAT, INEXACT, NUMERIC, ORDERED, SIGNED
-from scipy import special
 
 from ._draw import ANY, NEAR_ONE, NONZERO, Domain, tensors, with_dim, with_dims
 from ._sample import Sample
@@ -43,7 +43,13 @@ def spreads(name, reference):
         x = d.sized(3, d.size(), 4)
         return x, d.choice([0], [-1], [2, 0]), d.options(correction=[0, 2], keepdim=[True])
 
-    return [Sample(name, strategy, reference, INEXACT) for strategy in (lambda d: [d.sized(3, 4)], arguments)]
+    def biased(x, unbiased, dim=None):
+        return reference(x, dim, correction=int(unbiased))
+
+    return [
+        Sample(name, arguments, reference, INEXACT),
+        Sample(name, lambda d: (d.sized(3, 4), {"unbiased": d.flag()} | d.options(dim=[0, -1])), biased, INEXACT),
+    ]
 
 
 def var(x, dim=None, correction=1, keepdim=False):
@@ -52,13 +58,6 @@ def var(x, dim=None, correction=1, keepdim=False):
 
 def std(*args, **options):
     return np.asarray(np.sqrt(var(*args, **options)))
-
-
-def and_mean(spread):
-    return lambda x, dim=None, correction=1, keepdim=False: (
-        spread(x, dim, correction, keepdim),
-        reduction(np.mean)(x, dim, keepdim),
-    )
 
 
 def norm(x, p=2, dim=None, keepdim=False):
@@ -74,9 +73,13 @@ def logsumexp(x, axis, keepdims):
     return np.log(np.exp(x).sum(axis, keepdims=keepdims))
 
 
-def along_lanes(function):
-    """SciPy refuses empty input."""
-    return lambda x, dim: function(x, dim) if x.size else x
+def sum_to_size(x, size):
+    added = x.ndim - len(size)
+    return x.sum((*range(added), *(added + dim for dim, own in enumerate(size) if own == 1))).reshape(size)
+
+
+def aminmax(*args, **options):
+    return [reduction(extreme)(*args, **options) for extreme in (np.min, np.max)]
 
 
 SAMPLES = [
@@ -92,15 +95,16 @@ SAMPLES = [
     Sample("count_nonzero", with_dims(), reduction(np.count_nonzero), special=True),
     *spreads("var", var),
     *spreads("std", std),
-    *spreads("var_mean", and_mean(var)),
-    *spreads("std_mean", and_mean(std)),
     Sample("norm", tensors(NONZERO), norm, INEXACT),
     Sample("norm", norm_arguments, norm, INEXACT),
-    Sample("dist", tensors(ANY, ANY, p=[1, 3]), lambda x, y, p=2: norm(x - y, p), INEXACT),
     Sample("logsumexp", with_dims(keepdim=[True]), reduction(logsumexp), ORDERED, to_float=True),
-    Sample("softmax", with_dim(), along_lanes(special.softmax), FLOAT),
-    Sample("log_softmax", with_dim(), along_lanes(special.log_softmax), FLOAT),
     Sample("cumsum", with_dim(), lambda x, dim: widened(x).cumsum(dim), special=True, slack=2),
     Sample("cumprod", with_dim(NEAR_ONE), lambda x, dim: widened(x).cumprod(dim), special=True, slack=2),
     Sample("trace", tensors(ANY, least=2, most=2), lambda x: np.asarray(np.trace(widened(x))), NUMERIC),
+    Sample("logcumsumexp", with_dim(), np.logaddexp.accumulate, FLOAT),
+    Sample("sum_to_size", lambda d: (x := d.tensor(), d.narrower(x.shape)), sum_to_size, INEXACT, slack=2),
+    Sample("linalg_vector_norm", norm_arguments, norm, INEXACT),
+    Sample("norm", lambda d: (x := d.tensor(1), "fro", d.dim(x)), lambda x, fro, dim: norm(x, 2, dim), INEXACT),
+    Sample("aminmax", tensors(least=1, dim=[0, -1], keepdim=[True]), aminmax, ORDERED, special=True),
+    Sample("_aminmax", with_dim(keepdim=[True]), aminmax, ORDERED),
 ]

@@ -4,7 +4,9 @@ import math
 from functools import partial
 
 import numpy as np
-from arrays import ALL, COMPLEX, WIDE_FLOAT
+
+import rtensor as torch
+from arrays import COMPLEX, WIDE_FLOAT
 
 from ._draw import ANY, Input, tensors, with_dim, with_dims
 from ._sample import Sample
@@ -15,6 +17,14 @@ MATRICES = tensors(ANY, least=2, most=4)
 
 def sliced(x, dim, *bounds):
     return x[(slice(None),) * (dim % x.ndim) + (slice(*bounds),)]
+
+
+def conj(x):
+    return np.asarray(x.conj(), x.dtype)
+
+
+def narrow(x, dim, start, length):
+    return sliced(x, dim, start, start + length)
 
 
 def squeeze(x, dims=None):
@@ -32,7 +42,7 @@ def unflatten(x, dim, sizes):
 
 
 def unfold(x, dim, size, step):
-    return sliced(np.lib.stride_tricks.sliding_window_view(x, size, dim), dim % x.ndim, None, None, step).copy()
+    return sliced(np.lib.stride_tricks.sliding_window_view(x, size, dim), dim % x.ndim, None, None, step)
 
 
 def as_strided(x, size, stride, offset):
@@ -132,8 +142,10 @@ SAMPLES = [
     view("t", tensors(most=2), np.transpose),
     view("T", tensors(least=2, most=2), np.transpose),
     view("mT", MATRICES, lambda x: x.mT),
-    view("mH", MATRICES, lambda x: x.mT.conj() if x.dtype.kind == "c" else x.mT),
-    view("narrow", narrowing, lambda x, dim, start, length: sliced(x, dim, start, start + length)),
+    view("mH", MATRICES, lambda x: conj(x.mT)),
+    view("adjoint", MATRICES, lambda x: conj(x.mT)),
+    view("H", tensors(least=2, most=2), lambda x: conj(x.T)),
+    view("narrow", narrowing, narrow),
     view("select", selecting, lambda x, dim, index: np.asarray(x.take(index, dim))),
     view("diagonal", diagonals, np.diagonal),
     view("unfold", unfolding, unfold),
@@ -142,12 +154,15 @@ SAMPLES = [
     view("split", splitting_by_sizes, split),
     view("split_with_sizes", splitting_by_sizes, split),
     view("chunk", splitting, chunk),
-    view("tensor_split", splitting, np.array_split),
     view("unbind", with_dim(), lambda x, dim: [np.asarray(part) for part in np.unstack(x, axis=dim)]),
-    view("detach", tensors(), np.asarray, order=0),
-    view("conj", tensors(), lambda x: np.asarray(x.conj(), x.dtype)),
-    view("real", tensors(), np.real, ALL),
+    view("conj", tensors(), conj),
+    view("real", tensors(), np.real),
     Sample("imag", tensors(), np.imag, COMPLEX),
     view("view_as_real", tensors(), lambda x: np.stack([x.real, x.imag], -1), COMPLEX, strided=False),
     view("view_as_complex", lambda d: [d.sized(*d.shape(), 2)], lambda x: x @ [1, 1j], WIDE_FLOAT, strided=False),
+    view("view", lambda d: (d.tensor(), torch.uint32), lambda x, dtype: x.view(np.uint32), (torch.int32,)),
+    view("narrow", lambda d: (d.sized(5, d.size()), 0, np.array(d.integer(0, 3)), 2), narrow),
+    Sample("unsafe_split", splitting, split),
+    Sample("unsafe_split_with_sizes", splitting_by_sizes, split),
+    Sample("broadcast_tensors", lambda d: [tensors(ANY, ANY, ANY)(d)[:3]], lambda parts: np.broadcast_arrays(*parts)),
 ]
