@@ -1,0 +1,82 @@
+"""Random operators, whose distributions are compared with NumPy's."""
+
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+from arrays import FLOAT, ORDERED, REAL, assert_close
+
+from ._draw import POSITIVE, PROBABILITY, Domain
+from ._sample import Sample
+from .factory import typed
+
+DRAWS = 2000
+
+
+def numpy():
+    return np.random.default_rng(0)
+
+
+def same_distribution(actual, expected, tolerance, scale):
+    if expected.size:
+        assert stats.ks_2samp(actual.ravel().astype(float), expected.ravel(), method="asymp").pvalue > 1e-6
+
+
+def shuffled(actual, expected, tolerance, scale):
+    assert_close(np.sort(actual), np.sort(expected), 0)
+    assert actual.size < 20 or (actual != np.sort(actual)).any()
+
+
+def shape(d):
+    return (0, 3) if d.empty else d.choice((DRAWS,), (DRAWS // 50, 50))
+
+
+def tensor(d, domain=PROBABILITY):
+    return d.sized(*shape(d), domain=domain)
+
+
+def multinomial(weights, count, replacement):
+    return np.array([numpy().choice(len(row), count, replacement, row / row.sum()) for row in weights])
+
+
+def chance(x, p):
+    return (numpy().random(x.shape) < p).astype(x.dtype)
+
+
+def dropout(x, p):
+    return x * chance(x, 1 - p) / (1 - p)
+
+
+random = partial(Sample, dtypes=FLOAT, order=0, compare=same_distribution)
+
+SAMPLES = [
+    random("rand", typed(lambda d: [shape(d)]), lambda size: numpy().random(size)),
+    random("randn", typed(lambda d: [shape(d)]), lambda size: numpy().normal(size=size)),
+    random(
+        "randint",
+        typed(lambda d: (d.integer(1, 9), shape(d))),
+        lambda n, size: numpy().integers(0, n, size),
+        dtypes=REAL,
+    ),
+    random("randint", lambda d: (d.integer(-9, 0), 3, shape(d)), lambda *args: numpy().integers(*args)),
+    random(
+        "randperm", typed(lambda d: [0 if d.empty else d.integer(1, 100)]), np.arange, dtypes=REAL, compare=shuffled
+    ),
+    random("rand_like", lambda d: [tensor(d)], lambda x: numpy().random(x.shape)),
+    random("randn_like", lambda d: [tensor(d)], lambda x: numpy().normal(size=x.shape)),
+    random("normal", typed(lambda d: (d.choice(3.0, -1.0), 0.5, shape(d))), lambda *args: numpy().normal(*args)),
+    random(
+        "normal", lambda d: (x := tensor(d), d.sized(*x.shape, domain=POSITIVE)), lambda *args: numpy().normal(*args)
+    ),
+    random("bernoulli", lambda d: [tensor(d, d.choice(Domain(0, 0.3), Domain(0.6, 1)))], lambda p: chance(p, p)),
+    random("multinomial", lambda d: (d.sized(2, 5, domain=POSITIVE), DRAWS, True), multinomial),
+    random("multinomial", lambda d: (d.sized(1, 30, domain=POSITIVE), 30, False), multinomial, compare=shuffled),
+    random("uniform_", lambda d: (tensor(d), d.choice(-2, 1), 3), lambda x, *args: numpy().uniform(*args, x.shape)),
+    random("normal_", lambda d: (tensor(d), d.choice(-2, 1), 3), lambda x, *args: numpy().normal(*args, x.shape)),
+    random("bernoulli_", lambda d: (tensor(d), d.choice(0.2, 0.9)), chance, dtypes=ORDERED),
+    random(
+        "exponential_", lambda d: (tensor(d), d.choice(0.5, 3)), lambda x, rate: numpy().exponential(1 / rate, x.shape)
+    ),
+    random("dropout", lambda d: (tensor(d), d.choice(0.2, 0.75)), dropout, order=2),
+]
