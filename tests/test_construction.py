@@ -1,5 +1,6 @@
 """Tensors from Python data and back, and the small types around them."""
 
+import gc
 import weakref
 
 import numpy as np
@@ -145,3 +146,12 @@ def test_devices():
             torch.device(*wrong)
     with pytest.raises(RuntimeError, match="cuda"):
         torch.tensor([1], device="cuda")
+
+
+def test_the_collector_may_run_while_an_object_is_being_made():
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        assert len([(torch.Tensor(1), torch.nn.Parameter(torch.ones(1))) for _ in range(2000)]) == 2000
+    finally:
+        gc.set_threshold(*thresholds)

@@ -63,11 +63,11 @@ impl PyGenerator {
 
     /// Go back to a state that `get_state` gave, and return the generator.
     fn set_state<'py>(this: Bound<'py, Self>, new_state: &PyTensor) -> PyResult<Bound<'py, Self>> {
-        let dtype = new_state.0.dtype();
+        let dtype = new_state.tensor().dtype();
         if dtype != DType::U8 {
             return Err(PyTypeError::new_err(format!("set_state: expected a uint8 tensor, got a {dtype} one")));
         }
-        during(this.py(), "set_state", || this.get().0.set_state(&new_state.0.to_vec()?))?;
+        during(this.py(), "set_state", || this.get().0.set_state(&new_state.tensor().to_vec()?))?;
         Ok(this)
     }
 

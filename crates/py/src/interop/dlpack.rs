@@ -168,8 +168,10 @@ impl PyTensor {
         let refuse = |problem: &str| Err(PyBufferError::new_err(format!("__dlpack__: expected {problem}")));
         let copied = copy == Some(true);
         match (stream, dl_device) {
-            _ if self.0.requires_grad() => return refuse("a tensor that does not require grad; call detach() first"),
-            _ if self.0.is_conj() && !copied => {
+            _ if self.tensor().requires_grad() => {
+                return refuse("a tensor that does not require grad; call detach() first");
+            }
+            _ if self.tensor().is_conj() && !copied => {
                 return refuse("plain memory, got a conjugate view; call resolve_conj() first");
             }
             (Some(stream), _) if stream != -1 => return refuse(&format!("no stream for host memory, got {stream}")),
@@ -178,7 +180,12 @@ impl PyTensor {
             }
             _ => {}
         }
-        let export = during(py, "__dlpack__", || if copied { self.0.copied()?.export() } else { self.0.export() })?;
+        let export =
+            during(
+                py,
+                "__dlpack__",
+                || if copied { self.tensor().copied()?.export() } else { self.tensor().export() },
+            )?;
         let flags = if export.writable { 0 } else { READ_ONLY } | if copied { IS_COPIED } else { 0 };
         match max_version {
             Some((1.., _)) => lend::<Versioned>(py, export, flags),

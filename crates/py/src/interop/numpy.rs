@@ -119,13 +119,14 @@ impl PyTensor {
     #[pyo3(signature = (*, force = false))]
     fn numpy<'py>(&self, py: Python<'py>, force: bool) -> PyResult<Bound<'py, PyAny>> {
         static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        if !force && self.0.requires_grad() && autograd::is_grad_enabled() {
+        if !force && self.tensor().requires_grad() && autograd::is_grad_enabled() {
             return Err(PyRuntimeError::new_err(
                 "numpy: expected a tensor that does not require grad, got one that does; call detach() first",
             ));
         }
-        let export =
-            during(py, "numpy", || if force { self.0.detach().resolve_conj()?.export() } else { self.0.export() })?;
+        let export = during(py, "numpy", || {
+            if force { self.tensor().detach().resolve_conj()?.export() } else { self.tensor().export() }
+        })?;
         let strides =
             export.geometry.strides().iter().map(|stride| stride.saturating_mul(export.dtype.size() as isize));
         let interface = PyDict::new(py);

@@ -17,7 +17,7 @@ impl PyTensor {
     /// The size of each dimension.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        tuples::size(py, &self.0.sizes())
+        tuples::size(py, &self.tensor().sizes())
     }
 
     /// The shape, or the size of one dimension.
@@ -25,37 +25,37 @@ impl PyTensor {
     fn size<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let Some(dim) = dim else { return self.shape(py) };
         let dim = number::int(dim).map_err(|error| within(py, "size", error))?;
-        Ok(number::to_python(py, during(py, "size", || self.0.size(dim))?.into()))
+        Ok(number::to_python(py, during(py, "size", || self.tensor().size(dim))?.into()))
     }
 
     /// The step in elements along each dimension, or along one.
     #[pyo3(signature = (dim = None))]
     fn stride<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
-        let Some(dim) = dim else { return Ok(PyTuple::new(py, self.0.geometry().strides())?.into_any()) };
+        let Some(dim) = dim else { return Ok(PyTuple::new(py, self.tensor().geometry().strides())?.into_any()) };
         let dim = number::int(dim).map_err(|error| within(py, "stride", error))?;
-        Ok(during(py, "stride", || self.0.stride(dim))?.into_pyobject(py)?.into_any())
+        Ok(during(py, "stride", || self.tensor().stride(dim))?.into_pyobject(py)?.into_any())
     }
 
     /// The type of the elements.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
-        PyDType::object(py, self.0.dtype())
+        PyDType::object(py, self.tensor().dtype())
     }
 
     /// Where the memory lives.
     #[getter]
     fn device(&self) -> PyDevice {
-        PyDevice(self.0.device())
+        PyDevice(self.tensor().device())
     }
 
     #[getter]
     fn is_cpu(&self) -> bool {
-        self.0.device() == Device::Cpu
+        self.tensor().device() == Device::Cpu
     }
 
     #[getter]
     fn is_cuda(&self) -> bool {
-        matches!(self.0.device(), Device::Cuda(_))
+        matches!(self.tensor().device(), Device::Cuda(_))
     }
 
     /// How the elements are stored.
@@ -66,44 +66,44 @@ impl PyTensor {
 
     /// The bytes that this tensor shares with its views.
     fn untyped_storage(&self) -> PyStorage {
-        PyStorage(self.0.storage())
+        PyStorage(self.tensor().storage())
     }
 
     /// The address of the first element.
     fn data_ptr(&self, py: Python) -> PyResult<usize> {
-        during(py, "data_ptr", || Ok(self.0.data_ptr()? as usize))
+        during(py, "data_ptr", || Ok(self.tensor().data_ptr()? as usize))
     }
 
     #[getter]
     fn _version(&self) -> u64 {
-        self.0.version()
+        self.tensor().version()
     }
 
     #[getter]
     fn _base<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTensor>>> {
-        wrap_optional(py, self.0.base())
+        wrap_optional(py, self.tensor().base())
     }
 
     /// The same memory, with no history, and with writes that autograd does not notice.
     #[getter]
     fn data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTensor>> {
-        wrap(py, self.0.untracked())
+        wrap(py, self.tensor().untracked())
     }
 
     #[setter]
     fn set_data(&self, py: Python, data: Given) -> PyResult<()> {
-        during(py, "data", || self.0.set_data(&data.0))
+        during(py, "data", || self.tensor().set_data(&data.0))
     }
 
     /// The gradient that backward passes have added up, or None.
     #[getter]
     fn grad<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTensor>>> {
-        wrap_optional(py, self.0.grad())
+        wrap_optional(py, self.tensor().grad())
     }
 
     #[setter]
     fn set_grad(&self, py: Python, grad: Option<Given>) -> PyResult<()> {
-        during(py, "grad", || self.0.set_grad(grad.map(|grad| grad.0)))
+        during(py, "grad", || self.tensor().set_grad(grad.map(|grad| grad.0)))
     }
 
     #[deleter]
@@ -114,24 +114,24 @@ impl PyTensor {
     /// The recorded operation that made this tensor, or None for a leaf.
     #[getter]
     fn grad_fn(&self, py: Python) -> PyResult<Option<PyNode>> {
-        engine(py, || Ok(self.0.grad_fn().map(|(node, _)| PyNode(node))))
+        engine(py, || Ok(self.tensor().grad_fn().map(|(node, _)| PyNode(node))))
     }
 
     /// Whether no recorded operation made this tensor.
     #[getter]
     fn is_leaf(&self) -> bool {
-        self.0.is_leaf()
+        self.tensor().is_leaf()
     }
 
     /// Whether operations on this tensor are recorded.
     #[getter]
     fn requires_grad(&self) -> bool {
-        self.0.requires_grad()
+        self.tensor().requires_grad()
     }
 
     #[setter]
     fn set_requires_grad(&self, py: Python, required: bool) -> PyResult<()> {
-        during(py, "requires_grad", || self.0.set_requires_grad(required))
+        during(py, "requires_grad", || self.tensor().set_requires_grad(required))
     }
 
     /// Set `requires_grad`, and return the tensor.
@@ -143,12 +143,12 @@ impl PyTensor {
 
     #[getter]
     fn retains_grad(&self) -> bool {
-        self.0.retains_grad()
+        self.tensor().retains_grad()
     }
 
     /// Make backward passes fill in `grad` although this tensor is not a leaf.
     fn retain_grad(&self, py: Python) -> PyResult<()> {
-        during(py, "retain_grad", || self.0.retain_grad())
+        during(py, "retain_grad", || self.tensor().retain_grad())
     }
 
     /// Call `hook` with each gradient of this tensor. It may return another to use instead.

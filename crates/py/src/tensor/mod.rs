@@ -5,12 +5,13 @@ mod index;
 mod operators;
 mod values;
 
+use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
-use pyo3::{PyTraverseError, PyVisit, ffi};
+use pyo3::{PyTraverseError, PyTypeInfo, PyVisit, ffi};
 use rtensor_core::{DType, Tensor};
 
 use crate::error::{during, expected};
@@ -20,7 +21,46 @@ use crate::{autograd, construct};
 ///
 /// `Tensor(data)` and `Tensor(*sizes)` make one of the default dtype; `rtensor.tensor` is the usual way.
 #[pyclass(frozen, subclass, dict, weakref, sequence, module = "rtensor", name = "Tensor")]
-pub struct PyTensor(pub Tensor);
+pub struct PyTensor {
+    /// `None`, as zeroed memory reads, until the object is filled in. Before Python 3.13 `object.__new__` allocates a
+    /// dict, so the collector can run, and visit the object, before then.
+    slot: UnsafeCell<Option<Tensor>>,
+}
+
+// SAFETY: the slot is written once, before any other code has the object.
+unsafe impl Sync for PyTensor {}
+
+impl From<Tensor> for PyTensor {
+    fn from(tensor: Tensor) -> PyTensor {
+        PyTensor { slot: Some(tensor).into() }
+    }
+}
+
+impl PyTensor {
+    #[inline]
+    fn filled(&self) -> Option<&Tensor> {
+        // SAFETY: nothing writes the slot once the object can be reached.
+        unsafe { &*self.slot.get() }.as_ref()
+    }
+
+    #[inline]
+    pub fn tensor(&self) -> &Tensor {
+        self.filled().expect("the object has been filled in")
+    }
+
+    /// Quicker than `Bound::new`, whose `object.__new__` makes a dict that few tensors ever use.
+    #[inline]
+    fn allocate(py: Python, tensor: Tensor) -> PyResult<Bound<PyTensor>> {
+        // SAFETY: all zeros is an object of this frozen class with no tensor, no dict and no weak references. Nothing
+        // else has seen it when the slot is written.
+        unsafe {
+            let raw = ffi::PyType_GenericAlloc(PyTensor::type_object_raw(py), 0);
+            let object = Bound::from_owned_ptr_or_err(py, raw)?.cast_into_unchecked::<PyTensor>();
+            object.get().slot.get().write(Some(tensor));
+            Ok(object)
+        }
+    }
+}
 
 #[inline]
 pub fn as_tensor<'a>(object: &'a Bound<PyAny>) -> Option<&'a Tensor> {
@@ -31,7 +71,7 @@ pub fn as_tensor<'a>(object: &'a Bound<PyAny>) -> Option<&'a Tensor> {
 /// such an object becomes known.
 #[inline]
 pub fn unwrap<'a>(object: &'a Bound<PyTensor>) -> &'a Tensor {
-    let tensor = &object.get().0;
+    let tensor = object.get().tensor();
     tensor.host_handle().store(object.as_ptr().cast(), Relaxed);
     tensor
 }
@@ -58,7 +98,7 @@ pub fn wrap(py: Python, tensor: Tensor) -> PyResult<Bound<PyTensor>> {
             return Ok(Bound::from_borrowed_ptr(py, known).cast_into_unchecked());
         }
     }
-    Bound::new(py, PyTensor(tensor)).inspect(|object| _ = unwrap(object))
+    PyTensor::allocate(py, tensor).inspect(|object| _ = unwrap(object))
 }
 
 pub fn wrap_optional(py: Python, tensor: Option<Tensor>) -> PyResult<Option<Bound<PyTensor>>> {
@@ -68,7 +108,7 @@ pub fn wrap_optional(py: Python, tensor: Option<Tensor>) -> PyResult<Option<Boun
 impl Drop for PyTensor {
     #[inline]
     fn drop(&mut self) {
-        let handle = self.0.host_handle();
+        let Some(handle) = self.filled().map(Tensor::host_handle) else { return };
         // SAFETY: objects are destroyed on attached threads, and the handle is null or a `Tensor` object.
         let known = unsafe {
             Borrowed::from_ptr_or_opt(Python::assume_attached(), handle.load(Relaxed).cast())
@@ -90,8 +130,8 @@ impl PyTensor {
     #[pyo3(signature = (*args))]
     fn new(args: &Bound<PyTuple>) -> PyResult<PyTensor> {
         match args.iter().next().and_then(|first| first.cast_into::<Adopted>().ok()) {
-            Some(adopted) => Ok(PyTensor(adopted.get().0.clone())),
-            None => construct::legacy(DType::default_float(), args).map(PyTensor),
+            Some(adopted) => Ok(adopted.get().0.clone().into()),
+            None => construct::legacy(DType::default_float(), args).map(PyTensor::from),
         }
     }
 
@@ -103,7 +143,7 @@ impl PyTensor {
         data: &PyTensor,
         require_grad: bool,
     ) -> PyResult<Bound<'py, PyTensor>> {
-        let tensor = data.0.detach();
+        let tensor = data.tensor().detach();
         during(cls.py(), "_make_subclass", || tensor.set_requires_grad(require_grad))?;
         Ok(cls.py().get_type::<PyTensor>().call_method1("__new__", (cls, Adopted(tensor)))?.cast_into()?)
     }
@@ -113,10 +153,11 @@ impl PyTensor {
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
-        self.0.visit_own_callbacks(|callback| visit.call(autograd::python_object(callback)))
+        let Some(tensor) = self.filled() else { return Ok(()) };
+        tensor.visit_own_callbacks(|callback| visit.call(autograd::python_object(callback)))
     }
 
     fn __clear__(&self) {
-        self.0.clear_own_callbacks();
+        self.tensor().clear_own_callbacks();
     }
 }

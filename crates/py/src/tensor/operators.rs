@@ -160,7 +160,7 @@ operators! {
 impl PyTensor {
     /// Unlike `bitwise_not`, the operator refuses floats with a TypeError, as it does for Python's own.
     fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        let dtype = this.get().0.dtype();
+        let dtype = this.get().tensor().dtype();
         if dtype.is_inexact() {
             return Err(PyTypeError::new_err(format!("~: expected an integer or bool tensor, got a {dtype} one")));
         }

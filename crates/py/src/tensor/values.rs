@@ -11,8 +11,8 @@ use crate::number::to_python;
 
 impl PyTensor {
     fn only_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
-        match self.0.numel() {
-            1 => during(py, operation, || self.0.item()),
+        match self.tensor().numel() {
+            1 => during(py, operation, || self.tensor().item()),
             count => Err(PyValueError::new_err(format!(
                 "{operation}: expected a tensor with one element, got {count} elements"
             ))),
@@ -52,16 +52,16 @@ fn nest<'py>(
 impl PyTensor {
     /// The values as nested lists of Python numbers, or one number for a 0-dim tensor.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        nest(py, &self.0.sizes(), &mut during(py, "tolist", || self.0.scalars())?)
+        nest(py, &self.tensor().sizes(), &mut during(py, "tolist", || self.tensor().scalars())?)
     }
 
     fn __len__(&self) -> PyResult<usize> {
-        let first = self.0.sizes().first().copied();
+        let first = self.tensor().sizes().first().copied();
         first.ok_or_else(|| PyTypeError::new_err("len: expected a tensor with a dimension, got a 0-dim one"))
     }
 
     fn __bool__(&self, py: Python) -> PyResult<bool> {
-        during(py, "bool", || self.0.item()).map(Scalar::is_nonzero)
+        during(py, "bool", || self.tensor().item()).map(Scalar::is_nonzero)
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -78,8 +78,8 @@ impl PyTensor {
     }
 
     fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (dtype, sizes) = (self.0.dtype(), self.0.sizes());
-        if dtype.is_inexact() || self.0.numel() != 1 {
+        let (dtype, sizes) = (self.tensor().dtype(), self.tensor().sizes());
+        if dtype.is_inexact() || self.tensor().numel() != 1 {
             let got = format!("a {dtype} one of shape {}", Shape(&sizes));
             return Err(PyTypeError::new_err(format!("index: expected an integer tensor with one element, got {got}")));
         }
