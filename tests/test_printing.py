@@ -24,15 +24,15 @@ def _restore_settings() -> Iterator[None]:
         ([0.0, -0.0], torch.float32, "tensor([0., -0.])"),
         ([2.0, 4096.0], torch.float32, "tensor([2.0000e+00, 4.0960e+03])"),
         ([math.nan, -math.inf, 1.5], torch.float32, "tensor([   nan,   -inf, 1.5000])"),
-        ([math.inf, 100.0], torch.float64, "tensor([ inf, 100.], dtype=torch.float64)"),
-        ([0.1], torch.bfloat16, "tensor([0.1001], dtype=torch.bfloat16)"),
+        ([math.inf, 100.0], torch.float64, "tensor([ inf, 100.], dtype=rtensor.float64)"),
+        ([0.1], torch.bfloat16, "tensor([0.1001], dtype=rtensor.bfloat16)"),
         ([[True], [False]], torch.bool, "tensor([[ True],\n        [False]])"),
-        ([-100, 5], torch.int8, "tensor([-100,    5], dtype=torch.int8)"),
-        ([2**64 - 1], torch.uint64, "tensor([18446744073709551615], dtype=torch.uint64)"),
+        ([-100, 5], torch.int8, "tensor([-100,    5], dtype=rtensor.int8)"),
+        ([2**64 - 1], torch.uint64, "tensor([18446744073709551615], dtype=rtensor.uint64)"),
         ([1 + 0.5j, -20 - 3j], torch.complex64, "tensor([  1.+0.5000j, -20.-3.0000j])"),
-        (2j, torch.complex128, "tensor(0.+2.j, dtype=torch.complex128)"),
+        (2j, torch.complex128, "tensor(0.+2.j, dtype=rtensor.complex128)"),
         ([], torch.float32, "tensor([])"),
-        ([[], []], torch.int64, "tensor([], size=(2, 0), dtype=torch.int64)"),
+        ([[], []], torch.int64, "tensor([], size=(2, 0), dtype=rtensor.int64)"),
     ],
 )
 def test_values(data: Any, dtype: torch.dtype, text: str) -> None:
@@ -44,7 +44,7 @@ def test_default_dtype_is_not_named() -> None:
     torch.set_default_dtype(torch.float64)
     assert repr(torch.ones(1)) == "tensor([1.])"
     assert repr(torch.ones(1, dtype=torch.complex128)) == "tensor([1.+0.j])"
-    assert repr(torch.ones(1, dtype=torch.float32)) == "tensor([1.], dtype=torch.float32)"
+    assert repr(torch.ones(1, dtype=torch.float32)) == "tensor([1.], dtype=rtensor.float32)"
 
 
 def test_autograd_suffixes() -> None:
@@ -57,7 +57,7 @@ def test_autograd_suffixes() -> None:
 
 def test_elements_and_suffixes_wrap() -> None:
     torch.set_printoptions(linewidth=20)
-    assert repr(torch.arange(6, dtype=torch.int32)) == "tensor([0, 1, 2, 3,\n        4, 5],\n       dtype=torch.int32)"
+    assert repr(torch.arange(6, dtype=torch.int32)) == "tensor([0, 1, 2, 3,\n        4, 5],\n       dtype=rtensor.int32)"
 
 
 def test_hidden_elements_do_not_affect_a_summary() -> None:

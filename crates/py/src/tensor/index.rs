@@ -71,10 +71,9 @@ fn other_index(item: &Bound<PyAny>) -> PyResult<Index> {
         }
         None if construct::is_sequence(item) => {
             let tensor = construct::shared_if_possible(item).map_err(|error| within(item.py(), "index", error))?;
-            // Data of any integer dtype counts as positions, as does an empty list; only tensors must be exact.
-            let dtype = tensor.dtype();
-            let positions = dtype.is_integer() && dtype != DType::U8 || tensor.numel() == 0 && !numpy::is_array(item);
-            engine(item.py(), || if positions { tensor.to_dtype(DType::I64) } else { Ok(tensor) }).map(Index::Tensor)
+            // An empty list has no dtype of its own, and counts as positions.
+            let is_empty_list = tensor.numel() == 0 && !numpy::is_array(item);
+            engine(item.py(), || if is_empty_list { tensor.to_dtype(DType::I64) } else { Ok(tensor) }).map(Index::Tensor)
         }
         _ => Err(PyIndexError::new_err(format!(
             "index: expected an int, a slice, an ellipsis, None, a bool, a tensor or a sequence, got {}",
