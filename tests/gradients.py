@@ -1,9 +1,7 @@
 """Checks gradients against central differences, along one random direction for each input."""
 
-import numpy as np
-from arrays import contiguous, to_numpy
-
 import rtensor as torch
+from arrays import contiguous, to_numpy
 
 STEP = 1e-6
 TOLERANCE = 1e-5
@@ -37,6 +35,9 @@ def check_gradients(function, inputs, rng, order):
     outputs = function(*_leaves(inputs))
     weights = [_noise(rng, output) for output in outputs]
 
+    # With an empty input a result may be NaN, such as a mean, and only the gradients' shapes are checked.
+    is_empty = any(x.numel() == 0 for x in inputs)
+
     # Only one input requires grad at a time, so a formula that reads a value it did not ask to save fails.
     for position, x in enumerate(inputs):
 
@@ -47,7 +48,7 @@ def check_gradients(function, inputs, rng, order):
         leaf, ahead, behind = _leaves([x, x + STEP * direction, x - STEP * direction])
         (gradient,) = _pull_back(at(leaf), [leaf], weights, create_graph=False)
         assert (gradient.shape, gradient.dtype) == (x.shape, x.dtype)
-        if x.numel() == 0:
+        if is_empty:
             continue
         ends = [[_terms(w, y) for w, y in zip(weights, at(end), strict=True)] for end in (ahead, behind)]
         slopes = [(high - low) / (2 * STEP) for high, low in zip(*ends, strict=True)]

@@ -16,6 +16,7 @@ _TYPES = {
     "Bool": bool,
     "Str": str,
     "DType": torch.dtype,
+    "Device": str,
     **dict.fromkeys(["Int", "Dim"], int),
     **dict.fromkeys(["Ints", "Dims"], (int, *_LIST)),
     **dict.fromkeys(["Tensors", "Floats", "Bools"], _LIST),

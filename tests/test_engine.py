@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from arrays import NUMPY, WIDE_FLOAT, assert_close, contiguous, to_numpy
 from scipy import special
 
 import rtensor as torch
+from arrays import NUMPY, WIDE_FLOAT, assert_close, contiguous, to_numpy
 
 PRINT_THREAD_COUNT = "import rtensor; print(rtensor.get_num_threads())"
 SUBPROCESS_SECONDS = 300
@@ -81,9 +81,9 @@ def threads():
     torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize("level", torch._C._simd_levels()[1])
+@pytest.mark.parametrize("level", torch._C._simd_levels())
 def test_every_simd_level_of_this_processor_computes_correctly(level):
-    code = "import test_engine as tests; tests.check_kernels(); print(tests.torch._C._simd_levels()[0])"
+    code = "import test_engine as tests; tests.check_kernels(); print(tests.torch._C._simd_level())"
     assert output_of(code, RTENSOR_SIMD=level) == level
 
 

@@ -5,11 +5,11 @@ import operator
 
 import numpy as np
 import pytest
-from arrays import HALF, NUMPY, SIGNED, UNSIGNED, assert_close, contiguous, to_numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rtensor as torch
+from arrays import HALF, NUMPY, SIGNED, UNSIGNED, assert_close, contiguous, to_numpy
 
 WIDE_UNSIGNED = UNSIGNED[1:]
 FLOAT32_EPSILON = 2.0**-23
@@ -23,8 +23,8 @@ def test_an_input_may_be_the_output():
 
 @pytest.mark.parametrize(
     "write",
-    [lambda x: x[1:].add_(x[:-1]), lambda x: torch.neg(x[:-1], out=x[1:]), lambda x: x[1:].copy_(x[:-1])],
-    ids=["in place", "out", "copy"],
+    [lambda x: x[1:].add_(x[:-1]), lambda x: torch.neg(x[:-1], out=x[1:])],
+    ids=["in place", "out"],
 )
 def test_a_partly_overlapping_input_is_refused_before_any_write(write):
     x = torch.arange(6.0)
@@ -48,6 +48,11 @@ def test_an_input_that_may_overlap_is_read_as_it_was():
     x = torch.arange(2000.0)
     x[2::2].add_(x[:-2:2])
     assert x[2::2].tolist() == list(range(2, 3996, 4))
+
+
+def test_a_copy_may_overlap_its_source():
+    x = torch.arange(2000.0)
+    assert x[1:].copy_(x[:-1]).tolist() == list(range(1999))
 
 
 def test_a_product_may_overwrite_its_factor():

@@ -1,5 +1,6 @@
 """Runs every sample in each form that the table of overloads gives its operator."""
 
+import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -41,8 +42,10 @@ def run(route, args, kwargs):
 
 
 def can_overwrite(call, result):
-    """Only a view's in-place form may change its tensor's shape."""
+    """Only a view's in-place form may change its tensor's shape, and a complex tensor takes no real magnitude."""
     target = call.tensors()[0][0]
+    if target.dtype.is_complex and result.dtype.is_floating_point:
+        return False
     return call.sample.view or (target.shape == result.shape and torch.can_cast(result.dtype, target.dtype))
 
 
@@ -117,7 +120,7 @@ def test_every_dtype(sample, data):
         if dtype in sample.dtypes:
             check_plain(call, route, contiguous)
         else:
-            with suppress(*REFUSALS):  # a panic is a SystemError
+            with suppress(*REFUSALS), warnings.catch_warnings(action="ignore"):  # a panic is a SystemError
                 run(route, *call.tensors())
 
 

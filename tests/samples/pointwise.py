@@ -24,7 +24,7 @@ def rounding(function):
 
 
 def divide(x, y, rounding_mode):
-    return x // y if rounding_mode == "floor" else (x - np.fmod(x, y)) // y
+    return x // y if rounding_mode == "floor" else np.trunc(x / y).astype(x.dtype)
 
 
 def clamp(x, min=None, max=None):
@@ -97,6 +97,7 @@ SAMPLES = [
     exact("where", lambda d: (x := d.tensor(), {"condition": d.mask(x.shape), "other": d.under(x)}), keep_where),
     exact("masked_fill", lambda d: (*masking(d), 1), lambda x, mask, value: np.where(mask, x.dtype.type(value), x)),
     exact("masked_fill", lambda d: (*masking(d), d.sized()), lambda x, mask, value: np.where(mask, value, x)),
+    exact("nan_to_num", lambda d: (d.tensor(), 1.5, 9.0, -8.0), lambda x, *to: np.nan_to_num(x, True, *to), ORDERED),
     exact("clamp_min", with_number(1), np.maximum, REAL),
     exact("clamp_max", with_number(1), np.minimum, REAL),
     Sample("heaviside", tensors(Domain(-1, 1), ANY), lambda x, y: np.heaviside(x, y).astype(x.dtype), REAL, order=0),

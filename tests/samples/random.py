@@ -15,7 +15,8 @@ DRAWS = 2000
 
 
 def numpy():
-    return np.random.default_rng(0)
+    """The seed is none of those that fill the inputs."""
+    return np.random.default_rng(1 << 20)
 
 
 def same_distribution(actual, expected, tolerance, scale):

@@ -13,8 +13,8 @@ SPARSE = Domain(0, 1)
 
 
 def widened(x):
-    """Sums and products of integers are `int64`."""
-    return x if x.dtype.kind in "fc" else x.astype(np.int64)
+    """Sums and products of integers are `int64`, unless that cannot hold them."""
+    return x if x.dtype.kind in "fc" or x.dtype == np.uint64 else x.astype(np.int64)
 
 
 def axes(dim):
