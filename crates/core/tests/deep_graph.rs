@@ -1,5 +1,7 @@
 //! Neither running a graph nor dropping it may recurse on its depth.
 
+use std::sync::Arc;
+
 use rtensor_core::{Result, Tensor, autograd};
 
 const NODES: usize = 1_000_000;
@@ -9,30 +11,33 @@ fn on_a_small_stack<T: Send + 'static>(body: fn() -> Result<T>) -> T {
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(body).unwrap().join().unwrap().unwrap()
 }
 
-/// A leaf that holds 1, and its power `NODES + 1`. Each node saves its inputs, and through them their history.
-fn chain() -> Result<(Tensor, Tensor)> {
+fn one() -> Result<Tensor> {
     let leaf = Tensor::from_slice(&[1f64], &[])?;
     leaf.set_requires_grad(true)?;
-    let end = (0..NODES).try_fold(leaf.clone(), |power, _| power.mul(&leaf))?;
-    Ok((leaf, end))
+    Ok(leaf)
+}
+
+/// `x` to the power `NODES + 1`. Each node saves its inputs, and with them a second link to their history.
+fn chain(x: &Tensor) -> Result<Tensor> {
+    (0..NODES).try_fold(x.clone(), |power, _| power.mul(x))
 }
 
 #[test]
 fn a_long_chain_is_differentiated() {
     let gradient = on_a_small_stack(|| {
-        let (leaf, end) = chain()?;
-        autograd::backward(&[(end, None)], &[], autograd::Pass::default())?;
-        leaf.grad().unwrap().to_vec::<f64>()
+        let x = one()?;
+        autograd::backward(&[(chain(&x)?, None)], &[], autograd::Pass::default())?;
+        x.grad().unwrap().to_vec::<f64>()
     });
     assert_eq!(gradient, [(NODES + 1) as f64]);
 }
 
 #[test]
 fn a_long_chain_is_dropped_with_its_saved_values() {
-    let released = on_a_small_stack(|| {
-        let (leaf, end) = chain()?;
-        drop(end);
-        Ok(leaf.is_sole_handle())
+    let first_node = on_a_small_stack(|| {
+        let x = one()?.neg()?;
+        drop(chain(&x)?);
+        Ok(Arc::downgrade(&x.grad_fn().unwrap().0))
     });
-    assert!(released);
+    assert_eq!(first_node.strong_count(), 0);
 }
