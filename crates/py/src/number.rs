@@ -20,25 +20,40 @@ pub enum Number {
     Huge(f64),
 }
 
+#[inline(always)]
+fn narrow(int: &Bound<PyInt>) -> Option<i64> {
+    let mut overflow = 0;
+    // SAFETY: the object is an int, so nothing can be raised.
+    let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(int.as_ptr(), &mut overflow) };
+    (overflow == 0).then_some(value)
+}
+
+/// The common case of an int. Hot paths try it first, since its result stays in registers.
+#[inline(always)]
+pub fn plain_int(object: &Bound<PyAny>) -> Option<i64> {
+    narrow(object.cast_exact().ok()?)
+}
+
+/// The common case of a number.
+#[inline(always)]
+pub fn plain(object: &Bound<PyAny>) -> Option<Scalar> {
+    match object.cast_exact::<PyFloat>() {
+        Ok(float) => Some(Scalar::Float(float.value())),
+        Err(_) => plain_int(object).map(Scalar::from),
+    }
+}
+
 impl Number {
     /// `None` for an object that is no number. Tensors do not count.
-    #[inline]
     pub fn of(object: &Bound<PyAny>) -> PyResult<Option<Number>> {
-        if let Ok(float) = object.cast_exact::<PyFloat>() {
-            Ok(Some(Number::Python(Scalar::Float(float.value()))))
-        } else if let Ok(int) = object.cast_exact::<PyInt>() {
-            Number::of_int(int).map(Some)
-        } else {
-            Number::of_other(object)
+        match plain(object) {
+            Some(value) => Ok(Some(Number::Python(value))),
+            None => Number::of_other(object),
         }
     }
 
-    #[inline]
     fn of_int(int: &Bound<PyInt>) -> PyResult<Number> {
-        let mut overflow = 0;
-        // SAFETY: the object is an int, so nothing can be raised.
-        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(int.as_ptr(), &mut overflow) };
-        if overflow == 0 {
+        if let Some(value) = narrow(int) {
             return Ok(Number::Python(value.into()));
         }
         match int.extract::<u64>() {
@@ -71,7 +86,6 @@ impl Number {
     }
 }
 
-#[inline]
 fn number_or_item(object: &Bound<PyAny>, what: &str) -> PyResult<Number> {
     if let Some(number) = Number::of(object)? {
         return Ok(number);
@@ -83,16 +97,24 @@ fn number_or_item(object: &Bound<PyAny>, what: &str) -> PyResult<Number> {
     engine(object.py(), || tensor.item()).map(Number::Python)
 }
 
-#[inline]
+#[inline(always)]
 pub fn scalar(object: &Bound<PyAny>) -> PyResult<Scalar> {
+    plain(object).map_or_else(|| other_scalar(object), Ok)
+}
+
+fn other_scalar(object: &Bound<PyAny>) -> PyResult<Scalar> {
     match number_or_item(object, "a number")? {
         Number::Python(value) | Number::Typed(value, _) => Ok(value),
         Number::Huge(value) => Err(PyOverflowError::new_err(format!("expected an int of 64 bits, got {value:e}"))),
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn int(object: &Bound<PyAny>) -> PyResult<i64> {
+    plain_int(object).map_or_else(|| other_int(object), Ok)
+}
+
+fn other_int(object: &Bound<PyAny>) -> PyResult<i64> {
     let overflow = || PyValueError::new_err(format!("expected an int that fits int64, got {object}"));
     match number_or_item(object, "an int")? {
         Number::Python(Scalar::Int(value)) | Number::Typed(Scalar::Int(value), _) => {
@@ -113,6 +135,9 @@ pub fn float(object: &Bound<PyAny>) -> PyResult<f64> {
 }
 
 pub fn boolean(object: &Bound<PyAny>) -> PyResult<bool> {
+    if let Ok(flag) = object.cast_exact::<PyBool>() {
+        return Ok(flag.is_true());
+    }
     match Number::of(object)? {
         Some(Number::Python(Scalar::Bool(value)) | Number::Typed(Scalar::Bool(value), _)) => Ok(value),
         _ => Err(expected("a bool", object)),

@@ -2,8 +2,9 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PyList, PyString, PyTuple};
-use rtensor_core::Tensor;
 use rtensor_core::registry::{Arg, Kind, Value};
+use rtensor_core::{Dims, Tensor};
+use smallvec::SmallVec;
 
 use super::{Args, Tag};
 use crate::constants::{self, PyDType, PyLayout, PyMemoryFormat};
@@ -13,21 +14,48 @@ use crate::number;
 use crate::storage::PyStorage;
 use crate::tensor::{as_tensor, wrap};
 
-/// The overload was chosen by tags alone, so this still checks all that it reads.
-#[inline]
-pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
+pub type Arguments<'a> = SmallVec<[Arg<'a>; 12]>;
+
+/// Appends the commonest arguments. An `Arg` is large, so they are built where they will stay, and never moved.
+#[inline(always)]
+pub fn push<'a>(args: &mut Arguments<'a>, kind: Kind, object: &'a Bound<PyAny>) -> PyResult<()> {
     if let Kind::Tensor | Kind::Operand = kind
         && let Some(tensor) = as_tensor(object)
     {
-        return Ok(Arg::Tensor(tensor));
+        args.push(Arg::Tensor(tensor));
+    } else if let Kind::Int | Kind::Dim = kind
+        && let Some(value) = number::plain_int(object)
+    {
+        args.push(Arg::Int(value));
+    } else if let Kind::Operand | Kind::Number = kind
+        && let Some(value) = number::plain(object)
+    {
+        args.push(Arg::Number(value));
+    } else {
+        args.push(argument(kind, object)?);
     }
-    other_argument(kind, object)
+    Ok(())
 }
 
-fn other_argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
+/// Appends a list whose items were given as separate arguments.
+#[inline(always)]
+pub fn push_spread(args: &mut Arguments, kind: Kind, items: &Args) -> PyResult<()> {
+    if kind != Kind::Ints {
+        args.push(list(kind, items.iter().map(|item| Borrowed::to_owned(*item)))?);
+        return Ok(());
+    }
+    args.push(Arg::Ints(Dims::new()));
+    let Some(Arg::Ints(ints)) = args.last_mut() else { unreachable!() };
+    items.iter().try_for_each(|item| number::int(item).map(|value| ints.push(value)))
+}
+
+/// The overload was chosen by tags alone, so this still checks all that it reads.
+#[inline(never)]
+pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
     Ok(match kind {
         _ if object.is_none() => Arg::None,
         Kind::Tensor => Arg::Tensor(tensor(object)?),
+        Kind::Operand if as_tensor(object).is_some() => Arg::Tensor(tensor(object)?),
         Kind::Operand | Kind::Number => Arg::Number(number::scalar(object)?),
         Kind::Dim if object.is_instance_of::<PyString>() => Arg::Str(text(object)?),
         Kind::Int | Kind::Dim => Arg::Int(number::int(object)?),
@@ -52,11 +80,6 @@ fn other_argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>>
     })
 }
 
-/// A list whose items were given as separate arguments.
-pub fn spread(kind: Kind, items: &Args) -> PyResult<Arg<'static>> {
-    list(kind, items.iter().map(|item| Borrowed::to_owned(*item)))
-}
-
 fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyResult<Arg<'static>> {
     let mut items = items.peekable();
     let is_named = |first: &Bound<PyAny>| matches!(Tag::of(first), Tag::Str | Tag::None);
@@ -68,7 +91,7 @@ fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyRe
             Arg::Names(items.map(|item| name(&item)).collect::<PyResult<_>>()?)
         }
         _ => {
-            let mut ints = rtensor_core::Dims::new();
+            let mut ints = Dims::new();
             for item in items {
                 ints.push(number::int(&item)?);
             }

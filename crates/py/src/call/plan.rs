@@ -7,7 +7,6 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use rtensor_core::registry::{Arg, Overload, Param, Value};
-use smallvec::SmallVec;
 
 use super::{Args, Callable, Tag, convert, describe};
 use crate::error::{engine, within};
@@ -67,16 +66,21 @@ impl Plan {
 
     #[inline(never)]
     pub fn run<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
-        let mut args = SmallVec::<[Arg; 12]>::new();
+        let mut args = convert::Arguments::new();
         for (source, param) in self.sources.iter().zip(&self.overload.params) {
-            let arg = match source {
-                Source::Default(Arg::None) => Ok(Arg::None),
-                Source::Default(arg) => Ok(arg.clone()),
-                Source::Given(position) => convert::argument(param.kind, &given[*position]),
-                Source::Spread(range) => convert::spread(param.kind, &given[range.clone()]),
-                Source::Entry(position) => self.entry(param, &given[*position]),
-            };
-            args.push(arg.map_err(|error| self.blame(py, param, error))?);
+            let blame = |error| self.blame(py, param, error);
+            match source {
+                Source::Given(position) => convert::push(&mut args, param.kind, &given[*position]).map_err(blame)?,
+                Source::Spread(range) => {
+                    convert::push_spread(&mut args, param.kind, &given[range.clone()]).map_err(blame)?
+                }
+                Source::Entry(position) => args.push(self.entry(param, &given[*position]).map_err(blame)?),
+                // Cloning goes through memory, which costs more than telling the usual defaults apart.
+                Source::Default(Arg::None) => args.push(Arg::None),
+                Source::Default(Arg::Bool(value)) => args.push(Arg::Bool(*value)),
+                Source::Default(Arg::Number(value)) => args.push(Arg::Number(*value)),
+                Source::Default(arg) => args.push(arg.clone()),
+            }
         }
         match (engine(py, || self.overload.call(&args))?, &self.named_tuple) {
             (Value::Tuple(values), Some(class)) => tuples::instance(class.bind(py), convert::results(py, values)?),

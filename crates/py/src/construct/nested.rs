@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::error::{OutOfMemoryError, engine, expected};
 use crate::interop::buffer::Buffer;
 use crate::interop::numpy;
-use crate::number::Number;
+use crate::number::{self, Number};
 use crate::tensor::as_tensor;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -26,7 +26,7 @@ pub fn is_sequence(object: &Object) -> bool {
             && object.len().is_ok()
 }
 
-#[inline]
+#[inline(always)]
 fn item<'py>(sequence: &Object<'py>, position: usize) -> PyResult<Object<'py>> {
     match (sequence.cast_exact::<PyList>(), sequence.cast_exact::<PyTuple>()) {
         (Ok(list), _) => list.get_item(position),
@@ -64,7 +64,7 @@ struct Reader {
 }
 
 impl Reader {
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, py: Python, dtype: DType) -> PyResult<()> {
         if self.wanted.is_none() && self.inferred != Some(dtype) {
             self.inferred = Some(self.inferred.map_or(Ok(dtype), |seen| engine(py, || seen.promote(dtype)))?);
@@ -72,8 +72,14 @@ impl Reader {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_number(&mut self, object: &Object, depth: usize) -> PyResult<()> {
+        let Some(value) = number::plain(object) else { return self.read_other_number(object, depth) };
+        self.values.push(value);
+        self.note(object.py(), value.dtype())
+    }
+
+    fn read_other_number(&mut self, object: &Object, depth: usize) -> PyResult<()> {
         let (value, dtype) = match Number::of(object)? {
             Some(Number::Python(value)) => (value, value.dtype()),
             Some(Number::Typed(value, dtype)) => (value, dtype),

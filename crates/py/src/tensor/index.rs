@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyList, PySlice, PyString, PyTuple};
 use rtensor_core::ops::Index;
 use rtensor_core::{DType, Operand, Scalar};
 use smallvec::SmallVec;
@@ -37,10 +37,10 @@ fn stands_for_tuple(items: &Bound<PyList>) -> bool {
         && items.iter().any(|item| !item.is_instance_of::<PyString>() && matches!(Number::of(&item), Ok(None)))
 }
 
-#[inline]
+#[inline(always)]
 fn index(item: &Bound<PyAny>) -> PyResult<Index> {
-    if item.is_exact_instance_of::<PyInt>() {
-        return number::int(item).map(Index::Int).map_err(|_| too_large(item));
+    if let Some(position) = number::plain_int(item) {
+        return Ok(Index::Int(position));
     }
     if item.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
@@ -73,7 +73,8 @@ fn other_index(item: &Bound<PyAny>) -> PyResult<Index> {
             let tensor = construct::shared_if_possible(item).map_err(|error| within(item.py(), "index", error))?;
             // An empty list has no dtype of its own, and counts as positions.
             let is_empty_list = tensor.numel() == 0 && !numpy::is_array(item);
-            engine(item.py(), || if is_empty_list { tensor.to_dtype(DType::I64) } else { Ok(tensor) }).map(Index::Tensor)
+            engine(item.py(), || if is_empty_list { tensor.to_dtype(DType::I64) } else { Ok(tensor) })
+                .map(Index::Tensor)
         }
         _ => Err(PyIndexError::new_err(format!(
             "index: expected an int, a slice, an ellipsis, None, a bool, a tensor or a sequence, got {}",
