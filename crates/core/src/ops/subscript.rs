@@ -43,14 +43,15 @@ impl Index {
         }
     }
 
-    /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer.
+    /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer. Tensors get handles of their own,
+    /// since they are read under the lock of the indexed tensor, which may be one of them.
     fn normalised(&self, like: &Tensor) -> Result<Index> {
         Ok(match self {
             &Index::Bool(value) => {
                 Index::Tensor(Tensor::full(&[], value.into(), like.options().with_dtype(DType::Bool))?)
             }
             Index::Tensor(tensor) => match tensor.dtype() {
-                DType::Bool | DType::U8 => Index::Tensor(tensor.to_dtype(DType::Bool)?),
+                DType::Bool | DType::U8 => Index::Tensor(tensor.to_dtype(DType::Bool)?.detach()),
                 dtype if dtype.is_inexact() => {
                     bail!(Index, "expected an integer or bool tensor as an index, got {dtype}")
                 }
@@ -58,7 +59,7 @@ impl Index {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
                 _ if tensor.ndim() == 0 => Index::Int(i64::from_scalar(tensor.item()?)),
-                _ => Index::Tensor(tensor.to_dtype(DType::I64)?),
+                _ => Index::Tensor(tensor.to_dtype(DType::I64)?.detach()),
             },
             basic => basic.clone(),
         })

@@ -219,6 +219,13 @@ impl Pointwise {
                     if memory.sizes() != layout.sizes() || memory.dtype() != dtype {
                         target.check_keeps_shape(layout.sizes())?;
                         target.check_takes(dtype)?;
+                        let loses_kind = dtype.is_float() && memory.dtype().is_complex();
+                        ensure!(
+                            !loses_kind,
+                            Runtime,
+                            "expected a real tensor for a real result, got {}",
+                            memory.dtype()
+                        );
                     }
                     arguments.separate_from(memory, true).map(|()| arguments.run(&self.map, compute, memory))
                 };
