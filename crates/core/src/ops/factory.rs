@@ -152,6 +152,8 @@ impl Tensor {
 
     pub fn logspace(start: Scalar, end: Scalar, steps: i64, base: f64, options: Options) -> Result<Tensor> {
         let dtype = spaced_dtype(start, end, options)?;
+        let [start, end] =
+            [start, end].map(|bound| if dtype.is_integer() { bound.real().trunc().into() } else { bound });
         let wide = options.with_dtype(if dtype.is_complex() { DType::C128 } else { DType::F64 });
         pow(base.into(), (&Tensor::linspace(start, end, steps, wide)?).into(), Out::New)?.to_dtype(dtype)
     }

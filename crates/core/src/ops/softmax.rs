@@ -66,8 +66,16 @@ impl Tensor {
             _ => over.gathered(&values)?.0.normalised(Softmax::LogSumExp, -1, dtype)?,
         };
         let result = result.reshaped(&over.shape(&self.sizes()))?.detach();
-        record("logsumexp", &[self.into()], &[input(0) | OUTPUT], result, move |context, _| {
-            let weights = context.input(0)?.sub(&over.restore(&context.output()?, context.sizes(0))?)?.exp()?;
+        let dims = crate::Dims::from_slice(dims);
+        record("logsumexp", &[self.into()], &[input(0)], result, move |context, _| {
+            // Measured from the greatest element, since the rounded result may have lost the digits that tell them apart.
+            let values = context.input(0)?.to_dtype(dtype.computed())?;
+            if values.numel() == 0 {
+                return Ok(values);
+            }
+            let top = values.detach().real()?.extreme(true, &dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
+            let terms = values.sub(&top)?.exp()?;
+            let weights = terms.div_or_zero(&terms.sum(&dims, true, None)?)?;
             over.restore(context.grad(), context.sizes(0))?.chain(&weights)
         })
     }
