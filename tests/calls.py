@@ -3,11 +3,11 @@
 import warnings
 
 import numpy as np
-from arrays import COMPLEX, EPSILON, EXACT, FROM_NUMPY, contiguous, to_numpy
 from hypothesis import strategies as st
-from samples._draw import TESTED, Draw, Input
 
 import rtensor as torch
+from arrays import COMPLEX, EPSILON, EXACT, FROM_NUMPY, contiguous, to_numpy
+from samples._draw import TESTED, Draw, Input
 
 ROUNDINGS = 4
 # Double precision is also the reference's, so its errors count as much as ours.

@@ -17,6 +17,13 @@ PRINT_THREAD_COUNT = "import rtensor; print(rtensor.get_num_threads())"
 SUBPROCESS_SECONDS = 300
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and affinity masks")
 
+
+def index_add(x):
+    result = x.copy()
+    np.add.at(result, x.argmax(1), x)
+    return result
+
+
 # Large enough for threads, and with sizes that leave a tail at every vector width and tile size.
 ROWS, COLUMNS = 701, 523
 KERNELS = {
@@ -40,6 +47,11 @@ KERNELS = {
     "softmax": (lambda x: x.softmax(1), lambda x: special.softmax(x, 1)),
     "sort": (lambda x: x.sort(1).values, lambda x: np.sort(x, 1)),
     "mask": (lambda x: x[x > 0],) * 2,
+    "topk": (lambda x: x.topk(9).values, lambda x: -np.sort(-x)[:, :9]),
+    "take rows": (lambda x: x[x.argmax(1)],) * 2,
+    "index_add": (lambda x: x.index_add(0, x.argmax(1), x), index_add),
+    "nonzero": (lambda x: (x > 0).nonzero(), lambda x: np.argwhere(x > 0)),
+    "roll": (lambda x: x.roll((3, 5), (0, 1)), lambda x: np.roll(x, (3, 5), (0, 1))),
     "matmul": (lambda x: x @ x.T / COLUMNS,) * 2,
     "matrix by vector": (lambda x: x @ x[0] / COLUMNS,) * 2,
     "deep matmul": (lambda x: x.reshape(1, -1) @ x.reshape(-1, 1),) * 2,

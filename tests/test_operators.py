@@ -109,6 +109,13 @@ def test_no_tensor_moves_to_a_gpu():
         torch.ones(2).cuda()
 
 
+def test_set_takes_a_storage():
+    """No sample can draw one."""
+    storage = torch.arange(6.0).untyped_storage()
+    assert torch.empty(0).set_(storage).tolist() == [0, 1, 2, 3, 4, 5]
+    assert torch.empty(0).set_(storage, 1, (2, 2), (1, 3)).tolist() == [[1, 4], [2, 5]]
+
+
 @each(SAMPLES)
 @fewer(2)
 @given(data=st.data())

@@ -10,6 +10,8 @@ from ._sample import Sample
 # Sizes on both sides of the kernels' tiles.
 SIZES = (3, 1, 2, 7, 19, 37)
 SMALL = Domain(-1, 1)
+# Each term of an inner sum adds a rounding.
+SLACK = 8
 
 
 def factors(*patterns, **choices):
@@ -28,11 +30,11 @@ def contraction(*equations):
         equation = d.choice(*equations)
         return equation, factors(equation.split("->")[0].replace("...", "b"))(d)[:-1]
 
-    return Sample("einsum", strategy, lambda equation, operands: np.einsum(equation, *operands), NUMERIC, slack=2)
+    return Sample("einsum", strategy, lambda equation, operands: np.einsum(equation, *operands), NUMERIC, slack=SLACK)
 
 
 def product(name, patterns, reference, **choices):
-    return Sample(name, factors(*patterns.split(), **choices), reference, NUMERIC, slack=2)
+    return Sample(name, factors(*patterns.split(), **choices), reference, NUMERIC, slack=SLACK)
 
 
 def added(name, patterns, multiply=np.matmul):
