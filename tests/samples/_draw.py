@@ -70,7 +70,7 @@ class _Tested:
 
 
 TESTED = _Tested()
-"""Stands for the dtype under test. As the keyword `dtype` it is also the result's, and the reference is not given it."""
+"""Stands for the dtype under test. As the keyword `dtype` it sets the result's, and is kept from the reference."""
 
 
 class Draw:
