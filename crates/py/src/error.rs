@@ -14,17 +14,18 @@ use rtensor_core::{Error, ErrorKind, Result, take_warnings};
 pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
 
 /// Runs engine code.
-#[inline]
+#[inline(always)]
 pub fn engine<T>(py: Python, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(body));
-    let warnings = take_warnings();
-    let value = outcome.map_err(from_panic)?.map_err(|error| exception(py, error))?;
-    warnings.iter().try_for_each(|message| warn(py, message))?;
-    Ok(value)
+    match (catch_unwind(AssertUnwindSafe(body)), take_warnings()) {
+        (Ok(Ok(value)), warnings) if warnings.is_empty() => Ok(value),
+        (Ok(Ok(value)), warnings) => warnings.iter().try_for_each(|message| warn(py, message)).map(|()| value),
+        (Ok(Err(error)), _) => Err(exception(py, error)),
+        (Err(payload), _) => Err(from_panic(payload)),
+    }
 }
 
 /// Runs engine code whose errors do not name the operation that the user called.
-#[inline]
+#[inline(always)]
 pub fn during<T>(py: Python, operation: &'static str, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
     engine(py, || body().map_err(|error| error.during(operation)))
 }

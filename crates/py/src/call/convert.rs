@@ -1,10 +1,9 @@
 //! Python objects to the table's arguments, and its results back.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyList, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyList, PyString, PyTuple};
 use rtensor_core::registry::{Arg, Kind, Value};
 use rtensor_core::{Dims, Tensor};
-use smallvec::SmallVec;
 
 use super::{Args, Tag};
 use crate::constants::{self, PyDType, PyLayout, PyMemoryFormat};
@@ -14,39 +13,48 @@ use crate::number;
 use crate::storage::PyStorage;
 use crate::tensor::{as_tensor, wrap};
 
-pub type Arguments<'a> = SmallVec<[Arg<'a>; 12]>;
-
-/// Appends the commonest arguments. An `Arg` is large, so they are built where they will stay, and never moved.
+/// Replaces an `Arg::None`. An `Arg` is large, and moving one just after it was written stalls the processor, so the
+/// commonest are built where they will stay.
 #[inline(always)]
-pub fn push<'a>(args: &mut Arguments<'a>, kind: Kind, object: &'a Bound<PyAny>) -> PyResult<()> {
+pub fn put<'a>(slot: &mut Arg<'a>, arg: Arg<'a>) {
+    std::mem::forget(std::mem::replace(slot, arg));
+}
+
+#[inline(always)]
+pub fn put_argument<'a>(slot: &mut Arg<'a>, kind: Kind, object: &'a Bound<PyAny>) -> PyResult<()> {
     if let Kind::Tensor | Kind::Operand = kind
         && let Some(tensor) = as_tensor(object)
     {
-        args.push(Arg::Tensor(tensor));
+        put(slot, Arg::Tensor(tensor));
     } else if let Kind::Int | Kind::Dim = kind
         && let Some(value) = number::plain_int(object)
     {
-        args.push(Arg::Int(value));
+        put(slot, Arg::Int(value));
     } else if let Kind::Operand | Kind::Number = kind
         && let Some(value) = number::plain(object)
     {
-        args.push(Arg::Number(value));
+        put(slot, Arg::Number(value));
+    } else if matches!(kind, Kind::Ints | Kind::Dims) && object.is_exact_instance_of::<PyInt>() {
+        put_spread(slot, Kind::Ints, &[object.as_borrowed()])?;
     } else {
-        args.push(argument(kind, object)?);
+        put(slot, argument(kind, object)?);
     }
     Ok(())
 }
 
-/// Appends a list whose items were given as separate arguments.
+/// A list whose items were given as separate arguments.
 #[inline(always)]
-pub fn push_spread(args: &mut Arguments, kind: Kind, items: &Args) -> PyResult<()> {
+pub fn put_spread(slot: &mut Arg, kind: Kind, items: &Args) -> PyResult<()> {
     if kind != Kind::Ints {
-        args.push(list(kind, items.iter().map(|item| Borrowed::to_owned(*item)))?);
+        put(slot, list(kind, items.iter().map(|item| Borrowed::to_owned(*item)))?);
         return Ok(());
     }
-    args.push(Arg::Ints(Dims::new()));
-    let Some(Arg::Ints(ints)) = args.last_mut() else { unreachable!() };
-    items.iter().try_for_each(|item| number::int(item).map(|value| ints.push(value)))
+    put(slot, Arg::Ints(Dims::new()));
+    let Arg::Ints(ints) = slot else { unreachable!() };
+    for item in items {
+        ints.push(number::int(item)?);
+    }
+    Ok(())
 }
 
 /// The overload was chosen by tags alone, so this still checks all that it reads.

@@ -10,7 +10,6 @@ use pyo3::ffi::{self, Py_ssize_t, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use rtensor_core::registry::{MangledName, Namespace, mangled_names, overload_sets};
-use smallvec::SmallVec;
 
 use super::{Args, Callable, Candidate, Link, describe};
 use crate::error::from_panic;
@@ -45,18 +44,31 @@ unsafe fn enter(
     // SAFETY: the names of the keywords are null or a tuple.
     let keywords = unsafe { Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>()) };
     let count = positional as usize + keywords.map_or(0, |names| names.len());
-    let mut all = SmallVec::<[_; 8]>::new();
-    // SAFETY: the receiver and `count` arguments are alive for the whole call.
-    unsafe {
-        all.extend(Borrowed::from_ptr_or_opt(py, receiver));
-        (0..count).for_each(|position| all.push(Borrowed::from_ptr(py, *args.add(position))));
-    }
-    let all: &Args = &all;
-    let outcome = catch_unwind(AssertUnwindSafe(|| callable.call(py, all, keywords.as_deref())));
-    outcome.unwrap_or_else(|payload| Err(from_panic(payload))).map(Bound::into_ptr).unwrap_or_else(|error| {
+    let given: &Args = match count {
+        0 => &[],
+        // SAFETY: `Borrowed` is a transparent pointer, and `count` arguments are alive for the whole call.
+        _ => unsafe { std::slice::from_raw_parts(args.cast(), count) },
+    };
+    let (mut on_stack, on_heap);
+    // SAFETY: the receiver is alive too.
+    let all = match unsafe { Borrowed::from_ptr_or_opt(py, receiver) } {
+        None => given,
+        Some(receiver) if count < 4 => {
+            on_stack = [receiver; 4];
+            (0..3).for_each(|position| on_stack[position + 1] = given.get(position).copied().unwrap_or(receiver));
+            &on_stack[..=count]
+        }
+        Some(receiver) => {
+            on_heap = [&[receiver], given].concat();
+            &on_heap
+        }
+    };
+    let raise = |error: PyErr| {
         error.restore(py);
         null_mut()
-    })
+    };
+    let call = || callable.call(py, all, keywords.as_deref()).map_or_else(raise, Bound::into_ptr);
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| raise(from_panic(payload)))
 }
 
 /// The `__self__` of a builtin function, which tells the shared entry point what was called.

@@ -1,5 +1,6 @@
 //! How calls of one shape are carried out.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use pyo3::exceptions::PyTypeError;
@@ -8,8 +9,10 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use rtensor_core::registry::{Arg, Overload, Param, Value};
 
+use super::convert::{put, put_argument, put_spread};
 use super::{Args, Callable, Tag, convert, describe};
 use crate::error::{engine, within};
+use crate::tensor::wrap;
 use crate::tuples;
 
 pub struct Plan {
@@ -26,6 +29,18 @@ enum Source {
     /// An entry of the dict of options at this position.
     Entry(usize),
     Default(Arg<'static>),
+}
+
+/// The arguments of one call. Dropping only those in use, and only if they may own memory, saves a call for each.
+struct Slots<'s, 'a>(&'s mut [Arg<'a>]);
+
+impl Drop for Slots<'_, '_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let is_plain =
+            |arg: &Arg| matches!(arg, Arg::None | Arg::Tensor(_) | Arg::Number(_) | Arg::Int(_) | Arg::Bool(_));
+        self.0.iter_mut().filter(|arg| !is_plain(arg)).for_each(|arg| *arg = Arg::None);
+    }
 }
 
 /// What `rtensor._overloads.resolve` returns.
@@ -66,26 +81,45 @@ impl Plan {
 
     #[inline(never)]
     pub fn run<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
-        let mut args = convert::Arguments::new();
-        for (source, param) in self.sources.iter().zip(&self.overload.params) {
+        // One tensor comes back in a register; any other result goes through memory.
+        let mut other = None;
+        let tensor = {
+            let (mut on_stack, mut on_heap) = (ManuallyDrop::new([const { Arg::None }; 12]), None);
+            let count = self.sources.len();
+            let args = Slots(on_stack.get_mut(..count).unwrap_or_else(|| on_heap.insert(vec![Arg::None; count])));
+            self.fill(py, args.0, given)?;
+            engine(py, || match self.overload.call(args.0)? {
+                Value::Tensor(tensor) => Ok(Some(tensor)),
+                value => {
+                    other = Some(value);
+                    Ok(None)
+                }
+            })?
+        };
+        match (tensor, other, &self.named_tuple) {
+            (Some(tensor), ..) => wrap(py, tensor).map(Bound::into_any),
+            (_, Some(Value::Tuple(values)), Some(class)) => {
+                tuples::instance(class.bind(py), convert::results(py, values)?)
+            }
+            (_, value, _) => convert::result(py, value.unwrap_or(Value::None)),
+        }
+    }
+
+    #[inline(always)]
+    fn fill<'a>(&self, py: Python, slots: &mut [Arg<'a>], given: &'a Args) -> PyResult<()> {
+        for ((source, param), slot) in self.sources.iter().zip(&self.overload.params).zip(slots) {
             let blame = |error| self.blame(py, param, error);
             match source {
-                Source::Given(position) => convert::push(&mut args, param.kind, &given[*position]).map_err(blame)?,
-                Source::Spread(range) => {
-                    convert::push_spread(&mut args, param.kind, &given[range.clone()]).map_err(blame)?
-                }
-                Source::Entry(position) => args.push(self.entry(param, &given[*position]).map_err(blame)?),
-                // Cloning goes through memory, which costs more than telling the usual defaults apart.
-                Source::Default(Arg::None) => args.push(Arg::None),
-                Source::Default(Arg::Bool(value)) => args.push(Arg::Bool(*value)),
-                Source::Default(Arg::Number(value)) => args.push(Arg::Number(*value)),
-                Source::Default(arg) => args.push(arg.clone()),
+                Source::Given(position) => put_argument(slot, param.kind, &given[*position]).map_err(blame)?,
+                Source::Spread(range) => put_spread(slot, param.kind, &given[range.clone()]).map_err(blame)?,
+                Source::Entry(position) => put(slot, self.entry(param, &given[*position]).map_err(blame)?),
+                Source::Default(Arg::None) => {}
+                Source::Default(Arg::Bool(value)) => put(slot, Arg::Bool(*value)),
+                Source::Default(Arg::Number(value)) => put(slot, Arg::Number(*value)),
+                Source::Default(arg) => put(slot, arg.clone()),
             }
         }
-        match (engine(py, || self.overload.call(&args))?, &self.named_tuple) {
-            (Value::Tuple(values), Some(class)) => tuples::instance(class.bind(py), convert::results(py, values)?),
-            (value, _) => convert::result(py, value),
-        }
+        Ok(())
     }
 
     #[cold]

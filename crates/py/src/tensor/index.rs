@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
 use rtensor_core::ops::Index;
 use rtensor_core::{DType, Operand, Scalar};
 use smallvec::SmallVec;
@@ -19,8 +19,11 @@ type Indices = SmallVec<[Index; 4]>;
 
 #[inline]
 fn parse(key: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
+    if key.is_exact_instance_of::<PyInt>() {
+        return push(key, indices);
+    }
     if let Ok(items) = key.cast::<PyTuple>() {
-        return items.iter_borrowed().try_for_each(|item| index(&item).map(|index| indices.push(index)));
+        return items.iter_borrowed().try_for_each(|item| push(&item, indices));
     }
     if let Ok(items) = key.cast::<PyList>()
         && stands_for_tuple(items)
@@ -28,7 +31,7 @@ fn parse(key: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
         warn(key.py(), "indexing with a list of indices for several dimensions is deprecated; use a tuple")?;
         return parse(&items.to_tuple(), indices);
     }
-    index(key).map(|index| indices.push(index))
+    push(key, indices)
 }
 
 /// PyTorch keeps an old rule of NumPy's for a short list that holds anything but numbers.
@@ -38,26 +41,27 @@ fn stands_for_tuple(items: &Bound<PyList>) -> bool {
 }
 
 #[inline(always)]
-fn index(item: &Bound<PyAny>) -> PyResult<Index> {
+fn push(item: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
+    // Overwriting a placeholder builds the index where it will stay.
+    indices.push(Index::NewAxis);
+    let slot = indices.last_mut().expect("it was just pushed");
     if let Some(position) = number::plain_int(item) {
-        return Ok(Index::Int(position));
-    }
-    if item.is_exact_instance_of::<PySlice>() {
+        *slot = Index::Int(position);
+    } else if item.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
         // SAFETY: the object is a slice. Omitted and enormous bounds come back as the extremes of their type.
         if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
             return Err(PyErr::fetch(item.py()));
         }
         let stop = (stop != isize::MAX).then_some(stop as i64);
-        return Ok(Index::Slice { start: Some(start as i64), stop, step: step as i64 });
+        *slot = Index::Slice { start: Some(start as i64), stop, step: step as i64 };
+    } else if !item.is_none() {
+        *slot = other_index(item)?;
     }
-    other_index(item)
+    Ok(())
 }
 
 fn other_index(item: &Bound<PyAny>) -> PyResult<Index> {
-    if item.is_none() {
-        return Ok(Index::NewAxis);
-    }
     if item.is_instance_of::<PyEllipsis>() {
         return Ok(Index::Ellipsis);
     }

@@ -62,7 +62,7 @@ impl PyTensor {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn as_tensor<'a>(object: &'a Bound<PyAny>) -> Option<&'a Tensor> {
     object.cast::<PyTensor>().ok().map(unwrap)
 }
