@@ -103,3 +103,43 @@ impl FoldKernel {
         FoldKernel { rows, columns, accumulator: A::DTYPE }
     }
 }
+
+impl FoldKernel {
+    /// Speeds up the rows of a float32 sum, which widening limits, by adding groups of four before it.
+    pub fn with_grouped_rows(self) -> FoldKernel {
+        assert!(self.accumulator == DType::F64);
+        // SAFETY: the driver supplies contiguous float32 rows, and room for a result from each.
+        let rows: Loop = |results, source, _, len, count| unsafe {
+            tuned_for::<f32, _>(
+                #[inline(always)]
+                move |_| {
+                    for i in 0..count {
+                        let row = std::slice::from_raw_parts(source.at(0, i).ptr.cast::<f32>(), len);
+                        results.cast::<f64>().add(i).write(grouped_sum(row));
+                    }
+                },
+            )
+        };
+        FoldKernel { rows, ..self }
+    }
+}
+
+#[inline(always)]
+fn grouped_sum(values: &[f32]) -> f64 {
+    let add = |a: f64, b: f64| a + b;
+    let (groups, tail) = values.as_chunks::<{ 4 * LANES }>();
+    let mut lanes = [0.0; LANES];
+    for group in groups {
+        for lane in 0..LANES {
+            let at = |part: usize| group[part * LANES + lane];
+            lanes[lane] += f64::from((at(0) + at(1)) + (at(2) + at(3)));
+        }
+    }
+    let head = if groups.is_empty() { 0.0 } else { merge_lanes(lanes, &add) };
+    // A group may overflow although the whole sum does not.
+    if head.is_finite() {
+        head + fold_lanes(tail, 0.0, f64::from, add)
+    } else {
+        fold_lanes(values, 0.0, f64::from, add)
+    }
+}

@@ -21,6 +21,12 @@ pub static SUM: Fold = Fold {
     },
 };
 
+/// A sum that is as accurate as a pairwise one, where [`SUM`] is all but exact.
+pub static QUICK_SUM: Fold = Fold {
+    combine: &SUM,
+    cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_rows() } else { kernel }),
+};
+
 pub static PRODUCT: Fold = Fold {
     combine: &PRODUCT,
     cpu: folds! {

@@ -4,7 +4,7 @@ mod folds;
 mod moments;
 mod norm;
 
-use folds::{MAX, MIN, PRODUCT, SUM};
+use folds::{MAX, MIN, PRODUCT, QUICK_SUM, SUM};
 
 use super::cat;
 use super::pointwise::unsupported;
@@ -96,7 +96,8 @@ impl Over {
     }
 
     fn sum(self, tensor: &Tensor, dtype: DType, stored: DType) -> Result<Tensor> {
-        record("sum", &[tensor.into()], &[], self.accumulate(&SUM, tensor, dtype, stored)?, move |context, _| {
+        let fold = if dtype.computed() == DType::F32 { &QUICK_SUM } else { &SUM };
+        record("sum", &[tensor.into()], &[], self.accumulate(fold, tensor, dtype, stored)?, move |context, _| {
             self.restore(context.grad(), context.sizes(0))?.broadcast_to(context.sizes(0))
         })
     }
