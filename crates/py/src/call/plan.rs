@@ -1,12 +1,13 @@
 //! How calls of one shape are carried out.
 
-use std::mem::ManuallyDrop;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
+use rtensor_core::Scalar;
 use rtensor_core::registry::{Arg, Overload, Param, Value};
 
 use super::convert::{put, put_argument, put_spread};
@@ -33,6 +34,15 @@ enum Source {
 
 /// The arguments of one call. Dropping only those in use, and only if they may own memory, saves a call for each.
 struct Slots<'s, 'a>(&'s mut [Arg<'a>]);
+
+impl<'s, 'a> Slots<'s, 'a> {
+    #[inline(always)]
+    fn new(memory: &'s mut [MaybeUninit<Arg<'a>>]) -> Self {
+        memory.iter_mut().for_each(|slot| _ = slot.write(Arg::None));
+        // SAFETY: every element has just been written.
+        Slots(unsafe { &mut *(std::ptr::from_mut(memory) as *mut [Arg<'a>]) })
+    }
+}
 
 impl Drop for Slots<'_, '_> {
     #[inline(always)]
@@ -84,9 +94,12 @@ impl Plan {
         // One tensor comes back in a register; any other result goes through memory.
         let mut other = None;
         let tensor = {
-            let (mut on_stack, mut on_heap) = (ManuallyDrop::new([const { Arg::None }; 12]), None);
+            let (mut on_stack, mut on_heap) = ([const { MaybeUninit::uninit() }; 12], None);
             let count = self.sources.len();
-            let args = Slots(on_stack.get_mut(..count).unwrap_or_else(|| on_heap.insert(vec![Arg::None; count])));
+            let args = match on_stack.get_mut(..count) {
+                Some(memory) => Slots::new(memory),
+                None => Slots(on_heap.insert(vec![Arg::None; count])),
+            };
             self.fill(py, args.0, given)?;
             engine(py, || match self.overload.call(args.0)? {
                 Value::Tensor(tensor) => Ok(Some(tensor)),
@@ -96,12 +109,14 @@ impl Plan {
                 }
             })?
         };
-        match (tensor, other, &self.named_tuple) {
-            (Some(tensor), ..) => wrap(py, tensor).map(Bound::into_any),
-            (_, Some(Value::Tuple(values)), Some(class)) => {
+        if let Some(tensor) = tensor {
+            return wrap(py, tensor).map(Bound::into_any);
+        }
+        match (other, &self.named_tuple) {
+            (Some(Value::Tuple(values)), Some(class)) => {
                 tuples::instance(class.bind(py), convert::results(py, values)?)
             }
-            (_, value, _) => convert::result(py, value.unwrap_or(Value::None)),
+            (value, _) => convert::result(py, value.unwrap_or(Value::None)),
         }
     }
 
@@ -115,7 +130,7 @@ impl Plan {
                 Source::Entry(position) => put(slot, self.entry(param, &given[*position]).map_err(blame)?),
                 Source::Default(Arg::None) => {}
                 Source::Default(Arg::Bool(value)) => put(slot, Arg::Bool(*value)),
-                Source::Default(Arg::Number(value)) => put(slot, Arg::Number(*value)),
+                Source::Default(Arg::Number(Scalar::Int(value))) => put(slot, Arg::Number(Scalar::Int(*value))),
                 Source::Default(arg) => put(slot, arg.clone()),
             }
         }

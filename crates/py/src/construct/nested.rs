@@ -4,7 +4,7 @@ use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
-use rtensor_core::{DType, Dims, Geometry, MAX_DIMS, Scalar, Shape, Tensor};
+use rtensor_core::{DType, Dims, MAX_DIMS, Scalar, Shape, Tensor};
 use smallvec::SmallVec;
 
 use crate::error::{OutOfMemoryError, engine, expected};
@@ -180,7 +180,7 @@ fn not_a_number(object: &Object, depth: usize) -> PyErr {
 pub fn read(data: &Object, wanted: Option<DType>) -> PyResult<Tensor> {
     let (py, sizes) = (data.py(), shape(data)?);
     let mut reader = Reader { wanted, inferred: None, values: SmallVec::new(), huge: None };
-    let count = engine(py, || Geometry::contiguous(&sizes))?.numel();
+    let count = sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size));
     if reader.values.try_reserve_exact(count).is_err() {
         return Err(OutOfMemoryError::new_err(format!("could not allocate memory to read {count} numbers")));
     }
