@@ -57,7 +57,9 @@ def test_autograd_suffixes() -> None:
 
 def test_elements_and_suffixes_wrap() -> None:
     torch.set_printoptions(linewidth=20)
-    assert repr(torch.arange(6, dtype=torch.int32)) == "tensor([0, 1, 2, 3,\n        4, 5],\n       dtype=rtensor.int32)"
+    assert (
+        repr(torch.arange(6, dtype=torch.int32)) == "tensor([0, 1, 2, 3,\n        4, 5],\n       dtype=rtensor.int32)"
+    )
 
 
 def test_hidden_elements_do_not_affect_a_summary() -> None:
