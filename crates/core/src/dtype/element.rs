@@ -38,6 +38,15 @@ impl PartialOrd for Bool {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn wide_to_float<T: Copy + 'static>(x: i128) -> T
+where
+    i128: num_traits::AsPrimitive<T>,
+{
+    num_traits::AsPrimitive::as_(x)
+}
+
 mod sealed {
     pub trait Sealed {}
 }
@@ -69,6 +78,7 @@ macro_rules! elements {
             }
 
             #[inline(always)]
+            #[allow(clippy::useless_conversion)] // it is needed for the narrower types
             fn to_scalar(self) -> Scalar {
                 let $element = self;
                 $to
@@ -92,7 +102,8 @@ elements!(u64: U64;
     |x| Scalar::Int(x.into()));
 elements!(f32: F32, f64: F64;
     |value| match value {
-        Scalar::Int(x) => x as Self,
+        // Converting 128 bits is a library call.
+        Scalar::Int(x) => i64::try_from(x).map_or_else(|_| wide_to_float(x), |x| x as Self),
         other => other.real() as Self,
     };
     |x| Scalar::Float(x.into()));

@@ -28,7 +28,7 @@ impl Scalar {
     pub fn real(self) -> f64 {
         match self {
             Scalar::Bool(x) => f64::from(u8::from(x)),
-            Scalar::Int(x) => x as f64,
+            Scalar::Int(_) => f64::from_scalar(self),
             Scalar::Float(x) => x,
             Scalar::Complex(z) => z.re,
         }
@@ -58,6 +58,7 @@ impl Scalar {
     pub fn fits(self, dtype: DType) -> bool {
         match (self, dtype.category()) {
             (_, Category::Bool | Category::Complex) | (Scalar::Bool(_), _) => true,
+            (Scalar::Int(_), _) if matches!(dtype, DType::F32 | DType::F64) => true,
             (Scalar::Complex(z), _) => z.im == 0.0 && Scalar::Float(z.re).fits(dtype),
             (Scalar::Float(x), Category::Integer) => x.is_finite() && Scalar::Int(x as i128).fits(dtype),
             (Scalar::Int(x), Category::Integer) => (dtype.integer_range().0..=dtype.integer_range().1).contains(&x),

@@ -14,7 +14,23 @@ use smallvec::{SmallVec, smallvec};
 use crate::error::Result;
 
 /// One entry per dimension, on the stack up to rank 6.
-pub type Dims<T = usize> = SmallVec<[T; 6]>;
+pub type Dims<T = usize> = SmallVec<[T; INLINE_DIMS]>;
+const INLINE_DIMS: usize = 6;
+
+/// Builds in registers what `SmallVec` would with a call to `memcpy`, which stalls the moves that follow it.
+#[inline(always)]
+pub(crate) fn dims_from_fn<T: Copy + Default>(len: usize, entry: impl Fn(usize) -> T) -> Dims<T> {
+    if len > INLINE_DIMS {
+        return (0..len).map(entry).collect();
+    }
+    let at = |dim: usize| if dim < len { entry(dim) } else { T::default() };
+    Dims::from_buf_and_len([at(0), at(1), at(2), at(3), at(4), at(5)], len)
+}
+
+#[inline(always)]
+pub(crate) fn dims_of<T: Copy + Default>(entries: &[T]) -> Dims<T> {
+    dims_from_fn(entries.len(), |dim| entries[dim])
+}
 
 /// The order of a new tensor's dimensions in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,14 +76,22 @@ pub struct Geometry {
 }
 
 impl Clone for Geometry {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Geometry {
-        // `SmallVec::clone` goes element by element, and this runs for every operand of every call.
-        Geometry { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides), offset: self.offset }
+        if self.sizes.spilled() || self.strides.spilled() {
+            return self.clone_spilled();
+        }
+        // SAFETY: inline vectors of integers own nothing, so a copy of their bytes is a clone.
+        unsafe { std::ptr::read(self) }
     }
 }
 
 impl Geometry {
+    #[cold]
+    fn clone_spilled(&self) -> Geometry {
+        Geometry { sizes: self.sizes.clone(), strides: self.strides.clone(), offset: self.offset }
+    }
+
     pub fn new(sizes: &[usize], strides: &[isize], offset: usize) -> Result<Geometry> {
         shape::check_shape(sizes)?;
         let (ndim, count) = (sizes.len(), strides.len());
@@ -75,9 +99,11 @@ impl Geometry {
         Ok(Geometry { sizes: Dims::from_slice(sizes), strides: Dims::from_slice(strides), offset })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(sizes: &[usize]) -> Result<Geometry> {
-        Geometry::packed(sizes, (0..sizes.len()).rev())
+        shape::check_shape(sizes)?;
+        let stride = |dim: usize| sizes[dim + 1..].iter().fold(1, |step, &size| step * size.max(1) as isize);
+        Ok(Geometry { sizes: dims_of(sizes), strides: dims_from_fn(sizes.len(), stride), offset: 0 })
     }
 
     /// A layout with no gaps, whose dimensions run from the fastest to the slowest in `order`.

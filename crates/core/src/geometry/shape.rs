@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Dims;
+use super::{Dims, dims_from_fn};
 use crate::error::Result;
 
 /// The most dimensions that a tensor may have.
@@ -32,19 +32,21 @@ pub(super) fn check_shape(sizes: &[usize]) -> Result<()> {
 }
 
 /// Converts signed sizes, refusing negative ones.
+#[inline]
 pub fn checked_sizes(sizes: &[i64]) -> Result<Dims> {
     check_rank(sizes.len())?;
     ensure!(sizes.iter().all(|&size| size >= 0), Runtime, "expected non-negative sizes, got {sizes:?}");
-    Ok(sizes.iter().map(|&size| size as usize).collect())
+    Ok(dims_from_fn(sizes.len(), |dim| sizes[dim] as usize))
 }
 
 /// The shape of `numel` elements that `sizes` describes, where one size may be -1.
+#[inline]
 pub fn infer_sizes(sizes: &[i64], numel: usize) -> Result<Dims> {
     check_rank(sizes.len())?;
     let free = sizes.iter().position(|&size| size == -1);
     let valid = sizes.iter().enumerate().all(|(dim, &size)| size >= 0 || Some(dim) == free);
     ensure!(valid, Runtime, "expected non-negative sizes and at most one -1, got {sizes:?}");
-    let mut inferred: Dims = sizes.iter().map(|size| size.unsigned_abs() as usize).collect();
+    let mut inferred = dims_from_fn(sizes.len(), |dim| sizes[dim].unsigned_abs() as usize);
     check_shape(&inferred)?;
     let known: usize = inferred.iter().product();
     match free {

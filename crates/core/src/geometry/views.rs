@@ -118,13 +118,18 @@ impl Geometry {
     }
 
     /// The same elements in the same order under new sizes, if strides can express that.
+    #[inline]
     pub(crate) fn reshaped(&self, sizes: &[usize]) -> Option<Geometry> {
-        if self.sizes() == sizes {
+        if self.sizes().iter().eq(sizes) {
             return Some(self.clone());
         }
         if self.is_contiguous() {
             return Some(Geometry { offset: self.offset, ..Geometry::contiguous(sizes).ok()? });
         }
+        self.restrided_to(sizes)
+    }
+
+    fn restrided_to(&self, sizes: &[usize]) -> Option<Geometry> {
         // Each run of old dimensions that steps evenly through memory must be split by whole new dimensions.
         let mut strides: Dims<isize> = smallvec![0; sizes.len()];
         let mut old = self.sizes.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1).peekable();

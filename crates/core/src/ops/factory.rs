@@ -36,12 +36,12 @@ impl Options {
         self.dtype.unwrap_or_else(DType::default_float)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate(self, layout: Geometry) -> Result<Pinned> {
         Pinned::allocate(layout, self.chosen_dtype(), self.device.unwrap_or_default())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fill(self, layout: Geometry, value: Scalar) -> Result<Tensor> {
         value.check_fits(self.chosen_dtype())?;
         let result = self.allocate(layout)?;

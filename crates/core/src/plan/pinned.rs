@@ -16,7 +16,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Pinned> {
         geometry.check_within(dtype.size(), buffer.len())?;
         let aligned = buffer.ptr() as usize & (dtype.real().size() - 1) == 0;
@@ -25,14 +25,14 @@ impl Pinned {
     }
 
     /// Uninitialised memory for `geometry`.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(geometry: Geometry, dtype: DType, device: Device) -> Result<Pinned> {
         let buffer = Buffer::new(geometry.bytes_needed(dtype.size())?, device)?;
         Ok(Pinned { buffer, geometry, dtype })
     }
 
     /// Uninitialised contiguous memory on the same device.
-    #[inline]
+    #[inline(always)]
     pub fn new_empty(&self, sizes: &[usize], dtype: DType) -> Result<Pinned> {
         Pinned::allocate(Geometry::contiguous(sizes)?, dtype, self.device())
     }
@@ -63,6 +63,7 @@ impl Pinned {
         self
     }
 
+    #[inline(always)]
     pub fn into_parts(self) -> (Arc<Buffer>, Geometry, DType) {
         (self.buffer, self.geometry, self.dtype)
     }

@@ -10,7 +10,7 @@ use crate::tensor::{Data, Tensor, ViewOf, ViewOrigin};
 
 impl Tensor {
     /// A view that knows its base but has no gradient yet. `change` runs under this tensor's lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
         let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
         let meta = self.meta();

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::geometry::{Dims, Geometry, MemoryFormat, wrap_dim};
+use crate::geometry::{Dims, Geometry, MemoryFormat, dims_of, wrap_dim};
 use crate::plan::Pinned;
 use crate::storage::{Device, Storage};
 
@@ -99,14 +99,14 @@ impl WeakTensor {
 }
 
 impl Tensor {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
         let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None });
         Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default() }))
     }
 
     /// Wraps a kernel's fresh result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_pinned(result: Pinned) -> Tensor {
         let (buffer, geometry, dtype) = result.into_parts();
         Tensor::new(
@@ -130,14 +130,14 @@ impl Tensor {
     }
 
     /// A snapshot of the memory as it is, and whether its values are to be read conjugated.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin_raw(&self) -> Result<(Pinned, bool)> {
         let data = &self.meta().data;
         Ok((Pinned::new(data.storage.buffer(), data.geometry.clone(), data.dtype)?, data.conj))
     }
 
     /// A snapshot for a kernel to read.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin(&self) -> Result<Pinned> {
         let (memory, conj) = self.pin_raw()?;
         if conj { memory.duplicate(memory.dtype(), true) } else { Ok(memory) }
@@ -182,7 +182,7 @@ impl Tensor {
 
     #[inline]
     pub fn sizes(&self) -> Dims {
-        Dims::from_slice(self.meta().data.geometry.sizes())
+        dims_of(self.meta().data.geometry.sizes())
     }
 
     pub fn size(&self, dim: i64) -> Result<usize> {

@@ -1,5 +1,6 @@
 //! The iteration engine: feeds a contiguous kernel from operands of any layout and dtype, tile by tile.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::grid::Grid;
@@ -17,8 +18,8 @@ const TILE: usize = 2048;
 const LONG_ROW: usize = 32;
 /// A tile over a transposed operand is this high, so that it uses whole cache lines of that operand.
 const TRANSPOSED_HEIGHT: usize = 32;
-/// Below this, a scalar loop in place is faster than staging.
-const STAGED_IN_PLACE: usize = 32;
+/// Up to this many elements, planning and staging would cost more than even a scalar loop.
+const TINY: usize = 64;
 
 /// Cuts the two innermost loops of a plan into rectangles.
 pub struct Tiling {
@@ -86,14 +87,50 @@ impl Tiling {
     }
 }
 
+/// Whether a kernel can run over this operand as it lies.
+#[inline(always)]
+fn is_ready(tensor: &Pinned, dtype: DType, numel: usize) -> bool {
+    tensor.dtype() == dtype && tensor.numel() == numel && tensor.is_contiguous()
+}
+
+#[inline]
 pub fn map(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source]) {
     assert_eq!(inputs.len(), kernel.inputs.len());
     let numel = out.numel();
-    if numel == 0 {
-        return;
+    if numel > TINY || numel > 0 && !map_tiny(&kernel, out, inputs, numel) {
+        map_tiles(kernel, cost, out, inputs, numel);
     }
-    let ready = |tensor: &Pinned, dtype| tensor.dtype() == dtype && tensor.numel() == numel && tensor.is_contiguous();
-    let mut all_ready = ready(out, kernel.output);
+}
+
+/// Runs the kernel once, with no plan, if the operands allow that.
+#[inline(always)]
+fn map_tiny(kernel: &Kernel, out: &Pinned, inputs: &[Source], numel: usize) -> bool {
+    if out.dtype() != kernel.output || !out.is_contiguous() {
+        return false;
+    }
+    let mut repeated = [const { MaybeUninit::<[u128; TINY]>::uninit() }; MAX_INPUTS];
+    let mut starts = [std::ptr::null(); MAX_INPUTS];
+    for (((input, &dtype), room), start) in inputs.iter().zip(kernel.inputs).zip(&mut repeated).zip(&mut starts) {
+        *start = match *input {
+            Source::Tensor(tensor) if is_ready(tensor, dtype, numel) => tensor.ptr(),
+            Source::Tensor(_) => return false,
+            Source::Number(value) => {
+                with_element!(dtype, T => {
+                    let value = T::from_scalar(value);
+                    // SAFETY: the room holds `TINY` elements of any dtype.
+                    (0..numel).for_each(|i| unsafe { room.as_mut_ptr().cast::<T>().add(i).write(value) })
+                });
+                room.as_mut_ptr().cast()
+            }
+        };
+    }
+    // SAFETY: each operand is `numel` contiguous elements of the kernel's dtype.
+    unsafe { (kernel.run)(out.ptr(), starts, numel) };
+    true
+}
+
+fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel: usize) {
+    let mut all_ready = is_ready(out, kernel.output, numel);
     let single = Geometry::default();
     let mut numbers = [0u128; MAX_INPUTS];
     let mut layouts = [(&**out, out.dtype().size()); MAX_OPERANDS];
@@ -101,11 +138,11 @@ pub fn map(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source]) {
     for (i, ((input, &dtype), number)) in inputs.iter().zip(kernel.inputs).zip(&mut numbers).enumerate() {
         (layouts[i + 1], grids[i + 1]) = match *input {
             Source::Tensor(tensor) => {
-                all_ready &= ready(tensor, dtype) && (numel < STAGED_IN_PLACE || tensor.ptr() != out.ptr());
+                all_ready &= is_ready(tensor, dtype, numel) && tensor.ptr() != out.ptr();
                 ((&**tensor, tensor.dtype().size()), Grid::flat(tensor))
             }
             Source::Number(value) => {
-                all_ready &= numel == 1;
+                all_ready = false;
                 let slot = (&raw mut *number).cast::<u8>();
                 // SAFETY: a slot is as large, and as aligned, as any element.
                 with_element!(dtype, T => unsafe { slot.cast::<T>().write(T::from_scalar(value)) });

@@ -75,8 +75,22 @@ impl Arguments {
         self.tensors[..self.count].iter().flatten()
     }
 
+    /// The common case, which needs no promotion or broadcasting: contiguous floating-point tensors of one dtype and
+    /// shape, and real numbers. Gives one of the tensors.
+    #[inline(always)]
+    fn alike(&self, promote: Promote) -> Option<&Pinned> {
+        let first = self.tensors[0].as_ref().filter(|first| first.dtype().is_float() && first.is_contiguous())?;
+        let matches = |i: usize| match &self.tensors[i] {
+            Some(other) => {
+                other.dtype() == first.dtype() && other.sizes().iter().eq(first.sizes()) && other.is_contiguous()
+            }
+            None => !matches!(self.numbers[i], Scalar::Complex(_)),
+        };
+        (matches!(promote, Promote::Common | Promote::Float) && (1..self.count).all(matches)).then_some(first)
+    }
+
     /// The dtype that the inputs meet in.
-    #[inline]
+    #[inline(never)]
     fn promote(&mut self, promote: Promote) -> Result<DType> {
         if promote == Promote::Logical {
             return Ok(DType::Bool);
@@ -124,12 +138,8 @@ impl Arguments {
     }
 
     /// The broadcast shape, packed in the inputs' order of dimensions.
-    #[inline]
+    #[inline(never)]
     fn layout(&self) -> Result<Geometry> {
-        let sizes = self.tensors().next().map_or(&[][..], |first| first.sizes());
-        if self.tensors().all(|tensor| tensor.sizes().iter().eq(sizes) && tensor.is_contiguous()) {
-            return Geometry::contiguous(sizes);
-        }
         let sizes = broadcast_shapes(self.tensors().map(|tensor| tensor.sizes()))?;
         if self.tensors().all(|tensor| tensor.is_contiguous()) {
             return Geometry::contiguous(&sizes);
@@ -160,7 +170,7 @@ impl Arguments {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(&self, map: &Map, compute: DType, out: &Pinned) {
         let source = |i: usize| self.tensors[i].as_ref().map_or(Source::Number(self.numbers[i]), Source::Tensor);
         out.backend().map(map, compute, out, &std::array::from_fn::<_, MAX_INPUTS, _>(source)[..self.count]);
@@ -189,13 +199,15 @@ impl Pointwise {
                 Operand::Number(number) => arguments.numbers[i] = number,
             }
         }
-        let common = arguments.promote(self.promote)?;
+        let (common, layout) = match arguments.alike(self.promote) {
+            Some(first) => (first.dtype(), Geometry::contiguous(first.sizes())?),
+            None => (arguments.promote(self.promote)?, arguments.layout()?),
+        };
         let compute = common.computed();
         let Some(kernel) = (self.map.cpu)(compute) else {
             return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
         };
         let dtype = if kernel.output == compute { common } else { kernel.output };
-        let layout = arguments.layout()?;
         let gradient = self.gradient;
         match out {
             Out::New => {
@@ -216,7 +228,7 @@ impl Pointwise {
             }
             Out::InPlace(target) => {
                 let kernel = |memory: &Pinned| {
-                    if memory.sizes() != layout.sizes() || memory.dtype() != dtype {
+                    if memory.sizes().iter().ne(layout.sizes()) || memory.dtype() != dtype {
                         target.check_keeps_shape(layout.sizes())?;
                         target.check_takes(dtype)?;
                         let loses_kind = dtype.is_float() && memory.dtype().is_complex();
