@@ -5,6 +5,7 @@ use crate::error::Result;
 
 /// A number that belongs to no tensor. Integers are wide enough for both `int64` and `uint64`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C, u64)] // the padding after a one-byte tag is moved in odd pieces, which stalls every call
 pub enum Scalar {
     Bool(bool),
     Int(i128),

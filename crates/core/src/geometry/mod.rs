@@ -13,9 +13,10 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::Result;
 
-/// One entry per dimension, on the stack up to rank 6.
+/// One entry per dimension, on the stack up to rank 5.
 pub type Dims<T = usize> = SmallVec<[T; INLINE_DIMS]>;
-const INLINE_DIMS: usize = 6;
+/// One more would make a pinned tensor too large to be moved without a call.
+const INLINE_DIMS: usize = 5;
 
 /// Builds in registers what `SmallVec` would with a call to `memcpy`, which stalls the moves that follow it.
 #[inline(always)]
@@ -24,7 +25,7 @@ pub(crate) fn dims_from_fn<T: Copy + Default>(len: usize, entry: impl Fn(usize) 
         return (0..len).map(entry).collect();
     }
     let at = |dim: usize| if dim < len { entry(dim) } else { T::default() };
-    Dims::from_buf_and_len([at(0), at(1), at(2), at(3), at(4), at(5)], len)
+    Dims::from_buf_and_len([at(0), at(1), at(2), at(3), at(4)], len)
 }
 
 #[inline(always)]

@@ -56,9 +56,12 @@ pub struct Operand;
 pub struct Ints;
 pub struct Dim;
 pub struct Dims;
+#[expect(dead_code, reason = "no row takes one")]
 pub struct Floats;
+#[expect(dead_code, reason = "no row takes one")]
 pub struct Bools;
 pub struct Str;
+#[expect(dead_code, reason = "no row takes one")]
 pub struct Names;
 /// A list that may also be given as separate positional arguments.
 pub struct Spread<List>(PhantomData<List>);

@@ -172,8 +172,14 @@ impl Arguments {
 
     #[inline(always)]
     fn run(&self, map: &Map, compute: DType, out: &Pinned) {
-        let source = |i: usize| self.tensors[i].as_ref().map_or(Source::Number(self.numbers[i]), Source::Tensor);
-        out.backend().map(map, compute, out, &std::array::from_fn::<_, MAX_INPUTS, _>(source)[..self.count]);
+        let mut sources = [Source::Tensor(out); MAX_INPUTS];
+        for (i, source) in sources[..self.count].iter_mut().enumerate() {
+            match &self.tensors[i] {
+                Some(tensor) => *source = Source::Tensor(tensor),
+                None => *source = Source::Number(self.numbers[i]),
+            }
+        }
+        out.backend().map(map, compute, out, &sources[..self.count]);
     }
 }
 
