@@ -97,6 +97,20 @@ pub enum Softmax {
     LogSumExp,
 }
 
+/// A discrete Fourier transform. One side of a real signal's spectrum has `len / 2 + 1` frequencies.
+#[derive(Clone, Copy)]
+pub enum Fourier {
+    Complex {
+        inverse: bool,
+    },
+    /// Forward, to one side of the spectrum.
+    FromReal,
+    /// Inverse, from one side. Imaginary parts that a real signal cannot have are ignored.
+    ToReal {
+        len: usize,
+    },
+}
+
 /// How a scattered value meets the one already in its place.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Combiner {
@@ -137,6 +151,9 @@ pub trait Backend: Sync {
     fn rank(&self, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
 
     fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
+
+    /// `scale` times the unnormalised transform of each lane, none of which is empty, into a fresh `out`.
+    fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
 
     /// `out[.., j, ..] = table[.., index[.., j, ..], ..]`. Off `dim`, the table is at least as large as `out`.
     fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex>;

@@ -2,12 +2,15 @@
 //! written in operators itself, so that higher derivatives follow.
 
 mod copy;
+mod distance;
 mod einsum;
 mod factory;
+mod fourier;
 mod indexed;
 mod join;
 mod loss;
 mod matmul;
+mod matrix_function;
 mod order;
 pub(crate) mod pointwise;
 mod random;
@@ -16,13 +19,16 @@ mod reduce;
 mod scan;
 mod softmax;
 mod split;
+mod stft;
 mod subscript;
 mod view;
 
+pub use distance::ComputeMode;
 pub use einsum::einsum;
 pub use factory::Options;
 pub use indexed::Reducer;
 pub use join::{broadcast_tensors, cat, stack};
 pub use loss::{Classes, Reduction};
 pub use pointwise::result_type;
+pub use stft::{Alignment, Frames};
 pub use subscript::Index;

@@ -58,7 +58,6 @@ pub struct Dim;
 pub struct Dims;
 #[expect(dead_code, reason = "no row takes one")]
 pub struct Floats;
-#[expect(dead_code, reason = "no row takes one")]
 pub struct Bools;
 pub struct Str;
 #[expect(dead_code, reason = "no row takes one")]

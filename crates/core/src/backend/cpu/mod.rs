@@ -1,6 +1,7 @@
 //! The CPU backend.
 
 mod cast;
+mod fft;
 mod fold;
 mod gemm;
 mod generate;
@@ -24,7 +25,7 @@ pub use grid::{read_scalars, write_scalars};
 pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 
-use super::{Backend, BadIndex, Combiner, Fold, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
+use super::{Backend, BadIndex, Combiner, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
@@ -62,6 +63,10 @@ impl Backend for Cpu {
 
     fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
         softmax::softmax(form, out, input, dim)
+    }
+
+    fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+        fft::fft(form, scale, out, input, dim)
     }
 
     fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {

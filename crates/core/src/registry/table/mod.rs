@@ -3,15 +3,18 @@
 mod arithmetic;
 mod compare;
 mod convert;
+mod distance;
 mod elementary;
 mod factory;
 mod index;
 mod matmul;
+mod matrix_function;
 mod nn;
 mod order;
 mod random;
 mod reduce;
 mod shape;
+mod signal;
 mod view;
 
 use super::row::Row;
@@ -38,5 +41,8 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("reduce", reduce::ROWS),
     ("order", order::ROWS),
     ("matmul", matmul::ROWS),
+    ("matrix_function", matrix_function::ROWS),
+    ("distance", distance::ROWS),
+    ("signal", signal::ROWS),
     ("nn", nn::ROWS),
 ];

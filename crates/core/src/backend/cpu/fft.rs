@@ -1,0 +1,76 @@
+//! Fourier transforms, a lane at a time.
+
+use std::slice;
+
+use num_complex::Complex;
+use rtensor_fft::Precision;
+
+use super::CHECKED_DTYPE;
+use super::lanes::Lanes;
+use crate::backend::Fourier;
+use crate::dtype::{Element, with_element};
+use crate::error::Result;
+use crate::plan::Pinned;
+
+const PLANNED_LENGTHS: &str = "the lanes and the scratch have the plan's lengths";
+
+pub fn fft(form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    if out.numel() == 0 {
+        return Ok(());
+    }
+    with_element!(out.dtype().real(), T: Float => transform::<T>(form, scale.cast(), out, input, dim))
+        .expect(CHECKED_DTYPE)
+}
+
+fn transform<T: Precision + Element>(form: Fourier, scale: T, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>
+where
+    Complex<T>: Element,
+{
+    let len = out.sizes()[dim].max(input.sizes()[dim]);
+    let lanes = |numbers: usize| Lanes {
+        dim,
+        cost: len.ilog2() as usize + 1,
+        spare: numbers.div_ceil(size_of::<u128>() / size_of::<Complex<T>>()),
+    };
+    // The plans for real data overwrite their input, so they get a copy, which is also where the scale goes.
+    match form {
+        Fourier::Complex { inverse } => {
+            let plan = T::complex_plan(len, inverse);
+            lanes(plan.get_inplace_scratch_len()).run(out, [input], |out: &mut [Complex<T>], [values], spare| {
+                copy_scaled(out, values, scale);
+                plan.process_with_scratch(out, numbers(spare));
+            })
+        }
+        Fourier::FromReal => {
+            let (plan, pairs) = (T::from_real_plan(len), len.div_ceil(2));
+            lanes(pairs + 1 + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[T]; 1], spare| {
+                let (copy, scratch) = spare.split_at_mut(size_of_val(values).div_ceil(size_of::<u128>()));
+                let copy = &mut numbers(copy)[..len];
+                copy_scaled(copy, values, scale);
+                plan.process_with_scratch(copy, out, numbers(scratch)).expect(PLANNED_LENGTHS);
+            })
+        }
+        Fourier::ToReal { .. } => {
+            let (plan, bins) = (T::to_real_plan(len), len / 2 + 1);
+            lanes(bins + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[Complex<T>]; 1], spare| {
+                let (copy, scratch) = numbers::<Complex<T>>(spare).split_at_mut(bins);
+                copy_scaled(copy, values, scale);
+                copy[0].im = T::zero();
+                if len.is_multiple_of(2) {
+                    copy[bins - 1].im = T::zero();
+                }
+                plan.process_with_scratch(copy, out, scratch).expect(PLANNED_LENGTHS);
+            })
+        }
+    }
+}
+
+fn copy_scaled<T: Copy, V: Copy + std::ops::Mul<T, Output = V>>(out: &mut [V], values: &[V], scale: T) {
+    out.iter_mut().zip(values).for_each(|(out, &value)| *out = value * scale);
+}
+
+/// Working memory as real or complex floats.
+fn numbers<T: Element>(spare: &mut [u128]) -> &mut [T] {
+    // SAFETY: the bytes are the same, no element is more aligned than `u128`, and any bits make a float.
+    unsafe { slice::from_raw_parts_mut(spare.as_mut_ptr().cast(), size_of_val(spare) / size_of::<T>()) }
+}

@@ -1,0 +1,53 @@
+//! Discrete Fourier transforms along one dimension.
+
+use super::view::existing_dim;
+use crate::backend::Fourier;
+use crate::error::Result;
+use crate::record::record;
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// `scale` times the unnormalised transform along `dim`. Half precision gives single precision.
+    pub fn fourier(&self, form: Fourier, dim: i64, scale: f64) -> Result<Tensor> {
+        let (own, mut sizes) = (self.dtype(), self.sizes());
+        let axis = existing_dim(dim, sizes.len())?;
+        let given = sizes[axis];
+        let (len, dtype) = match form {
+            Fourier::ToReal { len } => (len, own.computed().real()),
+            _ => (given, own.computed().complex()),
+        };
+        ensure!(own.is_inexact(), Runtime, "expected floating-point or complex values, got {own}");
+        ensure!(len > 0, Runtime, "expected a transform of at least one point, got none");
+        match form {
+            Fourier::Complex { .. } => {}
+            Fourier::FromReal => {
+                ensure!(own.is_float(), Runtime, "expected real values, got {own}");
+                sizes[axis] = len / 2 + 1;
+            }
+            Fourier::ToReal { .. } => {
+                ensure!(given == len / 2 + 1, Runtime, "expected {} frequencies, got {given}", len / 2 + 1);
+                sizes[axis] = len;
+            }
+        }
+        let values = self.pin()?;
+        let result = values.new_empty(&sizes, dtype)?;
+        result.backend().fft(form, scale, &result, &values, axis)?;
+        record("fft", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| {
+            let grad = context.grad();
+            match form {
+                Fourier::Complex { inverse } => grad.fourier(Fourier::Complex { inverse: !inverse }, dim, scale),
+                Fourier::FromReal => grad.weigh_mirrored(0.5, len, axis)?.fourier(Fourier::ToReal { len }, dim, scale),
+                Fourier::ToReal { .. } => grad.fourier(Fourier::FromReal, dim, scale)?.weigh_mirrored(2.0, len, axis),
+            }
+        })
+    }
+
+    /// Multiplies those frequencies of `len` real points that also stand for their negatives.
+    fn weigh_mirrored(&self, weight: f64, len: usize, axis: usize) -> Result<Tensor> {
+        let mut sizes = crate::Dims::from_elem(1, self.ndim() - axis);
+        sizes[0] = len / 2 + 1;
+        let weights = Tensor::full(&sizes, 1.into(), self.options().with_dtype(self.dtype().real()))?;
+        weights.narrow(0, 1, (len as i64 - 1) / 2)?.fill(weight)?;
+        self.mul(&weights)
+    }
+}

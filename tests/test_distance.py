@@ -1,0 +1,90 @@
+"""Distances at sizes and values that the samples do not reach, and the operators that have only a mangled name."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.spatial import distance
+
+import rtensor as torch
+from gradients import check_gradients
+from rtensor import native
+
+
+def points(*shape, seed=0):
+    return torch.from_numpy(np.random.default_rng(seed).normal(size=shape))
+
+
+def pulled_back(output, inputs):
+    grad = points(*output.shape, seed=9).to(output.dtype)
+    return grad, torch.autograd.grad(output, inputs, grad)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
+@pytest.mark.parametrize("clusters", [1, 2, 40])
+def test_close_points_keep_their_digits(scale, clusters):
+    centres = 1000 * points(clusters, 5, seed=1).repeat(120 // clusters, 1)
+    x, y = (((centres + points(120, 5, seed=seed)) * scale).float().requires_grad_() for seed in (2, 3))
+    found, expected = (
+        torch.cdist(x, y),
+        torch.cdist(x.double(), y.double(), compute_mode="donot_use_mm_for_euclid_dist"),
+    )
+    torch.testing.assert_close(found, expected.float(), rtol=1e-5, atol=0)
+    torch.testing.assert_close(pulled_back(found, [x, y])[1], pulled_back(expected, [x, y])[1], rtol=1e-4, atol=1e-4)
+
+
+def test_a_point_is_at_no_distance_from_itself():
+    x = points(2, 60, 9).requires_grad_()
+    assert not torch.cdist(x, x).diagonal(0, 1, 2).any()
+    check_gradients(lambda x: [torch.cdist(x, x)], [x.detach()], np.random.default_rng(0), 2)
+
+
+def test_a_bad_point_spoils_only_its_own_distances():
+    x = points(40, 3)
+    x[0, 0], x[1, 1] = math.nan, math.inf
+    np.testing.assert_allclose(torch.cdist(points(30, 3), x), distance.cdist(points(30, 3), x))
+
+
+@pytest.mark.parametrize("shape", [(700, 90, 7), (3, 900, 400), (2, 2, 300_000)])
+def test_blocks_of_differences_cover_every_pair(shape):
+    x, y = points(shape[0], shape[2]).requires_grad_(), points(*shape[1:], seed=1)
+    found = torch.cdist(x, y, 1)
+    np.testing.assert_allclose(found.detach(), distance.cdist(x.detach(), y, "cityblock"))
+    grad, (of_x,) = pulled_back(found, [x])
+    torch.testing.assert_close(of_x, ((x.detach()[:, None] - y).sign() * grad[..., None]).sum(1))
+
+
+@pytest.mark.parametrize(("count", "p"), [(0, 2.0), (1, 2.0), (6, 0.5), (6, math.inf), (1100, 2.0)])
+def test_pdist_and_its_backward(count, p):
+    x = points(count, 6).requires_grad_()
+    found = native._pdist_forward_td(x, p)
+    np.testing.assert_allclose(found.detach(), distance.pdist(x.detach(), "minkowski", p=p))
+    grad, (expected,) = pulled_back(found, [x])
+    torch.testing.assert_close(native._pdist_backward_ttdt(grad, x, p, found), expected)
+
+
+@pytest.mark.parametrize("mode", [None, 1, 2])
+@pytest.mark.parametrize("p", [0.0, 1.5, 2.0])
+def test_cdist_backward(p, mode):
+    x, y = points(2, 30, 4).requires_grad_(), points(5, 4, seed=1)
+    found = native._cdist_forward_ttdl(x, y, p, mode)
+    torch.testing.assert_close(found, torch.cdist(x, y, p))
+    grad, (expected,) = pulled_back(found, [x])
+    torch.testing.assert_close(native._cdist_backward_tttdt(grad, x, y, p, found), expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: torch.cdist(x, x.T),
+        lambda x: torch.cdist(x, x.float()),
+        lambda x: torch.cdist(x, x, math.nan),
+        lambda x: native.cdist_ttdl(x, x, 2.0, 3),
+        lambda x: native._cdist_backward_tttdt(x, x, x, 2.0, x),
+        lambda x: torch.pdist(x[:1].expand(2**40, 3)),
+        lambda x: torch.cosine_similarity(x, x, eps=-1.0),
+    ],
+)
+def test_bad_arguments(call):
+    with pytest.raises(RuntimeError, match="expected"):
+        call(points(2, 3))
