@@ -240,3 +240,10 @@ def test_initial_spread(fill: Callable[..., torch.Tensor], options: dict[str, An
     assert weight.detach().numpy().std() == pytest.approx(math.sqrt(variance), rel=0.03)
     with pytest.raises(ValueError, match="at least 2 dimensions"):
         fill(torch.empty(3))
+
+
+def test_each_spelling_of_margin_ranking_loss_has_its_own_default_reduction():
+    arguments = torch.zeros(2), torch.tensor([1.0, 3.0]), torch.ones(2)
+    assert torch.margin_ranking_loss(*arguments).tolist() == [1, 3]
+    assert torch.native.margin_ranking_loss_ttt(*arguments).item() == 2
+    assert nn.functional.margin_ranking_loss(*arguments).item() == 2

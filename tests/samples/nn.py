@@ -6,7 +6,7 @@ from scipy import special
 import rtensor as torch
 from arrays import FLOAT, REAL
 
-from ._draw import PROBABILITY, TESTED, tensors, with_dim
+from ._draw import POSITIVE, PROBABILITY, TESTED, tensors, with_dim
 from ._sample import Sample
 from .matmul import product
 
@@ -29,6 +29,21 @@ def reduced(losses, reduction, count):
 
 def mse_loss(x, target, reduction="mean"):
     return reduced((x - target) ** 2, reduction, x.size)
+
+
+def named(reduction):
+    """ATen numbers the reductions."""
+    return ["none", "mean", "sum"][reduction] if isinstance(reduction, int) else reduction
+
+
+def margin_ranking_loss(x, y, target, margin=0, reduction="mean"):
+    return reduced(np.maximum(margin - target * (x - y), 0), named(reduction), x.size)
+
+
+def poisson_nll_loss(x, target, log_input=True, full=False, eps=1e-8, reduction="mean"):
+    losses = np.exp(x) - target * x if log_input else x - target * np.log(x + eps)
+    stirling = target * np.log(target) - target + np.log(2 * np.pi * target) / 2
+    return reduced(losses + np.where(full & (target > 1), stirling, 0), named(reduction), x.size)
 
 
 def nll_loss(log_p, target, weight=None, ignore_index=-100, reduction="mean", label_smoothing=0):
@@ -77,6 +92,26 @@ SAMPLES = [
         slack=2,
     ),
     Sample("mse_loss", lambda d: (x := d.tensor(), x, d.options(reduction=REDUCTIONS)), mse_loss, FLOAT),
+    Sample(
+        "margin_ranking_loss",
+        lambda d: (x := d.tensor(), x, x, d.choice(0.5, 0), {"reduction": d.choice(*REDUCTIONS, 0, 1, 2)}),
+        margin_ranking_loss,
+        FLOAT,
+        slack=2,
+    ),
+    Sample(
+        "poisson_nll_loss",
+        lambda d: (
+            x := d.tensor(domain=POSITIVE),
+            d.under(x, POSITIVE),
+            d.flag(),
+            d.flag(),
+            {"eps": 0.125, "reduction": d.choice(*REDUCTIONS, 0, 1, 2)},
+        ),
+        poisson_nll_loss,
+        FLOAT,
+        slack=4,
+    ),
     Sample("nll_loss", classifying(ignore_index=[1]), nll_loss, FLOAT),
     Sample("nll_loss", classifying(weighted=True, ignore_index=[1]), nll_loss, FLOAT, order=0),
     Sample("cross_entropy", classifying(ignore_index=[1], label_smoothing=[0.2]), cross_entropy, FLOAT),

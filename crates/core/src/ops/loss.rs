@@ -1,7 +1,9 @@
 //! Losses.
 
+use std::f64::consts::TAU;
 use std::str::FromStr;
 
+use super::result_type;
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result, warn};
 use crate::geometry::Dims;
@@ -24,6 +26,20 @@ impl FromStr for Reduction {
             "mean" => Ok(Reduction::Mean),
             "sum" => Ok(Reduction::Sum),
             _ => bail!(Value, "expected reduction to be \"none\", \"mean\" or \"sum\", got {name:?}"),
+        }
+    }
+}
+
+/// ATen's numbering.
+impl TryFrom<i64> for Reduction {
+    type Error = Error;
+
+    fn try_from(code: i64) -> Result<Reduction> {
+        match code {
+            0 => Ok(Reduction::None),
+            1 => Ok(Reduction::Mean),
+            2 => Ok(Reduction::Sum),
+            _ => bail!(Value, "expected reduction to be 0 (none), 1 (mean) or 2 (sum), got {code}"),
         }
     }
 }
@@ -53,6 +69,45 @@ impl Tensor {
             warn("the target's shape differs from the input's, and broadcasting them is probably not what was meant");
         }
         reduction.apply(self.sub(target)?.square()?)
+    }
+
+    /// The loss of ranking this tensor against `other`, where a `target` of 1 wants it higher and -1 lower.
+    pub fn margin_ranking_loss(
+        &self,
+        other: &Tensor,
+        target: &Tensor,
+        margin: f64,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let ranks = [self, other, target].map(Tensor::ndim);
+        ensure!(ranks == [ranks[0]; 3], Runtime, "expected tensors with equally many dimensions, got {ranks:?}");
+        let dtype = result_type(&[self.into(), other.into(), target.into()])?.or_float();
+        let shortfall = other.to_dtype(dtype.computed())?.sub(self)?.mul(target)?.add(margin)?;
+        reduction.apply(shortfall.clamp_min(0)?)?.to_dtype(dtype)
+    }
+
+    /// The negative log-likelihood of `target` counts at these rates, or at their exponentials with `log_input`.
+    /// `full` adds Stirling's approximation of `log(target!)`.
+    pub fn poisson_nll_loss(
+        &self,
+        target: &Tensor,
+        log_input: bool,
+        full: bool,
+        eps: f64,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let dtype = result_type(&[self.into(), target.into()])?.or_float();
+        let (values, target) = (self.to_dtype(dtype.computed())?, target.to_dtype(dtype.computed())?);
+        let (rates, logs) = if log_input { (values.exp()?, values) } else { (values.clone(), values.add(eps)?.log()?) };
+        let mut losses = rates.addcmul(&target, &logs, -1)?;
+        if full {
+            // Small counts stay out of the logarithm, whose gradient would be NaN there.
+            let large = target.gt(1)?;
+            let counts = large.select_from(&target, 1)?;
+            let stirling = counts.log()?.mul(&counts.add(0.5)?)?.sub(&counts)?.add(0.5 * TAU.ln())?;
+            losses = losses.add(&large.select_from(&stirling, 0)?)?;
+        }
+        reduction.apply(losses)?.to_dtype(dtype)
     }
 
     /// The dimension of the classes, and their weights shaped to broadcast against these scores.

@@ -1,6 +1,10 @@
 //! The operators, most of them methods of [`Tensor`](crate::Tensor). Each gradient sits beside its operator and is
 //! written in operators itself, so that higher derivatives follow.
 
+#[macro_use]
+pub(crate) mod pointwise;
+
+mod batch_norm;
 mod copy;
 mod distance;
 mod einsum;
@@ -12,9 +16,9 @@ mod loss;
 mod matmul;
 mod matrix_function;
 mod order;
-pub(crate) mod pointwise;
 mod random;
 mod rearrange;
+mod recurrent;
 mod reduce;
 mod scan;
 mod softmax;
@@ -23,6 +27,7 @@ mod stft;
 mod subscript;
 mod view;
 
+pub use batch_norm::{Affine, Replicas, Running, Update};
 pub use distance::ComputeMode;
 pub use einsum::einsum;
 pub use factory::Options;
@@ -30,5 +35,6 @@ pub use indexed::Reducer;
 pub use join::{broadcast_tensors, cat, stack};
 pub use loss::{Classes, Reduction};
 pub use pointwise::result_type;
+pub use recurrent::{Cell, Directions, Recurrent, Sequences};
 pub use stft::{Alignment, Frames};
 pub use subscript::Index;

@@ -70,11 +70,7 @@ impl Overload {
         }
         let result = (self.row.run)(&args, Out::New)?;
         let results = result.tensors();
-        for (out, result) in outs.iter().zip(&results) {
-            let (wanted, dtype) = (result.dtype(), out.dtype());
-            ensure!(count == 1 || wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
-            out.check_out(&result.sizes(), wanted)?;
-        }
+        check_outs(outs, &results)?;
         // A result that is a view of an input could be changed by the write of an earlier one.
         let results = results
             .into_iter()
@@ -84,6 +80,16 @@ impl Overload {
         }
         Ok(if count == 1 { outs[0].clone().into() } else { outs.to_vec().into() })
     }
+}
+
+/// Checks that each of `outs` can take its result, and changes nothing.
+pub(super) fn check_outs(outs: &[Tensor], results: &[&Tensor]) -> Result<()> {
+    for (out, result) in outs.iter().zip(results) {
+        let (wanted, dtype) = (result.dtype(), out.dtype());
+        ensure!(outs.len() == 1 || wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
+        out.check_out(&result.sizes(), wanted)?;
+    }
+    Ok(())
 }
 
 /// Every tensor among the arguments.

@@ -174,3 +174,17 @@ impl Declared for Options {
         Ok(Options { dtype, device })
     }
 }
+
+/// The `out=` tensors of a row with several results and a side effect, which must wait until they are checked. It
+/// declares no parameter, and comes last.
+pub struct Outs;
+
+impl Declared for Outs {
+    type Unpacked<'a> = &'a [Tensor];
+
+    fn declare(_: Param, _: &mut Vec<Param>) {}
+
+    fn unpack<'a>(args: &mut Iter<'a, Arg<'a>>) -> Result<&'a [Tensor]> {
+        Ok(if let Some(Arg::Tensors(outs)) = args.next() { outs } else { &[] })
+    }
+}

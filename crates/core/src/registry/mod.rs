@@ -4,6 +4,7 @@ mod dispatch;
 mod kind;
 mod mangle;
 mod overload;
+mod replay;
 mod row;
 mod table;
 mod value;

@@ -4,7 +4,7 @@ use super::Over;
 use super::folds::{SQUARES, SUM};
 use crate::dtype::DType;
 use crate::error::{Result, warn};
-use crate::record::{OUTPUT, input, record};
+use crate::record::{NOTHING, OUTPUT, input, record};
 use crate::tensor::Tensor;
 
 fn check_inexact(dtype: DType) -> Result<()> {
@@ -37,6 +37,20 @@ impl Tensor {
             let sizes = context.sizes(0);
             over.restore(&context.grad().div(over.count(sizes))?, sizes)?.broadcast_to(sizes)
         })
+    }
+
+    /// The mean and the biased variance of real values, in double precision. Both keep the dimensions.
+    pub(crate) fn wide_moments(&self, dims: &[i64]) -> Result<[Tensor; 2]> {
+        let over = Over::new(dims, true, self.ndim())?;
+        let (mean, count) = (self.mean(dims, true, Some(DType::F64))?, over.count(&self.sizes()));
+        let scatter = over.fold(&SQUARES, &self.pin()?, self.dtype().computed(), DType::F64, Some(&mean.pin()?))?;
+        let (inputs, reads) = ([self.into(), (&mean).into()], [input(0) | input(1), NOTHING]);
+        let variance = record("var", &inputs, &reads, scatter.div(count)?, move |context, which| match which {
+            0 => context.input(0)?.sub(&context.input(1)?)?.mul(&context.grad().mul(2.0 / count as f64)?),
+            // The mean is where the scatter is least.
+            _ => context.grad().zero_gradient(),
+        })?;
+        Ok([mean, variance])
     }
 
     pub fn nanmean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {

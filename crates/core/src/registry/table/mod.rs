@@ -1,6 +1,7 @@
 //! The rows, by family. Within a name, the first row that fits a call wins.
 
 mod arithmetic;
+mod batch_norm;
 mod compare;
 mod convert;
 mod distance;
@@ -12,6 +13,7 @@ mod matrix_function;
 mod nn;
 mod order;
 mod random;
+mod recurrent;
 mod reduce;
 mod shape;
 mod signal;
@@ -45,4 +47,6 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("distance", distance::ROWS),
     ("signal", signal::ROWS),
     ("nn", nn::ROWS),
+    ("batch_norm", batch_norm::ROWS),
+    ("recurrent", recurrent::ROWS),
 ];

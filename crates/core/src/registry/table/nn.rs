@@ -41,6 +41,23 @@ ops! {
 
     /// The squared error.
     mse_loss(input: Tensor, target: Tensor; reduction: Str = "mean") [Functional] => input.mse_loss(target, reduction.parse()?);
+    /// ATen's schema takes the mean by default, and PyTorch's function of the same name does not.
+    margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: f64 = 0.0, reduction: i64 = 1)
+        [Function, Hidden] => input1.margin_ranking_loss(input2, target, margin, reduction.try_into()?);
+    /// `max(0, margin - target * (input1 - input2))`. `reduction` is 0 for none, 1 for the mean or 2 for the sum.
+    margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: f64 = 0.0, reduction: i64 = 0)
+        [Function] => input1.margin_ranking_loss(input2, target, margin, reduction.try_into()?);
+    /// `max(0, margin - target * (input1 - input2))`.
+    margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: f64 = 0.0; reduction: Str = "mean")
+        [Functional] => input1.margin_ranking_loss(input2, target, margin, reduction.parse()?);
+    /// The negative log-likelihood of Poisson counts. `reduction` is 0 for none, 1 for the mean or 2 for the sum.
+    poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool, full: bool, eps: f64, reduction: i64) [Function]
+        => input.poisson_nll_loss(target, log_input, full, eps, reduction.try_into()?);
+    /// The negative log-likelihood of Poisson counts. `full` adds Stirling's approximation of `log(target!)`.
+    poisson_nll_loss(
+        input: Tensor, target: Tensor, log_input: bool = True, full: bool = False;
+        eps: f64 = 1e-8, reduction: Str = "mean"
+    ) [Functional] => input.poisson_nll_loss(target, log_input, full, eps, reduction.parse()?);
     /// The negative log-probability of each target class.
     nll_loss(input: Tensor, target: Tensor, weight: Option<Tensor> = None; ignore_index: i64 = -100, reduction: Str = "mean") [Functional]
         => input.nll_loss(target, Classes { weight, ignore_index, smoothing: 0.0 }, reduction.parse()?);
