@@ -5,9 +5,11 @@
 
 pub mod cpu;
 mod generator;
+mod window;
 
 pub use cpu::{FoldKernel, Kernel};
 pub use generator::Generator;
+pub use window::{Axis, Convolution, Role, Window};
 
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
@@ -160,6 +162,20 @@ pub trait Backend: Sync {
 
     /// The reverse of `gather`, in the order of `j`. Combining needs a dtype that kernels compute in.
     fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex>;
+
+    /// Fills the fresh `unknown` operand from the other two, and adds `bias` to its channels. The operands are real,
+    /// not empty, and in the order of [`Role`].
+    fn convolve(
+        &self,
+        convolution: &Convolution,
+        unknown: Role,
+        operands: [&Pinned; 3],
+        bias: Option<&Pinned>,
+    ) -> Result<()>;
+
+    /// The maximum of each window, and its flat index in its plane. The operands are not empty, and are all contiguous
+    /// or all channels-last.
+    fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()>;
 
     /// The coordinates of a contiguous mask's true elements, one to a row.
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned>;

@@ -5,6 +5,7 @@
 pub(crate) mod pointwise;
 
 mod batch_norm;
+mod convolution;
 mod copy;
 mod distance;
 mod einsum;
@@ -16,6 +17,7 @@ mod loss;
 mod matmul;
 mod matrix_function;
 mod order;
+mod pool;
 mod random;
 mod rearrange;
 mod recurrent;
@@ -26,8 +28,10 @@ mod split;
 mod stft;
 mod subscript;
 mod view;
+mod window;
 
 pub use batch_norm::{Affine, Replicas, Running, Update};
+pub use convolution::{Padding, Sliding};
 pub use distance::ComputeMode;
 pub use einsum::einsum;
 pub use factory::Options;
@@ -36,5 +40,6 @@ pub use join::{broadcast_tensors, cat, stack};
 pub use loss::{Classes, Reduction};
 pub use pointwise::result_type;
 pub use recurrent::{Cell, Directions, Recurrent, Sequences};
+pub use pool::Pooling;
 pub use stft::{Alignment, Frames};
 pub use subscript::Index;

@@ -19,6 +19,7 @@ mod scratch;
 pub mod simd;
 mod softmax;
 pub mod vmath;
+mod window;
 
 pub use fold::FoldKernel;
 pub use grid::{read_scalars, write_scalars};
@@ -26,6 +27,7 @@ pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 
 use super::{Backend, BadIndex, Combiner, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
+use super::{Convolution, Role, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
@@ -75,6 +77,20 @@ impl Backend for Cpu {
 
     fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex> {
         indexed::scatter(table, lookup, values, combiner)
+    }
+
+    fn convolve(
+        &self,
+        convolution: &Convolution,
+        unknown: Role,
+        operands: [&Pinned; 3],
+        bias: Option<&Pinned>,
+    ) -> Result<()> {
+        window::convolve(convolution, unknown, operands, bias)
+    }
+
+    fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
+        window::max_pool(window, values, indices, input)
     }
 
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {

@@ -4,6 +4,7 @@ mod arithmetic;
 mod batch_norm;
 mod compare;
 mod convert;
+mod convolution;
 mod distance;
 mod elementary;
 mod factory;
@@ -12,6 +13,7 @@ mod matmul;
 mod matrix_function;
 mod nn;
 mod order;
+mod pool;
 mod random;
 mod recurrent;
 mod reduce;
@@ -46,6 +48,8 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("matrix_function", matrix_function::ROWS),
     ("distance", distance::ROWS),
     ("signal", signal::ROWS),
+    ("convolution", convolution::ROWS),
+    ("pool", pool::ROWS),
     ("nn", nn::ROWS),
     ("batch_norm", batch_norm::ROWS),
     ("recurrent", recurrent::ROWS),

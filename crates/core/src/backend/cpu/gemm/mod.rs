@@ -18,7 +18,7 @@ mod x86;
 
 use super::simd::Level;
 pub use element::GemmElement;
-use vector::Vector;
+pub use vector::{MAX_LANES, Vector, prefetch};
 
 /// Strides count elements and may have any value.
 #[derive(Clone, Copy)]
@@ -32,21 +32,21 @@ pub struct Matrix<T> {
 unsafe impl<T: Sync> Sync for Matrix<T> {}
 
 impl<T: Copy> Matrix<T> {
-    fn row_major(ptr: *mut T, row_stride: usize) -> Self {
+    pub fn row_major(ptr: *mut T, row_stride: usize) -> Self {
         Matrix { ptr, row_stride: row_stride as isize, col_stride: 1 }
     }
 
     #[inline(always)]
-    fn at(self, row: usize, col: usize) -> *mut T {
+    pub fn at(self, row: usize, col: usize) -> *mut T {
         self.ptr.wrapping_offset(row as isize * self.row_stride + col as isize * self.col_stride)
     }
 
     #[inline(always)]
-    fn starting_at(self, row: usize, col: usize) -> Self {
+    pub fn starting_at(self, row: usize, col: usize) -> Self {
         Matrix { ptr: self.at(row, col), ..self }
     }
 
-    fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         Matrix { ptr: self.ptr, row_stride: self.col_stride, col_stride: self.row_stride }
     }
 }
@@ -171,7 +171,7 @@ unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
 
 /// The consecutive blocks of at most `step` that cover `0..len`, each as its start and length.
 #[inline(always)]
-fn blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
+pub fn blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
     let starts = std::iter::successors(Some(0), move |start| Some(start + step));
     starts.take_while(move |&start| start < len).map(move |start| (start, step.min(len - start)))
 }

@@ -26,6 +26,22 @@ pub trait Vector: Copy {
     /// Reads only the first `count` lanes, from 1 to `LANES`. The others are zero.
     unsafe fn load_first(from: *const Self::Element, count: usize) -> Self;
     unsafe fn store_first(self, to: *mut Self::Element, count: usize);
+    /// As `load_first`, from elements that are `step` apart.
+    #[inline(always)]
+    unsafe fn load_strided(from: *const Self::Element, step: usize, count: usize) -> Self {
+        let mut lanes = [GemmElement::ZERO; MAX_LANES];
+        // SAFETY: the caller's promise, and no vector is longer than the array.
+        unsafe {
+            (0..count.min(Self::LANES)).for_each(|lane| lanes[lane] = *from.add(lane * step));
+            Self::load(lanes.as_ptr())
+        }
+    }
+    /// `load_strided` with a step of 2. It may also read the elements in between.
+    #[inline(always)]
+    unsafe fn load_alternate(from: *const Self::Element, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::load_strided(from, 2, count) }
+    }
     unsafe fn plus(self, other: Self) -> Self;
     unsafe fn times(self, other: Self) -> Self;
     unsafe fn times_plus(self, factor: Self, addend: Self) -> Self;

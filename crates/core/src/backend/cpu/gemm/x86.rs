@@ -53,6 +53,12 @@ vector! {
     methods! {
         fn load_first(from: *const f32, count: usize) -> Self = Self(_mm256_maskload_ps(from, first_words(count)));
         fn store_first(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, first_words(count), self.0);
+        fn load_alternate(from: *const f32, count: usize) -> Self = {
+            let low = _mm256_maskload_ps(from, first_words(2 * count - 1));
+            let high = _mm256_maskload_ps(from.wrapping_add(8), first_words((2 * count).saturating_sub(9)));
+            let pairs = _mm256_castps_pd(_mm256_shuffle_ps::<0b10_00_10_00>(low, high));
+            Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(pairs)))
+        };
     }
 }
 
@@ -74,6 +80,13 @@ vector! {
     methods! {
         fn load_first(from: *const f32, count: usize) -> Self = Self(_mm512_maskz_loadu_ps(first_bits(count), from));
         fn store_first(self, to: *mut f32, count: usize) = _mm512_mask_storeu_ps(to, first_bits(count), self.0);
+        fn load_alternate(from: *const f32, count: usize) -> Self = {
+            let read = u32::MAX >> (33 - 2 * count);
+            let low = _mm512_maskz_loadu_ps(read as u16, from);
+            let high = _mm512_maskz_loadu_ps((read >> 16) as u16, from.wrapping_add(16));
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            Self(_mm512_permutex2var_ps(low, even, high))
+        };
     }
 }
 

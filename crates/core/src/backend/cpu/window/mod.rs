@@ -1,0 +1,55 @@
+//! Convolution and pooling. Both walk the input in the [`runs`] that one tap reads for consecutive outputs.
+
+/// Calls a generic function with the best vector of an element type.
+macro_rules! with_vector {
+    ($element:ty, $($function:ident)::+ ($($argument:expr),*)) => {{
+        use $crate::backend::cpu::simd::Level;
+        match Level::current() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => $($function)::+::<<$element>::Avx512>($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => $($function)::+::<<$element>::Avx2>($($argument),*),
+            _ => $($function)::+::<<$element>::Baseline>($($argument),*),
+        }
+    }};
+}
+
+mod convolve;
+mod depthwise;
+mod patches;
+mod pool;
+mod runs;
+
+use std::ops::Range;
+
+pub use convolve::convolve;
+pub use pool::max_pool;
+
+use crate::plan::Pinned;
+
+/// The address of an operand's elements, which threads share.
+struct Shared<T>(*mut T);
+
+// SAFETY: it is only an address. The unsafe code that follows it answers for races.
+unsafe impl<T: Sync> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    fn of(operand: &Pinned) -> Self {
+        Shared(operand.ptr().cast())
+    }
+
+    #[inline(always)]
+    fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+/// The consecutive parts of at most `step` that cover `range`.
+fn parts(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
+}
+
+/// One of the [`parts`] of `0..len`.
+fn part(len: usize, step: usize, index: usize) -> Range<usize> {
+    index * step..len.min((index + 1) * step)
+}

@@ -1,0 +1,117 @@
+"""Convolution and pooling at sizes that cross the kernels' tiles, and their refusals."""
+
+import numpy as np
+import pytest
+
+import rtensor as torch
+import rtensor.nn.functional as F
+from samples.window import conv, conv_backward, max_pool
+
+# The input's shape, the weight's, the stride, the padding and the groups.
+LARGE = [
+    ((3, 130, 9, 11), (20, 130, 3, 3), 1, 1, 1),  # several blocks of channels, and tiles that span images
+    ((2, 3, 75, 131), (17, 3, 7, 7), 2, 3, 1),
+    ((70, 6, 3, 2), (4, 3, 2, 2), 1, 0, 2),
+    ((1, 4, 120, 90), (2, 4, 1, 1), 1, 0, 1),
+    ((2, 5, 70, 67), (5, 1, 3, 3), 1, 1, 5),
+    ((2, 3, 101, 135), (3, 1, 5, 4), 2, 2, 3),
+    ((40, 8, 7, 7), (8, 1, 3, 3), 1, 1, 8),
+    ((5, 4, 260, 250), (4, 2, 2, 3), 3, 1, 2),  # converted a few images at a time
+]
+
+
+def whole_numbers(rng, shape):
+    """Their sums are exact in any order."""
+    return rng.integers(-2, 3, shape).astype(np.float64)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("shape", "filters", "stride", "padding", "groups"), LARGE)
+def test_large_convolutions(shape, filters, stride, padding, groups, dtype, memory_format):
+    rng = np.random.default_rng(0)
+    x, w, bias = (whole_numbers(rng, sizes) for sizes in (shape, filters, filters[0]))
+    expected = conv(x, w, bias, stride, padding, 1, groups)
+    grad = whole_numbers(rng, expected.shape)
+    leaves = [torch.tensor(x, dtype=dtype).contiguous(memory_format=memory_format)]
+    leaves = [
+        leaf.requires_grad_() for leaf in [*leaves, torch.tensor(w, dtype=dtype), torch.tensor(bias, dtype=dtype)]
+    ]
+    y = F.conv2d(*leaves, stride, padding, 1, groups)
+    assert y.is_contiguous(memory_format=memory_format)
+    found = [y.detach(), *torch.autograd.grad(y, leaves, torch.tensor(grad, dtype=dtype))]
+    gradients = conv_backward(x, grad, w, [padding] * 2, stride, 1, groups, [True] * 3)
+    for actual, wanted in zip(found, [expected, *gradients], strict=True):
+        np.testing.assert_array_equal(actual.numpy(), wanted)
+
+
+@pytest.mark.parametrize(("shape", "filters", "stride", "padding", "groups"), LARGE)
+def test_threads_do_not_change_a_convolution(shape, filters, stride, padding, groups):
+    x, w = torch.randn(shape, requires_grad=True), torch.randn(filters, requires_grad=True)
+    before, results = torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            y = F.conv2d(x, w, None, stride, padding, 1, groups)
+            results.append([y, *torch.autograd.grad(y, (x, w), y)])
+    finally:
+        torch.set_num_threads(before)
+    assert all(map(torch.equal, *results))
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_large_pools(stride, memory_format):
+    rng = np.random.default_rng(0)
+    x = rng.choice(np.float32([-np.inf, 0, 1, np.nan]), (2, 19, 83, 101), p=[0.8, 0.09, 0.09, 0.02])
+    window = [3, 3], [stride] * 2, [1, 1], [1, 2], True
+    images = torch.tensor(x).contiguous(memory_format=memory_format)
+    values, indices = max_pool(2, x, *window)
+    found = [F.max_pool2d(images, *window), *F.max_pool2d_with_indices(images, *window)]
+    for actual, expected in zip(found, [values, values, indices], strict=True):
+        assert actual.is_contiguous(memory_format=memory_format)
+        np.testing.assert_array_equal(actual.numpy(), expected)
+
+
+def test_a_window_of_padding_alone_has_no_index_or_gradient():
+    x = torch.ones(1, 2, requires_grad=True)
+    values, indices = F.max_pool1d(x, 2, 1, 1, 3, return_indices=True)
+    assert (values.tolist(), indices.tolist()) == ([[-np.inf]], [[-1]])
+    assert torch.autograd.grad(values.sum(), x)[0].tolist() == [[0, 0]]
+
+
+def test_a_vast_window_visits_only_the_input():
+    assert F.max_pool3d(torch.arange(8.0).view(1, 2, 2, 2), 2**30, padding=2**29).flatten().tolist() == [7]
+
+
+def test_valid_padding_is_none():
+    x, w = torch.randn(2, 5, 6), torch.randn(3, 2, 2, 3)
+    assert torch.equal(F.conv2d(x, w, padding="valid"), F.conv2d(x, w))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, w: F.conv2d(x, w, stride=0),
+        lambda x, w: F.conv2d(x, w, padding=-1),
+        lambda x, w: F.conv2d(x, w, padding=2**62),
+        lambda x, w: F.conv2d(x, w, padding=2**31 - 1),
+        lambda x, w: F.conv2d(x, w, dilation=4),
+        lambda x, w: F.conv2d(x, w, groups=2),
+        lambda x, w: F.conv2d(x, w, groups=0),
+        lambda x, w: F.conv2d(x, w, stride=2, padding="same"),
+        lambda x, w: F.conv2d(x, w, padding="full"),
+        lambda x, w: F.conv2d(x, w, torch.ones(3)),
+        lambda x, w: F.conv2d(x, w.double()),
+        lambda x, w: F.conv1d(x, w),
+        lambda x, w: F.conv_transpose2d(x, w, output_padding=1),
+        lambda x, w: F.conv_transpose2d(x, w, padding=3),
+        lambda x, w: F.max_pool2d(x, 5),
+        lambda x, w: F.max_pool2d(x, 2, padding=2),
+        lambda x, w: F.max_pool2d(x, [2, 2, 2]),
+        lambda x, w: F.max_pool2d(x > 0, 2),
+    ],
+)
+def test_refusals(call):
+    with pytest.raises(RuntimeError, match="expected"):
+        call(torch.ones(1, 2, 4, 4), torch.ones(2, 2, 2, 2))
