@@ -39,7 +39,7 @@ pub use indexed::Reducer;
 pub use join::{broadcast_tensors, cat, stack};
 pub use loss::{Classes, Reduction};
 pub use pointwise::result_type;
-pub use recurrent::{Cell, Directions, Recurrent, Sequences};
 pub use pool::Pooling;
+pub use recurrent::{Cell, Directions, Recurrent, Sequences};
 pub use stft::{Alignment, Frames};
 pub use subscript::Index;

@@ -1,6 +1,8 @@
 //! Convolution of each channel with a filter of its own. No input is used twice per tap, so packing would not pay.
+//! These loops go tap by tap, and serve whatever [`Framed`] does not.
 
 use super::convolve::{Problem, Wide};
+use super::framed::Framed;
 use super::runs::{self, Run, Runs};
 use super::{part, parts};
 use crate::backend::cpu::gemm::{GemmElement, MAX_LANES, Vector};
@@ -17,6 +19,10 @@ fn tile_len<T: GemmElement>(problem: &Problem<T>) -> usize {
 }
 
 pub unsafe fn output<V: Vector>(problem: &Problem<V::Element>) {
+    if let Some(framed) = Framed::output(problem) {
+        // SAFETY: the caller's promise.
+        return unsafe { framed.run::<V>() };
+    }
     let Problem { groups, pixels, taps, positions, .. } = *problem;
     let (planes, len, step) = (problem.images * groups, tile_len(problem), problem.step());
     parallel::for_ranges(positions.div_ceil(len) * planes, problem.work(), &|tasks| {
@@ -42,6 +48,10 @@ pub unsafe fn output<V: Vector>(problem: &Problem<V::Element>) {
 }
 
 pub unsafe fn input<V: Vector>(problem: &Problem<V::Element>) {
+    if let Some(framed) = Framed::input(problem) {
+        // SAFETY: the caller's promise.
+        return unsafe { framed.run::<V>() };
+    }
     let Problem { groups, pixels, taps, positions, .. } = *problem;
     let step = problem.step();
     parallel::for_ranges(problem.images * groups, problem.work(), &|planes| {

@@ -16,6 +16,7 @@ macro_rules! with_vector {
 
 mod convolve;
 mod depthwise;
+mod framed;
 mod patches;
 mod pool;
 mod runs;

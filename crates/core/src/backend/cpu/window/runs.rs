@@ -105,7 +105,7 @@ macro_rules! for_vectors {
 }
 
 #[inline(always)]
-unsafe fn load<V: Vector>(from: *const V::Element, step: usize, lanes: usize) -> V {
+pub unsafe fn load<V: Vector>(from: *const V::Element, step: usize, lanes: usize) -> V {
     // SAFETY: the caller's promise.
     unsafe {
         match step {
@@ -118,7 +118,7 @@ unsafe fn load<V: Vector>(from: *const V::Element, step: usize, lanes: usize) ->
 }
 
 #[inline(always)]
-unsafe fn store<V: Vector>(values: V, to: *mut V::Element, lanes: usize) {
+pub unsafe fn store<V: Vector>(values: V, to: *mut V::Element, lanes: usize) {
     // SAFETY: the caller's promise.
     unsafe { if lanes == V::LANES { values.store(to) } else { values.store_first(to, lanes) } }
 }
