@@ -154,6 +154,10 @@ pub trait Backend: Sync {
 
     fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
 
+    /// The `p`-norm distance from each of `rows` to each of `columns`, found by subtracting. All are contiguous batches
+    /// of matrices, with some elements, in `float32` or in `float64`.
+    fn distances(&self, p: f64, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()>;
+
     /// `scale` times the unnormalised transform of each lane, none of which is empty, into a fresh `out`.
     fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
 

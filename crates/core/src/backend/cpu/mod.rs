@@ -1,6 +1,7 @@
 //! The CPU backend.
 
 mod cast;
+mod distance;
 mod fft;
 mod fold;
 mod gemm;
@@ -65,6 +66,10 @@ impl Backend for Cpu {
 
     fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
         softmax::softmax(form, out, input, dim)
+    }
+
+    fn distances(&self, p: f64, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+        distance::distances(p, out, rows, columns)
     }
 
     fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {

@@ -40,7 +40,7 @@ pub fn nonzero(mask: &Pinned) -> Result<Pinned> {
         let mut found = [0u16; CHUNK];
         let mut outer = Dims::from_elem(0, outer_sizes.len());
         let mut row = 0..0;
-        for i in chunks {
+        for i in chunks.filter(|&i| starts[i] < starts[i + 1]) {
             let mut count = 0;
             for (position, element) in chunk(i).iter().enumerate() {
                 found[count % CHUNK] = position as u16;

@@ -1,4 +1,4 @@
-//! Distances from the differences themselves, of which only a block exists at a time.
+//! Distances from the differences themselves, and their gradient, which holds a block of differences at a time.
 
 use super::{Pairs, spans};
 use crate::error::Result;
@@ -44,11 +44,10 @@ impl Block {
 }
 
 pub fn distances(pairs: &Pairs) -> Result<Tensor> {
-    let result = Tensor::empty(&pairs.sizes().0, pairs.rows.options())?;
-    for block in Block::all(pairs) {
-        block.entries(&result)?.copy_from(&block.differences(pairs)?.vector_norm(pairs.p, &[3], false, None)?)?;
-    }
-    Ok(result)
+    let (rows, columns) = (pairs.rows.contiguous()?.pin()?, pairs.columns.contiguous()?.pin()?);
+    let result = rows.new_empty(&pairs.sizes().0, rows.dtype())?;
+    result.backend().distances(pairs.p, &result, &rows, &columns)?;
+    Ok(Tensor::from_pinned(result))
 }
 
 pub fn gradient(pairs: &Pairs, grad: &Tensor, distances: &Tensor) -> Result<Tensor> {

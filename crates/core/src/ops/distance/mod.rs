@@ -14,8 +14,10 @@ use crate::tensor::Tensor;
 
 /// Up to this many points on each side, subtracting is quicker than setting up a matrix product.
 const FEW_POINTS: usize = 25;
-/// `pdist` works on bands of the distance matrix with about this many entries.
-const BAND: usize = 1 << 20;
+/// Up to this many features, subtracting is as quick as the product and the passes over its result.
+const FEW_FEATURES: usize = 128;
+/// `pdist` works on this many rows of the distance matrix at a time.
+const BAND: usize = 128;
 
 /// Whether Euclidean distances come from a matrix product.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,11 +93,11 @@ impl Pairs {
         self.rows.numel() == 0 || self.columns.numel() == 0
     }
 
-    fn prefers_product(&self) -> bool {
-        let ([_, n, m], _) = self.sizes();
+    fn prefers_product(&self, few_features: usize) -> bool {
+        let ([_, n, m], features) = self.sizes();
         self.p == 2.0
             && match self.mode {
-                ComputeMode::Automatic => n.min(m) > 1 && n.max(m) > FEW_POINTS,
+                ComputeMode::Automatic => n.min(m) > 1 && n.max(m) > FEW_POINTS && features > few_features,
                 mode => mode == ComputeMode::Product,
             }
     }
@@ -105,7 +107,7 @@ impl Pairs {
         let plain = Pairs { rows: self.rows.detach(), columns: self.columns.detach(), p, mode };
         let result = match () {
             _ if self.is_empty() => plain.rows.new_zeros(&self.sizes().0)?,
-            _ if self.prefers_product() => euclidean::distances(&plain)?,
+            _ if self.prefers_product(FEW_FEATURES) => euclidean::distances(&plain)?,
             _ => direct::distances(&plain)?,
         };
         let inputs = [(&self.rows).into(), (&self.columns).into()];
@@ -120,7 +122,7 @@ impl Pairs {
     fn gradient(&self, grad: &Tensor, distances: &Tensor) -> Result<Tensor> {
         match () {
             _ if self.is_empty() || self.p == 0.0 => self.rows.new_zeros(&self.rows.sizes()),
-            _ if self.prefers_product() => euclidean::gradient(self, grad, distances),
+            _ if self.prefers_product(2) => euclidean::gradient(self, grad, distances),
             _ => direct::gradient(self, grad, distances),
         }
     }
@@ -201,7 +203,7 @@ impl Tensor {
 
     fn bands(&self) -> Result<impl Iterator<Item = Result<Band>>> {
         let (points, count) = (self.to_dtype(self.dtype().computed())?, self.size(0)?);
-        Ok(spans(count.max(1), BAND / count.max(1)).map(move |(start, len)| {
+        Ok(spans(count.max(1), BAND).map(move |(start, len)| {
             let (len, rest) = (len.min(count as i64), count as i64 - start);
             let positions = Tensor::positions(rest as usize, &points)?;
             let listed = positions.narrow(0, 0, len)?.unsqueeze(1)?.lt(&positions)?;
