@@ -26,7 +26,7 @@ from collections.abc import Sequence
 from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
-from rtensor._C import Generator, Tensor, UntypedStorage, layout, memory_format
+from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
 from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options
 """
 # In order, since the earlier ones contain the later.

@@ -19,7 +19,7 @@ _TYPES = {
     "Device": str,
     **dict.fromkeys(["Int", "Dim"], int),
     **dict.fromkeys(["Ints", "Dims"], (int, *_LIST)),
-    **dict.fromkeys(["Tensors", "Floats", "Bools"], _LIST),
+    **dict.fromkeys(["IntList", "Tensors", "Floats", "Bools"], _LIST),
 }
 
 

@@ -180,3 +180,11 @@ def test_gradients(sample, data):
     for dtype in DOUBLES:
         if dtype in sample.dtypes:
             check_differentiable(Call(sample, arguments, dtype), sample.order)
+
+
+def test_set_takes_a_typed_storage_of_its_own_dtype():
+    storage = torch.arange(4)[2:].storage()
+    assert (storage.dtype, len(storage), storage.tolist()) == (torch.int64, 4, [0, 1, 2, 3])
+    assert torch.arange(0).set_(storage, 1, [2], [2]).tolist() == [1, 3]
+    with pytest.raises(RuntimeError, match="expected a storage of float32"):
+        torch.empty(0).set_(storage)

@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _overloads, _tensor
+from rtensor import _C, _names, _overloads, _tensor
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._creation import *

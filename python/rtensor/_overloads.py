@@ -32,6 +32,8 @@ COSTS = {
     "Number": _NUMBERS | dict.fromkeys(["IntTensor", "RealTensor", "ComplexTensor"], UNWRAPPED + WIDENED),
     "Int": _INT,
     "Ints": _INTS,
+    "IntList": {tag: cost for tag, cost in _INTS.items() if tag not in _INT},
+    "NamedSizes": {"Pairs": 0},
     "Dim": _INT | {"Str": WIDENED},
     "Dims": _INTS | {"Names": WIDENED, "Str": LISTED + WIDENED},
     "Float": _FLOAT,

@@ -211,10 +211,10 @@ def tensor_repr(tensor: Tensor, name: str | None = None) -> str:
         name = "tensor" if type(tensor) is rtensor.Tensor else type(tensor).__name__
     options = _options
     indent = len(name) + 1
-    text = f"{name}({_contents(tensor, indent, options)}"
+    text = f"{name}({_contents(tensor.rename(None) if tensor.has_names() else tensor, indent, options)}"
     # PyTorch counts two columns too many until the first break, and the text has to wrap where its text does.
     column = len(text) - text.rfind("\n") + 1
-    for suffix in _suffixes(tensor, options):
+    for suffix in [*_suffixes(tensor, options), *[f"names={tensor.names}"] * tensor.has_names()]:
         column += len(suffix) + 2
         if column > options.linewidth:
             text += f",\n{' ' * indent}{suffix}"

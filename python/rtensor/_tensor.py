@@ -122,7 +122,8 @@ def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
     # Only the elements on show are saved, in the order that they have in memory.
     values = self.detach().resolve_conj().clone()
     layout = values.dtype, tuple(values.shape), values.stride()
-    return rebuild, (type(self), values.untyped_storage(), *layout, self.requires_grad), self.__getstate__()
+    names = [self.names] if self.has_names() else []
+    return rebuild, (type(self), values.untyped_storage(), *layout, self.requires_grad, *names), self.__getstate__()
 
 
 def rebuild(
@@ -132,9 +133,10 @@ def rebuild(
     sizes: tuple[int, ...],
     strides: tuple[int, ...],
     requires_grad: bool,
+    names: tuple[str | None, ...] | None = None,
 ) -> Tensor:
     """Pickles refer to this function by name, so it must keep its place and its parameters."""
-    return Tensor._make_subclass(cls, storage._view(dtype, sizes, strides, 0), requires_grad)
+    return Tensor._make_subclass(cls, storage._view(dtype, sizes, strides, 0)._with_names(names), requires_grad)
 
 
 @method
@@ -157,7 +159,7 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
         memo[key] = storage.clone(), storage
     view = memo[key][0]._view(self.dtype, self.shape, self.stride(), self.storage_offset())
     view = view.conj() if self.is_conj() else view
-    result = memo[id(self)] = Tensor._make_subclass(type(self), view, self.requires_grad)
+    result = memo[id(self)] = Tensor._make_subclass(type(self), view._with_names(self.names), self.requires_grad)
     result.grad = copy.deepcopy(self.grad, memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
-from rtensor._C import Generator, Tensor, UntypedStorage, layout, memory_format
+from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
 from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options
 
 def matrix_exp(input: Tensor) -> Tensor: ...

@@ -101,6 +101,7 @@ SAMPLES = [
     *(conversion("to", dtype, dtype) for dtype in UNSIGNED[1:]),
     conversion("to", torch.float64, "cpu", torch.float64),
     conversion("to", torch.complex128, np.ones(2, complex)),
+    conversion("dequantize", torch.float32),
     conversion("type_as", torch.float64, np.ones(2)),
     Sample(
         "_autocast_to_reduced_precision",

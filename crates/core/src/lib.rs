@@ -47,4 +47,5 @@ pub use error::{Error, ErrorKind, Result, take_warnings};
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
 pub use storage::{Device, ExportGuard, Storage};
+pub use tensor::names::Name;
 pub use tensor::{Export, Operand, Tensor};

@@ -34,6 +34,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
     module.add_class::<tensor::PyTensor>()?;
     module.add_class::<storage::PyStorage>()?;
+    module.add_class::<storage::PyTypedStorage>()?;
     autograd::register(module)?;
     call::register(module)?;
     constants::register(module)?;

@@ -106,3 +106,38 @@ impl PyStorage {
         format!("<rtensor.UntypedStorage of {} bytes on {}>", self.0.nbytes(), self.0.device())
     }
 }
+
+/// A storage, as elements of one dtype. `Tensor.storage` gives one.
+#[pyclass(frozen, module = "rtensor", name = "TypedStorage")]
+pub struct PyTypedStorage(pub Storage, pub DType);
+
+#[pymethods]
+impl PyTypedStorage {
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        PyDType::object(py, self.1)
+    }
+
+    /// The same storage as bytes.
+    fn untyped(&self) -> PyStorage {
+        PyStorage(self.0.clone())
+    }
+
+    /// The number of elements.
+    fn size(&self) -> usize {
+        self.0.nbytes() / self.1.size()
+    }
+
+    fn data_ptr(&self) -> usize {
+        self.0.data_ptr() as usize
+    }
+
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let whole = || Tensor::from_storage(self.0.clone(), self.1, Geometry::contiguous(&[self.size()])?);
+        wrap(py, engine(py, whole)?)?.call_method0("tolist")
+    }
+
+    fn __len__(&self) -> usize {
+        self.size()
+    }
+}

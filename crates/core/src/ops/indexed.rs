@@ -279,8 +279,9 @@ impl Tensor {
     pub fn reduce_by_index(&self, dim: i64, index: &Tensor, reducer: Reducer, size: Option<i64>) -> Result<Tensor> {
         let mut sizes = self.sizes();
         ensure!(index.sizes() == sizes, Runtime, "expected an index of shape {sizes:?}, got {:?}", index.sizes());
+        let at = super::view::existing_dim(dim, sizes.len()).map_err(|error| error!(Runtime, "{error}"))?;
         let reach = || index.extreme(true, &[], false)?.item().map(|last| i64::from_scalar(last).saturating_add(1));
-        sizes[super::view::existing_dim(dim, self.ndim())?] = crate::checked_sizes(&[size.map_or_else(reach, Ok)?])?[0];
+        sizes[at] = crate::checked_sizes(&[size.map_or_else(reach, Ok)?])?[0];
         self.new_full(&sizes, i64::from(reducer == Reducer::Product).into())?.scatter_reduce(
             dim,
             index,

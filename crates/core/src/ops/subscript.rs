@@ -181,6 +181,34 @@ impl Tensor {
 
     /// A view if all the indices are basic, and otherwise a copy.
     pub fn index(&self, indices: &[Index]) -> Result<Tensor> {
+        if self.has_names() { self.index_named(indices) } else { self.index_unnamed(indices) }
+    }
+
+    #[cold]
+    fn index_named(&self, indices: &[Index]) -> Result<Tensor> {
+        let indices = indices.iter().map(|index| index.normalised(self)).collect::<Result<Vec<_>>>()?;
+        let is_basic = !indices.iter().any(Index::is_advanced);
+        ensure!(
+            is_basic,
+            Runtime,
+            "expected ints and slices for a tensor with names, got a tensor or list; use rename(None)"
+        );
+        let (view, mut own, mut names) = (self.basic_index(&indices)?, self.names().into_iter(), Vec::new());
+        let unclaimed = own.len() - indices.iter().map(Index::consumes).sum::<usize>();
+        for index in &indices {
+            match index {
+                Index::Int(_) => drop(own.next()),
+                Index::NewAxis => names.push(None),
+                Index::Ellipsis => names.extend(own.by_ref().take(unclaimed)),
+                _ => names.extend(own.next()),
+            }
+        }
+        names.extend(own);
+        view.named(Some(&names))
+    }
+
+    #[inline]
+    fn index_unnamed(&self, indices: &[Index]) -> Result<Tensor> {
         if !indices.iter().any(Index::is_advanced) {
             return self.basic_index(indices);
         }

@@ -10,11 +10,17 @@ impl Overload {
     /// Takes an argument of the right kind for each parameter.
     #[inline]
     pub fn call(&self, args: &[Arg]) -> Result<Value> {
-        self.dispatch(args).map_err(|error| error.during(self.name))
+        let is_named = |arg: &Arg| match arg {
+            Arg::Tensor(tensor) => tensor.has_names(),
+            Arg::Tensors(tensors) => tensors.iter().any(Tensor::has_names),
+            _ => false,
+        };
+        let result = if args.iter().any(is_named) { self.dispatch_named(args) } else { self.dispatch(args) };
+        result.map_err(|error| error.during(self.name))
     }
 
     #[inline]
-    fn dispatch(&self, args: &[Arg]) -> Result<Value> {
+    pub(super) fn dispatch(&self, args: &[Arg]) -> Result<Value> {
         let (run, directly) = (self.row.run, self.row.writes_directly);
         let result = match (args.first(), args.last()) {
             (Some(&Arg::Tensor(target)), _) if self.in_place && directly => run(args, Out::InPlace(target)),

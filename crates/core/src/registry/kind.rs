@@ -22,6 +22,8 @@ pub enum Kind {
     Int,
     /// A single integer stands for a list of one.
     Ints,
+    /// `Arg::Ints`, given as a list.
+    IntList,
     /// `Arg::Int`, or `Arg::Str` for a name.
     Dim,
     /// `Arg::Ints` or `Arg::Names`. A single dimension stands for a list of one.
@@ -32,6 +34,7 @@ pub enum Kind {
     Bools,
     Str,
     Names,
+    NamedSizes,
     DType,
     Device,
     Layout,
@@ -60,8 +63,10 @@ pub struct Dims;
 pub struct Floats;
 pub struct Bools;
 pub struct Str;
-#[expect(dead_code, reason = "no row takes one")]
 pub struct Names;
+pub struct NamedSizes;
+/// A list of integers that a single integer does not stand for.
+pub struct IntList;
 /// A list that may also be given as separate positional arguments.
 pub struct Spread<List>(PhantomData<List>);
 
@@ -102,6 +107,7 @@ declared! {
     Scalar: Number => Scalar { &Arg::Number(x) => x }
     i64: Int => i64 { &Arg::Int(x) => x }
     Ints: Ints => &'a [i64] { Arg::Ints(x) => x }
+    IntList: IntList => &'a [i64] { Arg::Ints(x) => x }
     Dim: Dim => i64 { &Arg::Int(x) => x }
     Dims: Dims => &'a [i64] { Arg::Ints(x) => x }
     f64: Float => f64 { &Arg::Float(x) => x }
@@ -110,12 +116,13 @@ declared! {
     Bools: Bools => &'a [bool] { Arg::Bools(x) => x }
     Str: Str => &'a str { &Arg::Str(x) => x }
     Names: Names => &'a [Option<String>] { Arg::Names(x) => x }
+    NamedSizes: NamedSizes => &'a [(Option<String>, i64)] { Arg::NamedSizes(x) => x }
     DType: DType => DType { &Arg::DType(x) => x }
     Device: Device => Device { &Arg::Device(x) => x }
     Layout: Layout => Layout { &Arg::Layout(x) => x }
     MemoryFormat: MemoryFormat => MemoryFormat { &Arg::MemoryFormat(x) => x }
     crate::Generator: Generator => &'a crate::Generator { &Arg::Generator(x) => x }
-    Storage: Storage => &'a Storage { &Arg::Storage(x) => x }
+    Storage: Storage => (&'a Storage, Option<DType>) { &Arg::Storage(x, dtype) => (x, dtype) }
 }
 
 impl<T: Declared> Declared for Option<T> {

@@ -3,6 +3,7 @@
 mod dispatch;
 mod kind;
 mod mangle;
+mod naming;
 mod overload;
 mod replay;
 mod row;

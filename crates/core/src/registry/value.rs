@@ -5,6 +5,7 @@ use crate::dtype::{DType, Scalar};
 use crate::geometry::{Dims, Layout, MemoryFormat};
 use crate::storage::{Device, Storage};
 use crate::tensor::Tensor;
+use crate::tensor::names::Name;
 
 /// An argument. [`Kind`](super::Kind) says which variants a parameter takes; an optional one also takes `None`.
 #[derive(Clone)]
@@ -20,14 +21,15 @@ pub enum Arg<'a> {
     Bool(bool),
     Bools(Vec<bool>),
     Str(&'a str),
-    /// Names of dimensions. `None` is an unnamed one, and `"..."` an ellipsis.
-    Names(Vec<Option<String>>),
+    Names(Vec<Name>),
+    NamedSizes(Vec<(Name, i64)>),
     DType(DType),
     Device(Device),
     Layout(Layout),
     MemoryFormat(MemoryFormat),
     Generator(&'a Generator),
-    Storage(&'a Storage),
+    /// With the dtype of its elements, if it has one.
+    Storage(&'a Storage, Option<DType>),
 }
 
 /// A result.

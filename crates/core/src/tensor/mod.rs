@@ -2,9 +2,10 @@
 
 mod exchange;
 pub mod graph;
+pub mod names;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Weak};
 
 pub use exchange::Export;
@@ -26,6 +27,7 @@ pub(crate) struct WeakTensor(Weak<Inner>);
 struct Inner {
     meta: Mutex<Meta>,
     host_handle: AtomicPtr<()>,
+    named: AtomicBool,
 }
 
 /// Which elements a tensor shows, and how it reads them.
@@ -49,6 +51,7 @@ pub(crate) struct Meta {
     pub frozen: bool,
     pub view: Option<ViewOf>,
     pub grad: Option<Tensor>,
+    pub names: Option<Arc<Vec<names::Name>>>,
 }
 
 #[derive(Clone)]
@@ -101,8 +104,8 @@ impl WeakTensor {
 impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
-        let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None });
-        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default() }))
+        let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None });
+        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default(), named: false.into() }))
     }
 
     /// Wraps a kernel's fresh result.

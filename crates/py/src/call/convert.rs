@@ -1,7 +1,7 @@
 //! Python objects to the table's arguments, and its results back.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyInt, PyList, PyString, PyTuple};
 use rtensor_core::registry::{Arg, Kind, Value};
 use rtensor_core::{Dims, Tensor};
 
@@ -10,7 +10,7 @@ use crate::constants::{self, PyDType, PyLayout, PyMemoryFormat};
 use crate::error::expected;
 use crate::generator::PyGenerator;
 use crate::number;
-use crate::storage::PyStorage;
+use crate::storage::{PyStorage, PyTypedStorage};
 use crate::tensor::{as_tensor, wrap};
 
 /// Replaces an `Arg::None`. An `Arg` is large, and moving one just after it was written stalls the processor, so the
@@ -75,8 +75,18 @@ pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
         Kind::Layout => Arg::Layout(object.cast::<PyLayout>()?.get().0),
         Kind::MemoryFormat => Arg::MemoryFormat(object.cast::<PyMemoryFormat>()?.get().0),
         Kind::Generator => Arg::Generator(&object.cast::<PyGenerator>()?.get().0),
-        Kind::Storage => Arg::Storage(&object.cast::<PyStorage>()?.get().0),
-        Kind::Tensors | Kind::Ints | Kind::Dims | Kind::Floats | Kind::Bools | Kind::Names => {
+        Kind::Storage => match object.cast::<PyTypedStorage>() {
+            Ok(typed) => Arg::Storage(&typed.get().0, Some(typed.get().1)),
+            Err(_) => Arg::Storage(&object.cast::<PyStorage>()?.get().0, None),
+        },
+        Kind::Tensors
+        | Kind::Ints
+        | Kind::IntList
+        | Kind::NamedSizes
+        | Kind::Dims
+        | Kind::Floats
+        | Kind::Bools
+        | Kind::Names => {
             if let Ok(items) = object.cast::<PyTuple>() {
                 list(kind, items.iter())?
             } else if let Ok(items) = object.cast::<PyList>() {
@@ -95,6 +105,7 @@ fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyRe
         Kind::Tensors => Arg::Tensors(items.map(|item| tensor(&item).cloned()).collect::<PyResult<_>>()?),
         Kind::Floats => Arg::Floats(items.map(|item| number::float(&item)).collect::<PyResult<_>>()?),
         Kind::Bools => Arg::Bools(items.map(|item| number::boolean(&item)).collect::<PyResult<_>>()?),
+        Kind::NamedSizes => Arg::NamedSizes(items.map(|item| named_size(&item)).collect::<PyResult<_>>()?),
         _ if kind == Kind::Names || kind == Kind::Dims && items.peek().is_some_and(is_named) => {
             Arg::Names(items.map(|item| name(&item)).collect::<PyResult<_>>()?)
         }
@@ -117,11 +128,12 @@ fn text<'a>(object: &'a Bound<PyAny>) -> PyResult<&'a str> {
 }
 
 fn name(object: &Bound<PyAny>) -> PyResult<Option<String>> {
-    match object {
-        _ if object.is_none() => Ok(None),
-        _ if object.is_instance_of::<PyEllipsis>() => Ok(Some("...".to_owned())),
-        _ => Ok(Some(text(object)?.to_owned())),
-    }
+    if object.is_none() { Ok(None) } else { Ok(Some(text(object)?.to_owned())) }
+}
+
+fn named_size(pair: &Bound<PyAny>) -> PyResult<(Option<String>, i64)> {
+    let [label, size]: [Bound<PyAny>; 2] = pair.extract().map_err(|_| expected("a name and a size", pair))?;
+    Ok((name(&label)?, number::int(&size)?))
 }
 
 #[inline]

@@ -23,8 +23,12 @@ fn annotation(param: &Param) -> String {
         Kind::Tensors => "Sequence[Tensor]",
         Kind::Operand => "Tensor | Number",
         Kind::Number => "Number",
-        Kind::Int | Kind::Dim => "int",
-        Kind::Ints | Kind::Dims => "int | Sequence[int]",
+        Kind::Int => "int",
+        Kind::Dim => "int | str",
+        Kind::Ints => "int | Sequence[int]",
+        Kind::IntList => "Sequence[int]",
+        Kind::Dims => "int | str | Sequence[int | str]",
+        Kind::NamedSizes => "Sequence[tuple[str | None, int]]",
         Kind::Float => "float",
         Kind::Floats => "Sequence[float]",
         Kind::Bool => "bool",
@@ -36,7 +40,7 @@ fn annotation(param: &Param) -> String {
         Kind::Layout => "layout",
         Kind::MemoryFormat => "memory_format",
         Kind::Generator => "Generator",
-        Kind::Storage => "UntypedStorage",
+        Kind::Storage => "UntypedStorage | TypedStorage",
     };
     [text, if param.optional { " | None" } else { "" }].concat()
 }

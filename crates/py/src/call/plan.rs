@@ -170,11 +170,12 @@ fn owned(arg: Arg) -> PyResult<Arg<'static>> {
         Arg::Bools(x) => Arg::Bools(x),
         Arg::Str(x) => Arg::Str(x.to_owned().leak()),
         Arg::Names(x) => Arg::Names(x),
+        Arg::NamedSizes(x) => Arg::NamedSizes(x),
         Arg::DType(x) => Arg::DType(x),
         Arg::Device(x) => Arg::Device(x),
         Arg::Layout(x) => Arg::Layout(x),
         Arg::MemoryFormat(x) => Arg::MemoryFormat(x),
-        Arg::Tensor(_) | Arg::Generator(_) | Arg::Storage(_) => {
+        Arg::Tensor(_) | Arg::Generator(_) | Arg::Storage(..) => {
             return Err(PyTypeError::new_err("expected a constant"));
         }
     })

@@ -8,7 +8,7 @@ use super::Args;
 use crate::constants::{self, PyDType, PyDevice, PyLayout, PyMemoryFormat};
 use crate::generator::PyGenerator;
 use crate::number::Number;
-use crate::storage::PyStorage;
+use crate::storage::{PyStorage, PyTypedStorage};
 use crate::tensor::as_tensor;
 
 /// `rtensor._overloads` knows these by name. A list or tuple is tagged by its first item.
@@ -33,6 +33,7 @@ pub enum Tag {
     Ints,
     Floats,
     Names,
+    Pairs,
     DType,
     Device,
     Layout,
@@ -97,7 +98,7 @@ impl Tag {
             _ if object.is_exact_instance_of::<PyLayout>() => Tag::Layout,
             _ if object.is_exact_instance_of::<PyMemoryFormat>() => Tag::MemoryFormat,
             _ if object.is_exact_instance_of::<PyGenerator>() => Tag::Generator,
-            _ if object.is_exact_instance_of::<PyStorage>() => Tag::Storage,
+            _ if object.is_instance_of::<PyStorage>() || object.is_instance_of::<PyTypedStorage>() => Tag::Storage,
             _ if object.is_instance_of::<PyDict>() => Tag::Dict,
             _ if object.is_instance_of::<PyType>() && constants::dtype(object).is_ok() => Tag::DType,
             _ => Tag::of_number(object),
@@ -125,6 +126,7 @@ impl Tag {
             _ if first.is_none() || first.is_instance_of::<PyString>() || first.is_instance_of::<PyEllipsis>() => {
                 Tag::Names
             }
+            _ if first.is_instance_of::<PyTuple>() || first.is_instance_of::<PyList>() => Tag::Pairs,
             _ => match Tag::of_number(&first) {
                 Tag::Bool => Tag::Bools,
                 Tag::Int => Tag::Ints,

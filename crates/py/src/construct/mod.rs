@@ -81,17 +81,22 @@ impl Request<'_, '_> {
 
 /// A new tensor with a copy of `data`: a number, nested sequences, an array or a tensor. It has no history.
 #[pyfunction]
-#[pyo3(signature = (data, *, dtype = None, device = None, requires_grad = false, pin_memory = false))]
+#[pyo3(signature = (data, *, dtype = None, device = None, requires_grad = false, pin_memory = false, names = None))]
 fn tensor<'py>(
     data: &Object<'py>,
     dtype: Option<&Object<'py>>,
     device: Option<&Object<'py>>,
     requires_grad: bool,
     pin_memory: bool,
+    names: Option<Vec<rtensor_core::Name>>,
 ) -> PyResult<Bound<'py, PyTensor>> {
     let _host_memory_is_all_alike = pin_memory;
     let requires_grad = requires_grad.then_some(true);
-    Request { dtype, device, copy: Some(true), detach: true, requires_grad }.build("tensor", data)
+    let result = Request { dtype, device, copy: Some(true), detach: true, requires_grad }.build("tensor", data)?;
+    if let Some(names) = names {
+        crate::error::during(data.py(), "tensor", || result.get().tensor().clone().named(Some(&names)))?;
+    }
+    Ok(result)
 }
 
 /// `data` as a tensor, sharing its memory and history where it can.

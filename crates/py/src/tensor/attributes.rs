@@ -1,16 +1,26 @@
 //! What a tensor says about its layout and its history.
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 use rtensor_core::autograd::HookStage;
-use rtensor_core::{Device, Layout};
+use rtensor_core::{Device, Layout, Name};
 
 use super::{Given, PyTensor, unwrap, wrap, wrap_optional};
 use crate::autograd::{PyNode, RemovableHandle, add_hook};
 use crate::constants::{PyDType, PyDevice, PyLayout};
 use crate::error::{during, engine, within};
-use crate::storage::PyStorage;
+use crate::storage::{PyStorage, PyTypedStorage};
 use crate::{number, tuples};
+
+impl PyTensor {
+    /// A dimension given by its position or its name.
+    fn position(&self, operation: &'static str, dim: &Bound<PyAny>) -> PyResult<i64> {
+        match dim.cast::<PyString>().map(PyStringMethods::to_str) {
+            Ok(Ok(name)) => during(dim.py(), operation, || self.tensor().dim_named(name)),
+            _ => number::int(dim).map_err(|error| within(dim.py(), operation, error)),
+        }
+    }
+}
 
 #[pymethods]
 impl PyTensor {
@@ -24,7 +34,7 @@ impl PyTensor {
     #[pyo3(signature = (dim = None))]
     fn size<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let Some(dim) = dim else { return self.shape(py) };
-        let dim = number::int(dim).map_err(|error| within(py, "size", error))?;
+        let dim = self.position("size", dim)?;
         Ok(number::to_python(py, during(py, "size", || self.tensor().size(dim))?.into()))
     }
 
@@ -32,8 +42,29 @@ impl PyTensor {
     #[pyo3(signature = (dim = None))]
     fn stride<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
         let Some(dim) = dim else { return Ok(PyTuple::new(py, self.tensor().geometry().strides())?.into_any()) };
-        let dim = number::int(dim).map_err(|error| within(py, "stride", error))?;
+        let dim = self.position("stride", dim)?;
         Ok(during(py, "stride", || self.tensor().stride(dim))?.into_pyobject(py)?.into_any())
+    }
+
+    /// The name of each dimension, or None for one without.
+    #[getter]
+    fn names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.tensor().names())
+    }
+
+    #[setter]
+    fn set_names(&self, py: Python, names: Option<Vec<Name>>) -> PyResult<()> {
+        during(py, "names", || self.tensor().clone().named(names.as_deref()).map(drop))
+    }
+
+    /// Whether any dimension has a name.
+    fn has_names(&self) -> bool {
+        self.tensor().has_names()
+    }
+
+    /// A view with other names.
+    fn _with_names<'py>(&self, py: Python<'py>, names: Option<Vec<Name>>) -> PyResult<Bound<'py, PyTensor>> {
+        wrap(py, during(py, "names", || self.tensor().broadcast_to(&self.tensor().sizes())?.named(names.as_deref()))?)
     }
 
     /// The type of the elements.
@@ -69,6 +100,11 @@ impl PyTensor {
         PyStorage(self.tensor().storage())
     }
 
+    /// The whole storage, as elements of this tensor's dtype.
+    fn storage(&self) -> PyTypedStorage {
+        PyTypedStorage(self.tensor().storage(), self.tensor().dtype())
+    }
+
     /// The address of the first element.
     fn data_ptr(&self, py: Python) -> PyResult<usize> {
         during(py, "data_ptr", || Ok(self.tensor().data_ptr()? as usize))
@@ -87,7 +123,7 @@ impl PyTensor {
     /// The same memory, with no history, and with writes that autograd does not notice.
     #[getter]
     fn data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTensor>> {
-        wrap(py, self.tensor().untracked())
+        wrap(py, engine(py, || self.tensor().untracked().named_like(self.tensor()))?)
     }
 
     #[setter]

@@ -14,7 +14,7 @@ use pyo3::types::{PyTuple, PyType};
 use pyo3::{PyTraverseError, PyTypeInfo, PyVisit, ffi};
 use rtensor_core::{DType, Tensor};
 
-use crate::error::{during, expected};
+use crate::error::{during, engine, expected};
 use crate::{autograd, construct};
 
 /// A strided view of a storage, with a dtype, a device and perhaps a place in the autograd graph.
@@ -143,7 +143,7 @@ impl PyTensor {
         data: &PyTensor,
         require_grad: bool,
     ) -> PyResult<Bound<'py, PyTensor>> {
-        let tensor = data.tensor().detach();
+        let tensor = engine(cls.py(), || data.tensor().detach().named_like(data.tensor()))?;
         during(cls.py(), "_make_subclass", || tensor.set_requires_grad(require_grad))?;
         Ok(cls.py().get_type::<PyTensor>().call_method1("__new__", (cls, Adopted(tensor)))?.cast_into()?)
     }

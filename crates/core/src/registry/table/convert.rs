@@ -8,6 +8,12 @@ fn converted(input: &Tensor, dtype: DType, format: Option<MemoryFormat>) -> Resu
     input.to(Options::default().with_dtype(dtype), format, false)
 }
 
+fn storage_for(input: &Tensor, (storage, dtype): (&Storage, Option<DType>)) -> Result<Storage> {
+    let (own, dtype) = (input.dtype(), dtype.unwrap_or(input.dtype()));
+    ensure!(own == dtype, Runtime, "expected a storage of {own}, got one of {dtype}");
+    Ok(storage.clone())
+}
+
 /// An empty list of strides means contiguous ones.
 pub(super) fn geometry(sizes: &[i64], strides: &[i64], offset: i64) -> Result<Geometry> {
     ensure!(offset >= 0, Runtime, "expected a non-negative storage offset, got {offset}");
@@ -103,6 +109,8 @@ ops! {
         => input.to(Options { dtype: None, device: device.or(Some(Device::Cuda(None))) }, memory_format, false);
     /// A copy in host memory.
     _pin_memory(input: Tensor, device: Option<Device> = None) [Function] => input.copied();
+    /// Converts to float32.
+    dequantize(input: Tensor) [Function, Method] => input.to_dtype(DType::F32);
     /// Converts to bool.
     bool(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::Bool, memory_format);
     /// Converts to uint8.
@@ -153,8 +161,8 @@ ops! {
     set_(input: Tensor, source: Tensor) [Method] => input.set_to(source);
     /// Shows the whole of a storage from now on.
     set_(input: Tensor, source: Storage) [Method]
-        => input.set_storage(source.clone(), Geometry::contiguous(&[source.nbytes() / input.dtype().size()])?);
+        => input.set_storage(storage_for(input, source)?, Geometry::contiguous(&[source.0.nbytes() / input.dtype().size()])?);
     /// Shows part of a storage from now on, which grows if need be.
     set_(input: Tensor, source: Storage, storage_offset: i64, size: Ints, stride: Ints = []) [Method]
-        => input.set_storage(source.clone(), geometry(size, stride, storage_offset)?);
+        => input.set_storage(storage_for(input, source)?, geometry(size, stride, storage_offset)?);
 }

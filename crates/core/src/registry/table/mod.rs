@@ -11,6 +11,7 @@ mod factory;
 mod index;
 mod matmul;
 mod matrix_function;
+mod names;
 mod nn;
 mod order;
 mod pool;
@@ -37,6 +38,7 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("random", random::ROWS),
     ("convert", convert::ROWS),
     ("view", view::ROWS),
+    ("names", names::ROWS),
     ("shape", shape::ROWS),
     ("index", index::ROWS),
     ("arithmetic", arithmetic::ROWS),

@@ -58,14 +58,18 @@ ops! {
     /// The conjugate transpose of each matrix in a batch.
     adjoint(input: Tensor) [Function, Method] => input.adjoint();
     /// Reorders the dimensions.
-    permute(input: Tensor, dims: Spread<Ints>) [Function, Method] => input.permute(dims);
+    permute(input: Tensor, dims: Spread<Dims>) [Function, Method] => input.permute(dims);
     /// Moves some dimensions, and keeps the others in order.
-    movedim | moveaxis(input: Tensor, source: Ints, destination: Ints) [Function, Method] => input.movedim(source, destination);
+    movedim | moveaxis(input: Tensor, source: IntList, destination: IntList) [Function, Method]
+        => input.movedim(source, destination);
+    /// Moves one dimension, and keeps the others in order.
+    movedim | moveaxis(input: Tensor, source: i64, destination: i64) [Function, Method]
+        => input.movedim(&[source], &[destination]);
 
     /// One position along `dim`, without that dimension.
     select(input: Tensor, dim: Dim, index: i64) [Function, Method] => input.select(dim, index);
     /// `length` positions along `dim`.
-    narrow(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method] => input.narrow(dim, start, length);
+    narrow(input: Tensor, dim: Dim, start: i64, length: i64) [Function, Method] => input.narrow(dim, start, length);
     /// `length` positions along `dim`, from a start that a 0-dim tensor holds.
     narrow(input: Tensor, dim: i64, start: Tensor, length: i64) [Function, Method] => {
         let is_integer = start.ndim() == 0 && start.dtype().is_integer();
