@@ -130,3 +130,15 @@ def test_nan_is_the_greatest_value():
     assert x.argsort().tolist() == [0, 2, 1]
     assert (x.argmax().item(), x.argmin().item()) == (1, 1)
     assert all(math.isnan(reduced.item()) for reduced in (x.max(), x.min(), x.median()))
+
+
+def test_half_precision_normal_values_follow_pytorch():
+    torch.manual_seed(0)
+    assert torch.randn(20, dtype=torch.float16)[4].item() == pytest.approx(-1.3525, abs=1e-3)
+    assert torch.rand(2).tolist() == pytest.approx([0.1759, 0.2698], abs=1e-4)
+
+
+def test_logsumexp_has_an_accurate_gradient_far_from_zero():
+    x = torch.tensor([[5e6, 5e6], [-torch.inf, -torch.inf]], requires_grad=True)
+    x.logsumexp(1).logsumexp(0).backward()
+    assert x.grad.tolist() == [[0.5, 0.5], [0.0, 0.0]]

@@ -163,3 +163,17 @@ def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     result.grad = copy.deepcopy(self.grad, memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result
+
+
+def assignable(name: str) -> property:
+    """A view that the table offers as a property, with assignment writing to it."""
+    getter = getattr(Tensor, name)
+
+    def setter(self: Tensor, value: Tensor | complex) -> None:
+        getter.__get__(self).copy_(value)
+
+    return property(getter.__get__, setter, doc=getter.__doc__)
+
+
+for _part in ("real", "imag"):
+    setattr(Tensor, _part, assignable(_part))

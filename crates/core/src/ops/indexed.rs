@@ -145,7 +145,7 @@ impl std::str::FromStr for Reducer {
 
 impl Tensor {
     fn check_is_index(&self) -> Result<()> {
-        let fits = matches!(self.dtype(), DType::I64 | DType::I32) || self.numel() == 0;
+        let fits = matches!(self.dtype(), DType::I64 | DType::I32) || self.numel() == 0 && !self.requires_grad();
         ensure!(fits, Runtime, "expected an int64 or int32 index, got {}", self.dtype());
         Ok(())
     }
@@ -178,7 +178,7 @@ impl Tensor {
         };
         if index.numel() == 0 {
             let none = Dims::from_elem(0, self.ndim().max(1));
-            return Ok((along, index.reshaped(&none)?, source.flat()?.narrow(0, 0, 0)?.reshaped(&none)?));
+            return Ok((along, index.detach().reshaped(&none)?, source.flat()?.narrow(0, 0, 0)?.reshaped(&none)?));
         }
         self.check_covers(index, Some(along.dim))?;
         source.check_covers(index, None)?;

@@ -217,7 +217,9 @@ impl Tensor {
             return Ok(partial.view);
         }
         let Selection { view, joined, dim, positions, sizes } = partial.select()?;
-        Along::subscript(dim).select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)
+        let selected = Along::subscript(dim).select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
+        selected.standalone();
+        Ok(selected)
     }
 
     pub fn assign(&self, indices: &[Index], value: Operand) -> Result<()> {

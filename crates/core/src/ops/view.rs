@@ -4,7 +4,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, infer_sizes, wrap_dim, wrap_index};
 use crate::record::{Out, record};
-use crate::tensor::{Tensor, ViewOrigin};
+use crate::tensor::{Data, Tensor, ViewOrigin};
 
 /// Like `wrap_dim`, for operators that a 0-dim tensor has no meaning for.
 #[inline]
@@ -282,9 +282,14 @@ impl Tensor {
         }
     }
 
-    /// A view, except of a conjugate view.
+    /// A view; or of a conjugate view a copy, which is read-only so that no write is lost.
     pub fn imag(&self) -> Result<Tensor> {
-        self.resolve_conj()?.view_as_real()?.select(-1, 1)
+        let part = self.resolve_conj()?.view_as_real()?.select(-1, 1)?;
+        if self.is_conj() {
+            part.standalone();
+            part.repoint(Data { storage: part.storage().read_only(), ..part.data() })?;
+        }
+        Ok(part)
     }
 
     /// The same bytes as another dtype, with no gradient. The last dimension makes up for a change in size.

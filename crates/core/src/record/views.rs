@@ -47,6 +47,12 @@ impl Tensor {
         Ok(view)
     }
 
+    /// Makes a view of a temporary, which nothing else can reach, a tensor in its own right.
+    #[inline]
+    pub(crate) fn standalone(&self) {
+        let _temporary = self.meta().view.take_if(|view| view.base.is_sole_handle());
+    }
+
     fn record_view(&self, name: &'static str, view: &Tensor, window: Window) -> Result<()> {
         Recording::new(name, &[self.into()], &[], None)?.finish(slice::from_ref(view), Rule::View(Box::new(window)));
         Ok(())

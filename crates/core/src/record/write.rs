@@ -88,7 +88,18 @@ impl Tensor {
         if !recorded && (origin == ViewOrigin::Plain || !root.requires_grad()) {
             return Ok(());
         }
+        let (own, whole) = (self.data(), root.data());
+        let bytes = |data: &Data| {
+            data.geometry.span().map_or(0..0, |span| {
+                span.start.saturating_mul(data.dtype.size())..span.end.saturating_mul(data.dtype.size())
+            })
+        };
+        let (inner, outer) = (bytes(&own), bytes(&whole));
+        let sticks_out = !inner.is_empty() && (inner.start < outer.start || inner.end > outer.end);
         let problem = match origin {
+            _ if sticks_out && own.storage.id() == whole.storage.id() => {
+                "a view that reaches beyond its base; clone it first"
+            }
             ViewOrigin::Plain if !(root.requires_grad() && root.is_leaf()) => return Ok(()),
             ViewOrigin::Plain if view.is_none() => "a leaf that requires grad; do it under no_grad()",
             ViewOrigin::Plain => "a view of a leaf that requires grad; do it under no_grad()",

@@ -28,7 +28,8 @@ impl Overload {
             (_, Some(&Arg::Tensor(out))) if self.takes_out && directly => run(args, Out::Into(out)),
             (_, Some(&Arg::Tensor(out))) if self.takes_out => self.copy_out(std::slice::from_ref(out), args),
             (_, Some(Arg::Tensors(outs))) if self.takes_out => self.copy_out(outs, args),
-            _ => run(args, Out::New),
+            _ if directly => run(args, Out::New),
+            _ => run(args, Out::New).inspect(Value::stand_alone),
         }?;
         if let (Some(Arg::Bool(true)), Value::Tensor(tensor)) =
             (self.requires_grad.and_then(|at| args.get(at)), &result)

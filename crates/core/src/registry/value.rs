@@ -43,6 +43,16 @@ pub enum Value {
 }
 
 impl Value {
+    /// Operators often end by reshaping a temporary, which must not leave the caller with a view.
+    #[inline]
+    pub(super) fn stand_alone(&self) {
+        match self {
+            Value::Tensor(tensor) => tensor.standalone(),
+            Value::Tuple(values) => values.iter().for_each(Value::stand_alone),
+            _ => {}
+        }
+    }
+
     /// The tensors of the result, in order.
     pub(super) fn tensors(&self) -> Vec<&Tensor> {
         match self {

@@ -49,6 +49,13 @@ impl Storage {
         self.0.buffer.lock().clone()
     }
 
+    /// The same host memory, refusing writes.
+    pub(crate) fn read_only(&self) -> Storage {
+        let buffer = self.buffer();
+        // SAFETY: the buffer is its own owner, and never moves.
+        unsafe { Storage::foreign(buffer.ptr(), buffer.len(), false, Box::new(buffer)) }
+    }
+
     /// Counts writes, so that autograd can tell when a saved value has changed.
     pub(crate) fn version(&self) -> &AtomicU64 {
         &self.0.version

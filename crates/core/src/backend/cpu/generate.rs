@@ -38,16 +38,16 @@ pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
             let stream = &mut *generator.stream();
             write_blocks(out, |block: &mut [f64]| block.fill_with(|| mean + std * one_normal(stream)));
         }
-        Sequence::Normal { .. } if out.dtype() != out.dtype().computed() => {
+        Sequence::Normal { generator, mean, std, .. } if out.dtype() != out.dtype().computed() => {
             let wide = Pinned::allocate((**out).clone(), DType::F32, out.device())?;
-            generate(&wide, sequence)?;
+            normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), &wide, [mean, std], false);
             out.backend().copy(out, Source::Tensor(&wide), false);
         }
         Sequence::Normal { generator, mean, std, .. } if out.dtype() == DType::F64 => {
-            normal_groups::<f64>(|values| f64::fill(&mut generator.stream(), values), out, mean, std);
+            normal_groups::<f64>(|values| f64::fill(&mut generator.stream(), values), out, [mean, std], true);
         }
         Sequence::Normal { generator, mean, std, .. } => {
-            normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), out, mean, std);
+            normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), out, [mean, std], true);
         }
         Sequence::Integers { generator, low, count } => {
             let stream = &mut *generator.stream();
@@ -156,7 +156,8 @@ fn one_normal(stream: &mut Stream) -> f64 {
     })
 }
 
-fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Pinned, mean: f64, std: f64) {
+/// `draws_tail` says whether the elements after the last whole group use up draws before they are replaced.
+fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Pinned, [mean, std]: [f64; 2], draws_tail: bool) {
     let (len, (mean, std)) = (out.numel(), (Element::cast(mean), Element::cast(std)));
     assert!(out.dtype() == T::DTYPE && len >= GROUP);
     // SAFETY: the fresh output is `len` dense elements of this type, and no two of these slices are in use at once.
@@ -167,7 +168,7 @@ fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Pinned, mean:
             |isa| box_muller(isa, part(start, len), mean, std),
         )
     };
-    fill(part(0, len));
+    fill(part(0, if draws_tail { len } else { len / GROUP * GROUP }));
     parallel::for_ranges(len / GROUP, len.saturating_mul(8), &|groups| {
         transform(groups.start * GROUP, groups.len() * GROUP)
     });

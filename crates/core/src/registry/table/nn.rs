@@ -9,6 +9,11 @@ fn destination(input: &Tensor, inplace: bool) -> Out<'_> {
     if inplace { Out::InPlace(input) } else { Out::New }
 }
 
+fn implicit_dim(input: &Tensor) -> i64 {
+    crate::error::warn("choosing the dimension of a softmax implicitly is deprecated; pass dim");
+    i64::from(!matches!(input.ndim(), 0 | 1 | 3))
+}
+
 ops! {
     /// `input @ weight.T + bias`.
     linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Functional] => input.linear(weight, bias);
@@ -30,6 +35,11 @@ ops! {
     softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.softmax(dim, dtype);
     /// The logarithm of `softmax`, without underflow.
     log_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.log_softmax(dim, dtype);
+    /// `softmax` along the dimension that is most likely to hold the classes.
+    softmax(input: Tensor; dtype: Option<DType> = None) [Functional] => input.softmax(implicit_dim(input), dtype);
+    /// `log_softmax` along the dimension that is most likely to hold the classes.
+    log_softmax(input: Tensor; dtype: Option<DType> = None) [Functional]
+        => input.log_softmax(implicit_dim(input), dtype);
     /// `log_softmax`, which with `half_to_float` takes float16 and gives float32.
     _log_softmax(input: Tensor, dim: i64, half_to_float: bool) [Function, Out] => {
         ensure!(!half_to_float || input.dtype() == DType::F16, Runtime, "expected float16 with half_to_float, got {}", input.dtype());

@@ -99,9 +99,11 @@ ops! {
         [Function, Out] => norm(input, Some(ord), listed(dim), keepdim, dtype);
 
     /// The greatest element over `dim`, or NaN. Ties share the gradient.
-    amax(input: Tensor, dim: Dims = [], keepdim: bool = False) [Function, Method, Out] => input.extreme(true, dim, keepdim);
+    amax(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out]
+        => input.extreme(true, listed(dim), keepdim);
     /// The least element over `dim`, or NaN. Ties share the gradient.
-    amin(input: Tensor, dim: Dims = [], keepdim: bool = False) [Function, Method, Out] => input.extreme(false, dim, keepdim);
+    amin(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out]
+        => input.extreme(false, listed(dim), keepdim);
     /// The least and the greatest element.
     aminmax(input: Tensor; dim: Option<Dim> = None, keepdim: bool = False) -> (min, max) [Function, Method, Out] => extremes(input, dim, keepdim);
     /// The least and the greatest element, as a plain tuple.

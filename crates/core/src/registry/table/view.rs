@@ -94,7 +94,7 @@ ops! {
     conj(input: Tensor) [Function, Method] => input.conj();
     /// The real part.
     real(input: Tensor) [Function, Property] => input.real();
-    /// The imaginary part.
+    /// The imaginary part. That of a conjugate view is a read-only copy.
     imag(input: Tensor) [Function, Property] => input.imag();
     /// The real and imaginary parts, side by side in a new last dimension.
     view_as_real(input: Tensor) [Function] => input.view_as_real();

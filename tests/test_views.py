@@ -1,0 +1,58 @@
+"""Which results are views, and writes through them."""
+
+import pytest
+
+import rtensor as torch
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x[torch.tensor([0, 1])],
+        lambda x: x[x > 0],
+        lambda x: x.repeat(2, 1),
+        lambda x: x.T.reshape(-1),
+        lambda x: x.expand(2, 3, 3) @ x,
+        lambda x: x @ x[0],
+        lambda x: x.max(1).values,
+        lambda x: x.roll(1),
+    ],
+)
+def test_a_computed_result_is_not_a_view(make):
+    with torch.no_grad():
+        result = make(torch.eye(3))
+    assert result._base is None
+    weight = torch.ones((), requires_grad=True)
+    result.add_(weight).sum().backward()
+    assert weight.grad == result.numel()
+
+
+def test_parts_of_a_complex_tensor_can_be_assigned():
+    z = torch.tensor([1 + 2j])
+    z.real, z.imag = 3, torch.tensor([4.0])
+    assert z.tolist() == [3 + 4j]
+
+
+def test_a_write_to_the_imaginary_part_of_a_conjugate_is_refused():
+    z = torch.tensor([1 + 2j]).conj()
+    with pytest.raises(RuntimeError, match="read-only"):
+        z.imag.zero_()
+    assert z.imag.tolist() == [-2]
+
+
+def test_autograd_refuses_a_view_that_has_outgrown_its_base():
+    base = torch.zeros(2)
+    with pytest.raises(RuntimeError, match="beyond its base"):
+        base[:].resize_(5).add_(torch.ones(5, requires_grad=True))
+
+
+def test_a_tensor_indexes_itself():
+    x = torch.tensor([2, 0, 1])
+    assert x[x].tolist() == [1, 2, 0]
+
+
+def test_an_empty_index_takes_no_gradient():
+    x, index = torch.ones(3), torch.ones(0, requires_grad=True)
+    assert not x.scatter(0, index, x).requires_grad
+    with pytest.raises(RuntimeError, match="index"):
+        x.take(index)
