@@ -118,6 +118,8 @@ def is_installed(entry: _Entry) -> bool:
 def stubs(table: list[_Entry]) -> Iterator[tuple[Path, str]]:
     for module in sorted({entry.module for entry in table}):
         lines = stub_lines([entry for entry in table if entry.form == "function" and entry.module == module])
+        if module == "linalg":
+            lines = iter(["class LinAlgError(RuntimeError): ...", *lines])
         yield PACKAGE / f"{module.replace('.', '/') or '_ops'}.pyi", "\n".join([PRELUDE, *lines, ""])
     members = stub_lines([entry for entry in table if entry.form != "function"])
     yield (

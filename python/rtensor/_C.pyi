@@ -22,6 +22,7 @@ _Index: TypeAlias = SupportsIndex | slice | EllipsisType | Sequence[Any] | None
 _Subclass = TypeVar("_Subclass", bound=Tensor)
 
 class OutOfMemoryError(RuntimeError): ...
+class _LinAlgError(RuntimeError): ...
 
 @final
 class dtype:

@@ -3,4 +3,5 @@
 from rtensor import _C
 
 globals().update(_functions := _C._functions("linalg"))
-__all__ = list(_functions)
+LinAlgError = _C._LinAlgError
+__all__ = ["LinAlgError", *_functions]

@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Value,
     Type,
     OutOfMemory,
+    /// A matrix is singular, or an iteration did not converge.
+    LinAlg,
 }
 
 /// What went wrong, and in which operation.

@@ -11,6 +11,7 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use rtensor_core::{Error, ErrorKind, Result, take_warnings};
 
+pyo3::create_exception!(rtensor.linalg, LinAlgError, PyRuntimeError, "A matrix is singular, or an iteration failed.");
 pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
 
 /// Runs engine code.
@@ -46,6 +47,7 @@ fn exception(py: Python, error: Error) -> PyErr {
         ErrorKind::Value => PyValueError::new_err(message),
         ErrorKind::Type => PyTypeError::new_err(message),
         ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
+        ErrorKind::LinAlg => LinAlgError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
 }

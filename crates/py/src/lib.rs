@@ -31,6 +31,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
 
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.setattr("_LinAlgError", module.py().get_type::<error::LinAlgError>())?;
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
     module.add_class::<tensor::PyTensor>()?;
     module.add_class::<storage::PyStorage>()?;

@@ -1,6 +1,6 @@
 """Building blocks of neural networks."""
 
-from rtensor.nn import functional, init
+from rtensor.nn import functional, init, utils
 from rtensor.nn._activation import LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
 from rtensor.nn._container import ModuleList, Sequential
 from rtensor.nn._layers import Dropout, Flatten, Identity, Linear
@@ -27,4 +27,5 @@ __all__ = [
     "Tanh",
     "functional",
     "init",
+    "utils",
 ]

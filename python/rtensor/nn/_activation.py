@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 
 from rtensor import Tensor
 from rtensor.nn import functional
@@ -42,13 +41,6 @@ class _AlongDim(Module):
         super().__init__()
         self.dim = dim
 
-    def _dim_for(self, input: Tensor) -> int:
-        if self.dim is not None:
-            return self.dim
-        dim = 0 if input.dim() in (0, 1, 3) else 1
-        warnings.warn(f"{type(self).__name__}: leaving out dim is deprecated; pass dim={dim}", stacklevel=4)
-        return dim
-
     def extra_repr(self) -> str:
         return f"dim={self.dim}"
 
@@ -57,11 +49,11 @@ class Softmax(_AlongDim):
     """Computes `exp(input)`, scaled to sum to 1 along `dim`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.softmax(input, self._dim_for(input))
+        return functional.softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongDim):
     """Computes the logarithm of the softmax along `dim`, without overflow."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.log_softmax(input, self._dim_for(input))
+        return functional.log_softmax(input, self.dim)

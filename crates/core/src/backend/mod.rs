@@ -136,6 +136,45 @@ pub struct Lookup<'a> {
 /// An index that is out of range. Nothing was written.
 pub struct BadIndex(pub i64);
 
+/// The part of a matrix that a triangular solve reads. A `unit` diagonal counts as ones.
+#[derive(Clone, Copy)]
+pub struct Triangle {
+    pub upper: bool,
+    pub unit: bool,
+}
+
+impl Triangle {
+    pub const UPPER: Triangle = Triangle { upper: true, unit: false };
+    pub const LOWER: Triangle = Triangle { upper: false, unit: false };
+    pub const UNIT_LOWER: Triangle = Triangle { upper: false, unit: true };
+}
+
+/// A dense factorisation, and its operands. The first is overwritten, and a factor with no columns is not wanted.
+///
+/// `pivots` are LAPACK's 1-based `int32` row swaps. `info` is an `int32` that is 0 on success. The last three, which
+/// iterate, take double precision only.
+#[derive(Clone, Copy)]
+pub enum Factor {
+    /// `[a, pivots, info]`; `info` is the position of the first zero pivot.
+    Lu,
+    /// `[a, b, pivots, info]`: `Lu`, and then `b` becomes the solution.
+    Solve,
+    /// `[b, pivots]`
+    SwapRows,
+    /// `[b, a]`: `b` becomes the solution. Here `a` may have any strides.
+    Triangular(Triangle),
+    /// `[a, info]`: `a` becomes the lower factor; `info` is the order of the first minor that is not positive definite.
+    Cholesky,
+    /// `[a, q]`: `a` becomes R.
+    Qr,
+    /// `[a, values, vectors, info]`, from the lower triangle.
+    Eigh,
+    /// `[a, u, values, v, info]`, for an `a` that is at least as tall as wide.
+    Svd,
+    /// `[a, values, vectors, info]`; the results are complex.
+    Eig,
+}
+
 pub trait Backend: Sync {
     /// Broadcasts `source` into `out`, converting its dtype.
     fn copy(&self, out: &Pinned, source: Source, conjugate: bool);
@@ -183,6 +222,9 @@ pub trait Backend: Sync {
 
     /// The coordinates of a contiguous mask's true elements, one to a row.
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned>;
+
+    /// Each operand is a batch of column-major matrices that broadcasts to that of the first; a vector is one column.
+    fn factor(&self, factor: Factor, operands: &[&Pinned]);
 
     /// `out = alpha * a @ b`, plus the old `out` if `accumulate`. Batch dimensions broadcast to those of `out`.
     fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()>;

@@ -1,5 +1,6 @@
 //! Element types, numbers and type promotion.
 
+mod complex;
 mod element;
 mod promote;
 mod scalar;
@@ -7,6 +8,7 @@ mod scalar;
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+pub(crate) use complex::{complex_sqrt, divide};
 pub use element::{Bool, C64, C128, Element, bf16, f16};
 pub(crate) use element::{greater, lesser, with_element};
 pub(crate) use promote::Promotion;

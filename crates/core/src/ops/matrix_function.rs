@@ -40,7 +40,7 @@ impl Tensor {
         }
         let mut base = self.to_dtype(self.dtype().computed())?;
         if exponent < 0 {
-            base = base.inverse_for_power(exponent)?;
+            base = base.inv()?;
         }
         let (count, mut power) = (exponent.unsigned_abs(), base.clone());
         for bit in (0..count.ilog2()).rev() {
@@ -50,11 +50,6 @@ impl Tensor {
             }
         }
         power.to_dtype(self.dtype())
-    }
-
-    /// The one place where `matrix_power` needs a factorisation. There is none yet, so it refuses.
-    fn inverse_for_power(&self, exponent: i64) -> Result<Tensor> {
-        bail!(Runtime, "expected a non-negative power, since matrices cannot be inverted yet, got {exponent}")
     }
 
     pub fn matrix_exp(&self) -> Result<Tensor> {

@@ -64,6 +64,17 @@ pub fn run(tasks: usize, work: usize, task: &(dyn Fn(usize) + Sync)) {
     }
 }
 
+/// Runs a long computation that is partly serial, giving up the host's lock once rather than for each parallel part.
+pub(crate) fn blocking(work: usize, body: &(dyn Fn() + Sync)) {
+    match BLOCKING_HOOK.get() {
+        Some(hook) if work >= BLOCKING_WORK && !IN_REGION.get() && !KEEPS_HOST_LOCK.get() => {
+            let _released_already = keep_host_lock();
+            hook(body)
+        }
+        _ => body(),
+    }
+}
+
 /// Covers `0..len` with consecutive ranges. Their bounds depend on the thread count, so results must not.
 pub fn for_ranges(len: usize, work: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
     if work < PARALLEL_WORK {

@@ -76,6 +76,20 @@ pub fn record(
     Ok(output)
 }
 
+/// [`record`] for several outputs, which are all saved. The gradient finds theirs in [`Context::grads`].
+pub fn record_all<const N: usize>(
+    name: &'static str,
+    input: &Tensor,
+    outputs: [Tensor; N],
+    gradient: impl Fn(&Context) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<[Tensor; N]> {
+    if is_recorded(&[input.into()]) {
+        Recording::new(name, &[input.into()], &[OUTPUT], None)?
+            .finish(&outputs, per_input(move |context, _| gradient(context)));
+    }
+    Ok(outputs)
+}
+
 /// The inputs' side of a node, captured before a write can change them.
 pub struct Recording {
     name: &'static str,
@@ -115,7 +129,7 @@ impl Recording {
 
     fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> std::sync::Arc<Node> {
         if self.saves_output {
-            self.saved.push(save(&outputs[0], SavedHistory::OwnOutput(0)));
+            self.saved.extend(outputs.iter().enumerate().map(|(i, output)| save(output, SavedHistory::OwnOutput(i))));
         }
         Node::new(self.name, self.inputs, outputs.len(), rule, self.saved)
     }

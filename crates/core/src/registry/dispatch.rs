@@ -70,7 +70,11 @@ impl Overload {
             match (&*arg, outs[0].dtype()) {
                 (Arg::None, dtype) if param.is_option || self.has(Form::OutDType) => *arg = Arg::DType(dtype),
                 (&Arg::DType(wanted), dtype) => {
-                    ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}")
+                    ensure!(
+                        wanted == dtype || wanted.real() == dtype,
+                        Runtime,
+                        "expected out to have dtype {wanted}, got {dtype}"
+                    )
                 }
                 _ => {}
             }

@@ -59,7 +59,6 @@ pub struct Operand;
 pub struct Ints;
 pub struct Dim;
 pub struct Dims;
-#[expect(dead_code, reason = "no row takes one")]
 pub struct Floats;
 pub struct Bools;
 pub struct Str;

@@ -64,6 +64,7 @@ macro_rules! ops {
             returns: concat!($(stringify!($returns))?),
             forms: &[$(Form::$form),+],
             writes_directly: !concat!($(stringify!($out))?).is_empty(),
+            #[allow(non_snake_case)] // some of PyTorch's parameters are capitals
             run: |args, _out| {
                 let _args = &mut args.iter();
                 $(#[allow(unused_variables)] let $param = <$type>::unpack(_args)?;)*

@@ -217,6 +217,12 @@ impl Context<'_> {
         self.input(self.node.inputs.len())
     }
 
+    /// Each saved output, and its gradient if it has one.
+    pub(crate) fn outputs<const N: usize>(&self) -> Result<[(Tensor, Option<Tensor>); N]> {
+        let saved = (0..N).map(|i| Ok((self.input(self.node.inputs.len() + i)?, self.grads[i].clone())));
+        Ok(saved.collect::<Result<Vec<_>>>()?.try_into().expect("there are N of them"))
+    }
+
     /// Everything that a custom function saved.
     pub fn saved_tensors(&self) -> Result<Vec<Tensor>> {
         self.saved.iter().map(|saved| self.unpack(saved, true)).collect()

@@ -1,6 +1,7 @@
 //! The CPU backend.
 
 mod cast;
+mod dense;
 mod distance;
 mod fft;
 mod fold;
@@ -27,7 +28,7 @@ pub use grid::{read_scalars, write_scalars};
 pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 
-use super::{Backend, BadIndex, Combiner, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
+use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
 use super::{Convolution, Role, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
@@ -100,6 +101,10 @@ impl Backend for Cpu {
 
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {
         nonzero::nonzero(mask)
+    }
+
+    fn factor(&self, factor: Factor, operands: &[&Pinned]) {
+        dense::factor(factor, operands);
     }
 
     fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {

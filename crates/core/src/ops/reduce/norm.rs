@@ -11,14 +11,21 @@ use crate::tensor::Tensor;
 const SAFE_SQUARES: f64 = 1e-280;
 
 impl Tensor {
-    pub fn vector_norm(&self, order: f64, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
-        let own = self.dtype();
+    /// This tensor in the dtype that a norm was asked for in.
+    pub(crate) fn widened_for_norm(&self, dtype: Option<DType>) -> Result<Tensor> {
+        let (own, dtype) = (self.dtype(), dtype.unwrap_or(self.dtype()));
         ensure!(own.is_inexact(), Runtime, "expected floating-point or complex values, got {own}");
-        if let Some(dtype) = dtype.filter(|&dtype| dtype != own) {
-            let widens = dtype.is_complex() == own.is_complex() && own.promote(dtype)? == dtype;
-            ensure!(widens, Runtime, "expected a dtype of the same kind as {own} and no narrower, got {dtype}");
-            return self.to_dtype(dtype)?.vector_norm(order, dims, keepdim, None);
-        }
+        let widens = dtype.is_complex() == own.is_complex() && own.promote(dtype)? == dtype;
+        ensure!(widens, Runtime, "expected a dtype of the same kind as {own} and no narrower, got {dtype}");
+        self.to_dtype(dtype)
+    }
+
+    pub fn vector_norm(&self, order: f64, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
+        self.widened_for_norm(dtype)?.length(order, dims, keepdim)
+    }
+
+    fn length(&self, order: f64, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        let own = self.dtype();
         let over = Over::new(dims, keepdim, self.ndim())?;
         if over.count(&self.sizes()) == 0 {
             let has_identity = order >= 0.0 && order.is_finite();

@@ -3,9 +3,9 @@
 use super::prelude::*;
 
 ops! {
-    /// Each square matrix multiplied by itself `n` times. A negative `n` is not supported yet.
+    /// Each square matrix multiplied by itself `n` times. A negative `n` inverts it first.
     matrix_power(input: Tensor, n: i64) [Function, Method, Out] => input.matrix_power(n);
-    /// Each square matrix multiplied by itself `n` times. A negative `n` is not supported yet.
+    /// Each square matrix multiplied by itself `n` times. A negative `n` inverts it first.
     linalg_matrix_power(input: Tensor, n: i64) [Function, Out] => input.matrix_power(n);
     /// The exponential of each square matrix.
     matrix_exp(input: Tensor) [Function, Method] => input.matrix_exp();

@@ -9,15 +9,18 @@ mod distance;
 mod elementary;
 mod factory;
 mod index;
+mod linalg;
 mod matmul;
 mod matrix_function;
 mod names;
 mod nn;
 mod order;
 mod pool;
+mod probe;
 mod random;
 mod recurrent;
 mod reduce;
+mod segment;
 mod shape;
 mod signal;
 mod view;
@@ -52,6 +55,9 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("signal", signal::ROWS),
     ("convolution", convolution::ROWS),
     ("pool", pool::ROWS),
+    ("linalg", linalg::ROWS),
+    ("segment", segment::ROWS),
+    ("probe", probe::ROWS),
     ("nn", nn::ROWS),
     ("batch_norm", batch_norm::ROWS),
     ("recurrent", recurrent::ROWS),

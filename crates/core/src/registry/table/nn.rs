@@ -35,11 +35,12 @@ ops! {
     softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.softmax(dim, dtype);
     /// The logarithm of `softmax`, without underflow.
     log_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.log_softmax(dim, dtype);
-    /// `softmax` along the dimension that is most likely to hold the classes.
-    softmax(input: Tensor; dtype: Option<DType> = None) [Functional] => input.softmax(implicit_dim(input), dtype);
-    /// `log_softmax` along the dimension that is most likely to hold the classes.
-    log_softmax(input: Tensor; dtype: Option<DType> = None) [Functional]
-        => input.log_softmax(implicit_dim(input), dtype);
+    /// `softmax`, by default along the dimension that is most likely to hold the classes.
+    softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional]
+        => input.softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
+    /// `log_softmax`, by default along the dimension that is most likely to hold the classes.
+    log_softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional]
+        => input.log_softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
     /// `log_softmax`, which with `half_to_float` takes float16 and gives float32.
     _log_softmax(input: Tensor, dim: i64, half_to_float: bool) [Function, Out] => {
         ensure!(!half_to_float || input.dtype() == DType::F16, Runtime, "expected float16 with half_to_float, got {}", input.dtype());

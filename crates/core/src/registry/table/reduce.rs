@@ -83,10 +83,12 @@ ops! {
     /// The vector norm of order `p` over `dim`.
     norm(input: Tensor, p: Option<Scalar> = None, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
         [Function, Method, Out] => norm(input, p, listed(dim), keepdim, dtype);
-    /// With `p` "fro", the norm of order 2.
+    /// With `p` "fro" the norm of order 2, and with "nuc" the sum of the singular values.
     norm(input: Tensor, p: Str, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out] => {
-        ensure!(p == "fro", Runtime, "expected a number or \"fro\" as the order, got {p:?}");
-        norm(input, None, listed(dim), keepdim, dtype)
+        match p.parse()? {
+            crate::ops::MatrixOrder::Frobenius => norm(input, None, listed(dim), keepdim, dtype),
+            order => input.norm(Some(order), dim, keepdim, dtype),
+        }
     };
     /// The vector norm of all elements.
     norm(input: Tensor, p: Option<Scalar>) [Method, Hidden] => norm(input, p, &[], false, None);

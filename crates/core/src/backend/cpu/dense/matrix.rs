@@ -1,0 +1,343 @@
+//! Views of matrices for the factorisations. Like cells, they are copied freely and written through any copy.
+
+use std::marker::PhantomData;
+use std::ops::{Neg, Range};
+
+use num_traits::Num;
+
+use super::super::gemm::{self, GemmElement, Shape};
+use super::super::simd::vectorised;
+use crate::dtype::{C64, C128, Element, divide};
+use crate::parallel;
+
+/// A real or complex number type.
+pub trait Field: Element + Num + Neg<Output = Self> {
+    type Part: GemmElement + Element;
+    const IS_COMPLEX: bool = size_of::<Self>() > size_of::<Self::Part>();
+
+    fn conj(self) -> Self;
+
+    /// A quotient that overflows only if it must.
+    fn over(self, divisor: Self) -> Self;
+
+    #[inline(always)]
+    fn of(real: f64) -> Self {
+        real.cast()
+    }
+
+    #[inline(always)]
+    fn re(self) -> f64 {
+        self.cast()
+    }
+
+    /// The sum of the parts' magnitudes, which serves wherever a size need only be roughly right.
+    #[inline(always)]
+    fn size(self) -> f64 {
+        if Self::IS_COMPLEX { self.cast::<C128>().l1_norm() } else { self.re().abs() }
+    }
+}
+
+macro_rules! fields {
+    ($($type:ty: $part:ty, $conj:expr, $over:expr;)+) => {$(
+        impl Field for $type {
+            type Part = $part;
+
+            #[inline(always)]
+            fn conj(self) -> Self {
+                $conj(&self)
+            }
+
+            #[inline(always)]
+            fn over(self, divisor: Self) -> Self {
+                $over(self, divisor)
+            }
+        }
+    )+};
+}
+
+fields! {
+    f32: f32, Clone::clone, std::ops::Div::div;
+    f64: f64, Clone::clone, std::ops::Div::div;
+    C64: f32, C64::conj, divide;
+    C128: f64, C128::conj, divide;
+}
+
+/// Contiguous elements.
+#[derive(Clone, Copy)]
+pub struct Vector<'a, T> {
+    ptr: *mut T,
+    pub len: usize,
+    memory: PhantomData<&'a mut [T]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Matrix<'a, T> {
+    ptr: *mut T,
+    pub rows: usize,
+    pub cols: usize,
+    strides: [isize; 2],
+    /// Whether `get` and `multiply` read the conjugate.
+    conj: bool,
+    memory: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: the factorisations give each thread its own rows or columns to write.
+unsafe impl<T: Sync> Sync for Matrix<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Vector<'_, T> {}
+
+impl<T: Copy> Vector<'_, T> {
+    #[inline(always)]
+    pub fn get(self, i: usize) -> T {
+        assert!(i < self.len);
+        // SAFETY: the element is in bounds, and no reference to it exists.
+        unsafe { self.ptr.add(i).read() }
+    }
+
+    #[inline(always)]
+    pub fn set(self, i: usize, value: T) {
+        assert!(i < self.len);
+        // SAFETY: as for `get`.
+        unsafe { self.ptr.add(i).write(value) }
+    }
+
+    #[inline(always)]
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Vector { ptr: self.ptr.wrapping_add(range.start), len: range.end - range.start, ..self }
+    }
+
+    #[inline(always)]
+    pub fn from(self, start: usize) -> Self {
+        self.part(start..self.len)
+    }
+
+    #[inline(always)]
+    pub fn load<const N: usize>(self) -> [T; N] {
+        assert!(N == self.len);
+        // SAFETY: as for `get`.
+        unsafe { self.ptr.cast::<[T; N]>().read() }
+    }
+
+    #[inline(always)]
+    pub fn store<const N: usize>(self, values: [T; N]) {
+        assert!(N == self.len);
+        // SAFETY: as for `get`.
+        unsafe { self.ptr.cast::<[T; N]>().write(values) }
+    }
+
+    /// Replaces each element with a function of it and its partners in `others`.
+    #[inline(always)]
+    pub fn update<const N: usize>(self, others: [Vector<T>; N], function: impl Fn(T, [T; N]) -> T) {
+        assert!(others.iter().all(|other| other.len == self.len));
+        for i in 0..self.len {
+            // SAFETY: all the vectors have this length.
+            unsafe {
+                let mut partners = [self.ptr.add(i).read(); N];
+                for (partner, other) in partners.iter_mut().zip(&others) {
+                    *partner = other.ptr.add(i).read();
+                }
+                self.ptr.add(i).write(function(self.ptr.add(i).read(), partners));
+            }
+        }
+    }
+}
+
+impl<T: Field> Vector<'_, T> {
+    /// `self -= factor * other`.
+    #[inline(always)]
+    pub fn subtract(self, factor: T, other: Vector<T>) {
+        self.update([other], |x, [y]| x - factor * y);
+    }
+
+    /// The inner product, with this vector conjugated. Long sums go in chunks, so that they do not drift.
+    #[inline(always)]
+    pub fn dot(self, other: Vector<T>) -> T {
+        const LANES: usize = 16;
+        const CHUNK: usize = 128 * LANES;
+        assert_eq!(self.len, other.len);
+        // SAFETY: it is called with positions below the length of both.
+        let term = |i: usize| unsafe { self.ptr.add(i).read().conj() * other.ptr.add(i).read() };
+        let (whole, mut total) = (self.len / LANES * LANES, T::zero());
+        for chunk in 0..whole.div_ceil(CHUNK) {
+            let mut lanes = [T::zero(); LANES];
+            for group in chunk * CHUNK / LANES..whole.min((chunk + 1) * CHUNK) / LANES {
+                for (lane, sum) in lanes.iter_mut().enumerate() {
+                    *sum = *sum + term(group * LANES + lane);
+                }
+            }
+            total = total + sum_lanes(&lanes);
+        }
+        (whole..self.len).fold(T::zero(), |tail, i| tail + term(i)) + total
+    }
+}
+
+/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
+#[inline(never)]
+fn sum_lanes<T: Field>(lanes: &[T; 16]) -> T {
+    let quarter = |i: usize| (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
+    (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
+}
+
+impl<'a, T: Copy> Matrix<'a, T> {
+    /// # Safety
+    /// Every element is valid for `'a`, and is reached only through views.
+    #[inline(always)]
+    pub unsafe fn from_raw(ptr: *mut T, [rows, cols]: [usize; 2], strides: [isize; 2]) -> Self {
+        Matrix { ptr, rows, cols, strides, conj: false, memory: PhantomData }
+    }
+
+    /// Columns that lie `pitch` apart in `memory`.
+    #[inline(always)]
+    pub fn over(memory: &'a mut [T], rows: usize, cols: usize, pitch: usize) -> Self {
+        assert!(rows <= pitch && pitch.checked_mul(cols).is_some_and(|len| len <= memory.len()));
+        // SAFETY: the elements lie within the borrowed slice.
+        unsafe { Matrix::from_raw(memory.as_mut_ptr(), [rows, cols], [1, pitch as isize]) }
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize, col: usize) -> *mut T {
+        self.ptr.wrapping_offset(row as isize * self.strides[0] + col as isize * self.strides[1])
+    }
+
+    #[inline(always)]
+    pub fn block(self, rows: Range<usize>, cols: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.rows && cols.start <= cols.end && cols.end <= self.cols);
+        Matrix {
+            ptr: self.at(rows.start, cols.start),
+            rows: rows.end - rows.start,
+            cols: cols.end - cols.start,
+            ..self
+        }
+    }
+
+    /// The block from an element to the lower right corner.
+    #[inline(always)]
+    pub fn from(self, row: usize, col: usize) -> Self {
+        self.block(row..self.rows, col..self.cols)
+    }
+
+    #[inline(always)]
+    pub fn columns(self, cols: Range<usize>) -> Self {
+        self.block(0..self.rows, cols)
+    }
+
+    #[inline(always)]
+    pub fn col(self, col: usize) -> Vector<'a, T> {
+        assert!(col < self.cols && (self.strides[0] == 1 || self.rows <= 1) && !self.conj);
+        Vector { ptr: self.at(0, col), len: self.rows, memory: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Matrix { rows: self.cols, cols: self.rows, strides: [self.strides[1], self.strides[0]], ..self }
+    }
+
+    #[inline(always)]
+    pub fn set(self, row: usize, col: usize, value: T) {
+        assert!(row < self.rows && col < self.cols);
+        // SAFETY: the element is in bounds, and no reference to it exists.
+        unsafe { self.at(row, col).write(value) }
+    }
+
+    #[inline(always)]
+    pub fn fill(self, value: impl Fn(usize, usize) -> T) {
+        (0..self.cols).for_each(|col| (0..self.rows).for_each(|row| self.set(row, col, value(row, col))));
+    }
+
+    /// Visits ranges of columns, on several threads if `work` repays that. Mark `visit` `#[inline(always)]`.
+    #[inline(always)]
+    pub fn for_columns(self, work: usize, visit: impl Fn(usize) + Sync) {
+        parallel::for_ranges(self.cols, work, &|cols| {
+            vectorised(
+                #[inline(always)]
+                |_| {
+                    for col in cols {
+                        visit(col);
+                    }
+                },
+            )
+        });
+    }
+}
+
+impl<'a, T: Field> Matrix<'a, T> {
+    /// Zeros in `memory`, which grows to fit. The columns of a large one are kept out of each other's cache sets.
+    pub fn zeros(memory: &'a mut Vec<T>, rows: usize, cols: usize) -> Self {
+        let pitch = if rows < 32 { rows } else { rows.next_multiple_of(8) | 8 };
+        memory.clear();
+        memory.resize(pitch * cols, T::zero());
+        Matrix::over(memory, rows, cols, pitch)
+    }
+
+    #[inline(always)]
+    pub fn get(self, row: usize, col: usize) -> T {
+        assert!(row < self.rows && col < self.cols);
+        // SAFETY: the element is in bounds, and no reference to it exists.
+        let value = unsafe { self.at(row, col).read() };
+        if T::IS_COMPLEX && self.conj { value.conj() } else { value }
+    }
+
+    #[inline(always)]
+    pub fn conjugated(self) -> Self {
+        Matrix { conj: T::IS_COMPLEX && !self.conj, ..self }
+    }
+
+    #[inline(always)]
+    pub fn adjoint(self) -> Self {
+        self.transposed().conjugated()
+    }
+
+    #[inline(always)]
+    pub fn set_identity(self) {
+        self.fill(|row, col| if row == col { T::one() } else { T::zero() });
+    }
+
+    #[inline(always)]
+    pub fn swap_rows(self, a: usize, b: usize) {
+        for col in 0..self.cols {
+            let held = self.get(a, col);
+            self.set(a, col, self.get(b, col));
+            self.set(b, col, held);
+        }
+    }
+
+    /// `self += sign * a @ b`. No element of this matrix may belong to a factor.
+    pub fn add_product(self, sign: f64, a: Matrix<T>, b: Matrix<T>) {
+        let shape = Shape { m: self.rows, n: self.cols, k: a.cols };
+        assert!([a.rows, b.rows, b.cols] == [shape.m, shape.k, shape.n] && !self.conj);
+        let parts = 1 + usize::from(T::IS_COMPLEX);
+        for (i, j) in (0..parts).flat_map(|i| (0..parts).map(move |j| (i, j))).filter(|_| shape.m * shape.n > 0) {
+            let flips =
+                [i == 1 && j == 1, i == 1 && a.conj, j == 1 && b.conj].into_iter().filter(|&flips| flips).count();
+            let part = |matrix: Matrix<T>, part: usize| gemm::Matrix {
+                ptr: matrix.ptr.cast::<T::Part>().wrapping_add(part),
+                row_stride: matrix.strides[0].wrapping_mul(parts as isize),
+                col_stride: matrix.strides[1].wrapping_mul(parts as isize),
+            };
+            let operands = [part(self, i ^ j), part(a, i), part(b, j)];
+            // SAFETY: the views are valid for these shapes, and callers keep the output apart from the factors.
+            unsafe { gemm::gemm(shape, 1, if flips % 2 == 0 { sign } else { -sign }.cast(), true, &|_| operands) };
+        }
+    }
+
+    /// Brings the entries, by a power of two, to where their products neither overflow nor underflow. Gives the factor
+    /// that undoes it, or `None` if an entry is not finite.
+    pub fn normalise(self) -> Option<f64> {
+        const LIMIT: i32 = 200;
+        let (mut largest, mut is_finite) = (0f64, true);
+        for col in 0..self.cols {
+            for row in 0..self.rows {
+                let size = (self.get(row, col) * T::of(0.5)).size();
+                (largest, is_finite) = (if size > largest { size } else { largest }, is_finite & size.is_finite());
+            }
+        }
+        let exponent = if largest > 0.0 && is_finite { libm::ilogb(largest) } else { 0 };
+        let excess = exponent - exponent.clamp(-LIMIT, LIMIT);
+        if excess == 0 {
+            return is_finite.then_some(1.0);
+        }
+        self.fill(|row, col| self.get(row, col) * T::of(libm::scalbn(1.0, -excess)));
+        Some(libm::scalbn(1.0, excess))
+    }
+}

@@ -1,0 +1,228 @@
+//! Dense factorisations. A batch is shared among the threads; a single matrix shares its products and updates.
+
+mod general;
+mod hermitian;
+mod householder;
+mod matrix;
+mod rotations;
+mod schur;
+mod svd;
+mod triangular;
+
+use householder::{Apply, apply_reflectors};
+use matrix::{Field, Matrix, Vector};
+use rotations::Rotations;
+
+use super::CHECKED_DTYPE;
+use crate::backend::{Factor, Triangle};
+use crate::dtype::{C128, DType, Element, with_element};
+use crate::parallel;
+use crate::plan::{Offsets, Pinned, Plan};
+
+/// Memory that one thread reuses from matrix to matrix.
+#[derive(Default)]
+struct Workspace<T> {
+    vectors: Vec<T>,
+    square: Vec<T>,
+    outer: Vec<T>,
+    complex: Vec<C128>,
+    bands: Bands,
+    order: Vec<usize>,
+    left: Rotations,
+    right: Rotations,
+}
+
+#[derive(Default)]
+struct Bands(Vec<f64>);
+
+impl Bands {
+    /// A diagonal, and one beside it with a spare zero at its end.
+    fn zeroed(&mut self, n: usize) -> (&mut [f64], &mut [f64]) {
+        self.0.clear();
+        self.0.resize(2 * n, 0.0);
+        self.0.split_at_mut(n)
+    }
+}
+
+/// Counts the steps since an iteration last found a value, and decides what counts as zero.
+struct Patience {
+    norm: f64,
+    steps: usize,
+}
+
+impl Patience {
+    /// After this many steps, small against the whole matrix is small enough.
+    const LENIENT: usize = 30;
+    const LIMIT: usize = 1000;
+
+    fn new(norm: f64) -> Patience {
+        Patience { norm, steps: 0 }
+    }
+
+    #[inline(always)]
+    fn is_negligible(&self, size: f64, neighbours: f64) -> bool {
+        let scale = if self.steps < Patience::LENIENT { neighbours } else { neighbours.max(self.norm) };
+        size <= f64::EPSILON / 2.0 * scale + 1e-290
+    }
+
+    fn spend(&mut self) -> bool {
+        self.steps += 1;
+        self.steps < Patience::LIMIT
+    }
+
+    /// Whether it is time to break a possible cycle.
+    fn is_stuck(&self) -> bool {
+        self.steps.is_multiple_of(10)
+    }
+
+    fn renew(&mut self) {
+        self.steps = 0;
+    }
+}
+
+/// One matrix of each operand.
+#[derive(Clone, Copy)]
+struct Item<'a> {
+    operands: &'a [&'a Pinned],
+    offsets: Offsets,
+}
+
+impl<'a> Item<'a> {
+    #[inline(always)]
+    fn matrix<T: Element>(self, operand: usize) -> Matrix<'a, T> {
+        let tensor = self.operands[operand];
+        let (&[.., rows, cols], &[.., down, across]) = (tensor.sizes(), tensor.strides()) else { unreachable!() };
+        assert!(tensor.dtype() == T::DTYPE);
+        // SAFETY: the offset is that of a matrix of this pinned operand, and only views reach it meanwhile.
+        unsafe {
+            Matrix::from_raw(tensor.ptr().wrapping_offset(self.offsets[operand]).cast(), [rows, cols], [down, across])
+        }
+    }
+
+    #[inline(always)]
+    fn vector<T: Element>(self, operand: usize) -> Vector<'a, T> {
+        self.matrix(operand).col(0)
+    }
+
+    /// The last operand takes a status.
+    #[inline(always)]
+    fn report(self, status: usize) {
+        self.vector(self.operands.len() - 1).set(0, status as i32);
+    }
+}
+
+/// Visits each position of the first operand's batch. `cost` is the work for one, over the cube of its size.
+fn for_each<T: Default>(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspace<T>) + Sync) {
+    let first = operands[0];
+    let mut sizes = first.sizes.clone();
+    let [rows, cols] = [2, 1].map(|from_end| std::mem::replace(&mut sizes[first.ndim() - from_end], 1));
+    let layouts: Vec<_> = operands.iter().map(|operand| (&***operand, operand.dtype().size())).collect();
+    let plan = Plan::new(&sizes, &layouts);
+    let depth = rows.min(operands[1].sizes[operands[1].ndim() - 1].max(cols));
+    let count = plan.steps(0);
+    let work =
+        (rows.saturating_mul(cols + 16).saturating_mul(depth + 16) / 8).saturating_mul(cost).saturating_mul(count);
+    let run = |range: std::ops::Range<usize>| {
+        let mut space = Workspace::default();
+        let (inner, mut offsets) = (plan.axis(0), Offsets::default());
+        let mut left_in_row = 0;
+        for position in range {
+            if left_in_row == 0 {
+                (offsets, left_in_row) = (plan.offsets(0, position), inner.size - position % inner.size);
+            }
+            visit(Item { operands, offsets }, &mut space);
+            offsets.iter_mut().zip(inner.strides).for_each(|(offset, stride)| *offset += stride);
+            left_in_row -= 1;
+        }
+    };
+    if count >= parallel::num_threads().max(2) {
+        parallel::for_ranges(count, work, &run)
+    } else {
+        parallel::blocking(work, &|| run(0..count))
+    }
+}
+
+pub fn factor(factor: Factor, operands: &[&Pinned]) {
+    let dtype = operands[0].dtype();
+    match (factor, dtype) {
+        (Factor::Eigh | Factor::Svd | Factor::Eig, DType::F64) => iterate::<f64>(factor, operands),
+        (Factor::Eigh | Factor::Svd | Factor::Eig, _) => iterate::<C128>(factor, operands),
+        _ => with_element!(dtype, T: Inexact => eliminate::<T>(factor, operands)).expect(CHECKED_DTYPE),
+    }
+}
+
+fn iterate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
+    for_each::<T>(operands, 16, |item, space| {
+        let a = item.matrix(0);
+        let converged = match factor {
+            Factor::Svd if a.cols == 0 => {
+                item.matrix::<T>(1).set_identity();
+                true
+            }
+            _ if a.cols == 0 => true,
+            Factor::Svd => svd::svd(a, item.matrix(1), item.vector(2), item.matrix(3), space),
+            Factor::Eigh => hermitian::eigh(a, item.vector(1), item.matrix(2), space),
+            _ => general::eig(a, item.vector(1), item.matrix(2), space),
+        };
+        item.report(usize::from(!converged));
+    });
+}
+
+fn eliminate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
+    match factor {
+        Factor::Lu => {
+            for_each::<T>(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1))))
+        }
+        Factor::Solve => for_each::<T>(operands, 1, |item, _| {
+            item.report(solve::<T>(item.matrix(0), item.matrix(1), item.vector(2)))
+        }),
+        Factor::SwapRows => {
+            for_each::<T>(operands, 1, |item, _| triangular::swap_rows::<T>(item.matrix(0), item.vector(1), 0))
+        }
+        Factor::Triangular(triangle) => {
+            for_each::<T>(operands, 1, |item, _| triangular::solve::<T>(item.matrix(1), triangle, item.matrix(0)))
+        }
+        Factor::Cholesky => for_each::<T>(operands, 1, |item, _| {
+            let a = item.matrix::<T>(0);
+            item.report(triangular::cholesky(a));
+            (0..a.cols).for_each(|col| a.col(col).part(0..col).update([], |_, []| T::zero()));
+        }),
+        _ => for_each::<T>(operands, 2, |item, space| {
+            let (a, q) = (item.matrix::<T>(0), item.matrix::<T>(1));
+            let taus = Matrix::zeros(&mut space.vectors, a.rows.min(a.cols), 1).col(0);
+            householder::qr(a, taus);
+            if q.cols > 0 {
+                q.set_identity();
+                apply_reflectors(a, taus, q, Apply::ToIdentity);
+            }
+            (0..taus.len).for_each(|col| a.col(col).from(col + 1).update([], |_, []| T::zero()));
+        }),
+    }
+}
+
+/// Factors `a` and overwrites `b` with the solution. Gives the position of the first zero pivot, or 0.
+#[inline(always)]
+fn solve<T: Field>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
+    match a.rows {
+        2 => solve_tiny::<T, 2>(a, b, pivots),
+        3 => solve_tiny::<T, 3>(a, b, pivots),
+        4 => solve_tiny::<T, 4>(a, b, pivots),
+        _ => {
+            let first_zero = triangular::lu(a, pivots);
+            triangular::swap_rows(b, pivots, 0);
+            triangular::solve(a, Triangle::UNIT_LOWER, b);
+            triangular::solve(a, Triangle::UPPER, b);
+            first_zero
+        }
+    }
+}
+
+/// With the size known, the loops unroll and their bounds checks go.
+fn solve_tiny<T: Field, const N: usize>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
+    let (a, b, pivots) = (a.block(0..N, 0..N), b.block(0..N, 0..b.cols), pivots.part(0..N));
+    let first_zero = triangular::eliminate(a, pivots);
+    triangular::swap_rows(b, pivots, 0);
+    triangular::substitute(a, Triangle::UNIT_LOWER, b);
+    triangular::substitute(a, Triangle::UPPER, b);
+    first_zero
+}

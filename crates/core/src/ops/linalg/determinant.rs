@@ -1,0 +1,66 @@
+//! Determinants, from the diagonal of the LU factorisation.
+
+use super::Matrices;
+use crate::error::Result;
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// The pivots of these packed factors, each negated if it took a swap, so that their product is the determinant.
+    fn signed_pivots(&self, swaps: &Tensor) -> Result<Tensor> {
+        let (diagonal, places) = (self.main_diagonal()?, Tensor::positions(swaps.size(-1)?, self)?.add(1)?);
+        swaps.eq(&places)?.select_from(&diagonal, &diagonal.neg()?)
+    }
+
+    /// The determinant, with the packed factors and the row swaps that it came from.
+    pub fn det_and_factors(&self) -> Result<[Tensor; 3]> {
+        Matrices::square(self)?;
+        let [packed, swaps, _] = self.detach().lu_factor()?;
+        let det = packed.signed_pivots(&swaps)?.prod(&[-1], false, None)?;
+        let det = record("det", &[self.into()], &[input(0) | OUTPUT], det, |context, _| {
+            context.input(0)?.det_backward(context.grad(), &context.output()?)
+        })?;
+        Ok([det, packed, swaps])
+    }
+
+    pub fn det(&self) -> Result<Tensor> {
+        self.det_and_factors().map(|[det, ..]| det)
+    }
+
+    /// The gradient of this matrix, from the gradient `grad` of its determinant `det`.
+    pub fn det_backward(&self, grad: &Tensor, det: &Tensor) -> Result<Tensor> {
+        let matrices = Matrices::square(self)?;
+        for tensor in [grad, det] {
+            ensure!(
+                tensor.sizes() == matrices.batch,
+                Runtime,
+                "expected shape {:?}, got {:?}",
+                matrices.batch,
+                tensor.sizes()
+            );
+        }
+        let per_matrix = |values: Tensor| values.unsqueeze(-1)?.unsqueeze(-1);
+        if det.all_true()? || !self.isfinite()?.all_true()? {
+            let [inverse, _] = self.inv_ex(false)?;
+            return inverse.adjoint()?.mul(&per_matrix(grad.chain(det)?)?);
+        }
+        // The cofactors of a singular matrix: each singular value gives way to the product of the others.
+        let [u, values, vh] = self.svd(false)?;
+        let others = values.product_before(-1)?.mul(&values.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)?;
+        u.times_columns(&others)?.matmul(&vh)?.mul(&per_matrix(grad.chain(&u.det()?.mul(&vh.det()?)?)?)?)
+    }
+
+    /// The sign or phase of the determinant, and the logarithm of its magnitude.
+    pub fn slogdet(&self) -> Result<[Tensor; 2]> {
+        Matrices::square(self)?;
+        let [packed, swaps, _] = self.lu_factor()?;
+        let pivots = packed.signed_pivots(&swaps)?;
+        Ok([pivots.sgn()?.prod(&[-1], false, None)?.add(0)?, pivots.abs()?.log()?.sum(&[-1], false, None)?])
+    }
+
+    /// NaN for a negative determinant.
+    pub fn logdet(&self) -> Result<Tensor> {
+        let [sign, magnitude] = self.slogdet()?;
+        magnitude.add(&if self.dtype().is_complex() { sign } else { sign.detach() }.log()?)
+    }
+}

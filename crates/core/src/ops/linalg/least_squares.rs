@@ -1,0 +1,162 @@
+//! Ranks, pseudo-inverses and least squares.
+
+use std::str::FromStr;
+
+use super::{Matrices, QrMode, check_info, unwanted};
+use crate::backend::Triangle;
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::geometry::broadcast_shapes;
+use crate::record::{OUTPUT, input, is_recorded, record};
+use crate::tensor::{Operand, Tensor};
+
+/// A singular value counts if it exceeds both `absolute`, and `relative` times the largest of its matrix.
+#[derive(Clone, Copy, Default)]
+pub struct Tolerance<'a> {
+    pub absolute: Option<Operand<'a>>,
+    /// By default epsilon times the larger size, or 0 where `absolute` is positive.
+    pub relative: Option<Operand<'a>>,
+}
+
+impl Tolerance<'_> {
+    /// Which of the magnitudes of these matrices' `values` count.
+    fn keeps(self, values: &Tensor, matrices: &Matrices) -> Result<Tensor> {
+        let per_matrix = |bound: Operand| {
+            ensure!(!bound.dtype().is_complex(), Runtime, "expected a real tolerance, got {}", bound.dtype());
+            match bound {
+                Operand::Number(number) => Tensor::full(&[1], number, values.options().with_dtype(DType::F64)),
+                Operand::Tensor(tensor) => tensor.detach().to_dtype(DType::F64)?.unsqueeze(-1),
+            }
+        };
+        let epsilon = if matrices.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let absolute = per_matrix(self.absolute.unwrap_or(0.into()))?;
+        let by_default =
+            || absolute.le(0)?.to_dtype(DType::F64)?.mul(epsilon * matrices.rows.max(matrices.cols) as f64);
+        let (relative, magnitudes) = (self.relative.map_or_else(by_default, per_matrix)?, values.abs()?);
+        let largest = if values.size(-1)? == 0 { magnitudes.clone() } else { magnitudes.extreme(true, &[-1], true)? };
+        magnitudes.gt(&largest.mul(&relative)?.maximum(&absolute)?)
+    }
+}
+
+/// LAPACK's least-squares routines. Here they choose what is reported; all but `Gels` use the SVD.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Driver {
+    /// QR, for matrices of full rank.
+    Gels,
+    Gelsy,
+    Gelsd,
+}
+
+impl FromStr for Driver {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Driver> {
+        match name.to_lowercase().as_str() {
+            "gels" => Ok(Driver::Gels),
+            "gelsy" => Ok(Driver::Gelsy),
+            "gelsd" | "gelss" => Ok(Driver::Gelsd),
+            _ => bail!(Runtime, "expected driver to be gels, gelsy, gelsd or gelss, got {name:?}"),
+        }
+    }
+}
+
+/// A pseudo-inverse as `v * reciprocals @ u^H`.
+struct Factored {
+    u: Tensor,
+    values: Tensor,
+    kept: Tensor,
+    v: Tensor,
+}
+
+impl Factored {
+    fn new(a: &Tensor, tolerance: Tolerance, hermitian: bool) -> Result<Factored> {
+        let (u, values, v) = match hermitian {
+            true => a.detach().eigh(false).map(|[values, vectors]| (vectors.clone(), values, vectors))?,
+            false => a.detach().svd(false).and_then(|[u, values, vh]| Ok((u, values, vh.adjoint()?)))?,
+        };
+        Ok(Factored { kept: tolerance.keeps(&values, &Matrices::of(a)?)?, u, values, v })
+    }
+
+    /// The pseudo-inverse times `b`, given `u^H b`.
+    fn finish(&self, projected: &Tensor) -> Result<Tensor> {
+        self.v.matmul(&projected.div_or_zero(&self.kept.select_from(&self.values, 0)?.unsqueeze(-1)?)?)
+    }
+
+    fn pseudo_inverse(&self, a: &Tensor) -> Result<Tensor> {
+        record("pinv", &[a.into()], &[input(0) | OUTPUT], self.finish(&self.u.adjoint()?)?, |context, _| {
+            let (a, inverse, grad) = (context.input(0)?, context.output()?, context.grad().clone());
+            // Written for a tall matrix, so that no square of its height appears.
+            let is_wide = a.size(-2)? < a.size(-1)?;
+            let turned = |matrix: Tensor| if is_wide { matrix.adjoint() } else { Ok(matrix) };
+            let (a, inverse, grad) = (turned(a)?, turned(inverse)?, turned(grad)?);
+            let (inverse_h, grad_h) = (inverse.adjoint()?, grad.adjoint()?);
+            let (small, off_range) = (inverse.matmul(&grad_h)?, grad_h.matmul(&inverse.matmul(&inverse_h)?)?);
+            let off_range = off_range.sub(&a.matmul(&inverse.matmul(&off_range)?)?)?;
+            let inner = small.sub(&small.matmul(&inverse.matmul(&a)?)?)?.sub(&small.adjoint()?)?;
+            turned(inverse_h.matmul(&inner)?.add(&off_range)?)
+        })
+    }
+}
+
+impl Tensor {
+    /// With `hermitian`, from the lower triangle.
+    pub fn matrix_rank(&self, tolerance: Tolerance, hermitian: bool) -> Result<Tensor> {
+        let values = if hermitian { self.detach().eigvalsh(false)? } else { self.detach().svdvals()? };
+        tolerance.keeps(&values, &Matrices::of(self)?)?.count_nonzero(&[-1], false)
+    }
+
+    pub fn pinv(&self, tolerance: Tolerance, hermitian: bool) -> Result<Tensor> {
+        Factored::new(self, tolerance, hermitian)?.pseudo_inverse(self)
+    }
+
+    /// The solution of least norm for a matrix of full rank.
+    fn solve_by_qr(&self, b: &Tensor, is_tall: bool) -> Result<Tensor> {
+        let [q, r] = if is_tall { self.clone() } else { self.adjoint()? }.qr(QrMode::Reduced)?;
+        let zeros = r.main_diagonal()?.eq(0)?.truth(false, &[-1], false)?;
+        check_info(&zeros, |_| "expected a matrix of full rank for the driver gels, got a deficient one".into())?;
+        match is_tall {
+            true => r.substituted(&q.adjoint()?.matmul(b)?, Triangle::UPPER),
+            false => q.matmul(&r.adjoint()?.substituted(b, Triangle::LOWER)?),
+        }
+    }
+
+    /// The solution of least norm, the squared residuals, the rank and the singular values. What the driver does not
+    /// report is empty.
+    pub fn lstsq(&self, b: &Tensor, rcond: Option<f64>, driver: Driver) -> Result<[Tensor; 4]> {
+        let matrices = Matrices::of(self)?;
+        let Matrices { rows, cols, .. } = matrices;
+        self.check_same_dtype(b)?;
+        let has_vectors = b.ndim() + 1 == self.ndim();
+        let right = if has_vectors { b.unsqueeze(-1)? } else { b.clone() };
+        let fits = right.ndim() == self.ndim() && right.size(-2)? == rows;
+        ensure!(
+            fits,
+            Runtime,
+            "expected vectors or matrices that match shape {:?}, got shape {:?}",
+            self.sizes(),
+            b.sizes()
+        );
+        let batch = broadcast_shapes([&matrices.batch, &Matrices::of(&right)?.batch])?;
+
+        let (mut rank, mut values) = (Tensor::positions(0, self)?, unwanted(&self.real()?)?);
+        let mut residuals = values.copied()?;
+        let solution = if driver == Driver::Gels {
+            self.solve_by_qr(&right, rows >= cols)?
+        } else {
+            let relative = rcond.filter(|&rcond| rcond >= 0.0).map(Operand::from);
+            let factored = Factored::new(self, Tolerance { absolute: None, relative }, false)?;
+            rank = factored.kept.count_nonzero(&[-1], false)?.broadcast_to(&batch)?.packed_copy()?;
+            if driver == Driver::Gelsd {
+                values = factored.values.broadcast_to(&[&batch[..], &[rows.min(cols)]].concat())?.packed_copy()?;
+            }
+            match is_recorded(&[self.into()]) {
+                true => factored.pseudo_inverse(self)?.matmul(&right)?,
+                false => factored.finish(&factored.u.adjoint()?.matmul(&right)?)?,
+            }
+        };
+        if rows > cols && driver != Driver::Gelsy && rank.eq(cols)?.all_true()? {
+            residuals = self.matmul(&solution)?.sub(&right)?.abs()?.square()?.sum(&[-2], false, None)?;
+        }
+        Ok([if has_vectors { solution.squeeze(Some(&[-1]))? } else { solution }, residuals, rank, values])
+    }
+}

@@ -1,0 +1,158 @@
+//! Linear algebra on batches of matrices, which are the last two dimensions.
+
+mod determinant;
+mod eigen;
+mod least_squares;
+mod lu;
+mod norm;
+mod products;
+mod qr;
+mod solve;
+mod svd;
+
+pub use least_squares::{Driver, Tolerance};
+pub use norm::MatrixOrder;
+pub use products::{block_diag, multi_dot};
+pub use qr::QrMode;
+
+use crate::backend::{Factor, Source};
+use crate::dtype::{DType, Element};
+use crate::error::{Error, Result};
+use crate::geometry::{Dims, Geometry};
+use crate::plan::Pinned;
+use crate::tensor::Tensor;
+
+/// The shape and dtype of a batch of matrices.
+#[derive(Clone)]
+struct Matrices {
+    batch: Dims,
+    rows: usize,
+    cols: usize,
+    dtype: DType,
+    device: crate::Device,
+}
+
+impl Matrices {
+    fn of(tensor: &Tensor) -> Result<Matrices> {
+        let (sizes, dtype) = (tensor.sizes(), tensor.dtype());
+        let &[ref batch @ .., rows, cols] = &sizes[..] else {
+            bail!(Runtime, "expected a matrix or a batch of matrices, got shape {sizes:?}")
+        };
+        let is_supported = dtype.is_inexact() && dtype == dtype.computed();
+        ensure!(is_supported, Runtime, "expected float32, float64, complex64 or complex128, got {dtype}");
+        ensure!(
+            rows.max(cols) <= i32::MAX as usize,
+            Runtime,
+            "expected fewer than 2^31 rows and columns, got {sizes:?}"
+        );
+        Ok(Matrices { batch: Dims::from_slice(batch), rows, cols, dtype, device: tensor.device() })
+    }
+
+    fn square(tensor: &Tensor) -> Result<Matrices> {
+        let matrices = Matrices::of(tensor)?;
+        ensure!(matrices.rows == matrices.cols, Runtime, "expected square matrices, got shape {:?}", tensor.sizes());
+        Ok(matrices)
+    }
+
+    /// The iterative factorisations work in double precision.
+    fn widened(&self) -> Matrices {
+        Matrices { dtype: self.dtype.widest(), ..self.clone() }
+    }
+
+    fn shape(&self, last: &[usize]) -> Dims {
+        self.batch.iter().chain(last).copied().collect()
+    }
+
+    /// Uninitialised column-major matrices for each position in the batch.
+    fn allocate(&self, rows: usize, cols: usize, dtype: DType) -> Result<Pinned> {
+        let ndim = self.batch.len();
+        let order = [ndim, ndim + 1].into_iter().chain((0..ndim).rev());
+        Pinned::allocate(Geometry::packed(&self.shape(&[rows, cols]), order)?, dtype, self.device)
+    }
+
+    fn statuses(&self) -> Result<Pinned> {
+        self.allocate(1, 1, DType::I32)
+    }
+
+    /// A column-major copy of `tensor`, broadcast to these matrices, for a factorisation to overwrite.
+    fn working_copy(&self, tensor: &Tensor) -> Result<Pinned> {
+        let (copy, (values, conj)) = (self.allocate(self.rows, self.cols, self.dtype)?, tensor.pin_raw()?);
+        copy.backend().copy(&copy, Source::Tensor(&values), conj);
+        Ok(copy)
+    }
+
+    fn identity(&self, size: usize) -> Result<Tensor> {
+        Tensor::eye(size, size, super::Options { dtype: Some(self.dtype), device: Some(self.device) })
+    }
+}
+
+fn factor(factor: Factor, operands: &[&Pinned]) {
+    operands[0].backend().factor(factor, operands);
+}
+
+/// A result in `dtype`, without the last `dropped` dimensions, which have size 1.
+fn finished(result: Pinned, dropped: usize, dtype: DType) -> Result<Tensor> {
+    let kept = result.view(|geometry| {
+        geometry.pick(0..geometry.ndim() - dropped);
+        Ok(())
+    })?;
+    drop(result);
+    kept.converted(dtype).map(Tensor::from_pinned)
+}
+
+/// What a result that was not asked for holds.
+fn unwanted(like: &Tensor) -> Result<Tensor> {
+    like.new_zeros(&[0])
+}
+
+/// Raises for the first matrix whose `info` is not zero. `problem` says what was expected and found.
+fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> {
+    if !info.any_true()? {
+        return Ok(());
+    }
+    let (position, status) =
+        info.scalars()?.map(i64::from_scalar).enumerate().find(|(_, status)| *status != 0).unwrap_or_default();
+    let place = if info.ndim() == 0 { String::new() } else { format!(" (batch element {position})") };
+    Err(Error::new(crate::ErrorKind::LinAlg, format_args!("{}{place}", problem(status))))
+}
+
+fn check_converged(info: Pinned) -> Result<()> {
+    check_info(&finished(info, 2, DType::I32)?, |_| {
+        "expected a finite matrix, got one with NaN or infinity, or on which the algorithm failed to converge".into()
+    })
+}
+
+impl Tensor {
+    fn main_diagonal(&self) -> Result<Tensor> {
+        self.diagonal(0, -2, -1)
+    }
+
+    /// Scales each column by its element of `factors`.
+    fn times_columns(&self, factors: &Tensor) -> Result<Tensor> {
+        self.mul(&factors.unsqueeze(-2)?)
+    }
+
+    /// For each pair of these values, the column's less the row's, and 1 on the diagonal.
+    fn gaps(&self) -> Result<Tensor> {
+        let gaps = self.unsqueeze(-2)?.sub(&self.unsqueeze(-1)?)?;
+        gaps.main_diagonal()?.fill(1)?;
+        Ok(gaps)
+    }
+
+    /// A copy with `values`, or else zeros, on the diagonal.
+    fn with_diagonal(&self, values: Option<&Tensor>) -> Result<Tensor> {
+        let result = self.copied()?;
+        result.main_diagonal()?.copy_from(values.map_or(0.into(), crate::Operand::from))?;
+        Ok(result)
+    }
+
+    /// `self - self^H`.
+    fn skew(&self) -> Result<Tensor> {
+        self.sub(&self.adjoint()?)
+    }
+}
+
+/// The gradient of an output, with zeros in place of none.
+fn or_zeros((output, grad): &(Tensor, Option<Tensor>)) -> Result<Tensor> {
+    grad.clone().map_or_else(|| output.zero_gradient(), Ok)
+}

@@ -1,0 +1,214 @@
+//! Linear systems and inverses, and the Cholesky factorisation.
+
+use super::{Matrices, check_info, factor, finished};
+use crate::backend::{Factor, Triangle};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{Dims, broadcast_shapes};
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+fn check_regular(info: &Tensor) -> Result<()> {
+    check_info(info, |pivot| format!("expected an invertible matrix, got a singular one: pivot {pivot} is zero"))
+}
+
+/// The shapes of the systems `a x = b`, once their batches are broadcast.
+fn systems(a: &Tensor, b: &Tensor) -> Result<[Matrices; 2]> {
+    let (left, right) = (Matrices::square(a)?, Matrices::of(b)?);
+    a.check_same_dtype(b)?;
+    ensure!(
+        left.rows == right.rows,
+        Runtime,
+        "expected shapes that form a system, got {:?} and {:?}",
+        a.sizes(),
+        b.sizes()
+    );
+    let batch = broadcast_shapes([&left.batch, &right.batch])?;
+    Ok([Matrices { batch: batch.clone(), ..left }, Matrices { batch, ..right }])
+}
+
+/// Turns `x a = b` into a system with `x` on the right, unless it is `left` already.
+fn on_side(left: bool, tensor: &Tensor) -> Result<Tensor> {
+    if left { Ok(tensor.clone()) } else { Matrices::of(tensor).and_then(|_| tensor.mt()) }
+}
+
+impl Tensor {
+    /// The solution of `self @ x = b` and its `info`, with no history.
+    fn solved(&self, b: &Tensor) -> Result<[Tensor; 2]> {
+        let [left, right] = systems(self, b)?;
+        let own = Matrices::of(self)?;
+        if own.batch != left.batch {
+            let [lu, pivots, info] = self.detach().lu_factor()?;
+            return Ok([lu.lu_solve(&pivots, &b.detach(), true, false)?.detach(), info]);
+        }
+        let (solution, info) = (right.working_copy(b)?, left.statuses()?);
+        factor(
+            Factor::Solve,
+            &[&left.working_copy(self)?, &solution, &left.allocate(left.rows, 1, DType::I32)?, &info],
+        );
+        Ok([Tensor::from_pinned(solution), finished(info, 2, DType::I32)?])
+    }
+
+    /// Solves `self @ x = b`, or `x @ self = b` unless `left`. Also gives the position of each first zero pivot, or 0.
+    pub fn solve_ex(&self, b: &Tensor, left: bool, check: bool) -> Result<[Tensor; 2]> {
+        let [solution, info] = self.solve_on_side(b, left)?;
+        if check {
+            check_regular(&info)?;
+        }
+        Ok([solution, info])
+    }
+
+    fn solve_on_side(&self, b: &Tensor, left: bool) -> Result<[Tensor; 2]> {
+        let matrices = Matrices::square(self)?;
+        if b.ndim() == 1 || b.sizes() == matrices.shape(&[matrices.rows]) {
+            ensure!(
+                left,
+                Runtime,
+                "expected matrices on the right side with left=False, got vectors of shape {:?}",
+                b.sizes()
+            );
+            let [solution, info] = self.solve_matrices(&b.unsqueeze(-1)?)?;
+            return Ok([solution.squeeze(Some(&[-1]))?, info]);
+        }
+        let [solution, info] = on_side(left, self)?.solve_matrices(&on_side(left, b)?)?;
+        Ok([on_side(left, &solution)?, info])
+    }
+
+    pub(super) fn solve_matrices(&self, b: &Tensor) -> Result<[Tensor; 2]> {
+        let [solution, info] = self.solved(b)?;
+        let solution =
+            record("solve", &[self.into(), b.into()], &[input(0) | OUTPUT, input(0)], solution, |context, which| {
+                let [of_b, _] = context.input(0)?.adjoint()?.solve_matrices(context.grad())?;
+                if which == 1 { Ok(of_b) } else { of_b.neg()?.matmul(&context.output()?.adjoint()?) }
+            })?;
+        Ok([solution, info])
+    }
+
+    pub fn solve(&self, b: &Tensor, left: bool) -> Result<Tensor> {
+        self.solve_ex(b, left, true).map(|[solution, _]| solution)
+    }
+
+    /// The inverse, and the position of each first zero pivot, or 0.
+    pub fn inv_ex(&self, check: bool) -> Result<[Tensor; 2]> {
+        let matrices = Matrices::square(self)?;
+        let [inverse, info] = self.solved(&matrices.identity(matrices.rows)?.mt()?)?;
+        if check {
+            check_regular(&info)?;
+        }
+        let inverse = record("inv", &[self.into()], &[OUTPUT], inverse, |context, _| {
+            let adjoint = context.output()?.adjoint()?;
+            adjoint.matmul(context.grad())?.matmul(&adjoint)?.neg()
+        })?;
+        Ok([inverse, info])
+    }
+
+    pub fn inv(&self) -> Result<Tensor> {
+        self.inv_ex(true).map(|[inverse, _]| inverse)
+    }
+
+    /// Solves `self @ x = b`, or `x @ self = b` unless `left`, reading one triangle of this matrix.
+    pub fn solve_triangular(&self, b: &Tensor, upper: bool, left: bool, unit: bool) -> Result<Tensor> {
+        let triangle = Triangle { upper: upper == left, unit };
+        on_side(left, &on_side(left, self)?.substituted(&on_side(left, b)?, triangle)?)
+    }
+
+    pub(super) fn substituted(&self, b: &Tensor, triangle: Triangle) -> Result<Tensor> {
+        let solution = systems(self, b)?[1].working_copy(b)?;
+        factor(Factor::Triangular(triangle), &[&solution, &self.pin()?]);
+        let (inputs, reads) = ([self.into(), b.into()], [input(0) | OUTPUT, input(0)]);
+        record("solve_triangular", &inputs, &reads, Tensor::from_pinned(solution), move |context, which| {
+            let of_b = context
+                .input(0)?
+                .adjoint()?
+                .substituted(context.grad(), Triangle { upper: !triangle.upper, ..triangle })?;
+            if which == 1 {
+                return Ok(of_b);
+            }
+            let offset = i64::from(triangle.unit) * if triangle.upper { 1 } else { -1 };
+            of_b.neg()?.matmul(&context.output()?.adjoint()?)?.triangle(triangle.upper, offset)
+        })
+    }
+
+    /// The Cholesky factor, and for each matrix the order of the first minor that is not positive definite, or 0.
+    pub fn cholesky_ex(&self, upper: bool, check: bool) -> Result<[Tensor; 2]> {
+        let matrices = Matrices::square(self)?;
+        if upper {
+            let [lower, info] = self.adjoint()?.cholesky_ex(false, check)?;
+            return Ok([lower.adjoint()?.resolve_conj()?, info]);
+        }
+        let (lower, info) = (matrices.working_copy(self)?, matrices.statuses()?);
+        factor(Factor::Cholesky, &[&lower, &info]);
+        let info = finished(info, 2, DType::I32)?;
+        if check {
+            check_info(&info, |order| {
+                format!("expected a positive-definite matrix, got one whose leading minor of order {order} is not")
+            })?;
+        }
+        let lower = record("cholesky", &[self.into()], &[OUTPUT], Tensor::from_pinned(lower), |context, _| {
+            let lower = context.output()?;
+            let inner = lower.adjoint()?.matmul(context.grad())?.triangle(false, 0)?;
+            let inner = inner.add(&inner.triangle(false, -1)?.adjoint()?)?.mul(0.5)?;
+            lower.solve_triangular(&lower.adjoint()?.substituted(&inner, Triangle::UPPER)?, false, false, false)
+        })?;
+        Ok([lower, info])
+    }
+
+    /// Solves `a @ x = b`, where this is the Cholesky factor of `a`.
+    pub fn cholesky_solve(&self, b: &Tensor, upper: bool) -> Result<Tensor> {
+        Matrices::square(self)?;
+        let lower = if upper { self.adjoint()? } else { self.clone() };
+        let plain = lower.detach();
+        let solution =
+            plain.adjoint()?.substituted(&plain.substituted(&b.detach(), Triangle::LOWER)?, Triangle::UPPER)?;
+        // As in PyTorch, the gradient is that of solving with `lower @ lower^H`, and so fills both triangles.
+        record(
+            "cholesky_solve",
+            &[(&lower).into(), b.into()],
+            &[input(0) | OUTPUT, input(0)],
+            solution,
+            |context, which| {
+                let lower = context.input(0)?;
+                let of_b = lower.cholesky_solve(context.grad(), false)?;
+                if which == 1 {
+                    return Ok(of_b);
+                }
+                let outer = of_b.matmul(&context.output()?.adjoint()?)?;
+                outer.add(&outer.adjoint()?)?.neg()?.matmul(&lower)
+            },
+        )
+    }
+
+    /// The inverse of the matrix whose Cholesky factor this is.
+    pub fn cholesky_inverse(&self, upper: bool) -> Result<Tensor> {
+        let matrices = Matrices::square(self)?;
+        let zeros = self.main_diagonal()?.eq(0)?.truth(false, &[-1], false)?;
+        check_info(&zeros, |_| "expected an invertible factor, got a zero on its diagonal".into())?;
+        self.cholesky_solve(&matrices.identity(matrices.rows)?, upper)
+    }
+
+    /// The inverse under a contraction over the first `count` dimensions.
+    pub fn tensorinv(&self, count: i64) -> Result<Tensor> {
+        ensure!(count > 0, Runtime, "expected ind above zero, got {count}");
+        let sizes = self.sizes();
+        let (first, rest) = sizes.split_at(sizes.len().min(count as usize));
+        let [rows, cols] = [first, rest].map(|sizes| sizes.iter().product::<usize>());
+        ensure!(rows == cols, Runtime, "expected as many elements in {first:?} as in {rest:?}, got {rows} and {cols}");
+        self.reshaped(&[rows, cols])?.inv()?.reshaped(&[rest, first].concat())
+    }
+
+    /// The `x` whose contraction with the last dimensions of this tensor, once `dims` are moved there, is `b`.
+    pub fn tensorsolve(&self, b: &Tensor, dims: &[i64]) -> Result<Tensor> {
+        let moved = self.movedim(dims, &(-(dims.len() as i64)..0).collect::<Dims<i64>>())?;
+        let sizes = moved.sizes();
+        let (first, rest) = sizes.split_at(sizes.len().min(b.ndim()));
+        let [rows, cols] = [first, rest].map(|sizes| sizes.iter().product::<usize>());
+        let fits = rows == cols && rows == b.numel();
+        ensure!(
+            fits,
+            Runtime,
+            "expected a square system for a right side of shape {:?}, got shape {sizes:?}",
+            b.sizes()
+        );
+        moved.reshaped(&[rows, cols])?.solve(&b.flat()?, true)?.reshaped(rest)
+    }
+}

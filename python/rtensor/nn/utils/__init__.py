@@ -1,0 +1,3 @@
+"""Helpers for building and training networks."""
+
+from rtensor.nn.utils import rnn as rnn
