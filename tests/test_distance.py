@@ -11,7 +11,7 @@ from gradients import check_gradients
 from rtensor import native
 
 PRODUCT, DIRECT = "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
-each_mode = pytest.mark.parametrize("mode", [PRODUCT, DIRECT])
+each_mode = pytest.mark.parametrize("mode", [PRODUCT, DIRECT, f"{PRODUCT}_if_necessary"])
 
 
 def points(*shape, seed=0):
@@ -24,11 +24,11 @@ def pulled_back(output, inputs):
 
 
 @pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
-@pytest.mark.parametrize("clusters", [1, 2, 40])
+@pytest.mark.parametrize("clusters", [1, 2, 60, 120])
 @each_mode
 def test_close_points_keep_their_digits(scale, clusters, mode):
-    centres = 1000 * points(clusters, 5, seed=1).repeat(120 // clusters, 1)
-    x, y = (((centres + points(120, 5, seed=seed)) * scale).float().requires_grad_() for seed in (2, 3))
+    centres = 1000 * points(clusters, 30, seed=1).repeat(120 // clusters, 1)
+    x, y = (((centres + points(120, 30, seed=seed)) * scale).float().requires_grad_() for seed in (2, 3))
     found, expected = (
         torch.cdist(x, y, 2, mode),
         torch.cdist(x.double(), y.double(), 2, DIRECT),
@@ -39,27 +39,28 @@ def test_close_points_keep_their_digits(scale, clusters, mode):
 
 @each_mode
 def test_a_point_is_at_no_distance_from_itself(mode):
-    x = points(2, 60, 9).requires_grad_()
+    x = points(2, 60, 24).requires_grad_()
     assert not torch.cdist(x, x, 2, mode).diagonal(0, 1, 2).any()
     check_gradients(lambda x: [torch.cdist(x, x, 2, mode)], [x.detach()], np.random.default_rng(0), 2)
 
 
 @pytest.mark.parametrize("p", [1, 2, 3, math.inf])
-def test_a_bad_point_spoils_only_its_own_distances(p):
-    x = points(40, 3)
-    x[0, 0], x[1, 1] = math.nan, math.inf
-    y = points(30, 3, seed=1)
-    np.testing.assert_allclose(torch.cdist(y, x, p, PRODUCT), np.linalg.norm(y[:, None] - x, p, -1))
+@each_mode
+def test_a_bad_point_spoils_only_its_own_distances(p, mode):
+    x = points(70, 32)
+    x[3, 0], x[1, 1] = math.nan, math.inf
+    y = points(30, 32, seed=1)
+    np.testing.assert_allclose(torch.cdist(y, x, p, mode), np.linalg.norm(y[:, None] - x, p, -1))
 
 
 @pytest.mark.parametrize("p", [0, 0.5, 1, 2, 3, 120, math.inf])
-@pytest.mark.parametrize(("n", "m", "features"), [(261, 230, 40), (5, 70, 300), (3, 5, 5000), (600, 9, 1)])
+@pytest.mark.parametrize(("n", "m", "features"), [(261, 190, 100), (5, 70, 300), (3, 5, 5000), (600, 9, 1)])
 def test_tiles_cover_every_pair(n, m, features, p):
     x, y = points(2, n, features).float(), points(2, m, features, seed=1).float()
     differences = (x.double()[:, :, None] - y.double()[:, None]).abs().numpy()
     scale = differences.max(-1) if p else np.ones((2, n, m))
     expected = np.linalg.norm(differences / scale[..., None], p, -1) * scale
-    np.testing.assert_allclose(torch.cdist(x, y, p, DIRECT), expected, rtol=2e-6)
+    np.testing.assert_allclose(torch.cdist(x, y, p), expected, rtol=2e-6)
 
 
 @pytest.mark.parametrize("shape", [(700, 90, 7), (3, 900, 400), (2, 2, 300_000)])

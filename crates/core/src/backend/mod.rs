@@ -99,6 +99,9 @@ pub enum Softmax {
     LogSumExp,
 }
 
+/// `|x|² + |y|² - 2 x·y` has lost too many digits below this share of `|x|²`. A much longer `y` cannot be close to `x`.
+pub const TRUSTED_SHARE: f64 = 1.0 / 16.0;
+
 /// A discrete Fourier transform. One side of a real signal's spectrum has `len / 2 + 1` frequencies.
 #[derive(Clone, Copy)]
 pub enum Fourier {
@@ -193,9 +196,10 @@ pub trait Backend: Sync {
 
     fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
 
-    /// The `p`-norm distance from each of `rows` to each of `columns`, found by subtracting. All are contiguous batches
-    /// of matrices, with some elements, in `float32` or in `float64`.
-    fn distances(&self, p: f64, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()>;
+    /// The `p`-norm distance from each of `rows` to each of `columns`. All are contiguous batches of matrices, with
+    /// some elements, in `float32` or in `float64`. If `may_multiply`, Euclidean distances may come from dot products
+    /// where [`TRUSTED_SHARE`] allows; all others come from subtracting.
+    fn distances(&self, p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()>;
 
     /// `scale` times the unnormalised transform of each lane, none of which is empty, into a fresh `out`.
     fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;

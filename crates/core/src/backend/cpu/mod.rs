@@ -69,8 +69,8 @@ impl Backend for Cpu {
         softmax::softmax(form, out, input, dim)
     }
 
-    fn distances(&self, p: f64, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
-        distance::distances(p, out, rows, columns)
+    fn distances(&self, p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+        distance::distances(p, may_multiply, out, rows, columns)
     }
 
     fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {

@@ -46,7 +46,8 @@ impl Block {
 pub fn distances(pairs: &Pairs) -> Result<Tensor> {
     let (rows, columns) = (pairs.rows.contiguous()?.pin()?, pairs.columns.contiguous()?.pin()?);
     let result = rows.new_empty(&pairs.sizes().0, rows.dtype())?;
-    result.backend().distances(pairs.p, &result, &rows, &columns)?;
+    let may_multiply = pairs.prefers_product(0);
+    result.backend().distances(pairs.p, may_multiply, &result, &rows, &columns)?;
     Ok(Tensor::from_pinned(result))
 }
 

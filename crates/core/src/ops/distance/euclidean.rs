@@ -1,7 +1,8 @@
-//! Euclidean distances from `|x|² + |y|² - 2 x·y`, a matrix product. Where that cancels, the pair is redone directly.
+//! Euclidean distances from `|x|² + |y|² - 2 x·y`, a matrix product. Pairs that cancel are redone directly.
 
 use super::direct::{self, BLOCK};
 use super::{Pairs, spans};
+use crate::backend::TRUSTED_SHARE;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::cat;
@@ -9,8 +10,6 @@ use crate::ops::pointwise::elementary::SQRT;
 use crate::record::Out;
 use crate::tensor::Tensor;
 
-/// A squared distance below this share of `|x|²` has lost too many digits. A longer `y` cannot be close to `x`.
-const TRUSTED_SHARE: f64 = 1.0 / 16.0;
 /// The origin moves to the median of about this many points.
 const SAMPLED: usize = 15;
 /// If more than one pair in this many is close, picking them out costs more than redoing all.

@@ -14,7 +14,7 @@ use crate::tensor::Tensor;
 
 /// Up to this many points on each side, subtracting is quicker than setting up a matrix product.
 const FEW_POINTS: usize = 25;
-/// Up to this many features, subtracting is as quick as the product and the passes over its result.
+/// Up to this many features, the primitive is quicker than a matrix product and the passes over its result.
 const FEW_FEATURES: usize = 128;
 /// `pdist` works on this many rows of the distance matrix at a time.
 const BAND: usize = 128;

@@ -1,5 +1,7 @@
 //! Distances between all pairs of points, from differences that stay in registers.
 
+mod dots;
+
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -28,13 +30,16 @@ enum Order {
     Two,
     Infinite,
     Other(f64),
+    /// Not a norm: the total is the dot product.
+    Dot,
 }
 
 impl Order {
     #[inline(always)]
-    fn add<T: Real>(self, isa: Isa, total: T, difference: T) -> T {
-        let size = difference.abs();
+    fn add<T: Real>(self, isa: Isa, total: T, x: T, y: T) -> T {
+        let (difference, size) = (x - y, (x - y).abs());
         match self {
+            Order::Dot => madd(isa, x, y, total),
             Order::Zero => total + if size > T::zero() { T::one() } else { size },
             Order::Two => madd(isa, difference, difference, total),
             Order::One | Order::Infinite => self.merge(total, size),
@@ -69,12 +74,12 @@ impl Order {
     fn total<T: Real>(self, isa: Isa, x: &[T], y: &[T]) -> T {
         const LANES: usize = 16;
         let ((x_vectors, x_tail), (y_vectors, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
-        let mut total = x_tail.iter().zip(y_tail).fold(T::zero(), |sum, (&x, &y)| self.add(isa, sum, x - y)).widened();
+        let mut total = x_tail.iter().zip(y_tail).fold(T::zero(), |sum, (&x, &y)| self.add(isa, sum, x, y)).widened();
         for (x_run, y_run) in x_vectors.chunks(RUN).zip(y_vectors.chunks(RUN)) {
             let mut sums = [T::zero(); LANES];
             for (x, y) in x_run.iter().zip(y_run) {
                 for lane in 0..LANES {
-                    sums[lane] = self.add(isa, sums[lane], x[lane] - y[lane]);
+                    sums[lane] = self.add(isa, sums[lane], x[lane], y[lane]);
                 }
             }
             total = self.merge(total, fold_lanes(&sums, 0.0, T::widened, |a, b| self.merge(a, b)));
@@ -99,7 +104,7 @@ impl Order {
     #[inline(always)]
     fn add_row<T: Real, const W: usize>(self, isa: Isa, totals: &mut [T; W], x: T, y: &[T; W]) {
         for lane in 0..W {
-            totals[lane] = self.add(isa, totals[lane], x - y[lane]);
+            totals[lane] = self.add(isa, totals[lane], x, y[lane]);
         }
     }
 
@@ -146,6 +151,7 @@ struct Task<'a, T, const W: usize> {
     /// The columns again, unless there are too few points for tiles.
     panels: &'a [[T; W]],
     out: *mut T,
+    width: usize,
     pitch: usize,
 }
 
@@ -172,38 +178,66 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
     }
 
     #[inline(always)]
-    fn compute(&self, isa: Isa, order: Order) {
-        let (n, m) = (self.rows.len() / self.features, self.columns.len() / self.features);
-        // SAFETY: these entries lie within the output and belong to this task, which holds one row at a time.
-        let out = |row: usize| unsafe { slice::from_raw_parts_mut(self.out.add(row * self.pitch), m) };
-        for top in (0..n).step_by(HEIGHT) {
-            let rows = std::array::from_fn(|i| self.point(self.rows, (top + i).min(n - 1)));
-            for (i, panel) in self.panels.chunks(self.features).enumerate() {
-                for (row, totals) in (top..n).zip(&order.tile(isa, rows, panel)) {
-                    let rest = &mut out(row)[i * W..];
-                    match rest.first_chunk_mut() {
-                        Some(whole) => *whole = *totals,
-                        None => copy_start(rest, totals),
-                    }
+    fn counts(&self) -> (usize, usize) {
+        (self.rows.len() / self.features, self.width)
+    }
+
+    /// # Safety
+    /// `row` is one of the task's, and no other reference to it is alive.
+    #[inline(always)]
+    unsafe fn out_row<'a>(&self, row: usize) -> &'a mut [T] {
+        // SAFETY: these entries lie within the output, and belong to this task alone.
+        unsafe { slice::from_raw_parts_mut(self.out.add(row * self.pitch), self.width) }
+    }
+
+    /// Stores the totals of the rows from `top` on against every panel.
+    #[inline(always)]
+    fn store_tiles(&self, isa: Isa, order: Order, top: usize, rows: [&[T]; HEIGHT], panels: &[[T; W]]) {
+        let (n, _) = self.counts();
+        for (i, panel) in panels.chunks(self.features).enumerate() {
+            for (row, totals) in (top..n).zip(&order.tile(isa, rows, panel)) {
+                // SAFETY: one row is held at a time.
+                let rest = &mut unsafe { self.out_row(row) }[i * W..];
+                match rest.first_chunk_mut() {
+                    Some(whole) => *whole = *totals,
+                    None => copy_start(rest, totals),
                 }
-            }
-            for (row, x) in (top..n).zip(rows) {
-                if self.panels.is_empty() {
-                    for (total, y) in out(row).iter_mut().zip(self.columns.chunks(self.features)) {
-                        *total = order.total(isa, x, y);
-                    }
-                }
-                self.finish(isa, order, row, out(row));
             }
         }
     }
 
-    fn run(&self) {
+    #[inline(always)]
+    fn compute(&self, isa: Isa, order: Order, first: usize) {
+        let (n, _) = self.counts();
+        for top in (first..n).step_by(HEIGHT) {
+            let rows = std::array::from_fn(|i| self.point(self.rows, (top + i).min(n - 1)));
+            self.store_tiles(isa, order, top, rows, self.panels);
+            for (row, x) in (top..n).zip(rows) {
+                // SAFETY: one row is held at a time.
+                let out = unsafe { self.out_row(row) };
+                if self.panels.is_empty() {
+                    for (total, y) in out.iter_mut().zip(self.columns.chunks(self.features)) {
+                        *total = order.total(isa, x, y);
+                    }
+                }
+                self.finish(isa, order, row, out);
+            }
+        }
+    }
+
+    fn run(&self, may_multiply: bool) {
+        let mut first = 0;
+        if may_multiply && self.p == 2.0 && !self.panels.is_empty() && dots::FEATURES.contains(&self.features) {
+            first = vectorised(
+                #[inline(always)]
+                |isa| self.compute_by_dots(isa),
+            );
+        }
         macro_rules! compute {
             ($order:expr) => {
                 vectorised(
                     #[inline(always)]
-                    |isa| self.compute(isa, $order),
+                    |isa| self.compute(isa, $order, first),
                 )
             };
         }
@@ -217,14 +251,20 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
     }
 }
 
-pub fn distances(p: f64, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+pub fn distances(p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
     match out.dtype() {
-        DType::F32 => all_pairs::<f32, 32>(p, out, rows, columns),
-        _ => all_pairs::<f64, 16>(p, out, rows, columns),
+        DType::F32 => all_pairs::<f32, 32>(p, may_multiply, out, rows, columns),
+        _ => all_pairs::<f64, 16>(p, may_multiply, out, rows, columns),
     }
 }
 
-fn all_pairs<T: Real + Element, const W: usize>(p: f64, out: &Pinned, x: &Pinned, y: &Pinned) -> Result<()> {
+fn all_pairs<T: Real + Element, const W: usize>(
+    p: f64,
+    may_multiply: bool,
+    out: &Pinned,
+    x: &Pinned,
+    y: &Pinned,
+) -> Result<()> {
     let (&[batch, n, m], features) = (out.sizes(), x.sizes()[2]) else { unreachable!("a batch of matrices") };
     assert!([out, x, y].iter().all(|operand| operand.dtype() == T::DTYPE && operand.is_contiguous()));
     assert!(x.sizes() == [batch, n, features] && y.sizes() == [batch, m, features]);
@@ -252,7 +292,7 @@ fn all_pairs<T: Real + Element, const W: usize>(p: f64, out: &Pinned, x: &Pinned
                 pack::<T, W>(panels, columns, features);
             }
             let out = out.ptr().cast::<T>().wrapping_add((matrix * n + top) * m + left);
-            Task { p, features, rows, columns, panels, out, pitch: m }.run();
+            Task { p, features, rows, columns, panels, out, width, pitch: m }.run(may_multiply);
         }
     });
     ensure!(!exhausted.into_inner(), OutOfMemory, "not enough memory to rearrange points of {features} features");
