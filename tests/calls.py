@@ -88,7 +88,11 @@ class Call:
         try:
             for actual, expected in zip(as_list(result), self.expected(), strict=True):
                 if isinstance(actual, torch.Tensor):
-                    self._check_tensor(actual, np.asarray(expected))
+                    self._check_form(actual, np.asarray(expected))
+            invariants = self.sample.invariants
+            for actual, expected in zip(invariants(*as_list(result)), invariants(*self.expected()), strict=True):
+                if isinstance(actual, torch.Tensor):
+                    self._check_values(actual, np.asarray(expected))
                 else:
                     assert not isinstance(expected, np.ndarray), f"expected a tensor, got {actual!r}"
                     assert actual == expected, f"expected {expected!r}, got {actual!r}"
@@ -96,9 +100,11 @@ class Call:
             error.add_note(f"in {self.dtype}, {note}, with inputs {self.values}")
             raise
 
-    def _check_tensor(self, actual, expected):
+    def _check_form(self, actual, expected):
         found, wanted = (tuple(actual.shape), actual.dtype), (expected.shape, self.result_dtype(expected))
         assert found == wanted, f"expected {wanted}, got {found}"
+
+    def _check_values(self, actual, expected):
         values, tolerance = to_numpy(actual), 0
         if actual.dtype in EXACT:
             expected = expected.astype(values.dtype)

@@ -166,7 +166,8 @@ def check_differentiable(call, order):
     for route in [first, *in_place[:1]]:
 
         def function(*tensors, route=route):
-            results = as_list(run(route, *call.tensors(inputs=[x.clone() for x in tensors])))
+            tensors = call.sample.constrain(*[x.clone() for x in tensors])
+            results = call.sample.invariants(*as_list(run(route, *call.tensors(inputs=tensors))))
             return [y for y in results if isinstance(y, torch.Tensor) and y.dtype in INEXACT]
 
         check_gradients(function, inputs, call.rng, order)

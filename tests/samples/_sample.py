@@ -6,6 +6,10 @@ from dataclasses import KW_ONLY, dataclass
 from arrays import ALL, assert_close
 
 
+def unchanged(*values):
+    return values
+
+
 @dataclass(frozen=True)
 class Sample:
     name: str
@@ -49,6 +53,13 @@ class Sample:
 
     compare: Callable = assert_close
     """Asserts that values agree. Shapes and dtypes are always compared."""
+
+    constrain: Callable = unchanged
+    """Maps the input tensors back to the operator's domain, such as Hermitian matrices, when a gradient check moves
+    them off it."""
+
+    invariants: Callable = unchanged
+    """Maps the results, tensors or arrays, to what does not depend on their free signs, phases and order."""
 
 
 def any_values(actual, expected, tolerance, scale):

@@ -5,6 +5,7 @@ from scipy import linalg
 
 from arrays import INEXACT, NUMERIC
 
+from ._matrices import regular, sample
 from ._sample import Sample
 from .matmul import SLACK, SMALL, product
 
@@ -25,6 +26,10 @@ def power(name):
 SAMPLES = [
     power("matrix_power"),
     power("linalg_matrix_power"),
+    *[
+        sample(name, lambda d: (regular(d), d.choice(-1, -2, -5)), np.linalg.matrix_power)
+        for name in ("matrix_power", "linalg_matrix_power")
+    ],
     Sample("matrix_exp", lambda d: (square(d),), matrix_exp, INEXACT),
     Sample("linalg_matrix_exp", lambda d: (square(d),), matrix_exp, INEXACT),
     product("_compute_linear_combination", "k,mk kn,mk kbn,mk", lambda x, weights: np.tensordot(weights, x, 1)),
