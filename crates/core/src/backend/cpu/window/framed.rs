@@ -122,7 +122,6 @@ impl<'a, T: GemmElement> Framed<'a, T> {
 /// # Safety
 /// The pieces lie within `results`, and with any of the taps within `frame`. There is a weight for each tap.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant trip counts keep the sums in registers")]
 unsafe fn sum<V: Vector>(
     results: *mut V::Element,
     frame: *const V::Element,
