@@ -160,7 +160,7 @@ impl Triangle {
 pub enum Factor {
     /// `[a, pivots, info]`; `info` is the position of the first zero pivot.
     Lu,
-    /// `[a, b, pivots, info]`: `Lu`, and then `b` becomes the solution.
+    /// `[a, b, pivots, info]`: `b` becomes the solution, and `info` is as for `Lu`; the rest is scratch.
     Solve,
     /// `[b, pivots]`
     SwapRows,
@@ -168,8 +168,8 @@ pub enum Factor {
     Triangular(Triangle),
     /// `[a, info]`: `a` becomes the lower factor; `info` is the order of the first minor that is not positive definite.
     Cholesky,
-    /// `[a, q]`: `a` becomes R.
-    Qr,
+    /// `[a, q]`: the first `steps` columns of `a` become R, and the rest are multiplied by the adjoint of Q.
+    Qr { steps: usize },
     /// `[a, values, vectors, info]`, from the lower triangle.
     Eigh,
     /// `[a, u, values, v, info]`, for an `a` that is at least as tall as wide.

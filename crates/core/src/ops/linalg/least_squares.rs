@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use super::{Matrices, QrMode, check_info, unwanted};
-use crate::backend::Triangle;
+use super::{Matrices, QrMode, check_info, factor, unwanted};
+use crate::backend::{Factor, Triangle};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::geometry::broadcast_shapes;
@@ -18,6 +18,13 @@ pub struct Tolerance<'a> {
     pub relative: Option<Operand<'a>>,
 }
 
+impl Matrices {
+    fn default_tolerance(&self) -> f64 {
+        let epsilon = if self.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        epsilon * self.rows.max(self.cols) as f64
+    }
+}
+
 impl Tolerance<'_> {
     /// Which of the magnitudes of these matrices' `values` count.
     fn keeps(self, values: &Tensor, matrices: &Matrices) -> Result<Tensor> {
@@ -28,17 +35,15 @@ impl Tolerance<'_> {
                 Operand::Tensor(tensor) => tensor.detach().to_dtype(DType::F64)?.unsqueeze(-1),
             }
         };
-        let epsilon = if matrices.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let absolute = per_matrix(self.absolute.unwrap_or(0.into()))?;
-        let by_default =
-            || absolute.le(0)?.to_dtype(DType::F64)?.mul(epsilon * matrices.rows.max(matrices.cols) as f64);
+        let by_default = || absolute.le(0)?.to_dtype(DType::F64)?.mul(matrices.default_tolerance());
         let (relative, magnitudes) = (self.relative.map_or_else(by_default, per_matrix)?, values.abs()?);
         let largest = if values.size(-1)? == 0 { magnitudes.clone() } else { magnitudes.extreme(true, &[-1], true)? };
         magnitudes.gt(&largest.mul(&relative)?.maximum(&absolute)?)
     }
 }
 
-/// LAPACK's least-squares routines. Here they choose what is reported; all but `Gels` use the SVD.
+/// LAPACK's least-squares routines. Here they choose what is reported; the SVD decides a doubtful rank.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Driver {
     /// QR, for matrices of full rank.
@@ -120,6 +125,28 @@ impl Tensor {
         }
     }
 
+    /// Least squares for a tall matrix by QR alone, if that shows every singular value to be above `relative` times the
+    /// largest. Factoring `b` along with the matrix saves forming Q.
+    fn solve_if_well_conditioned(&self, b: &Tensor, relative: f64) -> Result<Option<Tensor>> {
+        let (matrices, count) = (Matrices::of(self)?.widened(), b.size(-1)?);
+        let cols = matrices.cols as i64;
+        let both = Tensor::from_pinned(matrices.allocate(matrices.rows, matrices.cols + count, matrices.dtype)?);
+        both.narrow(-1, 0, cols)?.copy_from(self)?;
+        both.narrow(-1, cols, count as i64)?.copy_from(b)?;
+        factor(
+            Factor::Qr { steps: matrices.cols },
+            &[&both.pin()?, &matrices.allocate(matrices.rows, 0, matrices.dtype)?],
+        );
+        let top = both.narrow(-2, 0, cols)?;
+        let r = top.narrow(-1, 0, cols)?;
+        let inverse = r.substituted(&matrices.identity(matrices.cols)?, Triangle::UPPER)?;
+        let [own, others] = [&r, &inverse].map(|matrix| matrix.vector_norm(2.0, &[-2, -1], false, None));
+        if !own?.mul(&others?)?.mul(relative)?.lt(0.5)?.all_true()? {
+            return Ok(None);
+        }
+        r.substituted(&top.narrow(-1, cols, count as i64)?, Triangle::UPPER)?.to_dtype(self.dtype()).map(Some)
+    }
+
     /// The solution of least norm, the squared residuals, the rank and the singular values. What the driver does not
     /// report is empty.
     pub fn lstsq(&self, b: &Tensor, rcond: Option<f64>, driver: Driver) -> Result<[Tensor; 4]> {
@@ -138,13 +165,20 @@ impl Tensor {
         );
         let batch = broadcast_shapes([&matrices.batch, &Matrices::of(&right)?.batch])?;
 
+        let relative = rcond.filter(|&rcond| rcond >= 0.0).unwrap_or(matrices.default_tolerance());
+        let is_plain = matrices.batch == batch && rows >= cols && !is_recorded(&[self.into(), b.into()]);
         let (mut rank, mut values) = (Tensor::positions(0, self)?, unwanted(&self.real()?)?);
         let mut residuals = values.copied()?;
         let solution = if driver == Driver::Gels {
             self.solve_by_qr(&right, rows >= cols)?
+        } else if driver == Driver::Gelsy
+            && is_plain
+            && let Some(solution) = self.solve_if_well_conditioned(&right, relative)?
+        {
+            rank = rank.new_full(&batch, cols.into())?;
+            solution
         } else {
-            let relative = rcond.filter(|&rcond| rcond >= 0.0).map(Operand::from);
-            let factored = Factored::new(self, Tolerance { absolute: None, relative }, false)?;
+            let factored = Factored::new(self, Tolerance { absolute: None, relative: Some(relative.into()) }, false)?;
             rank = factored.kept.count_nonzero(&[-1], false)?.broadcast_to(&batch)?.packed_copy()?;
             if driver == Driver::Gelsd {
                 values = factored.values.broadcast_to(&[&batch[..], &[rows.min(cols)]].concat())?.packed_copy()?;

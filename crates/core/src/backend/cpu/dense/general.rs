@@ -1,6 +1,7 @@
 //! Eigenvalues and eigenvectors of a general matrix, from its Schur form.
 
 use super::Workspace;
+use super::householder::spare_columns;
 use super::matrix::{Field, Matrix, Vector};
 use super::schur::{balance, block_offsets, hessenberg, triangularise};
 use crate::dtype::C128;
@@ -15,7 +16,7 @@ pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, 
     space.order.extend(0..n);
     let (scales, _) = space.bands.zeroed(n);
     balance(h, &mut space.order, scales);
-    hessenberg(h, z, Matrix::zeros(&mut space.vectors, n, 2));
+    hessenberg(h, z, Matrix::zeros(&mut space.vectors, n, 1 + spare_columns(n)));
     if !triangularise(h, z) {
         return false;
     }

@@ -41,9 +41,9 @@ fn rescale<T: Field>(x: Vector<T>) -> f64 {
     scale
 }
 
-/// Level-2 work streams through the cache, and repays threads later than its count suggests.
+/// The work of reading and updating each element.
 pub fn streaming_work<T>(matrix: Matrix<T>) -> usize {
-    matrix.rows * matrix.cols / 2
+    3 * matrix.rows * matrix.cols
 }
 
 /// Multiplies `c` by a reflector from the left.
@@ -63,29 +63,48 @@ pub fn reflect_columns<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T) {
     );
 }
 
-/// Multiplies `c` by a reflector from the right. `spare` has an element for each row.
-pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T, spare: Vector<T>) {
-    const GRAIN: usize = 128;
+/// Multiplies `c` by a reflector from the right. `spare` is as tall, with a column for each thread that may help.
+///
+/// Threads take columns, as they do from the left, so that each keeps its part of the matrix in its own cache.
+pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T, spare: Matrix<T>) {
     if tau == T::zero() {
         return;
     }
-    parallel::for_ranges(c.rows.div_ceil(GRAIN), streaming_work(c), &|grains| {
-        let rows = grains.start * GRAIN..c.rows.min(grains.end * GRAIN);
-        let (c, image) = (c.block(rows.clone(), 0..c.cols), spare.part(rows));
+    let work = streaming_work(c);
+    let pieces = (work / parallel::PARALLEL_WORK * 2).clamp(1, spare.cols);
+    let weight = |col: usize| if col == 0 { T::one() } else { v.get(col) };
+    parallel::run(pieces, work, &|piece| {
+        let image = spare.col(piece);
         vectorised(
             #[inline(always)]
             |_| {
-                image.update([c.col(0)], |_, [x]| x);
-                for col in 1..c.cols {
-                    image.subtract(-v.get(col), c.col(col));
+                image.update([], |_, []| T::zero());
+                let (mut col, end) = (piece * c.cols / pieces, (piece + 1) * c.cols / pieces);
+                while col + 4 <= end {
+                    let weights = [weight(col), weight(col + 1), weight(col + 2), weight(col + 3)];
+                    image.update([c.col(col), c.col(col + 1), c.col(col + 2), c.col(col + 3)], |sum, x| {
+                        sum + ((x[0] * weights[0] + x[1] * weights[1]) + (x[2] * weights[2] + x[3] * weights[3]))
+                    });
+                    col += 4;
                 }
-                for col in (1..c.cols).rev() {
-                    c.col(col).subtract(tau * v.get(col).conj(), image);
+                for col in col..end {
+                    image.subtract(-weight(col), c.col(col));
                 }
-                c.col(0).subtract(tau, image);
             },
         )
     });
+    let image = spare.col(0);
+    (1..pieces).for_each(|piece| image.update([spare.col(piece)], |sum, [part]| sum + part));
+    c.for_columns(
+        work,
+        #[inline(always)]
+        |col| c.col(col).subtract(tau * weight(col).conj(), image),
+    );
+}
+
+/// How many columns of `spare` [`reflect_rows`] can use for a matrix with this many.
+pub fn spare_columns(cols: usize) -> usize {
+    parallel::num_threads().min(cols.div_ceil(32))
 }
 
 /// How to apply a sequence of reflectors.

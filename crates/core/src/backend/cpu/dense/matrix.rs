@@ -62,6 +62,9 @@ fields! {
     C128: f64, C128::conj, divide;
 }
 
+/// Elements that a loop takes at once. A remainder is met by one more group that overlaps the last whole one.
+const LANES: usize = 16;
+
 /// Contiguous elements.
 #[derive(Clone, Copy)]
 pub struct Vector<'a, T> {
@@ -126,19 +129,46 @@ impl<T: Copy> Vector<'_, T> {
         unsafe { self.ptr.cast::<[T; N]>().write(values) }
     }
 
-    /// Replaces each element with a function of it and its partners in `others`.
+    /// Replaces each element with a function of it and its partners in `others`, which lie apart from it.
     #[inline(always)]
     pub fn update<const N: usize>(self, others: [Vector<T>; N], function: impl Fn(T, [T; N]) -> T) {
         assert!(others.iter().all(|other| other.len == self.len));
-        for i in 0..self.len {
-            // SAFETY: all the vectors have this length.
-            unsafe {
-                let mut partners = [self.ptr.add(i).read(); N];
-                for (partner, other) in partners.iter_mut().zip(&others) {
-                    *partner = other.ptr.add(i).read();
+        // SAFETY: all the vectors have this length, and every group lies within it.
+        unsafe {
+            let Some(last) = self.len.checked_sub(LANES) else {
+                for i in 0..self.len {
+                    self.ptr.add(i).write(self.updated::<N, 1>(&others, &function, i)[0]);
                 }
-                self.ptr.add(i).write(function(self.ptr.add(i).read(), partners));
+                return;
+            };
+            let tail = self.updated::<N, LANES>(&others, &function, last);
+            for start in (0..last.div_ceil(LANES)).map(|group| group * LANES) {
+                self.ptr.add(start).cast::<[T; LANES]>().write(self.updated(&others, &function, start));
             }
+            self.ptr.add(last).cast::<[T; LANES]>().write(tail);
+        }
+    }
+
+    /// # Safety
+    /// Every vector has `COUNT` elements from `start` on.
+    #[inline(always)]
+    unsafe fn updated<const N: usize, const COUNT: usize>(
+        self,
+        others: &[Vector<T>; N],
+        function: &impl Fn(T, [T; N]) -> T,
+        start: usize,
+    ) -> [T; COUNT] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut group = self.ptr.add(start).cast::<[T; COUNT]>().read();
+            for (lane, value) in group.iter_mut().enumerate() {
+                let mut partners = [*value; N];
+                for (partner, other) in partners.iter_mut().zip(others) {
+                    *partner = other.ptr.add(start + lane).read();
+                }
+                *value = function(*value, partners);
+            }
+            group
         }
     }
 }
@@ -153,28 +183,34 @@ impl<T: Field> Vector<'_, T> {
     /// The inner product, with this vector conjugated. Long sums go in chunks, so that they do not drift.
     #[inline(always)]
     pub fn dot(self, other: Vector<T>) -> T {
-        const LANES: usize = 16;
         const CHUNK: usize = 128 * LANES;
         assert_eq!(self.len, other.len);
         // SAFETY: it is called with positions below the length of both.
         let term = |i: usize| unsafe { self.ptr.add(i).read().conj() * other.ptr.add(i).read() };
-        let (whole, mut total) = (self.len / LANES * LANES, T::zero());
+        let (whole, rest, mut total) = (self.len / LANES * LANES, self.len % LANES, T::zero());
+        if whole == 0 {
+            return (0..rest).fold(total, |total, i| total + term(i));
+        }
+        let mut lanes = [T::zero(); LANES];
+        for (lane, sum) in lanes.iter_mut().enumerate() {
+            let product = term(self.len - LANES + lane);
+            *sum = if lane + rest >= LANES { product } else { T::zero() };
+        }
         for chunk in 0..whole.div_ceil(CHUNK) {
-            let mut lanes = [T::zero(); LANES];
             for group in chunk * CHUNK / LANES..whole.min((chunk + 1) * CHUNK) / LANES {
                 for (lane, sum) in lanes.iter_mut().enumerate() {
                     *sum = *sum + term(group * LANES + lane);
                 }
             }
-            total = total + sum_lanes(&lanes);
+            total = total + sum_lanes(std::mem::replace(&mut lanes, [T::zero(); LANES]));
         }
-        (whole..self.len).fold(T::zero(), |tail, i| tail + term(i)) + total
+        total
     }
 }
 
 /// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
 #[inline(never)]
-fn sum_lanes<T: Field>(lanes: &[T; 16]) -> T {
+fn sum_lanes<T: Field>(lanes: [T; LANES]) -> T {
     let quarter = |i: usize| (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
     (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
 }

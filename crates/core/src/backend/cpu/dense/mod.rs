@@ -14,7 +14,7 @@ use matrix::{Field, Matrix, Vector};
 use rotations::Rotations;
 
 use super::CHECKED_DTYPE;
-use crate::backend::{Factor, Triangle};
+use crate::backend::Factor;
 use crate::dtype::{C128, DType, Element, with_element};
 use crate::parallel;
 use crate::plan::{Offsets, Pinned, Plan};
@@ -80,23 +80,39 @@ impl Patience {
     }
 }
 
+/// An operand's first matrix.
+struct Origin {
+    ptr: *mut u8,
+    sizes: [usize; 2],
+    strides: [isize; 2],
+    dtype: DType,
+}
+
+// SAFETY: it is only an address, and each thread has its own matrices of the operands that are written.
+unsafe impl Sync for Origin {}
+
+impl Origin {
+    fn of(operand: &Pinned) -> Origin {
+        let (sizes, strides) =
+            operand.sizes().last_chunk().zip(operand.strides().last_chunk()).expect("operands are matrices");
+        Origin { ptr: operand.ptr(), sizes: *sizes, strides: *strides, dtype: operand.dtype() }
+    }
+}
+
 /// One matrix of each operand.
 #[derive(Clone, Copy)]
 struct Item<'a> {
-    operands: &'a [&'a Pinned],
-    offsets: Offsets,
+    operands: &'a [Origin],
+    offsets: &'a Offsets,
 }
 
 impl<'a> Item<'a> {
     #[inline(always)]
     fn matrix<T: Element>(self, operand: usize) -> Matrix<'a, T> {
-        let tensor = self.operands[operand];
-        let (&[.., rows, cols], &[.., down, across]) = (tensor.sizes(), tensor.strides()) else { unreachable!() };
-        assert!(tensor.dtype() == T::DTYPE);
+        let Origin { ptr, sizes, strides, dtype } = self.operands[operand];
+        assert!(dtype == T::DTYPE);
         // SAFETY: the offset is that of a matrix of this pinned operand, and only views reach it meanwhile.
-        unsafe {
-            Matrix::from_raw(tensor.ptr().wrapping_offset(self.offsets[operand]).cast(), [rows, cols], [down, across])
-        }
+        unsafe { Matrix::from_raw(ptr.wrapping_offset(self.offsets[operand]).cast(), sizes, strides) }
     }
 
     #[inline(always)]
@@ -122,6 +138,7 @@ fn for_each<T: Default>(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, 
     let count = plan.steps(0);
     let work =
         (rows.saturating_mul(cols + 16).saturating_mul(depth + 16) / 8).saturating_mul(cost).saturating_mul(count);
+    let origins: Vec<_> = operands.iter().map(|operand| Origin::of(operand)).collect();
     let run = |range: std::ops::Range<usize>| {
         let mut space = Workspace::default();
         let (inner, mut offsets) = (plan.axis(0), Offsets::default());
@@ -130,7 +147,7 @@ fn for_each<T: Default>(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, 
             if left_in_row == 0 {
                 (offsets, left_in_row) = (plan.offsets(0, position), inner.size - position % inner.size);
             }
-            visit(Item { operands, offsets }, &mut space);
+            visit(Item { operands: &origins, offsets: &offsets }, &mut space);
             offsets.iter_mut().zip(inner.strides).for_each(|(offset, stride)| *offset += stride);
             left_in_row -= 1;
         }
@@ -174,7 +191,7 @@ fn eliminate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
             for_each::<T>(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1))))
         }
         Factor::Solve => for_each::<T>(operands, 1, |item, _| {
-            item.report(solve::<T>(item.matrix(0), item.matrix(1), item.vector(2)))
+            item.report(triangular::solve_general::<T>(item.matrix(0), item.matrix(1), item.vector(2)))
         }),
         Factor::SwapRows => {
             for_each::<T>(operands, 1, |item, _| triangular::swap_rows::<T>(item.matrix(0), item.vector(1), 0))
@@ -187,9 +204,10 @@ fn eliminate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
             item.report(triangular::cholesky(a));
             (0..a.cols).for_each(|col| a.col(col).part(0..col).update([], |_, []| T::zero()));
         }),
-        _ => for_each::<T>(operands, 2, |item, space| {
+        Factor::Eigh | Factor::Svd | Factor::Eig => unreachable!("these iterate"),
+        Factor::Qr { steps } => for_each::<T>(operands, 2, |item, space| {
             let (a, q) = (item.matrix::<T>(0), item.matrix::<T>(1));
-            let taus = Matrix::zeros(&mut space.vectors, a.rows.min(a.cols), 1).col(0);
+            let taus = Matrix::zeros(&mut space.vectors, steps, 1).col(0);
             householder::qr(a, taus);
             if q.cols > 0 {
                 q.set_identity();
@@ -198,31 +216,4 @@ fn eliminate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
             (0..taus.len).for_each(|col| a.col(col).from(col + 1).update([], |_, []| T::zero()));
         }),
     }
-}
-
-/// Factors `a` and overwrites `b` with the solution. Gives the position of the first zero pivot, or 0.
-#[inline(always)]
-fn solve<T: Field>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
-    match a.rows {
-        2 => solve_tiny::<T, 2>(a, b, pivots),
-        3 => solve_tiny::<T, 3>(a, b, pivots),
-        4 => solve_tiny::<T, 4>(a, b, pivots),
-        _ => {
-            let first_zero = triangular::lu(a, pivots);
-            triangular::swap_rows(b, pivots, 0);
-            triangular::solve(a, Triangle::UNIT_LOWER, b);
-            triangular::solve(a, Triangle::UPPER, b);
-            first_zero
-        }
-    }
-}
-
-/// With the size known, the loops unroll and their bounds checks go.
-fn solve_tiny<T: Field, const N: usize>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
-    let (a, b, pivots) = (a.block(0..N, 0..N), b.block(0..N, 0..b.cols), pivots.part(0..N));
-    let first_zero = triangular::eliminate(a, pivots);
-    triangular::swap_rows(b, pivots, 0);
-    triangular::substitute(a, Triangle::UNIT_LOWER, b);
-    triangular::substitute(a, Triangle::UPPER, b);
-    first_zero
 }

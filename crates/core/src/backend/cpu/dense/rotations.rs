@@ -114,6 +114,12 @@ impl Rotations {
     /// Writes the columns in `order`, each times `sign` of its old position, to a square matrix.
     pub fn write<T: Field>(&mut self, out: Matrix<T>, order: &[usize], sign: impl Fn(usize) -> f64) {
         self.flush();
-        out.fill(|row, col| T::of(self.strips[self.position(row, order[col])] * sign(order[col])));
+        for (col, &source) in order.iter().enumerate() {
+            for start in (0..self.size).step_by(STRIP) {
+                let (part, sign) = (out.col(col).part(start..self.size.min(start + STRIP)), sign(source));
+                let values = &self.strips[self.position(start, source)..][..part.len];
+                values.iter().enumerate().for_each(|(row, value)| part.set(row, T::of(value * sign)));
+            }
+        }
     }
 }

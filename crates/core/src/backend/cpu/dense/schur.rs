@@ -52,7 +52,7 @@ pub fn hessenberg<T: Field>(a: Matrix<T>, z: Matrix<T>, spare: Matrix<T>) {
         let v = a.col(k).from(k + 1);
         taus.set(k, make_reflector(v));
         reflect_columns(a.from(k + 1, k + 1), v, taus.get(k).conj());
-        reflect_rows(a.from(0, k + 1), v, taus.get(k), spare.col(1));
+        reflect_rows(a.from(0, k + 1), v, taus.get(k), spare.from(0, 1));
     }
     if z.rows > 0 {
         z.set_identity();

@@ -1,6 +1,6 @@
 //! The singular value decomposition: reflectors make the matrix bidiagonal, and Golub and Kahan's steps diagonal.
 
-use super::householder::{Apply, apply_reflectors, make_reflector, qr, reflect_columns, reflect_rows};
+use super::householder::{Apply, apply_reflectors, make_reflector, qr, reflect_columns, reflect_rows, spare_columns};
 use super::matrix::{Field, Matrix, Vector};
 use super::rotations::{Givens, Rotations};
 use super::{Patience, Workspace};
@@ -36,7 +36,8 @@ fn of_nearly_square<T: Field>(
     space: &mut Workspace<T>,
 ) -> bool {
     let n = a.cols;
-    let (spare, right) = (Matrix::zeros(&mut space.vectors, a.rows, 3), Matrix::zeros(&mut space.square, n, n));
+    let (spare, right) =
+        (Matrix::zeros(&mut space.vectors, a.rows, 2 + spare_columns(n)), Matrix::zeros(&mut space.square, n, n));
     let (left_taus, right_taus) = (spare.col(0).part(0..n), spare.col(1).part(0..n - 1));
     let (diagonal, above) = space.bands.zeroed(n);
     for k in 0..n {
@@ -49,7 +50,7 @@ fn of_nearly_square<T: Field>(
             (0..row.len).for_each(|i| row.set(i, a.get(k, k + 1 + i).conj()));
             right_taus.set(k, make_reflector(row));
             above[k] = row.get(0).re();
-            reflect_rows(a.from(k + 1, k + 1), row, right_taus.get(k), spare.col(2).from(k + 1));
+            reflect_rows(a.from(k + 1, k + 1), row, right_taus.get(k), spare.from(k + 1, 2));
         }
     }
     space.left.reset(v.cols);

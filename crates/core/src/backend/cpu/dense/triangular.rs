@@ -8,6 +8,8 @@ use crate::parallel;
 
 /// The largest block that is not halved again.
 const SMALL: usize = 16;
+/// The most unknowns, and right-hand sides, of a system that is solved in registers.
+const TINY: usize = 4;
 /// Right-hand sides that go through a substitution side by side, in the lanes of vectors.
 const ABREAST: usize = 16;
 
@@ -45,8 +47,7 @@ fn order(n: usize, triangle: Triangle, step: usize) -> (usize, std::ops::Range<u
     if triangle.upper { (n - 1 - step, n - step..n) } else { (step, 0..step) }
 }
 
-#[inline(always)]
-pub fn substitute<T: Field>(a: Matrix<T>, triangle: Triangle, b: Matrix<T>) {
+fn substitute<T: Field>(a: Matrix<T>, triangle: Triangle, b: Matrix<T>) {
     for step in 0..a.rows {
         let (row, known) = order(a.rows, triangle, step);
         for col in 0..b.cols {
@@ -126,7 +127,7 @@ pub fn lu<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
 
 /// [`lu`], one column at a time.
 #[inline(always)]
-pub fn eliminate<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
+fn eliminate<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
     let mut first_zero = 0;
     for k in 0..pivots.len {
         let column = a.col(k);
@@ -148,6 +149,62 @@ pub fn eliminate<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
         }
     }
     first_zero
+}
+
+/// Overwrites `b` with the solution, using up `a` and `pivots`. Gives the position of the first zero pivot, or 0.
+#[inline(always)]
+pub fn solve_general<T: Field>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
+    match (a.rows, b.cols) {
+        (2, ..=TINY) => solve_tiny::<T, 2>(a, b),
+        (3, ..=TINY) => solve_tiny::<T, 3>(a, b),
+        (4, ..=TINY) => solve_tiny::<T, 4>(a, b),
+        _ => {
+            let first_zero = lu(a, pivots);
+            swap_rows(b, pivots, 0);
+            solve(a, Triangle::UNIT_LOWER, b);
+            solve(a, Triangle::UPPER, b);
+            first_zero
+        }
+    }
+}
+
+/// Gaussian elimination on rows that stay in registers.
+#[inline(always)]
+fn solve_tiny<T: Field, const N: usize>(a: Matrix<T>, b: Matrix<T>) -> usize {
+    let (a, b) = (a.block(0..N, 0..N), b.block(0..N, 0..b.cols));
+    vectorised(
+        #[inline(always)]
+        |_| {
+            let (mut left, mut right, mut first_zero) = ([[T::zero(); N]; N], [[T::zero(); TINY]; N], 0);
+            for row in 0..N {
+                (0..N).for_each(|col| left[row][col] = a.get(row, col));
+                (0..TINY).filter(|&col| col < b.cols).for_each(|col| right[row][col] = b.get(row, col));
+            }
+            for k in 0..N {
+                for row in k + 1..N {
+                    if left[row][k].size() > left[k][k].size() {
+                        (left[k], left[row], right[k], right[row]) = (left[row], left[k], right[row], right[k]);
+                    }
+                }
+                first_zero = if first_zero == 0 && left[k][k] == T::zero() { k + 1 } else { first_zero };
+                for row in k + 1..N {
+                    let factor = left[row][k].over(left[k][k]);
+                    (k + 1..N).for_each(|col| left[row][col] = left[row][col] - factor * left[k][col]);
+                    (0..TINY).for_each(|col| right[row][col] = right[row][col] - factor * right[k][col]);
+                }
+            }
+            for k in (0..N).rev() {
+                (0..TINY).for_each(|col| right[k][col] = right[k][col].over(left[k][k]));
+                for row in 0..k {
+                    (0..TINY).for_each(|col| right[row][col] = right[row][col] - left[row][k] * right[k][col]);
+                }
+            }
+            for col in (0..TINY).filter(|&col| col < b.cols) {
+                (0..N).for_each(|row| b.set(row, col, right[row][col]));
+            }
+            first_zero
+        },
+    )
 }
 
 /// Overwrites the lower triangle with its Cholesky factor, and the rest with scraps. Gives the order of the first
