@@ -89,4 +89,4 @@ def align_as(self: Tensor, other: Tensor) -> Tensor:
     """A view whose dimensions are in the order of the names of `other`."""
     if not isinstance(other, Tensor):
         raise TypeError(f"align_as: expected a Tensor, got {type(other).__name__}")
-    return align_to(self, *other.names)
+    return self.align_to(*other.names)
