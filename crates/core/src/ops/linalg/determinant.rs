@@ -40,14 +40,20 @@ impl Tensor {
             );
         }
         let per_matrix = |values: Tensor| values.unsqueeze(-1)?.unsqueeze(-1);
-        if det.all_true()? || !self.isfinite()?.all_true()? {
-            let [inverse, _] = self.inv_ex(false)?;
-            return inverse.adjoint()?.mul(&per_matrix(grad.chain(det)?)?);
+        let by_inverse = |a: &Tensor| a.inv_ex(false)?[0].adjoint()?.mul(&per_matrix(grad.chain(det)?)?);
+        let is_extreme = det.eq(0)?.logical_or(&det.isinf()?)?;
+        if !is_extreme.any_true()? {
+            return by_inverse(self);
         }
-        // The cofactors of a singular matrix: each singular value gives way to the product of the others.
-        let [u, values, vh] = self.svd(false)?;
+        let needs_svd = per_matrix(is_extreme.logical_and(&self.isfinite()?.truth(true, &[-2, -1], false)?)?)?;
+        // Each formula gets this in place of the other's matrices: it is regular, and has distinct singular values.
+        let harmless = matrices.identity(matrices.rows)?.mul(&Tensor::positions(matrices.rows, self)?.add(1)?)?;
+        // In the cofactors, each singular value gives way to the product of the others.
+        let [u, values, vh] = needs_svd.select_from(self, &harmless)?.svd(false)?;
         let others = values.product_before(-1)?.mul(&values.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)?;
-        u.times_columns(&others)?.matmul(&vh)?.mul(&per_matrix(grad.chain(&u.det()?.mul(&vh.det()?)?)?)?)
+        let factors = per_matrix(grad.chain(&u.det()?.mul(&vh.det()?)?)?)?;
+        let by_svd = u.times_columns(&others)?.matmul(&vh)?.mul(&factors)?;
+        needs_svd.select_from(&by_svd, &by_inverse(&needs_svd.select_from(&harmless, self)?)?)
     }
 
     /// The sign or phase of the determinant, and the logarithm of its magnitude.

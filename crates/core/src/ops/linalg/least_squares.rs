@@ -19,9 +19,12 @@ pub struct Tolerance<'a> {
 }
 
 impl Matrices {
+    fn epsilon(&self) -> f64 {
+        if self.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     fn default_tolerance(&self) -> f64 {
-        let epsilon = if self.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        epsilon * self.rows.max(self.cols) as f64
+        self.epsilon() * self.rows.max(self.cols) as f64
     }
 }
 
@@ -165,7 +168,12 @@ impl Tensor {
         );
         let batch = broadcast_shapes([&matrices.batch, &Matrices::of(&right)?.batch])?;
 
-        let relative = rcond.filter(|&rcond| rcond >= 0.0).unwrap_or(matrices.default_tolerance());
+        let relative = match rcond {
+            None => matrices.default_tolerance(),
+            Some(rcond) if rcond >= 0.0 => rcond,
+            // As in LAPACK, a negative one stands for the unit roundoff.
+            Some(_) => matrices.epsilon() / 2.0,
+        };
         let is_plain = matrices.batch == batch && rows >= cols && !is_recorded(&[self.into(), b.into()]);
         let (mut rank, mut values) = (Tensor::positions(0, self)?, unwanted(&self.real()?)?);
         let mut residuals = values.copied()?;
@@ -179,9 +187,9 @@ impl Tensor {
             solution
         } else {
             let factored = Factored::new(self, Tolerance { absolute: None, relative: Some(relative.into()) }, false)?;
-            rank = factored.kept.count_nonzero(&[-1], false)?.broadcast_to(&batch)?.packed_copy()?;
+            rank = factored.kept.count_nonzero(&[-1], false)?;
             if driver == Driver::Gelsd {
-                values = factored.values.broadcast_to(&[&batch[..], &[rows.min(cols)]].concat())?.packed_copy()?;
+                values = factored.values.clone();
             }
             match is_recorded(&[self.into()]) {
                 true => factored.pseudo_inverse(self)?.matmul(&right)?,

@@ -1,6 +1,6 @@
 //! The LU factorisation with partial pivoting.
 
-use super::{Matrices, check_info, factor, finished};
+use super::{Matrices, check_info, factor, finished, unwanted};
 use crate::backend::{Factor, Triangle};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -94,10 +94,14 @@ impl Tensor {
         Ok(matrices)
     }
 
-    /// P, L and U from these packed factors.
-    pub fn lu_unpack(&self, pivots: &Tensor) -> Result<[Tensor; 3]> {
-        let (matrices, [lower, upper]) = (self.check_pivots(pivots)?, self.unpacked()?);
-        Ok([matrices.identity(matrices.rows)?.rows_at(&pivots.row_order(matrices.rows)?)?.mt()?, lower, upper])
+    /// P if there are `pivots`, and L and U if `with_triangles`, from these packed factors. The others are empty.
+    pub fn lu_unpack(&self, pivots: Option<&Tensor>, with_triangles: bool) -> Result<[Tensor; 3]> {
+        let permutation = |pivots: &Tensor| {
+            let matrices = self.check_pivots(pivots)?;
+            matrices.identity(matrices.rows)?.rows_at(&pivots.row_order(matrices.rows)?)?.mt()
+        };
+        let [lower, upper] = if with_triangles { self.unpacked()? } else { [unwanted(self)?, unwanted(self)?] };
+        Ok([pivots.map_or_else(|| unwanted(self), permutation)?, lower, upper])
     }
 
     /// Solves `a @ x = b` from these packed factors of `a`; with its `adjoint`; or `x @ a = b` unless `left`.

@@ -87,7 +87,10 @@ impl Matrices {
 }
 
 fn factor(factor: Factor, operands: &[&Pinned]) {
-    operands[0].backend().factor(factor, operands);
+    // A batch of empty matrices takes no memory, so it may be too long to visit.
+    if operands.iter().any(|operand| operand.numel() > 0) {
+        operands[0].backend().factor(factor, operands);
+    }
 }
 
 /// A result in `dtype`, without the last `dropped` dimensions, which have size 1.

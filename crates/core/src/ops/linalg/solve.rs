@@ -132,11 +132,8 @@ impl Tensor {
     /// The Cholesky factor, and for each matrix the order of the first minor that is not positive definite, or 0.
     pub fn cholesky_ex(&self, upper: bool, check: bool) -> Result<[Tensor; 2]> {
         let matrices = Matrices::square(self)?;
-        if upper {
-            let [lower, info] = self.adjoint()?.cholesky_ex(false, check)?;
-            return Ok([lower.adjoint()?.resolve_conj()?, info]);
-        }
-        let (lower, info) = (matrices.working_copy(self)?, matrices.statuses()?);
+        let source = if upper { self.adjoint()? } else { self.clone() };
+        let (lower, info) = (matrices.working_copy(&source)?, matrices.statuses()?);
         factor(Factor::Cholesky, &[&lower, &info]);
         let info = finished(info, 2, DType::I32)?;
         if check {
@@ -150,7 +147,7 @@ impl Tensor {
             let inner = inner.add(&inner.triangle(false, -1)?.adjoint()?)?.mul(0.5)?;
             lower.solve_triangular(&lower.adjoint()?.substituted(&inner, Triangle::UPPER)?, false, false, false)
         })?;
-        Ok([lower, info])
+        Ok([if upper { lower.adjoint()?.resolve_conj()? } else { lower }, info])
     }
 
     /// Solves `a @ x = b`, where this is the Cholesky factor of `a`.

@@ -26,6 +26,11 @@ fn pivoted(a: &Tensor, pivot: bool, check: bool) -> Result<[Tensor; 3]> {
     if check { a.lu_factor_checked() } else { a.lu_factor() }
 }
 
+fn check_no_driver(driver: Option<&str>) -> Result<()> {
+    ensure!(driver.is_none(), Runtime, "expected driver=None, got {driver:?}: the others name CUDA routines");
+    Ok(())
+}
+
 ops! {
     /// The `X` with `A @ X = B`, or `X @ A = B` unless `left`. `B` may be a vector for each matrix.
     linalg_solve(A: Tensor, B: Tensor; left: bool = True) [Function, Out] => A.solve(B, left);
@@ -72,7 +77,7 @@ ops! {
 
     /// The factors of `A = P @ L @ U`.
     linalg_lu(A: Tensor; pivot: bool = True) -> (P, L, U) [Function, Out]
-        => pivoted(A, pivot, false).and_then(|[packed, pivots, _]| packed.lu_unpack(&pivots));
+        => pivoted(A, pivot, false).and_then(|[packed, pivots, _]| packed.lu_unpack(Some(&pivots), true));
     /// L and U packed in one matrix, and the 1-based row swaps.
     linalg_lu_factor(A: Tensor; pivot: bool = True) -> (LU, pivots) [Function, Out]
         => pivoted(A, pivot, true).map(|[packed, pivots, _]| [packed, pivots]);
@@ -82,8 +87,9 @@ ops! {
     /// Like `solve`, from the results of `lu_factor`, and for the conjugate transpose if `adjoint`.
     linalg_lu_solve(LU: Tensor, pivots: Tensor, B: Tensor; left: bool = True, adjoint: bool = False) [Function, Out]
         => LU.lu_solve(pivots, B, left, adjoint);
-    /// P, L and U from the results of `lu_factor`.
-    lu_unpack(LU_data: Tensor, LU_pivots: Tensor) -> (P, L, U) [Function, Out] => LU_data.lu_unpack(LU_pivots);
+    /// P, L and U from the results of `lu_factor`. Those that are not asked for are empty.
+    lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> (P, L, U)
+        [Function, Out] => LU_data.lu_unpack(unpack_pivots.then_some(LU_pivots), unpack_data);
 
     /// The determinant of each matrix.
     linalg_det(A: Tensor) [Function, Out] => A.det();
@@ -118,12 +124,14 @@ ops! {
     /// The complex eigenvalues, in no particular order.
     linalg_eigvals(input: Tensor) [Function, Out] => input.eigvals();
     /// The factors of `A = U @ diag(S) @ Vh`, with `S` descending.
-    linalg_svd(A: Tensor, full_matrices: bool = True) -> (U, S, Vh) [Function, Out] => A.svd(full_matrices);
+    linalg_svd(A: Tensor, full_matrices: bool = True; driver: Option<Str> = None) -> (U, S, Vh) [Function, Out]
+        => check_no_driver(driver).and_then(|()| A.svd(full_matrices));
     /// Like `svd`, with empty U and Vh unless `compute_uv`.
     _linalg_svd(A: Tensor, full_matrices: bool = False, compute_uv: bool = True) -> (U, S, Vh) [Function, Out, Hidden]
         => if compute_uv { A.svd(full_matrices) } else { Ok([A.new_zeros(&[0])?, A.svdvals()?, A.new_zeros(&[0])?]) };
     /// The descending singular values.
-    linalg_svdvals(A: Tensor) [Function, Out] => A.svdvals();
+    linalg_svdvals(A: Tensor; driver: Option<Str> = None) [Function, Out]
+        => check_no_driver(driver).and_then(|()| A.svdvals());
 
     /// The least-squares solution of least norm. What `driver` does not report is empty.
     linalg_lstsq(input: Tensor, b: Tensor, rcond: Option<f64> = None; driver: Option<Str> = None)
