@@ -137,13 +137,19 @@ pub(crate) fn lesser<T: PartialOrd + Copy>(x: T, y: T) -> T {
 /// the dtypes that kernels compute in, and gives `None` for the rest.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::dtype::with_element!(@match $dtype, $T, $body, [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128])
+        $crate::dtype::with_element!(@match $dtype, $T, $body,
+            [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128])
     };
     ($dtype:expr, $T:ident: Bool => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [Bool]) };
-    ($dtype:expr, $T:ident: Float => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [F32 F64]) };
-    ($dtype:expr, $T:ident: Complex => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [C64 C128]) };
-    ($dtype:expr, $T:ident: Inexact => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [F32 F64 C64 C128]) };
-    ($dtype:expr, $T:ident: Widest => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [I64 F64 C128]) };
+    ($dtype:expr, $T:ident: Float => $body:expr) => {
+        $crate::dtype::with_element!(@some $dtype, $T, $body, [F32 F64])
+    };
+    ($dtype:expr, $T:ident: Complex => $body:expr) => {
+        $crate::dtype::with_element!(@some $dtype, $T, $body, [C64 C128])
+    };
+    ($dtype:expr, $T:ident: Inexact => $body:expr) => {
+        $crate::dtype::with_element!(@some $dtype, $T, $body, [F32 F64 C64 C128])
+    };
     ($dtype:expr, $T:ident: Integer => $body:expr) => {
         $crate::dtype::with_element!(@some $dtype, $T, $body, [U8 U16 U32 U64 I8 I16 I32 I64])
     };

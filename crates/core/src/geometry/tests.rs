@@ -37,7 +37,8 @@ proptest! {
     #[test]
     fn the_span_is_tight(geometry in geometries()) {
         let all = addresses(&geometry);
-        let tight = all.iter().min().zip(all.iter().max()).map_or(0..0, |(&low, &high)| low as usize..high as usize + 1);
+        let tight = all.iter().min().zip(all.iter().max()).map_or(0..0,
+            |(&low, &high)| low as usize..high as usize + 1);
         prop_assert_eq!(geometry.span(), Some(tight));
     }
 

@@ -68,7 +68,7 @@ impl Tensor {
         let result = result.reshaped(&over.shape(&self.sizes()))?.detach();
         let dims = crate::Dims::from_slice(dims);
         record("logsumexp", &[self.into()], &[input(0)], result, move |context, _| {
-            // Measured from the greatest element, since the rounded result may have lost the digits that tell them apart.
+            // Measured from the greatest element, since the rounded result may not tell the elements apart.
             let values = context.input(0)?.to_dtype(dtype.computed())?;
             if values.numel() == 0 {
                 return Ok(values);

@@ -59,7 +59,8 @@ macro_rules! ops {
             doc: concat!($($doc),+),
             params: |_params| {
                 $(<$type>::declare(Param::new(stringify!($param), concat!($(stringify!($default))?), false), _params);)*
-                $($(<$keyword_type>::declare(Param::new(stringify!($keyword), concat!($(stringify!($keyword_default))?), true), _params);)+)?
+                $($(<$keyword_type>::declare(Param::new(stringify!($keyword),
+                    concat!($(stringify!($keyword_default))?), true), _params);)+)?
             },
             returns: concat!($(stringify!($returns))?),
             forms: &[$(Form::$form),+],

@@ -88,7 +88,8 @@ macro_rules! named {
 const FUNCTIONS: Namespace = Namespace::Module("");
 
 macro_rules! operators {
-    (binary: $($name:literal $left:ident $right:ident $($in_place:ident)?),+; unary: $($unary_name:literal $unary:ident),+) => {
+    (binary: $($name:literal $left:ident $right:ident $($in_place:ident)?),+;
+        unary: $($unary_name:literal $unary:ident),+) => {
         #[pymethods]
         impl PyTensor {
             $(
@@ -109,11 +110,13 @@ macro_rules! operators {
                 named!(Namespace::Method, $unary_name).call(this.py(), &[this.as_any().as_borrowed()], None)
             })+
 
-            fn __pow__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, _modulus: NoModulus) -> PyResult<Object<'py>> {
+            fn __pow__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, _modulus: NoModulus)
+                -> PyResult<Object<'py>> {
                 apply(named!(Namespace::Method, "pow"), Side::Left, this, other)
             }
 
-            fn __rpow__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, _modulus: NoModulus) -> PyResult<Object<'py>> {
+            fn __rpow__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, _modulus: NoModulus)
+                -> PyResult<Object<'py>> {
                 apply(named!(FUNCTIONS, "pow"), Side::Right, this, other)
             }
 
@@ -121,7 +124,8 @@ macro_rules! operators {
                 apply(named!(Namespace::Method, "pow_"), Side::InPlace, this, other).map(drop)
             }
 
-            fn __richcmp__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, relation: CompareOp) -> PyResult<Object<'py>> {
+            fn __richcmp__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, relation: CompareOp)
+                -> PyResult<Object<'py>> {
                 let callable = match relation {
                     CompareOp::Eq => named!(Namespace::Method, "eq"),
                     CompareOp::Ne => named!(Namespace::Method, "ne"),

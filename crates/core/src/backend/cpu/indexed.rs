@@ -146,7 +146,8 @@ fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative }:
 pub fn gather(out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {
     check(out, table, lookup)?;
     if out.numel() > 0 {
-        let run = with_size!(out.dtype().size(), E => tile_loop!(E, |value, place| value.write_unaligned(place.read_unaligned())));
+        let run = with_size!(out.dtype().size(), E =>
+            tile_loop!(E, |value, place| value.write_unaligned(place.read_unaligned())));
         walk(run, out, table, lookup, None, out.numel().saturating_mul(COST));
     }
     Ok(())
@@ -159,13 +160,18 @@ pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combin
     }
     let dtype = table.dtype();
     let run = match combiner {
-        Combiner::Replace => with_size!(dtype.size(), E => tile_loop!(E, |value, place| place.write_unaligned(value.read_unaligned()))),
+        Combiner::Replace => {
+            with_size!(dtype.size(), E => tile_loop!(E, |value, place| place.write_unaligned(value.read_unaligned())))
+        }
         Combiner::Add => with_element!(dtype, T: Inexact => tile_loop!(T, |value, place| *place += *value))
-            .or(with_element!(dtype, T: Integer => tile_loop!(T, |value, place| *place = (*place).wrapping_add(*value))))
-            .or(with_element!(dtype, T: Bool => tile_loop!(T, |value, place| *place = Bool::new((*place).get() | (*value).get()))))
+            .or(with_element!(dtype, T: Integer =>
+                tile_loop!(T, |value, place| *place = (*place).wrapping_add(*value))))
+            .or(with_element!(dtype, T: Bool =>
+                tile_loop!(T, |value, place| *place = Bool::new((*place).get() | (*value).get()))))
             .expect(CHECKED_DTYPE),
         Combiner::Multiply => with_element!(dtype, T: Inexact => tile_loop!(T, |value, place| *place *= *value))
-            .or(with_element!(dtype, T: Integer => tile_loop!(T, |value, place| *place = (*place).wrapping_mul(*value))))
+            .or(with_element!(dtype, T: Integer =>
+                tile_loop!(T, |value, place| *place = (*place).wrapping_mul(*value))))
             .or(with_element!(dtype, T: Bool => tile_loop!(T, |value, place| *place = lesser(*place, *value))))
             .expect(CHECKED_DTYPE),
         Combiner::Extreme { largest } => with_element!(dtype, T: Ordered => match largest {

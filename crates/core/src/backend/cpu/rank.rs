@@ -101,7 +101,8 @@ pub fn rank(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Resul
     let len = input.sizes()[dim];
     with_keyed!(input.dtype(), T => match rank {
         Rank::Extreme { largest } => Lanes { dim, cost: 1, spare: 0 }.run(positions, [input], |out, [values], _| {
-            out[0] = if largest { first_extreme::<T>(values, |a, b| a > b) } else { first_extreme(values, |a, b| a < b) }
+            out[0] = if largest { first_extreme::<T>(values, |a, b| a > b) }
+                else { first_extreme(values, |a, b| a < b) }
         }),
         _ if size_of::<T>() == 4 && u32::try_from(len).is_ok() => order::<T, u64>(rank, positions, input, dim),
         _ => order::<T, u128>(rank, positions, input, dim),

@@ -5,7 +5,8 @@ use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::C128;
 
 pointwise! {
-    RELU relu(x): Common, 1 [Float => if x < 0.0 { 0.0 } else { x }, Integer => if x > 0 { x } else { 0 }] [|g, out| g.relu_backward(&out)];
+    RELU relu(x): Common, 1 [Float => if x < 0.0 { 0.0 } else { x }, Integer => if x > 0 { x } else { 0 }]
+        [|g, out| g.relu_backward(&out)];
     SIGMOID sigmoid(x): Float, 4
         [isa: Float => vmath::sigmoid(isa, x), Complex => wide(x, |z: C128| divide(C128::ONE, 1.0 + (-z).exp()))]
         [|g, out| g.sigmoid_backward(&out.conj()?)];

@@ -23,12 +23,14 @@ pointwise! {
         [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] [|g, x| g.chain(&x.mul(2)?)];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
-        [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)), Bool => Bool::new(x.get() | y.get() & z.get())]
+        [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
+            Bool => Bool::new(x.get() | y.get() & z.get())]
         [|g| Ok(g.clone()), |g, z| g.chain(&z), |g, y| g.chain(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
         [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))]
-        [|g| Ok(g.clone()), |g, z, w| g.chain(&z.mul(&w)?), |g, y, w| g.chain(&y.mul(&w)?), |g, y, z| g.chain(&y.mul(&z)?)];
+        [|g| Ok(g.clone()), |g, z, w| g.chain(&z.mul(&w)?), |g, y, w| g.chain(&y.mul(&w)?),
+            |g, y, z| g.chain(&y.mul(&z)?)];
     /// `self + w * y / z`.
     ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex => x + divide(w * y, z)] [
         |g| Ok(g.clone()),

@@ -15,13 +15,16 @@ pointwise! {
     GT gt(x, y): Compare, 1 [Ordered => Bool::new(x > y)] [];
     GE ge(x, y): Compare, 1 [Ordered => Bool::new(x >= y)] [];
     ISNAN isnan(x): Float, 1 [Inexact => Bool::new(x.is_nan())] [];
-    ISINF(x): Common, 1 [Float => Bool::new(x.is_infinite()), Complex => Bool::new(x.re.is_infinite() | x.im.is_infinite())] [];
+    ISINF(x): Common, 1
+        [Float => Bool::new(x.is_infinite()), Complex => Bool::new(x.re.is_infinite() | x.im.is_infinite())] [];
     ISFINITE(x): Common, 1 [Inexact => Bool::new(x.is_finite())] [];
 
     WHERE(x: Bool, y, z): Masked, 1 [Any => if x.get() { y } else { z }]
         [|g| g.zero_gradient(), |g, x| x.select_from(g, 0), |g, x| x.select_from(0, g)];
-    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)] [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
-    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
+    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)]
+        [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
+    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)]
+        [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
     CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)]
         [|g, x, y| x.ge(&y)?.select_from(g, 0), |g, x, y| x.lt(&y)?.select_from(g, 0)];
     CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)]

@@ -7,10 +7,12 @@ use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::{C128, Element};
 
 pointwise! {
-    SQRT sqrt(x): Float, 1 [Float => x.sqrt(), Complex => wide(x, complex_sqrt)] [|g, out| g.chain_inverse(&out.mul(2)?)];
+    SQRT sqrt(x): Float, 1 [Float => x.sqrt(), Complex => wide(x, complex_sqrt)]
+        [|g, out| g.chain_inverse(&out.mul(2)?)];
     RSQRT rsqrt(x): Float, 2 [Float => 1.0 / x.sqrt(), Complex => divide(T::ONE, wide(x, complex_sqrt))]
         [|g, out| g.chain(&out.square()?.mul(&out.mul(-0.5)?)?)];
-    HYPOT hypot(x, y): Common, 16 [Float => x.hypot(y)] [|g, x, out| g.mul(&x.div(&out)?), |g, y, out| g.mul(&y.div(&out)?)];
+    HYPOT hypot(x, y): Common, 16 [Float => x.hypot(y)]
+        [|g, x, out| g.mul(&x.div(&out)?), |g, y, out| g.mul(&y.div(&out)?)];
 
     EXP exp(x): Float, 3 [isa: Float => vmath::exp(isa, x), Complex => wide(x, C128::exp)] [|g, out| g.chain(&out)];
     EXP2 exp2(x): Float, 16 [Float => x.exp2(), Complex => wide(x, |z: C128| (z * LN_2).exp())]

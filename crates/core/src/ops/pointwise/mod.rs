@@ -162,7 +162,7 @@ impl Arguments {
                 ensure!(
                     !(refuse && input.is_dense() && out.is_dense()),
                     Runtime,
-                    "expected an input that is the output or lies apart from it, got one that overlaps it; clone it first"
+                    "expected an input that is the output or lies apart from it, got an overlapping one; clone it"
                 );
                 *input = input.duplicate(input.dtype(), false)?;
             }

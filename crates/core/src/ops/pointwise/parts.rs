@@ -19,10 +19,13 @@ pointwise! {
         let turn = g.mul(&out.conj()?)?.imag()?.div_or_zero(&x.abs()?)?;
         out.mul(&turn)?.mul(C128::I)
     }];
-    ANGLE angle(x): Float, 16 [Float => if x < 0.0 { PI.cast::<T>() } else if x.is_nan() { x } else { 0.0 }, Complex => x.arg()] [
-        |g, x| if x.dtype().is_complex() { g.mul(&x.mul(C128::I)?.div_or_zero(&x.abs()?.square()?)?) } else { g.zero_gradient() }
+    ANGLE angle(x): Float, 16
+        [Float => if x < 0.0 { PI.cast::<T>() } else if x.is_nan() { x } else { 0.0 }, Complex => x.arg()] [
+        |g, x| if x.dtype().is_complex() { g.mul(&x.mul(C128::I)?.div_or_zero(&x.abs()?.square()?)?) }
+            else { g.zero_gradient() }
     ];
-    SIGNBIT signbit(x): Common, 1 [Float => Bool::new(x.is_sign_negative()), Ordered => Bool::new(x < 0u8.cast::<T>())] [];
+    SIGNBIT signbit(x): Common, 1
+        [Float => Bool::new(x.is_sign_negative()), Ordered => Bool::new(x < 0u8.cast::<T>())] [];
     COPYSIGN copysign(x, y): Float, 1 [Float => x.copysign(y)] [|g, x, out| g.mul(&x.sign()?.mul(&out.sign()?)?)];
     /// The step function, which is `y` at zero.
     HEAVISIDE heaviside(x, y): Common, 1
@@ -34,7 +37,8 @@ pointwise! {
     COMPLEX complex(x, y): Common, 1 [Float => num_complex::Complex::new(x, y)] [|g| g.real(), |g| g.imag()];
     /// `self / y`, or 0 where `y` is 0: the subgradient of a norm at its kink.
     DIV_OR_ZERO div_or_zero(x, y): Float, 2
-        [Float => if y == 0.0 { 0.0 } else { x / y }, Complex => if y == T::ZERO { y } else { super::math::divide(x, y) }]
+        [Float => if y == 0.0 { 0.0 } else { x / y },
+            Complex => if y == T::ZERO { y } else { super::math::divide(x, y) }]
         [|g, y| g.div_or_zero(&y.conj()?), |g, y, out| g.neg()?.chain(&out.div_or_zero(&y)?)];
 }
 

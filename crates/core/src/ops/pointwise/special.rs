@@ -10,8 +10,10 @@ use crate::record::Out;
 use crate::tensor::Tensor;
 
 pointwise! {
-    ERF erf(x): Float, 5 [isa: Float => vmath::erf(isa, x)] [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(FRAC_2_SQRT_PI)?)];
-    ERFC erfc(x): Float, 32 [Float => wide(x, libm::erfc)] [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(-FRAC_2_SQRT_PI)?)];
+    ERF erf(x): Float, 5 [isa: Float => vmath::erf(isa, x)]
+        [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(FRAC_2_SQRT_PI)?)];
+    ERFC erfc(x): Float, 32 [Float => wide(x, libm::erfc)]
+        [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(-FRAC_2_SQRT_PI)?)];
     LGAMMA lgamma(x): Float, 32 [Float => wide(x, libm::lgamma)] [|g, x| g.mul(&polygamma(0, &x, Out::New)?)];
     POLYGAMMA(x, y): Float, 64 [Float => wide(x, |x| math::polygamma(y as i32, x))]
         [|g, x, y| g.mul(&POLYGAMMA.apply(&[(&x).into(), (y.item()?.real() + 1.0).into()], Out::New)?)];

@@ -7,21 +7,26 @@ use crate::ops::pointwise::parts::*;
 
 ops! {
     /// `input + alpha * other`.
-    add(input: Operand, other: Operand; alpha: Scalar = 1) [Function, Method, Out, InPlace] into out => add(input, other, alpha, out);
+    add(input: Operand, other: Operand; alpha: Scalar = 1) [Function, Method, Out, InPlace]
+        into out => add(input, other, alpha, out);
     /// `input - alpha * other`.
     sub | subtract(input: Operand, other: Operand; alpha: Scalar = 1) [Function, Method, Out, InPlace]
         into out => sub(input, other, alpha, out);
     /// The product.
-    mul | multiply(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => MUL.apply(&[input, other], out);
+    mul | multiply(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => MUL.apply(&[input, other], out);
     /// The quotient, rounded down or towards zero if `rounding_mode` is "floor" or "trunc".
     div | divide(input: Operand, other: Operand; rounding_mode: Option<Str> = None) [Function, Method, Out, InPlace]
         into out => div(input, other, rounding_mode, out);
     /// The quotient, which is floating-point even for integers.
-    true_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => DIV.apply(&[input, other], out);
+    true_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => DIV.apply(&[input, other], out);
     /// The quotient, rounded down.
-    floor_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&FLOOR_DIVIDE, input, other, out);
+    floor_divide(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => checked(&FLOOR_DIVIDE, input, other, out);
     /// The remainder with the sign of `other`, as Python's `%` gives it.
-    remainder(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&REMAINDER, input, other, out);
+    remainder(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => checked(&REMAINDER, input, other, out);
     /// The remainder with the sign of `input`.
     fmod(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&FMOD, input, other, out);
     /// `input` to the power of `exponent`.
@@ -63,7 +68,8 @@ ops! {
     /// Whether the sign bit is set.
     signbit(input: Tensor) [Function, Method, Out] into out => SIGNBIT.apply(&[input.into()], out);
     /// The magnitude of `input` with the sign of `other`.
-    copysign(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => COPYSIGN.apply(&[input, other], out);
+    copysign(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => COPYSIGN.apply(&[input, other], out);
     /// Rounds to `decimals` places, and halves to even.
     round(input: Tensor; decimals: i64 = 0) [Function, Method, Out, InPlace] into out => round(input, decimals, out);
     /// The sign of a real number, or the direction of a complex one.
@@ -76,7 +82,8 @@ ops! {
     /// Complex numbers from their parts.
     complex(real: Tensor, imag: Tensor) [Function, Out] => {
         real.check_same_dtype(imag)?;
-        ensure!(matches!(real.dtype(), DType::F32 | DType::F64), Runtime, "expected float32 or float64, got {}", real.dtype());
+        ensure!(matches!(real.dtype(), DType::F32 | DType::F64), Runtime, "expected float32 or float64, got {}",
+            real.dtype());
         real.complex(imag)
     };
 }

@@ -8,15 +8,20 @@ ops! {
     /// Whether `input` equals `other`.
     eq(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => EQ.apply(&[input, other], out);
     /// Whether `input` differs from `other`.
-    ne | not_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => NE.apply(&[input, other], out);
+    ne | not_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => NE.apply(&[input, other], out);
     /// Whether `input` is less than `other`.
-    lt | less(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => LT.apply(&[input, other], out);
+    lt | less(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => LT.apply(&[input, other], out);
     /// Whether `input` is at most `other`.
-    le | less_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => LE.apply(&[input, other], out);
+    le | less_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => LE.apply(&[input, other], out);
     /// Whether `input` is greater than `other`.
-    gt | greater(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => GT.apply(&[input, other], out);
+    gt | greater(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => GT.apply(&[input, other], out);
     /// Whether `input` is at least `other`.
-    ge | greater_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => GE.apply(&[input, other], out);
+    ge | greater_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => GE.apply(&[input, other], out);
     /// Whether each element is NaN.
     isnan(input: Tensor) [Function, Method] => input.isnan();
     /// Whether each element is infinite.
@@ -24,31 +29,36 @@ ops! {
     /// Whether each element is neither infinite nor NaN.
     isfinite(input: Tensor) [Function, Method] => input.isfinite();
     /// Whether `abs(input - other)` is at most `atol + rtol * abs(other)`.
-    isclose(input: Tensor, other: Tensor, rtol: f64 = 1e-05, atol: f64 = 1e-08, equal_nan: bool = False) [Function, Method]
-        => input.isclose(other, rtol, atol, equal_nan);
+    isclose(input: Tensor, other: Tensor, rtol: f64 = 1e-05, atol: f64 = 1e-08, equal_nan: bool = False)
+        [Function, Method] => input.isclose(other, rtol, atol, equal_nan);
     /// Whether `isclose` holds for every element.
-    allclose(input: Tensor, other: Tensor, rtol: f64 = 1e-05, atol: f64 = 1e-08, equal_nan: bool = False) -> bool [Function, Method]
-        => input.isclose(other, rtol, atol, equal_nan)?.all_true();
+    allclose(input: Tensor, other: Tensor, rtol: f64 = 1e-05, atol: f64 = 1e-08, equal_nan: bool = False)
+        -> bool [Function, Method] => input.isclose(other, rtol, atol, equal_nan)?.all_true();
     /// Whether both have the same shape and values.
     equal(input: Tensor, other: Tensor) -> bool [Function, Method] => input.equal(other);
 
     /// The greater of each pair, or NaN.
-    maximum(input: Tensor, other: Tensor) [Function, Method, Out] into out => MAXIMUM.apply(&[input.into(), other.into()], out);
+    maximum(input: Tensor, other: Tensor) [Function, Method, Out]
+        into out => MAXIMUM.apply(&[input.into(), other.into()], out);
     /// The lesser of each pair, or NaN.
-    minimum(input: Tensor, other: Tensor) [Function, Method, Out] into out => MINIMUM.apply(&[input.into(), other.into()], out);
+    minimum(input: Tensor, other: Tensor) [Function, Method, Out]
+        into out => MINIMUM.apply(&[input.into(), other.into()], out);
     /// Raises elements to `min`, then lowers them to `max`.
-    clamp | clip(input: Tensor, min: Option<Operand> = None, max: Option<Operand> = None) [Function, Method, Out, InPlace]
-        into out => clamp(input, min, max, out);
+    clamp | clip(input: Tensor, min: Option<Operand> = None, max: Option<Operand> = None)
+        [Function, Method, Out, InPlace] into out => clamp(input, min, max, out);
     /// Raises elements to `min`.
-    clamp_min(input: Tensor, min: Operand) [Function, Method, Out, InPlace] into out => clamp(input, Some(min), None, out);
+    clamp_min(input: Tensor, min: Operand) [Function, Method, Out, InPlace]
+        into out => clamp(input, Some(min), None, out);
     /// Lowers elements to `max`.
-    clamp_max(input: Tensor, max: Operand) [Function, Method, Out, InPlace] into out => clamp(input, None, Some(max), out);
+    clamp_max(input: Tensor, max: Operand) [Function, Method, Out, InPlace]
+        into out => clamp(input, None, Some(max), out);
     /// `input` where `condition` holds, and `other` elsewhere.
     r#where(condition: Tensor, input: Operand, other: Operand) [Function, Out] => condition.select_from(input, other);
     /// This tensor where `condition` holds, and `other` elsewhere.
     r#where(input: Tensor, condition: Tensor, other: Operand) [Method] => condition.select_from(input, other);
     /// Replaces the elements where `mask` is true.
-    masked_fill(input: Tensor, mask: Tensor, value: Operand) [Function, Method, InPlace] into out => input.masked_fill_into(mask, value, out);
+    masked_fill(input: Tensor, mask: Tensor, value: Operand) [Function, Method, InPlace]
+        into out => input.masked_fill_into(mask, value, out);
     /// Replaces NaN with 0, and infinities with the dtype's extremes, unless given other values.
     nan_to_num(input: Tensor, nan: Option<f64> = None, posinf: Option<f64> = None, neginf: Option<f64> = None)
         [Function, Method, Out, InPlace] => input.nan_to_num(nan, posinf, neginf);
@@ -56,25 +66,34 @@ ops! {
     /// Whether each element is zero.
     logical_not(input: Tensor) [Function, Method, Out, InPlace] into out => LOGICAL_NOT.apply(&[input.into()], out);
     /// Whether both are non-zero.
-    logical_and(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => LOGICAL_AND.apply(&[input.into(), other.into()], out);
+    logical_and(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => LOGICAL_AND.apply(&[input.into(), other.into()], out);
     /// Whether either is non-zero.
-    logical_or(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => LOGICAL_OR.apply(&[input.into(), other.into()], out);
+    logical_or(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => LOGICAL_OR.apply(&[input.into(), other.into()], out);
     /// Whether exactly one is non-zero.
-    logical_xor(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => LOGICAL_XOR.apply(&[input.into(), other.into()], out);
+    logical_xor(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => LOGICAL_XOR.apply(&[input.into(), other.into()], out);
     /// Inverts every bit.
     bitwise_not(input: Tensor) [Function, Method, Out, InPlace] into out => BITWISE_NOT.apply(&[input.into()], out);
     /// The bits that both have set.
-    bitwise_and(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => BITWISE_AND.apply(&[input, other], out);
+    bitwise_and(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => BITWISE_AND.apply(&[input, other], out);
     /// The bits that either has set.
-    bitwise_or(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => BITWISE_OR.apply(&[input, other], out);
+    bitwise_or(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => BITWISE_OR.apply(&[input, other], out);
     /// The bits that exactly one has set.
-    bitwise_xor(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => BITWISE_XOR.apply(&[input, other], out);
+    bitwise_xor(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => BITWISE_XOR.apply(&[input, other], out);
     /// Shifts left by `other` bits.
-    bitwise_left_shift(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => LEFT_SHIFT.apply(&[input, other], out);
+    bitwise_left_shift(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => LEFT_SHIFT.apply(&[input, other], out);
     /// Shifts right by `other` bits, keeping the sign.
-    bitwise_right_shift(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => RIGHT_SHIFT.apply(&[input, other], out);
+    bitwise_right_shift(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => RIGHT_SHIFT.apply(&[input, other], out);
     /// The `&` operator.
-    __and__(input: Operand, other: Operand) [Method, InPlace, Hidden] into out => BITWISE_AND.apply(&[input, other], out);
+    __and__(input: Operand, other: Operand) [Method, InPlace, Hidden]
+        into out => BITWISE_AND.apply(&[input, other], out);
     /// The `|` operator.
     __or__(input: Operand, other: Operand) [Method, InPlace, Hidden] into out => BITWISE_OR.apply(&[input, other], out);
 }

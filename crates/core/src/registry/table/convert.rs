@@ -72,7 +72,8 @@ ops! {
     /// Forgets the history.
     detach_(input: Tensor) [Function, Method] => input.detach_in_place().map(|()| input.clone());
     /// A copy, through which gradients flow.
-    clone(input: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method] => input.copied_as(Options::default(), memory_format);
+    clone(input: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method]
+        => input.copied_as(Options::default(), memory_format);
     /// The tensor itself if it is contiguous, and otherwise a copy that is.
     contiguous(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
         => input.to(Options::default(), memory_format.or(Some(MemoryFormat::Contiguous)), false);
@@ -87,17 +88,21 @@ ops! {
 
     /// Converts the device, dtype or memory format. Unless `copy`, a tensor that needs no change is returned itself.
     to(
-        input: Tensor, device: Option<Device> = None, dtype: Option<DType> = None, non_blocking: bool = False, copy: bool = False;
+        input: Tensor, device: Option<Device> = None, dtype: Option<DType> = None, non_blocking: bool =
+            False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None
     ) [Method] => input.to(Options { dtype, device }, memory_format, copy);
     /// Converts the dtype.
-    to(input: Tensor, dtype: DType, non_blocking: bool = False, copy: bool = False; memory_format: Option<MemoryFormat> = None)
+    to(input: Tensor, dtype: DType, non_blocking: bool = False, copy: bool = False;
+        memory_format: Option<MemoryFormat> = None)
         [Method] => input.to(Options::default().with_dtype(dtype), memory_format, copy);
     /// Converts to the dtype and device of `tensor`.
-    to(input: Tensor, tensor: Tensor, non_blocking: bool = False, copy: bool = False; memory_format: Option<MemoryFormat> = None)
+    to(input: Tensor, tensor: Tensor, non_blocking: bool = False, copy: bool = False;
+        memory_format: Option<MemoryFormat> = None)
         [Method] => input.to(tensor.options(), memory_format, copy);
     /// Converts as the options say.
-    to(input: Tensor; options: Options, non_blocking: bool = False, copy: bool = False, memory_format: Option<MemoryFormat> = None)
+    to(input: Tensor; options: Options, non_blocking: bool = False, copy: bool =
+        False, memory_format: Option<MemoryFormat> = None)
         [Method, Hidden] => input.to(options, memory_format, copy);
     /// Converts to the dtype and device of `other`.
     type_as(input: Tensor, other: Tensor) [Method] => input.to(other.options(), None, false);
@@ -105,39 +110,57 @@ ops! {
     cpu(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
         => input.to(Options { dtype: None, device: Some(Device::Cpu) }, memory_format, false);
     /// The tensor on a GPU.
-    cuda(input: Tensor, device: Option<Device> = None, non_blocking: bool = False; memory_format: Option<MemoryFormat> = None) [Method]
+    cuda(
+        input: Tensor, device: Option<Device> = None, non_blocking: bool = False;
+        memory_format: Option<MemoryFormat> = None
+    ) [Method]
         => input.to(Options { dtype: None, device: device.or(Some(Device::Cuda(None))) }, memory_format, false);
     /// A copy in host memory.
     _pin_memory(input: Tensor, device: Option<Device> = None) [Function] => input.copied();
     /// Converts to float32.
     dequantize(input: Tensor) [Function, Method] => input.to_dtype(DType::F32);
     /// Converts to bool.
-    bool(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::Bool, memory_format);
+    bool(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::Bool, memory_format);
     /// Converts to uint8.
-    byte(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::U8, memory_format);
+    byte(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::U8, memory_format);
     /// Converts to int8.
-    char(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I8, memory_format);
+    char(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::I8, memory_format);
     /// Converts to int16.
-    short(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I16, memory_format);
+    short(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::I16, memory_format);
     /// Converts to int32.
-    int(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I32, memory_format);
+    int(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::I32, memory_format);
     /// Converts to int64.
-    long(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::I64, memory_format);
+    long(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::I64, memory_format);
     /// Converts to float16.
-    half(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F16, memory_format);
+    half(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::F16, memory_format);
     /// Converts to bfloat16.
-    bfloat16(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::BF16, memory_format);
+    bfloat16(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::BF16, memory_format);
     /// Converts to float32.
-    float(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F32, memory_format);
+    float(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::F32, memory_format);
     /// Converts to float64.
-    double(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::F64, memory_format);
+    double(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::F64, memory_format);
     /// Converts to complex64.
-    cfloat(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::C64, memory_format);
+    cfloat(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::C64, memory_format);
     /// Converts to complex128.
-    cdouble(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method] => converted(input, DType::C128, memory_format);
+    cdouble(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
+        => converted(input, DType::C128, memory_format);
     /// Converts float32 to the dtype given for the tensor's device, if that device is enabled.
-    _autocast_to_reduced_precision(input: Tensor, cuda_enabled: bool, cpu_enabled: bool, cuda_dtype: DType, cpu_dtype: DType) [Method] => {
-        let (enabled, dtype) = if input.device() == Device::Cpu { (cpu_enabled, cpu_dtype) } else { (cuda_enabled, cuda_dtype) };
+    _autocast_to_reduced_precision(
+        input: Tensor, cuda_enabled: bool, cpu_enabled: bool, cuda_dtype: DType, cpu_dtype: DType
+    ) [Method] => {
+        let (enabled, dtype) = if input.device() == Device::Cpu { (cpu_enabled, cpu_dtype) }
+            else { (cuda_enabled, cuda_dtype) };
         input.to_dtype(if enabled && input.dtype() == DType::F32 { dtype } else { input.dtype() })
     };
     /// Converts half precision to float32, if the tensor's device is enabled.
@@ -153,7 +176,8 @@ ops! {
     resize_as_(input: Tensor, the_template: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method] => {
         let formats = [MemoryFormat::Contiguous, MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d];
         let its_own = formats.into_iter().find(|&format| the_template.has_format(format));
-        input.resize(&the_template.sizes(), if memory_format == Some(MemoryFormat::Preserve) { its_own } else { memory_format })
+        input.resize(&the_template.sizes(), if memory_format == Some(MemoryFormat::Preserve) { its_own }
+            else { memory_format })
     };
     /// Lets go of the storage, and becomes empty.
     set_(input: Tensor) [Method] => input.set_to(&Tensor::empty(&[0], input.options())?);
@@ -161,7 +185,8 @@ ops! {
     set_(input: Tensor, source: Tensor) [Method] => input.set_to(source);
     /// Shows the whole of a storage from now on.
     set_(input: Tensor, source: Storage) [Method]
-        => input.set_storage(storage_for(input, source)?, Geometry::contiguous(&[source.0.nbytes() / input.dtype().size()])?);
+        => input.set_storage(storage_for(input, source)?,
+            Geometry::contiguous(&[source.0.nbytes() / input.dtype().size()])?);
     /// Shows part of a storage from now on, which grows if need be.
     set_(input: Tensor, source: Storage, storage_offset: i64, size: Ints, stride: Ints = []) [Method]
         => input.set_storage(storage_for(input, source)?, geometry(size, stride, storage_offset)?);

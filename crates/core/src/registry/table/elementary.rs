@@ -60,13 +60,17 @@ ops! {
     /// The hyperbolic tangent.
     tanh(input: Tensor) [Function, Method, Functional, Out, InPlace] into out => TANH.apply(&[input.into()], out);
     /// The angle of the point `(other, input)`.
-    atan2 | arctan2(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => ATAN2.apply(&[input.into(), other.into()], out);
+    atan2 | arctan2(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => ATAN2.apply(&[input.into(), other.into()], out);
     /// The length of the vector `(input, other)`.
-    hypot(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => HYPOT.apply(&[input.into(), other.into()], out);
+    hypot(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => HYPOT.apply(&[input.into(), other.into()], out);
     /// `log(exp(input) + exp(other))`, without overflow.
-    logaddexp(input: Tensor, other: Tensor) [Function, Method, Out] into out => LOGADDEXP.apply(&[input.into(), other.into()], out);
+    logaddexp(input: Tensor, other: Tensor) [Function, Method, Out]
+        into out => LOGADDEXP.apply(&[input.into(), other.into()], out);
     /// `input * log(other)`, which is 0 where `input` is 0 unless `other` is NaN.
-    xlogy(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => XLOGY.apply(&[input, other], out);
+    xlogy(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => XLOGY.apply(&[input, other], out);
     /// `log(p / (1 - p))`, with `p` first clamped to `[eps, 1 - eps]` if `eps` is given.
     logit(input: Tensor, eps: Option<f64> = None) [Function, Method, Out, InPlace]
         into out => LOGIT.apply(&[input.into(), eps.unwrap_or(-1.0).into()], out);

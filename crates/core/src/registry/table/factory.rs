@@ -25,16 +25,19 @@ ops! {
     /// Uninitialised values.
     empty(size: Spread<Ints>; options: Options, memory_format: Option<MemoryFormat> = None) [Function, Out] => {
         let layout = Geometry::contiguous(&checked_sizes(size)?)?;
-        options.allocate(memory_format.map_or(Ok(layout.clone()), |format| layout.packed_as(format))?).map(Tensor::from_pinned)
+        let format = memory_format.unwrap_or(MemoryFormat::Contiguous);
+        options.allocate(layout.packed_as(format)?).map(Tensor::from_pinned)
     };
     /// Uninitialised values with the given strides.
-    empty_strided(size: Ints, stride: Ints; options: Options) [Function] => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_pinned);
+    empty_strided(size: Ints, stride: Ints; options: Options) [Function]
+        => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_pinned);
     /// Zeros.
     zeros(size: Spread<Ints>; options: Options) [Function, Out] => full(size, 0, options);
     /// Ones.
     ones(size: Spread<Ints>; options: Options) [Function, Out] => full(size, 1, options);
     /// One value throughout, which decides the dtype unless that is given.
-    full(size: Ints, fill_value: Scalar; options: Options) [Function, Out] => full(size, fill_value, options.or_dtype(fill_value.dtype()));
+    full(size: Ints, fill_value: Scalar; options: Options) [Function, Out]
+        => full(size, fill_value, options.or_dtype(fill_value.dtype()));
     /// A 0-dim tensor, of the default floating-point dtype unless given another.
     scalar_tensor(s: Scalar; options: Options) [Function] => full(&[], s, options);
 
@@ -48,27 +51,32 @@ ops! {
     ones_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function]
         => full_like(input, 1, options, memory_format);
     /// One value throughout, like `input` in whatever is not given.
-    full_like(input: Tensor, fill_value: Scalar; options: Options, memory_format: Option<MemoryFormat> = None) [Function]
-        => full_like(input, fill_value, options, memory_format);
+    full_like(input: Tensor, fill_value: Scalar; options: Options, memory_format: Option<MemoryFormat> = None)
+        [Function] => full_like(input, fill_value, options, memory_format);
     /// Uninitialised values of this tensor's dtype and device.
-    new_empty(input: Tensor, size: Spread<Ints>; options: Options) [Method] => Tensor::empty(&checked_sizes(size)?, options.or_like(input));
+    new_empty(input: Tensor, size: Spread<Ints>; options: Options) [Method]
+        => Tensor::empty(&checked_sizes(size)?, options.or_like(input));
     /// Zeros of this tensor's dtype and device.
     new_zeros(input: Tensor, size: Spread<Ints>; options: Options) [Method] => full(size, 0, options.or_like(input));
     /// Ones of this tensor's dtype and device.
     new_ones(input: Tensor, size: Spread<Ints>; options: Options) [Method] => full(size, 1, options.or_like(input));
     /// One value throughout, of this tensor's dtype and device.
-    new_full(input: Tensor, size: Ints, fill_value: Scalar; options: Options) [Method] => full(size, fill_value, options.or_like(input));
+    new_full(input: Tensor, size: Ints, fill_value: Scalar; options: Options) [Method]
+        => full(size, fill_value, options.or_like(input));
 
     /// The identity matrix.
     eye(n: i64; options: Options) [Function, Out] => eye(n, n, options);
     /// An `n` by `m` matrix with ones on its diagonal.
     eye(n: i64, m: i64; options: Options) [Function, Out] => eye(n, m, options);
     /// The values from 0 up to, but not including, `end`.
-    arange(end: Scalar; step: Scalar = 1, options: Options) [Function, Out] => Tensor::arange(0.into(), end, step, options);
+    arange(end: Scalar; step: Scalar = 1, options: Options) [Function, Out]
+        => Tensor::arange(0.into(), end, step, options);
     /// The values from `start` up to, but not including, `end`, `step` apart.
-    arange(start: Scalar, end: Scalar, step: Scalar = 1; options: Options) [Function, Out] => Tensor::arange(start, end, step, options);
+    arange(start: Scalar, end: Scalar, step: Scalar = 1; options: Options) [Function, Out]
+        => Tensor::arange(start, end, step, options);
     /// `steps` evenly spaced values from `start` to `end`.
-    linspace(start: Scalar, end: Scalar, steps: i64; options: Options) [Function, Out] => Tensor::linspace(start, end, steps, options);
+    linspace(start: Scalar, end: Scalar, steps: i64; options: Options) [Function, Out]
+        => Tensor::linspace(start, end, steps, options);
     /// `base` to the power of `steps` evenly spaced values from `start` to `end`.
     logspace(start: Scalar, end: Scalar, steps: i64, base: f64 = 10.0; options: Options) [Function, Out]
         => Tensor::logspace(start, end, steps, base, options);

@@ -17,7 +17,8 @@ ops! {
     scatter(input: Tensor, dim: Dim, index: Tensor, value: Scalar) [Function, Method, Out, InPlace]
         into out => out.update(input, |target| target.scatter_in_place(dim, index, value.into(), false));
     /// Like `scatter`, but with `reduce` "add" or "multiply" in place of overwriting.
-    scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand; reduce: Str) [Function, Method, Out, InPlace] => match reduce {
+    scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand; reduce: Str)
+        [Function, Method, Out, InPlace] => match reduce {
         "add" => input.scatter_reduce(dim, index, src, Reducer::Sum, true),
         "multiply" => input.scatter_reduce(dim, index, src, Reducer::Product, true),
         _ => bail!(Runtime, "expected reduce to be \"add\" or \"multiply\", got {reduce:?}"),
@@ -29,13 +30,14 @@ ops! {
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Str; include_self: bool = True)
         [Function, Method, Out, InPlace] => input.scatter_reduce(dim, index, src.into(), reduce.parse()?, include_self);
     /// Merges the elements of `input` into a new tensor, at the positions along `dim` that `index` gives.
-    scatter_reduce(input: Tensor, dim: i64, index: Tensor, reduce: Str; output_size: Option<i64> = None) [Method, Hidden]
-        => input.reduce_by_index(dim, index, reduce.parse()?, output_size);
+    scatter_reduce(input: Tensor, dim: i64, index: Tensor, reduce: Str; output_size: Option<i64> = None)
+        [Method, Hidden] => input.reduce_by_index(dim, index, reduce.parse()?, output_size);
 
     /// The slices along `dim` that `index` lists.
     index_select(input: Tensor, dim: Dim, index: Tensor) [Function, Method, Out] => input.index_select(dim, index);
     /// Adds `alpha` times each slice of `source` to the slice along `dim` that `index` lists.
-    index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1) [Function, Method, Out, InPlace]
+    index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1)
+        [Function, Method, Out, InPlace]
         into out => out.update(input, |target| target.index_add_in_place(dim, index, source, alpha));
     /// Writes each slice of `source` to the slice along `dim` that `index` lists.
     index_copy(input: Tensor, dim: Dim, index: Tensor, source: Tensor) [Function, Method, Out, InPlace]
@@ -44,7 +46,8 @@ ops! {
     index_fill(input: Tensor, dim: Dim, index: Tensor, value: Operand) [Function, Method, InPlace]
         into out => out.update(input, |target| target.index_fill_in_place(dim, index, value));
     /// `input[indices] = values`, or with `accumulate` an addition that counts repeated indices.
-    index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False) [Function, Method, InPlace] into out => {
+    index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False)
+        [Function, Method, InPlace] into out => {
         input.check_same_dtype(values)?;
         let indices: Vec<_> = indices.iter().cloned().map(Index::Tensor).collect();
         out.update(input, |target| target.index_put(&indices, values.into(), accumulate).map(|()| target.clone()))

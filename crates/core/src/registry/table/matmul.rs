@@ -19,14 +19,14 @@ ops! {
     /// The product of each element of one vector with each of another.
     outer | ger(input: Tensor, vec2: Tensor) [Function, Method, Out] => input.outer(vec2);
     /// `beta * input + alpha * mat1 @ mat2`.
-    addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, InPlace]
-        => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
+    addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Method, Out, InPlace] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
     /// `beta * input + alpha * mat @ vec`.
     addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, InPlace]
         => input.add_matmul(mat, vec, [2, 1], beta, alpha);
     /// `beta * input + alpha * batch1 @ batch2`.
-    baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, InPlace]
-        => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
+    baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Method, Out, InPlace] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
     /// Sums products as an equation such as "bij,bjk->bik" says.
     einsum(equation: Str, operands: Spread<Tensors>) [Function] => einsum(equation, operands);
 }

@@ -20,7 +20,8 @@ ops! {
     /// In training, zeros each element with probability `p` and scales the rest to keep the mean.
     dropout(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional] => {
         ensure!((0.0..=1.0).contains(&p), Value, "expected a probability from 0 to 1, got {p}");
-        if training && p > 0.0 { destination(input, inplace).deliver(input.dropout(p, Generator::global())?) } else { Ok(input.clone()) }
+        if training && p > 0.0 { destination(input, inplace).deliver(input.dropout(p, Generator::global())?) }
+            else { Ok(input.clone()) }
     };
     /// Rows with a 1 at each class index. With `num_classes` -1, the greatest index decides their length.
     one_hot(input: Tensor, num_classes: i64 = -1) [Functional] => input.one_hot(num_classes);
@@ -32,9 +33,11 @@ ops! {
     /// `1 / (1 + exp(-input))`.
     sigmoid(input: Tensor) [Function, Method, Functional, Out, InPlace] into out => SIGMOID.apply(&[input.into()], out);
     /// Exponentials, scaled to sum to 1 along `dim`.
-    softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.softmax(dim, dtype);
+    softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out]
+        => input.softmax(dim, dtype);
     /// The logarithm of `softmax`, without underflow.
-    log_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out] => input.log_softmax(dim, dtype);
+    log_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out]
+        => input.log_softmax(dim, dtype);
     /// `softmax`, by default along the dimension that is most likely to hold the classes.
     softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional]
         => input.softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
@@ -43,7 +46,8 @@ ops! {
         => input.log_softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
     /// `log_softmax`, which with `half_to_float` takes float16 and gives float32.
     _log_softmax(input: Tensor, dim: i64, half_to_float: bool) [Function, Out] => {
-        ensure!(!half_to_float || input.dtype() == DType::F16, Runtime, "expected float16 with half_to_float, got {}", input.dtype());
+        ensure!(!half_to_float || input.dtype() == DType::F16, Runtime, "expected float16 with half_to_float, got {}",
+            input.dtype());
         input.log_softmax(dim, half_to_float.then_some(DType::F32))
     };
     /// The gradient of the input of `log_softmax`.
@@ -51,7 +55,8 @@ ops! {
         => grad_output.log_softmax_backward(output, dim)?.to_dtype(input_dtype);
 
     /// The squared error.
-    mse_loss(input: Tensor, target: Tensor; reduction: Str = "mean") [Functional] => input.mse_loss(target, reduction.parse()?);
+    mse_loss(input: Tensor, target: Tensor; reduction: Str = "mean") [Functional]
+        => input.mse_loss(target, reduction.parse()?);
     /// ATen's schema takes the mean by default, and PyTorch's function of the same name does not.
     margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: f64 = 0.0, reduction: i64 = 1)
         [Function, Hidden] => input1.margin_ranking_loss(input2, target, margin, reduction.try_into()?);
@@ -70,11 +75,15 @@ ops! {
         eps: f64 = 1e-8, reduction: Str = "mean"
     ) [Functional] => input.poisson_nll_loss(target, log_input, full, eps, reduction.parse()?);
     /// The negative log-probability of each target class.
-    nll_loss(input: Tensor, target: Tensor, weight: Option<Tensor> = None; ignore_index: i64 = -100, reduction: Str = "mean") [Functional]
+    nll_loss(
+        input: Tensor, target: Tensor, weight: Option<Tensor> = None; ignore_index: i64 = -100, reduction: Str = "mean"
+    ) [Functional]
         => input.nll_loss(target, Classes { weight, ignore_index, smoothing: 0.0 }, reduction.parse()?);
     /// The cross-entropy of scores against class indices or class probabilities.
     cross_entropy(
         input: Tensor, target: Tensor, weight: Option<Tensor> = None;
         ignore_index: i64 = -100, reduction: Str = "mean", label_smoothing: f64 = 0.0
-    ) [Functional] => input.cross_entropy(target, Classes { weight, ignore_index, smoothing: label_smoothing }, reduction.parse()?);
+    ) [Functional]
+        => input.cross_entropy(target, Classes { weight, ignore_index, smoothing: label_smoothing },
+            reduction.parse()?);
 }

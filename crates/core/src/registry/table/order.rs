@@ -8,48 +8,60 @@ ops! {
     /// The greater of each pair.
     max(input: Tensor, other: Tensor) [Function, Method, Out] => input.maximum(other);
     /// The greatest element along `dim`, and its first position.
-    max(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out] => input.extreme_along(true, dim, keepdim);
+    max(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
+        => input.extreme_along(true, dim, keepdim);
     /// The least of all elements.
     min(input: Tensor) [Function, Method] => input.extreme(false, &[], false);
     /// The lesser of each pair.
     min(input: Tensor, other: Tensor) [Function, Method, Out] => input.minimum(other);
     /// The least element along `dim`, and its first position.
-    min(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out] => input.extreme_along(false, dim, keepdim);
+    min(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
+        => input.extreme_along(false, dim, keepdim);
     /// The first position of the greatest element, along `dim` or among the flattened elements.
-    argmax(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out] => input.arg_extreme(true, dim, keepdim);
+    argmax(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out]
+        => input.arg_extreme(true, dim, keepdim);
     /// The first position of the least element, along `dim` or among the flattened elements.
-    argmin(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out] => input.arg_extreme(false, dim, keepdim);
+    argmin(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out]
+        => input.arg_extreme(false, dim, keepdim);
 
     /// The elements along `dim` in order, and their positions. The order is always stable.
-    sort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: Option<bool> = None) -> (values, indices) [Function, Method, Out]
-        => input.sort(dim, descending);
+    sort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: Option<bool> = None)
+        -> (values, indices) [Function, Method, Out] => input.sort(dim, descending);
     /// The positions along `dim` in the stable order of their elements.
-    argsort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: bool = False) [Function, Method] => input.argsort(dim, descending);
+    argsort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: bool = False) [Function, Method]
+        => input.argsort(dim, descending);
     /// The `k` greatest or least elements along `dim`, always in order, and their positions.
-    topk(input: Tensor, k: i64, dim: Dim = -1, largest: bool = True, sorted: bool = True) -> (values, indices) [Function, Method, Out]
-        => input.topk(k, dim, largest);
+    topk(input: Tensor, k: i64, dim: Dim = -1, largest: bool = True, sorted: bool = True)
+        -> (values, indices) [Function, Method, Out] => input.topk(k, dim, largest);
     /// The `k`th least element along `dim`, counted from 1, and its position.
     kthvalue(input: Tensor, k: i64, dim: Dim = -1, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
         => input.kthvalue(k, dim, keepdim);
     /// The lower middle of all elements, or NaN.
     median(input: Tensor) [Function, Method] => input.median(false);
     /// The lower middle element along `dim`, or NaN, and its position.
-    median(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out] => input.median_along(false, dim, keepdim);
+    median(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
+        => input.median_along(false, dim, keepdim);
     /// The lower middle of all elements but NaN.
     nanmedian(input: Tensor) [Function, Method] => input.median(true);
     /// The lower middle element along `dim`, leaving out NaN, and its position.
-    nanmedian(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out] => input.median_along(true, dim, keepdim);
+    nanmedian(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
+        => input.median_along(true, dim, keepdim);
     /// The least of the most frequent values along `dim`, and a position of it.
-    mode(input: Tensor, dim: Dim = -1, keepdim: bool = False) -> (values, indices) [Function, Method, Out] => input.mode(dim, keepdim);
+    mode(input: Tensor, dim: Dim = -1, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
+        => input.mode(dim, keepdim);
     /// The distinct values in order; on request also each element's position among them, and how often each occurs.
-    unique(input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False) -> Any [Function, Method] => {
+    unique(input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False)
+        -> Any [Function, Method] => {
         let [values, inverse, counts] = input.unique()?;
-        let extras: Vec<_> = [return_inverse.then_some(inverse), return_counts.then_some(counts)].into_iter().flatten().collect();
+        let extras: Vec<_> =
+            [return_inverse.then_some(inverse), return_counts.then_some(counts)].into_iter().flatten().collect();
         Ok(if extras.is_empty() { Value::from(values) } else { [vec![values], extras].concat().into() })
     };
     /// The gradient of a reduction that picks one element along `dim`: `grad` scattered into zeros of shape `sizes`.
-    value_selecting_reduction_backward(grad: Tensor, dim: i64, indices: Tensor, sizes: Ints, keepdim: bool) [Function, Hidden] => {
-        let kept = |tensor: &Tensor| if keepdim || sizes.is_empty() { Ok(tensor.clone()) } else { tensor.unsqueeze(dim) };
+    value_selecting_reduction_backward(grad: Tensor, dim: i64, indices: Tensor, sizes: Ints, keepdim: bool)
+        [Function, Hidden] => {
+        let kept = |tensor: &Tensor| if keepdim || sizes.is_empty() { Ok(tensor.clone()) }
+            else { tensor.unsqueeze(dim) };
         grad.new_zeros(&checked_sizes(sizes)?)?.scatter_in_place(dim, &kept(indices)?, (&kept(grad)?).into(), false)
     };
 }

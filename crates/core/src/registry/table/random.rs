@@ -28,17 +28,22 @@ ops! {
     randperm(n: i64; generator: Option<Generator> = None, options: Options) [Function, Out]
         => Generator::or_global(generator).randperm(checked_sizes(&[n])?[0], options);
     /// Uniform values, like `input` in whatever is not given.
-    rand_like(input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None) [Function]
+    rand_like(
+        input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None
+    ) [Function]
         => Generator::or_global(generator).uniform(input.layout_like(memory_format)?, options.or_like(input), 0.0, 1.0);
     /// Standard normal values, like `input` in whatever is not given.
-    randn_like(input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None) [Function] => {
+    randn_like(
+        input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None
+    ) [Function] => {
         let layout = input.layout_like(memory_format)?;
         let is_contiguous = layout.is_contiguous();
         Generator::or_global(generator).normal(layout, options.or_like(input), [0.0, 1.0], is_contiguous)
     };
     /// Normal values of the given shape.
     normal(mean: f64, std: f64, size: Ints; generator: Option<Generator> = None, options: Options) [Function, Out]
-        => Generator::or_global(generator).normal(Geometry::contiguous(&checked_sizes(size)?)?, options, [mean, std], true);
+        => Generator::or_global(generator).normal(Geometry::contiguous(&checked_sizes(size)?)?, options, [mean, std],
+            true);
     /// Normal values, each with its own mean or standard deviation.
     normal(mean: Operand, std: Operand = 1.0; generator: Option<Generator> = None) [Function, Out]
         => Generator::or_global(generator).normal_about(mean, std);
@@ -46,8 +51,8 @@ ops! {
     bernoulli(input: Tensor; generator: Option<Generator> = None) [Function, Method, Out]
         => Generator::or_global(generator).bernoulli(input)?.to_dtype(input.dtype());
     /// Draws `num_samples` indices for each row of weights.
-    multinomial(input: Tensor, num_samples: i64, replacement: bool = False; generator: Option<Generator> = None) [Function, Method, Out]
-        => Generator::or_global(generator).multinomial(input, num_samples, replacement);
+    multinomial(input: Tensor, num_samples: i64, replacement: bool = False; generator: Option<Generator> = None)
+        [Function, Method, Out] => Generator::or_global(generator).multinomial(input, num_samples, replacement);
 
     /// Fills with uniform values from `a` up to, but not including, `to`.
     uniform_(input: Tensor, a: f64 = 0.0, to: f64 = 1.0; generator: Option<Generator> = None) [Method]
@@ -55,10 +60,12 @@ ops! {
     /// Fills with normal values.
     normal_(input: Tensor, mean: f64 = 0.0, std: f64 = 1.0; generator: Option<Generator> = None) [Method] => {
         let is_contiguous = input.has_format(MemoryFormat::Contiguous);
-        input.copy_from(&Generator::or_global(generator).normal(input.layout_like(None)?, input.options(), [mean, std], is_contiguous)?)
+        input.copy_from(&Generator::or_global(generator).normal(input.layout_like(None)?, input.options(), [mean, std],
+            is_contiguous)?)
     };
     /// Fills with 1 with probability `p`, and otherwise 0.
-    bernoulli_(input: Tensor, p: Operand = 0.5; generator: Option<Generator> = None) [Method] => input.copy_from(&match p {
+    bernoulli_(input: Tensor, p: Operand = 0.5; generator: Option<Generator> = None)
+    [Method] => input.copy_from(&match p {
         crate::Operand::Number(p) => Generator::or_global(generator).chance(input, p.real())?,
         crate::Operand::Tensor(p) => Generator::or_global(generator).bernoulli(&p.broadcast_to(&input.sizes())?)?,
     });

@@ -32,17 +32,18 @@ ops! {
     /// The sum of all elements. Integers sum as int64.
     sum(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.sum(&[], false, dtype);
     /// The sum over `dim`.
-    sum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out, OutDType]
-        => input.sum(listed(dim), keepdim, dtype);
+    sum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out, OutDType] => input.sum(listed(dim), keepdim, dtype);
     /// The sum of all elements but NaN.
     nansum(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.nansum(&[], false, dtype);
     /// The sum over `dim`, leaving out NaN.
-    nansum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out, OutDType]
-        => input.nansum(listed(dim), keepdim, dtype);
+    nansum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out, OutDType] => input.nansum(listed(dim), keepdim, dtype);
     /// Sums away what broadcasting from `size` would add.
     sum_to_size(input: Tensor, size: Spread<Ints>) [Method] => input.sum_to(&checked_sizes(size)?);
     /// The sum of a matrix's diagonal.
-    trace(input: Tensor) [Function, Method] => input.check_rank("the input", 2).and_then(|()| input.diagonal(0, 0, 1)?.sum_all());
+    trace(input: Tensor) [Function, Method]
+        => input.check_rank("the input", 2).and_then(|()| input.diagonal(0, 0, 1)?.sum_all());
     /// The product of all elements.
     prod(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.prod(&[], false, dtype);
     /// The product over `dim`.
@@ -51,15 +52,15 @@ ops! {
     /// The mean of all elements.
     mean(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.mean(&[], false, dtype);
     /// The mean over `dim`.
-    mean(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out]
-        => input.mean(listed(dim), keepdim, dtype);
+    mean(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out] => input.mean(listed(dim), keepdim, dtype);
     /// The mean over `dim`, leaving out NaN.
-    nanmean(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out]
-        => input.nanmean(listed(dim), keepdim, dtype);
+    nanmean(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out] => input.nanmean(listed(dim), keepdim, dtype);
 
     /// The variance over `dim`, whose divisor is the count less `correction`, or else less 1.
-    var(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False) [Function, Method, Out]
-        => input.spread(false, listed(dim), correction_of(correction), keepdim);
+    var(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False)
+        [Function, Method, Out] => input.spread(false, listed(dim), correction_of(correction), keepdim);
     /// The variance of all elements.
     var(input: Tensor, unbiased: bool) [Function, Method] => input.spread(false, &[], u8::from(unbiased).into(), false);
     /// The variance over `dim`.
@@ -69,8 +70,8 @@ ops! {
     var(input: Tensor, dim: Option<Dims>; correction: Option<i64>, keepdim: bool = False) [Method, Hidden]
         => input.spread(false, listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
     /// The standard deviation over `dim`, whose divisor is the count less `correction`, or else less 1.
-    std(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False) [Function, Method, Out]
-        => input.spread(true, listed(dim), correction_of(correction), keepdim);
+    std(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False)
+        [Function, Method, Out] => input.spread(true, listed(dim), correction_of(correction), keepdim);
     /// The standard deviation of all elements.
     std(input: Tensor, unbiased: bool) [Function, Method] => input.spread(true, &[], u8::from(unbiased).into(), false);
     /// The standard deviation over `dim`.
@@ -81,10 +82,12 @@ ops! {
         => input.spread(true, listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
 
     /// The vector norm of order `p` over `dim`.
-    norm(input: Tensor, p: Option<Scalar> = None, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+    norm(input: Tensor, p: Option<Scalar> = None, dim: Option<Dims> = None, keepdim: bool = False;
+        dtype: Option<DType> = None)
         [Function, Method, Out] => norm(input, p, listed(dim), keepdim, dtype);
     /// With `p` "fro" the norm of order 2, and with "nuc" the sum of the singular values.
-    norm(input: Tensor, p: Str, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out] => {
+    norm(input: Tensor, p: Str, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out] => {
         match p.parse()? {
             crate::ops::MatrixOrder::Frobenius => norm(input, None, listed(dim), keepdim, dtype),
             order => input.norm(Some(order), dim, keepdim, dtype),
@@ -95,9 +98,11 @@ ops! {
     /// The vector norm of all elements, in `dtype`.
     norm(input: Tensor, p: Option<Scalar>; dtype: DType) [Method, Hidden] => norm(input, p, &[], false, Some(dtype));
     /// The vector norm over `dim`.
-    norm(input: Tensor, p: Option<Scalar>, dim: Dims, keepdim: bool) [Method, Hidden] => norm(input, p, dim, keepdim, None);
+    norm(input: Tensor, p: Option<Scalar>, dim: Dims, keepdim: bool) [Method, Hidden]
+        => norm(input, p, dim, keepdim, None);
     /// The vector norm of order `ord` over `dim`.
-    linalg_vector_norm(input: Tensor, ord: Scalar = 2, dim: Option<Ints> = None, keepdim: bool = False; dtype: Option<DType> = None)
+    linalg_vector_norm(input: Tensor, ord: Scalar = 2, dim: Option<Ints> = None, keepdim: bool = False;
+        dtype: Option<DType> = None)
         [Function, Out] => norm(input, Some(ord), listed(dim), keepdim, dtype);
 
     /// The greatest element over `dim`, or NaN. Ties share the gradient.
@@ -107,22 +112,29 @@ ops! {
     amin(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out]
         => input.extreme(false, listed(dim), keepdim);
     /// The least and the greatest element.
-    aminmax(input: Tensor; dim: Option<Dim> = None, keepdim: bool = False) -> (min, max) [Function, Method, Out] => extremes(input, dim, keepdim);
+    aminmax(input: Tensor; dim: Option<Dim> = None, keepdim: bool = False) -> (min, max) [Function, Method, Out]
+        => extremes(input, dim, keepdim);
     /// The least and the greatest element, as a plain tuple.
-    _aminmax(input: Tensor, dim: Option<i64> = None, keepdim: bool = False) -> (_, _) [Function] => extremes(input, dim, keepdim);
+    _aminmax(input: Tensor, dim: Option<i64> = None, keepdim: bool = False) -> (_, _) [Function]
+        => extremes(input, dim, keepdim);
     /// Whether every element over `dim` is non-zero.
-    all(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out] => truth(input, true, dim, keepdim);
+    all(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out]
+        => truth(input, true, dim, keepdim);
     /// Whether some element over `dim` is non-zero.
-    any(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out] => truth(input, false, dim, keepdim);
+    any(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out]
+        => truth(input, false, dim, keepdim);
     /// How many elements over `dim` are non-zero.
-    count_nonzero(input: Tensor, dim: Option<Dims> = None) [Function, Method] => input.count_nonzero(listed(dim), false);
+    count_nonzero(input: Tensor, dim: Option<Dims> = None) [Function, Method]
+        => input.count_nonzero(listed(dim), false);
     /// `log(sum(exp(input)))` over `dim`, without overflow.
     logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) [Function, Method, Out] => input.logsumexp(dim, keepdim);
 
     /// The running sum along `dim`.
-    cumsum(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace] => input.cumsum(dim, dtype);
+    cumsum(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]
+        => input.cumsum(dim, dtype);
     /// The running product along `dim`.
-    cumprod(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace] => input.cumprod(dim, dtype);
+    cumprod(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]
+        => input.cumprod(dim, dtype);
     /// The running `logsumexp` along `dim`.
     logcumsumexp | _logcumsumexp(input: Tensor, dim: Dim) [Function, Method, Out] => input.logcumsumexp(dim);
     /// The greatest element so far along `dim`, and its position.

@@ -34,15 +34,19 @@ ops! {
     /// A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
     diag(input: Tensor, diagonal: i64 = 0) [Function, Method, Out] => input.diag(diagonal);
     /// Matrices with the last dimension's values on a diagonal.
-    diag_embed(input: Tensor, offset: i64 = 0, dim1: i64 = -2, dim2: i64 = -1) [Function, Method] => input.diag_embed(offset, dim1, dim2);
+    diag_embed(input: Tensor, offset: i64 = 0, dim1: i64 = -2, dim2: i64 = -1) [Function, Method]
+        => input.diag_embed(offset, dim1, dim2);
 
     /// A contiguous copy of what `narrow` shows.
-    narrow_copy(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method, Out] => input.narrow(dim, start, length)?.packed_copy();
+    narrow_copy(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method, Out]
+        => input.narrow(dim, start, length)?.packed_copy();
     /// A copy in which `src` replaces a slice.
-    slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> = None, step: i64 = 1)
+    slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> =
+        None, step: i64 = 1)
         [Function, Method] => input.with_part(src, |whole| whole.slice(dim, start, end, step));
     /// A copy in which `src` replaces one position along `dim`.
-    select_scatter(input: Tensor, src: Tensor, dim: i64, index: i64) [Function, Method] => input.with_part(src, |whole| whole.select(dim, index));
+    select_scatter(input: Tensor, src: Tensor, dim: i64, index: i64) [Function, Method]
+        => input.with_part(src, |whole| whole.select(dim, index));
     /// A copy in which `src` replaces a diagonal.
     diagonal_scatter(input: Tensor, src: Tensor, offset: i64 = 0, dim1: i64 = 0, dim2: i64 = 1) [Function, Method]
         => input.with_part(src, |whole| whole.diagonal(offset, dim1, dim2));
@@ -50,7 +54,9 @@ ops! {
     /// Trades channels for a greater height and width.
     pixel_shuffle(input: Tensor, upscale_factor: i64) [Function, Functional] => input.pixel_shuffle(upscale_factor);
     /// Trades height and width for more channels.
-    pixel_unshuffle(input: Tensor, downscale_factor: i64) [Function, Functional] => input.pixel_unshuffle(downscale_factor);
+    pixel_unshuffle(input: Tensor, downscale_factor: i64) [Function, Functional]
+        => input.pixel_unshuffle(downscale_factor);
     /// Interleaves the channels of `groups` groups.
-    channel_shuffle | native_channel_shuffle(input: Tensor, groups: i64) [Function, Functional] => input.channel_shuffle(groups);
+    channel_shuffle | native_channel_shuffle(input: Tensor, groups: i64) [Function, Functional]
+        => input.channel_shuffle(groups);
 }

@@ -14,13 +14,15 @@ ops! {
     /// The same bytes as another dtype.
     view(input: Tensor, dtype: DType) [Method] => input.view_dtype(dtype);
     /// The same memory under the shape of `other`.
-    view_as(input: Tensor, other: Tensor) [Method] => input.view(&other.sizes().iter().map(|&size| size as i64).collect::<Vec<_>>());
+    view_as(input: Tensor, other: Tensor) [Method]
+        => input.view(&other.sizes().iter().map(|&size| size as i64).collect::<Vec<_>>());
     /// The same elements under another shape: a view if the strides allow one, and otherwise a copy.
     reshape(input: Tensor, shape: Spread<Ints>) [Function, Method] => input.reshape(shape);
     /// Reshapes to the shape of `other`.
     reshape_as(input: Tensor, other: Tensor) [Method] => input.reshaped(&other.sizes());
     /// Joins a range of dimensions into one.
-    flatten(input: Tensor, start_dim: Dim = 0, end_dim: Dim = -1) [Function, Method] => input.flatten(start_dim, end_dim);
+    flatten(input: Tensor, start_dim: Dim = 0, end_dim: Dim = -1) [Function, Method]
+        => input.flatten(start_dim, end_dim);
     /// Splits one dimension into several.
     unflatten(input: Tensor, dim: Dim, sizes: Ints) [Function, Method] => input.unflatten(dim, sizes);
     /// The elements as a contiguous vector.
@@ -30,7 +32,8 @@ ops! {
     /// Drops a dimension if its size is 1.
     squeeze(input: Tensor, dim: Dim) [Function, Method, InPlace] into out => out.relayout(input.squeeze(Some(&[dim]))?);
     /// Drops those of the dimensions whose size is 1.
-    squeeze(input: Tensor, dim: Spread<Ints>) [Function, Method, InPlace] into out => out.relayout(input.squeeze(Some(dim))?);
+    squeeze(input: Tensor, dim: Spread<Ints>) [Function, Method, InPlace]
+        into out => out.relayout(input.squeeze(Some(dim))?);
     /// Inserts a dimension of size 1.
     unsqueeze(input: Tensor, dim: i64) [Function, Method, InPlace] into out => out.relayout(input.unsqueeze(dim)?);
     /// Repeats dimensions of size 1 without copying. A size of -1 keeps the old one.
@@ -77,10 +80,11 @@ ops! {
         input.narrow(dim, crate::Element::from_scalar(start.item()?), length)
     };
     /// A Python slice along `dim`.
-    slice(input: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> = None, step: i64 = 1) [Method, Hidden]
-        => input.slice(dim, start, end, step);
+    slice(input: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> = None, step: i64 = 1)
+        [Method, Hidden] => input.slice(dim, start, end, step);
     /// Replaces two dimensions with a diagonal, which goes last.
-    diagonal(input: Tensor, offset: i64 = 0, dim1: i64 = 0, dim2: i64 = 1) [Function, Method] => input.diagonal(offset, dim1, dim2);
+    diagonal(input: Tensor, offset: i64 = 0, dim1: i64 = 0, dim2: i64 = 1) [Function, Method]
+        => input.diagonal(offset, dim1, dim2);
     /// Sliding windows along a dimension; the position within a window goes last.
     unfold(input: Tensor, dimension: i64, size: i64, step: i64) [Method] => input.unfold(dimension, size, step);
     /// Any part of the storage.
@@ -106,15 +110,20 @@ ops! {
     /// Pieces of one size along `dim`; the last may be shorter.
     split(input: Tensor, split_size: i64, dim: i64 = 0) -> [_] [Function, Method] => input.split(split_size, dim);
     /// Pieces of the given sizes along `dim`.
-    split(input: Tensor, split_size: Ints, dim: i64 = 0) -> [_] [Function, Method] => input.split_with_sizes(split_size, dim);
+    split(input: Tensor, split_size: Ints, dim: i64 = 0) -> [_] [Function, Method]
+        => input.split_with_sizes(split_size, dim);
     /// Pieces of one size along `dim`; the last may be shorter.
-    split(tensor: Tensor, split_size_or_sections: i64, dim: i64 = 0) -> [_] [Function] => tensor.split(split_size_or_sections, dim);
+    split(tensor: Tensor, split_size_or_sections: i64, dim: i64 = 0) -> [_] [Function]
+        => tensor.split(split_size_or_sections, dim);
     /// Pieces of the given sizes along `dim`.
-    split(tensor: Tensor, split_size_or_sections: Ints, dim: i64 = 0) -> [_] [Function] => tensor.split_with_sizes(split_size_or_sections, dim);
+    split(tensor: Tensor, split_size_or_sections: Ints, dim: i64 = 0) -> [_] [Function]
+        => tensor.split_with_sizes(split_size_or_sections, dim);
     /// Pieces of the given sizes along `dim`.
-    split_with_sizes(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Method] => input.split_with_sizes(split_sizes, dim);
+    split_with_sizes(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Method]
+        => input.split_with_sizes(split_sizes, dim);
     /// Like `split`, but autograd lets the pieces be changed in place, and does not tell `input` of it.
-    unsafe_split(input: Tensor, split_size: i64, dim: i64 = 0) -> [_] [Function, Method] => input.split(split_size, dim).map(Tensor::unlinked);
+    unsafe_split(input: Tensor, split_size: i64, dim: i64 = 0) -> [_] [Function, Method]
+        => input.split(split_size, dim).map(Tensor::unlinked);
     /// Like `split_with_sizes`, but autograd lets the pieces be changed in place, and does not tell `input` of it.
     unsafe_split_with_sizes(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Method]
         => input.split_with_sizes(split_sizes, dim).map(Tensor::unlinked);

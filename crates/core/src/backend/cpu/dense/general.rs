@@ -16,6 +16,8 @@ pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, 
     space.order.extend(0..n);
     let (scales, _) = space.bands.zeroed(n);
     balance(h, &mut space.order, scales);
+    // Balancing may have shrunk every entry.
+    let Some(rescale) = h.normalise() else { return false };
     hessenberg(h, z, Matrix::zeros(&mut space.vectors, n, 1 + spare_columns(n)));
     if !triangularise(h, z) {
         return false;
@@ -44,7 +46,7 @@ pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, 
             }
         }
     }
-    values.update([], |value, []| value * scale + C128::ZERO);
+    values.update([], |value, []| value * rescale * scale + C128::ZERO);
     true
 }
 

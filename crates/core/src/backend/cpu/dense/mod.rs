@@ -65,6 +65,16 @@ impl Patience {
         size <= f64::EPSILON / 2.0 * scale + 1e-290
     }
 
+    fn for_bands(diagonal: &[f64], beside: &[f64]) -> Patience {
+        Patience::new(diagonal.iter().chain(beside).fold(0.0, |norm, x| x.abs().max(norm)))
+    }
+
+    /// Zeros the nearest negligible entry beside the diagonal above `last`, and gives the start of the block below it.
+    fn split(&self, diagonal: &[f64], beside: &mut [f64], last: usize) -> usize {
+        let splits = |&i: &usize| self.is_negligible(beside[i].abs(), diagonal[i].abs() + diagonal[i + 1].abs());
+        (0..last).rev().find(splits).inspect(|&i| beside[i] = 0.0).map_or(0, |i| i + 1)
+    }
+
     fn spend(&mut self) -> bool {
         self.steps += 1;
         self.steps < Patience::LIMIT

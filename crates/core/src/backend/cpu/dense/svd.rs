@@ -72,16 +72,11 @@ fn of_nearly_square<T: Field>(
 }
 
 fn diagonalise(d: &mut [f64], e: &mut [f64], left: &mut Rotations, right: &mut Rotations) -> bool {
-    let mut patience = Patience::new(d.iter().chain(&*e).fold(0.0, |norm, x| x.abs().max(norm)));
+    let mut patience = Patience::for_bands(d, e);
     let mut last = d.len() - 1;
     while last > 0 {
-        let splits = |i: &usize| patience.is_negligible(e[*i].abs(), d[*i].abs() + d[*i + 1].abs());
-        let first = (0..last).rev().find(splits).map_or(0, |i| i + 1);
-        if first > 0 {
-            e[first - 1] = 0.0;
-        }
+        let first = patience.split(d, e, last);
         if first == last {
-            e[last - 1] = 0.0;
             last -= 1;
             patience.renew();
             continue;
