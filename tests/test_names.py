@@ -39,6 +39,11 @@ def named(*names):
         ("x.squeeze('a')", ABC),
         ("x.permute('c', 'a', 'b')", ("c", "a", "b")),
         ("x.clone().transpose_('a', 'b')", ("b", "a", "c")),
+        ("x.movedim('a', 'c')", ("b", "c", "a")),
+        ("x.flip('b').roll(1, 'c').chunk(2, 'a')[0]", ABC),
+        ("x.diagonal(0, 'a', 'c')", ("b", None)),
+        ("x.diagonal(outdim='d', dim1='a', dim2='b')", ("c", "d")),
+        ("torch.ones(0).resize_as_(x).resize_(2, 3, 4)", ABC),
         ("x.mT", ("a", "c", "b")),
         ("x.expand(2, 2, 3, 4)", (None, *ABC)),
         ("named('n', 'i', 'j') @ named('k', 'l')", ("n", "i", "l")),
@@ -101,14 +106,14 @@ def test_refusals_change_nothing(expression):
 @given(st.sampled_from(["sum", "mean", "amax", "prod", "var", "logsumexp", "cumsum", "softmax"]), st.integers(0, 2))
 def test_a_name_acts_as_its_position(operator, dim):
     x = cube()
-    assert torch.equal(getattr(x, operator)(ABC[dim]), getattr(x.rename(None), operator)(dim))
+    assert torch.equal(getattr(x, operator)(ABC[dim]).rename(None), getattr(x.rename(None), operator)(dim))
     assert (x.size(ABC[dim]), x.stride(ABC[dim])) == (x.size(dim), x.stride(dim))
 
 
 @given(st.permutations(range(3)))
 def test_align_to_permutes(order):
     x = cube()
-    assert torch.equal(x.align_to(*(ABC[dim] for dim in order)), x.rename(None).permute(order))
+    assert torch.equal(x.align_to(*(ABC[dim] for dim in order)).rename(None), x.rename(None).permute(order))
 
 
 def test_gradients_flow_and_have_no_names():

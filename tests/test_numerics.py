@@ -142,3 +142,28 @@ def test_logsumexp_has_an_accurate_gradient_far_from_zero():
     x = torch.tensor([[5e6, 5e6], [-torch.inf, -torch.inf]], requires_grad=True)
     x.logsumexp(1).logsumexp(0).backward()
     assert x.grad.tolist() == [[0.5, 0.5], [0.0, 0.0]]
+
+
+def test_a_term_with_a_factor_of_zero_spreads_no_nan():
+    ones, nans = torch.ones(2, 2), torch.full((2, 2), torch.nan)
+    assert torch.equal(torch.addmm(ones, nans, ones, alpha=0), ones)
+    assert torch.equal(torch.addmm(nans, ones, ones, beta=0), 2 * ones)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: torch.amax(x, 0, out=out),
+        lambda x, out: torch.mm(x, x, out=out),
+        lambda x, out: torch.index_add(x, 0, torch.tensor([0]), x, out=out),
+    ],
+)
+def test_selections_and_products_do_not_narrow_into_out(call):
+    with pytest.raises(RuntimeError, match="expected out to have dtype int64"):
+        call(torch.tensor([[300]]), torch.zeros(0, dtype=torch.uint8))
+
+
+def test_the_second_derivative_of_an_empty_mean_is_zero():
+    x, weight = torch.ones(0, requires_grad=True), torch.ones((), requires_grad=True)
+    (gradient,) = torch.autograd.grad(x.mean(), x, weight, create_graph=True)
+    assert torch.autograd.grad(gradient.sum(), weight)[0] == 0

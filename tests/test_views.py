@@ -56,3 +56,8 @@ def test_an_empty_index_takes_no_gradient():
     assert not x.scatter(0, index, x).requires_grad
     with pytest.raises(RuntimeError, match="index"):
         x.take(index)
+
+
+def test_set_takes_part_of_a_tensor():
+    source = torch.arange(8)[1:]
+    assert torch.arange(0).set_(source, 1, (2, 2), (1, 2)).tolist() == [[2, 4], [3, 5]]

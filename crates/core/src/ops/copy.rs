@@ -152,6 +152,11 @@ impl Tensor {
     pub fn resize(&self, sizes: &[usize], format: Option<MemoryFormat>) -> Result<Tensor> {
         let data = self.data();
         let keeps_shape = data.geometry.sizes() == sizes;
+        ensure!(
+            keeps_shape || !self.has_names(),
+            Runtime,
+            "expected a tensor without names to change shape, got a named one"
+        );
         if keeps_shape && format.is_none() {
             return Ok(self.clone());
         }

@@ -280,6 +280,7 @@ impl Tensor {
         let mut sizes = self.sizes();
         ensure!(index.sizes() == sizes, Runtime, "expected an index of shape {sizes:?}, got {:?}", index.sizes());
         let at = super::view::existing_dim(dim, sizes.len()).map_err(|error| error!(Runtime, "{error}"))?;
+        let size = size.or((self.numel() == 0).then_some(0));
         let reach = || index.extreme(true, &[], false)?.item().map(|last| i64::from_scalar(last).saturating_add(1));
         sizes[at] = crate::checked_sizes(&[size.map_or_else(reach, Ok)?])?[0];
         self.new_full(&sizes, i64::from(reducer == Reducer::Product).into())?.scatter_reduce(

@@ -105,7 +105,7 @@ impl Tensor {
         Ok(())
     }
 
-    /// `beta * self + alpha * a @ b` for factors of these ranks. With `beta` 0, NaN in `self` does not spread.
+    /// `beta * self + alpha * a @ b` for factors of these ranks. NaN does not spread from a term whose factor is 0.
     pub(crate) fn add_matmul(
         &self,
         a: &Tensor,
@@ -125,6 +125,9 @@ impl Tensor {
         };
         let (beta, alpha) = (factor("beta", beta)?, factor("alpha", alpha)?);
         let addend = if beta.is_nonzero() { self.scaled(beta)? } else { self.copied()?.fill(0)? };
+        if !alpha.is_nonzero() {
+            return product(&a.copied()?.fill(0)?, &b.copied()?.fill(0)?, alpha, Some(&addend));
+        }
         product(a, b, alpha, Some(&addend))
     }
 

@@ -22,6 +22,13 @@ impl Overload {
     #[inline]
     pub(super) fn dispatch(&self, args: &[Arg]) -> Result<Value> {
         let (run, directly) = (self.row.run, self.row.writes_directly);
+        if self.takes_out
+            && let Some(&Arg::Tensor(out)) = args.last()
+            && self.has(Form::OutExact)
+        {
+            let (wanted, dtype) = (tensors(args).next().unwrap_or(out).dtype(), out.dtype());
+            ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
+        }
         let result = match (args.first(), args.last()) {
             (Some(&Arg::Tensor(target)), _) if self.in_place && directly => run(args, Out::InPlace(target)),
             (Some(&Arg::Tensor(target)), _) if self.in_place => self.overwrite(target, args),

@@ -3,7 +3,8 @@
 use super::dispatch::tensors;
 use super::{Arg, Kind, Overload, Returns, Value};
 use crate::error::Result;
-use crate::geometry::{DimSet, wrap_dim};
+use crate::geometry::DimSet;
+use crate::record::Out;
 use crate::tensor::Tensor;
 use crate::tensor::names::{Name, check_names, show};
 
@@ -19,6 +20,8 @@ enum Rule {
     /// From the first tensor, less `dim` unless `keepdim`.
     Reduce,
     Squeeze,
+    /// From the first tensor, less `dim1` and `dim2`, and an unnamed one last.
+    Diagonal,
     /// From the first tensor, reordered as its dimensions are.
     Permute,
     /// From the two factors of a product, less the dimension summed over, unified with any addend.
@@ -31,7 +34,9 @@ fn rule(overload: &Overload) -> Option<Rule> {
         ("allclose", _) => Rule::Unify,
         _ if matches!(overload.returns, Returns::Other(name) if name != "Any") => Rule::Own,
         (_, "names") | ("new_empty" | "new_zeros" | "new_ones" | "new_full", _) => Rule::Own,
-        ("resize_" | "resize_as_" | "set_" | "unique" | "trace" | "sum_to_size", _) => return None,
+        ("resize_" | "resize_as_", _) => Rule::Own,
+        ("diagonal", _) => Rule::Diagonal,
+        ("set_" | "unique" | "trace" | "sum_to_size", _) => return None,
         ("where", "index") => Rule::Own,
         ("max" | "min", _) if has("other") => Rule::Unify,
         (_, "arithmetic" | "elementary" | "compare") | ("cat" | "copy_" | "normal", _) => Rule::Unify,
@@ -39,7 +44,8 @@ fn rule(overload: &Overload) -> Option<Rule> {
         ("cumsum" | "cumprod" | "logcumsumexp" | "cummax" | "cummin" | "sort" | "argsort" | "topk", _) => Rule::Keep,
         (_, "reduce" | "order") | ("select" | "unbind", _) => Rule::Reduce,
         ("squeeze", _) => Rule::Squeeze,
-        ("transpose" | "t" | "T" | "H" | "mT" | "mH" | "adjoint" | "permute", _) => Rule::Permute,
+        ("transpose" | "t" | "T" | "H" | "mT" | "mH" | "adjoint", _) => Rule::Permute,
+        ("permute" | "movedim" | "swapaxes", _) => Rule::Permute,
         ("matmul" | "mm" | "mv" | "bmm" | "dot" | "vdot" | "addmm" | "addmv" | "baddbmm" | "linear", _) => {
             Rule::Contract
         }
@@ -106,18 +112,13 @@ impl Call<'_> {
         }
     }
 
-    fn permuted(&self, mut names: Vec<Name>) -> Result<Vec<Name>> {
-        let ndim = names.len();
-        match (self.overload.canonical_name(), self.dims("dim0"), self.dims("dim1")) {
-            _ if ndim < 2 => {}
-            (_, &[a], &[b]) => names.swap(wrap_dim(a, ndim)?, wrap_dim(b, ndim)?),
-            ("T", ..) => names.reverse(),
-            ("permute", ..) => {
-                return self.dims("dims").iter().map(|&dim| Ok(names[wrap_dim(dim, ndim)?].clone())).collect();
-            }
-            _ => names.swap(ndim - 2, ndim - 1),
-        }
-        Ok(names)
+    /// Runs the view on a stand-in whose strides are its dimensions' positions, to see where each goes.
+    fn permuted(&self, input: &Tensor, names: &[Name]) -> Result<Vec<Name>> {
+        let positions: Vec<isize> = (0..names.len() as isize).collect();
+        let stand_in = input.new_zeros(&[])?.strided(&vec![1; names.len()], &positions, 0)?;
+        let args = [&[Arg::Tensor(&stand_in)], &self.args[1..]].concat();
+        let moved = (self.overload.row.run)(&args, Out::New)?.tensors()[0].geometry();
+        Ok(moved.strides().iter().map(|&dim| names[dim as usize].clone()).collect())
     }
 
     fn result_names(&self, rule: Rule, inputs: &[&Tensor]) -> Result<Vec<Name>> {
@@ -133,7 +134,11 @@ impl Call<'_> {
             Rule::Reduce if matches!(self.argument("keepdim"), Some(Arg::Bool(true))) => Ok(names),
             Rule::Reduce => chosen().map(|dims| without(&|dim| dims.contains(dim))),
             Rule::Squeeze => chosen().map(|dims| without(&|dim| dims.contains(dim) && sizes[dim] == 1)),
-            Rule::Permute => self.permuted(names),
+            Rule::Diagonal => {
+                let dims = DimSet::new(&[self.dims("dim1"), self.dims("dim2")].concat(), names.len())?;
+                Ok([without(&|dim| dims.contains(dim)), vec![None]].concat())
+            }
+            Rule::Permute => self.permuted(first, &names),
             Rule::Contract => {
                 let all: Vec<_> = inputs.iter().map(|input| input.names()).collect();
                 match (self.overload.canonical_name(), &all[..]) {

@@ -17,6 +17,8 @@ pub enum Form {
     Out,
     /// Without a `dtype` argument it computes in the dtype of `out`, as factories always do.
     OutDType,
+    /// `out` must have the dtype of the first tensor, where otherwise the result would be converted.
+    OutExact,
     /// There is a form with a trailing underscore that writes to the first argument.
     InPlace,
     /// Only under its mangled names.

@@ -35,7 +35,7 @@ impl Tensor {
         check_inexact(dtype)?;
         record("mean", &[self.into()], &[], over.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
             let sizes = context.sizes(0);
-            over.restore(&context.grad().div(over.count(sizes))?, sizes)?.broadcast_to(sizes)
+            over.restore(&context.grad().div(over.count(sizes).max(1))?, sizes)?.broadcast_to(sizes)
         })
     }
 

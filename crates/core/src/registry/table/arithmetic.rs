@@ -75,7 +75,7 @@ ops! {
     /// The sign of a real number, or the direction of a complex one.
     sgn(input: Tensor) [Function, Method, Out, InPlace] => input.sgn();
     /// 0 below zero, 1 above it, and `values` at zero.
-    heaviside(input: Tensor, values: Tensor) [Function, Method, Out, InPlace]
+    heaviside(input: Tensor, values: Tensor) [Function, Method, Out, OutExact, InPlace]
         into out => input.check_same_dtype(values).and_then(|()| HEAVISIDE.apply(&[input.into(), values.into()], out));
     /// The mantissa, in `[0.5, 1)`, and the power of two.
     frexp(input: Tensor) -> (mantissa, exponent) [Function, Method, Out] => input.frexp();

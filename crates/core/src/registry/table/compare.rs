@@ -34,8 +34,9 @@ ops! {
     /// Whether `isclose` holds for every element.
     allclose(input: Tensor, other: Tensor, rtol: f64 = 1e-05, atol: f64 = 1e-08, equal_nan: bool = False)
         -> bool [Function, Method] => input.isclose(other, rtol, atol, equal_nan)?.all_true();
-    /// Whether both have the same shape and values.
-    equal(input: Tensor, other: Tensor) -> bool [Function, Method] => input.equal(other);
+    /// Whether both have the same shape, names and values.
+    equal(input: Tensor, other: Tensor) -> bool [Function, Method]
+        => Ok(input.names() == other.names() && input.equal(other)?);
 
     /// The greater of each pair, or NaN.
     maximum(input: Tensor, other: Tensor) [Function, Method, Out]

@@ -176,13 +176,21 @@ ops! {
     resize_as_(input: Tensor, the_template: Tensor; memory_format: Option<MemoryFormat> = None) [Function, Method] => {
         let formats = [MemoryFormat::Contiguous, MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d];
         let its_own = formats.into_iter().find(|&format| the_template.has_format(format));
-        input.resize(&the_template.sizes(), if memory_format == Some(MemoryFormat::Preserve) { its_own }
-            else { memory_format })
+        let format = if memory_format == Some(MemoryFormat::Preserve) { its_own } else { memory_format };
+        let resized = input.resize(&the_template.sizes(), format)?;
+        if resized.has_names() { Ok(resized) } else { resized.named_like(the_template) }
     };
     /// Lets go of the storage, and becomes empty.
     set_(input: Tensor) [Method] => input.set_to(&Tensor::empty(&[0], input.options())?);
     /// Shows the same memory as `source` from now on.
     set_(input: Tensor, source: Tensor) [Method] => input.set_to(source);
+    /// Shows part of the storage of a contiguous tensor from now on, counting from its first element.
+    set_(input: Tensor, source: Tensor, storage_offset: i64, size: Ints, stride: Ints = []) [Method] => {
+        let (own, storage) = (source.geometry(), source.storage());
+        ensure!(own.is_contiguous(), Runtime, "expected a contiguous source, got {own}");
+        let layout = geometry(size, stride, storage_offset.saturating_add(own.offset() as i64))?;
+        input.set_storage(storage_for(input, (&storage, Some(source.dtype())))?, layout)
+    };
     /// Shows the whole of a storage from now on.
     set_(input: Tensor, source: Storage) [Method]
         => input.set_storage(storage_for(input, source)?,

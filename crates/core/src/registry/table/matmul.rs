@@ -5,28 +5,29 @@ use crate::ops::einsum;
 
 ops! {
     /// The matrix product. A vector counts as a row on the left and as a column on the right; batches broadcast.
-    matmul(input: Tensor, other: Tensor) [Function, Method, Out] => input.matmul(other);
+    matmul(input: Tensor, other: Tensor) [Function, Method, Out, OutExact] => input.matmul(other);
     /// The product of two matrices.
-    mm(input: Tensor, mat2: Tensor) [Function, Method, Out] => input.matmul_of_ranks(mat2, [2, 2]);
+    mm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(mat2, [2, 2]);
     /// The product of a matrix and a vector.
-    mv(input: Tensor, vec: Tensor) [Function, Method, Out] => input.matmul_of_ranks(vec, [2, 1]);
+    mv(input: Tensor, vec: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(vec, [2, 1]);
     /// The products of two batches of matrices.
-    bmm(input: Tensor, mat2: Tensor) [Function, Method, Out] => input.matmul_of_ranks(mat2, [3, 3]);
+    bmm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(mat2, [3, 3]);
     /// The sum of the products of two vectors' elements.
-    dot(input: Tensor, tensor: Tensor) [Function, Method, Out] => input.matmul_of_ranks(tensor, [1, 1]);
+    dot(input: Tensor, tensor: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(tensor, [1, 1]);
     /// Like `dot`, with the first vector conjugated.
-    vdot(input: Tensor, other: Tensor) [Function, Method, Out] => input.conj()?.matmul_of_ranks(other, [1, 1]);
+    vdot(input: Tensor, other: Tensor) [Function, Method, Out, OutExact]
+        => input.conj()?.matmul_of_ranks(other, [1, 1]);
     /// The product of each element of one vector with each of another.
     outer | ger(input: Tensor, vec2: Tensor) [Function, Method, Out] => input.outer(vec2);
     /// `beta * input + alpha * mat1 @ mat2`.
     addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, InPlace] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
+        [Function, Method, Out, OutExact, InPlace] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
     /// `beta * input + alpha * mat @ vec`.
-    addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, InPlace]
+    addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, OutExact, InPlace]
         => input.add_matmul(mat, vec, [2, 1], beta, alpha);
     /// `beta * input + alpha * batch1 @ batch2`.
     baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, InPlace] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
+        [Function, Method, Out, OutExact, InPlace] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
     /// Sums products as an equation such as "bij,bjk->bik" says.
     einsum(equation: Str, operands: Spread<Tensors>) [Function] => einsum(equation, operands);
 }

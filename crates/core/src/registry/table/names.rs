@@ -1,7 +1,7 @@
 //! The overloads that give dimensions names.
 
 use super::prelude::*;
-use crate::geometry::wrap_dim;
+use crate::geometry::{DimSet, wrap_dim};
 use crate::tensor::names::{Name, check_names};
 
 /// Checks the names before `make` can draw from a generator.
@@ -52,6 +52,12 @@ ops! {
         let are_neighbours = !dims.is_empty() && dims.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
         ensure!(are_neighbours, Runtime, "expected neighbouring dimensions in order, got those at {dims:?}");
         flatten(input, dims[0], dims[dims.len() - 1], Some(out_dim.into()))
+    };
+    /// Replaces two dimensions with a diagonal called `outdim`, which goes last.
+    diagonal(input: Tensor; outdim: Str, dim1: Dim, dim2: Dim, offset: i64 = 0) [Function, Method] => {
+        let (diagonal, taken) = (input.diagonal(offset, dim1, dim2)?, DimSet::new(&[dim1, dim2], input.ndim())?);
+        let kept = input.names().into_iter().enumerate().filter(|(dim, _)| !taken.contains(*dim));
+        diagonal.named(Some(&kept.map(|(_, name)| name).chain([Some(outdim.into())]).collect::<Vec<_>>()))
     };
     /// Splits one dimension into several, each given as a name and a size.
     unflatten(input: Tensor, dim: Dim, sizes: NamedSizes) [Function, Method] => unflatten(input, dim, sizes);

@@ -106,10 +106,10 @@ ops! {
         [Function, Out] => norm(input, Some(ord), listed(dim), keepdim, dtype);
 
     /// The greatest element over `dim`, or NaN. Ties share the gradient.
-    amax(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out]
+    amax(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out, OutExact]
         => input.extreme(true, listed(dim), keepdim);
     /// The least element over `dim`, or NaN. Ties share the gradient.
-    amin(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out]
+    amin(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out, OutExact]
         => input.extreme(false, listed(dim), keepdim);
     /// The least and the greatest element.
     aminmax(input: Tensor; dim: Option<Dim> = None, keepdim: bool = False) -> (min, max) [Function, Method, Out]
@@ -136,7 +136,7 @@ ops! {
     cumprod(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]
         => input.cumprod(dim, dtype);
     /// The running `logsumexp` along `dim`.
-    logcumsumexp | _logcumsumexp(input: Tensor, dim: Dim) [Function, Method, Out] => input.logcumsumexp(dim);
+    logcumsumexp | _logcumsumexp(input: Tensor, dim: Dim) [Function, Method, Out, OutExact] => input.logcumsumexp(dim);
     /// The greatest element so far along `dim`, and its position.
     cummax(input: Tensor, dim: Dim) -> (values, indices) [Function, Method, Out] => input.running_extreme(true, dim);
     /// The least element so far along `dim`, and its position.

@@ -18,19 +18,20 @@ ops! {
     /// Like `repeat`, but missing leading counts are 1.
     tile(input: Tensor, dims: Spread<Ints>) [Function, Method] => input.tile(dims);
     /// Reverses the order along `dims`.
-    flip(input: Tensor, dims: Spread<Ints>) [Function, Method] => input.flip(dims);
+    flip(input: Tensor, dims: Spread<Dims>) [Function, Method] => input.flip(dims);
     /// Reverses the order along dimension 1.
     fliplr(input: Tensor) [Function, Method] => flip_existing(input, 1);
     /// Reverses the order along dimension 0.
     flipud(input: Tensor) [Function, Method] => flip_existing(input, 0);
     /// Shifts elements along `dims`, or along the flattened tensor, and wraps them around.
-    roll(input: Tensor, shifts: Ints, dims: Ints = []) [Function, Method] => input.roll(shifts, dims);
+    roll(input: Tensor, shifts: Ints, dims: Dims = []) [Function, Method] => input.roll(shifts, dims);
     /// Turns by `k` quarters, from the first of `dims` towards the second.
     rot90(input: Tensor, k: i64 = 1, dims: Ints = [0, 1]) [Function, Method] => input.rot90(k, dims);
     /// Zeros what lies above a diagonal.
-    tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, InPlace] => input.triangle(false, diagonal);
+    tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace]
+        => input.triangle(false, diagonal);
     /// Zeros what lies below a diagonal.
-    triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, InPlace] => input.triangle(true, diagonal);
+    triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace] => input.triangle(true, diagonal);
     /// A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
     diag(input: Tensor, diagonal: i64 = 0) [Function, Method, Out] => input.diag(diagonal);
     /// Matrices with the last dimension's values on a diagonal.
@@ -38,7 +39,7 @@ ops! {
         => input.diag_embed(offset, dim1, dim2);
 
     /// A contiguous copy of what `narrow` shows.
-    narrow_copy(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method, Out]
+    narrow_copy(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method, Out, OutExact]
         => input.narrow(dim, start, length)?.packed_copy();
     /// A copy in which `src` replaces a slice.
     slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> =

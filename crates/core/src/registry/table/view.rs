@@ -46,8 +46,11 @@ ops! {
     broadcast_tensors(tensors: Spread<Tensors>) -> [_] [Function] => broadcast_tensors(tensors);
 
     /// Swaps two dimensions.
-    transpose | swapaxes | swapdims(input: Tensor, dim0: Dim, dim1: Dim) [Function, Method, InPlace]
+    transpose | swapdims(input: Tensor, dim0: Dim, dim1: Dim) [Function, Method, InPlace]
         into out => out.relayout(input.transpose(dim0, dim1)?);
+    /// Swaps two dimensions.
+    swapaxes(input: Tensor, axis0: Dim, axis1: Dim) [Function, Method, InPlace]
+        into out => out.relayout(input.transpose(axis0, axis1)?);
     /// Transposes a matrix.
     t(input: Tensor) [Function, Method, InPlace] into out => out.relayout(input.t()?);
     /// The dimensions in reverse order.
@@ -66,7 +69,7 @@ ops! {
     movedim | moveaxis(input: Tensor, source: IntList, destination: IntList) [Function, Method]
         => input.movedim(source, destination);
     /// Moves one dimension, and keeps the others in order.
-    movedim | moveaxis(input: Tensor, source: i64, destination: i64) [Function, Method]
+    movedim | moveaxis(input: Tensor, source: Dim, destination: Dim) [Function, Method]
         => input.movedim(&[source], &[destination]);
 
     /// One position along `dim`, without that dimension.
@@ -83,7 +86,7 @@ ops! {
     slice(input: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> = None, step: i64 = 1)
         [Method, Hidden] => input.slice(dim, start, end, step);
     /// Replaces two dimensions with a diagonal, which goes last.
-    diagonal(input: Tensor, offset: i64 = 0, dim1: i64 = 0, dim2: i64 = 1) [Function, Method]
+    diagonal(input: Tensor, offset: i64 = 0, dim1: Dim = 0, dim2: Dim = 1) [Function, Method]
         => input.diagonal(offset, dim1, dim2);
     /// Sliding windows along a dimension; the position within a window goes last.
     unfold(input: Tensor, dimension: i64, size: i64, step: i64) [Method] => input.unfold(dimension, size, step);
@@ -108,25 +111,25 @@ ops! {
     /// Every position along `dim`, without that dimension.
     unbind(input: Tensor, dim: Dim = 0) -> [_] [Function, Method] => input.unbind(dim);
     /// Pieces of one size along `dim`; the last may be shorter.
-    split(input: Tensor, split_size: i64, dim: i64 = 0) -> [_] [Function, Method] => input.split(split_size, dim);
+    split(input: Tensor, split_size: i64, dim: Dim = 0) -> [_] [Function, Method] => input.split(split_size, dim);
     /// Pieces of the given sizes along `dim`.
-    split(input: Tensor, split_size: Ints, dim: i64 = 0) -> [_] [Function, Method]
+    split(input: Tensor, split_size: Ints, dim: Dim = 0) -> [_] [Function, Method]
         => input.split_with_sizes(split_size, dim);
     /// Pieces of one size along `dim`; the last may be shorter.
-    split(tensor: Tensor, split_size_or_sections: i64, dim: i64 = 0) -> [_] [Function]
+    split(tensor: Tensor, split_size_or_sections: i64, dim: Dim = 0) -> [_] [Function]
         => tensor.split(split_size_or_sections, dim);
     /// Pieces of the given sizes along `dim`.
-    split(tensor: Tensor, split_size_or_sections: Ints, dim: i64 = 0) -> [_] [Function]
+    split(tensor: Tensor, split_size_or_sections: Ints, dim: Dim = 0) -> [_] [Function]
         => tensor.split_with_sizes(split_size_or_sections, dim);
     /// Pieces of the given sizes along `dim`.
-    split_with_sizes(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Method]
+    split_with_sizes(input: Tensor, split_sizes: Ints, dim: Dim = 0) -> [_] [Function, Method]
         => input.split_with_sizes(split_sizes, dim);
     /// Like `split`, but autograd lets the pieces be changed in place, and does not tell `input` of it.
-    unsafe_split(input: Tensor, split_size: i64, dim: i64 = 0) -> [_] [Function, Method]
+    unsafe_split(input: Tensor, split_size: i64, dim: Dim = 0) -> [_] [Function, Method]
         => input.split(split_size, dim).map(Tensor::unlinked);
     /// Like `split_with_sizes`, but autograd lets the pieces be changed in place, and does not tell `input` of it.
-    unsafe_split_with_sizes(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Method]
+    unsafe_split_with_sizes(input: Tensor, split_sizes: Ints, dim: Dim = 0) -> [_] [Function, Method]
         => input.split_with_sizes(split_sizes, dim).map(Tensor::unlinked);
     /// At most `chunks` pieces of one size; the last may be shorter.
-    chunk(input: Tensor, chunks: i64, dim: i64 = 0) -> [_] [Function, Method] => input.chunk(chunks, dim);
+    chunk(input: Tensor, chunks: i64, dim: Dim = 0) -> [_] [Function, Method] => input.chunk(chunks, dim);
 }

@@ -66,11 +66,14 @@ pub fn hessenberg<T: Field>(a: Matrix<T>, z: Matrix<T>, spare: Matrix<T>) {
 pub fn block_offsets<T: Field>(h: Matrix<T>, k: usize) -> [C128; 2] {
     let at = |row: usize, col: usize| h.get(k + row, k + col).cast::<C128>();
     let half_gap = (at(0, 0) - at(1, 1)) / 2.0;
-    let scale = half_gap.l1_norm() + at(0, 1).l1_norm().sqrt() * at(1, 0).l1_norm().sqrt();
-    if scale == 0.0 {
-        return [C128::ZERO; 2];
+    let sizes = [at(0, 1).l1_norm(), at(1, 0).l1_norm()];
+    let coupling = sizes[0].sqrt() * sizes[1].sqrt();
+    if coupling == 0.0 {
+        return [half_gap * 2.0, C128::ZERO];
     }
-    let (half_gap, product) = (half_gap / scale, at(0, 1) / scale * (at(1, 0) / scale));
+    let scale = half_gap.l1_norm() + coupling;
+    let product = at(0, 1) / sizes[0] * (at(1, 0) / sizes[1]) * (coupling / scale).powi(2);
+    let half_gap = half_gap / scale;
     let root = complex_sqrt(half_gap * half_gap + product);
     let far = if (half_gap.conj() * root).re < 0.0 { half_gap - root } else { half_gap + root };
     let is_conjugate_pair = half_gap.im == 0.0 && product.im == 0.0 && root.im != 0.0;
