@@ -137,6 +137,7 @@ SAMPLES = [
     view("expand_as", expanding_as, lambda x, other: np.broadcast_to(x, other.shape)),
     view("permute", lambda d: (x := d.tensor(1, 4), d.dims(x, x.ndim)), np.transpose),
     view("transpose", two_dims, np.swapaxes),
+    view("swapaxes", two_dims, np.swapaxes),
     view("movedim", two_dims, np.moveaxis),
     view("movedim", lambda d: (x := d.tensor(2, 4), d.dims(x, 2), d.dims(x, 2)), np.moveaxis),
     view("t", tensors(most=2), np.transpose),
