@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from rtensor import Tensor
 from rtensor.nn import functional
 from rtensor.nn._module import Module
