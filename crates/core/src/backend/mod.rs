@@ -160,7 +160,7 @@ impl Triangle {
 pub enum Factor {
     /// `[a, pivots, info]`; `info` is the position of the first zero pivot.
     Lu,
-    /// `[a, b, pivots, info]`: `b` becomes the solution, and `info` is as for `Lu`; the rest is scratch.
+    /// `[x, a, b, info]`, with `info` as for `Lu`. Here `a` and `b` may have any strides.
     Solve,
     /// `[b, pivots]`
     SwapRows,

@@ -1,5 +1,20 @@
 //! The CPU backend.
 
+/// Calls a generic function with the best vector of an element type.
+macro_rules! with_vector {
+    ($element:ty, $($function:ident)::+ ($($argument:expr),*)) => {{
+        use $crate::backend::cpu::gemm::GemmElement;
+        use $crate::backend::cpu::simd::Level;
+        match Level::current() {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => $($function)::+::<<$element as GemmElement>::Avx512>($($argument),*),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => $($function)::+::<<$element as GemmElement>::Avx2>($($argument),*),
+            _ => $($function)::+::<<$element as GemmElement>::Baseline>($($argument),*),
+        }
+    }};
+}
+
 mod cast;
 mod dense;
 mod distance;

@@ -41,11 +41,8 @@ impl Tensor {
             let [lu, pivots, info] = self.detach().lu_factor()?;
             return Ok([lu.lu_solve(&pivots, &b.detach(), true, false)?.detach(), info]);
         }
-        let (solution, info) = (right.working_copy(b)?, left.statuses()?);
-        factor(
-            Factor::Solve,
-            &[&left.working_copy(self)?, &solution, &left.allocate(left.rows, 1, DType::I32)?, &info],
-        );
+        let (solution, info) = (right.allocate(right.rows, right.cols, right.dtype)?, left.statuses()?);
+        factor(Factor::Solve, &[&solution, &self.pin()?, &b.pin()?, &info]);
         Ok([Tensor::from_pinned(solution), finished(info, 2, DType::I32)?])
     }
 

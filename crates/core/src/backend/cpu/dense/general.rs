@@ -7,10 +7,10 @@ use super::schur::{balance, block_offsets, hessenberg, triangularise};
 use crate::dtype::C128;
 
 /// `vectors` may have no columns. Gives whether it succeeded.
-pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, space: &mut Workspace<T>) -> bool {
+pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, space: &mut Workspace) -> bool {
     let n = a.rows;
     let (h, z) = (Matrix::zeros(&mut space.outer, n, n), Matrix::zeros(&mut space.square, vectors.cols, n));
-    h.fill(|row, col| a.get(row, col));
+    h.copy_from(a);
     let Some(scale) = h.normalise() else { return false };
     space.order.clear();
     space.order.extend(0..n);
@@ -30,7 +30,7 @@ pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, 
         (0..2).for_each(|i| values.set(k + i, corner + pair[i]));
     }
     if vectors.cols > 0 {
-        let complex = Matrix::zeros(&mut space.complex, n, 4 * n);
+        let complex = Matrix::<C128>::zeros(&mut space.complex, n, 4 * n);
         let [t, basis, solutions, mixed] = std::array::from_fn(|i| complex.columns(i * n..(i + 1) * n));
         t.fill(|row, col| h.get(row, col).cast());
         basis.fill(|row, col| z.get(row, col).cast());

@@ -6,7 +6,7 @@ use super::rotations::{Givens, Rotations};
 use super::{Patience, Workspace};
 
 /// Overwrites `a`, of which it reads the lower triangle. `vectors` may have no columns. Gives whether it succeeded.
-pub fn eigh<T: Field>(a: Matrix<T>, values: Vector<f64>, vectors: Matrix<T>, space: &mut Workspace<T>) -> bool {
+pub fn eigh<T: Field>(a: Matrix<T>, values: Vector<f64>, vectors: Matrix<T>, space: &mut Workspace) -> bool {
     let n = a.rows;
     for col in 0..n {
         a.set(col, col, T::of(a.get(col, col).re()));

@@ -1,5 +1,6 @@
 //! Householder reflectors `1 - tau v v^H`, stored as LAPACK stores them: the first element of `v` is an implied 1.
 
+use super::super::scratch::Memory;
 use super::super::simd::vectorised;
 use super::matrix::{Field, Matrix, Vector};
 use crate::parallel;
@@ -134,7 +135,7 @@ pub fn apply_reflectors<T: Field>(v: Matrix<T>, taus: Vector<T>, c: Matrix<T>, h
 }
 
 /// Writes the product of the reflectors as `1 - v t v^H`, with `t` upper triangular.
-fn apply_block<T: Field>(packed: Matrix<T>, taus: Vector<T>, c: Matrix<T>, adjoint: bool, memory: &mut [Vec<T>; 3]) {
+fn apply_block<T: Field>(packed: Matrix<T>, taus: Vector<T>, c: Matrix<T>, adjoint: bool, memory: &mut [Memory; 3]) {
     let ([for_v, for_small, for_images], k) = (memory, taus.len);
     let v = Matrix::zeros(for_v, packed.rows, k);
     for col in 0..k {

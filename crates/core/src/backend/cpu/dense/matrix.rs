@@ -6,6 +6,7 @@ use std::ops::{Neg, Range};
 use num_traits::Num;
 
 use super::super::gemm::{self, GemmElement, Shape};
+use super::super::scratch::Memory;
 use super::super::simd::vectorised;
 use crate::dtype::{C64, C128, Element, divide};
 use crate::parallel;
@@ -62,7 +63,7 @@ fields! {
     C128: f64, C128::conj, divide;
 }
 
-/// Elements that a loop takes at once. A remainder is met by one more group that overlaps the last whole one.
+/// Elements that a loop takes at once. Its groups start on cache lines, but for a first and a last that overlap them.
 const LANES: usize = 16;
 
 /// Contiguous elements.
@@ -141,10 +142,14 @@ impl<T: Copy> Vector<'_, T> {
                 }
                 return;
             };
-            let tail = self.updated::<N, LANES>(&others, &function, last);
-            for start in (0..last.div_ceil(LANES)).map(|group| group * LANES) {
+            let (head, tail) =
+                (self.updated::<N, LANES>(&others, &function, 0), self.updated(&others, &function, last));
+            let mut start = LANES - self.ptr.addr() % 64 / size_of::<T>();
+            while start < last {
                 self.ptr.add(start).cast::<[T; LANES]>().write(self.updated(&others, &function, start));
+                start += LANES;
             }
+            self.ptr.cast::<[T; LANES]>().write(head);
             self.ptr.add(last).cast::<[T; LANES]>().write(tail);
         }
     }
@@ -180,39 +185,13 @@ impl<T: Field> Vector<'_, T> {
         self.update([other], |x, [y]| x - factor * y);
     }
 
-    /// The inner product, with this vector conjugated. Long sums go in chunks, so that they do not drift.
+    /// The inner product, with this vector conjugated.
     #[inline(always)]
     pub fn dot(self, other: Vector<T>) -> T {
-        const CHUNK: usize = 128 * LANES;
         assert_eq!(self.len, other.len);
-        // SAFETY: it is called with positions below the length of both.
-        let term = |i: usize| unsafe { self.ptr.add(i).read().conj() * other.ptr.add(i).read() };
-        let (whole, rest, mut total) = (self.len / LANES * LANES, self.len % LANES, T::zero());
-        if whole == 0 {
-            return (0..rest).fold(total, |total, i| total + term(i));
-        }
-        let mut lanes = [T::zero(); LANES];
-        for (lane, sum) in lanes.iter_mut().enumerate() {
-            let product = term(self.len - LANES + lane);
-            *sum = if lane + rest >= LANES { product } else { T::zero() };
-        }
-        for chunk in 0..whole.div_ceil(CHUNK) {
-            for group in chunk * CHUNK / LANES..whole.min((chunk + 1) * CHUNK) / LANES {
-                for (lane, sum) in lanes.iter_mut().enumerate() {
-                    *sum = *sum + term(group * LANES + lane);
-                }
-            }
-            total = total + sum_lanes(std::mem::replace(&mut lanes, [T::zero(); LANES]));
-        }
-        total
+        // SAFETY: both hold this many elements.
+        unsafe { super::dot::dot(self.ptr, other.ptr, self.len) }
     }
-}
-
-/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
-#[inline(never)]
-fn sum_lanes<T: Field>(lanes: [T; LANES]) -> T {
-    let quarter = |i: usize| (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
-    (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
 }
 
 impl<'a, T: Copy> Matrix<'a, T> {
@@ -299,11 +278,21 @@ impl<'a, T: Copy> Matrix<'a, T> {
 
 impl<'a, T: Field> Matrix<'a, T> {
     /// Zeros in `memory`, which grows to fit. The columns of a large one are kept out of each other's cache sets.
-    pub fn zeros(memory: &'a mut Vec<T>, rows: usize, cols: usize) -> Self {
+    pub fn zeros(memory: &'a mut Memory, rows: usize, cols: usize) -> Self {
         let pitch = if rows < 32 { rows } else { rows.next_multiple_of(8) | 8 };
-        memory.clear();
-        memory.resize(pitch * cols, T::zero());
-        Matrix::over(memory, rows, cols, pitch)
+        Matrix::over(memory.zeroed(pitch * cols), rows, cols, pitch)
+    }
+
+    /// Takes a few columns at a time, so that a row-major `source` is read in whole cache lines.
+    pub fn copy_from(self, source: Matrix<T>) {
+        let width = if source.strides[0] == 1 { 1 } else { 8 };
+        for start in (0..self.cols).step_by(width) {
+            let [to, from] = [self, source].map(|matrix| matrix.columns(start..self.cols.min(start + width)));
+            match width {
+                1 => to.col(0).update([from.col(0)], |_, [x]| x),
+                _ => to.transposed().fill(|col, row| from.get(row, col)),
+            }
+        }
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Dense factorisations. A batch is shared among the threads; a single matrix shares its products and updates.
 
+mod dot;
 mod general;
 mod hermitian;
 mod householder;
@@ -14,6 +15,7 @@ use matrix::{Field, Matrix, Vector};
 use rotations::Rotations;
 
 use super::CHECKED_DTYPE;
+use super::scratch::Memory;
 use crate::backend::Factor;
 use crate::dtype::{C128, DType, Element, with_element};
 use crate::parallel;
@@ -21,11 +23,11 @@ use crate::plan::{Offsets, Pinned, Plan};
 
 /// Memory that one thread reuses from matrix to matrix.
 #[derive(Default)]
-struct Workspace<T> {
-    vectors: Vec<T>,
-    square: Vec<T>,
-    outer: Vec<T>,
-    complex: Vec<C128>,
+struct Workspace {
+    vectors: Memory,
+    square: Memory,
+    outer: Memory,
+    complex: Memory,
     bands: Bands,
     order: Vec<usize>,
     left: Rotations,
@@ -138,7 +140,7 @@ impl<'a> Item<'a> {
 }
 
 /// Visits each position of the first operand's batch. `cost` is the work for one, over the cube of its size.
-fn for_each<T: Default>(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspace<T>) + Sync) {
+fn for_each(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspace) + Sync) {
     let first = operands[0];
     let mut sizes = first.sizes.clone();
     let [rows, cols] = [2, 1].map(|from_end| std::mem::replace(&mut sizes[first.ndim() - from_end], 1));
@@ -178,9 +180,9 @@ pub fn factor(factor: Factor, operands: &[&Pinned]) {
     }
 }
 
-fn iterate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
-    for_each::<T>(operands, 16, |item, space| {
-        let a = item.matrix(0);
+fn iterate<T: Field>(factor: Factor, operands: &[&Pinned]) {
+    for_each(operands, 16, |item, space| {
+        let a = item.matrix::<T>(0);
         let converged = match factor {
             Factor::Svd if a.cols == 0 => {
                 item.matrix::<T>(1).set_identity();
@@ -195,27 +197,25 @@ fn iterate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
     });
 }
 
-fn eliminate<T: Field + Default>(factor: Factor, operands: &[&Pinned]) {
+fn eliminate<T: Field>(factor: Factor, operands: &[&Pinned]) {
     match factor {
-        Factor::Lu => {
-            for_each::<T>(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1))))
-        }
-        Factor::Solve => for_each::<T>(operands, 1, |item, _| {
-            item.report(triangular::solve_general::<T>(item.matrix(0), item.matrix(1), item.vector(2)))
+        Factor::Lu => for_each(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1)))),
+        Factor::Solve => for_each(operands, 1, |item, space| {
+            item.report(triangular::solve_general::<T>(item.matrix(0), item.matrix(1), item.matrix(2), space))
         }),
         Factor::SwapRows => {
-            for_each::<T>(operands, 1, |item, _| triangular::swap_rows::<T>(item.matrix(0), item.vector(1), 0))
+            for_each(operands, 1, |item, _| triangular::swap_rows::<T>(item.matrix(0), item.vector(1), 0))
         }
         Factor::Triangular(triangle) => {
-            for_each::<T>(operands, 1, |item, _| triangular::solve::<T>(item.matrix(1), triangle, item.matrix(0)))
+            for_each(operands, 1, |item, _| triangular::solve::<T>(item.matrix(1), triangle, item.matrix(0)))
         }
-        Factor::Cholesky => for_each::<T>(operands, 1, |item, _| {
+        Factor::Cholesky => for_each(operands, 1, |item, _| {
             let a = item.matrix::<T>(0);
             item.report(triangular::cholesky(a));
             (0..a.cols).for_each(|col| a.col(col).part(0..col).update([], |_, []| T::zero()));
         }),
         Factor::Eigh | Factor::Svd | Factor::Eig => unreachable!("these iterate"),
-        Factor::Qr { steps } => for_each::<T>(operands, 2, |item, space| {
+        Factor::Qr { steps } => for_each(operands, 2, |item, space| {
             let (a, q) = (item.matrix::<T>(0), item.matrix::<T>(1));
             let taus = Matrix::zeros(&mut space.vectors, steps, 1).col(0);
             householder::qr(a, taus);

@@ -1,6 +1,7 @@
 //! Accumulates the plane rotations of an iteration. They are queued, and then run over one strip of rows at a time,
 //! which stays in cache and is a thread's own.
 
+use super::super::scratch::Memory;
 use super::super::simd::vectorised;
 use super::super::vmath::madd;
 use super::matrix::{Field, Matrix};
@@ -49,8 +50,13 @@ impl Givens {
 pub struct Rotations {
     size: usize,
     /// Strip after strip, each of them column after column.
-    strips: Vec<f64>,
+    strips: Memory,
     queue: Vec<(u32, u32, Givens)>,
+}
+
+#[inline(always)]
+fn position(size: usize, row: usize, col: usize) -> usize {
+    (row / STRIP * size + col) * STRIP + row % STRIP
 }
 
 impl Rotations {
@@ -58,17 +64,8 @@ impl Rotations {
     pub fn reset(&mut self, size: usize) {
         self.size = size;
         self.queue.clear();
-        self.strips.clear();
-        self.strips.resize(size.next_multiple_of(STRIP) * size, 0.0);
-        for i in 0..size {
-            let at = self.position(i, i);
-            self.strips[at] = 1.0;
-        }
-    }
-
-    #[inline(always)]
-    fn position(&self, row: usize, col: usize) -> usize {
-        (row / STRIP * self.size + col) * STRIP + row % STRIP
+        let strips = self.strips.zeroed(size.next_multiple_of(STRIP) * size);
+        (0..size).for_each(|i| strips[position(size, i, i)] = 1.0);
     }
 
     #[inline(always)]
@@ -83,7 +80,7 @@ impl Rotations {
 
     fn flush(&mut self) {
         let (len, count, queue) = (self.size * STRIP, self.size.div_ceil(STRIP), &self.queue);
-        let strips = Matrix::over(&mut self.strips, len, count, len);
+        let strips = Matrix::over(self.strips.contents(), len, count, len);
         parallel::run(count, queue.len() * self.size / 2, &|strip| {
             let strip = strips.col(strip);
             vectorised(
@@ -117,7 +114,7 @@ impl Rotations {
         for (col, &source) in order.iter().enumerate() {
             for start in (0..self.size).step_by(STRIP) {
                 let (part, sign) = (out.col(col).part(start..self.size.min(start + STRIP)), sign(source));
-                let values = &self.strips[self.position(start, source)..][..part.len];
+                let values = &self.strips.contents::<f64>()[position(self.size, start, source)..][..part.len];
                 values.iter().enumerate().for_each(|(row, value)| part.set(row, T::of(value * sign)));
             }
         }

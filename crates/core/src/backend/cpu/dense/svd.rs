@@ -6,7 +6,7 @@ use super::rotations::{Givens, Rotations};
 use super::{Patience, Workspace};
 
 /// Overwrites `a`, which is at least as tall as wide. `u` and `v` may have no columns. Gives whether it succeeded.
-pub fn svd<T: Field>(a: Matrix<T>, u: Matrix<T>, values: Vector<f64>, v: Matrix<T>, space: &mut Workspace<T>) -> bool {
+pub fn svd<T: Field>(a: Matrix<T>, u: Matrix<T>, values: Vector<f64>, v: Matrix<T>, space: &mut Workspace) -> bool {
     let Some(scale) = a.normalise() else { return false };
     let n = a.cols;
     u.set_identity();
@@ -33,7 +33,7 @@ fn of_nearly_square<T: Field>(
     u: Matrix<T>,
     values: Vector<f64>,
     v: Matrix<T>,
-    space: &mut Workspace<T>,
+    space: &mut Workspace,
 ) -> bool {
     let n = a.cols;
     let (spare, right) =

@@ -2,6 +2,7 @@
 //! that nearly all the work is matrix products.
 
 use super::super::simd::vectorised;
+use super::Workspace;
 use super::matrix::{Field, Matrix, Vector};
 use crate::backend::Triangle;
 use crate::parallel;
@@ -151,18 +152,22 @@ fn eliminate<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
     first_zero
 }
 
-/// Overwrites `b` with the solution, using up `a` and `pivots`. Gives the position of the first zero pivot, or 0.
+/// Solves `a x = b`. Gives the position of the first zero pivot, or 0.
 #[inline(always)]
-pub fn solve_general<T: Field>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) -> usize {
+pub fn solve_general<T: Field>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>, space: &mut Workspace) -> usize {
     match (a.rows, b.cols) {
-        (2, ..=TINY) => solve_tiny::<T, 2>(a, b),
-        (3, ..=TINY) => solve_tiny::<T, 3>(a, b),
-        (4, ..=TINY) => solve_tiny::<T, 4>(a, b),
-        _ => {
-            let first_zero = lu(a, pivots);
-            swap_rows(b, pivots, 0);
-            solve(a, Triangle::UNIT_LOWER, b);
-            solve(a, Triangle::UPPER, b);
+        (2, ..=TINY) => solve_tiny::<T, 2>(x, a, b),
+        (3, ..=TINY) => solve_tiny::<T, 3>(x, a, b),
+        (4, ..=TINY) => solve_tiny::<T, 4>(x, a, b),
+        (n, _) => {
+            let (factors, pivots) =
+                (Matrix::zeros(&mut space.square, n, n), Matrix::over(space.vectors.zeroed(n), n, 1, n).col(0));
+            factors.copy_from(a);
+            x.copy_from(b);
+            let first_zero = lu(factors, pivots);
+            swap_rows(x, pivots, 0);
+            solve(factors, Triangle::UNIT_LOWER, x);
+            solve(factors, Triangle::UPPER, x);
             first_zero
         }
     }
@@ -170,15 +175,18 @@ pub fn solve_general<T: Field>(a: Matrix<T>, b: Matrix<T>, pivots: Vector<i32>) 
 
 /// Gaussian elimination on rows that stay in registers.
 #[inline(always)]
-fn solve_tiny<T: Field, const N: usize>(a: Matrix<T>, b: Matrix<T>) -> usize {
-    let (a, b) = (a.block(0..N, 0..N), b.block(0..N, 0..b.cols));
+#[expect(clippy::needless_range_loop, reason = "iterator adapters keep these loops from unrolling")]
+fn solve_tiny<T: Field, const N: usize>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>) -> usize {
+    let (x, a, b) = (x.block(0..N, 0..b.cols), a.block(0..N, 0..N), b.block(0..N, 0..b.cols));
     vectorised(
         #[inline(always)]
         |_| {
-            let (mut left, mut right, mut first_zero) = ([[T::zero(); N]; N], [[T::zero(); TINY]; N], 0);
+            let (mut left, mut right, mut first_zero) = ([[T::zero(); TINY]; N], [[T::zero(); TINY]; N], 0);
             for row in 0..N {
-                (0..N).for_each(|col| left[row][col] = a.get(row, col));
-                (0..TINY).filter(|&col| col < b.cols).for_each(|col| right[row][col] = b.get(row, col));
+                for col in 0..TINY {
+                    left[row][col] = if col < N { a.get(row, col) } else { T::zero() };
+                    right[row][col] = if col < b.cols { b.get(row, col) } else { T::zero() };
+                }
             }
             for k in 0..N {
                 for row in k + 1..N {
@@ -189,18 +197,28 @@ fn solve_tiny<T: Field, const N: usize>(a: Matrix<T>, b: Matrix<T>) -> usize {
                 first_zero = if first_zero == 0 && left[k][k] == T::zero() { k + 1 } else { first_zero };
                 for row in k + 1..N {
                     let factor = left[row][k].over(left[k][k]);
-                    (k + 1..N).for_each(|col| left[row][col] = left[row][col] - factor * left[k][col]);
-                    (0..TINY).for_each(|col| right[row][col] = right[row][col] - factor * right[k][col]);
+                    for col in 0..TINY {
+                        left[row][col] = left[row][col] - factor * left[k][col];
+                        right[row][col] = right[row][col] - factor * right[k][col];
+                    }
                 }
             }
             for k in (0..N).rev() {
-                (0..TINY).for_each(|col| right[k][col] = right[k][col].over(left[k][k]));
+                for col in 0..TINY {
+                    right[k][col] = right[k][col].over(left[k][k]);
+                }
                 for row in 0..k {
-                    (0..TINY).for_each(|col| right[row][col] = right[row][col] - left[row][k] * right[k][col]);
+                    for col in 0..TINY {
+                        right[row][col] = right[row][col] - left[row][k] * right[k][col];
+                    }
                 }
             }
-            for col in (0..TINY).filter(|&col| col < b.cols) {
-                (0..N).for_each(|row| b.set(row, col, right[row][col]));
+            for row in 0..N {
+                for col in 0..TINY {
+                    if col < x.cols {
+                        x.set(row, col, right[row][col]);
+                    }
+                }
             }
             first_zero
         },

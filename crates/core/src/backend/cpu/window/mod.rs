@@ -1,19 +1,5 @@
 //! Convolution and pooling. Both walk the input in the [`runs`] that one tap reads for consecutive outputs.
 
-/// Calls a generic function with the best vector of an element type.
-macro_rules! with_vector {
-    ($element:ty, $($function:ident)::+ ($($argument:expr),*)) => {{
-        use $crate::backend::cpu::simd::Level;
-        match Level::current() {
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => $($function)::+::<<$element>::Avx512>($($argument),*),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => $($function)::+::<<$element>::Avx2>($($argument),*),
-            _ => $($function)::+::<<$element>::Baseline>($($argument),*),
-        }
-    }};
-}
-
 mod convolve;
 mod depthwise;
 mod framed;
