@@ -61,14 +61,13 @@ unsafe fn real<V: Vector>(x: *const V::Element, y: *const V::Element, len: usize
                         at += V::LANES;
                     }
                 }
-                for sum in &mut sums {
+                let mut rest = V::splat(V::Element::ZERO);
+                while at < len {
                     let count = V::LANES.min(len - at);
-                    if count > 0 {
-                        *sum = V::load_first(x.add(at), count).times_plus(V::load_first(y.add(at), count), *sum);
-                        at += count;
-                    }
+                    rest = V::load_first(x.add(at), count).times_plus(V::load_first(y.add(at), count), rest);
+                    at += count;
                 }
-                sums[0].plus(sums[2]).plus(sums[1].plus(sums[3])).store(lanes.as_mut_ptr());
+                sums[0].plus(sums[2]).plus(sums[1].plus(sums[3])).plus(rest).store(lanes.as_mut_ptr());
             },
         )
     }

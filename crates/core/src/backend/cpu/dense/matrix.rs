@@ -148,6 +148,8 @@ impl<T: Copy> Vector<'_, T> {
             while start < last {
                 self.ptr.add(start).cast::<[T; LANES]>().write(self.updated(&others, &function, start));
                 start += LANES;
+                // Otherwise the compiler vectorises across the groups, with gathers and scatters.
+                std::hint::black_box(());
             }
             self.ptr.cast::<[T; LANES]>().write(head);
             self.ptr.add(last).cast::<[T; LANES]>().write(tail);

@@ -181,28 +181,20 @@ fn solve_tiny<T: Field, const N: usize>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>
     vectorised(
         #[inline(always)]
         |_| {
-            let (mut left, mut right, mut first_zero) = ([[T::zero(); TINY]; N], [[T::zero(); TINY]; N], 0);
+            let (mut left, mut right) = ([[T::zero(); TINY]; N], [[T::zero(); TINY]; N]);
             for row in 0..N {
                 for col in 0..TINY {
                     left[row][col] = if col < N { a.get(row, col) } else { T::zero() };
                     right[row][col] = if col < b.cols { b.get(row, col) } else { T::zero() };
                 }
             }
-            for k in 0..N {
-                for row in k + 1..N {
-                    if left[row][k].size() > left[k][k].size() {
-                        (left[k], left[row], right[k], right[row]) = (left[row], left[k], right[row], right[k]);
-                    }
-                }
-                first_zero = if first_zero == 0 && left[k][k] == T::zero() { k + 1 } else { first_zero };
-                for row in k + 1..N {
-                    let factor = left[row][k].over(left[k][k]);
-                    for col in 0..TINY {
-                        left[row][col] = left[row][col] - factor * left[k][col];
-                        right[row][col] = right[row][col] - factor * right[k][col];
-                    }
-                }
-            }
+            // Spelled out, since as a loop the steps would index the rows in memory.
+            let zero_pivots = [
+                clear_column(&mut left, &mut right, 0),
+                clear_column(&mut left, &mut right, 1),
+                clear_column(&mut left, &mut right, 2),
+                clear_column(&mut left, &mut right, 3),
+            ];
             for k in (0..N).rev() {
                 for col in 0..TINY {
                     right[k][col] = right[k][col].over(left[k][k]);
@@ -220,9 +212,27 @@ fn solve_tiny<T: Field, const N: usize>(x: Matrix<T>, a: Matrix<T>, b: Matrix<T>
                     }
                 }
             }
-            first_zero
+            zero_pivots.iter().position(|&is_zero| is_zero).map_or(0, |k| k + 1)
         },
     )
+}
+
+/// One step of the elimination, if there is a column `k`. Gives whether its pivot is zero.
+#[inline(always)]
+fn clear_column<T: Field, const N: usize>(left: &mut [[T; TINY]; N], right: &mut [[T; TINY]; N], k: usize) -> bool {
+    for row in k + 1..N {
+        if left[row][k].size() > left[k][k].size() {
+            (left[k], left[row], right[k], right[row]) = (left[row], left[k], right[row], right[k]);
+        }
+    }
+    for row in k + 1..N {
+        let factor = left[row][k].over(left[k][k]);
+        for col in 0..TINY {
+            left[row][col] = left[row][col] - factor * left[k][col];
+            right[row][col] = right[row][col] - factor * right[k][col];
+        }
+    }
+    k < N && left[k][k] == T::zero()
 }
 
 /// Overwrites the lower triangle with its Cholesky factor, and the rest with scraps. Gives the order of the first
