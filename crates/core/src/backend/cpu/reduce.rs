@@ -17,6 +17,8 @@ const OUT: usize = 1;
 const CENTRE: usize = 2;
 
 const ROW_CHUNK: usize = 4096;
+/// For narrow elements that are read where they lie: they need no stage, and their accumulators have digits to spare.
+const NARROW_ROW_CHUNK: usize = 1 << 15;
 const COLUMN_CHUNK: usize = 128;
 /// The most results, and staged elements, in one task.
 const RESULTS: usize = 1024;
@@ -50,7 +52,13 @@ unsafe fn fold_all(fold: &Fold, compute: DType, mut plan: Plan, mut operands: [G
     // Vectors run along the folded loop if it is the contiguous one and long enough, or if the other is too short.
     let is_inner = folded.strides[INPUT].unsigned_abs() <= beside.strides[INPUT].unsigned_abs();
     let by_rows = folded.size > beside.size && beside.size < 8 || is_inner && folded.size >= 32;
-    let chunk = if by_rows { ROW_CHUNK } else { COLUMN_CHUNK };
+    let is_narrow_run =
+        compute.size() <= 4 && operands[INPUT].dtype == compute && folded.strides[INPUT] == compute.size() as isize;
+    let chunk = match (by_rows, is_narrow_run) {
+        (true, true) => NARROW_ROW_CHUNK,
+        (true, false) => ROW_CHUNK,
+        (false, _) => COLUMN_CHUNK,
+    };
     let chunks = folded.size.div_ceil(chunk).max(1);
 
     let (mut chunk_stride, mut next) = (0, None);
@@ -80,7 +88,7 @@ unsafe fn fold_all(fold: &Fold, compute: DType, mut plan: Plan, mut operands: [G
     let len = chunk.min(folded.size);
     let direct = source.dtype == compute
         && if by_rows { source.transposed().has_contiguous_rows(len) } else { source.has_contiguous_rows(beside.size) };
-    let batch = if direct && !by_rows { RESULTS } else { (STAGED / len.max(1)).min(RESULTS) }.min(beside.size);
+    let batch = if direct && !by_rows { RESULTS } else { (STAGED / len.max(1)).clamp(1, RESULTS) }.min(beside.size);
     let batches = beside.size.div_ceil(batch);
     let work = plan.steps(0).saturating_mul(folded.size);
 
