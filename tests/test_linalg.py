@@ -323,3 +323,9 @@ def test_lu_unpack_leaves_out_what_is_not_asked_for():
     factors = linalg.lu_factor(torch.eye(2))
     assert [x.numel() for x in torch.lu_unpack(*factors, unpack_data=False)] == [4, 0, 0]
     assert [x.numel() for x in torch.lu_unpack(*factors, unpack_pivots=False)] == [0, 4, 4]
+
+
+def test_a_system_too_large_for_memory_is_refused():
+    one, size = torch.ones(()), 1 << 24
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.linalg.solve(one.expand(size, size), one.expand(size))

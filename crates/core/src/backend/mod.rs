@@ -228,7 +228,7 @@ pub trait Backend: Sync {
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned>;
 
     /// Each operand is a batch of column-major matrices that broadcasts to that of the first; a vector is one column.
-    fn factor(&self, factor: Factor, operands: &[&Pinned]);
+    fn factor(&self, factor: Factor, operands: &[&Pinned]) -> Result<()>;
 
     /// `out = alpha * a @ b`, plus the old `out` if `accumulate`. Batch dimensions broadcast to those of `out`.
     fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()>;

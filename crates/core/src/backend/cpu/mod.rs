@@ -118,8 +118,8 @@ impl Backend for Cpu {
         nonzero::nonzero(mask)
     }
 
-    fn factor(&self, factor: Factor, operands: &[&Pinned]) {
-        dense::factor(factor, operands);
+    fn factor(&self, factor: Factor, operands: &[&Pinned]) -> Result<()> {
+        dense::factor(factor, operands)
     }
 
     fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {

@@ -14,7 +14,7 @@ impl Tensor {
         let (n, info) = (wide.rows, wide.statuses()?);
         let values = wide.allocate(n, 1, dtypes[0].widest())?;
         let vectors = wide.allocate(n, if with_vectors { n } else { 0 }, dtypes[1].widest())?;
-        factor(kind, &[&wide.working_copy(self)?, &values, &vectors, &info]);
+        factor(kind, &[&wide.working_copy(self)?, &values, &vectors, &info])?;
         check_converged(info)?;
         Ok([finished(values, 1, dtypes[0])?, finished(vectors, 0, dtypes[1])?])
     }

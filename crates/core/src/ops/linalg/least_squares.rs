@@ -139,7 +139,7 @@ impl Tensor {
         factor(
             Factor::Qr { steps: matrices.cols },
             &[&both.pin()?, &matrices.allocate(matrices.rows, 0, matrices.dtype)?],
-        );
+        )?;
         let top = both.narrow(-2, 0, cols)?;
         let r = top.narrow(-1, 0, cols)?;
         let inverse = r.substituted(&matrices.identity(matrices.cols)?, Triangle::UPPER)?;

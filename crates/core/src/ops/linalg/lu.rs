@@ -16,7 +16,7 @@ impl Tensor {
         let steps = matrices.rows.min(matrices.cols);
         let (packed, pivots, info) =
             (matrices.working_copy(self)?, matrices.allocate(steps, 1, DType::I32)?, matrices.statuses()?);
-        factor(Factor::Lu, &[&packed, &pivots, &info]);
+        factor(Factor::Lu, &[&packed, &pivots, &info])?;
         let (mut packed, pivots) = (Tensor::from_pinned(packed), finished(pivots, 1, DType::I32)?);
         if is_recorded(&[self.into()]) {
             packed = self.rows_at(&pivots.row_order(matrices.rows)?)?.record_lu(&packed, steps as i64)?;
@@ -77,7 +77,7 @@ impl Tensor {
         let batch = crate::Dims::from_slice(&self.sizes()[..self.ndim() - 1]);
         let places = Matrices { batch, rows, cols: 1, dtype: DType::F64, device: self.device() };
         let order = places.working_copy(&Tensor::positions(rows, self)?.unsqueeze(1)?)?;
-        factor(Factor::SwapRows, &[&order, &pivots.unsqueeze(-1)?.pin()?]);
+        factor(Factor::SwapRows, &[&order, &pivots.unsqueeze(-1)?.pin()?])?;
         finished(order, 1, DType::I64)
     }
 

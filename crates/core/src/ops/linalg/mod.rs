@@ -86,11 +86,12 @@ impl Matrices {
     }
 }
 
-fn factor(factor: Factor, operands: &[&Pinned]) {
+fn factor(factor: Factor, operands: &[&Pinned]) -> Result<()> {
     // A batch of empty matrices takes no memory, so it may be too long to visit.
     if operands.iter().any(|operand| operand.numel() > 0) {
-        operands[0].backend().factor(factor, operands);
+        operands[0].backend().factor(factor, operands)?;
     }
+    Ok(())
 }
 
 /// A result in `dtype`, without the last `dropped` dimensions, which have size 1.

@@ -45,7 +45,7 @@ impl Tensor {
             matrices.working_copy(self)?,
             matrices.allocate(rows, if mode == QrMode::OnlyR { 0 } else { inner }, dtype)?,
         );
-        factor(Factor::Qr { steps: rows.min(cols) }, &[&r, &q]);
+        factor(Factor::Qr { steps: rows.min(cols) }, &[&r, &q])?;
         let r = if inner < rows { r.narrowed(r.ndim() - 2, 0..inner)?.duplicate(dtype, false)? } else { r };
         let q = if mode == QrMode::OnlyR { unwanted(self)? } else { Tensor::from_pinned(q) };
         record_all("qr", self, [q, Tensor::from_pinned(r)], move |context| {

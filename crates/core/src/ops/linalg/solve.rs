@@ -42,7 +42,7 @@ impl Tensor {
             return Ok([lu.lu_solve(&pivots, &b.detach(), true, false)?.detach(), info]);
         }
         let (solution, info) = (right.allocate(right.rows, right.cols, right.dtype)?, left.statuses()?);
-        factor(Factor::Solve, &[&solution, &self.pin()?, &b.pin()?, &info]);
+        factor(Factor::Solve, &[&solution, &self.pin()?, &b.pin()?, &info])?;
         Ok([Tensor::from_pinned(solution), finished(info, 2, DType::I32)?])
     }
 
@@ -111,7 +111,7 @@ impl Tensor {
 
     pub(super) fn substituted(&self, b: &Tensor, triangle: Triangle) -> Result<Tensor> {
         let solution = systems(self, b)?[1].working_copy(b)?;
-        factor(Factor::Triangular(triangle), &[&solution, &self.pin()?]);
+        factor(Factor::Triangular(triangle), &[&solution, &self.pin()?])?;
         let (inputs, reads) = ([self.into(), b.into()], [input(0) | OUTPUT, input(0)]);
         record("solve_triangular", &inputs, &reads, Tensor::from_pinned(solution), move |context, which| {
             let of_b = context
@@ -131,7 +131,7 @@ impl Tensor {
         let matrices = Matrices::square(self)?;
         let source = if upper { self.adjoint()? } else { self.clone() };
         let (lower, info) = (matrices.working_copy(&source)?, matrices.statuses()?);
-        factor(Factor::Cholesky, &[&lower, &info]);
+        factor(Factor::Cholesky, &[&lower, &info])?;
         let info = finished(info, 2, DType::I32)?;
         if check {
             check_info(&info, |order| {

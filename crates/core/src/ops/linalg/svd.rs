@@ -20,7 +20,7 @@ impl Tensor {
         let u = wide.allocate(rows, full.map_or(0, |full| if full { rows } else { cols }), wide.dtype)?;
         let v = wide.allocate(cols, full.map_or(0, |_| cols), wide.dtype)?;
         let (values, info) = (wide.allocate(cols, 1, DType::F64)?, wide.statuses()?);
-        factor(Factor::Svd, &[&wide.working_copy(self)?, &u, &values, &v, &info]);
+        factor(Factor::Svd, &[&wide.working_copy(self)?, &u, &values, &v, &info])?;
         check_converged(info)?;
         record_all(
             "svd",

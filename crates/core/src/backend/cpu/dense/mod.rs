@@ -15,9 +15,10 @@ use matrix::{Field, Matrix, Vector};
 use rotations::Rotations;
 
 use super::CHECKED_DTYPE;
-use super::scratch::Memory;
+use super::scratch::{Memory, Scratch};
 use crate::backend::Factor;
 use crate::dtype::{C128, DType, Element, with_element};
+use crate::error::Result;
 use crate::parallel;
 use crate::plan::{Offsets, Pinned, Plan};
 
@@ -171,13 +172,19 @@ fn for_each(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspa
     }
 }
 
-pub fn factor(factor: Factor, operands: &[&Pinned]) {
+pub fn factor(factor: Factor, operands: &[&Pinned]) -> Result<()> {
     let dtype = operands[0].dtype();
+    if let Factor::Solve = factor {
+        // Its matrix may be expanded, so unlike the others it is not known to fit in memory.
+        let bytes = Origin::of(operands[1]).sizes.into_iter().fold(dtype.size(), usize::saturating_mul);
+        ensure!(Scratch::try_new(bytes).is_some(), OutOfMemory, "not enough memory for {bytes} bytes of working space");
+    }
     match (factor, dtype) {
         (Factor::Eigh | Factor::Svd | Factor::Eig, DType::F64) => iterate::<f64>(factor, operands),
         (Factor::Eigh | Factor::Svd | Factor::Eig, _) => iterate::<C128>(factor, operands),
         _ => with_element!(dtype, T: Inexact => eliminate::<T>(factor, operands)).expect(CHECKED_DTYPE),
     }
+    Ok(())
 }
 
 fn iterate<T: Field>(factor: Factor, operands: &[&Pinned]) {
