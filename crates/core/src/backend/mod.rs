@@ -201,8 +201,17 @@ pub trait Backend: Sync {
     /// where [`TRUSTED_SHARE`] allows; all others come from subtracting.
     fn distances(&self, p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()>;
 
-    /// `scale` times the unnormalised transform of each lane, none of which is empty, into a fresh `out`.
-    fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>;
+    /// `scale` times the unnormalised transform of each lane, none of which is empty, into a fresh `out`. Real
+    /// lanes are first multiplied by `taper`, a contiguous vector in the dtype of `out`'s parts.
+    fn fft(
+        &self,
+        form: Fourier,
+        scale: f64,
+        taper: Option<&Pinned>,
+        out: &Pinned,
+        input: &Pinned,
+        dim: usize,
+    ) -> Result<()>;
 
     /// `out[.., j, ..] = table[.., index[.., j, ..], ..]`. Off `dim`, the table is at least as large as `out`.
     fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex>;

@@ -3,12 +3,26 @@
 use super::view::existing_dim;
 use crate::backend::Fourier;
 use crate::error::Result;
-use crate::record::record;
+use crate::plan::Pinned;
+use crate::record::{is_recorded, record};
 use crate::tensor::Tensor;
 
 impl Tensor {
     /// `scale` times the unnormalised transform along `dim`. Half precision gives single precision.
     pub fn fourier(&self, form: Fourier, dim: i64, scale: f64) -> Result<Tensor> {
+        self.transformed(form, dim, scale, None)
+    }
+
+    /// The transform of the last dimension times the vector `taper`, in one pass where no gradient needs the product.
+    pub(super) fn tapered_fourier(&self, form: Fourier, scale: f64, taper: &Tensor) -> Result<Tensor> {
+        let is_plain = matches!(form, Fourier::FromReal) && taper.dtype() == self.dtype().computed();
+        match is_plain && !is_recorded(&[self.into(), taper.into()]) {
+            true => self.transformed(form, -1, scale, Some(&taper.contiguous()?.pin()?)),
+            false => self.mul(taper)?.fourier(form, -1, scale),
+        }
+    }
+
+    fn transformed(&self, form: Fourier, dim: i64, scale: f64, taper: Option<&Pinned>) -> Result<Tensor> {
         let (own, mut sizes) = (self.dtype(), self.sizes());
         let axis = existing_dim(dim, sizes.len())?;
         let given = sizes[axis];
@@ -31,7 +45,7 @@ impl Tensor {
         }
         let values = self.pin()?;
         let result = values.new_empty(&sizes, dtype)?;
-        result.backend().fft(form, scale, &result, &values, axis)?;
+        result.backend().fft(form, scale, taper, &result, &values, axis)?;
         record("fft", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| {
             let grad = context.grad();
             match form {

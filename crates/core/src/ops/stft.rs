@@ -107,12 +107,10 @@ impl Tensor {
         let signal = self.to_dtype(dtype.computed())?.extended(before, after, mode)?;
         let len = signal.size(-1)?;
         ensure!(n_fft as usize <= len, Runtime, "expected n_fft of at most the signal's length, {len}, got {n_fft}");
-        let mut pieces = signal.unfold(-1, n_fft, hop.min(len as i64))?;
-        if frames.window.is_some() || width < n_fft {
-            pieces = pieces.mul(&frames.padded_window(width, &signal)?)?;
-        }
+        let pieces = signal.unfold(-1, n_fft, hop.min(len as i64))?;
         let form = if onesided { Fourier::FromReal } else { Fourier::Complex { inverse: false } };
-        pieces.fourier(form, -1, if frames.normalized { (n_fft as f64).sqrt().recip() } else { 1.0 })?.mt()
+        let scale = if frames.normalized { (n_fft as f64).sqrt().recip() } else { 1.0 };
+        pieces.tapered_fourier(form, scale, &frames.padded_window(width, &signal)?)?.mt()
     }
 
     /// `stft` as complex numbers or as pairs of reals. By default it is complex if the signal or window is.

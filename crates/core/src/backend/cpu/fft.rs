@@ -14,15 +14,22 @@ use crate::plan::Pinned;
 
 const PLANNED_LENGTHS: &str = "the lanes and the scratch have the plan's lengths";
 
-pub fn fft(form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn fft(form: Fourier, scale: f64, taper: Option<&Pinned>, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
-    with_element!(out.dtype().real(), T: Float => transform::<T>(form, scale.cast(), out, input, dim))
+    with_element!(out.dtype().real(), T: Float => transform::<T>(form, scale.cast(), taper, out, input, dim))
         .expect(CHECKED_DTYPE)
 }
 
-fn transform<T: Precision + Element>(form: Fourier, scale: T, out: &Pinned, input: &Pinned, dim: usize) -> Result<()>
+fn transform<T: Precision + Element>(
+    form: Fourier,
+    scale: T,
+    taper: Option<&Pinned>,
+    out: &Pinned,
+    input: &Pinned,
+    dim: usize,
+) -> Result<()>
 where
     Complex<T>: Element,
 {
@@ -43,10 +50,20 @@ where
         }
         Fourier::FromReal => {
             let (plan, pairs) = (T::from_real_plan(len), len.div_ceil(2));
+            let taper = taper.map(|taper| {
+                assert!(taper.dtype() == T::DTYPE && taper.is_contiguous() && taper.numel() == len);
+                // SAFETY: the pinned taper is this many contiguous elements of this type.
+                unsafe { slice::from_raw_parts(taper.ptr().cast::<T>(), len) }
+            });
             lanes(pairs + 1 + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[T]; 1], spare| {
                 let (copy, scratch) = spare.split_at_mut(size_of_val(values).div_ceil(size_of::<u128>()));
                 let copy = &mut numbers(copy)[..len];
-                copy_scaled(copy, values, scale);
+                match taper {
+                    Some(taper) => {
+                        copy.iter_mut().zip(values).zip(taper).for_each(|((out, &x), &w)| *out = x * w * scale)
+                    }
+                    None => copy_scaled(copy, values, scale),
+                }
                 plan.process_with_scratch(copy, out, numbers(scratch)).expect(PLANNED_LENGTHS);
             })
         }

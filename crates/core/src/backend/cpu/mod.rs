@@ -88,8 +88,16 @@ impl Backend for Cpu {
         distance::distances(p, may_multiply, out, rows, columns)
     }
 
-    fn fft(&self, form: Fourier, scale: f64, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
-        fft::fft(form, scale, out, input, dim)
+    fn fft(
+        &self,
+        form: Fourier,
+        scale: f64,
+        taper: Option<&Pinned>,
+        out: &Pinned,
+        input: &Pinned,
+        dim: usize,
+    ) -> Result<()> {
+        fft::fft(form, scale, taper, out, input, dim)
     }
 
     fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {
