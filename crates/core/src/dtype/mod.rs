@@ -120,6 +120,11 @@ impl DType {
         self.category() >= Category::Float
     }
 
+    pub(crate) fn check_inexact(self) -> Result<()> {
+        ensure!(self.is_inexact(), Runtime, "expected floating-point or complex values, got {self}");
+        Ok(())
+    }
+
     pub fn is_signed(self) -> bool {
         !matches!(self, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64)
     }

@@ -30,7 +30,7 @@ impl Tensor {
             Fourier::ToReal { len } => (len, own.computed().real()),
             _ => (given, own.computed().complex()),
         };
-        ensure!(own.is_inexact(), Runtime, "expected floating-point or complex values, got {own}");
+        own.check_inexact()?;
         ensure!(len > 0, Runtime, "expected a transform of at least one point, got none");
         match form {
             Fourier::Complex { .. } => {}

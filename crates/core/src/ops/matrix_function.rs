@@ -54,7 +54,7 @@ impl Tensor {
 
     pub fn matrix_exp(&self) -> Result<Tensor> {
         let dtype = self.dtype();
-        ensure!(dtype.is_inexact(), Runtime, "expected floating-point or complex values, got {dtype}");
+        dtype.check_inexact()?;
         if self.square_size()? == 1 || self.numel() == 0 {
             return self.exp();
         }
@@ -106,7 +106,7 @@ impl Tensor {
     /// The gradient of these matrices: the upper right block of the exponential of `[[Aᴴ, grad], [0, Aᴴ]]`.
     pub fn matrix_exp_backward(&self, grad: &Tensor) -> Result<Tensor> {
         let (size, sizes, dtype) = (self.square_size()? as i64, self.sizes(), self.dtype());
-        ensure!(dtype.is_inexact(), Runtime, "expected floating-point or complex values, got {dtype}");
+        dtype.check_inexact()?;
         ensure!(grad.sizes() == sizes, Runtime, "expected a gradient of shape {sizes:?}, got {:?}", grad.sizes());
         self.check_same_dtype(grad)?;
         if self.numel() == 0 {

@@ -2,7 +2,6 @@
 
 use super::Options;
 use super::pointwise::compare::GE;
-use super::pointwise::unsupported;
 use crate::backend::{Generator, Sequence};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
@@ -21,9 +20,7 @@ impl Generator {
     /// Draws each part of a complex number by itself.
     fn inexact(layout: Geometry, options: Options, sequence: Sequence) -> Result<Tensor> {
         let dtype = options.chosen_dtype();
-        if !dtype.is_inexact() {
-            return Err(unsupported(dtype, DType::is_inexact));
-        }
+        dtype.check_inexact()?;
         let result = options.allocate(layout)?;
         let parts = result
             .view_as(dtype.real(), |geometry| if dtype.is_complex() { geometry.split_elements(2) } else { Ok(()) })?;
@@ -171,7 +168,7 @@ impl Generator {
 impl Tensor {
     /// Zeros each element with probability `p`, and scales the rest to keep the mean.
     pub fn dropout(&self, p: f64, generator: &Generator) -> Result<Tensor> {
-        ensure!(self.dtype().is_inexact(), Runtime, "expected floating-point or complex values, got {}", self.dtype());
+        self.dtype().check_inexact()?;
         self.mul(&generator.chance(self, 1.0 - p)?)?.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })
     }
 }

@@ -1,7 +1,6 @@
 //! Running results along a dimension.
 
 use super::cat;
-use super::pointwise::unsupported;
 use crate::backend::Scan;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -60,9 +59,7 @@ impl Tensor {
 
     pub fn logcumsumexp(&self, dim: i64) -> Result<Tensor> {
         let dtype = self.dtype();
-        if !dtype.is_inexact() {
-            return Err(unsupported(dtype, DType::is_inexact));
-        }
+        dtype.check_inexact()?;
         record(
             "logcumsumexp",
             &[self.into()],

@@ -4,7 +4,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, infer_sizes, wrap_dim, wrap_index};
 use crate::record::{Out, record};
-use crate::tensor::{Data, Tensor, ViewOrigin};
+use crate::tensor::{Data, Tensor, ViewOrigin, check_plain};
 
 /// Like `wrap_dim`, for operators that a 0-dim tensor has no meaning for.
 #[inline]
@@ -251,7 +251,7 @@ impl Tensor {
     pub fn view_as_real(&self) -> Result<Tensor> {
         let view = self.alias(ViewOrigin::Plain, |data| {
             ensure!(data.dtype.is_complex(), Runtime, "expected a complex tensor, got {}", data.dtype);
-            ensure!(!data.conj, Runtime, "expected plain memory, got a conjugate view; call resolve_conj() first");
+            check_plain(data.conj)?;
             data.dtype = data.dtype.real();
             data.geometry.split_elements(2)
         })?;
@@ -298,7 +298,7 @@ impl Tensor {
         if data.dtype == dtype {
             return self.regrouped("view", |_| Ok(()));
         }
-        ensure!(!data.conj, Runtime, "expected plain memory, got a conjugate view; call resolve_conj() first");
+        check_plain(data.conj)?;
         let (old, new, geometry) = (data.dtype.size(), dtype.size(), &mut data.geometry);
         if old != new {
             let last = geometry

@@ -2,6 +2,7 @@
 
 use super::row::Form;
 use super::{Arg, Kind, Overload, Value};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::{Out, is_grad_enabled};
 use crate::tensor::Tensor;
@@ -26,8 +27,7 @@ impl Overload {
             && let Some(&Arg::Tensor(out)) = args.last()
             && self.has(Form::OutExact)
         {
-            let (wanted, dtype) = (tensors(args).next().unwrap_or(out).dtype(), out.dtype());
-            ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
+            check_out_dtype(tensors(args).next().unwrap_or(out).dtype(), out.dtype())?;
         }
         let result = match (args.first(), args.last()) {
             (Some(&Arg::Tensor(target)), _) if self.in_place && directly => run(args, Out::InPlace(target)),
@@ -76,13 +76,8 @@ impl Overload {
         {
             match (&*arg, outs[0].dtype()) {
                 (Arg::None, dtype) if param.is_option || self.has(Form::OutDType) => *arg = Arg::DType(dtype),
-                (&Arg::DType(wanted), dtype) => {
-                    ensure!(
-                        wanted == dtype || wanted.real() == dtype,
-                        Runtime,
-                        "expected out to have dtype {wanted}, got {dtype}"
-                    )
-                }
+                // A norm computed in a complex dtype is real.
+                (&Arg::DType(wanted), dtype) if wanted.real() != dtype => check_out_dtype(wanted, dtype)?,
                 _ => {}
             }
         }
@@ -100,12 +95,18 @@ impl Overload {
     }
 }
 
+fn check_out_dtype(wanted: DType, dtype: DType) -> Result<()> {
+    ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
+    Ok(())
+}
+
 /// Checks that each of `outs` can take its result, and changes nothing.
 pub(super) fn check_outs(outs: &[Tensor], results: &[&Tensor]) -> Result<()> {
     for (out, result) in outs.iter().zip(results) {
-        let (wanted, dtype) = (result.dtype(), out.dtype());
-        ensure!(outs.len() == 1 || wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
-        out.check_out(&result.sizes(), wanted)?;
+        if outs.len() != 1 {
+            check_out_dtype(result.dtype(), out.dtype())?;
+        }
+        out.check_out(&result.sizes(), result.dtype())?;
     }
     Ok(())
 }

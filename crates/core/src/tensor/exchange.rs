@@ -1,6 +1,6 @@
 //! Getting values and memory into and out of tensors.
 
-use super::{Data, Tensor};
+use super::{Data, Tensor, check_plain};
 use crate::backend::Source;
 use crate::backend::cpu::{read_scalars, write_scalars};
 use crate::dtype::{DType, Element, Scalar};
@@ -74,7 +74,7 @@ impl Tensor {
 
     pub fn export(&self) -> Result<Export> {
         let (memory, conj) = self.pin_raw()?;
-        ensure!(!conj, Runtime, "expected plain memory, got a conjugate view; call resolve_conj() first");
+        check_plain(conj)?;
         let ptr = memory.ptr();
         let (buffer, geometry, dtype) = memory.into_parts();
         Ok(Export { ptr, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })

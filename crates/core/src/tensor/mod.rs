@@ -72,6 +72,12 @@ pub(crate) enum ViewOrigin {
     NoGrad,
 }
 
+/// Refuses a conjugate view where the bytes themselves are wanted.
+pub(crate) fn check_plain(conj: bool) -> Result<()> {
+    ensure!(!conj, Runtime, "expected plain memory, got a conjugate view; call resolve_conj() first");
+    Ok(())
+}
+
 impl Data {
     #[inline]
     pub fn version(&self) -> &AtomicU64 {

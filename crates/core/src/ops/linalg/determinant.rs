@@ -50,9 +50,8 @@ impl Tensor {
         let harmless = matrices.identity(matrices.rows)?.mul(&Tensor::positions(matrices.rows, self)?.add(1)?)?;
         // In the cofactors, each singular value gives way to the product of the others.
         let [u, values, vh] = needs_svd.select_from(self, &harmless)?.svd(false)?;
-        let others = values.product_before(-1)?.mul(&values.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)?;
         let factors = per_matrix(grad.chain(&u.det()?.mul(&vh.det()?)?)?)?;
-        let by_svd = u.times_columns(&others)?.matmul(&vh)?.mul(&factors)?;
+        let by_svd = u.times_columns(&values.product_beside()?)?.matmul(&vh)?.mul(&factors)?;
         needs_svd.select_from(&by_svd, &by_inverse(&needs_svd.select_from(&harmless, self)?)?)
     }
 
@@ -61,6 +60,7 @@ impl Tensor {
         Matrices::square(self)?;
         let [packed, swaps, _] = self.lu_factor()?;
         let pivots = packed.signed_pivots(&swaps)?;
+        // Adding zero turns the sign -0 of a singular matrix into 0.
         Ok([pivots.sgn()?.prod(&[-1], false, None)?.add(0)?, pivots.abs()?.log()?.sum(&[-1], false, None)?])
     }
 

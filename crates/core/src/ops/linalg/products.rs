@@ -90,7 +90,7 @@ impl Tensor {
     /// The inner products along `dim`, with this tensor conjugated.
     pub fn vecdot(&self, other: &Tensor, dim: i64) -> Result<Tensor> {
         self.check_same_dtype(other)?;
-        ensure!(self.dtype().is_inexact(), Runtime, "expected floating-point or complex values, got {}", self.dtype());
+        self.dtype().check_inexact()?;
         let compute = self.dtype().computed();
         self.conj()?.to_dtype(compute)?.mul(other)?.sum(&[dim], false, None)?.to_dtype(self.dtype())
     }

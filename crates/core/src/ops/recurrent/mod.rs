@@ -105,7 +105,7 @@ impl Recurrent<'_> {
     fn check(&self, rows: &Tensor, batch: usize, state: &[Tensor], weights: &[Tensor]) -> Result<()> {
         let (hidden, layers, directions) = (self.hidden_size, self.layers, self.directions.reversals().len());
         let (dtype, each) = (rows.dtype(), self.weights_per_direction());
-        ensure!(dtype.is_inexact(), Runtime, "expected floating-point or complex values, got {dtype}");
+        dtype.check_inexact()?;
         ensure!(hidden > 0 && layers > 0, Runtime, "expected a positive hidden_size and num_layers, got 0");
         let (states, count) = (self.cell.states(), layers.saturating_mul(directions * each));
         ensure!(

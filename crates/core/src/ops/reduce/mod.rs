@@ -155,12 +155,17 @@ impl Tensor {
             return self.zero_gradient();
         }
         let (lanes, order) = over.gathered(self)?;
-        let others = lanes.product_before(-1)?.mul(&lanes.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)?;
+        let others = lanes.product_beside()?;
         let (own, ndim) = (self.sizes(), order.len() as i64);
         let destination: Dims<i64> = order.iter().map(|&dim| dim as i64).collect();
         others
             .reshaped(&order.iter().map(|&dim| own[dim]).collect::<Dims>())?
             .movedim(&(0..ndim).collect::<Dims<i64>>(), &destination)
+    }
+
+    /// The product of the other elements in the last dimension, which is not empty.
+    pub(super) fn product_beside(&self) -> Result<Tensor> {
+        self.product_before(-1)?.mul(&self.flip(&[-1])?.product_before(-1)?.flip(&[-1])?)
     }
 
     /// The product of the elements before each one along `dim`, which is not empty.

@@ -7,11 +7,6 @@ use crate::error::{Result, warn};
 use crate::record::{NOTHING, OUTPUT, input, record};
 use crate::tensor::Tensor;
 
-fn check_inexact(dtype: DType) -> Result<()> {
-    ensure!(dtype.is_inexact(), Runtime, "expected floating-point or complex values, got {dtype}");
-    Ok(())
-}
-
 impl Over {
     /// The mean of the values as `dtype` holds them, in double precision and with no history.
     fn wide_mean(self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -32,7 +27,7 @@ impl Over {
 impl Tensor {
     pub fn mean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
         let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
-        check_inexact(dtype)?;
+        dtype.check_inexact()?;
         record("mean", &[self.into()], &[], over.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
             let sizes = context.sizes(0);
             over.restore(&context.grad().div(over.count(sizes).max(1))?, sizes)?.broadcast_to(sizes)
@@ -55,7 +50,8 @@ impl Tensor {
 
     pub fn nanmean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
         let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
-        check_inexact(self.dtype()).and_then(|()| check_inexact(dtype))?;
+        self.dtype().check_inexact()?;
+        dtype.check_inexact()?;
         let present = self.eq(self)?;
         let total = over.sum(&present.select_from(self, 0)?, dtype, dtype.widest())?;
         total.div(&present.count_nonzero(dims, keepdim)?)?.to_dtype(dtype)
@@ -64,7 +60,7 @@ impl Tensor {
     /// The variance, or its square root if `root`. The divisor is the count less `correction`.
     pub fn spread(&self, root: bool, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
         let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, self.dtype());
-        check_inexact(dtype)?;
+        dtype.check_inexact()?;
         let freedom = (over.count(&self.sizes()) as f64 - correction).max(0.0);
         if freedom == 0.0 {
             warn("the degrees of freedom are not positive: the correction should be less than the number of elements");

@@ -14,7 +14,7 @@ impl Tensor {
     /// This tensor in the dtype that a norm was asked for in.
     pub(crate) fn widened_for_norm(&self, dtype: Option<DType>) -> Result<Tensor> {
         let (own, dtype) = (self.dtype(), dtype.unwrap_or(self.dtype()));
-        ensure!(own.is_inexact(), Runtime, "expected floating-point or complex values, got {own}");
+        own.check_inexact()?;
         let widens = dtype.is_complex() == own.is_complex() && own.promote(dtype)? == dtype;
         ensure!(widens, Runtime, "expected a dtype of the same kind as {own} and no narrower, got {dtype}");
         self.to_dtype(dtype)
