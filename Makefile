@@ -8,7 +8,15 @@ IN_DEV := VIRTUAL_ENV="$(CURDIR)/$(DEV)" PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 # A Python that has PyTorch and NumPy, to compare with. By default `make bench` installs them.
 PEERS ?= .venv-peers/bin/python
 
+# The build whose GPU is emulated, the stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
+EMULATED := $(CURDIR)/target/emulated
+STAND_INS := $(patsubst crates/cuda/emulator/%.cpp,$(EMULATED)/lib/%.o,$(wildcard crates/cuda/emulator/*.cpp))
+OPENBLAS = $(shell $(DEV)/bin/python -c "import scipy_openblas32 as blas; print(blas.get_lib_dir())")
+KERNEL_CACHE ?= $(EMULATED)/kernels
+IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
+
 .PHONY: demo test test-rust test-python develop release bench bench-kernels lint format generate
+.PHONY: emulated cuda-emulated
 
 demo: release
 	$(RELEASE)/bin/pip install --quiet scikit-learn
@@ -25,6 +33,28 @@ test-python: develop
 
 develop: $(DEV)/bin/maturin
 	$(IN_DEV) maturin develop --extras dev
+
+# For example: make cuda-emulated RUN="python examples/digits.py --device cuda"
+cuda-emulated: emulated
+	$(IN_EMULATED) $(RUN)
+
+emulated: $(EMULATED)/lib/libcuda.so
+	$(IN_DEV) PYO3_BUILD_EXTENSION_MODULE=1 cargo build --package rtensor-py --features emulator --target-dir $(EMULATED)
+	mkdir -p $(EMULATED)/python/rtensor
+	ln -sfn $(filter-out %.so %__pycache__,$(wildcard $(CURDIR)/python/rtensor/*)) $(EMULATED)/python/rtensor
+	ln -sf $(EMULATED)/debug/librtensor_py.so $(EMULATED)/python/rtensor/_C.abi3.so
+
+$(EMULATED)/lib/libcuda.so: $(STAND_INS)
+	$(CXX) -shared -o $@ $^ -L$(OPENBLAS) -Wl,-rpath,$(OPENBLAS) -lscipy_openblas
+	for name in cublas cusolver cufft; do ln -sf libcuda.so $(@D)/lib$$name.so; done
+
+$(EMULATED)/lib/%.o: crates/cuda/emulator/%.cpp $(wildcard crates/cuda/emulator/*.h) | $(DEV)/installed
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -Wall -Werror -fPIC -U_FORTIFY_SOURCE -I$(OPENBLAS)/../include -c -o $@ $<
+
+$(DEV)/installed: pyproject.toml
+	$(MAKE) develop
+	touch $@
 
 release: $(RELEASE)/bin/maturin
 	rm -rf dist

@@ -61,6 +61,14 @@ impl Error {
     }
 }
 
+impl From<rtensor_cuda::Error> for Error {
+    #[cold]
+    fn from(error: rtensor_cuda::Error) -> Error {
+        let kind = if error.is_out_of_memory { ErrorKind::OutOfMemory } else { ErrorKind::Runtime };
+        Error::new(kind, format_args!("{}", error.message))
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.0.operation {

@@ -1,18 +1,30 @@
-//! CUDA device discovery. The driver is loaded on first use, so building and importing need no CUDA.
+//! CUDA for rtensor: memory, kernels compiled on first use, and NVIDIA's libraries. It takes addresses and strides, and
+//! knows no tensors. Every library is loaded when first needed, so building and importing need no CUDA.
+//!
+//! All work goes to each GPU's legacy default stream, so it runs in the order of the calls.
 
-use std::sync::LazyLock;
+#[macro_use]
+mod error;
 
-use cudarc::driver::{result, sys};
+mod cache;
+mod compile;
+#[cfg(feature = "emulator")]
+mod emulator;
+mod event;
+mod gpu;
+mod kernel;
+mod library;
+mod memory;
+mod page_locked;
+mod transfer;
 
-/// How many CUDA devices the driver reports; 0 without a working driver.
-pub fn device_count() -> usize {
-    static COUNT: LazyLock<usize> = LazyLock::new(|| {
-        // cudarc panics on any other call when the library is missing.
-        // SAFETY: this only opens NVIDIA's driver library, whose initialisers have no preconditions.
-        if !unsafe { sys::is_culib_present() } {
-            return 0;
-        }
-        result::init().and_then(|()| result::device::get_count()).map_or(0, |count| count as usize)
-    });
-    *COUNT
-}
+pub use error::{Error, Result};
+pub use event::Event;
+pub use gpu::{Gpu, device_count};
+pub use kernel::{Arguments, BLOCK, Kernel};
+pub use library::set_package_folders;
+pub use memory::{Allocation, Usage};
+pub use page_locked::PageLocked;
+
+/// A place in a GPU's memory.
+pub type Address = u64;

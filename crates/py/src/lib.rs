@@ -30,6 +30,9 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     SimdLevel::requested().map_err(PyImportError::new_err)?;
     parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
 
+    let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
+    rtensor_core::cuda::set_package_folders(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());
+
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.setattr("_LinAlgError", module.py().get_type::<error::LinAlgError>())?;
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;

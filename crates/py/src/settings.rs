@@ -4,8 +4,8 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rtensor_core::{DType, Device, SimdLevel, parallel};
 
-use crate::constants::PyDType;
-use crate::error::during;
+use crate::constants::{self, PyDType, PyDevice};
+use crate::error::{during, within};
 
 /// The dtype of floating-point results that no operand decides.
 #[pyfunction]
@@ -18,6 +18,20 @@ fn get_default_dtype(py: Python) -> PyResult<Bound<PyDType>> {
 #[pyo3(signature = (dtype, /))]
 fn set_default_dtype(py: Python, dtype: &PyDType) -> PyResult<()> {
     during(py, "set_default_dtype", || DType::set_default_float(dtype.0))
+}
+
+/// The device that this thread's new tensors go to, unless they are given one.
+#[pyfunction]
+fn get_default_device() -> PyDevice {
+    PyDevice(Device::for_new_tensors().resolved())
+}
+
+/// Set the device that this thread's new tensors go to, unless they are given one. None means the CPU.
+#[pyfunction]
+fn set_default_device(py: Python, device: Option<&Bound<PyAny>>) -> PyResult<()> {
+    let device = device.map(constants::device).transpose().map_err(|error| within(py, "set_default_device", error))?;
+    device.unwrap_or_default().use_for_new_tensors();
+    Ok(())
 }
 
 /// How many threads share a large operation.
@@ -59,6 +73,7 @@ fn _simd_levels() -> Vec<&'static str> {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
+    add_functions!(module: get_default_device, set_default_device);
     add_functions!(module: _cuda_device_count, _simd_level, _simd_levels);
     Ok(())
 }

@@ -8,11 +8,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::accumulate::{add_to_grad, sum};
 use super::{Pass, Root, is_anomaly_enabled};
-use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::with_grad;
 use crate::tensor::Tensor;
-use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Node, Rule};
+use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Rule};
 
 /// A node's part in one pass.
 struct Task {
@@ -53,7 +52,10 @@ fn root_gradient((root, grad): &Root) -> Result<Tensor> {
     };
     let dtype = if grad.dtype().is_complex() == root.dtype().is_complex() { grad.dtype() } else { root.dtype() };
     grad.check_is_gradient_of(&root.sizes(), dtype)?;
-    Ok(grad.clone())
+    if grad.ndim() > 0 {
+        root.device().check_same(grad.device())?;
+    }
+    grad.to_device(root.device())
 }
 
 impl Graph {
@@ -147,7 +149,7 @@ impl Graph {
             let (Some(grad), Some(input), Some(source), true) = (grad, input, source, needed[position]) else {
                 continue;
             };
-            let grad = conform(grad, &input.sizes, input.dtype)?;
+            let grad = conform(grad, input)?;
             if is_anomaly_enabled() && grad.isnan()?.any_true()? {
                 bail!(Runtime, "the gradient of {} has nan values for input {position}", node.name);
             }
@@ -169,6 +171,7 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()>
             && let Some(replacement) = hook.hook.call(grad)?
         {
             replacement.check_is_gradient_of(&grad.sizes(), grad.dtype())?;
+            grad.device().check_same(replacement.device())?;
             *grad = replacement;
         }
     }
@@ -206,11 +209,12 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
     }
 }
 
-/// Undoes the broadcasting and type promotion that an input went through.
-fn conform(grad: Tensor, sizes: &[usize], dtype: DType) -> Result<Tensor> {
-    if matches!(&grad.meta().data, data if data.dtype == dtype && data.geometry.sizes() == sizes) {
+/// Undoes the broadcasting, type promotion and change of device that an input went through.
+fn conform(grad: Tensor, &Input { ref sizes, dtype, device, .. }: &Input) -> Result<Tensor> {
+    if matches!(&grad.meta().data, data if data.dtype == dtype && data.geometry.sizes() == &sizes[..] && data.storage.device() == device)
+    {
         return Ok(grad);
     }
     let grad = if dtype.is_complex() { grad } else { grad.real()? };
-    grad.sum_to(sizes)?.to_dtype(dtype)
+    grad.sum_to(sizes)?.to_dtype(dtype)?.to_device(device)
 }

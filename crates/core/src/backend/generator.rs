@@ -1,11 +1,13 @@
-//! The Mersenne Twister stream that PyTorch's CPU generator uses.
+//! The Mersenne Twister stream that PyTorch's CPU generator uses. On a GPU it supplies the keys of Philox streams.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::backend::cpu::simd::vectorised;
 use crate::error::Result;
+use crate::storage::Device;
 
 const WORDS: usize = 624;
 const MIDDLE: usize = 397;
@@ -16,6 +18,9 @@ const HEADER_BYTES: usize = 24;
 /// A seeded source of random numbers. Clones share one stream.
 #[derive(Clone)]
 pub struct Generator(Arc<Mutex<Stream>>);
+
+/// The global generator of each GPU that has used one, and the seed for the rest.
+static FOR_GPUS: Mutex<(BTreeMap<u8, Generator>, Option<u64>)> = Mutex::new((BTreeMap::new(), None));
 
 pub(super) struct Stream {
     seed: u64,
@@ -88,6 +93,32 @@ impl Generator {
     pub fn global() -> &'static Generator {
         static GLOBAL: LazyLock<Generator> = LazyLock::new(|| Generator::new(Generator::fresh_seed()));
         &GLOBAL
+    }
+
+    /// The one that operators use on `device` when given none. Drawing on one device leaves the others' streams alone.
+    pub fn global_for(device: Device) -> Generator {
+        let Some(index) = device.resolved().index() else { return Generator::global().clone() };
+        let (generators, seed) = &mut *FOR_GPUS.lock();
+        generators.entry(index).or_insert_with(|| Generator::new(seed.unwrap_or_else(Generator::fresh_seed))).clone()
+    }
+
+    /// Seeds the global generator of every GPU, without opening any.
+    pub fn seed_gpus(seed: u64) {
+        let (generators, for_later) = &mut *FOR_GPUS.lock();
+        generators.values().for_each(|generator| generator.manual_seed(seed));
+        *for_later = Some(seed);
+    }
+
+    /// This generator, unless it is the global one, which stands for that of `device`.
+    pub(super) fn serving(&self, device: Device) -> Generator {
+        if Arc::ptr_eq(&self.0, &Generator::global().0) { Generator::global_for(device) } else { self.clone() }
+    }
+
+    /// The key of a fresh counter-based stream.
+    pub(super) fn next_key(&self) -> u64 {
+        let mut words = [0; 2];
+        self.stream().fill(&mut words);
+        u64::from(words[0]) << 32 | u64::from(words[1])
     }
 
     /// A seed from the operating system's entropy.

@@ -1,10 +1,13 @@
 //! The few primitives that a device implements. Every operator is built from them.
 //!
 //! Operators check shapes and dtypes, allocate outputs and resolve overlap; a primitive repeats none of that.
-//! Operands of another dtype than a primitive computes in are converted on the way in and out.
+//! Operands of another dtype than a primitive computes in are converted on the way in and out. One that is on
+//! another device is refused before anything is written.
 
 pub mod cpu;
+mod cuda;
 mod generator;
+mod transfer;
 mod window;
 
 pub use cpu::{FoldKernel, Kernel};
@@ -16,6 +19,8 @@ use crate::error::Result;
 use crate::plan::Pinned;
 use crate::storage::Device;
 
+const CHECKED_DTYPE: &str = "operators check the dtype before they call a primitive";
+
 /// An input of a pointwise primitive.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
@@ -23,16 +28,28 @@ pub enum Source<'a> {
     Number(Scalar),
 }
 
+impl<'a> Source<'a> {
+    #[inline]
+    pub fn tensor(self) -> Option<&'a Pinned> {
+        if let Source::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+}
+
 /// A pointwise function.
 pub struct Map {
     /// The time for one element, in additions; it decides when threads pay.
     pub cost: usize,
+    /// It also decides which dtypes the function takes and gives.
     pub cpu: fn(DType) -> Option<Kernel>,
+    /// An expression for `map.cuh`.
+    pub cuda: &'static str,
 }
 
 /// A reduction whose partial results `combine` merges in any grouping.
 pub struct Fold {
     pub cpu: fn(DType) -> Option<FoldKernel>,
+    /// A template in `folds.cuh`.
+    pub cuda: &'static str,
     pub combine: &'static Fold,
 }
 
@@ -134,6 +151,8 @@ pub struct Lookup<'a> {
     pub dim: usize,
     pub index: &'a Pinned,
     pub allow_negative: bool,
+    /// The engine made or has checked them, so a GPU need not be waited for to check them.
+    pub is_trusted: bool,
 }
 
 /// An index that is out of range. Nothing was written.
@@ -180,9 +199,9 @@ pub enum Factor {
 
 pub trait Backend: Sync {
     /// Broadcasts `source` into `out`, converting its dtype.
-    fn copy(&self, out: &Pinned, source: Source, conjugate: bool);
+    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) -> Result<()>;
 
-    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]);
+    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) -> Result<()>;
 
     /// Fills a fresh, dense `out` in memory order.
     fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()>;
@@ -214,10 +233,10 @@ pub trait Backend: Sync {
     ) -> Result<()>;
 
     /// `out[.., j, ..] = table[.., index[.., j, ..], ..]`. Off `dim`, the table is at least as large as `out`.
-    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex>;
+    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<Option<BadIndex>>;
 
     /// The reverse of `gather`, in the order of `j`. Combining needs a dtype that kernels compute in.
-    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex>;
+    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<Option<BadIndex>>;
 
     /// Fills the fresh `unknown` operand from the other two, and adds `bias` to its channels. The operands are real,
     /// not empty, and in the order of [`Role`].
@@ -248,14 +267,14 @@ impl Pinned {
     pub fn backend(&self) -> &'static dyn Backend {
         match self.device() {
             Device::Cpu => &cpu::Cpu,
-            Device::Cuda(_) => unreachable!("no buffer is allocated on a device without a backend"),
+            gpu => gpu.gpu().expect("a buffer's GPU is open"),
         }
     }
 
     /// A private copy in `dtype`, with its dimensions in the same order.
     pub fn duplicate(&self, dtype: DType, conjugate: bool) -> Result<Pinned> {
         let copy = Pinned::allocate(self.packed_as(crate::geometry::MemoryFormat::Preserve)?, dtype, self.device())?;
-        self.backend().copy(&copy, Source::Tensor(self), conjugate);
+        self.backend().copy(&copy, Source::Tensor(self), conjugate)?;
         Ok(copy)
     }
 

@@ -162,9 +162,9 @@ impl Checked {
             result.backend().convolve(&self.convolution, unknown, operands, offsets.as_ref())?;
         } else if let Some(bias) = bias {
             let sizes: Dims = [bias.numel()].into_iter().chain(std::iter::repeat_n(1, self.rank)).collect();
-            result.backend().copy(&result, Source::Tensor(&bias.detach().reshaped(&sizes)?.pin()?), false);
+            result.backend().copy(&result, Source::Tensor(&bias.detach().reshaped(&sizes)?.pin()?), false)?;
         } else {
-            result.backend().copy(&result, Source::Number(0.into()), false);
+            result.backend().copy(&result, Source::Number(0.into()), false)?;
         }
         let inputs = [a.into(), b.into(), bias.map_or(0.into(), Into::into)];
         let reads = [input(1), input(0), NOTHING];

@@ -7,7 +7,7 @@ use crate::geometry::{Geometry, MemoryFormat};
 use crate::ops::Options;
 use crate::plan::Pinned;
 use crate::record::{Out, per_input, record};
-use crate::storage::Storage;
+use crate::storage::{Device, Storage};
 use crate::tensor::{Data, Operand, Tensor};
 
 fn warn_if_imaginary_part_is_lost(from: DType, to: DType) {
@@ -21,9 +21,12 @@ impl Tensor {
     pub fn copied_as(&self, options: Options, format: Option<MemoryFormat>) -> Result<Tensor> {
         let (values, conj) = self.pin_raw()?;
         let (dtype, device) = (options.dtype.unwrap_or(values.dtype()), options.device.unwrap_or(values.device()));
-        let copy = Pinned::allocate(values.packed_as(format.unwrap_or(MemoryFormat::Preserve))?, dtype, device)?;
+        let is_queued = options.non_blocking && device == Device::Cpu && values.device() != Device::Cpu;
+        let chosen =
+            Options { pin_memory: options.pin_memory || is_queued, ..options.with_dtype(dtype).with_device(device) };
+        let copy = chosen.allocate(values.packed_as(format.unwrap_or(MemoryFormat::Preserve))?)?;
         warn_if_imaginary_part_is_lost(values.dtype(), dtype);
-        copy.backend().copy(&copy, Source::Tensor(&values), conj);
+        copy.receive(&values, conj, options.non_blocking)?;
         record("clone", &[self.into()], &[], Tensor::from_pinned(copy), |context, _| Ok(context.grad().clone()))
     }
 
@@ -34,13 +37,18 @@ impl Tensor {
     /// This tensor itself if it is as asked already, and otherwise a copy.
     pub fn to(&self, options: Options, format: Option<MemoryFormat>, always_copy: bool) -> Result<Tensor> {
         let fits = options.dtype.is_none_or(|dtype| dtype == self.dtype())
-            && options.device.is_none_or(|device| device == self.device())
+            && options.device.is_none_or(|device| device.resolved() == self.device())
+            && (!options.pin_memory || self.storage().is_page_locked())
             && format.is_none_or(|format| format == MemoryFormat::Preserve || self.has_format(format));
         if fits && !always_copy { Ok(self.clone()) } else { self.copied_as(options, format) }
     }
 
     pub fn to_dtype(&self, dtype: DType) -> Result<Tensor> {
         self.to(Options::default().with_dtype(dtype), None, false)
+    }
+
+    pub fn to_device(&self, device: Device) -> Result<Tensor> {
+        self.to(Options::default().with_device(device), None, false)
     }
 
     pub fn contiguous(&self) -> Result<Tensor> {
@@ -54,21 +62,24 @@ impl Tensor {
 
     /// Overwrites the values with those of `source`, broadcast and converted.
     pub fn copy_from<'a>(&self, source: impl Into<Operand<'a>>) -> Result<Tensor> {
-        let source = source.into();
+        self.copy_with(source.into(), false)
+    }
+
+    /// If `non_blocking`, a copy between a GPU and page-locked memory is only queued.
+    #[inline]
+    pub fn copy_with(&self, source: Operand, non_blocking: bool) -> Result<Tensor> {
         let kernel = |memory: &Pinned| {
             let tensor = match source {
                 Operand::Tensor(tensor) => tensor,
                 Operand::Number(number) => {
                     number.check_fits(memory.dtype())?;
-                    memory.backend().copy(memory, Source::Number(number), false);
-                    return Ok(());
+                    return memory.backend().copy(memory, Source::Number(number), false);
                 }
             };
             let (values, conj) = tensor.pin_raw()?;
             Geometry::clone(&values).expand(memory.sizes())?;
             warn_if_imaginary_part_is_lost(values.dtype(), memory.dtype());
-            memory.backend().copy(memory, Source::Tensor(&values.apart_from(memory)?), conj);
-            Ok(())
+            memory.receive(&values.apart_from(memory)?, conj, non_blocking && !self.is_conj())
         };
         let rule = || {
             per_input(
@@ -97,7 +108,7 @@ impl Tensor {
         Ok(self.clone())
     }
 
-    /// A single value for this tensor, as a 0-dim tensor of its dtype.
+    /// A single value for this tensor, as a 0-dim tensor of its dtype and device.
     pub(crate) fn fill_value(&self, value: Operand) -> Result<Tensor> {
         match value {
             Operand::Number(number) => self.new_full(&[], number),
@@ -111,7 +122,7 @@ impl Tensor {
                 if tensor.dtype() != self.dtype() {
                     tensor.item()?.check_fits(self.dtype())?;
                 }
-                tensor.to_dtype(self.dtype())
+                tensor.to(self.options(), None, false)
             }
         }
     }
@@ -123,6 +134,7 @@ impl Tensor {
             Runtime,
             "expected non-negative strides, got {geometry}"
         );
+        self.device().check_same(storage.device())?;
         self.check_replaceable()?;
         self.repoint(Data { storage, geometry, conj: false, ..self.data() })?;
         self.bump_version();
@@ -132,6 +144,7 @@ impl Tensor {
     /// Shows what `source` shows from now on.
     pub fn set_to(&self, source: &Tensor) -> Result<Tensor> {
         self.check_same_dtype(source)?;
+        self.device().check_same(source.device())?;
         self.check_replaceable()?;
         self.repoint(source.data())?;
         self.bump_version();
@@ -179,13 +192,14 @@ impl Out<'_> {
             Out::New => Ok(result),
             Out::Into(target) => {
                 Out::check_unrecorded([target, &result])?;
-                target.check_out(&result.sizes(), result.dtype())?;
+                target.check_out(&result.sizes(), result.dtype(), result.device())?;
                 target.resize_out(&result.layout_like(None)?)?;
                 target.copy_from(&result)
             }
             Out::InPlace(target) => {
                 target.check_keeps_shape(&result.sizes())?;
                 target.check_takes(result.dtype())?;
+                target.device().check_same(result.device())?;
                 target.copy_from(&result)
             }
         }

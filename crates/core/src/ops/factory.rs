@@ -16,11 +16,19 @@ use crate::tensor::Tensor;
 pub struct Options {
     pub dtype: Option<DType>,
     pub device: Option<Device>,
+    /// Host memory is page-locked, if there is a GPU.
+    pub pin_memory: bool,
+    /// A copy between a GPU and page-locked memory is only queued.
+    pub non_blocking: bool,
 }
 
 impl Options {
     pub fn with_dtype(self, dtype: DType) -> Options {
         Options { dtype: Some(dtype), ..self }
+    }
+
+    pub fn with_device(self, device: Device) -> Options {
+        Options { device: Some(device), ..self }
     }
 
     pub(crate) fn or_dtype(self, dtype: DType) -> Options {
@@ -29,7 +37,7 @@ impl Options {
 
     /// Takes what was not chosen from `tensor`.
     pub(crate) fn or_like(self, tensor: &Tensor) -> Options {
-        Options { dtype: self.dtype.or(Some(tensor.dtype())), device: self.device.or(Some(tensor.device())) }
+        Options { dtype: self.dtype.or(Some(tensor.dtype())), device: self.device.or(Some(tensor.device())), ..self }
     }
 
     pub(crate) fn chosen_dtype(self) -> DType {
@@ -38,14 +46,19 @@ impl Options {
 
     #[inline(always)]
     pub(crate) fn allocate(self, layout: Geometry) -> Result<Pinned> {
-        Pinned::allocate(layout, self.chosen_dtype(), self.device.unwrap_or_default())
+        let device = self.device.unwrap_or_else(Device::for_new_tensors);
+        if self.pin_memory {
+            ensure!(device == Device::Cpu, Runtime, "expected the cpu device for pinned memory, got {device}");
+            return Pinned::allocate_page_locked(layout, self.chosen_dtype());
+        }
+        Pinned::allocate(layout, self.chosen_dtype(), device)
     }
 
     #[inline(always)]
     pub(crate) fn fill(self, layout: Geometry, value: Scalar) -> Result<Tensor> {
         value.check_fits(self.chosen_dtype())?;
         let result = self.allocate(layout)?;
-        result.backend().copy(&result, Source::Number(value), false);
+        result.backend().copy(&result, Source::Number(value), false)?;
         Ok(Tensor::from_pinned(result))
     }
 

@@ -14,6 +14,8 @@ use crate::tensor::{Operand, Tensor};
 pub(super) struct Along {
     dim: usize,
     allow_negative: bool,
+    /// The positions come from the engine, or have been checked before.
+    is_trusted: bool,
     /// PyTorch's class for an index out of range, which varies by operator.
     error: ErrorKind,
 }
@@ -21,20 +23,25 @@ pub(super) struct Along {
 impl Along {
     /// As in Python: an index may count from the end.
     pub fn subscript(dim: usize) -> Along {
-        Along { dim, allow_negative: true, error: ErrorKind::Index }
+        Along { dim, allow_negative: true, is_trusted: false, error: ErrorKind::Index }
     }
 
     fn strict(dim: i64, ndim: usize, error: ErrorKind) -> Result<Along> {
-        Ok(Along { dim: wrap_dim(dim, ndim)?, allow_negative: false, error })
+        Ok(Along { dim: wrap_dim(dim, ndim)?, allow_negative: false, is_trusted: false, error })
+    }
+
+    pub fn trusted(self) -> Along {
+        Along { is_trusted: true, ..self }
     }
 
     fn lookup(self, index: &Pinned) -> Lookup<'_> {
-        Lookup { dim: self.dim, index, allow_negative: self.allow_negative }
+        Lookup { dim: self.dim, index, allow_negative: self.allow_negative, is_trusted: self.is_trusted }
     }
 
-    fn out_of_bounds(self, BadIndex(index): BadIndex, table: &Pinned) -> Error {
+    fn refuse(self, found: Option<BadIndex>, table: &Pinned) -> Result<()> {
+        let Some(BadIndex(index)) = found else { return Ok(()) };
         let (dim, size) = (self.dim, table.sizes[self.dim]);
-        Error::new(self.error, format_args!("index {index} is out of bounds for dimension {dim} of size {size}"))
+        Err(Error::new(self.error, format_args!("index {index} is out of bounds for dimension {dim} of size {size}")))
     }
 
     /// Values of shape `sizes` from `table`. The index has their rank, and broadcasts to them.
@@ -42,9 +49,9 @@ impl Along {
         let (values, positions) = (table.pin()?.at_least_1d(), index.pin()?.converted(DType::I64)?.at_least_1d());
         let result = values.new_empty(sizes, values.dtype())?;
         let gathered = result.backend().gather(&result.clone().at_least_1d(), &values, self.lookup(&positions));
-        gathered.map_err(|bad| self.out_of_bounds(bad, &values))?;
+        self.refuse(gathered?, &values)?;
         record("gather", &[table.into(), index.into()], &[input(1)], Tensor::from_pinned(result), move |context, _| {
-            self.scatter(
+            self.trusted().scatter(
                 &context.grad().new_zeros(context.sizes(0))?,
                 &context.input(1)?,
                 context.grad(),
@@ -63,9 +70,9 @@ impl Along {
             let values = values.pin()?.converted(dtype)?.apart_from(&memory)?.at_least_1d();
             let wide = memory.clone().converted(dtype)?;
             let scattered = memory.backend().scatter(&wide, self.lookup(&positions), &values, combiner);
-            scattered.map_err(|bad| self.out_of_bounds(bad, &memory))?;
+            self.refuse(scattered?, &memory)?;
             if dtype != memory.dtype() {
-                memory.backend().copy(&memory, Source::Tensor(&wide), false);
+                memory.backend().copy(&memory, Source::Tensor(&wide), false)?;
             }
             Ok(())
         };
@@ -75,9 +82,9 @@ impl Along {
                 (0, Combiner::Add) => Ok(context.grad().clone()),
                 (0, _) => {
                     let zeros = context.grad().new_zeros(&[])?.broadcast_to(&sizes)?;
-                    self.scatter(&context.grad().copied()?, &context.input(1)?, &zeros, combiner)
+                    self.trusted().scatter(&context.grad().copied()?, &context.input(1)?, &zeros, combiner)
                 }
-                _ => self.gather(context.grad(), &context.input(1)?, &sizes),
+                _ => self.trusted().gather(context.grad(), &context.input(1)?, &sizes),
             })
         };
         table.mutate(
@@ -167,6 +174,11 @@ impl Tensor {
         }
         self.check_covers(index, Some(along.dim))?;
         along.gather(self, index, &index.sizes())
+    }
+
+    /// `gather` at positions that an operator has found, which need no checking.
+    pub(super) fn gather_found(&self, dim: i64, positions: &Tensor) -> Result<Tensor> {
+        Along::subscript(wrap_dim(dim, self.ndim())?).trusted().gather(self, positions, &positions.sizes())
     }
 
     /// The part of `source` that `index` has positions for, and how it goes into this tensor.

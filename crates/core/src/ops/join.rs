@@ -40,7 +40,7 @@ pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let layout = Geometry::contiguous(&sizes)?.packed_as(format.unwrap_or(MemoryFormat::Contiguous))?;
     let result = Pinned::allocate(layout, dtype, first.device())?;
     for (part, bounds) in parts.iter().zip(starts.windows(2)).filter(|(part, _)| part.numel() > 0) {
-        result.backend().copy(&result.narrowed(dim, bounds[0]..bounds[1])?, Source::Tensor(part), false);
+        result.backend().copy(&result.narrowed(dim, bounds[0]..bounds[1])?, Source::Tensor(part), false)?;
     }
     let inputs: Vec<Operand> = tensors.iter().map(Operand::from).collect();
     record("cat", &inputs, &[], Tensor::from_pinned(result), move |context, input| {

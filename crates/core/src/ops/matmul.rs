@@ -37,7 +37,7 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Re
     if let Some(addend) = addend {
         a.check_same_dtype(addend)?;
         addend.geometry().expand(result.sizes())?;
-        result.backend().copy(&result, Source::Tensor(&addend.pin()?), false);
+        result.backend().copy(&result, Source::Tensor(&addend.pin()?), false)?;
     }
     result.backend().gemm(&result, &left, &right, alpha, addend.is_some())?;
     // A gradient laid out like its input, a transposed weight for one, accumulates without a copy.

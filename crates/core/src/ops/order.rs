@@ -41,7 +41,7 @@ impl Tensor {
 
     /// The values at one position per lane, and those positions.
     fn chosen(&self, positions: Tensor, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
-        let values = self.gather(dim, &positions)?;
+        let values = self.gather_found(dim, &positions)?;
         if keepdim {
             Ok([values, positions])
         } else {

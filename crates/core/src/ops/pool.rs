@@ -67,7 +67,7 @@ impl Tensor {
         let (format, mut images) = (format.unwrap_or(MemoryFormat::Contiguous), self.pin()?);
         if !images.has_format(format) {
             let packed = Pinned::allocate(images.packed_as(format)?, images.dtype(), images.device())?;
-            packed.backend().copy(&packed, Source::Tensor(&images), false);
+            packed.backend().copy(&packed, Source::Tensor(&images), false)?;
             images = packed;
         }
         let sizes = window.shape(&images.sizes[..images.ndim() - rank], rank, |axis| axis.output);

@@ -11,8 +11,7 @@ use crate::tensor::Tensor;
 /// Copies `source` into `out`, rotated by each of `shifts`, in two blocks per dimension.
 fn copy_rolled(out: &Pinned, source: &Pinned, shifts: &[(usize, usize)]) -> Result<()> {
     let Some((&(dim, shift), rest)) = shifts.split_first() else {
-        out.backend().copy(out, Source::Tensor(source), false);
-        return Ok(());
+        return out.backend().copy(out, Source::Tensor(source), false);
     };
     let size = out.sizes[dim];
     copy_rolled(&out.narrowed(dim, shift..size)?, &source.narrowed(dim, 0..size - shift)?, rest)?;
@@ -33,7 +32,7 @@ impl Tensor {
             (0..geometry.ndim()).filter(|&dim| flipped.contains(dim)).for_each(|dim| geometry.reverse(dim));
             Ok(())
         })?;
-        result.backend().copy(&result, Source::Tensor(&reversed), false);
+        result.backend().copy(&result, Source::Tensor(&reversed), false)?;
         let dims = Dims::from_slice(dims);
         record("flip", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| context.grad().flip(&dims))
     }

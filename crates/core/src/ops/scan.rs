@@ -86,6 +86,6 @@ impl Tensor {
     pub fn running_extreme(&self, largest: bool, dim: i64) -> Result<[Tensor; 2]> {
         self.check_ordered()?;
         let positions = self.scan(Scan::ArgExtreme { largest }, dim, DType::I64)?;
-        Ok([self.gather(dim, &positions)?, positions])
+        Ok([self.gather_found(dim, &positions)?, positions])
     }
 }

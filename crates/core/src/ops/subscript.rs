@@ -8,6 +8,7 @@ use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, broadcast_shapes, wrap_index};
 use crate::record::Out;
+use crate::storage::Device;
 use crate::tensor::{Operand, Tensor};
 
 /// One item between the brackets.
@@ -46,12 +47,19 @@ impl Index {
     /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer. Tensors get handles of their own,
     /// since they are read under the lock of the indexed tensor, which may be one of them.
     fn normalised(&self, like: &Tensor) -> Result<Index> {
+        // As in PyTorch, an index in host memory serves a tensor on any device.
+        let beside = |index: &Tensor, dtype| -> Result<Index> {
+            if index.device() != Device::Cpu && index.ndim() > 0 {
+                like.device().check_same(index.device())?;
+            }
+            Ok(Index::Tensor(index.to(like.options().with_dtype(dtype), None, false)?.detach()))
+        };
         Ok(match self {
             &Index::Bool(value) => {
                 Index::Tensor(Tensor::full(&[], value.into(), like.options().with_dtype(DType::Bool))?)
             }
             Index::Tensor(tensor) => match tensor.dtype() {
-                DType::Bool | DType::U8 => Index::Tensor(tensor.to_dtype(DType::Bool)?.detach()),
+                DType::Bool | DType::U8 => beside(tensor, DType::Bool)?,
                 dtype if dtype.is_inexact() => {
                     bail!(Index, "expected an integer or bool tensor as an index, got {dtype}")
                 }
@@ -59,7 +67,7 @@ impl Index {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
                 _ if tensor.ndim() == 0 => Index::Int(i64::from_scalar(tensor.item()?)),
-                _ => Index::Tensor(tensor.to_dtype(DType::I64)?.detach()),
+                _ => beside(tensor, DType::I64)?,
             },
             basic => basic.clone(),
         })
@@ -247,7 +255,10 @@ impl Tensor {
         }
         let Selection { view, joined, dim, positions, sizes } = partial.select()?;
         let values = match value {
-            Operand::Tensor(values) => without_surplus_dims(values, sizes.len())?.to_dtype(self.dtype())?,
+            Operand::Tensor(values) => {
+                let device = if values.numel() == 1 { self.device() } else { values.device() };
+                without_surplus_dims(values, sizes.len())?.to(self.options().with_device(device), None, false)?
+            }
             number => self.fill_value(number)?,
         };
         let mut slices = joined.clone();

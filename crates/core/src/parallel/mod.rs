@@ -75,6 +75,13 @@ pub(crate) fn blocking(work: usize, body: &(dyn Fn() + Sync)) {
     }
 }
 
+/// Runs a call that may wait for a GPU, without the host's lock.
+pub fn waiting<T: Send>(call: impl Fn() -> T + Sync) -> T {
+    let result = parking_lot::Mutex::new(None);
+    blocking(usize::MAX, &|| *result.lock() = Some(call()));
+    result.into_inner().expect("the hook runs its work")
+}
+
 /// Covers `0..len` with consecutive ranges. Their bounds depend on the thread count, so results must not.
 pub fn for_ranges(len: usize, work: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
     if work < PARALLEL_WORK {

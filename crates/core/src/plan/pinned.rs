@@ -31,6 +31,11 @@ impl Pinned {
         Ok(Pinned { buffer, geometry, dtype })
     }
 
+    /// Uninitialised host memory that GPUs can use directly.
+    pub fn allocate_page_locked(geometry: Geometry, dtype: DType) -> Result<Pinned> {
+        Ok(Pinned { buffer: Buffer::page_locked(geometry.bytes_needed(dtype.size())?)?, geometry, dtype })
+    }
+
     /// Uninitialised contiguous memory on the same device.
     #[inline(always)]
     pub fn new_empty(&self, sizes: &[usize], dtype: DType) -> Result<Pinned> {
@@ -78,9 +83,25 @@ impl Pinned {
         self.buffer.device()
     }
 
-    /// The address of the first element.
+    pub fn buffer(&self) -> &Arc<Buffer> {
+        &self.buffer
+    }
+
+    /// The first element, which the host can reach.
     #[inline]
     pub fn ptr(&self) -> *mut u8 {
+        assert!(self.device() == Device::Cpu, "the host cannot follow a GPU's address");
+        self.address_as_ptr()
+    }
+
+    /// Where the first element is on its device.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.address_as_ptr() as usize
+    }
+
+    #[inline]
+    fn address_as_ptr(&self) -> *mut u8 {
         self.buffer.ptr().wrapping_add(self.geometry.offset.wrapping_mul(self.dtype.size()))
     }
 
@@ -98,7 +119,7 @@ impl Pinned {
 
     /// Whether each element is at the same address in both, so that a pointwise kernel may work in place.
     pub fn coincides(&self, other: &Pinned) -> bool {
-        (self.ptr(), self.dtype.size(), self.sizes()) == (other.ptr(), other.dtype.size(), other.sizes())
+        (self.address(), self.dtype.size(), self.sizes()) == (other.address(), other.dtype.size(), other.sizes())
             && (0..self.ndim()).all(|dim| self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
             && !self.may_overlap_itself()
     }

@@ -119,6 +119,7 @@ impl Tensor {
         if let Some(grad) = &grad {
             ensure!(!grad.is(self), Runtime, "expected another tensor as the gradient, got the tensor itself");
             grad.check_is_gradient_of(&self.sizes(), self.dtype())?;
+            self.device().check_same(grad.device())?;
         }
         let _old = replace(&mut self.meta().grad, grad);
         Ok(())

@@ -9,6 +9,7 @@ use std::cell::Cell;
 pub use write::Out;
 
 use crate::error::Result;
+use crate::geometry::dims_of;
 use crate::parallel::Flag;
 use crate::tensor::graph::{Context, Edge, Formula, Gradients, Input, Inputs, Node, Rule, Saved, SavedHistory};
 use crate::tensor::{Operand, Tensor};
@@ -149,6 +150,12 @@ pub fn save(tensor: &Tensor, history: SavedHistory) -> Saved {
 
 impl Tensor {
     pub(crate) fn as_input(&self) -> Option<Input> {
-        self.edge().map(|edge| Input { edge, sizes: self.sizes(), dtype: self.dtype() })
+        self.edge().map(|edge| self.input_at(edge))
+    }
+
+    #[inline]
+    fn input_at(&self, edge: Edge) -> Input {
+        let data = &self.meta().data;
+        Input { edge, sizes: dims_of(data.geometry.sizes()), dtype: data.dtype, device: data.storage.device() }
     }
 }

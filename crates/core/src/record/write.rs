@@ -12,7 +12,8 @@ use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::geometry::{Geometry, Shape};
 use crate::plan::Pinned;
-use crate::tensor::graph::{Edge, Input, Node, Rule};
+use crate::storage::Device;
+use crate::tensor::graph::{Edge, Node, Rule};
 use crate::tensor::{Data, Operand, Tensor, ViewOrigin};
 
 /// Where an operator puts its result.
@@ -45,7 +46,7 @@ impl Tensor {
         let resolved = conj.then(|| memory.duplicate(memory.dtype(), true)).transpose()?;
         kernel(resolved.as_ref().unwrap_or(&memory))?;
         if let Some(values) = &resolved {
-            memory.backend().copy(&memory, Source::Tensor(values), true);
+            memory.backend().copy(&memory, Source::Tensor(values), true)?;
         }
         self.bump_version();
         Ok(())
@@ -115,7 +116,7 @@ impl Tensor {
         match self.base().and_then(|base| Some((self.window_in(&base)?, base))) {
             None => self.set_history(edge),
             Some((window, base)) => {
-                let written = Input { edge, sizes: self.sizes(), dtype: self.dtype() };
+                let written = self.input_at(edge);
                 let inputs = smallvec![base.as_input(), Some(written)];
                 let node = Node::new("copy_slices", inputs, 1, Rule::Overwrite(window), Vec::new());
                 base.set_history(Edge { node, output: 0 });
@@ -147,7 +148,8 @@ impl Tensor {
     }
 
     /// Checks that this `out=` tensor can take a result, and changes nothing.
-    pub(crate) fn check_out(&self, sizes: &[usize], dtype: DType) -> Result<()> {
+    pub(crate) fn check_out(&self, sizes: &[usize], dtype: DType, device: Device) -> Result<()> {
+        device.check_same(self.device())?;
         self.check_takes(dtype)?;
         if *self.sizes() == *sizes { self.pin_writable().map(drop) } else { self.pin_raw()?.0.check_writable() }
     }

@@ -81,6 +81,11 @@ impl Overload {
                 _ => {}
             }
         }
+        for (param, arg) in self.params.iter().zip(&mut args) {
+            if param.is_option && param.kind == Kind::Device && matches!(arg, Arg::None) {
+                *arg = Arg::Device(outs[0].device());
+            }
+        }
         let result = (self.row.run)(&args, Out::New)?;
         let results = result.tensors();
         check_outs(outs, &results)?;
@@ -106,7 +111,7 @@ pub(super) fn check_outs(outs: &[Tensor], results: &[&Tensor]) -> Result<()> {
         if outs.len() != 1 {
             check_out_dtype(result.dtype(), out.dtype())?;
         }
-        out.check_out(&result.sizes(), result.dtype())?;
+        out.check_out(&result.sizes(), result.dtype(), result.device())?;
     }
     Ok(())
 }

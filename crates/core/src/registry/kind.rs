@@ -175,9 +175,9 @@ impl Declared for Options {
     #[inline]
     fn unpack<'a>(args: &mut Iter<'a, Arg<'a>>) -> Result<Options> {
         let (dtype, _strided) = (Option::<DType>::unpack(args)?, Option::<Layout>::unpack(args)?);
-        let (device, _host_memory_is_all_alike) = (Option::<Device>::unpack(args)?, Option::<bool>::unpack(args)?);
+        let (device, pin_memory) = (Option::<Device>::unpack(args)?, Option::<bool>::unpack(args)?);
         bool::unpack(args)?;
-        Ok(Options { dtype, device })
+        Ok(Options { dtype, device, pin_memory: pin_memory == Some(true), non_blocking: false })
     }
 }
 

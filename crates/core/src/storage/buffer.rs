@@ -2,19 +2,28 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use rtensor_cuda::{Allocation, PageLocked};
+
 use super::Device;
 use super::block::Block;
 use crate::error::Result;
 
 /// A run of bytes that never moves or changes size. Kernels and exports keep it alive while they use it.
 pub struct Buffer {
+    /// Only the host's own memory may be followed.
     ptr: NonNull<u8>,
     len: usize,
     device: Device,
     writable: bool,
     exports: AtomicU32,
-    block: Option<Block>,
-    _foreign_owner: Option<Box<dyn Send + Sync>>,
+    owner: Owner,
+}
+
+enum Owner {
+    Host(Block),
+    PageLocked { _block: PageLocked },
+    Gpu { _block: Allocation },
+    Foreign { _keeper: Box<dyn Send + Sync> },
 }
 
 // SAFETY: the bytes are reached only through raw pointers, and the owner may be dropped on any thread.
@@ -23,21 +32,48 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
+    #[inline]
+    fn owned(ptr: NonNull<u8>, len: usize, device: Device, owner: Owner) -> Arc<Buffer> {
+        Arc::new(Buffer { ptr, len, device, writable: true, exports: 0.into(), owner })
+    }
+
     /// Uninitialised memory.
     #[inline]
     pub(crate) fn new(len: usize, device: Device) -> Result<Arc<Buffer>> {
-        device.check_usable()?;
+        if device != Device::Cpu {
+            return Buffer::on_gpu(len, device.resolved());
+        }
         let block = Block::new(len)?;
-        let (ptr, block) = (block.ptr(), Some(block));
-        Ok(Arc::new(Buffer { ptr, len, device, writable: true, exports: 0.into(), block, _foreign_owner: None }))
+        Ok(Buffer::owned(block.ptr(), len, device, Owner::Host(block)))
+    }
+
+    #[inline(never)]
+    fn on_gpu(len: usize, device: Device) -> Result<Arc<Buffer>> {
+        let block = device.gpu()?.allocate(len)?;
+        let ptr = NonNull::new(block.address() as *mut u8).expect("the driver allocated it");
+        Ok(Buffer::owned(ptr, len, device, Owner::Gpu { _block: block }))
+    }
+
+    /// Uninitialised host memory that GPUs can use directly. With no GPU it is ordinary memory.
+    pub(crate) fn page_locked(len: usize) -> Result<Arc<Buffer>> {
+        if Device::cuda_count() == 0 {
+            return Buffer::new(len, Device::Cpu);
+        }
+        let block = PageLocked::new(Device::Cuda(None).gpu()?, len)?;
+        Ok(Buffer::owned(block.ptr(), len, Device::Cpu, Owner::PageLocked { _block: block }))
     }
 
     /// # Safety
-    /// `len` bytes at `ptr` must stay readable, and writable if so declared, until `owner` is dropped.
-    pub(super) unsafe fn foreign(ptr: *mut u8, len: usize, writable: bool, owner: Box<dyn Send + Sync>) -> Arc<Buffer> {
+    /// `len` bytes at `ptr` must stay readable on `device`, and writable if so declared, until `keeper` is dropped.
+    pub(super) unsafe fn foreign(
+        ptr: *mut u8,
+        len: usize,
+        device: Device,
+        writable: bool,
+        keeper: Box<dyn Send + Sync>,
+    ) -> Arc<Buffer> {
         let ptr = NonNull::new(ptr).unwrap_or(NonNull::<u128>::dangling().cast());
-        let (device, _foreign_owner) = (Device::Cpu, Some(owner));
-        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), block: None, _foreign_owner })
+        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), owner: Owner::Foreign { _keeper: keeper } })
     }
 
     #[inline]
@@ -61,7 +97,11 @@ impl Buffer {
     }
 
     pub(super) fn is_owned(&self) -> bool {
-        self.block.is_some()
+        !matches!(self.owner, Owner::Foreign { .. })
+    }
+
+    pub(super) fn is_page_locked(&self) -> bool {
+        matches!(self.owner, Owner::PageLocked { .. })
     }
 
     pub(super) fn check_replaceable(&self) -> Result<()> {
@@ -73,12 +113,38 @@ impl Buffer {
         );
         Ok(())
     }
+
+    /// Copies `bytes` bytes from another buffer on any device. If it may `overlap` with the host's work, a copy to or
+    /// from page-locked memory is only queued.
+    pub(crate) fn copy_from(
+        self: &Arc<Buffer>,
+        at: usize,
+        source: &Arc<Buffer>,
+        from: usize,
+        bytes: usize,
+        overlap: bool,
+    ) -> Result<()> {
+        assert!(at + bytes <= self.len && from + bytes <= source.len && !Arc::ptr_eq(self, source));
+        let (to, from) = (self.ptr().wrapping_add(at), source.ptr().wrapping_add(from));
+        let keep = |host: &Arc<Buffer>| (overlap && host.is_page_locked()).then(|| Box::new(host.clone()) as _);
+        // SAFETY: both ranges lie in their buffers, on the devices that those name.
+        unsafe {
+            match (self.device, source.device) {
+                _ if bytes == 0 => {}
+                (Device::Cpu, Device::Cpu) => to.copy_from(from, bytes),
+                (Device::Cpu, gpu) => gpu.gpu()?.download(to, from as _, bytes, keep(self))?,
+                (gpu, Device::Cpu) => gpu.gpu()?.upload(to as _, from, bytes, keep(source))?,
+                (gpu, other) => gpu.gpu()?.copy(to as _, other.gpu()?, from as _, bytes)?,
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if let Some(block) = self.block.take() {
+        if let Owner::Host(block) = std::mem::replace(&mut self.owner, Owner::Foreign { _keeper: Box::new(()) }) {
             block.recycle();
         }
     }

@@ -1,5 +1,8 @@
+use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
+
+use rtensor_cuda::Gpu;
 
 use crate::error::{Error, Result};
 
@@ -10,6 +13,11 @@ pub enum Device {
     Cpu,
     /// A GPU by index, or the current one.
     Cuda(Option<u8>),
+}
+
+thread_local! {
+    static CURRENT_GPU: Cell<u8> = const { Cell::new(0) };
+    static DEFAULT: Cell<Device> = const { Cell::new(Device::Cpu) };
 }
 
 impl Device {
@@ -32,9 +40,42 @@ impl Device {
         rtensor_cuda::device_count()
     }
 
+    /// The device with its index, which is this thread's current GPU if none was named.
     #[inline]
-    pub(crate) fn check_usable(self) -> Result<()> {
-        ensure!(self == Device::Cpu, Runtime, "expected the cpu device, got {self}: this version has no CUDA kernels");
+    pub fn resolved(self) -> Device {
+        if self == Device::Cuda(None) { Device::Cuda(Some(CURRENT_GPU.get())) } else { self }
+    }
+
+    /// Opens the GPU, or says why that cannot be done.
+    #[inline]
+    pub fn gpu(self) -> Result<&'static Gpu> {
+        let index = self.resolved().index().ok_or_else(|| error!(Value, "expected a cuda device, got {self}"))?;
+        Ok(Gpu::get(index)?)
+    }
+
+    /// Makes this GPU the one that "cuda" means on this thread.
+    pub fn make_current(self) -> Result<()> {
+        self.gpu().map(|gpu| CURRENT_GPU.set(gpu.index))
+    }
+
+    /// Where this thread's factories put a tensor, unless they are told.
+    #[inline]
+    pub fn for_new_tensors() -> Device {
+        DEFAULT.get()
+    }
+
+    pub fn use_for_new_tensors(self) {
+        DEFAULT.set(self);
+    }
+
+    /// Refuses the operands of one operation unless they are together.
+    #[inline]
+    pub(crate) fn check_same(self, other: Device) -> Result<()> {
+        ensure!(
+            self == other,
+            Runtime,
+            "expected all tensors on one device, got {self} and {other}; move one with to()"
+        );
         Ok(())
     }
 }

@@ -30,13 +30,23 @@ impl Storage {
         Buffer::new(bytes, device).map(Storage::holding)
     }
 
-    /// Host memory that belongs to `owner`. It cannot be resized.
+    /// Memory that belongs to `owner`. It cannot be resized.
     ///
     /// # Safety
-    /// `bytes` bytes at `ptr` must stay readable, and writable if so declared, until `owner` is dropped.
-    pub unsafe fn foreign(ptr: *mut u8, bytes: usize, writable: bool, owner: Box<dyn Send + Sync>) -> Storage {
+    /// `bytes` bytes at `ptr` must stay readable on `device`, and writable if so declared, until `owner` is dropped.
+    pub unsafe fn foreign(
+        ptr: *mut u8,
+        bytes: usize,
+        device: Device,
+        writable: bool,
+        owner: Box<dyn Send + Sync>,
+    ) -> Result<Storage> {
+        let device = device.resolved();
+        if device != Device::Cpu {
+            device.gpu()?;
+        }
         // SAFETY: the caller's promise.
-        Storage::holding(unsafe { Buffer::foreign(ptr, bytes, writable, owner) })
+        Ok(Storage::holding(unsafe { Buffer::foreign(ptr, bytes, device, writable, owner) }))
     }
 
     #[inline]
@@ -49,11 +59,13 @@ impl Storage {
         self.0.buffer.lock().clone()
     }
 
-    /// The same host memory, refusing writes.
+    /// The same memory, refusing writes.
     pub(crate) fn read_only(&self) -> Storage {
         let buffer = self.buffer();
         // SAFETY: the buffer is its own owner, and never moves.
-        unsafe { Storage::foreign(buffer.ptr(), buffer.len(), false, Box::new(buffer)) }
+        Storage::holding(unsafe {
+            Buffer::foreign(buffer.ptr(), buffer.len(), buffer.device(), false, Box::new(buffer))
+        })
     }
 
     /// Counts writes, so that autograd can tell when a saved value has changed.
@@ -73,6 +85,11 @@ impl Storage {
         self.0.device
     }
 
+    /// Whether this is host memory that GPUs can use directly.
+    pub fn is_page_locked(&self) -> bool {
+        self.0.buffer.lock().is_page_locked()
+    }
+
     /// The same for every handle to this storage, and for no other that is alive.
     pub fn id(&self) -> usize {
         Arc::as_ptr(&self.0) as usize
@@ -83,9 +100,8 @@ impl Storage {
         let old = self.buffer();
         if bytes != old.len() {
             old.check_replaceable()?;
-            let new = Buffer::new(bytes, old.device())?;
-            // SAFETY: both are host buffers of at least this length, and the new one is not yet shared.
-            unsafe { new.ptr().copy_from_nonoverlapping(old.ptr(), bytes.min(old.len())) };
+            let new = if old.is_page_locked() { Buffer::page_locked(bytes) } else { Buffer::new(bytes, old.device()) }?;
+            new.copy_from(0, &old, 0, bytes.min(old.len()), false)?;
             *self.0.buffer.lock() = new;
         }
         Ok(())

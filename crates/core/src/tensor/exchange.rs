@@ -13,6 +13,7 @@ use crate::storage::{Device, ExportGuard, Storage};
 pub struct Export {
     /// The address of the first element.
     pub ptr: *mut u8,
+    pub device: Device,
     pub geometry: Geometry,
     pub dtype: DType,
     pub writable: bool,
@@ -50,8 +51,7 @@ impl Tensor {
 
     /// The elements in row-major order.
     pub fn scalars(&self) -> Result<impl ExactSizeIterator<Item = Scalar> + use<>> {
-        let values = self.pin()?;
-        Ok(read_scalars(if values.is_contiguous() { values } else { packed_copy(&values)? }))
+        Ok(read_scalars(self.pin()?.on_host()?))
     }
 
     /// The elements in row-major order, cast to `T`.
@@ -69,20 +69,32 @@ impl Tensor {
     /// The address of the first element, or null if there is none.
     pub fn data_ptr(&self) -> Result<*mut u8> {
         let (memory, _) = self.pin_raw()?;
-        Ok(if memory.numel() == 0 { std::ptr::null_mut() } else { memory.ptr() })
+        Ok(if memory.numel() == 0 { std::ptr::null_mut() } else { memory.address() as *mut u8 })
     }
 
+    /// Lends memory that the host can read.
     pub fn export(&self) -> Result<Export> {
+        let export = self.export_from_any_device()?;
+        ensure!(
+            export.device == Device::Cpu,
+            Type,
+            "expected a tensor on the cpu, got one on {}; call cpu() first",
+            export.device
+        );
+        Ok(export)
+    }
+
+    pub fn export_from_any_device(&self) -> Result<Export> {
         let (memory, conj) = self.pin_raw()?;
         check_plain(conj)?;
-        let ptr = memory.ptr();
+        let (ptr, device) = (memory.address() as *mut u8, memory.device());
         let (buffer, geometry, dtype) = memory.into_parts();
-        Ok(Export { ptr, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
+        Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
     }
 }
 
 fn packed_copy(values: &Pinned) -> Result<Pinned> {
     let copy = values.new_empty(values.sizes(), values.dtype())?;
-    copy.backend().copy(&copy, Source::Tensor(values), false);
+    copy.backend().copy(&copy, Source::Tensor(values), false)?;
     Ok(copy)
 }

@@ -11,6 +11,7 @@ use super::{Data, Tensor, WeakTensor};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
+use crate::storage::Device;
 
 /// One gradient for each input or output of a node; `None` stands for zeros.
 pub type Gradients = SmallVec<[Option<Tensor>; 3]>;
@@ -22,11 +23,12 @@ pub(crate) struct Edge {
     pub output: usize,
 }
 
-/// An input that requires grad, and the shape and dtype that its gradient is brought to.
+/// An input that requires grad, and the shape, dtype and device that its gradient is brought to.
 pub(crate) struct Input {
     pub edge: Edge,
     pub sizes: Dims,
     pub dtype: DType,
+    pub device: Device,
 }
 
 pub(crate) type Inputs = SmallVec<[Option<Input>; 2]>;

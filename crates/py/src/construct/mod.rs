@@ -46,6 +46,7 @@ struct Request<'a, 'py> {
     /// `None` copies only if need be.
     copy: Option<bool>,
     detach: bool,
+    pin_memory: bool,
     requires_grad: Option<bool>,
 }
 
@@ -58,21 +59,16 @@ impl Request<'_, '_> {
         let dtype = self.dtype.map(constants::dtype).transpose()?;
         let device = self.device.map(constants::device).transpose()?;
         let (source, shared) = read(data, dtype)?;
-        let dtype = dtype.filter(|&dtype| dtype != source.dtype());
-        if self.copy == Some(false) && (dtype.is_some() || !shared) {
+        let chosen = Some(Device::for_new_tensors()).filter(|&device| device != Device::Cpu);
+        let options = Options { dtype, device: device.or(chosen), pin_memory: self.pin_memory, non_blocking: false };
+        let changes = dtype.is_some_and(|dtype| dtype != source.dtype())
+            || options.device.is_some_and(|device| device.resolved() != source.device());
+        if self.copy == Some(false) && (changes || !shared) {
             return Err(PyValueError::new_err("expected data that can be shared as it is, since copy=False"));
         }
         engine(data.py(), || {
-            if let Some(device) = device.filter(|&device| device != Device::Cpu) {
-                // This reports why the device cannot hold tensors.
-                Tensor::empty(&[0], Options { dtype, device: Some(device) })?;
-            }
             let source = if self.detach && shared { source.detach() } else { source };
-            let tensor = match dtype {
-                Some(dtype) => source.to_dtype(dtype)?,
-                None if shared && self.copy == Some(true) => source.copied()?,
-                None => source,
-            };
+            let tensor = source.to(options, None, shared && self.copy == Some(true))?;
             self.requires_grad.into_iter().try_for_each(|required| tensor.set_requires_grad(required))?;
             Ok(tensor)
         })
@@ -90,9 +86,9 @@ fn tensor<'py>(
     pin_memory: bool,
     names: Option<Vec<rtensor_core::Name>>,
 ) -> PyResult<Bound<'py, PyTensor>> {
-    let _host_memory_is_all_alike = pin_memory;
     let requires_grad = requires_grad.then_some(true);
-    let result = Request { dtype, device, copy: Some(true), detach: true, requires_grad }.build("tensor", data)?;
+    let result =
+        Request { dtype, device, copy: Some(true), detach: true, pin_memory, requires_grad }.build("tensor", data)?;
     if let Some(names) = names {
         crate::error::during(data.py(), "tensor", || result.get().tensor().clone().named(Some(&names)))?;
     }
@@ -121,7 +117,7 @@ fn asarray<'py>(
     requires_grad: Option<bool>,
 ) -> PyResult<Bound<'py, PyTensor>> {
     let detach = requires_grad == Some(false) && existing(obj).is_some_and(Tensor::requires_grad);
-    Request { dtype, device, copy, detach, requires_grad }.build("asarray", obj)
+    Request { dtype, device, copy, detach, requires_grad, pin_memory: false }.build("asarray", obj)
 }
 
 /// What `Tensor(...)` and `FloatTensor(...)` make: uninitialised memory of the given sizes, or the given data.
@@ -129,7 +125,9 @@ pub fn legacy(dtype: DType, args: &Bound<PyTuple>) -> PyResult<Tensor> {
     let py = args.py();
     let empty = |sizes: &Bound<PyTuple>| {
         let sizes = sizes.iter().map(|size| number::int(&size)).collect::<PyResult<Vec<_>>>()?;
-        engine(py, || Tensor::empty(&checked_sizes(&sizes)?, Options { dtype: Some(dtype), device: None }))
+        engine(py, || {
+            Tensor::empty(&checked_sizes(&sizes)?, Options::default().with_dtype(dtype).with_device(Device::Cpu))
+        })
     };
     let build = || match args.iter().next() {
         None => empty(&PyTuple::new(py, [0])?),

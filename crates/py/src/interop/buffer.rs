@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use rtensor_core::ops::Options;
-use rtensor_core::{DType, Dims, Tensor};
+use rtensor_core::{DType, Device, Dims, Tensor};
 
 use super::Foreign;
 use crate::constants::PyDType;
@@ -127,7 +127,9 @@ impl<'py> Buffer<'py> {
     }
 
     fn copied(&self) -> PyResult<Tensor> {
-        let copy = engine(self.py, || Tensor::empty(&self.sizes(), Options { dtype: Some(self.dtype), device: None }))?;
+        let copy = engine(self.py, || {
+            Tensor::empty(&self.sizes(), Options::default().with_dtype(self.dtype).with_device(Device::Cpu))
+        })?;
         let (target, length) = (engine(self.py, || copy.export())?.ptr, self.view.0.len);
         assert_eq!(length as usize, copy.numel() * self.dtype.size());
         // SAFETY: the new tensor is contiguous, has that many bytes, and is not yet shared.

@@ -6,7 +6,7 @@ pub mod numpy;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use rtensor_core::{DType, Geometry, Storage, Tensor};
+use rtensor_core::{DType, Device, Geometry, Storage, Tensor};
 
 use crate::error::engine;
 
@@ -45,8 +45,8 @@ impl Foreign<'_> {
             bytes.ok_or_else(|| PyValueError::new_err(format!("expected memory that can exist, got {geometry}")))?;
         let start = if empty { std::ptr::null_mut() } else { self.first.wrapping_sub(offset * self.dtype.size()) };
         // SAFETY: the caller's promise, for the span from the lowest element to the highest.
-        let storage = unsafe { Storage::foreign(start, bytes, self.writable, owner) };
-        engine(py, || Tensor::from_storage(storage, self.dtype, geometry))
+        let storage = unsafe { Storage::foreign(start, bytes, Device::Cpu, self.writable, owner) };
+        engine(py, || Tensor::from_storage(storage?, self.dtype, geometry))
     }
 }
 

@@ -41,7 +41,7 @@ pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
         Sequence::Normal { generator, mean, std, .. } if out.dtype() != out.dtype().computed() => {
             let wide = Pinned::allocate((**out).clone(), DType::F32, out.device())?;
             normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), &wide, [mean, std], false);
-            out.backend().copy(out, Source::Tensor(&wide), false);
+            out.backend().copy(out, Source::Tensor(&wide), false)?;
         }
         Sequence::Normal { generator, mean, std, .. } if out.dtype() == DType::F64 => {
             normal_groups::<f64>(|values| f64::fill(&mut generator.stream(), values), out, [mean, std], true);

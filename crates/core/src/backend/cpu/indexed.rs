@@ -113,7 +113,7 @@ fn walk(
     });
 }
 
-fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative }: Lookup) -> Result<(), BadIndex> {
+fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative, .. }: Lookup) -> Result<(), BadIndex> {
     assert!(index.dtype() == DType::I64 && values.dtype() == table.dtype());
     assert!(index.ndim() == values.ndim() && table.ndim() == values.ndim());
     assert!(

@@ -44,24 +44,31 @@ pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
-use super::{Convolution, Role, Window};
+use super::{CHECKED_DTYPE, Convolution, Role, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
+use crate::storage::Device;
 
-const CHECKED_DTYPE: &str = "operators check the dtype before they call a primitive";
+#[inline]
+fn check_on_host<'a>(operands: impl IntoIterator<Item = &'a Pinned>) -> Result<()> {
+    operands.into_iter().try_for_each(|operand| Device::Cpu.check_same(operand.device()))
+}
 
 pub struct Cpu;
 
 impl Backend for Cpu {
-    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) {
-        let from = if let Source::Tensor(source) = source { source.dtype() } else { out.dtype() };
+    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) -> Result<()> {
+        check_on_host(source.tensor())?;
+        let from = source.tensor().unwrap_or(out).dtype();
         let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from)).flatten();
         map::map(conjugation.unwrap_or_else(|| cast::kernel(from, out.dtype())), 1, out, &[source]);
+        Ok(())
     }
 
-    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) {
+    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) -> Result<()> {
         map::map((map.cpu)(compute).expect(CHECKED_DTYPE), map.cost, out, inputs);
+        Ok(())
     }
 
     fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()> {
@@ -85,6 +92,7 @@ impl Backend for Cpu {
     }
 
     fn distances(&self, p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+        check_on_host([rows, columns])?;
         distance::distances(p, may_multiply, out, rows, columns)
     }
 
@@ -97,15 +105,18 @@ impl Backend for Cpu {
         input: &Pinned,
         dim: usize,
     ) -> Result<()> {
+        check_on_host(taper)?;
         fft::fft(form, scale, taper, out, input, dim)
     }
 
-    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {
-        indexed::gather(out, table, lookup)
+    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<Option<BadIndex>> {
+        check_on_host([lookup.index])?;
+        Ok(indexed::gather(out, table, lookup).err())
     }
 
-    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex> {
-        indexed::scatter(table, lookup, values, combiner)
+    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<Option<BadIndex>> {
+        check_on_host([lookup.index, values])?;
+        Ok(indexed::scatter(table, lookup, values, combiner).err())
     }
 
     fn convolve(
@@ -115,6 +126,7 @@ impl Backend for Cpu {
         operands: [&Pinned; 3],
         bias: Option<&Pinned>,
     ) -> Result<()> {
+        check_on_host(operands.into_iter().chain(bias))?;
         window::convolve(convolution, unknown, operands, bias)
     }
 
@@ -127,10 +139,12 @@ impl Backend for Cpu {
     }
 
     fn factor(&self, factor: Factor, operands: &[&Pinned]) -> Result<()> {
+        check_on_host(operands.iter().copied())?;
         dense::factor(factor, operands)
     }
 
     fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+        check_on_host([a, b])?;
         product::product(out, a, b, alpha, accumulate)
     }
 }

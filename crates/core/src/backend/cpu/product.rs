@@ -18,7 +18,7 @@ pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: 
             let wide = if narrow.is_float() { DType::F32 } else { DType::I64 };
             let result = if accumulate { out.duplicate(wide, false)? } else { out.new_empty(out.sizes(), wide)? };
             product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
-            out.backend().copy(out, Source::Tensor(&result), false);
+            out.backend().copy(out, Source::Tensor(&result), false)?;
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use crate::tensor::Tensor;
 
 pointwise! {
     /// `(self - y) * z + w`.
-    RESCALE rescale(x, y, z, w): Common, 1 [Float => (x - y) * z + w]
+    RESCALE rescale(x, y, z, w): Common, 1 [Float => (x - y) * z + w] "(x - y) * z + w"
         [|g, z| g.mul(&z), |g, z| g.mul(&z.neg()?), |g, x, y| x.rescale(&y, g, 0), |g| Ok(g.clone())];
 }
 

@@ -79,7 +79,7 @@ impl Running<'_> {
         for (role, running, new, correction) in parts {
             let Some(running) = running else { continue };
             let kept = channels.widen(role, &running.detach())?.mul(1.0 - self.momentum)?;
-            running.check_out(&running.sizes(), running.dtype())?;
+            running.check_out(&running.sizes(), running.dtype(), running.device())?;
             let values = kept.add_product(&new.detach(), self.momentum * correction)?;
             update.0.push((running.clone(), values.reshaped(&running.sizes())?));
         }

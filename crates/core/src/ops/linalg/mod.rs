@@ -77,12 +77,16 @@ impl Matrices {
     /// A column-major copy of `tensor`, broadcast to these matrices, for a factorisation to overwrite.
     fn working_copy(&self, tensor: &Tensor) -> Result<Pinned> {
         let (copy, (values, conj)) = (self.allocate(self.rows, self.cols, self.dtype)?, tensor.pin_raw()?);
-        copy.backend().copy(&copy, Source::Tensor(&values), conj);
+        copy.backend().copy(&copy, Source::Tensor(&values), conj)?;
         Ok(copy)
     }
 
     fn identity(&self, size: usize) -> Result<Tensor> {
-        Tensor::eye(size, size, super::Options { dtype: Some(self.dtype), device: Some(self.device) })
+        Tensor::eye(
+            size,
+            size,
+            super::Options { dtype: Some(self.dtype), device: Some(self.device), ..Default::default() },
+        )
     }
 }
 

@@ -12,27 +12,28 @@ use crate::tensor::{Operand, Tensor};
 
 pointwise! {
     ADD add(x, y): Common, 1
-        [Inexact => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get())]
+        [Inexact => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get())] "x + y"
         [|g| Ok(g.clone()), |g| Ok(g.clone())];
-    SUB sub(x, y): Common, 1 [Inexact => x - y, Integer => x.wrapping_sub(y)] [|g| Ok(g.clone()), |g| g.neg()];
+    SUB sub(x, y): Common, 1 [Inexact => x - y, Integer => x.wrapping_sub(y)] "x - y" [|g| Ok(g.clone()), |g| g.neg()];
     MUL mul(x, y): Common, 1
-        [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get())]
+        [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get())] "x * y"
         [|g, y| g.chain(&y), |g, x| g.chain(&x)];
-    NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] [|g| g.neg()];
+    NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
     SQUARE square(x): Common, 1
-        [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] [|g, x| g.chain(&x.mul(2)?)];
+        [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] "x * x"
+        [|g, x| g.chain(&x.mul(2)?)];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
         [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
-            Bool => Bool::new(x.get() | y.get() & z.get())]
+            Bool => Bool::new(x.get() | y.get() & z.get())] "x + y * z"
         [|g| Ok(g.clone()), |g, z| g.chain(&z), |g, y| g.chain(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
-        [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))]
+        [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
         [|g| Ok(g.clone()), |g, z, w| g.chain(&z.mul(&w)?), |g, y, w| g.chain(&y.mul(&w)?),
             |g, y, z| g.chain(&y.mul(&z)?)];
     /// `self + w * y / z`.
-    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex => x + divide(w * y, z)] [
+    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex => x + divide(w * y, z)] "x + w * y / z" [
         |g| Ok(g.clone()),
         |g, z, w| g.chain(&w.div(&z)?),
         |g, y, z, w| g.chain(&y.div(&z)?.div(&z)?.mul(&w.neg()?)?),
@@ -42,7 +43,8 @@ pointwise! {
     LERP lerp(x, y, z): Common, 1 [
         Float => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
         Complex => if z.norm_sqr() < 0.25 { x + z * (y - x) } else { y - (y - x) * (T::ONE - z) }
-    ] [|g, z| g.chain(&z.complement()?), |g, z| g.chain(&z), |g, x, y| g.chain(&y.sub(&x)?)];
+    ] "squared_magnitude(z) < 0.25f ? x + z * (y - x) : y - (y - x) * (1 - z)"
+        [|g, z| g.chain(&z.complement()?), |g, z| g.chain(&z), |g, x, y| g.chain(&y.sub(&x)?)];
     // Single precision has digits to spare in a double logarithm.
     POW(x, y): Exact, 16 [isa:
         Float => vmath::exp(isa, y.cast::<f64>() * vmath::log(isa, x.cast::<f64>())).cast::<T>();
@@ -50,7 +52,7 @@ pointwise! {
         Complex => complex_power(x.cast::<C128>(), y.cast()).cast::<T>(),
         Integer => integer_power(x, y),
         Bool => Bool::new(x.get() | !y.get())
-    ] [
+    ] "power(x, y)" [
         |g, x, y| g.chain(&y.mul(&x.pow(&y.ne(0)?.select_from(&y.sub(1)?, 0)?)?)?),
         |g, x, y, out| {
             let vanishes = x.eq(0)?.logical_and(&y.real()?.ge(0)?)?;

@@ -8,28 +8,29 @@ use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
-    EQ eq(x, y): Compare, 1 [Any => Bool::new(x == y)] [];
-    NE ne(x, y): Compare, 1 [Any => Bool::new(x != y)] [];
-    LT lt(x, y): Compare, 1 [Ordered => Bool::new(x < y)] [];
-    LE le(x, y): Compare, 1 [Ordered => Bool::new(x <= y)] [];
-    GT gt(x, y): Compare, 1 [Ordered => Bool::new(x > y)] [];
-    GE ge(x, y): Compare, 1 [Ordered => Bool::new(x >= y)] [];
-    ISNAN isnan(x): Float, 1 [Inexact => Bool::new(x.is_nan())] [];
+    EQ eq(x, y): Compare, 1 [Any => Bool::new(x == y)] "x == y" [];
+    NE ne(x, y): Compare, 1 [Any => Bool::new(x != y)] "x != y" [];
+    LT lt(x, y): Compare, 1 [Ordered => Bool::new(x < y)] "x < y" [];
+    LE le(x, y): Compare, 1 [Ordered => Bool::new(x <= y)] "x <= y" [];
+    GT gt(x, y): Compare, 1 [Ordered => Bool::new(x > y)] "x > y" [];
+    GE ge(x, y): Compare, 1 [Ordered => Bool::new(x >= y)] "x >= y" [];
+    ISNAN isnan(x): Float, 1 [Inexact => Bool::new(x.is_nan())] "is_nan(x)" [];
     ISINF(x): Common, 1
-        [Float => Bool::new(x.is_infinite()), Complex => Bool::new(x.re.is_infinite() | x.im.is_infinite())] [];
-    ISFINITE(x): Common, 1 [Inexact => Bool::new(x.is_finite())] [];
+        [Float => Bool::new(x.is_infinite()), Complex => Bool::new(x.re.is_infinite() | x.im.is_infinite())]
+        "is_infinite(x)" [];
+    ISFINITE(x): Common, 1 [Inexact => Bool::new(x.is_finite())] "is_finite(x)" [];
 
-    WHERE(x: Bool, y, z): Masked, 1 [Any => if x.get() { y } else { z }]
+    WHERE(x: Bool, y, z): Masked, 1 [Any => if x.get() { y } else { z }] "x ? y : z"
         [|g| g.zero_gradient(), |g, x| x.select_from(g, 0), |g, x| x.select_from(0, g)];
-    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)]
+    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
         [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
-    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)]
+    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
         [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
-    CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)]
+    CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
         [|g, x, y| x.ge(&y)?.select_from(g, 0), |g, x, y| x.lt(&y)?.select_from(g, 0)];
-    CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)]
+    CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
         [|g, x, y| x.le(&y)?.select_from(g, 0), |g, x, y| x.gt(&y)?.select_from(g, 0)];
-    CLAMP clamp(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] [
+    CLAMP clamp(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)" [
         |g, x, y, z| x.ge(&y)?.logical_and(&x.le(&z)?)?.select_from(g, 0),
         |g, x, y, z| x.lt(&y)?.logical_and(&y.lt(&z)?)?.select_from(g, 0),
         |g, x, y, z| x.gt(&z)?.logical_or(&z.lt(&y)?)?.select_from(g, 0),

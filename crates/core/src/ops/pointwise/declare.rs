@@ -3,21 +3,26 @@
 /// Declares a [`Pointwise`](super::Pointwise) static, and optionally a method of `Tensor`:
 ///
 /// ```text
-/// STATIC method(x, y): Promote, cost [kernels] [|g, y| gradient of x, |g, x, out| gradient of y];
+/// STATIC method(x, y): Promote, cost [kernels] "CUDA" [|g, y| gradient of x, |g, x, out| gradient of y];
 /// ```
 ///
-/// The kernels are those of `kernels!`. Inputs are called `x`, `y`, `z` and `w`, and the result `out`; a gradient
+/// The kernels are those of `kernels!`, and one CUDA expression serves all their dtypes (see `math.cuh`).
+/// Inputs are called `x`, `y`, `z` and `w`, and the result `out`; a gradient
 /// names the ones that it reads, and just those are saved. An input with no gradient listed gets zeros.
 macro_rules! pointwise {
     ($(
         $(#[$meta:meta])*
-        $STATIC:ident $($method:ident)? ($($arguments:tt)+): $promote:ident, $cost:literal [$($kernels:tt)+]
+        $STATIC:ident $($method:ident)? ($($arguments:tt)+): $promote:ident, $cost:literal [$($kernels:tt)+] $cuda:literal
         [$(|$g:ident $(, $read:ident)*| $gradient:expr),* $(,)?];
     )+) => {$(
         pub(crate) static $STATIC: $crate::ops::pointwise::Pointwise = $crate::ops::pointwise::Pointwise {
             name: pointwise!(@name $($method)? $STATIC),
             promote: $crate::ops::pointwise::Promote::$promote,
-            map: $crate::backend::Map { cost: $cost, cpu: pointwise!(@kernels ($($arguments)+) $($kernels)+) },
+            map: $crate::backend::Map {
+                cost: $cost,
+                cpu: pointwise!(@kernels ($($arguments)+) $($kernels)+),
+                cuda: $cuda,
+            },
             reads: &[$($crate::record::NOTHING $(| pointwise!(@reads $read))*),*],
             gradient: |context, input| {
                 let rules: &[fn(&$crate::tensor::graph::Context) -> $crate::Result<$crate::Tensor>] = &[$(|context| {

@@ -8,25 +8,30 @@ use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
-    DIV div(x, y): Float, 1 [Float => x / y, Complex => divide(x, y)]
+    DIV div(x, y): Float, 1 [Float => x / y, Complex => divide(x, y)] "x / y"
         [|g, y| g.chain_inverse(&y), |g, x, y| g.neg()?.chain(&x.div(&y)?.div(&y)?)];
-    RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex => divide(T::ONE, x)]
+    RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex => divide(T::ONE, x)] "1 / x"
         [|g, out| g.neg()?.chain(&out.square()?)];
-    FLOOR_DIVIDE(x, y): Exact, 16 [Float => floored_quotient(x, y), Integer => floored_division(x, y).0] [];
-    TRUNC_DIVIDE(x, y): Exact, 8 [Float => (x / y).trunc(), Integer => truncated_division(x, y).0] [];
+    FLOOR_DIVIDE(x, y): Exact, 16 [Float => floored_quotient(x, y), Integer => floored_division(x, y).0]
+        "floored_quotient(x, y)" [];
+    TRUNC_DIVIDE(x, y): Exact, 8 [Float => (x / y).trunc(), Integer => truncated_division(x, y).0]
+        "truncated_quotient(x, y)" [];
     REMAINDER(x, y): Exact, 16 [Float => floored_remainder(x, y), Integer => floored_division(x, y).1]
+        "floored_remainder(x, y)"
         [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.floor_divide(&y)?)];
-    FMOD(x, y): Exact, 16 [Float => x % y, Integer => truncated_division(x, y).1]
+    FMOD(x, y): Exact, 16 [Float => x % y, Integer => truncated_division(x, y).1] "truncated_remainder(x, y)"
         [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?)];
 
-    FLOOR floor(x): Common, 1 [Float => x.floor(), Integer => x] [];
-    CEIL ceil(x): Common, 1 [Float => x.ceil(), Integer => x] [];
-    TRUNC trunc(x): Common, 1 [Float => x.trunc(), Integer => x] [];
+    FLOOR floor(x): Common, 1 [Float => x.floor(), Integer => x] "round_down(x)" [];
+    CEIL ceil(x): Common, 1 [Float => x.ceil(), Integer => x] "round_up(x)" [];
+    TRUNC trunc(x): Common, 1 [Float => x.trunc(), Integer => x] "round_to_zero(x)" [];
     /// Rounds halves to even.
-    ROUND round(x): Common, 1 [Float => x.round_ties_even(), Integer => x] [];
-    FRAC frac(x): Common, 1 [Float => x - x.trunc()] [|g| Ok(g.clone())];
-    ROUND_FRACTION(x, y): Common, 2 [Float => if (x * y).is_finite() { (x * y).round_ties_even() / y } else { x }] [];
-    ROUND_TENS(x, y): Common, 2 [Float => if y.is_finite() { (x / y).round_ties_even() * y } else { x * 0.0 }] [];
+    ROUND round(x): Common, 1 [Float => x.round_ties_even(), Integer => x] "round_to_even(x)" [];
+    FRAC frac(x): Common, 1 [Float => x - x.trunc()] "x - trunc(x)" [|g| Ok(g.clone())];
+    ROUND_FRACTION(x, y): Common, 2 [Float => if (x * y).is_finite() { (x * y).round_ties_even() / y } else { x }]
+        "is_finite(x * y) ? rint(x * y) / y : x" [];
+    ROUND_TENS(x, y): Common, 2 [Float => if y.is_finite() { (x / y).round_ties_even() * y } else { x * 0.0 }]
+        "is_finite(y) ? rint(x / y) * y : x * 0" [];
 }
 
 /// Applies a quotient or remainder, which integers do not have for a zero divisor.

@@ -7,59 +7,65 @@ use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::{C128, Element};
 
 pointwise! {
-    SQRT sqrt(x): Float, 1 [Float => x.sqrt(), Complex => wide(x, complex_sqrt)]
+    SQRT sqrt(x): Float, 1 [Float => x.sqrt(), Complex => wide(x, complex_sqrt)] "sqrt(x)"
         [|g, out| g.chain_inverse(&out.mul(2)?)];
-    RSQRT rsqrt(x): Float, 2 [Float => 1.0 / x.sqrt(), Complex => divide(T::ONE, wide(x, complex_sqrt))]
+    RSQRT rsqrt(x): Float, 2 [Float => 1.0 / x.sqrt(), Complex => divide(T::ONE, wide(x, complex_sqrt))] "1 / sqrt(x)"
         [|g, out| g.chain(&out.square()?.mul(&out.mul(-0.5)?)?)];
-    HYPOT hypot(x, y): Common, 16 [Float => x.hypot(y)]
+    HYPOT hypot(x, y): Common, 16 [Float => x.hypot(y)] "hypot(x, y)"
         [|g, x, out| g.mul(&x.div(&out)?), |g, y, out| g.mul(&y.div(&out)?)];
 
-    EXP exp(x): Float, 3 [isa: Float => vmath::exp(isa, x), Complex => wide(x, C128::exp)] [|g, out| g.chain(&out)];
-    EXP2 exp2(x): Float, 16 [Float => x.exp2(), Complex => wide(x, |z: C128| (z * LN_2).exp())]
+    EXP exp(x): Float, 3 [isa: Float => vmath::exp(isa, x), Complex => wide(x, C128::exp)] "exp(x)"
+        [|g, out| g.chain(&out)];
+    EXP2 exp2(x): Float, 16 [Float => x.exp2(), Complex => wide(x, |z: C128| (z * LN_2).exp())] "exp2(x)"
         [|g, out| g.chain(&out.mul(LN_2)?)];
-    EXPM1 expm1(x): Float, 4 [isa: Float => vmath::expm1(isa, x), Complex => wide(x, complex_expm1)]
+    EXPM1 expm1(x): Float, 4 [isa: Float => vmath::expm1(isa, x), Complex => wide(x, complex_expm1)] "expm1(x)"
         [|g, x| g.chain(&x.exp()?)];
-    LOG log(x): Float, 4 [isa: Float => vmath::log(isa, x), Complex => wide(x, C128::ln)] [|g, x| g.chain_inverse(&x)];
-    LOG2 log2(x): Float, 4 [isa: Float => vmath::log2(isa, x), Complex => wide(x, |z: C128| z.ln() / LN_2)]
+    LOG log(x): Float, 4 [isa: Float => vmath::log(isa, x), Complex => wide(x, C128::ln)] "log(x)"
+        [|g, x| g.chain_inverse(&x)];
+    LOG2 log2(x): Float, 4 [isa: Float => vmath::log2(isa, x), Complex => wide(x, |z: C128| z.ln() / LN_2)] "log2(x)"
         [|g, x| g.chain_inverse(&x.mul(LN_2)?)];
     LOG10 log10(x): Float, 4 [isa: Float => vmath::log10(isa, x), Complex => wide(x, |z: C128| z.ln() / LN_10)]
+        "log10(x)"
         [|g, x| g.chain_inverse(&x.mul(LN_10)?)];
-    LOG1P log1p(x): Float, 4 [isa: Float => vmath::log1p(isa, x), Complex => wide(x, complex_log1p)]
+    LOG1P log1p(x): Float, 4 [isa: Float => vmath::log1p(isa, x), Complex => wide(x, complex_log1p)] "log1p(x)"
         [|g, x| g.chain_inverse(&x.add(1)?)];
     LOGADDEXP logaddexp(x, y): Common, 8 [isa: Float => {
         let gap = if x == y { 0.0 } else { (x - y).abs() };
         (if x > y { x } else { y }) + vmath::log1p(isa, vmath::exp(isa, -gap))
-    }] [|g, x, y| g.mul(&x.sub(&y)?.sigmoid()?), |g, x, y| g.mul(&y.sub(&x)?.sigmoid()?)];
+    }] "logaddexp(x, y)" [|g, x, y| g.mul(&x.sub(&y)?.sigmoid()?), |g, x, y| g.mul(&y.sub(&x)?.sigmoid()?)];
 
     SIN sin(x): Float, 4
         [isa: Float => vmath::sin(isa, x); if vmath::needs_exact_reduction(x) => x.sin(), Complex => wide(x, C128::sin)]
+        "sin(x)"
         [|g, x| g.chain(&x.cos()?)];
     COS cos(x): Float, 4
         [isa: Float => vmath::cos(isa, x); if vmath::needs_exact_reduction(x) => x.cos(), Complex => wide(x, C128::cos)]
+        "cos(x)"
         [|g, x| g.chain(&x.sin()?.neg()?)];
-    TAN tan(x): Float, 16 [Float => x.tan(), Complex => wide(x, |z| rotated(z, complex_tanh))]
+    TAN tan(x): Float, 16 [Float => x.tan(), Complex => wide(x, |z| rotated(z, complex_tanh))] "tan(x)"
         [|g, out| g.chain(&out.square()?.add(1)?)];
-    ASIN asin(x): Float, 16 [Float => x.asin(), Complex => wide(x, complex_asin)]
+    ASIN asin(x): Float, 16 [Float => x.asin(), Complex => wide(x, complex_asin)] "asin(x)"
         [|g, x| g.chain(&x.square()?.complement()?.rsqrt()?)];
-    ACOS acos(x): Float, 16 [Float => x.acos(), Complex => wide(x, complex_acos)]
+    ACOS acos(x): Float, 16 [Float => x.acos(), Complex => wide(x, complex_acos)] "acos(x)"
         [|g, x| g.neg()?.chain(&x.square()?.complement()?.rsqrt()?)];
-    ATAN atan(x): Float, 16 [Float => x.atan(), Complex => wide(x, |z| rotated(z, complex_atanh))]
+    ATAN atan(x): Float, 16 [Float => x.atan(), Complex => wide(x, |z| rotated(z, complex_atanh))] "atan(x)"
         [|g, x| g.chain_inverse(&x.square()?.add(1)?)];
-    ATAN2 atan2(x, y): Float, 32 [Float => x.atan2(y)] [
+    ATAN2 atan2(x, y): Float, 32 [Float => x.atan2(y)] "atan2(x, y)" [
         |g, x, y| g.mul(&y.div_or_zero(&x.square()?.add(&y.square()?)?)?),
         |g, x, y| g.neg()?.mul(&x.div_or_zero(&x.square()?.add(&y.square()?)?)?),
     ];
-    DEG2RAD deg2rad(x): Float, 1 [Float => x * (PI / 180.0).cast::<T>()] [|g| g.deg2rad()];
-    RAD2DEG rad2deg(x): Float, 1 [Float => x * (180.0 / PI).cast::<T>()] [|g| g.rad2deg()];
+    DEG2RAD deg2rad(x): Float, 1 [Float => x * (PI / 180.0).cast::<T>()] "x * T(PI / 180)" [|g| g.deg2rad()];
+    RAD2DEG rad2deg(x): Float, 1 [Float => x * (180.0 / PI).cast::<T>()] "x * T(180 / PI)" [|g| g.rad2deg()];
 
-    SINH sinh(x): Float, 16 [Float => x.sinh(), Complex => wide(x, C128::sinh)] [|g, x| g.chain(&x.cosh()?)];
-    COSH cosh(x): Float, 16 [Float => x.cosh(), Complex => wide(x, C128::cosh)] [|g, x| g.chain(&x.sinh()?)];
-    TANH tanh(x): Float, 4 [isa: Float => vmath::tanh(isa, x), Complex => wide(x, complex_tanh)]
+    SINH sinh(x): Float, 16 [Float => x.sinh(), Complex => wide(x, C128::sinh)] "sinh(x)" [|g, x| g.chain(&x.cosh()?)];
+    COSH cosh(x): Float, 16 [Float => x.cosh(), Complex => wide(x, C128::cosh)] "cosh(x)" [|g, x| g.chain(&x.sinh()?)];
+    TANH tanh(x): Float, 4 [isa: Float => vmath::tanh(isa, x), Complex => wide(x, complex_tanh)] "tanh(x)"
         [|g, out| g.tanh_backward(&out.conj()?)];
     ASINH asinh(x): Float, 16 [Float => wide(x, libm::asinh), Complex => wide(x, |z| rotated(z, complex_asin))]
+        "asinh(x)"
         [|g, x| g.chain(&x.square()?.add(1)?.rsqrt()?)];
-    ACOSH acosh(x): Float, 16 [Float => wide(x, libm::acosh), Complex => wide(x, complex_acosh)]
+    ACOSH acosh(x): Float, 16 [Float => wide(x, libm::acosh), Complex => wide(x, complex_acosh)] "acosh(x)"
         [|g, x| g.chain(&x.add(1)?.rsqrt()?.mul(&x.sub(1)?.rsqrt()?)?)];
-    ATANH atanh(x): Float, 16 [Float => wide(x, libm::atanh), Complex => wide(x, complex_atanh)]
+    ATANH atanh(x): Float, 16 [Float => wide(x, libm::atanh), Complex => wide(x, complex_atanh)] "atanh(x)"
         [|g, x| g.chain_inverse(&x.square()?.complement()?)];
 }

@@ -154,6 +154,26 @@ impl Arguments {
         Geometry::packed(&sizes, stride_order(&sizes, &strides))
     }
 
+    /// Where the operation runs. Beside a GPU's tensors, a 0-dim one in host memory becomes a number.
+    #[inline(always)]
+    fn gather_on_one_device(&mut self, out: Out) -> Result<Device> {
+        let on_gpu = self.tensors().map(Pinned::device).find(|&device| device != Device::Cpu);
+        let device = match (on_gpu, out) {
+            (Some(device), _) => device,
+            (None, Out::Into(target)) => target.device(),
+            (None, _) => return Ok(Device::Cpu),
+        };
+        for (slot, number) in self.tensors.iter_mut().zip(&mut self.numbers) {
+            if let Some(tensor) = slot.take_if(|tensor| tensor.device() != device) {
+                if tensor.ndim() > 0 || tensor.device() != Device::Cpu {
+                    device.check_same(tensor.device())?;
+                }
+                *number = tensor.only_value()?;
+            }
+        }
+        Ok(device)
+    }
+
     /// Copies the inputs that writing to `out` could change. A plain partial overlap is refused, as in PyTorch.
     #[inline]
     fn separate_from(&mut self, out: &Pinned, refuse: bool) -> Result<()> {
@@ -171,7 +191,7 @@ impl Arguments {
     }
 
     #[inline(always)]
-    fn run(&self, map: &Map, compute: DType, out: &Pinned) {
+    fn run(&self, map: &Map, compute: DType, out: &Pinned) -> Result<()> {
         let mut sources = [Source::Tensor(out); MAX_INPUTS];
         for (i, source) in sources[..self.count].iter_mut().enumerate() {
             match &self.tensors[i] {
@@ -179,7 +199,7 @@ impl Arguments {
                 None => *source = Source::Number(self.numbers[i]),
             }
         }
-        out.backend().map(map, compute, out, &sources[..self.count]);
+        out.backend().map(map, compute, out, &sources[..self.count])
     }
 }
 
@@ -214,26 +234,28 @@ impl Pointwise {
             return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
         };
         let dtype = if kernel.output == compute { common } else { kernel.output };
-        let gradient = self.gradient;
+        let (gradient, device) = (self.gradient, arguments.gather_on_one_device(out)?);
         match out {
             Out::New => {
-                let device = arguments.tensors().next().map_or(Device::Cpu, Pinned::device);
                 let result = Pinned::allocate(layout, dtype, device)?;
-                arguments.run(&self.map, compute, &result);
+                arguments.run(&self.map, compute, &result)?;
                 record(self.name, inputs, self.reads, Tensor::from_pinned(result), gradient)
             }
             Out::Into(target) => {
                 Out::check_unrecorded(inputs.iter().filter_map(|input| input.tensor()).chain([target]))?;
-                target.check_out(layout.sizes(), dtype)?;
+                target.check_out(layout.sizes(), dtype, device)?;
                 let keeps_shape = *target.sizes() == *layout.sizes();
                 target.resize_out(&layout)?;
                 target.write(|memory| {
-                    arguments.separate_from(memory, keeps_shape).map(|()| arguments.run(&self.map, compute, memory))
+                    arguments
+                        .separate_from(memory, keeps_shape)
+                        .and_then(|()| arguments.run(&self.map, compute, memory))
                 })?;
                 Ok(target.clone())
             }
             Out::InPlace(target) => {
                 let kernel = |memory: &Pinned| {
+                    memory.device().check_same(device)?;
                     if memory.sizes().iter().ne(layout.sizes()) || memory.dtype() != dtype {
                         target.check_keeps_shape(layout.sizes())?;
                         target.check_takes(dtype)?;
@@ -245,7 +267,7 @@ impl Pointwise {
                             memory.dtype()
                         );
                     }
-                    arguments.separate_from(memory, true).map(|()| arguments.run(&self.map, compute, memory))
+                    arguments.separate_from(memory, true).and_then(|()| arguments.run(&self.map, compute, memory))
                 };
                 target.mutate(self.name, inputs, self.reads, kernel, || per_input(gradient))?;
                 Ok(target.clone())

@@ -10,18 +10,19 @@ use crate::record::Out;
 use crate::tensor::Tensor;
 
 pointwise! {
-    ERF erf(x): Float, 5 [isa: Float => vmath::erf(isa, x)]
+    ERF erf(x): Float, 5 [isa: Float => vmath::erf(isa, x)] "erf(x)"
         [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(FRAC_2_SQRT_PI)?)];
-    ERFC erfc(x): Float, 32 [Float => wide(x, libm::erfc)]
+    ERFC erfc(x): Float, 32 [Float => wide(x, libm::erfc)] "erfc(x)"
         [|g, x| g.mul(&x.square()?.neg()?.exp()?.mul(-FRAC_2_SQRT_PI)?)];
-    LGAMMA lgamma(x): Float, 32 [Float => wide(x, libm::lgamma)] [|g, x| g.mul(&polygamma(0, &x, Out::New)?)];
-    POLYGAMMA(x, y): Float, 64 [Float => wide(x, |x| math::polygamma(y as i32, x))]
+    LGAMMA lgamma(x): Float, 32 [Float => wide(x, libm::lgamma)] "lgamma(double(x))"
+        [|g, x| g.mul(&polygamma(0, &x, Out::New)?)];
+    POLYGAMMA(x, y): Float, 64 [Float => wide(x, |x| math::polygamma(y as i32, x))] "polygamma(int(y), x)"
         [|g, x, y| g.mul(&POLYGAMMA.apply(&[(&x).into(), (y.item()?.real() + 1.0).into()], Out::New)?)];
     /// `sin(pi x) / (pi x)`.
     SINC sinc(x): Float, 32 [
         Float => wide(x, math::sinc),
         Complex => wide(x, |z: C128| if z == C128::ZERO { C128::ONE } else { divide((z * PI).sin(), z * PI) })
-    ] [|g, x| {
+    ] "sinc(cast<Widest<T>>(x))" [|g, x| {
         // Near zero the closed form cancels, and the series does not.
         let near = x.abs()?.lt(0.02)?;
         let (far, small) = (near.select_from(1, &x)?, near.select_from(&x, 0)?.mul(PI)?);
@@ -34,13 +35,14 @@ pointwise! {
     XLOGY xlogy(x, y): Float, 4 [isa: Float => {
         let product = x * vmath::log(isa, y);
         if (x == 0.0) & !y.is_nan() { 0.0 } else { product }
-    }] [|g, x, y| x.eq(0)?.logical_and(&y.le(0)?)?.select_from(0, &g.xlogy(&y)?), |g, x, y| g.mul(&x)?.div(&y)];
+    }] "x == 0 && !is_nan(y) ? 0 : x * log(y)"
+        [|g, x, y| x.eq(0)?.logical_and(&y.le(0)?)?.select_from(0, &g.xlogy(&y)?), |g, x, y| g.mul(&x)?.div(&y)];
     // A negative `y` means no clamping. Near one half, the ratio is taken as its distance from 1.
     LOGIT(x, y): Float, 8 [isa: Float => {
         let p = if y < 0.0 { x } else if x < y { y } else if x > 1.0 - y { 1.0 - y } else { x };
         let (far, near) = (vmath::log(isa, p / (1.0 - p)), vmath::log1p(isa, (p + p - 1.0) / (1.0 - p)));
         if p < 0.25 { far } else { near }
-    }] [|g, x, y| {
+    }] "logit(x, y)" [|g, x, y| {
         let (margin, outside) = if y.item()?.real() < 0.0 { (0.0, f64::NAN) } else { (y.item()?.real(), 0.0) };
         x.lt(margin)?.logical_or(&x.gt(1.0 - margin)?)?.select_from(outside, &g.div(&x.mul(&x.complement()?)?)?)
     }];

@@ -14,6 +14,7 @@ macro_rules! folds {
 
 pub static SUM: Fold = Fold {
     combine: &SUM,
+    cuda: "Sum",
     cpu: folds! {
         Float => f64: 0.0, |x, _| x.cast(), |a, b| a + b;
         Complex => C128: C128::ZERO, |x, _| x.cast(), |a, b| a + b;
@@ -24,11 +25,13 @@ pub static SUM: Fold = Fold {
 /// A sum that is as accurate as a pairwise one, where [`SUM`] is all but exact.
 pub static QUICK_SUM: Fold = Fold {
     combine: &SUM,
+    cuda: "Sum",
     cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_rows() } else { kernel }),
 };
 
 pub static PRODUCT: Fold = Fold {
     combine: &PRODUCT,
+    cuda: "Product",
     cpu: folds! {
         Float => f64: 1.0, |x, _| x.cast(), |a, b| a * b;
         Complex => C128: C128::ONE, |x, _| x.cast(), |a, b| a * b;
@@ -39,6 +42,7 @@ pub static PRODUCT: Fold = Fold {
 /// The sum of squared distances from the centre.
 pub static SQUARES: Fold = Fold {
     combine: &SUM,
+    cuda: "Squares",
     cpu: folds! {
         Float => f64: 0.0, |x, centre| (x.cast::<f64>() - centre) * (x.cast::<f64>() - centre), |a, b| a + b;
         Complex => f64: 0.0, |x, centre| (x.cast::<C128>() - centre).norm_sqr(), |a, b| a + b;
@@ -47,6 +51,7 @@ pub static SQUARES: Fold = Fold {
 
 pub static MAX: Fold = Fold {
     combine: &MAX,
+    cuda: "Max",
     cpu: folds! {
         Float => T: T::NEG_INFINITY, |x, _| x, greater;
         Integer => T: T::MIN, |x, _| x, greater;
@@ -56,6 +61,7 @@ pub static MAX: Fold = Fold {
 
 pub static MIN: Fold = Fold {
     combine: &MIN,
+    cuda: "Min",
     cpu: folds! {
         Float => T: T::INFINITY, |x, _| x, lesser;
         Integer => T: T::MAX, |x, _| x, lesser;

@@ -8,6 +8,10 @@ fn converted(input: &Tensor, dtype: DType, format: Option<MemoryFormat>) -> Resu
     input.to(Options::default().with_dtype(dtype), format, false)
 }
 
+fn pinned(input: &Tensor, always_copy: bool) -> Result<Tensor> {
+    input.to(Options { pin_memory: true, ..Options::default() }, None, always_copy)
+}
+
 fn storage_for(input: &Tensor, (storage, dtype): (&Storage, Option<DType>)) -> Result<Storage> {
     let (own, dtype) = (input.dtype(), dtype.unwrap_or(input.dtype()));
     ensure!(own == dtype, Runtime, "expected a storage of {own}, got one of {dtype}");
@@ -80,7 +84,7 @@ ops! {
     /// The tensor itself, or a plain copy of a conjugate view.
     resolve_conj(input: Tensor) [Function, Method] => input.resolve_conj();
     /// Overwrites the values with those of `src`, broadcast and converted.
-    copy_(input: Tensor, src: Operand, non_blocking: bool = False) [Method] => input.copy_from(src);
+    copy_(input: Tensor, src: Operand, non_blocking: bool = False) [Method] => input.copy_with(src, non_blocking);
     /// Sets every element to `value`.
     fill_(input: Tensor, value: Operand) [Function, Method] => input.fill(value);
     /// Sets every element to zero.
@@ -91,7 +95,7 @@ ops! {
         input: Tensor, device: Option<Device> = None, dtype: Option<DType> = None, non_blocking: bool =
             False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None
-    ) [Method] => input.to(Options { dtype, device }, memory_format, copy);
+    ) [Method] => input.to(Options { dtype, device, non_blocking, pin_memory: false }, memory_format, copy);
     /// Converts the dtype.
     to(input: Tensor, dtype: DType, non_blocking: bool = False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None)
@@ -99,24 +103,33 @@ ops! {
     /// Converts to the dtype and device of `tensor`.
     to(input: Tensor, tensor: Tensor, non_blocking: bool = False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None)
-        [Method] => input.to(tensor.options(), memory_format, copy);
+        [Method] => input.to(Options { non_blocking, ..tensor.options() }, memory_format, copy);
     /// Converts as the options say.
     to(input: Tensor; options: Options, non_blocking: bool = False, copy: bool =
         False, memory_format: Option<MemoryFormat> = None)
-        [Method, Hidden] => input.to(options, memory_format, copy);
+        [Method, Hidden] => input.to(Options { non_blocking, ..options }, memory_format, copy);
     /// Converts to the dtype and device of `other`.
     type_as(input: Tensor, other: Tensor) [Method] => input.to(other.options(), None, false);
     /// The tensor in host memory.
     cpu(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
-        => input.to(Options { dtype: None, device: Some(Device::Cpu) }, memory_format, false);
+        => input.to(Options::default().with_device(Device::Cpu), memory_format, false);
     /// The tensor on a GPU.
     cuda(
         input: Tensor, device: Option<Device> = None, non_blocking: bool = False;
         memory_format: Option<MemoryFormat> = None
     ) [Method]
-        => input.to(Options { dtype: None, device: device.or(Some(Device::Cuda(None))) }, memory_format, false);
-    /// A copy in host memory.
-    _pin_memory(input: Tensor, device: Option<Device> = None) [Function] => input.copied();
+        => {
+        let device = Device::Cuda(Some(device.unwrap_or(Device::Cuda(None)).gpu()?.index));
+        input.to(Options { non_blocking, ..Options::default().with_device(device) }, memory_format, false)
+    };
+    /// A copy in host memory that GPUs can use directly. With no GPU it is an ordinary copy.
+    _pin_memory(input: Tensor, device: Option<Device> = None) [Function] => pinned(input, true);
+    /// The tensor itself if it is in host memory that GPUs can use directly, and otherwise a copy there.
+    pin_memory(input: Tensor, device: Option<Device> = None) [Method] => pinned(input, false);
+    /// Whether the tensor is in host memory that GPUs can use directly.
+    is_pinned(input: Tensor, device: Option<Device> = None) -> bool [Method] => Ok(input.storage().is_page_locked());
+    /// The index of the tensor's GPU, or -1.
+    get_device(input: Tensor) -> int [Function, Method] => Ok(input.device().index().map_or(-1, i64::from));
     /// Converts to float32.
     dequantize(input: Tensor) [Function, Method] => input.to_dtype(DType::F32);
     /// Converts to bool.

@@ -89,15 +89,16 @@ fn staged(operand: &Pinned, dtype: DType, needed: bool) -> Result<Pinned> {
     }
     let stage = operand.new_empty(operand.sizes(), dtype)?;
     if needed {
-        stage.backend().copy(&stage, Source::Tensor(operand), false);
+        stage.backend().copy(&stage, Source::Tensor(operand), false)?;
     }
     Ok(stage)
 }
 
-fn deliver(operand: &Pinned, stage: &Pinned) {
+fn deliver(operand: &Pinned, stage: &Pinned) -> Result<()> {
     if !is_ready(operand, stage.dtype()) {
-        operand.backend().copy(operand, Source::Tensor(stage), false);
+        operand.backend().copy(operand, Source::Tensor(stage), false)?;
     }
+    Ok(())
 }
 
 fn in_type<T: GemmElement<Wide: Element> + Element>(
@@ -127,7 +128,7 @@ fn in_type<T: GemmElement<Wide: Element> + Element>(
     // A power of two divides evenly among the usual numbers of threads.
     let shares = if unknown == Role::Weight { 1 << shares.ilog2() } else { 0 };
     let totals = weight.new_empty(&[shares, weight.numel()], Wide::<T>::DTYPE)?;
-    totals.backend().copy(&totals, Source::Number(0.into()), false);
+    totals.backend().copy(&totals, Source::Number(0.into()), false)?;
 
     for images in parts(0..images, at_once) {
         let (input, output) = (input.narrowed(0, images.clone())?, output.narrowed(0, images.clone())?);
@@ -152,8 +153,8 @@ fn in_type<T: GemmElement<Wide: Element> + Element>(
         // SAFETY: the operator checked the shapes and allocated the unknown; the vector is one that the processor has.
         unsafe { with_vector!(T, solve(&problem, unknown)) }?;
         match unknown {
-            Role::Input => deliver(&input, &input_stage),
-            Role::Output => deliver(&output, &output_stage),
+            Role::Input => deliver(&input, &input_stage)?,
+            Role::Output => deliver(&output, &output_stage)?,
             Role::Weight => {}
         }
     }
@@ -166,7 +167,7 @@ fn in_type<T: GemmElement<Wide: Element> + Element>(
             }
             (0..count).for_each(|i| results.at(i).write(T::narrow(*totals.at(i))));
         }
-        deliver(weight, &filters);
+        deliver(weight, &filters)?;
     }
     Ok(())
 }

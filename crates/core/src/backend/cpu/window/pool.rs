@@ -53,7 +53,7 @@ pub fn max_pool(window: &Window, values: &Pinned, indices: Option<&Pinned>, inpu
         }
     }
     if dtype != own {
-        values.backend().copy(values, Source::Tensor(&results), false);
+        values.backend().copy(values, Source::Tensor(&results), false)?;
     }
     Ok(())
 }

@@ -1,0 +1,4 @@
+use super::*;
+pub fn factor(_: &Gpu, _: Factor, _: &[&Pinned]) -> Result<()> {
+    bail!(Runtime, "expected the cpu device, got a GPU")
+}

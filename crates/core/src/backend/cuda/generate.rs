@@ -1,0 +1,41 @@
+//! Ramps and random numbers. Each random tensor is a Philox stream of its own, whose key the generator supplies.
+
+use rtensor_cuda::{Arguments, Gpu, Kernel};
+
+use super::launch::{address, blocks, stored};
+use super::map::PACKET;
+use super::sort::rank;
+use crate::backend::{Generator, Rank, Sequence};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::plan::Pinned;
+
+pub fn generate(gpu: &Gpu, out: &Pinned, sequence: Sequence) -> Result<()> {
+    let key = |generator: &Generator| generator.serving(out.device()).next_key();
+    let float = out.dtype().computed();
+    let (name, made, fields) = match sequence {
+        Sequence::Ramp { start: Scalar::Int(start), step: Scalar::Int(step), first } => {
+            ("IntegerRamp", DType::I64, [start as u64, step as u64, first as u64])
+        }
+        Sequence::Ramp { start, step, first } => {
+            ("FloatRamp", DType::F64, [start.real().to_bits(), step.real().to_bits(), first as u64])
+        }
+        Sequence::Uniform { generator, low, high } => {
+            ("Uniform", float, [key(generator), low.to_bits(), high.to_bits()])
+        }
+        Sequence::Normal { generator, mean, std, .. } => {
+            ("Normal", float, [key(generator), mean.to_bits(), std.to_bits()])
+        }
+        Sequence::Integers { generator, low, count } => ("Integers", DType::I64, [key(generator), low as u64, count]),
+        Sequence::Permutation { generator } => {
+            let keys = out.new_empty(out.sizes(), DType::I64)?;
+            generate(gpu, &keys, Sequence::Integers { generator, low: 0, count: 0 })?;
+            return rank(gpu, Rank::Leading { descending: false }, out, &keys, 0);
+        }
+    };
+    let mut arguments = Arguments::default();
+    arguments.words([address(gpu, out)?]).sizes([out.numel()]).words(fields);
+    let kernel = Kernel::new("generate.cuh", "Generate").types([name, stored(out.dtype())]);
+    // SAFETY: the fresh output is this many dense elements.
+    Ok(unsafe { gpu.launch(&kernel, blocks(out.numel().div_ceil(PACKET / made.size())), &arguments) }?)
+}

@@ -1,0 +1,95 @@
+//! Operands as the kernels name and address them.
+
+use rtensor_cuda::{Address, Arguments, BLOCK, Gpu};
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::Geometry;
+use crate::plan::{Axis, Pinned, Plan};
+use crate::storage::Device;
+
+/// Kernels are compiled for one of two depths of loops. The greater is what their 4,096 bytes of arguments can hold.
+const SHALLOW: usize = 4;
+const DEEP: usize = 40;
+
+/// The type in `element.cuh` that stores a dtype.
+pub fn stored(dtype: DType) -> &'static str {
+    static NAMES: [&str; DType::ALL.len()] = [
+        "Bool", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64", "Half", "BFloat16", "float", "double", "c64",
+        "c128",
+    ];
+    NAMES[dtype as usize]
+}
+
+/// One dtype for each size, for kernels that only move elements.
+pub fn opaque(dtype: DType) -> DType {
+    [DType::U8, DType::U16, DType::U32, DType::U64, DType::C128][dtype.size().ilog2() as usize]
+}
+
+/// The first element of an operand, which must be on this GPU.
+#[inline]
+pub fn address(gpu: &Gpu, operand: &Pinned) -> Result<Address> {
+    Device::Cuda(Some(gpu.index)).check_same(operand.device())?;
+    let (address, dtype) = (operand.address(), operand.dtype());
+    let is_aligned = address.is_multiple_of(dtype.size());
+    ensure!(is_aligned, Runtime, "expected memory aligned for {dtype}, got address {address:#x}");
+    Ok(address as Address)
+}
+
+pub fn address_or_null(gpu: &Gpu, operand: Option<&Pinned>) -> Result<Address> {
+    operand.map_or(Ok(0), |operand| address(gpu, operand))
+}
+
+/// The bytes between neighbours along `dim`.
+pub fn step(operand: &Pinned, dim: usize) -> isize {
+    if operand.sizes()[dim] == 1 { 0 } else { operand.strides()[dim] * operand.dtype().size() as isize }
+}
+
+/// The blocks that hold this many threads.
+pub fn blocks(threads: usize) -> usize {
+    threads.div_ceil(BLOCK)
+}
+
+/// Enough threads to keep the GPU busy.
+pub fn saturation(gpu: &Gpu) -> usize {
+    gpu.multiprocessors * 2048
+}
+
+/// Loops over the first operand's shape.
+pub fn plan<const N: usize>(operands: [&Pinned; N]) -> Plan {
+    Plan::new(operands[0].sizes(), &operands.map(layout))
+}
+
+/// Loops over every dimension of the first operand but `dim`.
+pub fn lanes<const N: usize>(operands: [&Pinned; N], dim: usize) -> Plan {
+    let mut sizes = operands[0].sizes.clone();
+    sizes[dim] = 1;
+    Plan::new(&sizes, &operands.map(layout))
+}
+
+pub fn layout(operand: &Pinned) -> (&Geometry, usize) {
+    (operand, operand.dtype().size())
+}
+
+/// The `DEPTH` of a kernel with this many loops or dimensions.
+#[inline]
+pub fn depth(count: usize) -> Result<usize> {
+    ensure!(count <= DEEP, Runtime, "expected at most {DEEP} dimensions that a GPU must walk apart, got {count}");
+    Ok(if count <= SHALLOW { SHALLOW } else { DEEP })
+}
+
+pub trait WithLoops {
+    /// A `Loops<depth, N>`, with the strides of these `N` operands of the plan.
+    fn loops(&mut self, plan: &Plan, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self;
+}
+
+impl WithLoops for Arguments {
+    #[inline]
+    fn loops(&mut self, plan: &Plan, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self {
+        self.sizes([plan.steps(0), plan.axes.len()]);
+        for Axis { size, strides } in (0..depth).map(|level| plan.axis(level)) {
+            self.divisor(size).strides(operands.clone().map(|operand| strides[operand]));
+        }
+        self
+    }
+}

@@ -1,0 +1,61 @@
+// Takes the place of kernels/device.cuh, so that the other headers compile for the host. It includes nothing, since
+// standard headers would take longer to parse than the kernel.
+#define RTENSOR_DEVICE_CUH
+
+extern "C" {
+struct Coordinate { unsigned x; };
+extern Coordinate threadIdx, blockIdx, gridDim;
+void __syncthreads();
+// Every thread of the warp must call this at once. Gives the value of the thread in `lane`.
+unsigned emulator_exchange(unsigned value, unsigned lane);
+void emulator_misaligned();
+float emulator_half_to_float(unsigned short);
+unsigned short emulator_float_to_half(float);
+// The bounds of this library's zeroed data, which is its shared memory.
+extern char __bss_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
+}
+
+#define __shared__ static
+
+inline float half_to_float(unsigned short bits) { return emulator_half_to_float(bits); }
+inline unsigned short float_to_half(float x) { return emulator_float_to_half(x); }
+
+inline unsigned shuffle_word(unsigned value, unsigned lane) { return emulator_exchange(value, lane); }
+
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline void* memcpy(void* to, const void* from, unsigned long bytes) { return __builtin_memcpy(to, from, bytes); }
+
+// A GPU faults on a misaligned access, where x86 would not.
+template <class T> T* pointer(const void* address) {
+    if ((unsigned long)address % alignof(T)) emulator_misaligned();
+    return (T*)address;
+}
+
+#define MATH(name) \
+    inline float name(float x) { return __builtin_##name##f(x); } \
+    inline double name(double x) { return __builtin_##name(x); }
+#define MATH2(name) \
+    inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+    inline double name(double x, double y) { return __builtin_##name(x, y); }
+// A namespace, or these would be the C library's own symbols.
+inline namespace math {
+MATH(fabs) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint) MATH(round) MATH(sqrt) MATH(exp) MATH(exp2) MATH(expm1)
+MATH(log) MATH(log2) MATH(log10) MATH(log1p) MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan)
+MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh) MATH(acosh) MATH(atanh) MATH(erf) MATH(erfc) MATH(lgamma) MATH(tgamma)
+MATH2(pow) MATH2(fmod) MATH2(atan2) MATH2(hypot) MATH2(copysign)
+inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+}
+
+// What the stand-in driver launches.
+struct KernelEntry {
+    void (*run)(const void* arguments);
+    unsigned long argument_bytes;
+    char *shared_start, *shared_end;
+};
+
+#define KERNEL(name, ...) \
+    extern "C" const KernelEntry rtensor_##name = { \
+        [](const void* arguments) { ((const __VA_ARGS__*)arguments)->run(); }, sizeof(__VA_ARGS__), __bss_start, _end};

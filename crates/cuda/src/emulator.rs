@@ -1,0 +1,67 @@
+//! The engine's side of the emulator, whose stand-ins for NVIDIA's libraries are in the crate's `emulator` folder.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::compile::included;
+use crate::{Address, Error, Result, cache};
+
+const CRATE: &str = env!("CARGO_MANIFEST_DIR");
+const FLAGS: &str = "-x c++ -std=c++17 -O1 -w -pipe -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-builtin \
+    -fno-threadsafe-statics -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fwrapv";
+
+fn read(folder: &str, name: &str) -> Option<String> {
+    std::fs::read_to_string(Path::new(CRATE).join(folder).join(name)).ok()
+}
+
+/// The headers as they are on disk, so that editing a kernel needs no build.
+pub fn current_headers(source: &str, _shipped: Vec<(String, String)>) -> Vec<(String, String)> {
+    included(source, |name| read("kernels", name))
+}
+
+/// The same source as a library for the host, after its length. The stand-in driver loads that in place of the cubin.
+pub fn host_image(source: &str, cubin: &[u8]) -> Result<Vec<u8>> {
+    assert!(cubin.starts_with(b"\x7fELF"), "NVRTC gave no cubin");
+    let recipe = format!("{FLAGS} {:?} {:?} {source}", read("emulator", "host.h"), current_headers(source, Vec::new()));
+    let build = || compile(source).map_err(|error| Error::new(format!("the emulator cannot build\n{source}{error}")));
+    let library = cache::get_or_build(&recipe, build)?;
+    if let Some(log) = std::env::var_os("RTENSOR_KERNEL_LOG") {
+        let file = std::fs::File::options().create(true).append(true).open(log);
+        file.and_then(|mut file| file.write_all(source.as_bytes())).expect("the log can be written");
+    }
+    Ok([&library.len().to_le_bytes()[..], &library].concat())
+}
+
+fn compile(source: &str) -> std::io::Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let (input, output) = (folder.path().join("kernel.cu"), folder.path().join("kernel.so"));
+    std::fs::write(&input, source)?;
+    let mut command = Command::new("g++");
+    command.current_dir(CRATE).args(FLAGS.split(' ')).args(["-include", "emulator/host.h", "-Ikernels"]);
+    let result = command.arg(&input).arg("-o").arg(&output).output()?;
+    match result.status.success() {
+        true => std::fs::read(output),
+        false => Err(std::io::Error::other(String::from_utf8_lossy(&result.stderr))),
+    }
+}
+
+/// Takes the bytes of a block that are in use, or -1 if it is free.
+type SetExtent = unsafe extern "C" fn(Address, isize);
+
+static SET_EXTENT: LazyLock<SetExtent> = LazyLock::new(|| {
+    // SAFETY: the stand-in driver has this function, of this type.
+    *unsafe { cudarc::driver::sys::culib().get(b"emulator_set_extent") }.expect("this build needs the stand-in driver")
+});
+
+/// Lets the stand-in poison a block and guard its exact end, even when it comes from our own lists.
+pub fn hand_out(address: Address, bytes: usize) {
+    // SAFETY: the stand-in allocated this block.
+    unsafe { SET_EXTENT(address, bytes as isize) }
+}
+
+pub fn take_back(address: Address) {
+    // SAFETY: as above.
+    unsafe { SET_EXTENT(address, -1) }
+}

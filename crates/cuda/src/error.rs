@@ -1,0 +1,45 @@
+//! Failures, in words that say what to do next.
+
+use cudarc::driver::sys::CUresult;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub message: String,
+    pub is_out_of_memory: bool,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(message: String) -> Error {
+        Error { message, is_out_of_memory: false }
+    }
+
+    #[cold]
+    pub(crate) fn from_driver(function: &str, status: CUresult) -> Error {
+        use CUresult::*;
+        let advice = match status {
+            CUDA_ERROR_OUT_OF_MEMORY => "free some tensors and call rtensor.cuda.empty_cache()",
+            CUDA_ERROR_NO_DEVICE => "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+            CUDA_ERROR_NOT_INITIALIZED => "CUDA does not survive a fork, so start processes with the 'spawn' method",
+            CUDA_ERROR_INVALID_IMAGE | CUDA_ERROR_NO_BINARY_FOR_GPU => "CUDA 13 needs NVIDIA's driver 580 or later",
+            CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_MISALIGNED_ADDRESS | CUDA_ERROR_LAUNCH_FAILED => {
+                "an earlier kernel failed, and the GPU is unusable until this process restarts"
+            }
+            _ => "check that nvidia-smi works",
+        };
+        let message = format!("expected {function} to succeed, got {status:?}; {advice}");
+        Error { message, is_out_of_memory: status == CUDA_ERROR_OUT_OF_MEMORY }
+    }
+}
+
+/// Calls a function of the driver, which is unsafe, and checks its status.
+macro_rules! driver {
+    ($function:ident($($argument:expr),*)) => {
+        match cudarc::driver::sys::$function($($argument),*) {
+            cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
+            status => Err($crate::Error::from_driver(stringify!($function), status)),
+        }
+    };
+}

@@ -1,0 +1,97 @@
+//! Points in a GPU's queue of work, for timing it and for ordering it with other libraries' streams.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream};
+
+use crate::gpu::STREAM;
+use crate::{Error, Gpu, Result};
+
+pub struct Event {
+    gpu: &'static Gpu,
+    handle: CUevent,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Event {}
+// SAFETY: as above.
+unsafe impl Sync for Event {}
+
+impl Event {
+    pub fn new(gpu: &'static Gpu, timed: bool) -> Result<Event> {
+        let (_current, mut handle) = (gpu.enter()?, null_mut());
+        let flags = if timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        // SAFETY: a context is current.
+        unsafe { driver!(cuEventCreate(&mut handle, flags as u32)) }?;
+        Ok(Event { gpu, handle })
+    }
+
+    /// Marks the end of the work that is queued so far.
+    pub fn record(&self) -> Result<()> {
+        let _current = self.gpu.enter()?;
+        // SAFETY: the event is this context's.
+        unsafe { driver!(cuEventRecord(self.handle, STREAM)) }
+    }
+
+    pub fn is_done(&self) -> Result<bool> {
+        let _current = self.gpu.enter()?;
+        // SAFETY: the event is this context's.
+        match unsafe { sys::cuEventQuery(self.handle) } {
+            CUresult::CUDA_SUCCESS => Ok(true),
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => Err(Error::from_driver("cuEventQuery", status)),
+        }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.gpu.enter()?;
+        // SAFETY: the event is this context's.
+        unsafe { driver!(cuEventSynchronize(self.handle)) }
+    }
+
+    /// Both events must be timed, and done.
+    pub fn milliseconds_until(&self, end: &Event) -> Result<f32> {
+        let (_current, mut milliseconds) = (self.gpu.enter()?, 0.0);
+        // SAFETY: both events are alive.
+        unsafe { driver!(cuEventElapsedTime_v2(&mut milliseconds, self.handle, end.handle)) }?;
+        Ok(milliseconds)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the event is destroyed once; the driver defers that while it is pending.
+            unsafe { sys::cuEventDestroy_v2(self.handle) };
+        }
+    }
+}
+
+impl Gpu {
+    /// Makes work that is queued on stream `later` from now on wait for what `earlier` has now. Ours is stream 0.
+    ///
+    /// # Safety
+    /// Each is a live stream of this GPU, or one of CUDA's default streams: 0 or 1 for the legacy one, 2 for the thread's.
+    pub unsafe fn order_streams(&'static self, earlier: usize, later: usize) -> Result<()> {
+        if earlier.max(1) == later.max(1) {
+            return Ok(());
+        }
+        let (event, _current) = (Event::new(self, false)?, self.enter()?);
+        // SAFETY: the caller's promise.
+        unsafe {
+            driver!(cuEventRecord(event.handle, earlier as CUstream))?;
+            driver!(cuStreamWaitEvent(later as CUstream, event.handle, 0))
+        }
+    }
+
+    /// The GPU whose memory holds `address`.
+    pub fn owning(address: crate::Address) -> Result<&'static Gpu> {
+        let mut index = 0i32;
+        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+        let _current = Gpu::opened().next().map_or_else(|| Gpu::get(0), Ok)?.enter()?;
+        // SAFETY: the driver looks any address up, and this attribute is an `int`.
+        unsafe { driver!(cuPointerGetAttribute((&raw mut index).cast(), attribute, address)) }
+            .map_err(|_| Error::new(format!("expected the address of memory on a GPU, got {address:#x}")))?;
+        Gpu::get(index as u8)
+    }
+}

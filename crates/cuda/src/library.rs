@@ -1,0 +1,57 @@
+//! Finds NVIDIA's libraries. cudarc asks the loader for bare names and panics if one is missing, so each is first opened
+//! by its full path in pip's folders, and then checked for.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Names the folders that Python packages are installed in.
+pub fn set_package_folders(folders: Vec<PathBuf>) {
+    *PACKAGE_FOLDERS.lock() = folders;
+}
+
+pub(crate) struct Library {
+    name: &'static str,
+    /// Its files in NVIDIA's wheels, each after those that it needs.
+    files: &'static [&'static str],
+    is_present: unsafe fn() -> bool,
+    loaded: AtomicBool,
+}
+
+impl Library {
+    pub const fn new(name: &'static str, files: &'static [&'static str], is_present: unsafe fn() -> bool) -> Library {
+        Library { name, files, is_present, loaded: AtomicBool::new(false) }
+    }
+
+    /// Must succeed before any of the library's functions is called.
+    pub fn load(&self) -> Result<()> {
+        if !self.loaded.load(Relaxed) {
+            self.open_from_wheel();
+            // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions.
+            if !unsafe { (self.is_present)() } {
+                let name = self.name;
+                return Err(Error::new(format!(
+                    "expected NVIDIA's {name} library, got none; install it with: pip install \"rtensor[cuda]\""
+                )));
+            }
+            self.loaded.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn open_from_wheel(&self) {
+        let folders: Vec<_> = PACKAGE_FOLDERS.lock().iter().map(|folder| folder.join("nvidia/cu13/lib")).collect();
+        for prefix in self.files {
+            let mut files = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+            if let Some(file) = files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)) {
+                // SAFETY: as in `load`. The library stays open for good.
+                std::mem::forget(unsafe { libloading::Library::new(file.path()) });
+            }
+        }
+    }
+}
