@@ -32,6 +32,15 @@ impl Error {
         let message = format!("expected {function} to succeed, got {status:?}; {advice}");
         Error { message, is_out_of_memory: status == CUDA_ERROR_OUT_OF_MEMORY }
     }
+
+    #[cold]
+    pub(crate) fn from_library(function: &str, status: &dyn std::fmt::Debug, is_out_of_memory: bool) -> Error {
+        let advice = match is_out_of_memory {
+            true => "free some tensors and call rtensor.cuda.empty_cache()",
+            false => "check that the GPU has free memory, and that NVIDIA's libraries are those of rtensor[cuda]",
+        };
+        Error { message: format!("expected {function} to succeed, got {status:?}; {advice}"), is_out_of_memory }
+    }
 }
 
 /// Calls a function of the driver, which is unsafe, and checks its status.
@@ -41,5 +50,12 @@ macro_rules! driver {
             cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
             status => Err($crate::Error::from_driver(stringify!($function), status)),
         }
+    };
+}
+
+/// Calls a function of the library whose `sys` and `check` are in scope, which is unsafe, and checks its status.
+macro_rules! call {
+    ($function:ident $arguments:tt) => {
+        check(stringify!($function), sys::$function $arguments)
     };
 }

@@ -8,6 +8,7 @@ use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute::*, CUst
 use parking_lot::Mutex;
 
 use crate::kernel::Functions;
+use crate::library::Handles;
 use crate::memory::Allocator;
 use crate::transfer::InFlight;
 use crate::{Error, Result};
@@ -42,6 +43,7 @@ pub struct Gpu {
     pub(crate) context: CUcontext,
     pub(crate) allocator: Allocator,
     pub(crate) functions: Functions,
+    pub(crate) libraries: Handles,
     pub(crate) in_flight: Mutex<InFlight>,
 }
 
@@ -110,6 +112,7 @@ impl Gpu {
             context,
             allocator: Allocator::new(index)?,
             functions: Functions::default(),
+            libraries: Handles::default(),
             in_flight: Mutex::default(),
         })
     }

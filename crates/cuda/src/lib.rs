@@ -6,6 +6,7 @@
 #[macro_use]
 mod error;
 
+mod blas;
 mod cache;
 mod compile;
 #[cfg(feature = "emulator")]
@@ -14,15 +15,18 @@ mod event;
 mod gpu;
 mod kernel;
 mod library;
+mod matrices;
 mod memory;
 mod page_locked;
 mod transfer;
 
+pub use blas::Product;
 pub use error::{Error, Result};
 pub use event::Event;
 pub use gpu::{Gpu, device_count};
 pub use kernel::{Arguments, BLOCK, Kernel};
 pub use library::set_package_folders;
+pub use matrices::{Matrices, Precision, int};
 pub use memory::{Allocation, Usage};
 pub use page_locked::PageLocked;
 

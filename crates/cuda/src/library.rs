@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::{Error, Result};
+use crate::{Error, Gpu, Result};
 
 static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -53,5 +53,34 @@ impl Library {
                 std::mem::forget(unsafe { libloading::Library::new(file.path()) });
             }
         }
+    }
+}
+
+/// What the libraries keep for one GPU. Each is made on first use, and serves one thread at a time.
+#[derive(Default)]
+pub(crate) struct Handles {
+    pub blas: Mutex<Option<cudarc::cublas::sys::cublasHandle_t>>,
+}
+
+impl Gpu {
+    #[inline]
+    pub(crate) fn with_handle<H: Copy>(
+        &self,
+        slot: &Mutex<Option<H>>,
+        create: fn() -> Result<H>,
+        work: impl FnOnce(H) -> Result<()>,
+    ) -> Result<()> {
+        let (_current, mut slot) = (self.enter()?, slot.lock());
+        work(match *slot {
+            Some(handle) => handle,
+            None => *slot.insert(self.making_room(create)?),
+        })
+    }
+
+    /// Tries `create` once more with an empty cache. A library allocates outside our pool, which may hold all the
+    /// memory, and it reports that under several statuses.
+    #[cold]
+    pub(crate) fn making_room<T>(&self, create: impl Fn() -> Result<T>) -> Result<T> {
+        create().or_else(|_| self.empty_cache().and_then(|()| create()))
     }
 }

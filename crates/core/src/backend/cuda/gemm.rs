@@ -1,4 +1,86 @@
-use super::*;
-pub fn gemm(_: &Gpu, _: &Pinned, _: &Pinned, _: &Pinned, _: Scalar, _: bool) -> Result<()> {
-    bail!(Runtime, "expected the cpu device, got a GPU")
+//! Matrix products: cuBLAS, and a kernel for integers.
+
+use rtensor_cuda::{Address, Arguments, Gpu, Kernel, Matrices, Product, int};
+
+use super::launch::{WithLoops, address, depth, opaque, step, stored};
+use super::map::copy;
+use super::matrices::{batch, in_place, packed, precision, rearranged, shape, with_shape};
+use crate::backend::Source;
+use crate::dtype::{C128, Element, Scalar};
+use crate::error::Result;
+use crate::plan::{Pinned, Plan};
+
+/// The side of a block's square of `IntegerProduct`.
+const SIDE: usize = 64;
+/// Where a batch would take several calls, the factors are copied so that one does: up to this many bytes for each call
+/// saved, which take about as long as it, and up to `MOST_COPIED` in all.
+const COPIED_PER_CALL: usize = 2 << 20;
+const MOST_COPIED: usize = 256 << 20;
+
+pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+    let layouts = [in_place(gpu, out)?, in_place(gpu, a)?, in_place(gpu, b)?];
+    let ([rows, columns], inner) = (shape(out), shape(a)[1]);
+    if out.numel() == 0 || inner == 0 {
+        return if accumulate { Ok(()) } else { copy(gpu, out, Source::Number(0.into()), false) };
+    } else if !out.dtype().is_inexact() {
+        return of_integers(gpu, [out, a, b], i64::from_scalar(alpha), accumulate);
+    }
+    int(rows.max(columns).max(inner))?;
+    let again = |out: &Pinned, a: &Pinned, b: &Pinned| gemm(gpu, out, a, b, alpha, accumulate);
+    let matrices = match layouts {
+        [Some(out), Some(a), Some(b)] => [out, a, b],
+        [_, None, _] => return again(out, &rearranged(gpu, a)?, b),
+        [_, _, None] => return again(out, a, &rearranged(gpu, b)?),
+        [None, ..] => {
+            let result = packed(gpu, out, out.sizes())?;
+            return again(&result, a, b).and_then(|()| copy(gpu, out, Source::Tensor(&result), false));
+        }
+    };
+    let mut plan = batch([out, a, b]);
+    if plan.axes.len() > 1 {
+        // One call takes the longest loop.
+        plan.axes.sort_by_key(|axis| std::cmp::Reverse(axis.size));
+        let bytes = [plan.steps(0), rows + columns, inner].into_iter().fold(out.dtype().size(), usize::saturating_mul);
+        if out.is_contiguous() && bytes <= MOST_COPIED.min(COPIED_PER_CALL.saturating_mul(plan.steps(1) - 1)) {
+            let aligned = |factor: &Pinned| match batch([out, factor]).axes.len() {
+                1 => Ok(factor.clone()),
+                _ => packed(gpu, factor, &with_shape(out, shape(factor))),
+            };
+            return again(out, &aligned(a)?, &aligned(b)?);
+        }
+    }
+    let (alpha, count, precision) = (C128::from_scalar(alpha), plan.axis(0).size, precision(out.dtype()));
+    let product = Product { precision, rows, columns, inner, count, alpha: [alpha.re, alpha.im], accumulate };
+    (0..plan.steps(1)).try_for_each(|position| multiply(gpu, product, matrices, &plan, position))
+}
+
+/// Runs the innermost loop of `plan`, at one position of the others.
+#[inline]
+fn multiply(gpu: &Gpu, mut product: Product, mut operands: [Matrices; 3], plan: &Plan, position: usize) -> Result<()> {
+    let (offsets, steps, flips) = (plan.offsets(1, position), plan.axis(0).strides, operands[0].transposed);
+    for (i, matrices) in operands.iter_mut().enumerate() {
+        matrices.address += offsets[i] as Address;
+        matrices.step = steps[i] as usize;
+        matrices.transposed ^= flips;
+    }
+    // A row-major result is the column-major product of the transposes, in the other order.
+    if flips {
+        operands.swap(1, 2);
+        (product.rows, product.columns) = (product.columns, product.rows);
+    }
+    // SAFETY: these are matrices of pinned operands, and operators keep the output apart.
+    Ok(unsafe { gpu.multiply(&product, operands) }?)
+}
+
+fn of_integers(gpu: &Gpu, operands @ [out, a, _]: [&Pinned; 3], alpha: i64, accumulate: bool) -> Result<()> {
+    let (plan, [rows, columns], mut arguments) = (batch(operands), shape(out), Arguments::default());
+    let ([across, down], depth) = ([columns, rows].map(|size| size.div_ceil(SIDE)), depth(plan.axes.len())?);
+    for operand in operands {
+        arguments.words([address(gpu, operand)?]).strides([2, 1].map(|back| step(operand, operand.ndim() - back)));
+    }
+    arguments.sizes([rows, columns, shape(a)[1]]).words([alpha as u64, accumulate.into()]);
+    arguments.divisor(across).divisor(down).loops(&plan, depth, 0..3);
+    let kernel = Kernel::new("product.cuh", "IntegerProduct").numbers([depth]).types([stored(opaque(out.dtype()))]);
+    // SAFETY: the shapes, steps and loops are those of these pinned operands.
+    Ok(unsafe { gpu.launch(&kernel, across * down * plan.steps(0), &arguments) }?)
 }

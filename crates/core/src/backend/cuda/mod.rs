@@ -9,6 +9,7 @@ mod generate;
 mod indexed;
 mod launch;
 mod map;
+mod matrices;
 mod nonzero;
 mod pool;
 mod reduce;

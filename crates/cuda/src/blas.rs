@@ -1,0 +1,94 @@
+//! cuBLAS.
+
+use std::ptr::null_mut;
+
+use cudarc::cublas::sys::cublasComputeType_t::{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F};
+use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
+use cudarc::cublas::sys::cudaDataType_t::*;
+use cudarc::cublas::sys::{self, cublasHandle_t, cublasOperation_t, cublasStatus_t};
+
+use crate::library::Library;
+use crate::matrices::{Matrices, Precision, batches, int};
+use crate::{Error, Gpu, Result};
+
+static CUBLAS: Library = Library::new("cuBLAS", &["libcublasLt.so.", "libcublas.so."], sys::is_culib_present);
+
+fn check(function: &str, status: cublasStatus_t) -> Result<()> {
+    match status {
+        cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
+        _ => Err(Error::from_library(function, &status, status == cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED)),
+    }
+}
+
+/// A new handle is on the legacy default stream, and reads factors from the host.
+fn create() -> Result<cublasHandle_t> {
+    CUBLAS.load()?;
+    let mut handle = null_mut();
+    // This mode also leaves TF32 off.
+    let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+    // SAFETY: the library is loaded, and a context is current.
+    unsafe {
+        call!(cublasCreate_v2(&mut handle))?;
+        call!(cublasSetMathMode(handle, mode))?;
+    }
+    Ok(handle)
+}
+
+fn operation(matrices: &Matrices) -> cublasOperation_t {
+    if matrices.transposed { CUBLAS_OP_T } else { CUBLAS_OP_N }
+}
+
+/// `out = alpha * a @ b`, plus the old `out` if `accumulate`, for `count` matrices.
+#[derive(Clone, Copy)]
+pub struct Product {
+    pub precision: Precision,
+    pub rows: usize,
+    pub columns: usize,
+    pub inner: usize,
+    pub count: usize,
+    /// Its real and imaginary parts.
+    pub alpha: [f64; 2],
+    pub accumulate: bool,
+}
+
+impl Gpu {
+    fn with_blas(&self, work: impl FnOnce(cublasHandle_t) -> Result<()>) -> Result<()> {
+        self.with_handle(&self.libraries.blas, create, work)
+    }
+
+    /// # Safety
+    /// The operands are live matrices of these shapes on this GPU. Those of `out` are not transposed, and overlap
+    /// nothing.
+    #[rustfmt::skip]
+    pub unsafe fn multiply(&self, product: &Product, [out, a, b]: [Matrices; 3]) -> Result<()> {
+        let precision = product.precision;
+        let (m, n, k) = (int(product.rows)?, int(product.columns)?, int(product.inner)?);
+        let (lda, ldb, ldc) = (int(a.leading)?, int(b.leading)?, int(out.leading)?);
+        let (alpha, beta) = (precision.factor(product.alpha), precision.factor([product.accumulate.into(), 0.0]));
+        let (kind, compute) = match precision {
+            Precision::F16 => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
+            Precision::BF16 => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
+            Precision::F32 => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
+            Precision::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
+            Precision::C64 => (CUDA_C_32F, CUBLAS_COMPUTE_32F),
+            Precision::C128 => (CUDA_C_64F, CUBLAS_COMPUTE_64F),
+        };
+        let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
+        let stride = |matrices: &Matrices| (matrices.step / precision.size()) as i64;
+        // SAFETY: the caller's promise. The factors are read before each call returns.
+        self.with_blas(|handle| batches(product.count).try_for_each(|(first, count)| unsafe {
+            match count {
+                1 => call!(cublasGemmEx(
+                    handle, operation(&a), operation(&b), m, n, k,
+                    alpha.pointer(), a.at(first) as _, kind, lda, b.at(first) as _, kind, ldb,
+                    beta.pointer(), out.at(first) as _, kind, ldc, compute, algorithm
+                )),
+                _ => call!(cublasGemmStridedBatchedEx(
+                    handle, operation(&a), operation(&b), m, n, k,
+                    alpha.pointer(), a.at(first) as _, kind, lda, stride(&a), b.at(first) as _, kind, ldb, stride(&b),
+                    beta.pointer(), out.at(first) as _, kind, ldc, stride(&out), count, compute, algorithm
+                )),
+            }
+        }))
+    }
+}
