@@ -1,5 +1,6 @@
 """Train a classifier of handwritten digits. With `import torch` instead, this is a PyTorch script."""
 
+import argparse
 import time
 
 from sklearn.datasets import load_digits
@@ -19,10 +20,14 @@ def accuracy(model: torch.nn.Module, images: torch.Tensor, labels: torch.Tensor)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="where to train: cpu (the default), cuda or cuda:1, say")
+    device = torch.device(parser.parse_args().device)
+
     torch.manual_seed(SEED)
     digits = load_digits()  # 1,797 images of 8 x 8 pixels, each pixel from 0 to 16
-    images = torch.tensor(digits.data, dtype=torch.float32) / 16
-    labels = torch.tensor(digits.target, dtype=torch.int64)
+    images = torch.tensor(digits.data, dtype=torch.float32, device=device) / 16
+    labels = torch.tensor(digits.target, dtype=torch.int64, device=device)
     order = torch.randperm(len(images))
     test, train = order[:HELD_OUT], order[HELD_OUT:]
     train_images, train_labels = images[train], labels[train]
@@ -33,7 +38,7 @@ def main() -> None:
         torch.nn.Linear(128, 128),
         torch.nn.ReLU(),
         torch.nn.Linear(128, 10),
-    )
+    ).to(device)
     criterion = torch.nn.CrossEntropyLoss(label_smoothing=0.1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
     print(f"training on {len(train)} images, holding out {len(test)}")
@@ -41,7 +46,7 @@ def main() -> None:
     start = time.perf_counter()
     for epoch in range(1, EPOCHS + 1):
         model.train()
-        shuffled = torch.randperm(len(train))
+        shuffled = torch.randperm(len(train)).to(device)
         total_loss = 0.0
         for first in range(0, len(train), BATCH_SIZE):
             batch = shuffled[first : first + BATCH_SIZE]

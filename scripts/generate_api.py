@@ -33,7 +33,7 @@ from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Opera
 ALIASES = {
     "int | Sequence[int]": "Ints",
     "Tensor | Number": "Operand",
-    "device | str": "Device",
+    "device | str | int": "Device",
     "dtype": "DType",
     "bool": "Bool",
     "int": "Int",

@@ -144,8 +144,6 @@ def test_devices():
     for wrong in [("cuda:0", 1), ("cuda", -1), ("gpu",)]:
         with pytest.raises(RuntimeError, match="device: expected a device"):
             torch.device(*wrong)
-    with pytest.raises(RuntimeError, match="cuda"):
-        torch.tensor([1], device="cuda")
 
 
 def test_the_collector_may_run_while_an_object_is_being_made():

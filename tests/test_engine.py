@@ -1,10 +1,7 @@
 """Properties of the kernels and the thread pool that no single operator shows."""
 
-import os
-import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +9,9 @@ from scipy import special
 
 import rtensor as torch
 from arrays import NUMPY, WIDE_FLOAT, assert_close, contiguous, to_numpy
+from processes import SUBPROCESS_SECONDS, output_of, python
 
 PRINT_THREAD_COUNT = "import rtensor; print(rtensor.get_num_threads())"
-SUBPROCESS_SECONDS = 300
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and affinity masks")
 
 
@@ -68,21 +65,6 @@ def check_kernels():
         for kernel, reference in KERNELS.values():
             tolerance = 32 * np.finfo(NUMPY[dtype]).eps
             assert_close(to_numpy(kernel(x)), reference(to_numpy(x).astype(float)), tolerance, scale=1)
-
-
-def python(code, **variables):
-    """Runs `code` in a new interpreter that can import this module."""
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
-    command = [sys.executable, "-c", code]
-    return subprocess.run(
-        command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True, timeout=SUBPROCESS_SECONDS
-    )
-
-
-def output_of(code, **variables):
-    process = python(code, **variables)
-    assert process.returncode == 0, process.stderr
-    return process.stdout.strip()
 
 
 @pytest.fixture

@@ -99,14 +99,9 @@ def check_forms(call, layout):
 
 
 def test_every_operator_has_a_sample():
-    sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which can only refuse, as the next test checks
+    sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which test_no_gpu.py and the folder cuda cover
     assert sorted(NAMES - sampled) == [], "add a line for each to tests/samples"
     assert sorted(sampled - NAMES) == [], "the table has no such rows"
-
-
-def test_no_tensor_moves_to_a_gpu():
-    with pytest.raises(RuntimeError, match="no CUDA kernels"):
-        torch.ones(2).cuda()
 
 
 def test_set_takes_a_storage():

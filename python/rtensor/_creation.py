@@ -23,45 +23,56 @@ __all__ = [
     "is_tensor",
 ]
 
+_DLPACK_GPU_TYPES = (2, 13)  # CUDA's own memory, and managed memory
+_LEGACY_DEFAULT_STREAM = 1
+
 
 def is_tensor(obj: object, /) -> TypeGuard[_C.Tensor]:
     """Whether `obj` is a tensor."""
     return isinstance(obj, _C.Tensor)
 
 
-def from_dlpack(ext_tensor: Any, *, device: _C.device | str | None = None, copy: bool | None = None) -> _C.Tensor:
+def from_dlpack(ext_tensor: Any, *, device: _C.device | str | int | None = None, copy: bool | None = None) -> _C.Tensor:
     """A tensor that shares the memory of a DLPack capsule, or of an object with `__dlpack__`.
 
-    Memory with a negative stride is copied.
+    Memory with a negative stride is copied. Work on a GPU waits for what the object's library has queued; a bare
+    capsule must have been made for the legacy default stream.
     """
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
+        on_gpu = hasattr(ext_tensor, "__dlpack_device__") and ext_tensor.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
+        ordering = {"stream": _LEGACY_DEFAULT_STREAM} if on_gpu else {}
         try:
-            capsule = ext_tensor.__dlpack__(max_version=(1, 0))
+            capsule = ext_tensor.__dlpack__(max_version=(1, 0), **ordering)
         except TypeError:  # a producer from before DLPack 1.0
-            capsule = ext_tensor.__dlpack__()
-    return _C.asarray(_C._from_capsule(capsule, copy is not False), device=device, copy=copy)
+            capsule = ext_tensor.__dlpack__(**ordering)
+    shared = _C._from_capsule(capsule, copy is not False)
+    return _C.asarray(shared, device=shared.device if device is None else device, copy=copy)
 
 
 class TensorType(type):
-    """A legacy type such as `FloatTensor`. It stands for a dtype: calling it makes an ordinary tensor."""
+    """A legacy type such as `FloatTensor`. It stands for a dtype on the CPU or on GPUs, and makes ordinary tensors."""
 
     dtype: _C.dtype
+    is_cuda: bool
 
     def __call__(cls, *args: Any) -> _C.Tensor:
-        return _C._legacy_tensor(cls.dtype, args)
+        return _C._legacy_tensor(cls.dtype, _C.device("cuda" if cls.is_cuda else "cpu"), args)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _C.Tensor) and instance.dtype is cls.dtype
+        return isinstance(instance, _C.Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
 
 
-TENSOR_TYPES: dict[_C.dtype, TensorType] = {}
+# By full name.
+TENSOR_TYPES: dict[str, TensorType] = {}
 
 
 def _tensor_type(name: str, dtype: _C.dtype) -> TensorType:
     doc = f"A {dtype} tensor of the given data, or an uninitialised one of the given sizes."
-    TENSOR_TYPES[dtype] = TensorType(name, (), {"dtype": dtype, "__module__": "rtensor", "__doc__": doc})
-    return TENSOR_TYPES[dtype]
+    for module, is_cuda in ("rtensor", False), ("rtensor.cuda", True):
+        members = {"dtype": dtype, "is_cuda": is_cuda, "__module__": module, "__doc__": doc}
+        TENSOR_TYPES[f"{module}.{name}"] = TensorType(name, (), members)
+    return TENSOR_TYPES[f"rtensor.{name}"]
 
 
 BoolTensor = _tensor_type("BoolTensor", _dtypes.bool)

@@ -1,18 +1,19 @@
 """The generator that operators use when they are given none."""
 
-from rtensor._C import Generator, Tensor, default_generator
+from rtensor._C import Generator, Tensor, _seed_gpus, default_generator
 
 __all__ = ["get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
 
 def manual_seed(seed: int) -> Generator:
-    """Restart the default generator from `seed`, and return it."""
-    return default_generator.manual_seed(int(seed))
+    """Restart the default generator and those of the GPUs from `seed`, and return the first."""
+    _seed_gpus(default_generator.manual_seed(int(seed)).initial_seed())
+    return default_generator
 
 
 def seed() -> int:
-    """Restart the default generator from an unpredictable seed, and return that seed."""
-    return default_generator.seed()
+    """Restart the default generator and those of the GPUs from an unpredictable seed, and return that seed."""
+    return manual_seed(Generator().seed()).initial_seed()
 
 
 def initial_seed() -> int:

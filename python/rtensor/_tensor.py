@@ -37,7 +37,7 @@ def new_tensor(
     data: Any,
     *,
     dtype: _C.dtype | None = None,
-    device: _C.device | str | None = None,
+    device: _C.device | str | int | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A new tensor with a copy of `data`. Its dtype and device are this tensor's unless given."""
@@ -47,15 +47,19 @@ def new_tensor(
 
 def convert(self: Tensor, dtype: _C.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, a legacy type or the name of one. With no argument, the name of its legacy type."""
-    names = {known: f"rtensor.{legacy.__name__}" for known, legacy in TENSOR_TYPES.items()}
     if dtype is None:
-        return names.get(self.dtype, str(self.dtype))
+        return next((name for name, legacy in TENSOR_TYPES.items() if isinstance(self, legacy)), str(self.dtype))
     if isinstance(dtype, str):
-        matching = [known for known, name in names.items() if dtype in (name, name.replace("rtensor", "torch"))]
+        matching = [
+            legacy for name, legacy in TENSOR_TYPES.items() if dtype in (name, name.replace("rtensor", "torch"))
+        ]
         if not matching:
             raise ValueError(f"type: expected a name such as 'rtensor.FloatTensor', got {dtype!r}")
-        return self.to(matching[0])
-    return self.to(dtype.dtype if isinstance(dtype, TensorType) else dtype)
+        dtype = matching[0]
+    if not isinstance(dtype, TensorType):
+        return self.to(dtype)
+    device = self.device if dtype.is_cuda == self.is_cuda else "cuda" if dtype.is_cuda else "cpu"
+    return self.to(device, dtype.dtype, non_blocking)
 
 
 convert.__name__ = "type"
@@ -110,7 +114,7 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
 
 @method
 def __array_wrap__(self: Tensor, array: Any, context: object = None, return_scalar: bool = False) -> Tensor:
-    return _C.as_tensor(array)
+    return _C.as_tensor(array, device="cpu")
 
 
 # NumPy's operators give way to those of an operand with a higher priority.

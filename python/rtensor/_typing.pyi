@@ -12,7 +12,7 @@ Float: TypeAlias = float
 Number: TypeAlias = complex
 Operand: TypeAlias = _C.Tensor | complex
 DType: TypeAlias = _C.dtype
-Device: TypeAlias = _C.device | str
+Device: TypeAlias = _C.device | str | int
 
 class Options(TypedDict, total=False):
     dtype: _C.dtype | None

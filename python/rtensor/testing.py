@@ -116,7 +116,8 @@ def _compare(actual: Any, expected: Any, path: str, checks: _Checks) -> str | No
         if all(isinstance(item, Tensor) for item in pair):
             return _compare_tensors(actual.detach(), expected.detach(), checks)
         if all(hasattr(item, "__array_interface__") for item in pair):
-            return _compare_tensors(rtensor.as_tensor(actual), rtensor.as_tensor(expected), checks)
+            left, right = (rtensor.as_tensor(item, device="cpu") for item in pair)
+            return _compare_tensors(left, right, checks)
     raise TypeError(
         f"assert_close: expected two tensors, arrays, numbers, sequences or mappings of related types, "
         f"got {type(actual).__name__} and {type(expected).__name__}{' for item ' + path if path else ''}"

@@ -49,6 +49,13 @@ impl Event {
         unsafe { driver!(cuEventSynchronize(self.handle)) }
     }
 
+    /// Makes work that `gpu`, which may be another, is given from now on wait for this event.
+    pub fn hold_up(&self, gpu: &Gpu) -> Result<()> {
+        let _current = gpu.enter()?;
+        // SAFETY: a stream may wait for an event of any context.
+        unsafe { driver!(cuStreamWaitEvent(STREAM, self.handle, 0)) }
+    }
+
     /// Both events must be timed, and done.
     pub fn milliseconds_until(&self, end: &Event) -> Result<f32> {
         let (_current, mut milliseconds) = (self.gpu.enter()?, 0.0);
@@ -71,7 +78,7 @@ impl Gpu {
     /// Makes work that is queued on stream `later` from now on wait for what `earlier` has now. Ours is stream 0.
     ///
     /// # Safety
-    /// Each is a live stream of this GPU, or one of CUDA's default streams: 0 or 1 for the legacy one, 2 for the thread's.
+    /// Each is a live stream of this GPU, or a default stream: 0 or 1 for the legacy one, 2 for the thread's.
     pub unsafe fn order_streams(&'static self, earlier: usize, later: usize) -> Result<()> {
         if earlier.max(1) == later.max(1) {
             return Ok(());

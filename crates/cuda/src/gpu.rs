@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute::*, CUstream};
 use parking_lot::Mutex;
@@ -16,7 +16,11 @@ use crate::{Error, Result};
 /// The legacy default stream, which PyTorch and CuPy also start on.
 pub(crate) const STREAM: CUstream = null_mut();
 
-static GPUS: LazyLock<Result<Vec<OnceLock<Gpu>>>> = LazyLock::new(|| {
+/// Empty until the driver has been looked for.
+static GPUS: OnceLock<Result<Vec<OnceLock<Gpu>>>> = OnceLock::new();
+
+#[cold]
+fn start_driver() -> Result<Vec<OnceLock<Gpu>>> {
     let mut count = 0;
     // SAFETY: the driver's initialisers have no preconditions, and it is called only if present.
     unsafe {
@@ -28,11 +32,18 @@ static GPUS: LazyLock<Result<Vec<OnceLock<Gpu>>>> = LazyLock::new(|| {
         driver!(cuDeviceGetCount(&mut count))?;
     }
     Ok((0..count).map(|_| OnceLock::new()).collect())
-});
+}
 
 /// How many GPUs the driver reports; 0 without a working driver.
 pub fn device_count() -> usize {
-    GPUS.as_ref().map_or(0, Vec::len)
+    GPUS.get_or_init(start_driver).as_ref().map_or(0, Vec::len)
+}
+
+#[inline]
+fn slot(gpus: &[OnceLock<Gpu>], index: u8) -> Result<&OnceLock<Gpu>> {
+    gpus.get(usize::from(index)).ok_or_else(|| {
+        Error::new(format!("expected a GPU index below {}, the number of GPUs, got {index}", gpus.len()))
+    })
 }
 
 pub struct Gpu {
@@ -54,15 +65,15 @@ unsafe impl Sync for Gpu {}
 
 /// Keeps a GPU's context current, and then gives the thread back the one that another library may have chosen.
 pub(crate) struct Current {
-    displaced: CUcontext,
+    displaced: Option<CUcontext>,
 }
 
 impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
-        if !self.displaced.is_null() {
-            // SAFETY: this context was current on this thread.
-            unsafe { sys::cuCtxSetCurrent(self.displaced) };
+        if let Some(displaced) = self.displaced {
+            // SAFETY: this context, or none if it is null, was current on this thread.
+            unsafe { sys::cuCtxSetCurrent(displaced) };
         }
     }
 }
@@ -71,19 +82,22 @@ impl Gpu {
     /// Opens the GPU on first use.
     #[inline]
     pub fn get(index: u8) -> Result<&'static Gpu> {
-        let gpus = GPUS.as_ref().map_err(Error::clone)?;
-        let slot = gpus.get(usize::from(index)).ok_or_else(|| {
-            Error::new(format!("expected a GPU index below {}, the number of GPUs, got {index}", gpus.len()))
-        })?;
+        let slot = slot(GPUS.get_or_init(start_driver).as_ref().map_err(Error::clone)?, index)?;
         match slot.get() {
             Some(gpu) => Ok(gpu),
             None => Gpu::open(index).map(|gpu| slot.get_or_init(|| gpu)),
         }
     }
 
+    /// The GPU if this process has used it. This does not load the driver, and only a loaded one can refuse the index.
+    pub fn if_open(index: u8) -> Result<Option<&'static Gpu>> {
+        let Some(Ok(gpus)) = GPUS.get() else { return Ok(None) };
+        slot(gpus, index).map(OnceLock::get)
+    }
+
     /// The GPUs that this process has used.
     pub fn opened() -> impl Iterator<Item = &'static Gpu> {
-        GPUS.iter().flatten().filter_map(OnceLock::get)
+        GPUS.get().into_iter().flatten().flatten().filter_map(OnceLock::get)
     }
 
     #[cold]
@@ -100,7 +114,7 @@ impl Gpu {
             // SAFETY: as above.
             unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value)
         };
-        let _current = enter(context)?;
+        let _current = enter(context, index)?;
         Ok(Gpu {
             index,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
@@ -120,27 +134,30 @@ impl Gpu {
     /// Every call for this GPU, to the driver or a library, is made while the guard lives.
     #[inline]
     pub(crate) fn enter(&self) -> Result<Current> {
-        enter(self.context)
+        enter(self.context, self.index)
     }
 
     /// Waits for the work on every stream.
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: a context is current.
-        unsafe { driver!(cuCtxSynchronize()) }
+        unsafe { driver!(cuCtxSynchronize()) }?;
+        self.release_finished_transfers();
+        Ok(())
     }
 }
 
 #[inline]
-fn enter(context: CUcontext) -> Result<Current> {
+fn enter(context: CUcontext, index: u8) -> Result<Current> {
     let mut displaced = null_mut();
     // SAFETY: the context is retained for good.
     unsafe {
         driver!(cuCtxGetCurrent(&mut displaced))?;
         if displaced == context {
-            return Ok(Current { displaced: null_mut() });
+            return Ok(Current { displaced: None });
         }
         driver!(cuCtxSetCurrent(context))?;
     }
-    Ok(Current { displaced })
+    // To CUDA's runtime a thread with no context is on GPU 0, so only that one can stay without moving other libraries.
+    Ok(Current { displaced: (index != 0 || !displaced.is_null()).then_some(displaced) })
 }

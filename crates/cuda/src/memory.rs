@@ -124,18 +124,27 @@ impl Gpu {
             unsafe { driver!(cuMemAllocFromPoolAsync(&mut address, capacity, self.allocator.pool, STREAM)) }?;
             Ok::<_, Error>(address)
         };
-        match attempt() {
-            Err(error) if error.is_out_of_memory => self.empty_cache()?,
-            result => return result,
+        let error = match attempt() {
+            Ok(address) => return Ok(address),
+            Err(error) => error,
+        };
+        // More than the GPU has may be refused as an invalid size, and no emptying of the cache can help with it.
+        if capacity <= self.free_and_total()?[1] {
+            if !error.is_out_of_memory {
+                return Err(error);
+            }
+            self.empty_cache()?;
+            match attempt() {
+                Err(error) if error.is_out_of_memory => {}
+                result => return result,
+            }
         }
-        attempt().or_else(|error| {
-            let ([free, total], allocated, index) = (self.free_and_total()?, self.usage().allocated, self.index);
-            let message = format!(
-                "not enough memory on cuda:{index} to allocate {requested} bytes: {free} of {total} are free, and \
-                 tensors hold {allocated}; delete some, or use a smaller batch"
-            );
-            Err(if error.is_out_of_memory { Error { message, ..error } } else { error })
-        })
+        let ([free, total], allocated, index) = (self.free_and_total()?, self.usage().allocated, self.index);
+        let message = format!(
+            "not enough memory on cuda:{index} to allocate {requested} bytes: {free} of {total} are free, and tensors \
+             hold {allocated}; delete some, or use a smaller batch"
+        );
+        Err(Error { message, is_out_of_memory: true })
     }
 
     fn free(&self, address: Address) -> Result<()> {

@@ -1,9 +1,11 @@
 //! The small value types: dtypes, layouts, memory formats and devices.
 
+use std::cell::RefCell;
+
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyType};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple, PyType};
 use rtensor_core::{DType, Device, Layout, MemoryFormat};
 
 use crate::error::{during, expected, within};
@@ -108,9 +110,16 @@ pub fn dtype(object: &Bound<PyAny>) -> PyResult<DType> {
 }
 
 /// Where a tensor's memory lives: `device("cpu")`, `device("cuda:1")` or `device("cuda", 1)`.
+///
+/// In a `with` block, it is the default device of that thread.
 #[pyclass(frozen, eq, hash, module = "rtensor", name = "device")]
 #[derive(PartialEq, Hash)]
 pub struct PyDevice(pub Device);
+
+thread_local! {
+    /// The default device outside each open `with` block.
+    static DISPLACED: RefCell<Vec<Device>> = const { RefCell::new(Vec::new()) };
+}
 
 #[pymethods]
 impl PyDevice {
@@ -130,6 +139,19 @@ impl PyDevice {
     #[getter]
     fn index(&self) -> Option<u8> {
         self.0.index()
+    }
+
+    fn __enter__(this: Bound<Self>) -> Bound<Self> {
+        DISPLACED.with_borrow_mut(|displaced| displaced.push(Device::for_new_tensors()));
+        this.get().0.use_for_new_tensors();
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<PyTuple>) {
+        if let Some(device) = DISPLACED.with_borrow_mut(Vec::pop) {
+            device.use_for_new_tensors();
+        }
     }
 
     fn __str__(&self) -> String {

@@ -10,24 +10,25 @@ use crate::error::{during, expected, within};
 use crate::number::Number;
 use crate::tensor::{PyTensor, wrap};
 
-/// A seeded source of random numbers, with the same stream as PyTorch's CPU generator.
+/// A seeded source of random numbers, for any device. On the CPU it has the same stream as PyTorch's.
 #[pyclass(frozen, weakref, module = "rtensor", name = "Generator")]
-pub struct PyGenerator(pub Generator);
+pub struct PyGenerator(pub Generator, pub Device);
 
 #[pymethods]
 impl PyGenerator {
     #[new]
     #[pyo3(signature = (device = None))]
     fn new(py: Python, device: Option<&Bound<PyAny>>) -> PyResult<PyGenerator> {
-        match device.map(constants::device).transpose().map_err(|error| within(py, "Generator", error))? {
-            None | Some(Device::Cpu) => Ok(PyGenerator(Generator::default())),
-            Some(device) => Err(PyRuntimeError::new_err(format!("Generator: expected the cpu device, got {device}"))),
+        let device = device.map(constants::device).transpose().map_err(|error| within(py, "Generator", error))?;
+        if let Some(device @ Device::Cuda(_)) = device {
+            during(py, "Generator", || device.gpu())?;
         }
+        Ok(PyGenerator(Generator::default(), device.unwrap_or_default()))
     }
 
     #[getter]
     fn device(&self) -> PyDevice {
-        PyDevice(Device::Cpu)
+        PyDevice(self.1)
     }
 
     /// Restart the stream from `seed`, an int of 64 bits, and return the generator.
@@ -72,7 +73,8 @@ impl PyGenerator {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        (py.get_type::<PyGenerator>(), (), self.get_state(py)?).into_pyobject(py)
+        let device = PyTuple::new(py, (self.1 != Device::Cpu).then(|| self.device()))?;
+        (py.get_type::<PyGenerator>(), device, self.get_state(py)?).into_pyobject(py)
     }
 
     fn __setstate__(this: Bound<Self>, state: &PyTensor) -> PyResult<()> {
@@ -82,5 +84,5 @@ impl PyGenerator {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyGenerator>()?;
-    module.add("default_generator", PyGenerator(Generator::global().clone()))
+    module.add("default_generator", PyGenerator(Generator::global().clone(), Device::Cpu))
 }

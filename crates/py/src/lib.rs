@@ -11,6 +11,7 @@ mod autograd;
 mod call;
 mod constants;
 mod construct;
+mod cuda;
 mod error;
 mod generator;
 mod interop;
@@ -44,6 +45,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     call::register(module)?;
     constants::register(module)?;
     construct::register(module)?;
+    cuda::register(module)?;
     generator::register(module)?;
     interop::register(module)?;
     settings::register(module)?;

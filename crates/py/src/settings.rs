@@ -54,11 +54,6 @@ fn set_num_threads(count: i64) -> PyResult<()> {
     Ok(())
 }
 
-#[pyfunction]
-fn _cuda_device_count(py: Python) -> usize {
-    py.detach(Device::cuda_count)
-}
-
 /// The instruction set in use.
 #[pyfunction]
 fn _simd_level() -> &'static str {
@@ -74,6 +69,6 @@ fn _simd_levels() -> Vec<&'static str> {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
     add_functions!(module: get_default_device, set_default_device);
-    add_functions!(module: _cuda_device_count, _simd_level, _simd_levels);
+    add_functions!(module: _simd_level, _simd_levels);
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! The memory behind tensors.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyType};
+use pyo3::types::{PyBytes, PyTuple, PyType};
 use rtensor_core::{DType, Device, Geometry, Result, Storage, Tensor};
 
-use crate::constants::{PyDType, PyDevice};
+use crate::constants::{self, PyDType, PyDevice};
 use crate::error::{during, engine, within};
 use crate::number;
 use crate::tensor::{PyTensor, wrap};
@@ -26,17 +26,18 @@ fn byte_count(size: i64) -> Result<usize> {
 #[pymethods]
 impl PyStorage {
     #[new]
-    #[pyo3(signature = (source = None, /))]
-    fn new(py: Python, source: Option<&Bound<PyAny>>) -> PyResult<PyStorage> {
-        let allocate = |size| during(py, "UntypedStorage", || Storage::new(byte_count(size)?, Device::Cpu));
+    #[pyo3(signature = (source = None, /, device = None))]
+    fn new(py: Python, source: Option<&Bound<PyAny>>, device: Option<&Bound<PyAny>>) -> PyResult<PyStorage> {
+        let named = |error| within(py, "UntypedStorage", error);
+        let device = device.map_or(Ok(Device::Cpu), constants::device).map_err(named)?;
+        let allocate = |size, device| during(py, "UntypedStorage", || Storage::new(byte_count(size)?, device));
         let Some(bytes) = source.and_then(|source| source.cast::<PyBytes>().ok()).map(PyBytesMethods::as_bytes) else {
-            let size = source.map_or(Ok(0), number::int).map_err(|error| within(py, "UntypedStorage", error))?;
-            return allocate(size).map(PyStorage);
+            return allocate(source.map_or(Ok(0), number::int).map_err(named)?, device).map(PyStorage);
         };
-        let storage = allocate(bytes.len() as i64)?;
-        // SAFETY: the new storage has this length, and nothing else can reach it.
-        unsafe { storage.data_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(PyStorage(storage))
+        let storage = PyStorage(allocate(bytes.len() as i64, Device::Cpu)?);
+        // SAFETY: the new storage has this length on the host, and nothing else can reach it.
+        unsafe { storage.0.data_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        during(py, "UntypedStorage", || Ok(PyStorage(storage.as_bytes()?.to_device(device)?.storage())))
     }
 
     #[getter]
@@ -90,7 +91,7 @@ impl PyStorage {
     }
 
     fn __bytes__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let export = engine(py, || self.as_bytes()?.export())?;
+        let export = engine(py, || self.as_bytes()?.to_device(Device::Cpu)?.export())?;
         PyBytes::new_with(py, export.geometry.numel(), |bytes| {
             // SAFETY: the export keeps this many contiguous bytes alive.
             unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(export.ptr, bytes.len()) };
@@ -98,8 +99,12 @@ impl PyStorage {
         })
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
-        Ok((py.get_type::<PyStorage>(), (self.__bytes__(py)?,)))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+        let arguments = match (self.__bytes__(py)?, self.0.device()) {
+            (bytes, Device::Cpu) => (bytes,).into_pyobject(py)?,
+            (bytes, gpu) => (bytes, gpu.to_string()).into_pyobject(py)?,
+        };
+        Ok((py.get_type::<PyStorage>(), arguments))
     }
 
     fn __repr__(&self) -> String {
@@ -116,6 +121,11 @@ impl PyTypedStorage {
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
         PyDType::object(py, self.1)
+    }
+
+    #[getter]
+    fn device(&self) -> PyDevice {
+        PyDevice(self.0.device())
     }
 
     /// The same storage as bytes.

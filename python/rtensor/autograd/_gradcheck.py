@@ -21,8 +21,8 @@ def _wants_grad(value: object) -> bool:
 
 
 def _real_vector(tensor: Tensor) -> Tensor:
-    """A complex element counts as two real ones."""
-    flat = tensor.resolve_conj().reshape(-1)
+    """On the CPU, where those of all devices can meet. A complex element counts as two real ones."""
+    flat = tensor.cpu().resolve_conj().reshape(-1)
     return (rtensor.view_as_real(flat).reshape(-1) if flat.is_complex() else flat).double()
 
 
@@ -30,7 +30,7 @@ def _unit_steps(like: Tensor) -> Iterator[Tensor]:
     """A step of 1 along each element of `_real_vector(like)`."""
     for position in range(like.numel()):
         for unit in (1, 1j) if like.is_complex() else (1,):
-            step = rtensor.zeros(like.numel(), dtype=like.dtype)
+            step = like.new_zeros(like.numel())
             step[position] = unit
             yield step.reshape(like.shape)
 
@@ -118,7 +118,8 @@ def gradgradcheck(
     if grad_outputs is None:
         draws = rtensor.Generator()
         grad_outputs = [
-            rtensor.randn(out.shape, dtype=out.dtype, generator=draws).requires_grad_() for out in outputs(*args)
+            rtensor.randn(out.shape, dtype=out.dtype, device=out.device, generator=draws).requires_grad_()
+            for out in outputs(*args)
         ]
     return gradcheck(
         gradients, args + _as_tuple(grad_outputs), eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception

@@ -32,7 +32,7 @@ class Linear(Module):
         in_features: int,
         out_features: int,
         bias: bool = True,
-        device: rtensor.device | str | None = None,
+        device: rtensor.device | str | int | None = None,
         dtype: rtensor.dtype | None = None,
     ) -> None:
         super().__init__()

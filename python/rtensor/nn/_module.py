@@ -235,13 +235,13 @@ class Module:
 
     def to(
         self,
-        device: rtensor.device | rtensor.dtype | Tensor | str | None = None,
+        device: rtensor.device | rtensor.dtype | Tensor | str | int | None = None,
         dtype: rtensor.dtype | None = None,
         non_blocking: bool = False,
     ) -> Self:
         """Move and cast parameters and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
-        Integer and bool tensors keep their dtype. Copies always block, whatever `non_blocking` says.
+        Integer and bool tensors keep their dtype.
         """
         if isinstance(device, rtensor.dtype | Tensor):
             if isinstance(dtype, rtensor.dtype):
@@ -252,14 +252,17 @@ class Module:
         target = None if device is None else rtensor.device(device)
 
         def convert(tensor: Tensor) -> Tensor:
-            tensor = tensor if target is None else tensor.to(target)
-            return tensor.to(dtype) if dtype is not None and _is_inexact(tensor.dtype) else tensor
+            return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking)
 
         return self._convert(convert)
 
     def cpu(self) -> Self:
         """Move parameters and buffers to the CPU."""
         return self.to("cpu")
+
+    def cuda(self, device: rtensor.device | str | int | None = None) -> Self:
+        """Move parameters and buffers to a GPU, by default the current one."""
+        return self._convert(lambda tensor: tensor.cuda(device))
 
     def half(self) -> Self:
         """Cast floating-point parameters and buffers to float16."""

@@ -114,5 +114,6 @@ class AdamW(Adam):
 
 
 def _counter(count: float) -> Tensor:
+    """On the CPU, so that reading it does not wait for a GPU."""
     wide = rtensor.get_default_dtype() == rtensor.float64
-    return rtensor.tensor(float(count), dtype=rtensor.float64 if wide else rtensor.float32)
+    return rtensor.tensor(float(count), dtype=rtensor.float64 if wide else rtensor.float32, device="cpu")

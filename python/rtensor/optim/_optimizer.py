@@ -153,8 +153,8 @@ class Optimizer:
 def _copy_for(param: Tensor, item: Any, name: object = None) -> Any:
     if isinstance(item, Tensor):
         item = item.detach().clone()
-        if name == "step":  # a count, which half precision could not hold
-            return item
+        if name == "step":  # a count, which half precision could not hold, and which each step reads
+            return item.cpu()
         return item.to(param.device, param.dtype if param.dtype.is_floating_point else item.dtype)
     if isinstance(item, dict):
         return {key: _copy_for(param, value, key) for key, value in item.items()}

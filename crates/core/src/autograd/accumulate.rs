@@ -35,6 +35,7 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
     static UPDATING: Mutex<()> = Mutex::new(());
 
     grad.check_is_gradient_of(&tensor.sizes(), tensor.dtype())?;
+    tensor.device().check_same(grad.device())?;
     let claimed = claim(grad);
     let (Ok(grad) | Err(grad)) = &claimed;
     let (_keep, updating) = (parallel::keep_host_lock(), UPDATING.lock());

@@ -46,16 +46,21 @@ impl Device {
         if self == Device::Cuda(None) { Device::Cuda(Some(CURRENT_GPU.get())) } else { self }
     }
 
+    /// The index of this GPU, which need not exist.
+    #[inline]
+    pub fn gpu_index(self) -> Result<u8> {
+        self.resolved().index().ok_or_else(|| error!(Value, "expected a cuda device, got {self}"))
+    }
+
     /// Opens the GPU, or says why that cannot be done.
     #[inline]
     pub fn gpu(self) -> Result<&'static Gpu> {
-        let index = self.resolved().index().ok_or_else(|| error!(Value, "expected a cuda device, got {self}"))?;
-        Ok(Gpu::get(index)?)
+        Ok(Gpu::get(self.gpu_index()?)?)
     }
 
-    /// Makes this GPU the one that "cuda" means on this thread.
-    pub fn make_current(self) -> Result<()> {
-        self.gpu().map(|gpu| CURRENT_GPU.set(gpu.index))
+    /// Chooses the GPU that "cuda" means on this thread, without opening it, and returns the one before.
+    pub fn swap_current_gpu(index: u8) -> u8 {
+        CURRENT_GPU.replace(index)
     }
 
     /// Where this thread's factories put a tensor, unless they are told.

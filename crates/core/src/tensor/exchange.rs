@@ -74,14 +74,10 @@ impl Tensor {
 
     /// Lends memory that the host can read.
     pub fn export(&self) -> Result<Export> {
-        let export = self.export_from_any_device()?;
-        ensure!(
-            export.device == Device::Cpu,
-            Type,
-            "expected a tensor on the cpu, got one on {}; call cpu() first",
-            export.device
-        );
-        Ok(export)
+        let export = self.export_from_any_device();
+        let device = export.as_ref().map_or_else(|_| self.device(), |export| export.device);
+        ensure!(device == Device::Cpu, Type, "expected a tensor on the cpu, got one on {device}; call cpu() first");
+        export
     }
 
     pub fn export_from_any_device(&self) -> Result<Export> {

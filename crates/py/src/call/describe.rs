@@ -36,7 +36,7 @@ fn annotation(param: &Param) -> String {
         Kind::Str => "str",
         Kind::Names => "Sequence[str | None]",
         Kind::DType => "dtype",
-        Kind::Device => "device | str",
+        Kind::Device => "device | str | int",
         Kind::Layout => "layout",
         Kind::MemoryFormat => "memory_format",
         Kind::Generator => "Generator",

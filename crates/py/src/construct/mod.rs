@@ -9,10 +9,10 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use rtensor_core::ops::{Index, Options};
 use rtensor_core::{DType, Device, Tensor, checked_sizes};
 
-use crate::constants::{self, PyDType};
+use crate::constants::{self, PyDType, PyDevice};
 use crate::error::{engine, within};
 use crate::interop::buffer::Buffer;
-use crate::interop::numpy;
+use crate::interop::{cuda_array, numpy};
 use crate::number::{self, Number};
 use crate::tensor::{PyTensor, as_tensor as existing, wrap};
 
@@ -26,6 +26,9 @@ fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
     if !plain {
         if let Some(tensor) = existing(data) {
             return Ok((tensor.clone(), true));
+        }
+        if let Some(on_gpu) = cuda_array::read(data)? {
+            return Ok(on_gpu);
         }
         if let Some(array) = numpy::array_of(data)? {
             return Buffer::open(&array)?.shared_or_copied();
@@ -121,13 +124,12 @@ fn asarray<'py>(
 }
 
 /// What `Tensor(...)` and `FloatTensor(...)` make: uninitialised memory of the given sizes, or the given data.
-pub fn legacy(dtype: DType, args: &Bound<PyTuple>) -> PyResult<Tensor> {
-    let py = args.py();
+/// With no `device`, data stays where it is.
+pub fn legacy(dtype: DType, device: Option<Device>, args: &Bound<PyTuple>) -> PyResult<Tensor> {
+    let (py, options) = (args.py(), Options { device, ..Options::default().with_dtype(dtype) });
     let empty = |sizes: &Bound<PyTuple>| {
         let sizes = sizes.iter().map(|size| number::int(&size)).collect::<PyResult<Vec<_>>>()?;
-        engine(py, || {
-            Tensor::empty(&checked_sizes(&sizes)?, Options::default().with_dtype(dtype).with_device(Device::Cpu))
-        })
+        engine(py, || Tensor::empty(&checked_sizes(&sizes)?, options.with_device(device.unwrap_or_default())))
     };
     let build = || match args.iter().next() {
         None => empty(&PyTuple::new(py, [0])?),
@@ -135,7 +137,7 @@ pub fn legacy(dtype: DType, args: &Bound<PyTuple>) -> PyResult<Tensor> {
         Some(first) if first.is_instance(&crate::tuples::size(py, &[])?.get_type())? => empty(first.cast()?),
         Some(first) => {
             let source = read(&first, Some(dtype))?.0;
-            let converted = engine(py, || source.to_dtype(dtype))?;
+            let converted = engine(py, || source.to(options, None, false))?;
             // Each object needs a tensor of its own, so one that was given becomes a view.
             let was_given = existing(&first).is_some_and(|given| given.is(&converted));
             if was_given { engine(py, || converted.index(&[Index::Ellipsis])) } else { Ok(converted) }
@@ -145,8 +147,12 @@ pub fn legacy(dtype: DType, args: &Bound<PyTuple>) -> PyResult<Tensor> {
 }
 
 #[pyfunction]
-fn _legacy_tensor<'py>(dtype: &PyDType, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTensor>> {
-    wrap(args.py(), legacy(dtype.0, args)?)
+fn _legacy_tensor<'py>(
+    dtype: &PyDType,
+    device: &PyDevice,
+    args: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyTensor>> {
+    wrap(args.py(), legacy(dtype.0, Some(device.0), args)?)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -117,6 +117,7 @@ impl<'py> Buffer<'py> {
         let strides: Dims<isize> = self.per_dim(view.strides).iter().map(|stride| stride / view.itemsize).collect();
         let memory = Foreign {
             first: view.buf.cast(),
+            device: Device::Cpu,
             dtype: self.dtype,
             sizes: &sizes,
             strides: &strides,
@@ -174,7 +175,8 @@ pub fn frombuffer<'py>(
             _ if count <= (length - offset) / size => count,
             _ => return refuse(&format!("room for {count} {dtype} elements")),
         };
-        let memory = Foreign { first, dtype, sizes: &[count as usize], strides: &[1], writable: view.0.readonly == 0 };
+        let writable = view.0.readonly == 0;
+        let memory = Foreign { first, device: Device::Cpu, dtype, sizes: &[count as usize], strides: &[1], writable };
         // SAFETY: the elements lie inside the memory that the view keeps alive.
         let tensor = unsafe { memory.adopt(py, Box::new(view)) }?;
         engine(py, || tensor.set_requires_grad(requires_grad))?;

@@ -5,14 +5,21 @@ use std::ffi::{CStr, c_void};
 use pyo3::exceptions::{PyBufferError, PyRuntimeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use rtensor_core::{DType, Dims, Export, ExportGuard, Geometry, MAX_DIMS, Tensor, checked_sizes};
+use rtensor_core::ops::Options;
+use rtensor_core::{DType, Device, Dims, Export, ExportGuard, Geometry, MAX_DIMS, Tensor, checked_sizes};
 
 use super::Foreign;
-use crate::error::{during, engine, within};
+use super::streams::Stream;
+use crate::error::{engine, within};
 use crate::tensor::{PyTensor, wrap};
 
 const VERSION: [u32; 2] = [1, 0];
 const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const PINNED: i32 = 3;
+const MANAGED: i32 = 13;
+/// The stream of a consumer that orders its work itself.
+const UNORDERED: i64 = -1;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
@@ -93,6 +100,25 @@ impl Managed for Versioned {
     }
 }
 
+/// A device's type and index.
+type Place = (i32, i32);
+
+fn place_of(device: Device) -> Place {
+    device.index().map_or((CPU, 0), |index| (CUDA, index.into()))
+}
+
+fn device_at(place: Place) -> PyResult<Device> {
+    match (place.0, place.1.try_into()) {
+        (CPU | PINNED, _) => Ok(Device::Cpu),
+        (CUDA | MANAGED, Ok(index)) => Ok(Device::Cuda(Some(index))),
+        _ => Err(refuse(format!("the host or a CUDA GPU, got the device {place:?}"))),
+    }
+}
+
+fn refuse(problem: impl std::fmt::Display) -> PyErr {
+    PyBufferError::new_err(format!("expected {problem}"))
+}
+
 fn type_code(dtype: DType) -> (u8, u8) {
     let code = match dtype {
         DType::Bool => 6,
@@ -128,14 +154,14 @@ unsafe extern "C" fn destroy_capsule<M: Managed>(capsule: *mut ffi::PyObject) {
     }
 }
 
-fn lend<M: Managed>(py: Python, export: Export, flags: u64) -> PyResult<Bound<PyAny>> {
+fn lend<M: Managed>(py: Python, export: Export, place: Place, flags: u64) -> PyResult<Bound<PyAny>> {
     let shape: Vec<i64> = export.geometry.sizes().iter().map(|&size| size as i64).collect();
     let strides: Vec<i64> = export.geometry.strides().iter().map(|&stride| stride as i64).collect();
     let (code, bits) = type_code(export.dtype);
     let description = Description {
         data: export.ptr.cast(),
-        device_type: CPU,
-        device_id: 0,
+        device_type: place.0,
+        device_id: place.1,
         ndim: shape.len() as i32,
         code,
         bits,
@@ -153,49 +179,61 @@ fn lend<M: Managed>(py: Python, export: Export, flags: u64) -> PyResult<Bound<Py
     }
 }
 
+/// `tensor` at `place`, and whether that took a copy.
+fn brought_to(py: Python, tensor: &Tensor, place: Place, copy: Option<bool>) -> PyResult<(Export, bool)> {
+    let (device, pin_memory) = (device_at(place)?, place.0 == PINNED);
+    let moves = device != tensor.device() || pin_memory && !tensor.storage().is_page_locked();
+    let copied = copy.unwrap_or(moves);
+    if tensor.requires_grad() {
+        Err(refuse("a tensor that does not require grad; call detach() first"))
+    } else if tensor.is_conj() && !copied {
+        Err(refuse("plain memory, got a conjugate view; call resolve_conj() first"))
+    } else if !pin_memory && place != place_of(device) {
+        Err(refuse(format!("the device {:?}, got {place:?}", place_of(device))))
+    } else if moves && !copied {
+        Err(refuse(format!("the device {:?}, since copy=False, got {place:?}", place_of(tensor.device()))))
+    } else {
+        let options = Options { pin_memory, ..Options::default().with_device(device) };
+        Ok((engine(py, || tensor.to(options, None, copied)?.export_from_any_device())?, copied))
+    }
+}
+
 #[pymethods]
 impl PyTensor {
-    /// A DLPack capsule that shares this tensor's memory.
+    /// A DLPack capsule that shares this tensor's memory. Work that `stream` is given afterwards sees its values.
     #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
     fn __dlpack__<'py>(
         &self,
         py: Python<'py>,
         stream: Option<i64>,
         max_version: Option<(u32, u32)>,
-        dl_device: Option<(i32, i32)>,
+        dl_device: Option<Place>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let refuse = |problem: &str| Err(PyBufferError::new_err(format!("__dlpack__: expected {problem}")));
-        let copied = copy == Some(true);
-        match (stream, dl_device) {
-            _ if self.tensor().requires_grad() => {
-                return refuse("a tensor that does not require grad; call detach() first");
+        let share = || {
+            // As in PyTorch, a capsule calls pinned memory the host's unless asked, since all consumers know that.
+            let place = dl_device.unwrap_or(place_of(self.tensor().device()));
+            let (export, copied) = brought_to(py, self.tensor(), place, copy)?;
+            if let Some(stream) = stream.filter(|&stream| stream != UNORDERED) {
+                let gpu = match export.device {
+                    Device::Cpu if place.0 == PINNED || self.__dlpack_device__().0 == PINNED => Device::Cuda(None),
+                    Device::Cpu => return Err(refuse(format!("no stream for host memory, got {stream}"))),
+                    gpu => gpu,
+                };
+                Stream::new(stream)?.follow(py, Stream::OURS, gpu)?;
             }
-            _ if self.tensor().is_conj() && !copied => {
-                return refuse("plain memory, got a conjugate view; call resolve_conj() first");
+            let flags = if export.writable { 0 } else { READ_ONLY } | if copied { IS_COPIED } else { 0 };
+            match max_version {
+                Some((1.., _)) => lend::<Versioned>(py, export, place, flags),
+                _ if export.writable => lend::<Unversioned>(py, export, place, flags),
+                _ => Err(refuse("a consumer of DLPack 1.0 or later, since the memory is read-only")),
             }
-            (Some(stream), _) if stream != -1 => return refuse(&format!("no stream for host memory, got {stream}")),
-            (_, Some(device)) if device != (CPU, 0) => {
-                return refuse(&format!("the device ({CPU}, 0), got {device:?}"));
-            }
-            _ => {}
-        }
-        let export =
-            during(
-                py,
-                "__dlpack__",
-                || if copied { self.tensor().copied()?.export() } else { self.tensor().export() },
-            )?;
-        let flags = if export.writable { 0 } else { READ_ONLY } | if copied { IS_COPIED } else { 0 };
-        match max_version {
-            Some((1.., _)) => lend::<Versioned>(py, export, flags),
-            _ if export.writable => lend::<Unversioned>(py, export, flags),
-            _ => refuse("a consumer of DLPack 1.0 or later, since the memory is read-only"),
-        }
+        };
+        share().map_err(|error| within(py, "__dlpack__", error))
     }
 
-    fn __dlpack_device__(&self) -> (i32, i32) {
-        (CPU, 0)
+    fn __dlpack_device__(&self) -> Place {
+        if self.tensor().storage().is_page_locked() { (PINNED, 0) } else { place_of(self.tensor().device()) }
     }
 }
 
@@ -223,13 +261,11 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>, may_copy: bool) -> PyResult<Optio
     }
     // SAFETY: the name says what the capsule holds.
     let managed = unsafe { ffi::PyCapsule_GetPointer(raw, M::NAME.as_ptr()) }.cast::<M>();
-    let refuse = |problem: String| PyBufferError::new_err(format!("expected {problem}"));
     // SAFETY: as above.
-    let (given, flags) =
-        unsafe { &*managed }.contents().ok_or_else(|| refuse("DLPack 1, got a later version".into()))?;
-    if given.device_type != CPU || !(0..=MAX_DIMS as i32).contains(&given.ndim) {
-        let got = format!("device type {} with {} dimensions", given.device_type, given.ndim);
-        return Err(refuse(format!("host memory with at most {MAX_DIMS} dimensions, got {got}")));
+    let (given, flags) = unsafe { &*managed }.contents().ok_or_else(|| refuse("DLPack 1, got a later version"))?;
+    let device = device_at((given.device_type, given.device_id))?;
+    if !(0..=MAX_DIMS as i32).contains(&given.ndim) {
+        return Err(refuse(format!("at most {MAX_DIMS} dimensions, got {}", given.ndim)));
     }
     let code = (given.code, given.bits);
     let dtype = DType::ALL.iter().find(|&&dtype| type_code(dtype) == code && given.lanes == 1);
@@ -242,11 +278,11 @@ fn consume<M: Managed>(capsule: &Bound<PyAny>, may_copy: bool) -> PyResult<Optio
         true => engine(py, || Geometry::contiguous(&sizes))?.strides().into(),
         false => per_dim(given.strides).map(|stride| stride as isize).collect(),
     };
-    if !may_copy && sizes.iter().zip(&strides).any(|(&size, &stride)| size > 1 && stride < 0) {
-        return Err(refuse("memory that can be shared, since copy=False, got a negative stride".into()));
+    let (first, writable) = (given.data.cast::<u8>().wrapping_add(given.byte_offset as usize), flags & READ_ONLY == 0);
+    let memory = Foreign { first, device, dtype, sizes: &sizes, strides: &strides, writable };
+    if !may_copy && memory.runs_backwards() {
+        return Err(refuse("memory that can be shared, since copy=False, got a negative stride"));
     }
-    let first = given.data.cast::<u8>().wrapping_add(given.byte_offset as usize);
-    let memory = Foreign { first, dtype, sizes: &sizes, strides: &strides, writable: flags & READ_ONLY == 0 };
     // SAFETY: renaming the capsule makes this the owner, and the producer keeps the memory until its deleter runs.
     unsafe {
         ffi::PyCapsule_SetName(raw, M::USED_NAME.as_ptr());

@@ -5,7 +5,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
-use rtensor_core::{DType, ExportGuard, Scalar, autograd};
+use rtensor_core::{DType, Device, Export, ExportGuard, Scalar, autograd};
 
 use super::buffer::Buffer;
 use crate::error::{during, engine, expected, within};
@@ -97,46 +97,57 @@ struct SharedMemory {
     _guard: ExportGuard,
 }
 
-fn type_string(dtype: DType) -> PyResult<String> {
+pub fn type_string(dtype: DType) -> String {
     let kind = match dtype {
-        DType::BF16 => {
-            return Err(PyTypeError::new_err(
-                "numpy: expected a dtype that NumPy has, got bfloat16; call float() first",
-            ));
-        }
+        DType::BF16 => 'V',
         DType::Bool => 'b',
         _ if dtype.is_complex() => 'c',
         _ if dtype.is_float() => 'f',
         _ if dtype.is_signed() => 'i',
         _ => 'u',
     };
-    Ok(format!("{}{kind}{}", if cfg!(target_endian = "little") { '<' } else { '>' }, dtype.size()))
+    let order = match dtype.size() {
+        1 => '|',
+        _ if cfg!(target_endian = "little") => '<',
+        _ => '>',
+    };
+    format!("{order}{kind}{}", dtype.size())
+}
+
+/// Version 3 of the array interface, which CUDA's extends.
+pub fn interface<'py>(py: Python<'py>, export: &Export) -> PyResult<Bound<'py, PyDict>> {
+    let strides = export.geometry.strides().iter().map(|stride| stride.saturating_mul(export.dtype.size() as isize));
+    let interface = PyDict::new(py);
+    interface.set_item(intern!(py, "version"), 3)?;
+    interface.set_item(intern!(py, "typestr"), type_string(export.dtype))?;
+    interface.set_item(intern!(py, "data"), (export.ptr as usize, !export.writable))?;
+    interface.set_item(intern!(py, "shape"), PyTuple::new(py, export.geometry.sizes())?)?;
+    interface.set_item(intern!(py, "strides"), PyTuple::new(py, strides)?)?;
+    Ok(interface)
 }
 
 #[pymethods]
 impl PyTensor {
-    /// A NumPy array that shares this tensor's memory. With `force` the tensor is detached and resolved first.
+    /// A NumPy array that shares this tensor's memory. `force` first detaches it, resolves it and takes it to the CPU.
     #[pyo3(signature = (*, force = false))]
     fn numpy<'py>(&self, py: Python<'py>, force: bool) -> PyResult<Bound<'py, PyAny>> {
         static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        if !force && self.tensor().requires_grad() && autograd::is_grad_enabled() {
+        let tensor = self.tensor();
+        let export = during(py, "numpy", || match force {
+            true => tensor.detach().to_device(Device::Cpu)?.resolve_conj()?.export(),
+            false => tensor.export(),
+        })?;
+        if !force && tensor.requires_grad() && autograd::is_grad_enabled() {
             return Err(PyRuntimeError::new_err(
                 "numpy: expected a tensor that does not require grad, got one that does; call detach() first",
             ));
         }
-        let export = during(py, "numpy", || {
-            if force { self.tensor().detach().resolve_conj()?.export() } else { self.tensor().export() }
-        })?;
-        let strides =
-            export.geometry.strides().iter().map(|stride| stride.saturating_mul(export.dtype.size() as isize));
-        let interface = PyDict::new(py);
-        interface.set_item(intern!(py, "version"), 3)?;
-        interface.set_item(intern!(py, "typestr"), type_string(export.dtype)?)?;
-        interface.set_item(intern!(py, "data"), (export.ptr as usize, !export.writable))?;
-        interface.set_item(intern!(py, "shape"), PyTuple::new(py, export.geometry.sizes())?)?;
-        interface.set_item(intern!(py, "strides"), PyTuple::new(py, strides)?)?;
-        ASARRAY
-            .import(py, "numpy", "asarray")?
-            .call1((SharedMemory { interface: interface.unbind(), _guard: export.guard },))
+        if export.dtype == DType::BF16 {
+            return Err(PyTypeError::new_err(
+                "numpy: expected a dtype that NumPy has, got bfloat16; call float() first",
+            ));
+        }
+        let memory = SharedMemory { interface: interface(py, &export)?.unbind(), _guard: export.guard };
+        ASARRAY.import(py, "numpy", "asarray")?.call1((memory,))
     }
 }

@@ -131,7 +131,7 @@ impl PyTensor {
     fn new(args: &Bound<PyTuple>) -> PyResult<PyTensor> {
         match args.iter().next().and_then(|first| first.cast_into::<Adopted>().ok()) {
             Some(adopted) => Ok(adopted.get().0.clone().into()),
-            None => construct::legacy(DType::default_float(), args).map(PyTensor::from),
+            None => construct::legacy(DType::default_float(), None, args).map(PyTensor::from),
         }
     }
 

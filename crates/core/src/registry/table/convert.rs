@@ -119,7 +119,8 @@ ops! {
         memory_format: Option<MemoryFormat> = None
     ) [Method]
         => {
-        let device = Device::Cuda(Some(device.unwrap_or(Device::Cuda(None)).gpu()?.index));
+        let device = device.unwrap_or(Device::Cuda(None));
+        ensure!(device != Device::Cpu, Runtime, "expected a cuda device, got {device}");
         input.to(Options { non_blocking, ..Options::default().with_device(device) }, memory_format, false)
     };
     /// A copy in host memory that GPUs can use directly. With no GPU it is an ordinary copy.

@@ -1,0 +1,9 @@
+"""NVIDIA GPUs. Each has one queue of work, which runs in the order of the calls while Python goes on."""
+
+# ruff: noqa: F403
+from rtensor._C import OutOfMemoryError as OutOfMemoryError
+from rtensor.cuda._devices import *
+from rtensor.cuda._event import *
+from rtensor.cuda._legacy import *
+from rtensor.cuda._memory import *
+from rtensor.cuda._random import *
