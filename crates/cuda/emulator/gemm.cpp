@@ -1,4 +1,4 @@
-// The stand-in for cuBLAS: its handles and products.
+// The stand-in for cuBLAS: its handles and products. Its other routines are in blas.cpp.
 #include <cblas.h>
 
 #include "libraries.h"
@@ -57,16 +57,12 @@ void multiply(Routine routine, int k, const void* alpha_address, Operand a, Oper
     std::vector<Item> items;
     for (int i = 0; i < count; i++) items.push_back({a.at<T>(i), b.at<T>(i), c.at<T>(i)});
     enqueue([=] {
-        auto factor = [](const Wide& x) {
-            if constexpr (is_complex<Wide>) return &x;
-            else return x;
-        };
         auto operation = [](Operand x) { return CBLAS_TRANSPOSE(CblasNoTrans + x.operation); };
         for (Item item : items) {
             auto left = a.packed<Wide>(item.a), right = b.packed<Wide>(item.b), out = c.packed<Wide>(item.c);
             if (beta == Wide(0)) std::fill(out.begin(), out.end(), Wide(0));
-            routine(CblasColMajor, operation(a), operation(b), c.rows, c.columns, k, factor(alpha), left.data(),
-                    std::max(a.rows, 1), right.data(), std::max(b.rows, 1), factor(beta), out.data(),
+            routine(CblasColMajor, operation(a), operation(b), c.rows, c.columns, k, as_factor(alpha), left.data(),
+                    std::max(a.rows, 1), right.data(), std::max(b.rows, 1), as_factor(beta), out.data(),
                     std::max(c.rows, 1));
             for (size_t i = 0; i < out.size(); i++) item.c[i / c.rows * c.leading + i % c.rows] = T(out[i]);
         }

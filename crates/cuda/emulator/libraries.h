@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <complex>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -51,3 +52,27 @@ template <class T> T& on_host(T* address) {
     REQUIRE(address && uintptr_t(address) >> 48 == 0 && uintptr_t(address) % alignof(T) == 0);
     return *address;
 }
+
+// The matrices that an array in device memory lists. Queued work fills the array, so that has to run first.
+template <class T> std::vector<T*> listed(const T* const* addresses, int count, int rows, int columns, int leading) {
+    REQUIRE(count >= 0 && count <= MAX_BATCH);
+    finish(current_device()), emulator_counts.waits--;
+    const T* const* stored = array(addresses, count);
+    std::vector<T*> matrices;
+    for (int i = 0; i < count; i++) matrices.push_back(matrix((const T*)tagged(stored[i]), rows, columns, leading));
+    return matrices;
+}
+
+// Of four routines in the order s, d, c, z, the one for T.
+template <class T, class... Routines> auto pick(Routines... routines) {
+    return std::get<2 * is_complex<T> + (sizeof(Real<T>) == 8)>(std::tuple(routines...));
+}
+
+// A factor as CBLAS takes it.
+template <class T> auto as_factor(const T& x) {
+    if constexpr (is_complex<T>) return &x;
+    else return x;
+}
+
+// Defines a routine's entry points, given a macro that takes NVIDIA's letter and the type.
+#define FOR_EACH_PRECISION(DEFINE) DEFINE(S, float) DEFINE(D, double) DEFINE(C, c64) DEFINE(Z, c128)

@@ -40,6 +40,17 @@ template <class T> struct Max : Plain<T, T> {
     static T merge(T a, T b) { return greater(a, b); }
 };
 
+// The power of two at or below the largest magnitude, by which a division is exact. It is 1 if all are zero, and
+// infinite unless all are finite.
+template <class T> struct Scale : Max<T> {
+    static T lift(T x, double, i64) { return fabs(x); }
+
+    static T finish(T largest) {
+        u64 exponent = same_bits<u64>(greater<double>(largest, 0x1p-1022)) & 0x7ffull << 52;
+        return largest == 0 ? T(1) : T(same_bits<double>(exponent));
+    }
+};
+
 template <class T> struct Min : Plain<T, T> {
     static T empty() { return highest<T>(); }
     static T merge(T a, T b) { return lesser(a, b); }

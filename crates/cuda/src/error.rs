@@ -59,3 +59,13 @@ macro_rules! call {
         check(stringify!($function), sys::$function $arguments)
     };
 }
+
+/// Like `call!`, with a function for each precision.
+macro_rules! call_in {
+    ($precision:expr, [$($kind:ident: $function:ident),+] $arguments:tt) => {
+        match $precision {
+            $($crate::Precision::$kind => call!($function $arguments),)+
+            _ => unreachable!("operators check the dtype"),
+        }
+    };
+}

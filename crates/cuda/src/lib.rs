@@ -12,21 +12,24 @@ mod compile;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod event;
+mod fft;
 mod gpu;
 mod kernel;
 mod library;
 mod matrices;
 mod memory;
 mod page_locked;
+mod solver;
 mod transfer;
 
-pub use blas::Product;
+pub use blas::{Product, Systems};
 pub use error::{Error, Result};
 pub use event::Event;
+pub use fft::{Direction, Transform};
 pub use gpu::{Gpu, device_count};
 pub use kernel::{Arguments, BLOCK, Kernel};
 pub use library::set_package_folders;
-pub use matrices::{Matrices, Precision, int};
+pub use matrices::{Matrices, Precision, Stack, int};
 pub use memory::{Allocation, Usage};
 pub use page_locked::PageLocked;
 

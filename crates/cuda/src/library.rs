@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::{Error, Gpu, Result};
+use crate::{Allocation, Error, Gpu, Result};
 
 static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -60,6 +60,8 @@ impl Library {
 #[derive(Default)]
 pub(crate) struct Handles {
     pub blas: Mutex<Option<cudarc::cublas::sys::cublasHandle_t>>,
+    pub solver: Mutex<Option<cudarc::cusolver::sys::cusolverDnHandle_t>>,
+    pub fft: Mutex<crate::fft::Plans>,
 }
 
 impl Gpu {
@@ -75,6 +77,11 @@ impl Gpu {
             Some(handle) => handle,
             None => *slot.insert(self.making_room(create)?),
         })
+    }
+
+    /// Memory for the calls that are queued while it lives.
+    pub(crate) fn workspace(&self, bytes: usize) -> Result<Allocation> {
+        Gpu::get(self.index)?.allocate(bytes)
     }
 
     /// Tries `create` once more with an empty cache. A library allocates outside our pool, which may hold all the

@@ -1,6 +1,6 @@
 //! Operands as NVIDIA's libraries take them.
 
-use crate::{Address, Error, Result};
+use crate::{Address, Allocation, Arguments, BLOCK, Error, Gpu, Kernel, Result};
 
 /// The most matrices in one call. Some batched routines give each a row of the grid, which has only 65,535.
 const MAX_BATCH: usize = 63 << 10;
@@ -57,6 +57,45 @@ pub struct Matrices {
 impl Matrices {
     pub(crate) fn at(&self, index: usize) -> Address {
         self.address + (index * self.step) as Address
+    }
+}
+
+/// Column-major matrices with no gap between their columns. A vector is one column.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    pub address: Address,
+    pub rows: i32,
+    pub columns: i32,
+    pub count: usize,
+    /// The bytes from one matrix to the next.
+    pub step: usize,
+}
+
+impl Stack {
+    pub(crate) fn at(&self, index: usize) -> Address {
+        self.address + (index * self.step) as Address
+    }
+}
+
+/// An array on the GPU of the address of each matrix, which batched routines take.
+pub(crate) struct Addresses(Allocation);
+
+impl Addresses {
+    pub fn new(gpu: &Gpu, first: Address, step: usize, count: usize) -> Result<Addresses> {
+        let (array, mut arguments) = (gpu.workspace(count * size_of::<Address>())?, Arguments::default());
+        arguments.words([array.address(), first]).sizes([step, count]);
+        // SAFETY: the array has room for `count` addresses, and the kernel follows none of them.
+        unsafe { gpu.launch(&Kernel::new("factor.cuh", "Addresses"), count.div_ceil(BLOCK), &arguments) }?;
+        Ok(Addresses(array))
+    }
+
+    pub fn of(gpu: &Gpu, stack: &Stack) -> Result<Addresses> {
+        Addresses::new(gpu, stack.address, stack.step, stack.count)
+    }
+
+    /// The part of the array from `index` on.
+    pub fn at(&self, index: usize) -> Address {
+        self.0.address() + (index * size_of::<Address>()) as Address
     }
 }
 

@@ -1,14 +1,14 @@
 //! Matrix products: cuBLAS, and a kernel for integers.
 
-use rtensor_cuda::{Address, Arguments, Gpu, Kernel, Matrices, Product, int};
+use rtensor_cuda::{Arguments, Gpu, Kernel, Matrices, Product, int};
 
 use super::launch::{WithLoops, address, depth, opaque, step, stored};
 use super::map::copy;
-use super::matrices::{batch, in_place, packed, precision, rearranged, shape, with_shape};
+use super::matrices::{along, batch, in_place, packed, precision, rearranged, shape, with_shape};
 use crate::backend::Source;
 use crate::dtype::{C128, Element, Scalar};
 use crate::error::Result;
-use crate::plan::{Pinned, Plan};
+use crate::plan::Pinned;
 
 /// The side of a block's square of `IntegerProduct`.
 const SIDE: usize = 64;
@@ -36,10 +36,8 @@ pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accu
             return again(&result, a, b).and_then(|()| copy(gpu, out, Source::Tensor(&result), false));
         }
     };
-    let mut plan = batch([out, a, b]);
+    let plan = batch([out, a, b]);
     if plan.axes.len() > 1 {
-        // One call takes the longest loop.
-        plan.axes.sort_by_key(|axis| std::cmp::Reverse(axis.size));
         let bytes = [plan.steps(0), rows + columns, inner].into_iter().fold(out.dtype().size(), usize::saturating_mul);
         if out.is_contiguous() && bytes <= MOST_COPIED.min(COPIED_PER_CALL.saturating_mul(plan.steps(1) - 1)) {
             let aligned = |factor: &Pinned| match batch([out, factor]).axes.len() {
@@ -51,20 +49,14 @@ pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accu
     }
     let (alpha, count, precision) = (C128::from_scalar(alpha), plan.axis(0).size, precision(out.dtype()));
     let product = Product { precision, rows, columns, inner, count, alpha: [alpha.re, alpha.im], accumulate };
-    (0..plan.steps(1)).try_for_each(|position| multiply(gpu, product, matrices, &plan, position))
+    (0..plan.steps(1)).try_for_each(|position| multiply(gpu, product, along(matrices, &plan, position)))
 }
 
-/// Runs the innermost loop of `plan`, at one position of the others.
 #[inline]
-fn multiply(gpu: &Gpu, mut product: Product, mut operands: [Matrices; 3], plan: &Plan, position: usize) -> Result<()> {
-    let (offsets, steps, flips) = (plan.offsets(1, position), plan.axis(0).strides, operands[0].transposed);
-    for (i, matrices) in operands.iter_mut().enumerate() {
-        matrices.address += offsets[i] as Address;
-        matrices.step = steps[i] as usize;
-        matrices.transposed ^= flips;
-    }
+fn multiply(gpu: &Gpu, mut product: Product, mut operands: [Matrices; 3]) -> Result<()> {
     // A row-major result is the column-major product of the transposes, in the other order.
-    if flips {
+    if operands[0].transposed {
+        operands.iter_mut().for_each(|matrices| matrices.transposed ^= true);
         operands.swap(1, 2);
         (product.rows, product.columns) = (product.columns, product.rows);
     }

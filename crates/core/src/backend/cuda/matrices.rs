@@ -1,6 +1,6 @@
 //! Batches of matrices, which are the last two dimensions, as NVIDIA's libraries address them.
 
-use rtensor_cuda::{Gpu, Matrices, Precision};
+use rtensor_cuda::{Address, Gpu, Matrices, Precision};
 
 use super::launch::{address, layout};
 use super::map::copy;
@@ -33,10 +33,12 @@ pub fn with_shape(operand: &Pinned, last: [usize; 2]) -> Dims {
     operand.sizes()[..operand.ndim() - 2].iter().copied().chain(last).collect()
 }
 
-/// Loops over the first operand's batch.
+/// Loops over the first operand's batch. The longest is innermost, since one call takes that.
 #[inline]
 pub fn batch<const N: usize>(operands: [&Pinned; N]) -> Plan {
-    Plan::new(&with_shape(operands[0], [1, 1]), &operands.map(layout))
+    let mut plan = Plan::new(&with_shape(operands[0], [1, 1]), &operands.map(layout));
+    plan.axes.sort_by_key(|axis| std::cmp::Reverse(axis.size));
+    plan
 }
 
 /// The first matrix where it is, if the libraries can follow the operand's strides.
@@ -68,4 +70,21 @@ pub fn rearranged(gpu: &Gpu, operand: &Pinned) -> Result<Pinned> {
         Ok(())
     })?;
     packed(gpu, &distinct, distinct.sizes())
+}
+
+/// The real numbers of an operand, with a new last dimension for the one or two of each element.
+pub fn parts(operand: &Pinned) -> Result<Pinned> {
+    let (whole, real) = (operand.dtype(), operand.dtype().real());
+    operand.view_as(real, |geometry| geometry.split_elements(whole.size() / real.size()))
+}
+
+/// The matrices of each operand that the innermost loop of `plan` visits, at one `position` of the other loops.
+#[inline]
+pub fn along<const N: usize>(mut first: [Matrices; N], plan: &Plan, position: usize) -> [Matrices; N] {
+    let (offsets, steps) = (plan.offsets(1, position), plan.axis(0).strides);
+    for (i, matrices) in first.iter_mut().enumerate() {
+        matrices.address += offsets[i] as Address;
+        matrices.step = steps[i] as usize;
+    }
+    first
 }

@@ -1,0 +1,54 @@
+//! cuSOLVER.
+//!
+//! The operands of each routine are live stacks on this GPU, as long as each other, that do not overlap. None is empty,
+//! unless it is a factor that is not wanted. `pivots` and `info` hold LAPACK's 32-bit integers.
+
+mod direct;
+mod spectral;
+
+use std::ptr::null_mut;
+
+use cudarc::cusolver::sys::cusolverStatus_t::{CUSOLVER_STATUS_ALLOC_FAILED, CUSOLVER_STATUS_SUCCESS};
+use cudarc::cusolver::sys::{self, cublasFillMode_t, cusolverDnHandle_t, cusolverStatus_t};
+
+use crate::library::Library;
+use crate::{Allocation, Error, Gpu, Precision, Result};
+
+static CUSOLVER: Library = Library::new(
+    "cuSOLVER",
+    &["libnvJitLink.so.", "libcusparse.so.", "libcublasLt.so.", "libcublas.so.", "libcusolver.so."],
+    sys::is_culib_present,
+);
+
+const LOWER: cublasFillMode_t = cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+
+fn check(function: &str, status: cusolverStatus_t) -> Result<()> {
+    match status {
+        CUSOLVER_STATUS_SUCCESS => Ok(()),
+        _ => Err(Error::from_library(function, &status, status == CUSOLVER_STATUS_ALLOC_FAILED)),
+    }
+}
+
+/// A new handle is on the legacy default stream.
+fn create() -> Result<cusolverDnHandle_t> {
+    CUSOLVER.load()?;
+    let mut handle = null_mut();
+    // SAFETY: the library is loaded, and a context is current.
+    unsafe { call!(cusolverDnCreate(&mut handle)) }.map(|()| handle)
+}
+
+impl Gpu {
+    fn with_solver(&self, work: impl FnOnce(cusolverDnHandle_t) -> Result<()>) -> Result<()> {
+        self.with_handle(&self.libraries.solver, create, work)
+    }
+
+    /// The workspace that `query` asks for, and its length in elements.
+    fn queried(&self, precision: Precision, query: impl FnOnce(&mut i32) -> Result<()>) -> Result<(Allocation, i32)> {
+        let mut len = 0;
+        query(&mut len)?;
+        let elements = usize::try_from(len).map_err(|_| {
+            Error::new("expected a matrix whose workspace has fewer than 2^31 elements, got a larger; use cpu".into())
+        })?;
+        Ok((self.workspace(elements * precision.size())?, len))
+    }
+}
