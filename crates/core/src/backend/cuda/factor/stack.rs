@@ -62,6 +62,8 @@ pub fn stacks<const N: usize>(gpu: &Gpu, operands: [&Pinned; N]) -> Result<[Stac
     for (stack, operand) in stacks.iter_mut().zip(operands) {
         let [rows, columns] = shape(operand);
         assert!(operand.numel() == count * rows * columns && transposed(operand)?.is_contiguous());
+        // The lengths of workspaces are `int`s too, and grow with the matrix.
+        int(rows * columns)?;
         let (address, step) = (address(gpu, operand)?, rows * columns * operand.dtype().size());
         *stack = Stack { address, rows: int(rows)?, columns: int(columns)?, count, step };
     }
