@@ -174,8 +174,11 @@ def test_failures_are_reported_for_each_matrix(alone):
     diagonals = torch.tensor([[1, 2, 3], [1, 0, 0], [0, 1, 1], [4, 1, -1], [1, math.nan, -1]], dtype=torch.float64)
     matrices = torch.diag_embed(diagonals)
     for a in matrices if alone else [matrices]:
-        agree(lambda a: (linalg.cholesky_ex(a).info, linalg.lu_factor_ex(a).info, linalg.inv_ex(a).info), a)
-    agree(linalg.lu_factor_ex, matrices[1] if alone else matrices[:4])
+        agree(lambda a: linalg.cholesky_ex(a).info, a)
+    for a in matrices[:4] if alone else [matrices[:4]]:
+        agree(lambda a: (*linalg.lu_factor_ex(a), linalg.inv_ex(a).info), a)
+    # Any row may be the pivot beside NaN.
+    assert linalg.lu((matrices[4] if alone else matrices).cuda()).U.isnan().any()
 
 
 @pytest.mark.parametrize("function", [linalg.eigh, linalg.svd, linalg.svdvals, linalg.eig])
