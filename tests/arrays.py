@@ -34,7 +34,7 @@ def rounded(values, dtype):
 
 
 def to_numpy(tensor):
-    tensor = tensor.detach().resolve_conj()
+    tensor = tensor.detach().resolve_conj().cpu()
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
