@@ -16,7 +16,7 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 
 .PHONY: demo test test-rust test-python develop release bench bench-kernels lint format generate
-.PHONY: emulated cuda-emulated
+.PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
 	$(RELEASE)/bin/pip install --quiet scikit-learn
@@ -33,6 +33,20 @@ test-python: develop
 
 develop: $(DEV)/bin/maturin
 	$(IN_DEV) maturin develop --extras dev
+
+check-cuda: emulated
+	rm -f $(EMULATED)/kernels.log
+	$(IN_EMULATED) RTENSOR_KERNEL_LOG=$(EMULATED)/kernels.log pytest --numprocesses=logical tests/cuda
+	$(IN_DEV) python scripts/check_kernel_log.py $(EMULATED)/kernels.log
+
+# For a machine with a GPU, PyTorch, pytest-xdist, hypothesis and SciPy. It takes the wheel that `make release` left in
+# dist, and needs neither Rust nor a network.
+check-gpu: export PYTHONPATH := $(CURDIR)/target/gpu
+check-gpu:
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target $(PYTHONPATH) dist/*.whl
+	$(PYTHON) -c "import rtensor; print(rtensor.ones(1, device='cuda'))"
+	timeout 340 $(PYTHON) -m pytest --numprocesses=logical --maxprocesses=12 --tb=short --maxfail=40 tests/cuda; \
+	tests=$$?; timeout 120 $(PYTHON) benches/gpu.py && exit $$tests
 
 # For example: make cuda-emulated RUN="python examples/digits.py --device cuda"
 cuda-emulated: emulated

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import rtensor as torch
@@ -29,6 +29,11 @@ def documented_host_trips():
 
 
 HOST_TRIPS = documented_host_trips()
+
+
+def few(count):
+    """Shrinking a failure would compile many more kernels."""
+    return settings(max_examples=count, phases=[Phase.generate])
 
 
 def on_gpu(layout):
@@ -90,7 +95,7 @@ def compare(call, emulator):
 
 
 @each(TESTED)
-@settings(max_examples=2)
+@few(2)
 @given(data=st.data())
 def test_every_dtype(sample, emulator_if_any, data):
     arguments = data.draw(drawn(sample))
@@ -100,7 +105,7 @@ def test_every_dtype(sample, emulator_if_any, data):
 
 
 @each(TESTED)
-@settings(max_examples=4)
+@few(4)
 @given(data=st.data())
 def test_every_form_and_layout(sample, data):
     dtype = torch.float32 if torch.float32 in sample.dtypes else sample.dtypes[-1]
@@ -111,7 +116,7 @@ def test_every_form_and_layout(sample, data):
 
 
 @each(TESTED)
-@settings(max_examples=2)
+@few(2)
 @given(data=st.data())
 def test_empty(sample, emulator_if_any, data):
     call = Call(sample, data.draw(drawn(sample, empty=True)), sample.dtypes[-1])
@@ -141,7 +146,7 @@ def derivatives(call, layout, emulator):
 
 
 @each([sample for sample in TESTED if sample.order and sample.compare is assert_close])
-@settings(max_examples=2)
+@few(2)
 @given(data=st.data())
 def test_gradients(sample, emulator_if_any, data):
     arguments = data.draw(drawn(sample))

@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 
+#[cfg(feature = "emulator")]
+use crate::emulator::header;
 use crate::library::Library;
 use crate::{Error, Result, cache};
 
@@ -19,6 +21,7 @@ macro_rules! headers {
 }
 
 /// The name and text of each file in `kernels`.
+#[cfg_attr(feature = "emulator", allow(dead_code))]
 const HEADERS: &[(&str, &str)] = headers!(
     "complex.cuh" "convolve.cuh" "device.cuh" "distance.cuh" "element.cuh" "factor.cuh" "folds.cuh" "generate.cuh"
     "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh"
@@ -32,18 +35,21 @@ pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>>
     check(unsafe { sys::nvrtcVersion(&mut version[0], &mut version[1]) })?;
     let architecture = format!("--gpu-architecture=sm_{major}{minor}");
     let options = [&OPTIONS[..], &[&architecture]].concat();
-    let headers = included(source, |name| HEADERS.iter().find(|header| header.0 == name).map(|header| header.1.into()));
-    #[cfg(feature = "emulator")]
-    let headers = crate::emulator::current_headers(source, headers);
+    let headers = included(source);
     cache::get_or_build(&format!("{version:?} {options:?} {headers:?} {source}"), || build(source, &headers, &options))
 }
 
+#[cfg(not(feature = "emulator"))]
+fn header(name: &str) -> Option<String> {
+    HEADERS.iter().find(|header| header.0 == name).map(|header| header.1.to_owned())
+}
+
 /// The name and text of each header that `source` includes, directly or not.
-pub(crate) fn included(source: &str, read: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
+pub(crate) fn included(source: &str) -> Vec<(String, String)> {
     let (mut headers, mut unread) = (Vec::<(String, String)>::new(), vec![source.to_owned()]);
     while let Some(text) = unread.pop() {
         for name in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"')) {
-            if let Some(text) = read(name).filter(|_| headers.iter().all(|header| header.0 != name)) {
+            if let Some(text) = header(name).filter(|_| headers.iter().all(|header| header.0 != name)) {
                 unread.push(text.clone());
                 headers.push((name.to_owned(), text));
             }

@@ -1,7 +1,8 @@
 //! The engine's side of the emulator, whose stand-ins for NVIDIA's libraries are in the crate's `emulator` folder.
 
+use std::fs::read_to_string;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -9,22 +10,24 @@ use crate::compile::included;
 use crate::{Address, Error, Result, cache};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
+const HOST_HEADER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/emulator/host.h");
 const FLAGS: &str = "-x c++ -std=c++17 -O1 -w -pipe -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-builtin \
     -fno-threadsafe-statics -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fwrapv";
 
-fn read(folder: &str, name: &str) -> Option<String> {
-    std::fs::read_to_string(Path::new(CRATE).join(folder).join(name)).ok()
+/// A test may name a copy in which it has planted a fault.
+fn kernel_folder() -> PathBuf {
+    std::env::var_os("RTENSOR_KERNEL_FOLDER").map_or_else(|| Path::new(CRATE).join("kernels"), PathBuf::from)
 }
 
-/// The headers as they are on disk, so that editing a kernel needs no build.
-pub fn current_headers(source: &str, _shipped: Vec<(String, String)>) -> Vec<(String, String)> {
-    included(source, |name| read("kernels", name))
+/// A header as it is on disk, so that editing a kernel needs no build.
+pub fn header(name: &str) -> Option<String> {
+    read_to_string(kernel_folder().join(name)).ok()
 }
 
 /// The same source as a library for the host, after its length. The stand-in driver loads that in place of the cubin.
 pub fn host_image(source: &str, cubin: &[u8]) -> Result<Vec<u8>> {
     assert!(cubin.starts_with(b"\x7fELF"), "NVRTC gave no cubin");
-    let recipe = format!("{FLAGS} {:?} {:?} {source}", read("emulator", "host.h"), current_headers(source, Vec::new()));
+    let recipe = format!("{FLAGS} {:?} {:?} {source}", read_to_string(HOST_HEADER), included(source));
     let build = || compile(source).map_err(|error| Error::new(format!("the emulator cannot build\n{source}{error}")));
     let library = cache::get_or_build(&recipe, build)?;
     if let Some(log) = std::env::var_os("RTENSOR_KERNEL_LOG") {
@@ -39,7 +42,7 @@ fn compile(source: &str) -> std::io::Result<Vec<u8>> {
     let (input, output) = (folder.path().join("kernel.cu"), folder.path().join("kernel.so"));
     std::fs::write(&input, source)?;
     let mut command = Command::new("g++");
-    command.current_dir(CRATE).args(FLAGS.split(' ')).args(["-include", "emulator/host.h", "-Ikernels"]);
+    command.args(FLAGS.split(' ')).args(["-include", HOST_HEADER, "-I"]).arg(kernel_folder());
     let result = command.arg(&input).arg("-o").arg(&output).output()?;
     match result.status.success() {
         true => std::fs::read(output),
