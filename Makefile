@@ -55,6 +55,7 @@ cuda-emulated: emulated
 emulated: $(EMULATED)/lib/libcuda.so
 	$(IN_DEV) PYO3_BUILD_EXTENSION_MODULE=1 cargo build --package rtensor-py --features emulator --target-dir $(EMULATED)
 	mkdir -p $(EMULATED)/python/rtensor
+	find $(EMULATED)/python/rtensor -xtype l -delete
 	ln -sfn $(filter-out %.so %__pycache__,$(wildcard $(CURDIR)/python/rtensor/*)) $(EMULATED)/python/rtensor
 	ln -sf $(EMULATED)/debug/librtensor_py.so $(EMULATED)/python/rtensor/_C.abi3.so
 
