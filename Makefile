@@ -14,6 +14,7 @@ STAND_INS := $(patsubst crates/cuda/emulator/%.cpp,$(EMULATED)/lib/%.o,$(wildcar
 OPENBLAS = $(shell $(DEV)/bin/python -c "import scipy_openblas32 as blas; print(blas.get_lib_dir())")
 KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
+CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo test test-rust test-python develop release bench bench-kernels lint format generate
 .PHONY: emulated cuda-emulated check-cuda check-gpu
@@ -86,7 +87,9 @@ bench-kernels:
 
 lint: develop
 	cargo fmt --all --check
+	$(DEV)/bin/clang-format --dry-run --Werror $(CPP)
 	$(IN_DEV) cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --package rtensor-cuda --features emulator -- -D warnings
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/mypy
@@ -94,6 +97,7 @@ lint: develop
 
 format: develop
 	cargo fmt --all
+	$(DEV)/bin/clang-format -i $(CPP)
 	$(DEV)/bin/ruff format .
 
 generate: develop

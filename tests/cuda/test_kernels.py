@@ -76,7 +76,16 @@ def test_offsets_beyond_32_bits():
     values, index = integers(200, 3, 40).byte(), torch.tensor([2, 0, 2])
 
     def work(x):
-        return [x + 1, x.sum(0), x.sum(1), x.cumsum(0), x.argsort(0), x[index], x.flip(0), x.index_put_((index[:1],), x[0] + 1)]
+        return [
+            x + 1,
+            x.sum(0),
+            x.sum(1),
+            x.cumsum(0),
+            x.argsort(0),
+            x[index],
+            x.flip(0),
+            x.index_put_((index[:1],), x[0] + 1),
+        ]
 
     for ours, theirs in zip(work(rows.copy_(values)), work(values), strict=True):
         assert ours.tolist() == theirs.tolist()
@@ -95,7 +104,9 @@ def test_more_than_2_to_the_32_elements(emulator_if_any):
 @pytest.mark.parametrize("dim", [0, 1])
 def test_reductions(shape, dim):
     agree(lambda x: [x.sum(dim), x.sum(), x.var(dim, correction=0), x.amin(dim)], noise(*shape).double(), roundings=1e4)
-    agree(lambda x: [x.sum(dim), x.amax(dim), x.argmax(dim), x.argmin(dim), (x > 9).any(dim)], with_ties_and_nan(*shape))
+    agree(
+        lambda x: [x.sum(dim), x.amax(dim), x.argmax(dim), x.argmin(dim), (x > 9).any(dim)], with_ties_and_nan(*shape)
+    )
 
 
 def test_reductions_over_scattered_dimensions():
@@ -139,7 +150,12 @@ def test_scatters_meet_in_order(count, width, places):
     def work(table, values, rows, each):
         reduced = [table.scatter_reduce(0, each, values, way) for way in ("sum", "amax", "amin")]
         written = [table.index_put((rows,), values, accumulate) for accumulate in (False, True)]
-        return [*reduced, *written, table.scatter(0, each, values), table.scatter_reduce(0, each, values.sign(), "prod")]
+        return [
+            *reduced,
+            *written,
+            table.scatter(0, each, values),
+            table.scatter_reduce(0, each, values.sign(), "prod"),
+        ]
 
     indices = integers(places, count, low=-places), integers(places, count, width)
     agree(work, noise(places, width).round(), noise(count, width).round(), *indices)

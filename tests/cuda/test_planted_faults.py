@@ -19,6 +19,7 @@ TESTS = {
     "map": "packets",
     "nonzero": "nonzero",
     "pool": "pooling",
+    "product": "integer_products",
     "reduce": "reductions",
     "scan": "scans",
     "sort": "sorting",
@@ -51,7 +52,8 @@ def test_a_fault_is_caught(name, start, old, new, emulator, tmp_path):
     path = shutil.copytree(KERNELS, tmp_path / "kernels") / f"{name}.cuh"
     text = path.read_text()
     path.write_text(text[:start] + new + text[start + len(old) :])
-    command = [sys.executable, "-m", "pytest", "-xs", Path(__file__).with_name("test_kernels.py"), "-k", TESTS[name]]
+    files = [Path(__file__).with_name(file) for file in ("test_kernels.py", "test_libraries.py")]
+    command = [sys.executable, "-m", "pytest", "-xs", *files, "-k", TESTS[name]]
     environment = os.environ | {"RTENSOR_KERNEL_FOLDER": str(path.parent)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert re.search("AssertionError|E +assert|CUDA emulator: |Segmentation fault", result.stdout + result.stderr)

@@ -16,9 +16,9 @@ from samples import SAMPLES
 from test_operators import DOUBLES, check_forms, each, routes_of, run
 
 LARGEST_SCALAR = 16
-# These have their own tests: their results are in host memory.
-FOR_THE_HOST = {"cpu", "_pin_memory", "pin_memory"}
-TESTED = [sample for sample in SAMPLES if sample.name not in FOR_THE_HOST]
+# What these give depends on the device by design.
+PER_DEVICE = r"cpu|_?pin_memory|get_device|_autocast_\w+"
+TESTED = [sample for sample in SAMPLES if not re.fullmatch(PER_DEVICE, sample.name)]
 
 
 def documented_host_trips():

@@ -5,9 +5,8 @@
 
 namespace {
 
-template <class T>
-int trsm(int side, int fill, int operation, int is_unit, int m, int n, const T* alpha_address, std::vector<T*> a,
-         int lda, std::vector<T*> b, int ldb) {
+template <class T> int trsm(int side, int fill, int operation, int is_unit, int m, int n, const T* alpha_address,
+                            std::vector<T*> a, int lda, std::vector<T*> b, int ldb) {
     REQUIRE((side == LEFT || side == RIGHT) && operation >= OP_N && operation <= OP_C && unsigned(is_unit) <= 1);
     enqueue([=, alpha = on_host(alpha_address), is_lower = triangle_name(fill) == 'L'] {
         for (size_t i = 0; i < b.size(); i++)

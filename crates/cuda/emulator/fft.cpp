@@ -69,8 +69,10 @@ template <class In, class Out> int execute(int handle, int type, In* input, Out*
             }
             fourier(result.data(), signal.data(), len, roots);
             for (long long k = 0; k < plan.out.length; k++) {
-                if constexpr (is_complex<Out>) out[plan.out.at(lane, k)] = Out(result[k]);
-                else out[plan.out.at(lane, k)] = result[k].real();
+                if constexpr (is_complex<Out>)
+                    out[plan.out.at(lane, k)] = Out(result[k]);
+                else
+                    out[plan.out.at(lane, k)] = result[k].real();
             }
         }
         destroy(work, plan.work_bytes);

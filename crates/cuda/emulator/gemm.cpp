@@ -47,9 +47,9 @@ struct Operand {
     }
 };
 
-template <class T, class Wide, class Routine>
-void multiply(Routine routine, int k, const void* alpha_address, Operand a, Operand b, const void* beta_address,
-              Operand c, int count) {
+template <class T, class Wide, class Routine> void multiply(Routine routine, int k, const void* alpha_address,
+                                                            Operand a, Operand b, const void* beta_address, Operand c,
+                                                            int count) {
     Wide alpha = on_host((const Wide*)alpha_address), beta = on_host((const Wide*)beta_address);
     struct Item {
         T *a, *b, *c;
@@ -91,13 +91,20 @@ int cublasGemmStridedBatchedEx(BlasHandle* handle, int transa, int transb, int m
     Operand a = Operand::of(A, transa, m, k, lda, a_stride), b = Operand::of(B, transb, k, n, ldb, b_stride);
     Operand c = Operand::of(C, OP_N, m, n, ldc, c_stride);
     switch (c_type) {
-        case R_16F: return multiply<_Float16, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        case R_16BF: return multiply<BFloat16, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        case R_32F: return multiply<float, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        case R_64F: return multiply<double, double>(scipy_cblas_dgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        case C_32F: return multiply<c64, c64>(scipy_cblas_cgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        case C_64F: return multiply<c128, c128>(scipy_cblas_zgemm, k, alpha, a, b, beta, c, count), SUCCESS;
-        default: fault("data type %d is not emulated", c_type);
+        case R_16F:
+            return multiply<_Float16, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        case R_16BF:
+            return multiply<BFloat16, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        case R_32F:
+            return multiply<float, float>(scipy_cblas_sgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        case R_64F:
+            return multiply<double, double>(scipy_cblas_dgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        case C_32F:
+            return multiply<c64, c64>(scipy_cblas_cgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        case C_64F:
+            return multiply<c128, c128>(scipy_cblas_zgemm, k, alpha, a, b, beta, c, count), SUCCESS;
+        default:
+            fault("data type %d is not emulated", c_type);
     }
 }
 

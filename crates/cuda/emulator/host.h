@@ -3,7 +3,9 @@
 #define RTENSOR_DEVICE_CUH
 
 extern "C" {
-struct Coordinate { unsigned x; };
+struct Coordinate {
+    unsigned x;
+};
 extern Coordinate threadIdx, blockIdx, gridDim;
 void __syncthreads();
 // Every thread of the warp must call this at once. Gives the value of the thread in `lane`.
@@ -22,7 +24,9 @@ inline unsigned short float_to_half(float x) { return emulator_float_to_half(x);
 
 inline unsigned shuffle_word(unsigned value, unsigned lane) { return emulator_exchange(value, lane); }
 
-inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline void* memcpy(void* to, const void* from, unsigned long bytes) { return __builtin_memcpy(to, from, bytes); }
 
@@ -40,14 +44,45 @@ template <class T> T* pointer(const void* address) {
     inline double name(double x, double y) { return __builtin_##name(x, y); }
 // A namespace, or these would be the C library's own symbols.
 inline namespace math {
-MATH(fabs) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint) MATH(round) MATH(sqrt) MATH(exp) MATH(exp2) MATH(expm1)
-MATH(log) MATH(log2) MATH(log10) MATH(log1p) MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan)
-MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh) MATH(acosh) MATH(atanh) MATH(erf) MATH(erfc) MATH(lgamma) MATH(tgamma)
-MATH2(pow) MATH2(fmod) MATH2(atan2) MATH2(hypot) MATH2(copysign)
+MATH(fabs)
+MATH(floor)
+MATH(ceil)
+MATH(trunc)
+MATH(rint)
+MATH(round)
+MATH(sqrt)
+MATH(exp)
+MATH(exp2)
+MATH(expm1)
+MATH(log)
+MATH(log2)
+MATH(log10)
+MATH(log1p)
+MATH(sin)
+MATH(cos)
+MATH(tan)
+MATH(asin)
+MATH(acos)
+MATH(atan)
+MATH(sinh)
+MATH(cosh)
+MATH(tanh)
+MATH(asinh)
+MATH(acosh)
+MATH(atanh)
+MATH(erf)
+MATH(erfc)
+MATH(lgamma)
+MATH(tgamma)
+MATH2(pow)
+MATH2(fmod)
+MATH2(atan2)
+MATH2(hypot)
+MATH2(copysign)
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
-}
+}  // namespace math
 
 // What the stand-in driver launches.
 struct KernelEntry {
@@ -58,4 +93,5 @@ struct KernelEntry {
 
 #define KERNEL(name, ...) \
     extern "C" const KernelEntry rtensor_##name = { \
-        [](const void* arguments) { ((const __VA_ARGS__*)arguments)->run(); }, sizeof(__VA_ARGS__), __bss_start, _end};
+        [](const void* arguments) { ((const __VA_ARGS__*)arguments)->run(); }, sizeof(__VA_ARGS__), __bss_start, \
+        _end};

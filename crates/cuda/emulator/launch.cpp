@@ -66,9 +66,12 @@ __attribute__((noinline)) void start_fiber(unsigned thread) {
     ucontext_t context;
     getcontext(&context);
     context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
-    makecontext(&context, [] {
-        for (;;) yield(FINISHED), running->run(running_arguments);
-    }, 0);
+    makecontext(
+        &context,
+        [] {
+            for (;;) yield(FINISHED), running->run(running_arguments);
+        },
+        0);
     threadIdx.x = thread;
     if (!_setjmp(scheduler)) setcontext(&context);
 }
@@ -142,14 +145,16 @@ int cuModuleGetFunction(Module** function, Module* module, const char* name) {
     return *function = module, SUCCESS;
 }
 
-int cuLaunchKernel(Module* function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads, unsigned block_y,
-                   unsigned block_z, unsigned shared_bytes, void* stream, void** parameters, void** extra) {
+int cuLaunchKernel(Module* function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
+                   unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** parameters,
+                   void** extra) {
     LOCKED;
     REQUIRE(function->device == current_device() && blocks > 0 && blocks <= INT32_MAX && threads == THREADS);
     REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && !parameters);
     REQUIRE(extra[0] == (void*)1 && extra[2] == (void*)2 && !extra[4]);
     size_t bytes = *(size_t*)extra[3], expected = function->entry->argument_bytes;
-    if (bytes != expected || bytes > MAX_ARGUMENT_BYTES) fault("a kernel with %zu bytes of fields got %zu", expected, bytes);
+    if (bytes != expected || bytes > MAX_ARGUMENT_BYTES)
+        fault("a kernel with %zu bytes of fields got %zu", expected, bytes);
     std::vector<uint64_t> words((uint64_t*)extra[1], (uint64_t*)extra[1] + bytes / 8);
     for (uint64_t& word : words) word = translated(word);
     static unsigned turn;

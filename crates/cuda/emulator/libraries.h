@@ -70,8 +70,10 @@ template <class T, class... Routines> auto pick(Routines... routines) {
 
 // A factor as CBLAS takes it.
 template <class T> auto as_factor(const T& x) {
-    if constexpr (is_complex<T>) return &x;
-    else return x;
+    if constexpr (is_complex<T>)
+        return &x;
+    else
+        return x;
 }
 
 // Defines a routine's entry points, given a macro that takes NVIDIA's letter and the type.

@@ -195,7 +195,8 @@ int cuMemcpyDtoHAsync_v2(char* to, Address from, size_t bytes, void* stream) {
     LOCKED;
     REQUIRE(is_page_locked(to, bytes));
     count_download(bytes);
-    return enqueue([=, from = resolve(from, bytes, current_device())] { std::copy_n(from, bytes, to); }, stream), SUCCESS;
+    return enqueue([=, from = resolve(from, bytes, current_device())] { std::copy_n(from, bytes, to); }, stream),
+           SUCCESS;
 }
 
 int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, void* stream) {

@@ -53,9 +53,8 @@ int orgqr(int m, int n, int k, T* A, int lda, const T* tau_array, T* lent, int l
     return SUCCESS;
 }
 
-template <class T>
-int ormqr(int side, int operation, int m, int n, int k, const T* A, int lda, const T* tau_array, T* C, int ldc, T* lent,
-          int length, int* info_address) {
+template <class T> int ormqr(int side, int operation, int m, int n, int k, const T* A, int lda, const T* tau_array,
+                             T* C, int ldc, T* lent, int length, int* info_address) {
     Workspace work(lent, length, ormqr_length<T>(side, operation, m, n, k));
     T *a = matrix(A, m, k, lda), *taus = array(tau_array, k), *c = matrix(C, m, n, ldc);
     enqueue([=, info = array(info_address, 1)] {

@@ -17,13 +17,17 @@ struct Settings {
 };
 
 template <class T> T conjugate(T x) {
-    if constexpr (is_complex<T>) return std::conj(x);
-    else return x;
+    if constexpr (is_complex<T>)
+        return std::conj(x);
+    else
+        return x;
 }
 
 template <class T> T phase(int index) {
-    if constexpr (is_complex<T>) return index % 2 ? T(1) : T(0.6, 0.8);
-    else return index % 2 ? 1 : -1;
+    if constexpr (is_complex<T>)
+        return index % 2 ? T(1) : T(0.6, 0.8);
+    else
+        return index % 2 ? 1 : -1;
 }
 
 template <class T> void turn_columns(T* a, int rows, int columns, int leading) {
@@ -59,9 +63,8 @@ int gesvdj_length(int mode, int m, int n, const Settings* settings, int count) {
 }
 
 // The matrices of a batch follow each other, each with its whole leading dimension.
-template <class T>
-int syev(int mode, int fill, int n, T* A, int lda, double* W, Workspace<T> work, int* info_array, int count,
-         bool stalls) {
+template <class T> int syev(int mode, int fill, int n, T* A, int lda, double* W, Workspace<T> work, int* info_array,
+                            int count, bool stalls) {
     T* all = matrix(A, n, n * count, lda);
     enqueue([=, values = array(W, size_t(n) * count), info = array(info_array, count)] {
         work.use();
@@ -91,9 +94,8 @@ int decompose(char job, int m, int n, T* a, int lda, double* values, T* u, int l
     return info;
 }
 
-template <class T>
-int gesvd(char job, int m, int n, T* A, int lda, double* S, T* U, int ldu, T* VH, int ldvh, Workspace<T> work,
-          double* unconverged, int* info_address) {
+template <class T> int gesvd(char job, int m, int n, T* A, int lda, double* S, T* U, int ldu, T* VH, int ldvh,
+                             Workspace<T> work, double* unconverged, int* info_address) {
     REQUIRE(job == 'A' || job == 'S' || job == 'N');
     T *a = matrix(A, m, n, lda), *u = matrix(U, m, job == 'A' ? m : job == 'S' ? n : 0, ldu);
     T* vh = matrix(VH, n, job == 'N' ? 0 : n, ldvh);
@@ -105,9 +107,8 @@ int gesvd(char job, int m, int n, T* A, int lda, double* S, T* U, int ldu, T* VH
 }
 
 // It gives V rather than its adjoint, and uses the room for both square factors even if they are not wanted.
-template <class T>
-int gesvdj(int mode, int m, int n, T* A, int lda, double* S, T* U, int ldu, T* V, int ldv, Workspace<T> work,
-           int* info_array, int count) {
+template <class T> int gesvdj(int mode, int m, int n, T* A, int lda, double* S, T* U, int ldu, T* V, int ldv,
+                              Workspace<T> work, int* info_array, int count) {
     size_t steps = std::min(m, n);
     T *a = matrix(A, m, n * count, lda), *all_u = matrix(U, m, m * count, ldu), *all_v = matrix(V, n, n * count, ldv);
     enqueue([=, values = array(S, steps * count), info = array(info_array, count), stalls = emulator_jacobi_stalls] {

@@ -106,10 +106,14 @@ int cuDeviceGetName(char* name, int room, int) { return snprintf(name, room, "Em
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     switch (attribute) {
-        case 16: return *value = 2, SUCCESS;  // multiprocessors: few, so that small tensors take the paths of large ones
-        case 75: return *value = 9, SUCCESS;  // compute capability
-        case 76: return *value = 0, SUCCESS;
-        default: fault("attribute %d is not emulated", attribute);
+        case 16:
+            return *value = 2, SUCCESS;  // multiprocessors: few, so that small tensors take the paths of large ones
+        case 75:
+            return *value = 9, SUCCESS;  // compute capability
+        case 76:
+            return *value = 0, SUCCESS;
+        default:
+            fault("attribute %d is not emulated", attribute);
     }
 }
 
@@ -169,7 +173,8 @@ int cuEventSynchronize(Event* event) {
 
 int cuEventElapsedTime_v2(float* milliseconds, Event* start, Event* end) {
     LOCKED;
-    if (!start->stream || !end->stream || !start->timed || !end->timed || start->device != end->device) return INVALID_HANDLE;
+    if (!start->stream || !end->stream || !start->timed || !end->timed || start->device != end->device)
+        return INVALID_HANDLE;
     if (!start->is_done() || !end->is_done()) return NOT_READY;
     return *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count(), SUCCESS;
 }

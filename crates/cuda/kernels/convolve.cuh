@@ -55,7 +55,8 @@ template <class Out, class T> struct Refold {
             for (i64 j = 0; j < height.kernel; j++) {
                 i64 z = depth.reader_of(d, i), y = height.reader_of(h, j);
                 for (i64 k = 0; k < width.kernel && z >= 0 && y >= 0; k++) {
-                    i64 x = width.reader_of(w, k), tap = ((channel * depth.kernel + i) * height.kernel + j) * width.kernel + k;
+                    i64 x = width.reader_of(w, k),
+                        tap = ((channel * depth.kernel + i) * height.kernel + j) * width.kernel + k;
                     u64 line = ((tap * images.count.size + image) * depth.output.size + z) * height.output.size + y;
                     if (x >= 0) total += patches[line * width.output.size + x];
                 }

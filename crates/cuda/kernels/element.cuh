@@ -16,8 +16,12 @@ constexpr u32 BLOCK = 256, WARP = 32;
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 
-template <bool CONDITION, class A, class B> struct Choice { using Type = A; };
-template <class A, class B> struct Choice<false, A, B> { using Type = B; };
+template <bool CONDITION, class A, class B> struct Choice {
+    using Type = A;
+};
+template <class A, class B> struct Choice<false, A, B> {
+    using Type = B;
+};
 template <bool CONDITION, class A, class B> using If = typename Choice<CONDITION, A, B>::Type;
 
 template <class To, class From> To same_bits(From from) {
@@ -26,14 +30,22 @@ template <class To, class From> To same_bits(From from) {
     return to;
 }
 
-template <class T> struct alignas(2 * sizeof(T)) Complex { T re, im; };
+template <class T> struct alignas(2 * sizeof(T)) Complex {
+    T re, im;
+};
 using c64 = Complex<float>;
 using c128 = Complex<double>;
 
 // These three are only stored. Any byte but zero is true.
-struct Bool { u8 byte; };
-struct Half { u16 bits; };
-struct BFloat16 { u16 bits; };
+struct Bool {
+    u8 byte;
+};
+struct Half {
+    u16 bits;
+};
+struct BFloat16 {
+    u16 bits;
+};
 
 template <class T> constexpr bool is_float = is_same<T, float> || is_same<T, double>;
 template <class T> constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
@@ -65,11 +77,15 @@ template <class To, class From> To cast(From x) {
         return {u16((wide != wide ? bits | 1 << 22 : bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
     } else if constexpr (is_complex<To>) {
         using Part = decltype(To::re);
-        if constexpr (is_complex<From>) return {Part(x.re), Part(x.im)};
-        else return {Part(x), 0};
+        if constexpr (is_complex<From>)
+            return {Part(x.re), Part(x.im)};
+        else
+            return {Part(x), 0};
     } else if constexpr (is_complex<From>) {
-        if constexpr (is_same<To, bool>) return x.re != 0 || x.im != 0;
-        else return cast<To>(x.re);
+        if constexpr (is_same<To, bool>)
+            return x.re != 0 || x.im != 0;
+        else
+            return cast<To>(x.re);
     } else if constexpr (is_float<From> && !is_float<To> && !is_same<To, bool>) {
         // Saturates to 64 bits, and then wraps.
         constexpr From LIMIT = From(1ull << 63);
@@ -80,11 +96,15 @@ template <class To, class From> To cast(From x) {
     }
 }
 
-template <class Stored, class T = Computed<Stored>> T load(const char* address) { return cast<T>(*pointer<Stored>(address)); }
+template <class Stored, class T = Computed<Stored>> T load(const char* address) {
+    return cast<T>(*pointer<Stored>(address));
+}
 template <class Stored, class T> void store(char* address, T value) { *pointer<Stored>(address) = cast<Stored>(value); }
 
 // Neighbouring elements that one instruction moves.
-template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Packet { T at[WIDTH]; };
+template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Packet {
+    T at[WIDTH];
+};
 
 template <class T> bool is_nan(T x) { return x != x; }
 template <class T> T least(T a, T b) { return b < a ? b : a; }
@@ -94,14 +114,19 @@ template <class T> T greater(T x, T y) { return x > y || is_nan(x) ? x : y; }
 template <class T> T lesser(T x, T y) { return x < y || is_nan(x) ? x : y; }
 
 template <class T> T highest() {
-    if constexpr (is_float<T>) return T(infinity());
-    else if constexpr (T(-1) > T(0)) return T(-1);
-    else return T(~0ull >> (65 - 8 * sizeof(T)));
+    if constexpr (is_float<T>)
+        return T(infinity());
+    else if constexpr (T(-1) > T(0))
+        return T(-1);
+    else
+        return T(~0ull >> (65 - 8 * sizeof(T)));
 }
 
 template <class T> T lowest() {
-    if constexpr (is_float<T>) return -highest<T>();
-    else return T(-1) > T(0) ? T(0) : T(-highest<T>() - 1);
+    if constexpr (is_float<T>)
+        return -highest<T>();
+    else
+        return T(-1) > T(0) ? T(0) : T(-highest<T>() - 1);
 }
 
 inline u64 thread_index() { return u64(blockIdx.x) * BLOCK + threadIdx.x; }

@@ -21,8 +21,10 @@ template <class T> struct Stack {
 };
 
 template <class T> auto real_part(T x) {
-    if constexpr (is_complex<T>) return x.re;
-    else return x;
+    if constexpr (is_complex<T>)
+        return x.re;
+    else
+        return x;
 }
 
 enum Form { LOWER, UPPER, IDENTITY, HERMITIAN };
@@ -35,10 +37,14 @@ template <int FORM, class T> struct Impose {
         u64 matrix = thread_index(), row = a.rows.split(matrix), column = a.columns.split(matrix);
         if (matrix >= a.count) return;
         T& element = a.column(matrix, column)[row];
-        if (FORM == IDENTITY) element = cast<T>(row == column);
-        else if (FORM == LOWER ? row < column : FORM == UPPER && row > column) element = T();
-        else if (FORM == HERMITIAN && row == column) element = cast<T>(real_part(element));
-        else if (FORM == HERMITIAN && row < column) element = conj(a.column(matrix, row)[column]);
+        if (FORM == IDENTITY)
+            element = cast<T>(row == column);
+        else if (FORM == LOWER ? row < column : FORM == UPPER && row > column)
+            element = T();
+        else if (FORM == HERMITIAN && row == column)
+            element = cast<T>(real_part(element));
+        else if (FORM == HERMITIAN && row < column)
+            element = conj(a.column(matrix, row)[column]);
     }
 };
 

@@ -73,7 +73,8 @@ template <class T, bool LARGEST, bool LAST> struct ArgExtreme {
     static Total merge(Total a, Total b) {
         if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
         bool ties = a.value == b.value || (is_nan(a.value) && is_nan(b.value));
-        bool wins = ties ? (a.position < b.position) != LAST : is_nan(a.value) || (LARGEST ? a.value > b.value : a.value < b.value);
+        bool wins = ties ? (a.position < b.position) != LAST
+                         : is_nan(a.value) || (LARGEST ? a.value > b.value : a.value < b.value);
         return wins ? a : b;
     }
 };

@@ -20,8 +20,10 @@ struct Philox {
 
     // In [0, 1).
     template <class T> T unit(int i) const {
-        if constexpr (is_same<T, float>) return (words[i] >> 8) * 0x1p-24f;
-        else return (wide(i) >> 11) * 0x1p-53;
+        if constexpr (is_same<T, float>)
+            return (words[i] >> 8) * 0x1p-24f;
+        else
+            return (wide(i) >> 11) * 0x1p-53;
     }
 };
 
@@ -32,7 +34,9 @@ template <class Out> struct IntegerRamp {
     using Value = i64;
     u64 start, step, first;
 
-    Values<i64> make(u64 index) const { return {i64(start + step * (first + 2 * index)), i64(start + step * (first + 2 * index + 1))}; }
+    Values<i64> make(u64 index) const {
+        return {i64(start + step * (first + 2 * index)), i64(start + step * (first + 2 * index + 1))};
+    }
 };
 
 template <class Out> struct FloatRamp {
@@ -40,7 +44,9 @@ template <class Out> struct FloatRamp {
     double start, step;
     i64 first;
 
-    Values<double> make(i64 index) const { return {start + step * (first + 2 * index), start + step * (first + 2 * index + 1)}; }
+    Values<double> make(i64 index) const {
+        return {start + step * (first + 2 * index), start + step * (first + 2 * index + 1)};
+    }
 };
 
 // A count of 0 stands for 2^64.
@@ -84,7 +90,8 @@ template <class Out> struct Normal {
         Values<Value> values;
 #pragma unroll
         for (int i = 0; i < 16 / sizeof(Value); i += 2) {
-            Value radius = sqrt(-2 * log(1 - draws.unit<Value>(i))) * Value(deviation), turn = Value(2 * PI) * draws.unit<Value>(i + 1);
+            Value radius = sqrt(-2 * log(1 - draws.unit<Value>(i))) * Value(deviation),
+                  turn = Value(2 * PI) * draws.unit<Value>(i + 1);
             values.at[i] = radius * cos(turn) + Value(mean), values.at[i + 1] = radius * sin(turn) + Value(mean);
         }
         return values;

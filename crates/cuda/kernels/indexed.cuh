@@ -57,8 +57,10 @@ template <int DEPTH, template <class> class FoldOf, class Stored> struct Scatter
         if (thread_index() >= lanes.steps) return;
         auto offsets = lanes.at(thread_index());
         for (i64 i = 0; i < count; i++) {
-            char* place = table + offsets.of[2] + along.position(indices + offsets.of[1] + i * index_step) * along.stride;
-            store<Stored>(place, Fold::finish(Fold::merge(lifted(place), lifted(values + offsets.of[0] + i * value_step))));
+            char* place =
+                table + offsets.of[2] + along.position(indices + offsets.of[1] + i * index_step) * along.stride;
+            store<Stored>(place,
+                          Fold::finish(Fold::merge(lifted(place), lifted(values + offsets.of[0] + i * value_step))));
         }
     }
 };
@@ -88,12 +90,15 @@ template <int DEPTH, template <class> class FoldOf, class Stored> struct Scatter
             i64 source = load<i64>(order + lane + rank * index_step);
             return Fold::lift(load<Stored>(values + offsets.of[VALUES] + (source - first) * value_step), 0, 0);
         };
-        auto total_at = [&](i64 rank) { return pointer<Total>(totals + offsets.of[TOTALS] + rank / chunk * total_step); };
+        auto total_at = [&](i64 rank) {
+            return pointer<Total>(totals + offsets.of[TOTALS] + rank / chunk * total_step);
+        };
 
         i64 own = position(first), rank = first + 1;
         if (table && first > 0 && position(first - 1) == own) return;
         Total total = value(first);
-        for (; rank < count && rank & (chunk - 1) && position(rank) == own; rank++) total = Fold::merge(total, value(rank));
+        for (; rank < count && rank & (chunk - 1) && position(rank) == own; rank++)
+            total = Fold::merge(total, value(rank));
         if (!table) {
             *total_at(first) = total;
             return;

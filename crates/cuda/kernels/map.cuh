@@ -48,7 +48,8 @@ struct Map {
 
     static Computed<Result> apply(Computed<First> x, T y, T z, T w) { return cast<Computed<Result>>(EXPRESSION); }
 
-    template <int I, class Stored, class As> Operand<Stored, As, WIDTH> read(const Offsets<INPUTS + 1>& offsets, int count) const {
+    template <int I, class Stored, class As>
+    Operand<Stored, As, WIDTH> read(const Offsets<INPUTS + 1>& offsets, int count) const {
         constexpr int SLOT = I < INPUTS ? I : 0;
         return {inputs[SLOT], offsets.of[SLOT + 1], count};
     }
@@ -57,7 +58,8 @@ struct Map {
         u64 step = thread_index(), row = step;
         if (step >= loops.steps) return;
         int count = WIDTH;
-        if (WIDTH > 1 && row_length % WIDTH) count = least<u64>(WIDTH, row_length - WIDTH * loops.axes[0].size.split(row));
+        if (WIDTH > 1 && row_length % WIDTH)
+            count = least<u64>(WIDTH, row_length - WIDTH * loops.axes[0].size.split(row));
         auto offsets = loops.at(step);
         auto x = read<0, X, Computed<First>>(offsets, count);
         auto y = read<1, Y, T>(offsets, count);
@@ -67,7 +69,8 @@ struct Map {
         Whole results;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++)
-            results.at[i] = cast<Out>(apply(x.at[i], INPUTS > 1 ? y.at[i] : T(), INPUTS > 2 ? z.at[i] : T(), INPUTS > 3 ? w.at[i] : T()));
+            results.at[i] = cast<Out>(
+                apply(x.at[i], INPUTS > 1 ? y.at[i] : T(), INPUTS > 2 ? z.at[i] : T(), INPUTS > 3 ? w.at[i] : T()));
         char* start = out + offsets.of[0];
         if (WIDTH == 1 || (count == WIDTH && u64(start) % alignof(Whole) == 0)) {
             *pointer<Whole>(start) = results;

@@ -9,19 +9,26 @@ template <class T> bool is_infinite(Complex<T> z) { return is_infinite(z.re) || 
 template <class T> bool is_finite(T x) { return !is_infinite(x) && !is_nan(x); }
 
 template <class T> bool sign_bit(T x) {
-    if constexpr (is_float<T>) return same_bits<If<is_same<T, float>, i32, i64>>(x) < 0;
-    else return x < T(0);
+    if constexpr (is_float<T>)
+        return same_bits<If<is_same<T, float>, i32, i64>>(x) < 0;
+    else
+        return x < T(0);
 }
 
 template <class T> auto magnitude(T x) {
-    if constexpr (is_complex<T>) return hypot(x.re, x.im);
-    else if constexpr (is_float<T>) return fabs(x);
-    else return x > 0 ? x : T(0 - u64(x));
+    if constexpr (is_complex<T>)
+        return hypot(x.re, x.im);
+    else if constexpr (is_float<T>)
+        return fabs(x);
+    else
+        return x > 0 ? x : T(0 - u64(x));
 }
 
 template <class T> auto angle(T x) {
-    if constexpr (is_complex<T>) return atan2(x.im, x.re);
-    else return x < 0 ? T(PI) : is_nan(x) ? x : T(0);
+    if constexpr (is_complex<T>)
+        return atan2(x.im, x.re);
+    else
+        return x < 0 ? T(PI) : is_nan(x) ? x : T(0);
 }
 
 inline int binary_exponent(double x) {
@@ -37,13 +44,17 @@ inline double mantissa(double x) {
 
 // Operators refuse an integer divisor of zero beforehand. Dividing by -1 may overflow, and wraps.
 template <class T> T truncated_quotient(T x, T y) {
-    if constexpr (is_float<T>) return trunc(x / y);
-    else return y == 0 || (y < 0 && y == T(-1)) ? T(0 - u64(x)) : T(x / y);
+    if constexpr (is_float<T>)
+        return trunc(x / y);
+    else
+        return y == 0 || (y < 0 && y == T(-1)) ? T(0 - u64(x)) : T(x / y);
 }
 
 template <class T> T truncated_remainder(T x, T y) {
-    if constexpr (is_float<T>) return fmod(x, y);
-    else return y == 0 || (y < 0 && y == T(-1)) ? T(0) : T(x % y);
+    if constexpr (is_float<T>)
+        return fmod(x, y);
+    else
+        return y == 0 || (y < 0 && y == T(-1)) ? T(0) : T(x % y);
 }
 
 template <class T> bool is_behind(T remainder, T y) { return remainder != 0 && (remainder < 0) != (y < 0); }
@@ -66,14 +77,21 @@ template <class T> T floored_quotient(T x, T y) {
 // An integer is whole already.
 #define ROUNDING(name, function) \
     template <class T> T name(T x) { \
-        if constexpr (is_float<T>) return function(x); \
-        else return x; \
+        if constexpr (is_float<T>) \
+            return function(x); \
+        else \
+            return x; \
     }
-ROUNDING(round_down, floor) ROUNDING(round_up, ceil) ROUNDING(round_to_zero, trunc) ROUNDING(round_to_even, rint)
+ROUNDING(round_down, floor)
+ROUNDING(round_up, ceil)
+ROUNDING(round_to_zero, trunc)
+ROUNDING(round_to_even, rint)
 
 // A negative count, like one beyond the width, shifts every bit out.
 template <class T> T shift_left(T x, T count) { return u64(count) < 8 * sizeof(T) ? T(u64(x) << count) : T(0); }
-template <class T> T shift_right(T x, T count) { return u64(count) < 8 * sizeof(T) ? T(x >> count) : T(x < 0 ? -1 : 0); }
+template <class T> T shift_right(T x, T count) {
+    return u64(count) < 8 * sizeof(T) ? T(x >> count) : T(x < 0 ? -1 : 0);
+}
 
 template <class T> T invert_bits(T x) { return T(~x); }
 inline bool invert_bits(bool x) { return !x; }
@@ -155,7 +173,7 @@ inline c128 over_i(c128 z) { return {z.im, -z.re}; }
     }
 COMPLEX_FUNCTION(sqrt, root(z))
 COMPLEX_FUNCTION(exp, exponential(z))
-COMPLEX_FUNCTION(exp2, exponential(z * LN_2))
+COMPLEX_FUNCTION(exp2, exponential(z* LN_2))
 COMPLEX_FUNCTION(expm1, exponential_less_one(z))
 COMPLEX_FUNCTION(log, logarithm(z))
 COMPLEX_FUNCTION(log2, logarithm(z) / LN_2)

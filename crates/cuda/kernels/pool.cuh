@@ -28,7 +28,8 @@ template <class Stored> struct MaxPool {
         Covered across(width, width.output.split(image)), down(height, height.output.split(image));
         Covered deep(depth, depth.output.split(image));
         if (image >= images) return;
-        const Stored* plane = input + image * depth.input.size * height.input.size * width.input.size * channels.size + channel;
+        const Stored* plane =
+            input + image * depth.input.size * height.input.size * width.input.size * channels.size + channel;
         T best = lowest<T>();
         i64 index = -1;
         for (i64 d = deep.first; d < deep.end; d += deep.step) {

@@ -23,7 +23,9 @@ template <int WIDTH, int DEPTH, template <class> class FoldOf, class In, class C
     Loops<DEPTH, 3> kept;
     Loops<DEPTH, 1> folded;
 
-    Total& total_of(u64 part, u64 result) const { return *pointer<Total>(totals + (part * results.size + result) * TOTAL_BYTES); }
+    Total& total_of(u64 part, u64 result) const {
+        return *pointer<Total>(totals + (part * results.size + result) * TOTAL_BYTES);
+    }
 
     Total fold_input(const char* start, double centre, u64 step, u64 end) const {
         Total total = Fold::empty();
@@ -31,13 +33,15 @@ template <int WIDTH, int DEPTH, template <class> class FoldOf, class In, class C
             Whole packets[AHEAD];
 #pragma unroll
             for (int i = 0; i < AHEAD; i++)
-                if (step + i * teams.size < end) packets[i] = *pointer<Whole>(start + folded.at(step + i * teams.size).of[0]);
+                if (step + i * teams.size < end)
+                    packets[i] = *pointer<Whole>(start + folded.at(step + i * teams.size).of[0]);
 #pragma unroll
             for (int i = 0; i < AHEAD; i++) {
                 if (step + i * teams.size >= end) break;
 #pragma unroll
                 for (int j = 0; j < WIDTH; j++)
-                    total = Fold::merge(total, Fold::lift(cast<T>(packets[i].at[j]), centre, (step + i * teams.size) * WIDTH + j));
+                    total = Fold::merge(
+                        total, Fold::lift(cast<T>(packets[i].at[j]), centre, (step + i * teams.size) * WIDTH + j));
             }
         }
         return total;
@@ -55,7 +59,9 @@ template <int WIDTH, int DEPTH, template <class> class FoldOf, class In, class C
         }
         total = teams.fold<Fold>(total);
         if (part >= parts || teams.member() > 0) return;
-        if (parts > 1) total_of(part, result) = total;
-        else store<Out>(out + offsets.of[1], Fold::finish(total));
+        if (parts > 1)
+            total_of(part, result) = total;
+        else
+            store<Out>(out + offsets.of[1], Fold::finish(total));
     }
 };

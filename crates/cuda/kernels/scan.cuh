@@ -20,7 +20,9 @@ template <int DEPTH, template <class> class FoldOf, class In, class Compute, cla
     i64 input_step, out_step;
     Loops<DEPTH, 2> lanes;
 
-    Total& total_of(u64 part, u64 lane) const { return *pointer<Total>(totals + (part * lane_count.size + lane) * TOTAL_BYTES); }
+    Total& total_of(u64 part, u64 lane) const {
+        return *pointer<Total>(totals + (part * lane_count.size + lane) * TOTAL_BYTES);
+    }
 
     Total total_before(u64 part, u64 lane) const {
         u64 share = (part + teams.size - 1) / teams.size;
@@ -41,7 +43,8 @@ template <int DEPTH, template <class> class FoldOf, class In, class Compute, cla
 #pragma unroll
             for (int i = 0; i < ITEMS; i++) {
                 if (first + i < end)
-                    own = Fold::merge(own, Fold::lift(load<In, T>(input + offsets.of[0] + i64(first + i) * input_step), 0, first + i));
+                    own = Fold::merge(own, Fold::lift(load<In, T>(input + offsets.of[0] + i64(first + i) * input_step),
+                                                      0, first + i));
                 running[i] = own;
             }
             auto team = teams.scan<Fold>(own);
@@ -49,7 +52,8 @@ template <int DEPTH, template <class> class FoldOf, class In, class Compute, cla
 #pragma unroll
             for (int i = 0; i < ITEMS; i++)
                 if (out && first + i < end)
-                    store<Out>(out + offsets.of[1] + i64(first + i) * out_step, Fold::finish(Fold::merge(before, running[i])));
+                    store<Out>(out + offsets.of[1] + i64(first + i) * out_step,
+                               Fold::finish(Fold::merge(before, running[i])));
             carried = Fold::merge(carried, team.total);
         }
         if (!out && part < parts && teams.member() == 0) total_of(part, lane) = carried;

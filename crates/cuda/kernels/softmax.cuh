@@ -24,25 +24,29 @@ template <int DEPTH, int FORM, class In, class Out> struct Softmax {
         for (u64 i = teams.member(); i < end; i += teams.size) top = greater(top, at(i));
         top = teams.fold<Max<T>>(top);
 
-        // The terms of the maxima are exactly 1. Counting them apart, in the imaginary part, keeps the digits of a total
-        // that is barely above 1.
+        // The terms of the maxima are exactly 1. Counting them apart, in the imaginary part, keeps the digits of a
+        // total that is barely above 1.
         c128 terms = {};
 #pragma unroll 4
         for (u64 i = teams.member(); i < end; i += teams.size) {
             T gap = at(i) - top;
-            if (gap == 0) terms.im += 1;
-            else terms.re += exp(gap);
+            if (gap == 0)
+                terms.im += 1;
+            else
+                terms.re += exp(gap);
         }
         terms = teams.fold<Sum<c128>>(terms);
 
         double normaliser = FORM == PLAIN ? 1 / (terms.im + terms.re) : log1p(terms.im - 1 + terms.re);
         if constexpr (FORM == LOG_SUM_EXP) {
-            if (lane < lanes.steps && teams.member() == 0) store<Out>(out + offsets.of[1], is_infinite(top) ? top : top + normaliser);
+            if (lane < lanes.steps && teams.member() == 0)
+                store<Out>(out + offsets.of[1], is_infinite(top) ? top : top + normaliser);
         } else {
 #pragma unroll 4
             for (u64 i = teams.member(); i < end; i += teams.size) {
                 T gap = at(i) - top;
-                store<Out>(out + offsets.of[1] + i64(i) * out_step, FORM == PLAIN ? exp(gap) * T(normaliser) : gap - T(normaliser));
+                store<Out>(out + offsets.of[1] + i64(i) * out_step,
+                           FORM == PLAIN ? exp(gap) * T(normaliser) : gap - T(normaliser));
             }
         }
     }

@@ -50,7 +50,8 @@ template <int DEPTH, class In, class Key> struct SortRuns {
                 __syncthreads();
                 for (u32 pair = threadIdx.x; pair < filled / 2; pair += BLOCK) {
                     // The first step of each size compares mirror images, so that every step sorts upwards.
-                    u32 low = 2 * pair - (pair & (distance - 1)), high = low ^ (2 * distance == size ? size - 1 : distance);
+                    u32 low = 2 * pair - (pair & (distance - 1)),
+                        high = low ^ (2 * distance == size ? size - 1 : distance);
                     Entry<Key> a = tile[low], b = tile[high];
                     if (b < a) tile[low] = b, tile[high] = a;
                 }
@@ -74,18 +75,25 @@ template <class Key> struct MergeRuns {
         if (lane >= lanes) return;
         const Entry<Key>*left = runs + (lane * runs_per_lane + 2 * pair) * length, *right = left + length;
         auto from_left = [&](u64 i) { return i < length ? left[i] : Entry<Key>::padding(); };
-        auto from_right = [&](u64 i) { return i < length && 2 * pair + 1 < runs_per_lane ? right[i] : Entry<Key>::padding(); };
+        auto from_right = [&](u64 i) {
+            return i < length && 2 * pair + 1 < runs_per_lane ? right[i] : Entry<Key>::padding();
+        };
         u64 low = first > length ? first - length : 0, high = least(first, length);
         while (low < high) {
             u64 middle = (low + high) / 2;
-            if (from_right(first - middle - 1) < from_left(middle)) high = middle;
-            else low = middle + 1;
+            if (from_right(first - middle - 1) < from_left(middle))
+                high = middle;
+            else
+                low = middle + 1;
         }
         u64 i = low, j = first - low;
-        Entry<Key> a = from_left(i), b = from_right(j), *out = merged + (lane * pairs_per_lane.size + pair) * merged_length;
+        Entry<Key> a = from_left(i), b = from_right(j),
+                   *out = merged + (lane * pairs_per_lane.size + pair) * merged_length;
         for (u64 place = first; place < least(first + items, merged_length); place++) {
-            if (b < a) out[place] = b, b = from_right(++j);
-            else out[place] = a, a = from_left(++i);
+            if (b < a)
+                out[place] = b, b = from_right(++j);
+            else
+                out[place] = a, a = from_left(++i);
         }
     }
 };
@@ -109,8 +117,10 @@ template <int DEPTH, class Key> struct PickPositions {
             u64 numbers = wanted == MIDDLE ? length : 0;
             for (u64 high = length; numbers < high;) {
                 u64 middle = (numbers + high) / 2;
-                if (entries[middle].key == Key(-1)) high = middle;
-                else numbers = middle + 1;
+                if (entries[middle].key == Key(-1))
+                    high = middle;
+                else
+                    numbers = middle + 1;
             }
             place = numbers == 0 || (numbers < length && wanted == MIDDLE_OR_NAN) ? numbers : (numbers - 1) / 2;
         }

@@ -9,7 +9,9 @@ inline c128 half_turns(double x) {
 }
 
 inline double sinc(double x) { return x == 0 ? 1 : half_turns(x).im / (PI * x); }
-inline c128 sinc(c128 z) { return z == c128{} ? c128{1, 0} : wide::over_i(wide::hyperbolic_sine(wide::times_i(z * PI))) / (z * PI); }
+inline c128 sinc(c128 z) {
+    return z == c128{} ? c128{1, 0} : wide::over_i(wide::hyperbolic_sine(wide::times_i(z * PI))) / (z * PI);
+}
 
 // A negative margin means no clamping. Near one half, the ratio is taken as its distance from 1.
 template <class T> T logit(T x, T margin) {
@@ -54,7 +56,8 @@ inline double positive_polygamma(int order, double x) {
 inline double polygamma(int order, double x) {
     double sign = order % 2 ? 1 : -1;
     if (order > MAX_POLYGAMMA) return not_a_number();
-    if (x <= 0 && x == floor(x)) return order > 0 ? sign * infinity() : x == 0 ? copysign(infinity(), -x) : not_a_number();
+    if (x <= 0 && x == floor(x))
+        return order > 0 ? sign * infinity() : x == 0 ? copysign(infinity(), -x) : not_a_number();
     if (x < 0) return -sign * positive_polygamma(order, 1 - x) - pow(PI, order + 1.0) * cotangent_derivative(order, x);
     return positive_polygamma(order, x);
 }

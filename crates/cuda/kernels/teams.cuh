@@ -24,13 +24,16 @@ struct Teams {
     u32 member() const { return threadIdx.x / u32(stride) % u32(size); }
 
     u64 team() const {
-        return u64(blockIdx.x) * (BLOCK / u32(size)) + (stride == 1 ? threadIdx.x / u32(size) : threadIdx.x % u32(stride));
+        return u64(blockIdx.x) * (BLOCK / u32(size)) +
+               (stride == 1 ? threadIdx.x / u32(size) : threadIdx.x % u32(stride));
     }
 
-    // Every thread of the block must call this at once. Members in one warp meet by shuffles, and warps in shared memory.
+    // Every thread of the block must call this at once. Members in one warp meet by shuffles, and warps in shared
+    // memory.
     template <class Fold, class Total> Running<Total> scan(Total value) const {
         if (size == 1) return {Fold::empty(), value};
-        u32 thread = threadIdx.x, step = stride, span = stride * size, local = least(span, WARP), within = thread % local;
+        u32 thread = threadIdx.x, step = stride, span = stride * size, local = least(span, WARP),
+            within = thread % local;
         for (u32 distance = step; distance < local; distance *= 2) {
             Total earlier = shuffle(value, thread - distance);
             if (within >= distance) value = Fold::merge(earlier, value);

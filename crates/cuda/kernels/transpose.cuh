@@ -22,7 +22,8 @@ template <int DEPTH, class T> struct Transpose {
         u32 along = threadIdx.x % SIDE, first = threadIdx.x / SIDE;
         for (u32 column = first; column < SIDE; column += STEP)
             if (left + column < columns && top + along < rows)
-                tile[column][along] = pointer<T>(source + offsets.of[1] + i64(left + column) * source_pitch)[top + along];
+                tile[column][along] =
+                    pointer<T>(source + offsets.of[1] + i64(left + column) * source_pitch)[top + along];
         __syncthreads();
         for (u32 row = first; row < SIDE; row += STEP)
             if (top + row < rows && left + along < columns)

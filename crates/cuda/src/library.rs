@@ -1,5 +1,5 @@
-//! Finds NVIDIA's libraries. cudarc asks the loader for bare names and panics if one is missing, so each is first opened
-//! by its full path in pip's folders, and then checked for.
+//! Finds NVIDIA's libraries. cudarc asks the loader for bare names and panics if one is missing, so each is first
+//! opened by its full path in pip's folders, and then checked for.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
