@@ -20,7 +20,13 @@ newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "testing")
-_LAZY_NAMES = {"finfo": "_limits", "iinfo": "_limits", "set_printoptions": "_printing"}
+_LAZY_NAMES = {
+    "finfo": "_limits",
+    "iinfo": "_limits",
+    "load": "_checkpoint",
+    "save": "_checkpoint",
+    "set_printoptions": "_printing",
+}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +38,8 @@ if TYPE_CHECKING:
     from rtensor import optim as optim
     from rtensor import return_types as return_types
     from rtensor import testing as testing
+    from rtensor._checkpoint import load as load
+    from rtensor._checkpoint import save as save
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
     from rtensor._printing import set_printoptions as set_printoptions
