@@ -23,6 +23,11 @@ MIXED = {
     "index_add_": lambda a, b: a.index_add_(0, a[0].long() % 2, b),
     "matmul": lambda a, b: a @ b,
     "addmm_": lambda a, b: a.addmm_(b, b),
+    "block_diag": lambda a, b: torch.block_diag(a, b),
+    "lstsq": lambda a, b: torch.linalg.lstsq(a, b),
+    "cross_entropy": lambda a, b: torch.nn.functional.cross_entropy(a, b[0].long()),
+    "batch_norm weight": lambda a, b: torch.nn.functional.batch_norm(a, None, None, b[0], training=True),
+    "batch_norm statistics": lambda a, b: torch.nn.functional.batch_norm(a, b[0], b[1], training=True),
     "set_": lambda a, b: a.set_(b),
     "grad": lambda a, b: setattr(a, "grad", b),
 }

@@ -144,6 +144,7 @@ impl Tensor {
         let same_batch = target.sizes().first().is_none_or(|batch| shape.first() == Some(batch));
         ensure!(same_batch, Value, "expected a target of shape {shape:?}, got {:?}", target.sizes());
         ensure!(target.sizes() == shape, Runtime, "expected a target of shape {shape:?}, got {:?}", target.sizes());
+        self.device().check_same(target.device())?;
 
         let counted = target.ne(classes.ignore_index)?;
         let labels = counted.select_from(&target.to_dtype(DType::I64)?, 0)?;

@@ -6,6 +6,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Dims;
 use crate::ops::Options;
+use crate::storage::Device;
 use crate::tensor::Tensor;
 
 pointwise! {
@@ -19,6 +20,7 @@ pub struct Channels {
     pub count: usize,
     /// The batch's.
     dtype: DType,
+    device: Device,
     wide: Options,
     /// The dimensions that statistics run over.
     others: Dims<i64>,
@@ -30,10 +32,12 @@ impl Channels {
         ensure!(sizes.len() >= 2, Runtime, "expected a batch and a channel dimension, got shape {sizes:?}");
         ensure!(dtype.is_float(), Runtime, "expected floating-point values, got {dtype}");
         let others = (0..sizes.len() as i64).filter(|&dim| dim != 1).collect();
-        Ok(Channels { count: sizes[1], dtype, wide: batch.options().with_dtype(DType::F64), others })
+        let (device, wide) = (batch.device(), batch.options().with_dtype(DType::F64));
+        Ok(Channels { count: sizes[1], dtype, device, wide, others })
     }
 
-    pub fn check_dtype(&self, role: &str, values: &Tensor) -> Result<()> {
+    pub fn check_options(&self, role: &str, values: &Tensor) -> Result<()> {
+        self.device.check_same(values.device())?;
         let (dtype, own) = (values.dtype(), self.dtype);
         let fits = dtype == own || dtype == own.computed();
         ensure!(fits, Runtime, "expected {role} to be {} for {own} input, got {dtype}", own.computed());
@@ -56,7 +60,7 @@ impl Channels {
             self.count,
             values.sizes()
         );
-        self.check_dtype(role, values)?;
+        self.check_options(role, values)?;
         self.shaped(&values.to(self.wide, None, true)?)
     }
 

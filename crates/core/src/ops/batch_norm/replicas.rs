@@ -24,8 +24,8 @@ impl Replicas<'_> {
             channels.count,
             self.invstd.sizes()
         );
-        channels.check_dtype("mean", self.mean)?;
-        channels.check_dtype("invstd", self.invstd)?;
+        channels.check_options("mean", self.mean)?;
+        channels.check_options("invstd", self.invstd)?;
         let fits = counts.is_empty() || self.counts.numel() == shape[0];
         ensure!(fits, Runtime, "expected a count for each of {} replicas, got shape {counts:?}", shape[0]);
         ensure!(self.counts.ge(0)?.all_true()?, Runtime, "expected counts of at least 0, got others");

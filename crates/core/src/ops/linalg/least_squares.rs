@@ -156,6 +156,7 @@ impl Tensor {
         let matrices = Matrices::of(self)?;
         let Matrices { rows, cols, .. } = matrices;
         self.check_same_dtype(b)?;
+        self.device().check_same(b.device())?;
         let has_vectors = b.ndim() + 1 == self.ndim();
         let right = if has_vectors { b.unsqueeze(-1)? } else { b.clone() };
         let fits = right.ndim() == self.ndim() && right.size(-2)? == rows;

@@ -58,6 +58,7 @@ pub fn block_diag(tensors: &[Tensor]) -> Result<Tensor> {
     let blocks = tensors.iter().map(|tensor| tensor.with_rank(2)).collect::<Result<Vec<_>>>()?;
     for block in &blocks {
         block.check_rank("each block", 2)?;
+        first.device().check_same(block.device())?;
         dtype = dtype.promote(block.dtype())?;
         sizes = [0, 1].map(|dim| sizes[dim].saturating_add(block.sizes()[dim]));
     }

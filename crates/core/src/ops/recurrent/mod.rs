@@ -116,6 +116,7 @@ impl Recurrent<'_> {
         ensure!(weights.len() == count, Runtime, "expected {count} weights, got {}", weights.len());
         let check = |role: &str, tensor: &Tensor, shape: &[usize]| {
             ensure!(*tensor.sizes() == *shape, Runtime, "expected {role} of shape {shape:?}, got {:?}", tensor.sizes());
+            rows.device().check_same(tensor.device())?;
             rows.check_same_dtype(tensor)
         };
         state.iter().try_for_each(|part| check("a state", part, &[layers * directions, batch, hidden]))?;
