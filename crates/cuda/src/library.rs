@@ -31,7 +31,9 @@ impl Library {
     /// Must succeed before any of the library's functions is called.
     pub fn load(&self) -> Result<()> {
         if !self.loaded.load(Relaxed) {
-            self.open_from_wheel();
+            if !self.open_from_toolkit() {
+                self.open_from_wheel();
+            }
             // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions.
             if !unsafe { (self.is_present)() } {
                 let name = self.name;
@@ -42,6 +44,14 @@ impl Library {
             self.loaded.store(true, Relaxed);
         }
         Ok(())
+    }
+
+    /// cudarc prefers the name without a version, which only a toolkit has. That library would bind to any parts of the
+    /// wheels that were open, though they may be of another release.
+    fn open_from_toolkit(&self) -> bool {
+        let name = self.files.last().expect("a library has a file").trim_end_matches('.');
+        // SAFETY: as in `load`. The library stays open for good.
+        unsafe { libloading::Library::new(name) }.map(std::mem::forget).is_ok()
     }
 
     fn open_from_wheel(&self) {
