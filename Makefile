@@ -41,12 +41,13 @@ check-cuda: emulated
 	$(IN_DEV) python scripts/check_kernel_log.py $(EMULATED)/kernels.log
 
 # For a machine with a GPU, PyTorch, pytest-xdist, hypothesis and SciPy. It takes the wheel that `make release` left in
-# dist, and needs neither Rust nor a network.
+# dist, and needs neither Rust nor a network. Out of time, pytest is interrupted, so that it still reports its failures.
 check-gpu: export PYTHONPATH := $(CURDIR)/target/gpu
 check-gpu:
 	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target $(PYTHONPATH) dist/*.whl
 	$(PYTHON) -c "import rtensor; print(rtensor.ones(1, device='cuda'))"
-	timeout 340 $(PYTHON) -m pytest --numprocesses=logical --maxprocesses=12 --tb=short --maxfail=40 tests/cuda; \
+	timeout --signal=INT --kill-after=10 330 \
+		$(PYTHON) -m pytest --numprocesses=logical --maxprocesses=12 --tb=short --maxfail=40 tests/cuda; \
 	tests=$$?; timeout 120 $(PYTHON) benches/gpu.py && exit $$tests
 
 # For example: make cuda-emulated RUN="python examples/digits.py --device cuda"

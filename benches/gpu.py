@@ -62,7 +62,7 @@ def prepared(torch: ModuleType, inputs: str, scale: float) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     scope = {
         "torch": torch,
-        "s": lambda size: max(1, round(size * scale)),
+        "s": lambda size: max(2, round(size * scale)),
         "f": lambda *shape: torch.tensor(rng.random(shape, np.float32) + 0.1, device="cuda"),
         "i": lambda high, *shape: torch.tensor(rng.integers(0, high, shape), device="cuda"),
     }
