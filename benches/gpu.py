@@ -80,6 +80,14 @@ def seconds_per_call(statement: str, scope: dict[str, Any]) -> float:
     return min(timer.repeat(BATCHES, calls)) / calls
 
 
+def fault_of(statement: str, scopes: list[dict[str, Any]]) -> str | None:
+    try:
+        results = [fingerprint(eval(statement, scope), statement) for scope in scopes]
+    except RuntimeError as error:
+        return str(error)
+    return None if agree(*results) else "the results differ"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", metavar="REGEX", default="", help="only workloads whose name matches")
@@ -97,8 +105,8 @@ def main() -> int:
         if not re.search(options.k, name):
             continue
         scopes = [prepared(library, inputs, options.scale) for library in (ours, theirs)]
-        if not agree(*(fingerprint(eval(statement, scope), statement) for scope in scopes)):
-            print(f"{name:32}the results differ")
+        if fault := fault_of(statement, scopes):
+            print(f"{name:32}{fault}")
             failures += 1
             continue
         own, other = (seconds_per_call(statement, scope) for scope in scopes)

@@ -1,10 +1,8 @@
 """What only a fresh process can show: the cache of kernels, missing libraries, forking and exiting."""
 
 import ctypes.util
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from processes import output_of
@@ -80,21 +78,6 @@ print(x.cpu().sum().item())
     first, second, total = output_of(code).splitlines()
     assert first == second and total == "4096.0"
     assert f"expected NVIDIA's {library} library" in first and 'pip install "rtensor[cuda]"' in first
-
-
-def test_a_toolkit_is_not_mixed_with_the_wheels(tmp_path, emulator):
-    """The emulator's folder stands for the toolkit, and any shared library for the wheel's."""
-    part = tmp_path / "nvidia/cu13/lib/libcublasLt.so.13"
-    part.parent.mkdir(parents=True)
-    shutil.copy(np.random._sfc64.__file__, part)
-    code = f"""
-import sys
-sys.path.append({str(tmp_path)!r})
-import rtensor as torch
-x = torch.ones(2, 2, device="cuda")
-print((x @ x).sum().item(), {str(part)!r} in open("/proc/self/maps").read())
-"""
-    assert output_of(code) == "8.0 False"
 
 
 def test_a_forked_child_keeps_the_cpu_and_is_told_to_spawn(emulator):

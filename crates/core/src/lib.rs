@@ -46,7 +46,6 @@ pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, take_warnings};
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
-pub use rtensor_cuda as cuda;
-pub use storage::{Device, ExportGuard, Storage};
+pub use storage::{Device, ExportGuard, Storage, cuda};
 pub use tensor::names::Name;
 pub use tensor::{Export, Operand, Tensor};

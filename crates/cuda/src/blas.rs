@@ -13,7 +13,7 @@ use crate::library::Library;
 use crate::matrices::{Addresses, Matrices, Precision, Stack, batches, int};
 use crate::{Error, Gpu, Result};
 
-static CUBLAS: Library = Library::new("cuBLAS", &["libcublasLt.so.", "libcublas.so."], sys::is_culib_present);
+static LIBRARY: Library = Library::new("cuBLAS", &["libcublasLt.so."], "libcublas.so.13");
 
 fn check(function: &str, status: cublasStatus_t) -> Result<()> {
     match status {
@@ -24,7 +24,6 @@ fn check(function: &str, status: cublasStatus_t) -> Result<()> {
 
 /// A new handle is on the legacy default stream, and reads factors from the host.
 fn create() -> Result<cublasHandle_t> {
-    CUBLAS.load()?;
     let mut handle = null_mut();
     // This mode also leaves TF32 off.
     let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;

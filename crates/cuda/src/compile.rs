@@ -11,7 +11,7 @@ use crate::emulator::header;
 use crate::library::Library;
 use crate::{Error, Result, cache};
 
-static NVRTC: Library = Library::new("NVRTC", &["libnvrtc-builtins.so.", "libnvrtc.so."], sys::is_culib_present);
+static LIBRARY: Library = Library::new("NVRTC", &["libnvrtc-builtins.so."], "libnvrtc.so.13");
 
 /// Unfused products and sums round as they do on the CPU.
 const OPTIONS: [&str; 3] = ["--std=c++17", "--device-as-default-execution-space", "--fmad=false"];
@@ -29,10 +29,9 @@ const HEADERS: &[(&str, &str)] = headers!(
 );
 
 pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {
-    NVRTC.load()?;
     let mut version = [0; 2];
-    // SAFETY: the library is loaded, and both results have room.
-    check(unsafe { sys::nvrtcVersion(&mut version[0], &mut version[1]) })?;
+    // SAFETY: both results have room.
+    unsafe { call!(nvrtcVersion(&mut version[0], &mut version[1])) }?;
     let architecture = format!("--gpu-architecture=sm_{major}{minor}");
     let options = [&OPTIONS[..], &[&architecture]].concat();
     let headers = included(source);
@@ -58,8 +57,8 @@ pub(crate) fn included(source: &str) -> Vec<(String, String)> {
     headers
 }
 
-fn check(status: nvrtcResult) -> Result<()> {
-    status.result().map_err(|_| Error::new(format!("expected NVRTC to succeed, got {status:?}")))
+fn check(function: &str, status: nvrtcResult) -> Result<()> {
+    status.result().map_err(|_| Error::new(format!("expected {function} to succeed, got {status:?}")))
 }
 
 struct Program(nvrtcProgram);
@@ -67,24 +66,21 @@ struct Program(nvrtcProgram);
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: the program is destroyed once.
-        unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        drop(unsafe { call!(nvrtcDestroyProgram(&mut self.0)) });
     }
 }
 
-impl Program {
-    fn output(
-        &self,
-        size: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
-        read: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
-    ) -> Result<Vec<u8>> {
+/// An output of a program, from the functions that give its size and its bytes.
+macro_rules! output {
+    ($program:expr, $size:ident, $read:ident) => {{
         let mut len = 0;
         // SAFETY: the program is alive, and the buffer has the size that NVRTC asks for.
         unsafe {
-            check(size(self.0, &mut len))?;
+            call!($size($program.0, &mut len))?;
             let mut bytes = vec![0u8; len];
-            check(read(self.0, bytes.as_mut_ptr().cast())).map(|()| bytes)
+            call!($read($program.0, bytes.as_mut_ptr().cast())).map(|()| bytes)
         }
-    }
+    }};
 }
 
 /// C strings, and the array of pointers to them.
@@ -102,18 +98,15 @@ fn build(source: &str, headers: &[(String, String)], options: &[&str]) -> Result
     let (mut handle, count) = (null_mut(), headers.len() as i32);
     // SAFETY: the strings outlive the calls, and the counts are those of the arrays.
     let (program, status) = unsafe {
-        check(sys::nvrtcCreateProgram(&mut handle, main[0], main[1], count, texts.as_ptr(), names.as_ptr()))?;
-        (Program(handle), sys::nvrtcCompileProgram(handle, flags.len() as i32, flags.as_ptr()))
+        call!(nvrtcCreateProgram(&mut handle, main[0], main[1], count, texts.as_ptr(), names.as_ptr()))?;
+        (Program(handle), call!(nvrtcCompileProgram(handle, flags.len() as i32, flags.as_ptr())))
     };
-    if status != nvrtcResult::NVRTC_SUCCESS {
-        let log = program.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?;
+    if let Err(Error { message, .. }) = status {
+        let log = output!(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog)?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        return Err(Error::new(format!(
-            "expected NVRTC to compile a kernel, got {status:?}; it needs a GPU of compute capability 7.5 or later\n\
-             {source}{log}"
-        )));
+        return Err(Error::new(format!("{message}; it needs compute capability 7.5 or later\n{source}{log}")));
     }
-    program.output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)
+    output!(program, nvrtcGetCUBINSize, nvrtcGetCUBIN)
 }
 
 #[cfg(test)]

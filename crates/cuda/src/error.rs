@@ -53,11 +53,18 @@ macro_rules! driver {
     };
 }
 
-/// Calls a function of the library whose `sys` and `check` are in scope, which is unsafe, and checks its status.
+/// Calls a function of the library whose `LIBRARY`, `sys` and `check` are in scope, which is unsafe, and checks its
+/// status.
 macro_rules! call {
-    ($function:ident $arguments:tt) => {
-        check(stringify!($function), sys::$function $arguments)
-    };
+    (@inferred $argument:expr) => { _ };
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let binding: unsafe fn($(call!(@inferred $argument)),*) -> _ = sys::$function;
+        match LIBRARY.function(stringify!($function), binding, &ADDRESS) {
+            Ok(function) => check(stringify!($function), function($($argument),*)),
+            Err(error) => Err(error),
+        }
+    }};
 }
 
 /// Like `call!`, with a function for each precision.

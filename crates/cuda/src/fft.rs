@@ -7,11 +7,8 @@ use crate::library::Library;
 use crate::{Address, Error, Gpu, Result};
 
 /// It opens the first three itself, by name, for the kernels that it builds while planning.
-static CUFFT: Library = Library::new(
-    "cuFFT",
-    &["libnvrtc-builtins.so.", "libnvrtc.so.", "libnvJitLink.so.", "libcufft.so."],
-    sys::is_culib_present,
-);
+static LIBRARY: Library =
+    Library::new("cuFFT", &["libnvrtc-builtins.so.", "libnvrtc.so.", "libnvJitLink.so."], "libcufft.so.12");
 
 /// A plan holds tables in the GPU's memory, outside our pool.
 const KEPT_PLANS: usize = 64;
@@ -60,7 +57,7 @@ pub(crate) struct Plans(Vec<Plan>);
 impl Drop for Plan {
     fn drop(&mut self) {
         // SAFETY: the plan is destroyed once, in its context, and no queued work uses it.
-        unsafe { sys::cufftDestroy(self.handle) };
+        drop(unsafe { call!(cufftDestroy(self.handle)) });
     }
 }
 
@@ -106,7 +103,6 @@ impl Gpu {
     /// # Safety
     /// The two sides are live on this GPU, hold these lanes, do not overlap, and are aligned as complex numbers.
     pub unsafe fn transform(&self, transform: Transform, out: Address, input: Address) -> Result<()> {
-        CUFFT.load()?;
         let _current = self.enter()?;
         let plans = &mut self.libraries.fft.lock().0;
         match plans.iter().rposition(|plan| plan.transform == transform) {

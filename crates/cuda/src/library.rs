@@ -1,8 +1,8 @@
-//! Finds NVIDIA's libraries. cudarc asks the loader for bare names and panics if one is missing, so each is first
-//! opened by its full path in pip's folders, and then checked for.
+//! Finds NVIDIA's libraries, and their functions. cudarc supplies the types, but its own loading would prefer any toolkit
+//! on the loader's path to pip's wheels, and so mix releases, and would panic at a missing function.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
@@ -17,54 +17,84 @@ pub fn set_package_folders(folders: Vec<PathBuf>) {
 
 pub(crate) struct Library {
     name: &'static str,
-    /// Its files in NVIDIA's wheels, each after those that it needs.
-    files: &'static [&'static str],
-    is_present: unsafe fn() -> bool,
-    loaded: AtomicBool,
+    /// How the files that it needs begin in NVIDIA's wheels, each after those that it needs in turn.
+    parts: &'static [&'static str],
+    file: &'static str,
+    opened: OnceLock<libloading::Library>,
+}
+
+fn open(path: impl Into<PathBuf>) -> Option<libloading::Library> {
+    // SAFETY: the initialisers of NVIDIA's libraries have no preconditions.
+    unsafe { libloading::Library::new(path.into()) }.ok()
 }
 
 impl Library {
-    pub const fn new(name: &'static str, files: &'static [&'static str], is_present: unsafe fn() -> bool) -> Library {
-        Library { name, files, is_present, loaded: AtomicBool::new(false) }
+    pub const fn new(name: &'static str, parts: &'static [&'static str], file: &'static str) -> Library {
+        Library { name, parts, file, opened: OnceLock::new() }
     }
 
-    /// Must succeed before any of the library's functions is called.
-    pub fn load(&self) -> Result<()> {
-        if !self.loaded.load(Relaxed) {
-            if !self.open_from_toolkit() {
-                self.open_from_wheel();
-            }
-            // SAFETY: this only opens NVIDIA's library, whose initialisers have no preconditions.
-            if !unsafe { (self.is_present)() } {
-                let name = self.name;
-                return Err(Error::new(format!(
-                    "expected NVIDIA's {name} library, got none; install it with: pip install \"rtensor[cuda]\""
-                )));
-            }
-            self.loaded.store(true, Relaxed);
+    fn load(&self) -> Result<&libloading::Library> {
+        if let Some(library) = self.opened.get() {
+            return Ok(library);
         }
-        Ok(())
+        // The emulator's stand-ins have no version in their names.
+        let stand_in =
+            self.file.rsplit_once('.').filter(|_| cfg!(feature = "emulator")).and_then(|(file, _)| open(file));
+        let library = stand_in.or_else(|| self.open_from_wheel()).or_else(|| open(self.file));
+        library.map(|library| self.opened.get_or_init(|| library)).ok_or_else(|| self.lacking("library"))
     }
 
-    /// cudarc prefers the name without a version, which only a toolkit has. That library would bind to any parts of the
-    /// wheels that were open, though they may be of another release.
-    fn open_from_toolkit(&self) -> bool {
-        let name = self.files.last().expect("a library has a file").trim_end_matches('.');
-        // SAFETY: as in `load`. The library stays open for good.
-        unsafe { libloading::Library::new(name) }.map(std::mem::forget).is_ok()
-    }
-
-    fn open_from_wheel(&self) {
+    fn open_from_wheel(&self) -> Option<libloading::Library> {
         let folders: Vec<_> = PACKAGE_FOLDERS.lock().iter().map(|folder| folder.join("nvidia/cu13/lib")).collect();
-        for prefix in self.files {
+        let find = |prefix: &str| {
             let mut files = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
-            if let Some(file) = files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)) {
-                // SAFETY: as in `load`. The library stays open for good.
-                std::mem::forget(unsafe { libloading::Library::new(file.path()) });
+            files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)).map(|file| file.path())
+        };
+        let path = find(self.file)?;
+        self.parts.iter().filter_map(|part| open(find(part)?)).for_each(std::mem::forget);
+        open(path)
+    }
+
+    fn lacking(&self, what: &str) -> Error {
+        let name = self.name;
+        Error::new(format!("expected NVIDIA's {name} {what}, got none; install it with: pip install \"rtensor[cuda]\""))
+    }
+
+    /// The function with the signature of cudarc's binding. Its address is remembered in `known`.
+    ///
+    /// # Safety
+    /// `_binding` is that of the function called `name`.
+    #[inline]
+    pub unsafe fn function<F: Binding>(&self, name: &str, _binding: F, known: &OnceLock<usize>) -> Result<F::InC> {
+        let address = match known.get() {
+            Some(address) => *address,
+            None => {
+                // SAFETY: the symbol is only taken as an address.
+                let symbol = unsafe { self.load()?.get::<usize>(name) };
+                let address = *symbol.map_err(|_| self.lacking(&format!("function {name}")))?;
+                *known.get_or_init(|| address)
             }
-        }
+        };
+        // SAFETY: the caller's promise; the library stays open for good.
+        Ok(unsafe { std::mem::transmute_copy(&address) })
     }
 }
+
+/// The type of a function in one of cudarc's `sys` modules.
+pub(crate) trait Binding {
+    type InC;
+}
+
+macro_rules! bindings {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<Status, $first, $($rest),*> Binding for unsafe fn($first, $($rest),*) -> Status {
+            type InC = unsafe extern "C" fn($first, $($rest),*) -> Status;
+        }
+        bindings!($($rest)*);
+    };
+}
+bindings!(A B C D E F G H I J K L M N O P Q R S T U V W);
 
 /// What the libraries keep for one GPU. Each is made on first use, and serves one thread at a time.
 #[derive(Default)]

@@ -14,6 +14,8 @@ const GRAIN: usize = 256;
 /// The lists hold blocks of `GRAIN << class` bytes, up to a mebibyte.
 const CLASSES: usize = 13;
 const LISTED_BYTES: usize = 64 << 20;
+/// Every GPU has more than this.
+const HUGE: usize = 1 << 31;
 
 /// Bytes of a GPU's memory.
 #[derive(Clone, Copy, Default)]
@@ -124,16 +126,12 @@ impl Gpu {
             unsafe { driver!(cuMemAllocFromPoolAsync(&mut address, capacity, self.allocator.pool, STREAM)) }?;
             Ok::<_, Error>(address)
         };
-        let error = match attempt() {
-            Ok(address) => return Ok(address),
-            Err(error) => error,
-        };
-        // More than the GPU has may be refused as an invalid size, and no emptying of the cache can help with it.
-        if capacity <= self.free_and_total()?[1] {
-            if !error.is_out_of_memory {
-                return Err(error);
+        // The pool might take all that it can before it refuses more than the GPU has.
+        if capacity < HUGE || capacity <= self.free_and_total()?[1] {
+            match attempt() {
+                Err(error) if error.is_out_of_memory => self.empty_cache()?,
+                result => return result,
             }
-            self.empty_cache()?;
             match attempt() {
                 Err(error) if error.is_out_of_memory => {}
                 result => return result,

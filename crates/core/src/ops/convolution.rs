@@ -230,6 +230,7 @@ impl Tensor {
         ensure!(wanted.len() == 3, Runtime, "expected an output_mask of 3 flags, got {}", wanted.len());
         let checked = Checked::new(self, weight, sliding)?;
         self.check_same_dtype(grad)?;
+        [weight, grad].into_iter().try_for_each(|other| self.device().check_same(other.device()))?;
         let (shape, sizes) = (checked.shape(Role::Output), grad.sizes());
         ensure!(shape == sizes, Runtime, "expected a gradient of shape {shape:?}, got {sizes:?}");
         Ok([

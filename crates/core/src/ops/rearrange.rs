@@ -146,6 +146,7 @@ impl Tensor {
 
     /// A copy in which `source` replaces the part that `part` views.
     pub(crate) fn with_part(&self, source: &Tensor, part: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        self.device().check_same(source.device())?;
         let result = self.copied()?;
         let part = part(&result)?;
         ensure!(

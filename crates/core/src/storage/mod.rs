@@ -11,6 +11,7 @@ pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
 pub use device::Device;
 use parking_lot::Mutex;
+pub use rtensor_cuda as cuda;
 
 use crate::error::Result;
 

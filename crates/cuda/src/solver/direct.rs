@@ -3,7 +3,7 @@
 use cudarc::cusolver::sys::cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_T};
 use cudarc::cusolver::sys::{self, cublasSideMode_t::CUBLAS_SIDE_LEFT};
 
-use super::{LOWER, check};
+use super::{LIBRARY, LOWER, check};
 use crate::matrices::{Addresses, batches};
 use crate::{Gpu, Precision, Result, Stack};
 

@@ -14,10 +14,10 @@ use cudarc::cusolver::sys::{self, cublasFillMode_t, cusolverDnHandle_t, cusolver
 use crate::library::Library;
 use crate::{Allocation, Error, Gpu, Precision, Result};
 
-static CUSOLVER: Library = Library::new(
+static LIBRARY: Library = Library::new(
     "cuSOLVER",
-    &["libnvJitLink.so.", "libcusparse.so.", "libcublasLt.so.", "libcublas.so.", "libcusolver.so."],
-    sys::is_culib_present,
+    &["libnvJitLink.so.", "libcusparse.so.", "libcublasLt.so.", "libcublas.so."],
+    "libcusolver.so.12",
 );
 
 const LOWER: cublasFillMode_t = cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
@@ -31,7 +31,6 @@ fn check(function: &str, status: cusolverStatus_t) -> Result<()> {
 
 /// A new handle is on the legacy default stream.
 fn create() -> Result<cusolverDnHandle_t> {
-    CUSOLVER.load()?;
     let mut handle = null_mut();
     // SAFETY: the library is loaded, and a context is current.
     unsafe { call!(cusolverDnCreate(&mut handle)) }.map(|()| handle)

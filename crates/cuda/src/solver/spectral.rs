@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use cudarc::cusolver::sys::cusolverEigMode_t::{CUSOLVER_EIG_MODE_NOVECTOR, CUSOLVER_EIG_MODE_VECTOR};
 use cudarc::cusolver::sys::{self, cusolverEigMode_t};
 
-use super::{LOWER, check};
+use super::{LIBRARY, LOWER, check};
 use crate::matrices::batches;
 use crate::{Gpu, Precision, Result, Stack};
 
