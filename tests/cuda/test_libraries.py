@@ -106,7 +106,7 @@ def test_an_empty_product_leaves_the_addend():
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int64], ids=str)
 def test_integer_products_wrap(dtype):
-    a = torch.iinfo(dtype).max - torch.randint(0, 100, (5, 5), dtype=dtype)
+    a = torch.iinfo(dtype).max - torch.randint(0, 100, (40, 40), dtype=dtype)
     agree(torch.matmul, a, -a, exactly=True)
 
 
