@@ -15,11 +15,12 @@ from rtensor._grad_mode import *
 from rtensor._ops import *
 from rtensor._random import *
 from rtensor._size import *
+from rtensor._storage_types import *
 
 newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
-_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "testing")
+_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "testing", "th", "thc")
 _LAZY_NAMES = {
     "finfo": "_limits",
     "iinfo": "_limits",
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from rtensor import optim as optim
     from rtensor import return_types as return_types
     from rtensor import testing as testing
+    from rtensor import th as th
+    from rtensor import thc as thc
     from rtensor._checkpoint import load as load
     from rtensor._checkpoint import save as save
     from rtensor._limits import finfo as finfo

@@ -38,6 +38,8 @@ pub mod ops;
 
 pub mod autograd;
 
+pub mod th;
+
 pub mod registry;
 
 pub use backend::Generator;

@@ -19,6 +19,7 @@ mod number;
 mod settings;
 mod storage;
 mod tensor;
+mod th;
 mod tuples;
 
 use pyo3::exceptions::PyImportError;
@@ -49,6 +50,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     generator::register(module)?;
     interop::register(module)?;
     settings::register(module)?;
+    th::register(module)?;
 
     let names: Vec<String> = module.index()?.extract()?;
     module.setattr("__all__", names.into_iter().filter(|name| !name.starts_with('_')).collect::<Vec<_>>())

@@ -116,6 +116,12 @@ impl PyStorage {
 #[pyclass(frozen, module = "rtensor", name = "TypedStorage")]
 pub struct PyTypedStorage(pub Storage, pub DType);
 
+impl PyTypedStorage {
+    fn whole(&self) -> Result<Tensor> {
+        Tensor::from_storage(self.0.clone(), self.1, Geometry::contiguous(&[self.size()])?)
+    }
+}
+
 #[pymethods]
 impl PyTypedStorage {
     #[getter]
@@ -143,8 +149,16 @@ impl PyTypedStorage {
     }
 
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let whole = || Tensor::from_storage(self.0.clone(), self.1, Geometry::contiguous(&[self.size()])?);
-        wrap(py, engine(py, whole)?)?.call_method0("tolist")
+        wrap(py, engine(py, || self.whole())?)?.call_method0("tolist")
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, index: i64) -> PyResult<Bound<'py, PyAny>> {
+        Ok(number::to_python(py, during(py, "storage", || self.whole()?.select(0, index)?.item())?))
+    }
+
+    fn __setitem__(&self, index: i64, value: &Bound<PyAny>) -> PyResult<()> {
+        let (py, value) = (value.py(), number::scalar(value)?);
+        during(py, "storage", || self.whole()?.select(0, index)?.fill(value).map(drop))
     }
 
     fn __len__(&self) -> usize {

@@ -4,8 +4,8 @@ mod block;
 mod buffer;
 mod device;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 
 pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
@@ -18,6 +18,18 @@ use crate::error::Result;
 /// Untyped, shared, resizable memory. Clones refer to the same storage, and all follow when it is reallocated.
 #[derive(Clone)]
 pub struct Storage(Arc<Shared>);
+
+pub(crate) struct WeakStorage(Weak<Shared>);
+
+impl WeakStorage {
+    pub fn upgrade(&self) -> Option<Storage> {
+        self.0.upgrade().map(Storage)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
 
 struct Shared {
     buffer: Mutex<Arc<Buffer>>,
@@ -67,6 +79,10 @@ impl Storage {
         Storage::holding(unsafe {
             Buffer::foreign(buffer.ptr(), buffer.len(), buffer.device(), false, Box::new(buffer))
         })
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakStorage {
+        WeakStorage(Arc::downgrade(&self.0))
     }
 
     /// Counts writes, so that autograd can tell when a saved value has changed.

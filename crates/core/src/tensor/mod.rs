@@ -5,7 +5,7 @@ pub mod graph;
 pub mod names;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Weak};
 
 pub use exchange::Export;
@@ -28,6 +28,7 @@ struct Inner {
     meta: Mutex<Meta>,
     host_handle: AtomicPtr<()>,
     named: AtomicBool,
+    legacy_flags: AtomicU8,
 }
 
 /// Which elements a tensor shows, and how it reads them.
@@ -111,7 +112,7 @@ impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
         let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None });
-        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default(), named: false.into() }))
+        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default(), named: false.into(), legacy_flags: 1.into() }))
     }
 
     /// Wraps a kernel's fresh result.
@@ -164,6 +165,16 @@ impl Tensor {
     /// Whether two handles refer to the same tensor.
     pub fn is(&self, other: &Tensor) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The same for every handle to this tensor, and for no other that is alive.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+
+    /// The byte that TH keeps on a tensor.
+    pub(crate) fn legacy_flags(&self) -> &AtomicU8 {
+        &self.0.legacy_flags
     }
 
     /// A slot in which a language binding may remember the object that wraps this tensor.

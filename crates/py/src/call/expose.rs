@@ -63,12 +63,16 @@ unsafe fn enter(
             &on_heap
         }
     };
-    let raise = |error: PyErr| {
-        error.restore(py);
-        null_mut()
-    };
+    let raise = |error| raised(py, error);
     let call = || callable.call(py, all, keywords.as_deref()).map_or_else(raise, Bound::into_ptr);
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| raise(from_panic(payload)))
+}
+
+/// What an entry point returns for an exception.
+#[cold]
+pub fn raised(py: Python, error: PyErr) -> *mut PyObject {
+    error.restore(py);
+    null_mut()
 }
 
 /// The `__self__` of a builtin function, which tells the shared entry point what was called.
@@ -151,20 +155,32 @@ fn forever(text: &str) -> PyResult<*const c_char> {
     Ok(CString::new(text)?.into_raw())
 }
 
-fn definition(callable: &Callable, entry: ffi::PyCFunctionFastWithKeywords) -> PyResult<*mut ffi::PyMethodDef> {
+fn definition(name: &str, doc: &str, entry: ffi::PyCFunctionFastWithKeywords) -> PyResult<*mut ffi::PyMethodDef> {
     Ok(Box::into_raw(Box::new(ffi::PyMethodDef {
-        ml_name: forever(callable.name)?,
+        ml_name: forever(name)?,
         ml_meth: ffi::PyMethodDefPointer { PyCFunctionFastWithKeywords: entry },
         ml_flags: ffi::METH_FASTCALL | ffi::METH_KEYWORDS,
-        ml_doc: forever(&describe::docstring(callable))?,
+        ml_doc: forever(doc)?,
     })))
 }
 
-fn function<'py>(py: Python<'py>, callable: &'static Callable) -> PyResult<Bound<'py, PyAny>> {
-    let (definition, this) = (definition(callable, function_entry)?, Bound::new(py, Function(callable))?);
-    let module = PyString::new(py, &this.get().module());
+/// A builtin function, whose entry point receives `this`.
+pub fn builtin<'py>(
+    this: &Bound<'py, PyAny>,
+    module: &str,
+    name: &str,
+    doc: &str,
+    entry: ffi::PyCFunctionFastWithKeywords,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, definition) = (this.py(), definition(name, doc, entry)?);
+    let module = PyString::new(py, module);
     // SAFETY: the definition lives for ever, and the result is a new reference or null.
     unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCFunction_NewEx(definition, this.as_ptr(), module.as_ptr())) }
+}
+
+fn function<'py>(py: Python<'py>, callable: &'static Callable) -> PyResult<Bound<'py, PyAny>> {
+    let this = Bound::new(py, Function(callable))?;
+    builtin(&this, &this.get().module(), callable.name, &describe::docstring(callable), function_entry)
 }
 
 /// Gives `Tensor` the table's methods and properties, except where the class has its own.
@@ -177,7 +193,7 @@ fn install_members(py: Python) -> PyResult<()> {
     };
     assert!(METHODS.len() <= SIDE * SIDE, "the table has more methods than there are entry points");
     for (callable, &entry) in METHODS.iter().zip(METHOD_ENTRIES.as_flattened()) {
-        let definition = definition(callable, entry)?;
+        let definition = definition(callable.name, &describe::docstring(callable), entry)?;
         // SAFETY: the definition lives for ever.
         install(callable, unsafe { ffi::PyDescr_NewMethod(class.as_type_ptr(), definition) })?;
     }

@@ -11,7 +11,7 @@ mod tag;
 
 use std::sync::OnceLock;
 
-pub use expose::{find, register};
+pub use expose::{builtin, find, raised, register};
 use plan::Plan;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
