@@ -16,7 +16,7 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
-.PHONY: demo test test-rust test-python develop release bench bench-kernels lint format generate
+.PHONY: demo test test-rust test-python develop release bench bench-th bench-kernels lint format generate
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -82,6 +82,9 @@ release: $(RELEASE)/bin/maturin
 # For some workloads: make bench ARGS="matmul -k 1024"
 bench: release $(filter .venv-peers/%,$(PEERS))
 	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
+
+bench-th: release
+	$(RELEASE)/bin/python benches/th.py
 
 bench-kernels:
 	cargo bench --package rtensor-core --bench kernels -- $(ARGS)

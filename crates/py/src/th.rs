@@ -24,6 +24,8 @@ struct Legacy {
     dtype: DType,
     /// Whether an ignored state comes before the function's own parameters.
     adds_state: bool,
+    /// For a function that reads or writes one element, the number of indices.
+    rank: Option<usize>,
 }
 
 /// Keeps the memory behind a pointer alive.
@@ -91,7 +93,26 @@ impl Legacy {
         })
     }
 
+    /// The ordinary call of a function that reads or writes one element, without its table's generality.
     #[inline]
+    fn access_element<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> Option<Bound<'py, PyAny>> {
+        let (rank, given) = (self.rank?, given.get(usize::from(self.adds_state)..)?);
+        let (tensor, mut indices) =
+            (as_tensor(given.first().filter(|_| given.len() == self.function.params.len())?)?, [0; 4]);
+        for (index, object) in indices.iter_mut().zip(&given[1..=rank]) {
+            *index = number::plain_int(object)?;
+        }
+        let Some(value) = given.get(rank + 1) else {
+            return th::access_element(tensor, self.dtype, &indices[..rank], None)
+                .map(|found| number::to_python(py, found));
+        };
+        let is_exact =
+            |value: &Scalar| (self.dtype.is_float() || matches!(value, Scalar::Int(_))) && value.fits(self.dtype);
+        let value = number::plain(value).filter(is_exact)?;
+        th::access_element(tensor, self.dtype, &indices[..rank], Some(value)).map(|_| py.None().into_bound(py))
+    }
+
+    #[inline(never)]
     fn call<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
         let (Function { name, params, .. }, skipped) = (self.function, usize::from(self.adds_state));
         if given.len() != params.len() + skipped {
@@ -132,7 +153,7 @@ unsafe extern "C" fn entry(
         (py, Borrowed::from_ptr(py, this).cast_unchecked::<Legacy>(), given)
     };
     let call = || match keywords.is_null() {
-        true => this.get().call(py, given),
+        true => this.get().access_element(py, given).map_or_else(|| this.get().call(py, given), Ok),
         false => Err(PyTypeError::new_err(format!("{}: expected no keywords, got some", this.get().function.name))),
     };
     let outcome = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| Err(from_panic(payload)));
@@ -170,7 +191,12 @@ impl Legacy {
 #[pyfunction]
 fn _legacy_functions(dtype: &PyDType, math: bool) -> Vec<Legacy> {
     let table = if math { th::MATH } else { th::TENSOR };
-    table.iter().map(|&function| Legacy { function, dtype: dtype.0, adds_state: false }).collect()
+    let rank = |function: &Function| {
+        let count = |kind| function.params.iter().filter(|param| param.1 == kind).count();
+        let is_access = !math && (function.returns == Kind::Real || count(Kind::Real) > 0);
+        is_access.then(|| count(Kind::Long))
+    };
+    table.iter().map(|&function| Legacy { function, dtype: dtype.0, adds_state: false, rank: rank(function) }).collect()
 }
 
 /// A Python object that C code may let go of on any thread.

@@ -72,6 +72,12 @@ impl Storage {
         self.0.buffer.lock().clone()
     }
 
+    /// Saves counting a reference. `read` runs under a lock, so it must be brief.
+    #[inline]
+    pub(crate) fn with_buffer<R>(&self, read: impl FnOnce(&Buffer) -> R) -> R {
+        read(&self.0.buffer.lock())
+    }
+
     /// The same memory, refusing writes.
     pub(crate) fn read_only(&self) -> Storage {
         let buffer = self.buffer();

@@ -1,5 +1,7 @@
 //! Reading and writing elements, and describing a tensor.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::header::Header;
 use crate::backend::Source;
 use crate::dtype::{DType, Element, Scalar, with_element};
@@ -24,43 +26,65 @@ pub fn data(tensor: &Tensor) -> Result<Data> {
     Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.address() }, _memory: memory })
 }
 
-/// The memory of a tensor, and how many elements from its first the indexed one is.
+/// Where in the storage an element is, if the indices are those of one.
 #[inline]
-fn locate(tensor: &Tensor, indices: &[i64]) -> Result<(Pinned, isize)> {
-    let memory = tensor.pin_raw()?.0.at_least_1d();
-    let (sizes, strides) = (memory.sizes(), memory.strides());
-    let is_inside = sizes.len() == indices.len() && indices.iter().zip(sizes).all(|(&at, &size)| (at as usize) < size);
-    ensure!(is_inside, Index, "expected an index within each of the sizes {}, got {indices:?}", memory.shape());
-    let distance = indices.iter().zip(strides).map(|(&at, stride)| at as isize * stride).sum();
-    Ok((memory, distance))
+fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
+    let (sizes, strides) =
+        if geometry.ndim() == 0 { (&[1][..], &[1][..]) } else { (geometry.sizes(), geometry.strides()) };
+    let step = |at: usize, ((&index, &size), &stride): ((&i64, &usize), &isize)| {
+        at.checked_add((index as usize).checked_mul(stride as usize)?).filter(|_| (index as usize) < size)
+    };
+    indices.iter().zip(sizes).zip(strides).try_fold(geometry.offset, step).filter(|_| sizes.len() == indices.len())
 }
 
-fn element(memory: &Pinned, distance: isize) -> Result<Pinned> {
-    memory.view(|geometry| Geometry::new(&[], &[], geometry.offset + distance as usize).map(|one| *geometry = one))
+/// Reads an element of a plain host tensor, after writing `value` there if given. It pins nothing and builds no error,
+/// since callers loop over elements; `None` says that `get` or `set` must see to this call.
+#[inline]
+pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
+    let meta = tensor.meta();
+    let data = &meta.data;
+    let may_have_history = || meta.edge.is_some() || meta.view.is_some();
+    if data.dtype != dtype || value.is_some() && may_have_history() {
+        return None;
+    }
+    let at = position(&data.geometry, indices)?;
+    let found = data.storage.with_buffer(|buffer| {
+        with_element!(dtype, T => {
+            let element = buffer.ptr().cast::<T>().wrapping_add(at);
+            let is_usable = at < buffer.len() / size_of::<T>() && buffer.device() == Device::Cpu && element.is_aligned();
+            // SAFETY: the element lies in this host buffer, which is writable if it is written.
+            (is_usable && (value.is_none() || buffer.is_writable())).then(|| unsafe {
+                value.inspect(|&value| element.write(T::from_scalar(value)));
+                element.read().to_scalar()
+            })
+        })
+    })?;
+    if value.is_some() {
+        data.version().fetch_add(1, Relaxed);
+    }
+    Some(found)
 }
 
-#[inline]
+fn element(tensor: &Tensor, indices: &[i64]) -> Result<Pinned> {
+    tensor.pin()?.view(|geometry| {
+        let Some(at) = position(geometry, indices) else {
+            bail!(Index, "expected an index within each of the sizes {}, got {indices:?}", geometry.shape())
+        };
+        Geometry::new(&[], &[], at).map(|one| *geometry = one)
+    })
+}
+
 pub fn get(tensor: &Tensor, indices: &[i64]) -> Result<Scalar> {
-    let (memory, distance) = locate(tensor, indices)?;
-    if memory.device() != Device::Cpu {
-        return element(&memory, distance)?.only_value();
-    }
-    // SAFETY: the indices lie within the pinned tensor.
-    Ok(with_element!(memory.dtype(), T => unsafe { memory.ptr().cast::<T>().offset(distance).read() }.to_scalar()))
+    access_element(tensor, tensor.dtype(), indices, None).map_or_else(|| element(tensor, indices)?.only_value(), Ok)
 }
 
-#[inline]
 pub fn set(tensor: &Tensor, indices: &[i64], value: Scalar) -> Result<()> {
-    let (memory, distance) = locate(tensor, indices)?;
-    tensor.check_plain_for_th()?;
-    memory.check_writable()?;
-    if memory.device() == Device::Cpu {
-        // SAFETY: the indices lie within the pinned tensor, which is writable.
-        with_element!(memory.dtype(), T => unsafe { memory.ptr().cast::<T>().offset(distance).write(T::from_scalar(value)) });
-    } else {
-        memory.backend().copy(&element(&memory, distance)?, Source::Number(value), false)?;
+    if access_element(tensor, tensor.dtype(), indices, Some(value)).is_none() {
+        let element = element(tensor, indices)?;
+        check_writable(tensor)?;
+        element.backend().copy(&element, Source::Number(value), false)?;
+        tensor.bump_version();
     }
-    tensor.bump_version();
     Ok(())
 }
 

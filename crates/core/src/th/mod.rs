@@ -13,7 +13,7 @@ mod pointers;
 mod table;
 mod views;
 
-pub use elements::Data;
+pub use elements::{Data, access_element};
 pub use function::{Arg, Function, Kind, Value};
 pub use pointers::take_last_error;
 pub use table::{MATH, TENSOR};
