@@ -17,7 +17,13 @@ _ELEMENTS: dict[_C.dtype, Any] = {
     _C.float32: ctypes.c_float,
     _C.float64: ctypes.c_double,
 }
-_C_TYPES: dict[str, Any] = {"Void": None, "Char": ctypes.c_int8, "Int": ctypes.c_int, "Count": ctypes.c_int, "Long": ctypes.c_int64}
+_C_TYPES: dict[str, Any] = {
+    "Void": None,
+    "Char": ctypes.c_int8,
+    "Int": ctypes.c_int,
+    "Count": ctypes.c_int,
+    "Long": ctypes.c_int64,
+}
 
 
 def pointer(address: int, dtype: _C.dtype, memory: object) -> Any:
