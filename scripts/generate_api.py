@@ -27,7 +27,7 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options
+from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
 """
 # In order, since the earlier ones contain the later.
 ALIASES = {
@@ -35,6 +35,7 @@ ALIASES = {
     "Tensor | Number": "Operand",
     "device | str | int": "Device",
     "dtype": "DType",
+    "qscheme": "QScheme",
     "bool": "Bool",
     "int": "Int",
     "float": "Float",

@@ -82,6 +82,8 @@ for _entry in torch._C._table():
         _ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
 
 NAMES = set(_ROUTES)
+# These have test files of their own, since samples draw only dense tensors.
+LAYOUT_NAMES = {name for name in NAMES if _ROUTES[name][0].overload.family in ("sparse", "quantized", "mkldnn")}
 
 
 def routes(name, args, kwargs):

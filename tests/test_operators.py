@@ -13,7 +13,7 @@ from arrays import ALL, INEXACT, assert_close, contiguous, gapped, to_numpy, tra
 from calls import Call, as_list, drawn, flattened
 from gradients import check_gradients
 from samples import SAMPLES
-from table import NAMES, routes
+from table import LAYOUT_NAMES, NAMES, routes
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)
 DOUBLES = (torch.float64, torch.complex128)
@@ -100,7 +100,7 @@ def check_forms(call, layout):
 
 def test_every_operator_has_a_sample():
     sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which test_no_gpu.py and the folder cuda cover
-    assert sorted(NAMES - sampled) == [], "add a line for each to tests/samples"
+    assert sorted(NAMES - LAYOUT_NAMES - sampled) == [], "add a line for each to tests/samples"
     assert sorted(sampled - NAMES) == [], "the table has no such rows"
 
 

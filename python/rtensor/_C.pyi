@@ -40,6 +40,16 @@ class dtype:
 class layout: ...
 
 @final
+class qscheme: ...
+
+@final
+class quantized_dtype:
+    is_floating_point: bool
+    is_complex: bool
+    @property
+    def itemsize(self) -> int: ...
+
+@final
 class memory_format: ...
 
 uint8: dtype
@@ -57,6 +67,14 @@ float64: dtype
 complex64: dtype
 complex128: dtype
 strided: layout
+sparse_coo: layout
+sparse_csr: layout
+_mkldnn: layout
+per_tensor_affine: qscheme
+per_channel_affine: qscheme
+quint8: quantized_dtype
+qint8: quantized_dtype
+qint32: quantized_dtype
 contiguous_format: memory_format
 preserve_format: memory_format
 channels_last: memory_format
@@ -164,6 +182,14 @@ class Tensor(_TensorOps):
     def is_cpu(self) -> bool: ...
     @property
     def is_cuda(self) -> bool: ...
+    @property
+    def is_sparse(self) -> bool: ...
+    @property
+    def is_sparse_csr(self) -> bool: ...
+    @property
+    def is_mkldnn(self) -> bool: ...
+    @property
+    def is_quantized(self) -> bool: ...
     @property
     def is_leaf(self) -> bool: ...
     @property

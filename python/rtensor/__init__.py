@@ -9,9 +9,11 @@ from math import pi as pi
 from rtensor import _C, _names, _overloads, _tensor
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
+from rtensor._C import _mkldnn as _mkldnn
 from rtensor._creation import *
 from rtensor._dtypes import *
 from rtensor._grad_mode import *
+from rtensor._layouts import *
 from rtensor._ops import *
 from rtensor._random import *
 from rtensor._size import *
@@ -20,7 +22,7 @@ from rtensor._storage_types import *
 newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
-_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "testing", "th", "thc")
+_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "sparse", "testing", "th", "thc")
 _LAZY_NAMES = {
     "finfo": "_limits",
     "iinfo": "_limits",
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from rtensor import nn as nn
     from rtensor import optim as optim
     from rtensor import return_types as return_types
+    from rtensor import sparse as sparse
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc

@@ -177,22 +177,54 @@ def _contents(tensor: Tensor, indent: int, options: _Options) -> str:
     return _layout(shown, tensor.dim(), indent, element, options.linewidth)
 
 
+def _body(tensor: Tensor, indent: int, options: _Options) -> str:
+    """The values, or the named parts of a sparse tensor."""
+    if tensor.is_sparse:
+        parts = {"indices": tensor._indices()}
+    elif tensor.is_sparse_csr:
+        parts = {"crow_indices": tensor.crow_indices(), "col_indices": tensor.col_indices()}
+    else:
+        plain = tensor.rename(None) if tensor.has_names() else tensor.detach().to_dense()
+        return _contents(plain.dequantize() if plain.is_quantized else plain, indent, options)
+    lines = []
+    for name, part in (parts | {"values": tensor._values()}).items():
+        opening, size = f"{name}=tensor(", "" if part.numel() else f", size={tuple(part.shape)}"
+        lines.append(f"{opening}{_contents(part, indent + len(opening), options)}{size})")
+    return f",\n{' ' * indent}".join(lines)
+
+
+def _quantization(tensor: Tensor) -> Iterator[str]:
+    yield f"quantization_scheme={tensor.qscheme()}"
+    if tensor.qscheme() is rtensor.per_tensor_affine:
+        yield from (f"scale={tensor.q_scale()}", f"zero_point={tensor.q_zero_point()}")
+    else:
+        yield from (f"scale={tensor.q_per_channel_scales()}", f"zero_point={tensor.q_per_channel_zero_points()}")
+        yield f"axis={tensor.q_per_channel_axis()}"
+
+
 def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
     if tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
     default = rtensor.get_default_dtype()
     implied = [default]
-    if tensor.numel():
+    is_sparse = tensor.is_sparse or tensor.is_sparse_csr
+    if tensor._values().numel() if is_sparse else tensor.numel():
         implied += [
             rtensor.int64,
             rtensor.bool,
             rtensor.complex128 if default == rtensor.float64 else rtensor.complex64,
         ]
     shape_is_hidden = options.edgeitems == 0 if tensor.numel() else tensor.dim() != 1
-    if shape_is_hidden:
+    if shape_is_hidden or is_sparse or tensor.is_quantized:
         yield f"size={tuple(tensor.shape)}"
+    if is_sparse:
+        yield f"nnz={tensor._nnz()}"
     if tensor.dtype not in implied:
         yield f"dtype={tensor.dtype}"
+    if tensor.is_quantized:
+        yield from _quantization(tensor)
+    if tensor.layout is not rtensor.strided:
+        yield f"layout={tensor.layout}"
     try:
         node = tensor.grad_fn
     except RuntimeError:
@@ -211,9 +243,9 @@ def tensor_repr(tensor: Tensor, name: str | None = None) -> str:
         name = "tensor" if type(tensor) is rtensor.Tensor else type(tensor).__name__
     options = _options
     indent = len(name) + 1
-    text = f"{name}({_contents(tensor.rename(None) if tensor.has_names() else tensor, indent, options)}"
+    text = f"{name}({_body(tensor, indent, options)}"
     # PyTorch counts two columns too many until the first break, and the text has to wrap where its text does.
-    column = len(text) - text.rfind("\n") + 1
+    column = options.linewidth if tensor.is_sparse else len(text) - text.rfind("\n") + 1
     for suffix in [*_suffixes(tensor, options), *[f"names={tensor.names}"] * tensor.has_names()]:
         column += len(suffix) + 2
         if column > options.linewidth:

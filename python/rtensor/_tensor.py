@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import rtensor
-from rtensor import _C
+from rtensor import _C, _layouts
 from rtensor._C import Tensor
 from rtensor._creation import TENSOR_TYPES, TensorType
 
@@ -70,7 +70,7 @@ method(convert)
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     if self.dim() == 0:
         raise TypeError("iter: expected a tensor with a dimension, got a 0-dim one")
-    return iter(self.unbind(0))
+    return iter(self.unbind(0)) if self.layout is _C.strided else map(self.__getitem__, range(len(self)))
 
 
 @method
@@ -123,6 +123,8 @@ Tensor.__array_priority__ = 1000
 
 @method
 def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
+    if not _layouts.is_plain(self):
+        return _layouts.rebuild, (type(self), *_layouts.recipe(self), self.requires_grad), self.__getstate__()
     # Only the elements on show are saved, in the order that they have in memory.
     values = self.detach().resolve_conj().clone()
     layout = values.dtype, tuple(values.shape), values.stride()
@@ -150,20 +152,24 @@ def __copy__(self: Tensor) -> Tensor:
     return result
 
 
+def _copy_sharing_storages(tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
+    # Tensors that share a storage share its copy. The original is kept too, so that its key is not reused.
+    storage = tensor.untyped_storage()
+    key = _C.UntypedStorage, storage._cdata
+    if key not in memo:
+        memo[key] = storage.clone(), storage
+    view: Tensor = memo[key][0]._view(tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset())
+    return (view.conj() if tensor.is_conj() else view)._with_names(tensor.names)
+
+
 @method
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     import copy
 
     if not self.is_leaf:
         raise RuntimeError("deepcopy: expected a leaf tensor, got a computed one; call detach() first")
-    # Tensors that share a storage share its copy. The original is kept too, so that its key is not reused.
-    storage = self.untyped_storage()
-    key = _C.UntypedStorage, storage._cdata
-    if key not in memo:
-        memo[key] = storage.clone(), storage
-    view = memo[key][0]._view(self.dtype, self.shape, self.stride(), self.storage_offset())
-    view = view.conj() if self.is_conj() else view
-    result = memo[id(self)] = Tensor._make_subclass(type(self), view._with_names(self.names), self.requires_grad)
+    values = _copy_sharing_storages(self, memo) if _layouts.is_plain(self) else self.detach().clone()
+    result = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
     result.grad = copy.deepcopy(self.grad, memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result

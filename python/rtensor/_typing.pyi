@@ -12,6 +12,7 @@ Float: TypeAlias = float
 Number: TypeAlias = complex
 Operand: TypeAlias = _C.Tensor | complex
 DType: TypeAlias = _C.dtype
+QScheme: TypeAlias = _C.qscheme
 Device: TypeAlias = _C.device | str | int
 
 class Options(TypedDict, total=False):

@@ -36,6 +36,8 @@ mod record;
 
 pub mod ops;
 
+mod layouts;
+
 pub mod autograd;
 
 pub mod th;
@@ -50,4 +52,5 @@ pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadc
 pub use record::Out;
 pub use storage::{Device, ExportGuard, Storage, cuda};
 pub use tensor::names::Name;
+pub use tensor::repr::QScheme;
 pub use tensor::{Export, Operand, Tensor};

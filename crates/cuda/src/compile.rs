@@ -25,7 +25,7 @@ macro_rules! headers {
 const HEADERS: &[(&str, &str)] = headers!(
     "complex.cuh" "convolve.cuh" "device.cuh" "distance.cuh" "element.cuh" "factor.cuh" "folds.cuh" "generate.cuh"
     "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh"
-    "softmax.cuh" "sort.cuh" "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
+    "softmax.cuh" "sort.cuh" "sparse.cuh" "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
 );
 
 pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {

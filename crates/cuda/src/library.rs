@@ -1,5 +1,5 @@
-//! Finds NVIDIA's libraries, and their functions. cudarc supplies the types, but its own loading would prefer any toolkit
-//! on the loader's path to pip's wheels, and so mix releases, and would panic at a missing function.
+//! Finds NVIDIA's libraries, and their functions. cudarc supplies the types, but its own loading would prefer any
+//! toolkit on the loader's path to pip's wheels, and so mix releases, and would panic at a missing function.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;

@@ -6,7 +6,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple, PyType};
-use rtensor_core::{DType, Device, Layout, MemoryFormat};
+use rtensor_core::{DType, Device, Layout, MemoryFormat, QScheme};
 
 use crate::error::{during, expected, within};
 use crate::number;
@@ -24,7 +24,7 @@ macro_rules! singletons {
                 ALL.get_or_try_init(py, || $values.iter().map(|&value| Py::new(py, $class(value))).collect())
             }
 
-            #[allow(dead_code)]
+            #[allow(dead_code, clippy::unnecessary_cast)]
             pub fn object(py: Python<'_>, value: $value) -> PyResult<Bound<'_, $class>> {
                 Ok($class::all(py)?[value as usize].bind(py).clone())
             }
@@ -56,7 +56,39 @@ singletons! {
 
 singletons! {
     /// How a tensor stores its elements.
-    PyLayout(Layout) as "layout": [Layout::Strided], |_| "strided"
+    PyLayout(Layout) as "layout": Layout::ALL, Layout::name
+}
+
+singletons! {
+    /// Whether a quantized tensor has one scale, or one for each channel.
+    PyQScheme(QScheme) as "qscheme": [QScheme::PerTensorAffine, QScheme::PerChannelAffine],
+    |scheme| ["per_tensor_affine", "per_channel_affine"][scheme as usize]
+}
+
+/// The dtypes of the integers of quantized tensors.
+pub const QUANTIZED: [DType; 3] = [DType::U8, DType::I8, DType::I32];
+
+singletons! {
+    /// The type of a quantized tensor's elements. No dense operator takes one.
+    PyQuantizedDType(usize) as "quantized_dtype": [0, 1, 2], |position| ["quint8", "qint8", "qint32"][position]
+}
+
+#[pymethods]
+impl PyQuantizedDType {
+    #[classattr]
+    fn is_floating_point() -> bool {
+        false
+    }
+
+    #[classattr]
+    fn is_complex() -> bool {
+        false
+    }
+
+    #[getter]
+    fn itemsize(&self) -> usize {
+        QUANTIZED[self.0].size()
+    }
 }
 
 singletons! {
@@ -183,6 +215,8 @@ pub fn device(object: &Bound<PyAny>) -> PyResult<Device> {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     PyDType::register(module)?;
     PyLayout::register(module)?;
+    PyQScheme::register(module)?;
+    PyQuantizedDType::register(module)?;
     PyMemoryFormat::register(module)?;
     module.add_class::<PyDevice>()
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import rtensor
-from rtensor import Tensor, UntypedStorage
+from rtensor import Tensor, UntypedStorage, _ops
 from rtensor.nn.parameter import Parameter
 
 _STORAGE_CLASSES = {
@@ -78,6 +78,14 @@ def parameter_with_attributes(data: Tensor, requires_grad: bool, hooks: object, 
     return with_attributes(parameter, Parameter, (data, requires_grad, hooks), state)
 
 
+def layout_named(name: str) -> rtensor.layout:
+    return {"torch.sparse_coo": rtensor.sparse_coo, "torch.sparse_csr": rtensor.sparse_csr}[name]
+
+
+def sparse(layout: rtensor.layout, parts: Sequence[Any]) -> Tensor:
+    return _ops._sparse_coo_tensor(*parts) if layout is rtensor.sparse_coo else _ops._sparse_csr_tensor(*parts)
+
+
 def encoded(text: str, encoding: str) -> bytes:
     """Protocol 2 has no bytes, and spells them as text."""
     if encoding != "latin1":
@@ -91,6 +99,8 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils _rebuild_parameter": parameter,
     "torch._utils _rebuild_parameter_with_state": parameter_with_attributes,
     "torch._tensor _rebuild_from_type_v2": with_attributes,
+    "torch._utils _rebuild_sparse_tensor": sparse,
+    "torch.serialization _get_layout": layout_named,
     "torch Tensor": Tensor,
     "torch Size": rtensor.Size,
     "torch device": rtensor.device,

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _layouts
 from rtensor._checkpoint import names
 from rtensor.nn.parameter import Parameter
 
@@ -70,6 +70,8 @@ class Pickler(pickle.Pickler):
             return (names.with_attributes, (build, Tensor, layout, vars(obj))) if vars(obj) else (build, layout)
         if isinstance(obj, Tensor):
             raise TypeError(f"save: expected a Tensor or a Parameter, got the subclass {type(obj).__name__}")
+        if obj is rtensor.sparse_coo or obj is rtensor.sparse_csr:
+            return names.layout_named, (str(obj).replace("rtensor", "torch"),)
         if isinstance(obj, rtensor.Size):
             return rtensor.Size, (tuple(obj),)
         return NotImplemented
@@ -77,6 +79,10 @@ class Pickler(pickle.Pickler):
     def describe(self, tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
         if tensor.has_names():
             raise RuntimeError("save: expected a tensor without names, got a named one; use rename(None)")
+        if tensor.is_sparse or tensor.is_sparse_csr:
+            return names.sparse, (tensor.layout, _layouts.recipe(tensor)[1])
+        if not _layouts.is_plain(tensor):
+            raise RuntimeError("save: expected a strided or sparse tensor, got a quantized or mkldnn one; use pickle")
         storage = tensor.untyped_storage()
         is_typed = tensor.dtype in STORAGE_CLASSES and storage.nbytes() % tensor.itemsize == 0
         fresh = Stored(str(len(self.storages)), storage, tensor.dtype if is_typed else rtensor.uint8)

@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options
+from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
 
 def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = ..., bias: Tensor | None = ..., training: Bool = ..., momentum: Float = ..., eps: Float = ...) -> Tensor: ...
 def channel_shuffle(input: Tensor, groups: Int) -> Tensor: ...

@@ -10,7 +10,7 @@ use crate::tensor::Tensor;
 
 /// `Ok` with a tensor that alone reaches the memory, or `Err` with one that shows the same values.
 fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
-    if is_grad_enabled() || !grad.is_sole_handle() {
+    if is_grad_enabled() || !grad.is_sole_handle() || grad.is_special() {
         return Err(grad);
     }
     // Dropping the original lets go of a base that only it kept alive.
@@ -24,6 +24,7 @@ fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
 pub fn sum(total: &mut Option<Tensor>, grad: Tensor) -> Result<()> {
     *total = Some(match total.take().map(claim) {
         None => grad,
+        Some(Ok(other) | Err(other)) if other.is_special() || grad.is_special() => other.add_any_layouts(&grad)?,
         Some(Ok(own)) => own.add_in_place(&grad)?,
         Some(Err(shared)) => shared.add(&grad)?,
     });
@@ -41,6 +42,11 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
     let (_keep, updating) = (parallel::keep_host_lock(), UPDATING.lock());
     let old = tensor.grad();
     let new = match &old {
+        Some(old) if old.is_special() || grad.is_special() => old.add_any_layouts(grad)?,
+        None if grad.is_sparse() => grad.sparse_copy()?,
+        None if grad.is_special() => grad.unwrapped()?.copied()?.wrapped()?,
+        // Only a sparse tensor's own places have a gradient.
+        None if tensor.is_sparse() => grad.sparse_mask(tensor)?,
         Some(old) if is_grad_enabled() || old.geometry().is_expanded() => old.add(grad)?,
         Some(old) => old.add_in_place(grad)?,
         None if claimed.is_ok()

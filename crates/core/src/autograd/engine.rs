@@ -211,8 +211,10 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
 
 /// Undoes the broadcasting, type promotion and change of device that an input went through.
 fn conform(grad: Tensor, &Input { ref sizes, dtype, device, .. }: &Input) -> Result<Tensor> {
-    if matches!(&grad.meta().data, data if data.dtype == dtype && data.geometry.sizes() == &sizes[..] && data.storage.device() == device)
-    {
+    let fits = |data: &crate::tensor::Data| {
+        data.dtype == dtype && data.geometry.sizes() == &sizes[..] && data.storage.device() == device
+    };
+    if fits(&grad.meta().data) {
         return Ok(grad);
     }
     let grad = if dtype.is_complex() { grad } else { grad.real()? };

@@ -155,6 +155,15 @@ pub struct Lookup<'a> {
     pub is_trusted: bool,
 }
 
+/// A sparse matrix in contiguous vectors: row `i` has the `columns` and `weights` from `starts[i]` up to `starts[i +
+/// 1]`. Operators check the `int64` positions; a primitive only clamps them.
+#[derive(Clone, Copy)]
+pub struct SparseRows<'a> {
+    pub starts: &'a Pinned,
+    pub columns: &'a Pinned,
+    pub weights: &'a Pinned,
+}
+
 /// An index that is out of range. Nothing was written.
 pub struct BadIndex(pub i64);
 
@@ -251,6 +260,13 @@ pub trait Backend: Sync {
     /// The maximum of each window, and its flat index in its plane. The operands are not empty, and are all contiguous
     /// or all channels-last.
     fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()>;
+
+    /// How many of a row of `sorted` are less than each value in that row of `values`, or no greater if `right`. Both
+    /// are contiguous matrices of a dtype that `rank` computes in.
+    fn search(&self, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()>;
+
+    /// `out = rows @ table`, for contiguous matrices with some elements, in `int64` or an inexact dtype of kernels.
+    fn combine_rows(&self, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()>;
 
     /// The coordinates of a contiguous mask's true elements, one to a row.
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned>;

@@ -49,6 +49,18 @@ pub enum MemoryFormat {
 pub enum Layout {
     #[default]
     Strided,
+    SparseCoo,
+    SparseCsr,
+    Mkldnn,
+}
+
+impl Layout {
+    /// Every layout, at the index of its discriminant.
+    pub const ALL: [Layout; 4] = [Layout::Strided, Layout::SparseCoo, Layout::SparseCsr, Layout::Mkldnn];
+
+    pub fn name(self) -> &'static str {
+        ["strided", "sparse_coo", "sparse_csr", "_mkldnn"][self as usize]
+    }
 }
 
 impl MemoryFormat {

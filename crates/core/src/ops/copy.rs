@@ -36,7 +36,8 @@ impl Tensor {
 
     /// This tensor itself if it is as asked already, and otherwise a copy.
     pub fn to(&self, options: Options, format: Option<MemoryFormat>, always_copy: bool) -> Result<Tensor> {
-        let fits = options.dtype.is_none_or(|dtype| dtype == self.dtype())
+        let fits = options.layout == crate::Layout::Strided
+            && options.dtype.is_none_or(|dtype| dtype == self.dtype())
             && options.device.is_none_or(|device| device.resolved() == self.device())
             && (!options.pin_memory || self.storage().is_page_locked())
             && format.is_none_or(|format| format == MemoryFormat::Preserve || self.has_format(format));

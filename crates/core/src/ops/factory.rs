@@ -3,7 +3,7 @@
 use crate::backend::{Sequence, Source};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
-use crate::geometry::{Geometry, MemoryFormat};
+use crate::geometry::{Geometry, Layout, MemoryFormat};
 use crate::ops::cat;
 use crate::ops::pointwise::arithmetic::pow;
 use crate::plan::Pinned;
@@ -16,6 +16,7 @@ use crate::tensor::Tensor;
 pub struct Options {
     pub dtype: Option<DType>,
     pub device: Option<Device>,
+    pub layout: Layout,
     /// Host memory is page-locked, if there is a GPU.
     pub pin_memory: bool,
     /// A copy between a GPU and page-locked memory is only queued.
@@ -46,6 +47,7 @@ impl Options {
 
     #[inline(always)]
     pub(crate) fn allocate(self, layout: Geometry) -> Result<Pinned> {
+        ensure!(self.layout == Layout::Strided, Runtime, "expected the strided layout, got {}", self.layout.name());
         let device = self.device.unwrap_or_else(Device::for_new_tensors);
         if self.pin_memory {
             ensure!(device == Device::Cpu, Runtime, "expected the cpu device for pinned memory, got {device}");

@@ -386,7 +386,7 @@ impl Tensor {
     }
 
     /// The row-major positions where this mask is true.
-    pub(super) fn true_positions(&self) -> Result<Tensor> {
+    pub(crate) fn true_positions(&self) -> Result<Tensor> {
         self.check_is_mask()?;
         self.flat()?.nonzero()?.flat()
     }

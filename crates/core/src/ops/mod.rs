@@ -24,6 +24,7 @@ mod rearrange;
 mod recurrent;
 mod reduce;
 mod scan;
+mod search;
 mod segment;
 mod softmax;
 mod split;

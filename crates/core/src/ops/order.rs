@@ -115,7 +115,7 @@ impl Tensor {
     }
 
     /// Whether each element differs from the one before it in the last dimension.
-    fn starts_run(&self) -> Result<Tensor> {
+    pub(crate) fn starts_run(&self) -> Result<Tensor> {
         let first = self.slice(-1, None, Some(1), 1)?;
         let first = Tensor::full(&first.sizes(), true.into(), self.options().with_dtype(DType::Bool))?;
         cat(&[first, self.slice(-1, Some(1), None, 1)?.ne(&self.slice(-1, None, Some(-1), 1)?)?], -1)

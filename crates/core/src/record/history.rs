@@ -156,7 +156,9 @@ impl Tensor {
             Runtime,
             "expected floating-point or complex data for a tensor that requires grad, got {dtype}"
         );
-        let _old = replace(&mut self.meta().data, data);
+        let (own, theirs) = (self.layout_name(), source.layout_name());
+        ensure!(own == theirs, Runtime, "expected {own} data, like the tensor's, got {theirs} data");
+        self.replace_data(data);
         Ok(())
     }
 }

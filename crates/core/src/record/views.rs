@@ -14,6 +14,7 @@ impl Tensor {
     pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
         let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
         let meta = self.meta();
+        meta.data.check_dense()?;
         let mut data = meta.data.clone();
         change(&mut data)?;
         let view = match &meta.view {

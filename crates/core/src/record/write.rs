@@ -126,6 +126,7 @@ impl Tensor {
 
     /// Points this tensor at `data`, growing the storage if need be. Nothing changes on failure.
     pub(crate) fn repoint(&self, data: Data) -> Result<()> {
+        self.check_dense().and_then(|()| data.check_dense())?;
         data.storage.grow_to(data.geometry.bytes_needed(data.dtype.size())?)?;
         let _old = replace(&mut self.meta().data, data);
         Ok(())

@@ -11,12 +11,17 @@ impl Overload {
     /// Takes an argument of the right kind for each parameter.
     #[inline]
     pub fn call(&self, args: &[Arg]) -> Result<Value> {
-        let is_named = |arg: &Arg| match arg {
-            Arg::Tensor(tensor) => tensor.has_names(),
-            Arg::Tensors(tensors) => tensors.iter().any(Tensor::has_names),
+        let is_unusual = |tensor: &Tensor| tensor.has_names() | tensor.is_special();
+        let has_unusual = |arg: &Arg| match arg {
+            Arg::Tensor(tensor) => is_unusual(tensor),
+            Arg::Tensors(tensors) => tensors.iter().any(is_unusual),
             _ => false,
         };
-        let result = if args.iter().any(is_named) { self.dispatch_named(args) } else { self.dispatch(args) };
+        let result = match args.iter().any(has_unusual) {
+            false => self.dispatch(args),
+            true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
+            true => self.dispatch_named(args),
+        };
         result.map_err(|error| error.during(self.name))
     }
 

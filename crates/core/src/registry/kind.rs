@@ -174,10 +174,16 @@ impl Declared for Options {
 
     #[inline]
     fn unpack<'a>(args: &mut Iter<'a, Arg<'a>>) -> Result<Options> {
-        let (dtype, _strided) = (Option::<DType>::unpack(args)?, Option::<Layout>::unpack(args)?);
+        let (dtype, layout) = (Option::<DType>::unpack(args)?, Option::<Layout>::unpack(args)?);
         let (device, pin_memory) = (Option::<Device>::unpack(args)?, Option::<bool>::unpack(args)?);
         bool::unpack(args)?;
-        Ok(Options { dtype, device, pin_memory: pin_memory == Some(true), non_blocking: false })
+        Ok(Options {
+            dtype,
+            device,
+            layout: layout.unwrap_or_default(),
+            pin_memory: pin_memory == Some(true),
+            non_blocking: false,
+        })
     }
 }
 

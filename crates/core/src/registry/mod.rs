@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod kind;
+mod layouts;
 mod mangle;
 mod naming;
 mod overload;

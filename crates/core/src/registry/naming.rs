@@ -49,7 +49,7 @@ fn rule(overload: &Overload) -> Option<Rule> {
         ("matmul" | "mm" | "mv" | "bmm" | "dot" | "vdot" | "addmm" | "addmv" | "baddbmm" | "linear", _) => {
             Rule::Contract
         }
-        (_, "convert" | "factory" | "random") => Rule::Keep,
+        (_, "convert" | "factory" | "random") | ("dequantize", _) => Rule::Keep,
         ("relu" | "sigmoid" | "softmax" | "log_softmax" | "_log_softmax" | "dropout" | "conj" | "real" | "imag", _) => {
             Rule::Keep
         }

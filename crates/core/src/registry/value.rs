@@ -38,6 +38,7 @@ pub enum Value {
     Tensor(Tensor),
     Number(Scalar),
     DType(DType),
+    QScheme(crate::QScheme),
     /// A named tuple if the overload's [`Returns`](super::Returns) has fields.
     Tuple(Vec<Value>),
 }
@@ -50,6 +51,14 @@ impl Value {
             Value::Tensor(tensor) => tensor.standalone(),
             Value::Tuple(values) => values.iter().for_each(Value::stand_alone),
             _ => {}
+        }
+    }
+
+    pub(super) fn map(self, change: &dyn Fn(Tensor) -> Tensor) -> Value {
+        match self {
+            Value::Tensor(tensor) => Value::Tensor(change(tensor)),
+            Value::Tuple(values) => Value::Tuple(values.into_iter().map(|value| value.map(change)).collect()),
+            other => other,
         }
     }
 
@@ -81,6 +90,7 @@ value_from! {
     [] usize => |x| Value::Number(x.into());
     [] f64 => |x| Value::Number(x.into());
     [] DType => |dtype| Value::DType(dtype);
+    [] crate::QScheme => |scheme| Value::QScheme(scheme);
     [T: Into<Value>] Option<T> => |value| value.map_or(Value::None, T::into);
     [T: Into<Value>] Vec<T> => |values| Value::Tuple(values.into_iter().map(T::into).collect());
     [T: Into<Value>, const N: usize] [T; N] => |values| Value::Tuple(values.map(T::into).into());

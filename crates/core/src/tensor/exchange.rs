@@ -46,7 +46,7 @@ impl Tensor {
         if geometry.strides().iter().any(|&stride| stride < 0) {
             return Ok(Tensor::from_pinned(packed_copy(&memory)?));
         }
-        Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None }, None))
+        Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None, repr: None }, None))
     }
 
     /// The elements in row-major order.

@@ -3,6 +3,7 @@
 mod exchange;
 pub mod graph;
 pub mod names;
+pub mod repr;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
@@ -28,6 +29,7 @@ struct Inner {
     meta: Mutex<Meta>,
     host_handle: AtomicPtr<()>,
     named: AtomicBool,
+    special: AtomicBool,
     legacy_flags: AtomicU8,
 }
 
@@ -41,6 +43,8 @@ pub(crate) struct Data {
     pub conj: bool,
     /// Counts this tensor's writes in place of its storage's counter.
     pub private_version: Option<Arc<AtomicU64>>,
+    /// Unless the tensor is plain strided memory.
+    pub repr: Option<Arc<repr::Repr>>,
 }
 
 /// Never hold its lock across a kernel, a callback, another tensor's lock, or the drop of anything it held.
@@ -111,8 +115,15 @@ impl WeakTensor {
 impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
+        let special = data.repr.is_some().into();
         let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None });
-        Tensor(Arc::new(Inner { meta, host_handle: AtomicPtr::default(), named: false.into(), legacy_flags: 1.into() }))
+        Tensor(Arc::new(Inner {
+            meta,
+            host_handle: AtomicPtr::default(),
+            named: false.into(),
+            special,
+            legacy_flags: 1.into(),
+        }))
     }
 
     /// Wraps a kernel's fresh result.
@@ -120,7 +131,7 @@ impl Tensor {
     pub(crate) fn from_pinned(result: Pinned) -> Tensor {
         let (buffer, geometry, dtype) = result.into_parts();
         Tensor::new(
-            Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None },
+            Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None, repr: None },
             None,
         )
     }
@@ -143,6 +154,7 @@ impl Tensor {
     #[inline(always)]
     pub(crate) fn pin_raw(&self) -> Result<(Pinned, bool)> {
         let data = &self.meta().data;
+        data.check_dense()?;
         Ok((Pinned::new(data.storage.buffer(), data.geometry.clone(), data.dtype)?, data.conj))
     }
 

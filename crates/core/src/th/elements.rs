@@ -44,14 +44,15 @@ pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Opt
     let meta = tensor.meta();
     let data = &meta.data;
     let may_have_history = || meta.edge.is_some() || meta.view.is_some();
-    if data.dtype != dtype || value.is_some() && may_have_history() {
+    if data.dtype != dtype || data.repr.is_some() || value.is_some() && may_have_history() {
         return None;
     }
     let at = position(&data.geometry, indices)?;
     let found = data.storage.with_buffer(|buffer| {
         with_element!(dtype, T => {
             let element = buffer.ptr().cast::<T>().wrapping_add(at);
-            let is_usable = at < buffer.len() / size_of::<T>() && buffer.device() == Device::Cpu && element.is_aligned();
+            let is_inside = at < buffer.len() / size_of::<T>();
+            let is_usable = is_inside && buffer.device() == Device::Cpu && element.is_aligned();
             // SAFETY: the element lies in this host buffer, which is writable if it is written.
             (is_usable && (value.is_none() || buffer.is_writable())).then(|| unsafe {
                 value.inspect(|&value| element.write(T::from_scalar(value)));
@@ -94,7 +95,8 @@ pub fn check_writable(tensor: &Tensor) -> Result<()> {
     tensor.pin_raw()?.0.check_writable()
 }
 
-/// Copies as many values as the tensor has, in row-major order. Unlike modern writes, it may go through an expanded one.
+/// Copies as many values as the tensor has, in row-major order. Unlike modern writes, it may go through an expanded
+/// one.
 pub fn write(tensor: &Tensor, values: &Tensor) -> Result<()> {
     check_writable(tensor)?;
     let memory = tensor.pin()?;

@@ -112,7 +112,7 @@ impl Arg {
     #[inline]
     pub(super) fn tensor(&self, name: &str, dtype: DType) -> Result<&Tensor> {
         match self {
-            Arg::Tensor(tensor) if tensor.dtype() == dtype => Ok(tensor),
+            Arg::Tensor(tensor) if tensor.dtype() == dtype => tensor.check_dense().map(|()| tensor),
             other => Err(mismatch(name, &format!("a tensor of {dtype}"), other)),
         }
     }
@@ -197,9 +197,11 @@ macro_rules! functions {
         $(#[doc = $doc:literal])+ $name:ident $params:tt -> $returns:ident => $body:expr;
     )+) => {
         $(#[$meta])*
-        pub static $TABLE: &[&Function] = &[$(functions!(@row $dtype $types [$($doc)+] $name $params $returns $body)),+];
+        pub static $TABLE: &[&Function] =
+            &[$(functions!(@row $dtype $types [$($doc)+] $name $params $returns $body)),+];
     };
-    (@row $dtype:ident [$($T:ty),+] [$($doc:literal)+] $name:ident ($($param:ident: $kind:ident),*) $returns:ident $body:expr) => {{
+    (@row $dtype:ident [$($T:ty),+] [$($doc:literal)+]
+        $name:ident ($($param:ident: $kind:ident),*) $returns:ident $body:expr) => {{
         unsafe extern "C" fn entry<T: Element>($($param: functions!(@c $kind T)),*) -> functions!(@c $returns T) {
             // SAFETY: the C caller promises that each array holds as many items as its count says.
             Returned::from_scalar(unsafe { pointers::call(&FUNCTION, T::DTYPE, &[$($param.to_scalar()),*]) })

@@ -143,6 +143,7 @@ pub fn result(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
         Value::None => Ok(py.None().into_bound(py)),
         Value::Number(value) => Ok(number::to_python(py, value)),
         Value::DType(dtype) => PyDType::object(py, dtype).map(Bound::into_any),
+        Value::QScheme(scheme) => constants::PyQScheme::object(py, scheme).map(Bound::into_any),
         Value::Tuple(values) => results(py, values).map(Bound::into_any),
     }
 }

@@ -63,7 +63,7 @@ impl Request<'_, '_> {
         let device = self.device.map(constants::device).transpose()?;
         let (source, shared) = read(data, dtype)?;
         let chosen = Some(Device::for_new_tensors()).filter(|&device| device != Device::Cpu);
-        let options = Options { dtype, device: device.or(chosen), pin_memory: self.pin_memory, non_blocking: false };
+        let options = Options { dtype, device: device.or(chosen), pin_memory: self.pin_memory, ..Options::default() };
         let changes = dtype.is_some_and(|dtype| dtype != source.dtype())
             || options.device.is_some_and(|device| device.resolved() != source.device());
         if self.copy == Some(false) && (changes || !shared) {

@@ -7,12 +7,17 @@ use rtensor_core::{Device, Layout, Name};
 
 use super::{Given, PyTensor, unwrap, wrap, wrap_optional};
 use crate::autograd::{PyNode, RemovableHandle, add_hook};
-use crate::constants::{PyDType, PyDevice, PyLayout};
+use crate::constants::{PyDType, PyDevice, PyLayout, PyQuantizedDType, QUANTIZED};
 use crate::error::{during, engine, within};
 use crate::storage::{PyStorage, PyTypedStorage};
 use crate::{number, tuples};
 
 impl PyTensor {
+    fn check_strided(&self, py: Python, operation: &'static str) -> PyResult<()> {
+        let is_strided = !self.tensor().is_special() || self.tensor().is_quantized();
+        if is_strided { Ok(()) } else { during(py, operation, || self.tensor().check_dense()) }
+    }
+
     /// A dimension given by its position or its name.
     fn position(&self, operation: &'static str, dim: &Bound<PyAny>) -> PyResult<i64> {
         match dim.cast::<PyString>().map(PyStringMethods::to_str) {
@@ -41,6 +46,7 @@ impl PyTensor {
     /// The step in elements along each dimension, or along one.
     #[pyo3(signature = (dim = None))]
     fn stride<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+        self.check_strided(py, "stride")?;
         let Some(dim) = dim else { return Ok(PyTuple::new(py, self.tensor().geometry().strides())?.into_any()) };
         let dim = self.position("stride", dim)?;
         Ok(during(py, "stride", || self.tensor().stride(dim))?.into_pyobject(py)?.into_any())
@@ -69,8 +75,12 @@ impl PyTensor {
 
     /// The type of the elements.
     #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
-        PyDType::object(py, self.tensor().dtype())
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (tensor, dtype) = (self.tensor(), self.tensor().dtype());
+        match QUANTIZED.iter().position(|&integers| tensor.is_special() && integers == dtype && tensor.is_quantized()) {
+            Some(position) => PyQuantizedDType::object(py, position).map(Bound::into_any),
+            None => PyDType::object(py, dtype).map(Bound::into_any),
+        }
     }
 
     /// Where the memory lives.
@@ -92,17 +102,37 @@ impl PyTensor {
     /// How the elements are stored.
     #[getter]
     fn layout<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyLayout>> {
-        PyLayout::object(py, Layout::Strided)
+        PyLayout::object(py, self.tensor().layout())
+    }
+
+    #[getter]
+    fn is_sparse(&self) -> bool {
+        self.tensor().layout() == Layout::SparseCoo
+    }
+
+    #[getter]
+    fn is_sparse_csr(&self) -> bool {
+        self.tensor().layout() == Layout::SparseCsr
+    }
+
+    #[getter]
+    fn is_mkldnn(&self) -> bool {
+        self.tensor().layout() == Layout::Mkldnn
+    }
+
+    #[getter]
+    fn is_quantized(&self) -> bool {
+        self.tensor().is_quantized()
     }
 
     /// The bytes that this tensor shares with its views.
-    fn untyped_storage(&self) -> PyStorage {
-        PyStorage(self.tensor().storage())
+    fn untyped_storage(&self, py: Python) -> PyResult<PyStorage> {
+        self.check_strided(py, "untyped_storage").map(|()| PyStorage(self.tensor().storage()))
     }
 
     /// The whole storage, as elements of this tensor's dtype.
-    fn storage(&self) -> PyTypedStorage {
-        PyTypedStorage(self.tensor().storage(), self.tensor().dtype())
+    fn storage(&self, py: Python) -> PyResult<PyTypedStorage> {
+        self.check_strided(py, "storage").map(|()| PyTypedStorage(self.tensor().storage(), self.tensor().dtype()))
     }
 
     /// The address of the first element.

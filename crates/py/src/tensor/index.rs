@@ -97,7 +97,9 @@ impl PyTensor {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<PyAny>) -> PyResult<Bound<'py, PyTensor>> {
         let mut indices = Indices::new();
         parse(key, &mut indices)?;
-        wrap(this.py(), during(this.py(), "index", || unwrap(this).index(&indices))?)
+        let tensor = unwrap(this);
+        let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
+        wrap(this.py(), during(this.py(), "index", index)?)
     }
 
     fn __setitem__(this: &Bound<Self>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<()> {

@@ -35,6 +35,7 @@ mod scan;
 mod scratch;
 pub mod simd;
 mod softmax;
+mod sparse;
 pub mod vmath;
 mod window;
 
@@ -44,7 +45,7 @@ pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
-use super::{CHECKED_DTYPE, Convolution, Role, Window};
+use super::{CHECKED_DTYPE, Convolution, Role, SparseRows, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
@@ -132,6 +133,14 @@ impl Backend for Cpu {
 
     fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
         window::max_pool(window, values, indices, input)
+    }
+
+    fn search(&self, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()> {
+        check_on_host([sorted]).map(|()| sparse::search(out, sorted, values, right))
+    }
+
+    fn combine_rows(&self, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()> {
+        check_on_host([rows.starts, rows.columns, rows.weights]).map(|()| sparse::combine_rows(out, rows, table))
     }
 
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {

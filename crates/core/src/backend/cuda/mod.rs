@@ -16,12 +16,13 @@ mod reduce;
 mod scan;
 mod softmax;
 mod sort;
+mod sparse;
 mod teams;
 
 use rtensor_cuda::Gpu;
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
-use super::{Convolution, Role, Window};
+use super::{Convolution, Role, SparseRows, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
@@ -92,6 +93,14 @@ impl Backend for Gpu {
 
     fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
         pool::max_pool(self, window, values, indices, input)
+    }
+
+    fn search(&self, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()> {
+        sparse::search(self, out, sorted, values, right)
+    }
+
+    fn combine_rows(&self, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()> {
+        sparse::combine_rows(self, out, rows, table)
     }
 
     fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {

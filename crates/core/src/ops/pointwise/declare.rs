@@ -12,7 +12,8 @@
 macro_rules! pointwise {
     ($(
         $(#[$meta:meta])*
-        $STATIC:ident $($method:ident)? ($($arguments:tt)+): $promote:ident, $cost:literal [$($kernels:tt)+] $cuda:literal
+        $STATIC:ident $($method:ident)? ($($arguments:tt)+): $promote:ident, $cost:literal
+        [$($kernels:tt)+] $cuda:literal
         [$(|$g:ident $(, $read:ident)*| $gradient:expr),* $(,)?];
     )+) => {$(
         pub(crate) static $STATIC: $crate::ops::pointwise::Pointwise = $crate::ops::pointwise::Pointwise {

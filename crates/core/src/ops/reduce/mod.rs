@@ -105,7 +105,7 @@ impl Over {
 
 impl DType {
     /// The dtype of a sum or product, unless the caller names one.
-    pub(super) fn accumulated(self) -> DType {
+    pub(crate) fn accumulated(self) -> DType {
         if self.is_inexact() || self == DType::U64 { self } else { DType::I64 }
     }
 }

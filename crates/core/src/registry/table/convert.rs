@@ -95,7 +95,7 @@ ops! {
         input: Tensor, device: Option<Device> = None, dtype: Option<DType> = None, non_blocking: bool =
             False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None
-    ) [Method] => input.to(Options { dtype, device, non_blocking, pin_memory: false }, memory_format, copy);
+    ) [Method] => input.to(Options { dtype, device, non_blocking, ..Options::default() }, memory_format, copy);
     /// Converts the dtype.
     to(input: Tensor, dtype: DType, non_blocking: bool = False, copy: bool = False;
         memory_format: Option<MemoryFormat> = None)
@@ -131,8 +131,6 @@ ops! {
     is_pinned(input: Tensor, device: Option<Device> = None) -> bool [Method] => Ok(input.storage().is_page_locked());
     /// The index of the tensor's GPU, or -1.
     get_device(input: Tensor) -> int [Function, Method] => Ok(input.device().index().map_or(-1, i64::from));
-    /// Converts to float32.
-    dequantize(input: Tensor) [Function, Method] => input.to_dtype(DType::F32);
     /// Converts to bool.
     bool(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
         => converted(input, DType::Bool, memory_format);

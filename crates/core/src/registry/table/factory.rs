@@ -32,7 +32,10 @@ ops! {
     empty_strided(size: Ints, stride: Ints; options: Options) [Function]
         => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_pinned);
     /// Zeros.
-    zeros(size: Spread<Ints>; options: Options) [Function, Out] => full(size, 0, options);
+    zeros(size: Spread<Ints>; options: Options) [Function, Out] => match options.layout {
+        crate::Layout::Strided => full(size, 0, options),
+        layout => Tensor::sparse_zeros(layout, &checked_sizes(size)?, size.len(), options),
+    };
     /// Ones.
     ones(size: Spread<Ints>; options: Options) [Function, Out] => full(size, 1, options);
     /// One value throughout, which decides the dtype unless that is given.

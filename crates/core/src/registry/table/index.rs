@@ -28,7 +28,8 @@ ops! {
         into out => out.update(input, |target| target.scatter_in_place(dim, index, src.into(), true));
     /// Merges the elements of `src` that meet in one position by "sum", "prod", "mean", "amax" or "amin".
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Str; include_self: bool = True)
-        [Function, Method, Out, OutExact, InPlace] => input.scatter_reduce(dim, index, src.into(), reduce.parse()?, include_self);
+        [Function, Method, Out, OutExact, InPlace]
+        => input.scatter_reduce(dim, index, src.into(), reduce.parse()?, include_self);
     /// Merges the elements of `input` into a new tensor, at the positions along `dim` that `index` gives.
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, reduce: Str; output_size: Option<i64> = None)
         [Method, Hidden] => input.reduce_by_index(dim, index, reduce.parse()?, output_size);

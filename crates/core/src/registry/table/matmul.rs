@@ -23,7 +23,8 @@ ops! {
     addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
     /// `beta * input + alpha * mat @ vec`.
-    addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1) [Function, Method, Out, OutExact, InPlace]
+    addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Method, Out, OutExact, InPlace]
         => input.add_matmul(mat, vec, [2, 1], beta, alpha);
     /// `beta * input + alpha * batch1 @ batch2`.
     baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)

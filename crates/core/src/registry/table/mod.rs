@@ -12,17 +12,20 @@ mod index;
 mod linalg;
 mod matmul;
 mod matrix_function;
+mod mkldnn;
 mod names;
 mod nn;
 mod order;
 mod pool;
 mod probe;
+mod quantized;
 mod random;
 mod recurrent;
 mod reduce;
 mod segment;
 mod shape;
 mod signal;
+mod sparse;
 mod view;
 
 use super::row::Row;
@@ -61,4 +64,7 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("nn", nn::ROWS),
     ("batch_norm", batch_norm::ROWS),
     ("recurrent", recurrent::ROWS),
+    ("sparse", sparse::ROWS),
+    ("quantized", quantized::ROWS),
+    ("mkldnn", mkldnn::ROWS),
 ];

@@ -4,7 +4,11 @@ use super::prelude::*;
 use crate::ops::Pooling;
 
 /// `lists` are the kernel's size, the stride, the padding and the dilation.
-fn pooling<'a>(rank: usize, [kernel_size, stride, padding, dilation]: [&'a [i64]; 4], ceil_mode: bool) -> Pooling<'a> {
+pub(super) fn pooling<'a>(
+    rank: usize,
+    [kernel_size, stride, padding, dilation]: [&'a [i64]; 4],
+    ceil_mode: bool,
+) -> Pooling<'a> {
     Pooling { rank, kernel_size, stride, padding, dilation, ceil_mode }
 }
 

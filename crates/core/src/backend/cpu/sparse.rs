@@ -1,0 +1,113 @@
+//! The two loops that sparse tensors need beyond the dense primitives.
+
+use std::ops::AddAssign;
+use std::slice;
+
+use super::CHECKED_DTYPE;
+use super::kernel::tuned_for;
+use super::rank::{Keyed, with_keyed};
+use crate::backend::SparseRows;
+use crate::dtype::{C64, C128, DType, Element};
+use crate::parallel;
+use crate::plan::Pinned;
+
+/// Columns whose sums stay in registers.
+const WIDTH: usize = 64;
+/// Terms are added in their own precision this many at a time, and those sums in the widest.
+const RUN: usize = 128;
+
+/// The elements of a contiguous operand.
+fn elements<T: Element>(operand: &Pinned) -> &[T] {
+    assert!(operand.dtype() == T::DTYPE && operand.is_contiguous());
+    // SAFETY: the pinned operand is this many contiguous elements, unless it is empty and may point anywhere.
+    if operand.numel() == 0 { &[] } else { unsafe { slice::from_raw_parts(operand.ptr().cast(), operand.numel()) } }
+}
+
+pub fn search(out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) {
+    let (len, count) = (sorted.sizes()[1], values.sizes()[1]);
+    let work = values.numel().saturating_mul(4 * (len + 1).ilog2() as usize + 1);
+    with_keyed!(sorted.dtype(), T => parallel::for_ranges(values.numel(), work, &|range| {
+        let (sorted, values) = (elements::<T>(sorted), elements::<T>(values));
+        for i in range {
+            let (lane, key) = (&sorted[i / count * len..][..len], values[i].key());
+            let found = lane.partition_point(|entry| if right { entry.key() <= key } else { entry.key() < key });
+            // SAFETY: the fresh output has an `int64` for each value.
+            unsafe { out.ptr().cast::<i64>().add(i).write(found as i64) };
+        }
+    }))
+}
+
+pub fn combine_rows(out: &Pinned, rows: SparseRows, table: &Pinned) {
+    match out.dtype() {
+        DType::F32 => combine::<f32, f64>(out, rows, table, |total, x, y| *total += x * y),
+        DType::F64 => combine::<f64, f64>(out, rows, table, |total, x, y| *total += x * y),
+        DType::C64 => combine::<C64, C128>(out, rows, table, |total, x, y| *total += x * y),
+        DType::C128 => combine::<C128, C128>(out, rows, table, |total, x, y| *total += x * y),
+        DType::I64 => {
+            combine::<i64, i64>(out, rows, table, |total, x, y| *total = total.wrapping_add(x.wrapping_mul(y)))
+        }
+        _ => unreachable!("{CHECKED_DTYPE}"),
+    }
+}
+
+fn combine<T: Element + Default, Wide: Element + Default + AddAssign>(
+    out: &Pinned,
+    SparseRows { starts, columns, weights }: SparseRows,
+    table: &Pinned,
+    add_product: impl Fn(&mut T, T, T) + Sync,
+) {
+    let (&[height, width], last) = (out.sizes(), table.sizes()[0] - 1) else { unreachable!("a matrix") };
+    let (starts, columns, weights, table) =
+        (elements::<i64>(starts), elements::<i64>(columns), elements(weights), elements(table));
+    let work = (weights.len() + height).saturating_mul(width / 4 + 4);
+    parallel::for_ranges(height, work, &|rows| {
+        tuned_for::<T, _>(
+            #[inline(always)]
+            |_| {
+                for (row, left) in rows.flat_map(|row| (0..width).step_by(WIDTH).map(move |left| (row, left))) {
+                    let end = (starts[row + 1] as usize).min(weights.len());
+                    let (start, count) = ((starts[row] as usize).min(end), WIDTH.min(width - left));
+                    // Integers wrap, so one run serves however long.
+                    let run = if T::DTYPE == DType::I64 { usize::MAX } else { RUN };
+                    let line = |column: i64| &table[(column as usize).min(last) * width + left..][..count];
+                    let mut sums = [T::default(); WIDTH];
+                    let mut totals = (end - start > run).then(|| [Wide::default(); WIDTH]);
+                    for (columns, weights) in columns[start..end].chunks(run).zip(weights[start..end].chunks(run)) {
+                        sums = weighted_sum(columns, weights, line, &add_product);
+                        for (total, sum) in totals.iter_mut().flatten().zip(&mut sums) {
+                            *total += sum.cast();
+                            *sum = total.cast();
+                        }
+                    }
+                    // SAFETY: this part of the fresh, contiguous output is this task's alone.
+                    unsafe {
+                        out.ptr().cast::<T>().add(row * width + left).copy_from_nonoverlapping(sums.as_ptr(), count)
+                    };
+                }
+            },
+        )
+    });
+}
+
+#[inline(always)]
+fn weighted_sum<'a, T: Element + Default>(
+    columns: &[i64],
+    weights: &[T],
+    line: impl Fn(i64) -> &'a [T],
+    add_product: impl Fn(&mut T, T, T),
+) -> [T; WIDTH] {
+    let mut sums = [T::default(); WIDTH];
+    // The whole tile has a loop of its own, so that its sums need never be in memory.
+    if line(0).len() == WIDTH {
+        let mut whole = sums;
+        for (&column, &weight) in columns.iter().zip(weights) {
+            let line = &line(column)[..WIDTH];
+            (0..WIDTH).for_each(|i| add_product(&mut whole[i], weight, line[i]));
+        }
+        return whole;
+    }
+    for (&column, &weight) in columns.iter().zip(weights) {
+        sums.iter_mut().zip(line(column)).for_each(|(sum, &x)| add_product(sum, weight, x));
+    }
+    sums
+}

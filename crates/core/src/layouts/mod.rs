@@ -1,0 +1,72 @@
+//! Sparse, quantized and mkldnn tensors, built from dense operators. The registry routes calls here.
+
+mod mkldnn;
+mod quantized;
+pub mod sparse;
+
+use crate::error::Result;
+use crate::geometry::Layout;
+use crate::ops::Index;
+use crate::record::{is_grad_enabled, with_grad};
+use crate::tensor::Tensor;
+use crate::tensor::repr::{Quantizer, Repr};
+
+impl Tensor {
+    /// A strided tensor of the same values. One that is strided already is returned itself.
+    pub fn to_dense(&self) -> Result<Tensor> {
+        match self.layout() {
+            Layout::Strided => Ok(self.clone()),
+            Layout::Mkldnn => self.unwrapped()?.copied(),
+            _ => self.scattered_to_dense(),
+        }
+    }
+
+    /// `index`, for a tensor that is not plain: basic indices of a quantized one, and integers of a sparse one.
+    pub fn index_special(&self, indices: &[Index]) -> Result<Tensor> {
+        match self.repr().as_deref() {
+            Some(repr @ Repr::Quantized(Quantizer::PerTensor { .. })) => {
+                Ok(self.with_repr(None).index(indices)?.with_repr(Some(repr.clone())))
+            }
+            Some(repr @ Repr::Sparse { .. }) => indices.iter().try_fold(self.clone(), |tensor, index| match index {
+                &Index::Int(position) if tensor.is_special() => tensor.sparse_select(0, position),
+                Index::Int(_) => tensor.index(std::slice::from_ref(index)),
+                _ => bail!(Runtime, "expected integers as the indices of a {} tensor, got others", repr.name()),
+            }),
+            _ => self.index(indices),
+        }
+    }
+
+    /// The sum of two gradients, one or both of which are not plain.
+    pub(crate) fn add_any_layouts(&self, other: &Tensor) -> Result<Tensor> {
+        match [self.layout(), other.layout()] {
+            [Layout::Mkldnn, _] | [_, Layout::Mkldnn] => self.unwrapped()?.add(&other.unwrapped()?)?.wrapped(),
+            _ => sparse::add(self, other, 1.into()),
+        }
+    }
+
+    /// Makes this tensor, which is not plain, show `result`. Where the two lie alike and nothing is recorded, the
+    /// values are copied, so that aliases see them.
+    pub(crate) fn take_over(&self, result: &Tensor) -> Result<()> {
+        let (own, theirs) = (self.layout_name(), result.layout_name());
+        ensure!(own == theirs, Runtime, "expected a {theirs} tensor to hold the result, got a {own} one");
+        self.device().check_same(result.device())?;
+        self.check_takes(result.dtype())?;
+        let edge = result.edge().filter(|_| is_grad_enabled());
+        if is_grad_enabled() {
+            self.check_mutable(edge.is_some() || self.requires_grad())?;
+        }
+        let memory = |tensor: &Tensor| tensor.stored_values().unwrap_or_else(|_| tensor.with_repr(None));
+        let lies_alike = self.layout() == Layout::Mkldnn || self.has_pattern_of(result);
+        if edge.is_none() && lies_alike && self.sizes() == result.sizes() {
+            return with_grad(false, || memory(self).copy_from(&memory(result))).map(drop);
+        }
+        let result = match result.layout() {
+            _ if result.dtype() == self.dtype() => result.clone(),
+            Layout::Mkldnn => result.unwrapped()?.to_dtype(self.dtype())?.wrapped()?,
+            _ => result.map_values(false, |values| values.to_dtype(self.dtype()))?,
+        };
+        self.replace_data(result.data());
+        result.edge().filter(|_| edge.is_some()).into_iter().for_each(|edge| self.set_history(edge));
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Quantized tensors: integers, with the scales and zero points that make real numbers of them.
+
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::geometry::Dims;
+use crate::tensor::Tensor;
+use crate::tensor::repr::{QScheme, Quantizer, Repr};
+
+impl Quantizer {
+    /// The scales and the zero points, as `float64` tensors that broadcast against one of `ndim` dimensions.
+    fn parameters(&self, like: &Tensor) -> Result<[Tensor; 2]> {
+        let options = like.options().with_dtype(DType::F64);
+        match self {
+            &Quantizer::PerTensor { scale, zero_point } => {
+                Ok([Tensor::full(&[], scale.into(), options)?, Tensor::full(&[], zero_point.into(), options)?])
+            }
+            Quantizer::PerChannel { scales, zero_points, axis } => {
+                let mut sizes = Dims::from_elem(1, like.ndim());
+                sizes[*axis] = scales.numel();
+                Ok([
+                    scales.to(options, None, false)?.reshaped(&sizes)?,
+                    zero_points.to(options, None, false)?.reshaped(&sizes)?,
+                ])
+            }
+        }
+    }
+}
+
+fn check_parameters(dtype: DType, scales: &[f64], zero_points: &[i64]) -> Result<()> {
+    let is_stored = matches!(dtype, DType::U8 | DType::I8 | DType::I32);
+    ensure!(is_stored, Runtime, "expected integers of uint8, int8 or int32, got {dtype}");
+    if let Some(scale) = scales.iter().find(|&&scale| !(scale > 0.0 && (scale as f32).is_normal())) {
+        bail!(Runtime, "expected a positive scale that float32 holds, got {scale}");
+    }
+    if let Some(zero_point) = zero_points.iter().find(|&&zero_point| !Scalar::from(zero_point).fits(dtype)) {
+        bail!(Runtime, "expected a zero point that {dtype} holds, got {zero_point}");
+    }
+    Ok(())
+}
+
+impl Tensor {
+    fn per_tensor(dtype: DType, scale: f64, zero_point: i64) -> Result<Quantizer> {
+        check_parameters(dtype, &[scale], &[zero_point]).map(|()| Quantizer::PerTensor { scale, zero_point })
+    }
+
+    fn per_channel(&self, dtype: DType, scales: &Tensor, zero_points: &Tensor, axis: i64) -> Result<Quantizer> {
+        let sizes = self.sizes();
+        ensure!((0..sizes.len() as i64).contains(&axis), Runtime, "expected an axis of shape {sizes:?}, got {axis}");
+        let fits = |parameters: &Tensor| *parameters.sizes() == [sizes[axis as usize]];
+        ensure!(
+            fits(scales) && fits(zero_points) && scales.dtype().is_float() && zero_points.dtype().is_integer(),
+            Runtime,
+            "expected {} floating-point scales and as many integer zero points, got {scales:?} and {zero_points:?}",
+            sizes[axis as usize]
+        );
+        check_parameters(dtype, &scales.to_vec()?, &zero_points.to_vec()?)?;
+        let own = |parameters: &Tensor, dtype| parameters.detach().copied_as(self.options().with_dtype(dtype), None);
+        Ok(Quantizer::PerChannel {
+            scales: own(scales, DType::F64)?,
+            zero_points: own(zero_points, DType::I64)?,
+            axis: axis as usize,
+        })
+    }
+
+    /// As in PyTorch, the reciprocal of the scale and the product round to `float32`, and halves go to even.
+    fn quantized(&self, dtype: DType, quantizer: Quantizer) -> Result<Tensor> {
+        ensure!(self.dtype() == DType::F32, Runtime, "expected a float32 tensor, got a {} one", self.dtype());
+        let [scales, zero_points] = quantizer.parameters(self)?;
+        let steps = self.detach().mul(&scales.to_dtype(DType::F32)?.reciprocal()?)?.round()?;
+        let steps =
+            steps.to_dtype(if dtype == DType::I32 { DType::F64 } else { DType::F32 })?.nan_to_num(None, None, None)?;
+        let (least, most) = dtype.integer_range();
+        let integers = steps.add(&zero_points)?.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?;
+        Ok(integers.with_repr(Some(Repr::Quantized(quantizer))))
+    }
+
+    /// `dtype` is that of the stored integers.
+    pub fn quantize_per_tensor(&self, scale: f64, zero_point: i64, dtype: DType) -> Result<Tensor> {
+        self.quantized(dtype, Tensor::per_tensor(dtype, scale, zero_point)?)
+    }
+
+    pub fn quantize_per_channel(
+        &self,
+        scales: &Tensor,
+        zero_points: &Tensor,
+        axis: i64,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        self.quantized(dtype, self.per_channel(dtype, scales, zero_points, axis)?)
+    }
+
+    /// A copy of these integers, as a quantized tensor.
+    pub fn as_quantized_per_tensor(&self, scale: f64, zero_point: i64) -> Result<Tensor> {
+        let quantizer = Tensor::per_tensor(self.dtype(), scale, zero_point)?;
+        Ok(self.copied()?.with_repr(Some(Repr::Quantized(quantizer))))
+    }
+
+    pub fn as_quantized_per_channel(&self, scales: &Tensor, zero_points: &Tensor, axis: i64) -> Result<Tensor> {
+        let quantizer = self.per_channel(self.dtype(), scales, zero_points, axis)?;
+        Ok(self.copied()?.with_repr(Some(Repr::Quantized(quantizer))))
+    }
+
+    fn quantizer(&self) -> Result<Quantizer> {
+        match self.repr().as_deref() {
+            Some(Repr::Quantized(quantizer)) => Ok(quantizer.clone()),
+            _ => bail!(Runtime, "expected a quantized tensor, got a {} one", self.layout_name()),
+        }
+    }
+
+    /// The real numbers, in `float32`. A tensor that is not quantized is only converted.
+    pub fn dequantize(&self) -> Result<Tensor> {
+        let Ok(quantizer) = self.quantizer() else {
+            return self.check_dense().and_then(|()| self.to_dtype(DType::F32));
+        };
+        let ([scales, zero_points], integers) = (quantizer.parameters(self)?, self.with_repr(None));
+        let exact = if self.dtype() == DType::I32 { DType::F64 } else { DType::F32 };
+        integers.to_dtype(exact)?.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32)
+    }
+
+    /// A copy of the stored integers.
+    pub fn int_repr(&self) -> Result<Tensor> {
+        self.quantizer().and_then(|_| self.with_repr(None).copied())
+    }
+
+    pub fn qscheme(&self) -> Result<QScheme> {
+        let is_per_tensor = matches!(self.quantizer()?, Quantizer::PerTensor { .. });
+        Ok(if is_per_tensor { QScheme::PerTensorAffine } else { QScheme::PerChannelAffine })
+    }
+
+    /// The scale and the zero point.
+    pub fn per_tensor_parameters(&self) -> Result<(f64, i64)> {
+        match self.quantizer()? {
+            Quantizer::PerTensor { scale, zero_point } => Ok((scale, zero_point)),
+            _ => bail!(Runtime, "expected a tensor quantized per tensor, got one quantized per channel"),
+        }
+    }
+
+    /// Copies of the scales and the zero points, and their axis.
+    pub fn per_channel_parameters(&self) -> Result<(Tensor, Tensor, usize)> {
+        let beside = |parameters: Tensor| parameters.copied_as(parameters.options().with_device(self.device()), None);
+        match self.quantizer()? {
+            Quantizer::PerChannel { scales, zero_points, axis } => Ok((beside(scales)?, beside(zero_points)?, axis)),
+            _ => bail!(Runtime, "expected a tensor quantized per channel, got one quantized per tensor"),
+        }
+    }
+}

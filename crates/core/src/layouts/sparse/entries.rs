@@ -1,0 +1,179 @@
+//! A sparse tensor of either layout taken apart, as coordinates and values.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{Dims, Layout};
+use crate::ops::cat;
+use crate::record::is_recorded;
+use crate::tensor::Tensor;
+use crate::tensor::repr::Pattern;
+
+#[derive(Clone)]
+pub(super) struct Entries {
+    /// `int64`, with a row for each sparse dimension and a column for each value.
+    pub indices: Tensor,
+    pub values: Tensor,
+    /// Of the sparse dimensions.
+    pub sizes: Dims,
+    pub is_coalesced: bool,
+}
+
+/// Refuses a row of `indices` with an entry outside its size.
+pub(super) fn check_indices(indices: &Tensor, sizes: &[usize]) -> Result<()> {
+    if indices.numel() == 0 {
+        return Ok(());
+    }
+    // Unsigned, a negative index is beyond every size.
+    let highest = indices.view_dtype(DType::U64)?.extreme(true, &[1], false)?.to_vec::<u64>()?;
+    for (dim, (index, &size)) in highest.into_iter().zip(sizes).enumerate() {
+        let shown = index as i64;
+        ensure!(
+            index < size as u64,
+            Runtime,
+            "expected indices from 0 to below {size} in dimension {dim}, got {shown}"
+        );
+    }
+    Ok(())
+}
+
+/// For each position below `count`, which of the runs that end at `ends` holds it.
+pub(super) fn run_of_each(ends: &Tensor, count: usize) -> Result<Tensor> {
+    ends.search_sorted(&Tensor::positions(count, ends)?, true)
+}
+
+impl Tensor {
+    /// Coalesced if asked, or if gradients need that.
+    pub(super) fn entries(&self, coalesce: bool) -> Result<Entries> {
+        let (source, values) = self.opened(coalesce)?;
+        let (pattern, _) = source.parts()?;
+        let (sizes, is_coalesced) = (self.sizes()[..pattern.sparse_dim()].into(), pattern.is_coalesced());
+        let indices = match pattern {
+            Pattern::Coo { indices, .. } => indices,
+            Pattern::Csr { starts, columns } => {
+                let rows = run_of_each(&starts.slice(0, Some(1), None, 1)?, columns.numel())?;
+                crate::ops::stack(&[rows, columns.to_dtype(DType::I64)?], 0)?
+            }
+        };
+        Ok(Entries { indices, values, sizes, is_coalesced })
+    }
+}
+
+impl Entries {
+    pub fn count(&self) -> usize {
+        self.indices.sizes()[1]
+    }
+
+    pub fn along(&self, dim: usize) -> Result<Tensor> {
+        self.indices.select(0, dim as i64)
+    }
+
+    /// The shape of `count` values.
+    pub fn value_sizes(&self, count: usize) -> Dims {
+        let mut sizes = self.values.sizes();
+        sizes[0] = count;
+        sizes
+    }
+
+    /// Row-major positions among the listed sparse dimensions. Users can write to indices, so they are checked again.
+    fn keys_along(&self, mut dims: impl Iterator<Item = usize>) -> Result<Tensor> {
+        check_indices(&self.indices, &self.sizes)?;
+        let first = dims.next().map_or_else(|| self.indices.new_zeros(&[self.count()]), |dim| self.along(dim))?;
+        dims.try_fold(first, |keys, dim| self.along(dim)?.add_product(&keys, self.sizes[dim]))
+    }
+
+    pub fn keys(&self) -> Result<Tensor> {
+        self.keys_along(0..self.sizes.len())
+    }
+
+    /// The entries at these positions.
+    pub fn picked(&self, positions: &Tensor) -> Result<Entries> {
+        let (indices, values) = (self.indices.index_select(1, positions)?, self.values.index_select(0, positions)?);
+        Ok(Entries { indices, values, ..self.clone() })
+    }
+
+    /// Whether the coordinates are in fact distinct and in order.
+    pub fn is_in_order(&self) -> Result<bool> {
+        let keys = self.keys()?;
+        keys.slice(0, Some(1), None, 1)?.gt(&keys.slice(0, None, Some(-1), 1)?)?.all_true()
+    }
+
+    pub fn coalesced(self) -> Result<Entries> {
+        if self.is_coalesced {
+            return Ok(self);
+        }
+        // Narrow keys sort faster.
+        let is_small = i32::try_from(self.sizes.iter().product::<usize>()).is_ok();
+        let [sorted, order] = self.keys()?.to_dtype(if is_small { DType::I32 } else { DType::I64 })?.sort(0, false)?;
+        let is_new = sorted.starts_run()?;
+        let firsts = is_new.true_positions()?;
+        let mut values = self.values.index_select(0, &order)?;
+        if firsts.numel() < self.count() {
+            let dtype = values.dtype();
+            let wide = values.to_dtype(if dtype.is_inexact() { dtype.widest() } else { dtype })?;
+            let totals = wide.new_zeros(&self.value_sizes(firsts.numel()))?;
+            values =
+                totals.index_add_in_place(0, &is_new.cumsum(0, None)?.sub(1)?, &wide, 1.into())?.to_dtype(dtype)?;
+        }
+        let indices = self.indices.index_select(1, &order.index_select(0, &firsts)?)?;
+        Ok(Entries { indices, values, sizes: self.sizes, is_coalesced: true })
+    }
+
+    /// These entries, which are coalesced, and the position among them of each of `others`, or -1.
+    pub fn find(self, others: &Entries) -> Result<(Entries, Tensor)> {
+        self.check_same_dims(others)?;
+        let (keys, sought) = (self.keys()?, others.keys()?);
+        let places = keys.search_sorted(&sought, false)?;
+        let found =
+            cat(&[keys.clone(), keys.new_full(&[1], (-1).into())?], 0)?.index_select(0, &places)?.eq(&sought)?;
+        Ok((self, found.select_from(&places, -1)?))
+    }
+
+    pub fn check_same_dims(&self, other: &Entries) -> Result<()> {
+        let (own, others) = (self.sizes.len(), other.sizes.len());
+        ensure!(own == others, Runtime, "expected the same number of sparse dimensions, got {own} and {others}");
+        Ok(())
+    }
+
+    /// The values of a dense tensor at these places. It broadcasts without being expanded, which may be vast.
+    pub fn gathered_from(&self, dense: &Tensor) -> Result<Tensor> {
+        let (sparse_dim, wanted) = (self.sizes.len(), self.value_sizes(self.count()));
+        dense.geometry().expand(&[&self.sizes, &wanted[1..]].concat())?;
+        let mut dense = dense.with_rank(sparse_dim + wanted.len() - 1)?;
+        for dim in (0..sparse_dim as i64).filter(|_| self.count() > 0) {
+            if dense.stride(dim)? == 0 && !is_recorded(&[(&dense).into()]) {
+                dense = dense.narrow(dim, 0, 1)?;
+            }
+        }
+        let sizes = dense.sizes();
+        let rows = dense.reshaped(&[&[sizes[..sparse_dim].iter().product()], &sizes[sparse_dim..]].concat())?;
+        rows.index_select(0, &self.keys_along((0..sparse_dim).filter(|&dim| sizes[dim] != 1))?)?.broadcast_to(&wanted)
+    }
+
+    /// Where each row of a coalesced matrix starts, and then where the last ends.
+    pub fn row_starts(&self) -> Result<Tensor> {
+        self.along(0)?.search_sorted(&Tensor::positions(self.sizes[0] + 1, &self.indices)?, false)
+    }
+
+    pub fn into_coo(self) -> Result<Tensor> {
+        let coalesced = self.is_coalesced || self.count() < 2;
+        let indices = if self.indices.base().is_some() { self.indices.detach() } else { self.indices };
+        Pattern::Coo { indices, coalesced }.holding(&self.values, &self.sizes)
+    }
+
+    pub fn into_csr(self, index_dtype: DType) -> Result<Tensor> {
+        ensure!(self.sizes.len() == 2, Runtime, "expected 2 sparse dimensions for CSR, got {}", self.sizes.len());
+        let entries = self.coalesced()?;
+        check_indices(&entries.indices, &entries.sizes)?;
+        let fits = i32::try_from(entries.count().max(entries.sizes[1])).is_ok();
+        let options = entries.indices.options().with_dtype(if fits { index_dtype } else { DType::I64 });
+        let (starts, columns) =
+            (entries.row_starts()?.to(options, None, false)?, entries.along(1)?.copied_as(options, None)?);
+        Pattern::Csr { starts, columns }.holding(&entries.values, &entries.sizes)
+    }
+
+    /// In the layout of `like`, if that can hold them.
+    pub fn into_layout_of(self, like: &Tensor) -> Result<Tensor> {
+        let is_csr = like.layout() == Layout::SparseCsr && self.sizes.len() == 2;
+        if is_csr { self.into_csr(like.index_dtype()) } else { self.into_coo() }
+    }
+}

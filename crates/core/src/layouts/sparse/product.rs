@@ -1,0 +1,197 @@
+//! Matrix products with a sparse factor.
+
+use super::Entries;
+use super::entries::check_indices;
+use crate::backend::SparseRows;
+use crate::dtype::{DType, Element, Scalar};
+use crate::error::Result;
+use crate::geometry::Layout;
+use crate::ops::{Reducer, cat, stack};
+use crate::record::{input, record};
+use crate::tensor::Tensor;
+use crate::tensor::repr::Pattern;
+
+/// Products of single elements that are held at once, unless one row needs more.
+const TERMS: usize = 1 << 22;
+
+fn check_factors(a: &Tensor, b: &Tensor) -> Result<()> {
+    for factor in [a, b] {
+        let is_matrix = factor.ndim() == 2 && (!factor.is_sparse() || factor.sparse_dim() == 2);
+        ensure!(
+            is_matrix,
+            Runtime,
+            "expected matrices with no dense dimension among sparse ones, got shape {:?}",
+            factor.sizes()
+        );
+    }
+    ensure!(
+        a.size(1)? == b.size(0)?,
+        Runtime,
+        "expected shapes that can be multiplied, got {:?} and {:?}",
+        a.sizes(),
+        b.sizes()
+    );
+    ensure!(a.dtype() != DType::Bool, Runtime, "expected numbers, got bool");
+    a.device().check_same(b.device())?;
+    a.check_same_dtype(b)
+}
+
+/// A matrix or a vector times a matrix or a vector. The result is sparse if both are.
+pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    match (a.is_sparse(), b.is_sparse()) {
+        (true, false) if b.ndim() == 1 => matmul(a, &b.unsqueeze(1)?)?.select(1, 0),
+        (false, _) if a.ndim() == 1 => matmul(&a.unsqueeze(0)?, b)?.select(0, 0),
+        (true, false) => check_factors(a, b).and_then(|()| by_dense(&a.coalesced()?, b)),
+        (false, _) => check_factors(a, b).and_then(|()| matmul(&b.sparse_transpose(0, 1)?, &a.t()?)?.t()?.contiguous()),
+        (true, true) => {
+            check_factors(a, b).and_then(|()| by_sparse(a.entries(true)?, b.entries(true)?)?.into_layout_of(a))
+        }
+    }
+}
+
+/// `sparse` is coalesced.
+fn by_dense(sparse: &Tensor, dense: &Tensor) -> Result<Tensor> {
+    let (pattern, weights) = sparse.parts()?;
+    let [starts, columns] = match pattern {
+        Pattern::Csr { starts, columns } => {
+            let columns = columns.to_dtype(DType::I64)?;
+            check_indices(&columns.unsqueeze(0)?, &sparse.sizes()[1..])?;
+            [starts.to_dtype(DType::I64)?, columns]
+        }
+        Pattern::Coo { .. } => {
+            let entries = sparse.detach().entries(false)?;
+            check_indices(&entries.indices, &entries.sizes)?;
+            [entries.row_starts()?, entries.along(1)?]
+        }
+    };
+    let (sizes, dtype) = ([sparse.size(0)?, dense.size(1)?], dense.dtype());
+    let compute = if dtype.is_inexact() { dtype.computed() } else { DType::I64 };
+    let packed = |tensor: &Tensor, dtype| tensor.detach().to_dtype(dtype)?.contiguous()?.pin();
+    let (table, weights) = (packed(dense, compute)?, packed(&weights, compute)?);
+    let product = if table.numel() == 0 || sizes[0] == 0 {
+        dense.new_zeros(&sizes)?
+    } else {
+        let (result, starts, columns) =
+            (table.new_empty(&sizes, compute)?, packed(&starts, DType::I64)?, packed(&columns, DType::I64)?);
+        result.backend().combine_rows(
+            &result,
+            SparseRows { starts: &starts, columns: &columns, weights: &weights },
+            &table,
+        )?;
+        Tensor::from_pinned(result).to_dtype(dtype)?
+    };
+    record("sparse_mm", &[sparse.into(), dense.into()], &[input(0) | input(1), input(0)], product, |context, which| {
+        let (sparse, grad) = (context.input(0)?, context.grad());
+        match which {
+            0 => sparse.with_values(&sampled_product(
+                &sparse.detach().entries(false)?,
+                grad,
+                &context.input(1)?.conj()?,
+            )?),
+            _ => matmul(&sparse.map_values(true, Tensor::conj)?.sparse_transpose(0, 1)?, grad),
+        }
+    })
+}
+
+/// The elements of `a @ b.T` at the places of `mask`.
+fn sampled_product(mask: &Entries, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let (count, step) = (mask.count(), (TERMS / a.size(1)?.max(1)).max(1));
+    let part = |start: usize| {
+        let places = mask.indices.narrow(1, start as i64, step.min(count - start) as i64)?;
+        a.index_select(0, &places.select(0, 0)?)?.mul(&b.index_select(0, &places.select(0, 1)?)?)?.sum(
+            &[1],
+            false,
+            None,
+        )
+    };
+    cat(&(0..count.max(1)).step_by(step).map(part).collect::<Result<Vec<_>>>()?, 0)
+}
+
+fn number(tensor: &Tensor) -> Result<i64> {
+    tensor.item().map(i64::from_scalar)
+}
+
+/// Forms every product of two entries and coalesces them, some rows at a time.
+fn by_sparse(a: Entries, b: Entries) -> Result<Entries> {
+    [&a, &b].into_iter().try_for_each(|factor| check_indices(&factor.indices, &factor.sizes))?;
+    let (rows, inner, b_rows, b_columns) = (a.along(0)?, a.along(1)?, b.along(0)?, b.along(1)?);
+    let starts = b_rows.search_sorted(&inner, false)?;
+    let lengths = b_rows.search_sorted(&inner, true)?.sub(&starts)?;
+    let (ends, sizes) = (lengths.cumsum(0, None)?, crate::Dims::from_slice(&[a.sizes[0], b.sizes[1]]));
+    crate::Geometry::contiguous(&sizes)?;
+    let (count, dtype) = (a.count() as i64, a.values.dtype());
+    let (mut indices, mut values, mut first) = (Vec::new(), Vec::new(), 0);
+    while first < count || indices.is_empty() {
+        let mut end = count;
+        if first < count {
+            let last = number(&ends.search_sorted(&ends.select(0, first)?.add(TERMS)?, true)?)? - 1;
+            end = number(&rows.search_sorted(&rows.select(0, last)?, true)?)?.max(last + 1);
+        }
+        let part = |tensor: &Tensor| tensor.narrow(0, first, end - first);
+        let [own, theirs] = Entries::expand_runs(&part(&starts)?, &part(&lengths)?)?;
+        let places = stack(&[part(&rows)?.index_select(0, &own)?, b_columns.index_select(0, &theirs)?], 0)?;
+        let terms = part(&a.values)?
+            .to_dtype(dtype.computed())?
+            .index_select(0, &own)?
+            .mul(&b.values.index_select(0, &theirs)?)?;
+        let merged =
+            Entries { indices: places, values: terms, sizes: sizes.clone(), is_coalesced: false }.coalesced()?;
+        indices.push(merged.indices);
+        values.push(merged.values.to_dtype(dtype)?);
+        first = end;
+    }
+    Ok(Entries { indices: cat(&indices, 1)?, values: cat(&values, 0)?, sizes, is_coalesced: true })
+}
+
+/// Reduces the products of each row's stored entries; a row with none gives 0.
+pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Result<Tensor> {
+    sparse.check_layout(Layout::SparseCsr)?;
+    dense.check_dense()?;
+    check_factors(sparse, dense)?;
+    ensure!(dense.dtype().is_float(), Runtime, "expected floating-point values, got {}", dense.dtype());
+    ensure!(reducer != Reducer::Product, Runtime, "expected reduce to be sum, mean, amax or amin, got \"prod\"");
+    if let Reducer::Max | Reducer::Min = reducer {
+        let entries = sparse.entries(true)?;
+        let terms = dense.index_select(0, &entries.along(1)?)?.mul(&entries.values.unsqueeze(1)?)?;
+        let rows = entries.along(0)?.unsqueeze(1)?.broadcast_to(&terms.sizes())?;
+        return terms.reduce_by_index(0, &rows, reducer, Some(entries.sizes[0] as i64));
+    }
+    let (total, starts) = (by_dense(sparse, dense)?, sparse.stored_indices(Layout::SparseCsr)?.remove(0));
+    let counts = starts.slice(0, Some(1), None, 1)?.sub(&starts.slice(0, None, Some(-1), 1)?)?;
+    if reducer == Reducer::Sum { Ok(total) } else { total.div(&counts.clamp_min(1)?.unsqueeze(1)?) }
+}
+
+impl Tensor {
+    /// This sparse matrix times a dense one, as a COO tensor that stores the rows in which this one has entries.
+    pub fn smm(&self, dense: &Tensor) -> Result<Tensor> {
+        dense.check_dense()?;
+        check_factors(self, dense)?;
+        let entries = self.entries(true)?;
+        let ([rows, compact, _], width) = (entries.along(0)?.unique()?, dense.size(1)?);
+        let (indices, sizes) = (stack(&[compact, entries.along(1)?], 0)?, [rows.numel(), entries.sizes[1]][..].into());
+        let values = by_dense(&Entries { indices, sizes, ..entries }.into_coo()?, dense)?;
+        let places = crate::ops::broadcast_tensors(&[rows.unsqueeze(1)?, Tensor::positions(width, dense)?])?;
+        let (indices, sizes) = (stack(&places, 0)?.flatten(1, 2)?, [self.size(0)?, width][..].into());
+        Entries { indices, values: values.flat()?, sizes, is_coalesced: true }.into_coo()
+    }
+
+    /// `beta * self + alpha * product`, in any layouts. NaN does not spread from a term whose factor is 0.
+    pub(crate) fn add_to_product(&self, product: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        self.check_same_dtype(product)?;
+        let scaled = |term: &Tensor, factor: Scalar| {
+            factor.check_fits(term.dtype().computed())?;
+            let factor = factor.cast(term.dtype().computed());
+            let scale =
+                |values: &Tensor| if factor.is_nonzero() { values.scaled(factor) } else { values.copied()?.fill(0) };
+            if term.is_sparse() { term.map_values(true, scale) } else { scale(term) }
+        };
+        let addend =
+            if self.is_sparse() { scaled(self, beta)? } else { scaled(self, beta)?.broadcast_to(&product.sizes())? };
+        let product = scaled(product, alpha)?;
+        if addend.is_sparse() || product.is_sparse() {
+            super::add(&addend, &product, 1.into())
+        } else {
+            addend.add(&product)
+        }
+    }
+}

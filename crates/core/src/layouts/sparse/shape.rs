@@ -1,0 +1,156 @@
+//! Reordering and cutting sparse tensors. The results are new tensors, which may share values with their source.
+
+use super::Entries;
+use super::entries::run_of_each;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{DimSet, Dims, wrap_dim, wrap_index};
+use crate::ops;
+use crate::tensor::Tensor;
+
+impl Entries {
+    /// Each new sparse dimension is one of the old, or else has size 1.
+    pub(super) fn rearranged(self, dims: impl Iterator<Item = Option<usize>>) -> Result<Entries> {
+        let (mut rows, mut sizes) = (vec![self.indices.narrow(0, 0, 0)?], Dims::new());
+        for dim in dims {
+            rows.push(dim.map_or_else(
+                || self.indices.new_zeros(&[1, self.count()]),
+                |dim| self.indices.narrow(0, dim as i64, 1),
+            )?);
+            sizes.push(dim.map_or(1, |dim| self.sizes[dim]));
+        }
+        Ok(Entries { indices: ops::cat(&rows, 0)?, sizes, ..self })
+    }
+
+    /// The dimension of the values that stands for `dim`, unless that is sparse.
+    fn in_values(&self, dim: usize) -> Option<i64> {
+        dim.checked_sub(self.sizes.len()).map(|dense| dense as i64 + 1)
+    }
+
+    /// Moves every coordinate along `dim` by `shift`, into a dimension of `size`.
+    fn shifted(mut self, dim: usize, shift: i64, size: usize) -> Result<Entries> {
+        (self.indices, self.sizes[dim]) = (self.indices.copied()?, size);
+        self.along(dim)?.add_in_place(shift).map(|_| self)
+    }
+
+    fn narrowed(self, dim: usize, start: i64, len: usize) -> Result<Entries> {
+        if let Some(dim) = self.in_values(dim) {
+            return Ok(Entries { values: self.values.narrow(dim, start, len as i64)?.copied()?, ..self });
+        }
+        let along = self.along(dim)?;
+        let inside = along.ge(start)?.logical_and(&along.lt(start + len as i64)?)?;
+        self.picked(&inside.true_positions()?)?.shifted(dim, -start, len)
+    }
+
+    /// For each item of each run, the run's position and the item's. Run `i` is `lengths[i]` items from `starts[i]`.
+    pub(super) fn expand_runs(starts: &Tensor, lengths: &Tensor) -> Result<[Tensor; 2]> {
+        let ends = lengths.cumsum(0, None)?;
+        let total = crate::Element::from_scalar(lengths.sum_all()?.item()?);
+        let total = crate::checked_sizes(&[total])?[0];
+        let runs = run_of_each(&ends, total)?;
+        let items = starts
+            .add(lengths)?
+            .sub(&ends)?
+            .index_select(0, &runs)?
+            .add_in_place(&Tensor::positions(total, starts)?)?;
+        Ok([runs, items])
+    }
+}
+
+impl Tensor {
+    /// Sparse dimensions may only change places with each other, and dense ones likewise.
+    pub(crate) fn sparse_permute(&self, dims: &[i64]) -> Result<Tensor> {
+        let (ndim, entries) = (self.ndim(), self.entries(false)?);
+        ensure!(dims.len() == ndim, Runtime, "expected an order of all {ndim} dimensions, got {dims:?}");
+        DimSet::new(dims, ndim)?;
+        let order = dims.iter().map(|&dim| wrap_dim(dim, ndim)).collect::<Result<Dims>>()?;
+        let (sparse, dense) = order.split_at(entries.sizes.len());
+        let Some(inner) = dense.iter().map(|&dim| entries.in_values(dim)).collect::<Option<Dims<i64>>>() else {
+            bail!(Runtime, "expected an order that keeps the {} sparse dimensions first, got {dims:?}", sparse.len())
+        };
+        let values = entries.values.permute(&[&[0], &inner[..]].concat())?;
+        let entries = Entries { values, is_coalesced: entries.is_coalesced && sparse.is_sorted(), ..entries };
+        entries.rearranged(sparse.iter().copied().map(Some))?.into_layout_of(self)
+    }
+
+    pub(crate) fn sparse_transpose(&self, a: i64, b: i64) -> Result<Tensor> {
+        let mut order: Dims<i64> = (0..self.ndim() as i64).collect();
+        let (a, b) = (wrap_dim(a, order.len())?, wrap_dim(b, order.len())?);
+        if a != b {
+            order.swap(a, b);
+        }
+        self.sparse_permute(&order)
+    }
+
+    pub(crate) fn sparse_unsqueeze(&self, dim: i64) -> Result<Tensor> {
+        let (dim, entries) = (wrap_dim(dim, self.ndim() + 1)?, self.entries(false)?);
+        let sparse_dim = entries.sizes.len();
+        match entries.in_values(dim).filter(|_| dim > sparse_dim) {
+            Some(dim) => Entries { values: entries.values.unsqueeze(dim)?, ..entries }.into_layout_of(self),
+            None => entries.rearranged((0..dim).map(Some).chain([None]).chain((dim..sparse_dim).map(Some)))?.into_coo(),
+        }
+    }
+
+    /// A slice, which is dense once no sparse dimension is left.
+    pub(crate) fn sparse_select(&self, dim: i64, index: i64) -> Result<Tensor> {
+        let (size, dim) = (self.size(dim)?, wrap_dim(dim, self.ndim())?);
+        let slice = self.entries(false)?.narrowed(dim, wrap_index(index, size, dim)? as i64, 1)?;
+        match (slice.in_values(dim), slice.sizes.len()) {
+            (Some(dim), _) => Entries { values: slice.values.select(dim, 0)?, ..slice }.into_layout_of(self),
+            (None, 1) => slice.values.sum(&[0], false, Some(self.dtype())),
+            (None, sparse_dim) => slice.rearranged((0..sparse_dim).filter(|&own| own != dim).map(Some))?.into_coo(),
+        }
+    }
+
+    pub(crate) fn sparse_narrow(&self, dim: i64, start: i64, len: i64) -> Result<Tensor> {
+        let size = self.size(dim)? as i64;
+        let fits = start >= 0 && len >= 0 && start <= size - len;
+        ensure!(fits, Runtime, "expected a part of a dimension of size {size}, got {len} from {start}");
+        self.entries(false)?.narrowed(wrap_dim(dim, self.ndim())?, start, len as usize)?.into_layout_of(self)
+    }
+
+    pub(crate) fn sparse_index_select(&self, dim: i64, index: &Tensor) -> Result<Tensor> {
+        let (size, dim, entries) = (self.size(dim)?, wrap_dim(dim, self.ndim())?, self.entries(false)?);
+        if let Some(dim) = entries.in_values(dim) {
+            return Entries { values: entries.values.index_select(dim, index)?, ..entries }.into_layout_of(self);
+        }
+        // Selecting from a stand-in with no memory checks the index.
+        entries.indices.new_zeros(&[])?.broadcast_to(&[size])?.index_select(0, index)?;
+        let (index, [sorted, order]) = (index.to_dtype(DType::I64)?.flat()?, entries.along(dim)?.sort(0, false)?);
+        let starts = sorted.search_sorted(&index, false)?;
+        let [places, items] = Entries::expand_runs(&starts, &sorted.search_sorted(&index, true)?.sub(&starts)?)?;
+        let mut selected = entries.picked(&order.index_select(0, &items)?)?;
+        (selected.sizes[dim], selected.is_coalesced) = (index.numel(), false);
+        selected.along(dim)?.copy_from(&places)?;
+        selected.into_layout_of(self)
+    }
+
+    /// The same shape with no stored values, and so with no gradient for the old ones.
+    pub(crate) fn sparse_cleared(&self) -> Result<Tensor> {
+        let entries = self.entries(false)?;
+        Entries { is_coalesced: true, ..entries.picked(&entries.indices.new_zeros(&[0])?)? }.into_layout_of(self)
+    }
+}
+
+/// Joins sparse tensors along a sparse dimension.
+pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
+    let (first, dim) = (&tensors[0], wrap_dim(dim, tensors[0].ndim())?);
+    let sparse_dim = first.parts()?.0.sparse_dim();
+    ensure!(dim < sparse_dim, Runtime, "expected one of the {sparse_dim} sparse dimensions, got {dim}");
+    let (mut indices, mut values, mut sizes) = (Vec::new(), Vec::new(), first.sizes());
+    let mut end = 0usize;
+    for tensor in tensors {
+        let (entries, own) = (tensor.entries(false)?, tensor.sizes());
+        let fits = entries.sizes.len() == sparse_dim
+            && own.len() == sizes.len()
+            && (0..own.len()).all(|at| at == dim || own[at] == sizes[at]);
+        ensure!(fits, Runtime, "expected tensors like {sizes:?} except in dimension {dim}, got {own:?}");
+        let entries = entries.shifted(dim, end as i64, 0)?;
+        indices.push(entries.indices);
+        values.push(entries.values);
+        end = end.saturating_add(own[dim]);
+    }
+    sizes[dim] = end;
+    let (indices, values) = (ops::cat(&indices, 1)?, ops::cat(&values, 0)?);
+    Entries { indices, values, sizes: sizes[..sparse_dim].into(), is_coalesced: false }.into_layout_of(first)
+}
