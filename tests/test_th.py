@@ -184,3 +184,9 @@ def test_thc_reads_an_overlapping_input_first():
     assert x.tolist() == [3, 4, 1, 2, 3, 4]
     thc.c_diag(None, x, x[:2], 1)
     assert x.tolist() == [[0, 3, 0], [0, 0, 4], [0, 0, 0]]
+
+
+def test_a_copy_into_a_vast_expanded_tensor_keeps_the_last_values():
+    target = torch.zeros(2, 1, 1, dtype=torch.int64)
+    th.c_freeCopyTo_(torch.arange(6).view(2, 1, 3).expand(2, 1 << 58, 3), target.expand(2, 1 << 58, 3))
+    assert target.flatten().tolist() == [2, 5]

@@ -99,8 +99,16 @@ pub fn check_writable(tensor: &Tensor) -> Result<()> {
 /// one.
 pub fn write(tensor: &Tensor, values: &Tensor) -> Result<()> {
     check_writable(tensor)?;
-    let memory = tensor.pin()?;
-    memory.receive(&values.detach().reshaped(memory.sizes())?.pin()?.apart_from(&memory)?, false, false)?;
+    let mut memory = tensor.pin()?;
+    let mut values = values.detach().reshaped(memory.sizes())?.pin()?;
+    // Along an expanded dimension, which may be vast, only the last value stays.
+    let geometry = tensor.geometry();
+    for (dim, (&size, &stride)) in geometry.sizes().iter().zip(geometry.strides()).enumerate() {
+        if stride == 0 && size > 1 {
+            (memory, values) = (memory.narrowed(dim, size - 1..size)?, values.narrowed(dim, size - 1..size)?);
+        }
+    }
+    memory.receive(&values.apart_from(&memory)?, false, false)?;
     tensor.bump_version();
     Ok(())
 }
