@@ -34,18 +34,29 @@ def test_a_small_network():
     assert_close(with_gradient(lambda x: network(x.to_mkldnn()).to_dense(), x), with_gradient(network, x))
 
 
+def test_relu_in_place_is_recorded():
+    def rectified(x):
+        opaque = x.to_mkldnn()
+        F.relu(opaque, inplace=True)
+        return opaque.to_dense() + 1
+
+    assert with_gradient(rectified, torch.tensor([-1.0, 2]))[1][0].tolist() == [0, 6]
+
+
 def test_conversions_copy():
     x = torch.ones(2)
     opaque = x.to_mkldnn()
     x.zero_()
     opaque.to_dense().zero_()
     assert opaque.to_dense().tolist() == [1, 1]
+    assert opaque.to("cpu") is opaque and opaque.bfloat16().float().to_dense().tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
     ("use", "message"),
     [
         (lambda x: x.to_mkldnn().exp(), "exp: .*mkldnn"),
+        (lambda x: x.to_mkldnn() * 1j, "got complex64"),
         (lambda x: x.double().to_mkldnn(), "got float64"),
         (lambda x: torch.mkldnn_max_pool2d(x, 1), "expected a mkldnn tensor"),
     ],

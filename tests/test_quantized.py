@@ -21,7 +21,9 @@ def noise(*shape):
 
 
 def check(found, values, scale, zero_point, integers):
-    steps = np.rint(values * (1 / np.float32(scale))).astype(np.float64) + zero_point
+    working = np.float64 if np.ndim(scale) == 0 and integers is not np.int32 else np.float32
+    steps = values.astype(working) * (1 / np.float32(scale)) + working(zero_point)
+    steps = np.rint(steps.astype(np.float32)).astype(np.float64)
     steps = steps.clip(np.iinfo(integers).min, np.iinfo(integers).max)
     np.testing.assert_array_equal(found.int_repr().numpy(), steps.astype(integers), strict=True)
     np.testing.assert_allclose(found.dequantize().numpy(), (steps - zero_point) * scale, rtol=2e-7)
@@ -46,6 +48,19 @@ def test_per_channel(dtype, integers, scales):
     assert (found.qscheme(), found.q_per_channel_axis()) == (torch.per_channel_affine, 1)
     assert (found.q_per_channel_scales().tolist(), found.q_per_channel_zero_points().tolist()) == (scales, [0, 5, 100])
     check(found, noise(2, 3, 7), np.array(scales)[:, None], np.array([[0], [5], [100]]), integers)
+
+
+@DTYPES
+def test_halves_round_after_the_zero_point_is_added(dtype, integers):
+    found = torch.quantize_per_tensor(torch.tensor([0.5, 1.5, 2.5]), 1.0, 1, dtype)
+    assert found.int_repr().tolist() == [2, 2, 4]
+
+
+def test_copying_comparing_and_extremes():
+    x, y = (torch.quantize_per_tensor(torch.tensor([1.0, 2]) * scale, scale, 3, torch.qint8) for scale in (1.0, 0.5))
+    assert not torch.equal(x, y) and torch.equal(x.copy_(y), y)
+    x.copy_(torch.tensor([2.1, -1]))
+    assert (x.max().item(), x.min().item(), y.dequantize().tolist()) == (2, -1, [0.5, 1])
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

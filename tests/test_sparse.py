@@ -166,6 +166,72 @@ def test_a_sparse_leaf_has_a_sparse_gradient():
     assert x.grad.is_sparse and x.grad.to_dense().tolist() == [[2, 0], [0, 4]]
 
 
+@LAYOUTS
+@pytest.mark.parametrize("alias", [lambda x: x, torch.Tensor.detach, torch.Tensor.values])
+def test_a_factor_that_changed_is_noticed(layout, alias):
+    x = torch.eye(2).to_sparse(layout=layout)
+    total = (x @ torch.ones(2, requires_grad=True)).sum()
+    alias(x).mul_(2)
+    with pytest.raises(RuntimeError, match="modified"):
+        total.backward()
+
+
+def test_relu_in_place_sees_the_sums_of_duplicates():
+    x = torch.sparse_coo_tensor([[0, 1, 0]], [-3.0, 2, 1])
+    assert torch.nn.functional.relu(x, inplace=True) is x and x.to_dense().tolist() == [0, 2]
+
+
+def test_overwritten_values_get_no_gradient():
+    old, new = (torch.ones(2, requires_grad=True) for _ in range(2))
+    for source in (new.detach(), new):
+        old.to_sparse().copy_(source.to_sparse()).to_dense().sum().backward()
+    assert (old.grad.tolist(), new.grad.tolist()) == ([0, 0], [1, 1])
+
+
+def test_requires_grad_keeps_the_values_in_the_graph():
+    values = torch.ones(2, requires_grad=True)
+    x = torch.sparse_coo_tensor([[0, 2]], values, requires_grad=True)
+    x.sum().backward()
+    assert values.grad.tolist() == [1, 1] and torch.zeros_like(x, requires_grad=True).requires_grad
+
+
+@pytest.mark.parametrize(("reduce", "sign"), [("amax", 1), ("amin", -1)])
+def test_the_first_of_equal_terms_takes_the_gradient(reduce, sign):
+    dense = torch.tensor([[1.0], [2], [2]], requires_grad=True)
+    result = torch.sparse.mm(torch.tensor([[0.0, 0, 0], [1, 1, 1]]).to_sparse_csr(), dense * sign, reduce)
+    result.sum().backward()
+    assert (result.tolist(), dense.grad.tolist()) == ([[0], [2 * sign]], [[0], [sign], [0]])
+
+
+@pytest.mark.parametrize("derive", [torch.t, lambda x: x.unsqueeze(0), torch.Tensor.to_sparse_csr])
+def test_writing_to_a_result_leaves_its_source(derive):
+    x = torch.eye(2).to_sparse()
+    derive(x).mul_(2)
+    assert x.values().tolist() == [1, 1]
+
+
+@LAYOUTS
+@pytest.mark.parametrize(
+    ("function", "is_dense"),
+    [
+        (lambda x, d: x.sum((0, 1)), True),
+        (lambda x, d: x.to_sparse_coo().sum(None, True), True),
+        (lambda x, d: torch.nn.functional.linear(x, d, d[:, 0]), True),
+        (lambda x, d: torch.nn.functional.linear(torch.stack([d, d + 1]), x), True),
+        (lambda x, d: torch.stack([x, x * 2], -1), False),
+        (lambda x, d: x[None, :, 1], False),
+        (lambda x, d: x[1, 2, None], True),
+        (lambda x, d: x.sqrt().nan_to_num(7.0), False),
+        (lambda x, d: torch.zeros_like(x, layout=torch.strided).add_(d), True),
+    ],
+)
+def test_against_dense(layout, function, is_dense):
+    x, dense = torch.tensor([[0.0, 2, 0], [-3, 0, 1]]), torch.arange(6.0).view(2, 3)
+    found = function(x.to_sparse(layout=layout), dense)
+    assert (found.layout is torch.strided) == is_dense
+    assert_close(found.to_dense(), function(x, dense))
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -179,6 +245,7 @@ def test_a_sparse_leaf_has_a_sparse_gradient():
         (lambda: torch.eye(2).to_sparse()[:1], "sparse_coo"),
         (lambda: torch.eye(2).copy_(torch.eye(2).to_sparse()), "sparse_coo"),
         (lambda: torch.eye(2).to_sparse() @ torch.eye(3), r"\[2, 2\] and \[3, 3\]"),
+        (lambda: torch.addmv(torch.eye(2), torch.eye(2).to_sparse(), torch.eye(2)), "second factor"),
         (lambda: torch.sparse_coo_tensor([[1, 0]], [1, 2]).values(), "coalesce"),
     ],
 )

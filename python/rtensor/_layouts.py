@@ -25,8 +25,9 @@ def _operands(
     return [*(_C.as_tensor(item, device=device) for item in indices), _C.as_tensor(values, dtype, device)]
 
 
-def _leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
-    return tensor.detach().requires_grad_() if requires_grad else tensor
+def _tracked(tensor: Tensor, requires_grad: bool) -> Tensor:
+    """Gradients still reach values that require them."""
+    return tensor.requires_grad_() if requires_grad else tensor
 
 
 def sparse_coo_tensor(
@@ -46,7 +47,7 @@ def sparse_coo_tensor(
         shape = indices if size is None else size
         return rtensor.zeros(shape, dtype=dtype, device=device, layout=_C.sparse_coo, requires_grad=requires_grad)
     indices, values = _operands([indices], values, dtype, device)
-    return _leaf(_ops._sparse_coo_tensor(indices, values, size, bool(is_coalesced)), requires_grad)
+    return _tracked(_ops._sparse_coo_tensor(indices, values, size, bool(is_coalesced)), requires_grad)
 
 
 def sparse_csr_tensor(
@@ -65,7 +66,7 @@ def sparse_csr_tensor(
     The indices are always checked. Columns that are repeated or out of order are added up and sorted, in a copy.
     """
     starts, columns, values = _operands([crow_indices, col_indices], values, dtype, device)
-    return _leaf(_ops._sparse_csr_tensor(starts, columns, values, size), requires_grad)
+    return _tracked(_ops._sparse_csr_tensor(starts, columns, values, size), requires_grad)
 
 
 def _integers_of(operation: str, dtype: object) -> _C.dtype:
@@ -75,7 +76,7 @@ def _integers_of(operation: str, dtype: object) -> _C.dtype:
 
 
 def quantize_per_tensor(input: Tensor, scale: float, zero_point: int, dtype: _C.quantized_dtype) -> Tensor:
-    """`round(input / scale) + zero_point`, clamped to the integers of `dtype`."""
+    """`round(input / scale + zero_point)`, clamped to the integers of `dtype`."""
     return _ops._quantize_per_tensor(input, scale, zero_point, _integers_of("quantize_per_tensor", dtype))
 
 

@@ -21,17 +21,13 @@ impl Tensor {
         }
     }
 
-    /// `index`, for a tensor that is not plain: basic indices of a quantized one, and integers of a sparse one.
+    /// `index`, for a tensor that is not plain: sparse, or quantized with one scale.
     pub fn index_special(&self, indices: &[Index]) -> Result<Tensor> {
         match self.repr().as_deref() {
             Some(repr @ Repr::Quantized(Quantizer::PerTensor { .. })) => {
                 Ok(self.with_repr(None).index(indices)?.with_repr(Some(repr.clone())))
             }
-            Some(repr @ Repr::Sparse { .. }) => indices.iter().try_fold(self.clone(), |tensor, index| match index {
-                &Index::Int(position) if tensor.is_special() => tensor.sparse_select(0, position),
-                Index::Int(_) => tensor.index(std::slice::from_ref(index)),
-                _ => bail!(Runtime, "expected integers as the indices of a {} tensor, got others", repr.name()),
-            }),
+            Some(Repr::Sparse { .. }) => self.sparse_index(indices),
             _ => self.index(indices),
         }
     }

@@ -3,8 +3,8 @@
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Dims;
-use crate::tensor::Tensor;
 use crate::tensor::repr::{QScheme, Quantizer, Repr};
+use crate::tensor::{Data, Tensor};
 
 impl Quantizer {
     /// The scales and the zero points, as `float64` tensors that broadcast against one of `ndim` dimensions.
@@ -62,15 +62,18 @@ impl Tensor {
         })
     }
 
-    /// As in PyTorch, the reciprocal of the scale and the product round to `float32`, and halves go to even.
+    /// As in PyTorch on x86, `x * (1 / scale) + zero_point` is a `float32`, and only then do its halves go to even.
     fn quantized(&self, dtype: DType, quantizer: Quantizer) -> Result<Tensor> {
         ensure!(self.dtype() == DType::F32, Runtime, "expected a float32 tensor, got a {} one", self.dtype());
         let [scales, zero_points] = quantizer.parameters(self)?;
-        let steps = self.detach().mul(&scales.to_dtype(DType::F32)?.reciprocal()?)?.round()?;
-        let steps =
-            steps.to_dtype(if dtype == DType::I32 { DType::F64 } else { DType::F32 })?.nan_to_num(None, None, None)?;
+        // `float64` holds the product exactly, and so stands in for a fused multiply-add.
+        let is_fused = dtype != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. });
+        let working = if is_fused { DType::F64 } else { DType::F32 };
+        let steps = self.detach().to_dtype(working)?.mul(&scales.to_dtype(DType::F32)?.reciprocal()?)?;
+        let steps = steps.nan_to_num(None, None, None)?.add(&zero_points.to_dtype(working)?)?.to_dtype(DType::F32)?;
+        let steps = steps.round()?.to_dtype(if dtype == DType::I32 { DType::F64 } else { DType::F32 })?;
         let (least, most) = dtype.integer_range();
-        let integers = steps.add(&zero_points)?.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?;
+        let integers = steps.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?;
         Ok(integers.with_repr(Some(Repr::Quantized(quantizer))))
     }
 
@@ -115,6 +118,38 @@ impl Tensor {
         let ([scales, zero_points], integers) = (quantizer.parameters(self)?, self.with_repr(None));
         let exact = if self.dtype() == DType::I32 { DType::F64 } else { DType::F32 };
         integers.to_dtype(exact)?.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32)
+    }
+
+    /// Whether both have the same integers, scales and zero points.
+    pub(crate) fn quantized_equal(&self, other: &Tensor) -> Result<bool> {
+        let means_the_same = match (self.quantizer()?, other.quantizer()?) {
+            (Quantizer::PerTensor { .. }, Quantizer::PerTensor { .. }) => {
+                self.per_tensor_parameters()? == other.per_tensor_parameters()?
+            }
+            (Quantizer::PerChannel { .. }, Quantizer::PerChannel { .. }) => {
+                let (own, others) = (self.per_channel_parameters()?, other.per_channel_parameters()?);
+                own.2 == others.2 && own.0.equal(&others.0)? && own.1.equal(&others.1)?
+            }
+            _ => false,
+        };
+        Ok(means_the_same && self.dtype() == other.dtype() && self.with_repr(None).equal(&other.with_repr(None))?)
+    }
+
+    /// `copy_`. A quantized source brings its scales and zero points along; a plain one is quantized with these.
+    pub(crate) fn copy_quantized(&self, source: &Tensor) -> Result<Tensor> {
+        let source = match source.is_quantized() {
+            true => source.clone(),
+            false => source
+                .to_device(self.device())?
+                .broadcast_to(&self.sizes())?
+                .quantized(self.dtype(), self.quantizer()?)?,
+        };
+        let describe = |x: &Tensor| format!("a {} tensor of {} and shape {:?}", x.layout_name(), x.dtype(), x.sizes());
+        let (own, theirs) = (describe(self), describe(&source));
+        ensure!(own == theirs, Runtime, "expected {own}, got {theirs}");
+        self.with_repr(None).copy_from(&source.with_repr(None))?;
+        self.replace_data(Data { repr: source.repr(), ..self.data() });
+        Ok(self.clone())
     }
 
     /// A copy of the stored integers.

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::geometry::Layout;
 use crate::layouts::sparse;
 use crate::record::Out;
+use crate::storage::Device;
 use crate::tensor::Tensor;
 use crate::tensor::repr::{Quantizer, Repr};
 
@@ -25,7 +26,8 @@ const MOVES: &str = "view view_as reshape reshape_as flatten unflatten ravel squ
     index_select gather amax amin max_pool1d max_pool2d max_pool3d";
 
 const MKLDNN: &str = "add sub mul relu sigmoid tanh softmax clone zero_ transpose t permute view reshape flatten \
-    linear max_pool1d max_pool2d max_pool3d conv1d conv2d conv3d mkldnn_convolution batch_norm native_batch_norm";
+    linear max_pool1d max_pool2d max_pool3d conv1d conv2d conv3d mkldnn_convolution batch_norm native_batch_norm \
+    contiguous cpu to float bfloat16 half";
 
 fn lists(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
@@ -94,12 +96,14 @@ impl Call<'_> {
             (_, [T(x), ..]) if lists(CONVERSIONS, name) => self.converted(x),
             ("clone", [T(x), ..]) => x.sparse_copy(),
             ("zero_", [T(x)]) => x.sparse_cleared(),
-            ("copy_", [T(x), T(source), _]) if x.is_sparse() && source.is_sparse() => source
-                .sparse_copy()
-                .and_then(|copy| copy.map_values(false, |values| values.to(x.options(), None, false))),
+            ("copy_", [T(x), T(source), _]) if x.is_sparse() && source.is_sparse() => x.sparse_overwritten(source),
             ("zeros_like" | "empty_like", [T(x), _, Arg::None, ..]) => {
                 x.detach().sparse_cleared().and_then(|cleared| cleared.map_values(true, |values| self.on(values)))
             }
+            ("zeros_like" | "empty_like", [T(x), _, Arg::Layout(Layout::Strided), ..]) => {
+                x.new_zeros(&[]).and_then(|zero| self.on(&zero.broadcast_to(&x.sizes())?))
+            }
+            ("nan_to_num", [T(x), ..]) => x.map_values(false, |values| self.on(values)),
 
             ("add", [T(a), T(b), Number(alpha)]) => sparse::add(a, b, *alpha),
             ("sub", [T(a), T(b), Number(alpha)]) => negated(a, b, *alpha).and_then(|alpha| sparse::add(a, b, alpha)),
@@ -118,11 +122,17 @@ impl Call<'_> {
             ("addmm" | "addmv", [T(addend), T(a), T(b), Number(beta), Number(alpha)])
                 if a.is_sparse() || b.is_sparse() =>
             {
-                sparse::matmul(a, b).and_then(|product| addend.add_to_product(&product, *beta, *alpha))
+                a.check_rank("the first factor", 2)
+                    .and(b.check_rank("the second factor", if name == "addmm" { 2 } else { 1 }))
+                    .and_then(|()| addend.add_to_product(&sparse::matmul(a, b)?, *beta, *alpha))
+            }
+            ("linear", [T(x), T(weight), bias]) if x.is_sparse() || weight.is_sparse() => {
+                sparse::linear(x, weight, if let T(bias) = bias { Some(bias) } else { None })
             }
 
-            ("sum", [T(x), _] | [T(x), Arg::None, Bool(false), _]) => x.sparse_sum(&[], false, self.dtype(), false),
-            ("sum", [T(x), Ints(dims), Bool(keepdim), _]) => x.sparse_sum(dims, *keepdim, self.dtype(), true),
+            ("sum", [T(x), _]) => x.sparse_sum(&[], false, self.dtype()),
+            ("sum", [T(x), Arg::None, Bool(keepdim), _]) => x.sparse_sum(&[], *keepdim, self.dtype()),
+            ("sum", [T(x), Ints(dims), Bool(keepdim), _]) => x.sparse_sum(dims, *keepdim, self.dtype()),
             ("norm" | "any" | "count_nonzero", [T(x), rest @ ..])
                 if !rest.iter().any(|arg| {
                     matches!(arg, Ints(_) | Bool(true) | Arg::Str("nuc")) || matches!(arg, Number(p) if p.real() < 0.0)
@@ -140,6 +150,7 @@ impl Call<'_> {
             ("narrow_copy", [T(x), Int(dim), Int(start), Int(len)]) => x.sparse_narrow(*dim, *start, *len),
             ("index_select", [T(x), Int(dim), T(index)]) if x.is_sparse() => x.sparse_index_select(*dim, index),
             ("cat", [Arg::Tensors(parts), Int(dim)]) => sparse::cat(parts, *dim),
+            ("stack", [Arg::Tensors(parts), Int(dim)]) => sparse::stack(parts, *dim),
             _ => return None,
         })
     }
@@ -149,7 +160,8 @@ impl Call<'_> {
         let only_moves = self.dtype().is_none() && tensors(self.args).filter(|tensor| tensor.is_special()).count() == 1;
         let is_first = matches!(self.args[0], Arg::Tensor(first) if first.is(x));
         let keeps_dtype = name == "to" && matches!(self.args[1], Arg::Device(_));
-        let is_supported = keeps_dtype || lists(KEEPS_CHANNELS, name) || is_per_tensor && lists(MOVES, name);
+        let moves = lists(MOVES, name) || lists("max min", name) && self.args.len() == 1;
+        let is_supported = keeps_dtype || lists(KEEPS_CHANNELS, name) || is_per_tensor && moves;
         // The indices of a maximum are no quantized values.
         let has_indices = name.starts_with("max_pool") && matches!(self.args.get(6), Some(Arg::Bool(true)));
         (is_supported && only_moves && is_first && !has_indices)
@@ -163,6 +175,17 @@ impl Call<'_> {
             dense[0] = dense[0].copied()?;
         }
         let wrap = |result: &Tensor| {
+            if let Some(first) =
+                tensors(self.args).next().filter(|_| result.is(&dense[0]) && !self.name().ends_with('_'))
+            {
+                return Ok(first.clone().into());
+            }
+            ensure!(
+                result.device() == Device::Cpu,
+                Runtime,
+                "expected the cpu for an mkldnn tensor, got {}",
+                result.device()
+            );
             let is_view = dense.iter().any(|input| input.storage().id() == result.storage().id());
             if is_view { result.packed_copy()?.wrapped() } else { result.wrapped() }.map(Value::Tensor)
         };
@@ -208,6 +231,11 @@ impl Overload {
         if self.suits_any_layout(args) {
             return self.dispatch(args);
         }
+        // In place on the memory alone, it would bypass the tensor's history and its duplicates.
+        if let ("relu", &[Arg::Tensor(x), Arg::Bool(true)]) = (self.canonical_name(), args) {
+            let result = self.dispatch_special(&[Arg::Tensor(x), Arg::Bool(false)])?;
+            return x.take_over(result.tensors()[0]).map(|()| x.clone().into());
+        }
         let (given, outs) = args.split_at(args.len() - usize::from(self.takes_out));
         let (call, name) = (Call { overload: self, args: given }, self.canonical_name());
         let special = tensors(args).find(|tensor| tensor.is_special()).expect("that is why the call came here");
@@ -223,6 +251,12 @@ impl Overload {
                 Some(plain?.item().map(Value::from))
             }
             (Some(Repr::Quantized(_)), "is_contiguous", _) => Some(call.run(&[special.with_repr(None)])),
+            (Some(Repr::Quantized(_)), "equal", [Arg::Tensor(a), Arg::Tensor(b)]) => {
+                Some(a.quantized_equal(b).map(Value::from))
+            }
+            (Some(Repr::Quantized(_)), "copy_", [Arg::Tensor(x), Arg::Tensor(source), _]) if x.is_quantized() => {
+                return x.copy_quantized(source).map(Value::from);
+            }
             (Some(Repr::Sparse { .. }), "add", [Arg::Tensor(dense), Arg::Tensor(other), Arg::Number(alpha)])
                 if self.in_place && !dense.is_special() =>
             {
@@ -243,6 +277,10 @@ impl Overload {
             )
         };
         result.stand_alone();
+        if let (Some(Arg::Bool(true)), Value::Tensor(made)) = (self.requires_grad.and_then(|at| args.get(at)), &result)
+        {
+            made.set_requires_grad(true)?;
+        }
         let (Some(destination), Value::Tensor(result)) = (target.or(out), &result) else { return Ok(result) };
         if !destination.is_special() {
             result.check_dense()?;

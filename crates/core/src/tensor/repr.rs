@@ -8,7 +8,7 @@ use super::{Data, Tensor};
 use crate::error::{Error, Result};
 use crate::geometry::Layout;
 
-/// The tensors in here have no history. A sparse tensor's own storage is empty, and its geometry holds only its shape.
+/// The tensors in here have no history. A sparse tensor has its values' storage, and a geometry that is only a shape.
 #[derive(Clone)]
 pub(crate) enum Repr {
     Sparse {

@@ -4,7 +4,7 @@
 use super::Entries;
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::geometry::{DimSet, Dims};
+use crate::geometry::{DimSet, Dims, Layout};
 use crate::ops::pointwise::arithmetic::checked_factor;
 use crate::ops::{Index, cat, result_type};
 use crate::tensor::Tensor;
@@ -79,14 +79,8 @@ impl Tensor {
         self.index_put(&places, (&entries.values).into(), true).map(|()| self.clone())
     }
 
-    /// Sums over `dims`, or all. The result is sparse while a sparse dimension is left, or if `stays_sparse`.
-    pub(crate) fn sparse_sum(
-        &self,
-        dims: &[i64],
-        keepdim: bool,
-        dtype: Option<crate::DType>,
-        stays_sparse: bool,
-    ) -> Result<Tensor> {
+    /// Sums over `dims`, or all. Summing every sparse dimension gives a dense tensor, unless CSR keeps them.
+    pub(crate) fn sparse_sum(&self, dims: &[i64], keepdim: bool, dtype: Option<crate::DType>) -> Result<Tensor> {
         let dtype = dtype.unwrap_or(self.dtype().accumulated());
         let (entries, summed) = (self.entries(dtype != self.dtype())?, DimSet::or_all(dims, self.ndim())?);
         let sparse_dim = entries.sizes.len();
@@ -100,8 +94,9 @@ impl Tensor {
             entries.values.sum(&inner, keepdim, Some(dtype))?
         };
         let left: Dims = (0..sparse_dim).filter(|&dim| keepdim || !summed.contains(dim)).collect();
-        if left.is_empty() && !stays_sparse {
-            return values.sum(&[0], false, Some(dtype));
+        if left.iter().all(|&dim| summed.contains(dim)) && (left.is_empty() || self.layout() == Layout::SparseCoo) {
+            let total = values.sum(&[0], false, Some(dtype))?;
+            return total.with_rank(left.len() + total.ndim());
         }
         let entries = Entries { values, is_coalesced: false, ..entries };
         entries

@@ -110,7 +110,10 @@ impl Tensor {
                 Runtime,
                 "expected sparse_dim {own}, got {sparse_dim:?}"
             );
-            return if layout == self.layout() { Ok(self.clone()) } else { self.entries(false)?.into_layout(layout) };
+            if layout == self.layout() {
+                return Ok(self.clone());
+            }
+            return self.entries(false)?.with_own_values()?.into_layout(layout);
         }
         self.check_dense()?;
         let (sparse_dim, least) = (sparse_dim.unwrap_or(ndim), ndim.min(1));

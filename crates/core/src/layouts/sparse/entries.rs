@@ -85,6 +85,11 @@ impl Entries {
         self.keys_along(0..self.sizes.len())
     }
 
+    /// With a copy of the values, so that writing to the result leaves the source alone.
+    pub fn with_own_values(self) -> Result<Entries> {
+        Ok(Entries { values: self.values.copied()?, ..self })
+    }
+
     /// The entries at these positions.
     pub fn picked(&self, positions: &Tensor) -> Result<Entries> {
         let (indices, values) = (self.indices.index_select(1, positions)?, self.values.index_select(0, positions)?);

@@ -13,14 +13,13 @@ mod shape;
 
 pub use arithmetic::{add, mul};
 use entries::Entries;
-pub use product::{matmul, reduced_product};
-pub use shape::cat;
+pub use product::{linear, matmul, reduced_product};
+pub use shape::{cat, stack};
 
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, Layout};
 use crate::record::{OUTPUT, input, is_recorded, record};
-use crate::storage::Storage;
 use crate::tensor::repr::{Pattern, Repr};
 use crate::tensor::{Data, Tensor, ViewOrigin};
 
@@ -45,8 +44,8 @@ impl Pattern {
         let sizes = [sparse_sizes, &values.sizes()[1..]].concat();
         let (geometry, device) = (Geometry::new(&sizes, &Dims::from_elem(0, sizes.len()), 0)?, values.device());
         let repr = Repr::Sparse { pattern: self.map(|indices| indices.to_device(device))?, values: values.detach() };
-        let (storage, repr) = (Storage::new(0, device)?, Some(repr.into()));
-        let data = Data { storage, geometry, dtype: values.dtype(), conj: false, private_version: None, repr };
+        // It shares its values' storage, and so their count of writes, by which autograd notices a changed factor.
+        let data = Data { geometry, conj: false, repr: Some(repr.into()), ..values.data() };
         record("sparse_tensor", &[values.into()], &[OUTPUT], Tensor::new(data, None), |context, _| {
             context.grad().values_at(&context.output()?)
         })
@@ -96,7 +95,7 @@ impl Tensor {
 
     /// The values as they are stored, with no history.
     pub fn stored_values(&self) -> Result<Tensor> {
-        Ok(self.parts()?.1.detach())
+        Ok(Tensor::new(Data { private_version: self.data().private_version, ..self.parts()?.1.data() }, None))
     }
 
     pub fn check_coalesced(&self) -> Result<()> {
@@ -143,6 +142,16 @@ impl Tensor {
         let (pattern, values) = self.parts()?;
         let copy = pattern.map(Tensor::copied)?.holding(&values.copied()?, &self.sizes()[..pattern.sparse_dim()])?;
         record("clone", &[self.into()], &[], copy, |context, _| Ok(context.grad().clone()))
+    }
+
+    /// What `copy_` leaves in this tensor. The old values get a gradient of zero.
+    pub(crate) fn sparse_overwritten(&self, source: &Tensor) -> Result<Tensor> {
+        let copy = source.sparse_copy()?.map_values(false, |values| values.to(self.options(), None, false))?;
+        record("copy_", &[self.into(), (&copy).into()], &[], copy.detach(), |context, which| match which {
+            0 if context.grad().is_sparse() => context.grad().sparse_cleared(),
+            0 => context.grad().new_zeros(&[])?.broadcast_to(&context.grad().sizes()),
+            _ => Ok(context.grad().clone()),
+        })
     }
 
     /// Whether both are sparse with the very same indices in memory.

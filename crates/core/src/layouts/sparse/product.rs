@@ -7,7 +7,7 @@ use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::Layout;
 use crate::ops::{Reducer, cat, stack};
-use crate::record::{input, record};
+use crate::record::{input, is_recorded, record};
 use crate::tensor::Tensor;
 use crate::tensor::repr::Pattern;
 
@@ -36,16 +36,30 @@ fn check_factors(a: &Tensor, b: &Tensor) -> Result<()> {
     a.check_same_dtype(b)
 }
 
-/// A matrix or a vector times a matrix or a vector. The result is sparse if both are.
+/// Of matrices, of which a dense one may be a vector, or a batch if it is the first. The result is sparse if both are.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     match (a.is_sparse(), b.is_sparse()) {
         (true, false) if b.ndim() == 1 => matmul(a, &b.unsqueeze(1)?)?.select(1, 0),
         (false, _) if a.ndim() == 1 => matmul(&a.unsqueeze(0)?, b)?.select(0, 0),
+        (false, _) if a.ndim() > 2 => {
+            let (product, sizes) = (matmul(&a.flatten(0, -2)?, b)?, a.sizes());
+            product.reshaped(&[&sizes[..sizes.len() - 1], &[product.size(1)?]].concat())
+        }
         (true, false) => check_factors(a, b).and_then(|()| by_dense(&a.coalesced()?, b)),
         (false, _) => check_factors(a, b).and_then(|()| matmul(&b.sparse_transpose(0, 1)?, &a.t()?)?.t()?.contiguous()),
         (true, true) => {
             check_factors(a, b).and_then(|()| by_sparse(a.entries(true)?, b.entries(true)?)?.into_layout_of(a))
         }
+    }
+}
+
+/// `input @ weight.T + bias`, with a sparse input or weight.
+pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    weight.check_rank("weight", 2)?;
+    let product = matmul(input, &if weight.is_sparse() { weight.sparse_transpose(0, 1)? } else { weight.t()? })?;
+    match bias {
+        Some(bias) => bias.add_to_product(&product, 1.into(), 1.into()),
+        None => Ok(product),
     }
 }
 
@@ -154,7 +168,17 @@ pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Res
         let entries = sparse.entries(true)?;
         let terms = dense.index_select(0, &entries.along(1)?)?.mul(&entries.values.unsqueeze(1)?)?;
         let rows = entries.along(0)?.unsqueeze(1)?.broadcast_to(&terms.sizes())?;
-        return terms.reduce_by_index(0, &rows, reducer, Some(entries.sizes[0] as i64));
+        let height = entries.sizes[0];
+        let extremes = terms.detach().reduce_by_index(0, &rows, reducer, Some(height as i64))?;
+        if !is_recorded(&[(&terms).into()]) {
+            return Ok(extremes);
+        }
+        // Of equal terms, the first takes the whole gradient. An empty row takes the zero that follows all the terms.
+        let (count, found) = (entries.count(), terms.detach());
+        let is_extreme = found.eq(&extremes.index_select(0, &entries.along(0)?)?)?.logical_or(&found.ne(&found)?)?;
+        let places = is_extreme.select_from(&Tensor::positions(count, &rows)?.unsqueeze(1)?, count)?;
+        let firsts = places.sub(count)?.reduce_by_index(0, &rows, Reducer::Min, Some(height as i64))?.add(count)?;
+        return cat(&[terms, dense.new_zeros(&[1, dense.size(1)?])?], 0)?.gather(0, &firsts);
     }
     let (total, starts) = (by_dense(sparse, dense)?, sparse.stored_indices(Layout::SparseCsr)?.remove(0));
     let counts = starts.slice(0, Some(1), None, 1)?.sub(&starts.slice(0, None, Some(-1), 1)?)?;

@@ -1,11 +1,11 @@
-//! Reordering and cutting sparse tensors. The results are new tensors, which may share values with their source.
+//! Reordering and cutting sparse tensors. The results are new tensors, which share no values with their source.
 
 use super::Entries;
 use super::entries::run_of_each;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, wrap_dim, wrap_index};
-use crate::ops;
+use crate::ops::{self, Index};
 use crate::tensor::Tensor;
 
 impl Entries {
@@ -60,7 +60,7 @@ impl Entries {
 impl Tensor {
     /// Sparse dimensions may only change places with each other, and dense ones likewise.
     pub(crate) fn sparse_permute(&self, dims: &[i64]) -> Result<Tensor> {
-        let (ndim, entries) = (self.ndim(), self.entries(false)?);
+        let (ndim, entries) = (self.ndim(), self.entries(false)?.with_own_values()?);
         ensure!(dims.len() == ndim, Runtime, "expected an order of all {ndim} dimensions, got {dims:?}");
         DimSet::new(dims, ndim)?;
         let order = dims.iter().map(|&dim| wrap_dim(dim, ndim)).collect::<Result<Dims>>()?;
@@ -83,7 +83,7 @@ impl Tensor {
     }
 
     pub(crate) fn sparse_unsqueeze(&self, dim: i64) -> Result<Tensor> {
-        let (dim, entries) = (wrap_dim(dim, self.ndim() + 1)?, self.entries(false)?);
+        let (dim, entries) = (wrap_dim(dim, self.ndim() + 1)?, self.entries(false)?.with_own_values()?);
         let sparse_dim = entries.sizes.len();
         match entries.in_values(dim).filter(|_| dim > sparse_dim) {
             Some(dim) => Entries { values: entries.values.unsqueeze(dim)?, ..entries }.into_layout_of(self),
@@ -100,6 +100,22 @@ impl Tensor {
             (None, 1) => slice.values.sum(&[0], false, Some(self.dtype())),
             (None, sparse_dim) => slice.rearranged((0..sparse_dim).filter(|&own| own != dim).map(Some))?.into_coo(),
         }
+    }
+
+    /// Indexes with integers, whole dimensions and new ones.
+    pub(crate) fn sparse_index(&self, indices: &[Index]) -> Result<Tensor> {
+        let (mut result, mut dim) = (self.clone(), 0);
+        for index in indices {
+            match *index {
+                Index::Int(position) if result.is_sparse() => result = result.sparse_select(dim, position)?,
+                Index::Int(position) => result = result.select(dim, position)?,
+                Index::Slice { start: None | Some(0), stop: None, step: 1 } => dim += result.size(dim).map(|_| 1)?,
+                Index::NewAxis if result.is_sparse() => (result, dim) = (result.sparse_unsqueeze(dim)?, dim + 1),
+                Index::NewAxis => (result, dim) = (result.unsqueeze(dim)?, dim + 1),
+                _ => bail!(Runtime, "expected integers, : or None to index a {} tensor, got more", self.layout_name()),
+            }
+        }
+        Ok(result)
     }
 
     pub(crate) fn sparse_narrow(&self, dim: i64, start: i64, len: i64) -> Result<Tensor> {
@@ -153,4 +169,9 @@ pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     sizes[dim] = end;
     let (indices, values) = (ops::cat(&indices, 1)?, ops::cat(&values, 0)?);
     Entries { indices, values, sizes: sizes[..sparse_dim].into(), is_coalesced: false }.into_layout_of(first)
+}
+
+/// Joins sparse tensors along a new sparse dimension.
+pub fn stack(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
+    cat(&tensors.iter().map(|tensor| tensor.sparse_unsqueeze(dim)).collect::<Result<Vec<_>>>()?, dim)
 }

@@ -87,7 +87,7 @@ ops! {
         => input.nnz().and(other.nnz()).and_then(|_| matmul(input, other));
     /// `sparse.sum`.
     _sparse_sum(input: Tensor, dim: Option<Ints> = None; dtype: Option<DType> = None) [Function]
-        => input.sparse_sum(dim.unwrap_or(&[]), false, dtype, false);
+        => input.sparse_sum(dim.unwrap_or(&[]), false, dtype);
     /// The product of a sparse matrix and a dense one, as a COO tensor.
     smm(input: Tensor, mat2: Tensor) [Function, Method] => input.smm(mat2);
     /// `beta * input + alpha * smm(mat1, mat2)`, for a sparse `input`.
