@@ -9,7 +9,7 @@ from rtensor import _C
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator
-    from typing import Any, TypeVar
+    from typing import Any, Self, TypeVar, overload
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,6 +30,13 @@ class _Mode:
     _inference: bool | None = None
     # What each open block restores, by thread, since one object may be nested in itself and shared.
     _outer: dict[int, list[tuple[bool, bool]]]
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __new__(cls) -> Self: ...
+        @overload
+        def __new__(cls, function: _Function, /) -> _Function: ...  # type: ignore[misc]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if args and callable(args[0]):  # a decorator without parentheses

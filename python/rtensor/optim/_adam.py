@@ -1,4 +1,4 @@
-"""Adam and AdamW."""
+"""Adam and its variants."""
 
 from __future__ import annotations
 
@@ -6,10 +6,25 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.optim._optimizer import Optimizer, Params
+from rtensor.optim._elementwise import Elementwise, Group, State, host_scalar
+from rtensor.optim._optimizer import Params, options_among
 
 
-class Adam(Optimizer):
+class _Moments(Elementwise):
+    """Keeps running means of the gradient and of its square."""
+
+    def _statistics(self, group: Group) -> dict[str, float]:
+        return {"exp_avg": 0, "exp_avg_sq": 0}
+
+    def _advance(self, grad: Tensor, state: State, group: Group) -> tuple[float, float]:
+        """Add the gradient to both means, and return their decay rates."""
+        beta1, beta2 = map(float, group["betas"])
+        state["exp_avg"].lerp_(grad, 1 - beta1)
+        state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        return beta1, beta2
+
+
+class Adam(_Moments):
     """Steps along a running mean of the gradient, divided by the root of a running mean of its square.
 
     Args:
@@ -31,64 +46,25 @@ class Adam(Optimizer):
         weight_decay: float = 0,
         amsgrad: bool = False,
         *,
+        foreach: bool | None = None,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "betas": betas,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "amsgrad": amsgrad,
-            "maximize": maximize,
-            "decoupled_weight_decay": decoupled_weight_decay,
-        }
-        self._check_options(defaults)
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
-    def _check_options(self, options: dict[str, Any]) -> None:
-        self._check_not_negative(options, "lr", "eps", "weight_decay")
-        betas = options["betas"]
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: expected betas to be two numbers in [0, 1), got {betas}")
+    def _statistics(self, group: Group) -> dict[str, float]:
+        return super()._statistics(group) | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        for state in self.state.values():
-            if "step" in state and not isinstance(state["step"], Tensor):  # as in old checkpoints
-                state["step"] = _counter(state["step"])
-
-    def _update(self, group: dict[str, Any]) -> None:
-        lr, eps, weight_decay, amsgrad = float(group["lr"]), group["eps"], group["weight_decay"], group["amsgrad"]
-        beta1, beta2 = map(float, group["betas"])
-        for param in group["params"]:
-            grad = param.grad
-            if grad is None:
-                continue
-            state = self.state[param]
-            if not state:
-                state.update(step=_counter(0), exp_avg=rtensor.zeros_like(param), exp_avg_sq=rtensor.zeros_like(param))
-            if amsgrad and "max_exp_avg_sq" not in state:
-                state["max_exp_avg_sq"] = rtensor.zeros_like(param)
-            step = state["step"].add_(1).item()
-            mean, square, peak = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
-
-            if group["maximize"]:
-                grad = -grad
-            if weight_decay and group["decoupled_weight_decay"]:
-                param.mul_(1 - lr * weight_decay)
-            elif weight_decay:
-                grad = grad.add(param, alpha=weight_decay)
-            if param.is_complex():
-                param, grad, mean, square = map(rtensor.view_as_real, (param, grad.resolve_conj(), mean, square))
-                peak = rtensor.view_as_real(peak) if amsgrad else None
-
-            mean.lerp_(grad, 1 - beta1)
-            square.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
-            if amsgrad:
-                square = rtensor.maximum(peak, square, out=peak)
-            divisor = square.sqrt().div_((1 - beta2**step) ** 0.5).add_(eps)
-            param.addcdiv_(mean, divisor, value=-lr / (1 - beta1**step))
+    def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
+        beta1, beta2 = self._advance(grad, state, group)
+        square = state["exp_avg_sq"]
+        if group["amsgrad"]:
+            square = rtensor.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
+        divisor = square.sqrt().div_((1 - beta2**step) ** 0.5).add_(group["eps"])
+        param.addcdiv_(state["exp_avg"], divisor, value=-float(group["lr"]) / (1 - beta1**step))
 
 
 class AdamW(Adam):
@@ -104,8 +80,12 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)
+        super().__init__(params, **options_among(locals()), decoupled_weight_decay=True)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -113,7 +93,96 @@ class AdamW(Adam):
             group["decoupled_weight_decay"] = True
 
 
-def _counter(count: float) -> Tensor:
-    """On the CPU, so that reading it does not wait for a GPU."""
-    wide = rtensor.get_default_dtype() == rtensor.float64
-    return rtensor.tensor(float(count), dtype=rtensor.float64 if wide else rtensor.float32, device="cpu")
+class NAdam(_Moments):
+    """`Adam` with Nesterov momentum, which grows from half of `betas[0]` at a pace set by `momentum_decay`."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, options_among(locals()))
+
+    def _state_of(self, param: Tensor, statistics: dict[str, float]) -> State:
+        if not self.state[param]:
+            self.state[param].update(step=host_scalar(0), mu_product=host_scalar(1))
+        return super()._state_of(param, statistics)
+
+    def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
+        beta1, beta2 = self._advance(grad, state, group)
+        now, ahead = (beta1 * (1 - 0.96 ** (at * group["momentum_decay"]) / 2) for at in (step, step + 1))
+        lr, product = float(group["lr"]), float(state["mu_product"].mul_(now))
+        divisor = state["exp_avg_sq"].div(1 - beta2**step).sqrt_().add_(group["eps"])
+        param.addcdiv_(grad, divisor, value=-lr * (1 - now) / (1 - product))
+        param.addcdiv_(state["exp_avg"], divisor, value=-lr * ahead / (1 - product * ahead))
+
+
+class RAdam(_Moments):
+    """`Adam` that damps its early steps, while the mean square rests on few gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, options_among(locals()))
+
+    def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
+        beta1, beta2 = self._advance(grad, state, group)
+        size, filled = float(group["lr"]) / (1 - beta1**step), 1 - beta2**step
+        # How many gradients the mean square amounts to, in the limit and now.
+        limit = 2 / (1 - beta2) - 1
+        count = limit - 2 * step * beta2**step / filled
+        if count <= 5:
+            param.add_(state["exp_avg"], alpha=-size)
+            return
+        damping = (count - 4) * (count - 2) * limit / ((limit - 4) * (limit - 2) * count)
+        divisor = state["exp_avg_sq"].sqrt().add_(group["eps"])
+        param.addcdiv_(state["exp_avg"], divisor, value=-size * (damping * filled) ** 0.5)
+
+
+class Adamax(Elementwise):
+    """`Adam` that divides by a decaying maximum of the gradient's magnitude."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, options_among(locals()))
+
+    def _statistics(self, group: Group) -> dict[str, float]:
+        return {"exp_avg": 0, "exp_inf": 0}
+
+    def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
+        beta1, beta2 = map(float, group["betas"])
+        mean, peak = state["exp_avg"].lerp_(grad, 1 - beta1), state["exp_inf"].mul_(beta2)
+        rtensor.maximum(peak, grad.abs().add_(group["eps"]), out=peak)
+        param.addcdiv_(mean, peak, value=-float(group["lr"]) / (1 - beta1**step))

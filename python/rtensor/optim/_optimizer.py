@@ -15,8 +15,15 @@ Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, An
 _Loss = TypeVar("_Loss")
 
 
+def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options in the `locals()` of a constructor."""
+    return {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
+
+
 class Optimizer:
     """Holds groups of parameters, each with its options, and the state of each parameter. Subclasses define `step`.
+
+    The options `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and have no effect here.
 
     Args:
         params: Leaf tensors, `(name, tensor)` pairs, or dicts with those under "params" and options of their own.
@@ -32,6 +39,7 @@ class Optimizer:
         items: list[Any] = self._ordered(params)
         if not items:
             raise ValueError(f"{type(self).__name__}: expected parameters, got an empty parameter list")
+        self._check_options(defaults)
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
 
@@ -47,6 +55,10 @@ class Optimizer:
         for name in names:
             if not options[name] >= 0:
                 raise ValueError(f"{type(self).__name__}: expected {name} to be at least 0, got {options[name]}")
+
+    def _check_not_differentiable(self, options: dict[str, Any]) -> None:
+        if options["differentiable"]:
+            raise NotImplementedError(f"{type(self).__name__}: expected differentiable=False, got True")
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add the parameters under "params". The other keys are options, which default to the optimiser's."""

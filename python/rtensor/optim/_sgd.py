@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rtensor import Tensor
-from rtensor.optim._optimizer import Optimizer, Params
+from rtensor.optim._optimizer import Optimizer, Params, options_among
 
 
 class SGD(Optimizer):
@@ -30,24 +30,19 @@ class SGD(Optimizer):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "momentum": momentum,
-            "dampening": dampening,
-            "weight_decay": weight_decay,
-            "nesterov": nesterov,
-            "maximize": maximize,
-        }
-        self._check_options(defaults)
         if nesterov and (momentum <= 0 or dampening != 0):
             raise ValueError(
                 f"SGD: nesterov expects a positive momentum and zero dampening, got {momentum=} and {dampening=}"
             )
-        super().__init__(params, defaults)
+        super().__init__(params, options_among(locals()))
 
     def _check_options(self, options: dict[str, Any]) -> None:
         self._check_not_negative(options, "lr", "momentum", "weight_decay")
+        self._check_not_differentiable(options)
 
     def _update(self, group: dict[str, Any]) -> None:
         lr, momentum, weight_decay = float(group["lr"]), group["momentum"], group["weight_decay"]

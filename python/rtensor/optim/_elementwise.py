@@ -1,0 +1,94 @@
+"""What the optimisers share that keep running statistics for each element of a parameter."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import rtensor
+from rtensor import Tensor
+from rtensor.optim._optimizer import Optimizer
+
+Group = dict[str, Any]
+State = dict[str, Tensor]
+
+_NEVER_NEGATIVE = (
+    "lr",
+    "eps",
+    "weight_decay",
+    "momentum",
+    "momentum_decay",
+    "alpha",
+    "rho",
+    "lr_decay",
+    "initial_accumulator_value",
+)
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """A complex element is optimised as two real ones."""
+    return rtensor.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def host_scalar(value: float) -> Tensor:
+    """On the CPU, so that reading it does not wait for a GPU."""
+    wide = rtensor.get_default_dtype() == rtensor.float64
+    return rtensor.tensor(float(value), dtype=rtensor.float64 if wide else rtensor.float32, device="cpu")
+
+
+class Elementwise(Optimizer):
+    """Counts steps, makes the state, and applies `maximize` and weight decay. Subclasses give the rule."""
+
+    _takes_sparse = False
+
+    def _statistics(self, group: Group) -> dict[str, float]:
+        """The name and the first value of each tensor that is kept beside a parameter."""
+        raise NotImplementedError
+
+    def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
+        """Take the step numbered `step`, from 1. Every tensor is real."""
+        raise NotImplementedError
+
+    def _check_options(self, options: Group) -> None:
+        self._check_not_negative(options, *(name for name in _NEVER_NEGATIVE if name in self.defaults))
+        self._check_not_differentiable(options)
+        if "betas" in self.defaults and (len(betas := options["betas"]) != 2 or not all(0 <= b < 1 for b in betas)):
+            raise ValueError(f"{type(self).__name__}: expected betas to be two numbers in [0, 1), got {betas}")
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for state in self.state.values():
+            for name in ("step", "mu_product"):
+                if name in state:  # old checkpoints have plain numbers
+                    state[name] = state[name].cpu() if isinstance(state[name], Tensor) else host_scalar(state[name])
+
+    def _state_of(self, param: Tensor, statistics: dict[str, float]) -> State:
+        state: State = self.state[param]
+        if "step" not in state:
+            state["step"] = host_scalar(0)
+        for name, value in statistics.items():
+            if name not in state:
+                state[name] = rtensor.full_like(param, complex(value, value) if param.is_complex() else value)
+        return state
+
+    def _update(self, group: Group) -> None:
+        statistics, weight_decay = self._statistics(group), group.get("weight_decay")
+        for param in group["params"]:
+            grad = param.grad
+            if grad is None:
+                continue
+            if grad.is_sparse:
+                if not self._takes_sparse:
+                    raise RuntimeError(f"{type(self).__name__}: expected dense gradients, got a sparse one")
+                grad = grad.to_dense()
+            state = self._state_of(param, statistics)
+            if group["maximize"]:
+                grad = -grad
+            if weight_decay and group.get("decoupled_weight_decay"):
+                param.mul_(1 - float(group["lr"]) * weight_decay)
+            elif weight_decay:
+                grad = grad.add(param, alpha=weight_decay)
+            real = param
+            if param.is_complex():
+                real, grad = as_real(param), as_real(grad)
+                state = {name: as_real(value) for name, value in state.items()}
+            self._move(real, grad, state, float(state["step"].add_(1)), group)
