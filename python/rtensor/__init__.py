@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _names, _overloads, _tensor
+from rtensor import _C, _absent, _names, _overloads, _tensor
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn
@@ -22,33 +22,61 @@ from rtensor._storage_types import *
 newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
-_SUBMODULES = ("autograd", "cuda", "linalg", "native", "nn", "optim", "return_types", "sparse", "testing", "th", "thc")
+_SUBMODULES = (
+    "autograd",
+    "backends",
+    "cuda",
+    "linalg",
+    "native",
+    "nn",
+    "optim",
+    "random",
+    "return_types",
+    "safetensors",
+    "sparse",
+    "testing",
+    "th",
+    "thc",
+    "utils",
+)
 _LAZY_NAMES = {
     "finfo": "_limits",
     "iinfo": "_limits",
     "load": "_checkpoint",
     "save": "_checkpoint",
     "set_printoptions": "_printing",
+    "are_deterministic_algorithms_enabled": "_switches",
+    "get_float32_matmul_precision": "_switches",
+    "set_float32_matmul_precision": "_switches",
+    "use_deterministic_algorithms": "_switches",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rtensor import autograd as autograd
+    from rtensor import backends as backends
     from rtensor import cuda as cuda
     from rtensor import linalg as linalg
     from rtensor import native as native
     from rtensor import nn as nn
     from rtensor import optim as optim
+    from rtensor import random as random
     from rtensor import return_types as return_types
+    from rtensor import safetensors as safetensors
     from rtensor import sparse as sparse
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc
+    from rtensor import utils as utils
     from rtensor._checkpoint import load as load
     from rtensor._checkpoint import save as save
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
     from rtensor._printing import set_printoptions as set_printoptions
+    from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+    from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision
+    from rtensor._switches import set_float32_matmul_precision as set_float32_matmul_precision
+    from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
 else:
 
     def __getattr__(name: str) -> object:
@@ -58,7 +86,7 @@ else:
             return import_module(f"rtensor.{name}")
         if name in _LAZY_NAMES:
             return globals().setdefault(name, getattr(import_module(f"rtensor.{_LAZY_NAMES[name]}"), name))
-        raise AttributeError(f"module 'rtensor' has no attribute {name!r}")
+        raise _absent.no_attribute(__name__, name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_SUBMODULES, *_LAZY_NAMES})

@@ -20,6 +20,7 @@ __all__ = [
     "LongTensor",
     "ShortTensor",
     "from_dlpack",
+    "is_storage",
     "is_tensor",
 ]
 
@@ -30,6 +31,11 @@ _LEGACY_DEFAULT_STREAM = 1
 def is_tensor(obj: object, /) -> TypeGuard[_C.Tensor]:
     """Whether `obj` is a tensor."""
     return isinstance(obj, _C.Tensor)
+
+
+def is_storage(obj: object, /) -> bool:
+    """Whether `obj` is a storage."""
+    return isinstance(obj, _C.UntypedStorage | _C.TypedStorage)
 
 
 def from_dlpack(ext_tensor: Any, *, device: _C.device | str | int | None = None, copy: bool | None = None) -> _C.Tensor:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import collections
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import rtensor
-from rtensor import Tensor, UntypedStorage, _ops
+from rtensor import Tensor, _ops
 from rtensor.nn.parameter import Parameter
 
 _STORAGE_CLASSES = {
@@ -29,11 +28,6 @@ _STORAGE_CLASSES = {
 STORAGE_DTYPES = {"torch.storage UntypedStorage": rtensor.uint8} | {
     f"torch {name}Storage": dtype for name, dtype in _STORAGE_CLASSES.items()
 }
-
-
-def bytes_of(storage: UntypedStorage) -> memoryview:
-    """The memory of a host storage, which the caller keeps alive and does not resize."""
-    return memoryview((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).cast("B")
 
 
 def tensor_of_dtype(
@@ -62,6 +56,10 @@ def tensor(
     flags: Mapping[str, bool] | None = None,
 ) -> Tensor:
     return tensor_of_dtype(whole, offset, sizes, strides, requires_grad, hooks, whole.dtype, flags)
+
+
+def early_tensor(whole: Tensor, offset: int, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
+    return tensor(whole, offset, sizes, strides, False, None)
 
 
 def parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
@@ -94,6 +92,7 @@ def encoded(text: str, encoding: str) -> bytes:
 
 
 BUILDERS: dict[str, Callable[..., Any]] = {
+    "torch._utils _rebuild_tensor": early_tensor,
     "torch._utils _rebuild_tensor_v2": tensor,
     "torch._utils _rebuild_tensor_v3": tensor_of_dtype,
     "torch._utils _rebuild_parameter": parameter,

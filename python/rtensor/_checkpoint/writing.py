@@ -6,7 +6,6 @@ import io
 import os
 import pickle
 import pickletools
-import secrets
 import zipfile
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import IO, Any
 
 import rtensor
 from rtensor import Tensor, _layouts
-from rtensor._checkpoint import names
+from rtensor._checkpoint import files, names
 from rtensor.nn.parameter import Parameter
 
 PROTOCOL = 2
@@ -116,7 +115,7 @@ def write(file: IO[bytes], pickled: bytes, storages: list[Stored]) -> None:
             archive.writestr(zipfile.ZipInfo(f"archive/{name}"), content)
         for stored in storages:
             host = stored.storage._view(rtensor.uint8, [stored.storage.nbytes()], [1], 0).cpu().untyped_storage()
-            archive.writestr(zipfile.ZipInfo(f"archive/data/{stored.key}"), names.bytes_of(host))
+            archive.writestr(zipfile.ZipInfo(f"archive/data/{stored.key}"), files.bytes_of(host))
 
 
 def save(obj: object, f: str | os.PathLike[str] | IO[bytes]) -> None:
@@ -132,20 +131,8 @@ def save(obj: object, f: str | os.PathLike[str] | IO[bytes]) -> None:
         if not hasattr(f, "write"):
             raise TypeError(f"save: expected a path or a binary file, got {type(f).__name__}")
         return write(f, *contents)
-    path = Path(f).resolve()
-    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-        with path.open("wb") as file:
+    if Path(f).exists() and not Path(f).is_file():  # a device or a pipe must not be replaced
+        with open(f, "wb") as file:
             return write(file, *contents)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            write(file, *contents)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            partial.chmod(path.stat().st_mode)
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(f)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with files.replacing(f) as partial, partial.open("wb") as file:
+        write(file, *contents)

@@ -1,6 +1,10 @@
 """Reverse-mode differentiation."""
 
+from typing import TYPE_CHECKING
+
+from rtensor import _absent
 from rtensor._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rtensor.autograd import function, functional
 from rtensor.autograd._function import Function, FunctionCtx
 from rtensor.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rtensor.autograd._passes import backward, detect_anomaly, grad, set_detect_anomaly
@@ -12,6 +16,8 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "function",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
@@ -20,3 +26,8 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _absent.no_attribute(__name__, name)

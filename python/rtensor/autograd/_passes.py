@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._ops import zeros_like
+from rtensor.autograd import _nesting
 
 _Tensors = Tensor | Iterable[Tensor]
 _Gradients = Tensor | Iterable[Tensor | None] | None
@@ -52,7 +53,7 @@ def backward(
     if inputs is not None and not wanted:
         raise RuntimeError("backward: expected at least one of inputs, got none")
     retain = create_graph if retain_graph is None else retain_graph
-    _C._backward(_roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph))
+    _nesting.accumulate(_roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph))
 
 
 def grad(
@@ -80,7 +81,9 @@ def grad(
         raise ValueError("grad: expected allow_unused to be True or None with materialize_grads, got False")
     roots, inputs = _roots("grad", outputs, grad_outputs), _listed("grad", "inputs", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    found = _C._grad(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
+    found = _nesting.differentiate(
+        roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads)
+    )
     if not materialize_grads:
         return found
     pairs = zip(found, inputs, strict=True)

@@ -1,0 +1,49 @@
+"""Says plainly that a well-known part of PyTorch is not here, whether it is named as an attribute or imported."""
+
+import sys
+
+_EAGER = "operations run eagerly, so use the function or model as it is"
+_TRANSFORMS = "use autograd.functional, or a batch dimension"
+_WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetensors"
+_ONE_PROCESS = "a program trains in one process"
+
+# What to do without each part.
+_ADVICE = {
+    **dict.fromkeys(["compile", "compiler", "_dynamo", "_inductor", "jit", "fx"], _EAGER),
+    **dict.fromkeys(["func", "vmap", "autograd.forward_ad"], _TRANSFORMS),
+    **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
+    **dict.fromkeys(["distributed", "utils.data.distributed"], _ONE_PROCESS),
+    **dict.fromkeys(["profiler", "autograd.profiler", "utils.benchmark"], "use cProfile, timeit or cuda.Event"),
+    **dict.fromkeys(["mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
+    **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),
+    **dict.fromkeys(["library", "ops", "utils.cpp_extension"], "write new operators as an autograd.Function"),
+    **dict.fromkeys(["nested", "masked"], "pad the data, and use a mask"),
+    **dict.fromkeys(["hub", "utils.model_zoo"], "download the weights, and read them with rtensor.load"),
+    "multiprocessing": "use the standard library's, which copies the tensors that it sends",
+    "utils.tensorboard": "give plain numbers to a logger such as tensorboardX",
+}
+
+
+def _explanation(path: str) -> str | None:
+    part = path.removeprefix("rtensor.")
+    if part == path or part not in _ADVICE:
+        return None
+    return f"rtensor does not have PyTorch's `{part}`: {_ADVICE[part]}"
+
+
+def no_attribute(module: str, name: str) -> AttributeError:
+    """What the `__getattr__` of a module raises."""
+    return AttributeError(_explanation(f"{module}.{name}") or f"module {module!r} has no attribute {name!r}")
+
+
+class _LastFinder:
+    """Asked only about modules that no other finder has."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if explanation := _explanation(name):
+            # Given the module's name, `from rtensor import jit` would replace this error with a vague one.
+            raise ModuleNotFoundError(explanation)
+
+
+sys.meta_path.append(_LastFinder)

@@ -1,0 +1,173 @@
+"""Loading a dataset in batches."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+import rtensor
+from rtensor import Generator
+from rtensor.utils._containers import map_leaves
+from rtensor.utils.data._collate import default_collate, default_convert
+from rtensor.utils.data._fetch import Fetcher
+from rtensor.utils.data._workers import Pool
+from rtensor.utils.data.dataset import IterableDataset
+from rtensor.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, count_batches, draw_seed
+
+__all__ = ["DataLoader", "default_collate", "default_convert"]
+
+_Item = TypeVar("_Item", covariant=True)
+
+
+def _refuse(case: str, **given: object) -> None:
+    if names := [name for name, is_given in given.items() if is_given]:
+        raise ValueError(
+            f"DataLoader: expected no {' or '.join(names)} {case}, got {'one' if len(names) == 1 else 'them'}"
+        )
+
+
+class DataLoader(Generic[_Item]):
+    """An iterable over the batches of a dataset.
+
+    Args:
+        batch_size: How many samples make a batch. None gives them one by one, with no new dimension.
+        shuffle: Whether each pass has a new random order.
+        sampler: The keys to visit, in place of `shuffle`.
+        batch_sampler: The list of keys of each batch, in place of all the above and `drop_last`.
+        num_workers: How many processes make batches ahead of their use. With 0, this one makes each on demand.
+        collate_fn: Makes a batch from a list of samples.
+        pin_memory: Whether to pin the batches, if there is a GPU.
+        drop_last: Whether to leave out a short last batch.
+        timeout: If not 0, the most seconds to wait for a worker.
+        worker_init_fn: Called in each worker with its id, after `rtensor`, `random` and NumPy have been seeded.
+        multiprocessing_context: A context, or the name of a start method.
+        generator: The source of the order and of the workers' seeds.
+        prefetch_factor: How many batches each worker makes ahead. By default 2.
+        persistent_workers: Whether the workers live on between passes. A new pass then ends the one before.
+        in_order: Has no effect: batches always come in order.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+    ) -> None:
+        for name, value, least in (
+            ("num_workers", num_workers, 0),
+            ("timeout", timeout, 0),
+            ("prefetch_factor", prefetch_factor, 1),
+        ):
+            if value is not None and value < least:
+                raise ValueError(f"DataLoader: expected {name} to be at least {least}, got {value}")
+        if not num_workers:
+            _refuse(
+                "without workers",
+                prefetch_factor=prefetch_factor,
+                persistent_workers=persistent_workers,
+                multiprocessing_context=multiprocessing_context,
+            )
+        has_sampler = sampler is not None
+        if isinstance(dataset, IterableDataset):
+            _refuse(
+                "with an IterableDataset", shuffle=shuffle, sampler=has_sampler, batch_sampler=batch_sampler is not None
+            )
+            sampler = itertools.repeat(None)
+        elif has_sampler:
+            _refuse("with a sampler", shuffle=shuffle)
+        if sampler is None:
+            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
+        if batch_sampler is not None:
+            _refuse(
+                "with a batch_sampler",
+                batch_size=batch_size != 1,
+                shuffle=shuffle,
+                sampler=has_sampler,
+                drop_last=drop_last,
+            )
+            batch_size = None
+        elif batch_size is None:
+            _refuse("with batch_size=None", drop_last=drop_last)
+        else:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
+
+        self.dataset, self.batch_size, self.drop_last, self.generator = dataset, batch_size, drop_last, generator
+        self.sampler, self.batch_sampler, self.pin_memory = sampler, batch_sampler, pin_memory
+        self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
+        self.num_workers, self.timeout, self.worker_init_fn = num_workers, timeout, worker_init_fn
+        self.multiprocessing_context, self.persistent_workers = multiprocessing_context, persistent_workers
+        self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
+        self._pool: Pool | None = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler") and "_pool" in vars(self):
+            raise ValueError(f"DataLoader: expected {name} to be given to the constructor, got an assignment")
+        super().__setattr__(name, value)
+
+    @property
+    def _keys(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __len__(self) -> int:
+        if isinstance(self.dataset, IterableDataset):
+            return count_batches(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        seed = draw_seed(self.generator)  # even with no use for it, so that the order is the same with any workers
+        keys = iter(self._keys)
+        fetcher = Fetcher(
+            self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last
+        )
+        if not self.num_workers:
+            return _Pass(self, lambda: next(map(fetcher.fetch, keys), []))
+        pool = self._pool
+        if pool is None or not pool.close.alive:
+            context = self.multiprocessing_context or multiprocessing
+            pool = Pool(context, self.num_workers, fetcher, seed, self.worker_init_fn, self.timeout)
+            self._pool = pool if self.persistent_workers else None
+        pool.begin(keys, self.prefetch_factor or 2)
+        return _Pass(self, pool.take, None if self.persistent_workers else pool.close)
+
+
+def _pinned(leaf: Any) -> Any:
+    return leaf.pin_memory() if hasattr(leaf, "pin_memory") else leaf
+
+
+class _Pass(Iterator[Any]):
+    """Not a generator, so that it can go on after a batch has raised."""
+
+    def __init__(
+        self, loader: DataLoader[Any], take: Callable[[], list[Any]], finish: Callable[[], object] | None = None
+    ) -> None:
+        self._loader, self._take, self._finish = loader, take, finish
+        self._pins = loader.pin_memory and rtensor.cuda.is_available()
+
+    def __next__(self) -> Any:
+        for batch in self._take():
+            return map_leaves(_pinned, batch) if self._pins else batch
+        if self._finish:
+            self._finish()
+        raise StopIteration
+
+    def __len__(self) -> int:
+        return len(self._loader)

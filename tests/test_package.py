@@ -1,0 +1,51 @@
+"""What programs touch in their first lines, and the parts of PyTorch that are absent."""
+
+import pytest
+
+import rtensor as torch
+from processes import output_of
+
+
+@pytest.mark.parametrize("part", ["compile", "jit", "func", "vmap", "onnx", "utils.tensorboard", "autograd.profiler"])
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [("{0}.{1}", AttributeError), ("import {0}.{1}.more", ModuleNotFoundError), ("from {0} import {1}", ImportError)],
+)
+def test_an_absent_part_says_so(part, statement, error):
+    with pytest.raises(error, match=f"rtensor does not have PyTorch's `{part}`"):
+        exec(statement.format(*f"rtensor.{part}".rsplit(".", 1)), {"rtensor": torch})
+
+
+def test_other_names_fail_as_usual():
+    assert not hasattr(torch, "compile") and "compile" not in dir(torch)
+    with pytest.raises(AttributeError, match="has no attribute 'nonsense'"):
+        torch.nonsense  # noqa: B018
+    with pytest.raises(ModuleNotFoundError, match="No module named 'jit'"):
+        import jit  # noqa: F401
+
+
+def test_switches_are_remembered():
+    code = """if True:
+        import rtensor as torch
+        import rtensor.backends.cudnn as cudnn
+        cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+        torch.use_deterministic_algorithms(True)
+        torch.set_float32_matmul_precision("high")
+        print(torch.backends.cudnn.benchmark, torch.are_deterministic_algorithms_enabled())
+        print(torch.get_float32_matmul_precision(), torch.backends.mps.is_available())"""
+    assert output_of(code).split() == ["True", "True", "high", "False"]
+    with pytest.raises(ValueError, match="'low'"):
+        torch.set_float32_matmul_precision("low")
+
+
+def test_fork_rng_restores_the_generator():
+    with torch.random.fork_rng():
+        inside = torch.rand(3)
+        torch.random.manual_seed(5)
+    assert torch.equal(torch.rand(3), inside)
+
+
+def test_dlpack_capsules_and_storages():
+    x = torch.zeros(2)
+    torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(x)).add_(1)
+    assert x.tolist() == [1, 1] and torch.is_storage(x.untyped_storage()) and not torch.is_storage(x)
