@@ -116,5 +116,5 @@ def test_tensors_from_a_missing_gpu_can_be_mapped():
     checkpoint = with_entry(good, "archive/data.pkl", moved)
     with pytest.raises(RuntimeError, match="map_location"):
         torch.load(io.BytesIO(checkpoint))
-    for places in ["cpu", {"cuda:99": "cpu"}]:
+    for places in ["cpu", {"cuda:99": "cpu"}, lambda storage, location: storage]:
         assert torch.load(io.BytesIO(checkpoint), places).tolist() == [1, 1]

@@ -49,3 +49,10 @@ def test_dlpack_capsules_and_storages():
     x = torch.zeros(2)
     torch.utils.dlpack.from_dlpack(torch.utils.dlpack.to_dlpack(x)).add_(1)
     assert x.tolist() == [1, 1] and torch.is_storage(x.untyped_storage()) and not torch.is_storage(x)
+
+
+def test_variable_makes_a_leaf():
+    x = torch.ones(1, requires_grad=True) * 2
+    y = torch.autograd.Variable(x, requires_grad=True)
+    assert (y.is_leaf, y.requires_grad, y.data_ptr()) == (True, True, x.data_ptr())
+    assert isinstance(x, torch.autograd.Variable)

@@ -15,7 +15,7 @@ from rtensor import Tensor, UntypedStorage
 from rtensor._checkpoint import files, names
 
 Place = rtensor.device | str | int
-Places = Place | Mapping[str, Place] | None
+Places = Place | Mapping[str, Place] | Callable[[UntypedStorage, str], UntypedStorage | None] | None
 
 CHUNK_BYTES = 1 << 24
 # The first pickle of the format before PyTorch 1.6 holds this number, after the two bytes that give its protocol.
@@ -80,7 +80,12 @@ class TensorUnpickler(Unpickler):
             room = files.bytes_of(whole.untyped_storage())
             for start in range(0, size, CHUNK_BYTES):
                 room[start : start + CHUNK_BYTES] = stream.read(min(CHUNK_BYTES, size - start))
-        place = self.places.get(location, location) if isinstance(self.places, Mapping) else self.places
+        if not callable(self.places):
+            place = self.places.get(location, location) if isinstance(self.places, Mapping) else self.places
+        elif isinstance(moved := self.places(whole.untyped_storage(), location), UntypedStorage):
+            return moved
+        else:
+            place = location
         try:
             return whole.to(location if place is None else place).untyped_storage()
         except RuntimeError as error:
@@ -151,11 +156,12 @@ def load(
 ) -> Any:
     """Read what `save` or PyTorch wrote to a path or a binary file.
 
-    `map_location` is the device for every tensor, or a dict from the saved devices' names to others. Only tensors and
-    plain containers are admitted, whatever `weights_only` says.
+    `map_location` is the device for every tensor, a dict from the saved devices' names to others, or a function from a
+    storage on the CPU and its saved device to the storage to use. Only tensors and plain containers are admitted,
+    whatever `weights_only` says.
     """
-    if not isinstance(map_location, Place | Mapping | None):
-        raise TypeError(f"load: expected a device or a dict as map_location, got {type(map_location).__name__}")
+    if not (isinstance(map_location, Place | Mapping | None) or callable(map_location)):
+        raise TypeError(f"load: expected a device, dict or function as map_location, got {map_location!r}")
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "read"):
         raise TypeError(f"load: expected a path or a binary file, got {type(f).__name__}")
     with ExitStack() as stack:

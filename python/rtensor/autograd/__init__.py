@@ -8,11 +8,13 @@ from rtensor.autograd import function, functional
 from rtensor.autograd._function import Function, FunctionCtx
 from rtensor.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rtensor.autograd._passes import backward, detect_anomaly, grad, set_detect_anomaly
+from rtensor.autograd._variable import Variable
 
 __all__ = [
     "Function",
     "FunctionCtx",
     "GradcheckError",
+    "Variable",
     "backward",
     "detect_anomaly",
     "enable_grad",

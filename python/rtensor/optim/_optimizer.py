@@ -154,6 +154,10 @@ class Optimizer:
                 state[key] = copy.deepcopy(item)
         self.state, self.param_groups = state, groups
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Optimisers written for PyTorch extend this."""
+        vars(self).update(state)
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for number, group in enumerate(self.param_groups):
