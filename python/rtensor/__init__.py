@@ -23,9 +23,11 @@ newaxis = None
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
+    "amp",
     "autograd",
     "backends",
     "cuda",
+    "fft",
     "linalg",
     "native",
     "nn",
@@ -34,12 +36,17 @@ _SUBMODULES = (
     "return_types",
     "safetensors",
     "sparse",
+    "special",
     "testing",
     "th",
     "thc",
     "utils",
 )
 _LAZY_NAMES = {
+    "GradScaler": "amp",
+    "autocast": "amp",
+    "get_autocast_dtype": "amp",
+    "is_autocast_enabled": "amp",
     "finfo": "_limits",
     "iinfo": "_limits",
     "load": "_checkpoint",
@@ -53,9 +60,11 @@ _LAZY_NAMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rtensor import amp as amp
     from rtensor import autograd as autograd
     from rtensor import backends as backends
     from rtensor import cuda as cuda
+    from rtensor import fft as fft
     from rtensor import linalg as linalg
     from rtensor import native as native
     from rtensor import nn as nn
@@ -64,6 +73,7 @@ if TYPE_CHECKING:
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors
     from rtensor import sparse as sparse
+    from rtensor import special as special
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc
@@ -77,6 +87,10 @@ if TYPE_CHECKING:
     from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision
     from rtensor._switches import set_float32_matmul_precision as set_float32_matmul_precision
     from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
+    from rtensor.amp import GradScaler as GradScaler
+    from rtensor.amp import autocast as autocast
+    from rtensor.amp import get_autocast_dtype as get_autocast_dtype
+    from rtensor.amp import is_autocast_enabled as is_autocast_enabled
 else:
 
     def __getattr__(name: str) -> object:

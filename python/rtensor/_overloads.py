@@ -34,6 +34,8 @@ COSTS = {
     "Ints": _INTS,
     "IntList": {tag: cost for tag, cost in _INTS.items() if tag not in _INT},
     "NamedSizes": {"Pairs": 0},
+    "Sizes": _INTS | {"Names": 0},
+    "IntLists": {"Pairs": 0},
     "Dim": _INT | {"Str": WIDENED},
     "Dims": _INTS | {"Names": WIDENED, "Str": LISTED + WIDENED},
     "Float": _FLOAT,

@@ -18,6 +18,7 @@ _TOLERANCES = {
     rtensor.bfloat16: (1.6e-2, 1e-5),
     rtensor.float32: (1.3e-6, 1e-5),
     rtensor.float64: (1e-7, 1e-7),
+    rtensor.complex32: (1e-3, 1e-5),
     rtensor.complex64: (1.3e-6, 1e-5),
     rtensor.complex128: (1e-7, 1e-7),
 }

@@ -17,6 +17,7 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A matrix is singular, or an iteration did not converge.
     LinAlg,
+    NotImplemented,
 }
 
 /// What went wrong, and in which operation.

@@ -79,6 +79,7 @@ MATH2(fmod)
 MATH2(atan2)
 MATH2(hypot)
 MATH2(copysign)
+MATH2(nextafter)
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }

@@ -36,7 +36,7 @@ template <class T> struct alignas(2 * sizeof(T)) Complex {
 using c64 = Complex<float>;
 using c128 = Complex<double>;
 
-// These three are only stored. Any byte but zero is true.
+// These four are only stored. Any byte but zero is true.
 struct Bool {
     u8 byte;
 };
@@ -47,13 +47,17 @@ struct BFloat16 {
     u16 bits;
 };
 
+struct alignas(4) c32 {
+    Half re, im;
+};
+
 template <class T> constexpr bool is_float = is_same<T, float> || is_same<T, double>;
 template <class T> constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
 template <class T> constexpr bool is_half = is_same<T, Half> || is_same<T, BFloat16>;
 
 // The type that arithmetic on a stored one is done in, and the one that long sums are carried in.
-template <class T> using Computed = If<is_half<T>, float, If<is_same<T, Bool>, bool, T>>;
-template <class T> using Widest = If<is_complex<T>, c128, If<is_float<Computed<T>>, double, i64>>;
+template <class T> using Computed = If<is_half<T>, float, If<is_same<T, Bool>, bool, If<is_same<T, c32>, c64, T>>>;
+template <class T> using Widest = If<is_complex<Computed<T>>, c128, If<is_float<Computed<T>>, double, i64>>;
 
 inline double infinity() { return same_bits<double>(0x7ffull << 52); }
 inline double not_a_number() { return same_bits<double>(0xfffull << 51); }
@@ -67,6 +71,11 @@ template <class To, class From> To cast(From x) {
         return cast<To>(half_to_float(x.bits));
     } else if constexpr (is_same<From, BFloat16>) {
         return cast<To>(same_bits<float>(u32(x.bits) << 16));
+    } else if constexpr (is_same<From, c32>) {
+        return cast<To>(c64{cast<float>(x.re), cast<float>(x.im)});
+    } else if constexpr (is_same<To, c32>) {
+        c64 wide = cast<c64>(x);
+        return {cast<Half>(wide.re), cast<Half>(wide.im)};
     } else if constexpr (is_same<To, Bool>) {
         return {cast<bool>(x)};
     } else if constexpr (is_same<To, Half>) {

@@ -74,6 +74,14 @@ template <class T> T floored_quotient(T x, T y) {
     }
 }
 
+template <class T> T common_divisor(T x, T y) {
+    while (y != 0) {
+        T rest = truncated_remainder(x, y);
+        x = y, y = rest;
+    }
+    return magnitude(x);
+}
+
 // An integer is whole already.
 #define ROUNDING(name, function) \
     template <class T> T name(T x) { \

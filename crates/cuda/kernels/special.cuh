@@ -61,3 +61,47 @@ inline double polygamma(int order, double x) {
     if (x < 0) return -sign * positive_polygamma(order, 1 - x) - pow(PI, order + 1.0) * cotangent_derivative(order, x);
     return positive_polygamma(order, x);
 }
+
+constexpr double SQRT_HALF = 0.70710678118654752440, ERF_SLOPE = 1.12837916709551257390;
+// The standard normal density at 0.
+constexpr double PEAK = SQRT_HALF * ERF_SLOPE / 2;
+
+template <class T> T gate(T x, T linear, T cubic) { return sigmoid(x * (linear + (cubic == 0 ? 0 : cubic * x * x))); }
+
+template <class T> T gated_slope(T x, T linear, T cubic) {
+    T open = gate(x, linear, cubic);
+    return open * (1 + (1 - open) * x * (linear + 3 * cubic * x * x));
+}
+
+inline double scaled_erfc(double x) {
+    double square = x * x, series = 1;
+    if (!(x > 25)) return exp(square) * erfc(x);
+    for (int term = 8; term > 0; term--) series = 1 - series * (2 * term - 1) / (2 * square);
+    return series * (ERF_SLOPE / 2) / x;
+}
+
+// Where erfc is `tail`, which is at most one half: Newton's method on the logarithm, from Winitzki's approximation.
+inline double invert_tail(double tail) {
+    if (tail == 0) return infinity();
+    double spread = log(tail) + log(2 - tail), middle = 2 / (PI * 0.147) + spread / 2;
+    double x = sqrt(sqrt(middle * middle - spread / 0.147) - middle);
+    for (int step = 0; step < 3; step++) {
+        double scaled = scaled_erfc(x);
+        x += (log(scaled) - x * x - log(tail)) * scaled / ERF_SLOPE;
+    }
+    return x;
+}
+
+inline double inverse_erf(double y) {
+    if (fabs(y) > 0.5) return copysign(invert_tail(1 - fabs(y)), y);
+    double x = y / ERF_SLOPE * (1 + PI / 12 * y * y);
+    for (int step = 0; step < 3; step++) x -= (erf(x) - y) * exp(x * x) / ERF_SLOPE;
+    return x;
+}
+
+inline double ndtri(double p) { return (p < 0.25 ? -invert_tail(2 * p) : inverse_erf(2 * p - 1)) / SQRT_HALF; }
+
+inline double log_ndtr(double x) {
+    double t = x * SQRT_HALF;
+    return x < -1 ? log(scaled_erfc(-t) / 2) - t * t : log1p(erfc(t) / -2);
+}

@@ -6,7 +6,8 @@ use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pyo3::exceptions::{
-    PyIndexError, PyRuntimeError, PySystemError, PyTypeError, PyUnicodeError, PyUserWarning, PyValueError,
+    PyIndexError, PyNotImplementedError, PyRuntimeError, PySystemError, PyTypeError, PyUnicodeError, PyUserWarning,
+    PyValueError,
 };
 use pyo3::prelude::*;
 use rtensor_core::{Error, ErrorKind, Result, take_warnings};
@@ -45,6 +46,7 @@ fn exception(py: Python, error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::Index => PyIndexError::new_err(message),
         ErrorKind::Value => PyValueError::new_err(message),
+        ErrorKind::NotImplemented => PyNotImplementedError::new_err(message),
         ErrorKind::Type => PyTypeError::new_err(message),
         ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
         ErrorKind::LinAlg => LinAlgError::new_err(message),

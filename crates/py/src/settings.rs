@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use rtensor_core::registry::autocast;
 use rtensor_core::{DType, Device, SimdLevel, parallel};
 
 use crate::constants::{self, PyDType, PyDevice};
@@ -54,6 +55,17 @@ fn set_num_threads(count: i64) -> PyResult<()> {
     Ok(())
 }
 
+/// What this thread's products are computed in under autocast, on the CPU and on GPUs.
+#[pyfunction]
+fn _autocast_dtypes(py: Python) -> PyResult<Vec<Option<Bound<PyDType>>>> {
+    autocast::dtypes().into_iter().map(|dtype| dtype.map(|dtype| PyDType::object(py, dtype)).transpose()).collect()
+}
+
+#[pyfunction]
+fn _set_autocast_dtypes(on_cpu: Option<&PyDType>, on_gpus: Option<&PyDType>) {
+    autocast::set_dtypes([on_cpu, on_gpus].map(|dtype| dtype.map(|dtype| dtype.0)));
+}
+
 /// The instruction set in use.
 #[pyfunction]
 fn _simd_level() -> &'static str {
@@ -69,6 +81,6 @@ fn _simd_levels() -> Vec<&'static str> {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
     add_functions!(module: get_default_device, set_default_device);
-    add_functions!(module: _simd_level, _simd_levels);
+    add_functions!(module: _autocast_dtypes, _set_autocast_dtypes, _simd_level, _simd_levels);
     Ok(())
 }

@@ -37,7 +37,8 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
 
     grad.check_is_gradient_of(&tensor.sizes(), tensor.dtype())?;
     tensor.device().check_same(grad.device())?;
-    let claimed = claim(grad);
+    // Only a sparse tensor's own places have a gradient.
+    let claimed = claim(if tensor.is_sparse() && !grad.is_sparse() { grad.sparse_mask(tensor)? } else { grad });
     let (Ok(grad) | Err(grad)) = &claimed;
     let (_keep, updating) = (parallel::keep_host_lock(), UPDATING.lock());
     let old = tensor.grad();
@@ -45,8 +46,6 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
         Some(old) if old.is_special() || grad.is_special() => old.add_any_layouts(grad)?,
         None if grad.is_sparse() => grad.sparse_copy()?,
         None if grad.is_special() => grad.unwrapped()?.copied()?.wrapped()?,
-        // Only a sparse tensor's own places have a gradient.
-        None if tensor.is_sparse() => grad.sparse_mask(tensor)?,
         Some(old) if is_grad_enabled() || old.geometry().is_expanded() => old.add(grad)?,
         Some(old) => old.add_in_place(grad)?,
         None if claimed.is_ok()

@@ -4,6 +4,7 @@ pub use half::{bf16, f16};
 
 use super::{DType, Scalar};
 
+pub type C32 = num_complex::Complex<f16>;
 pub type C64 = num_complex::Complex<f32>;
 pub type C128 = num_complex::Complex<f64>;
 
@@ -108,6 +109,9 @@ elements!(f32: F32, f64: F64;
     };
     |x| Scalar::Float(x.into()));
 elements!(f16: F16, bf16: BF16; |value| Self::from_f32(f32::from_scalar(value)); |x| Scalar::Float(x.to_f32().into()));
+elements!(C32: C32;
+    |value| { let z = C64::from_scalar(value); Self::new(f16::from_f32(z.re), f16::from_f32(z.im)) };
+    |z| Scalar::Complex(C128::new(z.re.to_f64(), z.im.to_f64())));
 elements!(C64: C64, C128: C128;
     |value| match value {
         Scalar::Complex(z) => Self::new(z.re as _, z.im as _),
@@ -116,7 +120,7 @@ elements!(C64: C64, C128: C128;
     |z| Scalar::Complex(C128::new(z.re.into(), z.im.into())));
 
 #[inline(always)]
-fn is_nan<T: PartialOrd>(x: T) -> bool {
+pub(crate) fn is_nan<T: PartialOrd>(x: T) -> bool {
     x.partial_cmp(&x).is_none()
 }
 
@@ -138,7 +142,7 @@ pub(crate) fn lesser<T: PartialOrd + Copy>(x: T, y: T) -> T {
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::dtype::with_element!(@match $dtype, $T, $body,
-            [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128])
+            [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128 C32])
     };
     ($dtype:expr, $T:ident: Bool => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [Bool]) };
     ($dtype:expr, $T:ident: Float => $body:expr) => {

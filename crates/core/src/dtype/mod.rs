@@ -9,8 +9,8 @@ use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 pub(crate) use complex::{complex_sqrt, divide};
-pub use element::{Bool, C64, C128, Element, bf16, f16};
-pub(crate) use element::{greater, lesser, with_element};
+pub use element::{Bool, C32, C64, C128, Element, bf16, f16};
+pub(crate) use element::{greater, is_nan, lesser, with_element};
 pub(crate) use promote::Promotion;
 pub use scalar::Scalar;
 
@@ -35,6 +35,8 @@ pub enum DType {
     F64,
     C64,
     C128,
+    /// Pairs of `F16`. Like them, it is only stored, and computed in single precision.
+    C32,
 }
 
 /// The kinds of number, each of which can hold the ones before it.
@@ -52,7 +54,7 @@ impl DType {
     /// Every dtype, at the index of its discriminant.
     pub const ALL: &[DType] = {
         use DType::*;
-        &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128]
+        &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128, C32]
     };
 
     /// The dtype of floating-point results that no operand decides.
@@ -83,6 +85,7 @@ impl DType {
             "float64",
             "complex64",
             "complex128",
+            "complex32",
         ];
         NAMES[self as usize]
     }
@@ -98,7 +101,7 @@ impl DType {
         match self {
             DType::Bool => Category::Bool,
             DType::F16 | DType::BF16 | DType::F32 | DType::F64 => Category::Float,
-            DType::C64 | DType::C128 => Category::Complex,
+            DType::C32 | DType::C64 | DType::C128 => Category::Complex,
             _ => Category::Integer,
         }
     }
@@ -125,6 +128,11 @@ impl DType {
         Ok(())
     }
 
+    pub(crate) fn check_float(self) -> Result<()> {
+        ensure!(self.is_float(), Runtime, "expected floating-point values, got {self}");
+        Ok(())
+    }
+
     pub fn is_signed(self) -> bool {
         !matches!(self, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64)
     }
@@ -132,13 +140,20 @@ impl DType {
     /// The dtype of each part of a complex dtype; any other dtype itself.
     pub fn real(self) -> DType {
         match self {
+            DType::C32 => DType::F16,
             DType::C64 => DType::F32,
             DType::C128 => DType::F64,
             other => other,
         }
     }
 
-    /// The narrowest complex dtype with this floating-point dtype's precision.
+    /// The complex dtype whose parts have this one.
+    pub(crate) fn paired(self) -> Result<DType> {
+        ensure!(self.is_float() && self != DType::BF16, Runtime, "expected float16, float32 or float64, got {self}");
+        Ok(if self == DType::F16 { DType::C32 } else { self.complex() })
+    }
+
+    /// The narrowest complex dtype of kernels with this floating-point dtype's precision.
     pub fn complex(self) -> DType {
         if self.real() == DType::F64 { DType::C128 } else { DType::C64 }
     }
@@ -151,7 +166,11 @@ impl DType {
     /// The dtype that arithmetic is done in: half precision has no kernels of its own.
     #[inline]
     pub(crate) fn computed(self) -> DType {
-        if matches!(self, DType::F16 | DType::BF16) { DType::F32 } else { self }
+        match self {
+            DType::F16 | DType::BF16 => DType::F32,
+            DType::C32 => DType::C64,
+            _ => self,
+        }
     }
 
     /// The dtype that long sums and products are carried in.

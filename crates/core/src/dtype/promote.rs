@@ -14,6 +14,7 @@ impl DType {
         let (low, high) = if key(self) <= key(other) { (self, other) } else { (other, self) };
         Ok(match (low.category(), high.category()) {
             (Category::Float, Category::Complex) if low == DType::F64 => DType::C128,
+            (Category::Float, Category::Complex) if high == DType::C32 && low != DType::F16 => DType::C64,
             (Category::Float, Category::Float) if low.size() == high.size() => DType::F32,
             (Category::Integer, Category::Integer) if low.is_signed() && !high.is_signed() => match high {
                 DType::U8 => DType::I16,

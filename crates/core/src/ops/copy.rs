@@ -48,6 +48,11 @@ impl Tensor {
         self.to(Options::default().with_dtype(dtype), None, false)
     }
 
+    /// In the dtype that kernels compute in, so that a composite rounds half precision only once.
+    pub(crate) fn widened(&self) -> Result<Tensor> {
+        self.to_dtype(self.dtype().computed())
+    }
+
     pub fn to_device(&self, device: Device) -> Result<Tensor> {
         self.to(Options::default().with_device(device), None, false)
     }

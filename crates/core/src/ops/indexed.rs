@@ -181,6 +181,13 @@ impl Tensor {
         Along::subscript(wrap_dim(dim, self.ndim())?).trusted().gather(self, positions, &positions.sizes())
     }
 
+    /// `index_select` at such positions, whose dimensions take the place of `dim`.
+    pub(super) fn select_found(&self, dim: i64, positions: &Tensor) -> Result<Tensor> {
+        let (sizes, dim) = (self.sizes(), super::view::existing_dim(dim, self.ndim())?);
+        let selected = Along::subscript(dim).trusted().select(self, &positions.flat()?)?;
+        selected.reshaped(&[&sizes[..dim], &positions.sizes(), &sizes[dim + 1..]].concat())
+    }
+
     /// The part of `source` that `index` has positions for, and how it goes into this tensor.
     fn scattered(&self, dim: i64, index: &Tensor, source: Operand) -> Result<(Along, Tensor, Tensor)> {
         let along = Along::strict(dim, self.ndim(), ErrorKind::Runtime)?;

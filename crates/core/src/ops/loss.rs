@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::result_type;
 use crate::dtype::{DType, Element};
-use crate::error::{Error, Result, warn};
+use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::tensor::Tensor;
 
@@ -65,9 +65,7 @@ pub struct Classes<'a> {
 
 impl Tensor {
     pub fn mse_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-        if self.sizes() != target.sizes() {
-            warn("the target's shape differs from the input's, and broadcasting them is probably not what was meant");
-        }
+        self.warn_unless_shaped_as(target);
         reduction.apply(self.sub(target)?.square()?)
     }
 

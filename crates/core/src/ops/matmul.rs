@@ -97,7 +97,7 @@ impl Tensor {
         self.matmul(other)
     }
 
-    fn check_factors(&self, other: &Tensor, [own_rank, other_rank]: [usize; 2]) -> Result<()> {
+    pub(crate) fn check_factors(&self, other: &Tensor, [own_rank, other_rank]: [usize; 2]) -> Result<()> {
         self.check_rank("the first factor", own_rank)?;
         other.check_rank("the second factor", other_rank)?;
         let (own, others) = (self.size(0)?, other.size(0)?);
@@ -119,7 +119,9 @@ impl Tensor {
             let column = self.with_rank(1)?.unsqueeze(-1)?;
             return column.add_matmul(a, &b.unsqueeze(1)?, [2, 2], beta, alpha)?.squeeze(Some(&[1]));
         }
-        let factor = |name, factor: Scalar| match factor.real().fract() == 0.0 && factor.fits(self.dtype()) {
+        let factor = |name, factor: Scalar| match (!factor.dtype().is_complex() || factor.equals(factor.real()))
+            && factor.fits(self.dtype())
+        {
             true => Ok(factor.cast(self.dtype().computed())),
             false => checked_factor(name, factor, self.dtype()),
         };

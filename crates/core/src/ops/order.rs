@@ -124,12 +124,7 @@ impl Tensor {
     /// The distinct values in order, the position among them of each element, and how often each occurs.
     pub fn unique(&self) -> Result<[Tensor; 3]> {
         let [sorted, order] = self.detach().flat()?.sort(0, false)?;
-        let is_new = sorted.starts_run()?;
-        let starts = is_new.nonzero()?.flat()?;
-        let inverse = order.empty_like(DType::I64, crate::MemoryFormat::Contiguous)?;
-        inverse.index_copy_in_place(0, &order, &is_new.cumsum(0, None)?.sub(1)?)?;
-        let bounds = cat(&[starts.clone(), starts.new_full(&[1], self.numel().into())?], 0)?;
-        let counts = bounds.slice(0, Some(1), None, 1)?.sub(&starts)?;
-        Ok([sorted.index_select(0, &starts)?, inverse.reshaped(&self.sizes())?, counts])
+        let [values, runs, counts] = sorted.runs_from(0, &sorted.starts_run()?)?;
+        Ok([values, runs.unsorted(&order)?.reshaped(&self.sizes())?, counts])
     }
 }

@@ -23,7 +23,7 @@ pub struct Pooling<'a> {
 }
 
 impl Pooling<'_> {
-    fn window(self, images: &Tensor) -> Result<Window> {
+    pub(super) fn window(self, images: &Tensor) -> Result<Window> {
         let (rank, sizes) = (self.rank, images.sizes());
         let batch_dims = usize::from(images.is_batch_of_images(rank)?);
         ensure!(!sizes[batch_dims..].contains(&0), Runtime, "expected only the batch to be empty, got shape {sizes:?}");

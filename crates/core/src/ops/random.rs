@@ -127,6 +127,31 @@ impl Generator {
         uniform.neg()?.log1p()?.div(-rate)?.to_dtype(like.dtype())
     }
 
+    /// Small rates count arrivals, and large ones use Hörmann's transformed rejection.
+    pub(crate) fn poisson(&self, rates: &Tensor) -> Result<Tensor> {
+        let (dtype, rates) = (rates.dtype(), rates.detach().to_dtype(DType::F64)?);
+        dtype.check_float()?;
+        ensure!(rates.clamp(0, 1e12)?.equal(&rates)?, Runtime, "expected rates from 0 to 1e12, got others");
+        let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(10)?);
+        let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.select_from(0, &rates)?);
+        while time_left.gt(0)?.any_true()? {
+            time_left = time_left.add(&uniform()?.log()?)?;
+            counts = counts.add(&time_left.gt(0)?)?;
+        }
+        let b = rates.sqrt()?.mul(2.53)?.add(0.931)?;
+        let (a, hat) = (b.mul(0.02483)?.sub(0.059)?, b.sub(3.4)?.reciprocal()?.mul(1.1328)?.add(1.1239)?);
+        while is_open.any_true()? {
+            let (u, v) = (uniform()?.sub(0.5)?, uniform()?);
+            let edge = u.abs()?.neg()?.add(0.5)?;
+            let drawn = rates.add(0.43)?.add_product(&b.add_product(&a.div(&edge)?, 2)?, &u)?.floor()?;
+            let height = v.mul(&hat)?.div(&a.div(&edge.square()?)?.add(&b)?)?.log()?;
+            let likelihood = drawn.xlogy(&rates)?.sub(&rates)?.sub(&drawn.add(1)?.lgamma()?)?;
+            let is_accepted = is_open.logical_and(&drawn.ge(0)?)?.logical_and(&height.le(&likelihood)?)?;
+            (counts, is_open) = (is_accepted.select_from(&drawn, &counts)?, is_open.logical_xor(&is_accepted)?);
+        }
+        counts.to_dtype(dtype)
+    }
+
     /// `count` indices for each row of `weights`.
     pub fn multinomial(&self, weights: &Tensor, count: i64, replacement: bool) -> Result<Tensor> {
         let (weights, dtype) = (weights.detach(), weights.dtype());

@@ -11,7 +11,7 @@ use crate::tensor::{Tensor, ViewOrigin};
 /// The most pieces that one call may return.
 const MAX_PIECES: usize = 1 << 26;
 
-fn check_count(count: usize) -> Result<()> {
+pub(super) fn check_count(count: usize) -> Result<()> {
     ensure!(count <= MAX_PIECES, Runtime, "expected at most {MAX_PIECES} pieces, got {count}");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::{Options, cat};
+use super::Options;
 use crate::backend::Fourier;
 use crate::dtype::DType;
 use crate::error::{Result, warn};
@@ -53,7 +53,7 @@ impl Frames<'_> {
         let ones = || Tensor::full(&[width as usize], 1.into(), like.options().with_dtype(like.dtype().real()));
         let window = self.window.map_or_else(ones, |window| window.to_dtype(window.dtype().computed()))?;
         let before = (self.n_fft - width) / 2;
-        window.extended(before, self.n_fft - width - before, "constant")
+        window.extended(-1, before, self.n_fft - width - before, "constant")
     }
 
     fn has_complex_window(self) -> bool {
@@ -62,34 +62,6 @@ impl Frames<'_> {
 }
 
 impl Tensor {
-    /// Pads the last dimension at both ends.
-    fn extended(&self, before: i64, after: i64, mode: &str) -> Result<Tensor> {
-        let len = self.size(-1)? as i64;
-        let most = match mode {
-            "constant" => i64::MAX,
-            "replicate" => len.saturating_mul(i64::MAX),
-            "reflect" => len - 1,
-            "circular" => len,
-            _ => bail!(Runtime, "expected pad_mode constant, reflect, replicate or circular, got {mode:?}"),
-        };
-        let wanted = before.max(after);
-        if wanted == 0 {
-            return Ok(self.clone());
-        }
-        ensure!(wanted <= most, Runtime, "expected {mode} padding of at most {most} for {len} samples, got {wanted}");
-        let margin = |count: i64, at_end: bool| {
-            let mut sizes = self.sizes();
-            sizes[self.ndim() - 1] = count as usize;
-            match mode {
-                "constant" => self.new_zeros(&[])?.broadcast_to(&sizes),
-                "replicate" => self.narrow(-1, if at_end { len - 1 } else { 0 }, 1)?.broadcast_to(&sizes),
-                "reflect" => self.narrow(-1, if at_end { len - 1 - count } else { 1 }, count)?.flip(&[-1]),
-                _ => self.narrow(-1, if at_end { 0 } else { len - count }, count),
-            }
-        };
-        cat(&[margin(before, false)?, self.clone(), margin(after, true)?], -1)
-    }
-
     /// The complex spectra of the frames, one to a column.
     pub fn stft(&self, frames: Frames, alignment: Alignment) -> Result<Tensor> {
         let (dtype, n_fft) = (self.dtype(), frames.n_fft);
@@ -104,7 +76,7 @@ impl Tensor {
             Alignment::Window => ((n_fft - width) / 2, n_fft - width - (n_fft - width) / 2, "constant"),
             Alignment::Centre(mode) => (n_fft / 2, n_fft / 2, mode),
         };
-        let signal = self.to_dtype(dtype.computed())?.extended(before, after, mode)?;
+        let signal = self.to_dtype(dtype.computed())?.extended(-1, before, after, mode)?;
         let len = signal.size(-1)?;
         ensure!(n_fft as usize <= len, Runtime, "expected n_fft of at most the signal's length, {len}, got {n_fft}");
         let pieces = signal.unfold(-1, n_fft, hop.min(len as i64))?;
@@ -164,7 +136,7 @@ impl Tensor {
         if covered < length {
             warn("the frames cover less than the length asked for, and the rest is zeros");
         }
-        signal.narrow(-1, start, covered)?.div(&envelope)?.extended(0, length - covered, "constant")
+        signal.narrow(-1, start, covered)?.div(&envelope)?.extended(-1, 0, length - covered, "constant")
     }
 
     /// Adds up the rows of each matrix, each shifted by `hop` from the one before: the adjoint of `unfold`.

@@ -34,6 +34,10 @@ impl Index {
         matches!(self, Index::Bool(_) | Index::Tensor(_))
     }
 
+    fn makes_view(&self) -> bool {
+        !matches!(self, Index::Bool(_) | Index::Tensor(_) | Index::Slice { step: ..0, .. })
+    }
+
     /// How many dimensions of the indexed tensor it takes.
     #[inline]
     fn consumes(&self) -> usize {
@@ -74,12 +78,23 @@ impl Index {
     }
 }
 
-/// Applies the basic indices, and tells `advanced` which dimensions each tensor index is left with.
+/// The elements of a slice with a negative step, in their own order.
+#[cold]
+fn slice_forwards(geometry: &mut Geometry, dim: usize, start: Option<i64>, stop: Option<i64>, step: i64) -> Result<()> {
+    let (size, step) = (geometry.sizes[dim] as i64, step.saturating_neg());
+    let bounded = |bound: i64| (if bound < 0 { bound + size } else { bound }).clamp(-1, size - 1);
+    let (last, before) = (start.map_or(size - 1, bounded), stop.map_or(-1, bounded));
+    let first = if last > before { last - (last - before - 1) / step * step } else { last + 1 };
+    geometry.slice(dim, Some(first), Some(last + 1), step)
+}
+
+/// Applies the basic indices, but for the order of a negative step. `unfinished` learns which dimensions each such
+/// slice, and each tensor index, is left with.
 #[inline]
 fn apply_basic(
     geometry: &mut Geometry,
     indices: &[Index],
-    mut advanced: impl FnMut(Range<usize>, &Tensor),
+    mut unfinished: impl FnMut(Range<usize>, &Index),
 ) -> Result<()> {
     let (ndim, consumed) = (geometry.ndim(), indices.iter().map(Index::consumes).sum::<usize>());
     ensure!(consumed <= ndim, Index, "expected at most {ndim} indices for shape {}, got {consumed}", geometry.shape());
@@ -90,14 +105,18 @@ fn apply_basic(
                 geometry.select(dim, wrap_index(position, geometry.sizes[dim], original)?);
                 (1, 0)
             }
+            &Index::Slice { start, stop, step } if step < 0 => {
+                unfinished(dim..dim + 1, index);
+                slice_forwards(geometry, dim, start, stop, step).map(|()| (1, 1))?
+            }
             &Index::Slice { start, stop, step } => geometry.slice(dim, start, stop, step).map(|()| (1, 1))?,
             Index::NewAxis | Index::Bool(_) => geometry.unsqueeze(dim).map(|()| (0, 1))?,
             Index::Ellipsis => match unclaimed.take() {
                 Some(count) => (count, count),
                 None => bail!(Index, "expected at most one ellipsis, got more"),
             },
-            Index::Tensor(tensor) => {
-                advanced(dim..dim + index.consumes(), tensor);
+            Index::Tensor(_) => {
+                unfinished(dim..dim + index.consumes(), index);
                 (index.consumes(), index.consumes())
             }
         };
@@ -116,29 +135,40 @@ struct Selection {
     positions: Tensor,
     /// The shape of the selected values.
     sizes: Dims,
+    /// Their dimensions that run backwards.
+    reversed: Dims<i64>,
 }
 
 /// A subscript after its basic indices.
 struct Partial {
     view: Tensor,
     advanced: Vec<(Range<usize>, Tensor)>,
+    /// The view's dimensions that should run backwards.
+    reversed: Dims<i64>,
+}
+
+fn flipped(tensor: Tensor, dims: &[i64]) -> Result<Tensor> {
+    if dims.is_empty() { Ok(tensor) } else { tensor.flip(dims) }
 }
 
 impl Partial {
     fn new(tensor: &Tensor, indices: &[Index]) -> Result<Partial> {
         let indices = indices.iter().map(|index| index.normalised(tensor)).collect::<Result<Vec<_>>>()?;
-        let (view, mut advanced) = (tensor.basic_index(&indices)?, Vec::new());
-        apply_basic(&mut tensor.geometry(), &indices, |dims, index| advanced.push((dims, index.clone())))?;
+        let (view, mut advanced, mut reversed) = (tensor.basic_index(&indices)?, Vec::new(), Dims::new());
+        apply_basic(&mut tensor.geometry(), &indices, |dims, index| match index {
+            Index::Tensor(index) => advanced.push((dims, index.clone())),
+            _ => reversed.push(dims.start as i64),
+        })?;
         let sizes = view.sizes();
         for (dims, mask) in advanced.iter().filter(|(_, index)| index.dtype() == DType::Bool) {
             let covered = &sizes[dims.clone()];
             ensure!(*mask.sizes() == *covered, Index, "expected a mask of shape {covered:?}, got {:?}", mask.sizes());
         }
-        Ok(Partial { view, advanced })
+        Ok(Partial { view, advanced, reversed })
     }
 
     fn select(self) -> Result<Selection> {
-        let Partial { view, advanced } = self;
+        let Partial { view, advanced, reversed } = self;
         let sizes = view.sizes();
         let mut groups = Vec::new();
         for (dims, index) in &advanced {
@@ -169,7 +199,9 @@ impl Partial {
         };
         let view = if are_adjacent { view } else { view.permuted(indexed.iter().chain(&others).copied().collect())? };
         let joined = around(&[groups.iter().map(|(_, size, _)| size).product()]);
-        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape) })
+        let reversed = (0..others.len()).filter(|&at| reversed.contains(&(others[at] as i64)));
+        let reversed = reversed.map(|at| (if at < dim { at } else { at + shape.len() }) as i64).collect();
+        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape), reversed })
     }
 }
 
@@ -187,7 +219,7 @@ impl Tensor {
         self.subview(name, |geometry| apply_basic(geometry, indices, |_, _| {}))
     }
 
-    /// A view if all the indices are basic, and otherwise a copy.
+    /// A view if all the indices are basic and no step is negative, and otherwise a copy.
     pub fn index(&self, indices: &[Index]) -> Result<Tensor> {
         if self.has_names() { self.index_named(indices) } else { self.index_unnamed(indices) }
     }
@@ -201,7 +233,7 @@ impl Tensor {
             Runtime,
             "expected ints and slices for a tensor with names, got a tensor or list; use rename(None)"
         );
-        let (view, mut own, mut names) = (self.basic_index(&indices)?, self.names().into_iter(), Vec::new());
+        let (view, mut own, mut names) = (self.index_unnamed(&indices)?, self.names().into_iter(), Vec::new());
         let unclaimed = own.len() - indices.iter().map(Index::consumes).sum::<usize>();
         for index in &indices {
             match index {
@@ -217,31 +249,35 @@ impl Tensor {
 
     #[inline]
     fn index_unnamed(&self, indices: &[Index]) -> Result<Tensor> {
-        if !indices.iter().any(Index::is_advanced) {
+        if indices.iter().all(Index::makes_view) {
             return self.basic_index(indices);
         }
         let partial = Partial::new(self, indices)?;
         if partial.advanced.is_empty() {
-            return Ok(partial.view);
+            return flipped(partial.view, &partial.reversed);
         }
-        let Selection { view, joined, dim, positions, sizes } = partial.select()?;
+        let Selection { view, joined, dim, positions, sizes, reversed } = partial.select()?;
         let selected = Along::subscript(dim).select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
         selected.standalone();
-        Ok(selected)
+        flipped(selected, &reversed)
     }
 
     pub fn assign(&self, indices: &[Index], value: Operand) -> Result<()> {
-        self.index_put(indices, value, false)
+        self.index_put(indices, value, false).inspect(|()| self.note_writer("an assignment to its elements"))
     }
 
     /// Writes `value` to the indexed elements, or adds it to them once for each time that they are indexed.
     pub fn index_put(&self, indices: &[Index], value: Operand, accumulate: bool) -> Result<()> {
-        let partial = match indices.iter().any(Index::is_advanced) {
-            true => Partial::new(self, indices)?,
-            false => Partial { view: self.basic_index(indices)?, advanced: Vec::new() },
+        let partial = match indices.iter().all(Index::makes_view) {
+            false => Partial::new(self, indices)?,
+            true => Partial { view: self.basic_index(indices)?, advanced: Vec::new(), reversed: Dims::new() },
         };
         let view = &partial.view;
         match (&partial.advanced[..], value, accumulate) {
+            ([], Operand::Tensor(value), _) if !partial.reversed.is_empty() => {
+                let value = without_surplus_dims(value, view.ndim())?.broadcast_to(&view.sizes())?;
+                return view.index_put(&[], (&value.flip(&partial.reversed)?).into(), accumulate);
+            }
             ([], _, true) => return view.add_in_place(value).map(drop),
             ([], Operand::Number(_), _) => return view.fill(value).map(drop),
             ([], Operand::Tensor(value), _) => {
@@ -253,7 +289,7 @@ impl Tensor {
             }
             _ => {}
         }
-        let Selection { view, joined, dim, positions, sizes } = partial.select()?;
+        let Selection { view, joined, dim, positions, sizes, reversed } = partial.select()?;
         let values = match value {
             Operand::Tensor(values) => {
                 let device = if values.numel() == 1 { self.device() } else { values.device() };
@@ -263,7 +299,7 @@ impl Tensor {
         };
         let mut slices = joined.clone();
         slices[dim] = positions.numel();
-        let values = values.broadcast_to(&sizes)?.reshaped(&slices)?;
+        let values = flipped(values.broadcast_to(&sizes)?, &reversed)?.reshaped(&slices)?;
         let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
         view.update_reshaped(&joined, |table| Along::subscript(dim).update(table, &positions, &values, combiner))
             .map(drop)

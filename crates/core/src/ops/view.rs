@@ -262,13 +262,7 @@ impl Tensor {
 
     pub fn view_as_complex(&self) -> Result<Tensor> {
         let view = self.alias(ViewOrigin::Plain, |data| {
-            ensure!(
-                matches!(data.dtype, DType::F32 | DType::F64),
-                Runtime,
-                "expected float32 or float64, got {}",
-                data.dtype
-            );
-            data.dtype = data.dtype.complex();
+            data.dtype = data.dtype.paired()?;
             data.geometry.join_elements(2)
         })?;
         record("view_as_complex", &[self.into()], &[], view, |context, _| context.grad().resolve_conj()?.view_as_real())

@@ -57,6 +57,15 @@ impl Tensor {
         self.meta().data.version().fetch_add(1, Relaxed);
     }
 
+    /// Names the write that has just happened, for the error of a backward pass that needed the old values.
+    #[inline]
+    pub(crate) fn note_writer(&self, name: &'static str) {
+        let data = &self.meta().data;
+        if data.private_version.is_none() {
+            *data.storage.writer().lock() = (name, data.version().load(Relaxed));
+        }
+    }
+
     /// An in-place operation with its gradient. The first of `inputs` is this tensor, or a number if the old values
     /// do not matter.
     #[inline]

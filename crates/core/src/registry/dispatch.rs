@@ -18,10 +18,18 @@ impl Overload {
             _ => false,
         };
         let result = match args.iter().any(has_unusual) {
+            false if self.precision.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
             false => self.dispatch(args),
             true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
             true => self.dispatch_named(args),
         };
+        if self.writes
+            && let Ok(Value::Tensor(written)) = &result
+        {
+            written.note_writer(self.name);
+        } else if self.takes_out && result.is_ok() {
+            tensors(&args[args.len() - 1..]).for_each(|out| out.note_writer(self.name));
+        }
         result.map_err(|error| error.during(self.name))
     }
 

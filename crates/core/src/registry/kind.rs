@@ -41,7 +41,13 @@ pub enum Kind {
     MemoryFormat,
     Generator,
     Storage,
+    /// `Arg::Ints`, in which [`UNCHANGED`] stands for `None`.
+    Sizes,
+    IntLists,
 }
+
+/// In place of a size: that of the input.
+pub const UNCHANGED: i64 = i64::MIN;
 
 /// A type in a row's parameter list.
 pub trait Declared {
@@ -63,6 +69,8 @@ pub struct Floats;
 pub struct Bools;
 pub struct Str;
 pub struct Names;
+pub struct Sizes;
+pub struct IntLists;
 pub struct NamedSizes;
 /// A list of integers that a single integer does not stand for.
 pub struct IntList;
@@ -107,6 +115,8 @@ declared! {
     i64: Int => i64 { &Arg::Int(x) => x }
     Ints: Ints => &'a [i64] { Arg::Ints(x) => x }
     IntList: IntList => &'a [i64] { Arg::Ints(x) => x }
+    Sizes: Sizes => &'a [i64] { Arg::Ints(x) => x }
+    IntLists: IntLists => &'a [Vec<i64>] { Arg::IntLists(x) => x }
     Dim: Dim => i64 { &Arg::Int(x) => x }
     Dims: Dims => &'a [i64] { Arg::Ints(x) => x }
     f64: Float => f64 { &Arg::Float(x) => x }

@@ -31,7 +31,7 @@ fn letters(param: &Param) -> &'static str {
         Kind::Number | Kind::DType | Kind::Str => "s",
         Kind::Float => "d",
         Kind::Bool => "b",
-        Kind::Floats | Kind::Bools | Kind::NamedSizes => "a",
+        Kind::Floats | Kind::Bools | Kind::NamedSizes | Kind::Sizes | Kind::IntLists => "a",
         Kind::Names => "N",
         Kind::Device => "D",
         Kind::Layout => "L",

@@ -1,5 +1,6 @@
 //! The table of overloads. Every spelling of an operator that a host language offers is derived from its rows.
 
+pub mod autocast;
 mod dispatch;
 mod kind;
 mod layouts;
@@ -11,7 +12,7 @@ mod row;
 mod table;
 mod value;
 
-pub use kind::Kind;
+pub use kind::{Kind, UNCHANGED};
 pub use mangle::{MangledName, MangledParam, mangled_names};
 pub use overload::{Namespace, Overload, OverloadSet, Param, Returns, overload_sets};
 pub use value::{Arg, Value};

@@ -36,7 +36,7 @@ fn rule(overload: &Overload) -> Option<Rule> {
         (_, "names") | ("new_empty" | "new_zeros" | "new_ones" | "new_full", _) => Rule::Own,
         ("resize_" | "resize_as_", _) => Rule::Own,
         ("diagonal", _) => Rule::Diagonal,
-        ("set_" | "unique" | "trace" | "sum_to_size", _) => return None,
+        ("set_" | "_log_softmax_backward_data" | "trace" | "sum_to_size", _) => return None,
         ("where", "index") => Rule::Own,
         ("max" | "min", _) if has("other") => Rule::Unify,
         (_, "arithmetic" | "elementary" | "compare") | ("cat" | "copy_" | "normal", _) => Rule::Unify,
@@ -49,10 +49,8 @@ fn rule(overload: &Overload) -> Option<Rule> {
         ("matmul" | "mm" | "mv" | "bmm" | "dot" | "vdot" | "addmm" | "addmv" | "baddbmm" | "linear", _) => {
             Rule::Contract
         }
-        (_, "convert" | "factory" | "random") | ("dequantize", _) => Rule::Keep,
-        ("relu" | "sigmoid" | "softmax" | "log_softmax" | "_log_softmax" | "dropout" | "conj" | "real" | "imag", _) => {
-            Rule::Keep
-        }
+        (_, "convert" | "factory" | "random" | "activation") | ("dequantize", _) => Rule::Keep,
+        ("dropout" | "conj" | "real" | "imag", _) => Rule::Keep,
         ("narrow" | "narrow_copy" | "slice" | "split" | "split_with_sizes" | "chunk" | "expand" | "expand_as", _) => {
             Rule::Keep
         }

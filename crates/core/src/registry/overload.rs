@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::Kind;
+use super::autocast::Precision;
 use super::row::{Form, Row};
 use super::table::FAMILIES;
 
@@ -89,6 +90,9 @@ pub struct Overload {
     pub takes_out: bool,
     pub(super) row: &'static Row,
     pub(super) requires_grad: Option<usize>,
+    /// Whether it may write to the tensor that it returns.
+    pub(super) writes: bool,
+    pub(super) precision: Option<Precision>,
 }
 
 pub struct OverloadSet {
@@ -126,6 +130,11 @@ impl Overload {
     }
 }
 
+/// The submodule that a name's prefix stands for, and the rest of the name.
+fn submodule_of(name: &str) -> Option<(&str, &str)> {
+    name.split_once('_').filter(|(prefix, _)| SUBMODULES.contains(prefix))
+}
+
 fn in_place_name(name: &str) -> &'static str {
     name.strip_prefix("__").map_or_else(|| format!("{name}_"), |operator| format!("__i{operator}")).leak()
 }
@@ -137,12 +146,25 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
         let mut params = Vec::new();
         (row.params)(&mut params);
         let requires_grad = params.iter().position(|param| param.is_option && param.name == "requires_grad");
+        let precision = Precision::of(row.names[0], family);
         for name in row.names.iter().map(|name| name.trim_start_matches("r#")) {
+            let writes = name.ends_with('_') && !name.ends_with("__");
             let (params, returns) = (params.clone(), Returns::parse(row.returns));
-            let plain =
-                Overload { name, params, returns, family, in_place: false, takes_out: false, row, requires_grad };
-            if plain.has(Form::InPlace) {
-                let mut in_place = Overload { name: in_place_name(name), in_place: true, ..plain.clone() };
+            let plain = Overload {
+                name,
+                params,
+                returns,
+                family,
+                in_place: false,
+                takes_out: false,
+                row,
+                requires_grad,
+                writes,
+                precision,
+            };
+            if plain.has(Form::InPlace) && submodule_of(name).is_none() {
+                let name = in_place_name(name);
+                let mut in_place = Overload { name, in_place: true, writes: true, precision: None, ..plain.clone() };
                 in_place.params[0].kind = Kind::Tensor;
                 overloads.push(in_place);
             }
@@ -157,11 +179,11 @@ pub fn overload_sets() -> &'static [OverloadSet] {
     static SETS: LazyLock<Vec<OverloadSet>> = LazyLock::new(|| {
         let mut sets = BTreeMap::<_, Vec<Overload>>::new();
         for overload in OVERLOADS.iter().filter(|overload| !overload.has(Form::Hidden)) {
-            let prefixed = overload.name.split_once('_').filter(|(prefix, _)| SUBMODULES.contains(prefix));
-            let (module, short_name) = prefixed.unwrap_or(("", overload.name));
+            let (module, short_name) = submodule_of(overload.name).unwrap_or(("", overload.name));
             for form in overload.row.forms {
                 let (key, overload) = match form {
                     Form::Function => ((Namespace::Module(module), short_name), overload.as_function()),
+                    _ if !module.is_empty() => continue,
                     Form::Functional => ((Namespace::Module("nn.functional"), overload.name), overload.clone()),
                     Form::Method => ((Namespace::Method, overload.name), overload.clone()),
                     Form::Property => ((Namespace::Property, overload.name), overload.clone()),

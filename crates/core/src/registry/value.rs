@@ -16,6 +16,7 @@ pub enum Arg<'a> {
     Number(Scalar),
     Int(i64),
     Ints(Dims<i64>),
+    IntLists(Vec<Vec<i64>>),
     Float(f64),
     Floats(Vec<f64>),
     Bool(bool),

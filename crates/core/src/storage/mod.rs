@@ -34,6 +34,8 @@ impl WeakStorage {
 struct Shared {
     buffer: Mutex<Arc<Buffer>>,
     version: AtomicU64,
+    /// The latest write that has a name, and the version that it left.
+    writer: Mutex<(&'static str, u64)>,
     device: Device,
 }
 
@@ -64,7 +66,8 @@ impl Storage {
 
     #[inline]
     pub(crate) fn holding(buffer: Arc<Buffer>) -> Storage {
-        Storage(Arc::new(Shared { device: buffer.device(), buffer: Mutex::new(buffer), version: 0.into() }))
+        let (device, writer) = (buffer.device(), Mutex::new(("", 0)));
+        Storage(Arc::new(Shared { device, buffer: Mutex::new(buffer), version: 0.into(), writer }))
     }
 
     #[inline]
@@ -94,6 +97,10 @@ impl Storage {
     /// Counts writes, so that autograd can tell when a saved value has changed.
     pub(crate) fn version(&self) -> &AtomicU64 {
         &self.0.version
+    }
+
+    pub(crate) fn writer(&self) -> &Mutex<(&'static str, u64)> {
+        &self.0.writer
     }
 
     pub fn nbytes(&self) -> usize {

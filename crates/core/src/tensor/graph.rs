@@ -241,11 +241,15 @@ impl Context<'_> {
         ensure!(
             alias.version() == version,
             Runtime,
-            "a {} tensor of shape {:?} that the gradient of {} needs has been modified by an inplace operation: \
+            "a {} tensor of shape {:?} that the gradient of {} needs has been modified by an inplace operation{}: \
              expected version {version}, got version {}",
             alias.dtype(),
             alias.sizes(),
             self.node.name,
+            match *alias.storage().writer().lock() {
+                (name, left) if left > version => format!(", {name}"),
+                _ => String::new(),
+            },
             alias.version()
         );
         let edge = match history {

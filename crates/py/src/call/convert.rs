@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyString, PyTuple};
-use rtensor_core::registry::{Arg, Kind, Value};
+use rtensor_core::registry::{Arg, Kind, UNCHANGED, Value};
 use rtensor_core::{Dims, Tensor};
 
 use super::{Args, Tag};
@@ -82,6 +82,8 @@ pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
         Kind::Tensors
         | Kind::Ints
         | Kind::IntList
+        | Kind::Sizes
+        | Kind::IntLists
         | Kind::NamedSizes
         | Kind::Dims
         | Kind::Floats
@@ -105,6 +107,14 @@ fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyRe
         Kind::Tensors => Arg::Tensors(items.map(|item| tensor(&item).cloned()).collect::<PyResult<_>>()?),
         Kind::Floats => Arg::Floats(items.map(|item| number::float(&item)).collect::<PyResult<_>>()?),
         Kind::Bools => Arg::Bools(items.map(|item| number::boolean(&item)).collect::<PyResult<_>>()?),
+        Kind::Sizes => {
+            let size = |item: Bound<PyAny>| if item.is_none() { Ok(UNCHANGED) } else { number::int(&item) };
+            Arg::Ints(items.map(size).collect::<PyResult<_>>()?)
+        }
+        Kind::IntLists => {
+            let ints = |list: Bound<PyAny>| list.try_iter()?.map(|item| number::int(&item?)).collect();
+            Arg::IntLists(items.map(ints).collect::<PyResult<_>>()?)
+        }
         Kind::NamedSizes => Arg::NamedSizes(items.map(|item| named_size(&item)).collect::<PyResult<_>>()?),
         _ if kind == Kind::Names || kind == Kind::Dims && items.peek().is_some_and(is_named) => {
             Arg::Names(items.map(|item| name(&item)).collect::<PyResult<_>>()?)

@@ -29,6 +29,8 @@ fn annotation(param: &Param) -> String {
         Kind::IntList => "Sequence[int]",
         Kind::Dims => "int | str | Sequence[int | str]",
         Kind::NamedSizes => "Sequence[tuple[str | None, int]]",
+        Kind::Sizes => "int | Sequence[int | None]",
+        Kind::IntLists => "Sequence[Sequence[int]]",
         Kind::Float => "float",
         Kind::Floats => "Sequence[float]",
         Kind::Bool => "bool",

@@ -171,6 +171,7 @@ fn owned(arg: Arg) -> PyResult<Arg<'static>> {
         Arg::Str(x) => Arg::Str(x.to_owned().leak()),
         Arg::Names(x) => Arg::Names(x),
         Arg::NamedSizes(x) => Arg::NamedSizes(x),
+        Arg::IntLists(x) => Arg::IntLists(x),
         Arg::DType(x) => Arg::DType(x),
         Arg::Device(x) => Arg::Device(x),
         Arg::Layout(x) => Arg::Layout(x),

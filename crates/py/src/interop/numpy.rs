@@ -99,7 +99,7 @@ struct SharedMemory {
 
 pub fn type_string(dtype: DType) -> String {
     let kind = match dtype {
-        DType::BF16 => 'V',
+        DType::BF16 | DType::C32 => 'V',
         DType::Bool => 'b',
         _ if dtype.is_complex() => 'c',
         _ if dtype.is_float() => 'f',
@@ -142,10 +142,11 @@ impl PyTensor {
                 "numpy: expected a tensor that does not require grad, got one that does; call detach() first",
             ));
         }
-        if export.dtype == DType::BF16 {
-            return Err(PyTypeError::new_err(
-                "numpy: expected a dtype that NumPy has, got bfloat16; call float() first",
-            ));
+        if matches!(export.dtype, DType::BF16 | DType::C32) {
+            let (dtype, conversion) = (export.dtype, if export.dtype.is_complex() { "cfloat" } else { "float" });
+            return Err(PyTypeError::new_err(format!(
+                "numpy: expected a dtype that NumPy has, got {dtype}; call {conversion}() first"
+            )));
         }
         let memory = SharedMemory { interface: interface(py, &export)?.unbind(), _guard: export.guard };
         ASARRAY.import(py, "numpy", "asarray")?.call1((memory,))

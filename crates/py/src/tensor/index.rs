@@ -53,7 +53,7 @@ fn push(item: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
         if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
             return Err(PyErr::fetch(item.py()));
         }
-        let stop = (stop != isize::MAX).then_some(stop as i64);
+        let stop = (stop != isize::MAX || step < 0).then_some(stop as i64);
         *slot = Index::Slice { start: Some(start as i64), stop, step: step as i64 };
     } else if !item.is_none() {
         *slot = other_index(item)?;

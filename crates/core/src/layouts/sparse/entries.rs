@@ -36,11 +36,6 @@ pub(super) fn check_indices(indices: &Tensor, sizes: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// For each position below `count`, which of the runs that end at `ends` holds it.
-pub(super) fn run_of_each(ends: &Tensor, count: usize) -> Result<Tensor> {
-    ends.search_sorted(&Tensor::positions(count, ends)?, true)
-}
-
 impl Tensor {
     /// Coalesced if asked, or if gradients need that.
     pub(super) fn entries(&self, coalesce: bool) -> Result<Entries> {
@@ -50,7 +45,7 @@ impl Tensor {
         let indices = match pattern {
             Pattern::Coo { indices, .. } => indices,
             Pattern::Csr { starts, columns } => {
-                let rows = run_of_each(&starts.slice(0, Some(1), None, 1)?, columns.numel())?;
+                let rows = starts.slice(0, Some(1), None, 1)?.run_of_each(columns.numel())?;
                 crate::ops::stack(&[rows, columns.to_dtype(DType::I64)?], 0)?
             }
         };

@@ -54,7 +54,7 @@ impl Pattern {
 
 impl Tensor {
     pub fn is_sparse(&self) -> bool {
-        matches!(self.layout(), Layout::SparseCoo | Layout::SparseCsr)
+        self.is_special() && matches!(self.layout(), Layout::SparseCoo | Layout::SparseCsr)
     }
 
     fn parts(&self) -> Result<(Pattern, Tensor)> {

@@ -1,7 +1,6 @@
 //! Reordering and cutting sparse tensors. The results are new tensors, which share no values with their source.
 
 use super::Entries;
-use super::entries::run_of_each;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, wrap_dim, wrap_index};
@@ -40,20 +39,6 @@ impl Entries {
         let along = self.along(dim)?;
         let inside = along.ge(start)?.logical_and(&along.lt(start + len as i64)?)?;
         self.picked(&inside.true_positions()?)?.shifted(dim, -start, len)
-    }
-
-    /// For each item of each run, the run's position and the item's. Run `i` is `lengths[i]` items from `starts[i]`.
-    pub(super) fn expand_runs(starts: &Tensor, lengths: &Tensor) -> Result<[Tensor; 2]> {
-        let ends = lengths.cumsum(0, None)?;
-        let total = crate::Element::from_scalar(lengths.sum_all()?.item()?);
-        let total = crate::checked_sizes(&[total])?[0];
-        let runs = run_of_each(&ends, total)?;
-        let items = starts
-            .add(lengths)?
-            .sub(&ends)?
-            .index_select(0, &runs)?
-            .add_in_place(&Tensor::positions(total, starts)?)?;
-        Ok([runs, items])
     }
 }
 
@@ -134,7 +119,7 @@ impl Tensor {
         entries.indices.new_zeros(&[])?.broadcast_to(&[size])?.index_select(0, index)?;
         let (index, [sorted, order]) = (index.to_dtype(DType::I64)?.flat()?, entries.along(dim)?.sort(0, false)?);
         let starts = sorted.search_sorted(&index, false)?;
-        let [places, items] = Entries::expand_runs(&starts, &sorted.search_sorted(&index, true)?.sub(&starts)?)?;
+        let [places, items] = starts.expand_runs(&sorted.search_sorted(&index, true)?.sub(&starts)?)?;
         let mut selected = entries.picked(&order.index_select(0, &items)?)?;
         (selected.sizes[dim], selected.is_coalesced) = (index.numel(), false);
         selected.along(dim)?.copy_from(&places)?;

@@ -70,6 +70,13 @@ impl Running<'_> {
         Ok(Statistics { mean: channels.widen("running_mean", mean)?, invstd })
     }
 
+    /// Moves towards a wide mean and biased variance, of `count` elements each, of the channels of `batch`.
+    pub(super) fn moved_towards(self, batch: &Tensor, mean: Tensor, variance: Tensor, count: usize) -> Result<()> {
+        let channels = Channels::of(batch)?;
+        let (mean, variance) = (channels.shaped(&mean)?, channels.shaped(&variance)?);
+        self.advanced(&channels, &Moments { mean, variance, count: count as f64 })?.commit()
+    }
+
     fn advanced(self, channels: &Channels, batch: &Moments) -> Result<Update> {
         let parts = [
             ("running_mean", self.mean, &batch.mean, 1.0),

@@ -2,7 +2,7 @@
 
 use super::result_type;
 use crate::backend::cpu::kernels;
-use crate::dtype::{Bool, DType, Scalar, greater, lesser};
+use crate::dtype::{Bool, DType, Scalar, greater, is_nan, lesser};
 use crate::error::Result;
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
@@ -26,6 +26,12 @@ pointwise! {
         [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
     MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
         [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
+    FMAX(x, y): Exact, 1 [Ordered => if (x >= y) | is_nan(y) { x } else { y }] "x >= y || y != y ? x : y"
+        [|g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.select_from(g, 0),
+            |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.select_from(0, g)];
+    FMIN(x, y): Exact, 1 [Ordered => if (x <= y) | is_nan(y) { x } else { y }] "x <= y || y != y ? x : y"
+        [|g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.select_from(g, 0),
+            |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.select_from(0, g)];
     CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
         [|g, x, y| x.ge(&y)?.select_from(g, 0), |g, x, y| x.lt(&y)?.select_from(g, 0)];
     CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
@@ -84,7 +90,7 @@ impl Tensor {
     /// Replaces NaN with 0, and infinities with the extremes of the dtype, unless given other values.
     pub fn nan_to_num(&self, nan: Option<f64>, posinf: Option<f64>, neginf: Option<f64>) -> Result<Tensor> {
         let largest = match self.dtype() {
-            DType::C64 | DType::C128 => {
+            dtype if dtype.is_complex() => {
                 return self
                     .resolve_conj()?
                     .view_as_real()?

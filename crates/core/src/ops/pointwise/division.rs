@@ -1,6 +1,6 @@
 //! Division in its three roundings, remainders, and rounding to integers.
 
-use super::math::{divide, floored_division, floored_quotient, floored_remainder, truncated_division};
+use super::math::{common_divisor, divide, floored_division, floored_quotient, floored_remainder, truncated_division};
 use super::{Pointwise, result_type};
 use crate::backend::cpu::kernels;
 use crate::error::Result;
@@ -22,6 +22,7 @@ pointwise! {
     FMOD(x, y): Exact, 16 [Float => x % y, Integer => truncated_division(x, y).1] "truncated_remainder(x, y)"
         [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?)];
 
+    GCD gcd(x, y): Common, 32 [Integer => common_divisor(x, y)] "common_divisor(x, y)" [];
     FLOOR floor(x): Common, 1 [Float => x.floor(), Integer => x] "round_down(x)" [];
     CEIL ceil(x): Common, 1 [Float => x.ceil(), Integer => x] "round_up(x)" [];
     TRUNC trunc(x): Common, 1 [Float => x.trunc(), Integer => x] "round_to_zero(x)" [];

@@ -32,7 +32,10 @@ pointwise! {
     LOGADDEXP logaddexp(x, y): Common, 8 [isa: Float => {
         let gap = if x == y { 0.0 } else { (x - y).abs() };
         (if x > y { x } else { y }) + vmath::log1p(isa, vmath::exp(isa, -gap))
-    }] "logaddexp(x, y)" [|g, x, y| g.mul(&x.sub(&y)?.sigmoid()?), |g, x, y| g.mul(&y.sub(&x)?.sigmoid()?)];
+    }, Complex => {
+        let (top, other) = if x.re > y.re { (x, y) } else { (y, x) };
+        if other.re.is_infinite() { top } else { top + wide(other - top, |gap: C128| complex_log1p(gap.exp())) }
+    }] "logaddexp(x, y)" [|g, x, y| g.chain(&x.sub(&y)?.sigmoid()?), |g, x, y| g.chain(&y.sub(&x)?.sigmoid()?)];
 
     SIN sin(x): Float, 4
         [isa: Float => vmath::sin(isa, x); if vmath::needs_exact_reduction(x) => x.sin(), Complex => wide(x, C128::sin)]

@@ -46,6 +46,13 @@ pub fn floored_quotient<T: Float>(x: T, y: T) -> T {
     if quotient.is_zero() { T::zero().copysign(x / y) } else { quotient.round() }
 }
 
+pub fn common_divisor<T: PrimInt + WrappingNeg>(mut x: T, mut y: T) -> T {
+    while !y.is_zero() {
+        (x, y) = (y, truncated_division(x, y).1);
+    }
+    if x < T::zero() { x.wrapping_neg() } else { x }
+}
+
 pub fn integer_power<T: PrimInt + WrappingMul>(mut base: T, mut exponent: T) -> T {
     if exponent < T::zero() && base != T::one() && base != !T::zero() {
         return T::zero();

@@ -8,6 +8,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod compare;
 pub(crate) mod division;
 pub(crate) mod elementary;
+pub(crate) mod gaussian;
 pub(crate) mod logic;
 mod math;
 pub(crate) mod parts;

@@ -34,6 +34,8 @@ pointwise! {
     HEAVISIDE heaviside(x, y): Common, 1
         [Ordered => if x == 0u8.cast::<T>() { y } else { u8::from(x > 0u8.cast::<T>()).cast::<T>() }]
         "x == T(0) ? y : T(x > T(0))" [];
+    NEXTAFTER(x, y): Common, 4 [Float => if x < y { x.next_up() } else if x > y { x.next_down() } else if x == y { y }
+        else { T::NAN }] "nextafter(x, y)" [|g| Ok(g.clone())];
     MANTISSA(x): Common, 8 [Float => libm::frexp(x.cast()).0.cast::<T>()] "mantissa(x)"
         [|g, x| g.div(&EXPONENT.apply(&[(&x).into()], Out::New)?.to_dtype(DType::F64)?.exp2()?)];
     EXPONENT(x): Common, 8 [Float => libm::frexp(x.cast()).1] "binary_exponent(x)" [];

@@ -37,6 +37,17 @@ pointwise! {
         if (x == 0.0) & !y.is_nan() { 0.0 } else { product }
     }] "x == 0 && !is_nan(y) ? 0 : x * log(y)"
         [|g, x, y| x.eq(0)?.logical_and(&y.le(0)?)?.select_from(0, &g.xlogy(&y)?), |g, x, y| g.mul(&x)?.div(&y)];
+    /// `self * log1p(y)`, which is 0 where `self` is 0 unless `y` is NaN.
+    XLOG1PY xlog1py(x, y): Float, 4 [isa: Float => {
+        let product = x * vmath::log1p(isa, y);
+        if (x == 0.0) & !y.is_nan() { 0.0 } else { product }
+    }] "x == 0 && !is_nan(y) ? 0 : x * log1p(y)"
+        [|g, x, y| x.eq(0)?.logical_and(&y.le(-1)?)?.select_from(0, &g.xlog1py(&y)?),
+            |g, x, y| g.mul(&x)?.div(&y.add(1)?)];
+    ENTR(x): Float, 4 [isa: Float => {
+        let entropy = -x * vmath::log(isa, x);
+        if x < 0.0 { T::NEG_INFINITY } else if x == 0.0 { 0.0 } else { entropy }
+    }] "x < 0 ? T(-infinity()) : x == 0 ? 0 : -x * log(x)" [|g, x| g.mul(&x.log()?.add(1)?.neg()?)];
     // A negative `y` means no clamping. Near one half, the ratio is taken as its distance from 1.
     LOGIT(x, y): Float, 8 [isa: Float => {
         let p = if y < 0.0 { x } else if x < y { y } else if x > 1.0 - y { 1.0 - y } else { x };

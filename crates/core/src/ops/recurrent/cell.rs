@@ -37,17 +37,20 @@ pub struct Layer<'a> {
     hidden_weight: Tensor,
     /// Only a GRU, which gates it, keeps this apart from the input's.
     hidden_bias: Option<&'a Tensor>,
+    /// Takes an LSTM's output to a smaller hidden state.
+    projection: Option<&'a Tensor>,
 }
 
 impl<'a> Layer<'a> {
-    /// `weights` are those of the input and the hidden state, then perhaps their biases.
+    /// `weights` are those of the input and the hidden state, then perhaps their biases, then perhaps a projection.
     pub fn new(cell: Cell, weights: &'a [Tensor]) -> Result<Layer<'a>> {
         let (input_bias, hidden_bias) = match &weights[2..] {
-            [of_input, of_hidden] if cell == Cell::Gru => (Some(of_input.clone()), Some(of_hidden)),
-            [of_input, of_hidden] => (Some(of_input.add(of_hidden)?), None),
+            [of_input, of_hidden, ..] if cell == Cell::Gru => (Some(of_input.clone()), Some(of_hidden)),
+            [of_input, of_hidden, ..] => (Some(of_input.add(of_hidden)?), None),
             _ => (None, None),
         };
-        Ok(Layer { cell, input_weight: &weights[0], input_bias, hidden_weight: weights[1].clone(), hidden_bias })
+        let (hidden_weight, projection) = (weights[1].clone(), weights.last().filter(|_| weights.len() % 2 == 1));
+        Ok(Layer { cell, input_weight: &weights[0], input_bias, hidden_weight, hidden_bias, projection })
     }
 
     /// The input's part of the gates, for all steps in one product.
@@ -66,7 +69,8 @@ impl<'a> Layer<'a> {
                 let gates = apart(&summed()?)?;
                 let [input, forget, candidate, output] = [0, 1, 2, 3].map(|gate| &gates[gate]);
                 let memory = forget.sigmoid()?.mul(&state[1])?.add_product(&input.sigmoid()?, &candidate.tanh()?)?;
-                vec![output.sigmoid()?.mul(&memory.tanh()?)?, memory]
+                let shown = output.sigmoid()?.mul(&memory.tanh()?)?;
+                vec![self.projection.map_or(Ok(shown.clone()), |weight| shown.linear(weight, None))?, memory]
             }
             Cell::Gru => {
                 let (given, recalled) =

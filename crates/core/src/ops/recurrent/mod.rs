@@ -98,13 +98,19 @@ pub struct Recurrent<'a> {
 }
 
 impl Recurrent<'_> {
-    fn weights_per_direction(&self) -> usize {
-        if self.has_biases { 4 } else { 2 }
+    /// The size of an LSTM's hidden state, if a projection makes that smaller than its memory.
+    fn projected_size(&self, state: &[Tensor]) -> Option<usize> {
+        let size = *state.first()?.sizes().last()?;
+        (self.cell == Cell::Lstm && size < self.hidden_size).then_some(size)
+    }
+
+    fn weights_per_direction(&self, state: &[Tensor]) -> usize {
+        (if self.has_biases { 4 } else { 2 }) + usize::from(self.projected_size(state).is_some())
     }
 
     fn check(&self, rows: &Tensor, batch: usize, state: &[Tensor], weights: &[Tensor]) -> Result<()> {
         let (hidden, layers, directions) = (self.hidden_size, self.layers, self.directions.reversals().len());
-        let (dtype, each) = (rows.dtype(), self.weights_per_direction());
+        let (dtype, each) = (rows.dtype(), self.weights_per_direction(state));
         dtype.check_inexact()?;
         ensure!(hidden > 0 && layers > 0, Runtime, "expected a positive hidden_size and num_layers, got 0");
         let (states, count) = (self.cell.states(), layers.saturating_mul(directions * each));
@@ -119,13 +125,18 @@ impl Recurrent<'_> {
             rows.device().check_same(tensor.device())?;
             rows.check_same_dtype(tensor)
         };
-        state.iter().try_for_each(|part| check("a state", part, &[layers * directions, batch, hidden]))?;
+        let shown = self.projected_size(state).unwrap_or(hidden);
+        for (part, size) in state.iter().zip([shown, hidden]) {
+            check("a state", part, &[layers * directions, batch, size])?;
+        }
         let gates = hidden.saturating_mul(self.cell.gates());
         for (index, weights) in weights.chunks(each).enumerate() {
-            let features = if index < directions { rows.size(1)? } else { hidden.saturating_mul(directions) };
+            let features = if index < directions { rows.size(1)? } else { shown.saturating_mul(directions) };
             check("an input weight", &weights[0], &[gates, features])?;
-            check("a hidden weight", &weights[1], &[gates, hidden])?;
-            weights[2..].iter().try_for_each(|bias| check("a bias", bias, &[gates]))?;
+            check("a hidden weight", &weights[1], &[gates, shown])?;
+            let (biases, projection) = weights[2..].split_at(2 * usize::from(self.has_biases));
+            biases.iter().try_for_each(|bias| check("a bias", bias, &[gates]))?;
+            projection.iter().try_for_each(|weight| check("a projection", weight, &[shown, hidden]))?;
         }
         Ok(())
     }
@@ -133,7 +144,7 @@ impl Recurrent<'_> {
     /// The last layer's output at every step, followed by the final state.
     ///
     /// `state` is the hidden state, then an LSTM's memory, each (layers * directions, batch, hidden). `weights` holds
-    /// for each layer and direction the weights of the input and of the hidden state, then their biases if it has any.
+    /// for each layer and direction the weights of the input and of the hidden state, then any biases and projection.
     pub fn run(&self, input: &Tensor, state: &[Tensor], weights: &[Tensor]) -> Result<Vec<Tensor>> {
         let (rows, batch) = self.sequences.rows(input)?;
         self.check(&rows, batch, state, weights)?;
@@ -144,7 +155,7 @@ impl Recurrent<'_> {
         let mut slices = state.iter().map(|part| widen(part)?.unbind(0)).collect::<Result<Vec<_>>>()?;
         let mut rows = widen(&rows)?;
         let mut outputs = Vec::new();
-        for (index, weights) in weights.chunks(self.weights_per_direction()).enumerate() {
+        for (index, weights) in weights.chunks(self.weights_per_direction(state)).enumerate() {
             let layer = Layer::new(self.cell, weights)?;
             let steps = self.sequences.steps(&layer.project(&rows)?, batch)?;
             let first = slices.iter().map(|part| part[index].clone()).collect();

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::ops::pointwise::arithmetic::*;
 use crate::ops::pointwise::division::*;
 use crate::ops::pointwise::parts::*;
+use crate::ops::result_type;
 
 ops! {
     /// `input + alpha * other`.
@@ -71,7 +72,8 @@ ops! {
     copysign(input: Operand, other: Operand) [Function, Method, Out, InPlace]
         into out => COPYSIGN.apply(&[input, other], out);
     /// Rounds to `decimals` places, and halves to even.
-    round(input: Tensor; decimals: i64 = 0) [Function, Method, Out, InPlace] into out => round(input, decimals, out);
+    round | special_round(input: Tensor; decimals: i64 = 0) [Function, Method, Out, InPlace] into out
+        => round(input, decimals, out);
     /// The sign of a real number, or the direction of a complex one.
     sgn(input: Tensor) [Function, Method, Out, InPlace] => input.sgn();
     /// 0 below zero, 1 above it, and `values` at zero.
@@ -82,8 +84,38 @@ ops! {
     /// Complex numbers from their parts.
     complex(real: Tensor, imag: Tensor) [Function, Out] => {
         real.check_same_dtype(imag)?;
-        ensure!(matches!(real.dtype(), DType::F32 | DType::F64), Runtime, "expected float32 or float64, got {}",
-            real.dtype());
-        real.complex(imag)
+        real.dtype().paired().and_then(|dtype| real.complex(imag)?.to_dtype(dtype))
+    };
+    /// Complex numbers from their magnitudes and angles.
+    polar(abs: Tensor, angle: Tensor) [Function, Out] => {
+        let (dtype, angles) = (abs.check_same_dtype(angle).and(abs.dtype().paired())?, angle.widened()?);
+        abs.widened()?.mul(&angles.cos()?)?.complex(&abs.widened()?.mul(&angles.sin()?)?)?.to_dtype(dtype)
+    };
+    /// The conjugate, in memory of its own.
+    conj_physical(input: Tensor) [Function, Method, Out, InPlace] => input.conj()?.copied();
+    /// The greatest common divisor.
+    gcd(input: Tensor, other: Tensor) [Function, Method, Out, InPlace]
+        into out => GCD.apply(&[input.into(), other.into()], out);
+    /// The least common multiple.
+    lcm(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] => {
+        let divisor = input.gcd(other)?;
+        input.floor_divide(&divisor.add(&divisor.eq(0)?)?)?.mul(other)?.abs()
+    };
+    /// `input * 2**other`.
+    ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] => {
+        // Two factors, since the power alone may be out of range when the product is not.
+        let dtype = result_type(&[input.into(), other.into()])?.or_float();
+        let powers = other.to_dtype(other.dtype().or_float().widest())?;
+        let half = powers.detach().real()?.div(2)?.trunc()?.clamp(-1000, 1000)?;
+        input.to_dtype(dtype.widest())?.mul(&half.exp2()?)?.mul(&powers.sub(&half)?.exp2()?)?.to_dtype(dtype)
+    };
+    /// `pow` in double precision.
+    float_power(input: Tensor, exponent: Operand) [Function, Method, Out]
+        => input.to_dtype(result_type(&[input.into(), exponent])?.or_float().widest())?.pow(exponent);
+    /// The next float32 or float64 after `input`, in the direction of `other`.
+    nextafter(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => {
+        let dtype = result_type(&[input.into(), other.into()])?;
+        ensure!(dtype == dtype.computed(), Runtime, "expected float32 or float64, got {dtype}");
+        NEXTAFTER.apply(&[input.into(), other.into()], out)
     };
 }

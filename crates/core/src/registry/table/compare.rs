@@ -97,4 +97,17 @@ ops! {
         into out => BITWISE_AND.apply(&[input, other], out);
     /// The `|` operator.
     __or__(input: Operand, other: Operand) [Method, InPlace, Hidden] into out => BITWISE_OR.apply(&[input, other], out);
+    /// The greater of each pair, or the one that is not NaN.
+    fmax(input: Tensor, other: Tensor) [Function, Method, Out] into out
+        => FMAX.apply(&[input.into(), other.into()], out);
+    /// The lesser of each pair, or the one that is not NaN.
+    fmin(input: Tensor, other: Tensor) [Function, Method, Out] into out
+        => FMIN.apply(&[input.into(), other.into()], out);
+    /// Whether each element is positive infinity.
+    isposinf(input: Tensor) [Function, Method, Out] => input.isinf()?.logical_and(&input.gt(0)?);
+    /// Whether each element is negative infinity.
+    isneginf(input: Tensor) [Function, Method, Out] => input.isinf()?.logical_and(&input.lt(0)?);
+    /// Whether each element's imaginary part is zero.
+    isreal(input: Tensor) [Function, Method]
+        => if input.dtype().is_complex() { input.imag()?.eq(0) } else { input.eq(input)?.fill(true) };
 }

@@ -51,7 +51,7 @@ ops! {
         let [inverse, info] = input.inv_ex(false)?;
         for target in [infos_lu, infos_getri] {
             target.check_same_dtype(&info)?;
-            info.reshaped(&target.sizes()).and_then(|info| target.check_out(&info.sizes(), info.dtype(), info.device()))?;
+            target.check_out(&info.reshaped(&target.sizes())?.sizes(), info.dtype(), info.device())?;
         }
         Out::InPlace(input).deliver(inverse)?;
         infos_getri.copy_from(&info.reshaped(&infos_getri.sizes())?)?;

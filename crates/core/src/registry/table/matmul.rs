@@ -31,4 +31,27 @@ ops! {
         [Function, Method, Out, OutExact, InPlace] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
     /// Sums products as an equation such as "bij,bjk->bik" says.
     einsum(equation: Str, operands: Spread<Tensors>) [Function] => einsum(equation, operands);
+    /// Sums the products over the last `dims` dimensions of `a` and the first of `b`.
+    tensordot(a: Tensor, b: Tensor, dims: i64 = 2) [Function, Out] => {
+        let most = a.ndim().min(b.ndim()) as i64;
+        ensure!((0..=most).contains(&dims), Runtime, "expected dims from 0 to {most}, got {dims}");
+        a.tensordot(b, &(-dims..0).collect::<Vec<_>>(), &(0..dims).collect::<Vec<_>>())
+    };
+    /// Sums the products over the dimensions of two lists, one for each tensor.
+    tensordot(a: Tensor, b: Tensor, dims: IntLists) [Function, Out] => match dims {
+        [own, theirs] => a.tensordot(b, own, theirs),
+        _ => bail!(Runtime, "expected two lists of dimensions, got {}", dims.len()),
+    };
+    /// The Kronecker product.
+    kron(input: Tensor, other: Tensor) [Function, Method, Out] => input.kron(other);
+    /// `beta * input + alpha * outer(vec1, vec2)`.
+    addr(input: Tensor, vec1: Tensor, vec2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Method, Out, OutExact, InPlace]
+        => input.add_matmul(&vec1.unsqueeze(-1)?, &vec2.unsqueeze(0)?, [2, 2], beta, alpha);
+    /// `beta * input + alpha * bmm(batch1, batch2).sum(0)`.
+    addbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Method, Out, OutExact, InPlace] => {
+        batch1.check_factors(batch2, [3, 3])?;
+        input.add_matmul(&batch1.transpose(0, 1)?.flatten(1, 2)?, &batch2.flatten(0, 1)?, [2, 2], beta, alpha)
+    };
 }

@@ -1,6 +1,8 @@
 //! The rows, by family. Within a name, the first row that fits a call wins.
 
+mod activation;
 mod arithmetic;
+mod assemble;
 mod batch_norm;
 mod compare;
 mod convert;
@@ -8,8 +10,10 @@ mod convolution;
 mod distance;
 mod elementary;
 mod factory;
+mod fft;
 mod index;
 mod linalg;
+mod loss;
 mod matmul;
 mod matrix_function;
 mod mkldnn;
@@ -22,10 +26,13 @@ mod quantized;
 mod random;
 mod recurrent;
 mod reduce;
+mod rnn;
 mod segment;
+mod sets;
 mod shape;
 mod signal;
 mod sparse;
+mod statistics;
 mod view;
 
 use super::row::Row;
@@ -46,21 +53,28 @@ pub(super) static FAMILIES: &[(&str, &[Row])] = &[
     ("view", view::ROWS),
     ("names", names::ROWS),
     ("shape", shape::ROWS),
+    ("assemble", assemble::ROWS),
     ("index", index::ROWS),
     ("arithmetic", arithmetic::ROWS),
     ("elementary", elementary::ROWS),
     ("compare", compare::ROWS),
     ("reduce", reduce::ROWS),
     ("order", order::ROWS),
+    ("sets", sets::ROWS),
+    ("statistics", statistics::ROWS),
     ("matmul", matmul::ROWS),
     ("matrix_function", matrix_function::ROWS),
     ("distance", distance::ROWS),
+    ("fft", fft::ROWS),
     ("signal", signal::ROWS),
     ("convolution", convolution::ROWS),
     ("pool", pool::ROWS),
     ("linalg", linalg::ROWS),
     ("segment", segment::ROWS),
     ("probe", probe::ROWS),
+    ("activation", activation::ROWS),
+    ("loss", loss::ROWS),
+    ("rnn", rnn::ROWS),
     ("nn", nn::ROWS),
     ("batch_norm", batch_norm::ROWS),
     ("recurrent", recurrent::ROWS),

@@ -49,14 +49,6 @@ ops! {
     /// The least of the most frequent values along `dim`, and a position of it.
     mode(input: Tensor, dim: Dim = -1, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
         => input.mode(dim, keepdim);
-    /// The distinct values in order; on request also each element's position among them, and how often each occurs.
-    unique(input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False)
-        -> Any [Function, Method] => {
-        let [values, inverse, counts] = input.unique()?;
-        let extras: Vec<_> =
-            [return_inverse.then_some(inverse), return_counts.then_some(counts)].into_iter().flatten().collect();
-        Ok(if extras.is_empty() { Value::from(values) } else { [vec![values], extras].concat().into() })
-    };
     /// The gradient of a reduction that picks one element along `dim`: `grad` scattered into zeros of shape `sizes`.
     value_selecting_reduction_backward(grad: Tensor, dim: i64, indices: Tensor, sizes: Ints, keepdim: bool)
         [Function, Hidden] => {

@@ -11,6 +11,25 @@ fn randint(low: i64, high: i64, size: &[i64], generator: Option<&Generator>, opt
     )
 }
 
+fn integers_like(
+    input: &Tensor,
+    [low, high]: [i64; 2],
+    generator: Option<&Generator>,
+    options: Options,
+) -> Result<Tensor> {
+    Generator::or_global(generator).integers(input.layout_like(None)?, options.or_like(input), low, high)
+}
+
+/// Fills with a function of uniform values from 0 up to 1, in double precision.
+fn fill_by_inversion(
+    input: &Tensor,
+    generator: Option<&Generator>,
+    quantile: impl Fn(Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let options = input.options().with_dtype(DType::F64);
+    input.copy_from(&quantile(Generator::or_global(generator).uniform(input.layout_like(None)?, options, 0.0, 1.0)?)?)
+}
+
 ops! {
     /// Uniform values from 0 up to, but not including, 1.
     rand(size: Spread<Ints>; generator: Option<Generator> = None, options: Options) [Function, Out]
@@ -72,4 +91,45 @@ ops! {
     /// Fills with exponentially distributed values of rate `lambd`.
     exponential_(input: Tensor, lambd: f64 = 1.0; generator: Option<Generator> = None) [Method]
         => input.copy_from(&Generator::or_global(generator).exponential(input, lambd)?);
+    /// Integers from 0 up to, but not including, `high`, like `input` in whatever is not given.
+    randint_like(input: Tensor, high: i64; low: i64 = 0, generator: Option<Generator> = None, options: Options)
+        [Function] => integers_like(input, [low, high], generator, options);
+    /// Integers from `low` up to, but not including, `high`, like `input` in whatever is not given.
+    randint_like(input: Tensor, low: i64, high: i64; generator: Option<Generator> = None, options: Options) [Function]
+        => integers_like(input, [low, high], generator, options);
+    /// Fills with integers from 0 up to `to`, or up to where the dtype stops holding them all.
+    random_(input: Tensor, to: Option<i64> = None; generator: Option<Generator> = None) [Method] => {
+        let high = to.unwrap_or(match input.dtype() {
+            DType::Bool => 2,
+            DType::BF16 => (1 << 8) + 1,
+            DType::F16 => (1 << 11) + 1,
+            DType::F32 => (1 << 24) + 1,
+            dtype if dtype.is_integer() => (dtype.integer_range().1 + 1).min(i64::MAX.into()) as i64,
+            _ => (1 << 53) + 1,
+        });
+        input.copy_from(&integers_like(input, [0, high], generator, input.options())?)
+    };
+    /// Fills with integers from `a` up to, but not including, `to`.
+    random_(input: Tensor, a: i64, to: i64; generator: Option<Generator> = None) [Method]
+        => input.copy_from(&integers_like(input, [a, to], generator, input.options())?);
+    /// Fills with values whose logarithms are normal.
+    log_normal_(input: Tensor, mean: f64 = 1.0, std: f64 = 2.0; generator: Option<Generator> = None) [Method] => {
+        let options = input.dtype().check_float().map(|()| input.options().with_dtype(DType::F64))?;
+        let logs = Generator::or_global(generator).normal(input.layout_like(None)?, options, [mean, std], false)?;
+        input.copy_from(&logs.exp()?)
+    };
+    /// Fills with Cauchy-distributed values.
+    cauchy_(input: Tensor, median: f64 = 0.0, sigma: f64 = 1.0; generator: Option<Generator> = None) [Method] => {
+        ensure!(sigma > 0.0, Runtime, "expected a positive sigma, got {sigma}");
+        input.dtype().check_float()?;
+        fill_by_inversion(input, generator, |u| u.sub(0.5)?.mul(std::f64::consts::PI)?.tan()?.mul(sigma)?.add(median))
+    };
+    /// Fills with the number of trials up to the first success.
+    geometric_(input: Tensor, p: f64; generator: Option<Generator> = None) [Method] => {
+        ensure!(p > 0.0 && p < 1.0, Runtime, "expected a probability between 0 and 1, got {p}");
+        fill_by_inversion(input, generator, |u| u.neg()?.log1p()?.div((-p).ln_1p())?.floor()?.add(1))
+    };
+    /// A Poisson count for each rate.
+    poisson(input: Tensor, generator: Option<Generator> = None) [Function]
+        => Generator::or_global(generator).poisson(input);
 }

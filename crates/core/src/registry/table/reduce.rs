@@ -127,7 +127,8 @@ ops! {
     count_nonzero(input: Tensor, dim: Option<Dims> = None) [Function, Method]
         => input.count_nonzero(listed(dim), false);
     /// `log(sum(exp(input)))` over `dim`, without overflow.
-    logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) [Function, Method, Out] => input.logsumexp(dim, keepdim);
+    logsumexp | special_logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) [Function, Method, Out]
+        => input.logsumexp(dim, keepdim);
 
     /// The running sum along `dim`.
     cumsum(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]

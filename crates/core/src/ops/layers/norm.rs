@@ -1,0 +1,139 @@
+//! Normalising each sample by its own statistics.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::Dims;
+use crate::ops::{Affine, Running};
+use crate::tensor::Tensor;
+
+const PLAIN: Affine = Affine { weight: None, bias: None };
+
+impl Affine<'_> {
+    fn check(self, values: &Tensor, sizes: &[usize]) -> Result<()> {
+        for parameter in self.weight.into_iter().chain(self.bias) {
+            let (own, given) = (values.dtype(), parameter.dtype());
+            ensure!(
+                *parameter.sizes() == *sizes,
+                Runtime,
+                "expected parameters of shape {sizes:?}, got {:?}",
+                parameter.sizes()
+            );
+            ensure!(given == own || given == own.computed(), Runtime, "expected {own} parameters, got {given}");
+        }
+        Ok(())
+    }
+
+    /// The parameters take `shape` to broadcast.
+    fn apply(self, values: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        let shaped = |parameter: Option<&Tensor>| parameter.map(|parameter| parameter.reshaped(shape)).transpose();
+        match (shaped(self.weight)?, shaped(self.bias)?) {
+            (Some(weight), Some(bias)) => bias.add_product(values, &weight),
+            (Some(weight), None) => values.mul(&weight),
+            (None, Some(bias)) => values.add(&bias),
+            (None, None) => Ok(values.clone()),
+        }
+    }
+}
+
+impl Tensor {
+    /// With each of `rows` equal parts brought to a mean of 0 and a variance of 1, in the dtype of kernels.
+    fn standardised(&self, rows: usize, eps: f64) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        let channels = self.widened()?.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
+        channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
+    }
+
+    /// The last sizes, which must be `shape`.
+    fn trailing_sizes(&self, shape: &[i64]) -> Result<Dims> {
+        let (sizes, wanted) = (self.sizes(), crate::checked_sizes(shape)?);
+        ensure!(
+            !shape.is_empty() && sizes.ends_with(&wanted),
+            Runtime,
+            "expected a shape that ends in {shape:?}, got {sizes:?}"
+        );
+        Ok(wanted)
+    }
+
+    pub(crate) fn layer_norm(&self, shape: &[i64], affine: Affine, eps: f64) -> Result<Tensor> {
+        let shape = self.trailing_sizes(shape)?;
+        affine.check(self, &shape)?;
+        let rows = self.sizes()[..self.ndim() - shape.len()].iter().product();
+        affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
+    }
+
+    pub(crate) fn rms_norm(&self, shape: &[i64], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
+        let (shape, dtype, affine) = (self.trailing_sizes(shape)?, self.dtype(), Affine { weight, bias: None });
+        dtype.check_inexact().and(affine.check(self, &shape))?;
+        let (values, dims) = (self.widened()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
+        let eps = eps.unwrap_or(if dtype.real() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
+        let mean_squares = match dtype.is_complex() {
+            true => values.square()?.mean(&dims, true, None)?,
+            // Squares in single precision could overflow.
+            false => {
+                let norms = values.vector_norm(2.0, &dims, true, None)?.to_dtype(DType::F64)?;
+                norms.square()?.div(shape.iter().product::<usize>())?
+            }
+        };
+        affine.apply(&values.mul(&mean_squares.add(eps)?.rsqrt()?.to_dtype(values.dtype())?)?, &shape)?.to_dtype(dtype)
+    }
+
+    /// The shape that a value for each channel takes to broadcast.
+    fn channel_shape(&self) -> Result<Dims> {
+        ensure!(self.ndim() >= 2, Runtime, "expected a batch and a channel dimension, got shape {:?}", self.sizes());
+        let mut shape = Dims::from_elem(1, self.ndim() - 1);
+        shape[0] = self.size(1)?;
+        Ok(shape)
+    }
+
+    pub(crate) fn group_norm(&self, groups: i64, affine: Affine, eps: f64) -> Result<Tensor> {
+        let shape = self.channel_shape()?;
+        ensure!(
+            groups > 0 && shape[0] as i64 % groups == 0,
+            Runtime,
+            "expected groups that divide {} channels, got {groups}",
+            shape[0]
+        );
+        affine.check(self, &shape[..1])?;
+        let rows = if self.numel() == 0 { 0 } else { self.size(0)? * groups as usize };
+        affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
+    }
+
+    /// With `use_input`, normalises each channel of each sample, and moves the running statistics to their means.
+    pub(crate) fn instance_norm(&self, affine: Affine, running: Running, use_input: bool, eps: f64) -> Result<Tensor> {
+        if !use_input {
+            return self.batch_norm(affine, running, false, eps);
+        }
+        let (shape, sizes) = (self.channel_shape()?, self.sizes());
+        let len: usize = sizes[2..].iter().product();
+        ensure!(len != 1, Value, "expected more than one spatial element, got shape {sizes:?}");
+        let result = self.group_norm(shape[0].max(1) as i64, affine, eps)?;
+        if (running.mean.is_some() || running.variance.is_some()) && self.numel() > 0 {
+            let [mean, variance] =
+                self.detach().flatten(2, -1)?.wide_moments(&[2])?.map(|each| each.mean(&[0], true, None));
+            running.moved_towards(self, mean?, variance?, len)?;
+        }
+        Ok(result)
+    }
+
+    /// Divides by the norm over `dims`, or by `eps` if that is greater.
+    pub(crate) fn normalize(&self, order: f64, dims: &[i64], eps: f64) -> Result<Tensor> {
+        let values = self.widened()?;
+        values.div(&values.vector_norm(order, dims, true, None)?.clamp_min(eps)?)?.to_dtype(self.dtype())
+    }
+
+    /// Scales down each slice along `dim` whose norm is above `limit`.
+    pub(crate) fn renorm(&self, order: f64, dim: i64, limit: f64) -> Result<Tensor> {
+        ensure!(self.ndim() >= 2, Runtime, "expected at least 2 dimensions, got shape {:?}", self.sizes());
+        ensure!(
+            order > 0.0 && limit >= 0.0,
+            Runtime,
+            "expected a positive p and a non-negative limit, got {order} and {limit}"
+        );
+        let (values, kept) = (self.widened()?, crate::geometry::wrap_dim(dim, self.ndim())? as i64);
+        let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept).collect();
+        let norms = values.vector_norm(order, &others, true, None)?;
+        values
+            .mul(&norms.gt(limit)?.select_from(&norms.add(1e-7)?.reciprocal()?.mul(limit)?, 1)?)?
+            .to_dtype(self.dtype())
+    }
+}

@@ -1,0 +1,146 @@
+//! Resizing images, one dimension at a time.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::checked_sizes;
+use crate::tensor::Tensor;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Resampling<'a> {
+    pub mode: &'a str,
+    pub align_corners: Option<bool>,
+    pub antialias: bool,
+    /// Whether positions follow the sizes that scale factors give, rather than the factors.
+    pub recompute_scale: bool,
+}
+
+impl Tensor {
+    /// Keys' cubic kernel with the parameter `a`, at these distances.
+    pub(super) fn cubic_kernel(&self, a: f64) -> Result<Tensor> {
+        let x = self.abs()?;
+        let near = x.mul(a + 2.0)?.sub(a + 3.0)?.mul(&x.square()?)?.add(1)?;
+        x.le(1)?.select_from(&near, &x.sub(1)?.mul(&x.clamp_max(2)?.sub(2)?.square()?)?.mul(a)?)
+    }
+}
+
+impl Resampling<'_> {
+    fn check(self, input: &Tensor) -> Result<()> {
+        let (mode, dtype) = (self.mode, input.dtype());
+        let (ranks, blends) = match mode {
+            "nearest" | "nearest-exact" | "area" => (3..=5, false),
+            "linear" => (3..=3, true),
+            "bilinear" | "bicubic" => (4..=4, true),
+            "trilinear" => (5..=5, true),
+            _ => bail!(
+                NotImplemented,
+                "expected nearest, nearest-exact, linear, bilinear, bicubic, trilinear or area, got {mode:?}"
+            ),
+        };
+        ensure!(
+            ranks.contains(&input.ndim()),
+            NotImplemented,
+            "expected {ranks:?} dimensions for {mode}, got shape {:?}",
+            input.sizes()
+        );
+        ensure!(blends || self.align_corners.is_none(), Value, "expected no align_corners with {mode}, got one");
+        ensure!(!self.antialias || ranks == (4..=4), Value, "expected bilinear or bicubic with antialias, got {mode}");
+        ensure!(
+            !blends || dtype.is_float() || dtype == DType::U8,
+            Runtime,
+            "expected floating-point values or uint8, got {dtype}"
+        );
+        Ok(())
+    }
+
+    /// `step` is the distance between two new pixels, in old ones.
+    fn nearest(self, input: &Tensor, dim: i64, count: usize, step: f64) -> Result<Tensor> {
+        // Positions round to single precision before they are floored, as in PyTorch.
+        let (len, precision) = (input.size(dim)?, if input.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+        let is_exact = len.max(count) < 1 << 23;
+        let centres = Tensor::positions(count, input)?.to_dtype(if is_exact { precision } else { DType::F64 })?;
+        let places = centres.add(if self.mode == "nearest" { 0.0 } else { 0.5 })?.mul(step)?;
+        let places = if is_exact { places.to_dtype(DType::F32)? } else { places };
+        input.select_found(dim, &places.to_dtype(DType::I64)?.clamp(0, len - 1)?)
+    }
+
+    fn blended(self, input: &Tensor, dim: i64, count: usize, step: f64) -> Result<Tensor> {
+        let (len, is_cubic) = (input.size(dim)?, self.mode == "bicubic");
+        if len == count {
+            return Ok(input.clone());
+        }
+        let steps = Tensor::positions(count, input)?.to_dtype(DType::F64)?.unsqueeze(1)?;
+        let is_aligned = self.align_corners == Some(true);
+        let step = if !is_aligned {
+            step
+        } else if count > 1 {
+            (len - 1) as f64 / (count - 1) as f64
+        } else {
+            0.0
+        };
+        let centres =
+            if is_aligned && !self.antialias { steps.mul(step)? } else { steps.add(0.5)?.mul(step)?.sub(0.5)? };
+        let stretch = if self.antialias { step.max(1.0) } else { 1.0 };
+        let reach = (stretch * if is_cubic { 2.0 } else { 1.0 }).ceil() as usize;
+        let places = centres.floor()?.add(&Tensor::positions(2 * reach, input)?.sub(reach - 1)?)?;
+        let distances = places.sub(&centres)?.div(stretch)?;
+        let mut weights = match is_cubic {
+            true => distances.cubic_kernel(if self.antialias { -0.5 } else { -0.75 })?,
+            false => distances.abs()?.complement()?.relu()?,
+        };
+        let inside = places.clamp(0, len - 1)?;
+        if self.antialias {
+            weights = weights.mul(&inside.eq(&places)?)?;
+            weights = weights.div_or_zero(&weights.sum(&[1], true, None)?)?;
+        }
+        let (places, weights) = (inside.to_dtype(DType::I64)?, weights.to_dtype(input.dtype())?);
+        let term = |tap| -> Result<_> {
+            Ok((
+                input.select_found(dim, &places.select(1, tap)?)?,
+                weights.select(1, tap)?.laid_along(dim, input.ndim())?,
+            ))
+        };
+        let first = term(0).and_then(|(values, weights)| values.mul(&weights))?;
+        (1..2 * reach as i64)
+            .try_fold(first, |sum, tap| term(tap).and_then(|(values, weights)| sum.add_product(&values, &weights)))
+    }
+
+    pub fn apply(self, input: &Tensor, sizes: Option<&[i64]>, factors: Option<&[f64]>) -> Result<Tensor> {
+        self.check(input)?;
+        let own = &input.sizes()[2..];
+        let given = match (sizes, factors) {
+            (Some(sizes), None) => sizes.len(),
+            (None, Some(factors)) => factors.len(),
+            _ => bail!(Value, "expected one of size and scale_factor, got both or neither"),
+        };
+        ensure!([1, own.len()].contains(&given), Value, "expected 1 or {} sizes or factors, got {given}", own.len());
+        let factor = |at: usize| factors.map(|factors| factors[at % given]);
+        let size = |at: usize| {
+            sizes.map_or_else(|| (own[at] as f64 * factor(at).unwrap_or(1.0)) as i64, |sizes| sizes[at % given])
+        };
+        let sizes: Vec<i64> = (0..own.len()).map(size).collect();
+        ensure!(
+            !own.contains(&0) && sizes.iter().all(|&size| size > 0),
+            Runtime,
+            "expected positive sizes, got {own:?} to {sizes:?}"
+        );
+        if self.mode == "area" {
+            return input.adaptive_avg_pool(own.len(), &sizes.into_iter().map(Some).collect::<Vec<_>>());
+        }
+        let blends = !self.mode.starts_with("nearest");
+        let mut images = if blends { input.to_dtype(input.dtype().or_float().computed())? } else { input.clone() };
+        // The last dimension is the slowest to resample, so it goes while the images are at their smallest.
+        let mut order: Vec<_> = checked_sizes(&sizes)?.into_iter().enumerate().collect();
+        if order.last().is_some_and(|&(at, count)| count > own[at]) {
+            order.reverse();
+        }
+        for (at, count) in order {
+            let step = factor(at).filter(|_| !self.recompute_scale).map_or(own[at] as f64 / count as f64, f64::recip);
+            let resample = if blends { Resampling::blended } else { Resampling::nearest };
+            images = resample(self, &images, at as i64 + 2, count, step)?;
+        }
+        if blends && input.dtype() == DType::U8 {
+            images = images.round()?.clamp(0, 255)?;
+        }
+        if images.is(input) { images.copied() } else { images.to_dtype(input.dtype()) }
+    }
+}

@@ -1,0 +1,137 @@
+//! Stacking, splitting, grids and repeats under NumPy's names.
+
+use super::prelude::*;
+use crate::ops::{cartesian_prod, cat, meshgrid, triangle_indices};
+
+fn at_least(input: &Tensor, ndim: usize) -> Result<Tensor> {
+    if ndim == 3 && input.ndim() < 3 { input.with_rank(2)?.unsqueeze(2) } else { input.with_rank(ndim) }
+}
+
+fn each_at_least(tensors: &[Tensor], ndim: usize) -> Result<Vec<Tensor>> {
+    tensors.iter().map(|tensor| at_least(tensor, ndim)).collect()
+}
+
+fn split_dim(input: &Tensor, least_ndim: usize, dim: i64) -> Result<i64> {
+    let ndim = input.ndim();
+    ensure!(ndim >= least_ndim, Runtime, "expected at least {least_ndim} dimensions, got {ndim}");
+    Ok(dim.min(ndim as i64 - 1))
+}
+
+fn equal_parts(input: &Tensor, count: i64, dim: i64) -> Result<Vec<Tensor>> {
+    let len = input.size(dim)? as i64;
+    ensure!(count > 0 && len % count == 0, Runtime, "expected sections that divide {len}, got {count}");
+    input.split_evenly(count, dim)
+}
+
+fn powers(x: &Tensor, count: Option<i64>) -> Result<Tensor> {
+    let count = checked_sizes(&[count.unwrap_or(x.size(-1)? as i64)])?[0];
+    let bases = x.to_dtype(x.dtype().accumulated())?.unsqueeze(-1)?;
+    Tensor::positions(count, x)?.eq(0)?.select_from(1, &bases)?.cumprod(-1, None)
+}
+
+ops! {
+    /// A view with at least 1 dimension.
+    atleast_1d(input: Tensor) [Function] => at_least(input, 1);
+    /// A view of each with at least 1 dimension.
+    atleast_1d(tensors: Spread<Tensors>) -> [_] [Function] => each_at_least(tensors, 1);
+    /// A view with at least 2 dimensions.
+    atleast_2d(input: Tensor) [Function] => at_least(input, 2);
+    /// A view of each with at least 2 dimensions.
+    atleast_2d(tensors: Spread<Tensors>) -> [_] [Function] => each_at_least(tensors, 2);
+    /// A view with at least 3 dimensions.
+    atleast_3d(input: Tensor) [Function] => at_least(input, 3);
+    /// A view of each with at least 3 dimensions.
+    atleast_3d(tensors: Spread<Tensors>) -> [_] [Function] => each_at_least(tensors, 3);
+    /// Joins vectors end to end, and other tensors along dimension 1.
+    hstack(tensors: Tensors) [Function, Out]
+        => cat(&each_at_least(tensors, 1)?, tensors.first().is_some_and(|first| first.ndim() > 1).into());
+    /// Joins along dimension 0, with vectors as rows.
+    vstack | row_stack(tensors: Tensors) [Function, Out] => cat(&each_at_least(tensors, 2)?, 0);
+    /// Joins along dimension 2.
+    dstack(tensors: Tensors) [Function, Out] => cat(&each_at_least(tensors, 3)?, 2);
+    /// Joins along dimension 1, with vectors as columns.
+    column_stack(tensors: Tensors) [Function, Out] => {
+        let upright = |part: &Tensor| if part.ndim() < 2 { part.reshaped(&[part.numel(), 1]) } else { Ok(part.clone()) };
+        cat(&tensors.iter().map(upright).collect::<Result<Vec<_>>>()?, 1)
+    };
+
+    /// Views along `dim` whose sizes differ by at most 1.
+    tensor_split(input: Tensor, sections: i64, dim: i64 = 0) -> [_] [Function, Method]
+        => input.split_evenly(sections, dim);
+    /// Views along `dim` between the `indices`.
+    tensor_split(input: Tensor, indices: IntList, dim: i64 = 0) -> [_] [Function, Method]
+        => input.split_at(indices, dim);
+    /// Views along `dim`, by a count or a vector of indices.
+    tensor_split(input: Tensor, tensor_indices_or_sections: Tensor, dim: i64 = 0) -> [_] [Function, Method] => {
+        let cuts = tensor_indices_or_sections;
+        let (sizes, dtype) = (cuts.sizes(), cuts.dtype());
+        ensure!(dtype == DType::I64 && sizes.len() <= 1, Runtime, "expected an int64 vector, got {dtype} of {sizes:?}");
+        let cuts = cuts.to_vec()?;
+        if sizes.is_empty() { input.split_evenly(cuts[0], dim) } else { input.split_at(&cuts, dim) }
+    };
+    /// Splits a vector, or along dimension 1, into equal parts.
+    hsplit(input: Tensor, sections: i64) -> [_] [Function, Method]
+        => equal_parts(input, sections, split_dim(input, 1, 1)?);
+    /// Splits a vector, or along dimension 1, at `indices`.
+    hsplit(input: Tensor, indices: IntList) -> [_] [Function, Method]
+        => input.split_at(indices, split_dim(input, 1, 1)?);
+    /// Splits along dimension 0, into equal parts.
+    vsplit(input: Tensor, sections: i64) -> [_] [Function, Method]
+        => equal_parts(input, sections, split_dim(input, 2, 0)?);
+    /// Splits along dimension 0, at `indices`.
+    vsplit(input: Tensor, indices: IntList) -> [_] [Function, Method]
+        => input.split_at(indices, split_dim(input, 2, 0)?);
+    /// Splits along dimension 2, into equal parts.
+    dsplit(input: Tensor, sections: i64) -> [_] [Function, Method]
+        => equal_parts(input, sections, split_dim(input, 3, 2)?);
+    /// Splits along dimension 2, at `indices`.
+    dsplit(input: Tensor, indices: IntList) -> [_] [Function, Method]
+        => input.split_at(indices, split_dim(input, 3, 2)?);
+
+    /// Views in which each vector varies along a dimension of its own. "xy" swaps the first two dimensions.
+    meshgrid(tensors: Spread<Tensors>; indexing: Option<Str> = None) -> [_] [Function] => match indexing {
+        Some("xy") if tensors.len() > 1 => meshgrid(tensors)?.iter().map(|grid| grid.transpose(0, 1)).collect(),
+        None | Some("ij" | "xy") => meshgrid(tensors),
+        Some(other) => bail!(Runtime, "expected indexing to be \"ij\" or \"xy\", got {other:?}"),
+    };
+    /// Every choice of one element from each vector, one to a row.
+    cartesian_prod(tensors: Spread<Tensors>) [Function] => cartesian_prod(tensors);
+    /// Every choice of `r` elements of a vector, one to a row.
+    combinations(input: Tensor, r: i64 = 2, with_replacement: bool = False) [Function]
+        => input.combinations(r, with_replacement);
+    /// Repeats each slice along `dim`, or each element, as often as `repeats` says.
+    repeat_interleave(input: Tensor, repeats: Tensor, dim: Option<i64> = None; output_size: Option<i64> = None)
+        [Function, Method]
+        => if dim.is_some() { input.clone() } else { input.flat()? }.repeat_slices(repeats, dim.unwrap_or(0));
+    /// Repeats each slice along `dim`, or each element.
+    repeat_interleave(input: Tensor, repeats: i64, dim: Option<i64> = None; output_size: Option<i64> = None)
+        [Function, Method]
+        => if dim.is_some() { input.clone() } else { input.flat()? }.repeat_each(repeats, dim.unwrap_or(0));
+    /// Each position of `repeats`, that many times.
+    repeat_interleave(repeats: Tensor; output_size: Option<i64> = None) [Function]
+        => repeats.repeated_positions()?.to_dtype(repeats.dtype());
+    /// `gather` with broadcasting, or from the flattened tensor.
+    take_along_dim(input: Tensor, indices: Tensor, dim: Option<i64> = None) [Function, Method, Out]
+        => dim.map_or_else(|| input.flat()?.take_along(&indices.flat()?, 0), |dim| input.take_along(indices, dim));
+    /// The coordinates of row-major positions in a tensor of `shape`.
+    unravel_index(indices: Tensor, shape: Ints) -> [_] [Function] => indices.unravel(&checked_sizes(shape)?);
+    /// The rows and columns of a matrix's elements on and below a diagonal.
+    tril_indices(row: i64, col: i64, offset: i64 = 0; options: Options) [Function]
+        => triangle_indices([row, col], false, offset, options);
+    /// The rows and columns of a matrix's elements on and above a diagonal.
+    triu_indices(row: i64, col: i64, offset: i64 = 0; options: Options) [Function]
+        => triangle_indices([row, col], true, offset, options);
+    /// Fills the main diagonal. With `wrap`, that of a tall matrix starts again after a blank row.
+    fill_diagonal_(input: Tensor, fill_value: Scalar, wrap: bool = False) [Method]
+        => input.fill_diagonal(fill_value, wrap);
+    /// A matrix with all the elements on a diagonal.
+    diagflat(input: Tensor, offset: i64 = 0) [Function, Method] => input.flat()?.diag(offset);
+    /// The first `N` powers of each element of a vector, by default from the highest down.
+    vander(x: Tensor, N: Option<i64> = None, increasing: bool = False) [Function]
+        => x.check_rank("x", 1).and_then(|()| powers(x, N)?.flip(&[1][..usize::from(!increasing)]));
+    /// The first `N` powers of each element, from 1 up.
+    linalg_vander(x: Tensor; N: Option<i64> = None) [Function] => powers(x, N);
+    /// A view of a diagonal of each matrix.
+    linalg_diagonal(A: Tensor; offset: i64 = 0, dim1: i64 = -2, dim2: i64 = -1) [Function]
+        => A.diagonal(offset, dim1, dim2);
+}
