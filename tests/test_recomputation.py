@@ -22,6 +22,18 @@ def test_random_numbers_are_replayed_and_the_stream_goes_on():
     assert run(checkpoint) == run(lambda model, x: checkpoint_sequential(model, 3, x)) == run(nn.Sequential.forward)
 
 
+def test_the_second_call_has_the_autocast_of_the_first():
+    def product(x):
+        dtypes.append((y := x @ x).dtype)
+        return y
+
+    dtypes = []
+    with torch.autocast("cpu"):
+        y = checkpoint(product, torch.ones(2, 2, requires_grad=True))
+    y.sum().backward()
+    assert dtypes == [torch.bfloat16] * 2 and not torch.is_autocast_enabled("cpu")
+
+
 def test_what_lies_between_is_not_kept():
     class Marked(torch.autograd.Function):
         @staticmethod

@@ -28,6 +28,7 @@ _SUBMODULES = (
     "backends",
     "cuda",
     "fft",
+    "distributions",
     "linalg",
     "native",
     "nn",
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from rtensor import autograd as autograd
     from rtensor import backends as backends
     from rtensor import cuda as cuda
+    from rtensor import distributions as distributions
     from rtensor import fft as fft
     from rtensor import linalg as linalg
     from rtensor import native as native

@@ -62,10 +62,16 @@ class _Segment:
     def __init__(self, function: Callable[..., Any], arguments: Any, preserve_rng_state: bool) -> None:
         self.function, self.arguments = function, arguments
         self.as_before = _RandomStates().replayed if preserve_rng_state else nullcontext
+        self.autocast_dtypes = _C._autocast_dtypes()
 
     def run(self, inputs: Iterable[Tensor]) -> list[Tensor]:
         args, kwargs = _put_tensors(self.arguments, inputs)
-        self.result, outputs = _take_tensors(self.function(*args, **kwargs))
+        outer = _C._autocast_dtypes()
+        _C._set_autocast_dtypes(*self.autocast_dtypes)
+        try:
+            self.result, outputs = _take_tensors(self.function(*args, **kwargs))
+        finally:
+            _C._set_autocast_dtypes(*outer)
         return outputs
 
 
