@@ -1,31 +1,23 @@
 """Building blocks of neural networks."""
 
-from rtensor.nn import functional, init, utils
-from rtensor.nn._activation import LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
-from rtensor.nn._container import ModuleList, Sequential
-from rtensor.nn._layers import Dropout, Flatten, Identity, Linear
-from rtensor.nn._loss import CrossEntropyLoss, MSELoss, NLLLoss
-from rtensor.nn._module import Module
-from rtensor.nn.parameter import Parameter
-
-__all__ = [
-    "CrossEntropyLoss",
-    "Dropout",
-    "Flatten",
-    "Identity",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "Module",
-    "ModuleList",
-    "NLLLoss",
-    "Parameter",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-    "functional",
-    "init",
-    "utils",
-]
+# ruff: noqa: F403
+from rtensor.nn import functional as functional
+from rtensor.nn import init as init
+from rtensor.nn import utils as utils
+from rtensor.nn._activation import *
+from rtensor.nn._attention import *
+from rtensor.nn._container import *
+from rtensor.nn._convolution import *
+from rtensor.nn._dropout import *
+from rtensor.nn._embedding import *
+from rtensor.nn._layers import *
+from rtensor.nn._loss import *
+from rtensor.nn._module import *
+from rtensor.nn._normalization import *
+from rtensor.nn._padding import *
+from rtensor.nn._parameter_container import *
+from rtensor.nn._pooling import *
+from rtensor.nn._recurrent import *
+from rtensor.nn._reshaping import *
+from rtensor.nn._transformer import *
+from rtensor.nn.parameter import *

@@ -2,57 +2,333 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rtensor import Tensor
-from rtensor.nn import functional
+from rtensor.nn import functional, init
+from rtensor.nn._arguments import Device, DType, check_rank, new_parameter
 from rtensor.nn._module import Module
 
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "GLU",
+    "SELU",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "Mish",
+    "PReLU",
+    "RReLU",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softmax2d",
+    "Softmin",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Tanh",
+    "Tanhshrink",
+    "Threshold",
+]
 
-class ReLU(Module):
-    """Computes `max(input, 0)`, overwriting the input if `inplace`."""
+
+class _Plain(Module):
+    _function: Callable[..., Tensor]
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input)
+
+
+class Tanh(_Plain):
+    """Computes the hyperbolic tangent."""
+
+    _function = staticmethod(functional.tanh)
+
+
+class Sigmoid(_Plain):
+    """Computes `1 / (1 + exp(-input))`."""
+
+    _function = staticmethod(functional.sigmoid)
+
+
+class LogSigmoid(_Plain):
+    """Computes the logarithm of the sigmoid, without overflow."""
+
+    _function = staticmethod(functional.logsigmoid)
+
+
+class Softsign(_Plain):
+    """Computes `input / (1 + abs(input))`."""
+
+    _function = staticmethod(functional.softsign)
+
+
+class Tanhshrink(_Plain):
+    """Computes `input - tanh(input)`."""
+
+    _function = staticmethod(functional.tanhshrink)
+
+
+class _InPlace(Module):
+    """An activation that overwrites its input if `inplace`."""
+
+    _function: Callable[..., Tensor]
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.relu(input, self.inplace)
+        return self._function(input, self.inplace)
 
     def extra_repr(self) -> str:
-        return "inplace=True" if self.inplace else ""
+        return ", ".join(filter(None, [super().extra_repr(), "inplace=True" if self.inplace else ""]))
 
 
-class Tanh(Module):
-    """Computes the hyperbolic tangent."""
+class ReLU(_InPlace):
+    """Computes `max(input, 0)`."""
+
+    _function = staticmethod(functional.relu)
+
+
+class SELU(_InPlace):
+    """An ELU whose constants keep the mean at 0 and the variance at 1."""
+
+    _function = staticmethod(functional.selu)
+
+
+class SiLU(_InPlace):
+    """Computes `input * sigmoid(input)`."""
+
+    _function = staticmethod(functional.silu)
+
+
+class Mish(_InPlace):
+    """Computes `input * tanh(softplus(input))`."""
+
+    _function = staticmethod(functional.mish)
+
+
+class Hardsigmoid(_InPlace):
+    """Computes `clamp(input / 6 + 1 / 2, 0, 1)`."""
+
+    _function = staticmethod(functional.hardsigmoid)
+    extra_repr = Module.extra_repr
+
+
+class Hardswish(_InPlace):
+    """Computes `input * hardsigmoid(input)`."""
+
+    _function = staticmethod(functional.hardswish)
+    extra_repr = Module.extra_repr
+
+
+class _Exponential(_InPlace):
+    _repr_format = "alpha={alpha}"
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.tanh(input)
+        return self._function(input, self.alpha, self.inplace)
 
 
-class Sigmoid(Module):
-    """Computes `1 / (1 + exp(-input))`."""
+class ELU(_Exponential):
+    """Turns negative inputs into `alpha * expm1(input)`."""
+
+    _function = staticmethod(functional.elu)
+
+
+class CELU(_Exponential):
+    """Turns negative inputs into `alpha * expm1(input / alpha)`."""
+
+    _function = staticmethod(functional.celu)
+
+
+class LeakyReLU(_InPlace):
+    """Multiplies negative inputs by `negative_slope`."""
+
+    _repr_format = "negative_slope={negative_slope}"
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.negative_slope = negative_slope
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.sigmoid(input)
+        return functional.leaky_relu(input, self.negative_slope, self.inplace)
+
+
+class RReLU(_InPlace):
+    """Multiplies negative inputs by slopes drawn from `[lower, upper]` in training, and otherwise by their mean."""
+
+    _repr_format = "lower={lower}, upper={upper}"
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower, self.upper = lower, upper
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class Threshold(_InPlace):
+    """Puts `value` in place of the inputs that do not exceed `threshold`."""
+
+    _repr_format = "threshold={threshold}, value={value}"
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold, self.value = threshold, value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class Hardtanh(_InPlace):
+    """Clamps to `[min_val, max_val]`."""
+
+    _repr_format = "min_val={min_val}, max_val={max_val}"
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        if not min_val < max_val:
+            raise AssertionError(f"Hardtanh: expected min_val below max_val, got {min_val} and {max_val}")
+        self.min_val, self.max_val = min_val, max_val
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """Clamps to `[0, 6]`."""
+
+    _repr_format = ""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
+
+
+class PReLU(Module):
+    """Multiplies negative inputs by a learned slope: one for all, or one for each channel."""
+
+    _repr_format = "num_parameters={num_parameters}"
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Device = None, dtype: DType = None) -> None:
+        super().__init__()
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = new_parameter((num_parameters,), device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set every slope to `init`."""
+        init.constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.prelu(input, self.weight)
+
+
+class GELU(Module):
+    """Multiplies by the normal distribution function, or by an estimate of it if `approximate` is "tanh"."""
+
+    _repr_format = "approximate={approximate!r}"
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.gelu(input, approximate=self.approximate)
+
+
+class Softplus(Module):
+    """Computes `log1p(exp(beta * input)) / beta`, and is the identity where `beta * input > threshold`."""
+
+    _repr_format = "beta={beta}, threshold={threshold}"
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.softplus(input, self.beta, self.threshold)
+
+
+class _Shrink(Module):
+    _function: Callable[..., Tensor]
+    _repr_format = "{lambd}"
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.lambd)
+
+
+class Hardshrink(_Shrink):
+    """Zeroes the inputs within `lambd` of zero."""
+
+    _function = staticmethod(functional.hardshrink)
+
+
+class Softshrink(_Shrink):
+    """Moves the inputs towards zero by up to `lambd`."""
+
+    _function = staticmethod(functional.softshrink)
 
 
 class _AlongDim(Module):
+    _function: Callable[..., Tensor]
+    _repr_format = "dim={dim}"
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim
 
-    def extra_repr(self) -> str:
-        return f"dim={self.dim}"
+    def forward(self, input: Tensor) -> Tensor:
+        return self._function(input, self.dim)
 
 
 class Softmax(_AlongDim):
     """Computes `exp(input)`, scaled to sum to 1 along `dim`."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.softmax(input, self.dim)
+    _function = staticmethod(functional.softmax)
+
+
+class Softmin(_AlongDim):
+    """Computes the softmax of `-input` along `dim`."""
+
+    _function = staticmethod(functional.softmin)
 
 
 class LogSoftmax(_AlongDim):
     """Computes the logarithm of the softmax along `dim`, without overflow."""
 
+    _function = staticmethod(functional.log_softmax)
+
+
+class GLU(_AlongDim):
+    """Multiplies the first half along `dim` by the sigmoid of the second."""
+
+    _function = staticmethod(functional.glu)
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__(dim)
+
+
+class Softmax2d(Module):
+    """Computes the softmax over the channels of an image or a batch of images."""
+
     def forward(self, input: Tensor) -> Tensor:
-        return functional.log_softmax(input, self.dim)
+        check_rank(self, "input", input, 3, 4)
+        return functional.softmax(input, -3)

@@ -1,29 +1,37 @@
-"""Modules that hold a list of modules."""
+"""Modules that hold a list or a dict of modules."""
 
 from __future__ import annotations
 
 import operator
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from itertools import groupby
 from typing import Any, Self, cast, overload
 
 from rtensor.nn._module import Module
+
+__all__ = ["ModuleDict", "ModuleList", "Sequential"]
+
+
+def _children(module: Module) -> dict[str, Module]:
+    """For reading only, and quicker than `_modules`."""
+    children: dict[str, Module] = module.__dict__["_modules"]
+    return children
 
 
 class _ModuleSequence(Module):
     """The list operations that `Sequential` and `ModuleList` share."""
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(_children(self))
 
     def __iter__(self) -> Iterator[Module]:
-        return cast("Iterator[Module]", iter(self._modules.values()))
+        return iter(_children(self).values())
 
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(self)} modules")
-        return list(self._modules)[index]
+        return list(_children(self))[index]
 
     def _checked(self, modules: Iterable[Module]) -> list[Module]:
         modules = list(modules)
@@ -33,8 +41,7 @@ class _ModuleSequence(Module):
         return modules
 
     def _renumber(self, modules: list[Module]) -> None:
-        for name in list(self._modules):
-            delattr(self, name)
+        self._modules.clear()
         self.extend(modules)
 
     def _slice(self, index: slice) -> Self:
@@ -47,7 +54,7 @@ class _ModuleSequence(Module):
     def __getitem__(self, index: int | slice) -> Module:
         if isinstance(index, slice):
             return self._slice(index)
-        return cast("Module", self._modules[self._name_at(index)])
+        return _children(self)[self._name_at(index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(self._name_at(index), module)
@@ -114,6 +121,13 @@ class Sequential(_ModuleSequence):
             raise ValueError(f"Sequential: expected another Sequential to add, got {type(other).__name__}")
         return Sequential(*self, *other)
 
+    def __mul__(self, count: int) -> Sequential:
+        if operator.index(count) <= 0:
+            raise ValueError(f"Sequential: expected a positive number of repeats, got {count}")
+        return Sequential(*list(self) * count)
+
+    __rmul__ = __mul__
+
     def forward(self, input: Any) -> Any:
         for module in self:
             input = module(input)
@@ -141,3 +155,50 @@ class ModuleList(_ModuleSequence):
             lines.append(f"({start}): {text}" if count == 1 else f"({start}-{start + count - 1}): {count} x {text}")
             start += count
         return lines
+
+
+class ModuleDict(Module):
+    """A dict whose modules are registered as children, in order of insertion."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        super().__init__()
+        if modules is not None:
+            self.update(modules)
+
+    def __getitem__(self, key: str) -> Module:
+        return _children(self)[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key]
+
+    def __len__(self) -> int:
+        return len(_children(self))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_children(self))
+
+    def __contains__(self, key: object) -> bool:
+        return key in _children(self)
+
+    def keys(self) -> KeysView[str]:
+        return _children(self).keys()
+
+    def values(self) -> ValuesView[Module]:
+        return _children(self).values()
+
+    def items(self) -> ItemsView[str, Module]:
+        return _children(self).items()
+
+    def clear(self) -> None:
+        self._modules.clear()
+
+    def pop(self, key: str) -> Module:
+        return cast("Module", self._modules.pop(key))
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Add or replace modules, from a mapping or from pairs."""
+        for key, module in dict(modules).items():
+            self[key] = module

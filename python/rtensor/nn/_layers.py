@@ -1,14 +1,16 @@
-"""The basic layers."""
+"""Linear layers, and the distances between vectors."""
 
 from __future__ import annotations
 
 import math
 
-import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
+from rtensor.nn._arguments import Device, DType, new_parameter
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
+
+__all__ = ["Bilinear", "CosineSimilarity", "Identity", "Linear", "PairwiseDistance"]
 
 
 class Identity(Module):
@@ -21,36 +23,37 @@ class Identity(Module):
         return input
 
 
-class Linear(Module):
-    """Computes `input @ weight.T + bias`, with `weight` of shape `(out_features, in_features)`."""
+class Weighted(Module):
+    """A layer with a weight whose first two dimensions are channels, and perhaps a bias."""
 
     weight: Parameter
     bias: Parameter | None
 
-    def __init__(
-        self,
-        in_features: int,
-        out_features: int,
-        bias: bool = True,
-        device: rtensor.device | str | int | None = None,
-        dtype: rtensor.dtype | None = None,
-    ) -> None:
+    def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Device, dtype: DType) -> None:
         super().__init__()
-        self.in_features = in_features
-        self.out_features = out_features
-        self.weight = Parameter(rtensor.empty((out_features, in_features), device=device, dtype=dtype))
-        self.register_parameter(
-            "bias", Parameter(rtensor.empty((out_features,), device=device, dtype=dtype)) if bias else None
-        )
-        self.reset_parameters()
+        self.weight = new_parameter(shape, device, dtype)
+        self.register_parameter("bias", new_parameter((outputs,), device, dtype) if bias else None)
+
+    def _fan_in(self) -> int:
+        return math.prod(self.weight.shape[1:])
 
     def reset_parameters(self) -> None:
-        """Draw the weight and then the bias uniformly from within `1 / sqrt(in_features)` of zero."""
-        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        """Draw the weight and then the bias uniformly from within `1 / sqrt(fan_in)` of zero."""
+        bound = 1 / math.sqrt(fan_in) if (fan_in := self._fan_in()) else 0.0
+        init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
-            fan_in = self.weight.shape[1]
-            bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
             init.uniform_(self.bias, -bound, bound)
+
+
+class Linear(Weighted):
+    """Computes `input @ weight.T + bias`, with `weight` of shape `(out_features, in_features)`."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: Device = None, dtype: DType = None
+    ) -> None:
+        super().__init__((out_features, in_features), out_features, bias, device, dtype)
+        self.in_features, self.out_features = in_features, out_features
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.linear(input, self.weight, self.bias)
@@ -59,33 +62,51 @@ class Linear(Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
-class Flatten(Module):
-    """Merges the dimensions from `start_dim` to `end_dim`, both included."""
+class Bilinear(Weighted):
+    """Computes `input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
 
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim = start_dim
-        self.end_dim = end_dim
+    _repr_format = "in1_features={in1_features}, in2_features={in2_features}, out_features={out_features}"
 
-    def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__((out_features, in1_features, in2_features), out_features, bias, device, dtype)
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self.reset_parameters()
 
-    def extra_repr(self) -> str:
-        return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
+    def _fan_in(self) -> int:
+        return self.in1_features
 
-
-class Dropout(Module):
-    """In training, zeroes each element with probability `p` and divides the others by `1 - p`."""
-
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"Dropout: expected a probability between 0 and 1, got {p}")
-        self.p = p
-        self.inplace = inplace
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.dropout(input, self.p, self.training, self.inplace)
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return functional.bilinear(input1, input2, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return f"p={self.p}, inplace={self.inplace}"
+        return f"{super().extra_repr()}, bias={self.bias is not None}"
+
+
+class CosineSimilarity(Module):
+    """The cosine of the angle between vectors along `dim`."""
+
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.dim, self.eps = dim, eps
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return functional.cosine_similarity(x1, x2, self.dim, self.eps)
+
+
+class PairwiseDistance(Module):
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
+
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__()
+        self.norm, self.eps, self.keepdim = p, eps, keepdim
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return functional.pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)

@@ -4,37 +4,43 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn._state import IncompatibleKeys, check_state
-from rtensor.nn.parameter import Parameter
+from rtensor.nn import _members, _state
+from rtensor.nn._arguments import Device
+from rtensor.nn._hooks import Hookable, call_with_hooks, functions
+from rtensor.nn._members import Registry
+from rtensor.nn._state import IncompatibleKeys
+from rtensor.nn.parameter import Buffer, Parameter
 
-# The registries of a module, and what messages call a member of each.
-_KINDS = {"_parameters": "parameter", "_buffers": "buffer", "_modules": "child module"}
+__all__ = ["Module"]
 
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module:
+class Module(Hookable):
     """A layer or a model. Subclasses call `super().__init__()`, assign their parts and define `forward`.
 
     A `Parameter` or a `Module` that is assigned as an attribute is registered, in order of assignment.
     """
 
-    # Members live both in a registry, which keeps their kind and order, and in `__dict__`, so that reading one is a
-    # plain attribute lookup. `_store` and `__delattr__` keep the two in step.
     training: bool
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
-    _non_persistent_buffers: set[str]
+    _parameters: Registry[Parameter | None] = Registry()
+    _buffers: Registry[Tensor | None] = Registry()
+    _modules: Registry[Module | None] = Registry()
+    _non_persistent_buffers_set: set[str]
+    # What `extra_repr` shows, with attributes in braces.
+    _repr_format = ""
+    # Members that a state dict may lack.
+    _optional_state: tuple[str, ...] = ()
 
     def __init__(self) -> None:
-        self.__dict__.update(training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers=set())
+        self._clear_hooks()
+        self.__dict__.update(training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
 
     if TYPE_CHECKING:
         # An attribute rather than a method, so that a subclass may give it any signature.
@@ -49,75 +55,71 @@ class Module:
             raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks:
+            return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        registry = self._registry_of(name)
-        if isinstance(value, Parameter):
-            registry = "_parameters"
-        elif isinstance(value, Module) and registry != "_parameters":
-            registry = "_modules"
-        if registry is None:
-            object.__setattr__(self, name, value)
+        registry = _members.registry_of(self, name)
+        if isinstance(value, Parameter) or registry == "_parameters":
+            _members.assign(self, "_parameters", name, value, Parameter, replace=True)
+        elif isinstance(value, Module) or registry == "_modules":
+            _members.assign(self, "_modules", name, value, Module, replace=True)
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
+        elif registry == "_buffers":
+            _members.assign(self, registry, name, value, Tensor)
         else:
-            self._check_member(registry, name, value)
-            self._store(registry, name, value)
+            object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._unregister(name)
-
-    def _registry_of(self, name: str) -> str | None:
-        return next((registry for registry in _KINDS if name in self.__dict__.get(registry, ())), None)
-
-    def _unregister(self, name: str) -> None:
-        if registry := self._registry_of(name):
-            del self.__dict__[registry][name]
-            self._non_persistent_buffers.discard(name)
-
-    def _check_member(self, registry: str, name: str, value: object) -> None:
-        kind = _KINDS[registry]
-        if registry not in self.__dict__:
-            raise AttributeError(f"cannot assign {kind} {name!r} before Module.__init__() call")
-        if not isinstance(name, str):
-            raise TypeError(f"{kind} name should be a string, got {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"{kind} name should be neither empty nor contain '.', got {name!r}")
-        if hasattr(type(self), name) and hasattr(self, name) and name not in self.__dict__:
-            raise KeyError(f"cannot register {kind}: attribute {name!r} already exists")
-        expected = {"_parameters": Parameter, "_buffers": Tensor, "_modules": Module}[registry]
-        if value is not None and not isinstance(value, expected):
-            raise TypeError(
-                f"cannot assign {type(value).__name__!r} as {kind} {name!r} ({expected.__name__} or None expected)"
-            )
-
-    def _store(self, registry: str, name: str, value: object) -> None:
-        members = self.__dict__[registry]
-        if name not in members:
-            self._unregister(name)
-        members[name] = self.__dict__[name] = value
-
-    def _register(self, registry: str, name: str, value: object) -> None:
-        self._check_member(registry, name, value)
-        if name in self.__dict__ and name not in self.__dict__[registry]:
-            raise KeyError(f"cannot register {_KINDS[registry]}: attribute {name!r} already exists")
-        self._store(registry, name, value)
+        _members.unregister(self, name)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, and is left out of `parameters()` and `state_dict()`."""
-        self._register("_parameters", name, param)
+        _members.assign(self, "_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not learned but follows `to()`, and is in `state_dict()` if `persistent`."""
-        self._register("_buffers", name, tensor)
+        _members.assign(self, "_buffers", name, tensor, Tensor)
         if persistent:
-            self._non_persistent_buffers.discard(name)
+            self._non_persistent_buffers_set.discard(name)
         else:
-            self._non_persistent_buffers.add(name)
+            self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child module."""
-        self._register("_modules", name, module)
+        _members.assign(self, "_modules", name, module, Module)
+
+    register_module = add_module
+
+    def get_submodule(self, target: str) -> Module:
+        """The descendant with a dotted name. The empty name is this module."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = _member(module, "_modules", name)
+        return module
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted name, where one must be already if `strict`."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule: expected a name and a Module, got {target!r} and {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            _member(parent, "_modules", name)
+        parent.add_module(name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with a dotted name."""
+        path, _, name = target.rpartition(".")
+        return cast("Parameter", _member(self.get_submodule(path), "_parameters", name))
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with a dotted name."""
+        path, _, name = target.rpartition(".")
+        return cast("Tensor", _member(self.get_submodule(path), "_buffers", name))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children with their names, each once."""
@@ -142,7 +144,7 @@ class Module:
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name, child in self._modules.items():
+        for name, child in self.__dict__["_modules"].items():
             if child is not None:
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
@@ -215,33 +217,33 @@ class Module:
             elif (grad := parameter.grad) is not None:
                 (grad.requires_grad_(False) if grad.grad_fn is None else grad.detach_()).zero_()
 
-    def _convert(self, convert: Callable[[Tensor], Tensor]) -> Self:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for child in self.children() if recurse else ():
+            child._apply(fn)
         with rtensor.no_grad():
-            for parameter in self.parameters():
+            for parameter in self.parameters(recurse=False):
                 # The object stays, because optimisers and other modules refer to it.
-                if (data := convert(parameter)) is not parameter:
-                    grad = None if parameter.grad is None else convert(parameter.grad)
+                if (data := fn(parameter)) is not parameter:
+                    grad = None if parameter.grad is None else fn(parameter.grad)
                     parameter.grad = None
                     parameter.data = data
                     parameter.grad = grad
-        for module in self.modules():
-            for name, buffer in module._buffers.items():
-                if buffer is not None:
-                    module._store("_buffers", name, convert(buffer))
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
         return self
-
-    def _cast(self, dtype: rtensor.dtype) -> Self:
-        return self._convert(lambda tensor: tensor.to(dtype) if tensor.dtype.is_floating_point else tensor)
 
     def to(
         self,
-        device: rtensor.device | rtensor.dtype | Tensor | str | int | None = None,
+        device: Device | rtensor.dtype | Tensor = None,
         dtype: rtensor.dtype | None = None,
         non_blocking: bool = False,
+        *,
+        memory_format: rtensor.memory_format | None = None,
     ) -> Self:
         """Move and cast parameters and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
-        Integer and bool tensors keep their dtype.
+        Integer and bool tensors keep their dtype. `memory_format` applies to tensors of 4 or 5 dimensions.
         """
         if isinstance(device, rtensor.dtype | Tensor):
             if isinstance(dtype, rtensor.dtype):
@@ -252,9 +254,18 @@ class Module:
         target = None if device is None else rtensor.device(device)
 
         def convert(tensor: Tensor) -> Tensor:
-            return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking)
+            order = memory_format if tensor.dim() in (4, 5) else None
+            return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking, memory_format=order)
 
-        return self._convert(convert)
+        return self._apply(convert)
+
+    def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
+        """Give parameters and buffers new memory on `device`, without copying their values."""
+        return self._apply(lambda tensor: rtensor.empty_like(tensor, device=device), recurse)
+
+    def type(self, dst_type: Any) -> Self:
+        """Cast all parameters and buffers, integers too, as `Tensor.type` does."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
         """Move parameters and buffers to the CPU."""
@@ -262,24 +273,37 @@ class Module:
 
     def cuda(self, device: rtensor.device | str | int | None = None) -> Self:
         """Move parameters and buffers to a GPU, by default the current one."""
-        return self._convert(lambda tensor: tensor.cuda(device))
+        return self._apply(lambda tensor: tensor.cuda(device))
 
     def half(self) -> Self:
         """Cast floating-point parameters and buffers to float16."""
-        return self._cast(rtensor.float16)
+        return self._apply(_caster(rtensor.float16))
+
+    def bfloat16(self) -> Self:
+        """Cast floating-point parameters and buffers to bfloat16."""
+        return self._apply(_caster(rtensor.bfloat16))
 
     def float(self) -> Self:
         """Cast floating-point parameters and buffers to float32."""
-        return self._cast(rtensor.float32)
+        return self._apply(_caster(rtensor.float32))
 
     def double(self) -> Self:
         """Cast floating-point parameters and buffers to float64."""
-        return self._cast(rtensor.float64)
+        return self._apply(_caster(rtensor.float64))
 
-    def _own_state(self) -> Iterator[tuple[str, Tensor]]:
-        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
-            if tensor is not None and name not in self._non_persistent_buffers:
-                yield name, tensor
+    def get_extra_state(self) -> Any:
+        """Override this and `set_extra_state` to keep any other object in the state dict."""
+        raise RuntimeError(f"get_extra_state: expected {type(self).__name__} to override it, got no override")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Take back what `get_extra_state` gave."""
+        raise RuntimeError(f"set_extra_state: expected {type(self).__name__} to override it, got no override")
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in _state.own_state(self):
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if _state.overrides(self, "get_extra_state"):
+            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 
     def state_dict(
         self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
@@ -287,12 +311,32 @@ class Module:
         """Parameters and persistent buffers by dotted name: not copied, but detached unless `keep_vars`."""
         if destination is None:
             destination = OrderedDict()
-        for name, tensor in self._own_state():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        for hook in functions(self._state_dict_pre_hooks):
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in functions(self._state_dict_hooks):
+            if (result := hook(self, destination, prefix, {})) is not None:
+                raise RuntimeError(f"state_dict: expected a hook to return None, got {type(result).__name__}")
         return destination
+
+    # Models override this, with PyTorch's arguments, to rename or drop the keys of older checkpoints.
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        for hook in functions(self._load_state_dict_pre_hooks):
+            hook(self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
+        keys = IncompatibleKeys(missing_keys, unexpected_keys) if strict else IncompatibleKeys([], [])
+        _state.load_own(self, state_dict, prefix, local_metadata, keys, error_msgs)
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -300,31 +344,13 @@ class Module:
         """Copy in the tensors of `state_dict`, or adopt them if `assign`. Returns the keys that did not match.
 
         A tensor of the wrong shape raises RuntimeError, as does a missing or unexpected key if `strict`. Nothing has
-        been loaded then.
+        been loaded then, unless a module takes part in loading through a hook or an override.
         """
-        owners = {
-            _join(path, name): (module, name)
-            for path, module in self.named_modules(remove_duplicate=False)
-            for name, _ in module._own_state()
-        }
-        current = {key: module.__dict__[name] for key, (module, name) in owners.items()}
-        keys, sources = check_state(type(self).__name__, current, state_dict, strict)
-        if assign:
-            for key, source in sources.items():
-                if isinstance(current[key], Parameter):
-                    sources[key] = Parameter(source, current[key].requires_grad)
-            for key, source in sources.items():
-                module, name = owners[key]
-                module._store("_buffers" if name in module._buffers else "_parameters", name, source)
-        else:
-            with rtensor.no_grad():
-                for key, source in sources.items():
-                    current[key].copy_(source)
-        return keys
+        return _state.load(self, state_dict, strict, assign)
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows. Subclasses override this."""
-        return ""
+        return self._repr_format.format_map(self.__dict__)
 
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
@@ -339,3 +365,13 @@ class Module:
 
 def _is_inexact(dtype: rtensor.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
+
+
+def _caster(dtype: rtensor.dtype) -> Callable[[Tensor], Tensor]:
+    return lambda tensor: tensor.to(dtype) if tensor.dtype.is_floating_point else tensor
+
+
+def _member(module: Module, registry: str, name: str) -> Any:
+    if (member := module.__dict__[registry].get(name)) is None:
+        raise AttributeError(f"{type(module).__name__} has no {_members.KINDS[registry]} named {name!r}")
+    return member

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 
 import rtensor
 from rtensor import Tensor
@@ -10,10 +11,15 @@ from rtensor import Tensor
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
+    "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "sparse_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -54,6 +60,31 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: rten
         return tensor.normal_(mean, std, generator=generator)
 
 
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: rtensor.Generator | None = None,
+) -> Tensor:
+    """Draw from the part of a normal distribution that lies in `[a, b]`."""
+    if not (std > 0 and a <= b):
+        raise ValueError(f"trunc_normal_: expected std > 0 and a <= b, got std={std}, a={a} and b={b}")
+    # The distribution function is precise only in the lower tail, so an interval above the mean is mirrored.
+    scale = -std if a > mean else std
+    low, high = sorted(math.erfc((mean - bound) / scale / math.sqrt(2)) / 2 for bound in (a, b))
+    if high < sys.float_info.min:
+        raise ValueError(f"trunc_normal_: expected an interval within 37 std of the mean {mean}, got [{a}, {b}]")
+    with rtensor.no_grad():
+        tensor.normal_(mean, std, generator=generator)
+        outside = (tensor < a) | (tensor > b)
+        if count := int(outside.sum()):
+            shares = tensor.new_empty((count,), dtype=rtensor.float64).uniform_(low, high, generator=generator)
+            tensor[outside] = (rtensor.special.ndtri(shares) * scale + mean).clamp(a, b).to(tensor.dtype)
+    return tensor
+
+
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`."""
     with rtensor.no_grad():
@@ -68,6 +99,44 @@ def zeros_(tensor: Tensor) -> Tensor:
 def ones_(tensor: Tensor) -> Tensor:
     """Fill with ones."""
     return constant_(tensor, 1)
+
+
+def _check_rank(operation: str, tensor: Tensor, *ranks: int) -> None:
+    if tensor.dim() not in ranks:
+        expected = " or ".join(map(str, ranks))
+        raise ValueError(f"{operation}: expected a tensor with {expected} dimensions, got {tensor.dim()}")
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with the identity."""
+    _check_rank("eye_", tensor, 2)
+    with rtensor.no_grad():
+        tensor.zero_().diagonal().fill_(1)
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that each group passes on as many of its input channels as it can."""
+    _check_rank("dirac_", tensor, 3, 4, 5)
+    outputs, _, *window = tensor.shape
+    if groups < 1 or outputs % groups:
+        raise ValueError(f"dirac_: expected groups to divide the {outputs} output channels, got {groups}")
+    with rtensor.no_grad():
+        centre = tensor.zero_()[..., *(size // 2 for size in window)]
+        centre.unflatten(0, (groups, outputs // groups)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: rtensor.Generator | None = None) -> Tensor:
+    """Draw a matrix normally around zero, then clear the fraction `sparsity` of each column."""
+    _check_rank("sparse_", tensor, 2)
+    rows = tensor.shape[0]
+    cleared = math.ceil(sparsity * rows)
+    with rtensor.no_grad():
+        tensor.normal_(0, std, generator=generator)
+        for column in range(tensor.shape[1]):
+            tensor[rtensor.randperm(rows, generator=generator, device=tensor.device)[:cleared], column] = 0
+    return tensor
 
 
 def _fans(operation: str, tensor: Tensor) -> dict[str, int]:
@@ -121,3 +190,16 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draw normally around zero, with standard deviation `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
     return normal_(tensor, 0.0, _kaiming_std("kaiming_normal_", tensor, a, mode, nonlinearity), generator)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: rtensor.Generator | None = None) -> Tensor:
+    """Draw a matrix with orthonormal rows or columns, times `gain`. Dimensions after the first count as one."""
+    if tensor.dim() < 2:
+        raise ValueError(f"orthogonal_: expected a tensor with at least 2 dimensions, got {tensor.dim()}")
+    rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
+    dtype = rtensor.promote_types(tensor.dtype, rtensor.float32)
+    noise = tensor.new_empty((rows, columns), dtype=dtype).normal_(generator=generator)
+    q, r = rtensor.linalg.qr(noise.T if rows < columns else noise)
+    q = q * r.diagonal().sgn() * gain  # without these signs the draw would not be uniform
+    with rtensor.no_grad():
+        return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))

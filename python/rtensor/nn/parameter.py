@@ -1,4 +1,4 @@
-"""The tensor type that a module learns."""
+"""The tensor types that a module registers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor._printing import tensor_repr
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -29,3 +29,18 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return "Parameter containing:\n" + tensor_repr(self, "tensor" if type(self) is Parameter else None)
+
+
+class Buffer(Tensor):
+    """A tensor over the memory of `data` that a module registers as a buffer when assigned as an attribute."""
+
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        if data is None:
+            data = rtensor.empty(0)
+        elif not isinstance(data, Tensor):
+            raise TypeError(f"Buffer: expected data to be a Tensor, got {type(data).__name__}")
+        buffer = Tensor._make_subclass(cls, data, data.requires_grad)
+        buffer.persistent = persistent
+        return buffer

@@ -1,3 +1,6 @@
 """Helpers for building and training networks."""
 
+# ruff: noqa: F403
 from rtensor.nn.utils import rnn as rnn
+from rtensor.nn.utils._parameters import *
+from rtensor.nn.utils._weight_norms import *

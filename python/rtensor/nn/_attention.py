@@ -1,0 +1,171 @@
+"""Multi-head attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import rtensor
+from rtensor import Tensor
+from rtensor.nn import functional, init
+from rtensor.nn._arguments import Device, DType, check_rank, check_shape, new_parameter
+from rtensor.nn._layers import Linear
+from rtensor.nn._module import Module
+
+__all__ = ["MultiheadAttention"]
+
+
+class MultiheadAttention(Module):
+    """Projects queries, keys and values, attends in `num_heads` subspaces at once, and projects the joined results.
+
+    Inputs are `(length, batch, features)`, `(batch, length, features)` if `batch_first`, or `(length, features)`.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__()
+        if embed_dim <= 0 or num_heads <= 0:
+            raise ValueError(f"MultiheadAttention: expected positive sizes, got {embed_dim=} and {num_heads=}")
+        if embed_dim % num_heads:
+            raise AssertionError(f"MultiheadAttention: expected num_heads to divide {embed_dim=}, got {num_heads}")
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
+        self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
+        self._qkv_same_embed_dim = is_joined = self.kdim == self.vdim == embed_dim
+        for name, shape, is_present in [
+            ("in_proj_weight", [3 * embed_dim, embed_dim], is_joined),
+            ("q_proj_weight", [embed_dim, embed_dim], not is_joined),
+            ("k_proj_weight", [embed_dim, self.kdim], not is_joined),
+            ("v_proj_weight", [embed_dim, self.vdim], not is_joined),
+            ("in_proj_bias", [3 * embed_dim], bias),
+            ("bias_k", [1, 1, embed_dim], add_bias_kv),
+            ("bias_v", [1, 1, embed_dim], add_bias_kv),
+        ]:
+            self.register_parameter(name, new_parameter(shape, device, dtype) if is_present else None)
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        for fill, tensors in [
+            (init.xavier_uniform_, [self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]),
+            (init.xavier_normal_, [self.bias_k, self.bias_v]),
+        ]:
+            for tensor in tensors:
+                if tensor is not None:
+                    fill(tensor)
+        for bias in (self.in_proj_bias, self.out_proj.bias):
+            if bias is not None:
+                init.zeros_(bias)
+
+    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+        if not self._qkv_same_embed_dim:
+            weights = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        elif query is key is value:
+            return functional.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
+        else:
+            weights = self.in_proj_weight.chunk(3)
+        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+        return list(map(functional.linear, (query, key, value), weights, biases))
+
+    def _heads(self, input: Tensor) -> Tensor:
+        """As `(batch, head, length, features)`."""
+        heads = input.unflatten(-1, (self.num_heads, self.head_dim))
+        if input.dim() == 2:
+            return heads.transpose(0, 1).unsqueeze(0)
+        return heads.transpose(1, 2) if self.batch_first else heads.permute(1, 2, 0, 3)
+
+    def _additive(self, name: str, mask: Tensor, like: Tensor) -> Tensor:
+        if mask.dtype == rtensor.bool:
+            return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
+        if not mask.is_floating_point():
+            raise AssertionError(f"MultiheadAttention: expected a bool or floating-point {name}, got {mask.dtype}")
+        return mask.to(like.dtype)
+
+    def _joint_mask(
+        self, q: Tensor, keys: int, attn_mask: Tensor | None, padding: Tensor | None, is_batched: bool
+    ) -> Tensor | None:
+        """What both masks add to the scores, which are `(batch, head, query, key)`."""
+        batch, heads, queries, _ = q.shape
+        mask = None
+        if attn_mask is not None:
+            check_shape(self, "attn_mask", attn_mask, (queries, keys), (batch * heads, queries, keys))
+            mask = self._additive("attn_mask", attn_mask, q)
+            mask = mask if mask.dim() == 2 else mask.unflatten(0, (batch, heads))
+        if padding is not None:
+            shape = (batch, keys) if is_batched else (keys,)
+            check_shape(self, "key_padding_mask", padding, shape, error=AssertionError)
+            padding = self._additive("key_padding_mask", padding, q).reshape(batch, 1, 1, keys)
+            mask = padding if mask is None else mask + padding
+        return mask
+
+    def _with_extra_keys(self, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Append the learned and the zero entries, which no mask hides."""
+        shape = k.shape[0], self.num_heads, 1, self.head_dim
+        keys, values = [k], [v]
+        for entries, bias in ((keys, self.bias_k), (values, self.bias_v)):
+            if bias is not None:
+                entries.append(self._heads(bias).expand(shape))
+            if self.add_zero_attn:
+                entries.append(k.new_zeros(shape))
+        mask = None if mask is None else functional.pad(mask, (0, len(keys) - 1))
+        return rtensor.cat(keys, 2), rtensor.cat(values, 2), mask
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """The output, and the attention weights if `need_weights`, which is slower.
+
+        A bool mask hides where it is True, and any other is added to the scores. `is_causal` promises that
+        `attn_mask` is the causal mask.
+        """
+        check_rank(self, "query", query, 2, 3, error=AssertionError)
+        check_rank(self, "key", key, query.dim(), error=AssertionError)
+        check_shape(self, "query", query, (*query.shape[:-1], self.embed_dim), error=AssertionError)
+        check_shape(self, "value", value, (*key.shape[:-1], value.size(-1)), error=AssertionError)
+        if is_causal and attn_mask is None:
+            raise RuntimeError("MultiheadAttention: expected an attn_mask for is_causal to describe, got None")
+        is_batched = query.dim() == 3
+        q, k, v = map(self._heads, self._project(query, key, value))
+        if k.shape[0] != q.shape[0]:
+            raise RuntimeError(f"MultiheadAttention: expected keys for a batch of {q.shape[0]}, got {k.shape[0]}")
+        has_extra_keys = self.bias_k is not None or self.add_zero_attn
+        is_causal = bool(is_causal) and key_padding_mask is None and not (need_weights or has_extra_keys)
+        mask = None if is_causal else self._joint_mask(q, k.shape[2], attn_mask, key_padding_mask, is_batched)
+        if has_extra_keys:
+            k, v, mask = self._with_extra_keys(k, v, mask)
+
+        dropout, weights = self.dropout if self.training else 0.0, None
+        if need_weights:
+            scores = (q * self.head_dim**-0.5) @ k.mT
+            weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
+            output = weights @ v
+            weights = weights.mean(1) if average_attn_weights else weights
+            weights = weights if is_batched else weights.squeeze(0)
+        else:
+            output = functional.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal)
+        if not is_batched:
+            output = output.squeeze(0).transpose(0, 1)
+        else:
+            output = output.transpose(1, 2) if self.batch_first else output.permute(2, 0, 1, 3)
+        return functional.linear(output.flatten(-2), self.out_proj.weight, self.out_proj.bias), weights

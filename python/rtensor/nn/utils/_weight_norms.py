@@ -1,0 +1,128 @@
+"""Weights that are computed from other parameters before each call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import rtensor
+from rtensor import Tensor
+from rtensor.nn import functional
+from rtensor.nn._module import Module
+from rtensor.nn.parameter import Parameter
+
+__all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
+
+_M = TypeVar("_M", bound=Module)
+
+
+@dataclass
+class _WeightNorm:
+    name: str
+    dim: int | None
+
+    def norm(self, weight: Tensor) -> Tensor:
+        # PyTorch takes -1 to mean the whole tensor too, and checkpoints have the shape that follows from that.
+        if self.dim is None or self.dim == -1:
+            return rtensor.linalg.vector_norm(weight)
+        shape = [1] * weight.dim()
+        shape[self.dim] = weight.size(self.dim)
+        return rtensor.linalg.vector_norm(_as_rows(weight, self.dim), dim=1).view(shape)
+
+    def __call__(self, module: Module, args: object = None) -> None:
+        length, direction = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
+        setattr(module, self.name, direction * (length / self.norm(direction)))
+
+
+@dataclass
+class _SpectralNorm:
+    name: str
+    dim: int
+    iterations: int
+    eps: float
+
+    def unit(self, vector: Tensor) -> Tensor:
+        return functional.normalize(vector, dim=0, eps=self.eps)
+
+    def weight(self, module: Module, iterations: int) -> Tensor:
+        original: Tensor = getattr(module, f"{self.name}_orig")
+        u, v = getattr(module, f"{self.name}_u"), getattr(module, f"{self.name}_v")
+        matrix = _as_rows(original, self.dim)
+        with rtensor.no_grad():
+            for _ in range(iterations):
+                v.copy_(self.unit(matrix.T @ u))
+                u.copy_(self.unit(matrix @ v))
+        # Copies, since another call may change the vectors before this one's backward pass.
+        return original / rtensor.dot(u.clone(), matrix @ v.clone())
+
+    def __call__(self, module: Module, args: object) -> None:
+        setattr(module, self.name, self.weight(module, self.iterations if module.training else 0))
+
+
+def _as_rows(weight: Tensor, dim: int) -> Tensor:
+    return weight.movedim(dim, 0).reshape(weight.size(dim), -1)
+
+
+def _parameter(operation: str, module: Module, name: str) -> Parameter:
+    if not isinstance(weight := getattr(module, name), Parameter):
+        raise RuntimeError(f"{operation}: expected {name!r} to be a Parameter, got {type(weight).__name__}")
+    return weight
+
+
+def _take_hook(operation: str, module: Module, kind: type[_WeightNorm | _SpectralNorm], name: str) -> Any:
+    for key, hook in module._forward_pre_hooks.items():
+        if isinstance(hook.function, kind) and hook.function.name == name:
+            return module._forward_pre_hooks.pop(key).function
+    raise ValueError(f"{operation}: expected a weight that is normalised in that way, got {name!r}")
+
+
+def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
+    """Learn a weight as lengths `<name>_g`, one for each index of `dim`, and directions `<name>_v`."""
+    weight, hook = _parameter("weight_norm", module, name).detach(), _WeightNorm(name, dim)
+    module.register_parameter(f"{name}_g", Parameter(hook.norm(weight)))
+    module.register_parameter(f"{name}_v", Parameter(weight))
+    delattr(module, name)
+    with rtensor.no_grad():  # a leaf, so that the module can still be copied
+        hook(module)
+    module.register_forward_pre_hook(hook)
+    return module
+
+
+def remove_weight_norm(module: _M, name: str = "weight") -> _M:
+    """Undo `weight_norm`, keeping the weight's value."""
+    _take_hook("remove_weight_norm", module, _WeightNorm, name)(module)
+    for suffix in ("g", "v"):
+        delattr(module, f"{name}_{suffix}")
+    setattr(module, name, Parameter(getattr(module, name)))
+    return module
+
+
+def spectral_norm(
+    module: _M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> _M:
+    """Divide a weight by its greatest singular value, whose estimate each call in training improves.
+
+    The matrix has a row for each index of `dim`, by default the output channels.
+    """
+    if n_power_iterations <= 0:
+        raise ValueError(f"spectral_norm: expected a positive n_power_iterations, got {n_power_iterations}")
+    weight = _parameter("spectral_norm", module, name)
+    if dim is None:
+        dim = 1 if getattr(module, "transposed", False) else 0
+    hook = _SpectralNorm(name, dim, n_power_iterations, eps)
+    for suffix, size in zip("uv", _as_rows(weight, dim).shape, strict=True):
+        module.register_buffer(f"{name}_{suffix}", hook.unit(weight.new_empty((size,)).normal_()))
+    module.register_parameter(f"{name}_orig", weight)
+    delattr(module, name)
+    setattr(module, name, weight.detach())  # initialisers that write to it reach the parameter
+    module.register_forward_pre_hook(hook)
+    return module
+
+
+def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
+    """Undo `spectral_norm`, keeping the divided weight."""
+    weight = _take_hook("remove_spectral_norm", module, _SpectralNorm, name).weight(module, 0)
+    for suffix in ("orig", "u", "v"):
+        delattr(module, f"{name}_{suffix}")
+    setattr(module, name, Parameter(weight))
+    return module
