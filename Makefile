@@ -5,8 +5,9 @@ DEV := .venv
 RELEASE := .venv-release
 IN_DEV := VIRTUAL_ENV="$(CURDIR)/$(DEV)" PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-# A Python that has PyTorch and NumPy, to compare with. By default `make bench` installs them.
+# A Python that has PyTorch and NumPy, to compare with. By default micromamba installs them.
 PEERS ?= .venv-peers/bin/python
+FOR_EXAMPLES := huggingface-hub pillow safetensors tokenizers
 
 # The build whose GPU is emulated, the stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
 EMULATED := $(CURDIR)/target/emulated
@@ -16,7 +17,7 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
-.PHONY: demo test test-rust test-python develop release bench bench-th bench-kernels lint format generate
+.PHONY: demo test test-rust test-python develop release parity bench bench-footprint bench-th bench-kernels lint format generate
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -77,11 +78,18 @@ release: $(RELEASE)/bin/maturin
 	rm -rf dist
 	$(RELEASE)/bin/maturin build --release --interpreter $(RELEASE)/bin/python --out dist
 	$(RELEASE)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
-	$(RELEASE)/bin/pip install --quiet numpy
+	$(RELEASE)/bin/pip install --quiet numpy $(FOR_EXAMPLES)
 
 # For some workloads: make bench ARGS="matmul -k 1024"
 bench: release $(filter .venv-peers/%,$(PEERS))
 	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
+
+bench-footprint: release $(filter .venv-peers/%,$(PEERS))
+	$(RELEASE)/bin/python benches/footprint.py --peers $(PEERS)
+
+# Compares operators, modules, optimisers, checkpoints and the pretrained examples with PyTorch, in one process.
+parity: develop $(filter .venv-peers/%,$(PEERS))
+	PYTHONPATH=python $(PEERS) -m pytest tests/parity $(ARGS)
 
 bench-th: release
 	$(RELEASE)/bin/python benches/th.py
@@ -112,5 +120,6 @@ $(DEV)/bin/maturin $(RELEASE)/bin/maturin: %/bin/maturin:
 	$*/bin/pip install --quiet maturin
 
 .venv-peers/bin/python:
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch numpy || { rm -rf .venv-peers; false; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge python=3.11 pytorch-cpu pip
+	$@ -m pip install --quiet --force-reinstall numpy && $@ -m pip install --quiet hypothesis pytest $(FOR_EXAMPLES) \
+		|| { rm -rf .venv-peers; false; }

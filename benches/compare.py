@@ -20,6 +20,7 @@ import timeit
 import warnings
 
 import numpy as np
+from examples import example
 from workloads import WORKLOADS
 
 ROUNDS, SLICE_SECONDS, ANSWER_SECONDS = 7, 0.02, 120
@@ -46,7 +47,10 @@ def builders(library, scale):
 
     def trainer(*widths):
         layers = [part for a, b in itertools.pairwise(widths) for part in (torch.nn.Linear(a, b), torch.nn.ReLU())]
-        net = fixed(torch.nn.Sequential(*layers[:-1])).requires_grad_()
+        return stepper(torch.nn.Sequential(*layers[:-1]))
+
+    def stepper(net):
+        net = fixed(net).requires_grad_()
         optimizer = torch.optim.Adam(net.parameters(), lr=1e-6)
 
         def step(x, labels):
@@ -67,6 +71,8 @@ def builders(library, scale):
         spd=spd,
         fixed=fixed,
         trainer=trainer,
+        stepper=stepper,
+        example=lambda name: example(name, library),
         s=lambda n: round(n * scale),
         i=lambda high, *shape: wrap(rng.integers(0, high, shape)),
         b=lambda *shape: wrap(rng.random(shape) < 0.5),

@@ -10,6 +10,20 @@ MAT = "x = f(s(1024), s(1024)); y = f(s(1024), s(1024))"
 SPD = "a = spd(s(512)); y = f(s(512), 16, dtype='float64')"
 IMAGES = "x = f(8, 64, s(56), s(56))"
 
+CNN = """
+nn = torch.nn
+stage = lambda a, b: [nn.Conv2d(a, b, 3, padding=1), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2)]
+head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10)]
+step = stepper(nn.Sequential(*stage(3, 32), *stage(32, 64), *stage(64, 128), *head))
+x = f(s(32), 3, 32, 32); k = i(10, len(x))
+"""
+TRANSFORMER = """
+nn = torch.nn
+layers = [nn.TransformerEncoderLayer(128, 4, 512, dropout=0, activation="gelu", batch_first=True) for _ in range(2)]
+step = stepper(nn.Sequential(nn.Embedding(1000, 128), *layers, nn.Linear(128, 1000), nn.Flatten(0, 1)))
+x = i(1000, s(16), 64); k = i(1000, x.numel())
+"""
+
 WORKLOADS = [
     ("call", "add", TINY, "x + y", "x + y"),
     ("call", "mul by a scalar", TINY, "x * 2.0", "x * 2.0"),
@@ -166,4 +180,34 @@ WORKLOADS = [
         None,
     ),
     ("other", "randn", "n = s(1 << 20)", "torch.randn(n)", "rng.standard_normal(n, np.float32)"),
+    (
+        "models",
+        "GPT-2, 20 tokens",
+        "model = example('generate_text').Model()",
+        "torch.tensor(list(model.generate('It was a dark and stormy night, and the', s(20))))",
+        None,
+    ),
+    (
+        "models",
+        "MiniLM, 32 sentences",
+        "script = example('search_sentences'); model = script.Model(); texts = (script.SENTENCES * 99)[:s(32)]",
+        "model.embed(texts)",
+        None,
+    ),
+    (
+        "models",
+        "ResNet-18, 1 image",
+        "model = example('classify_image').Model(); x = f(1, 3, s(224), s(224))",
+        "model.scores(x)",
+        None,
+    ),
+    (
+        "models",
+        "ResNet-18, 8 images",
+        "model = example('classify_image').Model(); x = f(8, 3, s(224), s(224))",
+        "model.scores(x)",
+        None,
+    ),
+    ("models", "CNN training step", CNN, "step(x, k)", None),
+    ("models", "transformer training step", TRANSFORMER, "step(x, k)", None),
 ]
