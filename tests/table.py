@@ -18,8 +18,8 @@ _TYPES = {
     "DType": torch.dtype,
     "Device": str,
     **dict.fromkeys(["Int", "Dim"], int),
-    **dict.fromkeys(["Ints", "Dims"], (int, *_LIST)),
-    **dict.fromkeys(["IntList", "Tensors", "Floats", "Bools"], _LIST),
+    **dict.fromkeys(["Ints", "Dims", "Sizes"], (int, *_LIST)),
+    **dict.fromkeys(["IntList", "IntLists", "Tensors", "Floats", "Bools"], _LIST),
 }
 
 

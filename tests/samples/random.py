@@ -49,6 +49,26 @@ def dropout(x, p):
     return x * chance(x, 1 - p) / (1 - p)
 
 
+def alpha_dropout(x, p, training):
+    floor = -1.7580993408473766
+    return (np.where(chance(x, 1 - p), x, floor) - p * floor) / np.sqrt((1 - p) * (1 + p * floor**2))
+
+
+def channels(rank, *rest):
+    """Each has one element, so that all draws are independent. Their values spread where the dropped ones tie."""
+    return lambda d: (d.sized(0 if d.empty else 40, 50, *[1] * rank, domain=POSITIVE), d.choice(0.2, 0.75), *rest)
+
+
+def nearly_same_distribution(actual, expected, tolerance, scale):
+    """Rounding must not part the values that many elements share."""
+    same_distribution(np.round(actual.astype(float) * 2), np.round(expected * 2), tolerance, scale)
+
+
+def gumbel_softmax(x, tau):
+    scores = np.exp((x + numpy().gumbel(size=x.shape)) / tau)
+    return scores / scores.sum(-1, keepdims=True)
+
+
 random = partial(Sample, dtypes=FLOAT, order=0, compare=same_distribution)
 
 SAMPLES = [
@@ -80,4 +100,27 @@ SAMPLES = [
         "exponential_", lambda d: (tensor(d), d.choice(0.5, 3)), lambda x, rate: numpy().exponential(1 / rate, x.shape)
     ),
     random("dropout", lambda d: (tensor(d), d.choice(0.2, 0.75)), dropout, order=2),
+    *(random(f"dropout{rank}d", channels(rank), dropout, order=1) for rank in (1, 2, 3)),
+    random("alpha_dropout", channels(1, True), alpha_dropout, order=1, compare=nearly_same_distribution),
+    random("feature_alpha_dropout", channels(1, True), alpha_dropout, order=1, compare=nearly_same_distribution),
+    random("gumbel_softmax", lambda d: (d.sized(0 if d.empty else 40, 50), d.choice(1, 2)), gumbel_softmax, order=1),
+    random(
+        "randint_like",
+        lambda d: (tensor(d), 2, 9),
+        lambda x, *ends: numpy().integers(*ends, x.shape, int).astype(x.dtype),
+    ),
+    random(
+        "random_", lambda d: (tensor(d), 7), lambda x, n: numpy().integers(0, n, x.shape).astype(x.dtype), dtypes=REAL
+    ),
+    random("log_normal_", lambda d: (tensor(d), 1, 0.5), lambda x, *args: numpy().lognormal(*args, x.shape)),
+    random(
+        "cauchy_", lambda d: (tensor(d), 1, 2), lambda x, mid, width: mid + width * numpy().standard_cauchy(x.shape)
+    ),
+    random(
+        "geometric_",
+        lambda d: (tensor(d), 0.3),
+        lambda x, p: numpy().geometric(p, x.shape).astype(x.dtype),
+        dtypes=REAL,
+    ),
+    random("poisson", lambda d: [tensor(d, d.choice(Domain(0, 30), POSITIVE))], lambda x: numpy().poisson(x) * 1.0),
 ]

@@ -10,6 +10,7 @@ from ._sample import Sample
 
 RELU, TANH, LSTM, GRU = range(4)
 GATES = (1, 1, 4, 3)
+NAMES = ("rnn_relu", "rnn_tanh", "lstm", "gru")
 HIDDEN = 2
 
 
@@ -85,7 +86,43 @@ def lstm_layer(d):
     return *tensors, d.flag(), [], LSTM, HIDDEN, 1, not d.flag(), False, d.flag(), True
 
 
+def stacked(mode):
+    """The same networks under the names that `nn` calls."""
+
+    def strategy(d):
+        x, weights, stride, hx, cx, _, _, layers, batch_first, p, train, both, batch_sizes, _ = network(mode)(d)
+        middle = [hx, cx] if mode == LSTM else hx, weights, stride == 4, layers, p, train, both
+        return (x, np.array(batch_sizes), *middle) if batch_sizes else (x, *middle, batch_first)
+
+    def reference(x, *rest):
+        is_packed = isinstance(rest[-3], float)
+        batch_sizes, (state, weights, has_biases, layers, p, train, both, batch_first) = (
+            (list(rest[0]), (*rest[1:], False)) if is_packed else ([], rest)
+        )
+        hx, cx = state if mode == LSTM else (state, None)
+        options = mode, HIDDEN, layers, batch_first, p, train, both, batch_sizes, None
+        return miopen_rnn(x, weights, 4 if has_biases else 2, hx, cx, *options)[: 3 if mode == LSTM else 2]
+
+    return Sample(NAMES[mode], strategy, reference, FLOAT, slack=4, order=1)
+
+
+def cell(mode):
+    def strategy(d):
+        h = d.sized(d.size(), HIDDEN, domain=UNIT)
+        weights = [d.sized(*shape, domain=UNIT) for shape in layer_shapes(mode, 3)[: d.choice(4, 2)]]
+        return d.sized(h.shape[0], 3, domain=UNIT), [h, h] if mode == LSTM else h, *weights
+
+    def reference(x, state, *weights):
+        h, c = np.array(state if mode == LSTM else [state, state])
+        for b in range(len(x)):
+            h[b], c[b] = step(mode, x[b], h[b], c[b], *weights)
+        return (h, c) if mode == LSTM else h
+
+    return Sample(f"{NAMES[mode]}_cell", strategy, reference, FLOAT, slack=4)
+
+
 SAMPLES = [
+    *(make(mode) for make in (stacked, cell) for mode in (RELU, TANH, LSTM, GRU)),
     *(Sample("miopen_rnn", network(mode), miopen_rnn, FLOAT, slack=4) for mode in (RELU, TANH, LSTM, GRU)),
     Sample("mkldnn_rnn_layer", lstm_layer, mkldnn_rnn_layer, FLOAT, slack=4),
 ]
