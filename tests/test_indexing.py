@@ -70,7 +70,7 @@ def test_a_list_of_lists_stands_for_a_tuple_as_in_pytorch():
         ([0.5], IndexError),
         (np.array([2**64 - 1], np.uint64), IndexError),
         ((..., ...), IndexError),
-        (slice(None, None, -1), ValueError),
+        (slice(None, None, 0), ValueError),
         (slice(0.5), TypeError),
     ],
 )

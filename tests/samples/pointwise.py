@@ -82,7 +82,7 @@ SAMPLES = [
     Sample("gcd", TWO, np.gcd, INTEGER),
     Sample("lcm", TWO, np.lcm, INTEGER),
     Sample("ldexp", TWO, lambda x, power: x * 2.0**power, INEXACT),
-    Sample("float_power", tensors(POSITIVE, ANY, least=1), np.float_power, REAL, result=torch.float64),
+    Sample("float_power", tensors(POSITIVE, ANY), np.float_power, REAL, result=torch.float64),
     Sample("nextafter", TWO, np.nextafter, WIDE_FLOAT, order=0),
     # Signs, rounding and bounds
     exact("fmax", TWO, np.fmax, ORDERED),

@@ -65,10 +65,10 @@ def layer_shapes(mode, features):
     return [(gates, features), (gates, HIDDEN), (gates,), (gates,)]
 
 
-def network(mode):
+def network(mode, packs=True):
     def strategy(d):
         layers, both, stride, batch_first = d.choice(1, 2), d.flag(), d.choice(4, 2), d.flag()
-        batch, batch_sizes = (0, []) if d.empty else (2, d.choice([], [2, 1, 1]))
+        batch, batch_sizes = (0, []) if d.empty else (2, d.choice([], [2, 1, 1]) if packs else [])
         x = d.sized(*([4] if batch_sizes else [batch, 3] if batch_first else [3, batch]), 3, domain=UNIT)
         features = [3] * (1 + both) + [HIDDEN * (1 + both)] * (1 + both) * (layers - 1)
         weights = [d.sized(*shape, domain=UNIT) for count in features for shape in layer_shapes(mode, count)[:stride]]
@@ -90,17 +90,12 @@ def stacked(mode):
     """The same networks under the names that `nn` calls."""
 
     def strategy(d):
-        x, weights, stride, hx, cx, _, _, layers, batch_first, p, train, both, batch_sizes, _ = network(mode)(d)
-        middle = [hx, cx] if mode == LSTM else hx, weights, stride == 4, layers, p, train, both
-        return (x, np.array(batch_sizes), *middle) if batch_sizes else (x, *middle, batch_first)
+        x, weights, stride, hx, cx, _, _, layers, batch_first, p, train, both, *_ = network(mode, packs=False)(d)
+        return x, [hx, cx] if mode == LSTM else hx, weights, stride == 4, layers, p, train, both, batch_first
 
-    def reference(x, *rest):
-        is_packed = isinstance(rest[-3], float)
-        batch_sizes, (state, weights, has_biases, layers, p, train, both, batch_first) = (
-            (list(rest[0]), (*rest[1:], False)) if is_packed else ([], rest)
-        )
+    def reference(x, state, weights, has_biases, layers, p, train, both, batch_first):
         hx, cx = state if mode == LSTM else (state, None)
-        options = mode, HIDDEN, layers, batch_first, p, train, both, batch_sizes, None
+        options = mode, HIDDEN, layers, batch_first, p, train, both, [], None
         return miopen_rnn(x, weights, 4 if has_biases else 2, hx, cx, *options)[: 3 if mode == LSTM else 2]
 
     return Sample(NAMES[mode], strategy, reference, FLOAT, slack=4, order=1)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.optim import Optimizer
+
+if TYPE_CHECKING:
+    from rtensor.optim import Optimizer
 
 _SETTINGS = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 

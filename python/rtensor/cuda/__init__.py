@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from rtensor._C import OutOfMemoryError as OutOfMemoryError
+from rtensor.cuda import amp as amp
 from rtensor.cuda._devices import *
 from rtensor.cuda._event import *
 from rtensor.cuda._legacy import *

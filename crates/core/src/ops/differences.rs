@@ -56,7 +56,8 @@ impl Tensor {
         ensure!(matches!(edge_order, 1 | 2), Runtime, "expected an edge_order of 1 or 2, got {edge_order}");
         let len = self.size(dim)? as i64;
         ensure!(len > edge_order, Runtime, "expected more than {edge_order} points in dimension {dim}, got {len}");
-        let rises = self.to_dtype(self.dtype().or_float())?.diff(1, dim)?;
+        let values = self.to_dtype(self.dtype().or_float())?;
+        let (rises, is_even) = (values.diff(1, dim)?, spacing.tensor().is_none_or(|step| step.ndim() == 0));
         let steps = match spacing {
             Operand::Tensor(points) if points.ndim() > 0 => {
                 ensure!(*points.sizes() == [len as usize], Runtime, "expected {len} points, got {:?}", points.sizes());
@@ -74,6 +75,11 @@ impl Tensor {
         if edge_order == 2 {
             (first, last) = (first.sub(&leftwards.narrow(dim, 0, 1)?)?, last.add(&rightwards.narrow(dim, -1, 1)?)?);
         }
-        cat(&[first, chords.neighbours(dim)?[0].add(&leftwards)?, last], dim)
+        let inside = match is_even {
+            // The middle point has no weight, so a NaN there must not show.
+            true => values.narrow(dim, 2, len - 2)?.sub(&values.narrow(dim, 0, len - 2)?)?.div(&before.add(&after)?)?,
+            false => chords.neighbours(dim)?[0].add(&leftwards)?,
+        };
+        cat(&[first, inside, last], dim)
     }
 }

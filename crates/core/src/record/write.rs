@@ -62,7 +62,11 @@ impl Tensor {
     pub(crate) fn note_writer(&self, name: &'static str) {
         let data = &self.meta().data;
         if data.private_version.is_none() {
-            *data.storage.writer().lock() = (name, data.version().load(Relaxed));
+            let (mut writer, version) = (data.storage.writer().lock(), data.version().load(Relaxed));
+            // An operator such as `share_memory_` writes nothing, and must not take the blame.
+            if writer.1 != version {
+                *writer = (name, version);
+            }
         }
     }
 

@@ -23,7 +23,7 @@ impl Overload {
             true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
             true => self.dispatch_named(args),
         };
-        if self.writes
+        if (self.writes || self.inplace_flag.is_some_and(|at| matches!(args[at], Arg::Bool(true))))
             && let Ok(Value::Tensor(written)) = &result
         {
             written.note_writer(self.name);

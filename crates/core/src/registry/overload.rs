@@ -92,6 +92,8 @@ pub struct Overload {
     pub(super) requires_grad: Option<usize>,
     /// Whether it may write to the tensor that it returns.
     pub(super) writes: bool,
+    /// The position of a flag `inplace`, with which it does so.
+    pub(super) inplace_flag: Option<usize>,
     pub(super) precision: Option<Precision>,
 }
 
@@ -146,6 +148,7 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
         let mut params = Vec::new();
         (row.params)(&mut params);
         let requires_grad = params.iter().position(|param| param.is_option && param.name == "requires_grad");
+        let inplace_flag = params.iter().position(|param| param.name == "inplace");
         let precision = Precision::of(row.names[0], family);
         for name in row.names.iter().map(|name| name.trim_start_matches("r#")) {
             let writes = name.ends_with('_') && !name.ends_with("__");
@@ -160,6 +163,7 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
                 row,
                 requires_grad,
                 writes,
+                inplace_flag,
                 precision,
             };
             if plain.has(Form::InPlace) && submodule_of(name).is_none() {

@@ -6,7 +6,7 @@ use super::launch::{WithLoops, address, depth, opaque, step, stored};
 use super::map::copy;
 use super::matrices::{along, batch, in_place, packed, precision, rearranged, shape, with_shape};
 use crate::backend::Source;
-use crate::dtype::{C128, Element, Scalar};
+use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::plan::Pinned;
 
@@ -27,6 +27,12 @@ pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accu
     }
     int(rows.max(columns).max(inner))?;
     let again = |out: &Pinned, a: &Pinned, b: &Pinned| gemm(gpu, out, a, b, alpha, accumulate);
+    if out.dtype() == DType::C32 {
+        // cuBLAS has no such products.
+        let [result, a, b] = [out, a, b].map(|operand| operand.duplicate(DType::C64, false));
+        let result = result?;
+        return again(&result, &a?, &b?).and_then(|()| copy(gpu, out, Source::Tensor(&result), false));
+    }
     let matrices = match layouts {
         [Some(out), Some(a), Some(b)] => [out, a, b],
         [_, None, _] => return again(out, &rearranged(gpu, a)?, b),

@@ -141,6 +141,8 @@ impl Tensor {
             Some(sizes) if [rank, own.len()].contains(&sizes.len()) => sizes[sizes.len() - rank..].to_vec(),
             Some(sizes) => bail!(Value, "expected {rank} or {} output sizes, got {sizes:?}", own.len()),
         };
+        let is_near = (0..rank).all(|dim| sizes[dim].abs_diff(least(dim)) < stride[dim] as u64);
+        ensure!(is_near, Value, "expected an output_size that pools to shape {own:?}, got {sizes:?}");
         let result = self.new_zeros(&[&own[..first], &checked_sizes(&sizes)?].concat())?;
         let planes = |tensor: &Tensor| tensor.flatten(first as i64, -1);
         planes(&result)?.scatter_in_place(-1, &planes(indices)?, (&planes(self)?).into(), false).map(|_| result)

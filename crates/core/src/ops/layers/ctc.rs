@@ -1,6 +1,6 @@
 //! The loss of connectionist temporal classification. All sequences of a batch advance together.
 
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::ops::{Reduction, stack};
 use crate::record::{input, is_recorded, record};
@@ -46,7 +46,8 @@ impl Ctc<'_> {
     /// Each target with blanks around and between its labels, and then up to the longest.
     fn states(&self, lengths: &Tensor, classes: usize) -> Result<Tensor> {
         let (targets, batch) = (self.targets.to(lengths.options(), None, false)?, lengths.size(0)?);
-        let longest = lengths.to_vec::<i64>()?.into_iter().max().unwrap_or(0) as usize;
+        let longest =
+            if batch == 0 { 0 } else { i64::from_scalar(lengths.extreme(true, &[], false)?.item()?) as usize };
         let starts = match *targets.sizes() {
             [rows, width] if rows == batch => Tensor::positions(batch, lengths)?.unsqueeze(1)?.mul(width)?,
             [total] if batch == 1 || lengths.sum_all()?.eq(total)?.all_true()? => {
@@ -103,13 +104,13 @@ impl Ctc<'_> {
             let shares = is_reached.select_from(&through.sub(&emitted)?.sub(&likelihoods)?.exp()?.neg()?, 0)?;
             let slopes = scores.exp()?.scatter_in_place(2, &states.broadcast_to(&shape)?, (&shares).into(), true)?;
             let slopes = times_left.ge(0)?.logical_and(&counts)?.select_from(&slopes, 0)?.to_dtype(losses.dtype())?;
-            losses = record("ctc_loss", &[log_probs.into(), (&slopes).into()], &[input(1)], losses, |context, _| {
-                ensure!(
-                    !context.differentiable,
-                    NotImplemented,
-                    "expected only a first derivative of ctc_loss, got create_graph"
-                );
-                context.input(1)?.mul(&context.grad().unsqueeze(1)?)
+            let reads = [input(0) | input(1)];
+            losses = record("ctc_loss", &[log_probs.into(), (&slopes).into()], &reads, losses, |context, _| {
+                let slopes =
+                    record("ctc_loss", &[(&context.input(0)?).into()], &[], context.input(1)?.detach(), |_, _| {
+                        bail!(NotImplemented, "expected only a first derivative of ctc_loss, got a second")
+                    });
+                slopes?.mul(&context.grad().unsqueeze(1)?)
             })?;
         }
         if reduction == Reduction::Mean {

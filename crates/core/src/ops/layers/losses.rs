@@ -59,8 +59,9 @@ impl Tensor {
         self.warn_unless_shaped_as(target);
         reduction.of([self, target], |[x, y]| {
             let errors = x.sub(y)?;
-            let (near, far) =
-                (errors.clamp(-width, width)?.square()?.div(2.0 * width)?, errors.abs()?.sub(width)?.relu()?);
+            // Unlike `clamp`, `hardtanh` lets the gradient of NaN through.
+            let near = errors.hardtanh(-width, width)?.square()?.div(2.0 * width)?;
+            let far = errors.abs()?.sub(width)?.clamp_min(0)?;
             near.add(&far)?.scaled(slope.into())
         })
     }
@@ -201,6 +202,8 @@ impl Tensor {
         let rows = self.with_rank(2)?.sizes();
         let fits = rows.len() == 2 && target.ndim() <= 1 && target.numel() == rows[0];
         ensure!(fits, Runtime, "expected a target for each row of shape {:?}, got {:?}", self.sizes(), target.sizes());
+        let given = weight.map(Tensor::sizes).filter(|sizes| **sizes != rows[1..]);
+        ensure!(given.is_none(), Runtime, "expected {} weights, got shape {:?}", rows[1], given.unwrap_or_default());
         let (labels, classes) = (target.reshaped(&[rows[0], 1])?, Tensor::positions(rows[1], self)?);
         reduction.of([self], |[x]| {
             let scores = x.with_rank(2)?;

@@ -234,7 +234,11 @@ impl Pointwise {
         let Some(kernel) = (self.map.cpu)(compute) else {
             return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
         };
-        let dtype = if kernel.output == compute { common } else { kernel.output };
+        let dtype = match kernel.output {
+            same if same == compute => common,
+            part if part == compute.real() => common.real(),
+            other => other,
+        };
         let (gradient, device) = (self.gradient, arguments.gather_on_one_device(out)?);
         match out {
             Out::New => {

@@ -97,12 +97,15 @@ ops! {
     /// `leaky_relu` with slopes drawn from `lower` to `upper` in training, and otherwise their mean.
     rrelu(
         input: Tensor, lower: f64 = 0.125, upper: f64 = 0.3333333333333333, training: bool = False, inplace: bool = False
-    ) [Functional] => match training {
-        true => {
-            let slopes = Generator::global().uniform(input.layout_like(None)?, input.options(), lower, upper)?;
-            LEAKY_RELU.apply(&[input.into(), (&slopes).into()], destination(input, inplace))
+    ) [Functional] => {
+        ensure!(lower <= upper, Runtime, "expected lower <= upper, got {lower} and {upper}");
+        match training {
+            true => {
+                let slopes = Generator::global().uniform(input.layout_like(None)?, input.options(), lower, upper)?;
+                LEAKY_RELU.apply(&[input.into(), (&slopes).into()], destination(input, inplace))
+            }
+            false => activate(&LEAKY_RELU, input, &[lower.midpoint(upper)], destination(input, inplace)),
         }
-        false => activate(&LEAKY_RELU, input, &[lower.midpoint(upper)], destination(input, inplace)),
     };
     /// `alpha * expm1(input)` in place of the negative elements.
     elu(input: Tensor, alpha: f64 = 1.0, inplace: bool = False) [Functional]
@@ -161,6 +164,7 @@ ops! {
     };
     /// The first half along `dim`, times the sigmoid of the second.
     glu(input: Tensor, dim: i64 = -1) [Functional] => {
+        ensure!(input.ndim() > 0, Runtime, "expected at least one dimension, got a 0-dim tensor");
         let (len, wide) = (input.size(dim)? as i64, input.dtype().check_float().and_then(|()| input.widened())?);
         ensure!(len % 2 == 0, Runtime, "expected an even size in dimension {dim}, got {len}");
         wide.narrow(dim, 0, len / 2)?.mul(&wide.narrow(dim, len / 2, len / 2)?.sigmoid()?)?.to_dtype(input.dtype())

@@ -110,8 +110,12 @@ ops! {
         input.to_dtype(dtype.widest())?.mul(&half.exp2()?)?.mul(&powers.sub(&half)?.exp2()?)?.to_dtype(dtype)
     };
     /// `pow` in double precision.
-    float_power(input: Tensor, exponent: Operand) [Function, Method, Out]
-        => input.to_dtype(result_type(&[input.into(), exponent])?.or_float().widest())?.pow(exponent);
+    float_power(input: Operand, exponent: Operand) [Function, Method, Out] => {
+        let dtype = result_type(&[input, exponent])?.or_float().widest();
+        let [base, power] = [input, exponent].map(|operand| operand.tensor().map(|tensor| tensor.to_dtype(dtype)));
+        let (base, power) = (base.transpose()?, power.transpose()?);
+        pow(base.as_ref().map_or(input, Into::into), power.as_ref().map_or(exponent, Into::into), crate::Out::New)
+    };
     /// The next float32 or float64 after `input`, in the direction of `other`.
     nextafter(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] into out => {
         let dtype = result_type(&[input.into(), other.into()])?;

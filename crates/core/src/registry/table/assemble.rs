@@ -23,6 +23,20 @@ fn equal_parts(input: &Tensor, count: i64, dim: i64) -> Result<Vec<Tensor>> {
     input.split_evenly(count, dim)
 }
 
+/// Runs `repeat` along `dim`, or on the flattened input, and checks the size that the caller promised.
+fn repeated(
+    input: &Tensor,
+    dim: Option<i64>,
+    promised: Option<i64>,
+    repeat: impl FnOnce(&Tensor, i64) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let result = if let Some(dim) = dim { repeat(input, dim) } else { repeat(&input.flat()?, 0) }?;
+    let len = result.size(dim.unwrap_or(0))? as i64;
+    let promised = promised.unwrap_or(len);
+    ensure!(promised == len, Runtime, "expected an output_size of {len}, got {promised}");
+    Ok(result)
+}
+
 fn powers(x: &Tensor, count: Option<i64>) -> Result<Tensor> {
     let count = checked_sizes(&[count.unwrap_or(x.size(-1)? as i64)])?[0];
     let bases = x.to_dtype(x.dtype().accumulated())?.unsqueeze(-1)?;
@@ -102,14 +116,14 @@ ops! {
     /// Repeats each slice along `dim`, or each element, as often as `repeats` says.
     repeat_interleave(input: Tensor, repeats: Tensor, dim: Option<i64> = None; output_size: Option<i64> = None)
         [Function, Method]
-        => if dim.is_some() { input.clone() } else { input.flat()? }.repeat_slices(repeats, dim.unwrap_or(0));
+        => repeated(input, dim, output_size, |input, dim| input.repeat_slices(repeats, dim));
     /// Repeats each slice along `dim`, or each element.
     repeat_interleave(input: Tensor, repeats: i64, dim: Option<i64> = None; output_size: Option<i64> = None)
         [Function, Method]
-        => if dim.is_some() { input.clone() } else { input.flat()? }.repeat_each(repeats, dim.unwrap_or(0));
+        => repeated(input, dim, output_size, |input, dim| input.repeat_each(repeats, dim));
     /// Each position of `repeats`, that many times.
     repeat_interleave(repeats: Tensor; output_size: Option<i64> = None) [Function]
-        => repeats.repeated_positions()?.to_dtype(repeats.dtype());
+        => repeated(repeats, Some(0), output_size, |counts, _| counts.repeated_positions()?.to_dtype(counts.dtype()));
     /// `gather` with broadcasting, or from the flattened tensor.
     take_along_dim(input: Tensor, indices: Tensor, dim: Option<i64> = None) [Function, Method, Out]
         => dim.map_or_else(|| input.flat()?.take_along(&indices.flat()?, 0), |dim| input.take_along(indices, dim));

@@ -70,7 +70,8 @@ ops! {
     gaussian_nll_loss(
         input: Tensor, target: Tensor, var: Operand, full: bool = False, eps: f64 = 1e-6, reduction: Str = "mean"
     ) [Functional] => {
-        let variance = var.tensor().map_or_else(|| input.fill_value(var), |variance| Ok(variance.clone()))?;
+        let constant = || input.to_dtype(input.dtype().or_float())?.fill_value(var);
+        let variance = var.tensor().map_or_else(constant, |variance| Ok(variance.clone()))?;
         input.gaussian_nll_loss(target, &variance, full, eps, reduction.parse()?)
     };
     /// 1 less the cosine where `target` is 1, and its excess over `margin` where `target` is -1.

@@ -82,8 +82,10 @@ ops! {
     dropout(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional]
         => dropout(input, p, training, inplace, usize::MAX, false);
     /// `dropout` of whole channels with 1 spatial dimension.
-    dropout1d(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional]
-        => dropout(input, p, training, inplace, up_to_channels(input, 1), false);
+    dropout1d(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional] => {
+        ensure!(matches!(input.ndim(), 2 | 3), Runtime, "expected 2 or 3 dimensions, got shape {:?}", input.sizes());
+        dropout(input, p, training, inplace, up_to_channels(input, 1), false)
+    };
     /// `dropout` of whole channels with 2 spatial dimensions.
     dropout2d(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional]
         => dropout(input, p, training, inplace, up_to_channels(input, 2), false);

@@ -85,8 +85,11 @@ ops! {
     cumulative_trapezoid(y: Tensor, x: Option<Tensor> = None; dx: Option<f64> = None, dim: i64 = -1) [Function]
         => trapezia(y, x, dx, dim).and_then(|(areas, dim)| areas.cumsum(dim, None));
     /// Central differences along each of `dim`, for these steps.
-    gradient(input: Tensor; spacing: Floats = [1.0], dim: Option<Ints> = None, edge_order: i64 = 1) -> [_] [Function]
-        => slopes(input, &spacing.iter().map(|&step| step.into()).collect::<Vec<_>>(), dim, edge_order);
+    gradient(input: Tensor; spacing: Option<Floats> = None, dim: Option<Ints> = None, edge_order: i64 = 1)
+        -> [_] [Function] => {
+        let steps: Vec<_> = spacing.unwrap_or(&[1.0]).iter().map(|&step| step.into()).collect();
+        slopes(input, &steps, dim, edge_order)
+    };
     /// Central differences along each of `dim`, for these coordinates.
     gradient(input: Tensor; spacing: Tensors, dim: Option<Ints> = None, edge_order: i64 = 1) -> [_] [Function]
         => slopes(input, &spacing.iter().map(Into::into).collect::<Vec<_>>(), dim, edge_order);

@@ -1,0 +1,16 @@
+"""The older spellings of `rtensor.amp`, with the device left out."""
+
+from typing import Any
+
+from rtensor import _C, amp
+
+__all__ = ["GradScaler", "autocast"]
+
+
+class GradScaler(amp.GradScaler):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("cuda", *args, **kwargs)
+
+
+def autocast(enabled: bool = True, dtype: _C.dtype = _C.float16, cache_enabled: bool = True) -> amp.autocast:
+    return amp.autocast("cuda", dtype, enabled, cache_enabled)
