@@ -18,6 +18,9 @@ REAL = INTEGER + FLOAT
 NUMERIC = REAL + COMPLEX
 ORDERED = BOOL + REAL
 ALL = BOOL + NUMERIC
+# Where more integer dtypes would add only GPU kernels to compile.
+FEW_INTEGER = (torch.uint8, torch.int64)
+FEW_REAL = FEW_INTEGER + FLOAT
 
 # NumPy has no bfloat16, whose values float32 holds exactly.
 NUMPY = {dtype: np.dtype(str(dtype).rpartition(".")[2].replace("bfloat16", "float32")) for dtype in ALL}

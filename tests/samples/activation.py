@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from arrays import FLOAT, INEXACT, REAL
+from arrays import FEW_REAL, FLOAT, INEXACT
 
 from ._draw import ANY, NONZERO, UNIT, Domain, resized, tensors, with_dim
 from ._sample import Sample
@@ -54,9 +54,9 @@ def glu(x, dim):
 
 
 SAMPLES = [
-    activation("relu6", tensors(WIDE), lambda x: np.clip(x, 0, 6), dtypes=REAL, special=True),
-    activation("hardtanh", lambda d: (d.tensor(), d.choice(0, 1), 3), np.clip, dtypes=REAL, special=True),
-    activation("threshold", lambda d: (d.tensor(), 1, 7), lambda x, t, to: np.where(x <= t, to, x), dtypes=REAL),
+    activation("relu6", tensors(WIDE), lambda x: np.clip(x, 0, 6), dtypes=FEW_REAL, special=True),
+    activation("hardtanh", lambda d: (d.tensor(), d.choice(0, 1), 3), np.clip, dtypes=FEW_REAL, special=True),
+    activation("threshold", lambda d: (d.tensor(), 1, 7), lambda x, t, to: np.where(x <= t, to, x), dtypes=FEW_REAL),
     activation("leaky_relu", tensors(negative_slope=[0.25, -2]), leaky_relu, special=True),
     activation("prelu", lambda d: (x := d.tensor(2), d.sized(d.choice(x.shape[1], 1), domain=UNIT)), prelu),
     activation("rrelu", lambda d: (d.tensor(), 0.25, 0.5), lambda x, low, high: leaky_relu(x, (low + high) / 2)),

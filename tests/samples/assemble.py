@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from arrays import FLOAT, INEXACT, INTEGER, NUMERIC, SIGNED
+from arrays import FLOAT, INEXACT, NUMERIC, SIGNED
 
 from ._draw import NEAR_ONE, UNIT, Domain, resized, tensors
 from ._sample import Sample
@@ -120,14 +120,14 @@ SAMPLES = [
     Sample("triu_indices", triangle, lambda rows, columns, k: np.array(np.triu_indices(rows, k, columns)), INDICES),
     Sample("fill_diagonal_", lambda d: (d.tensor(2, 2), 1, d.flag()), fill_diagonal),
     Sample("diagflat", lambda d: (d.tensor(most=1), d.integer(-2, 2)), np.diagflat),
-    Sample("vander", lambda d: (d.sized(d.size(), domain=NEAR_ONE), 4, d.flag()), powers, INEXACT + SIGNED),
-    Sample("linalg_vander", lambda d: (d.tensor(1, 2, NEAR_ONE), {"N": 3}), powers, INEXACT + SIGNED),
+    Sample("vander", lambda d: (d.sized(d.size(), domain=NEAR_ONE), 4, d.flag()), powers, INEXACT + INDICES),
+    Sample("linalg_vander", lambda d: (d.tensor(1, 2, NEAR_ONE), {"N": 3}), powers, INEXACT + INDICES),
     Sample("linalg_diagonal", tensors(least=2, offset=[1, -1]), np.linalg.diagonal, view=True),
     Sample("pad", padding, pad),
     Sample("tensordot", contracting, np.tensordot, NUMERIC, slack=2),
     Sample("kron", lambda d: (d.tensor(most=2), d.sized(*d.choice((2, 3), (2,), ()))), np.kron, NUMERIC),
-    Sample("addr", updating("m", "n"), updated("m,n->mn"), INEXACT + INTEGER, slack=2),
-    Sample("addbmm", updating("bmk", "bkn"), updated("bmk,bkn->mn"), INEXACT + INTEGER, slack=8),
+    Sample("addr", updating("m", "n"), updated("m,n->mn"), INEXACT + INDICES, slack=2),
+    Sample("addbmm", updating("bmk", "bkn"), updated("bmk,bkn->mn"), INEXACT + INDICES, slack=8),
     Sample(
         "bilinear",
         lambda d: (d.sized(n := d.size(), 2), d.sized(n, 3, domain=UNIT), d.sized(4, 2, 3, domain=UNIT), d.sized(4)),

@@ -6,7 +6,20 @@ import numpy as np
 from scipy import special
 
 import rtensor as torch
-from arrays import ALL, COMPLEX, EXACT, FLOAT, INEXACT, INTEGER, NUMERIC, ORDERED, REAL, WIDE_FLOAT
+from arrays import (
+    ALL,
+    COMPLEX,
+    EXACT,
+    FEW_INTEGER,
+    FEW_REAL,
+    FLOAT,
+    INEXACT,
+    INTEGER,
+    NUMERIC,
+    ORDERED,
+    REAL,
+    WIDE_FLOAT,
+)
 
 from ._draw import ANY, NONZERO, POSITIVE, PROBABILITY, UNIT, Domain, masking, tensors, with_number
 from ._sample import Sample
@@ -79,14 +92,14 @@ SAMPLES = [
     Sample("addcdiv", tensors(ANY, ANY, NONZERO, value=[-0.5]), lambda x, a, b, value=1: x + value * a / b, INEXACT),
     Sample("lerp", tensors(ANY, ANY, PROBABILITY), lerp, INEXACT),
     Sample("lerp", lambda d: (*TWO(d)[:2], d.choice(0.25, 0.75)), lerp, INEXACT),
-    Sample("gcd", TWO, np.gcd, INTEGER),
-    Sample("lcm", TWO, np.lcm, INTEGER),
+    Sample("gcd", TWO, np.gcd, FEW_INTEGER),
+    Sample("lcm", TWO, np.lcm, FEW_INTEGER),
     Sample("ldexp", TWO, lambda x, power: x * 2.0**power, INEXACT),
-    Sample("float_power", tensors(POSITIVE, ANY), np.float_power, REAL, result=torch.float64),
+    Sample("float_power", tensors(POSITIVE, ANY), np.float_power, FEW_REAL, result=torch.float64),
     Sample("nextafter", TWO, np.nextafter, WIDE_FLOAT, order=0),
     # Signs, rounding and bounds
-    exact("fmax", TWO, np.fmax, ORDERED),
-    exact("fmin", TWO, np.fmin, ORDERED),
+    exact("fmax", TWO, np.fmax, FEW_REAL),
+    exact("fmin", TWO, np.fmin, FEW_REAL),
     exact("sign", ONE, lambda x: (x > 0).astype(x.dtype) - (x < 0), REAL),
     Sample("sgn", ONE, np.sign, NUMERIC),
     Sample("signbit", ONE, np.signbit, ORDERED),
@@ -150,13 +163,13 @@ SAMPLES = [
     exact("logaddexp", TWO, np.logaddexp, FLOAT),
     analytic("xlogy", tensors(ANY, POSITIVE), special.xlogy, ORDERED),
     exact("logaddexp2", TWO, np.logaddexp2, FLOAT),
-    analytic("erfinv", tensors(UNIT), special.erfinv, ORDERED),
-    analytic("special_erfcx", tensors(Domain(-2, 30)), special.erfcx, ORDERED),
-    analytic("special_ndtr", ONE, special.ndtr, ORDERED),
-    analytic("special_log_ndtr", ONE, special.log_ndtr, ORDERED),
-    analytic("special_ndtri", tensors(PROBABILITY), special.ndtri, ORDERED),
-    analytic("special_entr", tensors(POSITIVE), special.entr, ORDERED),
-    analytic("special_xlog1py", tensors(ANY, POSITIVE), special.xlog1py, ORDERED),
+    analytic("erfinv", tensors(UNIT), special.erfinv, FEW_REAL),
+    analytic("special_erfcx", tensors(Domain(-2, 30)), special.erfcx, FEW_REAL),
+    analytic("special_ndtr", ONE, special.ndtr, FEW_REAL),
+    analytic("special_log_ndtr", ONE, special.log_ndtr, FEW_REAL),
+    analytic("special_ndtri", tensors(PROBABILITY), special.ndtri, FEW_REAL),
+    analytic("special_entr", tensors(POSITIVE), special.entr, FEW_REAL),
+    analytic("special_xlog1py", tensors(ANY, POSITIVE), special.xlog1py, FEW_REAL),
     # Complex numbers
     Sample("polar", tensors(POSITIVE, ANY), lambda size, angle: size * np.exp(1j * angle), WIDE_FLOAT),
     exact("conj_physical", ONE, lambda x: x.conj() if x.dtype.kind == "c" else x),
@@ -171,8 +184,8 @@ SAMPLES = [
     *comparisons("ge", np.greater_equal, ORDERED),
     exact("isnan", ONE, np.isnan),
     exact("isinf", ONE, np.isinf),
-    exact("isposinf", ONE, np.isposinf, ORDERED),
-    exact("isneginf", ONE, np.isneginf, ORDERED),
+    exact("isposinf", ONE, np.isposinf, FEW_REAL),
+    exact("isneginf", ONE, np.isneginf, FEW_REAL),
     exact("isreal", ONE, np.isreal),
     exact("isfinite", ONE, np.isfinite),
     exact("isclose", tensors(ANY, ANY, atol=[1.5], equal_nan=[True]), np.isclose, WIDE_FLOAT + COMPLEX),

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from arrays import FLOAT, ORDERED, REAL, assert_close
+from arrays import FEW_REAL, FLOAT, ORDERED, REAL, assert_close
 
 from ._draw import POSITIVE, PROBABILITY, Domain
 from ._sample import Sample
@@ -110,7 +110,10 @@ SAMPLES = [
         lambda x, *ends: numpy().integers(*ends, x.shape, int).astype(x.dtype),
     ),
     random(
-        "random_", lambda d: (tensor(d), 7), lambda x, n: numpy().integers(0, n, x.shape).astype(x.dtype), dtypes=REAL
+        "random_",
+        lambda d: (tensor(d), 7),
+        lambda x, n: numpy().integers(0, n, x.shape).astype(x.dtype),
+        dtypes=FEW_REAL,
     ),
     random("log_normal_", lambda d: (tensor(d), 1, 0.5), lambda x, *args: numpy().lognormal(*args, x.shape)),
     random(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import integrate
 
-from arrays import FLOAT, INEXACT, INTEGER, NUMERIC, ORDERED, REAL, WIDE_FLOAT
+from arrays import FEW_INTEGER, FEW_REAL, FLOAT, INEXACT, WIDE_FLOAT
 
 from ._draw import ANY, POSITIVE, Domain, resized, tensors
 from ._sample import Sample
@@ -109,12 +109,12 @@ SAMPLES = [
         "cov",
         lambda d: (observations(d), d.options(correction=[0], fweights=[np.array([1, 0, 2, 3, 1, 1])])),
         cov,
-        NUMERIC,
+        INEXACT + FEW_INTEGER,
         to_float=True,
         slack=4,
     ),
     Sample("corrcoef", lambda d: [observations(d)], np.corrcoef, INEXACT, slack=4),
-    Sample("bincount", lambda d: [d.tensor(1, 1, FEW)], lambda x: np.bincount(x.astype(int)), INTEGER),
+    Sample("bincount", lambda d: [d.tensor(1, 1, FEW)], lambda x: np.bincount(x.astype(int)), FEW_INTEGER),
     Sample("bincount", counting, lambda *args: np.bincount(*args).astype(float), WIDE_FLOAT),
     Sample(
         "histc",
@@ -128,19 +128,20 @@ SAMPLES = [
     Sample("diff", differencing, np.diff, slack=2),
     Sample("trapezoid", integrating, integral(np.trapezoid), INEXACT, slack=8),
     Sample("cumulative_trapezoid", integrating, integral(integrate.cumulative_trapezoid), INEXACT, slack=8),
-    Sample("gradient", sloping, gradient, NUMERIC, to_float=True, slack=8),
+    Sample("gradient", sloping, gradient, INEXACT + FEW_INTEGER, to_float=True, slack=8),
     Sample("gradient", unevenly_sloping, gradient, WIDE_FLOAT[1:]),
-    Sample("unique_consecutive", lambda d: (d.tensor(1, 1, FEW), True, True), unique_consecutive, ORDERED, order=0),
+    Sample("unique_consecutive", lambda d: (d.tensor(1, 1, FEW), True, True), unique_consecutive, FEW_REAL, order=0),
     Sample(
-        "isin", lambda d: (d.tensor(domain=FEW), d.sized(d.size(), domain=FEW), d.options(invert=[True])), np.isin, REAL
+        "isin",
+        lambda d: (d.tensor(domain=FEW), d.sized(d.size(), domain=FEW), d.options(invert=[True])),
+        np.isin,
+        FEW_REAL,
     ),
-    Sample(
-        "searchsorted", lambda d: (edges(d), d.tensor(domain=FEW), d.options(right=[True])), search, REAL[:5] + FLOAT
-    ),
+    Sample("searchsorted", lambda d: (edges(d), d.tensor(domain=FEW), d.options(right=[True])), search, FEW_REAL),
     Sample(
         "bucketize",
         lambda d: (d.tensor(domain=FEW), edges(d), d.options(right=[True])),
         lambda x, edges, **side: search(edges, x, **side),
-        REAL[:5] + FLOAT,
+        FEW_REAL,
     ),
 ]
