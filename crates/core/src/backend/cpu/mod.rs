@@ -2,15 +2,15 @@
 
 /// Calls a generic function with the best vector of an element type.
 macro_rules! with_vector {
-    ($element:ty, $($function:ident)::+ ($($argument:expr),*)) => {{
+    ($element:ty, $($function:ident)::+ $([$other:ty])? ($($argument:expr),*)) => {{
         use $crate::backend::cpu::gemm::GemmElement;
         use $crate::backend::cpu::simd::Level;
         match Level::current() {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => $($function)::+::<<$element as GemmElement>::Avx512>($($argument),*),
+            Level::Avx512 => $($function)::+::<<$element as GemmElement>::Avx512 $(, $other)?>($($argument),*),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => $($function)::+::<<$element as GemmElement>::Avx2>($($argument),*),
-            _ => $($function)::+::<<$element as GemmElement>::Baseline>($($argument),*),
+            Level::Avx2 => $($function)::+::<<$element as GemmElement>::Avx2 $(, $other)?>($($argument),*),
+            _ => $($function)::+::<<$element as GemmElement>::Baseline $(, $other)?>($($argument),*),
         }
     }};
 }
@@ -20,6 +20,7 @@ mod dense;
 mod distance;
 mod fft;
 mod fold;
+pub mod fused;
 mod gemm;
 mod generate;
 mod grid;

@@ -1,9 +1,20 @@
 //! Scaled dot-product attention.
 
+use std::slice;
+
 use crate::backend::Generator;
+use crate::backend::cpu::fused::attention::{Heads, MAX_WIDTH};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::geometry::{Dims, Geometry, broadcast_shapes};
+use crate::plan::Pinned;
+use crate::record::{OUTPUT, Recording, input, is_recorded};
+use crate::storage::Device;
 use crate::tensor::Tensor;
+use crate::tensor::graph::{Context, Formula, Gradients, Rule};
+
+/// The fused kernel's vectors run along the queries, so fewer are quicker as plain products.
+const LEAST_FUSED: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Attention<'a> {
@@ -50,27 +61,132 @@ impl Attention<'_> {
     pub fn apply(self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
         self.check([queries, keys, values])?;
         let (keys, values) = (self.with_heads_of(queries, keys)?, self.with_heads_of(queries, values)?);
+        let (dtype, operands) = (queries.dtype(), [queries.widened()?, keys.widened()?, values.widened()?]);
         let scale = self.scale.unwrap_or((queries.size(-1)?.max(1) as f64).sqrt().recip());
-        let mut scores = queries.widened()?.mul(scale)?.matmul(&keys.widened()?.mt()?)?;
+        let scoring = Scoring { scale, is_causal: self.is_causal };
+        let zero = || operands[0].new_zeros(&[]);
+        let added = |mask: &Tensor| match mask.dtype() {
+            DType::Bool => mask.select_from(&zero()?, f64::NEG_INFINITY),
+            _ => mask.to_dtype(dtype.computed()),
+        };
+        let mask = self.mask.map(added).transpose()?;
+        let is_fusable =
+            |x: &Tensor| x.device() == Device::Cpu && x.numel() > 0 && x.sizes()[x.ndim() - 1] <= MAX_WIDTH;
+        let is_constant = mask.as_ref().is_none_or(|mask| !is_recorded(&[mask.into()]));
+        if operands.iter().all(is_fusable) && is_constant && self.dropout == 0.0 && queries.size(-2)? >= LEAST_FUSED {
+            return scoring.fused(&operands, mask)?.to_dtype(dtype);
+        }
+        let mut weights = scoring.weights(&operands[0], &operands[1], mask.as_ref())?;
+        if self.dropout > 0.0 {
+            weights = weights.dropout(self.dropout, Generator::global())?;
+        }
+        weights.matmul(&operands[2])?.to_dtype(dtype)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Scoring {
+    scale: f64,
+    is_causal: bool,
+}
+
+fn with_contiguous_rows(tensor: &Tensor) -> Result<Pinned> {
+    if tensor.stride(-1)? == 1 { tensor.pin() } else { tensor.detach().contiguous()?.pin() }
+}
+
+/// Memory for rows of `width` whose batch lies like that of `like`, so that joining the heads again needs no copy.
+fn rows_like(like: &Pinned, width: usize) -> Result<Pinned> {
+    let (mut sizes, last) = (like.sizes.clone(), like.ndim() - 1);
+    sizes[last] = width;
+    let mut order: Dims = (0..last).rev().collect();
+    if !like.is_expanded() {
+        order.sort_by_key(|&dim| like.strides[dim]);
+    }
+    Pinned::allocate(Geometry::packed(&sizes, [last].into_iter().chain(order))?, like.dtype(), like.device())
+}
+
+impl Scoring {
+    fn weights(self, queries: &Tensor, keys: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+        let mut scores = queries.mul(self.scale)?.matmul(&keys.mt()?)?;
         if self.is_causal {
             let [rows, columns] = [-2, -1].map(|dim| Tensor::positions(scores.size(dim)?, queries));
             scores = columns?.le(&rows?.unsqueeze(1)?)?.select_from(&scores, f64::NEG_INFINITY)?;
         }
-        let mut weights = match self.mask.filter(|_| scores.numel() > 0) {
-            None => scores.softmax(-1, None)?,
-            Some(mask) => {
-                mask.geometry().expand(&scores.sizes())?;
-                scores = match mask.dtype() {
-                    DType::Bool => mask.select_from(&scores, f64::NEG_INFINITY)?,
-                    _ => scores.add(mask)?,
-                };
-                let is_blind = scores.detach().extreme(true, &[-1], true)?.eq(f64::NEG_INFINITY)?;
-                scores.masked_fill(&is_blind, 0)?.softmax(-1, None)?.masked_fill(&is_blind, 0)?
-            }
+        let Some(mask) = mask.filter(|_| scores.numel() > 0) else { return scores.softmax(-1, None) };
+        let scores = scores.add(&mask.broadcast_to(&scores.sizes())?)?;
+        let is_blind = scores.detach().extreme(true, &[-1], true)?.eq(f64::NEG_INFINITY)?;
+        scores.masked_fill(&is_blind, 0)?.softmax(-1, None)?.masked_fill(&is_blind, 0)
+    }
+
+    fn heads<'a>(
+        self,
+        [queries, keys, values, out, statistics]: &'a [Pinned; 5],
+        mask: Option<&'a Pinned>,
+    ) -> Heads<'a> {
+        Heads { queries, keys, values, mask, out, statistics, scale: self.scale, is_causal: self.is_causal }
+    }
+
+    fn fused(self, operands: &[Tensor; 3], mask: Option<Tensor>) -> Result<Tensor> {
+        let batch = broadcast_shapes(operands.iter().map(|x| Dims::from_slice(&x.sizes()[..x.ndim() - 2])))?;
+        let spread = |x: &Tensor, matrix: &[usize]| {
+            let sizes = [&batch[..], matrix].concat();
+            if *x.sizes() == *sizes { Ok(x.clone()) } else { x.broadcast_to(&sizes) }
         };
-        if self.dropout > 0.0 {
-            weights = weights.dropout(self.dropout, Generator::global())?;
+        let [queries, keys, values] = operands.each_ref().map(|x| spread(x, &x.sizes()[x.ndim() - 2..]));
+        let (queries, keys, values) = (queries?, keys?, values?);
+        let mask = mask.map(|mask| spread(&mask, &[queries.size(-2)?, keys.size(-2)?])).transpose()?;
+        let given = with_contiguous_rows(&queries)?;
+        let (out, statistics) = (rows_like(&given, values.size(-1)?)?, rows_like(&given, 2)?);
+        let pinned = [given, with_contiguous_rows(&keys)?, with_contiguous_rows(&values)?, out, statistics];
+        self.heads(&pinned, mask.as_ref().map(Tensor::pin).transpose()?.as_ref()).forward()?;
+        let [.., out, statistics] = pinned;
+        let (out, statistics) = (Tensor::from_pinned(out), Tensor::from_pinned(statistics));
+        let inputs = [
+            (&queries).into(),
+            (&keys).into(),
+            (&values).into(),
+            (&statistics).into(),
+            mask.as_ref().map_or(0.into(), Into::into),
+        ];
+        if is_recorded(&inputs) {
+            let reads = (0..inputs.len()).map(input).sum::<u32>() | OUTPUT;
+            let rule = Rule::Formula(Box::new(Fused { scoring: self, has_mask: mask.is_some() }));
+            Recording::new("scaled_dot_product_attention", &inputs, &[reads; 3], None)?
+                .finish(slice::from_ref(&out), rule);
         }
-        weights.matmul(&values.widened()?)?.to_dtype(queries.dtype())
+        Ok(out)
+    }
+}
+
+/// Its inputs are the queries, keys, values, statistics and mask.
+struct Fused {
+    scoring: Scoring,
+    has_mask: bool,
+}
+
+impl Formula for Fused {
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let (queries, keys, values, grad) = (context.input(0)?, context.input(1)?, context.input(2)?, context.grad());
+        let mask = self.has_mask.then(|| context.input(4)).transpose()?;
+        let gradients = if context.differentiable {
+            let (weights, pulled) =
+                (self.scoring.weights(&queries, &keys, mask.as_ref())?, grad.matmul(&values.mt()?)?);
+            let slopes =
+                pulled.sub(&pulled.mul(&weights)?.sum(&[-1], true, None)?)?.mul(&weights)?.mul(self.scoring.scale)?;
+            [slopes.matmul(&keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(grad)?]
+        } else {
+            let [queries, keys, values] = [queries, keys, values].each_ref().map(with_contiguous_rows);
+            let pinned = [queries?, keys?, values?, context.output()?.pin()?, context.input(3)?.pin()?];
+            let [a, b, c] = [0, 1, 2].map(|at| rows_like(&pinned[at], pinned[at].sizes[pinned[at].ndim() - 1]));
+            let (gradients, mask) = ([a?, b?, c?], mask.as_ref().map(Tensor::pin).transpose()?);
+            self.scoring.heads(&pinned, mask.as_ref()).backward(&with_contiguous_rows(grad)?, gradients.each_ref())?;
+            gradients.map(Tensor::from_pinned)
+        };
+        Ok(gradients
+            .into_iter()
+            .zip(context.needed())
+            .map(|(gradient, &needed)| needed.then_some(gradient))
+            .chain([None, None])
+            .collect())
     }
 }

@@ -9,6 +9,7 @@ mod losses;
 mod norm;
 mod patches;
 mod resample;
+mod rows;
 
 pub(crate) use attention::Attention;
 pub(crate) use ctc::Ctc;

@@ -1,9 +1,11 @@
 //! Normalising each sample by its own statistics.
 
+use super::rows::Rows;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Dims;
 use crate::ops::{Affine, Running};
+use crate::storage::Device;
 use crate::tensor::Tensor;
 
 const PLAIN: Affine = Affine { weight: None, bias: None };
@@ -36,9 +38,19 @@ impl Affine<'_> {
 }
 
 impl Tensor {
+    /// Each run of `len` elements normalised by the CPU's kernel, if that can serve.
+    fn fused_rows(&self, len: usize, affine: Affine, eps: f64, is_centred: bool) -> Option<Result<Tensor>> {
+        let rows = Rows { len, eps, is_centred, has_weight: affine.weight.is_some() };
+        (self.device() == Device::Cpu && self.dtype().is_float() && self.numel() > 0)
+            .then(|| rows.normalise(&self.widened()?, affine))
+    }
+
     /// With each of `rows` equal parts brought to a mean of 0 and a variance of 1, in the dtype of kernels.
     fn standardised(&self, rows: usize, eps: f64) -> Result<Tensor> {
         self.dtype().check_float()?;
+        if let Some(fused) = self.fused_rows(self.numel() / rows.max(1), PLAIN, eps, true) {
+            return fused;
+        }
         let channels = self.widened()?.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
         channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
     }
@@ -57,6 +69,9 @@ impl Tensor {
     pub(crate) fn layer_norm(&self, shape: &[i64], affine: Affine, eps: f64) -> Result<Tensor> {
         let shape = self.trailing_sizes(shape)?;
         affine.check(self, &shape)?;
+        if let Some(fused) = self.fused_rows(shape.iter().product(), affine, eps, true) {
+            return fused?.to_dtype(self.dtype());
+        }
         let rows = self.sizes()[..self.ndim() - shape.len()].iter().product();
         affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
     }
@@ -66,6 +81,9 @@ impl Tensor {
         dtype.check_inexact().and(affine.check(self, &shape))?;
         let (values, dims) = (self.widened()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
         let eps = eps.unwrap_or(if dtype.real() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
+        if let Some(fused) = values.fused_rows(shape.iter().product(), affine, eps, false) {
+            return fused?.to_dtype(dtype);
+        }
         let mean_squares = match dtype.is_complex() {
             true => values.square()?.mean(&dims, true, None)?,
             // Squares in single precision could overflow.

@@ -23,6 +23,7 @@ pub trait GemmElement: Copy + Sync + 'static {
     type Avx512: Vector<Element = Self>;
 
     fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     /// Fused only where every processor of the architecture can do that.
     fn times_plus(self, factor: Self, addend: Self) -> Self;
@@ -45,6 +46,10 @@ macro_rules! element {
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
+            }
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.plus(other.times(-Self::ONE))
             }
             #[inline(always)]
             fn times(self, other: Self) -> Self {

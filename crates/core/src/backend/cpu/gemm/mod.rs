@@ -18,6 +18,7 @@ mod x86;
 
 use super::simd::Level;
 pub use element::GemmElement;
+pub use pack::copy as copy_block;
 pub use vector::{MAX_LANES, Vector, prefetch};
 
 /// Strides count elements and may have any value.
@@ -166,6 +167,24 @@ unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
         } else {
             blocked::multiply::<V>(product)
         }
+    }
+}
+
+/// One product on this thread with no packing, for operands that are in cache. Those of `b` are contiguous rows.
+///
+/// # Safety
+/// As for [`gemm`]; the shape is not empty, and the processor has `V`'s instruction set.
+pub unsafe fn multiply_in_place<V: Vector>(
+    shape: Shape,
+    alpha: V::Element,
+    accumulate: bool,
+    [c, a, b]: [Matrix<V::Element>; 3],
+) {
+    let (update, b) = (Update { alpha, accumulate }, pack::Panels { first: b, stride: V::TILE_COLS });
+    for (row, m) in blocks(shape.m, tile::TILE_ROWS) {
+        let (shape, c, a) = (Shape { m, ..shape }, c.starting_at(row, 0), a.starting_at(row, 0));
+        // SAFETY: the caller's promise.
+        unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b }) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the kernels need from a SIMD register, and a portable stand-in for one.
 
 use std::array;
+use std::ops::Range;
 
 use super::{GemmElement, Matrix};
 
@@ -42,12 +43,46 @@ pub trait Vector: Copy {
         // SAFETY: the caller's promise.
         unsafe { Self::load_strided(from, 2, count) }
     }
+    /// Marks some of the elements that two vectors hold.
+    #[inline(always)]
+    fn window(elements: Range<usize>) -> Window {
+        (((1u64 << elements.end) - 1) >> elements.start << elements.start) as Window
+    }
+    /// The even and the odd elements of two vectors. Those outside `window` are not read, and are zero.
+    #[inline(always)]
+    unsafe fn load_pairs(from: *const Self::Element, window: Window) -> [Self; 2] {
+        let mut lanes = [[GemmElement::ZERO; MAX_LANES]; 2];
+        // SAFETY: the caller's promise.
+        unsafe {
+            for at in (0..2 * Self::LANES).filter(|at| window >> at & 1 == 1) {
+                lanes[at % 2][at / 2] = *from.wrapping_add(at);
+            }
+            [Self::load(lanes[0].as_ptr()), Self::load(lanes[1].as_ptr())]
+        }
+    }
+    /// The reverse of `load_pairs`.
+    #[inline(always)]
+    unsafe fn store_pairs([even, odd]: [Self; 2], to: *mut Self::Element, window: Window) {
+        let mut lanes = [[GemmElement::ZERO; MAX_LANES]; 2];
+        // SAFETY: the caller's promise.
+        unsafe {
+            even.store(lanes[0].as_mut_ptr());
+            odd.store(lanes[1].as_mut_ptr());
+            for at in (0..2 * Self::LANES).filter(|at| window >> at & 1 == 1) {
+                *to.wrapping_add(at) = lanes[at % 2][at / 2];
+            }
+        }
+    }
     unsafe fn plus(self, other: Self) -> Self;
+    unsafe fn minus(self, other: Self) -> Self;
     unsafe fn times(self, other: Self) -> Self;
     unsafe fn times_plus(self, factor: Self, addend: Self) -> Self;
     /// Copies a square from contiguous columns to contiguous rows.
     unsafe fn transpose(from: Matrix<Self::Element>, to: Matrix<Self::Element>);
 }
+
+/// A bit for each element of two vectors.
+pub type Window = u32;
 
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
@@ -103,6 +138,10 @@ impl<T: GemmElement, const LANES: usize, const TILE_VECTORS: usize> Vector for P
     #[inline(always)]
     unsafe fn plus(self, other: Self) -> Self {
         Self(array::from_fn(|lane| self.0[lane].plus(other.0[lane])))
+    }
+    #[inline(always)]
+    unsafe fn minus(self, other: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].minus(other.0[lane])))
     }
     #[inline(always)]
     unsafe fn times(self, other: Self) -> Self {

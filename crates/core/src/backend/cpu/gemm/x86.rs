@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::Matrix;
-use super::vector::Vector;
+use super::vector::{Vector, Window};
 
 /// Defines methods whose bodies are unsafe under the contract of [`Vector`].
 macro_rules! methods {
@@ -18,7 +18,7 @@ macro_rules! methods {
 
 macro_rules! vector {
     ($name:ident($register:ty) of $element:ty, $features:literal, $transpose:ident,
-     [$splat:ident, $load:ident, $store:ident, $add:ident, $mul:ident, $fmadd:ident], $($rest:tt)*) => {
+     [$splat:ident, $load:ident, $store:ident, $add:ident, $sub:ident, $mul:ident, $fmadd:ident], $($rest:tt)*) => {
         #[derive(Clone, Copy)]
         pub struct $name($register);
 
@@ -37,6 +37,7 @@ macro_rules! vector {
                 fn load(from: *const $element) -> Self = Self($load(from));
                 fn store(self, to: *mut $element) = $store(to, self.0);
                 fn plus(self, other: Self) -> Self = Self($add(self.0, other.0));
+                fn minus(self, other: Self) -> Self = Self($sub(self.0, other.0));
                 fn times(self, other: Self) -> Self = Self($mul(self.0, other.0));
                 fn times_plus(self, factor: Self, addend: Self) -> Self = Self($fmadd(self.0, factor.0, addend.0));
                 fn transpose(from: Matrix<$element>, to: Matrix<$element>) = $transpose(from, to);
@@ -48,23 +49,33 @@ macro_rules! vector {
 
 vector! {
     F32x8(__m256) of f32, "avx2,fma", transpose_8x8,
-    [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_mul_ps, _mm256_fmadd_ps],
+    [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps],
     const TILE_VECTORS: usize = 2;
     methods! {
         fn load_first(from: *const f32, count: usize) -> Self = Self(_mm256_maskload_ps(from, first_words(count)));
         fn store_first(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, first_words(count), self.0);
+        fn load_pairs(from: *const f32, window: Window) -> [Self; 2] = {
+            let low = _mm256_maskload_ps(from, marked_words(window));
+            let high = _mm256_maskload_ps(from.wrapping_add(8), marked_words(window >> 8));
+            let even = middle_swapped(_mm256_shuffle_ps::<0b10_00_10_00>(low, high));
+            [Self(even), Self(middle_swapped(_mm256_shuffle_ps::<0b11_01_11_01>(low, high)))]
+        };
+        fn store_pairs(pair: [Self; 2], to: *mut f32, window: Window) = {
+            let (even, odd) = (middle_swapped(pair[0].0), middle_swapped(pair[1].0));
+            store_marked(to, window, _mm256_unpacklo_ps(even, odd));
+            store_marked(to.wrapping_add(8), window >> 8, _mm256_unpackhi_ps(even, odd));
+        };
         fn load_alternate(from: *const f32, count: usize) -> Self = {
             let low = _mm256_maskload_ps(from, first_words(2 * count - 1));
             let high = _mm256_maskload_ps(from.wrapping_add(8), first_words((2 * count).saturating_sub(9)));
-            let pairs = _mm256_castps_pd(_mm256_shuffle_ps::<0b10_00_10_00>(low, high));
-            Self(_mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(pairs)))
+            Self(middle_swapped(_mm256_shuffle_ps::<0b10_00_10_00>(low, high)))
         };
     }
 }
 
 vector! {
     F64x4(__m256d) of f64, "avx2,fma", transpose_4x4,
-    [_mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_mul_pd, _mm256_fmadd_pd],
+    [_mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd, _mm256_fmadd_pd],
     const TILE_VECTORS: usize = 2;
     methods! {
         fn load_first(from: *const f64, count: usize) -> Self = Self(_mm256_maskload_pd(from, first_words(2 * count)));
@@ -74,12 +85,25 @@ vector! {
 
 vector! {
     F32x16(__m512) of f32, "avx512f,avx512dq,avx512vl", transpose_8x8,
-    [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_mul_ps, _mm512_fmadd_ps],
+    [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_fmadd_ps],
     const TILE_VECTORS: usize = 4;
     const BLOCK_BYTES: usize = 512 << 10;
     methods! {
         fn load_first(from: *const f32, count: usize) -> Self = Self(_mm512_maskz_loadu_ps(first_bits(count), from));
         fn store_first(self, to: *mut f32, count: usize) = _mm512_mask_storeu_ps(to, first_bits(count), self.0);
+        fn load_pairs(from: *const f32, window: Window) -> [Self; 2] = {
+            let low = _mm512_maskz_loadu_ps(window as u16, from);
+            let high = _mm512_maskz_loadu_ps((window >> 16) as u16, from.wrapping_add(16));
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+            [Self(_mm512_permutex2var_ps(low, even, high)), Self(_mm512_permutex2var_ps(low, odd, high))]
+        };
+        fn store_pairs(pair: [Self; 2], to: *mut f32, window: Window) = {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let (high, [Self(even), Self(odd)]) = (_mm512_add_epi32(low, _mm512_set1_epi32(8)), pair);
+            _mm512_mask_storeu_ps(to, window as u16, _mm512_permutex2var_ps(even, low, odd));
+            _mm512_mask_storeu_ps(to.wrapping_add(16), (window >> 16) as u16, _mm512_permutex2var_ps(even, high, odd));
+        };
         fn load_alternate(from: *const f32, count: usize) -> Self = {
             let read = u32::MAX >> (33 - 2 * count);
             let low = _mm512_maskz_loadu_ps(read as u16, from);
@@ -92,7 +116,7 @@ vector! {
 
 vector! {
     F64x8(__m512d) of f64, "avx512f,avx512dq,avx512vl", transpose_4x4,
-    [_mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_mul_pd, _mm512_fmadd_pd],
+    [_mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd, _mm512_fmadd_pd],
     const TILE_VECTORS: usize = 4;
     const BLOCK_BYTES: usize = 512 << 10;
     methods! {
@@ -111,6 +135,18 @@ fn first_bits(count: usize) -> u16 {
 methods! {
     fn first_words(count: usize) -> __m256i =
         _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+
+    fn marked_words(window: Window) -> __m256i =
+        _mm256_sllv_epi32(_mm256_set1_epi32(window as i32), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+
+    fn store_marked(to: *mut f32, window: Window, values: __m256) = match window as u8 {
+        // A masked store is slow on some processors.
+        u8::MAX => _mm256_storeu_ps(to, values),
+        _ => _mm256_maskstore_ps(to, marked_words(window), values),
+    };
+
+    fn middle_swapped(quarters: __m256) -> __m256 =
+        _mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_castps_pd(quarters)));
 
     fn transpose_8x8(from: Matrix<f32>, to: Matrix<f32>) = for row in [0, 4] {
         let mut cols = [_mm256_setzero_ps(); 4];

@@ -1,8 +1,9 @@
 //! Brings convolutions of every real dtype and layout to the kernels, which take contiguous operands of one type.
 
+use std::any::Any;
 use std::ops::Range;
 
-use super::{Shared, depthwise, parts, patches};
+use super::{Shared, depthwise, parts, patches, winograd};
 use crate::backend::cpu::gemm::{GemmElement, Vector};
 use crate::backend::{Convolution, Role, Source, Window};
 use crate::dtype::{DType, Element};
@@ -151,7 +152,12 @@ fn in_type<T: GemmElement<Wide: Element> + Element>(
             shares,
         };
         // SAFETY: the operator checked the shapes and allocated the unknown; the vector is one that the processor has.
-        unsafe { with_vector!(T, solve(&problem, unknown)) }?;
+        unsafe {
+            let single = (&problem as &dyn Any).downcast_ref::<Problem<f32>>();
+            if !single.map_or(Ok(false), |single| with_vector!(f32, winograd::try_solve(single, unknown)))? {
+                with_vector!(T, solve(&problem, unknown))?;
+            }
+        }
         match unknown {
             Role::Input => deliver(&input, &input_stage)?,
             Role::Output => deliver(&output, &output_stage)?,

@@ -6,6 +6,7 @@ mod framed;
 mod patches;
 mod pool;
 mod runs;
+mod winograd;
 
 use std::ops::Range;
 

@@ -1,0 +1,160 @@
+//! Normalising each row of a contiguous matrix by its own statistics.
+
+use std::slice;
+
+use crate::backend::cpu::fold::fold_lanes;
+use crate::backend::cpu::simd::vectorised;
+use crate::backend::cpu::vmath::Real;
+use crate::backend::cpu::{CHECKED_DTYPE, check_on_host};
+use crate::dtype::{Element, with_element};
+use crate::error::Result;
+use crate::parallel;
+use crate::plan::Pinned;
+
+/// The gradients of the parameters are summed over this many rows at a time.
+pub const SUMMED_ROWS: usize = 64;
+const LANES: usize = 16;
+
+/// `(values - mean) / sqrt(variance + eps) * weight + bias`.
+pub struct Normalisation<'a> {
+    pub values: &'a Pinned,
+    pub weight: Option<&'a Pinned>,
+    /// For each row, its mean and its inverse deviation, in `float64`.
+    pub statistics: &'a Pinned,
+    /// Otherwise the mean counts as 0.
+    pub is_centred: bool,
+}
+
+/// # Safety
+/// The operand is a contiguous matrix of `T` with this row, which nothing else writes while the slice lives.
+#[inline(always)]
+unsafe fn row<'a, T>(operand: &Pinned, index: usize) -> &'a mut [T] {
+    let len = operand.sizes()[1];
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts_mut(operand.ptr().cast::<T>().add(index * len), len) }
+}
+
+/// # Safety
+/// As for [`row`].
+#[inline(always)]
+unsafe fn read<'a, T>(operand: &Pinned, index: usize) -> &'a [T] {
+    let len = operand.sizes()[1];
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(operand.ptr().cast::<T>().add(index * len), len) }
+}
+
+/// Takes a value to its standard score. What rounding the mean loses matters if the mean dwarfs the spread.
+#[inline(always)]
+fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
+    let centre = T::nearest(mean);
+    let (loss, scale) = (T::nearest(mean - centre.widened()), T::nearest(scale));
+    #[inline(always)]
+    move |x| (x - centre - loss) * scale
+}
+
+impl Normalisation<'_> {
+    /// Fills `out` and the statistics. The parameters are matrices of one row.
+    pub fn forward(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64) -> Result<()> {
+        check_on_host(self.weight.into_iter().chain(bias))?;
+        with_element!(out.dtype(), T: Float => parallel::for_ranges(out.sizes()[0], 3 * out.numel(), &|rows| {
+            // SAFETY: the operands have these rows, and each task writes its own.
+            vectorised(#[inline(always)] |_| for index in rows { unsafe { self.forward_row::<T>(out, bias, eps, index) } })
+        }))
+        .expect(CHECKED_DTYPE);
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn forward_row<T: Real + Element>(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64, index: usize) {
+        // SAFETY: the caller's promise, which is that of `row`.
+        let (out, values, statistics, [weight, bias]) = unsafe {
+            let parameters = [self.weight, bias].map(|parameter| parameter.map(|parameter| read::<T>(parameter, 0)));
+            (row::<T>(out, index), read::<T>(self.values, index), row::<f64>(self.statistics, index), parameters)
+        };
+        let (count, add) = (values.len() as f64, |a, b| a + b);
+        let mean = if self.is_centred { fold_lanes(values, 0.0, T::widened, add) / count } else { 0.0 };
+        let scatter = fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add);
+        let scale = (scatter / count + eps).sqrt().recip();
+        statistics.copy_from_slice(&[mean, scale]);
+        let score = scorer::<T>(mean, scale);
+        if let (Some(weight), Some(bias)) = (weight, bias) {
+            for (((out, &x), &weight), &bias) in out.iter_mut().zip(values).zip(weight).zip(bias) {
+                *out = score(x) * weight + bias;
+            }
+            return;
+        }
+        for (out, &x) in out.iter_mut().zip(values) {
+            *out = score(x);
+        }
+        for (out, &weight) in out.iter_mut().zip(weight.unwrap_or(&[])) {
+            *out = *out * weight;
+        }
+        for (out, &bias) in out.iter_mut().zip(bias.unwrap_or(&[])) {
+            *out = *out + bias;
+        }
+    }
+
+    /// Fills `out` with the gradient of the values. Each of `sums` gets a row for every [`SUMMED_ROWS`]; those add up
+    /// to the gradients of the weight and of the bias.
+    pub fn backward(&self, out: &Pinned, grad: &Pinned, sums: Option<[&Pinned; 2]>) -> Result<()> {
+        check_on_host([grad])?;
+        let (rows, step) = (out.sizes()[0], if sums.is_some() { SUMMED_ROWS } else { 1 });
+        with_element!(out.dtype(), T: Float => parallel::for_ranges(rows.div_ceil(step), 4 * out.numel(), &|parts| {
+            // SAFETY: the operands have these rows, and each task writes its own.
+            vectorised(#[inline(always)] |_| for part in parts { unsafe {
+                let mut sums = sums.map(|sums| sums.map(|sum| row::<T>(sum, part)));
+                sums.iter_mut().flatten().for_each(|sum| sum.fill(0.0));
+                for index in part * step..rows.min((part + 1) * step) {
+                    self.backward_row::<T>(row(out, index), read(grad, index), &mut sums, index)
+                }
+            } })
+        }))
+        .expect(CHECKED_DTYPE);
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn backward_row<T: Real>(&self, out: &mut [T], grad: &[T], sums: &mut Option<[&mut [T]; 2]>, index: usize) {
+        // SAFETY: the caller's promise, which is that of `row`.
+        let (values, statistics, weight) = unsafe {
+            (read::<T>(self.values, index), read::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0)))
+        };
+        let (score, scale) = (scorer::<T>(statistics[0], statistics[1]), T::nearest(statistics[1]));
+        if let Some([of_weight, of_bias]) = sums {
+            for (((of_weight, of_bias), &x), &grad) in
+                of_weight.iter_mut().zip(of_bias.iter_mut()).zip(values).zip(grad)
+            {
+                (*of_weight, *of_bias) = (*of_weight + grad * score(x), *of_bias + grad);
+            }
+        }
+        match weight {
+            None => out.copy_from_slice(grad),
+            Some(weight) => {
+                for ((out, &grad), &weight) in out.iter_mut().zip(grad).zip(weight) {
+                    *out = grad * weight;
+                }
+            }
+        }
+        let ((grads, grads_left), (chunks, values_left)) = (out.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+        let mut lanes = [0.0; LANES];
+        for (grads, values) in grads.iter().zip(chunks) {
+            for lane in 0..LANES {
+                lanes[lane] += (grads[lane] * score(values[lane])).widened();
+            }
+        }
+        for ((lane, &grad), &x) in lanes.iter_mut().zip(grads_left).zip(values_left) {
+            *lane += (grad * score(x)).widened();
+        }
+        let plain = if self.is_centred { fold_lanes(out, 0.0, T::widened, |a, b| a + b) } else { 0.0 };
+        let [shift, slope] = [plain, total(lanes)].map(|sum| T::nearest(sum / values.len() as f64));
+        for (out, &x) in out.iter_mut().zip(values) {
+            *out = (*out - shift - slope * score(x)) * scale;
+        }
+    }
+}
+
+/// Out of line, for the reason that `merge_lanes` is.
+#[inline(never)]
+fn total(lanes: [f64; LANES]) -> f64 {
+    lanes.as_chunks::<4>().0.iter().map(|&[a, b, c, d]| (a + b) + (c + d)).sum()
+}

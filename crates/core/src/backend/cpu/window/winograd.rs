@@ -1,0 +1,457 @@
+//! 3 x 3 convolutions of stride 1 by Winograd's F(2 x 2, 3 x 3): 16 products give a tile of four outputs, in place of
+//! 36. Its factors are only 1 and 1/2, and no output reads beyond its own window, so it is about as accurate as the
+//! plain sum. Vectors run along the tiles of a row.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::convolve::Problem;
+use super::{Shared, part, parts};
+use crate::backend::Role;
+use crate::backend::cpu::gemm::{GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place};
+use crate::backend::cpu::scratch::Scratch;
+use crate::backend::cpu::simd::Level;
+use crate::error::Result;
+use crate::parallel;
+use crate::storage::{Buffer, Device};
+
+const POINTS: usize = 16;
+/// The tiles and the output channels that are multiplied at a time.
+const TILES: usize = 64;
+const CHANNELS: usize = 48;
+/// With fewer tiles, transforming the filters costs more than it saves; with fewer channels, transforming the images.
+const LEAST_TILES: usize = 96;
+const LEAST_CHANNELS: usize = 16;
+/// Bounds the working memory, and the length of a sum.
+const MOST_CHANNELS: usize = 1024;
+/// The blocks of tiles whose sums for the weight are carried in single precision.
+const NARROW_BLOCKS: usize = 64;
+
+/// A batch of planes, and how far its first tile starts before them.
+struct Images {
+    data: Shared<f32>,
+    channels: usize,
+    sizes: [usize; 2],
+    margins: [isize; 2],
+}
+
+/// Neighbouring tiles of one row, at most a vector of them.
+struct Run {
+    image: usize,
+    corner: [usize; 2],
+    /// Within the block.
+    at: usize,
+    len: usize,
+}
+
+/// The transforms of a block of tiles: a matrix of a row for each channel, at each of the 16 points.
+#[derive(Clone, Copy)]
+struct Points {
+    ptr: *mut f32,
+    pitch: usize,
+    /// A spare line keeps the matrices out of each other's cache sets.
+    stride: usize,
+}
+
+// SAFETY: it is only an address. The unsafe code that follows it answers for races.
+unsafe impl Sync for Points {}
+
+impl Points {
+    fn len(rows: usize, pitch: usize) -> usize {
+        POINTS * (rows * pitch + MAX_LANES)
+    }
+
+    fn new(ptr: *mut f32, rows: usize, pitch: usize) -> Points {
+        Points { ptr, pitch, stride: Points::len(rows, pitch) / POINTS }
+    }
+
+    #[inline(always)]
+    fn matrix(self, point: usize) -> Matrix<f32> {
+        Matrix::row_major(self.ptr.wrapping_add(point * self.stride), self.pitch)
+    }
+}
+
+/// Applies a one-dimensional transform to the columns of a square, and then to its rows.
+#[inline(always)]
+fn both_ways<T: Copy, const N: usize, const M: usize>(
+    square: [[T; N]; N],
+    transform: impl Fn([T; N]) -> [T; M],
+) -> [[T; M]; M] {
+    let (mut halfway, mut result) = ([[square[0][0]; N]; M], [[square[0][0]; M]; M]);
+    for column in 0..N {
+        let mut line = square[0];
+        for row in 0..N {
+            line[row] = square[row][column];
+        }
+        let line = transform(line);
+        for row in 0..M {
+            halfway[row][column] = line[row];
+        }
+    }
+    for row in 0..M {
+        result[row] = transform(halfway[row]);
+    }
+    result
+}
+
+impl Images {
+    fn tiles(&self) -> [usize; 2] {
+        self.sizes.map(|size| size.div_ceil(2))
+    }
+
+    /// The runs of a block of this batch's tiles.
+    fn runs(&self, block: Range<usize>, lanes: usize) -> Vec<Run> {
+        let ([down, across], mut runs, mut tile) = (self.tiles(), Vec::with_capacity(MAX_LANES), block.start);
+        while tile < block.end {
+            let (row, column) = (tile / across, tile % across);
+            let len = (across - column).min(block.end - tile).min(lanes);
+            runs.push(Run { image: row / down, corner: [2 * (row % down), 2 * column], at: tile - block.start, len });
+            tile += len;
+        }
+        runs
+    }
+
+    /// Where the pixels at an offset from a run's first corner are in channel 0, and which of them exist.
+    #[inline(always)]
+    fn line(&self, run: &Run, offsets: [usize; 2]) -> (*mut f32, Range<usize>) {
+        let [height, width] = self.sizes.map(|size| size as isize);
+        let [row, column] = [0, 1].map(|dim| (run.corner[dim] + offsets[dim]) as isize - self.margins[dim]);
+        let count = if (0..height).contains(&row) { 2 * run.len as isize } else { 0 };
+        let start = self.data.at(run.image * self.channels * self.sizes[0] * self.sizes[1]);
+        (
+            start.wrapping_offset(row * width + column),
+            (-column).clamp(0, count) as usize..(width - column).clamp(0, count) as usize,
+        )
+    }
+
+    /// Fills `points` with the transforms of each tile's `N` x `N` pixels.
+    #[inline(always)]
+    unsafe fn spread<V: Vector<Element = f32>, const N: usize>(
+        &self,
+        points: Points,
+        runs: &[Run],
+        channels: Range<usize>,
+        transform: impl Fn([V; N]) -> [V; 4] + Copy,
+    ) {
+        let plane = self.sizes[0] * self.sizes[1];
+        for run in runs {
+            let mut lines = [[(std::ptr::null_mut(), V::window(0..0)); 2]; N];
+            for (row, lines) in lines.iter_mut().enumerate() {
+                for (pair, line) in lines[..N / 2].iter_mut().enumerate() {
+                    let (start, existing) = self.line(run, [row, 2 * pair]);
+                    *line = (start, V::window(existing));
+                }
+            }
+            for (at, channel) in channels.clone().enumerate() {
+                // SAFETY: only pixels that exist are read, and `points` has room for the block's tiles.
+                unsafe {
+                    let mut square = [[V::splat(0.0); N]; N];
+                    for row in 0..N {
+                        for pair in 0..N / 2 {
+                            let (start, window) = lines[row][pair];
+                            [square[row][2 * pair], square[row][2 * pair + 1]] =
+                                V::load_pairs(start.wrapping_add(channel * plane), window);
+                        }
+                    }
+                    let square = both_ways(square, transform);
+                    for point in 0..POINTS {
+                        let (values, to) = (square[point / 4][point % 4], points.matrix(point).at(at, run.at));
+                        // The next run overwrites the surplus lanes.
+                        if run.at + V::LANES <= TILES { values.store(to) } else { values.store_first(to, run.len) }
+                    }
+                }
+            }
+        }
+    }
+
+    unsafe fn spread_inputs<V: Vector<Element = f32>>(&self, points: Points, runs: &[Run]) {
+        // SAFETY: the caller's promise, which is that of `Problem`.
+        unsafe {
+            V::compiled(
+                #[inline(always)]
+                || {
+                    self.spread::<V, 4>(
+                        points,
+                        runs,
+                        0..self.channels,
+                        #[inline(always)]
+                        |[a, b, c, d]| [a.minus(c), b.plus(c), c.minus(b), b.minus(d)],
+                    )
+                },
+            )
+        }
+    }
+
+    /// Turns products into these outputs. Tells whether all are finite.
+    unsafe fn collect<V: Vector<Element = f32>>(
+        &self,
+        points: Points,
+        runs: &[Run],
+        channels: Range<usize>,
+        problem: &Problem<f32>,
+    ) -> bool {
+        let (plane, mut lanes) = (self.sizes[0] * self.sizes[1], [0.0; MAX_LANES]);
+        // SAFETY: the caller's promise; only pixels that exist are written.
+        unsafe {
+            V::compiled(
+                #[inline(always)]
+                || {
+                    let (zero, mut witness) = (V::splat(0.0), V::splat(0.0));
+                    for run in runs {
+                        let lines = [0, 1]
+                            .map(|row| self.line(run, [row, 0]))
+                            .map(|(start, existing)| (start, V::window(existing)));
+                        for (at, channel) in channels.clone().enumerate() {
+                            let (mut square, bias) = ([[zero; 4]; 4], V::splat(problem.bias(channel)));
+                            for point in 0..POINTS {
+                                square[point / 4][point % 4] =
+                                    V::load_first(points.matrix(point).at(at, run.at), run.len);
+                            }
+                            let square = both_ways(
+                                square,
+                                #[inline(always)]
+                                |[a, b, c, d]| [a.plus(b).plus(c), b.minus(c).minus(d)],
+                            );
+                            for (&(start, window), [left, right]) in lines.iter().zip(square) {
+                                V::store_pairs(
+                                    [left.plus(bias), right.plus(bias)],
+                                    start.wrapping_add(channel * plane),
+                                    window,
+                                );
+                                witness = left.plus(right).times_plus(zero, witness);
+                            }
+                        }
+                    }
+                    witness.store(lanes.as_mut_ptr());
+                },
+            )
+        }
+        lanes.iter().all(|&lane| lane == 0.0)
+    }
+}
+
+fn suits(problem: &Problem<f32>) -> bool {
+    let [depth, axes @ ..] = problem.window.0;
+    let is_plain = axes.iter().all(|axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1] && axis.output > 2);
+    let has_channels =
+        [problem.inputs, problem.outputs].iter().all(|count| (LEAST_CHANNELS..=MOST_CHANNELS).contains(count));
+    let is_flat = [depth.input, depth.kernel, depth.output, problem.groups] == [1; 4];
+    is_plain
+        && has_channels
+        && is_flat
+        && problem.images * problem.positions >= 4 * LEAST_TILES
+        && Level::current() > Level::Baseline
+}
+
+/// Solves the problem, unless it is of another kind or its result is not finite: differences would turn an infinity
+/// into NaN.
+pub unsafe fn try_solve<V: Vector<Element = f32>>(problem: &Problem<f32>, unknown: Role) -> Result<bool> {
+    if !suits(problem) {
+        return Ok(false);
+    }
+    let [_, axes @ ..] = problem.window.0;
+    // The gradient of the input is a convolution too, of the output's with mirrored filters.
+    let margins = |role: Role| {
+        axes.map(|axis| match (role, unknown) {
+            (Role::Input, Role::Output | Role::Weight) => axis.padding as isize,
+            (Role::Output, Role::Input) => 2 - axis.padding as isize,
+            _ => 0,
+        })
+    };
+    let [input, output] = [
+        (Role::Input, &problem.input, problem.inputs, axes.map(|axis| axis.input)),
+        (Role::Output, &problem.output, problem.outputs, axes.map(|axis| axis.output)),
+    ]
+    .map(|(role, data, channels, sizes)| Images { data: Shared(data.0), channels, sizes, margins: margins(role) });
+    // SAFETY: the caller's promise.
+    unsafe {
+        match unknown {
+            Role::Output => convolve::<V>(problem, &input, &output, false),
+            Role::Input => convolve::<V>(problem, &output, &input, true),
+            Role::Weight => correlate::<V>(problem, &input, &output),
+        }
+    }
+}
+
+fn host_floats(len: usize) -> Result<(std::sync::Arc<Buffer>, Shared<f32>)> {
+    Buffer::new(len * size_of::<f32>(), Device::Cpu).map(|buffer| (buffer.clone(), Shared(buffer.ptr().cast())))
+}
+
+/// Transforms the filters that make each of `rows` channels from `columns` others.
+unsafe fn spread_filters<V: Vector<Element = f32>>(
+    problem: &Problem<f32>,
+    filters: Points,
+    [rows, columns]: [usize; 2],
+    is_mirrored: bool,
+) {
+    parallel::for_ranges(rows, POINTS * rows * columns, &|rows| {
+        let mut scratch = Scratch::new(9 * columns * size_of::<f32>());
+        for row in rows {
+            let mut taps = Matrix::row_major(problem.weight.at(row * 9 * columns), columns);
+            // SAFETY: the weight has nine taps for each pair of channels; when mirrored, those of a row are a matrix.
+            unsafe {
+                if is_mirrored {
+                    taps = Matrix { row_stride: -taps.row_stride, ..taps.starting_at(8, 0) };
+                } else {
+                    let given = std::mem::replace(&mut taps, Matrix::row_major(scratch.ptr(), columns));
+                    copy_block::<V>(Matrix::row_major(given.ptr, 9).transposed(), taps, 9, columns);
+                }
+                V::compiled(
+                    #[inline(always)]
+                    || {
+                        for column in (0..columns).step_by(V::LANES) {
+                            let (mut square, half) = ([[V::splat(0.0); 3]; 3], V::splat(0.5));
+                            for tap in 0..9 {
+                                square[tap / 3][tap % 3] =
+                                    V::load_first(taps.at(tap, column), V::LANES.min(columns - column));
+                            }
+                            let square = both_ways(
+                                square,
+                                #[inline(always)]
+                                |[a, b, c]| [a, a.plus(c).plus(b).times(half), a.plus(c).minus(b).times(half), c],
+                            );
+                            for point in 0..POINTS {
+                                square[point / 4][point % 4].store(filters.matrix(point).at(row, column));
+                            }
+                        }
+                    },
+                )
+            }
+        }
+    });
+}
+
+unsafe fn convolve<V: Vector<Element = f32>>(
+    problem: &Problem<f32>,
+    from: &Images,
+    to: &Images,
+    is_mirrored: bool,
+) -> Result<bool> {
+    let pitch = from.channels.next_multiple_of(MAX_LANES);
+    let (_memory, start) = host_floats(Points::len(to.channels, pitch))?;
+    let filters = Points::new(start.0, to.channels, pitch);
+    // SAFETY: the caller's promise, and the memory was sized for the filters.
+    unsafe { spread_filters::<V>(problem, filters, [to.channels, from.channels], is_mirrored) };
+    let tiles = problem.images * to.tiles().iter().product::<usize>();
+    let (blocks, groups) = (tiles.div_ceil(TILES), to.channels.div_ceil(CHANNELS));
+    // Blocks of equal size, in whole vectors.
+    let vectors = tiles.div_ceil(MAX_LANES);
+    let bound = |block: usize| (vectors * block / blocks * MAX_LANES).min(tiles);
+    let (lens, is_finite) = ([from.channels, CHANNELS].map(|rows| Points::len(rows, TILES)), AtomicBool::new(true));
+    parallel::for_ranges(blocks * groups, problem.work(), &|tasks| {
+        let mut scratch = Scratch::new((lens[0] + lens[1]) * size_of::<f32>());
+        let inputs = Points::new(scratch.ptr(), from.channels, TILES);
+        let products = Points::new(scratch.ptr::<f32>().wrapping_add(lens[0]), CHANNELS, TILES);
+        let mut runs = Vec::new();
+        for task in tasks.clone() {
+            let (block, channels) =
+                (bound(task / groups)..bound(task / groups + 1), part(to.channels, CHANNELS, task % groups));
+            // SAFETY: the caller's promise; the scratch holds a block, and each task has its own outputs.
+            unsafe {
+                if task == tasks.start || task % groups == 0 {
+                    runs = to.runs(block.clone(), V::LANES);
+                    from.spread_inputs::<V>(inputs, &runs);
+                }
+                for point in 0..POINTS {
+                    let operands = [
+                        products.matrix(point),
+                        filters.matrix(point).starting_at(channels.start, 0),
+                        inputs.matrix(point),
+                    ];
+                    multiply_in_place::<V>(
+                        Shape { m: channels.len(), n: block.len(), k: from.channels },
+                        1.0,
+                        false,
+                        operands,
+                    );
+                }
+                if !to.collect::<V>(products, &runs, channels, problem) {
+                    is_finite.store(false, Relaxed);
+                }
+            }
+        }
+    });
+    Ok(is_finite.into_inner())
+}
+
+/// Adds the gradient of the weight to the first of the totals, if all of it is finite.
+unsafe fn correlate<V: Vector<Element = f32>>(problem: &Problem<f32>, input: &Images, output: &Images) -> Result<bool> {
+    let (inputs, outputs) = (input.channels, output.channels);
+    let tiles = problem.images * output.tiles().iter().product::<usize>();
+    // The transposed inputs are packed for every product, which only many outputs repay.
+    let (group, blocks) = (outputs.min(4 * CHANNELS), tiles.div_ceil(TILES));
+    let shares = problem.shares.clamp(2, 8).max(blocks.div_ceil(NARROW_BLOCKS)).min(blocks);
+    let (groups, sums_len) = (outputs.div_ceil(group), Points::len(outputs, inputs));
+    let (_memory, sums) = host_floats(shares * sums_len)?;
+    let sums = |share: usize| Points::new(sums.at(share * sums_len), outputs, inputs);
+    let (group, lens) = (outputs.div_ceil(groups), [inputs, group].map(|rows| Points::len(rows, TILES)));
+    parallel::run(shares * groups, problem.work(), &|task| {
+        let (share, channels) = (task / groups, part(outputs, group, task % groups));
+        let mut scratch = Scratch::new((lens[0] + lens[1]) * size_of::<f32>());
+        let pixels = Points::new(scratch.ptr(), inputs, TILES);
+        let grads = Points::new(scratch.ptr::<f32>().wrapping_add(lens[0]), group, TILES);
+        for (index, block) in parts(tiles * share / shares..tiles * (share + 1) / shares, TILES).enumerate() {
+            let (runs, shape) =
+                (output.runs(block.clone(), V::LANES), Shape { m: channels.len(), n: inputs, k: block.len() });
+            // SAFETY: the caller's promise; the scratch holds a block, and each task has its own sums.
+            unsafe {
+                input.spread_inputs::<V>(pixels, &runs);
+                V::compiled(
+                    #[inline(always)]
+                    || {
+                        output.spread::<V, 2>(
+                            grads,
+                            &runs,
+                            channels.clone(),
+                            #[inline(always)]
+                            |[a, b]| [a, a.plus(b), a.minus(b), V::splat(0.0).minus(b)],
+                        )
+                    },
+                );
+                let own = sums(share);
+                gemm(shape, POINTS, f32::ONE, index > 0, &|point| {
+                    [
+                        own.matrix(point).starting_at(channels.start, 0),
+                        grads.matrix(point),
+                        pixels.matrix(point).transposed(),
+                    ]
+                });
+            }
+        }
+    });
+    // SAFETY: every sum has been written.
+    let row_of =
+        |share, point, row| unsafe { std::slice::from_raw_parts(sums(share).matrix(point).at(row, 0), inputs) };
+    let is_finite = AtomicBool::new(true);
+    parallel::for_ranges(shares * POINTS, shares * sums_len, &|matrices| {
+        for (matrix, row) in matrices.flat_map(|matrix| (0..outputs).map(move |row| (matrix, row))) {
+            if !row_of(matrix / POINTS, matrix % POINTS, row).iter().fold(true, |all, sum| all & sum.is_finite()) {
+                is_finite.store(false, Relaxed);
+            }
+        }
+    });
+    if !is_finite.into_inner() {
+        return Ok(false);
+    }
+    parallel::for_ranges(outputs, (shares + 8) * sums_len, &|rows| {
+        let mut totals = vec![0f64; POINTS * inputs];
+        for row in rows {
+            for (point, totals) in totals.chunks_exact_mut(inputs).enumerate() {
+                totals.fill(0.0);
+                for share in 0..shares {
+                    totals.iter_mut().zip(row_of(share, point, row)).for_each(|(total, &sum)| *total += f64::from(sum));
+                }
+            }
+            for column in 0..inputs {
+                let square =
+                    std::array::from_fn(|down| std::array::from_fn(|at| totals[(4 * down + at) * inputs + column]));
+                let taps = both_ways(square, |[a, b, c, d]| [a + (b + c) / 2.0, (b - c) / 2.0, (b + c) / 2.0 + d]);
+                for (tap, total) in taps.as_flattened().iter().enumerate() {
+                    // SAFETY: the totals have nine taps for each pair of channels, and this row is this task's.
+                    unsafe { *problem.totals.at((row * inputs + column) * 9 + tap) += total };
+                }
+            }
+        }
+    });
+    Ok(true)
+}

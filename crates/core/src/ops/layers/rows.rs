@@ -1,0 +1,99 @@
+//! Normalising the rows of a matrix in the CPU's fused kernel, and its gradient.
+
+use std::slice;
+
+use smallvec::smallvec;
+
+use crate::backend::cpu::fused::rows::{Normalisation, SUMMED_ROWS};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::ops::Affine;
+use crate::plan::Pinned;
+use crate::record::{Recording, input, is_recorded};
+use crate::tensor::Tensor;
+use crate::tensor::graph::{Context, Formula, Gradients, Rule};
+
+/// Also the rule, whose inputs are the values, weight, bias and statistics.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    pub len: usize,
+    pub eps: f64,
+    /// Otherwise the mean counts as 0.
+    pub is_centred: bool,
+    pub has_weight: bool,
+}
+
+impl Rows {
+    fn matrix(self, tensor: &Tensor, dtype: DType) -> Result<Pinned> {
+        let rows = tensor.detach().to_dtype(dtype)?.contiguous()?.pin()?;
+        rows.view(|layout| {
+            crate::Geometry::contiguous(&[layout.numel() / self.len, self.len]).map(|flat| {
+                *layout = crate::Geometry { offset: layout.offset, ..flat };
+            })
+        })
+    }
+
+    /// `values` is in host memory, not empty, and of a dtype of kernels.
+    pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<Tensor> {
+        let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
+        let [weight, bias] = [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype)).transpose());
+        let (rows, weight) = (self.matrix(values, dtype)?, weight?);
+        let statistics = rows.new_empty(&[rows.sizes[0], 2], DType::F64)?;
+        Normalisation { values: &rows, weight: weight.as_ref(), statistics: &statistics, is_centred: self.is_centred }
+            .forward(&self.matrix(&out, dtype)?, bias?.as_ref(), self.eps)?;
+        let (statistics, [weight, bias]) =
+            (Tensor::from_pinned(statistics), [affine.weight, affine.bias].map(|x| x.map_or(1.into(), Into::into)));
+        let inputs = [values.into(), weight, bias, (&statistics).into()];
+        if is_recorded(&inputs) {
+            let reads = [input(0) | input(1) | input(3); 3];
+            Recording::new("layer_norm", &inputs, &reads, None)?
+                .finish(slice::from_ref(&out), Rule::Formula(Box::new(self)));
+        }
+        Ok(out)
+    }
+
+    /// The gradient of the values, and terms whose columns add up to those of the parameters, in tensor operators.
+    fn differentiable(self, grad: &Tensor, values: &Tensor, weight: &Tensor) -> Result<[Tensor; 3]> {
+        let (shape, mean) = ([values.numel() / self.len, self.len], |x: &Tensor| x.mean(&[1], true, None));
+        let centred = |x: Tensor| if self.is_centred { x.sub(&mean(&x)?) } else { Ok(x) };
+        let (grad, deviations) = (grad.reshaped(&shape)?, centred(values.reshaped(&shape)?)?);
+        let scale = mean(&deviations.square()?)?.add(self.eps)?.rsqrt()?;
+        let (scores, pulled) = (deviations.mul(&scale)?, grad.mul(&weight.flat()?)?);
+        let along_scores = scores.mul(&mean(&pulled.mul(&scores)?)?)?;
+        Ok([centred(pulled)?.sub(&along_scores)?.mul(&scale)?, grad.mul(&scores)?, grad])
+    }
+}
+
+impl Formula for Rows {
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let (values, weight, needed) = (context.input(0)?, context.input(1)?, context.needed());
+        let gradients = if context.differentiable {
+            self.differentiable(context.grad(), &values, &weight)?
+        } else {
+            let (dtype, has_sums) = (values.dtype(), needed[1] || needed[2]);
+            let (rows, weight) =
+                (self.matrix(&values, dtype)?, self.has_weight.then(|| self.matrix(&weight, dtype)).transpose()?);
+            let sums =
+                || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], dtype);
+            let (results, statistics) =
+                ([rows.new_empty(rows.sizes(), dtype)?, sums()?, sums()?], context.input(3)?.pin()?);
+            Normalisation {
+                values: &rows,
+                weight: weight.as_ref(),
+                statistics: &statistics,
+                is_centred: self.is_centred,
+            }
+            .backward(
+                &results[0],
+                &self.matrix(context.grad(), dtype)?,
+                has_sums.then_some([&results[1], &results[2]]),
+            )?;
+            results.map(Tensor::from_pinned)
+        };
+        let finish = |at: usize| {
+            let whole = || if at == 0 { Ok(gradients[0].clone()) } else { gradients[at].sum(&[0], false, None) };
+            needed[at].then(|| whole()?.reshaped(context.sizes(at))).transpose()
+        };
+        Ok(smallvec![finish(0)?, finish(1)?, finish(2)?, None])
+    }
+}
