@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SUBPROCESS_SECONDS = 300
 
 
@@ -21,3 +23,11 @@ def output_of(code, **variables):
     process = python(code, **variables)
     assert process.returncode == 0, process.stderr
     return process.stdout.strip()
+
+
+def peak_bytes(code):
+    """The most resident memory of a fresh interpreter that runs `code`. `getrusage` would count this one's too."""
+    if not Path("/proc/self/status").exists():
+        pytest.skip("it needs Linux")
+    status = output_of(f"{code}\nprint(open('/proc/self/status').read())")
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024

@@ -5,7 +5,7 @@ import pytest
 
 import rtensor as torch
 from gradients import check_gradients
-from processes import output_of
+from processes import peak_bytes
 from rtensor.nn import functional as F
 
 
@@ -58,12 +58,11 @@ def test_attention_has_higher_derivatives():
 
 def test_attention_needs_memory_linear_in_the_length():
     code = """
-import resource, rtensor as torch
+import rtensor as torch
 x = torch.ones(1, 12_000, 4, requires_grad=True)
 torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True).sum().backward()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
-    assert int(output_of(code)) < 12_000**2 * 4 / 1000
+    assert peak_bytes(code) < 12_000**2
 
 
 @PRECISIONS

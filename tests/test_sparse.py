@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 
 import rtensor as torch
 from gradients import check_gradients
-from processes import output_of
+from processes import peak_bytes
 from rtensor.sparse import from_scipy, to_scipy
 from rtensor.testing import assert_close
 
@@ -286,15 +285,13 @@ def test_printing():
     ]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak in kilobytes")
 def test_memory_follows_the_stored_values():
     code = """
-import resource, rtensor as torch
+import rtensor as torch
 torch.manual_seed(0)
 n = 1_000_000
 x = torch.sparse_coo_tensor(torch.randint(n, (2, 5 * n)), torch.ones(5 * n), (n, n)).coalesce()
 sums, square = x @ torch.ones(n, 16), x @ x
 assert sums.double().sum() == 80 * n and torch.equal(square @ torch.ones(n, 16), x @ sums)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
-    assert int(output_of(code)) < 3_000_000
+    assert peak_bytes(code) < 3e9

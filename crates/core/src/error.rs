@@ -108,10 +108,12 @@ macro_rules! ensure {
     };
 }
 
+thread_local!(static HAS_WARNINGS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 thread_local!(static WARNINGS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
 
 #[cold]
 pub(crate) fn warn(message: &str) {
+    HAS_WARNINGS.set(true);
     WARNINGS.with_borrow_mut(|queue| {
         if !queue.iter().any(|queued| queued == message) {
             queue.push(message.to_owned());
@@ -119,8 +121,15 @@ pub(crate) fn warn(message: &str) {
     });
 }
 
+/// Whether [`take_warnings`] would give any.
+#[inline]
+pub fn has_warnings() -> bool {
+    HAS_WARNINGS.get()
+}
+
 /// Removes and returns the warnings that this thread's operations have issued.
 #[inline]
 pub fn take_warnings() -> Vec<String> {
+    HAS_WARNINGS.set(false);
     WARNINGS.take()
 }

@@ -47,7 +47,7 @@ pub mod registry;
 pub use backend::Generator;
 pub use backend::cpu::simd::Level as SimdLevel;
 pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
-pub use error::{Error, ErrorKind, Result, take_warnings};
+pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
 pub use storage::{Device, ExportGuard, Storage, cuda};

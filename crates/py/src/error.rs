@@ -10,7 +10,7 @@ use pyo3::exceptions::{
     PyValueError,
 };
 use pyo3::prelude::*;
-use rtensor_core::{Error, ErrorKind, Result, take_warnings};
+use rtensor_core::{Error, ErrorKind, Result, has_warnings, take_warnings};
 
 pyo3::create_exception!(rtensor.linalg, LinAlgError, PyRuntimeError, "A matrix is singular, or an iteration failed.");
 pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
@@ -18,8 +18,15 @@ pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a
 /// Runs engine code.
 #[inline(always)]
 pub fn engine<T>(py: Python, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
-    match (catch_unwind(AssertUnwindSafe(body)), take_warnings()) {
-        (Ok(Ok(value)), warnings) if warnings.is_empty() => Ok(value),
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(value)) if !has_warnings() => Ok(value),
+        outcome => report(py, outcome),
+    }
+}
+
+#[cold]
+fn report<T>(py: Python, outcome: std::thread::Result<Result<T>>) -> PyResult<T> {
+    match (outcome, take_warnings()) {
         (Ok(Ok(value)), warnings) => warnings.iter().try_for_each(|message| warn(py, message)).map(|()| value),
         (Ok(Err(error)), _) => Err(exception(py, error)),
         (Err(payload), _) => Err(from_panic(payload)),

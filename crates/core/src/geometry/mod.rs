@@ -119,6 +119,20 @@ impl Geometry {
         Ok(Geometry { sizes: dims_of(sizes), strides: dims_from_fn(sizes.len(), stride), offset: 0 })
     }
 
+    /// Becomes `contiguous(sizes)` where it lies, for a valid shape with some elements.
+    #[inline(always)]
+    pub(crate) fn set_contiguous(&mut self, sizes: &[usize]) {
+        if self.ndim() != sizes.len() {
+            self.sizes.resize(sizes.len(), 0);
+            self.strides.resize(sizes.len(), 0);
+        }
+        let mut step = 1;
+        for ((own, stride), &size) in self.sizes.iter_mut().zip(&mut self.strides).zip(sizes).rev() {
+            (*own, *stride, step) = (size, step, step * size as isize);
+        }
+        self.offset = 0;
+    }
+
     /// A layout with no gaps, whose dimensions run from the fastest to the slowest in `order`.
     #[inline]
     pub(crate) fn packed(sizes: &[usize], order: impl IntoIterator<Item = usize>) -> Result<Geometry> {

@@ -56,7 +56,7 @@ impl Options {
         Pinned::allocate(layout, self.chosen_dtype(), device)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn fill(self, layout: Geometry, value: Scalar) -> Result<Tensor> {
         value.check_fits(self.chosen_dtype())?;
         let result = self.allocate(layout)?;
@@ -85,8 +85,19 @@ impl Tensor {
         options.allocate(Geometry::contiguous(sizes)?).map(Tensor::from_pinned)
     }
 
+    #[inline]
     pub fn full(sizes: &[usize], value: Scalar, options: Options) -> Result<Tensor> {
-        options.fill(Geometry::contiguous(sizes)?, value)
+        let (dtype, count) =
+            (options.chosen_dtype(), sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size)));
+        let is_plain = options.layout == Layout::Strided && !options.pin_memory && count <= 1 << 10;
+        if !is_plain || options.device.unwrap_or_else(Device::for_new_tensors) != Device::Cpu {
+            return options.fill(Geometry::contiguous(sizes)?, value);
+        }
+        value.check_fits(dtype)?;
+        let (result, to) = Tensor::fresh(sizes, dtype)?;
+        // SAFETY: the result has `count` elements.
+        unsafe { crate::backend::cpu::repeat(to, value, dtype, count) };
+        Ok(result)
     }
 
     pub fn new_full(&self, sizes: &[usize], value: Scalar) -> Result<Tensor> {

@@ -400,7 +400,7 @@ impl Tensor {
 
     pub fn masked_select(&self, mask: &Tensor) -> Result<Tensor> {
         let both = broadcast_tensors(&[self.clone(), mask.clone()])?;
-        both[0].take(&both[1].true_positions()?)
+        both[0].flat()?.select_found(0, &both[1].true_positions()?)
     }
 
     /// Copies the leading elements of `source` to where `mask` is true.

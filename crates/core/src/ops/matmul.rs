@@ -30,6 +30,18 @@ fn product_shape(a: &Pinned, b: &Pinned) -> Result<Dims> {
     Ok(sizes)
 }
 
+/// On the CPU, a complex product with many contiguous rows is quickest as one real product: of the parts as they lie,
+/// and a 2 x 2 block for each element of `b`.
+fn as_real_product([out, a]: [&Pinned; 2], b: &Tensor) -> Option<Result<[Pinned; 3]>> {
+    let suits = matches!(a.dtype(), DType::C64 | DType::C128) && a.device() == crate::Device::Cpu && a.is_contiguous();
+    (suits && a.sizes[a.ndim() - 2] >= 32 && a.numel() > 0 && out.numel() > 0).then(|| {
+        let parts = |rows: &Pinned| Tensor::from_pinned(rows.clone()).view_as_real()?.flatten(-2, -1)?.pin();
+        let b = b.detach().resolve_conj()?;
+        let turned = b.imag()?.neg()?.complex(&b.real()?)?;
+        Ok([parts(out)?, parts(a)?, parts(&super::stack(&[b, turned], -2)?.flatten(-3, -2)?.contiguous()?.pin()?)?])
+    })
+}
+
 /// `alpha * a @ b + addend` for batches of matrices.
 fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Result<Tensor> {
     let (left, right) = (a.pin()?, b.pin()?);
@@ -39,7 +51,10 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Re
         addend.geometry().expand(result.sizes())?;
         result.backend().copy(&result, Source::Tensor(&addend.pin()?), false)?;
     }
-    result.backend().gemm(&result, &left, &right, alpha, addend.is_some())?;
+    match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], b)).flatten() {
+        None => result.backend().gemm(&result, &left, &right, alpha, addend.is_some())?,
+        Some(real) => real.and_then(|[out, a, b]| out.backend().gemm(&out, &a, &b, alpha, addend.is_some()))?,
+    }
     // A gradient laid out like its input, a transposed weight for one, accumulates without a copy.
     let is_transposed = [&left, &right].map(|x| x.strides[x.ndim() - 2] == 1 && x.strides[x.ndim() - 1] > 1);
     let inputs = [a.into(), b.into(), addend.map_or(0.into(), Into::into)];

@@ -48,8 +48,7 @@ impl Index {
         }
     }
 
-    /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer. Tensors get handles of their own,
-    /// since they are read under the lock of the indexed tensor, which may be one of them.
+    /// Makes every mask a `bool` tensor, and a 0-dim integer tensor an integer.
     fn normalised(&self, like: &Tensor) -> Result<Index> {
         // As in PyTorch, an index in host memory serves a tensor on any device.
         let beside = |index: &Tensor, dtype| -> Result<Index> {
@@ -135,6 +134,8 @@ struct Selection {
     positions: Tensor,
     /// The shape of the selected values.
     sizes: Dims,
+    /// The positions are those of masks, or have been checked.
+    is_trusted: bool,
     /// Their dimensions that run backwards.
     reversed: Dims<i64>,
 }
@@ -178,7 +179,8 @@ impl Partial {
         let shapes: Vec<_> = groups.iter().map(|(_, _, positions)| positions.sizes()).collect();
         let shape = broadcast_shapes(&shapes)
             .map_err(|_| error!(Index, "expected indices that broadcast together, got shapes {shapes:?}"))?;
-        let mut positions = groups[0].2.clone();
+        let (mut positions, is_trusted) =
+            (groups[0].2.clone(), groups.len() > 1 || advanced[0].1.dtype() == DType::Bool);
         if groups.len() > 1 {
             positions = positions.new_zeros(&shape)?;
             for (dim, size, index) in groups.iter().filter(|_| !shape.contains(&0)) {
@@ -201,7 +203,7 @@ impl Partial {
         let joined = around(&[groups.iter().map(|(_, size, _)| size).product()]);
         let reversed = (0..others.len()).filter(|&at| reversed.contains(&(others[at] as i64)));
         let reversed = reversed.map(|at| (if at < dim { at } else { at + shape.len() }) as i64).collect();
-        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape), reversed })
+        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape), is_trusted, reversed })
     }
 }
 
@@ -256,8 +258,9 @@ impl Tensor {
         if partial.advanced.is_empty() {
             return flipped(partial.view, &partial.reversed);
         }
-        let Selection { view, joined, dim, positions, sizes, reversed } = partial.select()?;
-        let selected = Along::subscript(dim).select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
+        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
+        let along = if is_trusted { Along::subscript(dim).trusted() } else { Along::subscript(dim) };
+        let selected = along.select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
         selected.standalone();
         flipped(selected, &reversed)
     }
@@ -289,7 +292,8 @@ impl Tensor {
             }
             _ => {}
         }
-        let Selection { view, joined, dim, positions, sizes, reversed } = partial.select()?;
+        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
+        let along = if is_trusted { Along::subscript(dim).trusted() } else { Along::subscript(dim) };
         let values = match value {
             Operand::Tensor(values) => {
                 let device = if values.numel() == 1 { self.device() } else { values.device() };
@@ -301,7 +305,6 @@ impl Tensor {
         slices[dim] = positions.numel();
         let values = flipped(values.broadcast_to(&sizes)?, &reversed)?.reshaped(&slices)?;
         let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
-        view.update_reshaped(&joined, |table| Along::subscript(dim).update(table, &positions, &values, combiner))
-            .map(drop)
+        view.update_reshaped(&joined, |table| along.update(table, &positions, &values, combiner)).map(drop)
     }
 }

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 /// The most threads that [`set_num_threads`] grants.
 pub const MAX_THREADS: usize = 1024;
-const SPIN: Duration = Duration::from_micros(200);
+const BUSY_SPIN: Duration = Duration::from_micros(4);
+const SPIN: Duration = Duration::from_micros(500);
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(null_mut());
@@ -99,7 +100,12 @@ impl Pool {
 fn wait_until(ready: impl Fn() -> bool, rest: fn()) {
     let start = Instant::now();
     while !ready() {
-        if start.elapsed() < SPIN { std::hint::spin_loop() } else { rest() }
+        match start.elapsed() {
+            waited if waited < BUSY_SPIN => std::hint::spin_loop(),
+            // With more threads than cores, the one that is waited for may need this core.
+            waited if waited < SPIN => thread::yield_now(),
+            _ => rest(),
+        }
     }
 }
 

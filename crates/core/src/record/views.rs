@@ -9,19 +9,21 @@ use crate::tensor::graph::{Placement, Rule, Window};
 use crate::tensor::{Data, Tensor, ViewOf, ViewOrigin};
 
 impl Tensor {
-    /// A view that knows its base but has no gradient yet. `change` runs under this tensor's lock.
+    /// A view that knows its base but has no gradient yet.
     #[inline(always)]
     pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
         let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
         let meta = self.meta();
         meta.data.check_dense()?;
-        let mut data = meta.data.clone();
-        change(&mut data)?;
         let view = match &meta.view {
             Some(view) => ViewOf { origin: origin.max(view.origin), ..view.clone() },
             None => ViewOf { base: self.clone(), base_history: meta.history(), origin },
         };
-        Ok(Tensor::new(data, Some(view)))
+        let alias = Tensor::new(meta.data.clone(), Some(view));
+        drop(meta);
+        // Changed where it will stay, since moving fields that were just written stalls the processor.
+        change(&mut alias.meta().data)?;
+        Ok(alias)
     }
 
     /// A view whose gradient follows from its geometry alone. `change` must work for any strides.

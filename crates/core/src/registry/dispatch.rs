@@ -7,16 +7,48 @@ use crate::error::Result;
 use crate::record::{Out, is_grad_enabled};
 use crate::tensor::Tensor;
 
+#[inline(always)]
+fn has_unusual(arg: &Arg) -> bool {
+    let is_unusual = |tensor: &Tensor| tensor.has_names() | tensor.is_special();
+    match arg {
+        Arg::Tensor(tensor) => is_unusual(tensor),
+        Arg::Tensors(tensors) => tensors.iter().any(is_unusual),
+        _ => false,
+    }
+}
+
 impl Overload {
-    /// Takes an argument of the right kind for each parameter.
-    #[inline]
-    pub fn call(&self, args: &[Arg]) -> Result<Value> {
-        let is_unusual = |tensor: &Tensor| tensor.has_names() | tensor.is_special();
-        let has_unusual = |arg: &Arg| match arg {
-            Arg::Tensor(tensor) => is_unusual(tensor),
-            Arg::Tensors(tensors) => tensors.iter().any(is_unusual),
-            _ => false,
+    /// [`Overload::call`] for a host. One tensor comes back in a register, and any other result in `other`.
+    #[inline(always)]
+    pub fn call_into(&self, args: &[Arg], other: &mut Option<Value>) -> Result<Option<Tensor>> {
+        let is_given = |at: usize| !matches!(args.get(at), Some(Arg::None | Arg::Bool(false)));
+        let has_options = self.takes_out && is_given(args.len() - 1) || self.requires_grad.is_some_and(is_given);
+        let is_cast = self.precision.is_some() && super::autocast::is_on();
+        let out = match args.first() {
+            _ if has_options || is_cast || args.iter().any(has_unusual) => None,
+            Some(&Arg::Tensor(target)) if self.in_place && self.row.writes_directly => Some(Out::InPlace(target)),
+            _ => (!self.writes).then_some(Out::New),
         };
+        match out.map_or_else(|| self.call(args), |out| (self.row.run)(args, out)) {
+            Ok(Value::Tensor(tensor)) => {
+                match out {
+                    Some(Out::New) if !self.row.writes_directly => tensor.standalone(),
+                    Some(Out::InPlace(_)) => tensor.note_writer(self.name),
+                    _ => {}
+                }
+                Ok(Some(tensor))
+            }
+            Ok(value) => {
+                other.insert(value).stand_alone();
+                Ok(None)
+            }
+            Err(error) => Err(error.during(self.name)),
+        }
+    }
+
+    /// Takes an argument of the right kind for each parameter.
+    #[inline(never)]
+    pub fn call(&self, args: &[Arg]) -> Result<Value> {
         let result = match args.iter().any(has_unusual) {
             false if self.precision.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
             false => self.dispatch(args),

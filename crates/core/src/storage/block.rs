@@ -70,6 +70,10 @@ impl Block {
         Some(Block { ptr, layout })
     }
 
+    pub fn size(&self) -> usize {
+        self.layout.size()
+    }
+
     pub fn ptr(&self) -> NonNull<u8> {
         self.ptr
     }

@@ -100,6 +100,22 @@ impl Buffer {
         !matches!(self.owner, Owner::Foreign { .. })
     }
 
+    #[inline]
+    pub(super) fn is_block_within(&self, bytes: usize) -> bool {
+        matches!(&self.owner, Owner::Host(block) if block.size() <= bytes)
+    }
+
+    /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.
+    #[inline]
+    pub(super) fn reuse(&mut self, len: usize) -> Result<*mut u8> {
+        if !matches!(&self.owner, Owner::Host(block) if (len..=4 * len + 64).contains(&block.size())) {
+            let block = Block::new(len)?;
+            (self.ptr, self.owner) = (block.ptr(), Owner::Host(block));
+        }
+        self.len = len;
+        Ok(self.ptr())
+    }
+
     pub(super) fn is_page_locked(&self) -> bool {
         matches!(self.owner, Owner::PageLocked { .. })
     }

@@ -143,6 +143,28 @@ impl Storage {
         Arc::strong_count(&self.0) == 1 && Arc::strong_count(&buffer) == 1 && buffer.is_owned()
     }
 
+    /// Whether nothing else can reach this storage or its buffer, which is a block of at most `bytes` of the host's
+    /// memory. If so, it forgets its writes.
+    #[inline]
+    pub(crate) fn reset_if_sole(&mut self, bytes: usize) -> bool {
+        let Some(Shared { buffer, version, writer, .. }) = Arc::get_mut(&mut self.0) else { return false };
+        let is_sole = Arc::get_mut(buffer.get_mut()).is_some_and(|buffer| buffer.is_block_within(bytes));
+        if is_sole {
+            (*version.get_mut(), writer.get_mut().1) = (0, 0);
+        }
+        is_sole
+    }
+
+    /// Makes this `bytes` uninitialised bytes.
+    ///
+    /// # Safety
+    /// `reset_if_sole` held, and the storage has not been shared since.
+    #[inline]
+    pub(crate) unsafe fn reuse(&mut self, bytes: usize) -> Result<*mut u8> {
+        // SAFETY: the caller's promise makes this the only access to both.
+        unsafe { (*Arc::as_ptr(&*self.0.buffer.data_ptr()).cast_mut()).reuse(bytes) }
+    }
+
     pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
         if bytes > self.nbytes() { self.resize(bytes) } else { Ok(()) }
     }

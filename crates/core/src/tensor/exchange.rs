@@ -32,12 +32,12 @@ impl Tensor {
         sizes: &[usize],
         dtype: DType,
     ) -> Result<Tensor> {
-        let geometry = Geometry::contiguous(sizes)?;
-        let (wanted, count) = (geometry.numel(), values.len());
+        let (wanted, count) = (sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size)), values.len());
         ensure!(wanted == count, Runtime, "expected {wanted} values for shape {}, got {count}", Shape(sizes));
-        let result = Pinned::allocate(geometry, dtype, Device::Cpu)?;
-        write_scalars(&result, values);
-        Ok(Tensor::from_pinned(result))
+        let (result, to) = Tensor::fresh(sizes, dtype)?;
+        // SAFETY: the result has this many elements.
+        unsafe { write_scalars(to, dtype, values.take(wanted)) };
+        Ok(result)
     }
 
     /// A tensor over `storage`. Negative strides are followed by copying.

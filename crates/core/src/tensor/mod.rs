@@ -4,6 +4,7 @@ mod exchange;
 pub mod graph;
 pub mod names;
 pub mod repr;
+mod spare;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};

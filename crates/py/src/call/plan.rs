@@ -91,7 +91,6 @@ impl Plan {
 
     #[inline(never)]
     pub fn run<'py>(&self, py: Python<'py>, given: &Args<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
-        // One tensor comes back in a register; any other result goes through memory.
         let mut other = None;
         let tensor = {
             let (mut on_stack, mut on_heap) = ([const { MaybeUninit::uninit() }; 12], None);
@@ -101,13 +100,7 @@ impl Plan {
                 None => Slots(on_heap.insert(vec![Arg::None; count])),
             };
             self.fill(py, args.0, given)?;
-            engine(py, || match self.overload.call(args.0)? {
-                Value::Tensor(tensor) => Ok(Some(tensor)),
-                value => {
-                    other = Some(value);
-                    Ok(None)
-                }
-            })?
+            engine(py, || self.overload.call_into(args.0, &mut other))?
         };
         if let Some(tensor) = tensor {
             return wrap(py, tensor).map(Bound::into_any);

@@ -69,6 +69,9 @@ impl Request<'_, '_> {
         if self.copy == Some(false) && (changes || !shared) {
             return Err(PyValueError::new_err("expected data that can be shared as it is, since copy=False"));
         }
+        if !(shared || changes || self.pin_memory) && self.requires_grad.is_none() {
+            return Ok(source);
+        }
         engine(data.py(), || {
             let source = if self.detach && shared { source.detach() } else { source };
             let tensor = source.to(options, None, shared && self.copy == Some(true))?;

@@ -116,6 +116,7 @@ impl Drop for PyTensor {
         };
         if known.is_some_and(|known| std::ptr::eq(known.get(), self)) {
             handle.store(null_mut(), Relaxed);
+            self.slot.get_mut().take().into_iter().for_each(Tensor::recycle);
         }
     }
 }

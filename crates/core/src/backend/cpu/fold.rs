@@ -1,7 +1,9 @@
 //! Turns a reduction's functions of elements into its two vectorised loops.
 
+use super::extreme::Extreme;
 use super::grid::Grid;
 use super::kernel::{conjure, tuned_for};
+use super::vmath::Real;
 use crate::dtype::{DType, Element};
 
 /// Independent accumulators along a contiguous run: they fill the vector units and shorten each chain of roundings.
@@ -44,15 +46,24 @@ pub(super) fn fold_lanes<T: Copy, A: Copy>(
     total
 }
 
-/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
-#[inline(never)]
-fn merge_lanes<A: Copy>(mut lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
-    for width in [16, 8, 4, 2, 1] {
-        for lane in 0..width {
-            lanes[lane] = merge(lanes[lane], lanes[lane + width]);
+#[inline(always)]
+fn merge_lanes<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
+    /// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
+    #[inline(never)]
+    fn merge_eight<A: Copy>(mut lanes: [A; 8], merge: &impl Fn(A, A) -> A) -> A {
+        for width in [4, 2, 1] {
+            for lane in 0..width {
+                lanes[lane] = merge(lanes[lane], lanes[lane + width]);
+            }
         }
+        lanes[0]
     }
-    lanes[0]
+    let lanes = std::hint::black_box(lanes);
+    let mut eight = [lanes[0]; 8];
+    for lane in 0..8 {
+        eight[lane] = merge(merge(lanes[lane], lanes[lane + 16]), merge(lanes[lane + 8], lanes[lane + 24]));
+    }
+    merge_eight(eight, merge)
 }
 
 impl FoldKernel {
@@ -105,41 +116,101 @@ impl FoldKernel {
 }
 
 impl FoldKernel {
-    /// Speeds up the rows of a float32 sum, which widening limits, by adding groups of four before it.
-    pub fn with_grouped_rows(self) -> FoldKernel {
-        assert!(self.accumulator == DType::F64);
-        // SAFETY: the driver supplies contiguous float32 rows, and room for a result from each.
+    /// Replaces the loop over rows with `row`, which is given contiguous elements and perhaps none.
+    pub fn with_rows<T: Element, A: Element, F: Fn(&[T]) -> A + Copy>(self, _row: F) -> FoldKernel {
+        assert!(self.accumulator == A::DTYPE);
+        // SAFETY: this function was given an `F`; the driver supplies the rows, and room for a result from each.
         let rows: Loop = |results, source, _, len, count| unsafe {
-            tuned_for::<f32, _>(
+            tuned_for::<T, _>(
                 #[inline(always)]
                 move |_| {
                     for i in 0..count {
-                        let row = std::slice::from_raw_parts(source.at(0, i).ptr.cast::<f32>(), len);
-                        results.cast::<f64>().add(i).write(grouped_sum(row));
+                        let row = std::slice::from_raw_parts(source.at(0, i).ptr.cast::<T>(), len);
+                        results.cast::<A>().add(i).write(conjure::<F>()(row));
                     }
                 },
             )
         };
         FoldKernel { rows, ..self }
     }
+
+    /// Speeds up a float32 sum, which widening limits, by adding groups of four before it.
+    pub fn with_groups(self) -> FoldKernel {
+        // SAFETY: the driver supplies contiguous float32 rows, and room for a result from each column.
+        let columns: Loop = |results, source, _, len, count| unsafe {
+            tuned_for::<f32, _>(
+                #[inline(always)]
+                move |_| {
+                    let totals = std::slice::from_raw_parts_mut(results.cast::<f64>(), count);
+                    let at = |row: usize, i: usize| source.at(0, row).ptr.cast::<f32>().add(i).read();
+                    let group = |row: usize, i: usize| {
+                        f64::from((at(row, i) + at(row + 1, i)) + (at(row + 2, i) + at(row + 3, i)))
+                    };
+                    totals.as_mut_ptr().write_bytes(0, count);
+                    for row in (0..len / 8).map(|pair| 8 * pair) {
+                        for (i, total) in totals.iter_mut().enumerate() {
+                            *total += group(row, i) + group(row + 4, i);
+                        }
+                    }
+                    // A group may overflow although the whole sum does not.
+                    let is_finite = len < 8 || totals.iter().fold(true, |all, total| all & total.is_finite());
+                    if !is_finite {
+                        totals.fill(0.0);
+                    }
+                    for row in if is_finite { len / 8 * 8 } else { 0 }..len {
+                        for (i, total) in totals.iter_mut().enumerate() {
+                            *total += f64::from(at(row, i));
+                        }
+                    }
+                },
+            )
+        };
+        FoldKernel { columns, ..self }.with_rows(
+            #[inline(always)]
+            |row: &[f32]| {
+                let total = grouped_sum(row, |x| x);
+                if total.is_finite() { total } else { fold_lanes(row, 0.0, f64::from, |a, b| a + b) }
+            },
+        )
+    }
+
+    /// Likewise for the rows of a sum of squares about zero.
+    pub fn with_grouped_squares(self) -> FoldKernel {
+        self.with_rows(
+            #[inline(always)]
+            |row: &[f32]| match grouped_sum(row, |x| x * x) {
+                // No square has overflowed, and those that underflowed do not matter.
+                total @ 1e-25..f64::MAX => total,
+                _ => fold_lanes(row, 0.0, |x| f64::from(x) * f64::from(x), |a, b| a + b),
+            },
+        )
+    }
+
+    /// For the rows of a floating-point maximum, or minimum.
+    pub fn with_extreme_rows<T: Element + Extreme + Real, const LARGEST: bool>(self) -> FoldKernel {
+        self.with_rows(
+            #[inline(always)]
+            |row: &[T]| match (row.is_empty(), LARGEST) {
+                (false, _) => T::extreme(row, LARGEST),
+                (true, true) => T::neg_infinity(),
+                (true, false) => T::infinity(),
+            },
+        )
+    }
 }
 
+/// The sum of each value's `term`, added in groups of four in their own precision and then in double.
 #[inline(always)]
-fn grouped_sum(values: &[f32]) -> f64 {
+pub(super) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
     let add = |a: f64, b: f64| a + b;
     let (groups, tail) = values.as_chunks::<{ 4 * LANES }>();
     let mut lanes = [0.0; LANES];
     for group in groups {
         for lane in 0..LANES {
-            let at = |part: usize| group[part * LANES + lane];
-            lanes[lane] += f64::from((at(0) + at(1)) + (at(2) + at(3)));
+            let at = |part: usize| term(group[part * LANES + lane]);
+            lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).widened();
         }
     }
     let head = if groups.is_empty() { 0.0 } else { merge_lanes(lanes, &add) };
-    // A group may overflow although the whole sum does not.
-    if head.is_finite() {
-        head + fold_lanes(tail, 0.0, f64::from, add)
-    } else {
-        fold_lanes(values, 0.0, f64::from, add)
-    }
+    head + fold_lanes(tail, 0.0, |x| term(x).widened(), add)
 }

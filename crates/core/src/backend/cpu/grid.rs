@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::cast;
 use super::kernel::MAX_INPUTS;
+use super::simd::vectorised;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::plan::Pinned;
 
@@ -133,6 +134,9 @@ unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usi
             }
             return;
         }
+        if size == 4 && (regroup::<2>(to, from, width, height) || regroup::<3>(to, from, width, height)) {
+            return;
+        }
         #[cfg(target_arch = "x86_64")]
         if size == 4 && width.min(height) >= 4 {
             if to.step == size && from.pitch == size {
@@ -143,6 +147,41 @@ unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usi
         }
         move_one_by_one::<E>(to, from, width, height)
     }
+}
+
+/// Moves 4-byte elements between long rows and groups of `N` neighbours, if that is how they lie. With the group's
+/// size known, the loops become shuffles.
+///
+/// # Safety
+/// As for [`move_elements`].
+unsafe fn regroup<const N: usize>(to: Grid, from: Grid, width: usize, height: usize) -> bool {
+    let (to, from, len, rows) =
+        if width == N { (to.transposed(), from.transposed(), height, N) } else { (to, from, width, height) };
+    let splits = to.step == 4 && from.step == 4 * N as isize;
+    let joins = from.step == 4 && rows == N && to.transposed().is_packed(N, len);
+    if len < 16 || !(splits || joins) {
+        return false;
+    }
+    // SAFETY: every address is that of an element of the rectangle.
+    vectorised(
+        #[inline(always)]
+        |_| unsafe {
+            let row = |grid: Grid, row: usize| grid.at(0, row).ptr.cast::<u32>();
+            if joins {
+                let (to, from) = (row(to, 0), std::array::from_fn::<_, N, _>(|at| row(from, at)));
+                for i in 0..len {
+                    (0..N).for_each(|at| to.add(N * i + at).write_unaligned(from[at].add(i).read_unaligned()));
+                }
+                return;
+            }
+            for (to, from) in (0..rows).map(|at| (row(to, at), row(from, at))) {
+                for i in 0..len {
+                    to.add(i).write_unaligned(from.add(N * i).read_unaligned());
+                }
+            }
+        },
+    );
+    true
 }
 
 /// # Safety
@@ -199,11 +238,23 @@ pub fn read_scalars(tensor: Pinned) -> impl ExactSizeIterator<Item = Scalar> {
     })
 }
 
-/// Fills a fresh, contiguous host tensor.
-pub fn write_scalars(tensor: &Pinned, values: impl ExactSizeIterator<Item = Scalar>) {
-    assert!(tensor.is_contiguous() && values.len() == tensor.numel());
-    with_element!(tensor.dtype(), T => for (i, value) in (0..tensor.numel()).zip(values) {
-        // SAFETY: a pinned, contiguous tensor holds `numel` aligned elements.
-        unsafe { tensor.ptr().cast::<T>().add(i).write(T::from_scalar(value)) }
+/// # Safety
+/// `to` has room for all the values in `dtype`.
+#[inline]
+pub unsafe fn write_scalars(to: *mut u8, dtype: DType, values: impl Iterator<Item = Scalar>) {
+    with_element!(dtype, T => for (i, value) in values.enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<T>().add(i).write(T::from_scalar(value)) }
+    })
+}
+
+/// # Safety
+/// `to` has room for `count` elements of `dtype`.
+#[inline(always)]
+pub unsafe fn repeat(to: *mut u8, value: Scalar, dtype: DType, count: usize) {
+    with_element!(dtype, T => {
+        let value = T::from_scalar(value);
+        // SAFETY: the caller's promise.
+        (0..count).for_each(|i| unsafe { to.cast::<T>().add(i).write(value) })
     })
 }

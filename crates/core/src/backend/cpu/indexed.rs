@@ -21,6 +21,8 @@ const COST: usize = 4;
 struct Along {
     size: usize,
     stride: isize,
+    /// Whole rows are skipped unless their offset is from the first of these up to the second.
+    owned: [isize; 2],
 }
 
 impl Along {
@@ -52,8 +54,17 @@ unsafe fn pair_up<E>(
             |column| table.at(column, 0).shifted(along.offset(unsafe { index.at(column, 0).ptr.cast::<i64>().read() }));
         if index.step == 0 && values.step == size && table.step == size {
             let (values, places) = (values.ptr.cast::<E>(), place(0).ptr.cast::<E>());
-            for column in 0..width {
+            let is_owned =
+                (along.owned[0]..along.owned[1]).contains(&places.addr().wrapping_sub(table.ptr.addr()).cast_signed());
+            for column in 0..if is_owned { width } else { 0 } {
                 visit(values.wrapping_add(column), places.wrapping_add(column));
+            }
+        } else if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
+            let (along, index) = (Along { stride: 1, ..along }, index.ptr.cast::<i64>());
+            for column in 0..width {
+                // SAFETY: the caller's promise.
+                let offset = along.offset(unsafe { index.add(column).read() });
+                visit(values.ptr.cast::<E>().wrapping_add(column), table.ptr.cast::<E>().wrapping_offset(offset));
             }
         } else {
             for column in 0..width {
@@ -77,7 +88,8 @@ macro_rules! tile_loop {
     }};
 }
 
-/// Runs `run` over the part of `values` that `part` selects along one dimension.
+/// Runs `run` over the part of the table that `part` selects along one dimension. That may be the looked-up one only if
+/// whole contiguous rows move.
 fn walk(
     run: TileLoop,
     values: &Pinned,
@@ -86,14 +98,16 @@ fn walk(
     part: Option<(usize, Range<usize>)>,
     work: usize,
 ) {
-    let along = Along {
-        size: table.sizes()[lookup.dim],
-        stride: table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize),
-    };
+    let (size, stride) =
+        (table.sizes()[lookup.dim], table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize));
+    let rows = part.clone().filter(|(dim, _)| *dim == lookup.dim);
+    let owned =
+        rows.map_or([isize::MIN, isize::MAX], |(_, rows)| [rows.start, rows.end].map(|row| row as isize * stride));
+    let along = Along { size, stride, owned };
     let operands = [values, lookup.index, table];
     let mut layouts: [Geometry; 3] = operands.map(|operand| Geometry { offset: 0, ..Geometry::clone(operand) });
     layouts[2].sizes[lookup.dim] = 1;
-    if let Some((dim, range)) = part {
+    if let Some((dim, range)) = part.filter(|(dim, _)| *dim != lookup.dim) {
         layouts
             .iter_mut()
             .filter(|layout| layout.sizes[dim] != 1)
@@ -113,14 +127,18 @@ fn walk(
     });
 }
 
-fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative, .. }: Lookup) -> Result<(), BadIndex> {
+fn check(
+    values: &Pinned,
+    table: &Pinned,
+    Lookup { dim, index, allow_negative, is_trusted }: Lookup,
+) -> Result<(), BadIndex> {
     assert!(index.dtype() == DType::I64 && values.dtype() == table.dtype());
     assert!(index.ndim() == values.ndim() && table.ndim() == values.ndim());
     assert!(
         (0..values.ndim())
             .all(|d| [1, values.sizes[d]].contains(&index.sizes[d]) && (d == dim || table.sizes[d] >= values.sizes[d]))
     );
-    if index.numel() == 0 {
+    if index.numel() == 0 || is_trusted && table.sizes()[dim] > 0 {
         return Ok(());
     }
     let size = table.sizes()[dim] as i64;
@@ -134,7 +152,15 @@ fn check(values: &Pinned, table: &Pinned, Lookup { dim, index, allow_negative, .
             for row in (0..height).map(|row| grid.shifted(at[0]).at(0, row)) {
                 // SAFETY: the tiling was planned from the pinned index.
                 let read = |column: usize| unsafe { row.at(column, 0).ptr.cast::<i64>().read() };
-                if let Some(index) = (0..width).map(read).find(|index| !valid.contains(index)) {
+                // SAFETY: as above, for a row that is contiguous.
+                let run = || unsafe { std::slice::from_raw_parts(row.ptr.cast::<i64>(), width) };
+                let reach = |index: &i64| index.wrapping_sub(valid.start) as u64;
+                let are_valid = row.step == 8
+                    && vectorised(
+                        #[inline(always)]
+                        |_| run().iter().fold(0, |most, index| reach(index).max(most)),
+                    ) < reach(&size);
+                if !are_valid && let Some(index) = (0..width).map(read).find(|index| !valid.contains(index)) {
                     bad.get_or_init(|| BadIndex(index));
                 }
             }
@@ -184,10 +210,16 @@ pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combin
     // They keep whole cache lines apart along a contiguous one.
     let grain = |dim: usize| if table.strides()[dim] == 1 { 128 / dtype.size() } else { 1 };
     let split = (0..values.ndim()).filter(|&dim| dim != lookup.dim).max_by_key(|&dim| values.sizes()[dim] / grain(dim));
+    // Or each takes some of a matrix's rows, and skips the values of the others.
+    let moves_rows = lookup.dim == 0
+        && matches!((values.sizes(), lookup.index.sizes()), ([_, 32..256], [_, 1]))
+        && values.is_contiguous()
+        && table.is_contiguous();
+    let split = if moves_rows && table.sizes()[0] >= 64 { Some(0) } else { split };
     let work = values.numel().saturating_mul(COST);
     match split.filter(|_| work >= parallel::PARALLEL_WORK && !table.may_overlap_itself()) {
         Some(dim) => {
-            let size = values.sizes()[dim];
+            let size = if dim == lookup.dim { table } else { values }.sizes()[dim];
             let step = size.div_ceil(parallel::num_threads()).next_multiple_of(grain(dim));
             parallel::run(size.div_ceil(step), work, &|i| {
                 walk(run, values, table, lookup, Some((dim, i * step..size.min((i + 1) * step))), 0)

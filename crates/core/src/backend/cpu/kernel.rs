@@ -14,7 +14,7 @@ const SCREENED: usize = 512;
 #[derive(Clone, Copy)]
 pub struct Kernel {
     /// Needs `len` elements of the declared dtypes behind each pointer. The output may be exactly an input.
-    pub(super) run: unsafe fn(out: *mut u8, inputs: Inputs, len: usize),
+    pub(crate) run: unsafe fn(out: *mut u8, inputs: Inputs, len: usize),
     pub inputs: &'static [DType],
     pub output: DType,
 }

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::grid::Grid;
+use super::grid::{Grid, repeat};
 use super::kernel::{Kernel, MAX_INPUTS};
 use super::scratch::Scratch;
 use crate::backend::Source;
@@ -115,11 +115,8 @@ fn map_tiny(kernel: &Kernel, out: &Pinned, inputs: &[Source], numel: usize) -> b
             Source::Tensor(tensor) if is_ready(tensor, dtype, numel) => tensor.ptr(),
             Source::Tensor(_) => return false,
             Source::Number(value) => {
-                with_element!(dtype, T => {
-                    let value = T::from_scalar(value);
-                    // SAFETY: the room holds `TINY` elements of any dtype.
-                    (0..numel).for_each(|i| unsafe { room.as_mut_ptr().cast::<T>().add(i).write(value) })
-                });
+                // SAFETY: the room holds `TINY` elements of any dtype.
+                unsafe { repeat(room.as_mut_ptr().cast(), value, dtype, numel) };
                 room.as_mut_ptr().cast()
             }
         };

@@ -18,6 +18,7 @@ macro_rules! with_vector {
 mod cast;
 mod dense;
 mod distance;
+mod extreme;
 mod fft;
 mod fold;
 pub mod fused;
@@ -41,7 +42,7 @@ pub mod vmath;
 mod window;
 
 pub use fold::FoldKernel;
-pub use grid::{read_scalars, write_scalars};
+pub use grid::{read_scalars, repeat, write_scalars};
 pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 

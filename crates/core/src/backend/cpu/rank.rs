@@ -1,7 +1,7 @@
 //! Order statistics. Values become unsigned keys that carry their position, so one total order serves them all, and
 //! an unstable sort keeps ties in place.
 
-use super::fold::fold_lanes;
+use super::extreme::Extreme;
 use super::kernel::tuned_for;
 use super::lanes::Lanes;
 use crate::backend::Rank;
@@ -12,7 +12,7 @@ use crate::plan::Pinned;
 /// Elements tested at once for a candidate.
 const BLOCK: usize = 64;
 
-pub trait Keyed: Element + PartialOrd {
+pub trait Keyed: Element + Extreme {
     /// Orders as the values do, with both zeros equal and NaN last. Only the element's own width is used.
     fn key(self) -> u64;
 
@@ -101,26 +101,24 @@ pub fn rank(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Resul
     let len = input.sizes()[dim];
     with_keyed!(input.dtype(), T => match rank {
         Rank::Extreme { largest } => Lanes { dim, cost: 1, spare: 0 }.run(positions, [input], |out, [values], _| {
-            out[0] = if largest { first_extreme::<T>(values, |a, b| a > b) }
-                else { first_extreme(values, |a, b| a < b) }
+            out[0] = first_extreme::<T>(values, largest)
         }),
         _ if size_of::<T>() == 4 && u32::try_from(len).is_ok() => order::<T, u64>(rank, positions, input, dim),
         _ => order::<T, u128>(rank, positions, input, dim),
     })
 }
 
-fn first_extreme<T: Keyed>(values: &[T], beats: impl Fn(T, T) -> bool + Copy) -> i64 {
+fn first_extreme<T: Keyed>(values: &[T], largest: bool) -> i64 {
     const CHUNK: usize = 4096;
-    let better = move |best: T, next: T| if beats(next, best) | next.is_nan() { next } else { best };
     tuned_for::<T, _>(
         #[inline(always)]
         |_| {
             let (mut best, mut best_start) = (values[0], 0);
             for (i, chunk) in values.chunks(CHUNK).enumerate() {
-                let extreme = fold_lanes(chunk, chunk[0], |x| x, better);
+                let extreme = T::extreme(chunk, largest);
                 if extreme.is_nan() {
                     return (i * CHUNK + chunk.iter().position(|x| x.is_nan()).unwrap_or(0)) as i64;
-                } else if beats(extreme, best) {
+                } else if if largest { extreme > best } else { extreme < best } {
                     (best, best_start) = (extreme, i * CHUNK);
                 }
             }
@@ -130,8 +128,10 @@ fn first_extreme<T: Keyed>(values: &[T], beats: impl Fn(T, T) -> bool + Copy) ->
                 }
                 best_start += BLOCK;
             }
-            let within = values[best_start..].iter().position(|&x| x == best);
-            within.map_or(0, |within| (best_start + within) as i64)
+            let block = (0u32..).zip(&values[best_start..values.len().min(best_start + BLOCK)]);
+            let within = block.fold(u32::MAX, |first, (at, &x)| first.min(if x == best { at } else { u32::MAX }));
+            // Another thread may have changed the value meanwhile.
+            (best_start + within as usize).min(values.len() - 1) as i64
         },
     )
 }
@@ -188,16 +188,22 @@ fn least_entries<'a, T: Keyed, E: Entry>(values: &[T], flip: u64, wanted: usize,
         #[inline(always)]
         |_| {
             fill_entries(values, flip, room);
-            let mut worst = values[0];
+            let (mut worst, limit) = (values[0], room.len().saturating_sub(BLOCK).min(2 * wanted + 8));
             for (i, block) in values[seen..].chunks(BLOCK).enumerate() {
-                if held + BLOCK > room.len() {
+                if held > limit {
                     worst = values[room[..held].select_nth_unstable(wanted - 1).1.position() as usize];
                     held = wanted;
                 }
-                let all_lose = if flip == 0 { !any(block, |x| !x.ge(&worst)) } else { !any(block, |x| !x.le(&worst)) };
-                if !all_lose {
-                    for (j, value) in block.iter().enumerate() {
-                        room[held] = E::new(value.key() ^ flip, seen + i * BLOCK + j);
+                let all_lose =
+                    |part: &[T]| if flip == 0 { !any(part, |x| !x.ge(&worst)) } else { !any(part, |x| !x.le(&worst)) };
+                if <&[T; BLOCK]>::try_from(block).is_ok_and(|block| all_lose(block)) {
+                    continue;
+                }
+                for (start, part) in
+                    (seen + i * BLOCK..).step_by(8).zip(block.chunks(8)).filter(|(_, part)| !all_lose(part))
+                {
+                    for (j, value) in part.iter().enumerate() {
+                        room[held] = E::new(value.key() ^ flip, start + j);
                         held += usize::from(value.key() ^ flip < worst.key() ^ flip);
                     }
                 }

@@ -12,7 +12,7 @@ use crate::plan::Pinned;
 pub fn scan(scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
     match (scan, out.dtype().computed(), out.dtype().widest()) {
-        (Scan::Sum, DType::F32, _) => running::<f32, _>(lanes, out, input, 0f64, |a, b| a + b),
+        (Scan::Sum, DType::F32, _) => lanes.run(out, [input], |out, [values], _| running_sum(out, values)),
         (Scan::Sum, _, DType::F64) => running::<f64, _>(lanes, out, input, 0f64, |a, b| a + b),
         (Scan::Sum, _, DType::C128) => running::<C128, _>(lanes, out, input, C128::ZERO, |a, b| a + b),
         (Scan::Sum, ..) => running::<i64, _>(lanes, out, input, 0, i64::wrapping_add),
@@ -45,6 +45,38 @@ fn running<T: Element, A: Element>(
             *out = total.cast();
         }
     })
+}
+
+/// Sums within a group do not wait for the total, and in double precision they are all but exact.
+fn running_sum(out: &mut [f32], values: &[f32]) {
+    const GROUP: usize = 8;
+    const BLOCK: usize = 32 * GROUP;
+    let (mut total, mut partial) = (0.0, [[0f64; GROUP]; BLOCK / GROUP]);
+    let ((groups, out_left), (given, left)) = (out.as_chunks_mut::<GROUP>(), values.as_chunks::<GROUP>());
+    vectorised(
+        #[inline(always)]
+        |_| {
+            for (groups, given) in groups.chunks_mut(partial.len()).zip(given.chunks(partial.len())) {
+                for (sums, values) in partial.iter_mut().zip(given) {
+                    let mut sum = 0.0;
+                    for at in 0..GROUP {
+                        sum += f64::from(values[at]);
+                        sums[at] = sum;
+                    }
+                }
+                for (out, sums) in groups.iter_mut().zip(&partial) {
+                    for at in 0..GROUP {
+                        out[at] = (total + sums[at]) as f32;
+                    }
+                    total += sums[GROUP - 1];
+                }
+            }
+        },
+    );
+    for (out, &value) in out_left.iter_mut().zip(left) {
+        total += f64::from(value);
+        *out = total as f32;
+    }
 }
 
 fn running_extreme<T: Keyed>(positions: &mut [i64], values: &[T], largest: bool) {

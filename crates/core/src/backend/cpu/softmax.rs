@@ -1,7 +1,8 @@
 //! Softmax and its logarithms, a lane at a time.
 
 use super::CHECKED_DTYPE;
-use super::fold::fold_lanes;
+use super::extreme::Extreme;
+use super::fold::grouped_sum;
 use super::lanes::Lanes;
 use super::simd::{Isa, vectorised};
 use super::vmath::{self, Real};
@@ -21,10 +22,10 @@ pub fn softmax(form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Resul
 }
 
 #[inline(always)]
-fn lane<T: Real + Element>(isa: Isa, form: Softmax, out: &mut [T], values: &[T]) {
-    let top = fold_lanes(values, T::neg_infinity(), |x| x, |a, b| if b > a { b } else { a });
+fn lane<T: Real + Element + Extreme>(isa: Isa, form: Softmax, out: &mut [T], values: &[T]) {
+    let top = if values.is_empty() { T::neg_infinity() } else { T::extreme(values, true) };
     if form == Softmax::LogSumExp && top.is_infinite() {
-        return out[0] = if values.iter().any(|x| x.is_nan()) { T::nan() } else { top };
+        return out[0] = top;
     }
     // The terms of the maxima are exactly 1. Counting them apart keeps the digits of a total that is barely above 1.
     let (mut maxima, mut others) = (0.0, 0.0);
@@ -41,8 +42,7 @@ fn lane<T: Real + Element>(isa: Isa, form: Softmax, out: &mut [T], values: &[T])
         }
         maxima += f64::from(count);
         // SAFETY: these were just written.
-        others +=
-            fold_lanes(unsafe { std::slice::from_raw_parts(start, block.len()) }, 0.0, T::cast::<f64>, |a, b| a + b);
+        others += grouped_sum(unsafe { std::slice::from_raw_parts(start, block.len()) }, |term| term);
     }
     if form == Softmax::Plain {
         let scale: T = Element::cast(1.0 / others);

@@ -6,6 +6,7 @@ mod declare;
 pub(crate) mod activation;
 pub(crate) mod arithmetic;
 pub(crate) mod compare;
+mod direct;
 pub(crate) mod division;
 pub(crate) mod elementary;
 pub(crate) mod gaussian;
@@ -214,7 +215,13 @@ pub(super) fn unsupported(dtype: DType, supports: impl Fn(DType) -> bool) -> Err
 }
 
 impl Pointwise {
+    #[inline(never)]
     pub fn apply(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
+        self.apply_directly(inputs, out).unwrap_or_else(|| self.apply_by_plan(inputs, out))
+    }
+
+    #[inline(never)]
+    fn apply_by_plan(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
         let mut arguments = Arguments {
             tensors: [const { None }; MAX_INPUTS],
             numbers: [Scalar::Bool(false); MAX_INPUTS],

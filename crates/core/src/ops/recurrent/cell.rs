@@ -1,8 +1,18 @@
 //! One direction of one recurrent layer.
 
+use crate::backend::cpu::{kernels, vmath};
 use crate::error::Result;
 use crate::ops::cat;
+use crate::record::{Out, is_recorded};
 use crate::tensor::Tensor;
+
+// An LSTM's steps where no gradient is wanted.
+pointwise! {
+    REMEMBERED(x, y, z, w): Common, 12
+        [isa: Float => vmath::sigmoid(isa, y) * x + vmath::sigmoid(isa, z) * vmath::tanh(isa, w)]
+        "sigmoid(y) * x + sigmoid(z) * tanh(w)" [];
+    SHOWN(x, y): Common, 8 [isa: Float => vmath::sigmoid(isa, y) * vmath::tanh(isa, x)] "sigmoid(y) * tanh(x)" [];
+}
 
 /// What a recurrent layer computes at each step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +63,11 @@ impl<'a> Layer<'a> {
         Ok(Layer { cell, input_weight: &weights[0], input_bias, hidden_weight, hidden_bias, projection })
     }
 
+    /// Lays the hidden weight out so that no step's product has to transpose it.
+    pub fn for_many_steps(self) -> Result<Layer<'a>> {
+        Ok(Layer { hidden_weight: self.hidden_weight.t()?.contiguous()?.t()?, ..self })
+    }
+
     /// The input's part of the gates, for all steps in one product.
     pub fn project(&self, rows: &Tensor) -> Result<Tensor> {
         rows.linear(self.input_weight, self.input_bias.as_ref())
@@ -68,8 +83,17 @@ impl<'a> Layer<'a> {
             Cell::Lstm => {
                 let gates = apart(&summed()?)?;
                 let [input, forget, candidate, output] = [0, 1, 2, 3].map(|gate| &gates[gate]);
-                let memory = forget.sigmoid()?.mul(&state[1])?.add_product(&input.sigmoid()?, &candidate.tanh()?)?;
-                let shown = output.sigmoid()?.mul(&memory.tanh()?)?;
+                let is_fused = input.dtype().is_float() && !is_recorded(&[input.into(), (&state[1]).into()]);
+                let memory = if is_fused {
+                    REMEMBERED.apply(&[&state[1], forget, input, candidate].map(Into::into), Out::New)?
+                } else {
+                    forget.sigmoid()?.mul(&state[1])?.add_product(&input.sigmoid()?, &candidate.tanh()?)?
+                };
+                let shown = if is_fused {
+                    SHOWN.apply(&[&memory, output].map(Into::into), Out::New)?
+                } else {
+                    output.sigmoid()?.mul(&memory.tanh()?)?
+                };
                 vec![self.projection.map_or(Ok(shown.clone()), |weight| shown.linear(weight, None))?, memory]
             }
             Cell::Gru => {

@@ -158,6 +158,7 @@ impl Recurrent<'_> {
         for (index, weights) in weights.chunks(self.weights_per_direction(state)).enumerate() {
             let layer = Layer::new(self.cell, weights)?;
             let steps = self.sequences.steps(&layer.project(&rows)?, batch)?;
+            let layer = if steps.len() >= 4 { layer.for_many_steps()? } else { layer };
             let first = slices.iter().map(|part| part[index].clone()).collect();
             let (output, last) = layer.scan(&steps, first, reversals[outputs.len()])?;
             slices.iter_mut().zip(last).for_each(|(part, last)| part[index] = last);

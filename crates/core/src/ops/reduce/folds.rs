@@ -26,7 +26,7 @@ pub static SUM: Fold = Fold {
 pub static QUICK_SUM: Fold = Fold {
     combine: &SUM,
     cuda: "Sum",
-    cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_rows() } else { kernel }),
+    cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_groups() } else { kernel }),
 };
 
 pub static PRODUCT: Fold = Fold {
@@ -49,22 +49,40 @@ pub static SQUARES: Fold = Fold {
     },
 };
 
+/// To [`SQUARES`] about zero what [`QUICK_SUM`] is to [`SUM`].
+pub static QUICK_SQUARES: Fold = Fold {
+    cpu: |dtype| {
+        (SQUARES.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_squares() } else { kernel })
+    },
+    ..SQUARES
+};
+
+fn with_extreme_rows<const LARGEST: bool>(dtype: DType, kernel: Option<FoldKernel>) -> Option<FoldKernel> {
+    with_element!(dtype, T: Float => kernel?.with_extreme_rows::<T, LARGEST>()).or(kernel)
+}
+
 pub static MAX: Fold = Fold {
     combine: &MAX,
     cuda: "Max",
-    cpu: folds! {
-        Float => T: T::NEG_INFINITY, |x, _| x, greater;
-        Integer => T: T::MIN, |x, _| x, greater;
-        Bool => T: Bool::new(false), |x, _| x, |a, b| Bool::new(a.get() | b.get());
+    cpu: |dtype| {
+        let kernel = folds! {
+            Float => T: T::NEG_INFINITY, |x, _| x, greater;
+            Integer => T: T::MIN, |x, _| x, greater;
+            Bool => T: Bool::new(false), |x, _| x, |a, b| Bool::new(a.get() | b.get());
+        };
+        with_extreme_rows::<true>(dtype, kernel(dtype))
     },
 };
 
 pub static MIN: Fold = Fold {
     combine: &MIN,
     cuda: "Min",
-    cpu: folds! {
-        Float => T: T::INFINITY, |x, _| x, lesser;
-        Integer => T: T::MAX, |x, _| x, lesser;
-        Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());
+    cpu: |dtype| {
+        let kernel = folds! {
+            Float => T: T::INFINITY, |x, _| x, lesser;
+            Integer => T: T::MAX, |x, _| x, lesser;
+            Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());
+        };
+        with_extreme_rows::<false>(dtype, kernel(dtype))
     },
 };

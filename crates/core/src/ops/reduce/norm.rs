@@ -1,7 +1,7 @@
 //! Vector norms, which neither overflow nor underflow on the way to a representable result.
 
 use super::Over;
-use super::folds::SQUARES;
+use super::folds::QUICK_SQUARES;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::{OUTPUT, input, record};
@@ -43,7 +43,7 @@ impl Tensor {
             1.0 => return self.abs()?.sum(dims, keepdim, None),
             _ if order.is_infinite() => return self.abs()?.extreme(order > 0.0, dims, keepdim),
             2.0 => {
-                let squares = over.fold(&SQUARES, &values.pin()?, own.computed(), DType::F64, None)?;
+                let squares = over.fold(&QUICK_SQUARES, &values.pin()?, own.computed(), DType::F64, None)?;
                 let is_safe = own.real() != DType::F64 || squares.clamp(SAFE_SQUARES, f64::MAX)?.equal(&squares)?;
                 if is_safe { squares.sqrt()? } else { values.scaled_norm(order, dims, over)? }
             }

@@ -3,6 +3,7 @@
 use super::convert::geometry;
 use super::prelude::*;
 
+#[inline(always)]
 fn full(size: &[i64], value: impl Into<Scalar>, options: Options) -> Result<Tensor> {
     Tensor::full(&checked_sizes(size)?, value.into(), options)
 }
