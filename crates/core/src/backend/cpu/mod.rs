@@ -64,7 +64,7 @@ impl Backend for Cpu {
     fn copy(&self, out: &Pinned, source: Source, conjugate: bool) -> Result<()> {
         check_on_host(source.tensor())?;
         let from = source.tensor().unwrap_or(out).dtype();
-        let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from)).flatten();
+        let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from.computed())).flatten();
         map::map(conjugation.unwrap_or_else(|| cast::kernel(from, out.dtype())), 1, out, &[source]);
         Ok(())
     }

@@ -15,7 +15,7 @@ pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: 
         DType::C64 => complex::<f32>([out, a, b], C128::from_scalar(alpha), accumulate),
         DType::C128 => complex::<f64>([out, a, b], C128::from_scalar(alpha), accumulate),
         narrow => {
-            let wide = if narrow.is_float() { DType::F32 } else { DType::I64 };
+            let wide = if narrow.is_inexact() { narrow.computed() } else { DType::I64 };
             let result = if accumulate { out.duplicate(wide, false)? } else { out.new_empty(out.sizes(), wide)? };
             product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
             out.backend().copy(out, Source::Tensor(&result), false)?;
