@@ -8,6 +8,7 @@ TINY = "x = f(8); y = f(8); m = f(4, 4)"
 VEC = "x = f(s(1 << 20)); y = f(s(1 << 20))"
 MAT = "x = f(s(1024), s(1024)); y = f(s(1024), s(1024))"
 SPD = "a = spd(s(512)); y = f(s(512), 16, dtype='float64')"
+ROW = "x = f(1, s(768)); w = f(s(3072), s(768))"
 IMAGES = "x = f(8, 64, s(56), s(56))"
 
 CNN = """
@@ -210,4 +211,8 @@ WORKLOADS = [
     ),
     ("models", "CNN training step", CNN, "step(x, k)", None),
     ("models", "transformer training step", TRANSFORMER, "step(x, k)", None),
+    ("half", "1024 bfloat16", MAT + "; x = x.bfloat16(); y = y.bfloat16()", "x @ y", None),
+    ("half", "1024 float16", MAT + "; x = x.half(); y = y.half()", "x @ y", None),
+    ("half", "one row bfloat16", ROW + "; x = x.bfloat16(); w = w.bfloat16()", "x @ w.T", None),
+    ("half", "one row float16", ROW + "; x = x.half(); w = w.half()", "x @ w.T", None),
 ]

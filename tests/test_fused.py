@@ -82,7 +82,7 @@ def test_layer_and_rms_norm(dtype, tolerance, shape, parameters):
 
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "height", "width", "padding"),
-    [(1, 16, 16, 20, 70, 1), (9, 19, 50, 7, 9, 1), (2, 33, 200, 17, 18, 0), (3, 17, 16, 12, 13, (3, 2))],
+    [(1, 40, 21, 7, 7, 1), (1, 16, 16, 20, 70, 1), (9, 19, 50, 7, 9, 1), (2, 33, 200, 17, 18, 0), (3, 17, 16, 12, 13, (3, 2))],
 )
 def test_winograd_is_as_accurate_as_the_plain_sum(batch, inputs, outputs, height, width, padding):
     def convolve(*operands):
@@ -98,3 +98,19 @@ def test_winograd_keeps_extremes_to_their_own_windows(extreme):
     x[0, 3, 7, 8:10] = extreme
     found, expected = (F.conv2d(x.to(dtype), weight.to(dtype)) for dtype in (torch.float32, torch.float64))
     torch.testing.assert_close(found, expected.float(), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.complex64])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 200, 300), (7, 131, 70), (40, 1200, 9), (33, 64, 530)])
+def test_products_of_any_layout_with_a_bias(dtype, m, k, n):
+    """Small whole numbers make every sum exact, so that only the result is rounded."""
+
+    def whole(*shape):
+        parts = (noise(2, *shape, seed=len(shape) + shape[0]) * 2).round()
+        return torch.complex(*parts) if dtype.is_complex else parts[0]
+
+    bias = whole(n)
+    for a in (whole(m, k), whole(k, m).t(), whole(m, k + 1)[:, 1:]):
+        for b in (whole(k, n), whole(n, k).t(), whole(k, 2 * n)[:, ::2]):
+            narrow = [torch.empty_strided(x.shape, x.stride(), dtype=dtype).copy_(x) for x in (bias, a, b)]
+            assert torch.equal(torch.addmm(*narrow), (torch.einsum("mk,kn", a, b) + bias).to(dtype))

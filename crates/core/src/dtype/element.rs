@@ -145,6 +145,7 @@ macro_rules! with_element {
             [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128 C32])
     };
     ($dtype:expr, $T:ident: Bool => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [Bool]) };
+    ($dtype:expr, $T:ident: BF16 => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [BF16]) };
     ($dtype:expr, $T:ident: Float => $body:expr) => {
         $crate::dtype::with_element!(@some $dtype, $T, $body, [F32 F64])
     };

@@ -46,12 +46,18 @@ fn as_real_product([out, a]: [&Pinned; 2], b: &Tensor) -> Option<Result<[Pinned;
 fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Result<Tensor> {
     let (left, right) = (a.pin()?, b.pin()?);
     let result = left.new_empty(&product_shape(&left, &right)?, left.dtype())?;
+    let mut is_done = false;
     if let Some(addend) = addend {
         a.check_same_dtype(addend)?;
         addend.geometry().expand(result.sizes())?;
-        result.backend().copy(&result, Source::Tensor(&addend.pin()?), false)?;
+        let addend = addend.pin()?;
+        is_done = alpha.equals(1.0) && crate::backend::cpu::try_product_with_bias(&result, &left, &right, &addend);
+        if !is_done {
+            result.backend().copy(&result, Source::Tensor(&addend), false)?;
+        }
     }
     match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], b)).flatten() {
+        None if is_done => {}
         None => result.backend().gemm(&result, &left, &right, alpha, addend.is_some())?,
         Some(real) => real.and_then(|[out, a, b]| out.backend().gemm(&out, &a, &b, alpha, addend.is_some()))?,
     }

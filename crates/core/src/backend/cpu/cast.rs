@@ -1,6 +1,7 @@
 //! The conversion loops, which exist once and serve every kernel.
 
 use super::kernel::{Inputs, Kernel};
+use super::simd::{Level, vectorised};
 use crate::dtype::{Bool, DType, Element, bf16, with_element};
 
 pub fn kernel(from: DType, to: DType) -> Kernel {
@@ -12,9 +13,7 @@ pub fn kernel(from: DType, to: DType) -> Kernel {
         return kernel;
     }
     match (from, to) {
-        (DType::BF16, DType::F32) => {
-            Kernel::new::<f32, _, _, _>(|_, (x,): (bf16,)| f32::from_bits(u32::from(x.to_bits()) << 16))
-        }
+        (DType::BF16, DType::F32) => Kernel::new::<f32, _, _, _>(|_, (x,): (bf16,)| widen_bf16(x)),
         (DType::F32, DType::BF16) => Kernel::new::<f32, _, _, _>(|_, (x,): (f32,)| round_to_bf16(x)),
         (DType::F32, DType::F64) => tuned::<f32, f64>(),
         (DType::F64, DType::F32) => tuned::<f64, f32>(),
@@ -34,12 +33,51 @@ fn tuned<S: Element, D: Element>() -> Kernel {
 
 unsafe fn copy<T>(out: *mut u8, inputs: Inputs, len: usize) {
     // SAFETY: both hold `len` elements.
-    unsafe { out.copy_from(inputs[0], len * size_of::<T>()) }
+    unsafe { copy_bytes(out, inputs[0], len * size_of::<T>()) }
+}
+
+/// The C library turns to `rep movsb` from a few kilobytes, which within the caches is slower than a vector loop.
+///
+/// # Safety
+/// Both hold `len` bytes, and are the same or apart.
+#[inline]
+pub(super) unsafe fn copy_bytes(to: *mut u8, from: *const u8, len: usize) {
+    const LINE: usize = 64;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len < 2 << 10 || Level::current() == Level::Baseline {
+            return to.copy_from(from, len);
+        }
+        // Hidden from the compiler, which would otherwise call the library after all.
+        let zero = std::hint::black_box(0u8);
+        vectorised(
+            #[inline(always)]
+            move |_| {
+                let copy_line = |at: usize| {
+                    let mut line = from.add(at).cast::<[u8; LINE]>().read();
+                    line.iter_mut().for_each(|byte| *byte ^= zero);
+                    to.add(at).cast::<[u8; LINE]>().write(line)
+                };
+                let mut at = to.align_offset(LINE);
+                copy_line(0);
+                while at + LINE < len {
+                    copy_line(at);
+                    at += LINE;
+                }
+                copy_line(len - LINE);
+            },
+        )
+    }
+}
+
+#[inline(always)]
+pub fn widen_bf16(x: bf16) -> f32 {
+    f32::from_bits(u32::from(x.to_bits()) << 16)
 }
 
 /// Rounds to nearest, ties to even, without a branch.
 #[inline(always)]
-fn round_to_bf16(x: f32) -> bf16 {
+pub fn round_to_bf16(x: f32) -> bf16 {
     let bits = x.to_bits();
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
     bf16::from_bits(((if x.is_nan() { bits | 1 << 22 } else { rounded }) >> 16) as u16)

@@ -125,7 +125,7 @@ unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usi
     unsafe {
         if to.step == size && from.step == size && width * size_of::<E>() >= 32 {
             return (0..height)
-                .for_each(|row| to.at(0, row).ptr.copy_from(from.at(0, row).ptr, width * size_of::<E>()));
+                .for_each(|row| cast::copy_bytes(to.at(0, row).ptr, from.at(0, row).ptr, width * size_of::<E>()));
         }
         if to.step == size && from.step == 0 && width >= height.min(8) {
             for row in 0..if width > 0 { height } else { 0 } {
@@ -208,6 +208,18 @@ unsafe fn move_one_by_one<E: Copy>(to: Grid, from: Grid, width: usize, height: u
 unsafe fn transpose_words(to: Grid, from: Grid, width: usize, height: usize) {
     use std::arch::x86_64::*;
 
+    use super::gemm::{Matrix, copy_block};
+
+    if width.min(height) >= 8
+        && (to.pitch | from.step) & 3 == 0
+        && (to.ptr.addr() | from.ptr.addr()) & 3 == 0
+        && to.pitch.abs() < from.step.abs()
+    {
+        let matrix =
+            |grid: Grid| Matrix::<f32> { ptr: grid.ptr.cast(), row_stride: grid.pitch / 4, col_stride: grid.step / 4 };
+        // SAFETY: the caller's promise; the words are aligned, and only moved.
+        return unsafe { with_vector!(f32, copy_block(matrix(from), matrix(to), height, width)) };
+    }
     let (whole_width, whole_height) = (width / 4 * 4, height / 4 * 4);
     // SAFETY: SSE is part of x86-64, and every block and remainder lies within the rectangle.
     unsafe {

@@ -57,7 +57,9 @@ pub(super) unsafe fn conjure<F: Copy>() -> F {
 /// Compiles `body` for every instruction set if `T` is a dtype in common use; the rest are not worth the code.
 #[inline(always)]
 pub(super) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
-    if const { matches!(T::DTYPE, DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64 | DType::C64) } {
+    if const {
+        matches!(T::DTYPE, DType::Bool | DType::I32 | DType::I64 | DType::BF16 | DType::F32 | DType::F64 | DType::C64)
+    } {
         vectorised(body)
     } else {
         body(Isa::BASELINE)

@@ -25,6 +25,7 @@ pub mod fused;
 mod gemm;
 mod generate;
 mod grid;
+mod halves;
 mod indexed;
 mod kernel;
 mod lanes;
@@ -41,10 +42,12 @@ mod sparse;
 pub mod vmath;
 mod window;
 
+pub use cast::{round_to_bf16, widen_bf16};
 pub use fold::FoldKernel;
 pub use grid::{read_scalars, repeat, write_scalars};
 pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
+pub use product::try_product_with_bias;
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
 use super::{CHECKED_DTYPE, Convolution, Role, SparseRows, Window};
@@ -70,7 +73,11 @@ impl Backend for Cpu {
     }
 
     fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) -> Result<()> {
-        map::map((map.cpu)(compute).expect(CHECKED_DTYPE), map.cost, out, inputs);
+        // The cheapest operators also have kernels that convert `bfloat16` in registers.
+        let is_bf16 = |source: &Source| source.tensor().is_some_and(|tensor| tensor.dtype() == DType::BF16);
+        let fused =
+            (out.dtype() == DType::BF16 && inputs.iter().all(is_bf16)).then(|| (map.cpu)(DType::BF16)).flatten();
+        map::map(fused.or_else(|| (map.cpu)(compute)).expect(CHECKED_DTYPE), map.cost, out, inputs);
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! Brings matrix products of every dtype to the real kernels of `gemm`.
 
-use super::gemm::{GemmElement, Matrix, Shape, gemm};
+use super::gemm::{GemmElement, Matrix, Shape, gemm, gemm_with_bias};
 use crate::backend::Source;
-use crate::dtype::{C128, DType, Element, Scalar};
+use crate::dtype::{C128, DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::plan::{Pinned, Plan};
 
@@ -17,11 +17,24 @@ pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: 
         narrow => {
             let wide = if narrow.is_inexact() { narrow.computed() } else { DType::I64 };
             let result = if accumulate { out.duplicate(wide, false)? } else { out.new_empty(out.sizes(), wide)? };
-            product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
+            if !(narrow.is_float() && super::halves::try_product(&result, a, b, alpha.real() as f32, accumulate)?) {
+                product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
+            }
             out.backend().copy(out, Source::Tensor(&result), false)?;
         }
     }
     Ok(())
+}
+
+/// `out = a @ b + bias` in one pass, if those are host matrices and a vector that it suits.
+pub fn try_product_with_bias(out: &Pinned, a: &Pinned, b: &Pinned, bias: &Pinned) -> bool {
+    let (&[m, k], &[_, n], &[len]) = (a.sizes(), b.sizes(), bias.sizes()) else { return false };
+    let suits = len == n && bias.is_contiguous() && [a, b, bias].iter().all(|x| x.device() == crate::Device::Cpu);
+    // SAFETY: the operands are pinned and have these shapes, and operators keep the output apart.
+    suits
+        && with_element!(out.dtype(), T: Float => unsafe {
+            gemm_with_bias::<T>(Shape { m, n, k }, [out, a, b].map(Matrix::of), bias.ptr().cast())
+        }) == Some(true)
 }
 
 /// Sums real products of the parts, each with the weight that `alpha` and the powers of i give it.

@@ -11,6 +11,7 @@ use crate::plan::Pinned;
 
 /// Elements tested at once for a candidate.
 const BLOCK: usize = 64;
+const PART: usize = 16;
 
 pub trait Keyed: Element + Extreme {
     /// Orders as the values do, with both zeros equal and NaN last. Only the element's own width is used.
@@ -146,6 +147,17 @@ fn any<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
     found
 }
 
+#[inline(always)]
+fn all_lose<T: Keyed>(values: &[T], worst: T, flip: u64) -> bool {
+    let test = |x: T| if flip == 0 { !x.ge(&worst) } else { !x.le(&worst) };
+    // The usual lengths are spelled out, so that their loops unroll.
+    !match values.len() {
+        BLOCK => any(&values[..BLOCK], test),
+        PART => any(&values[..PART], test),
+        _ => any(values, test),
+    }
+}
+
 fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
     let (len, wanted) = (input.sizes()[dim], positions.sizes()[dim]);
     let held = if matches!(rank, Rank::Leading { .. }) {
@@ -194,14 +206,13 @@ fn least_entries<'a, T: Keyed, E: Entry>(values: &[T], flip: u64, wanted: usize,
                     worst = values[room[..held].select_nth_unstable(wanted - 1).1.position() as usize];
                     held = wanted;
                 }
-                let all_lose =
-                    |part: &[T]| if flip == 0 { !any(part, |x| !x.ge(&worst)) } else { !any(part, |x| !x.le(&worst)) };
-                if <&[T; BLOCK]>::try_from(block).is_ok_and(|block| all_lose(block)) {
+                if all_lose(block, worst, flip) {
                     continue;
                 }
-                for (start, part) in
-                    (seen + i * BLOCK..).step_by(8).zip(block.chunks(8)).filter(|(_, part)| !all_lose(part))
-                {
+                for (start, part) in (seen + i * BLOCK..).step_by(PART).zip(block.chunks(PART)) {
+                    if all_lose(part, worst, flip) {
+                        continue;
+                    }
                     for (j, value) in part.iter().enumerate() {
                         room[held] = E::new(value.key() ^ flip, start + j);
                         held += usize::from(value.key() ^ flip < worst.key() ^ flip);

@@ -12,7 +12,12 @@ use crate::plan::Pinned;
 pub fn scan(scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
     match (scan, out.dtype().computed(), out.dtype().widest()) {
-        (Scan::Sum, DType::F32, _) => lanes.run(out, [input], |out, [values], _| running_sum(out, values)),
+        #[cfg(target_arch = "x86_64")]
+        (Scan::Sum, DType::F32, _) if super::simd::Level::current() >= super::simd::Level::Avx2 => {
+            // SAFETY: the level's features were detected.
+            lanes.run(out, [input], |out, [values], _| unsafe { running_sum(out, values) })
+        }
+        (Scan::Sum, DType::F32, _) => running::<f32, _>(lanes, out, input, 0f64, |a, b| a + b),
         (Scan::Sum, _, DType::F64) => running::<f64, _>(lanes, out, input, 0f64, |a, b| a + b),
         (Scan::Sum, _, DType::C128) => running::<C128, _>(lanes, out, input, C128::ZERO, |a, b| a + b),
         (Scan::Sum, ..) => running::<i64, _>(lanes, out, input, 0, i64::wrapping_add),
@@ -47,32 +52,27 @@ fn running<T: Element, A: Element>(
     })
 }
 
-/// Sums within a group do not wait for the total, and in double precision they are all but exact.
+/// Sums within a group of four do not wait for the total, and in double precision they are all but exact.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
 fn running_sum(out: &mut [f32], values: &[f32]) {
-    const GROUP: usize = 8;
-    const BLOCK: usize = 32 * GROUP;
-    let (mut total, mut partial) = (0.0, [[0f64; GROUP]; BLOCK / GROUP]);
-    let ((groups, out_left), (given, left)) = (out.as_chunks_mut::<GROUP>(), values.as_chunks::<GROUP>());
-    vectorised(
-        #[inline(always)]
-        |_| {
-            for (groups, given) in groups.chunks_mut(partial.len()).zip(given.chunks(partial.len())) {
-                for (sums, values) in partial.iter_mut().zip(given) {
-                    let mut sum = 0.0;
-                    for at in 0..GROUP {
-                        sum += f64::from(values[at]);
-                        sums[at] = sum;
-                    }
-                }
-                for (out, sums) in groups.iter_mut().zip(&partial) {
-                    for at in 0..GROUP {
-                        out[at] = (total + sums[at]) as f32;
-                    }
-                    total += sums[GROUP - 1];
-                }
-            }
-        },
-    );
+    use std::arch::x86_64::*;
+
+    let ((groups, out_left), (given, left)) = (out.as_chunks_mut::<4>(), values.as_chunks::<4>());
+    let mut total = _mm256_setzero_pd();
+    for (out, values) in groups.iter_mut().zip(given) {
+        // SAFETY: a group is four floats.
+        let values = _mm256_cvtps_pd(unsafe { _mm_loadu_ps(values.as_ptr()) });
+        let pairs = _mm256_add_pd(values, _mm256_unpacklo_pd(_mm256_setzero_pd(), values));
+        let sums = _mm256_add_pd(
+            pairs,
+            _mm256_blend_pd::<0b0011>(_mm256_permute4x64_pd::<0b01_01_01_01>(pairs), _mm256_setzero_pd()),
+        );
+        // SAFETY: as above.
+        unsafe { _mm_storeu_ps(out.as_mut_ptr(), _mm256_cvtpd_ps(_mm256_add_pd(total, sums))) };
+        total = _mm256_add_pd(total, _mm256_permute4x64_pd::<0xff>(sums));
+    }
+    let mut total = _mm256_cvtsd_f64(total);
     for (out, &value) in out_left.iter_mut().zip(left) {
         total += f64::from(value);
         *out = total as f32;

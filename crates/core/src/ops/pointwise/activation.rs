@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::math::{divide, wide};
 use crate::backend::cpu::simd::Isa;
-use crate::backend::cpu::vmath::Real;
+use crate::backend::cpu::vmath::{Real, normal_cdf};
 use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::{C128, Element, greater, lesser};
 use crate::error::Result;
@@ -19,11 +19,6 @@ const CUBIC: f64 = 0.044715 * LINEAR;
 #[inline(always)]
 fn softplus<T: Real>(isa: Isa, x: T) -> T {
     greater(x, T::zero()) + vmath::log1p(isa, vmath::exp(isa, -x.abs()))
-}
-
-#[inline(always)]
-fn normal_cdf<T: Real>(isa: Isa, x: T) -> T {
-    vmath::erf(isa, x * T::nearest(FRAC_1_SQRT_2)) * T::nearest(0.5) + T::nearest(0.5)
 }
 
 /// `sigmoid(x * (y + z * x²))`.

@@ -4,7 +4,7 @@ use super::division::RECIPROCAL;
 use super::elementary::{RSQRT, SQRT};
 use super::math::{complex_power, divide, integer_power};
 use super::{Pointwise, result_type};
-use crate::backend::cpu::{kernels, vmath};
+use crate::backend::cpu::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::dtype::{Bool, C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::record::Out;
@@ -12,11 +12,15 @@ use crate::tensor::{Operand, Tensor};
 
 pointwise! {
     ADD add(x, y): Common, 1
-        [Inexact => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get())] "x + y"
+        [Inexact => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get()),
+            BF16 => round_to_bf16(widen_bf16(x) + widen_bf16(y))] "x + y"
         [|g| Ok(g.clone()), |g| Ok(g.clone())];
-    SUB sub(x, y): Common, 1 [Inexact => x - y, Integer => x.wrapping_sub(y)] "x - y" [|g| Ok(g.clone()), |g| g.neg()];
+    SUB sub(x, y): Common, 1
+        [Inexact => x - y, Integer => x.wrapping_sub(y), BF16 => round_to_bf16(widen_bf16(x) - widen_bf16(y))] "x - y"
+        [|g| Ok(g.clone()), |g| g.neg()];
     MUL mul(x, y): Common, 1
-        [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get())] "x * y"
+        [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get()),
+            BF16 => round_to_bf16(widen_bf16(x) * widen_bf16(y))] "x * y"
         [|g, y| g.chain(&y), |g, x| g.chain(&x)];
     NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
     SQUARE square(x): Common, 1

@@ -42,8 +42,9 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
             let (col, n) = share(n, V::LINE, col_parts, task / row_parts % col_parts);
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
+            let bias = product.bias.map(|bias| bias.starting_at(row, col));
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-            unsafe { plan.multiply::<V>(Shape { m, n, k }, product.update, operands) }
+            unsafe { plan.multiply::<V>(Shape { m, n, k }, product.update, operands, bias) }
         }
     });
 }
@@ -86,6 +87,21 @@ impl Plan {
         let cached_panels = V::BLOCK_BYTES / (self.depth * V::TILE_COLS * size_of::<V::Element>());
         let (mut row_parts, mut col_parts) = (1, panels.div_ceil(cached_panels));
         let threads = parallel::num_threads().min(2 * (product.work() / PARALLEL_WORK)).max(1);
+        // Narrow parts of a large product pack nothing twice, and let a quicker core take more of it.
+        if threads > 1
+            && self.packs_b
+            && !self.packs_a
+            && m <= 2048
+            && product.work() >= 32 * PARALLEL_WORK
+            && panels >= 2 * threads
+        {
+            return (
+                1,
+                col_parts.max(
+                    panels.min(2 * TASKS_PER_THREAD * threads).min(panels.div_ceil(2).max(6)).div_ceil(product.batches),
+                ),
+            );
+        }
         // Cutting the rows packs `b` once more. Cutting the columns has the cores fetch each other's lines of `c`.
         loop {
             let tasks = product.batches * row_parts * col_parts;
@@ -99,7 +115,13 @@ impl Plan {
         }
     }
 
-    unsafe fn multiply<V: Vector>(&self, shape: Shape, update: Update<V::Element>, [c, a, b]: [Matrix<V::Element>; 3]) {
+    unsafe fn multiply<V: Vector>(
+        &self,
+        shape: Shape,
+        update: Update<V::Element>,
+        [c, a, b]: [Matrix<V::Element>; 3],
+        bias: Option<Matrix<V::Element>>,
+    ) {
         let scratch = |len: usize| Scratch::new(len * size_of::<V::Element>());
         // The spare vector keeps the packed rows out of each other's cache sets.
         let a_stride = self.depth + V::LANES;
@@ -118,6 +140,7 @@ impl Plan {
             };
             for (row, rows) in blocks(shape.m, a_rows) {
                 let (c, mut a) = (c.starting_at(row, 0), a.starting_at(row, step));
+                let bias = bias.filter(|_| step + k == shape.k).map(|bias| bias.starting_at(row, 0));
                 if let Some(scratch) = &mut a_scratch {
                     let packed = Matrix::row_major(scratch.ptr(), a_stride);
                     // SAFETY: the block is within `a`, and the scratch was sized for it.
@@ -126,8 +149,9 @@ impl Plan {
                 }
                 for (row, m) in blocks(rows, TILE_ROWS) {
                     let (c, a) = (c.starting_at(row, 0), a.starting_at(row, 0));
+                    let (shape, bias) = (Shape { m, n: shape.n, k }, bias.map(|bias| bias.starting_at(row, 0)));
                     // SAFETY: the strip is within the operands.
-                    unsafe { tile::multiply::<V>(&Strip { shape: Shape { m, n: shape.n, k }, update, c, a, b }) }
+                    unsafe { tile::multiply::<V>(&Strip { shape, update, c, a, b, bias }) }
                 }
             }
         }

@@ -32,14 +32,21 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             unsafe {
                 let a = with_contiguous_rows::<V>(a, m, k, &mut a_scratch);
                 let b = with_contiguous_rows::<V>(b.transposed(), n, k, &mut b_scratch).transposed();
-                let (mut row, end) = (row_of(tasks.start), row_of(tasks.end));
-                while row < end {
-                    let rows = if row + GROUP_ROWS <= end { GROUP_ROWS } else { 1 };
-                    let dots = if rows == 1 { dots::<V, 1> } else { dots::<V, GROUP_ROWS> };
+                // A group's rows lie far apart, so that each is followed in memory by one of the next group's.
+                let (start, end) = (row_of(tasks.start), row_of(tasks.end));
+                let gap = (end - start) / GROUP_ROWS;
+                for row in (start..start + gap).chain(start + gap * GROUP_ROWS..end) {
+                    let dots = if row < start + gap { dots::<V, GROUP_ROWS> } else { dots::<V, 1> };
+                    let spread = |x: Matrix<_>| Matrix { row_stride: x.row_stride.wrapping_mul(gap as isize), ..x };
                     for col in 0..n {
-                        dots(c.starting_at(row, col), a.starting_at(row, 0), b.at(0, col), k, product.update);
+                        dots(
+                            spread(c.starting_at(row, col)),
+                            spread(a.starting_at(row, 0)),
+                            b.at(0, col),
+                            k,
+                            product.update,
+                        );
                     }
-                    row += rows;
                 }
             }
         }

@@ -33,6 +33,10 @@ pub struct Matrix<T> {
 unsafe impl<T: Sync> Sync for Matrix<T> {}
 
 impl<T: Copy> Matrix<T> {
+    pub fn of(operand: &crate::plan::Pinned) -> Self {
+        Matrix { ptr: operand.ptr().cast(), row_stride: operand.strides[0], col_stride: operand.strides[1] }
+    }
+
     pub fn row_major(ptr: *mut T, row_stride: usize) -> Self {
         Matrix { ptr, row_stride: row_stride as isize, col_stride: 1 }
     }
@@ -86,6 +90,8 @@ struct Product<'a, T> {
     update: Update<T>,
     given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     is_transposed: bool,
+    /// A row, repeated, that is added to the sums. Only `blocked` takes one.
+    bias: Option<Matrix<T>>,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -95,13 +101,14 @@ impl<'a, T: Copy> Product<'a, T> {
         update: Update<T>,
         given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     ) -> Self {
-        Product { shape, batches, update, given, is_transposed: false }
+        Product { shape, batches, update, given, is_transposed: false, bias: None }
     }
 
     /// The same product, read as `c.T = b.T @ a.T`.
     fn transposed(self) -> Self {
         let Shape { m, n, k } = self.shape;
-        Product { shape: Shape { m: n, n: m, k }, is_transposed: !self.is_transposed, ..self }
+        let bias = self.bias.map(Matrix::transposed);
+        Product { shape: Shape { m: n, n: m, k }, is_transposed: !self.is_transposed, bias, ..self }
     }
 
     /// `[c, a, b]`. The stride of a size-1 dimension is arbitrary, so it reads as contiguous.
@@ -157,6 +164,38 @@ pub unsafe fn gemm<T: GemmElement>(
     }
 }
 
+/// Sets `c = a @ b + bias`, unless the shape is too slight or too deep for that.
+///
+/// # Safety
+/// As for [`gemm`], with an element of `bias` for each column.
+pub unsafe fn gemm_with_bias<T: GemmElement>(shape: Shape, operands: [Matrix<T>; 3], bias: *mut T) -> bool {
+    let suits = shape.m.min(shape.n) > tile::TILE_ROWS && (8..=deep::MAX_DIRECT_DEPTH).contains(&shape.k);
+    if suits {
+        let (given, update) = (|_| operands, Update { alpha: T::ONE, accumulate: false });
+        let product = Product { bias: Some(Matrix::row_major(bias, 0)), ..Product::new(shape, 1, update, &given) };
+        // SAFETY: the caller's promise, and the vector is one that the processor has.
+        unsafe { with_vector!(T, blocked::multiply(product)) }
+    }
+    suits
+}
+
+#[cfg(target_arch = "x86_64")]
+pub fn has_paired_products() -> bool {
+    Level::current() == Level::Avx512 && std::arch::is_x86_feature_detected!("avx512bf16")
+}
+
+/// [`gemm`] where each element of `a` and `b` is two half-precision values that follow each other along `k`.
+///
+/// # Safety
+/// As for [`gemm`]; the shape is not empty, and [`has_paired_products`] holds.
+#[cfg(target_arch = "x86_64")]
+pub unsafe fn gemm_of_pairs(shape: Shape, is_bf16: bool, alpha: f32, accumulate: bool, operands: [Matrix<f32>; 3]) {
+    let given = |_| operands;
+    let product = Product::new(shape, 1, Update { alpha, accumulate }, &given);
+    // SAFETY: the caller's promise.
+    unsafe { if is_bf16 { multiply::<x86::Bf16x32>(product) } else { multiply::<x86::F16x32>(product) } }
+}
+
 unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     // SAFETY: the caller's promise.
     unsafe {
@@ -184,7 +223,7 @@ pub unsafe fn multiply_in_place<V: Vector>(
     for (row, m) in blocks(shape.m, tile::TILE_ROWS) {
         let (shape, c, a) = (Shape { m, ..shape }, c.starting_at(row, 0), a.starting_at(row, 0));
         // SAFETY: the caller's promise.
-        unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b }) }
+        unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b, bias: None }) }
     }
 }
 

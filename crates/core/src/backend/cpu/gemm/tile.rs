@@ -19,6 +19,8 @@ pub struct Strip<T> {
     pub c: Matrix<T>,
     pub a: Matrix<T>,
     pub b: Panels<T>,
+    /// Added to the sums. One of its strides is 0, and the other 1.
+    pub bias: Option<Matrix<T>>,
 }
 
 /// # Safety
@@ -127,6 +129,16 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const LAST: b
             }
         }
 
+        if let Some(bias) = strip.bias {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    let from = bias.at(row.min(rows - 1), panel * V::TILE_COLS + vector * V::LANES);
+                    let lanes = if is_partial(vector) { last_lanes } else { V::LANES };
+                    let term = if bias.col_stride == 0 { V::splat(*from) } else { V::load_first(from, lanes) };
+                    sums[row][vector] = sums[row][vector].plus(term);
+                }
+            }
+        }
         if c.col_stride != 1 || rows != ROWS || (LAST && last_lanes != V::LANES) {
             let spilled = sums;
             return store_ragged::<V>(spilled.as_ptr().cast(), VECTORS * V::LANES, c, rows, cols, update);

@@ -1,6 +1,7 @@
 //! The AVX2 and AVX-512 vectors.
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use super::Matrix;
 use super::vector::{Vector, Window};
@@ -126,6 +127,25 @@ vector! {
     }
 }
 
+/// Sums in `float32` of the products of pairs of half-precision values, which are moved as if each were a `float32`.
+macro_rules! paired {
+    ($name:ident, $add_products:ident) => {
+        vector! {
+            $name(__m512) of f32, "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16", transpose_8x8,
+            [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps,
+                $add_products],
+            const TILE_VECTORS: usize = 4;
+            const BLOCK_BYTES: usize = 512 << 10;
+            methods! {
+                fn load_first(from: *const f32, count: usize) -> Self = Self(F32x16::load_first(from, count).0);
+                fn store_first(self, to: *mut f32, count: usize) = F32x16(self.0).store_first(to, count);
+            }
+        }
+    };
+}
+paired!(Bf16x32, add_bf16_products);
+paired!(F16x32, add_f16_products);
+
 #[inline(always)]
 fn first_bits(count: usize) -> u16 {
     ((1u32 << count) - 1) as u16
@@ -135,6 +155,20 @@ fn first_bits(count: usize) -> u16 {
 methods! {
     fn first_words(count: usize) -> __m256i =
         _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+
+    fn add_bf16_products(a: __m512, b: __m512, sums: __m512) -> __m512 =
+        _mm512_dpbf16_ps(sums, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b));
+
+    fn even_and_odd_halves(pairs: __m512) -> [__m512; 2] = {
+        let (words, order) = (_mm512_castps_si512(pairs), std::array::from_fn(|at| (at % 16 * 2 + at / 16) as u16));
+        let sorted = _mm512_permutexvar_epi16(transmute::<[u16; 32], __m512i>(order), words);
+        [_mm512_cvtph_ps(_mm512_castsi512_si256(sorted)), _mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(sorted))]
+    };
+
+    fn add_f16_products(a: __m512, b: __m512, sums: __m512) -> __m512 = {
+        let (a, b) = (even_and_odd_halves(a), even_and_odd_halves(b));
+        _mm512_fmadd_ps(a[1], b[1], _mm512_fmadd_ps(a[0], b[0], sums))
+    };
 
     fn marked_words(window: Window) -> __m256i =
         _mm256_sllv_epi32(_mm256_set1_epi32(window as i32), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));

@@ -2,7 +2,7 @@
 
 use super::Isa;
 use super::exp::exp_of_moderate;
-use super::real::{Polynomial, Real, at_most, by_width, flip_sign, madd};
+use super::real::{Polynomial, Real, at_most, by_width, flip_sign, is_single, madd};
 
 /// `erf(x) / x - 1` in powers of `x²`, for `|x| <= 1`.
 const ERF_EXCESS: Polynomial = Polynomial {
@@ -55,4 +55,33 @@ pub fn erf<T: Real>(isa: Isa, x: T) -> T {
     let inner = madd(isa, magnitude, ERF_EXCESS.at(isa, magnitude * magnitude), magnitude);
     let outer = T::one() - exp_of_moderate(isa, LOG_ERFC.at(isa, magnitude - T::one()));
     flip_sign(if magnitude < T::one() { inner } else { outer }, x.encode())
+}
+
+/// `ln(2 * cdf(-a)) / a` for `a` from 0 to 6, fitted most closely where the tail is large.
+const LOG_TAIL: Polynomial = Polynomial {
+    single: &[
+        -0.79788923,
+        -0.31826302,
+        -0.036494847,
+        0.0050416472,
+        -0.00019405462,
+        -9.621497e-5,
+        2.353882e-5,
+        -2.3771192e-6,
+        9.440565e-8,
+    ],
+    double: &[],
+};
+
+/// The standard normal distribution function, within two roundings of 1.
+#[inline(always)]
+pub fn normal_cdf<T: Real>(isa: Isa, x: T) -> T {
+    let half = T::nearest(0.5);
+    if !is_single::<T>() {
+        return erf(isa, x * T::nearest(std::f64::consts::FRAC_1_SQRT_2)) * half + half;
+    }
+    let distance = at_most(x.abs(), T::nearest(6.0));
+    let tail =
+        exp_of_moderate(isa, LOG_TAIL.at(isa, distance) * distance) * if x.abs() > distance { T::zero() } else { half };
+    if x < T::zero() { tail } else { T::one() - tail }
 }

@@ -12,7 +12,7 @@ mod real;
 mod tests;
 mod trig;
 
-pub use erf::erf;
+pub use erf::{erf, normal_cdf};
 pub use exp::{exp, expm1, sigmoid, tanh};
 pub use log::{log, log1p, log2, log10};
 pub use real::{Real, madd};

@@ -182,9 +182,12 @@ unsafe fn multiply<T: GemmElement>(shape: Shape, accumulate: bool, operands: [Ma
 pub unsafe fn output<V: Vector>(problem: &Problem<V::Element>) -> Result<()> {
     let Problem { groups, inputs, outputs, taps, .. } = *problem;
     let (tiling, all) = (Tiling::new(problem, ROWS), problem.images * problem.positions);
+    // Tiles of equal size, in whole cache lines.
+    let (tiles, lines) = (all.div_ceil(tiling.columns), all.div_ceil(V::LINE));
+    let bound = |tile: usize| ((lines as u128 * tile as u128 / tiles as u128) as usize * V::LINE).min(all);
     // SAFETY: the caller's promise; each task has its own outputs.
-    tiling.run::<V>(problem, (all.div_ceil(tiling.columns) * groups, 0), &|workspace, task| unsafe {
-        let (tile, group) = (part(all, tiling.columns, task / groups), task % groups);
+    tiling.run::<V>(problem, (tiles * groups, 0), &|workspace, task| unsafe {
+        let (tile, group) = (bound(task / groups)..bound(task / groups + 1), task % groups);
         let (results, n) = (workspace.outputs(group, &tile), tile.len());
         let filters = Matrix::row_major(problem.weight.at(group * outputs * inputs * taps), inputs * taps);
         for channels in parts(0..inputs, tiling.channels) {

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::convolve::Problem;
 use super::{Shared, part, parts};
 use crate::backend::Role;
-use crate::backend::cpu::gemm::{GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place};
+use crate::backend::cpu::gemm::{
+    GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place, prefetch,
+};
 use crate::backend::cpu::scratch::Scratch;
 use crate::backend::cpu::simd::Level;
 use crate::error::Result;
@@ -19,8 +21,11 @@ const POINTS: usize = 16;
 /// The tiles and the output channels that are multiplied at a time.
 const TILES: usize = 64;
 const CHANNELS: usize = 48;
+const PITCH: usize = TILES + MAX_LANES;
+/// The output channels at a time where each task transforms its own filters.
+const OWN_CHANNELS: usize = 6;
 /// With fewer tiles, transforming the filters costs more than it saves; with fewer channels, transforming the images.
-const LEAST_TILES: usize = 96;
+const LEAST_TILES: usize = 12;
 const LEAST_CHANNELS: usize = 16;
 /// Bounds the working memory, and the length of a sum.
 const MOST_CHANNELS: usize = 1024;
@@ -63,6 +68,10 @@ impl Points {
 
     fn new(ptr: *mut f32, rows: usize, pitch: usize) -> Points {
         Points { ptr, pitch, stride: Points::len(rows, pitch) / POINTS }
+    }
+
+    fn starting_at(self, row: usize) -> Points {
+        Points { ptr: self.ptr.wrapping_add(row * self.pitch), ..self }
     }
 
     #[inline(always)]
@@ -133,35 +142,37 @@ impl Images {
         channels: Range<usize>,
         transform: impl Fn([V; N]) -> [V; 4] + Copy,
     ) {
-        let plane = self.sizes[0] * self.sizes[1];
-        for run in runs {
-            let mut lines = [[(std::ptr::null_mut(), V::window(0..0)); 2]; N];
-            for (row, lines) in lines.iter_mut().enumerate() {
-                for (pair, line) in lines[..N / 2].iter_mut().enumerate() {
-                    let (start, existing) = self.line(run, [row, 2 * pair]);
-                    *line = (start, V::window(existing));
-                }
-            }
-            for (at, channel) in channels.clone().enumerate() {
+        let (plane, lines) = (self.sizes[0] * self.sizes[1], self.lines::<V, N>(runs));
+        for (at, channel) in channels.enumerate() {
+            for (run, lines) in runs.iter().zip(&lines) {
                 // SAFETY: only pixels that exist are read, and `points` has room for the block's tiles.
                 unsafe {
                     let mut square = [[V::splat(0.0); N]; N];
                     for row in 0..N {
+                        let (start, windows) = (lines[row].0.wrapping_add(channel * plane), lines[row].1);
                         for pair in 0..N / 2 {
-                            let (start, window) = lines[row][pair];
                             [square[row][2 * pair], square[row][2 * pair + 1]] =
-                                V::load_pairs(start.wrapping_add(channel * plane), window);
+                                V::load_pairs(start.wrapping_add(2 * pair), windows[pair]);
                         }
+                        prefetch(start.wrapping_add(2 * plane));
+                        prefetch(start.wrapping_add(2 * plane + V::LANES));
                     }
                     let square = both_ways(square, transform);
+                    // The next run overwrites the surplus lanes, and a spare line ends each row.
                     for point in 0..POINTS {
-                        let (values, to) = (square[point / 4][point % 4], points.matrix(point).at(at, run.at));
-                        // The next run overwrites the surplus lanes.
-                        if run.at + V::LANES <= TILES { values.store(to) } else { values.store_first(to, run.len) }
+                        square[point / 4][point % 4].store(points.matrix(point).at(at, run.at));
                     }
                 }
             }
         }
+    }
+
+    /// For each run and each of its rows, where the pixels are, and which exist from its first and its third column.
+    #[inline(always)]
+    fn lines<V: Vector, const N: usize>(&self, runs: &[Run]) -> Vec<[(*mut f32, [u32; 2]); N]> {
+        let line =
+            |run, row| (self.line(run, [row, 0]).0, [0, 2].map(|column| V::window(self.line(run, [row, column]).1)));
+        runs.iter().map(|run| std::array::from_fn(|row| line(run, row))).collect()
     }
 
     unsafe fn spread_inputs<V: Vector<Element = f32>>(&self, points: Points, runs: &[Run]) {
@@ -197,11 +208,9 @@ impl Images {
                 #[inline(always)]
                 || {
                     let (zero, mut witness) = (V::splat(0.0), V::splat(0.0));
-                    for run in runs {
-                        let lines = [0, 1]
-                            .map(|row| self.line(run, [row, 0]))
-                            .map(|(start, existing)| (start, V::window(existing)));
-                        for (at, channel) in channels.clone().enumerate() {
+                    let lines = self.lines::<V, 2>(runs);
+                    for (at, channel) in channels.clone().enumerate() {
+                        for (run, lines) in runs.iter().zip(&lines) {
                             let (mut square, bias) = ([[zero; 4]; 4], V::splat(problem.bias(channel)));
                             for point in 0..POINTS {
                                 square[point / 4][point % 4] =
@@ -212,7 +221,7 @@ impl Images {
                                 #[inline(always)]
                                 |[a, b, c, d]| [a.plus(b).plus(c), b.minus(c).minus(d)],
                             );
-                            for (&(start, window), [left, right]) in lines.iter().zip(square) {
+                            for (&(start, [window, _]), [left, right]) in lines.iter().zip(square) {
                                 V::store_pairs(
                                     [left.plus(bias), right.plus(bias)],
                                     start.wrapping_add(channel * plane),
@@ -246,7 +255,8 @@ fn suits(problem: &Problem<f32>) -> bool {
 /// Solves the problem, unless it is of another kind or its result is not finite: differences would turn an infinity
 /// into NaN.
 pub unsafe fn try_solve<V: Vector<Element = f32>>(problem: &Problem<f32>, unknown: Role) -> Result<bool> {
-    if !suits(problem) {
+    // The weight's sums run along the tiles, so it needs more of them.
+    if !suits(problem) || unknown == Role::Weight && problem.images * problem.positions < 8 * TILES {
         return Ok(false);
     }
     let [_, axes @ ..] = problem.window.0;
@@ -277,48 +287,48 @@ fn host_floats(len: usize) -> Result<(std::sync::Arc<Buffer>, Shared<f32>)> {
     Buffer::new(len * size_of::<f32>(), Device::Cpu).map(|buffer| (buffer.clone(), Shared(buffer.ptr().cast())))
 }
 
-/// Transforms the filters that make each of `rows` channels from `columns` others.
+/// Transforms the filters that make each of the channels `rows` from `columns` others, into the first rows of `filters`.
 unsafe fn spread_filters<V: Vector<Element = f32>>(
     problem: &Problem<f32>,
     filters: Points,
-    [rows, columns]: [usize; 2],
+    rows: Range<usize>,
+    columns: usize,
     is_mirrored: bool,
 ) {
-    parallel::for_ranges(rows, POINTS * rows * columns, &|rows| {
-        let mut scratch = Scratch::new(9 * columns * size_of::<f32>());
-        for row in rows {
-            let mut taps = Matrix::row_major(problem.weight.at(row * 9 * columns), columns);
-            // SAFETY: the weight has nine taps for each pair of channels; when mirrored, those of a row are a matrix.
-            unsafe {
-                if is_mirrored {
-                    taps = Matrix { row_stride: -taps.row_stride, ..taps.starting_at(8, 0) };
-                } else {
-                    let given = std::mem::replace(&mut taps, Matrix::row_major(scratch.ptr(), columns));
-                    copy_block::<V>(Matrix::row_major(given.ptr, 9).transposed(), taps, 9, columns);
-                }
-                V::compiled(
-                    #[inline(always)]
-                    || {
-                        for column in (0..columns).step_by(V::LANES) {
-                            let (mut square, half) = ([[V::splat(0.0); 3]; 3], V::splat(0.5));
-                            for tap in 0..9 {
-                                square[tap / 3][tap % 3] =
-                                    V::load_first(taps.at(tap, column), V::LANES.min(columns - column));
-                            }
-                            let square = both_ways(
-                                square,
-                                #[inline(always)]
-                                |[a, b, c]| [a, a.plus(c).plus(b).times(half), a.plus(c).minus(b).times(half), c],
-                            );
-                            for point in 0..POINTS {
-                                square[point / 4][point % 4].store(filters.matrix(point).at(row, column));
-                            }
-                        }
-                    },
-                )
+    let mut scratch = Scratch::new(9 * columns * size_of::<f32>());
+    for (at, row) in rows.enumerate() {
+        let mut taps = Matrix::row_major(problem.weight.at(row * 9 * columns), columns);
+        // SAFETY: the weight has nine taps for each pair of channels; when mirrored, those of a row are a matrix.
+        unsafe {
+            if is_mirrored {
+                taps = Matrix { row_stride: -taps.row_stride, ..taps.starting_at(8, 0) };
+            } else {
+                let given = std::mem::replace(&mut taps, Matrix::row_major(scratch.ptr(), columns));
+                (0..9 * columns).step_by(V::LINE).for_each(|next| prefetch(given.at(9, next)));
+                copy_block::<V>(Matrix::row_major(given.ptr, 9).transposed(), taps, 9, columns);
             }
+            V::compiled(
+                #[inline(always)]
+                || {
+                    for column in (0..columns).step_by(V::LANES) {
+                        let (mut square, half) = ([[V::splat(0.0); 3]; 3], V::splat(0.5));
+                        for tap in 0..9 {
+                            square[tap / 3][tap % 3] =
+                                V::load_first(taps.at(tap, column), V::LANES.min(columns - column));
+                        }
+                        let square = both_ways(
+                            square,
+                            #[inline(always)]
+                            |[a, b, c]| [a, a.plus(c).plus(b).times(half), a.plus(c).minus(b).times(half), c],
+                        );
+                        for point in 0..POINTS {
+                            square[point / 4][point % 4].store(filters.matrix(point).at(at, column));
+                        }
+                    }
+                },
+            )
         }
-    });
+    }
 }
 
 unsafe fn convolve<V: Vector<Element = f32>>(
@@ -327,42 +337,53 @@ unsafe fn convolve<V: Vector<Element = f32>>(
     to: &Images,
     is_mirrored: bool,
 ) -> Result<bool> {
-    let pitch = from.channels.next_multiple_of(MAX_LANES);
-    let (_memory, start) = host_floats(Points::len(to.channels, pitch))?;
-    let filters = Points::new(start.0, to.channels, pitch);
-    // SAFETY: the caller's promise, and the memory was sized for the filters.
-    unsafe { spread_filters::<V>(problem, filters, [to.channels, from.channels], is_mirrored) };
-    let tiles = problem.images * to.tiles().iter().product::<usize>();
-    let (blocks, groups) = (tiles.div_ceil(TILES), to.channels.div_ceil(CHANNELS));
+    let (tiles, pitch) =
+        (problem.images * to.tiles().iter().product::<usize>(), from.channels.next_multiple_of(MAX_LANES) + MAX_LANES);
+    // With a single block each filter is used once, so it is transformed just before, and stays in the cache.
+    let (blocks, vectors) = (tiles.div_ceil(TILES), tiles.div_ceil(MAX_LANES));
+    let (group, filter_rows) = if blocks == 1 { (OWN_CHANNELS, 0) } else { (CHANNELS, to.channels) };
+    let (_memory, start) = host_floats(Points::len(filter_rows, pitch))?;
+    let shared = Points::new(start.0, filter_rows, pitch);
+    parallel::for_ranges(filter_rows, POINTS * filter_rows * pitch, &|rows| {
+        // SAFETY: the caller's promise, and the memory was sized for the filters.
+        unsafe { spread_filters::<V>(problem, shared.starting_at(rows.start), rows, from.channels, is_mirrored) }
+    });
     // Blocks of equal size, in whole vectors.
-    let vectors = tiles.div_ceil(MAX_LANES);
-    let bound = |block: usize| (vectors * block / blocks * MAX_LANES).min(tiles);
-    let (lens, is_finite) = ([from.channels, CHANNELS].map(|rows| Points::len(rows, TILES)), AtomicBool::new(true));
-    parallel::for_ranges(blocks * groups, problem.work(), &|tasks| {
-        let mut scratch = Scratch::new((lens[0] + lens[1]) * size_of::<f32>());
-        let inputs = Points::new(scratch.ptr(), from.channels, TILES);
-        let products = Points::new(scratch.ptr::<f32>().wrapping_add(lens[0]), CHANNELS, TILES);
-        let mut runs = Vec::new();
-        for task in tasks.clone() {
+    let (bound, groups) =
+        (|block: usize| (vectors * block / blocks * MAX_LANES).min(tiles), to.channels.div_ceil(group));
+    let width = PITCH.min((vectors + 1) * MAX_LANES);
+    let (lens, is_finite) = (
+        [(from.channels, width), (group, width), (OWN_CHANNELS, pitch)].map(|(rows, pitch)| Points::len(rows, pitch)),
+        AtomicBool::new(true),
+    );
+    // Every piece transforms the inputs of the blocks that it touches.
+    let pieces = (parallel::num_threads() * blocks.div_ceil(2).min(8)).min(blocks * groups);
+    parallel::run(pieces, problem.work(), &|piece| {
+        let mut scratch = Scratch::new(lens.iter().sum::<usize>() * size_of::<f32>());
+        let (start, mut runs) = (scratch.ptr::<f32>(), Vec::new());
+        let (inputs, products) =
+            (Points::new(start, from.channels, width), Points::new(start.wrapping_add(lens[0]), group, width));
+        let own = Points::new(start.wrapping_add(lens[0] + lens[1]), OWN_CHANNELS, pitch);
+        for task in blocks * groups * piece / pieces..blocks * groups * (piece + 1) / pieces {
             let (block, channels) =
-                (bound(task / groups)..bound(task / groups + 1), part(to.channels, CHANNELS, task % groups));
+                (bound(task / groups)..bound(task / groups + 1), part(to.channels, group, task % groups));
             // SAFETY: the caller's promise; the scratch holds a block, and each task has its own outputs.
             unsafe {
-                if task == tasks.start || task % groups == 0 {
+                if runs.is_empty() || task % groups == 0 {
                     runs = to.runs(block.clone(), V::LANES);
                     from.spread_inputs::<V>(inputs, &runs);
                 }
+                if blocks == 1 {
+                    spread_filters::<V>(problem, own, channels.clone(), from.channels, is_mirrored);
+                }
+                let filters = if blocks == 1 { own } else { shared.starting_at(channels.start) };
                 for point in 0..POINTS {
-                    let operands = [
-                        products.matrix(point),
-                        filters.matrix(point).starting_at(channels.start, 0),
-                        inputs.matrix(point),
-                    ];
+                    let shape = Shape { m: channels.len(), n: block.len(), k: from.channels };
                     multiply_in_place::<V>(
-                        Shape { m: channels.len(), n: block.len(), k: from.channels },
+                        shape,
                         1.0,
                         false,
-                        operands,
+                        [products, filters, inputs].map(|points| points.matrix(point)),
                     );
                 }
                 if !to.collect::<V>(products, &runs, channels, problem) {
@@ -384,12 +405,12 @@ unsafe fn correlate<V: Vector<Element = f32>>(problem: &Problem<f32>, input: &Im
     let (groups, sums_len) = (outputs.div_ceil(group), Points::len(outputs, inputs));
     let (_memory, sums) = host_floats(shares * sums_len)?;
     let sums = |share: usize| Points::new(sums.at(share * sums_len), outputs, inputs);
-    let (group, lens) = (outputs.div_ceil(groups), [inputs, group].map(|rows| Points::len(rows, TILES)));
+    let (group, lens) = (outputs.div_ceil(groups), [inputs, group].map(|rows| Points::len(rows, PITCH)));
     parallel::run(shares * groups, problem.work(), &|task| {
         let (share, channels) = (task / groups, part(outputs, group, task % groups));
         let mut scratch = Scratch::new((lens[0] + lens[1]) * size_of::<f32>());
-        let pixels = Points::new(scratch.ptr(), inputs, TILES);
-        let grads = Points::new(scratch.ptr::<f32>().wrapping_add(lens[0]), group, TILES);
+        let pixels = Points::new(scratch.ptr(), inputs, PITCH);
+        let grads = Points::new(scratch.ptr::<f32>().wrapping_add(lens[0]), group, PITCH);
         for (index, block) in parts(tiles * share / shares..tiles * (share + 1) / shares, TILES).enumerate() {
             let (runs, shape) =
                 (output.runs(block.clone(), V::LANES), Shape { m: channels.len(), n: inputs, k: block.len() });
