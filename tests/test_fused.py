@@ -82,7 +82,13 @@ def test_layer_and_rms_norm(dtype, tolerance, shape, parameters):
 
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "height", "width", "padding"),
-    [(1, 40, 21, 7, 7, 1), (1, 16, 16, 20, 70, 1), (9, 19, 50, 7, 9, 1), (2, 33, 200, 17, 18, 0), (3, 17, 16, 12, 13, (3, 2))],
+    [
+        (1, 40, 21, 7, 7, 1),
+        (1, 16, 16, 20, 70, 1),
+        (9, 19, 50, 7, 9, 1),
+        (2, 33, 200, 17, 18, 0),
+        (3, 17, 16, 12, 13, (3, 2)),
+    ],
 )
 def test_winograd_is_as_accurate_as_the_plain_sum(batch, inputs, outputs, height, width, padding):
     def convolve(*operands):

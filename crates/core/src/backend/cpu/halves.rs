@@ -23,10 +23,7 @@ pub fn try_product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: f32, accumulate:
         return Ok(false);
     }
     #[cfg(target_arch = "x86_64")]
-    if k % 2 == 0
-        && has_paired_products()
-        && (m <= 4 && b.strides[0] == 1 || a.dtype() == DType::BF16 && (m > FEW_ROWS || b.strides[0] == 1))
-    {
+    if k % 2 == 0 && has_paired_products() && suits_pairs(m, b) {
         let is_bf16 = a.dtype() == DType::BF16;
         let (a, b) = (in_pairs(a, 1)?, in_pairs(b, 0)?);
         let operands = [out, &a, &b].map(Matrix::of);
@@ -61,16 +58,26 @@ pub fn try_product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: f32, accumulate:
     Ok(true)
 }
 
+#[cfg(target_arch = "x86_64")]
+fn suits_pairs(rows: usize, b: &Pinned) -> bool {
+    match b.dtype() {
+        DType::BF16 => rows > FEW_ROWS || is_paired(b, 0),
+        _ => rows <= 4 && is_paired(b, 0),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn is_paired(matrix: &Pinned, dim: usize) -> bool {
+    let is_aligned = matrix.offset.is_multiple_of(2) && matrix.address().is_multiple_of(4);
+    matrix.strides[dim] == 1 && matrix.strides[1 - dim] % 2 == 0 && is_aligned
+}
+
 /// A matrix of words, each two neighbours along `dim`: the same memory if that has them side by side.
 #[cfg(target_arch = "x86_64")]
 fn in_pairs(matrix: &Pinned, dim: usize) -> Result<Pinned> {
     let half = |first: i64| matrix.view_as(DType::U16, |layout| layout.slice(dim, Some(first), None, 2));
     let (even, odd) = (half(0)?, half(1)?);
-    if matrix.strides[dim] == 1
-        && matrix.strides[1 - dim] % 2 == 0
-        && matrix.offset % 2 == 0
-        && matrix.address().is_multiple_of(4)
-    {
+    if is_paired(matrix, dim) {
         return even.view_as(DType::U32, |layout| {
             layout.strides.iter_mut().for_each(|stride| *stride /= 2);
             layout.offset /= 2;

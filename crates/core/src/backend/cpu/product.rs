@@ -30,11 +30,14 @@ pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: 
 pub fn try_product_with_bias(out: &Pinned, a: &Pinned, b: &Pinned, bias: &Pinned) -> bool {
     let (&[m, k], &[_, n], &[len]) = (a.sizes(), b.sizes(), bias.sizes()) else { return false };
     let suits = len == n && bias.is_contiguous() && [a, b, bias].iter().all(|x| x.device() == crate::Device::Cpu);
+    if !suits {
+        return false;
+    }
     // SAFETY: the operands are pinned and have these shapes, and operators keep the output apart.
-    suits
-        && with_element!(out.dtype(), T: Float => unsafe {
-            gemm_with_bias::<T>(Shape { m, n, k }, [out, a, b].map(Matrix::of), bias.ptr().cast())
-        }) == Some(true)
+    with_element!(out.dtype(), T: Float => unsafe {
+        gemm_with_bias::<T>(Shape { m, n, k }, [out, a, b].map(Matrix::of), bias.ptr().cast())
+    })
+    .unwrap_or(false)
 }
 
 /// Sums real products of the parts, each with the weight that `alpha` and the powers of i give it.

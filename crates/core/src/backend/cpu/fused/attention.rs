@@ -187,7 +187,8 @@ fn forward<V: Vector<Element = T>, T: Real + GemmElement>(heads: &Heads) {
             let queries = first..len.min(first + QUERIES);
             let [scores, loaded, mixed] = tiles::<T, 3>(&mut scratch, rows, queries.len());
             let (mut tops, mut totals) = ([T::neg_infinity(); QUERIES], [T::zero(); QUERIES]);
-            // SAFETY: the head has these queries and keys, each tile has room for them, and the results are this task's.
+            // SAFETY: the head has these queries and keys, each tile has room for them, and the results are this
+            // task's.
             unsafe {
                 loaded.load::<V>(head_of(heads.queries, head).starting_at(first, 0), queries.len(), depth);
                 for (key, keys) in heads.visible_keys(&queries) {

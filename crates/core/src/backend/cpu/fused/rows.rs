@@ -57,8 +57,10 @@ impl Normalisation<'_> {
     pub fn forward(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64) -> Result<()> {
         check_on_host(self.weight.into_iter().chain(bias))?;
         with_element!(out.dtype(), T: Float => parallel::for_ranges(out.sizes()[0], 3 * out.numel(), &|rows| {
-            // SAFETY: the operands have these rows, and each task writes its own.
-            vectorised(#[inline(always)] |_| for index in rows { unsafe { self.forward_row::<T>(out, bias, eps, index) } })
+            vectorised(#[inline(always)] |_| for index in rows {
+                // SAFETY: the operands have these rows, and each task writes its own.
+                unsafe { self.forward_row::<T>(out, bias, eps, index) }
+            })
         }))
         .expect(CHECKED_DTYPE);
         Ok(())

@@ -187,13 +187,16 @@ pub fn has_paired_products() -> bool {
 /// [`gemm`] where each element of `a` and `b` is two half-precision values that follow each other along `k`.
 ///
 /// # Safety
-/// As for [`gemm`]; the shape is not empty, and [`has_paired_products`] holds.
+/// As for [`gemm`]; the shape is not empty, and [`has_paired_products`] holds. For `float16`, `a` has few rows, and
+/// the columns of `b` are contiguous.
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn gemm_of_pairs(shape: Shape, is_bf16: bool, alpha: f32, accumulate: bool, operands: [Matrix<f32>; 3]) {
     let given = |_| operands;
     let product = Product::new(shape, 1, Update { alpha, accumulate }, &given);
     // SAFETY: the caller's promise.
-    unsafe { if is_bf16 { multiply::<x86::Bf16x32>(product) } else { multiply::<x86::F16x32>(product) } }
+    unsafe {
+        if is_bf16 { multiply::<x86::Bf16x32>(product) } else { dots::multiply::<x86::F16x32>(product.transposed()) }
+    }
 }
 
 unsafe fn multiply<V: Vector>(product: Product<V::Element>) {

@@ -144,6 +144,7 @@ macro_rules! paired {
     };
 }
 paired!(Bf16x32, add_bf16_products);
+// Its products land in other lanes than their pairs, so it serves only dot products.
 paired!(F16x32, add_f16_products);
 
 #[inline(always)]
@@ -159,14 +160,13 @@ methods! {
     fn add_bf16_products(a: __m512, b: __m512, sums: __m512) -> __m512 =
         _mm512_dpbf16_ps(sums, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b));
 
-    fn even_and_odd_halves(pairs: __m512) -> [__m512; 2] = {
-        let (words, order) = (_mm512_castps_si512(pairs), std::array::from_fn(|at| (at % 16 * 2 + at / 16) as u16));
-        let sorted = _mm512_permutexvar_epi16(transmute::<[u16; 32], __m512i>(order), words);
-        [_mm512_cvtph_ps(_mm512_castsi512_si256(sorted)), _mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(sorted))]
+    fn widened_halves(pairs: __m512) -> [__m512; 2] = {
+        let words = _mm512_castps_si512(pairs);
+        [_mm512_cvtph_ps(_mm512_castsi512_si256(words)), _mm512_cvtph_ps(_mm512_extracti64x4_epi64::<1>(words))]
     };
 
     fn add_f16_products(a: __m512, b: __m512, sums: __m512) -> __m512 = {
-        let (a, b) = (even_and_odd_halves(a), even_and_odd_halves(b));
+        let (a, b) = (widened_halves(a), widened_halves(b));
         _mm512_fmadd_ps(a[1], b[1], _mm512_fmadd_ps(a[0], b[0], sums))
     };
 

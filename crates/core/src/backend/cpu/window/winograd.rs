@@ -287,7 +287,8 @@ fn host_floats(len: usize) -> Result<(std::sync::Arc<Buffer>, Shared<f32>)> {
     Buffer::new(len * size_of::<f32>(), Device::Cpu).map(|buffer| (buffer.clone(), Shared(buffer.ptr().cast())))
 }
 
-/// Transforms the filters that make each of the channels `rows` from `columns` others, into the first rows of `filters`.
+/// Transforms the filters that make each of the channels `rows` from `columns` others, into the first rows of
+/// `filters`.
 unsafe fn spread_filters<V: Vector<Element = f32>>(
     problem: &Problem<f32>,
     filters: Points,
