@@ -32,7 +32,10 @@ class Model:
         side = self.config["input_size"][-1]
         whole = int(side / self.config["crop_pct"])
         with Image.open(path) as file:
-            image = ImageOps.fit(ImageOps.exif_transpose(file).convert("RGB"), (whole, whole), Image.Resampling.BICUBIC)
+            image = ImageOps.exif_transpose(file)
+        if image.mode.startswith("I;16"):  # converting would clip 16-bit greys to white
+            image = image.convert("I").point(lambda grey: grey / 257)
+        image = ImageOps.fit(image.convert("RGB"), (whole, whole), Image.Resampling.BICUBIC)
         pixels = torch.frombuffer(bytearray(image.tobytes()), dtype=torch.uint8).view(whole, whole, 3)
         middle = slice((whole - side) // 2, (whole + side) // 2)
         colours = (pixels[middle, middle] / 255 - torch.tensor(self.config["mean"])) / torch.tensor(self.config["std"])

@@ -75,6 +75,8 @@ def main() -> None:
     parser.add_argument("--model", default=NAME, help="a name on the Hugging Face hub, or a folder")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
+    if options.tokens < 0 or options.temperature < 0:
+        parser.error("--tokens and --temperature must not be negative")
     model = Model(options.model, options.device)
     tokens = list(model.generate(options.prompt, options.tokens, options.temperature))
     print(options.prompt + model.tokenizer.decode(tokens))
