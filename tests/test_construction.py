@@ -153,3 +153,8 @@ def test_the_collector_may_run_while_an_object_is_being_made():
         assert len([(torch.Tensor(1), torch.nn.Parameter(torch.ones(1))) for _ in range(2000)]) == 2000
     finally:
         gc.set_threshold(*thresholds)
+
+
+def test_new_does_not_make_a_dense_tensor_from_a_sparse_one():
+    with pytest.raises(RuntimeError, match="new: expected a plain strided tensor"):
+        torch.ones(2).to_sparse().new(2)

@@ -86,3 +86,19 @@ def test_misuse() -> None:
             assert_close(actual, expected)
     with pytest.raises(TypeError, match="assert_close"):
         assert_close(torch.nn.Parameter(torch.ones(1)), torch.ones(1), allow_subclasses=False)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)],
+)
+def test_other_layouts(convert):
+    assert_close(convert(torch.eye(2)), convert(torch.eye(2)))
+    with pytest.raises(AssertionError, match="Mismatched elements: 2 / 4"):
+        assert_close(convert(torch.eye(2)), convert(torch.ones(2, 2)))
+    with pytest.raises(AssertionError, match=r"'(layout|is_quantized)' do not match"):
+        assert_close(convert(torch.eye(2)), torch.eye(2))
+
+
+def test_layouts_may_differ():
+    assert_close(torch.eye(2).to_sparse(), torch.eye(2), check_layout=False)

@@ -52,6 +52,8 @@ _LAZY_NAMES = {
     "iinfo": "_limits",
     "load": "_checkpoint",
     "save": "_checkpoint",
+    "spmm": "_older_names",
+    "svd": "_older_names",
     "set_printoptions": "_printing",
     "are_deterministic_algorithms_enabled": "_switches",
     "get_float32_matmul_precision": "_switches",
@@ -84,6 +86,8 @@ if TYPE_CHECKING:
     from rtensor._checkpoint import save as save
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
+    from rtensor._older_names import spmm as spmm
+    from rtensor._older_names import svd as svd
     from rtensor._printing import set_printoptions as set_printoptions
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision

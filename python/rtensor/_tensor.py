@@ -45,6 +45,14 @@ def new_tensor(
     return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
 
+@method
+def new(self: Tensor, *args: Any, device: _C.device | str | int | None = None) -> Tensor:
+    """A tensor of this one's dtype and device with the given data, or an uninitialised one of the given sizes."""
+    if not _layouts.is_plain(self):
+        raise RuntimeError("new: expected a plain strided tensor, got a sparse, quantized or mkldnn one")
+    return _C._legacy_tensor(self.dtype, self.device if device is None else _C.device(device), args)
+
+
 def convert(self: Tensor, dtype: _C.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, a legacy type or the name of one. With no argument, the name of its legacy type."""
     if dtype is None:

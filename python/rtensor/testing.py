@@ -29,6 +29,7 @@ class _Checks(NamedTuple):
     equal_nan: bool
     device: bool
     dtype: bool
+    layout: bool
     stride: bool
     allow_subclasses: bool
 
@@ -49,6 +50,7 @@ def assert_close(
     equal_nan: bool = False,
     check_device: bool = True,
     check_dtype: bool = True,
+    check_layout: bool = True,
     check_stride: bool = False,
     msg: str | Callable[[str], str] | None = None,
 ) -> None:
@@ -63,6 +65,7 @@ def assert_close(
         equal_nan: Whether two NaNs are close.
         check_device: Whether the devices must match. If they differ, values are compared on the CPU.
         check_dtype: Whether the dtypes must match. If they differ, values are compared in a common one.
+        check_layout: Whether the layouts must match. Sparse and quantized tensors are compared as dense ones.
         check_stride: Whether the strides must match.
         msg: The message of a failure, or a function that makes it from the usual one.
     """
@@ -72,7 +75,7 @@ def assert_close(
     tolerances = None if rtol is None or atol is None else (rtol, atol)
     if tolerances is not None and min(tolerances) < 0:
         raise RuntimeError(f"assert_close: expected tolerances of at least 0, got rtol={rtol} and atol={atol}")
-    checks = _Checks(tolerances, equal_nan, check_device, check_dtype, check_stride, allow_subclasses)
+    checks = _Checks(tolerances, equal_nan, check_device, check_dtype, check_layout, check_stride, allow_subclasses)
     for path, problem in _problems(actual, expected, "", checks):
         text = f"{problem}\n\nThe failure occurred for item {path}" if path else problem
         raise AssertionError(text if msg is None else msg(text) if callable(msg) else msg)
@@ -153,17 +156,27 @@ def _compare_numbers(actual: complex, expected: complex, checks: _Checks) -> str
     )
 
 
+def _plain(tensor: Tensor) -> Tensor:
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    return tensor if tensor.layout is rtensor.strided else tensor.to_dense()
+
+
 def _compare_tensors(actual: Tensor, expected: Tensor, checks: _Checks) -> str | None:
     attributes: list[tuple[str, bool, object, object]] = [
         ("shape", True, actual.shape, expected.shape),
-        ("stride()", checks.stride, actual.stride(), expected.stride()),
+        ("is_quantized", True, actual.is_quantized, expected.is_quantized),
+        ("layout", checks.layout, actual.layout, expected.layout),
         ("device", checks.device, actual.device, expected.device),
         ("dtype", checks.dtype, actual.dtype, expected.dtype),
     ]
+    if actual.layout is expected.layout is rtensor.strided:
+        attributes.append(("stride()", checks.stride, actual.stride(), expected.stride()))
     for name, checked, left, right in attributes:
         if checked and left != right:
             return f"The values for attribute '{name}' do not match: {left} != {right}."
 
+    actual, expected = _plain(actual), _plain(expected)
     rtol, atol = checks.tolerances_for(actual.dtype, expected.dtype)
     if actual.device != expected.device:
         actual, expected = actual.cpu(), expected.cpu()

@@ -152,13 +152,17 @@ def read(file: IO[bytes], places: Places) -> Any:
 
 
 def load(
-    f: str | os.PathLike[str] | IO[bytes], map_location: Places = None, *, weights_only: bool | None = None
+    f: str | os.PathLike[str] | IO[bytes],
+    map_location: Places = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
 ) -> Any:
     """Read what `save` or PyTorch wrote to a path or a binary file.
 
     `map_location` is the device for every tensor, a dict from the saved devices' names to others, or a function from a
     storage on the CPU and its saved device to the storage to use. Only tensors and plain containers are admitted,
-    whatever `weights_only` says.
+    whatever `weights_only` says. The file is read into memory whatever `mmap` says.
     """
     if not (isinstance(map_location, Place | Mapping | None) or callable(map_location)):
         raise TypeError(f"load: expected a device, dict or function as map_location, got {map_location!r}")

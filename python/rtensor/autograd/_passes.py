@@ -62,8 +62,9 @@ def grad(
     grad_outputs: _Gradients = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    *,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
     """The gradient of `outputs` with respect to each of `inputs`. No leaf's `grad` changes.
@@ -74,6 +75,7 @@ def grad(
         grad_outputs: The gradient of each output. A real tensor with one element needs none.
         retain_graph: Keep the saved values for another pass. By default, the same as `create_graph`.
         create_graph: Record the pass itself, for higher derivatives.
+        only_inputs: Has no effect, as in PyTorch. Many gradient penalties pass it.
         allow_unused: Give None for an input that the outputs do not depend on, instead of raising.
         materialize_grads: Give zeros for such an input.
     """

@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from rtensor.nn import functional as functional
 from rtensor.nn import init as init
+from rtensor.nn import modules as modules
 from rtensor.nn import utils as utils
 from rtensor.nn._activation import *
 from rtensor.nn._attention import *

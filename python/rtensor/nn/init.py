@@ -146,6 +146,12 @@ def _fans(operation: str, tensor: Tensor) -> dict[str, int]:
     return {"fan_in": inputs * math.prod(window), "fan_out": outputs * math.prod(window)}
 
 
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """Private in PyTorch too, but custom layers call it to initialise their biases."""
+    fans = _fans("_calculate_fan_in_and_fan_out", tensor)
+    return fans["fan_in"], fans["fan_out"]
+
+
 # Only an empty tensor has a fan of zero. Nothing is drawn for it, so any spread will do.
 def _xavier_std(operation: str, tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(1, sum(_fans(operation, tensor).values())))

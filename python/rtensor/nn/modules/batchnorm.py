@@ -1,0 +1,5 @@
+"""Where PyTorch keeps `_BatchNorm`, and where many programs import it from."""
+
+from rtensor.nn._normalization import BatchNorm1d, BatchNorm2d, BatchNorm3d, _BatchNorm
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "_BatchNorm"]
