@@ -22,7 +22,9 @@ impl Overload {
     #[inline(always)]
     pub fn call_into(&self, args: &[Arg], other: &mut Option<Value>) -> Result<Option<Tensor>> {
         let is_given = |at: usize| !matches!(args.get(at), Some(Arg::None | Arg::Bool(false)));
-        let has_options = self.takes_out && is_given(args.len() - 1) || self.requires_grad.is_some_and(is_given);
+        let has_options = self.takes_out && is_given(args.len() - 1)
+            || self.requires_grad.is_some_and(is_given)
+            || self.inplace_flag.is_some_and(is_given);
         let is_cast = self.precision.is_some() && super::autocast::is_on();
         let out = match args.first() {
             _ if has_options || is_cast || args.iter().any(has_unusual) => None,

@@ -58,6 +58,15 @@ impl Tiling {
         Tiling { width, height, across: inner.size.div_ceil(width), down: rows.div_ceil(height), plan }
     }
 
+    /// Takes larger tiles, for operands that all have long contiguous rows and need no stage. A tile stays low enough
+    /// for the short end of a row to be staged after all.
+    fn enlarge(&mut self) {
+        let (len, rows) = (self.plan.axis(0).size, self.plan.axis(1).size);
+        self.width = len.min(8 * TILE);
+        self.height = (8 * TILE / self.width).min(TILE / LONG_ROW).min(rows);
+        (self.across, self.down) = (len.div_ceil(self.width), rows.div_ceil(self.height));
+    }
+
     #[inline]
     pub fn count(&self) -> usize {
         self.across * self.down * self.plan.steps(2)
@@ -159,9 +168,16 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel
     }
 
     let count = inputs.len() + 1;
-    let tiling = Tiling::new(Plan::new(out.sizes(), &layouts[..count]));
+    let mut tiling = Tiling::new(Plan::new(out.sizes(), &layouts[..count]));
     for (operand, grid) in grids[..count].iter_mut().enumerate() {
         *grid = tiling.grid(operand, grid.ptr, grid.dtype);
+    }
+    let lies_ready = |(i, grid): (usize, &Grid)| {
+        let dtype = if i == 0 { kernel.output } else { kernel.inputs[i - 1] };
+        grid.dtype == dtype && grid.has_contiguous_rows(2) && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
+    };
+    if numel >= 64 * TILE && tiling.plan.axis(0).size >= LONG_ROW && grids[..count].iter().enumerate().all(lies_ready) {
+        tiling.enlarge();
     }
     let work = if work >= parallel::PARALLEL_WORK && out.may_overlap_itself() { 0 } else { work };
     // SAFETY: the tiling's plan was made from these operands, which are pinned.

@@ -46,6 +46,7 @@ pub use cast::{round_to_bf16, widen_bf16};
 pub use fold::FoldKernel;
 pub use grid::{read_scalars, repeat, write_scalars};
 pub use kernel::Kernel;
+pub use reduce::{SMALL, reduce_small};
 pub(crate) use kernel::kernels;
 pub use product::try_product_with_bias;
 

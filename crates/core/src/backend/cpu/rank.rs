@@ -73,6 +73,7 @@ pub(super) use with_keyed;
 trait Entry: Copy + Ord {
     fn new(key: u64, position: usize) -> Self;
     fn position(self) -> i64;
+    fn key(self) -> u64;
     fn slice(spare: &mut [u128]) -> &mut [Self];
 }
 
@@ -87,6 +88,11 @@ macro_rules! entries {
             #[inline(always)]
             fn position(self) -> i64 {
                 self as $half as i64
+            }
+
+            #[inline(always)]
+            fn key(self) -> u64 {
+                (self >> <$half>::BITS) as u64
             }
 
             fn slice(spare: &mut [u128]) -> &mut [Self] {
@@ -165,14 +171,19 @@ fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim
     } else {
         len
     };
-    let lanes = Lanes { dim, cost: 32, spare: held.div_ceil(size_of::<u128>() / size_of::<E>()) };
+    let by_digits = matches!(rank, Rank::Leading { .. }) && held == len && len >= 256;
+    let lanes = Lanes { dim, cost: 32, spare: (held << u8::from(by_digits)).div_ceil(size_of::<u128>() / size_of::<E>()) };
     lanes.run(positions, [input], |out: &mut [i64], [values]: [&[T]; 1], spare| {
-        let entries = &mut E::slice(spare)[..held];
+        let (entries, room) = E::slice(spare).split_at_mut(held);
         match rank {
             Rank::Leading { descending } => {
                 let flip = if descending { u64::MAX >> (64 - 8 * size_of::<T>()) } else { 0 };
-                let least = least_entries(values, flip, wanted, entries);
-                least.sort_unstable();
+                let mut least = least_entries(values, flip, wanted, entries);
+                if by_digits && wanted == len {
+                    least = sort_by_digits(least, &mut room[..len]);
+                } else {
+                    least.sort_unstable();
+                }
                 out.iter_mut().zip(least).for_each(|(out, entry)| *out = entry.position());
             }
             Rank::Median { skip_nan } => {
@@ -184,6 +195,40 @@ fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim
             Rank::Extreme { .. } => unreachable!("extremes need no entries"),
         }
     })
+}
+
+/// Sorts entries whose positions are in order, a byte of the keys at a time, unless comparing them is quicker.
+fn sort_by_digits<'a, E: Entry>(mut entries: &'a mut [E], mut room: &'a mut [E]) -> &'a mut [E] {
+    let varying = entries.iter().fold(0, |bits, entry| bits | entry.key() ^ entries[0].key());
+    let shifts = (0..64).step_by(8).filter(|shift| varying >> shift & 0xff != 0);
+    if shifts.clone().count() > entries.len().ilog2() as usize / 2 || entries.is_sorted() {
+        entries.sort_unstable();
+        return entries;
+    }
+    for shift in shifts {
+        let digit = |entry: &E| usize::from((entry.key() >> shift) as u8);
+        // Two halves with counters of their own, so that a run of one digit does not wait on a single counter.
+        let ((front, back), mut places) = (entries.split_at(entries.len() / 2), [[0usize; 2]; 256]);
+        for (a, b) in front.iter().zip(back) {
+            places[digit(a)][0] += 1;
+            places[digit(b)][1] += 1;
+        }
+        let odd = &back[front.len()..];
+        odd.iter().for_each(|entry| places[digit(entry)][1] += 1);
+        places.as_flattened_mut().iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
+        let mut put = |entry: &E, half: usize| {
+            let place = &mut places[digit(entry)][half];
+            room[*place] = *entry;
+            *place += 1;
+        };
+        for (a, b) in front.iter().zip(back) {
+            put(a, 0);
+            put(b, 1);
+        }
+        odd.iter().for_each(|entry| put(entry, 1));
+        std::mem::swap(&mut entries, &mut room);
+    }
+    entries
 }
 
 #[inline(always)]

@@ -1,7 +1,9 @@
 //! The reduction engine. Each stage folds one loop, in chunks whose size is fixed, and the next stage combines the
 //! partial results. The tree therefore depends on the layout alone, never on the thread count.
 
-use super::CHECKED_DTYPE;
+use std::mem::MaybeUninit;
+
+use super::{CHECKED_DTYPE, FoldKernel};
 use super::grid::Grid;
 use super::scratch::Scratch;
 use crate::backend::Fold;
@@ -23,6 +25,24 @@ const COLUMN_CHUNK: usize = 128;
 /// The most results, and staged elements, in one task.
 const RESULTS: usize = 1024;
 const STAGED: usize = 8192;
+
+/// The most results, and elements for each, that [`reduce_small`] takes.
+pub const SMALL: [usize; 2] = [16, COLUMN_CHUNK];
+
+/// Folds each row of a small contiguous matrix, or each column, into the contiguous `out`, with no plan.
+///
+/// # Safety
+/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`SMALL`], and `out` has room for them.
+#[inline]
+pub unsafe fn reduce_small(kernel: FoldKernel, out: (*mut u8, DType), input: &Pinned, [count, len]: [usize; 2], by_rows: bool) {
+    let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; SMALL[0]], &[0f64; SMALL[0]]);
+    let (run, width) = if by_rows { (kernel.rows, len) } else { (kernel.columns, count) };
+    // SAFETY: the caller's promise.
+    unsafe {
+        run(totals.as_mut_ptr().cast(), Grid::packed(input.ptr(), input.dtype(), width), centres.as_ptr(), len, count);
+        (super::cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.as_ptr().cast(); _], count)
+    }
+}
 
 pub fn reduce(fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
     if out.numel() == 0 {

@@ -9,6 +9,8 @@ use folds::{MAX, MIN, PRODUCT, QUICK_SUM, SUM};
 use super::cat;
 use super::pointwise::unsupported;
 use crate::backend::Fold;
+use crate::backend::cpu::{SMALL, reduce_small};
+use crate::storage::Device;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry};
@@ -33,6 +35,7 @@ impl Over {
     }
 
     /// The result's shape.
+    #[inline(always)]
     pub fn shape(self, sizes: &[usize]) -> Dims {
         let size = |(dim, &size): (usize, &usize)| {
             if self.dims.contains(dim) { self.keepdim.then_some(1) } else { Some(size) }
@@ -72,8 +75,19 @@ impl Over {
         dtype: DType,
         centre: Option<&Pinned>,
     ) -> Result<Tensor> {
-        if (fold.cpu)(compute).is_none() {
+        let Some(kernel) = (fold.cpu)(compute) else {
             return Err(unsupported(values.dtype(), |dtype| (fold.cpu)(dtype).is_some()));
+        };
+        let (ndim, len) = (values.ndim(), self.count(values.sizes()));
+        let is_plain = centre.is_none() && values.dtype() == compute && values.device() == Device::Cpu;
+        if is_plain && (1..=SMALL[1]).contains(&len) && (1..=SMALL[0] * len).contains(&values.numel()) && values.is_contiguous() {
+            let folded = || (0..ndim).map(|dim| self.dims.contains(dim));
+            if folded().is_sorted() || folded().rev().is_sorted() {
+                let ((result, to), count) = (Tensor::fresh(&self.shape(values.sizes()), dtype)?, values.numel() / len);
+                // SAFETY: the folded dimensions all follow the others, or all precede them, and the sizes were checked.
+                unsafe { reduce_small(kernel, (to, dtype), values, [count, len], folded().is_sorted()) };
+                return Ok(result);
+            }
         }
         let mut result = values.new_empty(&self.keeping().shape(values.sizes()), dtype)?;
         result.backend().reduce(fold, compute, &result, values, centre)?;

@@ -3,6 +3,7 @@
 use std::slice;
 
 use crate::backend::cpu::fold::fold_lanes;
+use crate::backend::cpu::gemm::prefetch;
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::cpu::vmath::Real;
 use crate::backend::cpu::{CHECKED_DTYPE, check_on_host};
@@ -75,6 +76,10 @@ impl Normalisation<'_> {
         };
         let (count, add) = (values.len() as f64, |a, b| a + b);
         let mean = if self.is_centred { fold_lanes(values, 0.0, T::widened, add) / count } else { 0.0 };
+        // The next row arrives while this one is worked on.
+        for at in (0..values.len().min(2048)).step_by(64 / size_of::<T>()) {
+            prefetch(values.as_ptr().wrapping_add(values.len() + at));
+        }
         let scatter = fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add);
         let scale = (scatter / count + eps).sqrt().recip();
         statistics.copy_from_slice(&[mean, scale]);

@@ -73,10 +73,12 @@ impl Plan {
             b.col_stride == 1 && (n <= V::TILE_COLS && b.row_stride == n as isize || is_compact(b.row_stride));
         // With a single strip nothing is used twice, so packing cannot pay.
         let streams_b = m <= TILE_ROWS && b.col_stride == 1 && c.col_stride == 1 && !b_is_compact;
+        // Nor with a few strips, if `b` is in the second-level cache.
+        let is_brief = m <= 3 * TILE_ROWS && b.col_stride == 1 && b.row_stride.unsigned_abs().saturating_mul(k * size_of::<V::Element>()) <= V::BLOCK_BYTES;
         Plan {
             depth: if streams_b { STREAMED_DEPTH } else { depth },
             packs_a: !streams_b && !is_compact(a.col_stride),
-            packs_b: !streams_b && !b_is_compact,
+            packs_b: !streams_b && !b_is_compact && !is_brief,
         }
     }
 
