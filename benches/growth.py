@@ -36,7 +36,10 @@ def main() -> None:
     with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
         for name, (n, work, *program) in CASES.items():
             small, large = (pool.apply(measure, (*program, size)) for size in (n, 10 * n))
-            print(f"{name:20}{work:7.1f}{large[0] / small[0]:7.1f}{large[1] / small[1]:7.1f}  ({large[0]:.3f} s, {large[1]:.0f} MB)")
+            print(
+                f"{name:20}{work:7.1f}{large[0] / small[0]:7.1f}{large[1] / small[1]:7.1f}"
+                f"  ({large[0]:.3f} s, {large[1]:.0f} MB)"
+            )
 
 
 if __name__ == "__main__":

@@ -76,20 +76,20 @@ def _accepts(param, value):
     return param.optional if value is None else isinstance(value, _TYPES.get(param.kind, ()))
 
 
-_ROUTES = defaultdict(list)
+ROUTES = defaultdict(list)
 for _entry in torch._C._table():
     for _overload in _entry.overloads:
-        _ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
+        ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
 
-NAMES = set(_ROUTES)
+NAMES = set(ROUTES)
 # These have test files of their own, since samples draw only dense tensors.
-LAYOUT_NAMES = {name for name in NAMES if _ROUTES[name][0].overload.family in ("sparse", "quantized", "mkldnn")}
+LAYOUT_NAMES = {name for name in NAMES if ROUTES[name][0].overload.family in ("sparse", "quantized", "mkldnn")}
 
 
 def routes(name, args, kwargs):
     """Every spelling of `name` that takes these arguments in the same sense, a plain one first."""
     chosen = {}
-    for route in _ROUTES[name]:
+    for route in ROUTES[name]:
         if route.fits(args, kwargs):
             chosen.setdefault(str(route), route)
     assert chosen, f"no row of {name} takes {args} and {kwargs}"

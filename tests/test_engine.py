@@ -166,3 +166,28 @@ def test_python_threads_share_the_pool():
     for caller in callers:
         caller.join()
     assert [torch.equal(result, expected) for result in results] == [True] * 40
+
+
+def test_a_result_larger_than_the_caches_is_whole():
+    values = np.random.default_rng(0).random((2, 9_000_003), np.float32)
+    x, y = torch.from_numpy(values)
+    assert np.array_equal((x + y).numpy(), values[0] + values[1])
+    assert np.array_equal(torch.complex(x, y).numpy(), values[0] + 1j * values[1])
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("length", [256, 1001, 70_001])
+def test_long_sorts_are_stable(length, dtype, descending):
+    values = np.random.default_rng(0).normal(0, 90, (2, length)).round(1).astype(np.int64).astype(dtype)
+    expected = np.argsort(-values.astype(float) if descending else values, kind="stable")
+    assert np.array_equal(torch.from_numpy(values).argsort(descending=descending).numpy(), expected)
+
+
+@pytest.mark.parametrize("width", [33, 64, 300])
+def test_rows_scattered_by_several_threads_add_up_in_order(width):
+    rng = np.random.default_rng(0)
+    index, values = rng.integers(0, 101, 3000), rng.random((3000, width), np.float32)
+    np.add.at(expected := np.zeros((101, width), np.float32), index, values)
+    found = torch.zeros(101, width).index_add(0, torch.from_numpy(index), torch.from_numpy(values))
+    assert np.array_equal(found.numpy(), expected)

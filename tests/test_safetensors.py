@@ -113,15 +113,22 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         ("tensors = make()", "save_file(tensors, path)", 0.1),
         ("tensors = {name: x.t() for name, x in make().items()}", "save_file(tensors, path)", 0.3),
         ("", "tensors = load_file(path); [x.sum() for x in tensors.values()]", 1.2),
+        ("unalign(path)", "tensors = load_file(path); [x.sum() for x in tensors.values()]", 1.2),
     ],
 )
 def test_there_is_no_second_copy(before, action, share, path):
     save_file({str(i): torch.ones(1024, 1024) for i in range(16)}, path)
     code = f"""if True:
-        import numpy, rtensor
+        import numpy, os, rtensor, shutil
         from rtensor.safetensors import *
         path, make = {str(path)!r}, lambda: {{str(i): rtensor.ones(1024, 1024) for i in range(16)}}
         peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+        def unalign(path):
+            os.rename(path, path + ".old")
+            with open(path + ".old", "rb") as old, open(path, "wb") as new:
+                header = old.read(int.from_bytes(old.read(8), "little")) + b" "
+                new.write(len(header).to_bytes(8, "little") + header)
+                shutil.copyfileobj(old, new)
         {before}
         start = peak()
         {action}

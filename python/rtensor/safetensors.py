@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import mmap
 import os
@@ -23,7 +24,7 @@ except ModuleNotFoundError as error:
 __all__ = ["load", "load_file", "metadata", "save", "save_file"]
 
 _Path = str | os.PathLike[str]
-_DTYPES = {
+_DTYPES: dict[str, rtensor.dtype] = {
     "BOOL": rtensor.bool,
     "BF16": rtensor.bfloat16,
     "C64": rtensor.complex64,
@@ -55,16 +56,25 @@ def _checked_header(operation: str, file: IO[bytes]) -> tuple[dict[str, Any], in
         return _header(file)
 
 
-def _tensor(operation: str, name: str, entry: Mapping[str, Any], memory: memoryview) -> Tensor:
+def _dtype(operation: str, name: str, entry: Mapping[str, Any]) -> rtensor.dtype:
     if (dtype := _DTYPES.get(entry["dtype"])) is None:
         raise TypeError(
             f"{operation}: expected one of the dtypes {', '.join(_DTYPES)}, got {entry['dtype']} for {name!r}"
         )
+    return dtype
+
+
+def _viewing(memory: memoryview, dtype: rtensor.dtype, shape: list[int]) -> Tensor:
     if not memory:
-        return rtensor.empty(entry["shape"], dtype=dtype, device="cpu")
-    raw = rtensor.frombuffer(memory, dtype=rtensor.uint8)
-    aligned = raw.clone() if raw.data_ptr() % dtype.itemsize else raw  # early writers did not pad the header
-    return aligned.view(dtype).view(entry["shape"]).detach()
+        return rtensor.empty(shape, dtype=dtype, device="cpu")
+    return rtensor.frombuffer(memory, dtype=dtype).view(shape).detach()
+
+
+def _reading(file: io.BufferedReader, position: int, dtype: rtensor.dtype, shape: list[int]) -> Tensor:
+    tensor = rtensor.empty(shape, dtype=dtype, device="cpu")
+    file.seek(position)
+    file.readinto(files.bytes_of(tensor.untyped_storage()))
+    return tensor
 
 
 def load_file(filename: _Path, device: rtensor.device | str | int = "cpu") -> dict[str, Tensor]:
@@ -74,19 +84,27 @@ def load_file(filename: _Path, device: rtensor.device | str | int = "cpu") -> di
     """
     with open(filename, "rb") as file:
         header, start = _checked_header("load_file", file)
-        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))[start:]
-    header.pop(_METADATA, None)
-    return {
-        name: _tensor("load_file", name, entry, data[slice(*entry["data_offsets"])]).to(device)
-        for name, entry in header.items()
-    }
+        header.pop(_METADATA, None)
+        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        tensors = {}
+        for name, entry in header.items():
+            dtype, shape = _dtype("load_file", name, entry), entry["shape"]
+            first, end = (start + offset for offset in entry["data_offsets"])
+            # Early writers did not align the data. A copy from the map would keep the file's pages in memory as well.
+            is_aligned = first % dtype.itemsize == 0
+            tensor = _viewing(mapped[first:end], dtype, shape) if is_aligned else _reading(file, first, dtype, shape)
+            tensors[name] = tensor.to(device)
+    return tensors
 
 
 def load(data: bytes) -> dict[str, Tensor]:
     """The tensors in the contents of a file, by name."""
     with _diagnosing("load", data[: files.TELLING_BYTES]):
         entries = dict(_library.deserialize(data))  # type: ignore[no-untyped-call]
-    return {name: _tensor("load", name, entries[name], memoryview(entries[name]["data"])) for name in sorted(entries)}
+    return {
+        name: _viewing(memoryview(entry["data"]), _dtype("load", name, entry), entry["shape"])
+        for name, entry in sorted(entries.items())
+    }
 
 
 def metadata(filename: _Path) -> dict[str, str] | None:

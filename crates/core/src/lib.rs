@@ -16,8 +16,10 @@
 //! The modules are declared in layers: each imports only from those before it.
 
 #[macro_use]
+#[forbid(unsafe_code)]
 mod error;
 
+#[forbid(unsafe_code)]
 mod dtype;
 
 mod geometry;
@@ -26,22 +28,27 @@ mod storage;
 
 pub mod parallel;
 
+#[forbid(unsafe_code)]
 mod plan;
 
 mod backend;
 
 mod tensor;
 
+#[forbid(unsafe_code)]
 mod record;
 
 pub mod ops;
 
+#[forbid(unsafe_code)]
 mod layouts;
 
+#[forbid(unsafe_code)]
 pub mod autograd;
 
 pub mod th;
 
+#[forbid(unsafe_code)]
 pub mod registry;
 
 pub use backend::Generator;

@@ -24,13 +24,14 @@ mod tuples;
 
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
-use rtensor_core::{SimdLevel, parallel};
+use rtensor_core::{Error, SimdLevel, parallel};
 
 // The identity of tensor objects relies on the interpreter lock.
 #[pymodule(name = "_C", gil_used = true)]
 fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     SimdLevel::requested().map_err(PyImportError::new_err)?;
     parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
+    parallel::set_interrupt_hook(|| Python::attach(|py| py.check_signals()).map_err(Error::foreign));
 
     let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
     rtensor_core::cuda::set_package_folders(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());

@@ -11,6 +11,8 @@ from pathlib import Path
 from rtensor import UntypedStorage
 
 TELLING_BYTES = 32
+# The pickle of a checkpoint holds everything but the elements of its tensors.
+MAX_PICKLE_BYTES = 1 << 30
 ZIP_START = b"PK\x03\x04"
 SAFETENSORS = "a safetensors file; read it with rtensor.safetensors.load_file"
 _KINDS_BY_START = {
@@ -56,3 +58,8 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, os.fspath(target)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_pickle_size(operation: str, size: int) -> None:
+    if size > MAX_PICKLE_BYTES:
+        raise RuntimeError(f"{operation}: expected at most {MAX_PICKLE_BYTES} bytes outside tensors, got {size}")

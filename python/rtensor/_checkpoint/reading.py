@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import pickletools
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import IO, Any
@@ -20,12 +22,23 @@ Places = Place | Mapping[str, Place] | Callable[[UntypedStorage, str], UntypedSt
 CHUNK_BYTES = 1 << 24
 # The first pickle of the format before PyTorch 1.6 holds this number, after the two bytes that give its protocol.
 LEGACY_MARK = b"\x8a\x0a" + 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+SIGNS_OF_DAMAGE = (
+    *(AttributeError, EOFError, LookupError, MemoryError, OverflowError, RuntimeError, TypeError, ValueError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 
 
 class Unpickler(pickle.Unpickler):
     """Admits only the globals of `names`."""
 
     def __init__(self, file: IO[bytes]) -> None:
+        start = file.tell()
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+            # The unpickler would allocate a table as long as the index.
+            if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > count:
+                raise pickle.UnpicklingError(f"it stores object {argument} after making at most {count}")
+        files.check_pickle_size("load", file.tell() - start)
+        file.seek(start)
         super().__init__(file, encoding="utf-8")
 
     def find_class(self, module: str, name: str) -> Any:
@@ -132,6 +145,7 @@ def read_archive(archive: zipfile.ZipFile, places: Places) -> Any:
             raise ValueError(f"storage {key} has {entry.file_size} bytes in place of {size}")
         return archive.open(entry)
 
+    files.check_pickle_size("load", archive.getinfo(f"{folders[0]}/data.pkl").file_size)
     return TensorUnpickler(archive.read(f"{folders[0]}/data.pkl"), open_storage, places).load()
 
 
@@ -176,5 +190,7 @@ def load(
             if str(error).startswith("load:"):
                 raise
             raise pickle.UnpicklingError(f"load: expected a checkpoint, got a damaged one: {error}") from error
-        except (zipfile.BadZipFile, AttributeError, EOFError, LookupError, OverflowError, ValueError) as error:
+        except SIGNS_OF_DAMAGE as error:
+            if str(error).startswith("load:") or isinstance(error, rtensor.OutOfMemoryError):
+                raise
             raise RuntimeError(f"load: expected a checkpoint, got a damaged one: {error}") from error

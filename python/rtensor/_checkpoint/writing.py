@@ -127,6 +127,7 @@ def save(obj: object, f: str | os.PathLike[str] | IO[bytes]) -> None:
     pickler = Pickler(buffer)
     pickler.dump(obj)
     contents = respelled(buffer.getvalue()), list(pickler.storages.values())
+    files.check_pickle_size("save", len(contents[0]))
     if not isinstance(f, str | os.PathLike):
         if not hasattr(f, "write"):
             raise TypeError(f"save: expected a path or a binary file, got {type(f).__name__}")

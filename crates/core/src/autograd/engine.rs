@@ -127,6 +127,7 @@ impl Graph {
                 if !task.wanted || grads.iter().all(Option::is_none) {
                     continue;
                 }
+                crate::parallel::check_interrupt()?;
                 run_hooks(&node, &mut grads, accumulate)?;
                 for &(position, output) in captures.get(&index).into_iter().flatten() {
                     results[position] = grads[output].clone();

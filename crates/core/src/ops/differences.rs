@@ -29,6 +29,7 @@ impl Tensor {
             return self.slice(dim, Some(order), None, 1)?.copied();
         }
         (0..order).try_fold(self.clone(), |values, _| {
+            crate::parallel::check_interrupt()?;
             let [earlier, later] = values.neighbours(dim)?;
             if self.dtype() == DType::Bool { later.ne(&earlier) } else { later.sub(&earlier) }
         })

@@ -1,5 +1,6 @@
 //! Splitting work among threads.
 
+mod interrupt;
 mod pool;
 
 use std::cell::Cell;
@@ -7,6 +8,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::thread::LocalKey;
 
+pub(crate) use interrupt::check_interrupt;
+pub use interrupt::set_interrupt_hook;
 pub use pool::{MAX_THREADS, num_threads, set_num_threads};
 
 /// Work is counted in units of about one float32 addition in a streaming loop. Less than this stays on one thread.

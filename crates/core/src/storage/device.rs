@@ -89,8 +89,10 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Device> {
-        let (kind, index) = text.split_once(':').map_or((text, None), |(kind, index)| (kind, Some(index.parse())));
-        match (kind, index.transpose()) {
+        let (kind, index) = text.split_once(':').map_or((text, None), |(kind, index)| (kind, Some(index)));
+        // `parse` alone admits a sign and leading zeros.
+        let exactly = |digits: &str| digits.parse().ok().filter(|index: &u8| index.to_string() == digits).ok_or(());
+        match (kind, index.map(exactly).transpose()) {
             ("cpu", Ok(_)) => Ok(Device::Cpu),
             ("cuda", Ok(index)) => Ok(Device::Cuda(index)),
             _ => bail!(Runtime, "expected a device such as \"cpu\", \"cuda\" or \"cuda:1\", got {text:?}"),

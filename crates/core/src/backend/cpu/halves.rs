@@ -5,6 +5,8 @@ use super::gemm::{Matrix, Shape, gemm};
 use super::gemm::{gemm_of_pairs, has_paired_products};
 use super::grid::Grid;
 use super::scratch::Scratch;
+#[cfg(target_arch = "x86_64")]
+use crate::backend::Source;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::parallel;
@@ -23,12 +25,12 @@ pub fn try_product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: f32, accumulate:
         return Ok(false);
     }
     #[cfg(target_arch = "x86_64")]
-    if k % 2 == 0 && has_paired_products() && suits_pairs(m, b) {
+    if has_paired_products() && suits_pairs(m, b) {
         let is_bf16 = a.dtype() == DType::BF16;
         let (a, b) = (in_pairs(a, 1)?, in_pairs(b, 0)?);
         let operands = [out, &a, &b].map(Matrix::of);
-        // SAFETY: both factors are `k / 2` pairs deep, and the processor has the instructions.
-        unsafe { gemm_of_pairs(Shape { m, n, k: k / 2 }, is_bf16, alpha, accumulate, operands) };
+        // SAFETY: both factors are that many pairs deep, and the processor has the instructions.
+        unsafe { gemm_of_pairs(Shape { m, n, k: k.div_ceil(2) }, is_bf16, alpha, accumulate, operands) };
         return Ok(true);
     }
     if m > FEW_ROWS || !b.strides.contains(&1) {
@@ -69,10 +71,11 @@ fn suits_pairs(rows: usize, b: &Pinned) -> bool {
 #[cfg(target_arch = "x86_64")]
 fn is_paired(matrix: &Pinned, dim: usize) -> bool {
     let is_aligned = matrix.offset.is_multiple_of(2) && matrix.address().is_multiple_of(4);
-    matrix.strides[dim] == 1 && matrix.strides[1 - dim] % 2 == 0 && is_aligned
+    matrix.strides[dim] == 1 && matrix.strides[1 - dim] % 2 == 0 && matrix.sizes[dim].is_multiple_of(2) && is_aligned
 }
 
-/// A matrix of words, each two neighbours along `dim`: the same memory if that has them side by side.
+/// A matrix of words, each two neighbours along `dim`: the same memory if that has them side by side. A last
+/// element with no neighbour gets a zero.
 #[cfg(target_arch = "x86_64")]
 fn in_pairs(matrix: &Pinned, dim: usize) -> Result<Pinned> {
     let half = |first: i64| matrix.view_as(DType::U16, |layout| layout.slice(dim, Some(first), None, 2));
@@ -86,6 +89,11 @@ fn in_pairs(matrix: &Pinned, dim: usize) -> Result<Pinned> {
     }
     let words = even.new_empty(even.sizes(), DType::U32)?;
     let join = super::Kernel::new::<f32, _, _, _>(|_, (low, high): (u16, u16)| u32::from(low) | u32::from(high) << 16);
-    super::map::map(join, 1, &words, &[crate::backend::Source::Tensor(&even), crate::backend::Source::Tensor(&odd)]);
+    let whole = Some(odd.sizes[dim] as i64);
+    let cut = |x: &Pinned, start, end| x.view_as(x.dtype(), |layout| layout.slice(dim, start, end, 1));
+    super::map::map(join, 1, &cut(&words, None, whole)?, &[&cut(&even, None, whole)?, &odd].map(Source::Tensor));
+    if odd.sizes[dim] < even.sizes[dim] {
+        words.backend().copy(&cut(&words, whole, None)?, Source::Tensor(&cut(&even, whole, None)?), false)?;
+    }
     Ok(words)
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::CHECKED_DTYPE;
+use super::gemm::{blocks, prefetch};
 use super::grid::{Grid, with_size};
 use super::map::Tiling;
 use super::simd::vectorised;
@@ -15,6 +16,10 @@ use crate::plan::{Pinned, Plan};
 
 /// One element reached through an index, in additions.
 const COST: usize = 4;
+const ROWS_AT_ONCE: usize = 64;
+const ROWS_AHEAD: usize = 4;
+/// Each thread that owns some rows of the table reads every index.
+const MAX_OWNERS: usize = 4;
 
 /// The looked-up dimension of the table.
 #[derive(Clone, Copy)]
@@ -47,19 +52,36 @@ unsafe fn pair_up<E>(
     visit: impl Fn(*mut E, *mut E),
 ) {
     let size = size_of::<E>() as isize;
+    if index.step == 0 && values.step == size && table.step == size {
+        let mut rows = [(std::ptr::null_mut::<E>(), std::ptr::null_mut::<E>()); ROWS_AT_ONCE];
+        for (first, count) in blocks(height, ROWS_AT_ONCE) {
+            // Listing the owned rows takes no branch, where skipping the others would mispredict.
+            let mut len = 0;
+            for row in first..first + count {
+                // SAFETY: the caller's promise.
+                let offset = along.offset(unsafe { index.at(0, row).ptr.cast::<i64>().read() });
+                rows[len] = (values.at(0, row).ptr.cast(), table.at(0, row).shifted(offset).ptr.cast());
+                len += usize::from((along.owned[0] <= offset) & (offset < along.owned[1]));
+            }
+            let rows = &rows[..len];
+            for (i, &(values, places)) in rows.iter().enumerate() {
+                if let Some(&(values, places)) = rows.get(i + ROWS_AHEAD) {
+                    for column in (0..width.min(256 / size_of::<E>())).step_by(64 / size_of::<E>()) {
+                        prefetch(values.wrapping_add(column));
+                        prefetch(places.wrapping_add(column));
+                    }
+                }
+                (0..width).for_each(|column| visit(values.wrapping_add(column), places.wrapping_add(column)));
+            }
+        }
+        return;
+    }
     for row in 0..height {
         let (values, index, table) = (values.at(0, row), index.at(0, row), table.at(0, row));
         // SAFETY: the caller's promise.
         let place =
             |column| table.at(column, 0).shifted(along.offset(unsafe { index.at(column, 0).ptr.cast::<i64>().read() }));
-        if index.step == 0 && values.step == size && table.step == size {
-            let (values, places) = (values.ptr.cast::<E>(), place(0).ptr.cast::<E>());
-            let is_owned =
-                (along.owned[0]..along.owned[1]).contains(&places.addr().wrapping_sub(table.ptr.addr()).cast_signed());
-            for column in 0..if is_owned { width } else { 0 } {
-                visit(values.wrapping_add(column), places.wrapping_add(column));
-            }
-        } else if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
+        if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
             let (along, index) = (Along { stride: 1, ..along }, index.ptr.cast::<i64>());
             for column in 0..width {
                 // SAFETY: the caller's promise.
@@ -219,8 +241,9 @@ pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combin
     let work = values.numel().saturating_mul(COST);
     match split.filter(|_| work >= parallel::PARALLEL_WORK && !table.may_overlap_itself()) {
         Some(dim) => {
-            let size = if dim == lookup.dim { table } else { values }.sizes()[dim];
-            let step = size.div_ceil(parallel::num_threads()).next_multiple_of(grain(dim));
+            let (size, most) =
+                if dim == lookup.dim { (table.sizes()[dim], MAX_OWNERS) } else { (values.sizes()[dim], usize::MAX) };
+            let step = size.div_ceil(parallel::num_threads().min(most)).next_multiple_of(grain(dim));
             parallel::run(size.div_ceil(step), work, &|i| {
                 walk(run, values, table, lookup, Some((dim, i * step..size.min((i + 1) * step))), 0)
             });

@@ -162,6 +162,11 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel
         return parallel::for_ranges(numel.div_ceil(64), work, &|lines| {
             let (start, end) = (64 * lines.start, numel.min(64 * lines.end));
             let starts = std::array::from_fn(|i| grids[i + 1].at(start, 0).ptr.cast_const());
+            #[cfg(target_arch = "x86_64")]
+            if numel * kernel.output.size() >= super::streaming::FROM_BYTES && out.ptr().addr().is_multiple_of(64) {
+                // SAFETY: as below, and the range starts on a cache line.
+                return unsafe { super::streaming::run(&kernel, grids[0].at(start, 0).ptr, starts, end - start) };
+            }
             // SAFETY: each operand is `numel` contiguous elements of the kernel's dtype.
             unsafe { (kernel.run)(grids[0].at(start, 0).ptr, starts, end - start) }
         });
@@ -174,7 +179,9 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel
     }
     let lies_ready = |(i, grid): (usize, &Grid)| {
         let dtype = if i == 0 { kernel.output } else { kernel.inputs[i - 1] };
-        grid.dtype == dtype && grid.has_contiguous_rows(2) && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
+        grid.dtype == dtype
+            && grid.has_contiguous_rows(2)
+            && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
     };
     if numel >= 64 * TILE && tiling.plan.axis(0).size >= LONG_ROW && grids[..count].iter().enumerate().all(lies_ready) {
         tiling.enlarge();

@@ -39,6 +39,8 @@ mod scratch;
 pub mod simd;
 mod softmax;
 mod sparse;
+#[cfg(target_arch = "x86_64")]
+mod streaming;
 pub mod vmath;
 mod window;
 
@@ -46,9 +48,9 @@ pub use cast::{round_to_bf16, widen_bf16};
 pub use fold::FoldKernel;
 pub use grid::{read_scalars, repeat, write_scalars};
 pub use kernel::Kernel;
-pub use reduce::{SMALL, reduce_small};
 pub(crate) use kernel::kernels;
 pub use product::try_product_with_bias;
+pub use reduce::{SMALL, reduce_small};
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
 use super::{CHECKED_DTYPE, Convolution, Role, SparseRows, Window};

@@ -172,7 +172,8 @@ fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim
         len
     };
     let by_digits = matches!(rank, Rank::Leading { .. }) && held == len && len >= 256;
-    let lanes = Lanes { dim, cost: 32, spare: (held << u8::from(by_digits)).div_ceil(size_of::<u128>() / size_of::<E>()) };
+    let lanes =
+        Lanes { dim, cost: 32, spare: (held << u8::from(by_digits)).div_ceil(size_of::<u128>() / size_of::<E>()) };
     lanes.run(positions, [input], |out: &mut [i64], [values]: [&[T]; 1], spare| {
         let (entries, room) = E::slice(spare).split_at_mut(held);
         match rank {

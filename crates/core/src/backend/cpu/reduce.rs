@@ -3,9 +3,9 @@
 
 use std::mem::MaybeUninit;
 
-use super::{CHECKED_DTYPE, FoldKernel};
 use super::grid::Grid;
 use super::scratch::Scratch;
+use super::{CHECKED_DTYPE, FoldKernel};
 use crate::backend::Fold;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -32,9 +32,16 @@ pub const SMALL: [usize; 2] = [16, COLUMN_CHUNK];
 /// Folds each row of a small contiguous matrix, or each column, into the contiguous `out`, with no plan.
 ///
 /// # Safety
-/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`SMALL`], and `out` has room for them.
+/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`SMALL`], and `out` has room for
+/// them.
 #[inline]
-pub unsafe fn reduce_small(kernel: FoldKernel, out: (*mut u8, DType), input: &Pinned, [count, len]: [usize; 2], by_rows: bool) {
+pub unsafe fn reduce_small(
+    kernel: FoldKernel,
+    out: (*mut u8, DType),
+    input: &Pinned,
+    [count, len]: [usize; 2],
+    by_rows: bool,
+) {
     let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; SMALL[0]], &[0f64; SMALL[0]]);
     let (run, width) = if by_rows { (kernel.rows, len) } else { (kernel.columns, count) };
     // SAFETY: the caller's promise.

@@ -27,6 +27,7 @@ fn forward(emitted: &Tensor, states: &Tensor) -> Result<Tensor> {
     let start = Tensor::positions(states.size(1)?, states)?.eq(0)?.to_dtype(DType::F64)?.log()?;
     let mut paths = vec![start.broadcast_to(&states.sizes())?];
     for step in emitted.unbind(0)? {
+        crate::parallel::check_interrupt()?;
         let last = &paths[paths.len() - 1];
         let skipping = may_skip.select_from(&shifted(last, 2, IMPOSSIBLE.into())?, IMPOSSIBLE)?;
         paths.push(last.logaddexp(&shifted(last, 1, IMPOSSIBLE.into())?)?.logaddexp(&skipping)?.add(&step)?);

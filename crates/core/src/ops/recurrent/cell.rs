@@ -112,6 +112,7 @@ impl<'a> Layer<'a> {
     pub fn scan(&self, steps: &[Tensor], mut state: Vec<Tensor>, reverse: bool) -> Result<(Tensor, Vec<Tensor>)> {
         let (batch, mut outputs) = (state[0].size(0)? as i64, steps.to_vec());
         for turn in 0..steps.len() {
+            crate::parallel::check_interrupt()?;
             let at = if reverse { steps.len() - 1 - turn } else { turn };
             let active = steps[at].size(0)? as i64;
             if active == batch {

@@ -10,12 +10,12 @@ use super::cat;
 use super::pointwise::unsupported;
 use crate::backend::Fold;
 use crate::backend::cpu::{SMALL, reduce_small};
-use crate::storage::Device;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry};
 use crate::plan::Pinned;
 use crate::record::{OUTPUT, input, record};
+use crate::storage::Device;
 use crate::tensor::Tensor;
 
 /// The dimensions that a reduction runs over, and whether the result keeps them.
@@ -80,7 +80,11 @@ impl Over {
         };
         let (ndim, len) = (values.ndim(), self.count(values.sizes()));
         let is_plain = centre.is_none() && values.dtype() == compute && values.device() == Device::Cpu;
-        if is_plain && (1..=SMALL[1]).contains(&len) && (1..=SMALL[0] * len).contains(&values.numel()) && values.is_contiguous() {
+        if is_plain
+            && (1..=SMALL[1]).contains(&len)
+            && (1..=SMALL[0] * len).contains(&values.numel())
+            && values.is_contiguous()
+        {
             let folded = || (0..ndim).map(|dim| self.dims.contains(dim));
             if folded().is_sorted() || folded().rev().is_sorted() {
                 let ((result, to), count) = (Tensor::fresh(&self.shape(values.sizes()), dtype)?, values.numel() / len);

@@ -74,7 +74,9 @@ impl Plan {
         // With a single strip nothing is used twice, so packing cannot pay.
         let streams_b = m <= TILE_ROWS && b.col_stride == 1 && c.col_stride == 1 && !b_is_compact;
         // Nor with a few strips, if `b` is in the second-level cache.
-        let is_brief = m <= 3 * TILE_ROWS && b.col_stride == 1 && b.row_stride.unsigned_abs().saturating_mul(k * size_of::<V::Element>()) <= V::BLOCK_BYTES;
+        let is_brief = m <= 3 * TILE_ROWS
+            && b.col_stride == 1
+            && b.row_stride.unsigned_abs().saturating_mul(k * size_of::<V::Element>()) <= V::BLOCK_BYTES;
         Plan {
             depth: if streams_b { STREAMED_DEPTH } else { depth },
             packs_a: !streams_b && !is_compact(a.col_stride),
