@@ -17,7 +17,8 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
-.PHONY: demo test test-rust test-python develop release parity bench bench-footprint bench-th bench-kernels lint format generate
+.PHONY: demo test test-rust test-python check-memory develop release parity lint format generate
+.PHONY: bench bench-footprint bench-limits bench-th bench-kernels
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -28,6 +29,11 @@ test: test-rust test-python
 
 test-rust:
 	cargo test --workspace --exclude rtensor-py
+
+# The Rust tests under valgrind, which has no AVX-512. It takes some minutes.
+check-memory: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER := valgrind --quiet --error-exitcode=1 --fair-sched=yes
+check-memory:
+	cargo test --workspace --exclude rtensor-py --tests
 
 # For one operator: make test-python ARGS="-k sigmoid"
 test-python: develop
@@ -90,6 +96,12 @@ bench-footprint: release $(filter .venv-peers/%,$(PEERS))
 # Compares operators, modules, optimisers, checkpoints and the pretrained examples with PyTorch, in one process.
 parity: develop $(filter .venv-peers/%,$(PEERS))
 	PYTHONPATH=python $(PEERS) -m pytest tests/parity $(ARGS)
+
+# What the processor allows, the cost of sharing a core, and growth with size.
+bench-limits: release
+	$(CC) -O3 -march=native -fopenmp -o target/limits benches/limits.c && target/limits
+	$(RELEASE)/bin/python benches/crowded.py
+	$(RELEASE)/bin/python benches/growth.py
 
 bench-th: release
 	$(RELEASE)/bin/python benches/th.py

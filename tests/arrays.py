@@ -67,3 +67,9 @@ def assert_close(actual, expected, tolerance, scale=0.0):
         if tolerance:
             close |= np.isfinite(expected) & (abs(actual - expected) <= tolerance * (abs(expected) + scale))
     assert close.all(), f"differs at {np.argwhere(~close)[0]}:\nactual   {actual!r}\nexpected {expected!r}"
+
+
+_CIRCULAR = ["sin", "cos", "tan", "asin", "acos", "atan"]
+COMPLEX_FUNCTIONS = ["sqrt", "exp", "expm1", "log", "log1p", *_CIRCULAR, *(f"{name}h" for name in _CIRCULAR)]
+_PARTS = [sign * size for size in (0.0, 0.5, 2.0, 30.0, np.inf) for sign in (1, -1)] + [np.nan]
+COMPLEX_SPECIAL_VALUES = np.array([complex(real, imaginary) for real in _PARTS for imaginary in _PARTS])

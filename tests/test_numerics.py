@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtensor as torch
-from arrays import HALF, NUMPY, SIGNED, UNSIGNED, assert_close, contiguous, to_numpy
+from arrays import COMPLEX_FUNCTIONS, COMPLEX_SPECIAL_VALUES, HALF, NUMPY, SIGNED, UNSIGNED, assert_close, contiguous, to_numpy
 
 WIDE_UNSIGNED = UNSIGNED[1:]
 FLOAT32_EPSILON = 2.0**-23
@@ -167,3 +167,15 @@ def test_the_second_derivative_of_an_empty_mean_is_zero():
     x, weight = torch.ones(0, requires_grad=True), torch.ones((), requires_grad=True)
     (gradient,) = torch.autograd.grad(x.mean(), x, weight, create_graph=True)
     assert torch.autograd.grad(gradient.sum(), weight)[0] == 0
+
+
+@pytest.mark.parametrize("name", COMPLEX_FUNCTIONS)
+def test_complex_functions_follow_c_at_infinities_and_nan(name):
+    z = COMPLEX_SPECIAL_VALUES
+    with np.errstate(all="ignore"):
+        expected = np.exp(z) - 1 if name == "expm1" else getattr(np, name)(z)
+    found = getattr(torch, name)(torch.from_numpy(z)).numpy()
+    for part, other in ((np.real, np.imag), (np.imag, np.real)):
+        # Beside a NaN, the sign of an infinity is not specified.
+        ours, theirs = (np.where(np.isnan(other(expected)), abs(part(x)), part(x)) for x in (found, expected))
+        assert z[~np.isclose(ours, theirs, rtol=1e-13, atol=1e-15, equal_nan=True)].tolist() == []

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import rtensor as torch
-from arrays import EPSILON, assert_close, to_numpy
+from arrays import COMPLEX_FUNCTIONS, COMPLEX_SPECIAL_VALUES, EPSILON, assert_close, to_numpy
 from calls import as_list
 
 F = torch.nn.functional
@@ -238,3 +238,8 @@ def test_ramps_and_permutations():
     assert torch.linspace(0, 1, 1025, device="cuda").tolist() == [i / 1024 for i in range(1025)]
     shuffled = torch.randperm(5000, device="cuda").tolist()
     assert shuffled != sorted(shuffled) == list(range(5000))
+
+
+@pytest.mark.parametrize("name", COMPLEX_FUNCTIONS)
+def test_complex_functions_at_infinities_and_nan(name):
+    agree(lambda z: torch.view_as_real(getattr(torch, name)(z)), torch.from_numpy(COMPLEX_SPECIAL_VALUES), roundings=16)

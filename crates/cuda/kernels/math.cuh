@@ -126,13 +126,15 @@ inline c128 exponential(c128 z) {
 }
 
 inline c128 exponential_less_one(c128 z) {
+    if (z.im == 0) return {expm1(z.re), z.im};
+    if (is_infinite(z.re)) return -1 + exponential(z);
     return {expm1(z.re) * cos(z.im) - 2 * squared_magnitude(sin(z.im / 2)), exp(z.re) * sin(z.im)};
 }
 
 inline c128 logarithm(c128 z) { return {log(magnitude(z)), angle(z)}; }
 
 inline c128 logarithm_of_one_plus(c128 z) {
-    return l1_norm(z) > 0.5 ? logarithm(1 + z) : c128{log1p(z.re * (2 + z.re) + z.im * z.im) / 2, angle(1 + z)};
+    return l1_norm(z) <= 0.5 ? c128{log1p(z.re * (2 + z.re) + z.im * z.im) / 2, angle(1 + z)} : logarithm(1 + z);
 }
 
 inline c128 power(c128 base, c128 exponent) {
@@ -140,22 +142,37 @@ inline c128 power(c128 base, c128 exponent) {
     return base == c128{} && exponent.re > 0 ? c128{} : exponential(exponent * logarithm(base));
 }
 
-inline c128 hyperbolic_sine(c128 z) { return {sinh(z.re) * cos(z.im), cosh(z.re) * sin(z.im)}; }
-inline c128 hyperbolic_cosine(c128 z) { return {cosh(z.re) * cos(z.im), sinh(z.re) * sin(z.im)}; }
+inline double sign_or_one(double x) { return is_nan(x) ? 1 : copysign(1.0, x); }
+// Zero prevails over infinity and NaN.
+inline double times(double a, double b) { return a == 0 || b == 0 ? 0 * sign_or_one(a) * sign_or_one(b) : a * b; }
+
+inline c128 on_ellipse(double along, double across, double turn) {
+    if (is_infinite(along) && !is_finite(turn)) return {along, not_a_number()};
+    return {times(along, cos(turn)), times(across, sin(turn))};
+}
+
+inline c128 hyperbolic_sine(c128 z) { return on_ellipse(sinh(z.re), cosh(z.re), z.im); }
+inline c128 hyperbolic_cosine(c128 z) { return on_ellipse(cosh(z.re), sinh(z.re), z.im); }
 
 inline c128 hyperbolic_tangent(c128 z) {
-    if (fabs(z.re) > 20) return {copysign(1.0, z.re), 2 * sin(2 * z.im) * exp(-2 * fabs(z.re))};
+    if (z.im == 0 || is_infinite(z.re)) return {tanh(z.re), copysign(0.0, z.im)};
+    if (z.re == 0) return {z.re, tan(z.im)};
+    if (fabs(z.re) > 20 && is_finite(z.im)) return {copysign(1.0, z.re), 2 * sin(2 * z.im) * exp(-2 * fabs(z.re))};
     double sine = sinh(z.re), cosine = cos(z.im);
     return c128{sine * cosh(z.re), sin(z.im) * cosine} / (sine * sine + cosine * cosine);
 }
 
+inline bool is_special(c128 z) { return is_infinite(z) || (z.re == 0 && is_nan(z.im)); }
+
 // Kahan builds the inverse functions from the roots of 1 - z and 1 + z.
 inline c128 arcsine(c128 z) {
+    if (is_special(z)) return is_infinite(z) ? c128{atan2(z.re, fabs(z.im)), copysign(double(infinity()), z.im)} : z;
     c128 below = root({1 - z.re, -z.im}), above = root(1 + z);
     return {atan2(z.re, (below * above).re), asinh((conj(below) * above).im)};
 }
 
 inline c128 arccosine(c128 z) {
+    if (is_special(z)) return PI / 2 - arcsine(z);
     c128 below = root({1 - z.re, -z.im}), above = root(1 + z);
     return {2 * atan2(below.re, above.re), asinh((conj(above) * below).im)};
 }
@@ -165,7 +182,10 @@ inline c128 area_cosine(c128 z) {
     return {fabs(turn.im), copysign(turn.re, z.im)};
 }
 
-inline c128 area_tangent(c128 z) { return (logarithm_of_one_plus(z) - logarithm_of_one_plus(-z)) / 2; }
+inline c128 area_tangent(c128 z) {
+    if (is_special(z)) return {copysign(0.0, z.re), is_nan(z.im) ? z.im : copysign(PI / 2, z.im)};
+    return (logarithm_of_one_plus(z) - logarithm_of_one_plus(-z)) / 2;
+}
 
 // These turn a hyperbolic function into its circular twin, or the reverse.
 inline c128 times_i(c128 z) { return {-z.im, z.re}; }

@@ -66,6 +66,12 @@ fn _set_autocast_dtypes(on_cpu: Option<&PyDType>, on_gpus: Option<&PyDType>) {
     autocast::set_dtypes([on_cpu, on_gpus].map(|dtype| dtype.map(|dtype| dtype.0)));
 }
 
+/// The cores that the affinity mask and the container's quota allow.
+#[pyfunction]
+fn _available_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// The instruction set in use.
 #[pyfunction]
 fn _simd_level() -> &'static str {
@@ -80,7 +86,7 @@ fn _simd_levels() -> Vec<&'static str> {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
-    add_functions!(module: get_default_device, set_default_device);
+    add_functions!(module: get_default_device, set_default_device, _available_cores);
     add_functions!(module: _autocast_dtypes, _set_autocast_dtypes, _simd_level, _simd_levels);
     Ok(())
 }

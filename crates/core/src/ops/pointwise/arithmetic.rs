@@ -2,7 +2,8 @@
 
 use super::division::RECIPROCAL;
 use super::elementary::{RSQRT, SQRT};
-use super::math::{complex_power, divide, integer_power};
+use super::complex::complex_power;
+use super::math::{divide, integer_power};
 use super::{Pointwise, result_type};
 use crate::backend::cpu::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::dtype::{Bool, C128, DType, Element, Scalar};

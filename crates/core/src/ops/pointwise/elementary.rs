@@ -2,6 +2,7 @@
 
 use std::f64::consts::{LN_2, LN_10, PI};
 
+use super::complex::*;
 use super::math::*;
 use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::{C128, Element};
@@ -38,11 +39,13 @@ pointwise! {
     }] "logaddexp(x, y)" [|g, x, y| g.chain(&x.sub(&y)?.sigmoid()?), |g, x, y| g.chain(&y.sub(&x)?.sigmoid()?)];
 
     SIN sin(x): Float, 4
-        [isa: Float => vmath::sin(isa, x); if vmath::needs_exact_reduction(x) => x.sin(), Complex => wide(x, C128::sin)]
+        [isa: Float => vmath::sin(isa, x); if vmath::needs_exact_reduction(x) => x.sin(),
+            Complex => wide(x, |z| rotated(z, complex_sinh))]
         "sin(x)"
         [|g, x| g.chain(&x.cos()?)];
     COS cos(x): Float, 4
-        [isa: Float => vmath::cos(isa, x); if vmath::needs_exact_reduction(x) => x.cos(), Complex => wide(x, C128::cos)]
+        [isa: Float => vmath::cos(isa, x); if vmath::needs_exact_reduction(x) => x.cos(),
+            Complex => wide(x, |z: C128| complex_cosh(C128::new(-z.im, z.re)))]
         "cos(x)"
         [|g, x| g.chain(&x.sin()?.neg()?)];
     TAN tan(x): Float, 16 [Float => x.tan(), Complex => wide(x, |z| rotated(z, complex_tanh))] "tan(x)"
@@ -60,8 +63,10 @@ pointwise! {
     DEG2RAD deg2rad(x): Float, 1 [Float => x * (PI / 180.0).cast::<T>()] "x * T(PI / 180)" [|g| g.deg2rad()];
     RAD2DEG rad2deg(x): Float, 1 [Float => x * (180.0 / PI).cast::<T>()] "x * T(180 / PI)" [|g| g.rad2deg()];
 
-    SINH sinh(x): Float, 16 [Float => x.sinh(), Complex => wide(x, C128::sinh)] "sinh(x)" [|g, x| g.chain(&x.cosh()?)];
-    COSH cosh(x): Float, 16 [Float => x.cosh(), Complex => wide(x, C128::cosh)] "cosh(x)" [|g, x| g.chain(&x.sinh()?)];
+    SINH sinh(x): Float, 16 [Float => x.sinh(), Complex => wide(x, complex_sinh)] "sinh(x)"
+        [|g, x| g.chain(&x.cosh()?)];
+    COSH cosh(x): Float, 16 [Float => x.cosh(), Complex => wide(x, complex_cosh)] "cosh(x)"
+        [|g, x| g.chain(&x.sinh()?)];
     TANH tanh(x): Float, 4 [isa: Float => vmath::tanh(isa, x), Complex => wide(x, complex_tanh)] "tanh(x)"
         [|g, out| g.tanh_backward(&out.conj()?)];
     ASINH asinh(x): Float, 16 [Float => wide(x, libm::asinh), Complex => wide(x, |z| rotated(z, complex_asin))]

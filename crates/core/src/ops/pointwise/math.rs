@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use num_traits::{Float, PrimInt, WrappingMul, WrappingNeg};
 
-use crate::dtype::{C128, Element};
+use crate::dtype::Element;
 pub(super) use crate::dtype::{complex_sqrt, divide};
 
 /// Evaluates `function` in double precision.
@@ -65,65 +65,6 @@ pub fn integer_power<T: PrimInt + WrappingMul>(mut base: T, mut exponent: T) -> 
         (base, exponent) = (base.wrapping_mul(&base), exponent.unsigned_shr(1));
     }
     power
-}
-
-pub fn complex_power(base: C128, exponent: C128) -> C128 {
-    match (base == C128::ZERO, exponent == C128::ZERO) {
-        (_, true) => C128::ONE,
-        (true, _) if exponent.re > 0.0 => C128::ZERO,
-        _ => (exponent * base.ln()).exp(),
-    }
-}
-
-pub fn complex_tanh(z: C128) -> C128 {
-    if z.re.abs() > 20.0 {
-        return C128::new(z.re.signum(), 2.0 * (2.0 * z.im).sin() * (-2.0 * z.re.abs()).exp());
-    }
-    let (sinh, (sin, cos)) = (z.re.sinh(), z.im.sin_cos());
-    C128::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
-}
-
-/// Turns a hyperbolic function into its circular twin, or the reverse: `-i f(i z)`.
-pub fn rotated(z: C128, function: impl Fn(C128) -> C128) -> C128 {
-    let value = function(C128::new(-z.im, z.re));
-    C128::new(value.im, -value.re)
-}
-
-/// The square roots of `1 - z` and `1 + z`, from which Kahan builds the inverse functions.
-fn roots_beside_one(z: C128) -> (C128, C128) {
-    (complex_sqrt(C128::new(1.0 - z.re, -z.im)), complex_sqrt(C128::new(1.0 + z.re, z.im)))
-}
-
-pub fn complex_asin(z: C128) -> C128 {
-    let (below, above) = roots_beside_one(z);
-    C128::new(z.re.atan2((below * above).re), libm::asinh((below.conj() * above).im))
-}
-
-pub fn complex_acos(z: C128) -> C128 {
-    let (below, above) = roots_beside_one(z);
-    C128::new(2.0 * below.re.atan2(above.re), libm::asinh((above.conj() * below).im))
-}
-
-pub fn complex_acosh(z: C128) -> C128 {
-    let angle = complex_acos(z);
-    C128::new(angle.im.abs(), angle.re.copysign(z.im))
-}
-
-pub fn complex_atanh(z: C128) -> C128 {
-    (complex_log1p(z) - complex_log1p(-z)) / 2.0
-}
-
-pub fn complex_log1p(z: C128) -> C128 {
-    let shifted = C128::new(1.0 + z.re, z.im);
-    if z.l1_norm() > 0.5 {
-        shifted.ln()
-    } else {
-        C128::new((z.re * (2.0 + z.re) + z.im * z.im).ln_1p() / 2.0, shifted.arg())
-    }
-}
-
-pub fn complex_expm1(z: C128) -> C128 {
-    C128::new(z.re.exp_m1() * z.im.cos() - 2.0 * (z.im / 2.0).sin().powi(2), z.re.exp() * z.im.sin())
 }
 
 /// `sin(pi x)` and `cos(pi x)`, reduced exactly before the product rounds.

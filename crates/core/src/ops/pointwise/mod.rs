@@ -6,6 +6,7 @@ mod declare;
 pub(crate) mod activation;
 pub(crate) mod arithmetic;
 pub(crate) mod compare;
+mod complex;
 mod direct;
 pub(crate) mod division;
 pub(crate) mod elementary;
