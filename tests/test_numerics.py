@@ -9,7 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtensor as torch
-from arrays import COMPLEX_FUNCTIONS, COMPLEX_SPECIAL_VALUES, HALF, NUMPY, SIGNED, UNSIGNED, assert_close, contiguous, to_numpy
+from arrays import (
+    COMPLEX_FUNCTIONS,
+    COMPLEX_SPECIAL_VALUES,
+    HALF,
+    NUMPY,
+    SIGNED,
+    UNSIGNED,
+    assert_close,
+    contiguous,
+    to_numpy,
+)
 
 WIDE_UNSIGNED = UNSIGNED[1:]
 FLOAT32_EPSILON = 2.0**-23

@@ -1,8 +1,8 @@
 //! Sums, products and powers.
 
+use super::complex::complex_power;
 use super::division::RECIPROCAL;
 use super::elementary::{RSQRT, SQRT};
-use super::complex::complex_power;
 use super::math::{divide, integer_power};
 use super::{Pointwise, result_type};
 use crate::backend::cpu::{kernels, round_to_bf16, vmath, widen_bf16};
