@@ -5,6 +5,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# SciPy reads it once, at import.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 pytest.register_assert_rewrite("arrays", "gradients", "samples")
 
 # The default profile draws the same examples on every run; HYPOTHESIS_PROFILE=explore draws many new ones.

@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _absent, _names, _overloads, _tensor
+from rtensor import _C, _absent, _array_protocols, _names, _overloads, _tensor
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn
@@ -24,10 +24,12 @@ newaxis = None
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
     "amp",
+    "array_api",
     "autograd",
     "backends",
     "cuda",
     "fft",
+    "distributed",
     "distributions",
     "linalg",
     "native",
@@ -64,9 +66,11 @@ _LAZY_NAMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rtensor import amp as amp
+    from rtensor import array_api as array_api
     from rtensor import autograd as autograd
     from rtensor import backends as backends
     from rtensor import cuda as cuda
+    from rtensor import distributed as distributed
     from rtensor import distributions as distributions
     from rtensor import fft as fft
     from rtensor import linalg as linalg

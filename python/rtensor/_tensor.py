@@ -111,25 +111,6 @@ def __format__(self: Tensor, spec: str) -> str:
 
 
 @method
-def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
-    array = self.numpy()
-    if dtype is None or array.dtype == dtype:
-        return array.copy("K") if copy else array
-    if copy is False:
-        raise ValueError(f"__array__: expected the dtype {array.dtype}, since copy=False, got {dtype}")
-    return array.astype(dtype)
-
-
-@method
-def __array_wrap__(self: Tensor, array: Any, context: object = None, return_scalar: bool = False) -> Tensor:
-    return _C.as_tensor(array, device="cpu")
-
-
-# NumPy's operators give way to those of an operand with a higher priority.
-Tensor.__array_priority__ = 1000
-
-
-@method
 def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
     if not _layouts.is_plain(self):
         return _layouts.rebuild, (type(self), *_layouts.recipe(self), self.requires_grad), self.__getstate__()

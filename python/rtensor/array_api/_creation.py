@@ -1,0 +1,98 @@
+"""Making arrays."""
+
+from typing import Any
+
+import rtensor
+from rtensor import Tensor, from_dlpack
+from rtensor.array_api._arguments import Axes, Device, DType, listed
+
+__all__ = [
+    "arange",
+    "asarray",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_dlpack",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]
+
+
+def arange(
+    start: float, /, stop: float | None = None, step: float = 1, *, dtype: DType = None, device: Device = None
+) -> Tensor:
+    if stop is None:
+        start, stop = 0, start
+    if stop < start if step > 0 else stop > start:  # which PyTorch refuses
+        start = stop = 0 * (start + stop)
+    return rtensor.arange(start, stop, step, dtype=dtype, device=device)
+
+
+def asarray(obj: Any, /, *, dtype: DType = None, device: Device = None, copy: bool | None = None) -> Tensor:
+    return rtensor.asarray(obj, dtype=dtype, device=device, copy=copy)
+
+
+def empty(shape: Axes, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.empty(listed(shape), dtype=dtype, device=device)
+
+
+def empty_like(x: Tensor, /, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.empty_like(x, dtype=dtype, device=device)
+
+
+def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType = None, device: Device = None) -> Tensor:
+    result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
+    result.diagonal(k).fill_(1)
+    return result
+
+
+def full(shape: Axes, fill_value: complex, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.full(listed(shape), fill_value, dtype=dtype, device=device)
+
+
+def full_like(x: Tensor, /, fill_value: complex, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.full_like(x, fill_value, dtype=dtype, device=device)
+
+
+def linspace(
+    start: complex, stop: complex, /, num: int, *, dtype: DType = None, device: Device = None, endpoint: bool = True
+) -> Tensor:
+    if num < 0:
+        raise ValueError(f"linspace: expected a num of at least 0, got {num}")
+    return rtensor.linspace(start, stop, num if endpoint else num + 1, dtype=dtype, device=device)[:num]
+
+
+def meshgrid(*arrays: Tensor, indexing: str = "xy") -> list[Tensor]:
+    return list(rtensor.meshgrid(arrays, indexing=indexing)) if arrays else []
+
+
+def ones(shape: Axes, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.ones(listed(shape), dtype=dtype, device=device)
+
+
+def ones_like(x: Tensor, /, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.ones_like(x, dtype=dtype, device=device)
+
+
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    return rtensor.tril(x, k)
+
+
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    return rtensor.triu(x, k)
+
+
+def zeros(shape: Axes, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.zeros(listed(shape), dtype=dtype, device=device)
+
+
+def zeros_like(x: Tensor, /, *, dtype: DType = None, device: Device = None) -> Tensor:
+    return rtensor.zeros_like(x, dtype=dtype, device=device)

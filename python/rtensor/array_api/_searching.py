@@ -1,0 +1,98 @@
+"""Searching, sorting and distinct values."""
+
+from typing import NamedTuple
+
+import rtensor
+from rtensor import Tensor
+from rtensor.array_api._arguments import Operand, promoted
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "nonzero",
+    "searchsorted",
+    "sort",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "where",
+]
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return rtensor.argmax(x, axis, keepdims)
+
+
+def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return rtensor.argmin(x, axis, keepdims)
+
+
+def argsort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    return rtensor.argsort(x, axis, descending)
+
+
+def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+    if x.ndim == 0:
+        raise ValueError("nonzero: expected an array with a dimension, got a 0-dim one")
+    return x.nonzero().unbind(1)
+
+
+def searchsorted(x1: Tensor, x2: Operand, /, *, side: str = "left", sorter: Tensor | None = None) -> Tensor:
+    return rtensor.searchsorted(x1, x2, side=side, sorter=None if sorter is None else sorter.long())
+
+
+def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    return rtensor.sort(x, axis, descending).values
+
+
+def unique_all(x: Tensor, /) -> UniqueAllResult:
+    flat = x.flatten()
+    order = (flat.imag if flat.is_complex() else flat).argsort()
+    if flat.is_complex():
+        order = order[flat.real[order].argsort()]
+    ordered = flat[order]
+    is_first = rtensor.ones_like(ordered, dtype=rtensor.bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = is_first.nonzero().flatten()
+    inverse = rtensor.empty_like(order).scatter_(0, order, is_first.cumsum(0) - 1)
+    counts = starts.diff(append=starts.new_full([1], len(flat)))
+    return UniqueAllResult(ordered[starts], order[starts], inverse.view(x.shape), counts)
+
+
+def unique_counts(x: Tensor, /) -> UniqueCountsResult:
+    values, _, _, counts = unique_all(x)
+    return UniqueCountsResult(values, counts)
+
+
+def unique_inverse(x: Tensor, /) -> UniqueInverseResult:
+    values, _, inverse, _ = unique_all(x)
+    return UniqueInverseResult(values, inverse)
+
+
+def unique_values(x: Tensor, /) -> Tensor:
+    return unique_all(x).values
+
+
+def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
+    if isinstance(x1, Tensor) or isinstance(x2, Tensor):
+        x1, x2 = promoted("where", x1, x2)
+    return rtensor.where(condition, x1, x2)
