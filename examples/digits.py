@@ -1,4 +1,7 @@
-"""Train a classifier of handwritten digits. With `import torch` instead, this is a PyTorch script."""
+"""Train a classifier of handwritten digits. With `import torch` instead, this is a PyTorch script.
+
+After pip install ".[mpi]", `mpiexec -n 2 python examples/digits.py` shares each batch between two ranks.
+"""
 
 import argparse
 import time
@@ -24,6 +27,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="where to train: cpu (the default), cuda or cuda:1, say")
     device = torch.device(parser.parse_args().device)
 
+    rank, ranks = 0, 1
+    if torch.distributed.is_mpi_available():
+        torch.distributed.init_process_group("mpi")
+        rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
+    say = print if rank == 0 else lambda text: None
+
     torch.manual_seed(SEED)
     digits = load_digits()  # 1,797 images of 8 x 8 pixels, each pixel from 0 to 16
     images = torch.tensor(digits.data, dtype=torch.float32, device=device) / 16
@@ -39,29 +48,34 @@ def main() -> None:
         torch.nn.ReLU(),
         torch.nn.Linear(128, 10),
     ).to(device)
-    criterion = torch.nn.CrossEntropyLoss(label_smoothing=0.1)
+    trained = torch.nn.parallel.DistributedDataParallel(model) if ranks > 1 else model
+    criterion = torch.nn.CrossEntropyLoss(reduction="sum", label_smoothing=0.1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
-    print(f"training on {len(train)} images, holding out {len(test)}")
+    say(f"training on {len(train)} images, holding out {len(test)}" + (f", on {ranks} ranks" if ranks > 1 else ""))
 
     start = time.perf_counter()
     for epoch in range(1, EPOCHS + 1):
         model.train()
         shuffled = torch.randperm(len(train)).to(device)
-        total_loss = 0.0
+        total_loss = torch.zeros((), device=device)
         for first in range(0, len(train), BATCH_SIZE):
             batch = shuffled[first : first + BATCH_SIZE]
-            loss = criterion(model(train_images[batch]), train_labels[batch])
+            share = batch[rank::ranks]
+            loss = criterion(trained(train_images[share]), train_labels[share])
             optimizer.zero_grad()
-            loss.backward()
+            # Gradients are averaged over the ranks, so this gives the batch's mean even if their shares differ.
+            (loss * ranks / len(batch)).backward()
             optimizer.step()
-            total_loss += loss.item() * len(batch)
+            total_loss += loss.detach()
+        if ranks > 1:
+            torch.distributed.all_reduce(total_loss)
         if epoch == 1 or epoch % 5 == 0:
             fit = accuracy(model, train_images, train_labels)
-            print(f"epoch {epoch:2}/{EPOCHS}  loss {total_loss / len(train):.4f}  training accuracy {fit:.1%}")
+            say(f"epoch {epoch:2}/{EPOCHS}  loss {total_loss / len(train):.4f}  training accuracy {fit:.1%}")
     seconds = time.perf_counter() - start
 
-    print(f"held-out accuracy: {accuracy(model, images[test], labels[test]):.1%}")
-    print(f"training time: {seconds:.2f} s")
+    say(f"held-out accuracy: {accuracy(model, images[test], labels[test]):.1%}")
+    say(f"training time: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,14 @@ import sys
 _EAGER = "operations run eagerly, so use the function or model as it is"
 _TRANSFORMS = "use autograd.functional, or a batch dimension"
 _WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetensors"
-_ONE_PROCESS = "a program trains in one process"
 
 # What to do without each part.
 _ADVICE = {
     **dict.fromkeys(["compile", "compiler", "_dynamo", "_inductor", "jit", "fx"], _EAGER),
     **dict.fromkeys(["func", "vmap", "autograd.forward_ad"], _TRANSFORMS),
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
-    **dict.fromkeys(["distributed", "nn.parallel", "utils.data.distributed"], _ONE_PROCESS),
+    **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
+    **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),
     **dict.fromkeys(["profiler", "autograd.profiler", "utils.benchmark"], "use cProfile, timeit or cuda.Event"),
     **dict.fromkeys(["accelerator", "mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
     **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._ops import zeros_like
-from rtensor.autograd import _nesting
+from rtensor.autograd import _endings, _nesting
 
 _Tensors = Tensor | Iterable[Tensor]
 _Gradients = Tensor | Iterable[Tensor | None] | None
@@ -53,7 +53,11 @@ def backward(
     if inputs is not None and not wanted:
         raise RuntimeError("backward: expected at least one of inputs, got none")
     retain = create_graph if retain_graph is None else retain_graph
-    _nesting.accumulate(_roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph))
+    arguments = _roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph)
+    if not _endings.owners:
+        return _nesting.accumulate(*arguments)
+    with _endings.collecting():
+        _nesting.accumulate(*arguments)
 
 
 def grad(

@@ -97,7 +97,7 @@ class _RunningNorm(_Affine):
 
 class _BatchNorm(_RunningNorm):
     def forward(self, input: Tensor) -> Tensor:
-        check_rank(self, "input", input, *((2, 3) if self._rank == 1 else (self._rank + 2,)))
+        self._check_input_dim(input)
         mean, var, momentum = self.running_mean, self.running_var, self.momentum
         counter = self.num_batches_tracked if self.training and self.track_running_stats else None
         if self.training and not self.track_running_stats:
@@ -105,10 +105,18 @@ class _BatchNorm(_RunningNorm):
         if momentum is None:  # the plain average of all batches
             momentum = 0.0 if counter is None else 1 / (int(counter) + 1)
         from_batch = self.training or (mean is None and var is None)
-        output = functional.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
+        output = self._normalise(input, mean, var, from_batch, momentum)
         if counter is not None:
             counter.add_(1)
         return output
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        check_rank(self, "input", input, *((2, 3) if self._rank == 1 else (self._rank + 2,)))
+
+    def _normalise(
+        self, input: Tensor, mean: Tensor | None, var: Tensor | None, from_batch: bool, momentum: float
+    ) -> Tensor:
+        return functional.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):

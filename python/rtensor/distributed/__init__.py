@@ -1,0 +1,7 @@
+"""Collectives among the processes that `mpiexec` starts. It needs `pip install ".[mpi]"`."""
+
+# ruff: noqa: F403
+from rtensor.distributed._collectives import *
+from rtensor.distributed._groups import *
+from rtensor.distributed._queue import Work as Work
+from rtensor.distributed._reduce import *

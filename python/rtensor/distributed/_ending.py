@@ -1,0 +1,49 @@
+"""Ends the whole job when one rank fails. Importing this module, under a launcher, sets that up."""
+
+import os
+import signal
+import sys
+from types import TracebackType
+
+from rtensor.distributed import _mpi, _queue
+
+_PROCESS = os.getpid()
+
+
+def from_launcher(what: str) -> int | None:
+    """The "RANK" or "SIZE" that MPICH's or Open MPI's launcher has given this process."""
+    text = os.environ.get(f"PMI_{what}") or os.environ.get(f"OMPI_COMM_WORLD_{what}")
+    return int(text) if text else None
+
+
+def _abort() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if _queue.queues:
+        _mpi.library().COMM_WORLD.Abort(1)
+    # Of a rank that has not joined, MPICH's launcher notices only a death by a signal.
+    signal.raise_signal(signal.SIGKILL)
+
+
+def end_job_at_an_exception() -> None:
+    report = sys.excepthook
+
+    def fail(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        print(
+            f"rank {_queue.queues[0].communicator.rank if _queue.queues else from_launcher('RANK')}:", file=sys.stderr
+        )
+        report(kind, error, traceback)
+        if os.getpid() == _PROCESS:
+            _abort()
+
+    if getattr(report, "__module__", None) != __name__:
+        sys.excepthook = fail
+
+
+def leave() -> None:
+    if os.getpid() == _PROCESS and not _mpi.library().Is_finalized() and not _queue.leave():
+        _abort()
+
+
+if (from_launcher("SIZE") or 1) > 1:
+    end_job_at_an_exception()

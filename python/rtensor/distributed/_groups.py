@@ -1,0 +1,203 @@
+"""Joining the job, and groups of its ranks."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import os
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import cache, cached_property
+from typing import Any
+
+import rtensor
+from rtensor.distributed import _ending, _mpi, _queue
+
+__all__ = [
+    "GroupMember",
+    "ProcessGroup",
+    "destroy_process_group",
+    "get_backend",
+    "get_node_local_rank",
+    "get_process_group_ranks",
+    "get_rank",
+    "get_world_size",
+    "group",
+    "init_process_group",
+    "is_available",
+    "is_initialized",
+    "is_mpi_available",
+    "new_group",
+]
+
+_BACKENDS = ("mpi", "gloo", "nccl")
+_DEFAULT_TIMEOUT = timedelta(minutes=30)
+_STANDARD_ERROR = 2
+
+
+class ProcessGroup:
+    """Some of the job's ranks. Get one from `new_group`, or as `group.WORLD`."""
+
+    def __init__(self, communicator: Any, ranks: list[int], timeout: float) -> None:
+        self._ranks = ranks
+        self._queue = _queue.Queue(communicator, ranks, timeout) if communicator else None
+
+    def rank(self) -> int:
+        """This process's place in the group, or -1."""
+        return int(self._queue.communicator.rank) if self._queue else -1
+
+    def size(self) -> int:
+        """How many ranks the group has, or -1 if this is none of them."""
+        return len(self._ranks) if self._queue else -1
+
+    def _subgroup(self, operation: str, ranks: list[int], timeout: float | None = None) -> ProcessGroup:
+        assert self._queue
+        # Splitting blocks, so every rank must be known to be on its way.
+        self._queue.submit(f"{operation} of ranks {ranks}", iter(())).wait()
+        colour = 0 if self._ranks[self.rank()] in ranks else _mpi.library().UNDEFINED
+        return ProcessGroup(self._queue.communicator.Split(colour), ranks, timeout or self._queue.timeout)
+
+    @cached_property
+    def _twin(self) -> ProcessGroup:
+        """The same ranks, for collectives whose order among this group's may differ from rank to rank."""
+        return self._subgroup("new_group", self._ranks)
+
+
+class GroupMember:
+    """Holds the group of all ranks, while there is one."""
+
+    WORLD: ProcessGroup | None = None
+
+
+group = GroupMember
+
+
+@cache
+def _join() -> tuple[ProcessGroup, int]:
+    """The group of all ranks, and this one's place on its host. Both last until the process exits."""
+    mpi = _mpi.library()
+    world = ProcessGroup(mpi.COMM_WORLD.Dup(), list(range(mpi.COMM_WORLD.size)), 0)
+    host = mpi.COMM_WORLD.Split_type(mpi.COMM_TYPE_SHARED)
+    cores = os.sched_getaffinity(0)
+    rivals = sum(bool(cores & others) for others in host.allgather(cores))
+    if "OMP_NUM_THREADS" not in os.environ:
+        rtensor.set_num_threads(max(1, min(rtensor.get_num_threads(), rtensor._C._available_cores() // rivals)))
+    if world.size() > 1:
+        _ending.end_job_at_an_exception()
+        atexit.register(_ending.leave)
+    return world, host.rank
+
+
+def is_available() -> bool:
+    """Whether mpi4py and an MPI library are installed."""
+    try:
+        return bool(_mpi.library())
+    except RuntimeError:
+        return False
+
+
+is_mpi_available = is_available
+
+
+def is_initialized() -> bool:
+    """Whether `init_process_group` has been called, and not undone."""
+    return GroupMember.WORLD is not None
+
+
+def _seconds(operation: str, timeout: timedelta) -> float:
+    if not isinstance(timeout, timedelta) or timeout <= timedelta():
+        raise ValueError(f"{operation}: expected a positive timedelta as the timeout, got {timeout!r}")
+    return timeout.total_seconds()
+
+
+def init_process_group(
+    backend: str | None = None,
+    init_method: str | None = None,
+    timeout: timedelta | None = None,
+    world_size: int = -1,
+    rank: int = -1,
+    *,
+    device_id: rtensor.device | int | None = None,
+) -> None:
+    """Join the processes that `mpiexec` started; with no launcher, this is the only one.
+
+    Every `backend` runs on MPI, and `init_method` and `device_id` are ignored. `world_size` and `rank`, if given, must
+    be the launcher's. Unless `OMP_NUM_THREADS` is set, the ranks of a host divide its cores. `timeout`, by default
+    30 minutes, bounds each wait for the other ranks.
+    """
+    if is_initialized():
+        raise ValueError("init_process_group: expected to be called once, got a second call")
+    if backend is not None and str(backend).lower() not in _BACKENDS:
+        raise ValueError(f"init_process_group: expected one of the backends {_BACKENDS}, got {backend!r}")
+    seconds = _seconds("init_process_group", _DEFAULT_TIMEOUT if timeout is None else timeout)
+    # Starting MPI waits for every rank, beyond the reach of Python's signals and threads.
+    faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
+    try:
+        world, _ = _join()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    # Under torchrun, or another MPI's launcher, each process would train alone.
+    launched = _ending.from_launcher("SIZE") or int(os.environ.get("WORLD_SIZE", world.size()))
+    wanted = launched if world_size == -1 else world_size
+    if wanted != world.size() or rank not in (-1, world.rank()):
+        raise ValueError(
+            f"init_process_group: expected {wanted} ranks{f', with this one as {rank}' * (rank != -1)}, "
+            f"got rank {world.rank()} of {world.size()}; start them with the mpiexec of the MPI that mpi4py loads"
+        )
+    assert world._queue
+    world._queue.timeout = seconds
+    GroupMember.WORLD = world
+
+
+def destroy_process_group(group: ProcessGroup | None = None) -> None:
+    """Undo `init_process_group`. It waits for no other rank, and MPI itself ends when the process does."""
+    if resolved("destroy_process_group", group) is GroupMember.WORLD:
+        GroupMember.WORLD = None
+
+
+def resolved(operation: str, group: ProcessGroup | None) -> ProcessGroup:
+    if GroupMember.WORLD is None:
+        raise ValueError(f"{operation}: expected a process group, got none; call init_process_group first")
+    if not isinstance(group, ProcessGroup | None):
+        raise TypeError(f"{operation}: expected a ProcessGroup or None as the group, got {type(group).__name__}")
+    return group or GroupMember.WORLD
+
+
+def new_group(
+    ranks: Iterable[int] | None = None, timeout: timedelta | None = None, backend: str | None = None
+) -> ProcessGroup:
+    """A group of some ranks. Every rank of the job must make the call; on the others, collectives do nothing."""
+    world = resolved("new_group", None)
+    members = world._ranks if ranks is None else sorted(ranks)
+    if not members or members != [rank for rank in world._ranks if rank in members]:
+        raise ValueError(f"new_group: expected distinct ranks below {world.size()}, got {members}")
+    return world._subgroup("new_group", members, None if timeout is None else _seconds("new_group", timeout))
+
+
+def get_rank(group: ProcessGroup | None = None) -> int:
+    """This process's place in the group, or -1."""
+    return resolved("get_rank", group).rank()
+
+
+def get_world_size(group: ProcessGroup | None = None) -> int:
+    """How many ranks the group has, or -1 if this is none of them."""
+    return resolved("get_world_size", group).size()
+
+
+def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
+    """The ranks that the group's members have in the job."""
+    return list(resolved("get_process_group_ranks", group)._ranks)
+
+
+def get_node_local_rank(fallback_rank: int | None = None) -> int:
+    """This process's place among those of its host, by which to choose a GPU."""
+    if not is_initialized() and fallback_rank is not None:
+        return fallback_rank
+    resolved("get_node_local_rank", None)
+    return _join()[1]
+
+
+def get_backend(group: ProcessGroup | None = None) -> str:
+    """Always "mpi"."""
+    resolved("get_backend", group)
+    return "mpi"

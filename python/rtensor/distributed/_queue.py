@@ -1,0 +1,119 @@
+"""Runs each group's collectives in turn, and notices ranks that disagree, leave or stall.
+
+Before each collective the ranks exchange a line that describes it. So a mismatch, which MPI leaves undefined, raises on
+every rank, and so does waiting for a rank that has exited, whose last line is `EXIT`.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+# Yields the MPI requests to wait for, one at a time.
+Steps = Iterator[Any]
+
+EXIT = "exit"
+_LINE_BYTES = 128
+_EAGER_SECONDS, _NAP_SECONDS = 0.05, 0.001
+
+_lock = threading.RLock()
+queues: list[Queue] = []
+
+
+class Queue:
+    def __init__(self, communicator: Any, ranks: list[int], timeout: float) -> None:
+        self.communicator, self.ranks, self.timeout = communicator, ranks, timeout
+        self.waiting: deque[Work] = deque()
+        self.failure: str | None = None
+        queues.append(self)
+
+    def submit(self, line: str, steps: Steps) -> Work:
+        """`line` starts with the name of the operation, and must be the same on every rank."""
+        with _lock:
+            self.waiting.append(work := Work(self, line, steps))
+            advance()
+        return work
+
+    def agree(self, line: str) -> Steps:
+        operation = line.partition(" ")[0]
+        if self.failure:
+            raise RuntimeError(f"{operation}: expected a working process group, but {self.failure}")
+        own = line.encode()
+        if len(own) > _LINE_BYTES:
+            own = own[: _LINE_BYTES - 12] + b"... %08x" % zlib.crc32(own)
+        received = bytearray(_LINE_BYTES * len(self.ranks))
+        yield self.communicator.Iallgather(own := own.ljust(_LINE_BYTES), received)
+        if received == own * len(self.ranks):
+            return
+        lines = [received[at : at + _LINE_BYTES].decode(errors="replace") for at in range(0, len(received), len(own))]
+        calls = dict(zip(map(str.rstrip, lines), self.ranks, strict=True))
+        if EXIT in calls:
+            self.failure = f"rank {calls[EXIT]} has exited"
+            raise RuntimeError(f"{operation}: expected every rank to call it, but {self.failure}")
+        got = "; ".join(f"{call} on rank {rank}" for call, rank in calls.items())
+        raise RuntimeError(f"{operation}: expected the same call on every rank, got {got}")
+
+
+class Work:
+    """A collective under way. It advances whenever this process waits for, asks about or starts one."""
+
+    def __init__(self, queue: Queue, line: str, steps: Steps) -> None:
+        self._queue, self._line = queue, line
+        self._steps = (request for part in (queue.agree(line), steps) for request in part)
+        self._request: Any = None
+        self._is_done = False
+        self._error: Exception | None = None
+
+    def _advance(self) -> bool:
+        try:
+            while self._request is None or self._request.Test():
+                self._request = next(self._steps)
+        except StopIteration:
+            self._is_done = True
+        except Exception as error:
+            self._is_done, self._error = True, error
+        return self._is_done
+
+    def is_completed(self) -> bool:
+        """Whether `wait` would return at once."""
+        advance()
+        return self._is_done
+
+    def wait(self) -> bool:
+        """Wait for the result, or raise what went wrong."""
+        self._wait(self._queue.timeout)
+        if self._error:
+            raise self._error
+        return True
+
+    def _wait(self, timeout: float) -> None:
+        # MPI's own wait would hold a core that another rank may need, and ignore Ctrl-C.
+        start = time.monotonic()
+        while not self.is_completed():
+            if (waited := time.monotonic() - start) > timeout:
+                operation = self._line.partition(" ")[0]
+                self._queue.failure = f"{operation} timed out"
+                raise RuntimeError(f"{operation}: expected every rank to call it within {timeout:g} s")
+            os.sched_yield() if waited < _EAGER_SECONDS else time.sleep(_NAP_SECONDS)
+
+
+def advance() -> None:
+    with _lock:
+        for queue in queues:
+            while queue.waiting and queue.waiting[0]._advance():
+                queue.waiting.popleft()
+
+
+def leave() -> bool:
+    """Tell every group that this rank exits. Returns False if a collective is stuck, so that MPI cannot end cleanly."""
+    if any(queue.failure and queue.waiting for queue in queues):
+        return False
+    for work in [queue.submit(EXIT, iter(())) for queue in queues]:
+        work._wait(math.inf)
+    return True

@@ -1,0 +1,78 @@
+"""Real ranks, started by mpiexec on this host."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from launching import launch
+
+import rtensor as torch
+from processes import output_of, python
+
+TESTS = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def importable_tests(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(TESTS), str(Path(torch.__file__).parents[1])]))
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+@pytest.mark.parametrize("script", ["collectives.py", "training.py"])
+def test_every_rank_passes(script, ranks):
+    job = launch(ranks, script)
+    assert job.returncode == 0, job.stderr
+    assert re.fullmatch(r"[1-9]\d* passed\n", job.stdout)
+
+
+START = "import datetime, os, sys, time, rtensor as torch; from rtensor import distributed as dist\n"
+JOIN = "dist.init_process_group()\n"
+FAILURES = {
+    "an exception": (JOIN + "if dist.get_rank(): raise KeyError('the cause')", "KeyError: 'the cause'"),
+    "one before joining": ("if os.environ['PMI_RANK'] == '1': raise KeyError('the cause')\n" + JOIN, "the cause"),
+    "one with a clean-up": (
+        JOIN + "try:\n assert not dist.get_rank(), 'the cause'; dist.barrier()\nfinally: dist.destroy_process_group()",
+        "the cause",
+    ),
+    "an exit with a message": (JOIN + "if dist.get_rank(): sys.exit('the cause')", "the cause"),
+    "an early exit": (JOIN + "if dist.get_rank(): sys.exit()", "barrier: .* rank 1 has exited"),
+    "an exit before joining": (
+        "if os.environ['PMI_RANK'] == '1': exit()\ndist.init_process_group(timeout=datetime.timedelta(seconds=1))",
+        "Timeout",
+    ),
+    "a stall": (
+        "dist.init_process_group(timeout=datetime.timedelta(seconds=3)); time.sleep(1000 * dist.get_rank())",
+        "barrier: expected every rank to call it within 3 s",
+    ),
+}
+
+
+@pytest.mark.parametrize(("code", "message"), FAILURES.values(), ids=FAILURES)
+def test_a_failure_on_one_rank_ends_the_job(code, message):
+    job = launch(2, "-c", f"{START}{code}\ndist.barrier()")
+    assert job.returncode != 0 and re.search(message, job.stderr), job.stderr
+
+
+def test_with_no_launcher_there_is_one_rank():
+    code = "model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1)); model(torch.ones(1)).backward()"
+    assert output_of(f"{START}{JOIN}{code}; print(dist.get_world_size(), model.module.bias.grad.item())") == "1 1.0"
+    assert "expected 2 ranks, got rank 0 of 1" in python(START + JOIN, WORLD_SIZE="2").stderr
+
+
+def test_without_mpi4py_the_error_says_what_to_install():
+    job = python(f"{START}sys.modules['mpi4py'] = None; print(dist.is_available())\n{JOIN}")
+    assert job.stdout == "False\n" and "rtensor[mpi]" in job.stderr
+
+
+def test_before_joining():
+    with pytest.raises(ValueError, match=r"all_reduce: .* call init_process_group first"):
+        torch.distributed.all_reduce(torch.ones(1))
+    x = torch.randn(4, 3, 2)
+    assert torch.equal(torch.nn.SyncBatchNorm(3)(x), torch.nn.BatchNorm1d(3)(x))
+
+
+def test_the_digits_train_on_two_ranks():
+    job = launch(2, str(TESTS.parent / "examples/digits.py"))
+    assert job.returncode == 0 and "on 2 ranks" in job.stdout, job.stderr
+    assert float(re.findall(r"held-out accuracy: ([\d.]+)", job.stdout)[0]) > 96

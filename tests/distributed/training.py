@@ -1,0 +1,131 @@
+"""Each rank trains on its share, and compares with one model on the joined batches. `test_ranks.py` launches it."""
+
+import contextlib
+import copy
+
+import pytest
+from launching import run_checks
+
+import rtensor as torch
+from rtensor import distributed as dist
+from rtensor import nn
+from rtensor.nn.parallel import DistributedDataParallel
+from rtensor.testing import assert_close
+from rtensor.utils.checkpoint import checkpoint
+
+
+def pair(make, rank, **options):
+    """The first rank's model, and a wrapped one that starts from other values on each of the rest."""
+    torch.manual_seed(0)
+    alone = make()
+    torch.manual_seed(rank)
+    shared = DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(make()), **options)
+    torch.manual_seed(1)
+    return alone, shared
+
+
+def assert_same_grads(alone, shared):
+    for ours, theirs in zip(shared.parameters(), alone.parameters(), strict=True):
+        assert (ours.grad is None) == (theirs.grad is None)
+        if ours.grad is not None:
+            assert ours.grad.layout == theirs.grad.layout
+            assert_close(ours.grad.to_dense(), theirs.grad.to_dense(), rtol=1e-5, atol=1e-5)
+
+
+def cnn():
+    body = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten()
+    return nn.Sequential(*body, nn.Linear(64, 8), nn.BatchNorm1d(8, momentum=None), nn.Tanh(), nn.Linear(8, 3))
+
+
+def check_weights_match_with_batch_norm_and_uneven_batches(rank, ranks):
+    models = pair(cnn, rank, bucket_cap_mb=0.0001)
+    optimisers = [torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9) for model in models]
+    # The last two do not divide, and one leaves some of four ranks with nothing.
+    for size in (16, 16, 16, 7, 3):
+        images, labels = torch.randn(size, 1, 6, 6), torch.randint(3, (size,))
+        for model, optimiser, (start, step) in zip(models, optimisers, [(0, 1), (rank, ranks)], strict=True):
+            optimiser.zero_grad()
+            loss = nn.functional.cross_entropy(model(images[start::step]), labels[start::step], reduction="sum")
+            (loss * step / size).backward()
+            optimiser.step()
+    assert_close(dict(models[1].module.state_dict()), dict(models[0].state_dict()), rtol=0, atol=1e-5)
+    if rank == 0:  # evaluation needs no other rank
+        with torch.no_grad():
+            assert_close(models[1].eval()(images), models[0].eval()(images), rtol=0, atol=1e-4)
+
+
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.norm = nn.Embedding(9, 3, sparse=True), nn.BatchNorm1d(3)
+        self.layers = nn.ModuleList(nn.Linear(3, 3) for _ in range(6))
+
+    def forward(self, x, branch, words=None, recompute=False):
+        x = x if words is None else x + self.table(words)
+        for _ in range(2):
+            x = checkpoint(self.layers[branch], x) if recompute else self.layers[branch](x)
+        return x.square().mean()
+
+
+@contextlib.contextmanager
+def comparing(rank, ranks):
+    alone, shared = pair(Branches, rank, bucket_cap_mb=0)
+    yield alone, shared, torch.randn(ranks, 2, 3)
+    assert_same_grads(alone, shared)
+
+
+def check_unused_and_sparse_parameters(rank, ranks):
+    with comparing(rank, ranks) as (alone, shared, x):
+        words = [torch.tensor([other, 1]) if other else None for other in range(ranks)]
+        shared(x[rank], rank, words[rank]).backward()
+        (sum(alone(x[other], other, words[other]) for other in range(ranks)) / ranks).backward()
+
+
+def check_a_gradient_that_arrives_twice(rank, ranks):
+    with comparing(rank, ranks) as (alone, shared, x):
+        shared(x[rank], 5, recompute=rank > 0).backward()
+        alone(x, 5).backward()
+
+
+def check_accumulation(rank, ranks):
+    with comparing(rank, ranks) as (alone, shared, x):
+        with shared.no_sync():
+            if rank == 0:
+                shared(x[0], 0).backward()
+        for loss in [shared(x[rank], 1), shared(x[rank], 2)]:
+            loss.backward()
+        (alone(x[0], 0) / ranks + alone(x, 1) + alone(x, 2)).backward()
+
+
+def check_buckets_leave_during_the_pass(rank, ranks):
+    _, shared = pair(lambda: nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), rank, bucket_cap_mb=0)
+    sent = []
+    shared.module[0].weight.register_hook(lambda _: sent.append(len(shared._averaging.sent)))
+    shared(torch.ones(2)).sum().backward()
+    assert sent[0] >= 2
+
+
+def check_buffers_follow_the_first_rank(rank, ranks):
+    shared = DistributedDataParallel(nn.BatchNorm1d(1, momentum=1.0))
+    shared(torch.tensor([[0.0], [2.0]]) + rank).sum().backward()
+    assert shared.module.running_mean.item() == 1
+
+
+def check_refusals(rank, ranks):
+    with pytest.raises(RuntimeError, match=r"expected weight: trained float32 \[1, 1\] .* \[2, 1\] on rank 1"):
+        DistributedDataParallel(nn.Linear(1, 1 + rank))
+    with pytest.raises(TypeError, match="its `module`"):
+        copy.deepcopy(DistributedDataParallel(nn.Linear(1, 1)))
+
+
+def check_the_sampler_covers_the_data(rank, ranks):
+    sampler = torch.utils.data.DistributedSampler(range(11))
+    dist.all_gather_object(shares := [None] * ranks, first := list(sampler))
+    assert {len(share) for share in shares} == {len(sampler)} and set().union(*shares) == set(range(11))
+    sampler.set_epoch(1)
+    assert list(sampler) != first
+    plain = torch.utils.data.DistributedSampler(range(11), shuffle=False, drop_last=True)
+    assert list(plain) == list(range(rank, 11 // ranks * ranks, ranks))
+
+
+run_checks(globals())
