@@ -17,8 +17,8 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
-.PHONY: demo test test-rust test-python check-memory develop release parity lint format generate
-.PHONY: bench bench-footprint bench-limits bench-th bench-kernels
+.PHONY: demo test test-rust test-python check-memory develop release dist check-install parity lint format generate
+.PHONY: bench bench-footprint bench-limits bench-ranks bench-th bench-kernels
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -86,6 +86,17 @@ release: $(RELEASE)/bin/maturin
 	$(RELEASE)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
 	$(RELEASE)/bin/pip install --quiet numpy $(FOR_EXAMPLES)
 
+# What to publish. The wheel is built from the sdist, and zig links it against an old glibc.
+dist: $(RELEASE)/bin/maturin
+	rm -rf dist
+	$(RELEASE)/bin/pip install --quiet "maturin[zig]"
+	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --sdist --zig --compatibility manylinux_2_28 --out dist
+
+# Each source but a wheel costs a release build. For the wheel alone: make check-install FROM="dist/*.whl"
+FROM ?= dist/*.whl dist/*.tar.gz git+file://$(CURDIR)
+check-install:
+	PYTHON=$(PYTHON) scripts/check_install.sh $(FROM)
+
 # For some workloads: make bench ARGS="matmul -k 1024"
 bench: release $(filter .venv-peers/%,$(PEERS))
 	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
@@ -102,6 +113,10 @@ bench-limits: release
 	$(CC) -O3 -march=native -fopenmp -o target/limits benches/limits.c && target/limits
 	$(RELEASE)/bin/python benches/crowded.py
 	$(RELEASE)/bin/python benches/growth.py
+
+bench-ranks: release
+	$(RELEASE)/bin/pip install --quiet mpi4py mpich
+	for ranks in 1 2; do $(RELEASE)/bin/mpiexec -n $$ranks $(RELEASE)/bin/python benches/ranks.py; done
 
 bench-th: release
 	$(RELEASE)/bin/python benches/th.py
