@@ -33,9 +33,9 @@ def replaced(tree, kind, change):
 
 
 def flattened(tree, kind):
-    found = []
-    replaced(tree, kind, found.append)
-    return found
+    if isinstance(tree, list | tuple | dict):
+        return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in flattened(part, kind)]
+    return [tree] if isinstance(tree, kind) else []
 
 
 def as_list(result):

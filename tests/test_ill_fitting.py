@@ -75,3 +75,9 @@ finally:
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 """
     assert output_of(program) == "stopped None True"
+
+
+def test_an_out_that_cannot_require_grad_is_not_written():
+    with pytest.raises(RuntimeError, match="eye: expected a floating-point"):
+        torch.eye(2, out=(out := torch.tensor([7])), requires_grad=True)
+    assert out.tolist() == [7]

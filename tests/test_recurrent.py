@@ -95,3 +95,14 @@ def test_bad_batch_sizes_are_refused(batch_sizes):
     x, hx, cx, weights = stack_of(GRU)
     with pytest.raises(RuntimeError, match="batch sizes"):
         torch.miopen_rnn(x.flatten(0, 1), weights, 4, hx, cx, *settings(GRU, batch_sizes=batch_sizes))
+
+
+@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
+@pytest.mark.parametrize(("steps", "batch"), [(5, 9), (261, 101)])
+def test_sequences_shared_among_threads_match_the_recorded_pass(layer, steps, batch):
+    torch.manual_seed(0)
+    network, x = layer(3, 64, bidirectional=True), torch.randn(steps, batch, 3)
+    with torch.no_grad():
+        found = network(x)
+    assert not found[0].requires_grad
+    torch.testing.assert_close(found, network(x), rtol=0, atol=1e-5)

@@ -13,5 +13,5 @@ pub fn set_interrupt_hook(hook: fn() -> Result<()>) {
 
 /// For loops over operators whose length the user sets. The hook may run the host's code, so no lock may be held.
 pub(crate) fn check_interrupt() -> Result<()> {
-    HOOK.get().map_or(Ok(()), |hook| hook())
+    HOOK.get().filter(|_| !super::IN_REGION.get()).map_or(Ok(()), |hook| hook())
 }

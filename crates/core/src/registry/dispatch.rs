@@ -76,6 +76,11 @@ impl Overload {
         {
             check_out_dtype(tensors(args).next().unwrap_or(out).dtype(), out.dtype())?;
         }
+        let requires_grad = matches!(self.requires_grad.and_then(|at| args.get(at)), Some(Arg::Bool(true)));
+        if requires_grad && let (true, Some(Arg::Tensor(out))) = (self.takes_out, args.last()) {
+            // Whether it can is found out on a stand-in, before `out` is written.
+            out.new_zeros(&[0])?.set_requires_grad(true)?;
+        }
         let result = match (args.first(), args.last()) {
             (Some(&Arg::Tensor(target)), _) if self.in_place && directly => run(args, Out::InPlace(target)),
             (Some(&Arg::Tensor(target)), _) if self.in_place => self.overwrite(target, args),
@@ -85,9 +90,7 @@ impl Overload {
             _ if directly => run(args, Out::New),
             _ => run(args, Out::New).inspect(Value::stand_alone),
         }?;
-        if let (Some(Arg::Bool(true)), Value::Tensor(tensor)) =
-            (self.requires_grad.and_then(|at| args.get(at)), &result)
-        {
+        if requires_grad && let Value::Tensor(tensor) = &result {
             tensor.set_requires_grad(true)?;
         }
         Ok(result)

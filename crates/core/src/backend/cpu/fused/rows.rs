@@ -15,6 +15,7 @@ use crate::plan::Pinned;
 /// The gradients of the parameters are summed over this many rows at a time.
 pub const SUMMED_ROWS: usize = 64;
 const LANES: usize = 16;
+const ONE_PASS_LEN: usize = 1 << 14;
 
 /// `(values - mean) / sqrt(variance + eps) * weight + bias`.
 pub struct Normalisation<'a> {
@@ -68,20 +69,40 @@ impl Normalisation<'_> {
     }
 
     #[inline(always)]
+    fn moments<T: Real>(&self, values: &[T]) -> (f64, f64) {
+        let (count, add) = (values.len() as f64, |a, b| a + b);
+        // About one of its own values, a row's squares exceed its scatter at most `count` times. Double precision has
+        // room for that loss if the values are single, which saves a pass.
+        if let (true, 4, 1..=ONE_PASS_LEN) = (self.is_centred, size_of::<T>(), values.len()) {
+            let (first, (chunks, left)) = (values[0].widened(), values.as_chunks::<LANES>());
+            let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+            for chunk in chunks {
+                for lane in 0..LANES {
+                    let gap = chunk[lane].widened() - first;
+                    (sums[lane], squares[lane]) = (sums[lane] + gap, squares[lane] + gap * gap);
+                }
+            }
+            let gaps = left.iter().map(|x| x.widened() - first);
+            let (sum, square) = gaps.fold((total(sums), total(squares)), |(a, b), gap| (a + gap, b + gap * gap));
+            return (first + sum / count, (square - sum * (sum / count)) / count);
+        }
+        let mean = if self.is_centred { fold_lanes(values, 0.0, T::widened, add) / count } else { 0.0 };
+        (mean, fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add) / count)
+    }
+
+    #[inline(always)]
     unsafe fn forward_row<T: Real + Element>(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64, index: usize) {
         // SAFETY: the caller's promise, which is that of `row`.
         let (out, values, statistics, [weight, bias]) = unsafe {
             let parameters = [self.weight, bias].map(|parameter| parameter.map(|parameter| read::<T>(parameter, 0)));
             (row::<T>(out, index), read::<T>(self.values, index), row::<f64>(self.statistics, index), parameters)
         };
-        let (count, add) = (values.len() as f64, |a, b| a + b);
-        let mean = if self.is_centred { fold_lanes(values, 0.0, T::widened, add) / count } else { 0.0 };
         // The next row arrives while this one is worked on.
         for at in (0..values.len().min(2048)).step_by(64 / size_of::<T>()) {
             prefetch(values.as_ptr().wrapping_add(values.len() + at));
         }
-        let scatter = fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add);
-        let scale = (scatter / count + eps).sqrt().recip();
+        let (mean, variance) = self.moments(values);
+        let scale = (variance + eps).sqrt().recip();
         statistics.copy_from_slice(&[mean, scale]);
         let score = scorer::<T>(mean, scale);
         if let (Some(weight), Some(bias)) = (weight, bias) {
