@@ -185,7 +185,7 @@ def test_long_sorts_are_stable(length, dtype, descending):
 
 
 @pytest.mark.parametrize("width", [33, 64, 300])
-def test_rows_scattered_by_several_threads_add_up_in_order(width):
+def test_many_scattered_rows_add_up_in_order(width):
     rng = np.random.default_rng(0)
     index, values = rng.integers(0, 101, 3000), rng.random((3000, width), np.float32)
     np.add.at(expected := np.zeros((101, width), np.float32), index, values)

@@ -146,13 +146,13 @@ inline double sign_or_one(double x) { return is_nan(x) ? 1 : copysign(1.0, x); }
 // Zero prevails over infinity and NaN.
 inline double times(double a, double b) { return a == 0 || b == 0 ? 0 * sign_or_one(a) * sign_or_one(b) : a * b; }
 
-inline c128 on_ellipse(double along, double across, double turn) {
-    if (is_infinite(along) && !is_finite(turn)) return {along, not_a_number()};
-    return {times(along, cos(turn)), times(across, sin(turn))};
+inline c128 on_ellipse(double along, double across, c128 z) {
+    if (is_infinite(z.re) && !is_finite(z.im)) return {along, not_a_number()};
+    return {times(along, cos(z.im)), times(across, sin(z.im))};
 }
 
-inline c128 hyperbolic_sine(c128 z) { return on_ellipse(sinh(z.re), cosh(z.re), z.im); }
-inline c128 hyperbolic_cosine(c128 z) { return on_ellipse(cosh(z.re), sinh(z.re), z.im); }
+inline c128 hyperbolic_sine(c128 z) { return on_ellipse(sinh(z.re), cosh(z.re), z); }
+inline c128 hyperbolic_cosine(c128 z) { return on_ellipse(cosh(z.re), sinh(z.re), z); }
 
 inline c128 hyperbolic_tangent(c128 z) {
     if (z.im == 0 || is_infinite(z.re)) return {tanh(z.re), copysign(0.0, z.im)};

@@ -50,7 +50,7 @@ def empty_like(x: Tensor, /, *, dtype: DType = None, device: Device = None) -> T
 
 def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType = None, device: Device = None) -> Tensor:
     result = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
-    result.diagonal(k).fill_(1)
+    result.diagonal(max(-n_rows, min(k, result.size(1)))).fill_(1)
     return result
 
 

@@ -143,7 +143,6 @@ bitwise_right_shift = _binary("bitwise_right_shift")
 bitwise_xor = _binary("bitwise_xor")
 copysign = _binary("copysign")
 divide = _binary("divide")
-floor_divide = _binary("floor_divide")
 greater = _binary("greater")
 greater_equal = _binary("greater_equal")
 hypot = _binary("hypot")
@@ -165,6 +164,11 @@ equal = _binary("equal", "eq")
 
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     return x.clone() if min is None and max is None else rtensor.clamp(x, min, max).to(x.dtype)
+
+
+def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
+    x1, x2 = promoted("floor_divide", x1, x2)
+    return rtensor.where(x1.isinf() | x2.isinf(), x1 / x2, x1 // x2) if x1.is_floating_point() else x1 // x2
 
 
 def remainder(x1: Operand, x2: Operand, /) -> Tensor:

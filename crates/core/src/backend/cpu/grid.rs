@@ -128,11 +128,16 @@ unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usi
                 .for_each(|row| cast::copy_bytes(to.at(0, row).ptr, from.at(0, row).ptr, width * size_of::<E>()));
         }
         if to.step == size && from.step == 0 && width >= height.min(8) {
-            for row in 0..if width > 0 { height } else { 0 } {
-                let (start, value) = (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>().read_unaligned());
-                (0..width).for_each(|column| start.add(column).write_unaligned(value));
-            }
-            return;
+            return vectorised(
+                #[inline(always)]
+                |_| {
+                    for row in 0..if width > 0 { height } else { 0 } {
+                        let (start, value) =
+                            (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>().read_unaligned());
+                        (0..width).for_each(|column| start.add(column).write_unaligned(value));
+                    }
+                },
+            );
         }
         if size == 4 && (regroup::<2>(to, from, width, height) || regroup::<3>(to, from, width, height)) {
             return;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::CHECKED_DTYPE;
-use super::gemm::{blocks, prefetch};
+use super::gemm::prefetch;
 use super::grid::{Grid, with_size};
 use super::map::Tiling;
 use super::simd::vectorised;
@@ -16,18 +16,13 @@ use crate::plan::{Pinned, Plan};
 
 /// One element reached through an index, in additions.
 const COST: usize = 4;
-const ROWS_AT_ONCE: usize = 64;
 const ROWS_AHEAD: usize = 4;
-/// Each thread that owns some rows of the table reads every index.
-const MAX_OWNERS: usize = 4;
 
 /// The looked-up dimension of the table.
 #[derive(Clone, Copy)]
 struct Along {
     size: usize,
     stride: isize,
-    /// Whole rows are skipped unless their offset is from the first of these up to the second.
-    owned: [isize; 2],
 }
 
 impl Along {
@@ -52,36 +47,20 @@ unsafe fn pair_up<E>(
     visit: impl Fn(*mut E, *mut E),
 ) {
     let size = size_of::<E>() as isize;
-    if index.step == 0 && values.step == size && table.step == size {
-        let mut rows = [(std::ptr::null_mut::<E>(), std::ptr::null_mut::<E>()); ROWS_AT_ONCE];
-        for (first, count) in blocks(height, ROWS_AT_ONCE) {
-            // Listing the owned rows takes no branch, where skipping the others would mispredict.
-            let mut len = 0;
-            for row in first..first + count {
-                // SAFETY: the caller's promise.
-                let offset = along.offset(unsafe { index.at(0, row).ptr.cast::<i64>().read() });
-                rows[len] = (values.at(0, row).ptr.cast(), table.at(0, row).shifted(offset).ptr.cast());
-                len += usize::from((along.owned[0] <= offset) & (offset < along.owned[1]));
-            }
-            let rows = &rows[..len];
-            for (i, &(values, places)) in rows.iter().enumerate() {
-                if let Some(&(values, places)) = rows.get(i + ROWS_AHEAD) {
-                    for column in (0..width.min(256 / size_of::<E>())).step_by(64 / size_of::<E>()) {
-                        prefetch(values.wrapping_add(column));
-                        prefetch(places.wrapping_add(column));
-                    }
-                }
-                (0..width).for_each(|column| visit(values.wrapping_add(column), places.wrapping_add(column)));
-            }
-        }
-        return;
-    }
+    // SAFETY: the caller's promise.
+    let place = |column: usize, row: usize| unsafe {
+        table.at(column, row).shifted(along.offset(index.at(column, row).ptr.cast::<i64>().read())).ptr.cast::<E>()
+    };
     for row in 0..height {
         let (values, index, table) = (values.at(0, row), index.at(0, row), table.at(0, row));
-        // SAFETY: the caller's promise.
-        let place =
-            |column| table.at(column, 0).shifted(along.offset(unsafe { index.at(column, 0).ptr.cast::<i64>().read() }));
-        if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
+        if index.step == 0 && values.step == size && table.step == size {
+            let (values, places, ahead) =
+                (values.ptr.cast::<E>(), place(0, row), place(0, (row + ROWS_AHEAD).min(height - 1)));
+            for column in (0..width.min(256 / size_of::<E>())).step_by(64 / size_of::<E>()) {
+                prefetch(ahead.wrapping_add(column));
+            }
+            (0..width).for_each(|column| visit(values.wrapping_add(column), places.wrapping_add(column)));
+        } else if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
             let (along, index) = (Along { stride: 1, ..along }, index.ptr.cast::<i64>());
             for column in 0..width {
                 // SAFETY: the caller's promise.
@@ -90,7 +69,7 @@ unsafe fn pair_up<E>(
             }
         } else {
             for column in 0..width {
-                visit(values.at(column, 0).ptr.cast(), place(column).ptr.cast());
+                visit(values.at(column, 0).ptr.cast(), place(column, row));
             }
         }
     }
@@ -110,8 +89,7 @@ macro_rules! tile_loop {
     }};
 }
 
-/// Runs `run` over the part of the table that `part` selects along one dimension. That may be the looked-up one only if
-/// whole contiguous rows move.
+/// Runs `run` over the part of the table that `part` selects along one dimension, which is not the looked-up one.
 fn walk(
     run: TileLoop,
     values: &Pinned,
@@ -122,14 +100,11 @@ fn walk(
 ) {
     let (size, stride) =
         (table.sizes()[lookup.dim], table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize));
-    let rows = part.clone().filter(|(dim, _)| *dim == lookup.dim);
-    let owned =
-        rows.map_or([isize::MIN, isize::MAX], |(_, rows)| [rows.start, rows.end].map(|row| row as isize * stride));
-    let along = Along { size, stride, owned };
+    let along = Along { size, stride };
     let operands = [values, lookup.index, table];
     let mut layouts: [Geometry; 3] = operands.map(|operand| Geometry { offset: 0, ..Geometry::clone(operand) });
     layouts[2].sizes[lookup.dim] = 1;
-    if let Some((dim, range)) = part.filter(|(dim, _)| *dim != lookup.dim) {
+    if let Some((dim, range)) = part {
         layouts
             .iter_mut()
             .filter(|layout| layout.sizes[dim] != 1)
@@ -232,18 +207,15 @@ pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combin
     // They keep whole cache lines apart along a contiguous one.
     let grain = |dim: usize| if table.strides()[dim] == 1 { 128 / dtype.size() } else { 1 };
     let split = (0..values.ndim()).filter(|&dim| dim != lookup.dim).max_by_key(|&dim| values.sizes()[dim] / grain(dim));
-    // Or each takes some of a matrix's rows, and skips the values of the others.
-    let moves_rows = lookup.dim == 0
-        && matches!((values.sizes(), lookup.index.sizes()), ([_, 32..256], [_, 1]))
-        && values.is_contiguous()
-        && table.is_contiguous();
-    let split = if moves_rows && table.sizes()[0] >= 64 { Some(0) } else { split };
+    // Short rows that move whole are bound by memory, and threads that split them would each fetch all of it.
+    let moves_short_rows = lookup.dim == 0
+        && matches!((values.sizes(), lookup.index.sizes()), ([_, ..256], [_, 1]))
+        && values.is_contiguous();
     let work = values.numel().saturating_mul(COST);
-    match split.filter(|_| work >= parallel::PARALLEL_WORK && !table.may_overlap_itself()) {
+    match split.filter(|_| work >= parallel::PARALLEL_WORK && !moves_short_rows && !table.may_overlap_itself()) {
         Some(dim) => {
-            let (size, most) =
-                if dim == lookup.dim { (table.sizes()[dim], MAX_OWNERS) } else { (values.sizes()[dim], usize::MAX) };
-            let step = size.div_ceil(parallel::num_threads().min(most)).next_multiple_of(grain(dim));
+            let size = values.sizes()[dim];
+            let step = size.div_ceil(parallel::num_threads()).next_multiple_of(grain(dim));
             parallel::run(size.div_ceil(step), work, &|i| {
                 walk(run, values, table, lookup, Some((dim, i * step..size.min((i + 1) * step))), 0)
             });

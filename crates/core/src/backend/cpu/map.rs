@@ -215,7 +215,9 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
                 continue;
             }
             views[i] = Grid::packed(stages.wrapping_add(i * STAGE_BYTES), dtype, width);
-            if i > 0 && staged[i] != (grid.ptr, width, height) {
+            let (ptr, staged_width, staged_height) = staged[i];
+            let covers = staged_width == width || staged_width > width && height == 1;
+            if i > 0 && !(ptr == grid.ptr && covers && staged_height == height) {
                 staged[i] = (grid.ptr, width, height);
                 // SAFETY: the tile lies within the operand, and fits its stage.
                 unsafe { views[i].copy_from(grid, width, height) };

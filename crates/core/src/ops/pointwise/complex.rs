@@ -18,20 +18,20 @@ fn times(a: f64, b: f64) -> f64 {
     if a == 0.0 || b == 0.0 { 0.0 * sign(a) * sign(b) } else { a * b }
 }
 
-/// `along cos(angle) + i across sin(angle)`.
-fn on_ellipse(along: f64, across: f64, angle: f64) -> C128 {
-    if along.is_infinite() && !angle.is_finite() {
+/// `along cos(z.im) + i across sin(z.im)`.
+fn on_ellipse(along: f64, across: f64, z: C128) -> C128 {
+    if z.re.is_infinite() && !z.im.is_finite() {
         return C128::new(along, f64::NAN);
     }
-    C128::new(times(along, angle.cos()), times(across, angle.sin()))
+    C128::new(times(along, z.im.cos()), times(across, z.im.sin()))
 }
 
 pub fn complex_sinh(z: C128) -> C128 {
-    on_ellipse(z.re.sinh(), z.re.cosh(), z.im)
+    on_ellipse(z.re.sinh(), z.re.cosh(), z)
 }
 
 pub fn complex_cosh(z: C128) -> C128 {
-    on_ellipse(z.re.cosh(), z.re.sinh(), z.im)
+    on_ellipse(z.re.cosh(), z.re.sinh(), z)
 }
 
 pub fn complex_tanh(z: C128) -> C128 {
