@@ -1,5 +1,8 @@
 """The array API namespace against NumPy's, above all where the standard and PyTorch differ."""
 
+import array
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -29,6 +32,9 @@ xp.unique_all(odd); xp.unique_inverse(x); xp.unique_counts(z); xp.unique_counts(
 xp.matmul(x, small); xp.vecdot(z, z); xp.tensordot(stack, x, axes=([0], [1])); xp.linalg.cross(x, x[0])
 xp.linalg.solve(stack, stack[0]); xp.linalg.trace(stack, offset=1); xp.linalg.vector_norm(x, axis=(), ord=1)
 xp.linalg.slogdet(stack); xp.linalg.pinv(x); xp.fft.ihfft(x, axis=0); xp.fft.rfftn(stack, s=(2, 4), axes=(0, 2))
+xp.less(small, -1); xp.equal(small, -56); xp.greater(300, small); xp.not_equal(small, 456); xp.diff(x, 2)
+xp.clip(small, -1, 300); xp.full((2,), stack[0, 0, 0]); xp.tensordot(stack, stack); xp.tensordot(x, x, axes=0)
+xp.searchsorted(xp.astype(x[1, :2], xp.float32), x[1, 1] + 1e-12)
 """
 xp = torch.ones(1).__array_namespace__()
 
@@ -49,6 +55,48 @@ def test_dtypes():
     assert list(xp.__array_namespace_info__().dtypes(kind=("bool", "real floating"))) == ["bool", "float32", "float64"]
 
 
+def test_a_number_beyond_the_dtype_does_not_wrap_around():
+    x = torch.tensor([4, 200], dtype=torch.uint8)
+    assert xp.divide(x, -2).tolist() == [-2, -100] and xp.divide(400, x).tolist() == [100, 2]
+    assert xp.add(x, -1).tolist() == [3, 199]
+    assert xp.clip(x, torch.tensor(-1), torch.tensor([3, 256])).tolist() == [3, 200]
+    for dtype in xp.int64, xp.uint64:
+        large = torch.tensor([2**40 + 1], dtype=dtype)
+        assert xp.clip(large, 0.0, xp.inf).item() == xp.clip(large, max=torch.tensor(xp.inf)).item() == 2**40 + 1
+    with pytest.raises(OverflowError, match="maximum: expected a number that fits"):
+        xp.maximum(x, -1)
+
+
+@pytest.mark.parametrize(
+    "buffer",
+    [
+        array.array("d", [0.1, 2]),
+        array.array("H"),
+        bytearray(b"ab"),
+        (ctypes.c_int32 * 2 * 1)((1, -2)),
+        ctypes.c_bool(True),
+        memoryview(VALUES["z"]),
+        memoryview(VALUES["x"].T),
+        memoryview(bytes(range(9)))[1:].cast("i"),
+    ],
+    ids=lambda buffer: memoryview(buffer).format,
+)
+def test_a_buffer_keeps_its_dtype_and_shape(buffer):
+    np.testing.assert_array_equal(xp.asarray(buffer).numpy(), np.asarray(buffer), strict=True)
+
+
+def test_a_buffer_is_copied_as_told():
+    buffer = array.array("d", [0, 0, 0])
+    xp.asarray(buffer, copy=True)[0] = 1
+    xp.asarray(buffer, copy=False)[1] = 1
+    assert list(buffer) == xp.asarray(buffer, dtype=xp.int8).tolist() == [0, 1, 0]
+
+
+def test_positive_is_a_copy():
+    xp.positive(x := torch.zeros(1))[0] = 1
+    assert x.item() == 0
+
+
 def test_reshape_copies_as_told():
     x = torch.zeros(2, 3)
     xp.reshape(x, (6,), copy=True)[0] = 1
@@ -64,12 +112,17 @@ def test_reshape_copies_as_told():
         (lambda x: xp.take(x, x[0], axis=0), "take: expected integers"),
         (lambda x: xp.cumulative_sum(x), "cumulative_sum: expected an axis"),
         (lambda x: xp.vecdot(x, x[:, :1]), "vecdot: expected equal sizes"),
+        (lambda x: xp.tensordot(x, x[:1]), "tensordot: expected equal sizes"),
+        (lambda x: xp.take_along_axis(x, torch.tensor([[-4]])), "out of bounds"),
+        (lambda x: xp.asarray(memoryview(b"abc")[::2], copy=False), "asarray: expected a contiguous"),
+        (lambda x: xp.asarray(memoryview(np.ones(1, ">f8"))), "asarray: expected a buffer of numbers"),
+        (lambda x: xp.where(x > 0, x), "where: expected both"),
         (lambda x: xp.add(1, 2), "add: expected at least one array"),
         (lambda x: x.__array_namespace__(api_version="2019.12"), "2024.12"),
     ],
 )
 def test_refusals(call, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
         call(torch.zeros(2, 3))
 
 

@@ -14,6 +14,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_curve
 
 import rtensor as torch
 
@@ -24,6 +25,7 @@ THROUGH_THE_STANDARD = {
     "Ridge": lambda x, y: Ridge(solver="svd").fit(x, y).predict(x),
     "LDA": lambda x, y: LinearDiscriminantAnalysis().fit(x, y).predict_proba(x),
     "LDA's labels": lambda x, y: LinearDiscriminantAnalysis().fit(x, y).predict(x),
+    "ROC curve": lambda x, y: roc_curve(y == 0, x[:, 36])[0],
     "fft": lambda x, y: scipy.fft.fft(x, axis=0),
     "rfftn": lambda x, y: scipy.fft.irfftn(scipy.fft.rfftn(x)),
     "dct": lambda x, y: scipy.fft.dct(x),

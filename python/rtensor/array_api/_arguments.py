@@ -1,7 +1,7 @@
 """Reads arguments as the standard does, where PyTorch reads them otherwise."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import rtensor
 from rtensor import Tensor
@@ -28,9 +28,13 @@ def sole_axis(operation: str, x: Tensor, axis: int | None) -> int:
 
 def positions(operation: str, indices: Tensor) -> Tensor:
     """PyTorch takes only some integer dtypes as indices, and `uint8` as a mask."""
-    if indices.dtype is rtensor.bool or indices.is_floating_point() or indices.is_complex():
+    if not is_integral(indices.dtype):
         raise TypeError(f"{operation}: expected integers, got {indices.dtype}")
     return indices.long()
+
+
+def is_integral(dtype: rtensor.dtype) -> bool:
+    return not (dtype is rtensor.bool or dtype.is_floating_point or dtype.is_complex)
 
 
 def promoted(operation: str, x1: Operand, x2: Operand) -> tuple[Tensor, Tensor]:
@@ -41,4 +45,7 @@ def promoted(operation: str, x1: Operand, x2: Operand) -> tuple[Tensor, Tensor]:
     if not isinstance(array := x1 if isinstance(x1, Tensor) else x2, Tensor):
         raise TypeError(f"{operation}: expected at least one array, got {type(x1).__name__} and {type(x2).__name__}")
     dtype = rtensor.result_type(x1, x2)
+    number = x2 if array is x1 else x1
+    if is_integral(dtype) and not (limits := rtensor.iinfo(dtype)).min <= cast(int, number) <= limits.max:
+        raise OverflowError(f"{operation}: expected a number that fits {dtype}, got {number}")
     return rtensor.as_tensor(x1, dtype, array.device), rtensor.as_tensor(x2, dtype, array.device)

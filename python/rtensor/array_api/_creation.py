@@ -4,7 +4,8 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor, from_dlpack
-from rtensor.array_api._arguments import Axes, Device, DType, listed
+from rtensor.array_api._arguments import Axes, Device, DType, Operand, listed
+from rtensor.array_api._buffers import read_buffer
 
 __all__ = [
     "arange",
@@ -37,6 +38,8 @@ def arange(
 
 
 def asarray(obj: Any, /, *, dtype: DType = None, device: Device = None, copy: bool | None = None) -> Tensor:
+    if not hasattr(obj, "__array__") and (buffer := read_buffer(obj, may_copy=copy is not False)) is not None:
+        obj, device = buffer, rtensor.get_default_device() if device is None else device
     return rtensor.asarray(obj, dtype=dtype, device=device, copy=copy)
 
 
@@ -54,7 +57,9 @@ def eye(n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType =
     return result
 
 
-def full(shape: Axes, fill_value: complex, *, dtype: DType = None, device: Device = None) -> Tensor:
+def full(shape: Axes, fill_value: Operand, *, dtype: DType = None, device: Device = None) -> Tensor:
+    if isinstance(fill_value, Tensor):
+        return asarray(fill_value, dtype=dtype, device=device).expand(listed(shape)).clone()
     return rtensor.full(listed(shape), fill_value, dtype=dtype, device=device)
 
 

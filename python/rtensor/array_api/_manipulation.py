@@ -90,8 +90,7 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
-    indices = positions("take_along_axis", indices)
-    return rtensor.take_along_dim(x, rtensor.where(indices < 0, indices + x.size(axis), indices), axis)
+    return rtensor.take_along_dim(x, positions("take_along_axis", indices), axis)
 
 
 def tile(x: Tensor, repetitions: Axes, /) -> Tensor:

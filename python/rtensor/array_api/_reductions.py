@@ -105,6 +105,7 @@ def cumulative_sum(
 
 
 def diff(
-    x: Tensor, /, *, axis: int = -1, n: int = 1, prepend: Tensor | None = None, append: Tensor | None = None
+    x: Tensor, /, n: int = 1, *, axis: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
+    """The standard takes `n` only by keyword, but scikit-learn passes it by position."""
     return rtensor.diff(x, n, axis, prepend, append)

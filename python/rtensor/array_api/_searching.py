@@ -1,6 +1,6 @@
 """Searching, sorting and distinct values."""
 
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import rtensor
 from rtensor import Tensor
@@ -57,6 +57,8 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 
 
 def searchsorted(x1: Tensor, x2: Operand, /, *, side: str = "left", sorter: Tensor | None = None) -> Tensor:
+    if isinstance(x2, Tensor):
+        x1, x2 = promoted("searchsorted", x1, x2)
     return rtensor.searchsorted(x1, x2, side=side, sorter=None if sorter is None else sorter.long())
 
 
@@ -92,7 +94,16 @@ def unique_values(x: Tensor, /) -> Tensor:
     return unique_all(x).values
 
 
-def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
+@overload
+def where(condition: Tensor, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor: ...
+def where(condition: Tensor, x1: Operand | None = None, x2: Operand | None = None, /) -> Tensor | tuple[Tensor, ...]:
+    """The standard has no form with the condition alone, but scikit-learn uses NumPy's."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ValueError("where: expected both x1 and x2 or neither, got one of them")
     if isinstance(x1, Tensor) or isinstance(x2, Tensor):
         x1, x2 = promoted("where", x1, x2)
     return rtensor.where(condition, x1, x2)

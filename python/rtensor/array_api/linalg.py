@@ -126,7 +126,16 @@ def svdvals(x: Tensor, /) -> Tensor:
 
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[Axes] = 2) -> Tensor:
     x1, x2 = promoted("tensordot", x1, x2)
-    return rtensor.tensordot(x1, x2, axes if isinstance(axes, int) else list(map(listed, axes)))
+    if isinstance(axes, Sequence):
+        summed = list(map(listed, axes))
+    elif axes >= 0:
+        summed = [tuple(range(-axes, 0)), tuple(range(axes))]
+    else:
+        raise ValueError(f"tensordot: expected at least 0 axes, got {axes}")
+    first, second = ([x.size(axis) for axis in own] for x, own in zip((x1, x2), summed, strict=True))
+    if first != second:  # PyTorch would broadcast a size of 1
+        raise ValueError(f"tensordot: expected equal sizes along the summed axes, got {first} and {second}")
+    return rtensor.tensordot(x1, x2, summed)
 
 
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DType = None) -> Tensor:
