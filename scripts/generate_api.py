@@ -27,11 +27,12 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
+from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Number, Operand, Options, QScheme
 """
 # In order, since the earlier ones contain the later.
 ALIASES = {
     "int | Sequence[int]": "Ints",
+    "Sequence[float]": "Floats",
     "Tensor | Number": "Operand",
     "device | str | int": "Device",
     "dtype": "DType",

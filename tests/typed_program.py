@@ -45,6 +45,16 @@ class Net(nn.Module):
         return states.reshape(batch, length, -1)[:, -1, :2]
 
 
+def initialise(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d):
+        nn.init.normal_(layer.weight)
+        layer.bias.data.zero_()
+
+
+def enlarged(images: torch.FloatTensor) -> torch.LongTensor:
+    return F.interpolate(images, scale_factor=2).type(torch.LongTensor)
+
+
 @torch.no_grad()
 def accuracy(model: nn.Module, x: Tensor, y: Tensor) -> float:
     _, predicted = torch.max(model.eval()(x), 1)
@@ -54,7 +64,7 @@ def accuracy(model: nn.Module, x: Tensor, y: Tensor) -> float:
 
 def train() -> list[float]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    model = Net().to(device)
+    model = Net().apply(initialise).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0.01)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=2)
     data, _ = random_split(Points(10), [8, 2])

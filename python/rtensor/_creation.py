@@ -81,13 +81,25 @@ def _tensor_type(name: str, dtype: _C.dtype) -> TensorType:
     return TENSOR_TYPES[f"rtensor.{name}"]
 
 
-BoolTensor = _tensor_type("BoolTensor", _dtypes.bool)
-ByteTensor = _tensor_type("ByteTensor", _C.uint8)
-CharTensor = _tensor_type("CharTensor", _C.int8)
-ShortTensor = _tensor_type("ShortTensor", _C.int16)
-IntTensor = _tensor_type("IntTensor", _C.int32)
-LongTensor = _tensor_type("LongTensor", _C.int64)
-HalfTensor = _tensor_type("HalfTensor", _C.float16)
-BFloat16Tensor = _tensor_type("BFloat16Tensor", _C.bfloat16)
-FloatTensor = _tensor_type("FloatTensor", _C.float32)
-DoubleTensor = _tensor_type("DoubleTensor", _C.float64)
+if TYPE_CHECKING:  # programs annotate with these, and their instances are ordinary tensors
+    BoolTensor = _C.Tensor
+    ByteTensor = _C.Tensor
+    CharTensor = _C.Tensor
+    ShortTensor = _C.Tensor
+    IntTensor = _C.Tensor
+    LongTensor = _C.Tensor
+    HalfTensor = _C.Tensor
+    BFloat16Tensor = _C.Tensor
+    FloatTensor = _C.Tensor
+    DoubleTensor = _C.Tensor
+else:
+    BoolTensor = _tensor_type("BoolTensor", _dtypes.bool)
+    ByteTensor = _tensor_type("ByteTensor", _C.uint8)
+    CharTensor = _tensor_type("CharTensor", _C.int8)
+    ShortTensor = _tensor_type("ShortTensor", _C.int16)
+    IntTensor = _tensor_type("IntTensor", _C.int32)
+    LongTensor = _tensor_type("LongTensor", _C.int64)
+    HalfTensor = _tensor_type("HalfTensor", _C.float16)
+    BFloat16Tensor = _tensor_type("BFloat16Tensor", _C.bfloat16)
+    FloatTensor = _tensor_type("FloatTensor", _C.float32)
+    DoubleTensor = _tensor_type("DoubleTensor", _C.float64)

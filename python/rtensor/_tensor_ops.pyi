@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
+from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Number, Operand, Options, QScheme
 
 class _TensorOps:
     def _autocast_to_full_precision(self, cuda_enabled: Bool, cpu_enabled: Bool) -> Tensor: ...

@@ -9,6 +9,7 @@ Bool: TypeAlias = bool
 Int: TypeAlias = int
 Ints: TypeAlias = int | Sequence[int]
 Float: TypeAlias = float
+Floats: TypeAlias = float | Sequence[float]
 Number: TypeAlias = complex
 Operand: TypeAlias = _C.Tensor | complex
 DType: TypeAlias = _C.dtype

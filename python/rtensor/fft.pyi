@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
+from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Number, Operand, Options, QScheme
 
 def fft(input: Tensor, n: Int | None = ..., dim: Int = ..., norm: str | None = ..., *, out: Tensor | None = ...) -> Tensor: ...
 hfft = ifft = ihfft = irfft = rfft = fft

@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack, overload
 
 from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
-from rtensor._typing import Bool, Device, DType, Float, Int, Ints, Number, Operand, Options, QScheme
+from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Number, Operand, Options, QScheme
 
 def digamma(input: Tensor, *, out: Tensor | None = ...) -> Tensor: ...
 entr = erf = erfc = erfcx = erfinv = exp2 = digamma

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import rtensor
 from rtensor.nn.parameter import Parameter
@@ -11,6 +11,8 @@ from rtensor.nn.parameter import Parameter
 Device: TypeAlias = rtensor.device | str | int | None
 DType: TypeAlias = rtensor.dtype | None
 Sizes: TypeAlias = int | Sequence[int]
+# None if the layer was made without it. Its user knows which, so type checkers should not ask for a test.
+OptionalParameter: TypeAlias = Parameter | Any
 
 _T = TypeVar("_T")
 

@@ -6,7 +6,7 @@ import math
 
 from rtensor import Tensor
 from rtensor.nn import functional, init
-from rtensor.nn._arguments import Device, DType, new_parameter
+from rtensor.nn._arguments import Device, DType, OptionalParameter, new_parameter
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
 
@@ -27,7 +27,7 @@ class Weighted(Module):
     """A layer with a weight whose first two dimensions are channels, and perhaps a bias."""
 
     weight: Parameter
-    bias: Parameter | None
+    bias: OptionalParameter
 
     def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Device, dtype: DType) -> None:
         super().__init__()

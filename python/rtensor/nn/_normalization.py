@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
-from rtensor.nn._arguments import Device, DType, Sizes, check_rank, new_parameter, per_dim
+from rtensor.nn._arguments import Device, DType, OptionalParameter, Sizes, check_rank, new_parameter, per_dim
 from rtensor.nn._module import Module
-from rtensor.nn.parameter import Parameter
 
 __all__ = [
     "BatchNorm1d",
@@ -29,8 +28,8 @@ __all__ = [
 class _Affine(Module):
     """A layer that may end with a learned scale and shift."""
 
-    weight: Parameter | None
-    bias: Parameter | None
+    weight: OptionalParameter
+    bias: OptionalParameter
 
     def __init__(self, shape: Sequence[int], affine: bool, bias: bool, device: Device, dtype: DType) -> None:
         super().__init__()
@@ -218,7 +217,7 @@ class RMSNorm(Module):
     """Divides by the root mean square over the last dimensions. An `eps` of None is chosen from the dtype."""
 
     _repr_format = LayerNorm._repr_format
-    weight: Parameter | None
+    weight: OptionalParameter
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from rtensor.nn import init
 from rtensor.nn._arguments import (
     Device,
     DType,
+    OptionalParameter,
     changed_settings,
     check_rank,
     check_shape,
@@ -23,7 +24,6 @@ from rtensor.nn._arguments import (
     probability,
 )
 from rtensor.nn._module import Module
-from rtensor.nn.parameter import Parameter
 from rtensor.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell"]
@@ -221,8 +221,8 @@ class LSTM(RNNBase):
 
 class _Cell(_Recurrent):
     _mode: str
-    bias_ih: Parameter | None
-    bias_hh: Parameter | None
+    bias_ih: OptionalParameter
+    bias_hh: OptionalParameter
 
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
