@@ -4,6 +4,7 @@ After pip install ".[mpi]", `mpiexec -n 2 python examples/digits.py` shares each
 """
 
 import argparse
+import os
 import time
 
 from sklearn.datasets import load_digits
@@ -28,8 +29,8 @@ def main() -> None:
     device = torch.device(parser.parse_args().device)
 
     rank, ranks = 0, 1
-    if torch.distributed.is_mpi_available():
-        torch.distributed.init_process_group("mpi")
+    if torch.distributed.is_available() and "RANK" in os.environ:
+        torch.distributed.init_process_group()
         rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
     say = print if rank == 0 else lambda text: None
 

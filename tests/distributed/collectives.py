@@ -44,6 +44,10 @@ def check_every_dtype_and_layout(rank, ranks):
         same(torch.stack(gathered), torch.stack(parts))
         dist.all_gather_into_tensor(joined := torch.empty(ranks, *x.shape, dtype=dtype), parts[rank])
         same(joined, torch.stack(parts))
+        dist.gather(parts[rank], (gathered := [values(9, dtype, layout) for _ in parts]) if rank == 1 else None, 1)
+        same(torch.stack(gathered), torch.stack(parts))
+        dist.scatter(x := values(9, dtype, layout), None if rank else parts)
+        same(x, parts[rank])
 
 
 def check_extremes(rank, ranks):
@@ -91,6 +95,8 @@ def check_reduce_and_uneven_gather(rank, ranks):
 def check_objects(rank, ranks):
     dist.all_gather_object(found := [None] * ranks, {"rank": "x" * rank})
     assert found == [{"rank": "x" * other} for other in range(ranks)]
+    dist.gather_object(rank, found if rank == 1 else None, dst=1)
+    assert (found == list(range(ranks))) == (rank == 1)
     dist.broadcast_object_list(found := [rank, values(rank)], 1)
     assert found[0] == 1 and torch.equal(found[1], values(1))
 
@@ -131,6 +137,8 @@ def check_bad_arguments(rank, ranks):
         (lambda: dist.broadcast(torch.ones(1), ranks), "expected one of the ranks"),
         (lambda: dist.all_gather([], torch.ones(1)), "for each of"),
         (lambda: dist.all_gather_into_tensor(torch.ones(1), torch.ones(1)), "expected an output of"),
+        (lambda: dist.gather(torch.ones(1), dst=rank), "for each of .* got NoneType"),
+        (lambda: dist.scatter(torch.ones(1), [torch.ones(2)] * ranks, rank), r"a list of float32 \[1\], got"),
         (lambda: dist.new_group([0, 0]), "distinct"),
         (dist.init_process_group, "once"),
     ]:
@@ -138,6 +146,16 @@ def check_bad_arguments(rank, ranks):
             call()
     dist.broadcast(x := read_only if rank == 0 else torch.empty_like(read_only), 0)
     assert bytes(x.tolist()) == b"abcd"
+
+
+def check_a_worker_is_refused(rank, ranks):
+    with pytest.raises(RuntimeError, match=r"barrier: .* forked process"):
+        list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: dist.barrier()))
+
+
+def check_the_variables_of_torchrun(rank, ranks):
+    names = "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"
+    assert [int(os.environ[name]) for name in names] == [rank, rank, ranks, ranks]
 
 
 def check_the_cores_are_shared(rank, ranks):

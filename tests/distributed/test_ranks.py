@@ -27,7 +27,10 @@ def test_every_rank_passes(script, ranks):
 
 
 START = "import datetime, os, sys, time, rtensor as torch; from rtensor import distributed as dist\n"
-JOIN = "dist.init_process_group()\n"
+JOIN = "dist.init_process_group('cpu:gloo,cuda:nccl')\n"
+WRAP = """model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+def step(): model(torch.ones(1)).backward()
+"""
 FAILURES = {
     "an exception": (JOIN + "if dist.get_rank(): raise KeyError('the cause')", "KeyError: 'the cause'"),
     "one before joining": ("if os.environ['PMI_RANK'] == '1': raise KeyError('the cause')\n" + JOIN, "the cause"),
@@ -35,6 +38,11 @@ FAILURES = {
         JOIN + "try:\n assert not dist.get_rank(), 'the cause'; dist.barrier()\nfinally: dist.destroy_process_group()",
         "the cause",
     ),
+    "one with a barrier as its clean-up": (
+        JOIN + WRAP + "try:\n assert not dist.get_rank(), 'the ' + 'cause'; step()\nfinally: dist.barrier()",
+        "the cause",
+    ),
+    "a batch too many": (JOIN + WRAP + "if dist.get_rank(): step()", "barrier on rank 0; backward through"),
     "an exit with a message": (JOIN + "if dist.get_rank(): sys.exit('the cause')", "the cause"),
     "an early exit": (JOIN + "if dist.get_rank(): sys.exit()", "barrier: .* rank 1 has exited"),
     "an exit before joining": (
@@ -54,9 +62,15 @@ def test_a_failure_on_one_rank_ends_the_job(code, message):
     assert job.returncode != 0 and re.search(message, job.stderr), job.stderr
 
 
+def test_asking_about_mpi_waits_for_no_rank():
+    job = launch(2, "-c", f"{START}if os.environ['RANK'] == '1': print(dist.is_available())")
+    assert (job.returncode, job.stdout) == (0, "True\n"), job.stderr
+
+
 def test_with_no_launcher_there_is_one_rank():
-    code = "model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1)); model(torch.ones(1)).backward()"
-    assert output_of(f"{START}{JOIN}{code}; print(dist.get_world_size(), model.module.bias.grad.item())") == "1 1.0"
+    assert (
+        output_of(f"{START}{JOIN}{WRAP}step(); print(dist.get_world_size(), model.module.bias.grad.item())") == "1 1.0"
+    )
     assert "expected 2 ranks, got rank 0 of 1" in python(START + JOIN, WORLD_SIZE="2").stderr
 
 

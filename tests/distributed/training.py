@@ -67,6 +67,16 @@ class Branches(nn.Module):
         return x.square().mean()
 
 
+class Chain(nn.ModuleList):
+    def __init__(self, length):
+        super().__init__(nn.Linear(3, 3) for _ in range(length))
+
+    def forward(self, x, depth):
+        for layer in list(self)[:depth]:
+            x = layer(x)
+        return x.tanh()
+
+
 @contextlib.contextmanager
 def comparing(rank, ranks):
     alone, shared = pair(Branches, rank, bucket_cap_mb=0)
@@ -97,6 +107,59 @@ def check_accumulation(rank, ranks):
         (alone(x[0], 0) / ranks + alone(x, 1) + alone(x, 2)).backward()
 
 
+def check_two_models_in_one_pass(rank, ranks):
+    (first, shared_first), (second, shared_second) = (pair(lambda: Chain(2), rank) for _ in range(2))
+    x = torch.randn(ranks, 3)
+    shared_second(shared_first(x[rank], 2), 1 + rank % 2).sum().backward()
+    (sum(second(first(x[other], 2), 1 + other % 2).sum() for other in range(ranks)) / ranks).backward()
+    assert_same_grads(first, shared_first)
+    assert_same_grads(second, shared_second)
+
+
+def check_a_rank_that_uses_no_parameter(rank, ranks):
+    alone, shared = pair(lambda: Chain(ranks), rank)
+    x = torch.randn(3, requires_grad=True)
+    shared(x, rank).sum().backward()
+    (sum(alone(x, other).sum() for other in range(ranks)) / ranks).backward()
+    assert_same_grads(alone, shared)
+
+
+def check_a_layer_that_thaws(rank, ranks):
+    alone, shared = pair(lambda: nn.Sequential(nn.Linear(3, 3).requires_grad_(False), nn.Linear(3, 1)), rank)
+    for x in torch.randn(2, ranks, 3):
+        for model, share in ((alone, x), (shared, x[rank])):
+            model(share).mean().backward()
+            model.requires_grad_()
+        assert_same_grads(alone, shared)
+
+
+def check_a_copy_trains_by_itself(rank, ranks):
+    alone, shared = pair(cnn, rank)
+    images = torch.randn(ranks, 2, 1, 6, 6)
+    shared(images[rank]).sum().backward()
+    shared.zero_grad()
+    if rank == 0:
+        copy.deepcopy(shared).eval()(images[0])
+    (copied := copy.deepcopy(shared))(images[rank]).mean().backward()
+    alone(images.flatten(0, 1)).mean().backward()
+    assert_same_grads(alone, copied)
+    assert all(parameter.grad is None for parameter in shared.parameters())
+
+
+def check_a_checkpoint_of_the_wrapper(rank, ranks):
+    alone, shared = pair(cnn, rank)
+    nn.modules.utils.consume_prefix_in_state_dict_if_present(state := shared.state_dict(), "module.")
+    assert_close(dict(state), dict(alone.state_dict()))
+
+
+def check_what_a_rank_may_keep(rank, ranks):
+    norm = nn.BatchNorm1d(1)
+    norm.running_mean.fill_(rank)
+    DistributedDataParallel(norm, broadcast_buffers=False)
+    DistributedDataParallel(norm, init_sync=False)
+    assert norm.running_mean.item() == rank
+
+
 def check_buckets_leave_during_the_pass(rank, ranks):
     _, shared = pair(lambda: nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), rank, bucket_cap_mb=0)
     sent = []
@@ -114,8 +177,9 @@ def check_buffers_follow_the_first_rank(rank, ranks):
 def check_refusals(rank, ranks):
     with pytest.raises(RuntimeError, match=r"expected weight: trained float32 \[1, 1\] .* \[2, 1\] on rank 1"):
         DistributedDataParallel(nn.Linear(1, 1 + rank))
-    with pytest.raises(TypeError, match="its `module`"):
-        copy.deepcopy(DistributedDataParallel(nn.Linear(1, 1)))
+    models = [DistributedDataParallel(nn.Linear(1, 1)) for _ in range(2)]
+    with pytest.raises(RuntimeError, match=r"backward: expected the same call on every rank, got .* wrapped model"):
+        models[rank % 2](torch.ones(1)).backward()
 
 
 def check_the_sampler_covers_the_data(rank, ranks):

@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
+import rtensor
 from rtensor import Tensor
 from rtensor.distributed import _mpi
 from rtensor.distributed._groups import ProcessGroup, resolved
@@ -19,6 +20,9 @@ __all__ = [
     "barrier",
     "broadcast",
     "broadcast_object_list",
+    "gather",
+    "gather_object",
+    "scatter",
 ]
 
 
@@ -36,6 +40,13 @@ def place_of(operation: str, rank: int, group: ProcessGroup) -> int:
     if not isinstance(rank, int) or rank not in group._ranks:
         raise ValueError(f"{operation}: expected one of the ranks {group._ranks}, got {rank!r}")
     return group._ranks.index(rank)
+
+
+def _one_for_each_rank(operation: str, items: Any, group: ProcessGroup) -> Any:
+    if not isinstance(items, Sequence) or len(items) != group.size():
+        got = f"one of {len(items)}" if isinstance(items, Sequence) else type(items).__name__
+        raise ValueError(f"{operation}: expected a list with an item for each of {group.size()} ranks, got {got}")
+    return items
 
 
 def exchanged(communicator: Any, pickled: bytes) -> Generator[Any, None, list[Any]]:
@@ -86,9 +97,7 @@ def all_gather(
     _mpi.check("all_gather", tensor, written=False)
     if group.rank() < 0:
         return None
-    if not isinstance(tensor_list, Sequence) or len(tensor_list) != group.size():
-        raise ValueError(f"all_gather: expected a list with a tensor for each of {group.size()} ranks")
-    for place, part in enumerate(parts := list(tensor_list)):
+    for place, part in enumerate(parts := list(_one_for_each_rank("all_gather", tensor_list, group))):
         _mpi.check("all_gather", part, written=True)
         if part.dtype != tensor.dtype or (place == group.rank() and part.shape != tensor.shape):
             raise ValueError(f"all_gather: expected {_mpi.described(tensor)} at {place}, got {_mpi.described(part)}")
@@ -125,11 +134,66 @@ def all_gather_into_tensor(
     return run(f"{operation} of {_mpi.described(input_tensor)}", group, async_op, steps)
 
 
+def _parts_like(
+    operation: str, tensor: Tensor, parts: Sequence[Tensor] | None, group: ProcessGroup, written: bool
+) -> list[Tensor]:
+    listed = list(_one_for_each_rank(operation, parts, group))
+    for part in listed:
+        _mpi.check(operation, part, written)
+        if (part.dtype, part.shape) != (tensor.dtype, tensor.shape):
+            raise ValueError(f"{operation}: expected a list of {_mpi.described(tensor)}, got {_mpi.described(part)}")
+    return listed
+
+
+def gather(
+    tensor: Tensor,
+    gather_list: Sequence[Tensor] | None = None,
+    dst: int = 0,
+    group: ProcessGroup | None = None,
+    async_op: bool = False,
+) -> Work | None:
+    """Copy each rank's `tensor` to its place in the `gather_list` of rank `dst` of the job. All have one shape."""
+    group = resolved("gather", group)
+    root = place_of("gather", dst, group)
+    _mpi.check("gather", tensor, written=False)
+    parts = _parts_like("gather", tensor, gather_list, group, written=True) if root == group.rank() else []
+
+    def steps(communicator: Any) -> Steps:
+        sent = _mpi.packed(tensor)
+        rows = sent.new_empty(len(parts), *sent.shape)
+        yield communicator.Igather(_mpi.memory_of(sent), _mpi.memory_of(rows) if parts else None, root)
+        for part, row in zip(parts, rows, strict=True):
+            part.detach().rename(None).copy_(row)
+
+    return run(f"gather to {dst} of {_mpi.described(tensor)}", group, async_op, steps)
+
+
+def scatter(
+    tensor: Tensor,
+    scatter_list: Sequence[Tensor] | None = None,
+    src: int = 0,
+    group: ProcessGroup | None = None,
+    async_op: bool = False,
+) -> Work | None:
+    """Give each rank's `tensor` the values at its place in the `scatter_list` of rank `src` of the job."""
+    group = resolved("scatter", group)
+    root = place_of("scatter", src, group)
+    _mpi.check("scatter", tensor, written=True)
+    parts = _parts_like("scatter", tensor, scatter_list, group, written=False) if root == group.rank() else []
+
+    def steps(communicator: Any) -> Steps:
+        rows = _mpi.memory_of(_mpi.packed(rtensor.stack([_mpi.packed(part) for part in parts]))) if parts else None
+        with _mpi.overwriting(tensor) as values:
+            yield communicator.Iscatter(rows, _mpi.memory_of(values), root)
+
+    return run(f"scatter from {src} of {_mpi.described(tensor)}", group, async_op, steps)
+
+
 def all_gather_object(object_list: list[Any], obj: Any, group: ProcessGroup | None = None) -> None:
     """Fill `object_list` with each rank's object. They travel as pickles, so the ranks must trust each other."""
     group, pickled = resolved("all_gather_object", group), pickle.dumps(obj)
-    if group.size() not in (-1, len(object_list)):
-        raise ValueError(f"all_gather_object: expected a list of {group.size()}, got one of {len(object_list)}")
+    if group.rank() >= 0:
+        _one_for_each_rank("all_gather_object", object_list, group)
 
     def steps(communicator: Any) -> Steps:
         object_list[:] = yield from exchanged(communicator, pickled)
@@ -137,8 +201,24 @@ def all_gather_object(object_list: list[Any], obj: Any, group: ProcessGroup | No
     run("all_gather_object", group, False, steps)
 
 
-def broadcast_object_list(object_list: list[Any], src: int = 0, group: ProcessGroup | None = None) -> None:
-    """Replace the items of `object_list` by those of rank `src`. They travel as pickles."""
+def gather_object(
+    obj: Any, object_gather_list: list[Any] | None = None, dst: int = 0, group: ProcessGroup | None = None
+) -> None:
+    """Like `all_gather_object`, but only rank `dst` of the job needs a list, and only its list is filled."""
+    group, pickled = resolved("gather_object", group), pickle.dumps(obj)
+    receives = place_of("gather_object", dst, group) == group.rank()
+    filled = _one_for_each_rank("gather_object", object_gather_list, group) if receives else []
+
+    def steps(communicator: Any) -> Steps:
+        filled[:] = yield from exchanged(communicator, pickled)
+
+    run(f"gather_object to {dst}", group, False, steps)
+
+
+def broadcast_object_list(
+    object_list: list[Any], src: int = 0, group: ProcessGroup | None = None, device: rtensor.device | None = None
+) -> None:
+    """Replace the items of `object_list` by those of rank `src`. They travel as pickles, whatever the `device`."""
     group = resolved("broadcast_object_list", group)
     root = place_of("broadcast_object_list", src, group)
     pickled = pickle.dumps(object_list if root == group.rank() else None)

@@ -3,22 +3,20 @@
 import os
 import signal
 import sys
+import time
 from types import TracebackType
 
 from rtensor.distributed import _mpi, _queue
+from rtensor.distributed._launcher import from_launcher
 
 _PROCESS = os.getpid()
-
-
-def from_launcher(what: str) -> int | None:
-    """The "RANK" or "SIZE" that MPICH's or Open MPI's launcher has given this process."""
-    text = os.environ.get(f"PMI_{what}") or os.environ.get(f"OMPI_COMM_WORLD_{what}")
-    return int(text) if text else None
+_GRACE_SECONDS = 1
 
 
 def _abort() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
+    time.sleep(_GRACE_SECONDS)  # another rank may be about to print the first cause
     if _queue.queues:
         _mpi.library().COMM_WORLD.Abort(1)
     # Of a rank that has not joined, MPICH's launcher notices only a death by a signal.
@@ -29,9 +27,8 @@ def end_job_at_an_exception() -> None:
     report = sys.excepthook
 
     def fail(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        print(
-            f"rank {_queue.queues[0].communicator.rank if _queue.queues else from_launcher('RANK')}:", file=sys.stderr
-        )
+        rank = _queue.queues[0].communicator.rank if _queue.queues else from_launcher("RANK")
+        print(f"rank {rank}:", file=sys.stderr)
         report(kind, error, traceback)
         if os.getpid() == _PROCESS:
             _abort()
@@ -45,5 +42,5 @@ def leave() -> None:
         _abort()
 
 
-if (from_launcher("SIZE") or 1) > 1:
+if (from_launcher("WORLD_SIZE") or 1) > 1:
     end_job_at_an_exception()

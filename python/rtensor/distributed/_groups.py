@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import importlib.util
+import itertools
 import os
 from collections.abc import Iterable
 from datetime import timedelta
@@ -12,8 +14,10 @@ from typing import Any
 
 import rtensor
 from rtensor.distributed import _ending, _mpi, _queue
+from rtensor.distributed._launcher import from_launcher
 
 __all__ = [
+    "Backend",
     "GroupMember",
     "ProcessGroup",
     "destroy_process_group",
@@ -27,10 +31,18 @@ __all__ = [
     "is_available",
     "is_initialized",
     "is_mpi_available",
+    "is_nccl_available",
     "new_group",
 ]
 
-_BACKENDS = ("mpi", "gloo", "nccl")
+
+class Backend:
+    """The names that `init_process_group` accepts. Each means MPI."""
+
+    MPI, GLOO, NCCL = "mpi", "gloo", "nccl"
+
+
+_BACKENDS = (Backend.MPI, Backend.GLOO, Backend.NCCL)
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 _STANDARD_ERROR = 2
 
@@ -41,6 +53,14 @@ class ProcessGroup:
     def __init__(self, communicator: Any, ranks: list[int], timeout: float) -> None:
         self._ranks = ranks
         self._queue = _queue.Queue(communicator, ranks, timeout) if communicator else None
+        self._model_numbers = itertools.count()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ProcessGroup:
+        """Copies of a model stay in its group."""
+        return self
+
+    def __getstate__(self) -> None:
+        raise TypeError("ProcessGroup belongs to a running job: pickle a model's state_dict() instead")
 
     def rank(self) -> int:
         """This process's place in the group, or -1."""
@@ -89,14 +109,17 @@ def _join() -> tuple[ProcessGroup, int]:
 
 
 def is_available() -> bool:
-    """Whether mpi4py and an MPI library are installed."""
-    try:
-        return bool(_mpi.library())
-    except RuntimeError:
-        return False
+    """Whether mpi4py is installed."""
+    # Importing it would start MPI, which waits for every rank.
+    return importlib.util.find_spec("mpi4py") is not None
 
 
 is_mpi_available = is_available
+
+
+def is_nccl_available() -> bool:
+    """Always False: GPU tensors travel through the host."""
+    return False
 
 
 def is_initialized() -> bool:
@@ -127,7 +150,8 @@ def init_process_group(
     """
     if is_initialized():
         raise ValueError("init_process_group: expected to be called once, got a second call")
-    if backend is not None and str(backend).lower() not in _BACKENDS:
+    # One for each device is written "cpu:gloo,cuda:nccl".
+    if backend is not None and any(part.split(":")[-1] not in _BACKENDS for part in str(backend).lower().split(",")):
         raise ValueError(f"init_process_group: expected one of the backends {_BACKENDS}, got {backend!r}")
     seconds = _seconds("init_process_group", _DEFAULT_TIMEOUT if timeout is None else timeout)
     # Starting MPI waits for every rank, beyond the reach of Python's signals and threads.
@@ -137,7 +161,7 @@ def init_process_group(
     finally:
         faulthandler.cancel_dump_traceback_later()
     # Under torchrun, or another MPI's launcher, each process would train alone.
-    launched = _ending.from_launcher("SIZE") or int(os.environ.get("WORLD_SIZE", world.size()))
+    launched = from_launcher("WORLD_SIZE") or int(os.environ.get("WORLD_SIZE", world.size()))
     wanted = launched if world_size == -1 else world_size
     if wanted != world.size() or rank not in (-1, world.rank()):
         raise ValueError(
@@ -200,4 +224,4 @@ def get_node_local_rank(fallback_rank: int | None = None) -> int:
 def get_backend(group: ProcessGroup | None = None) -> str:
     """Always "mpi"."""
     resolved("get_backend", group)
-    return "mpi"
+    return Backend.MPI

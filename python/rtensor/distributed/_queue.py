@@ -31,10 +31,14 @@ class Queue:
         self.communicator, self.ranks, self.timeout = communicator, ranks, timeout
         self.waiting: deque[Work] = deque()
         self.failure: str | None = None
+        self.process = os.getpid()
         queues.append(self)
 
     def submit(self, line: str, steps: Steps) -> Work:
         """`line` starts with the name of the operation, and must be the same on every rank."""
+        if os.getpid() != self.process:
+            operation = line.partition(" ")[0]
+            raise RuntimeError(f"{operation}: expected a call by a rank, got one by a forked process, such as a worker")
         with _lock:
             self.waiting.append(work := Work(self, line, steps))
             advance()

@@ -1,7 +1,18 @@
-"""How custom layers turn a size into one for each dimension."""
+"""Small tools that custom layers and training scripts import from here."""
 
 from functools import partial
+from typing import Any
 
 from rtensor.nn._arguments import per_dim
 
 _single, _pair, _triple, _quadruple = (partial(per_dim, rank=rank) for rank in (1, 2, 3, 4))
+
+
+def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
+    """Remove `prefix`, such as the "module." of a `DistributedDataParallel`, from the keys that have it, in place."""
+    for key in [key for key in state_dict if key.startswith(prefix)]:
+        state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    # A checkpoint from PyTorch also has each module's version, under its name with no final dot.
+    versions = getattr(state_dict, "_metadata", {})
+    for name in [name for name in versions if f"{name}.".startswith(prefix)]:
+        versions[name[len(prefix) :]] = versions.pop(name)

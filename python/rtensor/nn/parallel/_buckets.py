@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import rtensor
 from rtensor import Tensor, distributed
@@ -14,11 +14,13 @@ _FIRST_BYTES = 1 << 20
 _ABSENT, _DENSE, _LATE, _SPARSE = range(4)
 
 
-def in_buckets(tensors: Sequence[Tensor], most_bytes: float) -> list[list[int]]:
+def in_buckets(tensors: Sequence[Tensor], most_bytes: float, without: Container[int] = ()) -> list[list[int]]:
     """Positions in `tensors`, the last first as in a backward pass. A bucket has one dtype and one device."""
     buckets: list[list[int]] = []
     room: dict[object, tuple[list[int], float]] = {}
     for position, tensor in reversed(list(enumerate(tensors))):
+        if position in without:
+            continue
         bucket, left = room.get(kind := (tensor.dtype, tensor.device), ([], 0))
         if left <= 0:
             bucket, left = [], most_bytes if buckets else min(most_bytes, _FIRST_BYTES)
@@ -47,8 +49,10 @@ def copy_from_first_rank(tensors: Sequence[Tensor], most_bytes: float, group: Pr
 class Averaging:
     """One backward pass. Buckets leave in order, so ranks agree whichever parameters each has used."""
 
-    def __init__(self, parameters: Sequence[Tensor], buckets: list[list[int]], group: ProcessGroup) -> None:
-        self.parameters, self.buckets, self.group = parameters, buckets, group
+    def __init__(
+        self, parameters: Sequence[Tensor], buckets: list[list[int]], group: ProcessGroup, sends_early: bool
+    ) -> None:
+        self.parameters, self.buckets, self.group, self.sends_early = parameters, buckets, group, sends_early
         self.states = [_ABSENT] * len(parameters)
         self.sent: list[tuple[Tensor, Work | None]] = []
         self.has_left = [False] * len(parameters)
@@ -56,7 +60,7 @@ class Averaging:
     def arrive(self, position: int) -> None:
         self.states[position] = _LATE if self.has_left[position] else _DENSE
         for bucket in self.buckets[len(self.sent) :]:
-            if not all(self.states[member] for member in reversed(bucket)):
+            if not (self.sends_early and all(self.states[member] for member in reversed(bucket))):
                 break
             self.sent.append(self.send(bucket))
         _queue.advance()

@@ -12,6 +12,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor.autograd import _endings
 from rtensor.distributed import ProcessGroup, _groups, _mpi, all_gather_object
+from rtensor.distributed._collectives import run
 from rtensor.nn._arguments import Device
 from rtensor.nn._module import Module
 from rtensor.nn.parallel._buckets import Averaging, copy_from_first_rank, in_buckets
@@ -22,8 +23,9 @@ __all__ = ["DistributedDataParallel"]
 _NAME = "DistributedDataParallel"
 
 
-def _check_alike(module: Module, group: ProcessGroup) -> None:
-    tensors = [*module.named_parameters(), *module.named_buffers()]
+def _check_alike(tensors: list[tuple[str, Tensor]], group: ProcessGroup) -> None:
+    for name, tensor in tensors:
+        _mpi.check(f"{_NAME}, at {name}", tensor, written=False)
     own = [f"{name}: {'trained ' * x.requires_grad}{_mpi.described(x)}" for name, x in tensors] + ["nothing more"]
     all_gather_object(models := [own] * group.size(), own, group)
     for rank, model in zip(group._ranks, models, strict=True):
@@ -40,9 +42,10 @@ def _on_gradient(owner: weakref.ref[DistributedDataParallel], position: int, _: 
 class DistributedDataParallel(Module):
     """Wraps a module so that each backward pass leaves the ranks' mean gradient in every parameter.
 
-    Every rank starts from the first one's parameters and buffers. With `broadcast_buffers`, it gets that rank's buffers
-    again after each such pass. Unused parameters are always allowed, so `find_unused_parameters` has no effect, nor
-    have `output_device`, `gradient_as_bucket_view` and `static_graph`. Given `device_ids`, inputs move to that device.
+    With `init_sync`, every rank starts from the first one's parameters. With `broadcast_buffers`, it gets that rank's
+    buffers too, and again after each such pass. Unused parameters are always allowed, so `find_unused_parameters` has
+    no effect, nor have `output_device`, `gradient_as_bucket_view` and `static_graph`. Given `device_ids`, inputs move
+    to that device.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class DistributedDataParallel(Module):
         output_device: Device = None,
         *,
         broadcast_buffers: bool = True,
+        init_sync: bool = True,
         process_group: ProcessGroup | None = None,
         bucket_cap_mb: float | None = None,
         find_unused_parameters: bool = False,
@@ -66,21 +70,32 @@ class DistributedDataParallel(Module):
             raise TypeError(f"{_NAME}: expected a Module, got {type(module).__name__}")
         if device_ids and len(device_ids) > 1:
             raise ValueError(f"{_NAME}: expected one device for each rank, got {device_ids}")
-        self._trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        if not self._trained:
+        self._weights = list(module.parameters())
+        if not any(weight.requires_grad for weight in self._weights):
             raise RuntimeError(f"{_NAME}: expected a module with a parameter that requires grad, got none")
         self.module, self.device_ids, self.broadcast_buffers = module, device_ids, broadcast_buffers
         self.require_backward_grad_sync, self._is_due = True, False
         self._bucket_bytes = (25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20
-        self._buckets = in_buckets(self._trained, self._bucket_bytes)
         # Batch norms use the group itself, while the buckets are on their way.
         self._group = self.process_group._twin
-        _check_alike(module, self._group)
-        copy_from_first_rank([*module.parameters(), *module.buffers()], self._bucket_bytes, self._group)
+        self._number = next(self._group._model_numbers)
+        if init_sync:
+            shared = [*module.named_parameters(), *(module.named_buffers() if broadcast_buffers else ())]
+            _check_alike(shared, self.process_group)
+            copy_from_first_rank([tensor for _, tensor in shared], self._bucket_bytes, self.process_group)
+        self._unhooked = set(range(len(self._weights)))
+        self._hook_trained_weights()
+
+    def _hook_trained_weights(self) -> None:
+        """Each call looks again, since a frozen layer may have thawed."""
+        if not (thawed := [position for position in self._unhooked if self._weights[position].requires_grad]):
+            return
         _endings.owners.add(self)
-        for position, parameter in enumerate(self._trained):
+        for position in thawed:
             hook = functools.partial(_on_gradient, weakref.ref(self), position)
-            weakref.finalize(self, parameter.register_post_accumulate_grad_hook(hook).remove)
+            weakref.finalize(self, self._weights[position].register_post_accumulate_grad_hook(hook).remove)
+        self._unhooked = self._unhooked.difference(thawed)
+        self._buckets = in_buckets(self._weights, self._bucket_bytes, without=self._unhooked)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self.device_ids:
@@ -88,28 +103,41 @@ class DistributedDataParallel(Module):
             args, kwargs = map_leaves(lambda x: x.to(device) if isinstance(x, Tensor) else x, (args, kwargs))
         output = self.module(*args, **kwargs)
         if rtensor.is_grad_enabled():
+            self._hook_trained_weights()
             self._is_due = self.require_backward_grad_sync
             if self._is_due:
                 map_leaves(self._watch, output)
         return output
 
     def _watch(self, output: Any) -> Any:
-        """A second pass through the output, or one that follows another call's, is averaged too."""
         if isinstance(output, Tensor) and output.grad_fn is not None:
-            output.register_hook(lambda _: setattr(self, "_is_due", True))
+            output.register_hook(self._on_output_gradient)
         return output
 
-    def _arrive(self, position: int) -> None:
+    def _on_output_gradient(self, _: Tensor) -> None:
+        """Every pass through an output is averaged, even a second one, or one that reaches no parameter here."""
+        self._is_due = True
+        if any(weight.requires_grad for weight in self._weights):
+            self._arrive(None)
+
+    def _arrive(self, position: int | None) -> None:
         endings = _endings.this_thread.endings
-        if self._is_due and endings is not None:
-            if self not in endings:
-                self._averaging = Averaging(self._trained, self._buckets, self._group)
-                endings[self] = self._finish
+        if not self._is_due or endings is None or len(self._unhooked) == len(self._weights):
+            return
+        if self not in endings:
+            # Only a pass's first model sends early, or unused parameters would decide the order of two models' buckets.
+            self._averaging = Averaging(self._weights, self._buckets, self._group, sends_early=not endings)
+            endings[self] = self._finish
+        if position is not None:
             self._averaging.arrive(position)
 
     def _finish(self) -> None:
         self._is_due = False
-        vars(self).pop("_averaging").finish()
+        averaging = vars(self).pop("_averaging")
+        line = f"backward through wrapped model {self._number} with frozen parameters {sorted(self._unhooked)}"
+        # On the group itself, so that a rank which has gone on to another collective raises and does not wait for ever.
+        run(line, self.process_group, False, lambda _: iter(()))
+        averaging.finish()
         if self.broadcast_buffers:
             copy_from_first_rank(list(self.module.buffers()), self._bucket_bytes, self._group)
 
@@ -122,5 +150,7 @@ class DistributedDataParallel(Module):
         finally:
             self.require_backward_grad_sync = before
 
-    def __getstate__(self) -> None:
-        raise TypeError(f"{_NAME} belongs to a running job: copy or pickle its `module` instead")
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no hooks yet, and no pass under way."""
+        state = {name: value for name, value in vars(self).items() if name != "_averaging"}
+        return state | {"_unhooked": set(range(len(self._weights))), "_is_due": False}
