@@ -81,6 +81,20 @@ def test_every_simd_level_of_this_processor_computes_correctly(level):
     assert output_of(code, RTENSOR_SIMD=level) == level
 
 
+@pytest.mark.parametrize("level", torch._C._simd_levels())
+def test_threads_share_a_product_with_few_columns(level):
+    code = """
+import rtensor as torch
+for threads in (2, 3):
+    torch.set_num_threads(threads)
+    for dtype in (torch.float32, torch.float64):
+        for columns in range(13, 84, 5):
+            a, b = torch.ones(300, 700, dtype=dtype), torch.ones(columns, 700, dtype=dtype)
+            assert (a @ b.T == 700).all()
+"""
+    output_of(code, RTENSOR_SIMD=level)
+
+
 def test_an_unknown_simd_level_fails_the_import():
     process = python("import rtensor", RTENSOR_SIMD="mmx")
     assert process.returncode == 1

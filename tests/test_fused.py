@@ -80,6 +80,13 @@ def test_layer_and_rms_norm(dtype, tolerance, shape, parameters):
     check(lambda x, *weight: F.rms_norm(x, shape[-1:], *weight, eps=1e-5), rms, inputs[:2], dtype, tolerance)
 
 
+@pytest.mark.parametrize(("factor", "eps"), [(2.0**700, 1e-5), (2.0**1020, 1e-5), (2.0**-700, 0)])
+@pytest.mark.parametrize("norm", [F.layer_norm, F.rms_norm])
+def test_norms_of_doubles_whose_squares_are_out_of_range(norm, factor, eps):
+    x = noise(3, 37) + 2
+    check(lambda x: norm(x * factor, [37], eps=eps), lambda x: norm(x, [37], eps=0), [x], torch.float64, 1e-13)
+
+
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "height", "width", "padding"),
     [

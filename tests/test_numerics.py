@@ -189,3 +189,11 @@ def test_complex_functions_follow_c_at_infinities_and_nan(name):
         # Beside a NaN, the sign of an infinity is not specified.
         ours, theirs = (np.where(np.isnan(other(expected)), abs(part(x)), part(x)) for x in (found, expected))
         assert z[~np.isclose(ours, theirs, rtol=1e-13, atol=1e-15, equal_nan=True)].tolist() == []
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_a_real_exponential_that_overflows_stays_real(dtype):
+    z = torch.tensor([2000], dtype=dtype)
+    for result in (z.exp(), z.exp2(), torch.full_like(z, 2) ** z):
+        assert result.item() == complex(np.inf, 0)
+    assert (-z).sigmoid().item() == 0

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::complex::complex_exp;
 use super::math::{divide, wide};
 use crate::backend::cpu::simd::Isa;
 use crate::backend::cpu::vmath::{Real, normal_cdf};
@@ -32,7 +33,7 @@ pointwise! {
         "x < T(0) ? T(0) : x"
         [|g, out| g.relu_backward(&out)];
     SIGMOID sigmoid(x): Float, 4
-        [isa: Float => vmath::sigmoid(isa, x), Complex => wide(x, |z: C128| divide(C128::ONE, 1.0 + (-z).exp()))]
+        [isa: Float => vmath::sigmoid(isa, x), Complex => wide(x, |z: C128| divide(C128::ONE, 1.0 + complex_exp(-z)))]
         "sigmoid(x)"
         [|g, out| g.sigmoid_backward(&out.conj()?)];
 

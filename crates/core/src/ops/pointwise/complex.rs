@@ -8,8 +8,13 @@ pub fn complex_power(base: C128, exponent: C128) -> C128 {
     match (base == C128::ZERO, exponent == C128::ZERO) {
         (_, true) => C128::ONE,
         (true, _) if exponent.re > 0.0 => C128::ZERO,
-        _ => (exponent * base.ln()).exp(),
+        _ => complex_exp(exponent * base.ln()),
     }
+}
+
+/// A real argument has a real result, even one that overflows.
+pub fn complex_exp(z: C128) -> C128 {
+    if z.im == 0.0 { C128::new(z.re.exp(), z.im) } else { z.exp() }
 }
 
 /// A product in which zero prevails over infinity and NaN.

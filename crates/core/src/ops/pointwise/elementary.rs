@@ -15,9 +15,9 @@ pointwise! {
     HYPOT hypot(x, y): Common, 16 [Float => x.hypot(y)] "hypot(x, y)"
         [|g, x, out| g.mul(&x.div(&out)?), |g, y, out| g.mul(&y.div(&out)?)];
 
-    EXP exp(x): Float, 3 [isa: Float => vmath::exp(isa, x), Complex => wide(x, C128::exp)] "exp(x)"
+    EXP exp(x): Float, 3 [isa: Float => vmath::exp(isa, x), Complex => wide(x, complex_exp)] "exp(x)"
         [|g, out| g.chain(&out)];
-    EXP2 exp2(x): Float, 16 [Float => x.exp2(), Complex => wide(x, |z: C128| (z * LN_2).exp())] "exp2(x)"
+    EXP2 exp2(x): Float, 16 [Float => x.exp2(), Complex => wide(x, |z: C128| complex_exp(z * LN_2))] "exp2(x)"
         [|g, out| g.chain(&out.mul(LN_2)?)];
     EXPM1 expm1(x): Float, 4 [isa: Float => vmath::expm1(isa, x), Complex => wide(x, complex_expm1)] "expm1(x)"
         [|g, x| g.chain(&x.exp()?)];

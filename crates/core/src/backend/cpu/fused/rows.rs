@@ -90,6 +90,18 @@ impl Normalisation<'_> {
         (mean, fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add) / count)
     }
 
+    /// The mean and inverse deviation of a row whose squares are in range only once it is multiplied by `factor`.
+    #[cold]
+    fn rescaled_statistics<T: Real>(&self, values: &[T], eps: f64, factor: f64) -> (f64, f64) {
+        let (count, add, scaled) = (values.len() as f64, |a, b| a + b, |x: T| x.widened() * factor);
+        // Summing gaps gives a constant row its exact mean.
+        let first = scaled(values[0]);
+        let mean =
+            if self.is_centred { first + fold_lanes(values, 0.0, |x| scaled(x) - first, add) / count } else { 0.0 };
+        let deviation = (fold_lanes(values, 0.0, |x| (scaled(x) - mean).powi(2), add) / count).sqrt() / factor;
+        (mean / factor, deviation.hypot(eps.sqrt()).recip())
+    }
+
     #[inline(always)]
     unsafe fn forward_row<T: Real + Element>(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64, index: usize) {
         // SAFETY: the caller's promise, which is that of `row`.
@@ -102,7 +114,10 @@ impl Normalisation<'_> {
             prefetch(values.as_ptr().wrapping_add(values.len() + at));
         }
         let (mean, variance) = self.moments(values);
-        let scale = (variance + eps).sqrt().recip();
+        let (mean, scale) = match variance + eps {
+            square if square.is_normal() || size_of::<T>() == 4 => (mean, square.sqrt().recip()),
+            square => self.rescaled_statistics(values, eps, 2f64.powi(if square < 1.0 { 600 } else { -600 })),
+        };
         statistics.copy_from_slice(&[mean, scale]);
         let score = scorer::<T>(mean, scale);
         if let (Some(weight), Some(bias)) = (weight, bias) {

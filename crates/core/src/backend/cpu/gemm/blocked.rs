@@ -90,6 +90,8 @@ impl Plan {
         let (strips, panels) = (m.div_ceil(TILE_ROWS), n.div_ceil(V::TILE_COLS));
         let cached_panels = V::BLOCK_BYTES / (self.depth * V::TILE_COLS * size_of::<V::Element>());
         let (mut row_parts, mut col_parts) = (1, panels.div_ceil(cached_panels));
+        // Cuts fall on cache lines, which may be wider than a panel, and no part may be empty.
+        let most_col_parts = panels.min(n.div_ceil(V::LINE));
         let threads = parallel::num_threads().min(2 * (product.work() / PARALLEL_WORK)).max(1);
         // Narrow parts of a large product pack nothing twice, and let a quicker core take more of it.
         if threads > 1
@@ -99,17 +101,13 @@ impl Plan {
             && product.work() >= 32 * PARALLEL_WORK
             && panels >= 2 * threads
         {
-            return (
-                1,
-                col_parts.max(
-                    panels.min(2 * TASKS_PER_THREAD * threads).min(panels.div_ceil(2).max(6)).div_ceil(product.batches),
-                ),
-            );
+            let tasks = most_col_parts.min(2 * TASKS_PER_THREAD * threads).min(panels.div_ceil(2).max(6));
+            return (1, col_parts.max(tasks.div_ceil(product.batches)));
         }
         // Cutting the rows packs `b` once more. Cutting the columns has the cores fetch each other's lines of `c`.
         loop {
             let tasks = product.batches * row_parts * col_parts;
-            let (can_cut_rows, can_cut_cols) = (row_parts < strips, col_parts < panels.min(n.div_ceil(V::LINE)));
+            let (can_cut_rows, can_cut_cols) = (row_parts < strips, col_parts < most_col_parts);
             if tasks % threads == 0 || tasks >= TASKS_PER_THREAD * threads || !(can_cut_rows || can_cut_cols) {
                 return (row_parts, col_parts);
             }
