@@ -87,6 +87,12 @@ def test_norms_of_doubles_whose_squares_are_out_of_range(norm, factor, eps):
     check(lambda x: norm(x * factor, [37], eps=eps), lambda x: norm(x, [37], eps=0), [x], torch.float64, 1e-13)
 
 
+@pytest.mark.parametrize("value", [0.1, 1e9 / 7, 1e20 / 7, 1e308])
+def test_layer_norm_of_a_constant_row_is_zero(value):
+    for size in (100, 769, 5000):
+        assert not F.layer_norm(torch.full((size,), value, dtype=torch.float64), [size]).any()
+
+
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "height", "width", "padding"),
     [

@@ -90,9 +90,9 @@ impl Normalisation<'_> {
         (mean, fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add) / count)
     }
 
-    /// The mean and inverse deviation of a row whose squares are in range only once it is multiplied by `factor`.
+    /// The mean and inverse deviation of an extreme row. Multiplying it by `factor` brings its squares in range.
     #[cold]
-    fn rescaled_statistics<T: Real>(&self, values: &[T], eps: f64, factor: f64) -> (f64, f64) {
+    fn careful_statistics<T: Real>(&self, values: &[T], eps: f64, factor: f64) -> (f64, f64) {
         let (count, add, scaled) = (values.len() as f64, |a, b| a + b, |x: T| x.widened() * factor);
         // Summing gaps gives a constant row its exact mean.
         let first = scaled(values[0]);
@@ -115,8 +115,12 @@ impl Normalisation<'_> {
         }
         let (mean, variance) = self.moments(values);
         let (mean, scale) = match variance + eps {
-            square if square.is_normal() || size_of::<T>() == 4 => (mean, square.sqrt().recip()),
-            square => self.rescaled_statistics(values, eps, 2f64.powi(if square < 1.0 { 600 } else { -600 })),
+            square if size_of::<T>() == 8 && !square.is_normal() => {
+                self.careful_statistics(values, eps, 2f64.powi(if square < 1.0 { 600 } else { -600 }))
+            }
+            // So slight a spread may be only the error of the mean.
+            _ if size_of::<T>() == 8 && variance < 1e-24 * mean * mean => self.careful_statistics(values, eps, 1.0),
+            square => (mean, square.sqrt().recip()),
         };
         statistics.copy_from_slice(&[mean, scale]);
         let score = scorer::<T>(mean, scale);
