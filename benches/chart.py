@@ -8,7 +8,8 @@ import matplotlib.pyplot as plt
 
 ratios: defaultdict[str, list[float]] = defaultdict(list)
 for group, ratio in re.findall(r"^(\w+): .+ ([\d.]+)$", sys.stdin.read(), re.MULTILINE):
-    ratios[group].append(float(ratio))
+    if group != "half":  # PyTorch has no fast float16 product on every processor
+        ratios[group].append(float(ratio))
 
 plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "rtensor"}
 figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")

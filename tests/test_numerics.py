@@ -197,3 +197,12 @@ def test_a_real_exponential_that_overflows_stays_real(dtype):
     for result in (z.exp(), z.exp2(), torch.full_like(z, 2) ** z):
         assert result.item() == complex(np.inf, 0)
     assert (-z).sigmoid().item() == 0
+
+
+@pytest.mark.parametrize("value", [0.1, 1e9 / 7, -1e200 / 3])
+@pytest.mark.parametrize("count", [3, 1001, 70_001])
+def test_equal_doubles_have_no_spread(count, value):
+    x = torch.full((count, 2), value, dtype=torch.float64)
+    x[:, 1] = torch.arange(count)
+    assert x.var(0).tolist() == [0, pytest.approx(count * (count + 1) / 12)] and x[:, 0].std().item() == 0
+    assert not torch.nn.functional.batch_norm(x, None, None, training=True)[:, 0].any()

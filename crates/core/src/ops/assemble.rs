@@ -144,7 +144,9 @@ impl Tensor {
         let shared = broadcast_shapes([own, theirs])?;
         let spread =
             |tensor: &Tensor, len| tensor.broadcast_to(&[&shared[..axis], &[len], &shared[axis + 1..]].concat());
-        spread(self, lens[0])?.gather(dim, &spread(&index.add_product(&index.lt(0)?, lens[0])?, lens[1])?)
+        // One that is out of range stays as it is, for the error to name.
+        let from_end = index.lt(0)?.logical_and(&index.ge(-(lens[0] as i64))?)?;
+        spread(self, lens[0])?.gather(dim, &spread(&index.add_product(&from_end, lens[0])?, lens[1])?)
     }
 
     /// The coordinates of these row-major positions in a tensor of `sizes`.

@@ -19,8 +19,27 @@ impl Over {
         if dtype.is_complex() {
             return self.scatter_about_mean(&tensor.real()?)?.add(&self.scatter_about_mean(&tensor.imag()?)?);
         }
-        let mean = self.keeping().wide_mean(tensor, dtype)?.pin()?;
-        self.fold(&SQUARES, &tensor.pin()?, dtype.computed(), DType::F64, Some(&mean))
+        Ok(self.with_scatter(tensor, self.keeping().wide_mean(tensor, dtype)?)?.1)
+    }
+
+    /// The mean of real values, refined if its rounding may be all their spread, and the squared distances from it.
+    fn with_scatter(self, tensor: &Tensor, mean: Tensor) -> Result<(Tensor, Tensor)> {
+        let dtype = tensor.dtype();
+        let about =
+            |mean: &Tensor| self.fold(&SQUARES, &tensor.pin()?, dtype.computed(), DType::F64, Some(&mean.pin()?));
+        let scatter = about(&mean)?;
+        if dtype != DType::F64 {
+            return Ok((mean, scatter));
+        }
+        let (centre, count) = (mean.detach(), self.count(&tensor.sizes()) as f64);
+        let distance = scatter.reshaped(&centre.sizes())?.sqrt()?;
+        let is_slight = distance.lt(&centre.abs()?.mul(1e-12 * count.sqrt())?)?.logical_or(&distance.isinf()?)?;
+        if !is_slight.any_true()? {
+            return Ok((mean, scatter));
+        }
+        let error = self.keeping().wide_mean(&tensor.detach().sub(&centre)?, dtype)?;
+        let mean = mean.add(&is_slight.select_from(&error.nan_to_num(None, Some(0.0), Some(0.0))?, 0)?)?;
+        about(&mean).map(|scatter| (mean, scatter))
     }
 }
 
@@ -37,8 +56,8 @@ impl Tensor {
     /// The mean and the biased variance of real values, in double precision. Both keep the dimensions.
     pub(crate) fn wide_moments(&self, dims: &[i64]) -> Result<[Tensor; 2]> {
         let over = Over::new(dims, true, self.ndim())?;
-        let (mean, count) = (self.mean(dims, true, Some(DType::F64))?, over.count(&self.sizes()));
-        let scatter = over.fold(&SQUARES, &self.pin()?, self.dtype().computed(), DType::F64, Some(&mean.pin()?))?;
+        let (mean, scatter) = over.with_scatter(self, self.mean(dims, true, Some(DType::F64))?)?;
+        let count = over.count(&self.sizes());
         let (inputs, reads) = ([self.into(), (&mean).into()], [input(0) | input(1), NOTHING]);
         let variance = record("var", &inputs, &reads, scatter.div(count)?, move |context, which| match which {
             0 => context.input(0)?.sub(&context.input(1)?)?.mul(&context.grad().mul(2.0 / count as f64)?),
