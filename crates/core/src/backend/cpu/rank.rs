@@ -135,10 +135,16 @@ fn first_extreme<T: Keyed>(values: &[T], largest: bool) -> i64 {
                 }
                 best_start += BLOCK;
             }
-            let block = (0u32..).zip(&values[best_start..values.len().min(best_start + BLOCK)]);
-            let within = block.fold(u32::MAX, |first, (at, &x)| first.min(if x == best { at } else { u32::MAX }));
+            // A short last block reaches back over values that are not the best.
+            let start = best_start.min(values.len().saturating_sub(BLOCK));
+            let within = match values[start..].first_chunk::<BLOCK>() {
+                Some(block) => (0..BLOCK)
+                    .fold(0u64, |marks, at| marks | u64::from(block[at] == best) << at)
+                    .trailing_zeros() as usize,
+                None => values.iter().position(|&x| x == best).unwrap_or(0),
+            };
             // Another thread may have changed the value meanwhile.
-            (best_start + within as usize).min(values.len() - 1) as i64
+            (start + within).min(values.len() - 1) as i64
         },
     )
 }

@@ -1,6 +1,6 @@
 //! Inner products of contiguous elements. Long sums go in chunks, so that they do not drift.
 
-use super::super::gemm::{GemmElement, MAX_LANES, Vector};
+use super::super::gemm::{GemmElement, Vector, lane_total};
 use super::matrix::Field;
 
 const CHUNK: usize = 2048;
@@ -48,8 +48,8 @@ unsafe fn portable<T: Field>(x: *const T, y: *const T, len: usize) -> T {
 /// As for [`dot`], on a processor that has the vector's instruction set.
 #[inline(always)]
 unsafe fn real<V: Vector>(x: *const V::Element, y: *const V::Element, len: usize) -> V::Element {
-    let mut lanes = [V::Element::ZERO; MAX_LANES];
-    // SAFETY: every load stays below `len`, and no vector is longer than `lanes`.
+    let mut total = V::Element::ZERO;
+    // SAFETY: every load stays below `len`.
     unsafe {
         V::compiled(
             #[inline(always)]
@@ -67,14 +67,9 @@ unsafe fn real<V: Vector>(x: *const V::Element, y: *const V::Element, len: usize
                     rest = V::load_first(x.add(at), count).times_plus(V::load_first(y.add(at), count), rest);
                     at += count;
                 }
-                sums[0].plus(sums[2]).plus(sums[1].plus(sums[3])).plus(rest).store(lanes.as_mut_ptr());
+                total = lane_total(sums[0].plus(sums[2]).plus(sums[1].plus(sums[3])).plus(rest));
             },
         )
     }
-    for width in [8, 4, 2, 1].into_iter().filter(|&width| width < V::LANES) {
-        for lane in 0..width {
-            lanes[lane] = lanes[lane].plus(lanes[lane + width]);
-        }
-    }
-    lanes[0]
+    total
 }

@@ -5,7 +5,7 @@ use std::ops::{Neg, Range};
 
 use num_traits::Num;
 
-use super::super::gemm::{self, GemmElement, Shape};
+use super::super::gemm::{self, GemmElement, Shape, copy_block};
 use super::super::scratch::Memory;
 use super::super::simd::vectorised;
 use crate::dtype::{C64, C128, Element, divide};
@@ -287,14 +287,24 @@ impl<'a, T: Field> Matrix<'a, T> {
 
     /// Takes a few columns at a time, so that a row-major `source` is read in whole cache lines.
     pub fn copy_from(self, source: Matrix<T>) {
-        let width = if source.strides[0] == 1 { 1 } else { 8 };
-        for start in (0..self.cols).step_by(width) {
-            let [to, from] = [self, source].map(|matrix| matrix.columns(start..self.cols.min(start + width)));
-            match width {
-                1 => to.col(0).update([from.col(0)], |_, [x]| x),
-                _ => to.transposed().fill(|col, row| from.get(row, col)),
+        const WIDTH: usize = 8;
+        assert!((self.rows, self.cols) == (source.rows, source.cols));
+        parallel::for_ranges(self.cols.div_ceil(WIDTH), 4 * self.rows * self.cols, &|parts| {
+            for start in parts.map(|part| part * WIDTH) {
+                let [to, from] = [self, source].map(|matrix| matrix.columns(start..self.cols.min(start + WIDTH)));
+                if T::IS_COMPLEX || to.strides[0] != 1 || to.rows < WIDTH {
+                    to.transposed().fill(|col, row| from.get(row, col));
+                    continue;
+                }
+                let [source, target] = [from, to].map(|matrix| gemm::Matrix::<T::Part> {
+                    ptr: matrix.ptr.cast(),
+                    row_stride: matrix.strides[1],
+                    col_stride: matrix.strides[0],
+                });
+                // SAFETY: both are valid views of one shape, a real type is its own part, and the level was detected.
+                unsafe { with_vector!(T::Part, copy_block(source, target, to.cols, to.rows)) }
             }
-        }
+        })
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 // Constant trip counts over indices are what lets the compiler keep the arrays in registers.
 #![expect(clippy::needless_range_loop)]
 
-use super::vector::{MAX_LANES, Vector};
+use super::vector::{Vector, lane_total};
 use super::{GemmElement, Matrix, Product, Shape, Update, blocks, pack};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
@@ -104,13 +104,7 @@ unsafe fn dots<V: Vector, const ROWS: usize>(
                 }
                 for row in 0..ROWS {
                     let [even, odd] = sums[row];
-                    let mut lanes = [<V::Element>::ZERO; MAX_LANES];
-                    even.plus(odd).store(lanes.as_mut_ptr());
-                    for halving in 1..=V::LANES.ilog2() {
-                        let half = V::LANES >> halving;
-                        (0..half).for_each(|lane| lanes[lane] = lanes[lane].plus(lanes[lane + half]));
-                    }
-                    update.apply(c.at(row, 0), lanes[0]);
+                    update.apply(c.at(row, 0), lane_total(even.plus(odd)));
                 }
             },
         )

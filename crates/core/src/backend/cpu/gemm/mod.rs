@@ -19,7 +19,7 @@ mod x86;
 use super::simd::Level;
 pub use element::GemmElement;
 pub use pack::copy as copy_block;
-pub use vector::{MAX_LANES, Vector, prefetch};
+pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
 
 /// Strides count elements and may have any value.
 #[derive(Clone, Copy)]

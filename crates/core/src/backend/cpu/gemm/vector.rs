@@ -87,6 +87,29 @@ pub type Window = u32;
 /// The most lanes that any vector has.
 pub const MAX_LANES: usize = 16;
 
+/// The sum of a vector's lanes, by halves.
+///
+/// # Safety
+/// The processor has `V`'s instruction set.
+#[inline(always)]
+pub unsafe fn lane_total<V: Vector>(vector: V) -> V::Element {
+    #[inline(always)]
+    fn halve<V: Vector, const HALF: usize>(lanes: &mut [V::Element; 16]) {
+        for lane in 0..if HALF < V::LANES { HALF } else { 0 } {
+            lanes[lane] = lanes[lane].plus(lanes[lane + HALF]);
+        }
+    }
+    let mut lanes = [V::Element::ZERO; MAX_LANES];
+    // SAFETY: the caller's promise, and no vector is longer than `lanes`.
+    unsafe { vector.store(lanes.as_mut_ptr()) };
+    // Spelled out, since a loop over the widths would keep the lanes in memory.
+    halve::<V, 8>(&mut lanes);
+    halve::<V, 4>(&mut lanes);
+    halve::<V, 2>(&mut lanes);
+    halve::<V, 1>(&mut lanes);
+    lanes[0]
+}
+
 /// Asks for the cache line at an address, which need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {
