@@ -109,7 +109,7 @@ CASES = [
         BatchNorm#d(4, track_running_stats=False); BatchNorm#d(4, bias=False)""",
         "m(x(2, 4, ...)), m(x(3, 4, ...) + 2)",
     ),
-    *each("BatchNorm1d(4)", "m(x(5, 4))"),
+    *each("BatchNorm1d(4); SyncBatchNorm(4)", "m(x(5, 4))"),
     *each(
         """Embedding(5, 3); Embedding(5, 3, -1, scale_grad_by_freq=True); Embedding(5, 3, max_norm=1.0, norm_type=1);
         Embedding(5, 3, sparse=True); Embedding.from_pretrained(data(5, 3)); EmbeddingBag(5, 3);
