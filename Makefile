@@ -9,12 +9,12 @@ IN_DEV := VIRTUAL_ENV="$(CURDIR)/$(DEV)" PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 PEERS ?= .venv-peers/bin/python
 FOR_EXAMPLES := huggingface-hub pillow safetensors tokenizers
 
-# The build whose GPU is emulated, the stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
+# The emulator's stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
 EMULATED := $(CURDIR)/target/emulated
 STAND_INS := $(patsubst crates/cuda/emulator/%.cpp,$(EMULATED)/lib/%.o,$(wildcard crates/cuda/emulator/*.cpp))
 OPENBLAS = $(shell $(DEV)/bin/python -c "import scipy_openblas32 as blas; print(blas.get_lib_dir())")
 KERNEL_CACHE ?= $(EMULATED)/kernels
-IN_EMULATED := $(IN_DEV) PYTHONPATH="$(EMULATED)/python" LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
+IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo test test-rust test-python check-memory develop release dist check-install parity lint format generate
@@ -27,8 +27,9 @@ demo: release
 
 test: test-rust test-python
 
+# With the features of `develop`, so that the two share a build of the engine.
 test-rust:
-	cargo test --workspace --exclude rtensor-py
+	cargo test --workspace --features emulator
 
 # The Rust tests under valgrind, which has no AVX-512. It takes some minutes.
 check-memory: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER := valgrind --quiet --error-exitcode=1 --fair-sched=yes
@@ -37,14 +38,18 @@ check-memory:
 
 # For one operator: make test-python ARGS="-k sigmoid"
 test-python: develop
-	$(DEV)/bin/pytest $(ARGS)
+	$(DEV)/bin/pytest --numprocesses=logical --maxprocesses=8 --dist=worksteal $(ARGS)
 
-develop: $(DEV)/bin/maturin
-	$(IN_DEV) maturin develop --extras dev
+develop: $(DEV)/installed
+	$(IN_DEV) maturin develop --features emulator --skip-install
+
+$(DEV)/installed: pyproject.toml | $(DEV)/bin/maturin
+	$(IN_DEV) maturin develop --features emulator --extras dev
+	touch $@
 
 check-cuda: emulated
 	rm -f $(EMULATED)/kernels.log
-	$(IN_EMULATED) RTENSOR_KERNEL_LOG=$(EMULATED)/kernels.log pytest --numprocesses=logical tests/cuda
+	$(IN_EMULATED) RTENSOR_KERNEL_LOG=$(EMULATED)/kernels.log pytest --numprocesses=logical --dist=worksteal tests/cuda
 	$(IN_DEV) python scripts/check_kernel_log.py $(EMULATED)/kernels.log
 
 # For a machine with a GPU, PyTorch, pytest-xdist, hypothesis and SciPy. It takes the wheel that `make release` left in
@@ -61,12 +66,7 @@ check-gpu:
 cuda-emulated: emulated
 	$(IN_EMULATED) $(RUN)
 
-emulated: $(EMULATED)/lib/libcuda.so
-	$(IN_DEV) PYO3_BUILD_EXTENSION_MODULE=1 cargo build --package rtensor-py --features emulator --target-dir $(EMULATED)
-	mkdir -p $(EMULATED)/python/rtensor
-	find $(EMULATED)/python/rtensor -xtype l -delete
-	ln -sfn $(filter-out %.so %__pycache__,$(wildcard $(CURDIR)/python/rtensor/*)) $(EMULATED)/python/rtensor
-	ln -sf $(EMULATED)/debug/librtensor_py.so $(EMULATED)/python/rtensor/_C.abi3.so
+emulated: develop $(EMULATED)/lib/libcuda.so
 
 $(EMULATED)/lib/libcuda.so: $(STAND_INS)
 	$(CXX) -shared -o $@ $^ -L$(OPENBLAS) -Wl,-rpath,$(OPENBLAS) -lscipy_openblas
@@ -75,10 +75,6 @@ $(EMULATED)/lib/libcuda.so: $(STAND_INS)
 $(EMULATED)/lib/%.o: crates/cuda/emulator/%.cpp $(wildcard crates/cuda/emulator/*.h) | $(DEV)/installed
 	mkdir -p $(@D)
 	$(CXX) -std=c++17 -O2 -Wall -Werror -fPIC -U_FORTIFY_SOURCE -I$(OPENBLAS)/../include -c -o $@ $<
-
-$(DEV)/installed: pyproject.toml
-	$(MAKE) develop
-	touch $@
 
 release: $(RELEASE)/bin/maturin
 	rm -rf dist
@@ -127,8 +123,8 @@ bench-kernels:
 lint: develop
 	cargo fmt --all --check
 	$(DEV)/bin/clang-format --dry-run --Werror $(CPP)
-	$(IN_DEV) cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --package rtensor-cuda --features emulator -- -D warnings
+	$(IN_DEV) cargo clippy --workspace --all-targets --features emulator -- -D warnings
+	cargo clippy --package rtensor-cuda -- -D warnings
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/mypy

@@ -6,8 +6,6 @@ use std::ptr::null_mut;
 
 use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 
-#[cfg(feature = "emulator")]
-use crate::emulator::header;
 use crate::library::Library;
 use crate::{Error, Result, cache};
 
@@ -21,7 +19,6 @@ macro_rules! headers {
 }
 
 /// The name and text of each file in `kernels`.
-#[cfg_attr(feature = "emulator", allow(dead_code))]
 const HEADERS: &[(&str, &str)] = headers!(
     "complex.cuh" "convolve.cuh" "device.cuh" "distance.cuh" "element.cuh" "factor.cuh" "folds.cuh" "generate.cuh"
     "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh"
@@ -38,8 +35,11 @@ pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>>
     cache::get_or_build(&format!("{version:?} {options:?} {headers:?} {source}"), || build(source, &headers, &options))
 }
 
-#[cfg(not(feature = "emulator"))]
 fn header(name: &str) -> Option<String> {
+    #[cfg(feature = "emulator")]
+    if crate::is_emulated() {
+        return crate::emulator::header(name);
+    }
     HEADERS.iter().find(|header| header.0 == name).map(|header| header.1.to_owned())
 }
 

@@ -53,18 +53,14 @@ fn compile(source: &str) -> std::io::Result<Vec<u8>> {
 /// Takes the bytes of a block that are in use, or -1 if it is free.
 type SetExtent = unsafe extern "C" fn(Address, isize);
 
-static SET_EXTENT: LazyLock<SetExtent> = LazyLock::new(|| {
+/// Lets the stand-in poison a block and guard its exact end, even when it comes from our own lists. `None` frees it.
+pub fn set_extent(address: Address, bytes: Option<usize>) {
     // SAFETY: the stand-in driver has this function, of this type.
-    *unsafe { cudarc::driver::sys::culib().get(b"emulator_set_extent") }.expect("this build needs the stand-in driver")
-});
-
-/// Lets the stand-in poison a block and guard its exact end, even when it comes from our own lists.
-pub fn hand_out(address: Address, bytes: usize) {
-    // SAFETY: the stand-in allocated this block.
-    unsafe { SET_EXTENT(address, bytes as isize) }
-}
-
-pub fn take_back(address: Address) {
-    // SAFETY: as above.
-    unsafe { SET_EXTENT(address, -1) }
+    static SET_EXTENT: LazyLock<SetExtent> = LazyLock::new(|| unsafe {
+        *cudarc::driver::sys::culib().get(b"emulator_set_extent").expect("the emulator needs the stand-in driver")
+    });
+    if crate::is_emulated() {
+        // SAFETY: the stand-in allocated this block.
+        unsafe { SET_EXTENT(address, bytes.map_or(-1, |bytes| bytes as isize)) }
+    }
 }

@@ -164,7 +164,7 @@ impl Gpu {
         let source = kernel.source();
         let image = crate::compile::cubin(&source, self.capability)?;
         #[cfg(feature = "emulator")]
-        let image = crate::emulator::host_image(&source, &image)?;
+        let image = if crate::is_emulated() { crate::emulator::host_image(&source, &image)? } else { image };
         let (mut module, mut function) = (null_mut(), null_mut());
         let name = std::ffi::CString::new(format!("rtensor_{}", kernel.template.0)).expect("it is an identifier");
         // SAFETY: the image is whole, by its checksum. The module stays loaded for good.

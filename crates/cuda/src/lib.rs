@@ -22,6 +22,8 @@ mod page_locked;
 mod solver;
 mod transfer;
 
+use std::sync::LazyLock;
+
 pub use blas::{Product, Systems};
 pub use error::{Error, Result};
 pub use event::Event;
@@ -35,3 +37,9 @@ pub use page_locked::PageLocked;
 
 /// A place in a GPU's memory.
 pub type Address = u64;
+
+/// Whether this build has the emulator and `RTENSOR_EMULATOR` asks for it. So one build serves every test.
+pub fn is_emulated() -> bool {
+    static IS_ASKED_FOR: LazyLock<bool> = LazyLock::new(|| std::env::var_os("RTENSOR_EMULATOR").is_some());
+    cfg!(feature = "emulator") && *IS_ASKED_FOR
+}

@@ -38,8 +38,7 @@ impl Library {
             return Ok(library);
         }
         // The emulator's stand-ins have no version in their names.
-        let stand_in =
-            self.file.rsplit_once('.').filter(|_| cfg!(feature = "emulator")).and_then(|(file, _)| open(file));
+        let stand_in = self.file.rsplit_once('.').filter(|_| crate::is_emulated()).and_then(|(file, _)| open(file));
         let library = stand_in.or_else(|| self.open_from_wheel()).or_else(|| open(self.file));
         library.map(|library| self.opened.get_or_init(|| library)).ok_or_else(|| self.lacking("library"))
     }

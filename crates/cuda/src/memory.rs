@@ -84,7 +84,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         #[cfg(feature = "emulator")]
-        crate::emulator::take_back(self.address);
+        crate::emulator::set_extent(self.address, None);
         let mut state = self.gpu.allocator.state.lock();
         state.usage.allocated -= self.capacity;
         match class_of(self.capacity).filter(|_| state.listed < LISTED_BYTES) {
@@ -115,7 +115,7 @@ impl Gpu {
         state.usage.allocated += capacity;
         state.usage.peak = state.usage.peak.max(state.usage.allocated);
         #[cfg(feature = "emulator")]
-        crate::emulator::hand_out(address, bytes);
+        crate::emulator::set_extent(address, Some(bytes));
         Ok(Allocation { gpu: self, address, capacity })
     }
 

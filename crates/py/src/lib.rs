@@ -36,7 +36,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
     rtensor_core::cuda::set_package_folders(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());
 
-    module.add("_cuda_is_emulated", cfg!(feature = "emulator"))?;
+    module.add("_cuda_is_emulated", rtensor_core::cuda::is_emulated())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.setattr("_LinAlgError", module.py().get_type::<error::LinAlgError>())?;
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
