@@ -112,7 +112,7 @@ bench-limits: release
 
 bench-ranks: release
 	$(RELEASE)/bin/pip install --quiet mpi4py mpich
-	for ranks in 1 2; do $(RELEASE)/bin/mpiexec -n $$ranks $(RELEASE)/bin/python benches/ranks.py; done
+	$(RELEASE)/bin/mpiexec -n 2 $(RELEASE)/bin/python benches/ranks.py
 
 bench-th: release
 	$(RELEASE)/bin/python benches/th.py
