@@ -17,7 +17,10 @@ impl Tensor {
     /// A view of the same elements in the same order.
     #[inline]
     fn regrouped(&self, name: &'static str, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
+        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
+        if !recorded {
+            return Ok(view);
+        }
         record(name, &[self.into()], &[], view, |context, _| context.grad().reshaped(context.sizes(0)))
     }
 

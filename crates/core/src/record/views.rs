@@ -12,6 +12,16 @@ impl Tensor {
     /// A view that knows its base but has no gradient yet.
     #[inline(always)]
     pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
+        Ok(self.alias_to_record(origin, change)?.0)
+    }
+
+    /// [`Tensor::alias`], and whether the view is to be recorded, which seldom takes a second lock to find out.
+    #[inline(always)]
+    pub(crate) fn alias_to_record(
+        &self,
+        origin: ViewOrigin,
+        change: impl FnOnce(&mut Data) -> Result<()>,
+    ) -> Result<(Tensor, bool)> {
         let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
         let meta = self.meta();
         meta.data.check_dense()?;
@@ -19,18 +29,15 @@ impl Tensor {
             Some(view) => ViewOf { origin: origin.max(view.origin), ..view.clone() },
             None => ViewOf { base: self.clone(), base_history: meta.history(), origin },
         };
-        let alias = Tensor::new(meta.data.clone(), Some(view));
-        drop(meta);
-        // Changed where it will stay, since moving fields that were just written stalls the processor.
-        change(&mut alias.meta().data)?;
-        Ok(alias)
+        let may_require_grad = meta.may_require_grad();
+        Ok((Tensor::new_view(meta, view, change)?, may_require_grad && is_recorded(&[self.into()])))
     }
 
     /// A view whose gradient follows from its geometry alone. `change` must work for any strides.
     #[inline]
     pub(crate) fn subview(&self, name: &'static str, change: impl Fn(&mut Geometry) -> Result<()>) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
-        if is_recorded(&[self.into()]) {
+        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
+        if recorded {
             // Measured in a contiguous input, the gradient needs no more memory than the input has elements.
             let outer = Placement { geometry: Geometry::contiguous(&self.sizes())?, dtype: self.dtype(), conj: false };
             let mut inner = outer.clone();
@@ -42,18 +49,12 @@ impl Tensor {
 
     /// A view of any part of the storage, perhaps with the elements split or joined into complex ones.
     pub(crate) fn restrided(&self, name: &'static str, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, change)?;
+        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, change)?;
         view.pin_raw()?;
-        if is_recorded(&[self.into()]) {
+        if recorded {
             self.record_view(name, &view, Window { outer: (&self.data()).into(), inner: (&view.data()).into() })?;
         }
         Ok(view)
-    }
-
-    /// Makes a view of a temporary, which nothing else can reach, a tensor in its own right.
-    #[inline]
-    pub(crate) fn standalone(&self) {
-        let _temporary = self.meta().view.take_if(|view| view.base.is_sole_handle());
     }
 
     fn record_view(&self, name: &'static str, view: &Tensor, window: Window) -> Result<()> {

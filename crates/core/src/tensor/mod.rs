@@ -29,6 +29,8 @@ pub(crate) struct WeakTensor(Weak<Inner>);
 struct Inner {
     meta: Mutex<Meta>,
     host_handle: AtomicPtr<()>,
+    /// Spares most tensors the lock. A tensor can stop being a view, but never becomes one.
+    may_be_view: AtomicBool,
     named: AtomicBool,
     special: AtomicBool,
     legacy_flags: AtomicU8,
@@ -97,6 +99,12 @@ impl Meta {
         self.edge.as_ref().filter(|_| !self.frozen)
     }
 
+    /// A view may, through its base.
+    #[inline]
+    pub fn may_require_grad(&self) -> bool {
+        self.edge.is_some() || self.view.is_some()
+    }
+
     #[inline]
     pub fn history(&self) -> u64 {
         self.live_edge().map_or(0, |edge| edge.node.sequence)
@@ -116,15 +124,40 @@ impl WeakTensor {
 impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
-        let special = data.repr.is_some().into();
+        let (special, may_be_view) = (data.repr.is_some().into(), view.is_some().into());
         let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None });
         Tensor(Arc::new(Inner {
             meta,
             host_handle: AtomicPtr::default(),
+            may_be_view,
             named: false.into(),
             special,
             legacy_flags: 1.into(),
         }))
+    }
+
+    /// A new view of `source`, whose lock is released before `change` runs.
+    #[inline(always)]
+    pub(crate) fn new_view(
+        source: MutexGuard<Meta>,
+        view: ViewOf,
+        change: impl FnOnce(&mut Data) -> Result<()>,
+    ) -> Result<Tensor> {
+        let tensor = Tensor::new(source.data.clone(), Some(view));
+        drop(source);
+        // Changed where it will stay, since moving fields that were just written stalls the processor.
+        // SAFETY: nothing else can reach the new tensor yet.
+        change(unsafe { &mut (*tensor.0.meta.data_ptr()).data })?;
+        Ok(tensor)
+    }
+
+    /// Makes a view of a temporary, which nothing else can reach, a tensor in its own right.
+    #[inline]
+    pub(crate) fn standalone(&self) {
+        if self.0.may_be_view.load(Relaxed) {
+            let temporary = self.meta().view.take_if(|view| view.base.is_sole_handle());
+            temporary.inspect(|_| self.0.may_be_view.store(false, Relaxed));
+        }
     }
 
     /// Wraps a kernel's fresh result.

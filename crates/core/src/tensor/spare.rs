@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Data, Inner, Meta, Tensor};
 use crate::dtype::DType;
@@ -20,6 +21,9 @@ impl Tensor {
     /// Drops this handle. If it was the last trace of a small, plain tensor, this thread keeps that for reuse.
     #[inline]
     pub fn recycle(mut self) {
+        if self.0.may_be_view.load(Relaxed) {
+            return;
+        }
         let Some(Inner { meta, legacy_flags, .. }) = Arc::get_mut(&mut self.0) else { return };
         let Meta { data, edge: None, frozen: false, view: None, grad: None, names: None } = meta.get_mut() else {
             return;

@@ -43,8 +43,7 @@ fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
 pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
     let meta = tensor.meta();
     let data = &meta.data;
-    let may_have_history = || meta.edge.is_some() || meta.view.is_some();
-    if data.dtype != dtype || data.repr.is_some() || value.is_some() && may_have_history() {
+    if data.dtype != dtype || data.repr.is_some() || value.is_some() && meta.may_require_grad() {
         return None;
     }
     let at = position(&data.geometry, indices)?;

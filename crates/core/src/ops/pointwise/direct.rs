@@ -65,7 +65,7 @@ impl Pointwise {
             {
                 return None;
             }
-            may_record |= meta.edge.is_some() || meta.view.is_some();
+            may_record |= meta.may_require_grad();
             (starts[i], buffers[i]) = (buffer.ptr().wrapping_add(geometry.offset * width).cast_const(), Some(buffer));
         }
         let (kernel, bytes) = ((self.map.cpu)(dtype)?, len * dtype.size());
