@@ -95,7 +95,10 @@ mod f16c {
         match (from, to) {
             _ if Level::current() < Level::Avx2 => None,
             (DType::F16, DType::F32) => Some(Kernel { run: widen, inputs: &[DType::F16], output: to }),
-            (DType::F32, DType::F16) => Some(Kernel { run: narrow, inputs: &[DType::F32], output: to }),
+            (DType::F32, DType::F16) => {
+                let run = if Level::current() == Level::Avx512 { narrow_by_lines } else { narrow };
+                Some(Kernel { run, inputs: &[DType::F32], output: to })
+            }
             _ => None,
         }
     }
@@ -109,6 +112,20 @@ mod f16c {
                 _mm256_storeu_ps(out.add(i), _mm256_cvtph_ps(_mm_loadu_si128(input.add(i).cast())));
             }
             (len / 8 * 8..len).for_each(|i| out.add(i).write(input.add(i).read().to_f32()));
+        }
+    }
+
+    #[target_feature(enable = "avx512f")]
+    unsafe fn narrow_by_lines(out: *mut u8, mut inputs: Inputs, len: usize) {
+        let (out, input, whole) = (out.cast::<f16>(), inputs[0].cast::<f32>(), len / 16 * 16);
+        // SAFETY: both hold `len` elements.
+        unsafe {
+            for i in (0..len / 16).map(|block| 16 * block) {
+                let halves = _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm512_loadu_ps(input.add(i)));
+                _mm256_storeu_si256(out.add(i).cast(), halves);
+            }
+            inputs[0] = input.add(whole).cast();
+            narrow(out.add(whole).cast(), inputs, len - whole);
         }
     }
 
