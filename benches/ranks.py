@@ -7,7 +7,9 @@ import time
 import rtensor as torch
 from rtensor import distributed, nn
 
-BATCH, STEPS, ROUNDS = 128, 5, 41
+BATCH, STEPS, ROUNDS = 128, 30, 9
+# A shared core that has been idle can take a second to regain its speed.
+UNTIMED_STEPS = 40
 
 
 def stage(inputs: int, outputs: int) -> list[nn.Module]:
@@ -17,8 +19,9 @@ def stage(inputs: int, outputs: int) -> list[nn.Module]:
 def images_a_second(model: nn.Module, ranks: int) -> float:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     images, labels = torch.randn(BATCH // ranks, 3, 32, 32), torch.randint(10, (BATCH // ranks,))
-    start = time.perf_counter()
-    for _ in range(STEPS):
+    for step in range(UNTIMED_STEPS + STEPS):
+        if step == UNTIMED_STEPS:
+            start = time.perf_counter()
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
