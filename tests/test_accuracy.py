@@ -6,6 +6,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import settings
 
 import rtensor as torch
@@ -68,3 +69,9 @@ def test_the_stated_bound_holds(name, dtype):
 
 def test_the_manuals_table_was_read():
     assert {"exp", "erf", *REFERENCES} <= set(BOUNDS)
+
+
+def test_gelu_is_within_a_few_roundings_of_its_argument():
+    x = np.linspace(-8, 8, 200_001, dtype=np.float32)
+    found = torch.nn.functional.gelu(torch.from_numpy(x)).numpy()
+    assert (abs(found - x * scipy.special.ndtr(x.astype(np.float64))) <= 2e-7 * abs(x)).all()

@@ -1,7 +1,7 @@
 //! The error function.
 
 use super::Isa;
-use super::exp::exp_of_moderate;
+use super::exp::{exp_of_moderate, half_decay};
 use super::real::{Polynomial, Real, at_most, by_width, flip_sign, is_single, madd};
 
 /// `erf(x) / x - 1` in powers of `x²`, for `|x| <= 1`.
@@ -76,12 +76,11 @@ const LOG_TAIL: Polynomial = Polynomial {
 /// The standard normal distribution function, within two roundings of 1.
 #[inline(always)]
 pub fn normal_cdf<T: Real>(isa: Isa, x: T) -> T {
-    let half = T::nearest(0.5);
     if !is_single::<T>() {
+        let half = T::nearest(0.5);
         return erf(isa, x * T::nearest(std::f64::consts::FRAC_1_SQRT_2)) * half + half;
     }
     let distance = at_most(x.abs(), T::nearest(6.0));
-    let tail =
-        exp_of_moderate(isa, LOG_TAIL.at(isa, distance) * distance) * if x.abs() > distance { T::zero() } else { half };
+    let tail = half_decay(isa, LOG_TAIL.at(isa, distance) * distance, x.abs() > distance);
     if x < T::zero() { tail } else { T::one() - tail }
 }

@@ -78,6 +78,16 @@ pub(super) fn exp_of_moderate<T: Real>(isa: Isa, x: T) -> T {
     madd(isa, head + tail, scale, scale)
 }
 
+/// `e^x / 2` for a moderate `x <= 0`, or 0 if it `vanishes`. Only the absolute error is small, which saves the steps
+/// that a long chain of operations would wait for.
+#[inline(always)]
+pub(super) fn half_decay<T: Real>(isa: Isa, x: T, vanishes: bool) -> T {
+    let (n, exponent) = round_product(isa, x, LOG2_E, T::EXPONENT_BIAS - 1.0);
+    let r = madd(isa, n, T::nearest(-std::f64::consts::LN_2), x);
+    let scale = if vanishes { T::zero() } else { power_of_two(exponent) };
+    madd(isa, madd(isa, r * r, EXP_CURVATURE.at(isa, r), r), scale, scale)
+}
+
 /// `e^x`, within 1 ULP.
 #[inline(always)]
 pub fn exp<T: Real>(isa: Isa, x: T) -> T {
