@@ -3,8 +3,8 @@
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, infer_sizes, wrap_dim, wrap_index};
-use crate::record::{Out, record};
-use crate::tensor::{Data, Tensor, ViewOrigin, check_plain};
+use crate::record::Out;
+use crate::tensor::{Data, Tensor, check_plain};
 
 /// Like `wrap_dim`, for operators that a 0-dim tensor has no meaning for.
 #[inline]
@@ -17,11 +17,8 @@ impl Tensor {
     /// A view of the same elements in the same order.
     #[inline]
     fn regrouped(&self, name: &'static str, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Tensor> {
-        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
-        if !recorded {
-            return Ok(view);
-        }
-        record(name, &[self.into()], &[], view, |context, _| context.grad().reshaped(context.sizes(0)))
+        let change = |data: &mut Data| change(&mut data.geometry);
+        self.viewed(name, change, |context, _| context.grad().reshaped(context.sizes(0)))
     }
 
     /// One size may be -1.
@@ -100,8 +97,8 @@ impl Tensor {
     }
 
     pub fn broadcast_to(&self, sizes: &[usize]) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| data.geometry.expand(sizes))?;
-        record("expand", &[self.into()], &[], view, |context, _| Ok(context.grad().clone()))
+        let change = |data: &mut Data| data.geometry.expand(sizes);
+        self.viewed("expand", change, |context, _| Ok(context.grad().clone()))
     }
 
     /// Broadcasts to `sizes`, where -1 keeps a size.
@@ -117,12 +114,12 @@ impl Tensor {
     }
 
     pub fn transpose(&self, a: i64, b: i64) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| {
+        let change = |data: &mut Data| {
             let ndim = data.geometry.ndim();
             data.geometry.transpose(wrap_dim(a, ndim)?, wrap_dim(b, ndim)?);
             Ok(())
-        })?;
-        record("transpose", &[self.into()], &[], view, move |context, _| context.grad().transpose(a, b))
+        };
+        self.viewed("transpose", change, move |context, _| context.grad().transpose(a, b))
     }
 
     pub fn t(&self) -> Result<Tensor> {
@@ -150,11 +147,12 @@ impl Tensor {
 
     /// `order` must hold each dimension once.
     pub(crate) fn permuted(&self, order: Dims) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| {
-            data.geometry.pick(order.iter().copied());
+        let picked = order.clone();
+        let change = |data: &mut Data| {
+            data.geometry.pick(picked.iter().copied());
             Ok(())
-        })?;
-        record("permute", &[self.into()], &[], view, move |context, _| {
+        };
+        self.viewed("permute", change, move |context, _| {
             let mut inverse = order.clone();
             order.iter().enumerate().for_each(|(position, &dim)| inverse[dim] = position);
             context.grad().permuted(inverse)
@@ -243,32 +241,32 @@ impl Tensor {
         if !self.dtype().is_complex() {
             return Ok(self.clone());
         }
-        let view = self.alias(ViewOrigin::Plain, |data| {
+        let change = |data: &mut Data| {
             data.conj = !data.conj;
             Ok(())
-        })?;
-        record("conj", &[self.into()], &[], view, |context, _| context.grad().conj())
+        };
+        self.viewed("conj", change, |context, _| context.grad().conj())
     }
 
     /// The real and imaginary parts, side by side in a new last dimension.
     pub fn view_as_real(&self) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| {
+        let change = |data: &mut Data| {
             ensure!(data.dtype.is_complex(), Runtime, "expected a complex tensor, got {}", data.dtype);
             check_plain(data.conj)?;
             data.dtype = data.dtype.real();
             data.geometry.split_elements(2)
-        })?;
-        record("view_as_real", &[self.into()], &[], view, |context, _| {
+        };
+        self.viewed("view_as_real", change, |context, _| {
             context.grad().select(-1, 0)?.complex(&context.grad().select(-1, 1)?)
         })
     }
 
     pub fn view_as_complex(&self) -> Result<Tensor> {
-        let view = self.alias(ViewOrigin::Plain, |data| {
+        let change = |data: &mut Data| {
             data.dtype = data.dtype.paired()?;
             data.geometry.join_elements(2)
-        })?;
-        record("view_as_complex", &[self.into()], &[], view, |context, _| context.grad().resolve_conj()?.view_as_real())
+        };
+        self.viewed("view_as_complex", change, |context, _| context.grad().resolve_conj()?.view_as_real())
     }
 
     pub fn real(&self) -> Result<Tensor> {

@@ -2,22 +2,22 @@
 
 use std::slice;
 
-use super::{Recording, is_grad_enabled, is_recorded};
+use super::{Recording, is_grad_enabled, is_recorded, record};
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::tensor::graph::{Placement, Rule, Window};
+use crate::tensor::graph::{Context, Placement, Rule, Window};
 use crate::tensor::{Data, Tensor, ViewOf, ViewOrigin};
 
 impl Tensor {
     /// A view that knows its base but has no gradient yet.
     #[inline(always)]
     pub(crate) fn alias(&self, origin: ViewOrigin, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
-        Ok(self.alias_to_record(origin, change)?.0)
+        Ok(self.alias_and_hint(origin, change)?.0)
     }
 
-    /// [`Tensor::alias`], and whether the view is to be recorded, which seldom takes a second lock to find out.
+    /// [`Tensor::alias`], and whether this tensor may require grad. If not, no second lock is needed to find out.
     #[inline(always)]
-    pub(crate) fn alias_to_record(
+    fn alias_and_hint(
         &self,
         origin: ViewOrigin,
         change: impl FnOnce(&mut Data) -> Result<()>,
@@ -30,14 +30,26 @@ impl Tensor {
             None => ViewOf { base: self.clone(), base_history: meta.history(), origin },
         };
         let may_require_grad = meta.may_require_grad();
-        Ok((Tensor::new_view(meta, view, change)?, may_require_grad && is_recorded(&[self.into()])))
+        Ok((Tensor::new_view(meta, view, change)?, may_require_grad))
+    }
+
+    /// A view with a gradient of its own.
+    #[inline(always)]
+    pub(crate) fn viewed(
+        &self,
+        name: &'static str,
+        change: impl FnOnce(&mut Data) -> Result<()>,
+        gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Result<Tensor> {
+        let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, change)?;
+        if may_require_grad { record(name, &[self.into()], &[], view, gradient) } else { Ok(view) }
     }
 
     /// A view whose gradient follows from its geometry alone. `change` must work for any strides.
     #[inline]
     pub(crate) fn subview(&self, name: &'static str, change: impl Fn(&mut Geometry) -> Result<()>) -> Result<Tensor> {
-        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
-        if recorded {
+        let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
+        if may_require_grad && is_recorded(&[self.into()]) {
             // Measured in a contiguous input, the gradient needs no more memory than the input has elements.
             let outer = Placement { geometry: Geometry::contiguous(&self.sizes())?, dtype: self.dtype(), conj: false };
             let mut inner = outer.clone();
@@ -49,9 +61,9 @@ impl Tensor {
 
     /// A view of any part of the storage, perhaps with the elements split or joined into complex ones.
     pub(crate) fn restrided(&self, name: &'static str, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
-        let (view, recorded) = self.alias_to_record(ViewOrigin::Plain, change)?;
+        let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, change)?;
         view.pin_raw()?;
-        if recorded {
+        if may_require_grad && is_recorded(&[self.into()]) {
             self.record_view(name, &view, Window { outer: (&self.data()).into(), inner: (&view.data()).into() })?;
         }
         Ok(view)
