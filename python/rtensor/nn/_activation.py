@@ -7,7 +7,9 @@ from collections.abc import Callable
 from rtensor import Tensor
 from rtensor.nn import functional, init
 from rtensor.nn._arguments import Device, DType, check_rank, new_parameter
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
+from rtensor.nn.parameter import Parameter
 
 __all__ = [
     "CELU",
@@ -222,6 +224,7 @@ class PReLU(Module):
     """Multiplies negative inputs by a learned slope: one for all, or one for each channel."""
 
     _repr_format = "num_parameters={num_parameters}"
+    weight: Parameter = member()
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Device = None, dtype: DType = None) -> None:
         super().__init__()

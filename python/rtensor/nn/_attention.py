@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
-from rtensor.nn._arguments import Device, DType, check_rank, check_shape, new_parameter
+from rtensor.nn._arguments import Device, DType, OptionalParameter, check_rank, check_shape, new_parameter
 from rtensor.nn._layers import Linear
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 
 __all__ = ["MultiheadAttention"]
@@ -20,6 +21,11 @@ class MultiheadAttention(Module):
 
     Inputs are `(length, batch, features)`, `(batch, length, features)` if `batch_first`, or `(length, features)`.
     """
+
+    in_proj_weight: OptionalParameter = member()
+    in_proj_bias: OptionalParameter = member()
+    bias_k: OptionalParameter = member()
+    out_proj: Linear = member()
 
     def __init__(
         self,

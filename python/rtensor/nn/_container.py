@@ -14,7 +14,6 @@ __all__ = ["ModuleDict", "ModuleList", "Sequential"]
 
 
 def _children(module: Module) -> dict[str, Module]:
-    """For reading only, and quicker than `_modules`."""
     children: dict[str, Module] = module.__dict__["_modules"]
     return children
 

@@ -8,6 +8,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
 from rtensor.nn._arguments import Device, DType, changed_settings, check_shape
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
 
@@ -16,6 +17,7 @@ __all__ = ["Embedding", "EmbeddingBag"]
 
 class _Table(Module):
     _repr_format = "{num_embeddings}, {embedding_dim}"
+    weight: Parameter = member()
 
     def __init__(
         self,
@@ -48,7 +50,7 @@ class _Table(Module):
         """Draw from the standard normal distribution, and clear the row `padding_idx`."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
-            init.zeros_(self.weight.detach()[self.padding_idx])
+            self.weight.detach()[self.padding_idx].zero_()
 
 
 def _table_shape(embeddings: Tensor) -> tuple[int, int]:

@@ -7,6 +7,7 @@ import math
 from rtensor import Tensor
 from rtensor.nn import functional, init
 from rtensor.nn._arguments import Device, DType, OptionalParameter, new_parameter
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
 
@@ -26,8 +27,8 @@ class Identity(Module):
 class Weighted(Module):
     """A layer with a weight whose first two dimensions are channels, and perhaps a bias."""
 
-    weight: Parameter
-    bias: OptionalParameter
+    weight: Parameter = member()
+    bias: OptionalParameter = member()
 
     def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Device, dtype: DType) -> None:
         super().__init__()
@@ -37,10 +38,14 @@ class Weighted(Module):
     def _fan_in(self) -> int:
         return math.prod(self.weight.shape[1:])
 
+    def _reset_weight(self, bound: float) -> None:
+        # This slope gives the same bound, by the function that libraries replace in order to skip initialisation.
+        init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+
     def reset_parameters(self) -> None:
         """Draw the weight and then the bias uniformly from within `1 / sqrt(fan_in)` of zero."""
         bound = 1 / math.sqrt(fan_in) if (fan_in := self._fan_in()) else 0.0
-        init.uniform_(self.weight, -bound, bound)
+        self._reset_weight(bound)
         if self.bias is not None:
             init.uniform_(self.bias, -bound, bound)
 
@@ -82,6 +87,9 @@ class Bilinear(Weighted):
 
     def _fan_in(self) -> int:
         return self.in1_features
+
+    def _reset_weight(self, bound: float) -> None:
+        init.uniform_(self.weight, -bound, bound)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return functional.bilinear(input1, input2, self.weight, self.bias)

@@ -12,6 +12,7 @@ from rtensor import Tensor
 from rtensor.nn import functional
 from rtensor.nn._arguments import Sizes, check_rank, check_shape, one_of
 from rtensor.nn._layers import PairwiseDistance
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 
 __all__ = [
@@ -63,7 +64,7 @@ class _TargetLoss(_Loss):
 
 class _WeightedLoss(_TargetLoss):
     _options: tuple[str, ...] = ("weight",)
-    weight: Tensor | None
+    weight: Tensor | None = member()
 
     def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)

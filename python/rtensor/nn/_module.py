@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn import _members, _state
+from rtensor.nn import _backward_hooks, _hooks, _members, _state
 from rtensor.nn._arguments import Device
-from rtensor.nn._hooks import Hookable, call_with_hooks, functions
-from rtensor.nn._members import Registry
+from rtensor.nn._hooks import Hookable, call_with_hooks
 from rtensor.nn._state import IncompatibleKeys
 from rtensor.nn.parameter import Buffer, Parameter
 
@@ -22,6 +22,13 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def _fresh_state() -> dict[str, Any]:
+    """The attributes that every module has."""
+    state: dict[str, Any] = {name: OrderedDict() for name in _hooks.TABLES}
+    state.update(_parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
+    return {"training": True, **state, "_is_full_backward_hook": None}
+
+
 class Module(Hookable):
     """A layer or a model. Subclasses call `super().__init__()`, assign their parts and define `forward`.
 
@@ -29,24 +36,23 @@ class Module(Hookable):
     """
 
     training: bool
-    _parameters: Registry[Parameter | None] = Registry()
-    _buffers: Registry[Tensor | None] = Registry()
-    _modules: Registry[Module | None] = Registry()
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
+    # Goes into a state dict's `_metadata`, so that `_load_from_state_dict` can tell an older checkpoint.
+    _version: int = 1
     # What `extra_repr` shows, with attributes in braces.
     _repr_format = ""
-    # Members that a state dict may lack.
-    _optional_state: tuple[str, ...] = ()
+    # The containers that a shallow copy must not share, or changing the copy would change the original.
+    _unshared: tuple[str, ...] = (*_members.KINDS, "_non_persistent_buffers_set", *_hooks.TABLES, _hooks.IN_PLACE)
 
     def __init__(self) -> None:
-        self._clear_hooks()
-        self.__dict__.update(training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
+        self.__dict__.update(_fresh_state())
 
     if TYPE_CHECKING:
         # An attribute rather than a method, so that a subclass may give it any signature.
         forward: Callable[..., Any]
-
-        def __getattr__(self, name: str) -> Any: ...
 
     else:
 
@@ -55,34 +61,95 @@ class Module(Hookable):
             raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks:
+        state = self.__dict__  # quicker than four attributes, in a class that has `__getattr__`
+        try:
+            has_hooks = (
+                state["_forward_hooks"]
+                or state["_forward_pre_hooks"]
+                or state["_backward_hooks"]
+                or state["_backward_pre_hooks"]
+            )
+        except KeyError:
+            raise AttributeError(f"cannot call {type(self).__name__} before Module.__init__() call") from None
+        if has_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        state = self.__dict__
+        if "_parameters" in state and name in (members := state["_parameters"]):
+            return members[name]
+        if "_buffers" in state and name in (members := state["_buffers"]):
+            return members[name]
+        if "_modules" in state and name in (members := state["_modules"]):
+            return members[name]
+        if isinstance(getattr(type(self), name, None), property):
+            return object.__getattribute__(self, name)  # Python has dropped the property's own error, which says more
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         registry = _members.registry_of(self, name)
         if isinstance(value, Parameter) or registry == "_parameters":
-            _members.assign(self, "_parameters", name, value, Parameter, replace=True)
+            _members.make_room(self, "_parameters", name, value, Parameter)
+            self.register_parameter(name, value)
         elif isinstance(value, Module) or registry == "_modules":
-            _members.assign(self, "_modules", name, value, Module, replace=True)
-        elif isinstance(value, Buffer):
-            self.register_buffer(name, value, value.persistent)
-        elif registry == "_buffers":
-            _members.assign(self, registry, name, value, Tensor)
+            _members.make_room(self, "_modules", name, value, Module)
+            self._modules[name] = value
+        elif isinstance(value, Buffer) or registry == "_buffers":
+            _members.make_room(self, "_buffers", name, value, Tensor)
+            persistent = value.persistent if isinstance(value, Buffer) else name not in self._non_persistent_buffers_set
+            self.register_buffer(name, value, persistent)
         else:
-            object.__setattr__(self, name, value)
+            super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        object.__delattr__(self, name)
-        _members.unregister(self, name)
+        if registry := _members.registry_of(self, name):
+            _members.unregister(self, registry, name)
+        else:
+            super().__delattr__(name)
+
+    def __dir__(self) -> list[str]:
+        members = (name for registry in _members.KINDS for name in self.__dict__.get(registry, ()))
+        return [*{*super().__dir__(), *(name for name in members if not name[0].isdigit())}]
+
+    def __getstate__(self) -> Any:
+        whole: Any = super().__getstate__()
+        state = dict(self.__dict__)
+        state.pop(_backward_hooks.PENDING, None)
+        for hook in _hooks.weight_hooks(self):
+            # A graph cannot be copied, and the copy's first call computes the weight anyway.
+            if isinstance(weight := state.get(hook.name), Tensor):
+                state[hook.name] = weight.detach()
+        return (state, whole[1]) if isinstance(whole, tuple) else state
+
+    def __setstate__(self, state: Any) -> None:
+        state, slots = state if isinstance(state, tuple) else (state, {})
+        self.__dict__.update({**_fresh_state(), **self.__dict__, **state})
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
+
+    def __copy__(self) -> Self:
+        """Another module with the same members and hooks. Adding, replacing or removing one affects only the copy."""
+        result, state = object.__new__(type(self)), self.__getstate__()
+
+        def unshared(state: dict[str, Any]) -> dict[str, Any]:
+            return state | {name: copy.copy(state[name]) for name in self._unshared if name in state}
+
+        # Before `__setstate__`, which may register things, and after it, since a subclass's state may have any form.
+        result.__setstate__(unshared(state) if isinstance(state, dict) else state)
+        vars(result).update(unshared(vars(result)))
+        _hooks.rebind(result)
+        return result
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, and is left out of `parameters()` and `state_dict()`."""
-        _members.assign(self, "_parameters", name, param, Parameter)
+        _members.check(self, "_parameters", name, param, Parameter)
+        self._parameters[name] = param
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not learned but follows `to()`, and is in `state_dict()` if `persistent`."""
-        _members.assign(self, "_buffers", name, tensor, Tensor)
+        _members.check(self, "_buffers", name, tensor, Tensor)
+        self._buffers[name] = tensor
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -90,7 +157,8 @@ class Module(Hookable):
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child module."""
-        _members.assign(self, "_modules", name, module, Module)
+        _members.check(self, "_modules", name, module, Module)
+        self._modules[name] = module
 
     register_module = add_module
 
@@ -144,7 +212,7 @@ class Module(Hookable):
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name, child in self.__dict__["_modules"].items():
+        for name, child in self._modules.items():
             if child is not None:
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
 
@@ -309,18 +377,29 @@ class Module(Hookable):
         self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted name: not copied, but detached unless `keep_vars`."""
-        if destination is None:
-            destination = OrderedDict()
-        for hook in functions(self._state_dict_pre_hooks):
+        result: Any = destination
+        if result is None:
+            result = OrderedDict()
+            result._metadata = OrderedDict()
+        metadata = {"version": self._version}
+        if hasattr(result, "_metadata"):
+            result._metadata[prefix[:-1]] = metadata
+        for hook in list(self._state_dict_pre_hooks.values()):
             hook(self, prefix, keep_vars)
-        self._save_to_state_dict(destination, prefix, keep_vars)
+        self._save_to_state_dict(result, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
-                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        for hook in functions(self._state_dict_hooks):
-            if (result := hook(self, destination, prefix, {})) is not None:
-                raise RuntimeError(f"state_dict: expected a hook to return None, got {type(result).__name__}")
-        return destination
+                child.state_dict(destination=result, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for key, hook in list(self._state_dict_hooks.items()):
+            if (other := hook(self, result, prefix, metadata)) is not None:
+                if key in self.__dict__.get(_hooks.IN_PLACE, ()):
+                    raise RuntimeError(f"state_dict: expected a hook to return None, got {type(other).__name__}")
+                result = other
+        return cast("dict[str, Any]", result)
+
+    def _may_lack(self, name: str, version: int | None) -> bool:
+        """Whether a state dict of that version need not have the member."""
+        return False
 
     # Models override this, with PyTorch's arguments, to rename or drop the keys of older checkpoints.
     def _load_from_state_dict(
@@ -333,8 +412,8 @@ class Module(Hookable):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        for hook in functions(self._load_state_dict_pre_hooks):
-            hook(self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
+        for hook in list(self._load_state_dict_pre_hooks.values()):
+            hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         keys = IncompatibleKeys(missing_keys, unexpected_keys) if strict else IncompatibleKeys([], [])
         _state.load_own(self, state_dict, prefix, local_metadata, keys, error_msgs)
 

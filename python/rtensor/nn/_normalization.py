@@ -9,6 +9,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
 from rtensor.nn._arguments import Device, DType, OptionalParameter, Sizes, check_rank, new_parameter, per_dim
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 
 __all__ = [
@@ -28,8 +29,8 @@ __all__ = [
 class _Affine(Module):
     """A layer that may end with a learned scale and shift."""
 
-    weight: OptionalParameter
-    bias: OptionalParameter
+    weight: OptionalParameter = member()
+    bias: OptionalParameter = member()
 
     def __init__(self, shape: Sequence[int], affine: bool, bias: bool, device: Device, dtype: DType) -> None:
         super().__init__()
@@ -50,11 +51,10 @@ class _Affine(Module):
 class _RunningNorm(_Affine):
     _rank: int
     _repr_format = "{num_features}, eps={eps}, momentum={momentum}, affine={affine}"
-    # Many published checkpoints are older than the counter.
-    _optional_state = ("num_batches_tracked",)
-    running_mean: Tensor | None
-    running_var: Tensor | None
-    num_batches_tracked: Tensor | None
+    _version = 2
+    running_mean: Tensor | None = member()
+    running_var: Tensor | None = member()
+    num_batches_tracked: Tensor | None = member()
 
     def __init__(
         self,
@@ -78,6 +78,10 @@ class _RunningNorm(_Affine):
         ]:
             self.register_buffer(name, rtensor.empty(shape, device=device, dtype=kind) if track_running_stats else None)
         self.reset_parameters()
+
+    def _may_lack(self, name: str, version: int | None) -> bool:
+        # Many published checkpoints are older than the counter, and only a plain average depends on it.
+        return name == "num_batches_tracked" and ((version or 1) < 2 or self.momentum is not None)
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -217,7 +221,7 @@ class RMSNorm(Module):
     """Divides by the root mean square over the last dimensions. An `eps` of None is chosen from the dtype."""
 
     _repr_format = LayerNorm._repr_format
-    weight: OptionalParameter
+    weight: OptionalParameter = member()
 
     def __init__(
         self,

@@ -46,7 +46,9 @@ class ParameterList(Module):
         return (getattr(self, str(index)) for index in range(len(self)))
 
     def __getitem__(self, index: int | slice) -> Any:
-        return type(self)(list(self)[index]) if isinstance(index, slice) else getattr(self, self._name_at(index))
+        if isinstance(index, slice):
+            return type(self)([self[position] for position in range(len(self))[index]])
+        return getattr(self, self._name_at(index))
 
     def __setitem__(self, index: int, value: Any) -> None:
         setattr(self, self._name_at(index), _learned(value))
@@ -80,6 +82,7 @@ class ParameterDict(Module, MutableMapping[str, Any]):
     # Unlike a mapping, a module is known by its identity.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    _unshared = (*Module._unshared, "_keys")
 
     def __init__(self, parameters: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
         super().__init__()

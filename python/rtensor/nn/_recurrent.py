@@ -23,7 +23,9 @@ from rtensor.nn._arguments import (
     one_of,
     probability,
 )
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
+from rtensor.nn.parameter import Parameter
 from rtensor.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell"]
@@ -221,8 +223,10 @@ class LSTM(RNNBase):
 
 class _Cell(_Recurrent):
     _mode: str
-    bias_ih: OptionalParameter
-    bias_hh: OptionalParameter
+    weight_ih: Parameter = member()
+    weight_hh: Parameter = member()
+    bias_ih: OptionalParameter = member()
+    bias_hh: OptionalParameter = member()
 
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None

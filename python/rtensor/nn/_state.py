@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn import _hooks, _members
 from rtensor.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -41,15 +40,15 @@ def overrides(module: Module, method: str) -> bool:
 
 
 def _write(module: Module, name: str, source: Tensor, assign: bool) -> None:
-    target = module.__dict__[name]
+    target: Any = module._buffers.get(name, module._parameters.get(name))
     if not assign:
         with rtensor.no_grad():
             target.copy_(source)
     elif name in module._buffers:
-        _members.store(module, "_buffers", name, source)
+        setattr(module, name, source)
     else:
         parameter = source if isinstance(source, Parameter) else Parameter(source, requires_grad=False)
-        _members.store(module, "_parameters", name, parameter.requires_grad_(target.requires_grad))
+        setattr(module, name, parameter.requires_grad_(target.requires_grad))
 
 
 def load_own(
@@ -66,7 +65,7 @@ def load_own(
         known.add(name)
         key = prefix + name
         if key not in state:
-            if name not in module._optional_state:
+            if not module._may_lack(name, metadata.get("version")):
                 keys.missing_keys.append(key)
             continue
         source = state[key]
@@ -116,7 +115,7 @@ def _walk(
     for name, child in module._modules.items():
         if child is not None:
             yield from _walk(child, f"{prefix}{name}.", shares[name], keys)
-    for hook in _hooks.functions(module._load_state_dict_post_hooks):
+    for hook in list(module._load_state_dict_post_hooks.values()):
         hook(module, keys)
 
 

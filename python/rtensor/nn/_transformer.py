@@ -15,6 +15,7 @@ from rtensor.nn._attention import MultiheadAttention
 from rtensor.nn._container import ModuleList
 from rtensor.nn._dropout import Dropout
 from rtensor.nn._layers import Linear
+from rtensor.nn._members import member
 from rtensor.nn._module import Module
 from rtensor.nn._normalization import LayerNorm
 
@@ -33,6 +34,14 @@ class _Layer(Module):
     """Residual blocks: the attentions, then a feed-forward network. Block `n` has `norm<n>` and `dropout<n>`."""
 
     _attentions: tuple[str, ...]
+    self_attn: MultiheadAttention = member()
+    linear1: Linear = member()
+    linear2: Linear = member()
+    norm1: LayerNorm = member()
+    norm2: LayerNorm = member()
+    dropout: Dropout = member()
+    dropout1: Dropout = member()
+    dropout2: Dropout = member()
 
     def __init__(
         self,
@@ -111,6 +120,9 @@ class TransformerDecoderLayer(_Layer):
     """Self-attention, attention to the encoder's output `memory`, and a feed-forward network."""
 
     _attentions = ("self_attn", "multihead_attn")
+    multihead_attn: MultiheadAttention = member()
+    norm3: LayerNorm = member()
+    dropout3: Dropout = member()
 
     def _mha_block(
         self, x: Tensor, mem: Tensor, attn_mask: Tensor | None, key_padding_mask: Tensor | None, is_causal: bool = False

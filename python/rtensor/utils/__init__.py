@@ -1,14 +1,14 @@
-"""Data loading, recomputation and DLPack. Each is imported when it is first named."""
+"""Data loading, recomputation, DLPack and hooks. Each is imported when it is first named."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rtensor import _absent
 
-__all__ = ["checkpoint", "data", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 if TYPE_CHECKING:
-    from rtensor.utils import checkpoint, data, dlpack
+    from rtensor.utils import checkpoint, data, dlpack, hooks
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,5 +1,6 @@
 """Where PyTorch keeps `Module`, and where many programs import it from."""
 
+from rtensor.nn._hooks import _WrappedHook
 from rtensor.nn._module import Module
 
-__all__ = ["Module"]
+__all__ = ["Module", "_WrappedHook"]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional
+from rtensor.nn._hooks import WeightHook
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
 
@@ -17,7 +18,7 @@ _M = TypeVar("_M", bound=Module)
 
 
 @dataclass
-class _WeightNorm:
+class _WeightNorm(WeightHook):
     name: str
     dim: int | None
 
@@ -35,7 +36,7 @@ class _WeightNorm:
 
 
 @dataclass
-class _SpectralNorm:
+class _SpectralNorm(WeightHook):
     name: str
     dim: int
     iterations: int
@@ -55,7 +56,7 @@ class _SpectralNorm:
         # Copies, since another call may change the vectors before this one's backward pass.
         return original / rtensor.dot(u.clone(), matrix @ v.clone())
 
-    def __call__(self, module: Module, args: object) -> None:
+    def __call__(self, module: Module, args: object = None) -> None:
         setattr(module, self.name, self.weight(module, self.iterations if module.training else 0))
 
 
@@ -71,8 +72,8 @@ def _parameter(operation: str, module: Module, name: str) -> Parameter:
 
 def _take_hook(operation: str, module: Module, kind: type[_WeightNorm | _SpectralNorm], name: str) -> Any:
     for key, hook in module._forward_pre_hooks.items():
-        if isinstance(hook.function, kind) and hook.function.name == name:
-            return module._forward_pre_hooks.pop(key).function
+        if isinstance(hook, kind) and hook.name == name:
+            return module._forward_pre_hooks.pop(key)
     raise ValueError(f"{operation}: expected a weight that is normalised in that way, got {name!r}")
 
 
