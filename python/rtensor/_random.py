@@ -27,5 +27,5 @@ def get_rng_state() -> Tensor:
 
 
 def set_rng_state(new_state: Tensor) -> None:
-    """Take the default generator back to a state that `get_rng_state` gave."""
+    """Take the default generator back to a state that `get_rng_state` gave, here or in PyTorch."""
     default_generator.set_state(new_state)

@@ -125,5 +125,6 @@ SAMPLES = [
         lambda x, p: numpy().geometric(p, x.shape).astype(x.dtype),
         dtypes=REAL,
     ),
+    random("_log_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: np.log(numpy().gamma(x))),
     random("poisson", lambda d: [tensor(d, d.choice(Domain(0, 30), POSITIVE))], lambda x: numpy().poisson(x) * 1.0),
 ]

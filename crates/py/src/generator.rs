@@ -56,19 +56,19 @@ impl PyGenerator {
         self.0.initial_seed()
     }
 
-    /// The position in the stream, as a uint8 tensor.
+    /// The position in the stream, as a uint8 tensor in the format of PyTorch's CPU generator.
     fn get_state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTensor>> {
         let state = self.0.state();
         wrap(py, during(py, "get_state", || Tensor::from_slice(&state, &[state.len()]))?)
     }
 
-    /// Go back to a state that `get_state` gave, and return the generator.
+    /// Go back to a state that `get_state` gave, here or in PyTorch, and return the generator.
     fn set_state<'py>(this: Bound<'py, Self>, new_state: &PyTensor) -> PyResult<Bound<'py, Self>> {
         let dtype = new_state.tensor().dtype();
         if dtype != DType::U8 {
             return Err(PyTypeError::new_err(format!("set_state: expected a uint8 tensor, got a {dtype} one")));
         }
-        during(this.py(), "set_state", || this.get().0.set_state(&new_state.tensor().to_vec()?))?;
+        during(this.py(), "set_state", || this.get().0.set_state(&new_state.tensor().to_vec()?, this.get().1))?;
         Ok(this)
     }
 

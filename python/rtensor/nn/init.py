@@ -26,6 +26,8 @@ __all__ = [
     "zeros_",
 ]
 
+# Only rounding to half precision can keep `trunc_normal_` rejecting for this many rounds.
+_MOST_REJECTIONS = 4000
 _GAINS = {
     "linear": 1.0,
     **{f"{kind}{rank}d": 1.0 for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)},
@@ -71,18 +73,40 @@ def trunc_normal_(
     """Draw from the part of a normal distribution that lies in `[a, b]`."""
     if not (std > 0 and a <= b):
         raise ValueError(f"trunc_normal_: expected std > 0 and a <= b, got std={std}, a={a} and b={b}")
+    if not tensor.is_floating_point():
+        raise RuntimeError(f"trunc_normal_: expected a floating-point tensor, got {tensor.dtype}")
     # The distribution function is precise only in the lower tail, so an interval above the mean is mirrored.
     scale = -std if a > mean else std
     low, high = sorted(math.erfc((mean - bound) / scale / math.sqrt(2)) / 2 for bound in (a, b))
     if high < sys.float_info.min:
         raise ValueError(f"trunc_normal_: expected an interval within 37 std of the mean {mean}, got [{a}, {b}]")
+    # Rejection gives PyTorch's draws. Where it would hardly ever accept one, the distribution function is inverted.
+    mass, peak = high - low, (min(max(mean, a), b) - mean) / std
+    box = (b - a) / std * math.exp(-peak * peak / 2) / math.sqrt(math.tau)
+    least, greatest = map(float, tensor.new_tensor([a, b], device="cpu"))
+
+    def propose(values: Tensor) -> Tensor:
+        """Fills `values`, and says which are rejected."""
+        if mass > 0.3:
+            values.normal_(mean, std, generator=generator)
+            return (values < least) | (values > greatest)
+        values.uniform_(a, b, generator=generator)
+        log_height = ((values - mean) / std).square() / -2 + peak * peak / 2
+        return rtensor.empty_like(values).uniform_(generator=generator).log() > log_height
+
     with rtensor.no_grad():
-        tensor.normal_(mean, std, generator=generator)
-        outside = (tensor < a) | (tensor > b)
-        if count := int(outside.sum()):
-            shares = tensor.new_empty((count,), dtype=rtensor.float64).uniform_(low, high, generator=generator)
-            tensor[outside] = (rtensor.special.ndtri(shares) * scale + mean).clamp(a, b).to(tensor.dtype)
-    return tensor
+        is_worth_rejecting = mass > 0.3 or mass > box / 100
+        rejected = propose(tensor) if is_worth_rejecting else rtensor.ones_like(tensor, dtype=rtensor.bool)
+        for _ in range(_MOST_REJECTIONS if is_worth_rejecting else 0):
+            if not rejected.any():
+                return tensor
+            values = rtensor.empty_like(tensor)
+            rejected_again = propose(values)
+            tensor.copy_(rtensor.where(rejected, values, tensor))
+            rejected &= rejected_again
+        shares = rtensor.empty_like(tensor, dtype=rtensor.float64).uniform_(low, high, generator=generator)
+        values = (rtensor.special.ndtri(shares.clamp(min=sys.float_info.min)) * scale + mean).clamp(a, b)
+        return tensor.copy_(rtensor.where(rejected, values, tensor))
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:

@@ -74,11 +74,12 @@ pub enum Sequence<'a> {
         std: f64,
         blockwise: bool,
     },
-    /// `count` equally likely integers from `low` on.
+    /// `count` equally likely integers from `low` on. `wide` asks for 64-bit draws, which a `count` beyond 32 bits needs.
     Integers {
         generator: &'a Generator,
         low: i64,
         count: u64,
+        wide: bool,
     },
     Permutation {
         generator: &'a Generator,

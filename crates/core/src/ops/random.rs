@@ -2,15 +2,38 @@
 
 use super::Options;
 use super::pointwise::compare::GE;
+use crate::backend::cpu::{self, Family, POISSON_REJECTION};
 use crate::backend::{Generator, Sequence};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::geometry::{Geometry, broadcast_shapes};
+use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes};
 use crate::record::Out;
+use crate::storage::Device;
 use crate::tensor::{Operand, Tensor};
 
 /// From this many contiguous elements on, PyTorch draws normal values in blocks.
 const BLOCKWISE: usize = 16;
+/// Wider ranges of integers use 64-bit draws, to keep the bias of the remainder small.
+const NARROW_RANGE: u64 = 1 << 28;
+
+/// The bits of a floating-point dtype's significand.
+fn precision(dtype: DType) -> u32 {
+    match dtype {
+        DType::BF16 => 8,
+        DType::F16 => 11,
+        DType::F32 => f32::MANTISSA_DIGITS,
+        _ => f64::MANTISSA_DIGITS,
+    }
+}
+
+/// The part of a range whose integers stay inside it when they are rounded to a floating-point dtype.
+fn after_rounding(low: i64, high: i64, dtype: DType) -> (i64, i64) {
+    let rounded = |bound: i64| Scalar::from(bound).cast(dtype).real() as i128;
+    let spacing = |bound: i64| 1i128 << (bound.unsigned_abs().ilog2() + 1).saturating_sub(precision(dtype));
+    let first = if rounded(low) < low.into() { (rounded(low) + spacing(low)) as i64 } else { low };
+    let end = if rounded(high - 1) >= high.into() { (rounded(high - 1) - spacing(high - 1)) as i64 } else { high };
+    (first, end)
+}
 
 impl Generator {
     pub(crate) fn or_global(generator: Option<&Generator>) -> &Generator {
@@ -66,7 +89,23 @@ impl Generator {
             Runtime,
             "expected a range that {dtype} can hold, got {low} to {high}"
         );
-        options.generate(layout, Sequence::Integers { generator: self, low, count: high.abs_diff(low) })
+        let (first, end) = if dtype.is_float() { after_rounding(low, high, dtype) } else { (low, high) };
+        ensure!(first < end, Runtime, "expected a range that {dtype} can hold, got {low} to {high}");
+        let count = end.abs_diff(first);
+        options.generate(layout, Sequence::Integers { generator: self, low: first, count, wide: count >= NARROW_RANGE })
+    }
+
+    /// Integers from 0 up to where the dtype of `like` stops holding them all.
+    pub(crate) fn any_integers(&self, like: &Tensor) -> Result<Tensor> {
+        let dtype = like.dtype();
+        ensure!(!dtype.is_complex(), Runtime, "expected a real tensor, got {dtype}");
+        let count = match dtype {
+            DType::Bool => 2,
+            _ if dtype.is_integer() => (dtype.integer_range().1 + 1).min(1 << 63) as u64,
+            _ => (1 << precision(dtype)) + 1,
+        };
+        let sequence = Sequence::Integers { generator: self, low: 0, count, wide: count > u32::MAX.into() };
+        like.options().generate(like.layout_like(None)?, sequence)
     }
 
     pub fn rand(&self, sizes: &[usize], options: Options) -> Result<Tensor> {
@@ -104,19 +143,23 @@ impl Generator {
         options.with_dtype(DType::I64).generate(Geometry::contiguous(&[len])?, sequence)?.to_dtype(dtype)
     }
 
-    /// A mask laid out like `like`, true with probability `p`.
-    pub(crate) fn chance(&self, like: &Tensor, p: f64) -> Result<Tensor> {
+    /// A mask laid out like `like`, true where a uniform value of `dtype` is below `p`.
+    pub(crate) fn chance_in(&self, dtype: DType, like: &Tensor, p: f64) -> Result<Tensor> {
         ensure!((0.0..=1.0).contains(&p), Runtime, "expected a probability from 0 to 1, got {p}");
-        let dtype = if like.dtype() == DType::F64 || p < 1e-4 { DType::F64 } else { DType::F32 };
         self.uniform(like.layout_like(None)?, like.options().with_dtype(dtype), 0.0, 1.0)?.lt(p)
     }
 
-    /// A mask that is true with each of `probabilities`.
-    pub fn bernoulli(&self, probabilities: &Tensor) -> Result<Tensor> {
+    /// A mask for dropout, laid out like `like` and true with probability `p`. It takes half of PyTorch's draws.
+    pub(crate) fn chance(&self, like: &Tensor, p: f64) -> Result<Tensor> {
+        self.chance_in(if like.dtype() == DType::F64 || p < 1e-4 { DType::F64 } else { DType::F32 }, like, p)
+    }
+
+    /// A mask that is true with each of `probabilities`, drawn in the order of `layout`.
+    pub(crate) fn bernoulli(&self, probabilities: &Tensor, layout: Geometry) -> Result<Tensor> {
         let (p, dtype) = (probabilities.detach(), probabilities.dtype());
         ensure!(dtype.is_float(), Runtime, "expected floating-point probabilities, got {dtype}");
         ensure!(p.clamp(0, 1)?.equal(&p)?, Runtime, "expected probabilities from 0 to 1, got others");
-        self.rand(&p.sizes(), p.options().with_dtype(dtype.computed()))?.lt(&p)
+        self.uniform(layout, p.options().with_dtype(dtype.computed()), 0.0, 1.0)?.lt(&p)
     }
 
     /// Exponentially distributed values laid out like `like`.
@@ -127,12 +170,56 @@ impl Generator {
         uniform.neg()?.log1p()?.div(-rate)?.to_dtype(like.dtype())
     }
 
+    /// A `float64` draw for each parameter on the CPU, one after another in row-major order.
+    fn sample(&self, parameters: &Tensor, family: Family) -> Result<Tensor> {
+        let values = parameters.empty_like(DType::F64, MemoryFormat::Contiguous)?.copy_from(&parameters.detach())?;
+        cpu::sample(&values.pin()?, self, family);
+        Ok(values)
+    }
+
+    /// The slopes of `rrelu`. On the CPU, a positive element takes no draw.
+    pub(crate) fn slopes(&self, input: &Tensor, low: f64, high: f64) -> Result<Tensor> {
+        input.dtype().check_float()?;
+        if input.device() != Device::Cpu {
+            return self.uniform(input.layout_like(None)?, input.options(), low, high);
+        }
+        ensure!((high - low).is_finite(), Runtime, "expected finite slopes, got {low} to {high}");
+        self.sample(input, Family::Slope { low, high })?.to_dtype(input.dtype())
+    }
+
+    /// The logarithm of a standard gamma deviate for each concentration.
+    pub(crate) fn log_gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
+        let dtype = concentrations.dtype();
+        dtype.check_float()?;
+        if concentrations.device() == Device::Cpu {
+            return self.sample(concentrations, Family::LogGamma)?.to_dtype(dtype);
+        }
+        // The CPU's method, in rounds over all the elements. Each draws for a concentration that is greater by 1.
+        let alpha = concentrations.detach().to_dtype(DType::F64)?;
+        let (sizes, options, d) = (alpha.sizes(), alpha.options(), alpha.add(2.0 / 3.0)?);
+        let (mut logs, mut is_open) = (alpha.log()?, alpha.gt(0)?.logical_and(&alpha.isfinite()?)?);
+        let offset = d.log()?.sub(&self.exponential(&alpha, 1.0)?.div(&alpha)?)?;
+        while is_open.any_true()? {
+            let normal = self.randn(&sizes, options)?;
+            let log_cube = normal.div(&d.sqrt()?.mul(3)?)?.log1p()?.mul(3)?;
+            let bound = normal.square()?.div(2)?.add_product(&log_cube.sub(&log_cube.expm1()?)?, &d)?;
+            let is_accepted = is_open.logical_and(&self.rand(&sizes, options)?.log()?.lt(&bound)?)?;
+            logs = is_accepted.select_from(&offset.add(&log_cube)?, &logs)?;
+            is_open = is_open.logical_xor(&is_accepted)?;
+        }
+        logs.to_dtype(dtype)
+    }
+
     /// Small rates count arrivals, and large ones use Hörmann's transformed rejection.
     pub(crate) fn poisson(&self, rates: &Tensor) -> Result<Tensor> {
         let (dtype, rates) = (rates.dtype(), rates.detach().to_dtype(DType::F64)?);
         dtype.check_float()?;
         ensure!(rates.clamp(0, 1e12)?.equal(&rates)?, Runtime, "expected rates from 0 to 1e12, got others");
-        let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(10)?);
+        if rates.device() == Device::Cpu {
+            return self.sample(&rates, Family::Poisson)?.to_dtype(dtype);
+        }
+        // The CPU's methods, in rounds over all the elements.
+        let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(POISSON_REJECTION)?);
         let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.select_from(0, &rates)?);
         while time_left.gt(0)?.any_true()? {
             time_left = time_left.add(&uniform()?.log()?)?;
@@ -172,21 +259,16 @@ impl Generator {
         let valid = weights.ge(0)?.all_true()? && totals.isfinite()?.logical_and(&totals)?.all_true()?;
         ensure!(valid, Runtime, "expected finite, non-negative weights with a positive sum, got others");
         if !replacement || count == 1 {
-            let weights = weights.to_dtype(dtype.computed())?;
+            // Shares in double precision, so that no quotient overflows or underflows into a tie.
+            let weights = weights.to_dtype(DType::F64)?.div(&totals)?;
             let [_, indices] = weights.div_or_zero(&self.exponential(&weights, 1.0)?)?.topk(count, -1, true)?;
             return Ok(indices);
         }
-        // A binary search of the cumulative weights, for all the draws at once.
         let cumulative = weights.cumsum(-1, Some(DType::F64))?;
         let mut sizes = weights.sizes();
         sizes[weights.ndim() - 1] = count as usize;
         let draws = self.rand(&sizes, cumulative.options())?.mul(&cumulative.narrow(-1, -1, 1)?)?;
-        let mut found = Tensor::full(&sizes, 0.into(), weights.options().with_dtype(DType::I64))?;
-        for step in (0..=classes.ilog2()).rev().map(|bit| 1i64 << bit) {
-            let is_beyond = cumulative.gather(-1, &found.add(step - 1)?.clamp_max(classes - 1)?)?.le(&draws)?;
-            found = found.add_product(&is_beyond, step)?;
-        }
-        found.clamp_max(classes - 1)
+        cumulative.search_sorted(&draws, true)?.clamp_max(classes - 1)
     }
 }
 

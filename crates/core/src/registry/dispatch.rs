@@ -150,7 +150,7 @@ impl Overload {
     }
 }
 
-fn check_out_dtype(wanted: DType, dtype: DType) -> Result<()> {
+pub(super) fn check_out_dtype(wanted: DType, dtype: DType) -> Result<()> {
     ensure!(wanted == dtype, Runtime, "expected out to have dtype {wanted}, got {dtype}");
     Ok(())
 }

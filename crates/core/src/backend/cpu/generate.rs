@@ -16,8 +16,6 @@ use crate::plan::Pinned;
 const BLOCK: usize = 256;
 /// Normal values are made from this many uniform ones at a time: half give radii, half angles.
 const GROUP: usize = 16;
-/// Wider ranges of integers use 64-bit draws, to keep the bias of the remainder small.
-const NARROW_RANGE: u64 = 1 << 28;
 
 pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
     assert!(out.is_dense());
@@ -49,11 +47,11 @@ pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
         Sequence::Normal { generator, mean, std, .. } => {
             normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), out, [mean, std], true);
         }
-        Sequence::Integers { generator, low, count } => {
+        Sequence::Integers { generator, low, count, wide } => {
             let stream = &mut *generator.stream();
-            write_blocks(out, |block: &mut [i64]| match count < NARROW_RANGE {
-                true => draw(stream, block, |[word]| low.wrapping_add((word % count as u32).into())),
-                false => draw(stream, block, |words| low.wrapping_add((join(words) % count) as i64)),
+            write_blocks(out, |block: &mut [i64]| match wide {
+                false => draw(stream, block, |[word]| low.wrapping_add((word % count as u32).into())),
+                true => draw(stream, block, |words| low.wrapping_add((join(words) % count) as i64)),
             });
         }
         Sequence::Permutation { generator } => {
@@ -124,8 +122,16 @@ impl Uniform for f32 {
 
 impl Uniform for f64 {
     fn fill(stream: &mut Stream, values: &mut [f64]) {
-        draw(stream, values, |words| (join(words) & ((1 << 53) - 1)) as f64 / (1u64 << 53) as f64);
+        draw(stream, values, |words| unit(join(words)));
     }
+}
+
+fn unit(bits: u64) -> f64 {
+    (bits & ((1 << 53) - 1)) as f64 / (1u64 << 53) as f64
+}
+
+pub(super) fn one_uniform(stream: &mut Stream) -> f64 {
+    unit(stream.next_pair())
 }
 
 fn uniform<T: Uniform>(stream: &mut Stream, out: &Pinned, low: f64, high: f64) {
@@ -146,10 +152,9 @@ fn uniform<T: Uniform>(stream: &mut Stream, out: &Pinned, low: f64, high: f64) {
     });
 }
 
-fn one_normal(stream: &mut Stream) -> f64 {
+pub(super) fn one_normal(stream: &mut Stream) -> f64 {
     stream.spare_normal.take().unwrap_or_else(|| {
-        let mut pair = [0.0; 2];
-        f64::fill(stream, &mut pair);
+        let pair = [one_uniform(stream), one_uniform(stream)];
         let (radius, (sine, cosine)) = ((-2.0 * (-pair[1]).ln_1p()).sqrt(), (TAU * pair[0]).sin_cos());
         stream.spare_normal = Some(radius * sine);
         radius * cosine

@@ -34,6 +34,7 @@ mod nonzero;
 mod product;
 mod rank;
 mod reduce;
+mod sample;
 mod scan;
 mod scratch;
 pub mod simd;
@@ -51,6 +52,7 @@ pub use kernel::Kernel;
 pub(crate) use kernel::kernels;
 pub use product::try_product_with_bias;
 pub use reduce::{SMALL, reduce_small};
+pub use sample::{Family, POISSON_REJECTION, sample};
 
 use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
 use super::{CHECKED_DTYPE, Convolution, Role, SparseRows, Window};

@@ -26,10 +26,12 @@ pub fn generate(gpu: &Gpu, out: &Pinned, sequence: Sequence) -> Result<()> {
         Sequence::Normal { generator, mean, std, .. } => {
             ("Normal", float, [key(generator), mean.to_bits(), std.to_bits()])
         }
-        Sequence::Integers { generator, low, count } => ("Integers", DType::I64, [key(generator), low as u64, count]),
+        Sequence::Integers { generator, low, count, .. } => {
+            ("Integers", DType::I64, [key(generator), low as u64, count])
+        }
         Sequence::Permutation { generator } => {
             let keys = out.new_empty(out.sizes(), DType::I64)?;
-            generate(gpu, &keys, Sequence::Integers { generator, low: 0, count: 0 })?;
+            generate(gpu, &keys, Sequence::Integers { generator, low: 0, count: 0, wide: true })?;
             return rank(gpu, Rank::Leading { descending: false }, out, &keys, 0);
         }
     };

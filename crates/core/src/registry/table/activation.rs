@@ -101,7 +101,7 @@ ops! {
         ensure!(lower <= upper, Runtime, "expected lower <= upper, got {lower} and {upper}");
         match training {
             true => {
-                let slopes = Generator::global().uniform(input.layout_like(None)?, input.options(), lower, upper)?;
+                let slopes = Generator::global().slopes(input, lower, upper)?;
                 LEAKY_RELU.apply(&[input.into(), (&slopes).into()], destination(input, inplace))
             }
             false => activate(&LEAKY_RELU, input, &[lower.midpoint(upper)], destination(input, inplace)),
@@ -175,7 +175,8 @@ ops! {
     /// A differentiable sample of the classes. A `hard` one is one-hot, with the gradient of the soft one.
     gumbel_softmax(logits: Tensor, tau: f64 = 1, hard: bool = False, eps: f64 = 1e-10, dim: i64 = -1) [Functional] => {
         let scores = logits.widened()?;
-        let soft = scores.sub(&Generator::global().exponential(&scores, 1.0)?.log()?)?.div(tau)?.softmax(dim, None)?;
+        let noise = Generator::global().exponential(&scores.detach().contiguous()?, 1.0)?.log()?;
+        let soft = scores.sub(&noise)?.div(tau)?.softmax(dim, None)?;
         if !hard {
             return soft.to_dtype(logits.dtype()).map(Value::from);
         }

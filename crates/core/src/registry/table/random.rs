@@ -1,6 +1,7 @@
 //! Random tensors.
 
 use super::prelude::*;
+use crate::registry::dispatch::check_out_dtype;
 
 fn randint(low: i64, high: i64, size: &[i64], generator: Option<&Generator>, options: Options) -> Result<Tensor> {
     Generator::or_global(generator).integers(
@@ -68,10 +69,15 @@ ops! {
         => Generator::or_global(generator).normal_about(mean, std);
     /// 1 with each element's probability, and otherwise 0.
     bernoulli(input: Tensor; generator: Option<Generator> = None) [Function, Method, Out]
-        => Generator::or_global(generator).bernoulli(input)?.to_dtype(input.dtype());
+        => Generator::or_global(generator).bernoulli(input, Geometry::contiguous(&input.sizes())?)?.to_dtype(input.dtype());
     /// Draws `num_samples` indices for each row of weights.
     multinomial(input: Tensor, num_samples: i64, replacement: bool = False; generator: Option<Generator> = None)
-        [Function, Method, Out] => Generator::or_global(generator).multinomial(input, num_samples, replacement);
+        [Function, Method, Out] into out => {
+        if let crate::record::Out::Into(indices) = out {
+            check_out_dtype(DType::I64, indices.dtype())?;
+        }
+        out.deliver(Generator::or_global(generator).multinomial(input, num_samples, replacement)?)
+    };
 
     /// Fills with uniform values from `a` up to, but not including, `to`.
     uniform_(input: Tensor, a: f64 = 0.0, to: f64 = 1.0; generator: Option<Generator> = None) [Method]
@@ -85,8 +91,10 @@ ops! {
     /// Fills with 1 with probability `p`, and otherwise 0.
     bernoulli_(input: Tensor, p: Operand = 0.5; generator: Option<Generator> = None)
     [Method] => input.copy_from(&match p {
-        crate::Operand::Number(p) => Generator::or_global(generator).chance(input, p.real())?,
-        crate::Operand::Tensor(p) => Generator::or_global(generator).bernoulli(&p.broadcast_to(&input.sizes())?)?,
+        crate::Operand::Number(p) => Generator::or_global(generator).chance_in(DType::F64, input, p.real())?,
+        crate::Operand::Tensor(p) => {
+            Generator::or_global(generator).bernoulli(&p.broadcast_to(&input.sizes())?, input.layout_like(None)?)?
+        }
     });
     /// Fills with exponentially distributed values of rate `lambd`.
     exponential_(input: Tensor, lambd: f64 = 1.0; generator: Option<Generator> = None) [Method]
@@ -98,22 +106,17 @@ ops! {
     randint_like(input: Tensor, low: i64, high: i64; generator: Option<Generator> = None, options: Options) [Function]
         => integers_like(input, [low, high], generator, options);
     /// Fills with integers from 0 up to `to`, or up to where the dtype stops holding them all.
-    random_(input: Tensor, to: Option<i64> = None; generator: Option<Generator> = None) [Method] => {
-        let high = to.unwrap_or(match input.dtype() {
-            DType::Bool => 2,
-            DType::BF16 => (1 << 8) + 1,
-            DType::F16 => (1 << 11) + 1,
-            DType::F32 => (1 << 24) + 1,
-            dtype if dtype.is_integer() => (dtype.integer_range().1 + 1).min(i64::MAX.into()) as i64,
-            _ => (1 << 53) + 1,
+    random_(input: Tensor, to: Option<i64> = None; generator: Option<Generator> = None) [Method]
+        => input.copy_from(&match to {
+            Some(high) => integers_like(input, [0, high], generator, input.options())?,
+            None => Generator::or_global(generator).any_integers(input)?,
         });
-        input.copy_from(&integers_like(input, [0, high], generator, input.options())?)
-    };
     /// Fills with integers from `a` up to, but not including, `to`.
     random_(input: Tensor, a: i64, to: i64; generator: Option<Generator> = None) [Method]
         => input.copy_from(&integers_like(input, [a, to], generator, input.options())?);
     /// Fills with values whose logarithms are normal.
     log_normal_(input: Tensor, mean: f64 = 1.0, std: f64 = 2.0; generator: Option<Generator> = None) [Method] => {
+        ensure!(std > 0.0, Runtime, "expected a positive std, got {std}");
         let options = input.dtype().check_float().map(|()| input.options().with_dtype(DType::F64))?;
         let logs = Generator::or_global(generator).normal(input.layout_like(None)?, options, [mean, std], false)?;
         input.copy_from(&logs.exp()?)
@@ -127,9 +130,16 @@ ops! {
     /// Fills with the number of trials up to the first success.
     geometric_(input: Tensor, p: f64; generator: Option<Generator> = None) [Method] => {
         ensure!(p > 0.0 && p < 1.0, Runtime, "expected a probability between 0 and 1, got {p}");
-        fill_by_inversion(input, generator, |u| u.neg()?.log1p()?.div((-p).ln_1p())?.floor()?.add(1))
+        let most = if input.dtype().is_integer() { input.dtype().integer_range().1 as f64 } else { f64::INFINITY };
+        // A draw of 0 counts as half of the next one. A count saturates, since wrapping would make it small or negative.
+        fill_by_inversion(input, generator, |u| {
+            u.clamp(f64::EPSILON / 4.0, 1.0)?.log()?.div((-p).ln_1p())?.ceil()?.clamp_max(most)
+        })
     };
     /// A Poisson count for each rate.
     poisson(input: Tensor, generator: Option<Generator> = None) [Function]
         => Generator::or_global(generator).poisson(input);
+    /// The logarithm of a standard gamma deviate for each concentration.
+    _log_standard_gamma(input: Tensor, generator: Option<Generator> = None) [Function]
+        => Generator::or_global(generator).log_gamma(input);
 }

@@ -1,19 +1,18 @@
 //! The Mersenne Twister stream that PyTorch's CPU generator uses. On a GPU it supplies the keys of Philox streams.
 
+mod state;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::backend::cpu::simd::vectorised;
-use crate::error::Result;
 use crate::storage::Device;
 
 const WORDS: usize = 624;
 const MIDDLE: usize = 397;
 const DEFAULT_SEED: u64 = 67_280_421_310_721;
-/// A saved state is these little-endian fields: seed, position and spare normal (NaN if none), 8 bytes each; words.
-const HEADER_BYTES: usize = 24;
 
 /// A seeded source of random numbers. Clones share one stream.
 #[derive(Clone)]
@@ -28,6 +27,14 @@ pub(super) struct Stream {
     position: usize,
     /// Box-Muller makes two values at a time.
     pub spare_normal: Option<f64>,
+}
+
+#[inline(always)]
+fn temper(word: u32) -> u32 {
+    let word = word ^ word >> 11;
+    let word = word ^ word << 7 & 0x9d2c_5680;
+    let word = word ^ word << 15 & 0xefc6_0000;
+    word ^ word >> 18
 }
 
 impl Stream {
@@ -55,6 +62,17 @@ impl Stream {
         self.position = 0;
     }
 
+    /// Two draws, the first as the high half.
+    pub fn next_pair(&mut self) -> u64 {
+        (0..2).fold(0, |pair, _| {
+            if self.position == WORDS {
+                self.twist();
+            }
+            self.position += 1;
+            pair << 32 | u64::from(temper(self.words[self.position - 1]))
+        })
+    }
+
     pub fn fill(&mut self, mut draws: &mut [u32]) {
         vectorised(
             #[inline(always)]
@@ -65,10 +83,7 @@ impl Stream {
                     }
                     let (now, later) = draws.split_at_mut(draws.len().min(WORDS - self.position));
                     for (draw, &word) in now.iter_mut().zip(&self.words[self.position..]) {
-                        let word = word ^ word >> 11;
-                        let word = word ^ word << 7 & 0x9d2c_5680;
-                        let word = word ^ word << 15 & 0xefc6_0000;
-                        *draw = word ^ word >> 18;
+                        *draw = temper(word);
                     }
                     self.position += now.len();
                     draws = later;
@@ -116,9 +131,7 @@ impl Generator {
 
     /// The key of a fresh counter-based stream.
     pub(super) fn next_key(&self) -> u64 {
-        let mut words = [0; 2];
-        self.stream().fill(&mut words);
-        u64::from(words[0]) << 32 | u64::from(words[1])
+        self.stream().next_pair()
     }
 
     /// A seed from the operating system's entropy.
@@ -132,31 +145,6 @@ impl Generator {
 
     pub fn initial_seed(&self) -> u64 {
         self.0.lock().seed
-    }
-
-    pub fn state(&self) -> Vec<u8> {
-        let stream = self.0.lock();
-        let header = [stream.seed, stream.position as u64, stream.spare_normal.unwrap_or(f64::NAN).to_bits()];
-        header
-            .into_iter()
-            .flat_map(u64::to_le_bytes)
-            .chain(stream.words.into_iter().flat_map(u32::to_le_bytes))
-            .collect()
-    }
-
-    pub fn set_state(&self, state: &[u8]) -> Result<()> {
-        let expected = HEADER_BYTES + 4 * WORDS;
-        ensure!(state.len() == expected, Runtime, "expected a state of {expected} bytes, got {}", state.len());
-        let (header, words) = (state.as_chunks().0, state[HEADER_BYTES..].as_chunks().0);
-        let [seed, position, spare] = std::array::from_fn(|field| u64::from_le_bytes(header[field]));
-        ensure!(position <= WORDS as u64, Runtime, "expected a state that a generator saved, got other bytes");
-        *self.0.lock() = Stream {
-            seed,
-            words: std::array::from_fn(|i| u32::from_le_bytes(words[i])),
-            position: position as usize,
-            spare_normal: Some(f64::from_bits(spare)).filter(|spare| !spare.is_nan()),
-        };
-        Ok(())
     }
 
     /// The guard must not be held across a parallel region, which may wait for the host's interpreter lock.

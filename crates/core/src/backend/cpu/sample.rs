@@ -1,0 +1,94 @@
+//! Distributions whose elements use up different numbers of draws, so that each must wait for the one before it.
+
+use std::slice;
+
+use super::generate::{one_normal, one_uniform};
+use crate::backend::generator::{Generator, Stream};
+use crate::dtype::DType;
+use crate::plan::Pinned;
+use crate::storage::Device;
+
+/// From this rate on, a Poisson count is drawn by rejection.
+pub const POISSON_REJECTION: f64 = 10.0;
+
+/// A distribution with one parameter for each element.
+#[derive(Clone, Copy)]
+pub enum Family {
+    /// Of a finite rate that is not negative.
+    Poisson,
+    /// The logarithm of a standard gamma deviate of some concentration.
+    LogGamma,
+    /// The slope of `rrelu` at an input.
+    Slope { low: f64, high: f64 },
+}
+
+/// Replaces each parameter in a fresh `float64` tensor by a draw.
+pub fn sample(values: &Pinned, generator: &Generator, family: Family) {
+    assert!(values.is_dense() && values.dtype() == DType::F64 && values.device() == Device::Cpu);
+    if values.numel() == 0 {
+        return;
+    }
+    // SAFETY: the tensor is `numel` dense elements of this type, and being fresh it is not shared.
+    let values = unsafe { slice::from_raw_parts_mut(values.ptr().cast::<f64>(), values.numel()) };
+    let stream = &mut *generator.stream();
+    for value in values {
+        *value = match family {
+            Family::Poisson if *value >= POISSON_REJECTION => large_poisson(stream, *value),
+            Family::Poisson if *value > 0.0 => small_poisson(stream, *value),
+            Family::Poisson => 0.0,
+            Family::LogGamma => log_gamma(stream, *value),
+            Family::Slope { low, high } if *value <= 0.0 => low + (high - low) * one_uniform(stream),
+            Family::Slope { .. } => 1.0,
+        };
+    }
+}
+
+/// Knuth's method: how long a running product of uniform values stays above `exp(-rate)`.
+fn small_poisson(stream: &mut Stream, rate: f64) -> f64 {
+    let floor = (-rate).exp();
+    let products = std::iter::successors(Some(1.0), |product| {
+        Some(product * one_uniform(stream)).filter(|&product| product > floor)
+    });
+    (products.count() - 1) as f64
+}
+
+/// Hörmann's transformed rejection with squeeze (1993).
+fn large_poisson(stream: &mut Stream, rate: f64) -> f64 {
+    let b = 0.931 + 2.53 * rate.sqrt();
+    let (a, hat, squeeze) = (0.02483 * b - 0.059, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2.0));
+    loop {
+        let (u, v) = (one_uniform(stream) - 0.5, one_uniform(stream));
+        let edge = 0.5 - u.abs();
+        let count = ((2.0 * a / edge + b) * u + rate + 0.43).floor();
+        let is_under_mass =
+            || (v * hat / (a / (edge * edge) + b)).ln() <= count * rate.ln() - rate - libm::lgamma(count + 1.0);
+        if edge >= 0.07 && v <= squeeze || count >= 0.0 && (edge >= 0.013 || v <= edge) && is_under_mass() {
+            return count;
+        }
+    }
+}
+
+/// Marsaglia and Tsang's method (2000). The deviate itself would underflow for a small concentration.
+fn log_gamma(stream: &mut Stream, concentration: f64) -> f64 {
+    if !(concentration > 0.0 && concentration.is_finite()) {
+        return concentration.ln();
+    }
+    // The method needs a concentration of 1. A power of a uniform value scales down a draw for a greater one.
+    let (alpha, shrinkage) = match concentration < 1.0 {
+        true => (concentration + 1.0, (-one_uniform(stream)).ln_1p() / concentration),
+        false => (concentration, 0.0),
+    };
+    // PyTorch's stream has this third in single precision.
+    let d = alpha - f64::from(1.0f32 / 3.0);
+    loop {
+        let normal = one_normal(stream);
+        let (t, square) = (normal / (3.0 * d.sqrt()), normal * normal);
+        if t <= -1.0 {
+            continue;
+        }
+        let (u, log_cube) = (1.0 - one_uniform(stream), 3.0 * t.ln_1p());
+        if u < 1.0 - 0.0331 * square * square || u.ln() < square / 2.0 + d * (log_cube - log_cube.exp_m1()) {
+            return d.ln() + log_cube + shrinkage;
+        }
+    }
+}
