@@ -45,6 +45,35 @@ def test_fills(fill, law):
     assert_follows(fill(torch.zeros(DRAWS)), law)
 
 
+@pytest.mark.parametrize("concentration", [0.05, 0.9, 1, 4.5, 1e12])
+def test_gamma(concentration):
+    law = torch.distributions.Gamma(torch.tensor(concentration, dtype=torch.float64), 2)
+    assert_follows(law.sample((DRAWS,)), stats.gamma(concentration, scale=0.5))
+
+
+@pytest.mark.parametrize(("a", "b"), [(-2, 2), (-0.1, 0.3), (1.5, 3), (-31, -30), (3, np.inf), (2, 1e6)])
+def test_truncated_normal(a, b):
+    drawn = torch.nn.init.trunc_normal_(torch.empty(DRAWS), 0, 1, a, b)
+    assert a <= drawn.min() and drawn.max() <= b
+    assert_follows(drawn, stats.truncnorm(a, b))
+
+
+def test_truncated_normal_ends_when_rounding_rejects_every_draw():
+    assert torch.nn.init.trunc_normal_(torch.empty(2).half(), 1000.2, 0.01, 1000.22, 1000.24).tolist() == [1000] * 2
+
+
+def test_integers_do_not_round_or_wrap_out_of_their_range():
+    drawn = torch.randint(2049, 5000, (DRAWS,), dtype=torch.float16).float()
+    assert drawn.min() >= 2049 and drawn.max() < 5000
+    assert torch.empty(1000, dtype=torch.int8).geometric_(1e-3).min() >= 1
+
+
+@pytest.mark.parametrize("weight", [1e-45, 3e38])
+def test_multinomial_of_extreme_weights(weight):
+    weights = torch.tensor([0, weight, weight]).expand(DRAWS, 3)
+    assert_follows(torch.multinomial(weights, 1) - 1, stats.bernoulli(0.5))
+
+
 def test_hard_gumbel_softmax_chooses_by_the_softmax():
     law = stats.binom(4, 0.3)
     chosen = F.gumbel_softmax(torch.tensor(law.logpmf(range(5))).expand(DRAWS, 5), tau=3, hard=True)
@@ -70,6 +99,8 @@ def test_alpha_dropout_keeps_the_mean_and_the_variance():
         lambda x: torch.poisson(x - 2),
         lambda x: torch.poisson(x * float("nan")),
         lambda x: x.log_normal_(0, -1),
+        lambda x: x.log_normal_(0, 0),
+        lambda x: torch.multinomial(torch.ones(4), 3, out=x),
         lambda x: x.cauchy_(0, 0),
         lambda x: x.geometric_(1),
         lambda x: x.random_(3, 3),

@@ -186,6 +186,22 @@ def test_a_saved_state_repeats():
     assert draw() == values
 
 
+def test_a_state_of_pytorchs_selects_a_stream():
+    def resumed(offset):
+        cuda.set_rng_state(torch.tensor([5, offset]).view(torch.uint8))
+        return cuda.initial_seed(), draw()
+
+    assert resumed(4) == resumed(4) != resumed(8) and resumed(8)[0] == 5
+
+
+@pytest.mark.parametrize("concentration", [0.2, 5.0])
+def test_gamma_deviates_have_their_moments(concentration):
+    torch.manual_seed(0)
+    law = torch.distributions.Gamma(torch.tensor(concentration, device="cuda"), 1)
+    variance, mean = torch.var_mean(law.sample((10_000,)))
+    assert abs(mean / concentration - 1) < 0.08 and abs(variance / concentration - 1) < 0.2
+
+
 def test_a_generator_of_ones_own():
     generator, state = torch.Generator(device="cuda").manual_seed(5), cuda.get_rng_state()
     values = draw(generator=generator)

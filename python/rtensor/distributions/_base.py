@@ -181,6 +181,10 @@ class Independent(Distribution):
     def variance(self) -> Tensor:
         return self.base_dist.variance
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.base_dist.stddev
+
     def expand(self, batch_shape: Shape) -> Self:
         result = super().expand(batch_shape)
         result.base_dist = self.base_dist.expand((*batch_shape, *self.event_shape[: self.reinterpreted_batch_ndims]))

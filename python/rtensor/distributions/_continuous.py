@@ -6,7 +6,7 @@ import math
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, where
 from rtensor.distributions._base import (
     NOT_NEGATIVE,
     POSITIVE,
@@ -17,8 +17,7 @@ from rtensor.distributions._base import (
     Value,
     broadcast,
 )
-
-LOG_ROOT_TAU = math.log(math.tau) / 2
+from rtensor.distributions._stable import LOG_ROOT_TAU, rounded_like, times
 
 
 class _LocationScale(Distribution):
@@ -36,6 +35,12 @@ class _LocationScale(Distribution):
     @property
     def mode(self) -> Tensor:
         return self.loc
+
+    def _standardised(self, value: Tensor) -> Tensor:
+        """An infinite value passes by the division, where it would make the gradient of `scale` NaN."""
+        distance = value - self.loc
+        is_infinite = distance.isinf()
+        return where(is_infinite, distance, where(is_infinite, 0, distance) / self.scale)
 
 
 class Normal(_LocationScale):
@@ -58,10 +63,10 @@ class Normal(_LocationScale):
 
     def cdf(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return ((self.loc - value) / self.scale / math.sqrt(2)).erfc() / 2
+        return rtensor.special.ndtr(self._standardised(value))
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc + self.scale * (2 * value - 1).erfinv() * math.sqrt(2)
+        return self.loc + self.scale * rtensor.special.ndtri(value)
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + LOG_ROOT_TAU)
@@ -84,12 +89,23 @@ class LogNormal(_LocationScale):
     def mode(self) -> Tensor:
         return (self.loc - self.scale.square()).exp()
 
+    def _log_variance(self) -> Tensor:
+        square = self.scale.double().square()
+        return 2 * (self.loc.double() + square) + (-(-square).expm1()).log()
+
     @property
     def variance(self) -> Tensor:
-        return self.scale.square().expm1() * self.mean.square()
+        return rounded_like(self._log_variance().exp(), self.loc, self.scale)
+
+    @property
+    def stddev(self) -> Tensor:
+        return rounded_like((self._log_variance() / 2).exp(), self.loc, self.scale)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.base_dist.rsample(sample_shape).exp()
+        logs = self.base_dist.rsample(sample_shape)
+        limits = rtensor.finfo(logs.dtype)
+        greatest = math.log(limits.max) * (1 - limits.eps)
+        return logs.clamp(max=greatest).exp().clamp(min=limits.tiny * limits.eps)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
@@ -113,24 +129,31 @@ class Laplace(_LocationScale):
     def variance(self) -> Tensor:
         return 2 * self.scale.square()
 
+    @property
+    def stddev(self) -> Tensor:
+        return math.sqrt(2) * self.scale
+
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        up, down = self.loc.new_empty((2, *self._extended_shape(sample_shape))).exponential_()
-        return self.loc + self.scale * (up - down)
+        noise = self.loc.new_empty(self._extended_shape(sample_shape))
+        noise.uniform_(rtensor.finfo(noise.dtype).eps - 1, 1)  # -1 would give infinity
+        return self.loc + self.scale * (-noise.abs()).log1p().copysign(noise)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return -(value - self.loc).abs() / self.scale - (2 * self.scale).log()
+        return -(value - self.loc).abs() / self.scale - self.scale.log() - math.log(2)
 
     def cdf(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        distance = (value - self.loc) / self.scale
-        return 0.5 - distance.sign() * (-distance.abs()).expm1() / 2
+        distance = self._standardised(value)
+        tail = where(distance < 0, distance, -distance).exp() / 2
+        return where(distance < 0, tail, 1 - tail)
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc - self.scale * (value - 0.5).sign() * (-2 * (value - 0.5).abs()).log1p()
+        depth = (2 * where(value < 0.5, value, 1 - value)).log()
+        return self.loc + self.scale * where(value < 0.5, depth, -depth)
 
     def entropy(self) -> Tensor:
-        return 1 + (2 * self.scale).log()
+        return self.scale.log() + (1 + math.log(2))
 
 
 class Uniform(Distribution):
@@ -149,8 +172,13 @@ class Uniform(Distribution):
         self._check("the value", value, Domain("numbers in [low, high]", lambda x: (self.low <= x) & (x <= self.high)))
 
     @property
+    def _radius(self) -> Tensor:
+        """Half of the width, which itself may overflow."""
+        return self.high / 2 - self.low / 2
+
+    @property
     def mean(self) -> Tensor:
-        return (self.low + self.high) / 2
+        return self.low / 2 + self.high / 2
 
     @property
     def mode(self) -> Tensor:
@@ -158,10 +186,18 @@ class Uniform(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return (self.high - self.low).square() / 12
+        return self.stddev.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return self._radius / math.sqrt(3)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
+        value = self.icdf(self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
+        # Rounding may reach `high`, which is excluded. The step back keeps the gradient.
+        limits = rtensor.finfo(value.dtype)
+        below = (self.high - self.high.abs().clamp(min=limits.tiny) * limits.eps).maximum(self.low)
+        return value + where(value < self.high, 0, below - value).detach()
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
@@ -169,13 +205,13 @@ class Uniform(Distribution):
 
     def cdf(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
+        return ((value / 2 - self.low / 2) / self._radius).clamp(0, 1)
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.low + value * (self.high - self.low)
+        return (self.low / 2 + value * self._radius) * 2
 
     def entropy(self) -> Tensor:
-        return (self.high - self.low).log()
+        return self._radius.log() + math.log(2)
 
 
 class Exponential(Distribution):
@@ -201,6 +237,10 @@ class Exponential(Distribution):
     def variance(self) -> Tensor:
         return self.mean.square()
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.mean
+
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
 
@@ -210,7 +250,7 @@ class Exponential(Distribution):
 
     def cdf(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return -(-self.rate * value).expm1()
+        return -(-times(self.rate, value)).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:
         return -(-value).log1p() / self.rate

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, where
 from rtensor.distributions._base import (
     NOT_NEGATIVE,
     REAL,
@@ -18,15 +18,28 @@ from rtensor.distributions._base import (
     Value,
     broadcast,
 )
+from rtensor.distributions._stable import (
+    MODERATE,
+    complement,
+    deviance,
+    lgamma_rest,
+    log_or_minus_inf,
+    rounded_like,
+    times,
+)
+from rtensor.nn.functional import logsigmoid
 
 _BINARY = Domain("0 or 1", lambda x: (x == 0) | (x == 1))
-_COUNTS = Domain("whole numbers of at least 0", lambda x: (x >= 0) & (x == x.long()))
+_COUNTS = Domain("whole numbers of at least 0", lambda x: (x >= 0) & (x % 1 == 0 if x.is_floating_point() else True))
 
 
-def _inside_unit(probs: Tensor) -> Tensor:
-    """Kept off 0 and 1, so that logarithms and their gradients are finite."""
-    eps = rtensor.finfo(probs.dtype).eps
-    return probs.clamp(eps, 1 - eps)
+def _refined(logs: Tensor, shares: Tensor | None = None) -> Tensor:
+    """Logarithms of shares. That of a share near 1 has lost its digits, and is redone from the other shares."""
+    is_most = logs > -0.05
+    if not is_most.any():
+        return logs
+    others = where(is_most, 0, logs.exp() if shares is None else shares).sum(-1, keepdim=True)
+    return where(is_most, (-others.clamp(max=0.5)).log1p(), logs)
 
 
 def _one_of(who: object, probs: Value | None, logits: Value | None) -> tuple[str, Tensor]:
@@ -42,12 +55,14 @@ class Bernoulli(Distribution):
 
     _parameters: ClassVar = {"probs": UNIT, "logits": REAL}
     _support = _BINARY
+    _has_probs = False
 
     def __init__(
         self, probs: Value | None = None, logits: Value | None = None, validate_args: bool | None = None
     ) -> None:
         name, value = _one_of(self, probs, logits)
         setattr(self, name, value)
+        self._has_probs = name == "probs"
         super().__init__(value.shape, (), validate_args)
 
     @cached_property
@@ -58,7 +73,24 @@ class Bernoulli(Distribution):
     @cached_property
     @rtensor.enable_grad()
     def logits(self) -> Tensor:
-        return _inside_unit(self.probs).logit()
+        is_certain = (self.probs == 0) | (self.probs == 1)
+        return where(is_certain, self.probs.detach().logit(), where(is_certain, 0.5, self.probs).logit())
+
+    def _log_chances(self, dtype: rtensor.dtype | None = None) -> tuple[Tensor, Tensor]:
+        """Of 0 and of 1, from the parameter that was given."""
+        if not self._has_probs:
+            logits = self.logits.to(dtype=dtype)
+            return logsigmoid(-logits), logsigmoid(logits)
+        probs = self.probs.to(dtype=dtype)
+        return where(probs == 1, -math.inf, (-where(probs == 1, 0, probs)).log1p()), log_or_minus_inf(probs)
+
+    def _outcomes(self) -> tuple[Tensor, Tensor]:
+        """The probabilities of 0 and 1 along a new last dimension, and their logarithms, in float64."""
+        logs = rtensor.stack(self._log_chances(rtensor.float64), -1)
+        if not self._has_probs:
+            return logs.exp(), logs
+        probs = self.probs.double()
+        return rtensor.stack([1 - probs, probs], -1), logs
 
     @property
     def mean(self) -> Tensor:
@@ -66,26 +98,27 @@ class Bernoulli(Distribution):
 
     @property
     def mode(self) -> Tensor:
-        return (self.probs > 0.5).type_as(self.probs).masked_fill(self.probs == 0.5, math.nan)
+        return (self.logits > 0).type_as(self.logits).masked_fill(self.logits == 0, math.nan)
 
     @property
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        return rounded_like(self._outcomes()[0].prod(-1), self.probs)
+
+    @property
+    def stddev(self) -> Tensor:
+        return rounded_like((self._outcomes()[1].sum(-1) / 2).exp(), self.probs)
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return rtensor.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
-    def _cross_entropy(self, target: Tensor) -> Tensor:
-        bound = rtensor.finfo(self.logits.dtype).max
-        logits, zero = self.logits.clamp(-bound, bound), self.logits.new_zeros(())
-        return target * zero.logaddexp(-logits) + (1 - target) * zero.logaddexp(logits)
-
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return -self._cross_entropy(value.type_as(self.logits))
+        of_zero, of_one = self._log_chances()
+        value = value.type_as(of_one)
+        return times(value, of_one) + times(1 - value, of_zero)
 
     def entropy(self) -> Tensor:
-        return self._cross_entropy(self.probs)
+        return rounded_like(-times(*self._outcomes()).sum(-1), self.probs)
 
 
 class Categorical(Distribution):
@@ -101,7 +134,16 @@ class Categorical(Distribution):
         name, value = _one_of(self, probs, logits)
         if value.dim() == 0:
             raise ValueError(f"{type(self).__name__}: expected {name} with a dimension, got a 0-dim tensor")
-        setattr(self, name, value / value.sum(-1, keepdim=True) if name == "probs" else value.log_softmax(-1))
+        if name == "probs":
+            shares = value / value.sum(-1, keepdim=True)
+            # If the sum overflows or a share underflows, only logarithms can hold the shares.
+            if ((shares < rtensor.finfo(shares.dtype).tiny) & (value > 0)).any() and (value >= 0).all():
+                self.logits = _refined(log_or_minus_inf(value.double()).log_softmax(-1)).to(shares.dtype)
+                scaled = value / value.detach().amax(-1, keepdim=True)
+                shares = scaled / scaled.sum(-1, keepdim=True)
+            self.probs = shares
+        else:
+            self.logits = _refined(value.log_softmax(-1))
         self._count = value.shape[-1]
         super().__init__(value.shape[:-1], (), validate_args)
 
@@ -113,7 +155,7 @@ class Categorical(Distribution):
     @cached_property
     @rtensor.enable_grad()
     def logits(self) -> Tensor:
-        return _inside_unit(self.probs).log()
+        return _refined(log_or_minus_inf(self.probs), self.probs)
 
     @property
     def mean(self) -> Tensor:
@@ -141,7 +183,7 @@ class Categorical(Distribution):
         return logits.gather(-1, index[..., :1]).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        return -(self.logits.clamp(min=rtensor.finfo(self.logits.dtype).min) * self.probs).sum(-1)
+        return -times(self.probs, self.logits).sum(-1)
 
 
 class OneHotCategorical(Categorical):
@@ -168,14 +210,14 @@ class OneHotCategorical(Categorical):
 
     @property
     def variance(self) -> Tensor:
-        return self.probs * (1 - self.probs)
+        return self.probs * complement(self.probs)
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return self._one_hot(super().sample(sample_shape)).type_as(self.probs)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return rtensor.where(value != 0, self.logits, 0).sum(-1)
+        return where(value != 0, self.logits, 0).sum(-1)
 
 
 class Poisson(Distribution):
@@ -205,4 +247,9 @@ class Poisson(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return value.xlogy(self.rate) - self.rate - (value + 1).lgamma()
+        count, rate = value.double(), self.rate.double()
+        if (count < MODERATE).all():
+            return rounded_like(times(count, log_or_minus_inf(rate)) - rate - (count + 1).lgamma(), self.rate, value)
+        positive = where(count == 0, 1, count)
+        factorial_rest = where(count == 0, 0, lgamma_rest(positive) + positive.log())
+        return rounded_like(-deviance(count, rate) - factorial_rest, self.rate, value)

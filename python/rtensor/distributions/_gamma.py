@@ -1,11 +1,15 @@
-"""The gamma distribution, and those of its normalised samples. They have no `rsample`."""
+"""The gamma distribution, and those of its normalised samples. They have no `rsample`.
+
+The textbook formulas subtract terms that grow with the concentration. These have cancelled them on paper.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _ops, where
 from rtensor.distributions._base import (
     NOT_NEGATIVE,
     POSITIVE,
@@ -16,27 +20,38 @@ from rtensor.distributions._base import (
     Value,
     broadcast,
 )
+from rtensor.distributions._stable import (
+    MODERATE,
+    complement,
+    deviance,
+    digamma_rest,
+    lgamma_rest,
+    log_or_minus_inf,
+    rounded_like,
+    times,
+)
 
 
-def _log_gamma_noise(concentration: Tensor) -> Tensor:
-    """Logarithms of standard gamma deviates, by Marsaglia and Tsang's rejection method.
-
-    The deviates themselves underflow for a small concentration.
-    """
-    alpha = concentration.detach().double()
-    # It draws for a concentration that is greater by 1, where the method holds, and the last line scales that down.
-    d = alpha + 2 / 3
-    cube, is_open = rtensor.ones_like(alpha), (alpha > 0) & alpha.isfinite()
-    while is_open.any():
-        normal = rtensor.randn_like(alpha)
-        trial = (1 + normal / (9 * d).sqrt()) ** 3
-        accepted = is_open & (rtensor.rand_like(alpha).log() < normal.square() / 2 + d * (1 - trial + trial.log()))
-        cube, is_open = rtensor.where(accepted, trial, cube), is_open & ~accepted
-    return (d * cube).log() - rtensor.empty_like(alpha).exponential_() / alpha
+def _log_gamma_noise(concentration: Tensor, shape: Shape) -> Tensor:
+    """Logarithms of standard gamma deviates, in float64. The deviates underflow for a small concentration."""
+    return _ops._log_standard_gamma(concentration.detach().double().expand(shape))
 
 
-def log_beta(concentration: Tensor) -> Tensor:
-    return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
+def _log_gamma_density(alpha: Tensor, rate: Tensor, x: Tensor) -> Tensor:
+    """In float64. The terms cancel only around the mean of a large concentration."""
+    scaled = rate * x
+    logs = times(alpha - 1, log_or_minus_inf(x)) + alpha * rate.log() - scaled - alpha.lgamma()
+    if (alpha >= MODERATE).any():
+        is_near = (alpha >= MODERATE) & (scaled > alpha / 2) & (scaled < 2 * alpha)
+        near = -deviance(alpha, where(is_near, scaled, alpha)) - where(is_near, x, 1).log() - lgamma_rest(alpha)
+        logs = where(is_near, near, logs)
+    return where(x == math.inf, -math.inf, logs)
+
+
+def _log_dirichlet_density(alpha: Tensor, x: Tensor) -> Tensor:
+    """That of independent gamma deviates over that of their sum, which is 1."""
+    total = alpha.sum(-1)
+    return _log_gamma_density(alpha, total.unsqueeze(-1), x).sum(-1) + lgamma_rest(total)
 
 
 class Gamma(Distribution):
@@ -61,20 +76,25 @@ class Gamma(Distribution):
     def variance(self) -> Tensor:
         return self.mean / self.rate
 
+    @property
+    def stddev(self) -> Tensor:
+        return self.concentration.sqrt() / self.rate
+
     def sample(self, sample_shape: Shape = ()) -> Tensor:
-        value = (
-            _log_gamma_noise(self.concentration.expand(self._extended_shape(sample_shape))).exp() / self.rate.detach()
-        )
-        return value.type_as(self.rate).clamp(min=rtensor.finfo(self.rate.dtype).tiny)
+        logs = _log_gamma_noise(self.concentration, self._extended_shape(sample_shape))
+        value = rounded_like((logs - self.rate.detach().double().log()).exp(), self.concentration, self.rate)
+        limits = rtensor.finfo(value.dtype)
+        return value.clamp(limits.tiny, limits.max)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        alpha = self.concentration
-        return alpha * self.rate.log() + (alpha - 1).xlogy(value) - self.rate * value - alpha.lgamma()
+        result = _log_gamma_density(self.concentration.double(), self.rate.double(), value.double())
+        return rounded_like(result, self.mean, value)
 
     def entropy(self) -> Tensor:
-        alpha = self.concentration
-        return alpha - self.rate.log() + alpha.lgamma() + (1 - alpha) * alpha.digamma()
+        alpha = self.concentration.double()
+        result = lgamma_rest(alpha) + (1 - alpha) * digamma_rest(alpha) + alpha.log() - self.rate.double().log()
+        return rounded_like(result, self.concentration, self.rate)
 
 
 class Dirichlet(Distribution):
@@ -89,28 +109,51 @@ class Dirichlet(Distribution):
         self.concentration = concentration
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
 
+    def _shares(self) -> tuple[Tensor, Tensor]:
+        """The mean and the total concentration, in float64."""
+        alpha = self.concentration.double()
+        total = alpha.sum(-1, keepdim=True)
+        return alpha / total, total
+
     @property
     def mean(self) -> Tensor:
-        return self.concentration / self.concentration.sum(-1, keepdim=True)
+        shares, _ = self._shares()
+        return rounded_like(where(shares > 0.75, 1 - complement(shares), shares), self.concentration)
+
+    def _variance(self) -> Tensor:
+        shares, total = self._shares()
+        return shares * complement(shares) / (total + 1)
 
     @property
     def variance(self) -> Tensor:
-        return self.mean * (1 - self.mean) / (self.concentration.sum(-1, keepdim=True) + 1)
+        return rounded_like(self._variance(), self.concentration)
+
+    @property
+    def stddev(self) -> Tensor:
+        return rounded_like(self._variance().sqrt(), self.concentration)
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
-        shares = _log_gamma_noise(self.concentration.expand(self._extended_shape(sample_shape))).softmax(-1)
-        limits = rtensor.finfo(self.concentration.dtype)
-        return shares.type_as(self.concentration).clamp(limits.tiny, 1 - limits.eps / 2)
+        logs = _log_gamma_noise(self.concentration, self._extended_shape(sample_shape))
+        shares = rounded_like(logs.softmax(-1), self.concentration)
+        limits = rtensor.finfo(shares.dtype)
+        # The least normal float16 is so large that a few of them would show in the sum.
+        least = limits.tiny * limits.eps if shares.dtype == rtensor.float16 else limits.tiny
+        return shares.clamp(least, 1 - limits.eps / 2)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return (self.concentration - 1).xlogy(value).sum(-1) - log_beta(self.concentration)
-
-    def _mean_logarithm(self) -> Tensor:
-        return self.concentration.digamma() - self.concentration.sum(-1, keepdim=True).digamma()
+        alpha, x = self.concentration.double(), value.double()
+        # The density depends on the sum of the value, but a large concentration must not magnify its rounding error.
+        excess = x.sum(-1) - 1
+        excess = excess - where(SIMPLEX.holds(rounded_like(value, value)), excess.detach(), 0)
+        return rounded_like(_log_dirichlet_density(alpha, x) + alpha.sum(-1) * excess, self.concentration, value)
 
     def entropy(self) -> Tensor:
-        return log_beta(self.concentration) - ((self.concentration - 1) * self._mean_logarithm()).sum(-1)
+        alpha = self.concentration.double()
+        total = alpha.sum(-1, keepdim=True)
+        spread = (1 - alpha) * (digamma_rest(alpha) - digamma_rest(total))
+        result = (lgamma_rest(alpha) + spread + alpha.log() - total.log()).sum(-1) - lgamma_rest(total.squeeze(-1))
+        return rounded_like(result, self.concentration)
 
 
 class Beta(Distribution):
@@ -135,12 +178,18 @@ class Beta(Distribution):
     def variance(self) -> Tensor:
         return self._dirichlet.variance[..., 0]
 
+    @property
+    def stddev(self) -> Tensor:
+        return self._dirichlet.stddev[..., 0]
+
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return self._dirichlet.sample(sample_shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return self._dirichlet.log_prob(rtensor.stack([value, 1 - value], -1))
+        alpha, x = self._dirichlet.concentration, value.double()
+        result = _log_dirichlet_density(alpha.double(), rtensor.stack([x, 1 - x], -1))
+        return rounded_like(result, alpha[..., 0], value)
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

@@ -13,7 +13,7 @@ from rtensor.distributions._base import (
     Domain,
     Shape,
 )
-from rtensor.distributions._continuous import LOG_ROOT_TAU
+from rtensor.distributions._stable import LOG_ROOT_TAU
 
 
 class MultivariateNormal(Distribution):
@@ -97,6 +97,10 @@ class MultivariateNormal(Distribution):
     @property
     def variance(self) -> Tensor:
         return self._factor.square().sum(-1).expand(self._extended_shape())
+
+    @property
+    def stddev(self) -> Tensor:
+        return rtensor.linalg.vector_norm(self._factor, dim=-1).expand(self._extended_shape())
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()

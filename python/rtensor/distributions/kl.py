@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, where
 from rtensor.distributions._base import Distribution, Independent, sum_last
 from rtensor.distributions._continuous import Exponential, Laplace, LogNormal, Normal, Uniform
 from rtensor.distributions._discrete import Bernoulli, Categorical, Poisson
-from rtensor.distributions._gamma import Beta, Dirichlet, Gamma, log_beta
+from rtensor.distributions._gamma import Beta, Dirichlet, Gamma
 from rtensor.distributions._multivariate import MultivariateNormal
+from rtensor.distributions._stable import deviance, digamma_rest, exp_excess, lgamma_rest, log_ratio, rounded_like
 
 __all__ = ["kl_divergence", "register_kl"]
 
@@ -44,37 +45,49 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
 @register_kl(Normal, Normal)
 @register_kl(LogNormal, LogNormal)
 def _normal(p: Normal, q: Normal) -> Tensor:
-    ratio = p.scale / q.scale
-    return (ratio.square() + ((p.loc - q.loc) / q.scale).square() - 1) / 2 - ratio.log()
+    return (exp_excess(2 * log_ratio(p.scale, q.scale)) + ((p.loc - q.loc) / q.scale).square()) / 2
 
 
 @register_kl(Laplace, Laplace)
 def _laplace(p: Laplace, q: Laplace) -> Tensor:
-    ratio, distance = p.scale / q.scale, (p.loc - q.loc).abs()
-    return ratio * (-distance / p.scale).exp() + distance / q.scale - ratio.log() - 1
+    p_scale, q_scale, distance = p.scale.double(), q.scale.double(), (p.loc.double() - q.loc.double()).abs()
+    ratio, steps = p_scale / q_scale, distance / p_scale
+    shift = where(steps < 1, ratio * exp_excess(-steps.clamp(max=1)), distance / q_scale + ratio * (-steps).expm1())
+    return rounded_like(exp_excess(log_ratio(p_scale, q_scale)) + shift, p.scale, q.scale)
 
 
 @register_kl(Uniform, Uniform)
 def _uniform(p: Uniform, q: Uniform) -> Tensor:
-    return (q.entropy() - p.entropy()).masked_fill((p.low < q.low) | (p.high > q.high), math.inf)
+    return log_ratio(q._radius, p._radius).masked_fill((p.low < q.low) | (p.high > q.high), math.inf)
 
 
 @register_kl(Exponential, Exponential)
 def _exponential(p: Exponential, q: Exponential) -> Tensor:
-    ratio = q.rate / p.rate
-    return ratio - ratio.log() - 1
+    return exp_excess(log_ratio(q.rate, p.rate))
+
+
+def _gamma_shapes(a: Tensor, b: Tensor) -> Tensor:
+    """The divergence between gamma distributions of these concentrations and one mean."""
+    return (a - b) * digamma_rest(a) + (lgamma_rest(b) - lgamma_rest(a))
+
+
+def _gammas(a: Tensor, a_rate: Tensor, b: Tensor, b_rate: Tensor) -> Tensor:
+    return _gamma_shapes(a, b) + deviance(b, a * (b_rate / a_rate), log_ratio(a, b) + log_ratio(b_rate, a_rate))
 
 
 @register_kl(Gamma, Gamma)
 def _gamma(p: Gamma, q: Gamma) -> Tensor:
-    a, b, ratio = p.concentration, q.concentration, q.rate / p.rate
-    return (a - b) * a.digamma() + b.lgamma() - a.lgamma() + a * (ratio - 1) - b * ratio.log()
+    result = _gammas(p.concentration.double(), p.rate.double(), q.concentration.double(), q.rate.double())
+    return rounded_like(result, p.mean, q.mean)
 
 
 @register_kl(Dirichlet, Dirichlet)
 def _dirichlet(p: Dirichlet, q: Dirichlet) -> Tensor:
-    a, b = p.concentration, q.concentration
-    return ((a - b) * p._mean_logarithm()).sum(-1) + log_beta(b) - log_beta(a)
+    # Independent gamma deviates diverge by as much as their shares and their sum do together.
+    a, b = p.concentration.double(), q.concentration.double()
+    a_total, b_total = a.sum(-1, keepdim=True), b.sum(-1, keepdim=True)
+    result = _gammas(a, a_total, b, b_total).sum(-1) - _gamma_shapes(a_total, b_total).squeeze(-1)
+    return rounded_like(result, p.concentration, q.concentration)
 
 
 @register_kl(Beta, Beta)
@@ -82,35 +95,33 @@ def _beta(p: Beta, q: Beta) -> Tensor:
     return _dirichlet(p._dirichlet, q._dirichlet)
 
 
-def _outcome(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
-    """What an outcome of these probabilities adds. The masks come first, so that gradients stay finite."""
-    return (p * log_ratio.masked_fill((p == 0) | (q == 0), 0)).masked_fill((q == 0) & (p != 0), math.inf)
+def _outcomes(p: Tensor, log_p: Tensor, q: Tensor, log_q: Tensor) -> Tensor:
+    """The terms `q - p` add up to 0, and keep each outcome's part from cancelling another's."""
+    return deviance(p, q, log_q - log_p).sum(-1)
 
 
 @register_kl(Categorical, Categorical)
 def _categorical(p: Categorical, q: Categorical) -> Tensor:
-    return _outcome(p.probs, q.probs, p.logits - q.logits).sum(-1)
+    return _outcomes(p.probs, p.logits, q.probs, q.logits)
 
 
 @register_kl(Bernoulli, Bernoulli)
 def _bernoulli(p: Bernoulli, q: Bernoulli) -> Tensor:
-    zero, one = p.probs.new_zeros(()), p.probs.new_ones(())
-    zeros = _outcome(1 - p.probs, 1 - q.probs, q._cross_entropy(zero) - p._cross_entropy(zero))
-    return zeros + _outcome(p.probs, q.probs, q._cross_entropy(one) - p._cross_entropy(one))
+    return rounded_like(_outcomes(*p._outcomes(), *q._outcomes()), p.probs, q.probs)
 
 
 @register_kl(Poisson, Poisson)
 def _poisson(p: Poisson, q: Poisson) -> Tensor:
-    return p.rate.xlogy(p.rate) - p.rate.xlogy(q.rate) + q.rate - p.rate
+    return rounded_like(deviance(p.rate.double(), q.rate.double()), p.rate, q.rate)
 
 
 @register_kl(MultivariateNormal, MultivariateNormal)
 def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: expected events of one size, got {p.event_shape[0]} and {q.event_shape[0]}")
-    spread = rtensor.linalg.solve_triangular(q._factor, p._factor, upper=False).square().sum((-2, -1))
-    distance = q._whitened(p.loc - q.loc).square().sum(-1)
-    return (spread + distance - p.event_shape[0]) / 2 + q._log_volume() - p._log_volume()
+    shear = rtensor.linalg.solve_triangular(q._factor, p._factor, upper=False).tril(-1).square().sum((-2, -1))
+    stretch = exp_excess(2 * log_ratio(p._factor.diagonal(0, -2, -1), q._factor.diagonal(0, -2, -1))).sum(-1)
+    return (shear + stretch + q._whitened(p.loc - q.loc).square().sum(-1)) / 2
 
 
 @register_kl(Independent, Independent)

@@ -1,0 +1,88 @@
+"""Pieces of formulas, arranged so that nothing cancels, overflows early or turns a gradient into NaN.
+
+`where` sends a zero gradient into the branch that it drops, and zero times infinity is NaN. So each branch gets a
+harmless argument wherever it will be dropped.
+"""
+
+from __future__ import annotations
+
+import math
+
+import rtensor
+from rtensor import Tensor, where
+
+LOG_ROOT_TAU = math.log(math.tau) / 2
+# Below this count or concentration, a textbook formula loses few digits in float64. From it on, Stirling's series
+# needs few terms.
+MODERATE = 1000
+
+
+def rounded_like(result: Tensor, first: Tensor, second: Tensor | None = None) -> Tensor:
+    """A result that was computed in float64, in the dtype that its operands would have given."""
+    dtype = first.dtype if second is None else rtensor.result_type(first, second)
+    return result.to(dtype if dtype.is_floating_point else rtensor.get_default_dtype())
+
+
+def log_or_minus_inf(x: Tensor) -> Tensor:
+    """The logarithm, with no gradient at 0."""
+    is_zero = x == 0
+    if not is_zero.any():
+        return x.log()
+    return where(is_zero, -math.inf, where(is_zero, 1, x).log())
+
+
+def times(weight: Tensor, x: Tensor) -> Tensor:
+    """The product, where `x` may be infinite. It then has no gradient, and a weight of 0 gives 0."""
+    is_infinite = x.isinf()
+    if not is_infinite.any():
+        return weight * x
+    return where(is_infinite & (weight != 0), (weight * x).detach(), weight * where(is_infinite, 0, x))
+
+
+def log_ratio(a: Tensor, b: Tensor) -> Tensor:
+    """`log(a / b)`."""
+    is_rising = a > b
+    gap, least = where(is_rising, a - b, b - a), where(is_rising, b, a)
+    is_near = gap / 10_000 < least
+    size = (where(is_near, gap, 0) / where(is_near, least, 1)).log1p()
+    near = where(is_rising, size, -size)
+    return where(is_near, near, log_or_minus_inf(a) - log_or_minus_inf(b))
+
+
+def exp_excess(x: Tensor) -> Tensor:
+    """`exp(x) - 1 - x`."""
+    is_small = x.abs() < (1e-3 if x.dtype == rtensor.float64 else 0.05)
+    t = where(is_small, x, 0)
+    return where(is_small, t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t / 120))), x.expm1() - x)
+
+
+def deviance(p: Tensor, q: Tensor, log_q_over_p: Tensor | None = None) -> Tensor:
+    """`p * log(p / q) + q - p`, which is never negative. The logarithm may be known where `p` or `q` underflows."""
+    log = log_ratio(q, p) if log_q_over_p is None else log_q_over_p
+    is_near = log.abs() < 1
+    far = where(log == -math.inf, math.inf, q - p - p * where(log.isfinite(), log, 0))
+    return where(is_near, p * exp_excess(where(is_near, log, 0)), far)
+
+
+def complement(shares: Tensor) -> Tensor:
+    """`1 - shares`, for shares that add up to 1 along the last dimension."""
+    is_most = shares > 0.75
+    return where(is_most, where(is_most, 0, shares).sum(-1, keepdim=True), 1 - shares)
+
+
+def lgamma_rest(x: Tensor) -> Tensor:
+    """`lgamma(x) - x * log(x) + x`, in float64."""
+    is_large = x >= MODERATE
+    small = where(is_large, 1, x)
+    plain = small.lgamma() - small * (small.log() - 1)
+    if not is_large.any():
+        return plain
+    large = where(is_large, x, 1)
+    return where(is_large, LOG_ROOT_TAU - large.log() / 2 + (1 / 12 - large.reciprocal().square() / 360) / large, plain)
+
+
+def digamma_rest(x: Tensor) -> Tensor:
+    """`digamma(x) - log(x)`, in float64."""
+    is_large = x >= MODERATE
+    small, t = where(is_large, 1, x), where(is_large, x, 1).reciprocal()
+    return where(is_large, -t * (1 / 2 + t * (1 / 12 - t * t / 120)), small.digamma() - small.log())
