@@ -62,8 +62,9 @@ def test_steps_and_state(name, options):
     def program(library):
         optimizer = getattr(library.optim, name)(params := start(library), **options)
         losses, state = descend(optimizer, bowl, 8), optimizer.state_dict()
-        # PyTorch's LBFGS keeps scratch space too, and some numbers as tensors.
-        kept = state["state"][0]["old_stps"] if name == "LBFGS" else state["state"]
+        kept = state["state"]
+        if name == "LBFGS":  # where PyTorch keeps some numbers as tensors
+            kept = sorted(kept[0]), kept[0]["old_stps"], kept[0]["al"]
         return losses, params, kept, sorted(state["param_groups"][0].items())
 
     agree(program, 1e-6 if name == "NAdam" else 1e-9)  # whose product of momenta is in float32

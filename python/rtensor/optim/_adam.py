@@ -113,10 +113,10 @@ class NAdam(_Moments):
     ) -> None:
         super().__init__(params, options_among(locals()))
 
-    def _state_of(self, param: Tensor, statistics: dict[str, float]) -> State:
+    def _state_of(self, param: Tensor, statistics: dict[str, float], dtype: rtensor.dtype) -> State:
         if not self.state[param]:
             self.state[param].update(step=host_scalar(0), mu_product=host_scalar(1))
-        return super()._state_of(param, statistics)
+        return super()._state_of(param, statistics, dtype)
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         beta1, beta2 = self._advance(grad, state, group)

@@ -6,6 +6,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim._optimizer import Params, options_among
+from rtensor.optim._precision import working_dtype
 
 
 class Adagrad(Elementwise):
@@ -30,7 +31,7 @@ class Adagrad(Elementwise):
         super().__init__(params, options_among(locals()))
         for group in self.param_groups:  # PyTorch's state dict has these before the first step
             for param in group["params"]:
-                self._state_of(param, self._statistics(group))
+                self._state_of(param, self._statistics(group), working_dtype(param))
 
     def _statistics(self, group: Group) -> dict[str, float]:
         return {"sum": group["initial_accumulator_value"]}
@@ -105,7 +106,7 @@ class RMSprop(Elementwise):
         square = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)
         if group["centered"]:
             mean = state["grad_avg"].lerp_(grad, 1 - alpha)
-            square = square.addcmul(mean, mean, value=-1)
+            square = square.addcmul(mean, mean, value=-1).clamp_(min=0)  # rounding can take a variance below 0
         divisor = square.sqrt().add_(group["eps"])
         if group["momentum"]:
             param.add_(state["momentum_buffer"].mul_(group["momentum"]).addcdiv_(grad, divisor), alpha=-lr)
@@ -143,7 +144,7 @@ class Rprop(Elementwise):
         return {"prev": 0, "step_size": float(group["lr"])}
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
-        (shrink, grow), agreement = group["etas"], grad * state["prev"]
+        (shrink, grow), agreement = group["etas"], grad.sign().mul_(state["prev"])  # a product could underflow
         flipped = agreement < 0
         factor = rtensor.ones_like(grad).masked_fill_(flipped, shrink).masked_fill_(agreement > 0, grow)
         size = state["step_size"].mul_(factor).clamp_(*group["step_sizes"])

@@ -6,7 +6,8 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.optim._optimizer import Optimizer
+from rtensor.optim._optimizer import Gradients, Optimizer
+from rtensor.optim._precision import WIDER, widened, working_dtype
 
 Group = dict[str, Any]
 State = dict[str, Tensor]
@@ -56,39 +57,52 @@ class Elementwise(Optimizer):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        for state in self.state.values():
-            for name in ("step", "mu_product"):
-                if name in state:  # old checkpoints have plain numbers
-                    state[name] = state[name].cpu() if isinstance(state[name], Tensor) else host_scalar(state[name])
+        for group in self.param_groups:
+            for param in group["params"]:
+                if param in self.state:
+                    self._convert(param, self._statistics(group))
 
-    def _state_of(self, param: Tensor, statistics: dict[str, float]) -> State:
+    def _convert(self, param: Tensor, statistics: dict[str, float]) -> None:
+        """Suit a state that was made for another dtype or device to `param`."""
+        state = self.state[param]
+        for name in statistics.keys() & state.keys():
+            state[name] = state[name].to(param.device, working_dtype(param))
+        for name in {"step", "mu_product"} & state.keys():  # old checkpoints have plain numbers
+            state[name] = widened(state[name]).cpu() if isinstance(state[name], Tensor) else host_scalar(state[name])
+
+    def _state_of(self, param: Tensor, statistics: dict[str, float], dtype: rtensor.dtype) -> State:
+        """`dtype` is the parameter's working dtype."""
         state: State = self.state[param]
         if "step" not in state:
             state["step"] = host_scalar(0)
         for name, value in statistics.items():
             if name not in state:
-                state[name] = rtensor.full_like(param, complex(value, value) if param.is_complex() else value)
+                first = complex(value, value) if param.is_complex() else value
+                state[name] = rtensor.full_like(param, first, dtype=dtype)
+            elif state[name].dtype is not dtype:
+                self._convert(param, statistics)
         return state
 
-    def _update(self, group: Group) -> None:
+    def _update(self, group: Group, gradients: Gradients) -> None:
         statistics, weight_decay = self._statistics(group), group.get("weight_decay")
-        for param in group["params"]:
-            grad = param.grad
-            if grad is None:
-                continue
-            if grad.is_sparse:
-                if not self._takes_sparse:
-                    raise RuntimeError(f"{type(self).__name__}: expected dense gradients, got a sparse one")
+        for param, grad in gradients:
+            value, dtype = param, param.dtype
+            if dtype in WIDER:
+                value, grad, dtype = widened(param), widened(grad), WIDER[dtype]
+            state = self._state_of(param, statistics, dtype)
+            if self._takes_sparse and grad.is_sparse:
                 grad = grad.to_dense()
-            state = self._state_of(param, statistics)
             if group["maximize"]:
                 grad = -grad
             if weight_decay and group.get("decoupled_weight_decay"):
-                param.mul_(1 - float(group["lr"]) * weight_decay)
+                value.mul_(1 - float(group["lr"]) * weight_decay)
             elif weight_decay:
-                grad = grad.add(param, alpha=weight_decay)
-            real = param
-            if param.is_complex():
-                real, grad = as_real(param), as_real(grad)
-                state = {name: as_real(value) for name, value in state.items()}
+                grad = grad.add(value, alpha=weight_decay)
+            real = value
+            if dtype.is_complex:
+                value = value.resolve_conj()
+                real, grad = as_real(value), as_real(grad)
+                state = state | {name: as_real(state[name]) for name in statistics}
             self._move(real, grad, state, float(state["step"].add_(1)), group)
+            if value is not param:
+                param.copy_(value)

@@ -10,9 +10,16 @@ from rtensor import Tensor
 from rtensor.optim._elementwise import as_real
 from rtensor.optim._line_search import Point, strong_wolfe
 from rtensor.optim._optimizer import Optimizer, Params, options_among
+from rtensor.optim._precision import widened
 
 _Loss = TypeVar("_Loss", Tensor, float)
 _LEAST_CURVATURE = 1e-10
+
+
+def _converted(item: Any, dtype: rtensor.dtype) -> Any:
+    if isinstance(item, list):
+        return [_converted(each, dtype) for each in item]
+    return item.to(dtype) if isinstance(item, Tensor) else item
 
 
 class LBFGS(Optimizer):
@@ -60,13 +67,14 @@ class LBFGS(Optimizer):
             loss = closure()
         params = self._params
         self.state[params[0]]["func_evals"] += 1
-        grads = [rtensor.zeros_like(param) if param.grad is None else param.grad.to_dense() for param in params]
-        return loss, rtensor.cat([as_real(grad).reshape(-1) for grad in grads])
+        grads = [widened(rtensor.zeros_like(param) if param.grad is None else param.grad) for param in params]
+        return loss, rtensor.cat([as_real(grad.to_dense()).reshape(-1) for grad in grads])
 
     def _shift(self, direction: Tensor, t: float) -> None:
-        params = list(map(as_real, self._params))
-        for param, part in zip(params, direction.split([param.numel() for param in params]), strict=True):
-            param.add_(part.view_as(param), alpha=t)
+        params = self._params
+        parts = direction.split([param.numel() * (1 + param.is_complex()) for param in params])
+        for param, part in zip(params, parts, strict=True):
+            param.add_((rtensor.complex(part[::2], part[1::2]) if param.is_complex() else part).view_as(param), alpha=t)
 
     def _direction(self, grad: Tensor, state: dict[str, Any], history_size: int) -> Tensor:
         """Learn from the last iteration, and multiply `-grad` by the estimate of the inverse Hessian."""
@@ -85,6 +93,7 @@ class LBFGS(Optimizer):
             weights.append(move.dot(direction) * scale)
             direction.addcmul_(turn, weights[-1], value=-1)
         direction.mul_(state["H_diag"])
+        state["al"] = weights[::-1] + [None] * (history_size - len(weights))  # as in PyTorch's state; never read
         for turn, move, scale in history:
             direction.addcmul_(move, weights.pop() - turn.dot(direction) * scale)
         return direction
@@ -115,6 +124,8 @@ class LBFGS(Optimizer):
         state.setdefault("n_iter", 0)
         first_loss, grad = self._evaluate(closure)
         loss = float(first_loss)
+        if "d" in state and state["d"].dtype is not grad.dtype:  # the state was made for another precision
+            state.update({name: _converted(item, grad.dtype) for name, item in state.items()})
         for remaining in reversed(range(group["max_iter"])):
             if grad.abs().max() <= group["tolerance_grad"]:
                 break

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 import rtensor
 from rtensor import Tensor
+from rtensor.optim._resumption import Resumption
 
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+Gradients = list[tuple[Tensor, Tensor]]
 _Loss = TypeVar("_Loss")
 
 
@@ -24,11 +25,15 @@ class Optimizer:
     """Holds groups of parameters, each with its options, and the state of each parameter. Subclasses define `step`.
 
     The options `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and have no effect here.
+    A parameter that a group lists twice, such as a tied weight, is kept once.
 
     Args:
         params: Leaf tensors, `(name, tensor)` pairs, or dicts with those under "params" and options of their own.
         defaults: The options of groups that do not set them.
     """
+
+    _takes_sparse = True
+    _resumption: Resumption | None = None
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -82,12 +87,11 @@ class Optimizer:
         if any(id(param) in identities for group in self.param_groups for param in group["params"]):
             raise ValueError(f"{who}: some parameters appear in more than one parameter group")
         self._check_options(self.defaults | param_group)
-        if len(identities) != len(params):
-            warnings.warn(f"{who}: a group has duplicate parameters, which each step updates twice", stacklevel=2)
 
         param_group["params"] = params
         if names:
             param_group["param_names"] = names
+        _drop_repeats(param_group)
         for name, value in self.defaults.items():
             param_group.setdefault(name, value)
         self.param_groups.append(param_group)
@@ -111,12 +115,22 @@ class Optimizer:
         if closure is not None:
             with rtensor.enable_grad():
                 loss = closure()
+        work = [(group, self._gradients(group)) for group in self.param_groups]  # any refusal comes before any change
         with rtensor.no_grad():
-            for group in self.param_groups:
-                self._update(group)
+            for group, gradients in work:
+                self._update(group, gradients)
         return loss
 
-    def _update(self, group: dict[str, Any]) -> None:
+    def _gradients(self, group: dict[str, Any]) -> Gradients:
+        """Each parameter that has a gradient, with it."""
+        pairs = [(param, grad) for param in group["params"] if (grad := param.grad) is not None]
+        if not self._takes_sparse:
+            for _, grad in pairs:
+                if grad.is_sparse:
+                    raise RuntimeError(f"{type(self).__name__}: expected dense gradients, got a sparse one")
+        return pairs
+
+    def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
         raise NotImplementedError(f'Optimizer [{type(self).__name__}] is missing the required "step" function')
 
     def state_dict(self) -> dict[str, Any]:
@@ -134,8 +148,13 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take over a copy of what `state_dict()` returned, cast to the dtype and device of each parameter."""
+        """Take over a copy of what `state_dict()` returned. Tensors keep their dtype, on their parameter's device.
+
+        Parameters are matched by position, or by name in a group that has the same names in another order.
+        """
         saved_groups = copy.deepcopy(state_dict["param_groups"])
+        for saved in saved_groups:
+            _drop_repeats(saved)
         sizes = [len(group["params"]) for group in self.param_groups]
         saved_sizes = [len(group["params"]) for group in saved_groups]
         if sizes != saved_sizes:
@@ -143,6 +162,7 @@ class Optimizer:
         params: dict[Any, Tensor] = {}
         groups = []
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            _order_by_name(saved, group.get("param_names", []))
             params.update(zip(saved["params"], group["params"], strict=True))
             groups.append(group | saved | {"params": group["params"]})
             self._check_options(groups[-1])
@@ -153,10 +173,17 @@ class Optimizer:
             else:
                 state[key] = copy.deepcopy(item)
         self.state, self.param_groups = state, groups
+        self._resumption = Resumption(is_loaded=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_resumption"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Optimisers written for PyTorch extend this."""
         vars(self).update(state)
+        for group in state.get("param_groups", ()):
+            _drop_repeats(group)
+        self._resumption = Resumption(is_loaded=True)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -166,12 +193,25 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
 
+def _drop_repeats(group: dict[str, Any]) -> None:
+    """Keep the first mention of each parameter, or of each position in a state dict."""
+    firsts: dict[int, int] = {}
+    for place, param in enumerate(group["params"]):
+        firsts.setdefault(param if isinstance(param, int) else id(param), place)
+    if len(firsts) < len(group["params"]):
+        for key in {"params", "param_names"} & group.keys():
+            group[key] = [group[key][place] for place in firsts.values()]
+
+
+def _order_by_name(saved: dict[str, Any], names: list[str]) -> None:
+    positions = dict(zip(saved.get("param_names", ()), saved["params"], strict=False))
+    if len(positions) == len(saved["params"]) and positions.keys() == set(names) and names:
+        saved.update(params=[positions[name] for name in names], param_names=names)
+
+
 def _copy_for(param: Tensor, item: Any, name: object = None) -> Any:
     if isinstance(item, Tensor):
-        item = item.detach().clone()
-        if name == "step":  # a count, which half precision could not hold, and which each step reads
-            return item.cpu()
-        return item.to(param.device, param.dtype if param.dtype.is_floating_point else item.dtype)
+        return item.detach().to("cpu" if name == "step" else param.device, copy=True)  # each step reads its count
     if isinstance(item, dict):
         return {key: _copy_for(param, value, key) for key, value in item.items()}
     if type(item) in (list, tuple):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rtensor import Tensor
-from rtensor.optim._optimizer import Optimizer, Params, options_among
+from rtensor.optim._optimizer import Gradients, Optimizer, Params, options_among
+from rtensor.optim._precision import WIDER, widened
 
 
 class SGD(Optimizer):
@@ -44,12 +45,12 @@ class SGD(Optimizer):
         self._check_not_negative(options, "lr", "momentum", "weight_decay")
         self._check_not_differentiable(options)
 
-    def _update(self, group: dict[str, Any]) -> None:
+    def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
         lr, momentum, weight_decay = float(group["lr"]), group["momentum"], group["weight_decay"]
-        for param in group["params"]:
-            grad = param.grad
-            if grad is None:
-                continue
+        for param, grad in gradients:
+            is_half = grad.dtype in WIDER
+            if is_half:
+                grad = widened(grad)
             if group["maximize"]:
                 grad = -grad
             if weight_decay:
@@ -60,6 +61,17 @@ class SGD(Optimizer):
                 if velocity is None:
                     velocity = state["momentum_buffer"] = grad.clone()
                 else:
+                    if velocity.dtype is not grad.dtype:  # it was made for another precision
+                        velocity = state["momentum_buffer"] = velocity.to(grad.dtype)
                     velocity.mul_(momentum).add_(grad, alpha=1 - group["dampening"])
                 grad = grad.add(velocity, alpha=momentum) if group["nesterov"] else velocity
-            param.add_(grad, alpha=-lr)
+            if is_half and grad.is_sparse:
+                _add_rows(param, grad.coalesce(), -lr)
+            else:
+                param.add_(grad, alpha=-lr)
+
+
+def _add_rows(param: Tensor, grad: Tensor, alpha: float) -> None:
+    """Round each sum once, and widen only the rows that `grad` has."""
+    rows = tuple(grad.indices())
+    param[rows] = grad.values().mul(alpha).add_(param[rows]).to(param.dtype)

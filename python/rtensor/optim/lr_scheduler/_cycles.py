@@ -28,16 +28,18 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         rates, floor = self._read(), self.eta_min
         if self._is_initial:
-            return rates
+            return self._resumed_lr(self._rates_at) if self._is_resuming else rates
         # The current rate is scaled, so that other schedulers may change it too.
         now, before = _half_cosine(self.last_epoch / self.T_max), _half_cosine((self.last_epoch - 1) / self.T_max)
         if before == 0:
             return [rate + (base - floor) * now for rate, base in zip(rates, self.base_lrs, strict=True)]
         return [floor + (rate - floor) * now / before for rate in rates]
 
+    def _rates_at(self, epoch: int) -> list[float]:
+        return [self.eta_min + (base - self.eta_min) * _half_cosine(epoch / self.T_max) for base in self.base_lrs]
+
     def _get_closed_form_lr(self) -> list[float]:
-        height = _half_cosine(self.last_epoch / self.T_max)
-        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
+        return self._rates_at(self.last_epoch)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -68,6 +70,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def step(self, epoch: float | None = None) -> None:
         """Set the rates of the next epoch, or of the one given, which may have a fraction."""
+        self._note_step()
         if epoch is not None or self.last_epoch < 0:
             return self._jump(epoch or 0)
         self.last_epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1
@@ -91,6 +94,15 @@ class _WithMomentum(LRScheduler):
     def _set_options(self, options: dict[str, list[float]]) -> None:
         for position, group in enumerate(self.optimizer.param_groups):
             group.update({name: values[position] for name, values in options.items()})
+
+    def _rewind(self, is_complete: bool) -> None:
+        super()._rewind(is_complete)
+        self._set_other_options()
+
+    def _set_other_options(self) -> None:
+        epoch, self.last_epoch = self.last_epoch, max(self.last_epoch, 0)  # it is -1 before its turn in a sequence
+        self.get_lr()
+        self.last_epoch = epoch
 
     def _set_momentum(self, group: dict[str, Any], value: float) -> None:
         group.update({"betas": (value, *group["betas"][1:])} if self.use_beta1 else {"momentum": value})
@@ -159,10 +171,10 @@ class CyclicLR(_WithMomentum):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_scale_fn_custom": function_state(self._scale_fn_custom)}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def _load_attributes(self, state_dict: dict[str, Any]) -> None:
         if state := state_dict["_scale_fn_custom"]:
             vars(self._scale_fn_custom).update(state)
-        super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
+        super()._load_attributes(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
 
 
 class OneCycleLR(_WithMomentum):

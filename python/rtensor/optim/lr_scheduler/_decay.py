@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -26,11 +27,11 @@ class _OfFunctions(LRScheduler):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"lr_lambdas": list(map(function_state, self.lr_lambdas))}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def _load_attributes(self, state_dict: dict[str, Any]) -> None:
         for function, state in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=True):
             if state:
                 vars(function).update(state)
-        super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
+        super()._load_attributes(state_dict | {"lr_lambdas": self.lr_lambdas})
 
 
 class LambdaLR(_OfFunctions):
@@ -44,7 +45,13 @@ class MultiplicativeLR(_OfFunctions):
     """The last rate times `lr_lambda(epoch)`. Each group may have a function of its own."""
 
     def get_lr(self) -> list[float]:
+        if self._is_resuming:
+            return self._resumed_lr(self._rates_at)
         return self._read() if self._is_initial else self._scaled(self._read())
+
+    def _rates_at(self, epoch: int) -> list[float]:
+        pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
+        return [rate * math.prod(map(factor, range(1, epoch + 1))) for rate, factor in pairs]
 
 
 class _Scaling(LRScheduler):
@@ -59,13 +66,18 @@ class _Scaling(LRScheduler):
         if epoch == 0:
             return self._factor(0)
         now, before = self._factor(epoch), self._factor(epoch - 1)
-        return 1 if self._is_initial or now == before else now / before
+        return 1 if now == before else now / before
 
     def get_lr(self) -> list[float]:
+        if self._is_resuming:
+            return self._resumed_lr(self._rates_at)
         return [rate * self._ratio(self.last_epoch) for rate in self._read()]
 
+    def _rates_at(self, epoch: int) -> list[float]:
+        return [rate * self._factor(epoch) for rate in self.base_lrs]
+
     def _get_closed_form_lr(self) -> list[float]:
-        return [rate * self._factor(self.last_epoch) for rate in self.base_lrs]
+        return self._rates_at(self.last_epoch)
 
 
 class StepLR(_Scaling):

@@ -52,7 +52,9 @@ class ReduceLROnPlateau(LRScheduler):
 
     def _improves(self, value: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        if self.threshold_mode == "rel" and math.isfinite(self.best):
+            margin *= abs(self.best)
+        bar = self.best + margin
         return value < bar if self.mode == "min" else value > bar
 
     def _reduce(self) -> None:
@@ -66,6 +68,7 @@ class ReduceLROnPlateau(LRScheduler):
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take note of this epoch's metric."""
         value = float(metrics)
+        self._note_step()
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.best, self.num_bad_epochs = (value, 0) if self._improves(value) else (self.best, self.num_bad_epochs + 1)
         if self.in_cooldown:
