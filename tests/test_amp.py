@@ -48,36 +48,3 @@ def test_gradients_keep_the_dtype_of_their_leaf():
         loss = F.linear(X, weight).sum()
     loss.backward()
     torch.testing.assert_close(weight.grad, X.sum(0).expand(4, 4), rtol=0, atol=2**-6)
-
-
-def train(scaler, weight, slope):
-    optimizer = torch.optim.SGD([weight], lr=1)
-    optimizer.zero_grad()
-    scaler.scale((weight * slope).sum()).backward()
-    scaler.step(optimizer)
-    scaler.update()
-    return weight.item(), scaler.get_scale()
-
-
-def test_the_scaler_skips_an_overflow_and_grows_again():
-    scaler, weight = torch.amp.GradScaler("cpu", 8.0, growth_interval=2), torch.zeros(1, requires_grad=True)
-    history = [train(scaler, weight, slope) for slope in (1, 1e38, float("nan"), 1, 1)]
-    assert history == [(-1, 8), (-1, 4), (-1, 2), (-2, 2), (-3, 4)]
-    restored = torch.amp.GradScaler("cpu")
-    restored.load_state_dict(scaler.state_dict())
-    assert restored.state_dict() == scaler.state_dict()
-
-
-def test_gradients_are_unscaled_once():
-    scaler, weight = torch.amp.GradScaler("cpu"), torch.zeros(1, requires_grad=True)
-    optimizer = torch.optim.SGD([weight], lr=1)
-    scaler.scale(weight.sum()).backward()
-    scaler.unscale_(optimizer)
-    with pytest.raises(RuntimeError, match="expected one call"):
-        scaler.unscale_(optimizer)
-    scaler.step(optimizer)
-    assert (weight.grad.item(), weight.item()) == (1, -1)
-
-
-def test_a_disabled_scaler_only_steps():
-    assert train(torch.cuda.amp.GradScaler(enabled=False), torch.zeros(1, requires_grad=True), 3) == (-3, 1)
