@@ -1,11 +1,15 @@
 """Random orders, and the life and death of a loader's workers."""
 
+import contextlib
+import copy
+import gc
 import multiprocessing
 import os
 import random
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -43,7 +47,10 @@ def test_shuffling_follows_the_seed_with_any_workers():
 
     first, second = expected = epochs()
     assert first != second and sorted(first) == sorted(second) == list(range(20))
-    assert epochs(num_workers=2) == epochs(num_workers=2, persistent_workers=True, pin_memory=True) == expected
+    assert epochs(num_workers=2) == expected
+    # Persistent workers are seeded once, so later epochs follow one draw fewer.
+    persistent = epochs(num_workers=2, persistent_workers=True, pin_memory=True)
+    assert persistent[0] == first != persistent[1] and persistent == epochs(num_workers=1, persistent_workers=True)
 
 
 def test_random_samplers_and_splits():
@@ -79,6 +86,115 @@ def test_persistent_workers_live_on_and_forget_an_abandoned_pass():
     first = list(loader)
     next(iter(loader))
     assert list(loader) == first and [index for index, _ in first] == list(range(6))
+
+
+class Shares(data.IterableDataset):
+    def __iter__(self):
+        info = data.get_worker_info()
+        return iter(range(info.id, 9, info.num_workers))
+
+
+class Countdown(data.IterableDataset):
+    """Its own iterator, which goes on after an error."""
+
+    def __iter__(self):
+        self.left = 9
+        return self
+
+    def __next__(self):
+        self.left -= 1
+        if self.left < 0:
+            raise StopIteration
+        return 24 // (self.left - 2)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("dataset", [range(9), Shares()], ids=["keys", "stream"])
+def test_passes_over_persistent_workers_leave_each_other_alone(dataset, workers):
+    loader, whole = data.DataLoader(dataset, None, num_workers=workers, persistent_workers=True), list(range(9))
+    assert [(a, b) for a in loader for b in loader] == [(a, b) for a in whole for b in whole]
+    assert [(a, next(iter(loader))) for a in loader] == [(a, 0) for a in whole]
+    assert list(zip(loader, loader, loader, strict=True)) == [(a, a, a) for a in whole]
+    finished = iter(loader)
+    assert list(finished) == whole and next(iter(loader)) == 0 and list(finished) == []
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(list, [loader] * 6)) == [whole] * 6
+    assert len(multiprocessing.active_children()) == workers
+
+
+def test_an_error_stays_in_its_own_pass():
+    loader = data.DataLoader(Computed(lambda i: 6 // (i - 1), 4), None, num_workers=1, persistent_workers=True)
+    first, second = iter(loader), iter(loader)
+    for batches in second, first:
+        assert next(batches) == -6
+        with pytest.raises(ZeroDivisionError):
+            next(batches)
+        assert list(batches) == [6, 3]
+
+
+def test_a_dataset_that_is_its_own_iterator_serves_only_the_latest_pass():
+    loader = data.DataLoader(Countdown(), None, num_workers=1, persistent_workers=True)
+    first, second = iter(loader), iter(loader)
+    assert [next(first), next(second), next(first), next(second), next(second)] == [4, 4, 4, 4, 6]
+    with pytest.raises(RuntimeError, match="a later pass restarted"):
+        next(first)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_stream_goes_on_after_an_error(workers):
+    batches = iter(data.DataLoader(Countdown(), 2, num_workers=workers))
+    assert [next(batches).tolist() for _ in range(3)] == [[4, 4], [6, 8], [12, 24]]
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert [batch.tolist() for batch in batches] == [[-24, -12]]
+
+
+def test_a_samplers_error_comes_after_the_batches_before_it():
+    batches = iter(data.DataLoader(range(9), None, sampler=(6 // i for i in (3, 2, 1, 0)), num_workers=1))
+    assert [next(batches) for _ in range(3)] == [2, 3, 6]
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+
+
+def test_workers_stop_when_an_error_ends_the_loop():
+    gc.disable()
+    try:
+        with contextlib.suppress(ZeroDivisionError):
+            list(data.DataLoader(Computed(lambda i: 1 / i), num_workers=2))
+        assert not multiprocessing.active_children()
+    finally:
+        gc.enable()
+
+
+def test_persistent_workers_follow_a_new_setting():
+    loader = data.DataLoader(range(4), 2, num_workers=1, persistent_workers=True, collate_fn=sum)
+    assert list(loader) == list(copy.deepcopy(loader)) == [1, 5]
+    loader.collate_fn = max
+    assert list(loader) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        [1, 0.1],
+        [True, 2**40],
+        [2**24 + 1, 0.5],
+        [np.float32(0.5), 0.1],
+        [np.uint8(1), -300],
+        [np.float16(0.5), np.int64(2049)],
+        [torch.tensor(0.5), torch.tensor(2**24 + 1)],
+    ],
+)
+def test_collation_keeps_every_value(samples):
+    values = [sample.item() if hasattr(sample, "item") else sample for sample in samples]
+    assert data.default_collate(samples).tolist() == values == data.default_collate(samples[::-1]).tolist()[::-1]
+
+
+def test_collation_refuses_to_lose_data():
+    with pytest.raises(ValueError, match="holds exactly"):
+        data.default_collate([0.5, 2**53 + 1])
+    with pytest.raises(RuntimeError, match=r"keys \['a'\], got \['a', 'b'\]"):
+        data.default_collate([{"a": 1}, {"a": 1, "b": 2}])
 
 
 def test_large_messages_both_ways_and_a_reused_buffer():

@@ -1,6 +1,7 @@
 """Loaders give PyTorch's batches."""
 
 import collections
+import random
 
 import numpy as np
 import pytest
@@ -59,6 +60,69 @@ def test_samplers(options):
     def program(library):
         loader = library.utils.data.DataLoader(records(library), **options)
         return list(loader), len(loader), loader.batch_size
+
+    agree(program)
+
+
+ORDERS = {
+    "shuffled": lambda D, g: {"shuffle": True, "batch_size": 4},
+    "whole batches": lambda D, g: {"shuffle": True, "batch_size": 5, "drop_last": True},
+    "unbatched": lambda D, g: {"shuffle": True, "batch_size": None},
+    "fewer": lambda D, g: {"sampler": D.RandomSampler(range(10), False, 4, g)},
+    "more": lambda D, g: {"sampler": D.RandomSampler(range(10), False, 23, g), "batch_size": 8},
+    "replacement": lambda D, g: {"sampler": D.RandomSampler(range(10), True, 70, g), "batch_size": 9},
+    "subset": lambda D, g: {"sampler": D.SubsetRandomSampler([9, 2, 4, 7], g), "batch_size": None},
+    "weighted": lambda D, g: {"sampler": D.WeightedRandomSampler(range(10), 7, True, g), "batch_size": 3},
+    "weighted once": lambda D, g: {"sampler": D.WeightedRandomSampler(range(10), 7, False, g), "batch_size": 3},
+    "batch sampler": lambda D, g: {"batch_sampler": D.BatchSampler(D.RandomSampler(range(10), generator=g), 3, True)},
+}
+
+
+@pytest.mark.parametrize("has_generator", [False, True])
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str)
+@pytest.mark.parametrize("order", ORDERS)
+def test_seeded_orders_and_the_draws_among_them(order, workers, has_generator):
+    def program(library):
+        library.manual_seed(3)
+        D, generator = library.utils.data, library.Generator().manual_seed(8) if has_generator else None
+        loader = D.DataLoader(range(10), generator=generator, **ORDERS[order](D, generator), **workers)
+
+        def draws():
+            return [library.randint(1000, (), generator=each) for each in (generator, None)]
+
+        log = [[(batch, draws()) for batch in loader] for _ in range(2)]
+        return log, next(iter(loader)), draws(), list(loader), draws()
+
+    agree(program)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_workers_draw_the_same_numbers(seed, persistent):
+    def program(library):
+        def draws(_):
+            return library.utils.data.get_worker_info().seed, library.rand(2), random.random(), np.random.rand()
+
+        library.manual_seed(seed)
+        loader = library.utils.data.DataLoader(range(4), num_workers=2, collate_fn=draws, persistent_workers=persistent)
+        return list(loader), list(loader)
+
+    agree(program, 0)
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("count", [2, 11])
+def test_seeded_splits_and_shares(count, drop_last):
+    def program(library):
+        D = library.utils.data
+        library.manual_seed(1)
+        generators = None, library.Generator().manual_seed(2)
+        splits = [D.random_split(range(count), [0.5, 0.5], *[each] * (each is not None)) for each in generators]
+        log = [[list(part.indices) for part in split] for split in splits]
+        for rank in range(5):
+            sampler = D.DistributedSampler(range(count), 5, rank, seed=4, drop_last=drop_last)
+            log += [sampler.set_epoch(epoch) or list(sampler) for epoch in range(2)]
+        return log, [library.rand(1, generator=each) for each in generators]
 
     agree(program)
 

@@ -25,6 +25,33 @@ def _sequence_like(like: Sequence[Any], values: list[Any]) -> Any:
     return rebuilt(like, values) if hasattr(like, "_fields") or isinstance(like, list) else values
 
 
+def _as_tensor(value: Any) -> Tensor:
+    return rtensor.as_tensor(value, dtype=rtensor.float64 if isinstance(value, float) else None)
+
+
+def _stacked(samples: list[Tensor]) -> Tensor:
+    """Samples of several dtypes get one that holds all their values."""
+    batch = rtensor.stack(samples)
+    dtype = batch.dtype
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return batch
+    others = [sample for sample in samples if sample.dtype is not dtype]
+    if not others or _holds(dtype, others):
+        return batch
+    widest = rtensor.promote_types(dtype, rtensor.float64)
+    if not _holds(widest, others):
+        raise ValueError(
+            f"default_collate: expected integers that {widest} holds exactly beside floats, got larger ones"
+        )
+    return rtensor.stack([sample.to(widest) for sample in samples])
+
+
+def _holds(dtype: rtensor.dtype, samples: list[Tensor]) -> bool:
+    """Promotion rounds only integers."""
+    integers = (sample for sample in samples if not (sample.is_floating_point() or sample.is_complex()))
+    return all(sample.to(dtype).real.to(sample.dtype).equal(sample) for sample in integers)
+
+
 def default_convert(data: Any) -> Any:
     """One sample, with its NumPy arrays and numbers as tensors."""
     if _is_numpy_numbers(data):
@@ -38,14 +65,18 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Stack the tensors, arrays and numbers of several samples, within the containers that a sample has."""
     first = batch[0]
     if isinstance(first, Tensor):
-        return rtensor.stack(list(batch))
+        return _stacked(list(batch))
     if isinstance(first, str | bytes):
         return batch
-    if _is_numpy_numbers(first):
-        return rtensor.stack(list(map(rtensor.as_tensor, batch)))
-    if isinstance(first, int | float):
-        return rtensor.tensor(batch, dtype=rtensor.float64 if isinstance(first, float) else None)
+    if _is_numpy_numbers(first) or isinstance(first, int | float):
+        if len(set(map(type, batch))) > 1:
+            return _stacked(list(map(_as_tensor, batch)))
+        if isinstance(first, int | float):
+            return rtensor.tensor(batch, dtype=rtensor.float64 if isinstance(first, float) else None)
+        return _stacked(list(map(rtensor.as_tensor, batch)))
     if isinstance(first, Mapping):
+        if len(longest := max(batch, key=len)) > len(first):
+            raise RuntimeError(f"default_collate: expected samples with the keys {list(first)}, got {list(longest)}")
         return rebuilt(first, [default_collate([sample[key] for sample in batch]) for key in first])
     if not _is_sequence(first):
         got = f"{type(first).__name__} of {first.dtype}" if hasattr(first, "dtype") else type(first).__name__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import multiprocessing
 import os
@@ -11,6 +12,7 @@ import random
 import signal
 import socket
 import sys
+import threading
 import time
 import traceback
 import weakref
@@ -64,19 +66,19 @@ def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Ca
     rtensor.manual_seed(info.seed)
     random.seed(info.seed)
     if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(divmod(info.seed, 2**32))
+        high, low = divmod(info.seed - info.id, 2**32)
+        numpy.random.seed(numpy.random.SeedSequence([info.id, low, high]).generate_state(4))  # as PyTorch seeds it
     channel = Channel(end, parent)
     # Another thread sends, so that this one goes on to the next batch while the parent is not reading.
     with ThreadPoolExecutor(1) as sender, contextlib.suppress(ConnectionError):
         while True:
-            is_first, key = channel.receive()
+            number, under_way, key = channel.receive()
             try:
                 if initialise:  # if it fails, so does every batch
                     initialise(info.id)
                     initialise = None
-                if is_first:
-                    fetcher.restart()
-                answer = Packet(fetcher.fetch(key))
+                fetcher.keep_only(under_way)
+                answer = Packet(fetcher.fetch(key, number))
             except Exception as error:
                 answer = Packet(_portable(error, info.id))
             except BaseException:
@@ -99,8 +101,14 @@ def _stop(channels: list[Channel], owner: int) -> None:
         channel.peer.join()
 
 
+@dataclass
+class _Request:
+    worker: int
+    answer: list[Any] | Exception | None = None
+
+
 class Pool:
-    """The workers of a loader. They stop when it is closed or dropped."""
+    """The workers of a loader, which serve any number of passes at once. They stop when it is closed or dropped."""
 
     def __init__(
         self,
@@ -113,8 +121,11 @@ class Pool:
     ) -> None:
         self._channels: list[Channel] = []
         self._timeout = timeout or math.inf
-        self._owed: deque[int] = deque()  # who has each batch that was asked for
-        self.close = weakref.finalize(self, _stop, self._channels, os.getpid())
+        # What each worker has yet to answer. A request goes with its pass, and then its answer is dropped.
+        self._owed: list[deque[weakref.ref[_Request]]] = [deque() for _ in range(count)]
+        self._passes: weakref.WeakValueDictionary[int, Prefetcher] = weakref.WeakValueDictionary()
+        self._numbers, self._lock, self._owner = itertools.count(), threading.Lock(), os.getpid()
+        self.close = weakref.finalize(self, _stop, self._channels, self._owner)
         for number in range(count):
             ours, theirs = socket.socketpair()
             with theirs, self._closing_on_failure():
@@ -122,6 +133,10 @@ class Pool:
                 process = context.Process(target=_work, args=(theirs, fetcher, info, initialise), daemon=True)
                 process.start()
                 self._channels.append(Channel(ours, process))
+
+    @property
+    def is_usable(self) -> bool:
+        return self.close.alive and self._owner == os.getpid()
 
     @contextlib.contextmanager
     def _closing_on_failure(self) -> Iterator[None]:
@@ -147,34 +162,69 @@ class Pool:
             cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
             raise RuntimeError(f"DataLoader: worker {worker} exited unexpectedly, with {cause}") from None
 
-    def _ask(self, worker: int, is_first: bool = False) -> None:
-        for key in self._keys:
-            packet = Packet((is_first, key))
-            with self._talking_to(worker) as channel:
-                channel.send(packet)
-            self._owed.append(worker)
-            break
+    def begin(self, keys: Iterator[Any], prefetch: int) -> Prefetcher:
+        """Start a pass."""
+        with self._lock:
+            number = next(self._numbers)
+            self._passes[number] = prefetcher = Prefetcher(self, number, keys)
+        for worker in list(range(len(self._channels))) * prefetch:
+            prefetcher.ask(worker)
+        return prefetcher
 
-    def _collect(self) -> tuple[int, Any]:
-        with self._talking_to(self._owed[0]) as channel:
-            return self._owed.popleft(), channel.receive()
+    def pack(self, number: int, key: Any) -> Packet:
+        with self._lock:
+            return Packet((number, list(self._passes), key))
 
-    def begin(self, keys: Iterator[Any], prefetch: int) -> None:
-        """Start a pass, and drop what is left of the last one."""
-        while self._owed:
-            self._collect()
-        self._keys = keys
-        for turn in range(prefetch):
-            for worker in range(len(self._channels)):
-                self._ask(worker, is_first=turn == 0)
+    def send(self, request: _Request, packet: Packet) -> None:
+        with self._lock, self._talking_to(request.worker) as channel:
+            channel.send(packet)
+            self._owed[request.worker].append(weakref.ref(request))
+
+    def wait_for(self, request: _Request) -> None:
+        """Answers that come first, for other passes, are put by for them."""
+        while request.answer is None:
+            with self._lock:
+                if request.answer is None:  # else another thread has just received it
+                    with self._talking_to(request.worker) as channel:
+                        answer = channel.receive()
+                        if oldest := self._owed[request.worker].popleft()():
+                            oldest.answer = answer
+
+
+class Prefetcher:
+    """One pass over a pool, which keeps the workers some batches ahead."""
+
+    def __init__(self, pool: Pool, number: int, keys: Iterator[Any]) -> None:
+        self._pool, self._number, self._keys = pool, number, keys
+        self._requests: deque[_Request] = deque()
+
+    def ask(self, worker: int) -> None:
+        request = _Request(worker)
+        try:
+            packet = self._pool.pack(self._number, next(self._keys))
+        except StopIteration:
+            self._keys = iter(())
+            return
+        except Exception as error:  # it is raised in its turn, after the batches before it
+            error.add_note("".join(traceback.format_tb(error.__traceback__)))
+            request.answer = error.with_traceback(None)
+        else:
+            self._pool.send(request, packet)
+        self._requests.append(request)
 
     def take(self) -> list[Any]:
         """The next batch, alone in a list, which is empty at the end of the pass."""
-        while self._owed:
-            worker, answer = self._collect()
-            if answer != []:  # else that worker's stream has ended
-                self._ask(worker)
-                if isinstance(answer, Exception):
-                    raise answer
-                return list(answer)
+        while self._requests:
+            request = self._requests[0]
+            self._pool.wait_for(request)
+            self._requests.popleft()
+            if request.answer == []:  # that worker's stream has ended
+                continue
+            self.ask(request.worker)
+            if isinstance(request.answer, list):
+                return request.answer
+            try:
+                raise request.answer  # type: ignore[misc]
+            finally:
+                del request  # or a cycle through this frame would keep the workers running
         return []

@@ -19,6 +19,7 @@ from rtensor.utils.data.sampler import BatchSampler, RandomSampler, SequentialSa
 __all__ = ["DataLoader", "default_collate", "default_convert"]
 
 _Item = TypeVar("_Item", covariant=True)
+_GIVEN_TO_WORKERS = ("collate_fn", "num_workers", "timeout", "worker_init_fn", "multiprocessing_context")
 
 
 def _refuse(case: str, **given: object) -> None:
@@ -45,7 +46,7 @@ class DataLoader(Generic[_Item]):
         multiprocessing_context: A context, or the name of a start method.
         generator: The source of the order and of the workers' seeds.
         prefetch_factor: How many batches each worker makes ahead. By default 2.
-        persistent_workers: Whether the workers live on between passes. A new pass then ends the one before.
+        persistent_workers: Whether the workers live on between passes, each with its copy of the dataset.
         in_order: Has no effect: batches always come in order.
     """
 
@@ -121,7 +122,12 @@ class DataLoader(Generic[_Item]):
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler") and "_pool" in vars(self):
             raise ValueError(f"DataLoader: expected {name} to be given to the constructor, got an assignment")
+        if name in _GIVEN_TO_WORKERS and "_pool" in vars(self) and value != getattr(self, name):
+            self._pool = None
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pool": None}
 
     @property
     def _keys(self) -> Any:
@@ -133,20 +139,21 @@ class DataLoader(Generic[_Item]):
         return len(self._keys)
 
     def __iter__(self) -> Iterator[Any]:
-        seed = draw_seed(self.generator)  # even with no use for it, so that the order is the same with any workers
-        keys = iter(self._keys)
+        keys, pool = iter(self._keys), self._pool
+        if pool is not None and pool.is_usable:
+            return _Pass(self, pool.begin(keys, self.prefetch_factor or 2).take)
+        seed = draw_seed(self.generator)  # even with no workers to seed, as PyTorch's orders follow this draw
         fetcher = Fetcher(
             self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last
         )
         if not self.num_workers:
+            fetcher.begin(0)
             return _Pass(self, lambda: next(map(fetcher.fetch, keys), []))
-        pool = self._pool
-        if pool is None or not pool.close.alive:
-            context = self.multiprocessing_context or multiprocessing
-            pool = Pool(context, self.num_workers, fetcher, seed, self.worker_init_fn, self.timeout)
-            self._pool = pool if self.persistent_workers else None
-        pool.begin(keys, self.prefetch_factor or 2)
-        return _Pass(self, pool.take, None if self.persistent_workers else pool.close)
+        context = self.multiprocessing_context or multiprocessing
+        pool = Pool(context, self.num_workers, fetcher, seed, self.worker_init_fn, self.timeout)
+        self._pool = pool if self.persistent_workers else None
+        take = pool.begin(keys, self.prefetch_factor or 2).take
+        return _Pass(self, take, None if self.persistent_workers else pool.close)
 
 
 def _pinned(leaf: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from itertools import islice
+from itertools import repeat
 from typing import Generic, TypeVar
 
 import rtensor
@@ -11,7 +11,7 @@ from rtensor import Generator, Tensor
 
 _Key = TypeVar("_Key", covariant=True)
 _Item = TypeVar("_Item")
-_DRAWS_AT_ONCE = 1024
+_DRAWS_AT_ONCE = 32  # as in PyTorch, so that draws by others from the same generator fall in the same places
 
 
 def permutation(count: int, generator: Generator | None) -> list[int]:
@@ -19,12 +19,17 @@ def permutation(count: int, generator: Generator | None) -> list[int]:
 
 
 def draw_seed(generator: Generator | None) -> int:
-    return int(rtensor.randint(2**62, (), generator=generator, device="cpu"))
+    return int(rtensor.empty((), dtype=rtensor.int64, device="cpu").random_(generator=generator))
+
+
+def next_few(items: Iterator[_Item], count: int) -> list[_Item]:
+    """Not `islice`, which calls `__iter__`, and so restarts a dataset or sampler that is its own iterator."""
+    return list(map(next, repeat(items, count)))
 
 
 def batches(items: Iterable[_Item], size: int, drop_last: bool) -> Iterator[list[_Item]]:
     remaining = iter(items)
-    while len(batch := list(islice(remaining, size))) == size:
+    while len(batch := next_few(remaining, size)) == size:
         yield batch
     if batch and not drop_last:
         yield batch
@@ -87,8 +92,7 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        # A generator of its own, so that the order does not depend on how far ahead a loader reads.
-        draws = Generator().manual_seed(draw_seed(self.generator))
+        draws = Generator().manual_seed(draw_seed(None)) if self.generator is None else self.generator
         count, left = len(self.data_source), self.num_samples
         if left and not count:
             raise ValueError("RandomSampler: expected samples to draw from, got an empty dataset")
@@ -99,6 +103,8 @@ class RandomSampler(Sampler[int]):
                 indices = permutation(count, draws)[:left]
             yield from indices
             left -= len(indices)
+        if draws is self.generator and count and not self.replacement and self.num_samples % count == 0:
+            rtensor.randperm(count, generator=draws, device="cpu")  # PyTorch's next epoch comes after a spare order
 
     def __len__(self) -> int:
         return self.num_samples
@@ -111,7 +117,8 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        return (self.indices[position] for position in permutation(len(self), self.generator))
+        for position in permutation(len(self), self.generator):
+            yield self.indices[position]
 
     def __len__(self) -> int:
         return len(self.indices)
