@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn import functional, init
+from rtensor.nn import _hooks, _masking, functional, init
 from rtensor.nn._arguments import Device, DType, OptionalParameter, check_rank, check_shape, new_parameter
 from rtensor.nn._layers import Linear
 from rtensor.nn._members import member
@@ -77,6 +77,7 @@ class MultiheadAttention(Module):
                 init.zeros_(bias)
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+        weights: Sequence[Tensor]
         if not self._qkv_same_embed_dim:
             weights = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
         elif query is key is value:
@@ -85,6 +86,12 @@ class MultiheadAttention(Module):
             weights = self.in_proj_weight.chunk(3)
         biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
         return list(map(functional.linear, (query, key, value), weights, biases))
+
+    def _cleaned(self, query: Tensor, key: Tensor, value: Tensor, padding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """In self-attention, the padding of the keys is that of the queries too."""
+        clean = _masking.clean_padding(key, padding, self.batch_first)
+        value = clean if value is key else _masking.clean_padding(value, padding, self.batch_first)
+        return clean if query is key else query, clean, value
 
     def _heads(self, input: Tensor) -> Tensor:
         """As `(batch, head, length, features)`."""
@@ -143,7 +150,8 @@ class MultiheadAttention(Module):
         """The output, and the attention weights if `need_weights`, which is slower.
 
         A bool mask hides where it is True, and any other is added to the scores. `is_causal` promises that
-        `attn_mask` is the causal mask.
+        `attn_mask` is the causal mask. What is hidden has no influence, even if it is NaN, and a query that sees no key
+        has weights of zero.
         """
         check_rank(self, "query", query, 2, 3, error=AssertionError)
         check_rank(self, "key", key, query.dim(), error=AssertionError)
@@ -152,6 +160,8 @@ class MultiheadAttention(Module):
         if is_causal and attn_mask is None:
             raise RuntimeError("MultiheadAttention: expected an attn_mask for is_causal to describe, got None")
         is_batched = query.dim() == 3
+        if key_padding_mask is not None:
+            query, key, value = self._cleaned(query, key, value, key_padding_mask)
         q, k, v = map(self._heads, self._project(query, key, value))
         if k.shape[0] != q.shape[0]:
             raise RuntimeError(f"MultiheadAttention: expected keys for a batch of {q.shape[0]}, got {k.shape[0]}")
@@ -163,9 +173,7 @@ class MultiheadAttention(Module):
 
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights:
-            scores = (q * self.head_dim**-0.5) @ k.mT
-            weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
-            output = weights @ v
+            output, weights = _masking.attend(q * self.head_dim**-0.5, k, v, mask, dropout)
             weights = weights.mean(1) if average_attn_weights else weights
             weights = weights if is_batched else weights.squeeze(0)
         else:
@@ -174,4 +182,7 @@ class MultiheadAttention(Module):
             output = output.squeeze(0).transpose(0, 1)
         else:
             output = output.transpose(1, 2) if self.batch_first else output.permute(2, 0, 1, 3)
-        return functional.linear(output.flatten(-2), self.out_proj.weight, self.out_proj.bias), weights
+        projection = self.out_proj
+        for hook in _hooks.weight_hooks(projection):  # it is never called, so nothing else would run them
+            hook(projection)
+        return functional.linear(output.flatten(-2), projection.weight, projection.bias), weights

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn import functional, init
+from rtensor.nn import _masking, functional, init
 from rtensor.nn._arguments import Device, DType
 from rtensor.nn._attention import MultiheadAttention
 from rtensor.nn._container import ModuleList
@@ -74,6 +74,11 @@ class _Layer(Module):
         self.norm_first = norm_first
         self.activation = getattr(functional, activation) if isinstance(activation, str) else activation
 
+    def _cleaned(self, x: Tensor, padding: Tensor | None) -> Tensor:
+        if padding is None:
+            return x
+        return _masking.clean_padding(x, padding, getattr(self.self_attn, "batch_first", False))
+
     def _residual(
         self, x: Tensor, norm: Callable[[Tensor], Tensor], block: Callable[..., Tensor], *args: Any
     ) -> Tensor:
@@ -112,7 +117,8 @@ class TransformerEncoderLayer(_Layer):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
+        x = self._cleaned(src, src_key_padding_mask)
+        x = self._residual(x, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal)
         return self._residual(x, self.norm2, self._ff_block)
 
 
@@ -143,7 +149,8 @@ class TransformerDecoderLayer(_Layer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        x = self._residual(tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        x = self._cleaned(tgt, tgt_key_padding_mask)
+        x = self._residual(x, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
         x = self._residual(
             x, self.norm2, self._mha_block, memory, memory_mask, memory_key_padding_mask, memory_is_causal
         )
