@@ -232,6 +232,25 @@ def test_module(make, call):
     agree(program, 5e-5)
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("lengths", [[3, 2, 2], [2, 3, 2]])
+def test_unpacked_sequences_have_the_same_strides(lengths, batch_first):
+    def strides(library):
+        rnn = library.nn.utils.rnn
+        packed = rnn.pack_padded_sequence(noise(library, 3, 3, 2), lengths, batch_first, lengths[0] == 3)
+        padded, sizes = rnn.pad_packed_sequence(packed, batch_first)
+        parts = *rnn.unpack_sequence(packed), *rnn.unpad_sequence(padded.detach(), sizes, batch_first)
+        return [tensor.stride() for tensor in (packed.data, padded, *parts)]
+
+    assert strides(rtensor) == strides(torch)
+
+
+def test_a_module_has_the_same_attributes_and_versions():
+    ours, theirs = (library.nn.Sequential(library.nn.BatchNorm1d(2), library.nn.Tanh()) for library in (rtensor, torch))
+    assert {name: type(x) for name, x in vars(ours).items()} == {name: type(x) for name, x in vars(theirs).items()}
+    assert ours.state_dict()._metadata == theirs.state_dict()._metadata
+
+
 MODULES = [
     name for name, kind in vars(rtensor.nn).items() if isinstance(kind, type) and issubclass(kind, rtensor.nn.Module)
 ]

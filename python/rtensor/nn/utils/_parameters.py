@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import rtensor
@@ -22,7 +23,14 @@ def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [grad for parameter in _listed(parameters) if (grad := parameter.grad) is not None]
+    """Each once, since a tied parameter may be listed by both of its owners."""
+    unique = {id(parameter): parameter for parameter in _listed(parameters)}
+    return [grad for parameter in unique.values() if (grad := parameter.grad) is not None]
+
+
+def _joint_norm(tensors: list[Tensor], order: float, least: rtensor.dtype) -> Tensor:
+    norms = [rtensor.linalg.vector_norm(x, order, dtype=rtensor.promote_types(x.dtype, least)) for x in tensors]
+    return rtensor.linalg.vector_norm(rtensor.stack([norm.to(norms[0].device) for norm in norms]), order)
 
 
 def get_total_norm(
@@ -31,11 +39,18 @@ def get_total_norm(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """The norm of the tensors' norms. Here and below, `foreach` changes nothing."""
-    norms = [rtensor.linalg.vector_norm(tensor.detach(), float(norm_type)) for tensor in _listed(tensors)]
-    if not norms:
+    """The norm of the tensors' norms, in float32 or wider. Here and below, `foreach` changes nothing."""
+    dense = [x.detach().coalesce().values() if x.is_sparse else x.detach() for x in _listed(tensors)]
+    if not (dense := [x for x in dense if x.numel()]):
         return rtensor.tensor(0.0)
-    total = rtensor.linalg.vector_norm(rtensor.stack([norm.to(norms[0].device) for norm in norms]), float(norm_type))
+    total = _joint_norm(dense, float(norm_type), rtensor.float32)
+    # Looking at a GPU's result would stall it.
+    if (
+        total.is_cpu
+        and math.isinf(total)
+        and (wide := _joint_norm(dense, float(norm_type), rtensor.float64)).isfinite()
+    ):
+        total = wide
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"get_total_norm: expected a finite norm of order {norm_type}, got {total.item()}")
     return total
@@ -46,6 +61,7 @@ def clip_grads_with_norm_(
 ) -> None:
     """Scale gradients whose norm is `total_norm` so that it is at most `max_norm`."""
     with rtensor.no_grad():
+        total_norm = total_norm.to(rtensor.promote_types(total_norm.dtype, rtensor.float32))
         scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
         for grad in _grads(parameters):
             grad.mul_(scale.to(grad.device))
@@ -69,7 +85,10 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, f
     """Clamp the gradients to within `clip_value` of zero."""
     with rtensor.no_grad():
         for grad in _grads(parameters):
-            grad.clamp_(-float(clip_value), float(clip_value))
+            limit = float(clip_value)
+            if math.isfinite(limit):
+                limit = min(limit, rtensor.finfo(grad.dtype).max)
+            grad.clamp_(-limit, limit)
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:

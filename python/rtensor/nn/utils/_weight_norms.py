@@ -32,7 +32,8 @@ class _WeightNorm(WeightHook):
 
     def __call__(self, module: Module, args: object = None) -> None:
         length, direction = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
-        setattr(module, self.name, direction * (length / self.norm(direction)))
+        wide = _widened(direction)
+        setattr(module, self.name, (wide * (length / self.norm(wide))).to(direction.dtype))
 
 
 @dataclass
@@ -48,16 +49,25 @@ class _SpectralNorm(WeightHook):
     def weight(self, module: Module, iterations: int) -> Tensor:
         original: Tensor = getattr(module, f"{self.name}_orig")
         u, v = getattr(module, f"{self.name}_u"), getattr(module, f"{self.name}_v")
-        matrix = _as_rows(original, self.dim)
-        with rtensor.no_grad():
-            for _ in range(iterations):
-                v.copy_(self.unit(matrix.T @ u))
-                u.copy_(self.unit(matrix @ v))
-        # Copies, since another call may change the vectors before this one's backward pass.
-        return original / rtensor.dot(u.clone(), matrix @ v.clone())
+        wide = _widened(original)
+        matrix = _as_rows(wide, self.dim)
+        # The weight is a parameter in all but name, so its precision is not autocast's to lower.
+        with rtensor.autocast(original.device.type, enabled=False):
+            with rtensor.no_grad():
+                for _ in range(iterations):
+                    v.copy_(self.unit(matrix.T @ u.to(wide.dtype)))
+                    u.copy_(self.unit(matrix @ v.to(wide.dtype)))
+            # Copies, since another call may change the vectors before this one's backward pass.
+            u, v = u.to(wide.dtype, copy=True), v.to(wide.dtype, copy=True)
+            return (wide / rtensor.dot(u, matrix @ v)).to(original.dtype)
 
     def __call__(self, module: Module, args: object = None) -> None:
         setattr(module, self.name, self.weight(module, self.iterations if module.training else 0))
+
+
+def _widened(weight: Tensor) -> Tensor:
+    """A norm may overflow half precision where the weight does not."""
+    return weight.to(rtensor.promote_types(weight.dtype, rtensor.float32))
 
 
 def _as_rows(weight: Tensor, dim: int) -> Tensor:
@@ -79,11 +89,12 @@ def _take_hook(operation: str, module: Module, kind: type[_WeightNorm | _Spectra
 
 def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Learn a weight as lengths `<name>_g`, one for each index of `dim`, and directions `<name>_v`."""
-    weight, hook = _parameter("weight_norm", module, name).detach(), _WeightNorm(name, dim)
-    module.register_parameter(f"{name}_g", Parameter(hook.norm(weight)))
-    module.register_parameter(f"{name}_v", Parameter(weight))
+    weight, hook = _parameter("weight_norm", module, name), _WeightNorm(name, dim)
+    length = hook.norm(_widened(weight.detach())).to(weight.dtype)
+    module.register_parameter(f"{name}_g", Parameter(length, weight.requires_grad))
+    module.register_parameter(f"{name}_v", Parameter(weight, weight.requires_grad))
     delattr(module, name)
-    with rtensor.no_grad():  # a leaf, so that the module can still be copied
+    with rtensor.no_grad():
         hook(module)
     module.register_forward_pre_hook(hook)
     return module
@@ -92,9 +103,10 @@ def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
 def remove_weight_norm(module: _M, name: str = "weight") -> _M:
     """Undo `weight_norm`, keeping the weight's value."""
     _take_hook("remove_weight_norm", module, _WeightNorm, name)(module)
-    for suffix in ("g", "v"):
+    is_learned = any(getattr(module, f"{name}_{suffix}").requires_grad for suffix in "gv")
+    for suffix in "gv":
         delattr(module, f"{name}_{suffix}")
-    setattr(module, name, Parameter(getattr(module, name)))
+    setattr(module, name, Parameter(getattr(module, name), is_learned))
     return module
 
 
@@ -123,7 +135,8 @@ def spectral_norm(
 def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
     """Undo `spectral_norm`, keeping the divided weight."""
     weight = _take_hook("remove_spectral_norm", module, _SpectralNorm, name).weight(module, 0)
+    is_learned = getattr(module, f"{name}_orig").requires_grad
     for suffix in ("orig", "u", "v"):
         delattr(module, f"{name}_{suffix}")
-    setattr(module, name, Parameter(weight))
+    setattr(module, name, Parameter(weight, is_learned))
     return module

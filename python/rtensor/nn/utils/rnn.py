@@ -125,7 +125,10 @@ def pad_packed_sequence(
     padded = data.new_full((total_length or steps, batch, *data.shape[1:]), padding_value)
     padded[step, sample if order is None else order[sample]] = data
     lengths = is_present.sum(0)
-    return padded.transpose(0, 1) if batch_first else padded, lengths if inverse is None else lengths[inverse.cpu()]
+    if batch_first:
+        padded = padded.transpose(0, 1)
+    # These are PyTorch's layouts, on which programs call `view`.
+    return (padded, lengths) if inverse is None else (padded.contiguous(), lengths[inverse.cpu()])
 
 
 def pad_sequence(
@@ -139,10 +142,10 @@ def pad_sequence(
 def unpad_sequence(
     padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
 ) -> list[Tensor]:
-    """The sequences of a padded batch, as views."""
+    """The sequences of a padded batch, each contiguous: a view if it lies so in the batch, and otherwise a copy."""
     sequences = padded_sequences.unbind(0 if batch_first else 1)
     pairs = zip(sequences, rtensor.as_tensor(lengths).tolist(), strict=True)
-    return [sequence.narrow(0, 0, length) for sequence, length in pairs]
+    return [sequence.narrow(0, 0, length).contiguous() for sequence, length in pairs]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
