@@ -60,6 +60,73 @@ def test_backward_hooks_keep_the_calls_of_a_module_apart():
         module(x, 2).backward()
 
 
+class Recorder(nn.Linear):
+    """Keeps a tensor of its own graph, and has a hook that refers to it."""
+
+    def __init__(self):
+        super().__init__(2, 2)
+        self.register_full_backward_hook(self.record)
+
+    def record(self, _, grad_input, grad_output):
+        self.grads = grad_output
+
+    def forward(self, input):
+        self.hidden = super().forward(input)
+        return self.hidden.tanh()
+
+
+@pytest.mark.parametrize("passes", ["none", "plain", "create_graph"])
+def test_backward_hooks_do_not_keep_their_module_alive(passes):
+    model = nn.Sequential(Recorder())
+    model.loss = model(torch.ones(2, requires_grad=True)).square().sum()
+    if passes != "none":
+        torch.autograd.grad(model.loss, model[0].weight, create_graph=passes == "create_graph")
+    references = weakref.ref(model), weakref.ref(model[0])
+    del model
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_a_pass_that_stops_short_of_the_inputs_leaves_no_graph_behind():
+    layer = nn.Linear(2, 2)
+
+    def hook(*_):
+        return None
+
+    with layer.register_full_backward_hook(hook):
+        loss = layer(torch.ones(2, requires_grad=True)).square().sum()
+    torch.autograd.grad(loss, layer.weight, create_graph=True)
+    reference = weakref.ref(hook)
+    del hook, loss
+    assert reference() is None
+
+
+def test_backward_hooks_outlive_their_module_and_their_handle():
+    def reversed_gradient(x):
+        module = Scale()
+        module.strength = 3
+        with module.register_full_backward_hook(lambda module, into, _: (into[0] * -module.strength,)):
+            return module(x)
+
+    x = torch.ones((), requires_grad=True)
+    y = reversed_gradient(x)
+    for _ in range(2):
+        gc.collect()
+        assert torch.autograd.grad(y, x, retain_graph=True)[0].item() == -3
+
+
+def test_hook_tables_hold_the_functions_and_removal_clears_their_options():
+    module = Scale()
+    handle = module.register_forward_hook(print, with_kwargs=True, always_call=True)
+    assert isinstance(handle, torch.utils.hooks.RemovableHandle)
+    assert module._forward_hooks == {handle.id: print}
+    handle.remove()
+    assert not (module._forward_hooks or module._forward_hooks_with_kwargs or module._forward_hooks_always_called)
+    module._forward_hooks[handle.id + 1] = print  # as from another process
+    module.register_forward_hook(repr)
+    assert list(module._forward_hooks.values()) == [print, repr]
+
+
 def test_a_copy_has_its_own_hooks():
     module = Scale()
     module.handle = module.register_forward_hook(lambda *_: 5)

@@ -97,6 +97,24 @@ def check_a_gradient_that_arrives_twice(rank, ranks):
         alone(x, 5).backward()
 
 
+def check_parameters_that_are_replaced_after_wrapping(rank, ranks):
+    changes = [
+        lambda model: model.load_state_dict({key: x.clone() for key, x in model.state_dict().items()}, assign=True),
+        lambda model: setattr(model.layers[0], "bias", nn.Parameter(torch.ones(3))),
+        lambda model: model.layers.insert(0, copy.deepcopy(model.layers[1])),
+        lambda model: nn.utils.weight_norm(model.layers[0]),
+        lambda model: model.layers[1].double(),
+    ]
+    for change in changes:
+        with comparing(rank, ranks) as (alone, shared, x):
+            shared(x[rank], 0).backward()
+            shared.zero_grad()
+            change(alone)
+            change(shared.module)
+            shared(x[rank], 0).backward()
+            alone(x, 0).backward()
+
+
 def check_accumulation(rank, ranks):
     with comparing(rank, ranks) as (alone, shared, x):
         with shared.no_sync():

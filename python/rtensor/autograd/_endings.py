@@ -1,20 +1,42 @@
 """Work that a hook leaves for the end of the backward pass that called it."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
 
 Endings = dict[object, Callable[[], None]]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class _Thread(threading.local):
     endings: Endings | None = None
 
+    def __init__(self) -> None:
+        self.releases: list[Callable[[], None]] = []
+
 
 # Whatever may leave some. While there is nothing, passes do not look.
 owners: weakref.WeakSet[object] = weakref.WeakSet()
 this_thread = _Thread()
+
+
+def releasing(run: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Decorates a pass. What its hooks add to `this_thread.releases` is called at its end, even if it fails."""
+
+    @functools.wraps(run)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        outer = len(releases := this_thread.releases)
+        try:
+            return run(*args, **kwargs)
+        finally:
+            while len(releases) > outer:
+                releases.pop()()
+
+    return wrapper
 
 
 @contextmanager

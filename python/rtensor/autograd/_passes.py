@@ -32,6 +32,7 @@ def _roots(operation: str, outputs: _Tensors, gradients: _Gradients) -> list[tup
     return list(zip(outputs, given, strict=True))
 
 
+@_endings.releasing
 def backward(
     tensors: _Tensors,
     grad_tensors: _Gradients = None,
@@ -60,6 +61,7 @@ def backward(
         _nesting.accumulate(*arguments)
 
 
+@_endings.releasing
 def grad(
     outputs: _Tensors,
     inputs: _Tensors,

@@ -83,8 +83,10 @@ class _Hooks:
     def __init__(self, module: Module, bequest: list[_Hooks]) -> None:
         self.module, self._bequest = module, bequest
         self.before, self.after = list(module._backward_pre_hooks.values()), list(module._backward_hooks.values())
-        self.owner: _Pending | None = vars(module).setdefault(PENDING, _Pending())
-        self.owner.add(self)
+        if not isinstance(owner := vars(module).get(PENDING), _Pending):
+            owner = vars(module)[PENDING] = _Pending()
+        owner.add(self)
+        self.owner: _Pending | None = owner
 
     def release(self) -> None:
         if self.owner is not None:
@@ -110,7 +112,6 @@ class Call:
         self._borrowed = weakref.ref(_Hooks(module, self._bequest))
         self._name = type(module).__name__
         self._grad_output: _Grads | None = None
-        _endings.owners.add(self)
 
     def __del__(self) -> None:
         if hooks := self._borrowed() or next(iter(self._bequest), None):
@@ -144,9 +145,7 @@ class Call:
             grads = _replaced(grads, hook(hooks.module, grads))
         self._grad_output = grads
         # A pass may stop short of the inputs, and a gradient with a graph of its own may lead back to this call.
-        endings = _endings.this_thread.endings
-        if endings is not None and any(grad is not None and grad.requires_grad for grad in grads):
-            endings[self] = self._forget
+        _endings.this_thread.releases.append(self._forget)
         if not self._inputs_need_grad and any(grad is not None for grad in self._on_grad_input((None,) * self._count)):
             raise RuntimeError("backward hook: expected no gradient for inputs that require none, got one")
         return grads

@@ -5,12 +5,15 @@ from __future__ import annotations
 import operator
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, Self, cast, overload
 
 from rtensor.nn._module import Module
 
 __all__ = ["ModuleDict", "ModuleList", "Sequential"]
+
+# How far from either end a position is found by counting.
+_NEAR = 64
 
 
 def _children(module: Module) -> dict[str, Module]:
@@ -30,7 +33,30 @@ class _ModuleSequence(Module):
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(self)} modules")
-        return list(_children(self))[index]
+        children = _children(self)
+        position = operator.index(index) % len(children)
+        if position < _NEAR:
+            return next(islice(children, position, None))
+        if (from_end := len(children) - 1 - position) < _NEAR:
+            return next(islice(reversed(children), from_end, None))
+        return self._names()[position]
+
+    def _names(self) -> list[str]:
+        """Kept between calls, as a dict has no positions. Its size and ends show a library's direct writes."""
+        children = _children(self)
+        source, names = self.__dict__.get("_listed", (None, []))
+        ends = next(iter(children)), next(reversed(children))
+        if source is not children or len(names) != len(children) or (names[0], names[-1]) != ends:
+            self.__dict__["_listed"] = children, (names := list(children))
+        return cast("list[str]", names)
+
+    def __delattr__(self, name: str) -> None:
+        self.__dict__.pop("_listed", None)
+        super().__delattr__(name)
+
+    def __getstate__(self) -> Any:
+        self.__dict__.pop("_listed", None)
+        return super().__getstate__()
 
     def _checked(self, modules: Iterable[Module]) -> list[Module]:
         modules = list(modules)
@@ -40,8 +66,9 @@ class _ModuleSequence(Module):
         return modules
 
     def _renumber(self, modules: list[Module]) -> None:
+        self.__dict__.pop("_listed", None)
         self._modules.clear()
-        self.extend(modules)
+        self._modules.update((str(number), module) for number, module in enumerate(modules))
 
     def _slice(self, index: slice) -> Self:
         raise NotImplementedError
@@ -59,9 +86,12 @@ class _ModuleSequence(Module):
         self.add_module(self._name_at(index), module)
 
     def __delitem__(self, index: int | slice) -> None:
-        modules = list(self)
         if not isinstance(index, slice):
-            self._name_at(index)
+            name = self._name_at(index)
+            if name == str(len(self) - 1) == self._name_at(-1) and self._name_at(0) == "0":
+                delattr(self, name)  # the rest keep their numbers
+                return
+        modules = list(self)
         del modules[index]
         self._renumber(modules)
 
@@ -85,6 +115,8 @@ class _ModuleSequence(Module):
         """Add a module before position `index`, and number all the modules afresh."""
         if not -len(self) <= operator.index(index) <= len(self):
             raise IndexError(f"{type(self).__name__}.insert: index {index} is out of range for {len(self)} modules")
+        if index == len(self) and (not index or self._name_at(-1) == str(index - 1)):
+            return self.append(module)
         modules = list(self)
         modules[index:index] = self._checked([module])
         self._renumber(modules)
@@ -113,7 +145,8 @@ class Sequential(_ModuleSequence):
             self.extend(args)
 
     def _slice(self, index: slice) -> Self:
-        return type(self)(OrderedDict(list(zip(self._modules, self, strict=True))[index]))
+        names = map(self._name_at, range(len(self))[index])
+        return type(self)(OrderedDict((name, _children(self)[name]) for name in names))
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
@@ -141,8 +174,16 @@ class ModuleList(_ModuleSequence):
         if modules is not None:
             self.extend(modules)
 
+    def _name_at(self, index: int) -> str:
+        children = _children(self)
+        count, position = len(children), operator.index(index)
+        is_numbered = "0" in children and str(count - 1) in children
+        if is_numbered and -count <= position < count and (name := str(position % count)) in children:
+            return name
+        return super()._name_at(index)
+
     def _slice(self, index: slice) -> Self:
-        return type(self)(list(self)[index])
+        return type(self)([_children(self)[self._name_at(position)] for position in range(len(self))[index]])
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])

@@ -1,4 +1,4 @@
-"""A module's hooks, and the call that runs them. The tables have PyTorch's names and contents, as libraries read them."""
+"""A module's hooks, and the call that runs them. The tables have PyTorch's names and contents."""
 
 from __future__ import annotations
 
@@ -107,7 +107,8 @@ class Hookable:
     def register_full_backward_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)` once the positional inputs have their gradients.
 
-        The module's inputs and outputs can then no longer be changed in place.
+        The module's inputs and outputs can then no longer be changed in place. If the module or the hook keeps a
+        computed tensor, keep the module until the pass: the graph does not, and raises RuntimeError if it is gone.
         """
         self._is_full_backward_hook = True
         return _add(self._backward_hooks, hook, prepend)

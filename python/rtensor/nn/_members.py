@@ -56,15 +56,15 @@ class _Shortcut:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, module: Module | None, owner: type) -> Any:
+    def __get__(self, module: Module | None, owner: type[Module]) -> Any:
         if module is None:
             raise AttributeError(f"type object {owner.__name__!r} has no attribute {self.name!r}")
-        return module.__getattr__(self.name)
+        return owner.__getattr__(module, self.name)
 
 
 def member() -> Any:
     """Declares, in a layer's class, a member that `forward` reads. It changes only the speed of reading it.
 
-    Python 3.11 builds an AttributeError before it turns to `__getattr__`, which takes several times as long as the call.
+    Python 3.11 builds an AttributeError before it turns to `__getattr__`, and that costs several calls.
     """
     return _Shortcut()

@@ -5,17 +5,20 @@ from __future__ import annotations
 import copy
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import rtensor
 from rtensor import Tensor
 from rtensor.nn import _backward_hooks, _hooks, _members, _state
 from rtensor.nn._arguments import Device
+from rtensor.nn._conversion import Conversion
 from rtensor.nn._hooks import Hookable, call_with_hooks
 from rtensor.nn._state import IncompatibleKeys
 from rtensor.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
+
+_M = TypeVar("_M", bound="Module")
 
 
 def _join(prefix: str, name: str) -> str:
@@ -286,19 +289,15 @@ class Module(Hookable):
                 (grad.requires_grad_(False) if grad.grad_fn is None else grad.detach_()).zero_()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        conversion = fn if isinstance(fn, Conversion) else Conversion(fn)
         for child in self.children() if recurse else ():
-            child._apply(fn)
-        with rtensor.no_grad():
-            for parameter in self.parameters(recurse=False):
-                # The object stays, because optimisers and other modules refer to it.
-                if (data := fn(parameter)) is not parameter:
-                    grad = None if parameter.grad is None else fn(parameter.grad)
-                    parameter.grad = None
-                    parameter.data = data
-                    parameter.grad = grad
+            child._apply(conversion)
+        for parameter in self._parameters.values():
+            if parameter is not None:
+                conversion.update(parameter)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                self._buffers[name] = fn(buffer)
+                self._buffers[name] = conversion.of_buffer(buffer)
         return self
 
     def to(
@@ -311,7 +310,8 @@ class Module(Hookable):
     ) -> Self:
         """Move and cast parameters and buffers in place: `to(device, dtype)`, `to(dtype)` or `to(tensor)`.
 
-        Integer and bool tensors keep their dtype. `memory_format` applies to tensors of 4 or 5 dimensions.
+        Integer and bool tensors keep their dtype, and tied tensors stay tied. `memory_format` applies to tensors of 4
+        or 5 dimensions.
         """
         if isinstance(device, rtensor.dtype | Tensor):
             if isinstance(dtype, rtensor.dtype):
@@ -322,18 +322,20 @@ class Module(Hookable):
         target = None if device is None else rtensor.device(device)
 
         def convert(tensor: Tensor) -> Tensor:
-            order = memory_format if tensor.dim() in (4, 5) else None
-            return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking, memory_format=order)
+            return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking)
 
-        return self._apply(convert)
+        def arrange(tensor: Tensor) -> Tensor:
+            return tensor.to(memory_format=memory_format) if tensor.dim() in (4, 5) else tensor
+
+        return _convert(self, convert, None if memory_format is None else arrange)
 
     def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
         """Give parameters and buffers new memory on `device`, without copying their values."""
-        return self._apply(lambda tensor: rtensor.empty_like(tensor, device=device), recurse)
+        return _convert(self, lambda tensor: rtensor.empty_like(tensor, device=device), recurse=recurse)
 
     def type(self, dst_type: Any) -> Self:
         """Cast all parameters and buffers, integers too, as `Tensor.type` does."""
-        return self._apply(lambda tensor: tensor.type(dst_type))
+        return _convert(self, lambda tensor: tensor.type(dst_type))
 
     def cpu(self) -> Self:
         """Move parameters and buffers to the CPU."""
@@ -341,23 +343,23 @@ class Module(Hookable):
 
     def cuda(self, device: rtensor.device | str | int | None = None) -> Self:
         """Move parameters and buffers to a GPU, by default the current one."""
-        return self._apply(lambda tensor: tensor.cuda(device))
+        return _convert(self, lambda tensor: tensor.cuda(device))
 
     def half(self) -> Self:
         """Cast floating-point parameters and buffers to float16."""
-        return self._apply(_caster(rtensor.float16))
+        return _convert(self, _caster(rtensor.float16))
 
     def bfloat16(self) -> Self:
         """Cast floating-point parameters and buffers to bfloat16."""
-        return self._apply(_caster(rtensor.bfloat16))
+        return _convert(self, _caster(rtensor.bfloat16))
 
     def float(self) -> Self:
         """Cast floating-point parameters and buffers to float32."""
-        return self._apply(_caster(rtensor.float32))
+        return _convert(self, _caster(rtensor.float32))
 
     def double(self) -> Self:
         """Cast floating-point parameters and buffers to float64."""
-        return self._apply(_caster(rtensor.float64))
+        return _convert(self, _caster(rtensor.float64))
 
     def get_extra_state(self) -> Any:
         """Override this and `set_extra_state` to keep any other object in the state dict."""
@@ -422,8 +424,8 @@ class Module(Hookable):
     ) -> IncompatibleKeys:
         """Copy in the tensors of `state_dict`, or adopt them if `assign`. Returns the keys that did not match.
 
-        A tensor of the wrong shape raises RuntimeError, as does a missing or unexpected key if `strict`. Nothing has
-        been loaded then, unless a module takes part in loading through a hook or an override.
+        A tensor of the wrong shape raises RuntimeError, as does a missing or unexpected key if `strict`. After any
+        error the tensors are as they were. Tied tensors stay tied, unless `assign` is given different values for them.
         """
         return _state.load(self, state_dict, strict, assign)
 
@@ -440,6 +442,19 @@ class Module(Hookable):
             return f"{type(self).__name__}({extra})"
         body = "\n".join([extra, *children] if extra else children).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def _convert(
+    module: _M,
+    function: Callable[[Tensor], Tensor],
+    arrange: Callable[[Tensor], Tensor] | None = None,
+    recurse: bool = True,
+) -> _M:
+    owners = module.modules() if recurse else [module]
+    members = (tensor for owner in owners for tensor in (*owner._parameters.values(), *owner._buffers.values()))
+    conversion = Conversion(function, (tensor for tensor in members if tensor is not None), arrange)
+    # Many overrides of `_apply` take no `recurse`.
+    return module._apply(conversion) if recurse else module._apply(conversion, recurse=False)
 
 
 def _is_inexact(dtype: rtensor.dtype) -> bool:

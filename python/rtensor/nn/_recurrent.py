@@ -268,8 +268,11 @@ class RNNCell(_Cell):
         dtype: DType = None,
     ) -> None:
         self.nonlinearity = one_of(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
-        self._mode = f"RNN_{nonlinearity.upper()}"
         super().__init__(input_size, hidden_size, bias, device, dtype)
+
+    @property
+    def _mode(self) -> str:  # type: ignore[override]
+        return f"RNN_{self.nonlinearity.upper()}"
 
     def extra_repr(self) -> str:
         return super().extra_repr() + changed_settings(self, nonlinearity="tanh")

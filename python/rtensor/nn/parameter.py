@@ -6,8 +6,9 @@ import copy
 from typing import Any, Self
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _layouts
 from rtensor._printing import tensor_repr
+from rtensor._tensor import _copy_sharing_storages
 
 __all__ = ["Buffer", "Parameter"]
 
@@ -23,7 +24,10 @@ class Parameter(Tensor):
         return Tensor._make_subclass(cls, data, requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        result = memo[id(self)] = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        # Other views of its memory stay tied to it. A part of a larger storage, such as a file's, is copied alone.
+        is_whole = _layouts.is_plain(self) and 0 not in self.stride() and self.nbytes == self.untyped_storage().nbytes()
+        values = _copy_sharing_storages(self, memo) if is_whole else self.detach().clone()
+        result = memo[id(self)] = Tensor._make_subclass(type(self), values, self.requires_grad)
         result.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return result
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -70,8 +71,7 @@ class DistributedDataParallel(Module):
             raise TypeError(f"{_NAME}: expected a Module, got {type(module).__name__}")
         if device_ids and len(device_ids) > 1:
             raise ValueError(f"{_NAME}: expected one device for each rank, got {device_ids}")
-        self._weights = list(module.parameters())
-        if not any(weight.requires_grad for weight in self._weights):
+        if not any(weight.requires_grad for weight in module.parameters()):
             raise RuntimeError(f"{_NAME}: expected a module with a parameter that requires grad, got none")
         self.module, self.device_ids, self.broadcast_buffers = module, device_ids, broadcast_buffers
         self.require_backward_grad_sync, self._is_due = True, False
@@ -83,19 +83,35 @@ class DistributedDataParallel(Module):
             shared = [*module.named_parameters(), *(module.named_buffers() if broadcast_buffers else ())]
             _check_alike(shared, self.process_group)
             copy_from_first_rank([tensor for _, tensor in shared], self._bucket_bytes, self.process_group)
-        self._unhooked = set(range(len(self._weights)))
-        self._hook_trained_weights()
+        self._forget_weights()
+        self._follow_weights()
 
-    def _hook_trained_weights(self) -> None:
-        """Each call looks again, since a frozen layer may have thawed."""
-        if not (thawed := [position for position in self._unhooked if self._weights[position].requires_grad]):
+    def _forget_weights(self) -> None:
+        self._weights: list[Tensor] = []
+        self._kinds: list[object] = []
+        self._unhooked: set[int] = set()
+        self._removals: list[Callable[[], object]] = []
+
+    def _follow_weights(self) -> None:
+        """Each call looks again, since a parameter may have been thawed, cast, replaced, added or removed."""
+        weights: list[Tensor] = list(self.module.parameters())
+        kinds: list[object] = [(id(weight), weight.dtype, weight.device) for weight in weights]
+        is_changed = kinds != self._kinds
+        if is_changed:
+            for remove in self._removals:
+                remove()
+            self._weights, self._kinds, self._unhooked, self._removals = weights, kinds, set(range(len(weights))), []
+        thawed = [at for at in self._unhooked if weights[at].requires_grad and weights[at].is_leaf]
+        if not (thawed or is_changed):
             return
         _endings.owners.add(self)
         for position in thawed:
             hook = functools.partial(_on_gradient, weakref.ref(self), position)
-            weakref.finalize(self, self._weights[position].register_post_accumulate_grad_hook(hook).remove)
+            handle = weights[position].register_post_accumulate_grad_hook(hook)
+            self._removals.append(weakref.finalize(self, handle.remove))
         self._unhooked = self._unhooked.difference(thawed)
-        self._buckets = in_buckets(self._weights, self._bucket_bytes, without=self._unhooked)
+        self._buckets = in_buckets(weights, self._bucket_bytes, without=self._unhooked)
+        self._digest = zlib.crc32(" ".join(map(_mpi.described, weights)).encode())
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self.device_ids:
@@ -103,7 +119,7 @@ class DistributedDataParallel(Module):
             args, kwargs = map_leaves(lambda x: x.to(device) if isinstance(x, Tensor) else x, (args, kwargs))
         output = self.module(*args, **kwargs)
         if rtensor.is_grad_enabled():
-            self._hook_trained_weights()
+            self._follow_weights()
             self._is_due = self.require_backward_grad_sync
             if self._is_due:
                 map_leaves(self._watch, output)
@@ -134,7 +150,9 @@ class DistributedDataParallel(Module):
     def _finish(self) -> None:
         self._is_due = False
         averaging = vars(self).pop("_averaging")
-        line = f"backward through wrapped model {self._number} with frozen parameters {sorted(self._unhooked)}"
+        parameters = f"{len(self._weights)} parameters of shapes #{self._digest:08x}"
+        frozen = f"frozen parameters {sorted(self._unhooked)}"
+        line = f"backward through wrapped model {self._number} with {frozen} of {parameters}"
         # On the group itself, so that a rank which has gone on to another collective raises and does not wait for ever.
         run(line, self.process_group, False, lambda _: iter(()))
         averaging.finish()
@@ -152,5 +170,9 @@ class DistributedDataParallel(Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no hooks yet, and no pass under way."""
-        state = {name: value for name, value in vars(self).items() if name != "_averaging"}
-        return state | {"_unhooked": set(range(len(self._weights))), "_is_due": False}
+        left_out = "_averaging", "_weights", "_kinds", "_unhooked", "_removals"
+        return {name: value for name, value in super().__getstate__().items() if name not in left_out}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_is_due": False})
+        self._forget_weights()
