@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _absent, _array_protocols, _names, _overloads, _tensor
+from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _tensor
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn
@@ -38,6 +38,7 @@ _SUBMODULES = (
     "random",
     "return_types",
     "safetensors",
+    "serialization",
     "sparse",
     "special",
     "testing",
@@ -52,8 +53,8 @@ _LAZY_NAMES = {
     "is_autocast_enabled": "amp",
     "finfo": "_limits",
     "iinfo": "_limits",
-    "load": "_checkpoint",
-    "save": "_checkpoint",
+    "load": "serialization",
+    "save": "serialization",
     "spmm": "_older_names",
     "svd": "_older_names",
     "set_printoptions": "_printing",
@@ -80,14 +81,13 @@ if TYPE_CHECKING:
     from rtensor import random as random
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors
+    from rtensor import serialization as serialization
     from rtensor import sparse as sparse
     from rtensor import special as special
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc
     from rtensor import utils as utils
-    from rtensor._checkpoint import load as load
-    from rtensor._checkpoint import save as save
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
     from rtensor._older_names import spmm as spmm
@@ -101,6 +101,8 @@ if TYPE_CHECKING:
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
+    from rtensor.serialization import load as load
+    from rtensor.serialization import save as save
 else:
 
     def __getattr__(name: str) -> object:
@@ -109,7 +111,9 @@ else:
         if name in _SUBMODULES:
             return import_module(f"rtensor.{name}")
         if name in _LAZY_NAMES:
-            return globals().setdefault(name, getattr(import_module(f"rtensor.{_LAZY_NAMES[name]}"), name))
+            globals().setdefault(name, getattr(import_module(f"rtensor.{_LAZY_NAMES[name]}"), name))
+            _public.publish(__name__)
+            return globals()[name]
         raise _absent.no_attribute(__name__, name)
 
     def __dir__() -> list[str]:
@@ -117,3 +121,4 @@ else:
 
 
 del TYPE_CHECKING
+_public.publish(__name__)

@@ -91,27 +91,26 @@ def is_plain(tensor: Tensor) -> bool:
     return tensor.layout is _C.strided and not tensor.is_quantized
 
 
-def _from_dense(dense: Tensor) -> Tensor:
-    return dense.to_mkldnn()
+# What makes each kind of tensor from its parts. Pickles hold the keys.
+MAKERS: dict[str, Callable[..., Tensor]] = {
+    "sparse_coo": _ops._sparse_coo_tensor,
+    "sparse_csr": _ops._sparse_csr_tensor,
+    "mkldnn": Tensor.to_mkldnn,
+    "per_tensor_affine": _ops._make_per_tensor_quantized_tensor,
+    "per_channel_affine": _ops._make_per_channel_quantized_tensor,
+}
 
 
-def recipe(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
-    """A function, and the plain arguments from which it makes this tensor again, without its history."""
+def take_apart(tensor: Tensor) -> tuple[str, tuple[Any, ...]]:
+    """A key of `MAKERS`, and the plain arguments that make this tensor again, without its history."""
     tensor = tensor.detach()
     if tensor.is_sparse:
-        parts = tensor._indices(), tensor._values(), tuple(tensor.shape), tensor.is_coalesced()
-        return _ops._sparse_coo_tensor, parts
+        return "sparse_coo", (tensor._indices(), tensor._values(), tuple(tensor.shape), tensor.is_coalesced())
     if tensor.is_sparse_csr:
-        indices = tensor.crow_indices(), tensor.col_indices()
-        return _ops._sparse_csr_tensor, (*indices, tensor.values(), tuple(tensor.shape))
+        return "sparse_csr", (tensor.crow_indices(), tensor.col_indices(), tensor.values(), tuple(tensor.shape))
     if tensor.is_mkldnn:
-        return _from_dense, (tensor.to_dense(),)
+        return "mkldnn", (tensor.to_dense(),)
     if tensor.qscheme() is _C.per_tensor_affine:
-        return _ops._make_per_tensor_quantized_tensor, (tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
+        return "per_tensor_affine", (tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
     channels = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
-    return _ops._make_per_channel_quantized_tensor, (tensor.int_repr(), *channels)
-
-
-def rebuild(cls: type[Tensor], make: Callable[..., Tensor], parts: Sequence[Any], requires_grad: bool) -> Tensor:
-    """Pickles refer to this function by name, so it must keep its place and its parameters."""
-    return Tensor._make_subclass(cls, make(*parts), requires_grad)
+    return "per_channel_affine", (tensor.int_repr(), *channels)

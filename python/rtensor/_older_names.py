@@ -1,15 +1,19 @@
 """Operators under the older names that many programs still use."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import rtensor
 from rtensor import Tensor
 
+if TYPE_CHECKING:
 
-class SVD(NamedTuple):
-    U: Tensor
-    S: Tensor
-    V: Tensor
+    class SVD(NamedTuple):
+        U: Tensor
+        S: Tensor
+        V: Tensor
+
+else:
+    SVD = rtensor.return_types.svd
 
 
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:

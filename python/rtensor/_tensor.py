@@ -113,25 +113,14 @@ def __format__(self: Tensor, spec: str) -> str:
 @method
 def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
     if not _layouts.is_plain(self):
-        return _layouts.rebuild, (type(self), *_layouts.recipe(self), self.requires_grad), self.__getstate__()
+        parts = type(self), *_layouts.take_apart(self), self.requires_grad
+        return rtensor.serialization.rebuild_from_parts, parts, self.__getstate__()
     # Only the elements on show are saved, in the order that they have in memory.
     values = self.detach().resolve_conj().clone()
     layout = values.dtype, tuple(values.shape), values.stride()
     names = [self.names] if self.has_names() else []
-    return rebuild, (type(self), values.untyped_storage(), *layout, self.requires_grad, *names), self.__getstate__()
-
-
-def rebuild(
-    cls: type[Tensor],
-    storage: _C.UntypedStorage,
-    dtype: _C.dtype,
-    sizes: tuple[int, ...],
-    strides: tuple[int, ...],
-    requires_grad: bool,
-    names: tuple[str | None, ...] | None = None,
-) -> Tensor:
-    """Pickles refer to this function by name, so it must keep its place and its parameters."""
-    return Tensor._make_subclass(cls, storage._view(dtype, sizes, strides, 0)._with_names(names), requires_grad)
+    arguments = type(self), values.untyped_storage(), *layout, self.requires_grad, *names
+    return rtensor.serialization.rebuild_tensor, arguments, self.__getstate__()
 
 
 @method

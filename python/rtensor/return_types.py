@@ -20,7 +20,8 @@ def _define(name: str, fields: list[str]) -> type:
 
 
 def _fields() -> dict[str, list[str]]:
-    return {overload.name: overload.fields for entry in _C._table() for overload in entry.overloads if overload.fields}
+    table = {overload.name: overload.fields for entry in _C._table() for overload in entry.overloads if overload.fields}
+    return table | {"svd": ["U", "S", "V"]}
 
 
 def __getattr__(name: str) -> type:

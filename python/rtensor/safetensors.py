@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import io
 import json
-import mmap
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
 import rtensor
-from rtensor import Tensor, _layouts
-from rtensor._checkpoint import files
+from rtensor import Tensor, _layouts, _memory
+from rtensor.serialization import _errors, _mapping, _replacing
 
 try:
     import safetensors as _library
@@ -24,14 +24,24 @@ except ModuleNotFoundError as error:
 __all__ = ["load", "load_file", "metadata", "save", "save_file"]
 
 _Path = str | os.PathLike[str]
+# In the order of a file, which puts the widest first so that every tensor is aligned.
 _DTYPES: dict[str, rtensor.dtype] = {
-    "BOOL": rtensor.bool,
-    "BF16": rtensor.bfloat16,
+    "U64": rtensor.uint64,
+    "I64": rtensor.int64,
+    "F64": rtensor.float64,
     "C64": rtensor.complex64,
-    **{f"F{bits}": getattr(rtensor, f"float{bits}") for bits in (16, 32, 64)},
-    **{f"I{bits}": getattr(rtensor, f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": getattr(rtensor, f"uint{bits}") for bits in (8, 16, 32, 64)},
+    "F32": rtensor.float32,
+    "U32": rtensor.uint32,
+    "I32": rtensor.int32,
+    "BF16": rtensor.bfloat16,
+    "F16": rtensor.float16,
+    "U16": rtensor.uint16,
+    "I16": rtensor.int16,
+    "I8": rtensor.int8,
+    "U8": rtensor.uint8,
+    "BOOL": rtensor.bool,
 }
+_MAX_HEADER_BYTES = 100_000_000  # the library reads no more
 _METADATA = "__metadata__"
 
 
@@ -40,20 +50,16 @@ def _diagnosing(operation: str, start: bytes) -> Iterator[None]:
     try:
         yield
     except _library.SafetensorError as error:
-        kind = files.kind_of(start)
-        got = f"one that is cut short or damaged ({error})" if kind == files.SAFETENSORS else kind
+        kind = _errors.kind_of(start)
+        got = f"one that is cut short or damaged ({error})" if kind == _errors.SAFETENSORS else kind
         raise RuntimeError(f"{operation}: expected a safetensors file, got {got}") from None
 
 
-def _header(file: IO[bytes]) -> tuple[dict[str, Any], int]:
-    """The header of a valid file, and where its data begins. The library does not tell where a tensor is."""
-    file.seek(0)
-    return json.loads(file.read(int.from_bytes(file.read(8), "little"))), file.tell()
-
-
-def _checked_header(operation: str, file: IO[bytes]) -> tuple[dict[str, Any], int]:
-    with _diagnosing(operation, file.read(files.TELLING_BYTES)), _library.safe_open(file.name, "numpy"):
-        return _header(file)
+def _header(operation: str, file: IO[bytes]) -> tuple[dict[str, Any], int]:
+    """The header, and where the data begins. The library validates a file, but does not tell where a tensor is."""
+    with _diagnosing(operation, file.read(_errors.TELLING_BYTES)), _library.safe_open(file.name, "numpy"):
+        file.seek(0)
+        return json.loads(file.read(int.from_bytes(file.read(8), "little"))), file.tell()
 
 
 def _dtype(operation: str, name: str, entry: Mapping[str, Any]) -> rtensor.dtype:
@@ -64,56 +70,53 @@ def _dtype(operation: str, name: str, entry: Mapping[str, Any]) -> rtensor.dtype
     return dtype
 
 
-def _viewing(memory: memoryview, dtype: rtensor.dtype, shape: list[int]) -> Tensor:
-    if not memory:
-        return rtensor.empty(shape, dtype=dtype, device="cpu")
-    return rtensor.frombuffer(memory, dtype=dtype).view(shape).detach()
+def _shaped(storage: rtensor.UntypedStorage, dtype: rtensor.dtype, shape: list[int]) -> Tensor:
+    return _memory.whole(storage, dtype).view(shape).detach()
 
 
-def _reading(file: io.BufferedReader, position: int, dtype: rtensor.dtype, shape: list[int]) -> Tensor:
-    tensor = rtensor.empty(shape, dtype=dtype, device="cpu")
-    file.seek(position)
-    file.readinto(files.bytes_of(tensor.untyped_storage()))
-    return tensor
-
-
-def load_file(filename: _Path, device: rtensor.device | str | int = "cpu") -> dict[str, Tensor]:
+def load_file(filename: _Path, device: rtensor.device | str | int = "cpu", *, mmap: bool = False) -> dict[str, Tensor]:
     """The tensors of a file, by name.
 
-    On the CPU they are mapped from the file, and read when first used. Writing to them does not change the file.
+    With `mmap`, elements are read when first used, and other programs must not write to the file in the meantime.
     """
     with open(filename, "rb") as file:
-        header, start = _checked_header("load_file", file)
+        header, start = _header("load_file", file)
         header.pop(_METADATA, None)
-        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-        tensors = {}
-        for name, entry in header.items():
-            dtype, shape = _dtype("load_file", name, entry), entry["shape"]
-            first, end = (start + offset for offset in entry["data_offsets"])
-            # Early writers did not align the data. A copy from the map would keep the file's pages in memory as well.
-            is_aligned = first % dtype.itemsize == 0
-            tensor = _viewing(mapped[first:end], dtype, shape) if is_aligned else _reading(file, first, dtype, shape)
-            tensors[name] = tensor.to(device)
+        dtypes = {name: _dtype("load_file", name, entry) for name, entry in header.items()}
+        mapped, tensors = _mapping.map_file(file) if mmap else None, {}
+        for name, dtype in dtypes.items():
+            shape, position = header[name]["shape"], start + header[name]["data_offsets"][0]
+            size = math.prod(shape) * dtype.itemsize
+            if (storage := _mapping.storage_in(mapped, position, size, dtype.itemsize)) is None:
+                file.seek(position)
+                storage = _memory.read_storage(file, size)
+            tensors[name] = _shaped(storage, dtype, shape).to(device)
     return tensors
 
 
 def load(data: bytes) -> dict[str, Tensor]:
     """The tensors in the contents of a file, by name."""
-    with _diagnosing("load", data[: files.TELLING_BYTES]):
+    with _diagnosing("load", data[: _errors.TELLING_BYTES]):
         entries = dict(_library.deserialize(data))  # type: ignore[no-untyped-call]
-    return {
-        name: _viewing(memoryview(entry["data"]), _dtype("load", name, entry), entry["shape"])
-        for name, entry in sorted(entries.items())
-    }
+    tensors = {}
+    for name in sorted(entries):
+        entry = entries.pop(name)
+        storage = rtensor.UntypedStorage(bytes(entry["data"]))
+        tensors[name] = _shaped(storage, _dtype("load", name, entry), entry["shape"])
+    return tensors
 
 
 def metadata(filename: _Path) -> dict[str, str] | None:
     """The strings that were saved with the tensors of a file, if any were."""
     with open(filename, "rb") as file:
-        return _checked_header("metadata", file)[0].get(_METADATA)
+        return _header("metadata", file)[0].get(_METADATA)
 
 
-def _check(operation: str, tensors: Mapping[str, Tensor]) -> None:
+def _check(operation: str, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None) -> None:
+    if metadata is not None and not (
+        isinstance(metadata, Mapping) and all(isinstance(text, str) for pair in metadata.items() for text in pair)
+    ):
+        raise TypeError(f"{operation}: expected a dict of strings as metadata, got {metadata!r}")
     if not isinstance(tensors, Mapping):
         raise ValueError(f"{operation}: expected a dict of tensors, got {type(tensors).__name__}")
     for name, tensor in tensors.items():
@@ -128,25 +131,36 @@ def _check(operation: str, tensors: Mapping[str, Tensor]) -> None:
             )
 
 
-def _is_packed(tensor: Tensor) -> bool:
-    """Whether its memory is what the file will hold."""
-    return tensor.is_cpu and tensor.is_contiguous() and not tensor.is_conj()
+def _contents(
+    operation: str, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None
+) -> Iterator[bytes | memoryview]:
+    """A file in pieces. The library's writer wants every tensor packed at once, and leaves a file behind if killed."""
+    header: dict[str, Any] = {} if metadata is None else {_METADATA: dict(metadata)}
+    ordered, end = [], 0
+    for code, dtype in _DTYPES.items():
+        for name in sorted(name for name, tensor in tensors.items() if tensor.dtype is dtype):
+            ordered.append(tensor := tensors[name])
+            header[name] = {"dtype": code, "shape": tensor.shape, "data_offsets": [end, end := end + tensor.nbytes]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > _MAX_HEADER_BYTES:
+        raise ValueError(f"{operation}: expected a header of at most {_MAX_HEADER_BYTES} bytes, got {len(text)}")
+    yield len(text).to_bytes(8, "little") + text
+    yield from map(_elements, ordered)
 
 
-def _packed(tensor: Tensor) -> Tensor:
-    return tensor.detach().resolve_conj().contiguous().cpu()
-
-
-def _spec(tensor: Tensor, address: int) -> _library.TensorSpec:
-    dtype = str(tensor.dtype).removeprefix("rtensor.")
-    return _library.TensorSpec(dtype=dtype, shape=tensor.shape, data_ptr=address, data_len=tensor.nbytes)
+def _elements(tensor: Tensor) -> memoryview:
+    packed = tensor.detach().resolve_conj().contiguous().cpu()
+    first = packed.storage_offset() * packed.itemsize
+    return _memory.bytes_of(packed.untyped_storage())[first : first + packed.nbytes]
 
 
 def save(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     """The contents of the file that `save_file` would write."""
-    _check("save", tensors)
-    packed = {name: _packed(tensor) for name, tensor in tensors.items()}
-    return _library.serialize({name: _spec(tensor, tensor.data_ptr()) for name, tensor in packed.items()}, metadata)
+    _check("save", tensors, metadata)
+    file = io.BytesIO()
+    file.writelines(_contents("save", tensors, metadata))
+    return file.getvalue()
 
 
 def save_file(tensors: Mapping[str, Tensor], filename: _Path, metadata: dict[str, str] | None = None) -> None:
@@ -154,24 +168,6 @@ def save_file(tensors: Mapping[str, Tensor], filename: _Path, metadata: dict[str
 
     The path gets the whole file, or keeps what it had.
     """
-    _check("save_file", tensors)
-    # The library wants every tensor in host memory at once. So it writes zeros, from pages that take up no memory, for
-    # those that need a copy, and they are filled in one at a time.
-    deferred = {name: tensor for name, tensor in tensors.items() if not _is_packed(tensor)}
-    largest = max((tensor.nbytes for tensor in deferred.values()), default=0)
-    zeros = rtensor.frombuffer(mmap.mmap(-1, largest + 1, access=mmap.ACCESS_COPY), dtype=rtensor.uint8)
-    specs = {
-        name: _spec(tensor, (zeros if name in deferred else tensor).data_ptr()) for name, tensor in tensors.items()
-    }
-    with files.replacing(filename) as partial:
-        _library.serialize_file(specs, partial, metadata)
-        with partial.open("rb+") as file:
-            header, start = _header(file)
-            for name, tensor in deferred.items():
-                file.seek(start + header[name]["data_offsets"][0])
-                _write(file, _packed(tensor))
-
-
-def _write(file: IO[bytes], packed: Tensor) -> None:
-    first = packed.storage_offset() * packed.itemsize
-    file.write(files.bytes_of(packed.untyped_storage())[first : first + packed.nbytes])
+    _check("save_file", tensors, metadata)
+    with _replacing.replacing(filename) as file:
+        file.writelines(_contents("save_file", tensors, metadata))

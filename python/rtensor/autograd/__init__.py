@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rtensor import _absent
+from rtensor import _absent, _public
 from rtensor._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from rtensor.autograd import function, functional
 from rtensor.autograd._function import Function, FunctionCtx
@@ -33,3 +33,5 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         raise _absent.no_attribute(__name__, name)
+
+_public.publish(__name__)

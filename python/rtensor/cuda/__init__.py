@@ -1,6 +1,7 @@
 """NVIDIA GPUs. Each has one queue of work, which runs in the order of the calls while Python goes on."""
 
 # ruff: noqa: F403
+from rtensor import _public
 from rtensor._C import OutOfMemoryError as OutOfMemoryError
 from rtensor.cuda import amp as amp
 from rtensor.cuda._devices import *
@@ -8,3 +9,5 @@ from rtensor.cuda._event import *
 from rtensor.cuda._legacy import *
 from rtensor.cuda._memory import *
 from rtensor.cuda._random import *
+
+_public.publish(__name__)

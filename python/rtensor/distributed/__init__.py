@@ -1,7 +1,10 @@
 """Collectives among the processes that `mpiexec` starts. It needs `pip install ".[mpi]"`."""
 
 # ruff: noqa: F403
+from rtensor import _public
 from rtensor.distributed._collectives import *
 from rtensor.distributed._groups import *
 from rtensor.distributed._queue import Work as Work
 from rtensor.distributed._reduce import *
+
+_public.publish(__name__)

@@ -1,5 +1,6 @@
 """Probability distributions, over batches of parameters."""
 
+from rtensor import _public
 from rtensor.distributions._base import Distribution, Independent
 from rtensor.distributions._continuous import Exponential, Laplace, LogNormal, Normal, Uniform
 from rtensor.distributions._discrete import Bernoulli, Categorical, OneHotCategorical, Poisson
@@ -26,3 +27,5 @@ __all__ = [
     "kl_divergence",
     "register_kl",
 ]
+
+_public.publish(__name__)

@@ -4,7 +4,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rtensor import _absent
+from rtensor import _absent, _public
 from rtensor.nn import functional as functional
 from rtensor.nn import init as init
 from rtensor.nn import modules as modules
@@ -36,3 +36,5 @@ else:
         if name == "parallel":
             return import_module("rtensor.nn.parallel")
         raise _absent.no_attribute(__name__, name)
+
+_public.publish(__name__)

@@ -1,5 +1,6 @@
 """Optimisers: they update parameters from their gradients."""
 
+from rtensor import _public
 from rtensor.optim import lr_scheduler
 from rtensor.optim._adam import Adam, Adamax, AdamW, NAdam, RAdam
 from rtensor.optim._adaptive import Adadelta, Adagrad, RMSprop, Rprop
@@ -22,3 +23,5 @@ __all__ = [
     "Rprop",
     "lr_scheduler",
 ]
+
+_public.publish(__name__)

@@ -1,5 +1,6 @@
 """Schedules of learning rates. Call a scheduler's `step` after the optimiser's."""
 
+from rtensor import _public
 from rtensor.optim.lr_scheduler._base import ChainedScheduler, LRScheduler, SequentialLR
 from rtensor.optim.lr_scheduler._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from rtensor.optim.lr_scheduler._decay import (
@@ -35,3 +36,5 @@ __all__ = [
 
 # The name that subclasses written before PyTorch 2 use.
 _LRScheduler = LRScheduler
+
+_public.publish(__name__)

@@ -1,5 +1,6 @@
 """Datasets, and loading them in batches."""
 
+from rtensor import _public
 from rtensor.utils.data._workers import get_worker_info
 from rtensor.utils.data.dataloader import DataLoader, default_collate, default_convert
 from rtensor.utils.data.dataset import (
@@ -43,3 +44,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_public.publish(__name__)

@@ -13,7 +13,7 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor, _layouts
-from rtensor._checkpoint.files import bytes_of
+from rtensor._memory import bytes_of
 
 # How often a wait checks that the other process lives. Its end of the socket may outlive it, in a fork.
 _POLL_SECONDS = 0.25

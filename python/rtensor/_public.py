@@ -1,0 +1,16 @@
+"""Gives classes and functions the public path that users know them by, since pickles record it."""
+
+import sys
+
+from rtensor import _migration
+
+_FUNCTION = type(lambda: None)
+
+
+def publish(package: str) -> None:
+    """Moves the package's public names out of the private modules that define them. It ends each `__init__`."""
+    for name, value in list(vars(sys.modules[package]).items()):
+        is_own = isinstance(value, (type, _FUNCTION)) and str(value.__module__).startswith(f"{package}._")
+        if is_own and not name.startswith("_") and value.__qualname__ == name:
+            value.__module__ = package
+    _migration.keep_old_paths()

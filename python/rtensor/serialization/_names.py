@@ -1,0 +1,149 @@
+"""PyTorch's path for each class and function, which is what a checkpoint names, and the way back."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from typing import Any
+
+import rtensor
+from rtensor.serialization import _devices, _errors, _tensors
+
+Name = tuple[str, str]
+
+# The functions and classes that only checkpoints use.
+STAND_INS: dict[Name, Any] = {
+    ("torch._utils", "_rebuild_tensor"): _tensors.early_tensor,
+    ("torch._utils", "_rebuild_tensor_v2"): _tensors.tensor,
+    ("torch._utils", "_rebuild_tensor_v3"): _tensors.tensor_of_dtype,
+    ("torch._utils", "_rebuild_qtensor"): _tensors.quantized,
+    ("torch._utils", "_rebuild_sparse_tensor"): _tensors.sparse,
+    ("torch._utils", "_rebuild_parameter"): _tensors.parameter,
+    ("torch._utils", "_rebuild_parameter_with_state"): _tensors.parameter_with_state,
+    ("torch._tensor", "_rebuild_from_type_v2"): _tensors.of_type,
+    ("torch.serialization", "_get_layout"): _tensors.layout,
+    ("torch", "device"): _devices.device,
+    ("torch", "QUInt8Storage"): _tensors.QUInt8Storage,
+    ("torch", "QInt8Storage"): _tensors.QInt8Storage,
+    ("torch", "QInt32Storage"): _tensors.QInt32Storage,
+}
+
+
+def _ranks(*stems: str) -> str:
+    return " ".join(f"{stem}{rank}d" for stem in stems for rank in (1, 2, 3))
+
+
+def _a_module_each(names: str) -> dict[str, str]:
+    return {name.lower(): name for name in names.split()}
+
+
+# For each public package, the modules below it in which PyTorch defines its names. Others have the same path in both.
+_HOMES = {
+    "rtensor": {
+        "_C": "Generator",
+        "storage": "TypedStorage UntypedStorage",
+        "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
+    },
+    "rtensor.amp": {"autocast_mode": "autocast", "grad_scaler": "GradScaler"},
+    "rtensor.autograd": {
+        "anomaly_mode": "detect_anomaly set_detect_anomaly",
+        "function": "Function FunctionCtx",
+        "gradcheck": "GradcheckError",
+        "variable": "Variable",
+    },
+    "rtensor.cuda": {"streams": "Event"},
+    "rtensor.cuda.amp": {"grad_scaler": "GradScaler"},
+    "rtensor.distributed": {"distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"},
+    "rtensor.distributions": {
+        **_a_module_each("Bernoulli Beta Categorical Dirichlet Distribution Exponential Gamma Independent Laplace"),
+        **_a_module_each("Normal Poisson Uniform"),
+        "log_normal": "LogNormal",
+        "multivariate_normal": "MultivariateNormal",
+        "one_hot_categorical": "OneHotCategorical",
+    },
+    "rtensor.nn": {
+        "modules.activation": """CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid
+            LogSoftmax Mish MultiheadAttention PReLU RReLU ReLU ReLU6 SELU SiLU Sigmoid Softmax Softmax2d Softmin
+            Softplus Softshrink Softsign Tanh Tanhshrink Threshold""",
+        "modules.batchnorm": f"{_ranks('BatchNorm')} SyncBatchNorm",
+        "modules.channelshuffle": "ChannelShuffle",
+        "modules.container": "ModuleDict ModuleList ParameterDict ParameterList Sequential",
+        "modules.conv": _ranks("Conv", "ConvTranspose"),
+        "modules.distance": "CosineSimilarity PairwiseDistance",
+        "modules.dropout": f"{_ranks('Dropout')} AlphaDropout Dropout FeatureAlphaDropout",
+        "modules.flatten": "Flatten Unflatten",
+        "modules.fold": "Fold Unfold",
+        "modules.instancenorm": _ranks("InstanceNorm"),
+        "modules.linear": "Bilinear Identity Linear",
+        "modules.loss": """BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss
+            HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MSELoss MarginRankingLoss MultiLabelMarginLoss
+            MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss SoftMarginLoss
+            TripletMarginLoss TripletMarginWithDistanceLoss""",
+        "modules.module": "Module",
+        "modules.normalization": "GroupNorm LayerNorm LocalResponseNorm RMSNorm",
+        "modules.padding": _ranks("CircularPad", "ConstantPad", "ReflectionPad", "ReplicationPad", "ZeroPad"),
+        "modules.pixelshuffle": "PixelShuffle PixelUnshuffle",
+        "modules.pooling": _ranks("AdaptiveAvgPool", "AdaptiveMaxPool", "AvgPool", "LPPool", "MaxPool", "MaxUnpool"),
+        "modules.rnn": "GRU GRUCell LSTM LSTMCell RNN RNNBase RNNCell",
+        "modules.sparse": "Embedding EmbeddingBag",
+        "modules.transformer": """Transformer TransformerDecoder TransformerDecoderLayer TransformerEncoder
+            TransformerEncoderLayer""",
+        "modules.upsampling": "Upsample UpsamplingBilinear2d UpsamplingNearest2d",
+    },
+    "rtensor.optim": _a_module_each("Adadelta Adagrad Adam AdamW Adamax LBFGS NAdam Optimizer RAdam RMSprop Rprop SGD"),
+}
+_OUR_OWN = re.compile(r"rtensor(\.(array_api|native|safetensors|serialization|thc?)\b|.*\._)")
+
+_THEIRS: dict[Name, Name] = {
+    (package, name): (f"torch{package.removeprefix('rtensor')}.{home}", name)
+    for package, homes in _HOMES.items()
+    for home, names in homes.items()
+    for name in names.split()
+}
+_OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {("torch._C", "TensorBase"): ("rtensor", "Tensor")}
+_THEIRS |= {(value.__module__, value.__qualname__): name for name, value in STAND_INS.items()}
+
+# PyTorch's compiled functions: the module that offers each group, and what their names start with there.
+_COMPILED = {
+    "torch._C._nn": ("rtensor.nn.functional", ""),
+    "torch._C._fft": ("rtensor.fft", "fft_"),
+    "torch._C._linalg": ("rtensor.linalg", "linalg_"),
+    "torch._C._special": ("rtensor.special", "special_"),
+}
+_DESCRIPTIONS = {
+    "_rebuild_meta_tensor_no_storage": "a tensor on the meta device",
+    "_rebuild_nested_tensor": "a nested tensor",
+    "_rebuild_wrapper_subclass": "a wrapper subclass of Tensor",
+}
+
+
+def is_pytorchs(module: str) -> bool:
+    return module.partition(".")[0] == "torch"
+
+
+def for_pytorch(module: str, name: str) -> Name:
+    """What a checkpoint names in place of one of our paths. Any other path stays."""
+    outer, dot, inner = name.partition(".")
+    if theirs := _THEIRS.get((module, outer)):
+        return theirs[0], theirs[1] + dot + inner
+    if module.partition(".")[0] == "rtensor" and not _OUR_OWN.match(module):
+        return f"torch{module.removeprefix('rtensor')}", name
+    return module, name
+
+
+def resolve(module: str, name: str) -> Any:
+    """Our counterpart of what PyTorch has at a path. Nothing outside rtensor is imported."""
+    if (module, name) in STAND_INS:
+        return STAND_INS[module, name]
+    if (module, name) == ("torch._C", "_VariableFunctionsClass"):
+        return rtensor
+    outer, *inner = name.split(".")
+    home, prefix = _COMPILED.get(module, (f"rtensor{module.removeprefix('torch')}", ""))
+    if module == "torch.cuda" and name.endswith("Storage"):
+        home = "rtensor"
+    home, outer = _OURS.get((module, outer), (home, outer.removeprefix(prefix)))
+    try:
+        return functools.reduce(getattr, [outer, *inner], importlib.import_module(home))
+    except (ImportError, AttributeError):
+        raise _errors.unsupported(_DESCRIPTIONS.get(name, f"{module}.{name}")) from None
