@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtensor as torch
-from rtensor._checkpoint import files
+from rtensor.serialization import _zip
 from test_checkpoint import saved, with_entry
 
 many = settings(max_examples=settings.default.max_examples * 40)
@@ -45,18 +45,18 @@ def test_a_damaged_checkpoint_loads_or_is_refused(checkpoint):
         assert str(error).startswith("load: ")
 
 
-def test_a_pickle_cannot_ask_for_a_vast_table():
-    with pytest.raises(pickle.UnpicklingError, match="stores object 4294967295"):
-        load(with_entry(CHECKPOINT, "archive/data.pkl", b"\x80\x02Nr\xff\xff\xff\xff."))
+def test_a_pickle_cannot_ask_for_a_vast_table_or_array():
+    assert load(with_entry(CHECKPOINT, "archive/data.pkl", b"\x80\x02Nr\xff\xff\xff\xff.")) is None
+    with pytest.raises((RuntimeError, pickle.UnpicklingError), match="damaged"):
+        load(with_entry(CHECKPOINT, "archive/data.pkl", b"\x80\x05\x96" + (1 << 36).to_bytes(8, "little") + b"."))
 
 
-def test_what_lies_outside_tensors_is_limited_both_ways(monkeypatch):
-    long = saved("x" * 2000)
-    monkeypatch.setattr(files, "MAX_PICKLE_BYTES", 1000)
-    assert load(saved(torch.ones(2000))).sum().item() == 2000
-    for call in (lambda: saved("x" * 2000), lambda: load(long)):
-        with pytest.raises(RuntimeError, match="at most 1000 bytes outside tensors"):
-            call()
+def test_what_lies_outside_tensors_is_limited_if_compressed(monkeypatch):
+    monkeypatch.setattr(_zip, "MAX_INFLATED_BYTES", 1000)
+    assert load(saved("x" * 2000)) == "x" * 2000
+    assert load(with_entry(saved(torch.ones(2000)), "note", b"", zipfile.ZIP_DEFLATED)).sum().item() == 2000
+    with pytest.raises(RuntimeError, match="at most 1000 compressed bytes outside tensors"):
+        load(with_entry(saved("x" * 2000), "note", b"", zipfile.ZIP_DEFLATED))
 
 
 TERMS = st.lists(st.sampled_from(["i", "j", "k", "I", "i", "j", "...", " "]), max_size=3).map("".join)

@@ -52,6 +52,12 @@ def test_small_objects(duplicate):
     assert torch.equal(torch.randn(3, generator=twin), torch.randn(3, generator=generator))
 
 
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
+def test_storages(duplicate):
+    typed, untyped = duplicate([GRID.storage(), GRID.untyped_storage()])
+    assert typed.tolist() == list(range(24)) and bytes(untyped) == bytes(GRID.untyped_storage())
+
+
 def test_a_pickle_holds_only_the_elements_on_show():
     assert len(pickle.dumps(torch.zeros(10_000)[:2])) < 500
 

@@ -48,6 +48,22 @@ def test_loaded_tensors_are_independent_of_the_file(path):
     assert (first["a"].tolist(), first["b"].tolist(), load_file(path)) == ([2, 2, 2], [-1j], {})
 
 
+def test_tensors_outlast_any_change_to_their_file(path):
+    save_file({"a": torch.ones(9000)}, path)
+    loaded = load_file(path)["a"]
+    path.write_bytes(b"")
+    assert loaded.sum().item() == 9000 and loaded.resize_(9001).shape == (9001,)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("mmap", [False, True])
+def test_loaded_tensors_hold_no_descriptor(mmap, path):
+    save_file({"a": torch.ones(4), "none": torch.ones(0)}, path)
+    before = len(os.listdir("/proc/self/fd"))
+    kept = [load_file(path, mmap=mmap) for _ in range(20)]
+    assert len(os.listdir("/proc/self/fd")) <= before and all(each["a"].sum() == 4 for each in kept)
+
+
 def contents(dtype, data, padding=0):
     header = json.dumps({"w": {"dtype": dtype, "shape": [1], "data_offsets": [0, len(data)]}}).encode() + b" " * padding
     return len(header).to_bytes(8, "little") + header + data
@@ -56,7 +72,7 @@ def contents(dtype, data, padding=0):
 @pytest.mark.parametrize("padding", range(4))
 def test_data_need_not_be_aligned(padding, path):
     path.write_bytes(contents("I32", b"\x07\0\0\0", padding))
-    assert load_file(path)["w"].tolist() == [7]
+    assert load_file(path)["w"].tolist() == load_file(path, mmap=True)["w"].tolist() == [7]
 
 
 def checkpoint():
@@ -113,6 +129,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         ("tensors = make()", "save_file(tensors, path)", 0.1),
         ("tensors = {name: x.t() for name, x in make().items()}", "save_file(tensors, path)", 0.3),
         ("", "tensors = load_file(path); [x.sum() for x in tensors.values()]", 1.2),
+        ("", "tensors = load_file(path, mmap=True)", 0.1),
         ("unalign(path)", "tensors = load_file(path); [x.sum() for x in tensors.values()]", 1.2),
     ],
 )

@@ -30,11 +30,83 @@ _MOVED = {
     "rtensor._layouts.rebuild": "rtensor._migration:_rebuild_by_function",
     "rtensor._older_names.SVD": "rtensor.return_types:svd",
     "rtensor._tensor.rebuild": "rtensor.serialization:rebuild_tensor",
+    "rtensor.nn._hooks.Hook": "rtensor._migration:_HookRecord",
+    "rtensor.nn._state.IncompatibleKeys": "rtensor.nn.modules.module:_IncompatibleKeys",
+    "rtensor.nn.utils._weight_norms._SpectralNorm": "rtensor.nn.utils:SpectralNorm",
+    "rtensor.nn.utils._weight_norms._WeightNorm": "rtensor.nn.utils:WeightNorm",
+    "rtensor.nn._hooks.RemovableHandle": "rtensor._migration:_rebuild_handle",
 }
 
 
 def _rebuild_by_function(cls: Any, make: Callable[..., Any], parts: Sequence[Any], requires_grad: bool) -> Any:
     return cls._make_subclass(cls, make(*parts), requires_grad)
+
+
+def _rebuild_handle(hooks: dict[int, Any], key: int) -> Any:
+    from rtensor.utils.hooks import RemovableHandle
+
+    handle = RemovableHandle.__new__(RemovableHandle)
+    handle.__setstate__((hooks, key))
+    return handle
+
+
+class _HookRecord:
+    """What a module's tables held for each hook."""
+
+    function: Any
+    with_kwargs: bool
+    always_call: bool
+
+    def __new__(cls, function: Any, with_kwargs: bool, always_call: bool) -> _HookRecord:
+        record = super().__new__(cls)
+        record.function, record.with_kwargs, record.always_call = function, with_kwargs, always_call
+        return record
+
+
+def _upgrade_hooks(module: Any) -> None:
+    """Each keeps its key, for the sake of its handle."""
+    from rtensor.nn import _hooks
+
+    for name in _hooks.TABLES:
+        table = vars(module)[name]
+        for key, record in list(table.items()):
+            if isinstance(record, _HookRecord):
+                hook = record.function
+                table[key] = _hooks._WrappedHook(hook, module) if name == "_load_state_dict_pre_hooks" else hook
+                if record.with_kwargs:
+                    vars(module)[f"{name}_with_kwargs"][key] = True
+                if record.always_call:
+                    module._forward_hooks_always_called[key] = True
+                if name == "_backward_hooks":
+                    module._is_full_backward_hook = True
+                if type(hook).__name__ == "SpectralNorm" and "iterations" in vars(hook):
+                    hook.n_power_iterations = vars(hook).pop("iterations")
+
+
+def upgrade_module(module: Any) -> None:
+    """For one that has just been given its pickled attributes. It held each member twice, and had fewer tables."""
+    state = vars(module)
+    if "_is_full_backward_hook" in state or "_modules" not in state:
+        return
+    from rtensor.nn._module import _fresh_state
+
+    state.update(_fresh_state() | state)
+    for name in (*state["_parameters"], *state["_buffers"], *state["_modules"]):
+        state.pop(name, None)
+    _upgrade_hooks(module)
+
+
+def upgrade_after_setstate(cls: type) -> None:
+    """A subclass's `__setstate__` may fill `__dict__` by itself, since `Module` had none that it could call."""
+    if callable(set_state := vars(cls).get("__setstate__")):
+        from functools import wraps
+
+        @wraps(set_state)
+        def __setstate__(self: Any, state: Any) -> None:
+            set_state(self, state)
+            upgrade_module(self)
+
+        cls.__setstate__ = __setstate__  # type: ignore[attr-defined]
 
 
 def _forward(module: ModuleType) -> None:

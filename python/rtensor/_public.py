@@ -7,10 +7,20 @@ from rtensor import _migration
 _FUNCTION = type(lambda: None)
 
 
+def _tie_annotations(cls: type) -> None:
+    """`typing.get_type_hints` looks their names up in the class's module, unless they say where else."""
+    annotations = vars(cls).get("__annotations__", {})
+    for name, hint in annotations.items():
+        if isinstance(hint, str) and (typing := sys.modules.get("typing")):  # start-up does not pay for that import
+            annotations[name] = typing.ForwardRef(hint, module=cls.__module__, is_class=True)
+
+
 def publish(package: str) -> None:
     """Moves the package's public names out of the private modules that define them. It ends each `__init__`."""
     for name, value in list(vars(sys.modules[package]).items()):
         is_own = isinstance(value, (type, _FUNCTION)) and str(value.__module__).startswith(f"{package}._")
         if is_own and not name.startswith("_") and value.__qualname__ == name:
+            if isinstance(value, type):
+                _tie_annotations(value)
             value.__module__ = package
     _migration.keep_old_paths()

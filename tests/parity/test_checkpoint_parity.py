@@ -1,7 +1,9 @@
 """Each library reads the files that the other writes."""
 
 import collections
+import importlib
 import io
+import pkgutil
 
 import pytest
 import safetensors.torch
@@ -9,13 +11,15 @@ import torch
 from both import agree, noise
 
 import rtensor
+from rtensor.serialization import _names
 
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64", "complex64"]
 DIRECTIONS = pytest.mark.parametrize(("writer", "reader"), [(rtensor, torch), (torch, rtensor)], ids=["out", "in"])
+LEGACY = {"_use_new_zipfile_serialization": False}
 FORMATS = pytest.mark.parametrize(
     ("writer", "reader", "options"),
-    [(rtensor, torch, {}), (torch, rtensor, {}), (torch, rtensor, {"_use_new_zipfile_serialization": False})],
-    ids=["out", "in", "in before 1.6"],
+    [(rtensor, torch, {}), (torch, rtensor, {}), (rtensor, torch, LEGACY), (torch, rtensor, LEGACY)],
+    ids=["out", "in", "out before 1.6", "in before 1.6"],
 )
 
 
@@ -84,6 +88,96 @@ def test_an_old_file_is_checked_like_a_new_one():
         rtensor.load(io.BytesIO(old(torch.nn.ReLU())))
     file = io.BytesIO(good + old(5))
     assert [list(rtensor.load(file)), rtensor.load(file)] == [["weight", "bias"], 5]
+
+
+def carried(value, writer, reader, options=None, **loading):
+    writer.save(value, file := io.BytesIO(), **(options or {}))
+    return reader.load(io.BytesIO(file.getvalue()), **loading)
+
+
+def test_each_class_has_the_path_that_pytorch_gives_it():
+    packages = [each.name for each in pkgutil.walk_packages(rtensor.__path__, "rtensor.") if each.ispkg]
+    for package in {"rtensor", *packages} - {"rtensor.array_api", "rtensor.th", "rtensor.thc"}:
+        ours, theirs = importlib.import_module(package), importlib.import_module(package.replace("rtensor", "torch"))
+        for name in dir(ours):
+            cls, twin = getattr(ours, name), getattr(theirs, name, None)
+            if isinstance(twin, type) and getattr(cls, "__name__", None) == name and "rtensor" in cls.__module__:
+                assert _names.for_pytorch(cls.__module__, cls.__name__) == (twin.__module__, twin.__name__)
+                assert name == "device" or _names.resolve(twin.__module__, twin.__name__) is cls
+
+
+MODELS = {
+    "chain": lambda nn: nn.Sequential(nn.Linear(4, 4), nn.GELU(), nn.BatchNorm1d(4), nn.LayerNorm(4), nn.Dropout()),
+    "images": lambda nn: nn.Sequential(
+        *(nn.Conv1d(4, 4, 2, padding="same", padding_mode="reflect"), nn.ConvTranspose1d(4, 2, 2), nn.ZeroPad1d(1)),
+        *(nn.Conv1d(2, 2, 3, padding=1, padding_mode="circular"), nn.MaxPool1d(2), nn.Upsample(scale_factor=2)),
+    ),
+    "lstm": lambda nn: nn.LSTM(4, 3, 2, bidirectional=True),
+    "cell": lambda nn: nn.Sequential(nn.Flatten(), nn.RNNCell(16, 2, nonlinearity="relu")),
+    "encoder": lambda nn: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4, batch_first=True), 2),
+    "gelu": lambda nn: nn.TransformerEncoderLayer(4, 2, 4, activation="gelu"),
+    "weight_norm": lambda nn: nn.utils.weight_norm(nn.Linear(4, 2)),
+}
+
+
+@FORMATS
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", MODELS)
+def test_whole_models(name, writer, reader, options):
+    models = {writer: MODELS[name](writer.nn).eval()}
+    models[reader] = carried(models[writer], writer, reader, options, weights_only=False)
+    with torch.no_grad():
+        agree(lambda library: [models[library](noise(library, 2, 4, 4)), dict(models[library].state_dict())], 1e-5)
+
+
+@DIRECTIONS
+@pytest.mark.filterwarnings("ignore")
+def test_a_whole_optimiser_and_schedule_go_on(writer, reader):
+    def step(weight, optimizer, scheduler):
+        weight.grad = weight.detach() * 2
+        optimizer.step()
+        scheduler.step()
+        return weight.detach()
+
+    optimizer = writer.optim.Adam([weight := writer.nn.Parameter(noise(writer, 3))], 0.1)
+    runs = {writer: (weight, optimizer, writer.optim.lr_scheduler.StepLR(optimizer, 1))}
+    step(*runs[writer])
+    runs[reader] = carried(runs[writer], writer, reader, weights_only=False)
+    agree(lambda library: [step(*runs[library]).clone() for _ in range(2)], 1e-6)
+
+
+@DIRECTIONS
+@pytest.mark.filterwarnings("ignore")
+def test_rarer_values(writer, reader):
+    def make(library):
+        x, scales = noise(library, 2, 3).float(), library.tensor([0.1, 0.2]).double()
+        whole = library.quantize_per_tensor(x, 0.1, 2, library.qint8)
+        channels = library.quantize_per_channel(x, scales, library.tensor([1, 2]), 0, library.quint8)
+        return x.max(1), library.nn.Buffer(x, persistent=False), whole, channels, library.relu, library.Generator()
+
+    found = {writer: make(writer), reader: carried(make(writer), writer, reader, weights_only=False)}
+    assert isinstance(found[reader][1], reader.nn.Buffer) and not found[reader][1].persistent
+    assert found[reader][4] is reader.relu and isinstance(found[reader][5], reader.Generator)
+    agree(lambda library: [found[library][0].indices, [x.dequantize() for x in found[library][2:4]]], 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_rtensor_lacks_is_named():
+    x = torch.eye(2)
+    for value, name in [(x.to("meta"), "meta"), (x.to(torch.float8_e4m3fn), "float8"), (x.to_sparse_csc(), "csc")]:
+        with pytest.raises(RuntimeError, match=f"{name}.*does not have"):
+            carried(value, torch, rtensor)
+    device = carried(torch.device("mps", 0), torch, rtensor)
+    assert carried(device, rtensor, torch) == torch.device("mps", 0)
+
+
+@DIRECTIONS
+def test_mapping_and_streams(writer, reader, tmp_path):
+    with open(path := tmp_path / "file.pt", "wb") as file:
+        writer.save([writer.ones(3, dtype=writer.uint8), writer.ones(5)], file)
+    assert [(x.data_ptr() % 64, x.sum().item()) for x in reader.load(path, mmap=True)] == [(0, 3), (0, 5)]
+    stream = io.BytesIO(path.read_bytes() * 2)
+    assert len(rtensor.load(stream) + rtensor.load(stream)) == 4
 
 
 @DIRECTIONS

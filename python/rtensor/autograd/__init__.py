@@ -34,4 +34,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         raise _absent.no_attribute(__name__, name)
 
+
 _public.publish(__name__)

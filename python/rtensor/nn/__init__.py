@@ -37,4 +37,5 @@ else:
             return import_module("rtensor.nn.parallel")
         raise _absent.no_attribute(__name__, name)
 
+
 _public.publish(__name__)

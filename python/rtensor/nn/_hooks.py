@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import rtensor
 from rtensor.nn import _backward_hooks
-from rtensor.utils.hooks import RemovableHandle
 
 if TYPE_CHECKING:
     from rtensor.nn._module import Module
+    from rtensor.utils.hooks import RemovableHandle
 
 _Hook: TypeAlias = Callable[..., Any]
 _Hooks: TypeAlias = OrderedDict[int, _Hook]
@@ -29,7 +29,7 @@ def _checked(hook: _Hook) -> _Hook:
 
 def _add(hooks: _Hooks, hook: _Hook, prepend: bool = False, *options: tuple[_Option, bool]) -> RemovableHandle:
     tables = [table for table, is_chosen in options if is_chosen]
-    handle = RemovableHandle(hooks, extra_dict=tables)
+    handle = rtensor.utils.hooks.RemovableHandle(hooks, extra_dict=tables)
     hooks[handle.id] = _checked(hook)
     if prepend:
         hooks.move_to_end(handle.id, last=False)

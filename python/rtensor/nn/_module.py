@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _migration
 from rtensor.nn import _backward_hooks, _hooks, _members, _state
 from rtensor.nn._arguments import Device
 from rtensor.nn._conversion import Conversion
@@ -115,6 +115,10 @@ class Module(Hookable):
         members = (name for registry in _members.KINDS for name in self.__dict__.get(registry, ()))
         return [*{*super().__dir__(), *(name for name in members if not name[0].isdigit())}]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _migration.upgrade_after_setstate(cls)
+
     def __getstate__(self) -> Any:
         whole: Any = super().__getstate__()
         state = dict(self.__dict__)
@@ -127,7 +131,9 @@ class Module(Hookable):
 
     def __setstate__(self, state: Any) -> None:
         state, slots = state if isinstance(state, tuple) else (state, {})
-        self.__dict__.update({**_fresh_state(), **self.__dict__, **state})
+        self.__dict__.update(state)
+        _migration.upgrade_module(self)
+        self.__dict__.update(_fresh_state() | self.__dict__)
         for name, value in slots.items():
             object.__setattr__(self, name, value)
 

@@ -117,6 +117,10 @@ class RNNBase(_Recurrent):
         """The weights of each layer and direction."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        vars(self).pop("_flat_weights", None)  # a checkpoint has it for PyTorch; here it would keep old weights alive
+
     def flatten_parameters(self) -> None:
         """Does nothing, since the kernels take the weights wherever they lie."""
 

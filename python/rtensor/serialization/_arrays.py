@@ -68,7 +68,10 @@ FUNCTIONS: dict[tuple[str, str], Any] = {
 
 
 def check_state(target: Any, state: Any) -> None:
-    """A dtype's state may choose its byte order, and nothing else."""
-    numpy = sys.modules.get("numpy")
-    if numpy and isinstance(target, numpy.dtype) and state != target.newbyteorder(state[1]).__reduce__()[2]:
+    """A dtype's state may choose only its byte order. An array gets one once, since views may outlive its memory."""
+    if (numpy := sys.modules.get("numpy")) is None:
+        return
+    if isinstance(target, numpy.dtype) and state != target.newbyteorder(state[1]).__reduce__()[2]:
         raise _refusal(target)
+    if isinstance(target, numpy.ndarray) and target.size:
+        raise pickle.UnpicklingError("it fills an array twice")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import types
-from typing import Any
+from typing import Any, ClassVar
 
 _REGISTERED_GLOBALS = pickle.EXT1 + pickle.EXT2 + pickle.EXT4  # these would pass `find_class` by
 
@@ -14,13 +14,15 @@ class GuardedUnpickler(pickle._Unpickler):
 
     stack: list[Any]
     read: Any
-    dispatch: Any = {code: step for code, step in pickle._Unpickler.dispatch.items() if code not in _REGISTERED_GLOBALS}
+    dispatch: ClassVar[dict[int, Any]] = {
+        code: step for code, step in pickle._Unpickler.dispatch.items() if code not in _REGISTERED_GLOBALS
+    }
 
     def find_class(self, module: str, name: str) -> Any:
         raise NotImplementedError
 
     def check_state(self, target: object, state: object) -> None:
-        if isinstance(target, type | types.FunctionType | types.ModuleType):
+        if isinstance(target, type | types.FunctionType | types.MethodType | types.ModuleType):
             raise pickle.UnpicklingError(f"it sets attributes of {target!r}")
 
     def _build(self) -> None:

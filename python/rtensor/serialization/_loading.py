@@ -137,7 +137,9 @@ def load(
     _devices.check(map_location)
     if weights_only and pickle_module is not None:
         raise RuntimeError("load: expected no pickle_module with weights_only=True, since it could run code")
-    if pickle_module is None and (unknown := pickle_load_args.keys() - {"encoding", "errors", "fix_imports", "buffers"}):
+    if pickle_module is None and (
+        unknown := pickle_load_args.keys() - {"encoding", "errors", "fix_imports", "buffers"}
+    ):
         raise TypeError(f"load: expected only the keywords of pickle.load besides its own, got {min(unknown)!r}")
     options = {"encoding": "utf-8", **pickle_load_args}
     with _opened(f, bool(mmap)) as reader:

@@ -91,6 +91,7 @@ _HOMES = {
             TransformerEncoderLayer""",
         "modules.upsampling": "Upsample UpsamplingBilinear2d UpsamplingNearest2d",
     },
+    "rtensor.nn.utils": {"spectral_norm": "SpectralNorm", "weight_norm": "WeightNorm"},
     "rtensor.optim": _a_module_each("Adadelta Adagrad Adam AdamW Adamax LBFGS NAdam Optimizer RAdam RMSprop Rprop SGD"),
 }
 _OUR_OWN = re.compile(r"rtensor(\.(array_api|native|safetensors|serialization|thc?)\b|.*\._)")
@@ -101,7 +102,10 @@ _THEIRS: dict[Name, Name] = {
     for home, names in homes.items()
     for name in names.split()
 }
-_OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {("torch._C", "TensorBase"): ("rtensor", "Tensor")}
+_OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {
+    ("torch._C", "TensorBase"): ("rtensor", "Tensor"),
+    ("torch.nn.modules.linear", "NonDynamicallyQuantizableLinear"): ("rtensor.nn", "Linear"),
+}
 _THEIRS |= {(value.__module__, value.__qualname__): name for name, value in STAND_INS.items()}
 
 # PyTorch's compiled functions: the module that offers each group, and what their names start with there.

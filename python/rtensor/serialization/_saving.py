@@ -20,6 +20,7 @@ class _Describing:
 
     describer: _tensors.Describer
     is_legacy: bool
+    protocol: int
 
     def persistent_id(self, obj: object) -> tuple[Any, ...] | None:
         if type(obj) not in _STORAGES:
@@ -42,7 +43,7 @@ class _Describing:
             return cls, (tuple(obj), {})
         if cls is types.BuiltinFunctionType and type(obj.__self__).__module__ == "rtensor._C":
             return obj.__name__
-        if (reduced := _objects.reduce(obj)) is not None:
+        if (reduced := _objects.reduce(obj, self.protocol)) is not None:
             return reduced
         inherited = getattr(super(), "reducer_override", None)
         return inherited(obj) if inherited else NotImplemented
@@ -54,7 +55,7 @@ _STORAGES = {_tensors.Stored, TypedStorage, UntypedStorage}
 def _pickled(obj: object, pickle_module: Any, protocol: int, is_legacy: bool) -> tuple[bytes, list[_tensors.Stored]]:
     buffer = io.BytesIO()
     pickler = type("Pickler", (_Describing, pickle_module.Pickler), {})(buffer, protocol)
-    pickler.describer, pickler.is_legacy = _tensors.Describer(), is_legacy
+    pickler.describer, pickler.is_legacy, pickler.protocol = _tensors.Describer(), is_legacy, protocol
     pickler.dump(obj)
     return _globals.renamed(buffer.getvalue(), _names.for_pytorch), list(pickler.describer.storages.values())
 
@@ -78,7 +79,9 @@ def save(
     is_path = isinstance(f, str | os.PathLike)
     if not is_path and (isinstance(f, io.TextIOBase) or not hasattr(f, "write")):
         raise TypeError(f"save: expected a path or a binary file, got {type(f).__name__}")
-    if pickle_protocol in (0, 1):
+    if pickle_protocol < 0:
+        pickle_protocol = pickle.HIGHEST_PROTOCOL
+    if pickle_protocol < 2:
         raise ValueError(f"save: expected a pickle_protocol of at least 2, got {pickle_protocol}")
     pickled, storages = _pickled(obj, pickle_module or pickle, pickle_protocol, not _use_new_zipfile_serialization)
     with _replacing.replacing(f) if isinstance(f, str | os.PathLike) else nullcontext(f) as file:

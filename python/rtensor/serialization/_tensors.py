@@ -175,7 +175,15 @@ class Describer:
             return sparse, (x.layout, parts)
         integers = parts[0].clone()
         stored = self._store(integers.untyped_storage(), _QUANTIZED_STORAGES[integers.dtype])
-        return quantized, (stored, 0, tuple(x.shape), integers.stride(), (x.qscheme(), *parts[1:]), False, OrderedDict())
+        return quantized, (
+            stored,
+            0,
+            tuple(x.shape),
+            integers.stride(),
+            (x.qscheme(), *parts[1:]),
+            False,
+            OrderedDict(),
+        )
 
     def tensor(self, x: Tensor) -> Call:
         cls: type = type(x)

@@ -12,13 +12,15 @@ from rtensor.nn._hooks import WeightHook
 from rtensor.nn._module import Module
 from rtensor.nn.parameter import Parameter
 
-__all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
+__all__ = ["SpectralNorm", "WeightNorm", "remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
 
 _M = TypeVar("_M", bound=Module)
 
 
 @dataclass
-class _WeightNorm(WeightHook):
+class WeightNorm(WeightHook):
+    """The hook that `weight_norm` registers."""
+
     name: str
     dim: int | None
 
@@ -37,10 +39,12 @@ class _WeightNorm(WeightHook):
 
 
 @dataclass
-class _SpectralNorm(WeightHook):
+class SpectralNorm(WeightHook):
+    """The hook that `spectral_norm` registers."""
+
     name: str
     dim: int
-    iterations: int
+    n_power_iterations: int
     eps: float
 
     def unit(self, vector: Tensor) -> Tensor:
@@ -62,7 +66,7 @@ class _SpectralNorm(WeightHook):
             return (wide / rtensor.dot(u, matrix @ v)).to(original.dtype)
 
     def __call__(self, module: Module, args: object = None) -> None:
-        setattr(module, self.name, self.weight(module, self.iterations if module.training else 0))
+        setattr(module, self.name, self.weight(module, self.n_power_iterations if module.training else 0))
 
 
 def _widened(weight: Tensor) -> Tensor:
@@ -80,7 +84,7 @@ def _parameter(operation: str, module: Module, name: str) -> Parameter:
     return weight
 
 
-def _take_hook(operation: str, module: Module, kind: type[_WeightNorm | _SpectralNorm], name: str) -> Any:
+def _take_hook(operation: str, module: Module, kind: type[WeightNorm | SpectralNorm], name: str) -> Any:
     for key, hook in module._forward_pre_hooks.items():
         if isinstance(hook, kind) and hook.name == name:
             return module._forward_pre_hooks.pop(key)
@@ -89,7 +93,7 @@ def _take_hook(operation: str, module: Module, kind: type[_WeightNorm | _Spectra
 
 def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
     """Learn a weight as lengths `<name>_g`, one for each index of `dim`, and directions `<name>_v`."""
-    weight, hook = _parameter("weight_norm", module, name), _WeightNorm(name, dim)
+    weight, hook = _parameter("weight_norm", module, name), WeightNorm(name, dim)
     length = hook.norm(_widened(weight.detach())).to(weight.dtype)
     module.register_parameter(f"{name}_g", Parameter(length, weight.requires_grad))
     module.register_parameter(f"{name}_v", Parameter(weight, weight.requires_grad))
@@ -102,7 +106,7 @@ def weight_norm(module: _M, name: str = "weight", dim: int | None = 0) -> _M:
 
 def remove_weight_norm(module: _M, name: str = "weight") -> _M:
     """Undo `weight_norm`, keeping the weight's value."""
-    _take_hook("remove_weight_norm", module, _WeightNorm, name)(module)
+    _take_hook("remove_weight_norm", module, WeightNorm, name)(module)
     is_learned = any(getattr(module, f"{name}_{suffix}").requires_grad for suffix in "gv")
     for suffix in "gv":
         delattr(module, f"{name}_{suffix}")
@@ -122,7 +126,7 @@ def spectral_norm(
     weight = _parameter("spectral_norm", module, name)
     if dim is None:
         dim = 1 if getattr(module, "transposed", False) else 0
-    hook = _SpectralNorm(name, dim, n_power_iterations, eps)
+    hook = SpectralNorm(name, dim, n_power_iterations, eps)
     for suffix, size in zip("uv", _as_rows(weight, dim).shape, strict=True):
         module.register_buffer(f"{name}_{suffix}", hook.unit(weight.new_empty((size,)).normal_()))
     module.register_parameter(f"{name}_orig", weight)
@@ -134,7 +138,7 @@ def spectral_norm(
 
 def remove_spectral_norm(module: _M, name: str = "weight") -> _M:
     """Undo `spectral_norm`, keeping the divided weight."""
-    weight = _take_hook("remove_spectral_norm", module, _SpectralNorm, name).weight(module, 0)
+    weight = _take_hook("remove_spectral_norm", module, SpectralNorm, name).weight(module, 0)
     is_learned = getattr(module, f"{name}_orig").requires_grad
     for suffix in ("orig", "u", "v"):
         delattr(module, f"{name}_{suffix}")
