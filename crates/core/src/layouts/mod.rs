@@ -21,12 +21,13 @@ impl Tensor {
         }
     }
 
-    /// `index`, for a tensor that is not plain: sparse, or quantized with one scale.
+    /// `index`, for a tensor that is not plain: sparse, or quantized.
     pub fn index_special(&self, indices: &[Index]) -> Result<Tensor> {
         match self.repr().as_deref() {
             Some(repr @ Repr::Quantized(Quantizer::PerTensor { .. })) => {
                 Ok(self.with_repr(None).index(indices)?.with_repr(Some(repr.clone())))
             }
+            Some(Repr::Quantized(_)) => Ok(self.per_channel_views(|x| Ok(vec![x.index(indices)?]))?.remove(0)),
             Some(Repr::Sparse { .. }) => self.sparse_index(indices),
             _ => self.index(indices),
         }

@@ -120,9 +120,43 @@ impl Tensor {
         integers.to_dtype(exact)?.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32)
     }
 
-    /// Whether both have the same integers, scales and zero points.
-    pub(crate) fn quantized_equal(&self, other: &Tensor) -> Result<bool> {
-        let means_the_same = match (self.quantizer()?, other.quantizer()?) {
+    /// The views that `cut` makes of a tensor quantized per channel, each with the scales of the channels that it shows.
+    pub(crate) fn per_channel_views(&self, cut: impl Fn(&Tensor) -> Result<Vec<Tensor>>) -> Result<Vec<Tensor>> {
+        // The same cut of a stand-in that moves only along the channels shows where they go. Its step differs from
+        // the stride of 1 that a new dimension may get.
+        const STEP: usize = 2;
+        let (scales, zero_points, axis) = self.per_channel_parameters()?;
+        let mut strides = Dims::from_elem(0, self.ndim());
+        strides[axis] = STEP as isize;
+        let stand_in = scales.new_zeros(&[STEP * scales.numel()])?.strided(&self.sizes(), &strides, 0)?;
+        let describe = |(view, trace): (Tensor, Tensor)| {
+            let (geometry, is_view) = (trace.geometry(), trace.storage().id() == stand_in.storage().id());
+            let (sizes, strides, first) = (geometry.sizes(), geometry.strides(), (geometry.offset / STEP) as i64);
+            let moving = (0..sizes.len()).filter(|&dim| strides[dim] >= STEP as isize);
+            ensure!(
+                is_view && moving.clone().filter(|&dim| sizes[dim] != 1).count() <= 1,
+                Runtime,
+                "expected a result that keeps the channels in a dimension of their own, got shape {sizes:?}; \
+                 convert with dequantize()"
+            );
+            let quantizer = match moving.max_by_key(|&dim| sizes[dim] != 1) {
+                Some(axis) => {
+                    let step = strides[axis] as i64 / STEP as i64;
+                    let shown = |all: &Tensor| all.slice(0, Some(first), None, step)?.narrow(0, 0, sizes[axis] as i64);
+                    Quantizer::PerChannel { scales: shown(&scales)?, zero_points: shown(&zero_points)?, axis }
+                }
+                None => Quantizer::PerTensor {
+                    scale: scales.select(0, first)?.item()?.real(),
+                    zero_point: zero_points.select(0, first)?.item()?.real() as i64,
+                },
+            };
+            Ok(view.with_repr(Some(Repr::Quantized(quantizer))))
+        };
+        cut(&self.with_repr(None))?.into_iter().zip(cut(&stand_in)?).map(describe).collect()
+    }
+
+    fn has_quantizer_of(&self, other: &Tensor) -> Result<bool> {
+        Ok(match (self.quantizer()?, other.quantizer()?) {
             (Quantizer::PerTensor { .. }, Quantizer::PerTensor { .. }) => {
                 self.per_tensor_parameters()? == other.per_tensor_parameters()?
             }
@@ -131,8 +165,13 @@ impl Tensor {
                 own.2 == others.2 && own.0.equal(&others.0)? && own.1.equal(&others.1)?
             }
             _ => false,
-        };
-        Ok(means_the_same && self.dtype() == other.dtype() && self.with_repr(None).equal(&other.with_repr(None))?)
+        })
+    }
+
+    /// Whether both have the same integers, scales and zero points.
+    pub(crate) fn quantized_equal(&self, other: &Tensor) -> Result<bool> {
+        let means_the_same = self.has_quantizer_of(other)? && self.dtype() == other.dtype();
+        Ok(means_the_same && self.with_repr(None).equal(&other.with_repr(None))?)
     }
 
     /// `copy_`. A quantized source brings its scales and zero points along; a plain one is quantized with these.
@@ -147,6 +186,13 @@ impl Tensor {
         let describe = |x: &Tensor| format!("a {} tensor of {} and shape {:?}", x.layout_name(), x.dtype(), x.sizes());
         let (own, theirs) = (describe(self), describe(&source));
         ensure!(own == theirs, Runtime, "expected {own}, got {theirs}");
+        let is_alone = self.meta().data.storage.is_exclusive();
+        ensure!(
+            is_alone || self.has_quantizer_of(&source)?,
+            Runtime,
+            "expected the scales and zero points that other tensors on this memory read it by, got others; \
+             copy from dequantize()"
+        );
         self.with_repr(None).copy_from(&source.with_repr(None))?;
         self.replace_data(Data { repr: source.repr(), ..self.data() });
         Ok(self.clone())

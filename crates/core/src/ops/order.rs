@@ -96,6 +96,9 @@ impl Tensor {
     /// The median of all elements, which is NaN if there are none. Ties share the gradient.
     pub fn median(&self, skip_nan: bool) -> Result<Tensor> {
         let median = match self.numel() {
+            0 if !self.dtype().is_inexact() => {
+                bail!(Runtime, "expected at least one element, since {} has no NaN, got none", self.dtype())
+            }
             0 => Tensor::full(&[], f64::NAN.into(), self.options().with_dtype(DType::F64))?.to_dtype(self.dtype())?,
             _ => self.detach().flat()?.median_along(skip_nan, 0, false)?[0].detach(),
         };

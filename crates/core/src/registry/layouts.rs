@@ -20,9 +20,10 @@ const CONVERSIONS: &str = "to type_as cpu cuda bool byte char short int long hal
 
 /// Operators that only move or choose elements, and so serve quantized integers as they are.
 const KEEPS_CHANNELS: &str = "clone contiguous cpu cuda";
-const MOVES: &str = "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand expand_as \
+const VIEWS: &str = "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand expand_as \
     broadcast_to transpose swapaxes t T mT permute movedim select narrow slice diagonal unfold unbind split \
-    split_with_sizes chunk narrow_copy flip roll repeat tile channel_shuffle pixel_shuffle pixel_unshuffle \
+    split_with_sizes chunk";
+const MOVES: &str = "narrow_copy flip roll repeat tile channel_shuffle pixel_shuffle pixel_unshuffle \
     index_select gather amax amin max_pool1d max_pool2d max_pool3d";
 
 const MKLDNN: &str = "add sub mul relu sigmoid tanh softmax clone zero_ transpose t permute view reshape flatten \
@@ -160,7 +161,14 @@ impl Call<'_> {
         let only_moves = self.dtype().is_none() && tensors(self.args).filter(|tensor| tensor.is_special()).count() == 1;
         let is_first = matches!(self.args[0], Arg::Tensor(first) if first.is(x));
         let keeps_dtype = name == "to" && matches!(self.args[1], Arg::Device(_));
-        let moves = lists(MOVES, name) || lists("max min", name) && self.args.len() == 1;
+        if !is_per_tensor && only_moves && is_first && lists(VIEWS, name) {
+            let cut = |x: &Tensor| Ok(self.run(std::slice::from_ref(x))?.tensors().into_iter().cloned().collect());
+            let is_one = !lists("unbind split split_with_sizes chunk", name);
+            return Some(
+                x.per_channel_views(cut).map(|mut views| if is_one { views.remove(0).into() } else { views.into() }),
+            );
+        }
+        let moves = lists(VIEWS, name) || lists(MOVES, name) || lists("max min", name) && self.args.len() == 1;
         let is_supported = keeps_dtype || lists(KEEPS_CHANNELS, name) || is_per_tensor && moves;
         // The indices of a maximum are no quantized values.
         let has_indices = name.starts_with("max_pool") && matches!(self.args.get(6), Some(Arg::Bool(true)));

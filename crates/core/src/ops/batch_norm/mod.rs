@@ -138,6 +138,9 @@ impl Tensor {
 
     /// In `training`, normalises by the batch's own statistics and moves the running ones, unless the batch is empty.
     pub fn batch_norm(&self, affine: Affine, running: Running, training: bool, eps: f64) -> Result<Tensor> {
+        if *self.sizes() == [0] {
+            return self.copied();
+        }
         if training && self.numel() == 0 {
             let channels = Channels::of(self)?;
             let mean = channels.widen_or("running_mean", running.mean, 0.0)?;

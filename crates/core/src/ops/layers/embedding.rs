@@ -83,6 +83,11 @@ impl Embedding {
             ensure!(wanted == sizes, Value, "expected per_sample_weights of shape {wanted:?}, got {sizes:?}");
             table.check_same_dtype(given)?;
         }
+        if let (Some(row), Some(_)) = (padding, self.max_norm) {
+            // It joins no bag, but is scaled down in the table like any row that is named.
+            let first = flat.eq(row)?.true_positions()?.slice(0, None, Some(1), 1)?;
+            with_grad(false, || self.look_up(table, &flat.select_found(0, &first)?))?;
+        }
         if padding.is_some() || bags.has_last_offset {
             let kept = flat.ne(padding.unwrap_or(i64::MIN))?.logical_and(&owners.lt(count)?)?.true_positions()?;
             (flat, owners) = (flat.select_found(0, &kept)?, owners.select_found(0, &kept)?);

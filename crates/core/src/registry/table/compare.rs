@@ -4,24 +4,31 @@ use super::prelude::*;
 use crate::ops::pointwise::compare::*;
 use crate::ops::pointwise::logic::*;
 
+#[inline(always)]
+fn compared<'a>(input: crate::Operand<'a>, other: crate::Operand<'a>) -> Result<[crate::Operand<'a>; 2]> {
+    ensure!(input.tensor().or(other.tensor()).is_some(), Type, "expected at least one tensor, got two numbers");
+    Ok([input, other])
+}
+
 ops! {
     /// Whether `input` equals `other`.
-    eq(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => EQ.apply(&[input, other], out);
+    eq(input: Operand, other: Operand) [Function, Method, Out, InPlace]
+        into out => EQ.apply(&compared(input, other)?, out);
     /// Whether `input` differs from `other`.
     ne | not_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
-        into out => NE.apply(&[input, other], out);
+        into out => NE.apply(&compared(input, other)?, out);
     /// Whether `input` is less than `other`.
     lt | less(input: Operand, other: Operand) [Function, Method, Out, InPlace]
-        into out => LT.apply(&[input, other], out);
+        into out => LT.apply(&compared(input, other)?, out);
     /// Whether `input` is at most `other`.
     le | less_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
-        into out => LE.apply(&[input, other], out);
+        into out => LE.apply(&compared(input, other)?, out);
     /// Whether `input` is greater than `other`.
     gt | greater(input: Operand, other: Operand) [Function, Method, Out, InPlace]
-        into out => GT.apply(&[input, other], out);
+        into out => GT.apply(&compared(input, other)?, out);
     /// Whether `input` is at least `other`.
     ge | greater_equal(input: Operand, other: Operand) [Function, Method, Out, InPlace]
-        into out => GE.apply(&[input, other], out);
+        into out => GE.apply(&compared(input, other)?, out);
     /// Whether each element is NaN.
     isnan(input: Tensor) [Function, Method] => input.isnan();
     /// Whether each element is infinite.

@@ -3,6 +3,16 @@
 use super::prelude::*;
 use crate::ops::einsum;
 
+/// For `bool`, which has no matrix product, a sum is "or" and a product "and".
+fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+    if [input, column, row].iter().any(|operand| operand.dtype() != DType::Bool) {
+        return input.add_matmul(column, row, [2, 2], beta, alpha);
+    }
+    column.check_factors(row, [2, 2])?;
+    let outer = column.mul(row)?.mul(alpha.is_nonzero())?;
+    input.broadcast_to(&outer.sizes())?.mul(beta.is_nonzero())?.add(&outer)
+}
+
 ops! {
     /// The matrix product. A vector counts as a row on the left and as a column on the right; batches broadcast.
     matmul(input: Tensor, other: Tensor) [Function, Method, Out, OutExact] => input.matmul(other);
@@ -47,7 +57,7 @@ ops! {
     /// `beta * input + alpha * outer(vec1, vec2)`.
     addr(input: Tensor, vec1: Tensor, vec2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace]
-        => input.add_matmul(&vec1.unsqueeze(-1)?, &vec2.unsqueeze(0)?, [2, 2], beta, alpha);
+        => add_outer(input, &vec1.unsqueeze(-1)?, &vec2.unsqueeze(0)?, beta, alpha);
     /// `beta * input + alpha * bmm(batch1, batch2).sum(0)`.
     addbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace] => {

@@ -20,13 +20,12 @@ fn trapezia(heights: &Tensor, points: Option<&Tensor>, step: Option<f64>, dim: i
     heights.trapezia(points.map_or(step.unwrap_or(1.0).into(), Into::into), dim)
 }
 
-/// One spacing serves every dimension.
 fn slopes(input: &Tensor, spacings: &[crate::Operand], dims: Option<&[i64]>, edge_order: i64) -> Result<Vec<Tensor>> {
     let dims = dims.map_or_else(|| (0..input.ndim() as i64).collect(), <[i64]>::to_vec);
     crate::geometry::DimSet::new(&dims, input.ndim())?;
     let (wanted, given) = (dims.len(), spacings.len());
-    ensure!([1, wanted].contains(&given), Runtime, "expected a spacing for each of {wanted} dimensions, got {given}");
-    dims.iter().zip(spacings.iter().cycle()).map(|(&dim, &spacing)| input.slopes(spacing, dim, edge_order)).collect()
+    ensure!(wanted == given, Runtime, "expected a spacing for each of {wanted} dimensions, got {given}");
+    dims.iter().zip(spacings).map(|(&dim, &spacing)| input.slopes(spacing, dim, edge_order)).collect()
 }
 
 ops! {
@@ -84,12 +83,13 @@ ops! {
     /// `trapezoid` up to each point after the first.
     cumulative_trapezoid(y: Tensor, x: Option<Tensor> = None; dx: Option<f64> = None, dim: i64 = -1) [Function]
         => trapezia(y, x, dx, dim).and_then(|(areas, dim)| areas.cumsum(dim, None));
+    /// Central differences along each of `dim`, for one step or one vector of coordinates.
+    gradient(input: Tensor; spacing: Option<Operand> = None, dim: Option<Ints> = None, edge_order: i64 = 1)
+        -> [_] [Function]
+        => slopes(input, &vec![spacing.unwrap_or(1.0.into()); dim.map_or(input.ndim(), <[i64]>::len)], dim, edge_order);
     /// Central differences along each of `dim`, for these steps.
-    gradient(input: Tensor; spacing: Option<Floats> = None, dim: Option<Ints> = None, edge_order: i64 = 1)
-        -> [_] [Function] => {
-        let steps: Vec<_> = spacing.unwrap_or(&[1.0]).iter().map(|&step| step.into()).collect();
-        slopes(input, &steps, dim, edge_order)
-    };
+    gradient(input: Tensor; spacing: Floats, dim: Option<Ints> = None, edge_order: i64 = 1) -> [_] [Function]
+        => slopes(input, &spacing.iter().map(|&step| step.into()).collect::<Vec<_>>(), dim, edge_order);
     /// Central differences along each of `dim`, for these coordinates.
     gradient(input: Tensor; spacing: Tensors, dim: Option<Ints> = None, edge_order: i64 = 1) -> [_] [Function]
         => slopes(input, &spacing.iter().map(Into::into).collect::<Vec<_>>(), dim, edge_order);
