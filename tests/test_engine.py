@@ -128,7 +128,8 @@ torch.set_num_threads(3)
 x = torch.rand(1 << 20)
 expected = x.exp()
 if (child := os.fork()) == 0:
-    print(torch.equal(x.exp(), expected), len(os.listdir("/proc/self/task")), flush=True)
+    result, threads = x.exp(), len(os.listdir("/proc/self/task"))  # before a freed block starts the sweeper
+    print(torch.equal(result, expected), threads, flush=True)
     os._exit(0)
 print(os.waitpid(child, 0)[1], torch.equal(x.exp(), expected))
 """

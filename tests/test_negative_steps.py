@@ -66,9 +66,63 @@ def test_with_a_mask():
     assert x.tolist() == array.tolist()
 
 
-def test_the_result_is_a_copy_and_a_source_may_overlap():
+LOST_WRITES = [
+    "x[::-1].zero_()",
+    "x[::-1][0] = 9",
+    "x[::-1][0] += 1",
+    "x[:, ::-1].T[1:].mul_(2)",
+    "x[::-1][x > 0] = 1",
+    "x[::-1][[0]] = 1",
+    "x[::-1].view(-1).detach().data.fill_(1)",
+    "y = x[::-1]; y += 1",
+    "for row in x[::-1]: row -= 1",
+    "for row in reversed(x): row.clamp_(max=0)",
+    "torch.neg(x, out=x[::-1])",
+    "torch.mm(x, x, out=x[::-1])",
+    "torch.nn.functional.relu(x[::-1], inplace=True)",
+    "torch.nn.init.normal_(x[::-1])",
+    "x[::-1].numpy()[0] = 9",
+    "np.from_dlpack(x[::-1])[0] = 9",
+    "x[::-1].storage()[0] = 9",
+]
+
+
+@pytest.mark.parametrize("write", LOST_WRITES)
+def test_a_write_to_the_copy_is_refused(write):
+    x = torch.tensor([[0.0, 1], [2, 3]])
+    with pytest.raises((RuntimeError, ValueError), match="read-only"):
+        exec(write, {"x": x, "torch": torch, "np": np})
+    assert x.tolist() == [[0, 1], [2, 3]]
+
+
+def test_copies_of_the_copy_are_writable():
+    x = torch.arange(3.0)
+    for copy in x[::-1].clone(), x[::-1].contiguous(), x.flip(0), x[::-1] * 1:
+        assert copy.add_(1).tolist() == [3, 2, 1]
+    assert x.tolist() == [0, 1, 2]
+
+
+def test_an_older_dlpack_consumer_can_read_the_copy():
+    assert torch.from_dlpack(torch.arange(3)[::-1].__dlpack__()).tolist() == [2, 1, 0]
+
+
+def test_a_reversed_gradient_can_be_added_to():
+    x = torch.zeros(3, requires_grad=True)
+    for _ in range(2):
+        x.backward(torch.arange(3.0)[::-1])
+    assert x.grad.tolist() == [4, 2, 0]
+
+
+def test_the_gradient_of_an_augmented_assignment():
+    x, scale = torch.tensor([1.0, 2, 3], requires_grad=True), torch.tensor([4.0, 5], requires_grad=True)
+    y = x.clone()
+    y[::-2] *= scale
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist(), scale.grad.tolist()) == ([5, 2, 12], [5, 1, 4], [3, 1])
+
+
+def test_a_source_may_overlap():
     x = torch.arange(5)
-    x[::-1].zero_()
     x[::-1] = x
     assert x.tolist() == [4, 3, 2, 1, 0]
     x[::-2] += torch.tensor([10, 20, 30])

@@ -83,7 +83,7 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 
 @method
 def __reversed__(self: Tensor) -> Tensor:
-    return self.flip(0) if self.dim() else self
+    return self[::-1] if self.dim() else self
 
 
 @method

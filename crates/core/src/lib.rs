@@ -57,7 +57,7 @@ pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
-pub use storage::{Device, ExportGuard, Storage, cuda};
+pub use storage::{Allocator, Device, ExportGuard, Storage, check_reserve, check_room, cuda};
 pub use tensor::names::Name;
 pub use tensor::repr::QScheme;
 pub use tensor::{Export, Operand, Tensor};

@@ -10,7 +10,7 @@ use pyo3::exceptions::{
     PyValueError,
 };
 use pyo3::prelude::*;
-use rtensor_core::{Error, ErrorKind, Result, has_warnings, take_warnings};
+use rtensor_core::{Error, ErrorKind, Result, check_reserve, has_warnings, take_warnings};
 
 pyo3::create_exception!(rtensor.linalg, LinAlgError, PyRuntimeError, "A matrix is singular, or an iteration failed.");
 pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
@@ -18,7 +18,7 @@ pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a
 /// Runs engine code.
 #[inline(always)]
 pub fn engine<T>(py: Python, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
-    match catch_unwind(AssertUnwindSafe(body)) {
+    match catch_unwind(AssertUnwindSafe(|| check_reserve().and_then(|()| body()))) {
         Ok(Ok(value)) if !has_warnings() => Ok(value),
         outcome => report(py, outcome),
     }
@@ -63,6 +63,10 @@ fn exception(py: Python, error: Error) -> PyErr {
 
 #[cold]
 pub fn from_panic(payload: Box<dyn Any + Send>) -> PyErr {
+    // A kernel that is refused working memory unwinds with the error.
+    if let Some(refusal) = payload.downcast_ref::<Error>() {
+        return OutOfMemoryError::new_err(refusal.to_string());
+    }
     let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
     PySystemError::new_err(format!("a bug in rtensor: {}", text.unwrap_or("the engine panicked")))
 }

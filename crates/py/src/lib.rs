@@ -26,10 +26,14 @@ use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use rtensor_core::{Error, SimdLevel, parallel};
 
+#[global_allocator]
+static ALLOCATOR: rtensor_core::Allocator = rtensor_core::Allocator;
+
 // The identity of tensor objects relies on the interpreter lock.
 #[pymodule(name = "_C", gil_used = true)]
 fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     SimdLevel::requested().map_err(PyImportError::new_err)?;
+    error::engine(module.py(), rtensor_core::check_reserve)?;
     parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
     parallel::set_interrupt_hook(|| Python::attach(|py| py.check_signals()).map_err(Error::foreign));
 

@@ -144,15 +144,26 @@ pub fn boolean(object: &Bound<PyAny>) -> PyResult<bool> {
     }
 }
 
+/// PyO3's constructors panic if memory is refused.
+#[inline]
+pub fn try_to_python(py: Python, value: Scalar) -> PyResult<Bound<PyAny>> {
+    // SAFETY: each gives a new reference, or null with an exception set.
+    unsafe {
+        let raw = match value {
+            Scalar::Bool(value) => ffi::PyBool_FromLong(value.into()),
+            Scalar::Int(value) => match (i64::try_from(value), u64::try_from(value)) {
+                (Ok(value), _) => ffi::PyLong_FromLongLong(value),
+                (_, Ok(value)) => ffi::PyLong_FromUnsignedLongLong(value),
+                _ => PyInt::new(py, value).into_ptr(),
+            },
+            Scalar::Float(value) => ffi::PyFloat_FromDouble(value),
+            Scalar::Complex(value) => ffi::PyComplex_FromDoubles(value.re, value.im),
+        };
+        Bound::from_owned_ptr_or_err(py, raw)
+    }
+}
+
 #[inline]
 pub fn to_python(py: Python, value: Scalar) -> Bound<PyAny> {
-    match value {
-        Scalar::Bool(value) => PyBool::new(py, value).to_owned().into_any(),
-        Scalar::Int(value) => match i64::try_from(value) {
-            Ok(value) => PyInt::new(py, value).into_any(),
-            Err(_) => PyInt::new(py, value).into_any(),
-        },
-        Scalar::Float(value) => PyFloat::new(py, value).into_any(),
-        Scalar::Complex(value) => PyComplex::from_doubles(py, value.re, value.im).into_any(),
-    }
+    try_to_python(py, value).expect("there is memory for one number")
 }

@@ -82,6 +82,11 @@ impl Graph {
         }
         let mut next = 0;
         while let Some(node) = tasks.get(next).map(|task| task.node.clone()) {
+            if tasks.len() + node.inputs.len() > tasks.capacity() {
+                // Enough for the longer list, and for the table and the order that grow beside it.
+                crate::storage::check_room(tasks.len() + node.inputs.len(), 4 * size_of::<Task>())?;
+                tasks.reserve(node.inputs.len());
+            }
             for input in &node.inputs {
                 let source = input.as_ref().map(|input| task_of(&mut tasks, &input.edge.node));
                 source

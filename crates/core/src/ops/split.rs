@@ -10,10 +10,12 @@ use crate::tensor::{Tensor, ViewOrigin};
 
 /// The most pieces that one call may return.
 const MAX_PIECES: usize = 1 << 26;
+/// A view, its places in the lists that carry it to the host, and its object there.
+const BYTES_PER_PIECE: usize = 640;
 
 pub(super) fn check_count(count: usize) -> Result<()> {
     ensure!(count <= MAX_PIECES, Runtime, "expected at most {MAX_PIECES} pieces, got {count}");
-    Ok(())
+    crate::storage::check_room(count, BYTES_PER_PIECE)
 }
 
 /// Each piece's gradient, with zeros for those that have none.

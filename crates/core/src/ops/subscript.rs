@@ -222,6 +222,7 @@ impl Tensor {
     }
 
     /// A view if all the indices are basic and no step is negative, and otherwise a copy.
+    /// One that NumPy would make a view is read-only.
     pub fn index(&self, indices: &[Index]) -> Result<Tensor> {
         if self.has_names() { self.index_named(indices) } else { self.index_unnamed(indices) }
     }
@@ -256,7 +257,8 @@ impl Tensor {
         }
         let partial = Partial::new(self, indices)?;
         if partial.advanced.is_empty() {
-            return flipped(partial.view, &partial.reversed);
+            let is_view = partial.reversed.is_empty();
+            return if is_view { Ok(partial.view) } else { partial.view.flip(&partial.reversed)?.into_read_only() };
         }
         let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
         let along = if is_trusted { Along::subscript(dim).trusted() } else { Along::subscript(dim) };

@@ -280,11 +280,19 @@ impl Tensor {
     /// A view; or of a conjugate view a copy, which is read-only so that no write is lost.
     pub fn imag(&self) -> Result<Tensor> {
         let part = self.resolve_conj()?.view_as_real()?.select(-1, 1)?;
-        if self.is_conj() {
-            part.standalone();
-            part.repoint(Data { storage: part.storage().read_only(), ..part.data() })?;
-        }
-        Ok(part)
+        if self.is_conj() { part.into_read_only() } else { Ok(part) }
+    }
+
+    /// Makes a fresh copy, which a user may take for a view, refuse the writes that would be lost in it.
+    pub(super) fn into_read_only(self) -> Result<Tensor> {
+        self.standalone();
+        self.repoint(Data { storage: self.storage().read_only(), ..self.data() })?;
+        Ok(self)
+    }
+
+    /// Whether this is such a copy, or a view of one.
+    pub fn is_read_only_copy(&self) -> bool {
+        self.meta().data.storage.is_read_only_copy()
     }
 
     /// The same bytes as another dtype, with no gradient. The last dimension makes up for a change in size.

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 /// The most threads that [`set_num_threads`] grants.
 pub const MAX_THREADS: usize = 1024;
+const STACK_BYTES: usize = 2 << 20;
 const BUSY_SPIN: Duration = Duration::from_micros(4);
 const SPIN: Duration = Duration::from_micros(500);
 
@@ -118,7 +119,10 @@ pub fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         return (0..tasks).for_each(task);
     };
     for rank in workers.len() + 1..=helpers {
-        let worker = thread::Builder::new().name(format!("rtensor-{rank}")).spawn(move || {
+        if !crate::storage::can_start_thread(STACK_BYTES) {
+            break;
+        }
+        let worker = thread::Builder::new().name(format!("rtensor-{rank}")).stack_size(STACK_BYTES).spawn(move || {
             super::IN_REGION.set(true);
             pool.serve(rank);
         });

@@ -126,8 +126,15 @@ impl Pinned {
 
     #[inline]
     pub fn check_writable(&self) -> Result<()> {
-        ensure!(self.buffer.is_writable(), Runtime, "expected a writable tensor, got read-only memory; clone it first");
-        Ok(())
+        match self.buffer.is_writable() {
+            true => Ok(()),
+            false if self.buffer.is_read_only_copy() => bail!(
+                Runtime,
+                "expected a writable tensor, got a read-only copy, such as a slice with a negative step; \
+                 assign to the original, or clone it first"
+            ),
+            false => bail!(Runtime, "expected a writable tensor, got read-only memory; clone it first"),
+        }
     }
 }
 

@@ -22,6 +22,7 @@ impl Tensor {
         origin: ViewOrigin,
         change: impl FnOnce(&mut Data) -> Result<()>,
     ) -> Result<(Tensor, bool)> {
+        crate::storage::check_reserve()?;
         let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
         let meta = self.meta();
         meta.data.check_dense()?;

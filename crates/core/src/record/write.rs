@@ -53,7 +53,7 @@ impl Tensor {
     }
 
     #[inline]
-    pub(crate) fn bump_version(&self) {
+    pub fn bump_version(&self) {
         self.meta().data.version().fetch_add(1, Relaxed);
     }
 

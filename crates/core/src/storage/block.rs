@@ -1,20 +1,17 @@
-//! Host memory. Large blocks are kept for reuse, because faulting in fresh pages costs more than most kernels do.
+//! Host memory.
 
-use std::alloc::{self, Layout};
-use std::collections::VecDeque;
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 
-use parking_lot::Mutex;
-
+use super::cache::{BLOCKS, release_all};
+use super::shortage::check_reserve;
 use crate::error::Result;
 
 const ALIGNED_FROM: usize = 1 << 10;
 const CACHED_FROM: usize = 16 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-const CACHE_BYTES: usize = 512 << 20;
-const CACHE_BLOCKS: usize = 256;
 
-/// An uninitialised allocation.
+/// An uninitialised allocation. It comes straight from the system, so that a refusal never draws on the reserve.
 pub struct Block {
     ptr: NonNull<u8>,
     layout: Layout,
@@ -22,9 +19,6 @@ pub struct Block {
 
 // SAFETY: a block is the sole owner of plain bytes.
 unsafe impl Send for Block {}
-
-/// Freed blocks, the newest last. It is only ever tried, never waited for: a child may be forked while it is locked.
-static CACHE: Mutex<(VecDeque<Block>, usize)> = Mutex::new((VecDeque::new(), 0));
 
 fn layout_for(bytes: usize) -> Option<Layout> {
     let (size, align) = match bytes {
@@ -41,27 +35,29 @@ fn layout_for(bytes: usize) -> Option<Layout> {
 impl Block {
     #[inline]
     pub fn new(bytes: usize) -> Result<Block> {
-        let block = layout_for(bytes).and_then(|layout| {
-            Block::cached(layout).or_else(|| Block::fresh(layout)).or_else(|| {
-                drop(CACHE.try_lock().map(|mut cache| std::mem::take(&mut *cache)));
-                Block::fresh(layout)
-            })
-        });
+        check_reserve()?;
+        let block = layout_for(bytes).and_then(|layout| Block::cached(layout).or_else(|| Block::fresh(layout)));
         block.ok_or_else(|| error!(OutOfMemory, "not enough memory to allocate {bytes} bytes"))
+    }
+
+    /// A fresh block of just this size, aligned to a cache line.
+    pub fn exact(bytes: usize) -> Option<Block> {
+        Block::fresh(Layout::from_size_align(bytes.max(1), 64).ok()?)
     }
 
     #[inline]
     fn cached(layout: Layout) -> Option<Block> {
-        let (blocks, total) = &mut *(layout.size() >= CACHED_FROM).then(|| CACHE.try_lock())??;
-        let block = blocks.remove(blocks.iter().rposition(|block| block.layout == layout)?)?;
-        *total -= layout.size();
-        Some(block)
+        if layout.size() >= CACHED_FROM { BLOCKS.take(|block| block.layout == layout) } else { None }
     }
 
     #[inline]
     fn fresh(layout: Layout) -> Option<Block> {
         // SAFETY: the layout's size is not zero.
-        let ptr = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        let allocate = || NonNull::new(unsafe { System.alloc(layout) });
+        let ptr = allocate().or_else(|| {
+            release_all();
+            allocate()
+        })?;
         #[cfg(target_os = "linux")]
         if layout.align() == HUGE_PAGE {
             // SAFETY: the range is this allocation, and the advice does not change its contents.
@@ -78,17 +74,11 @@ impl Block {
         self.ptr
     }
 
-    /// Frees the block, or keeps it in place of the oldest ones.
+    /// Frees the block, or keeps a large one for reuse.
     #[inline]
     pub fn recycle(self) {
-        if (CACHED_FROM..=CACHE_BYTES).contains(&self.layout.size())
-            && let Some((blocks, total)) = CACHE.try_lock().as_deref_mut()
-        {
-            *total += self.layout.size();
-            blocks.push_back(self);
-            while *total > CACHE_BYTES || blocks.len() > CACHE_BLOCKS {
-                *total -= blocks.pop_front().map_or(0, |oldest| oldest.layout.size());
-            }
+        if let bytes @ CACHED_FROM.. = self.size() {
+            BLOCKS.put(self, bytes);
         }
     }
 }
@@ -96,6 +86,6 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: the pointer came from `alloc` with this layout.
-        unsafe { alloc::dealloc(self.ptr.as_ptr(), self.layout) }
+        unsafe { System.dealloc(self.ptr.as_ptr(), self.layout) }
     }
 }

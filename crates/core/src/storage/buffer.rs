@@ -1,11 +1,11 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use rtensor_cuda::{Allocation, PageLocked};
 
-use super::Device;
 use super::block::Block;
+use super::{Device, drop_link, lent};
 use crate::error::Result;
 
 /// A run of bytes that never moves or changes size. Kernels and exports keep it alive while they use it.
@@ -21,9 +21,18 @@ pub struct Buffer {
 
 enum Owner {
     Host(Block),
-    PageLocked { _block: PageLocked },
-    Gpu { _block: Allocation },
-    Foreign { _keeper: Box<dyn Send + Sync> },
+    PageLocked {
+        _block: PageLocked,
+    },
+    Gpu {
+        _block: Allocation,
+    },
+    Foreign {
+        keeper: Box<dyn Send + Sync>,
+        was_lent: AtomicBool,
+    },
+    /// Another buffer, which holds these bytes.
+    Alias(Arc<Buffer>),
 }
 
 // SAFETY: the bytes are reached only through raw pointers, and the owner may be dropped on any thread.
@@ -73,7 +82,18 @@ impl Buffer {
         keeper: Box<dyn Send + Sync>,
     ) -> Arc<Buffer> {
         let ptr = NonNull::new(ptr).unwrap_or(NonNull::<u128>::dangling().cast());
-        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), owner: Owner::Foreign { _keeper: keeper } })
+        let first = lent::find(ptr.as_ptr() as usize, len).filter(|first| first.device == device);
+        let owner = first.map_or(Owner::Foreign { keeper, was_lent: false.into() }, Owner::Alias);
+        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), owner })
+    }
+
+    pub(super) fn read_only(self: Arc<Buffer>) -> Arc<Buffer> {
+        let (ptr, len, device) = (self.ptr, self.len, self.device);
+        Arc::new(Buffer { ptr, len, device, writable: false, exports: 0.into(), owner: Owner::Alias(self) })
+    }
+
+    pub(crate) fn is_read_only_copy(&self) -> bool {
+        matches!(&self.owner, Owner::Alias(whole) if whole.is_owned())
     }
 
     #[inline]
@@ -97,7 +117,7 @@ impl Buffer {
     }
 
     pub(super) fn is_owned(&self) -> bool {
-        !matches!(self.owner, Owner::Foreign { .. })
+        !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_))
     }
 
     #[inline]
@@ -121,6 +141,7 @@ impl Buffer {
     }
 
     pub(super) fn check_replaceable(&self) -> Result<()> {
+        ensure!(!self.is_read_only_copy(), Runtime, "expected resizable storage, got a read-only copy; clone it first");
         ensure!(self.is_owned(), Runtime, "expected resizable storage, got memory borrowed from another library");
         ensure!(
             self.exports.load(Relaxed) == 0,
@@ -160,8 +181,15 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        if let Owner::Host(block) = std::mem::replace(&mut self.owner, Owner::Foreign { _keeper: Box::new(()) }) {
-            block.recycle();
+        match std::mem::replace(&mut self.owner, Owner::Foreign { keeper: Box::new(()), was_lent: false.into() }) {
+            Owner::Host(block) => block.recycle(),
+            Owner::Foreign { keeper, was_lent } => {
+                if was_lent.into_inner() {
+                    lent::forget(self);
+                }
+                drop_link(keeper);
+            }
+            _ => {}
         }
     }
 }
@@ -172,6 +200,9 @@ pub struct ExportGuard(Arc<Buffer>);
 impl ExportGuard {
     pub(crate) fn new(buffer: Arc<Buffer>) -> ExportGuard {
         buffer.exports.fetch_add(1, Relaxed);
+        if matches!(&buffer.owner, Owner::Foreign { was_lent, .. } if !was_lent.swap(true, Relaxed)) {
+            lent::remember(&buffer);
+        }
         ExportGuard(buffer)
     }
 }

@@ -2,16 +2,24 @@
 
 mod block;
 mod buffer;
+pub(crate) mod cache;
 mod device;
+mod lent;
+mod shortage;
+mod teardown;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
+pub(crate) use block::Block;
 pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
 pub use device::Device;
 use parking_lot::Mutex;
 pub use rtensor_cuda as cuda;
+pub(crate) use shortage::can_start_thread;
+pub use shortage::{Allocator, check_reserve, check_room};
+pub(crate) use teardown::drop_link;
 
 use crate::error::Result;
 
@@ -83,11 +91,12 @@ impl Storage {
 
     /// The same memory, refusing writes.
     pub(crate) fn read_only(&self) -> Storage {
-        let buffer = self.buffer();
-        // SAFETY: the buffer is its own owner, and never moves.
-        Storage::holding(unsafe {
-            Buffer::foreign(buffer.ptr(), buffer.len(), buffer.device(), false, Box::new(buffer))
-        })
+        Storage::holding(self.buffer().read_only())
+    }
+
+    /// Whether [`Storage::read_only`] made this from memory of the engine's own.
+    pub fn is_read_only_copy(&self) -> bool {
+        self.with_buffer(Buffer::is_read_only_copy)
     }
 
     pub(crate) fn downgrade(&self) -> WeakStorage {

@@ -7,7 +7,7 @@ use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, Shape};
 use crate::plan::Pinned;
-use crate::storage::{Device, ExportGuard, Storage};
+use crate::storage::{Device, ExportGuard, Storage, check_room};
 
 /// A tensor's memory, lent to another library for as long as the guard lives.
 pub struct Export {
@@ -56,6 +56,7 @@ impl Tensor {
 
     /// The elements in row-major order, cast to `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        check_room(self.numel(), size_of::<T>())?;
         Ok(self.scalars()?.map(T::from_scalar).collect())
     }
 

@@ -111,6 +111,16 @@ impl Meta {
     }
 }
 
+impl Drop for Meta {
+    #[inline]
+    fn drop(&mut self) {
+        // A gradient may have a gradient, and so on.
+        if let Some(grad) = self.grad.take() {
+            crate::storage::drop_link(grad);
+        }
+    }
+}
+
 impl WeakTensor {
     pub fn upgrade(&self) -> Option<Tensor> {
         self.0.upgrade().map(Tensor)

@@ -46,7 +46,10 @@ pub unsafe fn call(function: &Function, dtype: DType, words: &[Scalar]) -> Scala
     let message = match outcome {
         Ok(Ok(result)) => return result,
         Ok(Err(error)) => error.during(function.name).to_string(),
-        Err(_) => format!("{}: a bug in rtensor", function.name),
+        Err(payload) => match payload.downcast::<crate::error::Error>() {
+            Ok(error) => error.during(function.name).to_string(),
+            Err(_) => format!("{}: a bug in rtensor", function.name),
+        },
     };
     LAST_ERROR.set(Some(message));
     0.into()

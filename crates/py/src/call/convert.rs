@@ -7,7 +7,7 @@ use rtensor_core::{Dims, Tensor};
 
 use super::{Args, Tag};
 use crate::constants::{self, PyDType, PyLayout, PyMemoryFormat};
-use crate::error::expected;
+use crate::error::{engine, expected};
 use crate::generator::PyGenerator;
 use crate::number;
 use crate::storage::{PyStorage, PyTypedStorage};
@@ -90,14 +90,23 @@ pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
         | Kind::Bools
         | Kind::Names => {
             if let Ok(items) = object.cast::<PyTuple>() {
+                check_room_for(object.py(), kind, items.len())?;
                 list(kind, items.iter())?
             } else if let Ok(items) = object.cast::<PyList>() {
+                check_room_for(object.py(), kind, items.len())?;
                 list(kind, items.iter())?
             } else {
                 list(kind, std::iter::once(object.clone()))?
             }
         }
     })
+}
+
+/// Operators keep several lists as long as one that they are given, and may make a view and a node for each tensor.
+#[inline]
+pub fn check_room_for(py: Python, kind: Kind, count: usize) -> PyResult<()> {
+    let bytes_each = if kind == Kind::Tensors { 1536 } else { 128 };
+    engine(py, || rtensor_core::check_room(count, bytes_each))
 }
 
 fn list<'py>(kind: Kind, items: impl Iterator<Item = Bound<'py, PyAny>>) -> PyResult<Arg<'static>> {

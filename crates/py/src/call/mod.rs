@@ -27,7 +27,7 @@ pub type Args<'a, 'py> = [Borrowed<'a, 'py, PyAny>];
 /// One name, and the overloads that it stands for.
 pub struct Callable {
     namespace: Namespace,
-    name: &'static str,
+    pub name: &'static str,
     candidates: Vec<Candidate>,
     plans: Link,
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use rtensor_core::Scalar;
-use rtensor_core::registry::{Arg, Overload, Param, Value};
+use rtensor_core::registry::{Arg, Kind, Overload, Param, Value};
 
 use super::convert::{put, put_argument, put_spread};
 use super::{Args, Callable, Tag, convert, describe};
@@ -71,6 +71,7 @@ impl Plan {
         keywords: Option<&Bound<'py, PyTuple>>,
     ) -> PyResult<(Plan, bool)> {
         static RESOLVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        convert::check_room_for(py, Kind::Tensors, args.len())?;
         let tags: Vec<_> = args.iter().map(|arg| format!("{:?}", Tag::in_detail(arg))).collect();
         let keywords = keywords.cloned().unwrap_or_else(|| PyTuple::empty(py));
         let question = (describe::callable(py, callable)?, tags, keywords, PyTuple::new(py, args.iter().copied())?);

@@ -6,6 +6,7 @@ pub use nested::is_sequence;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use rtensor_core::autograd::is_grad_enabled;
 use rtensor_core::ops::{Index, Options};
 use rtensor_core::{DType, Device, Tensor, checked_sizes};
 
@@ -37,8 +38,12 @@ fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
     Ok((nested::read(data, dtype)?, false))
 }
 
-pub fn shared_if_possible(data: &Object) -> PyResult<Tensor> {
-    Ok(read(data, None)?.0)
+/// `data` as an operand. If autograd may save it, it is a copy, since a later write to an array counts no version.
+pub fn operand(data: &Object, may_be_saved: bool) -> PyResult<Tensor> {
+    match read(data, None)? {
+        (tensor, true) if may_be_saved && is_grad_enabled() => engine(data.py(), || tensor.copied()),
+        (tensor, _) => Ok(tensor),
+    }
 }
 
 /// What the constructors are asked for.

@@ -213,6 +213,9 @@ impl PyTensor {
         let share = || {
             // As in PyTorch, a capsule calls pinned memory the host's unless asked, since all consumers know that.
             let place = dl_device.unwrap_or(place_of(self.tensor().device()));
+            // An older consumer cannot be told that memory is read-only, but `x[::-1]` is a copy anyway.
+            let is_old = !matches!(max_version, Some((1.., _)));
+            let copy = copy.or((is_old && self.tensor().is_read_only_copy()).then_some(true));
             let (export, copied) = brought_to(py, self.tensor(), place, copy)?;
             if let Some(stream) = stream.filter(|&stream| stream != UNORDERED) {
                 let gpu = match export.device {

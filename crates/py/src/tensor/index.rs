@@ -5,7 +5,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
 use rtensor_core::ops::Index;
-use rtensor_core::{DType, Operand, Scalar};
+use rtensor_core::{DType, MAX_DIMS, Operand, Scalar, Tensor};
 use smallvec::SmallVec;
 
 use super::operators::Other;
@@ -15,23 +15,34 @@ use crate::error::{during, engine, expected, warn, within};
 use crate::interop::numpy;
 use crate::number::{self, Number};
 
+/// Each takes a dimension or adds one, but for the ellipsis.
+const MOST_INDICES: usize = 2 * MAX_DIMS + 1;
+
 type Indices = SmallVec<[Index; 4]>;
+/// Whether autograd will save the indices. It is asked only about arrays.
+type IsRecorded<'a> = &'a dyn Fn() -> bool;
 
 #[inline]
-fn parse(key: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
+fn parse(key: &Bound<PyAny>, indices: &mut Indices, is_recorded: IsRecorded) -> PyResult<()> {
     if key.is_exact_instance_of::<PyInt>() {
-        return push(key, indices);
+        return push(key, indices, is_recorded);
     }
     if let Ok(items) = key.cast::<PyTuple>() {
-        return items.iter_borrowed().try_for_each(|item| push(&item, indices));
+        if items.len() > MOST_INDICES {
+            return Err(PyIndexError::new_err(format!(
+                "index: expected at most {MOST_INDICES} indices, got {}",
+                items.len()
+            )));
+        }
+        return items.iter_borrowed().try_for_each(|item| push(&item, indices, is_recorded));
     }
     if let Ok(items) = key.cast::<PyList>()
         && stands_for_tuple(items)
     {
         warn(key.py(), "indexing with a list of indices for several dimensions is deprecated; use a tuple")?;
-        return parse(&items.to_tuple(), indices);
+        return parse(&items.to_tuple(), indices, is_recorded);
     }
-    push(key, indices)
+    push(key, indices, is_recorded)
 }
 
 /// PyTorch keeps an old rule of NumPy's for a short list that holds anything but numbers.
@@ -41,7 +52,7 @@ fn stands_for_tuple(items: &Bound<PyList>) -> bool {
 }
 
 #[inline(always)]
-fn push(item: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
+fn push(item: &Bound<PyAny>, indices: &mut Indices, is_recorded: IsRecorded) -> PyResult<()> {
     // Overwriting a placeholder builds the index where it will stay.
     indices.push(Index::NewAxis);
     let slot = indices.last_mut().expect("it was just pushed");
@@ -56,12 +67,12 @@ fn push(item: &Bound<PyAny>, indices: &mut Indices) -> PyResult<()> {
         let stop = (stop != isize::MAX || step < 0).then_some(stop as i64);
         *slot = Index::Slice { start: Some(start as i64), stop, step: step as i64 };
     } else if !item.is_none() {
-        *slot = other_index(item)?;
+        *slot = other_index(item, is_recorded)?;
     }
     Ok(())
 }
 
-fn other_index(item: &Bound<PyAny>) -> PyResult<Index> {
+fn other_index(item: &Bound<PyAny>, is_recorded: IsRecorded) -> PyResult<Index> {
     if item.is_instance_of::<PyEllipsis>() {
         return Ok(Index::Ellipsis);
     }
@@ -74,7 +85,7 @@ fn other_index(item: &Bound<PyAny>) -> PyResult<Index> {
             number::int(item).map(Index::Int).map_err(|_| too_large(item))
         }
         None if construct::is_sequence(item) => {
-            let tensor = construct::shared_if_possible(item).map_err(|error| within(item.py(), "index", error))?;
+            let tensor = construct::operand(item, is_recorded()).map_err(|error| within(item.py(), "index", error))?;
             // An empty list has no dtype of its own, and counts as positions.
             let is_empty_list = tensor.numel() == 0 && !numpy::is_array(item);
             engine(item.py(), || if is_empty_list { tensor.to_dtype(DType::I64) } else { Ok(tensor) })
@@ -96,21 +107,23 @@ fn too_large(item: &Bound<PyAny>) -> PyErr {
 impl PyTensor {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<PyAny>) -> PyResult<Bound<'py, PyTensor>> {
         let mut indices = Indices::new();
-        parse(key, &mut indices)?;
         let tensor = unwrap(this);
+        parse(key, &mut indices, &|| tensor.requires_grad())?;
         let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
         wrap(this.py(), during(this.py(), "index", index)?)
     }
 
     fn __setitem__(this: &Bound<Self>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<()> {
         let (py, mut indices) = (this.py(), Indices::new());
-        parse(key, &mut indices)?;
+        parse(key, &mut indices, &|| {
+            unwrap(this).requires_grad() || as_tensor(value).is_some_and(Tensor::requires_grad)
+        })?;
         let array;
         let value = match (as_tensor(value), value.extract()) {
             (Some(tensor), _) => Operand::Tensor(tensor),
             (None, Ok(Other::TensorOrNumber(_))) => Operand::Number(number::scalar(value)?),
             (None, Ok(Other::Array(_))) => {
-                array = construct::shared_if_possible(value)?;
+                array = construct::operand(value, false)?;
                 Operand::Tensor(&array)
             }
             (None, Err(_)) => return Err(within(py, "assignment", expected("a Tensor, a number or an array", value))),

@@ -20,6 +20,7 @@ use crate::interop::numpy;
 type Object<'py> = Bound<'py, PyAny>;
 
 /// The other operand. Failing to extract one makes an operator return `NotImplemented`.
+#[derive(Clone, Copy)]
 pub enum Other<'a, 'py> {
     TensorOrNumber(Borrowed<'a, 'py, PyAny>),
     Array(Borrowed<'a, 'py, PyAny>),
@@ -65,17 +66,45 @@ fn apply_to_array<'py>(
 ) -> PyResult<Object<'py>> {
     let py = this.py();
     let own = as_tensor(this).expect("operators are methods of Tensor").clone();
-    let array = construct::shared_if_possible(array)?;
-    let widen = |operand: &Tensor, other: &Tensor| {
+    let array = construct::operand(array, own.requires_grad())?;
+    let widened = |operand: &Tensor, other: &Tensor| {
         let floats = [DType::F16, DType::F32, DType::F64];
         let holding = floats.into_iter().find(|float| float.size() > operand.dtype().size()).unwrap_or(DType::F64);
-        match side != Side::InPlace && operand.dtype().is_integer() && other.dtype().is_inexact() {
-            true => wrap(py, engine(py, || operand.to_dtype(holding))?),
-            false => wrap(py, operand.clone()),
-        }
+        if operand.dtype().is_integer() && other.dtype().is_inexact() { holding } else { operand.dtype() }
     };
-    let (own, array) = (widen(&own, &array)?, widen(&array, &own)?);
+    let common = match widened(&own, &array).promote(widened(&array, &own)).ok() {
+        _ if side == Side::InPlace => None,
+        Some(exact) if callable.name == "div" && !exact.is_inexact() => Some(DType::F64),
+        common => common,
+    };
+    let convert = |operand: Tensor| match common {
+        Some(dtype) => wrap(py, engine(py, || operand.to_dtype(dtype))?),
+        None => wrap(py, operand),
+    };
+    // A sparse tensor cannot be converted by a dense operator.
+    let (own, array) = (if own.is_special() { wrap(py, own)? } else { convert(own)? }, convert(array)?);
     apply(callable, side, own.as_any(), Other::TensorOrNumber(array.as_any().as_borrowed()))
+}
+
+#[inline]
+fn apply_in_place<'py>(callable: &Callable, this: &Object<'py>, other: Other<'_, 'py>) -> PyResult<()> {
+    apply(callable, Side::InPlace, this, other).map(drop).or_else(|error| match unlock_temporary(this)? {
+        true => apply(callable, Side::InPlace, this, other).map(drop),
+        false => Err(error),
+    })
+}
+
+/// In `x[::-1] += y` the read-only slice has no name, and Python assigns it back, so no write is lost by making it
+/// writable. From 3.14 a local variable may be on the stack without being counted, and so looks the same.
+#[cold]
+fn unlock_temporary(this: &Object) -> PyResult<bool> {
+    let (py, tensor) = (this.py(), as_tensor(this).expect("operators are methods of Tensor"));
+    // SAFETY: the object is alive.
+    let is_temporary = unsafe { pyo3::ffi::Py_REFCNT(this.as_ptr()) } == 1 && py.version_info() < (3, 14);
+    if !(is_temporary && tensor.is_read_only_copy()) {
+        return Ok(false);
+    }
+    engine(py, || tensor.set_data(&tensor.detach().copied()?)).map(|()| true)
 }
 
 macro_rules! named {
@@ -102,7 +131,7 @@ macro_rules! operators {
                 }
 
                 $(fn $in_place<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> PyResult<()> {
-                    apply(named!(Namespace::Method, concat!($name, "_")), Side::InPlace, this, other).map(drop)
+                    apply_in_place(named!(Namespace::Method, concat!($name, "_")), this, other)
                 })?
             )+
 
@@ -121,7 +150,7 @@ macro_rules! operators {
             }
 
             fn __ipow__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, _modulus: NoModulus) -> PyResult<()> {
-                apply(named!(Namespace::Method, "pow_"), Side::InPlace, this, other).map(drop)
+                apply_in_place(named!(Namespace::Method, "pow_"), this, other)
             }
 
             fn __richcmp__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>, relation: CompareOp)

@@ -1,13 +1,14 @@
 //! A tensor's values as Python objects.
 
-use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyInt, PyList};
 use rtensor_core::{C128, Element, Scalar, Shape};
 
 use super::PyTensor;
 use crate::error::during;
-use crate::number::to_python;
+use crate::number::{to_python, try_to_python};
 
 impl PyTensor {
     fn only_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
@@ -38,14 +39,14 @@ fn nest<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let Some((&size, inner)) = sizes.split_first() else {
         let value = values.next().ok_or_else(|| PyValueError::new_err("tolist: the tensor was resized meanwhile"))?;
-        return Ok(to_python(py, value));
+        return try_to_python(py, value);
     };
-    let mut items = Vec::new();
-    items.try_reserve_exact(size).map_err(|_| PyMemoryError::new_err(format!("tolist: a list of {size} items")))?;
-    for _ in 0..size {
-        items.push(nest(py, inner, values)?);
+    // SAFETY: the result is a new reference or null. A list may be freed before it is full.
+    let list = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyList_New(size as isize)) }?.cast_into::<PyList>()?;
+    for position in 0..size {
+        list.set_item(position, nest(py, inner, values)?)?;
     }
-    Ok(PyList::new(py, items)?.into_any())
+    Ok(list.into_any())
 }
 
 #[pymethods]
@@ -53,6 +54,11 @@ impl PyTensor {
     /// The values as nested lists of Python numbers, or one number for a 0-dim tensor.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         nest(py, &self.tensor().sizes(), &mut during(py, "tolist", || self.tensor().scalars())?)
+    }
+
+    /// Counts a write that another library has made, so that autograd refuses values that it saved before.
+    fn _bump_version(&self) {
+        self.tensor().bump_version();
     }
 
     fn __len__(&self) -> PyResult<usize> {
@@ -79,7 +85,8 @@ impl PyTensor {
 
     fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let (dtype, sizes) = (self.tensor().dtype(), self.tensor().sizes());
-        if dtype.is_inexact() || self.tensor().numel() != 1 {
+        // NumPy asks this of an index first, and would take a mask of one element for a position.
+        if !dtype.is_integer() || self.tensor().numel() != 1 {
             let got = format!("a {dtype} one of shape {}", Shape(&sizes));
             return Err(PyTypeError::new_err(format!("index: expected an integer tensor with one element, got {got}")));
         }

@@ -3,7 +3,7 @@
 use std::slice;
 
 use num_complex::Complex;
-use rtensor_fft::Precision;
+use rtensor_fft::{HasRoom, Plans, Precision};
 
 use super::CHECKED_DTYPE;
 use super::lanes::Lanes;
@@ -11,6 +11,8 @@ use crate::backend::Fourier;
 use crate::dtype::{Element, with_element};
 use crate::error::Result;
 use crate::plan::Pinned;
+use crate::storage::cache::FFT_PLANS;
+use crate::storage::check_room;
 
 const PLANNED_LENGTHS: &str = "the lanes and the scratch have the plan's lengths";
 
@@ -42,14 +44,14 @@ where
     // The plans for real data overwrite their input, so they get a copy, which is also where the scale goes.
     match form {
         Fourier::Complex { inverse } => {
-            let plan = T::complex_plan(len, inverse);
+            let plan = planned(|plans, has_room| T::complex_plan(plans, len, inverse, has_room))?;
             lanes(plan.get_inplace_scratch_len()).run(out, [input], |out: &mut [Complex<T>], [values], spare| {
                 copy_scaled(out, values, scale);
                 plan.process_with_scratch(out, numbers(spare));
             })
         }
         Fourier::FromReal => {
-            let (plan, pairs) = (T::from_real_plan(len), len.div_ceil(2));
+            let (plan, pairs) = (planned(|plans, has_room| T::from_real_plan(plans, len, has_room))?, len.div_ceil(2));
             let taper = taper.map(|taper| {
                 assert!(taper.dtype() == T::DTYPE && taper.is_contiguous() && taper.numel() == len);
                 // SAFETY: the pinned taper is this many contiguous elements of this type.
@@ -68,7 +70,7 @@ where
             })
         }
         Fourier::ToReal { .. } => {
-            let (plan, bins) = (T::to_real_plan(len), len / 2 + 1);
+            let (plan, bins) = (planned(|plans, has_room| T::to_real_plan(plans, len, has_room))?, len / 2 + 1);
             lanes(bins + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[Complex<T>]; 1], spare| {
                 let (copy, scratch) = numbers::<Complex<T>>(spare).split_at_mut(bins);
                 copy_scaled(copy, values, scale);
@@ -80,6 +82,14 @@ where
             })
         }
     }
+}
+
+/// rustfft aborts if it is refused memory, so the room for a plan is made sure of first.
+fn planned<P>(plan: impl FnOnce(&mut Plans, HasRoom) -> Option<P>) -> Result<P> {
+    let mut plans = FFT_PLANS.take(|_| true).unwrap_or_default();
+    let (plan, bytes) = (plan(&mut plans, |bytes| check_room(bytes, 1).is_ok()), plans.bytes());
+    FFT_PLANS.put(plans, bytes);
+    plan.ok_or_else(|| error!(OutOfMemory, "not enough memory to plan the transform"))
 }
 
 fn copy_scaled<T: Copy, V: Copy + std::ops::Mul<T, Output = V>>(out: &mut [V], values: &[V], scale: T) {

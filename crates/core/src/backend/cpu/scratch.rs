@@ -1,42 +1,68 @@
 //! Per-thread working memory for kernels.
 
-use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::dtype::Element;
+use crate::storage::Block;
+use crate::storage::cache::{Cache, SCRATCH};
 
 /// Larger blocks go back to the system after use.
 const KEPT_BYTES: usize = 4 << 20;
 
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code)] [u8; 64]);
+static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
 
-thread_local!(static SPARE: RefCell<Vec<Vec<CacheLine>>> = const { RefCell::new(Vec::new()) });
+thread_local!(static STOCK: &'static Cache<Block> = &SCRATCH[THREADS_SEEN.fetch_add(1, Relaxed) % SCRATCH.len()]);
+
+/// Inner loops return no errors, so this one unwinds, and the caller of the engine finds it in the payload.
+#[cold]
+fn refused(bytes: usize) -> ! {
+    resume_unwind(Box::new(error!(OutOfMemory, "not enough memory for {bytes} bytes of working space")))
+}
+
+/// `Vec::push`, for a list that grows with the input.
+#[inline(always)]
+pub fn push<T>(list: &mut Vec<T>, item: T) {
+    if list.try_reserve(1).is_err() {
+        refused(2 * size_of_val(&list[..]));
+    }
+    list.push(item);
+}
+
+/// `collect`, for such a list.
+pub fn list_of<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let (mut list, least) = (Vec::new(), items.size_hint().0);
+    list.try_reserve(least).unwrap_or_else(|_| refused(least.saturating_mul(size_of::<T>())));
+    items.for_each(|item| push(&mut list, item));
+    list
+}
 
 /// Uninitialised, cache-line-aligned memory that returns to its thread's stock when dropped.
-pub struct Scratch(Vec<CacheLine>);
+pub struct Scratch(ManuallyDrop<Block>);
 
 impl Scratch {
-    /// For sizes that the kernel's blocking bounds.
     pub fn new(bytes: usize) -> Scratch {
-        Scratch::try_new(bytes).expect("no memory for a small scratch block")
+        Scratch::try_new(bytes).unwrap_or_else(|| refused(bytes))
     }
 
-    /// For sizes that follow the input.
     pub fn try_new(bytes: usize) -> Option<Scratch> {
-        let mut lines = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        lines.try_reserve_exact(bytes.div_ceil(size_of::<CacheLine>())).ok()?;
-        Some(Scratch(lines))
+        let spare = STOCK.with(|stock| stock.take(|_| true)).filter(|block| block.size() >= bytes);
+        let block = spare.or_else(|| Block::exact(bytes.checked_next_multiple_of(64)?))?;
+        Some(Scratch(ManuallyDrop::new(block)))
     }
 
     pub fn ptr<T>(&mut self) -> *mut T {
-        self.0.as_mut_ptr().cast()
+        self.0.ptr().as_ptr().cast()
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.0.capacity() * size_of::<CacheLine>() <= KEPT_BYTES {
-            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.0)));
+        // SAFETY: the field is not used again.
+        let block = unsafe { ManuallyDrop::take(&mut self.0) };
+        if let bytes @ ..=KEPT_BYTES = block.size() {
+            STOCK.with(|stock| stock.put(block, bytes));
         }
     }
 }
@@ -52,7 +78,7 @@ impl Memory {
     #[inline]
     pub fn zeroed<T: Element>(&mut self, len: usize) -> &mut [T] {
         let bytes = len.saturating_mul(size_of::<T>());
-        self.scratch.take_if(|scratch| scratch.0.capacity() * size_of::<CacheLine>() < bytes);
+        self.scratch.take_if(|scratch| scratch.0.size() < bytes);
         // SAFETY: the scratch has room for this many bytes.
         unsafe { self.scratch.get_or_insert_with(|| Scratch::new(bytes)).ptr::<u8>().write_bytes(0, bytes) };
         self.initialised = bytes;

@@ -80,7 +80,7 @@ ops! {
         => input.copied_as(Options::default(), memory_format);
     /// The tensor itself if it is contiguous, and otherwise a copy that is.
     contiguous(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method]
-        => input.to(Options::default(), memory_format.or(Some(MemoryFormat::Contiguous)), false);
+        => input.to(Options::default(), memory_format.or(Some(MemoryFormat::Contiguous)), input.is_read_only_copy());
     /// The tensor itself, or a plain copy of a conjugate view.
     resolve_conj(input: Tensor) [Function, Method] => input.resolve_conj();
     /// Overwrites the values with those of `src`, broadcast and converted.

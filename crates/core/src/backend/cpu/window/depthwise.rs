@@ -6,6 +6,7 @@ use super::framed::Framed;
 use super::runs::{self, Run, Runs};
 use super::{part, parts};
 use crate::backend::cpu::gemm::{GemmElement, MAX_LANES, Vector};
+use crate::backend::cpu::scratch::list_of;
 use crate::parallel;
 
 /// The outputs that every tap passes over in turn. They and their inputs stay in the L1 cache.
@@ -95,7 +96,7 @@ pub unsafe fn weight<V: Vector>(problem: &Problem<V::Element>) {
                     let at = tile.start + run.at;
                     Run { at: at / positions * groups * positions + at % positions, ..*run }
                 };
-                let runs: Vec<Run> = runs.of(tile.clone()).iter().map(placed).collect();
+                let runs: Vec<Run> = list_of(runs.of(tile.clone()).iter().map(placed));
                 for channel in channels.clone() {
                     let (input, output) = (problem.input.at(channel * pixels), problem.output.at(channel * positions));
                     let totals = problem.totals.at((share * groups + channel) * taps);

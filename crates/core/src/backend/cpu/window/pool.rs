@@ -6,6 +6,7 @@ use std::slice;
 use super::runs::{self, Runs, inside};
 use super::{Shared, part};
 use crate::backend::cpu::gemm::{GemmElement, Vector};
+use crate::backend::cpu::scratch::list_of;
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::{Axis, Source, Window};
 use crate::dtype::{DType, Element, Scalar};
@@ -253,6 +254,6 @@ impl<T: Element + PartialOrd + GemmElement> Pool<T> {
 
     fn distances(&self) -> Vec<usize> {
         let taps = if self.indices.is_some() { self.window.count(|axis| axis.kernel) } else { 0 };
-        (0..taps).map(|tap| self.lattice_point(tap, |axis| [axis.kernel, axis.dilation, 0])).collect()
+        list_of((0..taps).map(|tap| self.lattice_point(tap, |axis| [axis.kernel, axis.dilation, 0])))
     }
 }

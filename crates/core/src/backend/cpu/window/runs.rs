@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::cpu::gemm::{GemmElement, Vector, blocks, prefetch};
+use crate::backend::cpu::scratch::{list_of, push};
 use crate::backend::{Axis, Window};
 
 /// How far ahead of a run its input is fetched.
@@ -37,7 +38,7 @@ pub struct Runs {
 impl Runs {
     pub fn new(window: &Window, image_stride: usize) -> Runs {
         let reach = |axis: Axis| {
-            (0..axis.kernel).map(|tap| inside(&axis, axis.output, axis.stride, tap * axis.dilation)).collect()
+            list_of((0..axis.kernel).map(|tap| inside(&axis, axis.output, axis.stride, tap * axis.dilation)))
         };
         Runs { axes: window.0, image_stride, reach: window.0.map(reach), tile: 0..0, runs: Vec::new() }
     }
@@ -69,7 +70,7 @@ impl Runs {
                         if start < end && zs.contains(&z) && ys.contains(&y) {
                             let row = source(depth, z, tap_z) * height.input + source(height, y, tap_y);
                             let from = image * self.image_stride + row * width.input + source(width, start, tap_x);
-                            self.runs.push(Run { tap, at: at + start - x, from, len: end - start });
+                            push(&mut self.runs, Run { tap, at: at + start - x, from, len: end - start });
                         }
                         (at, x, y) = (at + row_end - x, 0, y + 1);
                         if y == height.output {
