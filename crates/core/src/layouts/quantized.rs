@@ -120,7 +120,7 @@ impl Tensor {
         integers.to_dtype(exact)?.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32)
     }
 
-    /// The views that `cut` makes of a tensor quantized per channel, each with the scales of the channels that it shows.
+    /// The views that `cut` makes of a tensor quantized per channel, each with the scales of its own channels.
     pub(crate) fn per_channel_views(&self, cut: impl Fn(&Tensor) -> Result<Vec<Tensor>>) -> Result<Vec<Tensor>> {
         // The same cut of a stand-in that moves only along the channels shows where they go. Its step differs from
         // the stride of 1 that a new dimension may get.
