@@ -84,6 +84,11 @@ def test_other_objects():
     assert found["scaler"].scale(torch.ones(1)).item() == 8 and found["subset"][0][0] == wave(3)[2]
 
 
+def test_functions_that_a_dataset_may_hold():
+    assert pickle.loads(b"crtensor._checkpoint.reading\nload\n.") is torch.load
+    assert pickle.loads(b"crtensor.utils.data._collate\ndefault_collate\n.") is torch.utils.data.default_collate
+
+
 def test_training_goes_on():
     run, expected = opened("training.pkl")
     assert steps(run, 3) == pytest.approx(expected)

@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 
 # The private modules of each package. What they held is now under the package's own name, or in `_MOVED`.
 _PRIVATE = {
-    "rtensor": "_grad_mode _layouts _limits _older_names _random _tensor",
+    "rtensor": "_checkpoint _creation _grad_mode _layouts _limits _older_names _random _size _tensor",
+    "rtensor._checkpoint": "reading writing",
     "rtensor.amp": "_autocast _scaler",
-    "rtensor.distributed": "_groups _reduce",
+    "rtensor.autograd": "_function _passes",
+    "rtensor.cuda": "_devices",
+    "rtensor.distributed": "_collectives _groups _reduce",
     "rtensor.distributions": "_base _continuous _discrete _gamma _multivariate",
     "rtensor.nn": """_activation _attention _container _convolution _dropout _embedding _hooks _layers _loss _module
         _normalization _padding _parameter_container _pooling _recurrent _reshaping _state _sync_batch_norm
@@ -23,6 +26,7 @@ _PRIVATE = {
     "rtensor.nn.utils": "_parameters _weight_norms",
     "rtensor.optim": "_adam _adaptive _lbfgs _optimizer _sgd",
     "rtensor.optim.lr_scheduler": "_base _cycles _decay _plateau",
+    "rtensor.utils.data": "_collate _workers",
 }
 _OLD_MODULES = {f"{package}.{module}" for package, modules in _PRIVATE.items() for module in modules.split()}
 _MOVED = {
@@ -142,7 +146,7 @@ class _Importer:
             return None
         from importlib.machinery import ModuleSpec
 
-        return ModuleSpec(name, _Importer)  # type: ignore[arg-type]
+        return ModuleSpec(name, _Importer, is_package=name in _PRIVATE)  # type: ignore[arg-type]
 
     @staticmethod
     def create_module(spec: ModuleSpec) -> None:

@@ -101,7 +101,7 @@ def test_each_class_has_the_path_that_pytorch_gives_it():
         ours, theirs = importlib.import_module(package), importlib.import_module(package.replace("rtensor", "torch"))
         for name in dir(ours):
             cls, twin = getattr(ours, name), getattr(theirs, name, None)
-            if isinstance(twin, type) and getattr(cls, "__name__", None) == name and "rtensor" in cls.__module__:
+            if isinstance(cls, type) and twin is not None and cls.__name__ == name and "rtensor" in cls.__module__:
                 assert _names.for_pytorch(cls.__module__, cls.__name__) == (twin.__module__, twin.__name__)
                 assert name == "device" or _names.resolve(twin.__module__, twin.__name__) is cls
 

@@ -6,7 +6,8 @@ import pickle
 import types
 from typing import Any, ClassVar
 
-_REGISTERED_GLOBALS = pickle.EXT1 + pickle.EXT2 + pickle.EXT4  # these would pass `find_class` by
+_STEPS: dict[int, Any] = pickle._Unpickler.dispatch
+_EXTENSIONS = pickle.EXT1 + pickle.EXT2 + pickle.EXT4  # these would pass `find_class` by
 
 
 class GuardedUnpickler(pickle._Unpickler):
@@ -14,9 +15,7 @@ class GuardedUnpickler(pickle._Unpickler):
 
     stack: list[Any]
     read: Any
-    dispatch: ClassVar[dict[int, Any]] = {
-        code: step for code, step in pickle._Unpickler.dispatch.items() if code not in _REGISTERED_GLOBALS
-    }
+    dispatch: ClassVar[dict[int, Any]] = {code: step for code, step in _STEPS.items() if code not in _EXTENSIONS}
 
     def find_class(self, module: str, name: str) -> Any:
         raise NotImplementedError
@@ -27,7 +26,7 @@ class GuardedUnpickler(pickle._Unpickler):
 
     def _build(self) -> None:
         self.check_state(*self.stack[-2:])
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        _STEPS[pickle.BUILD[0]](self)
 
     def _bytearray(self) -> None:
         """Reads before it allocates, since the length may be anything."""
