@@ -144,6 +144,13 @@ def test_a_full_disk_leaves_the_old_file(files, step, mode, path, monkeypatch):
     assert (read(path.read_bytes()), os.listdir(path.parent)) == ([1], ["run.pt"])
 
 
+def test_a_folder_is_no_place_for_a_checkpoint(tmp_path):
+    for target in [tmp_path, f"{tmp_path}/missing/", tmp_path / "missing" / "run.pt"]:
+        with pytest.raises(OSError, match=tmp_path.name):
+            torch.save(1, target)
+    assert not os.listdir(tmp_path)
+
+
 def test_what_cannot_be_pickled_leaves_the_old_file(path):
     torch.save(1, path)
     with pytest.raises(TypeError, match="pickle"):

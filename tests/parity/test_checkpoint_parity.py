@@ -116,6 +116,7 @@ MODELS = {
     "cell": lambda nn: nn.Sequential(nn.Flatten(), nn.RNNCell(16, 2, nonlinearity="relu")),
     "encoder": lambda nn: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4, batch_first=True), 2),
     "gelu": lambda nn: nn.TransformerEncoderLayer(4, 2, 4, activation="gelu"),
+    "spectral_norm": lambda nn: nn.utils.spectral_norm(nn.Linear(4, 2)),
     "weight_norm": lambda nn: nn.utils.weight_norm(nn.Linear(4, 2)),
 }
 
@@ -164,9 +165,14 @@ def test_rarer_values(writer, reader):
 @pytest.mark.filterwarnings("ignore")
 def test_what_rtensor_lacks_is_named():
     x = torch.eye(2)
-    for value, name in [(x.to("meta"), "meta"), (x.to(torch.float8_e4m3fn), "float8"), (x.to_sparse_csc(), "csc")]:
+    for value, name in [
+        *((x.to("meta"), "meta"), (x.to(torch.float8_e4m3fn), "float8"), (x.to_sparse_csc(), "csc")),
+        (x[None].to_sparse_csr(), "batch"),
+        (torch.quantize_per_channel(x, torch.ones(2), torch.zeros(2), 0, torch.quint8), "zero points"),
+    ]:
         with pytest.raises(RuntimeError, match=f"{name}.*does not have"):
             carried(value, torch, rtensor)
+    assert carried(torch.__version__, torch, rtensor) == str(torch.__version__)
     device = carried(torch.device("mps", 0), torch, rtensor)
     assert carried(device, rtensor, torch) == torch.device("mps", 0)
 

@@ -38,6 +38,7 @@ _PYTORCHS = {
     ("torch.nn.parameter", "Parameter"),
     ("torch.nn.utils.rnn", "PackedSequence"),
     ("torch.storage", "UntypedStorage"),
+    ("torch.torch_version", "TorchVersion"),
 }
 _CONSTANTS = (
     *(rtensor.dtype, rtensor.quantized_dtype, rtensor.layout, rtensor.memory_format, rtensor.qscheme),

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 import rtensor
-from rtensor.serialization import _devices, _errors, _tensors
+from rtensor.serialization import _devices, _errors, _objects, _tensors
 
 Name = tuple[str, str]
 
@@ -23,6 +23,8 @@ STAND_INS: dict[Name, Any] = {
     ("torch._utils", "_rebuild_parameter_with_state"): _tensors.parameter_with_state,
     ("torch._tensor", "_rebuild_from_type_v2"): _tensors.of_type,
     ("torch.serialization", "_get_layout"): _tensors.layout,
+    ("torch.nn.utils.spectral_norm", "SpectralNormStateDictHook"): _objects.SpectralNormSaveHook,
+    ("torch.nn.utils.spectral_norm", "SpectralNormLoadStateDictPreHook"): _objects.SpectralNormLoadHook,
     ("torch", "device"): _devices.device,
     ("torch", "QUInt8Storage"): _tensors.QUInt8Storage,
     ("torch", "QInt8Storage"): _tensors.QInt8Storage,
@@ -105,6 +107,7 @@ _THEIRS: dict[Name, Name] = {
 _OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {
     ("torch._C", "TensorBase"): ("rtensor", "Tensor"),
     ("torch.nn.modules.linear", "NonDynamicallyQuantizableLinear"): ("rtensor.nn", "Linear"),
+    ("torch.torch_version", "TorchVersion"): ("builtins", "str"),
 }
 _THEIRS |= {(value.__module__, value.__qualname__): name for name, value in STAND_INS.items()}
 
@@ -137,7 +140,7 @@ def for_pytorch(module: str, name: str) -> Name:
 
 
 def resolve(module: str, name: str) -> Any:
-    """Our counterpart of what PyTorch has at a path. Nothing outside rtensor is imported."""
+    """Our counterpart of what PyTorch has at a path. A file cannot choose a module outside rtensor."""
     if (module, name) in STAND_INS:
         return STAND_INS[module, name]
     if (module, name) == ("torch._C", "_VariableFunctionsClass"):

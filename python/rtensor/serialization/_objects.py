@@ -9,6 +9,17 @@ import rtensor
 from rtensor import Generator, Tensor
 
 
+class SpectralNormSaveHook:
+    """PyTorch's two hooks convert state dicts from before its version 1.0, so here they have nothing to do."""
+
+    def __call__(self, *arguments: object) -> None:
+        pass
+
+
+class SpectralNormLoadHook(SpectralNormSaveHook):
+    pass
+
+
 def _edges(conv: Any) -> tuple[int, ...]:
     """A convolution's padding before and after each dimension, the last one first."""
     if isinstance(conv.padding, str):

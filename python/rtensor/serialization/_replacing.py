@@ -132,6 +132,8 @@ def _replacing(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         old = os.stat(target)
     except FileNotFoundError:
+        if not os.path.basename(target):
+            raise
         old = None
     if old and not stat.S_ISREG(old.st_mode):  # a device or a pipe
         with open(target, "wb") as file:

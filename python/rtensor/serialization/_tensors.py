@@ -76,6 +76,8 @@ def quantized(
     scales, zero_points, axis = parameters
     scales = rtensor.as_tensor(scales, rtensor.float64, integers.device)
     zero_points = rtensor.as_tensor(zero_points, device=integers.device)
+    if zero_points.is_floating_point():
+        raise _errors.unsupported("a quantized tensor with floating-point zero points")
     return _layouts.MAKERS["per_channel_affine"](integers, scales, zero_points, axis)
 
 
@@ -86,12 +88,10 @@ def layout(name: str) -> rtensor.layout:
     return found
 
 
-def _name_of(constant: object) -> str:
-    return str(constant).removeprefix("rtensor.")
-
-
 def sparse(layout: rtensor.layout, parts: Sequence[Any]) -> Tensor:
-    return _layouts.MAKERS[_name_of(layout)](*parts)
+    if layout is rtensor.sparse_csr and parts[0].dim() > 1:
+        raise _errors.unsupported("a batch of sparse_csr matrices")
+    return _layouts.MAKERS[str(layout).removeprefix("rtensor.")](*parts)
 
 
 def _with_state(result: Tensor, state: Any) -> Tensor:
