@@ -96,4 +96,4 @@ def __reduce__(self: _C.TypedStorage) -> tuple[Any, ...]:
 
 for _method in (untyped, to, cpu, cuda):
     setattr(_C.UntypedStorage, _method.__name__, _method)
-_C.TypedStorage.__reduce__ = __reduce__  # type: ignore[method-assign]
+_C.TypedStorage.__reduce__ = __reduce__  # type: ignore[assignment]

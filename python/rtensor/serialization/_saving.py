@@ -30,7 +30,7 @@ class _Describing:
         return "storage", stored.kind, stored.key, str(stored.storage.device), stored.count, *view
 
     def reducer_override(self, obj: Any) -> Any:
-        cls = type(obj)
+        cls: Any = type(obj)
         if isinstance(obj, Tensor) and cls.__reduce_ex__ is Tensor.__reduce_ex__:
             return self.describer.tensor(obj)
         if cls is rtensor.layout:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, native
 
 __all__ = [
     "PackedSequence",
@@ -135,7 +135,7 @@ def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
     """Stack sequences whose first dimensions differ, filling the rest with `padding_value`."""
-    padded: Tensor = rtensor.native.pad_sequence_lbds(list(sequences), batch_first, padding_value, padding_side)
+    padded: Tensor = native.pad_sequence_lbds(list(sequences), batch_first, padding_value, padding_side)
     return padded
 
 
