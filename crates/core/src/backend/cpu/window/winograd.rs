@@ -12,7 +12,7 @@ use crate::backend::cpu::gemm::{
     GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place, prefetch,
 };
 use crate::backend::cpu::scratch::Scratch;
-use crate::backend::cpu::simd::Level;
+use crate::backend::cpu::simd::{Level, vectorised};
 use crate::error::Result;
 use crate::parallel;
 use crate::storage::{Buffer, Device};
@@ -252,8 +252,18 @@ fn suits(problem: &Problem<f32>) -> bool {
         && Level::current() > Level::Baseline
 }
 
-/// Solves the problem, unless it is of another kind or its result is not finite: differences would turn an infinity
-/// into NaN.
+/// Whether any of these filters' taps is 0. The transforms would let a pixel under it into the rounding of the result.
+unsafe fn has_zero_tap(problem: &Problem<f32>, row: usize, columns: usize) -> bool {
+    // SAFETY: the caller's promise that the weight has this row of nine taps for each column.
+    let taps = unsafe { std::slice::from_raw_parts(problem.weight.at(row * 9 * columns), 9 * columns) };
+    vectorised(
+        #[inline(always)]
+        |_| taps.iter().fold(0, |found, &tap| found | u32::from(tap == 0.0)) != 0,
+    )
+}
+
+/// Solves the problem, unless it is of another kind, a tap is 0, or the result is not finite: differences would turn
+/// an infinity into NaN.
 pub unsafe fn try_solve<V: Vector<Element = f32>>(problem: &Problem<f32>, unknown: Role) -> Result<bool> {
     // The weight's sums run along the tiles, so it needs more of them.
     if !suits(problem) || unknown == Role::Weight && problem.images * problem.positions < 8 * TILES {
@@ -288,14 +298,14 @@ fn host_floats(len: usize) -> Result<(std::sync::Arc<Buffer>, Shared<f32>)> {
 }
 
 /// Transforms the filters that make each of the channels `rows` from `columns` others, into the first rows of
-/// `filters`.
+/// `filters`. Tells whether it could: it stops at a tap that is 0.
 unsafe fn spread_filters<V: Vector<Element = f32>>(
     problem: &Problem<f32>,
     filters: Points,
     rows: Range<usize>,
     columns: usize,
     is_mirrored: bool,
-) {
+) -> bool {
     let mut scratch = Scratch::new(9 * columns * size_of::<f32>());
     for (at, row) in rows.enumerate() {
         let mut taps = Matrix::row_major(problem.weight.at(row * 9 * columns), columns);
@@ -307,6 +317,9 @@ unsafe fn spread_filters<V: Vector<Element = f32>>(
                 let given = std::mem::replace(&mut taps, Matrix::row_major(scratch.ptr(), columns));
                 (0..9 * columns).step_by(V::LINE).for_each(|next| prefetch(given.at(9, next)));
                 copy_block::<V>(Matrix::row_major(given.ptr, 9).transposed(), taps, 9, columns);
+            }
+            if has_zero_tap(problem, row, columns) {
+                return false;
             }
             V::compiled(
                 #[inline(always)]
@@ -330,6 +343,7 @@ unsafe fn spread_filters<V: Vector<Element = f32>>(
             )
         }
     }
+    true
 }
 
 unsafe fn convolve<V: Vector<Element = f32>>(
@@ -345,18 +359,19 @@ unsafe fn convolve<V: Vector<Element = f32>>(
     let (group, filter_rows) = if blocks == 1 { (OWN_CHANNELS, 0) } else { (CHANNELS, to.channels) };
     let (_memory, start) = host_floats(Points::len(filter_rows, pitch))?;
     let shared = Points::new(start.0, filter_rows, pitch);
+    let is_sound = AtomicBool::new(true);
     parallel::for_ranges(filter_rows, POINTS * filter_rows * pitch, &|rows| {
         // SAFETY: the caller's promise, and the memory was sized for the filters.
-        unsafe { spread_filters::<V>(problem, shared.starting_at(rows.start), rows, from.channels, is_mirrored) }
+        if !unsafe { spread_filters::<V>(problem, shared.starting_at(rows.start), rows, from.channels, is_mirrored) } {
+            is_sound.store(false, Relaxed);
+        }
     });
     // Blocks of equal size, in whole vectors.
     let (bound, groups) =
         (|block: usize| (vectors * block / blocks * MAX_LANES).min(tiles), to.channels.div_ceil(group));
     let width = PITCH.min((vectors + 1) * MAX_LANES);
-    let (lens, is_finite) = (
-        [(from.channels, width), (group, width), (OWN_CHANNELS, pitch)].map(|(rows, pitch)| Points::len(rows, pitch)),
-        AtomicBool::new(true),
-    );
+    let lens =
+        [(from.channels, width), (group, width), (OWN_CHANNELS, pitch)].map(|(rows, pitch)| Points::len(rows, pitch));
     // Every piece transforms the inputs of the blocks that it touches.
     let pieces = (parallel::num_threads() * blocks.div_ceil(2).min(8)).min(blocks * groups);
     parallel::run(pieces, problem.work(), &|piece| {
@@ -366,6 +381,9 @@ unsafe fn convolve<V: Vector<Element = f32>>(
             (Points::new(start, from.channels, width), Points::new(start.wrapping_add(lens[0]), group, width));
         let own = Points::new(start.wrapping_add(lens[0] + lens[1]), OWN_CHANNELS, pitch);
         for task in blocks * groups * piece / pieces..blocks * groups * (piece + 1) / pieces {
+            if !is_sound.load(Relaxed) {
+                return;
+            }
             let (block, channels) =
                 (bound(task / groups)..bound(task / groups + 1), part(to.channels, group, task % groups));
             // SAFETY: the caller's promise; the scratch holds a block, and each task has its own outputs.
@@ -374,8 +392,8 @@ unsafe fn convolve<V: Vector<Element = f32>>(
                     runs = to.runs(block.clone(), V::LANES);
                     from.spread_inputs::<V>(inputs, &runs);
                 }
-                if blocks == 1 {
-                    spread_filters::<V>(problem, own, channels.clone(), from.channels, is_mirrored);
+                if blocks == 1 && !spread_filters::<V>(problem, own, channels.clone(), from.channels, is_mirrored) {
+                    return is_sound.store(false, Relaxed);
                 }
                 let filters = if blocks == 1 { own } else { shared.starting_at(channels.start) };
                 for point in 0..POINTS {
@@ -388,12 +406,12 @@ unsafe fn convolve<V: Vector<Element = f32>>(
                     );
                 }
                 if !to.collect::<V>(products, &runs, channels, problem) {
-                    is_finite.store(false, Relaxed);
+                    is_sound.store(false, Relaxed);
                 }
             }
         }
     });
-    Ok(is_finite.into_inner())
+    Ok(is_sound.into_inner())
 }
 
 /// Adds the gradient of the weight to the first of the totals, if all of it is finite.
