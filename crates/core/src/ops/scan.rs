@@ -5,7 +5,7 @@ use crate::backend::Scan;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::wrap_dim;
-use crate::record::{OUTPUT, input, record};
+use crate::record::{OUTPUT, input, record, with_grad};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -66,20 +66,36 @@ impl Tensor {
             &[input(0) | OUTPUT],
             self.scan(Scan::LogSumExp, dim, dtype)?,
             move |context, _| {
-                let (grad, values, result) = (context.grad(), context.input(0)?.conj()?, context.output()?.conj()?);
-                // The sum over later results of weight * exp(value - result), kept in logarithms.
-                let later = |weights: &Tensor, counted: Tensor| {
-                    let logs = counted.select_from(weights, 1)?.log()?.sub(&result)?;
-                    let logs = counted.select_from(&logs, -f64::from(f32::MAX))?;
-                    logs.flip(&[dim])?.logcumsumexp(dim)?.flip(&[dim])?.add(&values)?.exp()
-                };
-                let grad = grad.to_dtype(dtype.computed())?;
-                match dtype.is_complex() {
-                    true => later(&grad, grad.ne(0)?),
-                    false => later(&grad, grad.le(0)?.logical_not()?)?.sub(&later(&grad.neg()?, grad.lt(0)?)?),
-                }
+                let (values, result) = (context.input(0)?.conj()?, context.output()?.conj()?);
+                context.grad().widened()?.exp_weighted_cumsum(&values, &result.neg()?, dim, true)
             },
         )
+    }
+
+    /// For each `i`, the sum of `self[j] * exp(outer[i] + inner[j])` over `j` up to `i`, or from `i` if `reverse`.
+    ///
+    /// It is computed in logarithms, which have no derivative at a weight of 0, so it needs a rule of its own.
+    fn exp_weighted_cumsum(&self, outer: &Tensor, inner: &Tensor, dim: i64, reverse: bool) -> Result<Tensor> {
+        let ordered = |x: Tensor| if reverse { x.flip(&[dim]) } else { Ok(x) };
+        let part = |weights: &Tensor, counted: Tensor| {
+            let logs = counted.select_from(&weights.log()?.add(inner)?, -f64::from(f32::MAX))?;
+            ordered(ordered(logs)?.logcumsumexp(dim)?)?.add(outer)?.exp()
+        };
+        let sums = with_grad(false, || match self.dtype().is_complex() {
+            true => part(self, self.ne(0)?),
+            false => part(self, self.le(0)?.logical_not()?)?.sub(&part(&self.neg()?, self.lt(0)?)?),
+        })?;
+        let (inputs, exponents) = ([self, outer, inner].map(Into::into), input(1) | input(2));
+        record("logcumsumexp", &inputs, &[exponents, OUTPUT, input(0) | exponents], sums, move |context, which| {
+            let grad = context.grad();
+            let transposed =
+                || grad.exp_weighted_cumsum(&context.input(2)?.conj()?, &context.input(1)?.conj()?, dim, !reverse);
+            match which {
+                0 => transposed(),
+                1 => grad.chain(&context.output()?),
+                _ => transposed()?.chain(&context.input(0)?),
+            }
+        })
     }
 
     /// The greatest or least element so far, and its latest position.
