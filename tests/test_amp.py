@@ -48,3 +48,55 @@ def test_gradients_keep_the_dtype_of_their_leaf():
         loss = F.linear(X, weight).sum()
     loss.backward()
     torch.testing.assert_close(weight.grad, X.sum(0).expand(4, 4), rtol=0, atol=2**-6)
+
+
+def test_every_spelling_of_a_product_is_reduced_and_nothing_else():
+    positions = torch.arange(300.0)
+    with torch.autocast("cpu"):
+        assert torch.linalg.matmul(X, X).dtype == torch.linalg.multi_dot([X, X, X]).dtype == torch.bfloat16
+        assert torch.equal(torch.einsum("i,j->ij", positions, X[0]), torch.outer(positions, X[0]))
+        assert torch.index_add(X, 0, torch.arange(4), X @ X).dtype == X[0].dot((X @ X)[0]).dtype == torch.float32
+
+
+@pytest.mark.parametrize("kind", [torch.nn.LSTMCell, torch.nn.GRUCell, torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_state_keeps_its_precision(kind):
+    layer, x = kind(4, 4), X.bfloat16()
+    state = X[:1] if kind in (torch.nn.LSTM, torch.nn.GRU) else X
+    state = (state, state) if "LSTM" in kind.__name__ else state
+    with torch.autocast("cpu"):
+        got = layer(x, state)
+    torch.testing.assert_close(got, layer(x.float(), state), rtol=0, atol=0)
+
+
+def test_uses_of_a_weight_share_one_copy_and_sum_their_gradients_in_full():
+    weight, x, copies = (
+        torch.ones(1, 1, requires_grad=True),
+        torch.ones(1, 1, dtype=torch.bfloat16, requires_grad=True),
+        set(),
+    )
+
+    def pack(tensor):
+        copies.add(tensor.data_ptr())
+        return tensor
+
+    with torch.autocast("cpu"), torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+        uses = [F.linear(x, weight) for _ in range(1001)]
+    torch.cat(uses).sum().backward()
+    assert len(copies - {x.data_ptr()}) == 1 and weight.grad.item() == 1001
+
+
+@pytest.mark.parametrize(
+    "double",
+    [
+        lambda w: w.detach().mul_(2),
+        lambda w: w.data.mul_(2),
+        lambda w: setattr(w, "data", w.data * 2),
+        lambda w: w.detach().numpy().__imul__(2),
+    ],
+)
+def test_a_shared_copy_is_never_stale(double):
+    weight, x = torch.ones(1, 1, requires_grad=True), torch.ones(1, 1, requires_grad=True)
+    with torch.autocast("cpu"):
+        first = F.linear(x, weight)
+        double(weight)
+        assert (first.item(), F.linear(x, weight).item()) == (1, 2)

@@ -177,3 +177,15 @@ def test_anomaly_detection_ends_with_its_block(leaf):
     with pytest.raises(RuntimeError, match="nan"), torch.autograd.detect_anomaly():
         leaf.sqrt().sum().backward()
     assert not torch.is_anomaly_enabled()
+
+
+def test_the_gradient_of_logcumsumexp_is_linear_at_zero():
+    x, tangent = torch.tensor([0.5, -1.0, 2.0]), torch.tensor([1.0, 0.0, -3.0])
+    _, got = torch.autograd.functional.jvp(lambda x: x.logcumsumexp(0), x, tangent)
+    torch.testing.assert_close(got, (x.exp() * tangent).cumsum(0) / x.exp().cumsum(0))
+
+
+def test_grad_lays_each_gradient_out_like_its_input():
+    for x in torch.ones(2, 3), torch.ones(3, 2).t():
+        for loss in x.requires_grad_().sum(), (x.t() @ torch.ones(2, 2)).sum():
+            assert torch.autograd.grad(loss, x)[0].stride() == x.stride()

@@ -206,3 +206,33 @@ def test_many_scattered_rows_add_up_in_order(width):
     np.add.at(expected := np.zeros((101, width), np.float32), index, values)
     found = torch.zeros(101, width).index_add(0, torch.from_numpy(index), torch.from_numpy(values))
     assert np.array_equal(found.numpy(), expected)
+
+
+@pytest.mark.parametrize("layer", ["scaled_dot_product_attention(x, y, x)", "layer_norm(x, y.shape, y)"])
+def test_data_may_be_replaced_while_another_thread_computes(layer):
+    program = f"""
+import threading, time
+import rtensor as torch
+from rtensor.nn import functional as F
+
+x, y = (torch.ones(64, 64, 256, dtype=torch.bfloat16) for _ in range(2))
+whole, tiny, is_done = y.data, y[:1, :1].clone(), False
+
+def swap():
+    while not is_done:
+        y.data = tiny
+        time.sleep(0.0003)
+        y.data = whole
+        time.sleep(0.0003)
+
+(thread := threading.Thread(target=swap)).start()
+for _ in range(20):
+    try:
+        F.{layer}
+    except RuntimeError:
+        pass
+is_done = True
+thread.join()
+print('done')
+"""
+    assert output_of(program) == "done"

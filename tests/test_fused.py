@@ -133,3 +133,23 @@ def test_products_of_any_layout_with_a_bias(dtype, m, k, n):
         for b in (whole(k, n), whole(n, k).t(), whole(k, 2 * n)[:, ::2]):
             narrow = [torch.empty_strided(x.shape, x.stride(), dtype=dtype).copy_(x) for x in (bias, a, b)]
             assert torch.equal(torch.addmm(*narrow), (torch.einsum("mk,kn", a, b) + bias).to(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.float32, 3e38), (torch.float32, 1e-30), (torch.float64, 1e300)])
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    "normalise",
+    [
+        lambda x: F.layer_norm(x, (4,), eps=0),
+        lambda x: F.rms_norm(x, (4,), eps=0),
+        lambda x: F.group_norm(x[None], 1, eps=0)[0],
+        lambda x: torch.native_batch_norm(x.T, None, None, None, None, True, 0.1, 0)[0].T,
+    ],
+)
+def test_norms_do_not_depend_on_the_unit(dtype, scale, create_graph, normalise):
+    def run(unit):
+        x = (torch.tensor([[1, -1, -0.5, -1]], dtype=dtype) * unit).requires_grad_()
+        y = normalise(x)
+        return y, torch.autograd.grad(y[0, 2], x, create_graph=create_graph)[0] * unit
+
+    torch.testing.assert_close(run(scale), run(1), rtol=1e-4, atol=1e-4)

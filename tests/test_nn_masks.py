@@ -55,7 +55,7 @@ def test_a_transformer_trains_on_any_padding(junk, norm_first):
 
 @pytest.mark.parametrize("junk", JUNK[:3])
 @pytest.mark.parametrize("form", [torch.clone, additive])
-@pytest.mark.parametrize("need_weights", [True])
+@pytest.mark.parametrize("need_weights", [True, False])
 def test_the_future_does_not_reach_the_past(junk, form, need_weights):
     layer, x, mask = nn.MultiheadAttention(4, 2), torch.randn(5, 4), form(torch.ones(5, 5).triu(1) > 0)
     spoilt = x.index_fill(0, torch.tensor([3]), junk)

@@ -20,7 +20,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     """`linalg.svd`, with V in place of its adjoint. Without `compute_uv`, U and V are square and hold zeros."""
     if compute_uv:
         u, s, vh = rtensor.linalg.svd(input, full_matrices=not some)
-        return SVD(u, s, vh.mH)
+        return SVD(u, s, vh.mH.contiguous())
     s = rtensor.linalg.svdvals(input)
     u, v = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
     return SVD(u, s, v)

@@ -30,6 +30,14 @@ template <class T> struct Squares : Sum<double> {
     static double lift(T x, double centre, i64) { return squared_magnitude(centre - cast<Widest<T>>(x)); }
 };
 
+template <class T> struct Checksum : Sum<i64> {
+    static u64 lift(T x, double, i64 position) {
+        u64 word = u64(x) + u64(position) * 0x9e3779b97f4a7c15ull;
+        word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9ull;
+        return word ^ word >> 27;
+    }
+};
+
 template <class T> struct LogSumExp : Plain<T, T> {
     static T empty() { return cast<T>(-infinity()); }
     static T merge(T a, T b) { return logaddexp(a, b); }

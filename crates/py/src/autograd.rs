@@ -6,14 +6,15 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rtensor_core::autograd::{
-    self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Node, Pass, Root,
+    self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Journal, Node, Pack, Pass,
+    Root, Unpack,
 };
 use rtensor_core::{Error, Result, Tensor};
 
 use crate::error::{during, engine, expected, within};
-use crate::tensor::{Given, wrap, wrap_optional};
+use crate::tensor::{Given, PyTensor, wrap, wrap_optional};
 
-/// A hook, or the context of a custom `Function`.
+/// A hook, the context of a custom `Function`, or what gives a packed tensor back.
 struct PyCallback(Py<PyAny>);
 
 pub fn python_object(callback: Callback<'_>) -> Option<&Py<PyAny>> {
@@ -52,6 +53,60 @@ impl Formula for PyCallback {
         };
         Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
     }
+}
+
+impl Pack for PyCallback {
+    fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>> {
+        let call = |py: Python| autograd::with_grad(false, || self.0.call1(py, (wrap(py, tensor)?,)));
+        Ok(Box::new(PyCallback(Python::attach(call).map_err(|error: PyErr| Error::foreign(error))?)))
+    }
+}
+
+impl Unpack for PyCallback {
+    fn unpack(&self) -> Result<Tensor> {
+        let call = |py: Python| {
+            let returned = self.0.bind(py).call0()?;
+            Ok(returned.extract::<Given>().map_err(|_| expected("the unpack hook to return a Tensor", &returned))?.0)
+        };
+        Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
+    }
+}
+
+/// From now on this thread's graphs keep `hook(tensor)`, and call that to get the tensor back. Returns the former hook.
+#[pyfunction]
+fn _set_pack_hook(py: Python, hook: Option<Py<PyAny>>) -> Option<Py<PyAny>> {
+    let former = autograd::set_pack_hook(hook.map(|hook| Box::new(PyCallback(hook)) as _))?;
+    python_object(&*former).map(|hook| hook.clone_ref(py))
+}
+
+/// What a stretch of code did to the tensors that existed before it.
+#[pyclass(frozen, module = "rtensor._C", name = "_Journal")]
+struct PyJournal(Journal);
+
+#[pymethods]
+impl PyJournal {
+    #[staticmethod]
+    fn open(is_replay: bool) {
+        Journal::open(is_replay)
+    }
+
+    #[staticmethod]
+    fn close(py: Python) -> PyResult<PyJournal> {
+        engine(py, Journal::close).map(PyJournal)
+    }
+
+    fn is_new(&self, tensor: Given) -> bool {
+        self.0.is_new(&tensor.0)
+    }
+
+    fn undo(&self, py: Python) -> PyResult<()> {
+        during(py, "checkpoint", || self.0.undo())
+    }
+}
+
+#[pyfunction]
+fn _checksum(py: Python, tensor: Given) -> PyResult<Bound<PyTensor>> {
+    wrap(py, during(py, "checkpoint", || tensor.0.checksum())?)
 }
 
 /// Removes a hook, on request or at the end of a `with` block.
@@ -198,7 +253,8 @@ fn _set_anomaly_enabled(enabled: bool) -> bool {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module: _backward, _grad, _record_function);
+    add_functions!(module: _backward, _grad, _record_function, _set_pack_hook, _checksum);
+    module.add_class::<PyJournal>()?;
     add_functions!(module: is_grad_enabled, _set_grad_enabled, is_anomaly_enabled, _set_anomaly_enabled);
     module.add_class::<PyNode>()?;
     module.add_class::<RemovableHandle>()

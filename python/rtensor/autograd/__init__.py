@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rtensor import _absent, _public
 from rtensor._grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
-from rtensor.autograd import function, functional
+from rtensor.autograd import function, functional, graph
 from rtensor.autograd._function import Function, FunctionCtx
 from rtensor.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rtensor.autograd._passes import backward, detect_anomaly, grad, set_detect_anomaly
@@ -23,6 +23,7 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "inference_mode",
     "no_grad",
     "set_detect_anomaly",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._ops import zeros_like
-from rtensor.autograd import _endings, _nesting
+from rtensor.autograd import _endings
 
 _Tensors = Tensor | Iterable[Tensor]
 _Gradients = Tensor | Iterable[Tensor | None] | None
@@ -56,9 +56,9 @@ def backward(
     retain = create_graph if retain_graph is None else retain_graph
     arguments = _roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph)
     if not _endings.owners:
-        return _nesting.accumulate(*arguments)
+        return _C._backward(*arguments)
     with _endings.collecting():
-        _nesting.accumulate(*arguments)
+        _C._backward(*arguments)
 
 
 @_endings.releasing
@@ -89,9 +89,7 @@ def grad(
         raise ValueError("grad: expected allow_unused to be True or None with materialize_grads, got False")
     roots, inputs = _roots("grad", outputs, grad_outputs), _listed("grad", "inputs", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    found = _nesting.differentiate(
-        roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads)
-    )
+    found = _C._grad(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
     if not materialize_grads:
         return found
     pairs = zip(found, inputs, strict=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import rtensor
 from rtensor import Tensor, _migration
+from rtensor._journal import note_assignment
 from rtensor.nn import _backward_hooks, _hooks, _members, _state
 from rtensor.nn._arguments import Device
 from rtensor.nn._conversion import Conversion
@@ -103,6 +104,7 @@ class Module(Hookable):
             persistent = value.persistent if isinstance(value, Buffer) else name not in self._non_persistent_buffers_set
             self.register_buffer(name, value, persistent)
         else:
+            note_assignment(self.__dict__, name)
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -158,6 +160,7 @@ class Module(Hookable):
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not learned but follows `to()`, and is in `state_dict()` if `persistent`."""
         _members.check(self, "_buffers", name, tensor, Tensor)
+        note_assignment(self._buffers, name)
         self._buffers[name] = tensor
         if persistent:
             self._non_persistent_buffers_set.discard(name)

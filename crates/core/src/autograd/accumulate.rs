@@ -55,6 +55,7 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
         }
         None => tensor.empty_like(tensor.dtype(), MemoryFormat::Preserve)?.copy_from(grad)?,
     };
+    tensor.journal_metadata();
     tensor.meta().grad = Some(new);
     drop(updating);
     Ok(())

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::record::with_grad;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Rule};
+use crate::tensor::saved::Saved;
 
 /// A node's part in one pass.
 struct Task {
@@ -170,7 +171,10 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()>
     let (hooks, keepers): (Vec<_>, SmallVec<[_; 1]>) = {
         let state = node.state.lock();
         let keepers = state.keepers.iter().filter(|_| accumulate || !node.is_leaf());
-        (state.hooks.clone(), keepers.filter_map(|(output, keeper)| Some((*output, keeper.upgrade()?))).collect())
+        (
+            state.hooks.values().cloned().collect(),
+            keepers.filter_map(|(output, keeper)| Some((*output, keeper.upgrade()?))).collect(),
+        )
     };
     for hook in hooks.iter().filter(|hook| hook.stage == HookStage::Gradient) {
         if let Some(grad) = &mut grads[hook.output]
@@ -194,7 +198,7 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()>
 }
 
 fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
-    let saved = {
+    let mut saved = {
         let mut state = node.state.lock();
         ensure!(
             !state.freed,
@@ -206,6 +210,7 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
         state.freed = !pass.retain_graph && !state.saved.is_empty();
         if pass.retain_graph { state.saved.clone() } else { std::mem::take(&mut state.saved) }
     };
+    saved.iter_mut().try_for_each(Saved::unpack)?;
     let context = Context { node, grads: &grads, saved: &saved, needed, differentiable: pass.create_graph };
     match &node.rule {
         Rule::Leaf => Ok(Gradients::new()),

@@ -1,9 +1,9 @@
 //! Operations whose backward step the user supplies.
 
 use crate::error::Result;
-use crate::record::save;
-use crate::tensor::graph::{Edge, Formula, Node, Rule, SavedHistory};
-use crate::tensor::{Tensor, ViewOrigin};
+use crate::tensor::graph::{Edge, Formula, Node, Rule};
+use crate::tensor::saved::{Saved, SavedHistory};
+use crate::tensor::{Tensor, ViewOf, ViewOrigin};
 
 /// A forward computation that ran unrecorded. `None` stands for an argument or result that is not a tensor.
 pub struct CustomCall<'a> {
@@ -13,6 +13,14 @@ pub struct CustomCall<'a> {
     /// Inputs that it changed in place, and returns.
     pub dirty: &'a [Tensor],
     pub non_differentiable: &'a [Tensor],
+}
+
+/// `output` as a view of the tensor whose memory it shows, so that a later write to that is noticed.
+fn custom_view(output: &Tensor, shared: &Tensor) -> Result<Tensor> {
+    output.check_dense()?;
+    let base = shared.base().unwrap_or_else(|| shared.clone());
+    let base_history = base.meta().history();
+    Ok(Tensor::new(output.data(), Some(ViewOf { base, base_history, origin: ViewOrigin::CustomFunction })))
 }
 
 /// Records `call` with `formula` as its backward step, and returns the outputs to hand on.
@@ -34,7 +42,7 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
     let inputs = call.inputs.iter().map(|input| input.as_ref()?.as_input()).collect();
     let saved = call.saved.iter().map(|tensor| {
         let is_unchanged_input = position(call.inputs, tensor).is_some() && !among(call.dirty, tensor);
-        save(
+        Saved::new(
             tensor,
             match position(call.outputs, tensor).filter(|_| differentiable(tensor) && !is_unchanged_input) {
                 Some(output) => SavedHistory::OwnOutput(output),
@@ -42,15 +50,16 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
             },
         )
     });
-    let node =
-        Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved.collect());
+    let mut saved: Vec<Saved> = saved.collect();
+    Saved::pack_all(&mut saved)?;
+    let node = Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved);
 
+    for dirty in call.dirty.iter().filter(|dirty| differentiable(dirty)) {
+        position(call.outputs, dirty).into_iter().for_each(|output| dirty.rebase(Edge { node: node.clone(), output }));
+    }
     let attach = |output: usize, tensor: &Tensor| {
         let edge = Edge { node: node.clone(), output };
         if among(call.dirty, tensor) {
-            if differentiable(tensor) {
-                tensor.rebase(edge);
-            }
             return Ok(tensor.clone());
         }
         if !differentiable(tensor) {
@@ -59,12 +68,11 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
         // A tensor that existed before keeps its own history, and a write to memory shared with one would bypass
         // the formula.
         let storage = tensor.storage().id();
-        let shared =
-            tensor.requires_grad() || call.inputs.iter().flatten().any(|input| input.storage().id() == storage);
-        let result = match (shared, tensor.base()) {
-            (true, _) => tensor.alias(ViewOrigin::CustomFunction, |_| Ok(()))?,
-            (false, Some(_)) => tensor.detach(),
-            (false, None) => tensor.clone(),
+        let input = call.inputs.iter().flatten().find(|input| input.storage().id() == storage);
+        let result = match (input.or(tensor.requires_grad().then_some(tensor)), tensor.base()) {
+            (Some(shared), _) => custom_view(tensor, shared)?,
+            (None, Some(_)) => tensor.detach(),
+            (None, None) => tensor.clone(),
         };
         result.set_history(edge);
         Ok(result)

@@ -4,17 +4,21 @@ mod accumulate;
 mod engine;
 mod function;
 mod hooks;
+mod ownership;
 mod window;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use function::{CustomCall, record_custom};
-pub use hooks::{Callback, HookHandle};
+pub use hooks::HookHandle;
+pub use ownership::Callback;
 
 use crate::error::Result;
+pub use crate::record::journal::Journal;
 pub use crate::record::{is_grad_enabled, set_grad_enabled, with_grad};
 use crate::tensor::Tensor;
 pub use crate::tensor::graph::{Context, Formula, Gradients, Hook, HookStage, Node};
+pub use crate::tensor::saved::{Pack, Unpack, set_pack_hook};
 
 static DETECT_ANOMALY: AtomicBool = AtomicBool::new(false);
 
@@ -60,7 +64,13 @@ pub fn grad(roots: &[Root], inputs: &[Tensor], pass: Pass, allow_unused: bool) -
                 "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True"
             );
         }
-        graph.run(pass, false)
+        // Laid out like its input, as `grad` is, a gradient can be viewed as the input can.
+        let like_input = |(found, input): (Option<Tensor>, &Tensor)| match found {
+            Some(grad) if !grad.is_special() && !input.is_special() => grad.in_order_of(&input.geometry()).map(Some),
+            other => Ok(other),
+        };
+        let found = graph.run(pass, false)?;
+        with_grad(pass.create_graph, || found.into_iter().zip(inputs).map(like_input).collect())
     };
     run().map_err(|error| error.during("grad"))
 }

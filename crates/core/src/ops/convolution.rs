@@ -197,17 +197,18 @@ impl Tensor {
 
     /// The convolution of a batch, over as many spatial dimensions as `weight` has.
     pub fn convolution(&self, weight: &Tensor, bias: Option<&Tensor>, sliding: Sliding) -> Result<Tensor> {
-        let checked = Checked::new(self, weight, sliding)?;
+        let (images, weight, bias) = (&self.snapshot(), &weight.snapshot(), bias.map(Tensor::snapshot));
+        let checked = Checked::new(images, weight, sliding)?;
         let (unknown, known, channels) = match sliding.output_padding {
-            Some(_) => (Role::Input, [weight, self], checked.channels[0]),
-            None => (Role::Output, [self, weight], checked.channels[1]),
+            Some(_) => (Role::Input, [weight, images], checked.channels[0]),
+            None => (Role::Output, [images, weight], checked.channels[1]),
         };
-        if let Some(bias) = bias {
-            self.check_same_dtype(bias)?;
+        if let Some(bias) = &bias {
+            images.check_same_dtype(bias)?;
             let sizes = bias.sizes();
             ensure!(sizes[..] == [channels], Runtime, "expected a bias of shape [{channels}], got {sizes:?}");
         }
-        checked.solve(unknown, known, bias)
+        checked.solve(unknown, known, bias.as_ref())
     }
 
     /// The convolution of a batch or of one image, over `rank` spatial dimensions.

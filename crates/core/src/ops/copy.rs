@@ -3,7 +3,7 @@
 use crate::backend::Source;
 use crate::dtype::DType;
 use crate::error::{Result, warn};
-use crate::geometry::{Geometry, MemoryFormat};
+use crate::geometry::{Geometry, MemoryFormat, stride_order};
 use crate::ops::Options;
 use crate::plan::Pinned;
 use crate::record::{Out, per_input, record};
@@ -27,7 +27,7 @@ impl Tensor {
         let copy = chosen.allocate(values.packed_as(format.unwrap_or(MemoryFormat::Preserve))?)?;
         warn_if_imaginary_part_is_lost(values.dtype(), dtype);
         copy.receive(&values, conj, options.non_blocking)?;
-        record("clone", &[self.into()], &[], Tensor::from_pinned(copy), |context, _| Ok(context.grad().clone()))
+        self.record_copy(Tensor::from_pinned(copy))
     }
 
     pub fn copied(&self) -> Result<Tensor> {
@@ -59,6 +59,23 @@ impl Tensor {
 
     pub fn contiguous(&self) -> Result<Tensor> {
         self.to(Options::default(), Some(MemoryFormat::Contiguous), false)
+    }
+
+    /// This tensor, or a copy, packed with its dimensions in the order of `model`'s.
+    pub(crate) fn in_order_of(&self, model: &Geometry) -> Result<Tensor> {
+        let (values, conj) = self.pin_raw()?;
+        let layout = Geometry::packed(values.sizes(), stride_order(model.sizes(), &[model.strides()]))?;
+        if (0..values.ndim()).all(|dim| values.sizes[dim] <= 1 || values.strides[dim] == layout.strides[dim]) {
+            return Ok(self.clone());
+        }
+        let copy = Pinned::allocate(layout, values.dtype(), values.device())?;
+        copy.receive(&values, conj, false)?;
+        self.record_copy(Tensor::from_pinned(copy))
+    }
+
+    /// Makes `copy`, which has this tensor's values and no history, pass its gradient back.
+    pub(crate) fn record_copy(&self, copy: Tensor) -> Result<Tensor> {
+        record("clone", &[self.into()], &[], copy, |context, _| Ok(context.grad().clone()))
     }
 
     /// This tensor, or a plain copy of a conjugate view.

@@ -77,7 +77,7 @@ impl Term {
     }
 
     /// Multiplies, and sums over the labels that are no longer `needed`.
-    fn contract(self, other: Term, needed: impl Fn(Label) -> bool) -> Result<Term> {
+    fn contract(self, other: Term, matmul: Matmul, needed: impl Fn(Label) -> bool) -> Result<Term> {
         for &label in &self.labels {
             let (a, b) = (self.size(label), other.size(label));
             ensure!(
@@ -102,7 +102,7 @@ impl Term {
         let [rows, columns] = [&left, &right]
             .map(|term| term.labels.iter().copied().filter(|&label| !in_both(label)).collect::<Vec<_>>());
         let (a, b) = (left.arranged(&[&batch, &rows, &summed])?, right.arranged(&[&batch, &summed, &columns])?);
-        let product = if summed.is_empty() { a.mul(&b)? } else { a.matmul(&b)? };
+        let product = if summed.is_empty() { a.mul(&b)? } else { matmul(&a, &b)? };
         let labels = [batch, rows, columns].concat();
         let sizes: Dims = labels
             .iter()
@@ -112,8 +112,10 @@ impl Term {
     }
 }
 
-/// Contracts the operands from left to right.
-pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
+type Matmul = fn(&Tensor, &Tensor) -> Result<Tensor>;
+
+/// Contracts the operands from left to right, with `matmul` wherever a label is summed over.
+pub fn einsum(equation: &str, operands: &[Tensor], matmul: Matmul) -> Result<Tensor> {
     let equation: String = equation.split_whitespace().collect();
     let (inputs, output) =
         equation.split_once("->").map_or((&*equation, None), |(inputs, output)| (inputs, Some(output)));
@@ -140,7 +142,7 @@ pub fn einsum(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
     let mut terms = terms.into_iter().enumerate();
     let (_, first) = terms.next().expect("splitting gives at least one subscript");
     let result = terms.try_fold(first, |done, (i, term)| {
-        done.contract(term, |label| output.contains(&label) || last_use[label] > Some(i))
+        done.contract(term, matmul, |label| output.contains(&label) || last_use[label] > Some(i))
     })?;
     let result = result.sum_unless(|label| output.contains(&label))?;
     result.tensor.permuted(output.iter().filter_map(|&label| result.position(label)).collect())

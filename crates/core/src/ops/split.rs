@@ -45,7 +45,7 @@ impl Tensor {
         };
         let pieces = (0..count).map(piece).collect::<Result<Vec<_>>>()?;
         if is_recorded(&[self.into()]) {
-            Recording::new(name, &[self.into()], &[], None)?.finish(&pieces, per_input(join));
+            Recording::new(name, &[self.into()], &[], None)?.finish(&pieces, per_input(join))?;
         }
         Ok(pieces)
     }

@@ -77,4 +77,10 @@ impl Tensor {
         let has_channels = geometry.sizes[1] > 1 && geometry.strides[1] > 0;
         (has_channels && !geometry.is_contiguous() && strides.is_sorted()).then_some(format)
     }
+
+    /// This result, or a copy: channels-last if `input` is, and otherwise contiguous.
+    pub(crate) fn in_image_format_of(&self, input: &Tensor) -> Result<Tensor> {
+        let format = input.channels_last_format().filter(|_| self.ndim() == input.ndim());
+        self.to(Default::default(), Some(format.unwrap_or(MemoryFormat::Contiguous)), false)
+    }
 }

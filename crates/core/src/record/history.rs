@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::per_input;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::graph::{Edge, Node, Placement, Rule, Window};
@@ -32,11 +33,28 @@ impl Tensor {
             return edge;
         }
         let Some(window) = self.window_in(&view.base) else { return edge };
-        let node = Node::new("as_strided", smallvec![view.base.as_input()], 1, Rule::View(window), Vec::new());
+        let rule = match view.origin {
+            // Taking the gradient from the base would pass the user's formula by.
+            ViewOrigin::CustomFunction => per_input(|_, _| {
+                bail!(
+                    Runtime,
+                    "expected the view that a custom Function returned to keep its values, got one whose base was \
+                     changed in place; clone the output"
+                )
+            }),
+            _ => Rule::View(window),
+        };
+        let node = Node::new("as_strided", smallvec![view.base.as_input()], 1, rule, Vec::new());
         let edge = Edge { node, output: 0 };
         self.set_history(edge.clone());
         self.meta().view.iter_mut().for_each(|view| view.base_history = history);
         Some(edge)
+    }
+
+    /// The same memory and history under a handle of its own, whose data no other thread can replace. An operator that
+    /// reads a tensor's shape in one step and its memory in another takes one first.
+    pub(crate) fn snapshot(&self) -> Tensor {
+        self.with_edge(self.edge())
     }
 
     /// `None` once either has been pointed at another storage.
@@ -48,6 +66,7 @@ impl Tensor {
 
     /// A retained gradient follows the tensor to its new node; hooks stay with the old value.
     pub(crate) fn set_history(&self, edge: Edge) {
+        self.journal_metadata();
         let retained = self.retains_grad();
         let old = {
             let mut meta = self.meta();
@@ -86,6 +105,7 @@ impl Tensor {
             Runtime,
             "expected a floating-point or complex tensor to require grad, got {dtype}"
         );
+        self.journal_metadata();
         let mut meta = self.meta();
         meta.frozen = !required;
         if required && meta.edge.is_none() {
@@ -121,6 +141,7 @@ impl Tensor {
             grad.check_is_gradient_of(&self.sizes(), self.dtype())?;
             self.device().check_same(grad.device())?;
         }
+        self.journal_metadata();
         let _old = replace(&mut self.meta().grad, grad);
         Ok(())
     }
@@ -142,6 +163,7 @@ impl Tensor {
         if self.is_leaf() {
             return self.set_requires_grad(false);
         }
+        self.journal_metadata();
         let old = self.meta().edge.take();
         old.iter().for_each(|edge| edge.node.state.lock().keepers.retain(|(_, keeper)| !keeper.is(self)));
         Ok(())
@@ -158,6 +180,7 @@ impl Tensor {
         );
         let (own, theirs) = (self.layout_name(), source.layout_name());
         ensure!(own == theirs, Runtime, "expected {own} data, like the tensor's, got {theirs} data");
+        self.journal_metadata();
         self.replace_data(data);
         Ok(())
     }

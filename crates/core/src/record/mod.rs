@@ -1,6 +1,7 @@
 //! Builds the autograd graph as operators run. Every view and every write passes through here.
 
 mod history;
+pub mod journal;
 mod views;
 mod write;
 
@@ -11,7 +12,8 @@ pub use write::Out;
 use crate::error::Result;
 use crate::geometry::dims_of;
 use crate::parallel::Flag;
-use crate::tensor::graph::{Context, Edge, Formula, Gradients, Input, Inputs, Node, Rule, Saved, SavedHistory};
+use crate::tensor::graph::{Context, Edge, Formula, Gradients, Input, Inputs, Node, Rule};
+use crate::tensor::saved::{Saved, SavedHistory};
 use crate::tensor::{Operand, Tensor};
 
 thread_local!(static GRAD_ENABLED: Cell<bool> = const { Cell::new(true) });
@@ -72,7 +74,7 @@ pub fn record(
     gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {
     if is_recorded(inputs) && output.dtype().is_inexact() {
-        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&output), per_input(gradient));
+        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&output), per_input(gradient))?;
     }
     Ok(output)
 }
@@ -86,7 +88,7 @@ pub fn record_all<const N: usize>(
 ) -> Result<[Tensor; N]> {
     if is_recorded(&[input.into()]) {
         Recording::new(name, &[input.into()], &[OUTPUT], None)?
-            .finish(&outputs, per_input(move |context, _| gradient(context)));
+            .finish(&outputs, per_input(move |context, _| gradient(context)))?;
     }
     Ok(outputs)
 }
@@ -119,8 +121,10 @@ impl Recording {
                         .as_ref()
                         .map_or(SavedHistory::Constant, |input| SavedHistory::Edge(input.edge.clone()));
                     match overwritten.is_some_and(|target| target.storage().id() == tensor.storage().id()) {
-                        true => save(&Tensor::from_pinned(tensor.pin()?.duplicate(tensor.dtype(), false)?), history),
-                        false => save(tensor, history),
+                        true => {
+                            Saved::new(&Tensor::from_pinned(tensor.pin()?.duplicate(tensor.dtype(), false)?), history)
+                        }
+                        false => Saved::new(tensor, history),
                     }
                 }
             });
@@ -128,24 +132,23 @@ impl Recording {
         Ok(Recording { name, inputs, saved, saves_output: read & OUTPUT != 0 })
     }
 
-    fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> std::sync::Arc<Node> {
+    fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> Result<std::sync::Arc<Node>> {
         if self.saves_output {
-            self.saved.extend(outputs.iter().enumerate().map(|(i, output)| save(output, SavedHistory::OwnOutput(i))));
+            self.saved
+                .extend(outputs.iter().enumerate().map(|(i, output)| Saved::new(output, SavedHistory::OwnOutput(i))));
         }
-        Node::new(self.name, self.inputs, outputs.len(), rule, self.saved)
+        Saved::pack_all(&mut self.saved)?;
+        Ok(Node::new(self.name, self.inputs, outputs.len(), rule, self.saved))
     }
 
     /// Attaches the node to fresh outputs.
-    pub fn finish(self, outputs: &[Tensor], rule: Rule) {
-        let node = self.into_node(outputs, rule);
+    pub fn finish(self, outputs: &[Tensor], rule: Rule) -> Result<()> {
+        let node = self.into_node(outputs, rule)?;
         for (output, tensor) in outputs.iter().enumerate() {
             tensor.meta().edge = Some(Edge { node: node.clone(), output });
         }
+        Ok(())
     }
-}
-
-pub fn save(tensor: &Tensor, history: SavedHistory) -> Saved {
-    Saved::Tensor { alias: tensor.detach(), version: tensor.version(), history }
 }
 
 impl Tensor {

@@ -71,7 +71,6 @@ impl Tensor {
     }
 
     fn record_view(&self, name: &'static str, view: &Tensor, window: Window) -> Result<()> {
-        Recording::new(name, &[self.into()], &[], None)?.finish(slice::from_ref(view), Rule::View(Box::new(window)));
-        Ok(())
+        Recording::new(name, &[self.into()], &[], None)?.finish(slice::from_ref(view), Rule::View(Box::new(window)))
     }
 }

@@ -43,6 +43,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn write(&self, kernel: impl FnOnce(&Pinned) -> Result<()>) -> Result<()> {
         let (memory, conj) = self.pin_writable()?;
+        self.journal_values()?;
         let resolved = conj.then(|| memory.duplicate(memory.dtype(), true)).transpose()?;
         kernel(resolved.as_ref().unwrap_or(&memory))?;
         if let Some(values) = &resolved {
@@ -54,7 +55,7 @@ impl Tensor {
 
     #[inline]
     pub fn bump_version(&self) {
-        self.meta().data.version().fetch_add(1, Relaxed);
+        self.meta().data.bump_version();
     }
 
     /// Names the write that has just happened, for the error of a backward pass that needed the old values.
@@ -89,7 +90,7 @@ impl Tensor {
         }
         self.write(kernel)?;
         if let Some(recording) = recording {
-            self.rebase(Edge { node: recording.into_node(slice::from_ref(self), rule()), output: 0 });
+            self.rebase(Edge { node: recording.into_node(slice::from_ref(self), rule())?, output: 0 });
         }
         Ok(())
     }
@@ -141,6 +142,7 @@ impl Tensor {
     pub(crate) fn repoint(&self, data: Data) -> Result<()> {
         self.check_dense().and_then(|()| data.check_dense())?;
         data.storage.grow_to(data.geometry.bytes_needed(data.dtype.size())?)?;
+        self.journal_metadata();
         let _old = replace(&mut self.meta().data, data);
         Ok(())
     }

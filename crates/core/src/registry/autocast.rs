@@ -1,12 +1,18 @@
 //! Mixed precision: while it is on, some operators convert their floating-point operands first.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
+use rustc_hash::FxHashMap;
+
+use super::dispatch::tensors;
+use super::row::Form;
 use super::{Arg, Overload, Value};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::storage::Device;
-use crate::tensor::Tensor;
+use crate::geometry::{Dims, Geometry};
+use crate::record::is_grad_enabled;
+use crate::storage::{Device, WeakStorage};
+use crate::tensor::{Data, Tensor};
 
 thread_local!(static DTYPES: Cell<[Option<DType>; 2]> = const { Cell::new([None; 2]) });
 
@@ -24,53 +30,86 @@ pub(super) fn is_on() -> bool {
     dtypes() != [None; 2]
 }
 
-/// What an operator's operands are converted to.
-#[derive(Clone, Copy)]
-pub(super) enum Precision {
-    Reduced,
-    Single,
-    SingleOnGpus,
+/// A copy in another dtype, for as long as something else, usually the graph, keeps it.
+struct Conversion {
+    source: WeakStorage,
+    copy: WeakStorage,
+    layout: Geometry,
+    stamps: [[u64; 2]; 2],
 }
 
-impl Precision {
-    pub(super) fn of(name: &str, family: &str) -> Option<Precision> {
-        Some(match (name, family) {
-            ("outer" | "kron" | "dot" | "vdot" | "addr", _) => return None,
-            (_, "matmul" | "convolution" | "rnn") => Precision::Reduced,
-            ("linear" | "bilinear" | "prelu" | "scaled_dot_product_attention" | "linalg_vecdot", _) => {
-                Precision::Reduced
-            }
-            (_, "loss" | "linalg" | "fft") | ("grid_sample" | "polar" | "prod" | "quantile" | "cdist" | "stft", _) => {
-                Precision::Single
-            }
-            ("softmax" | "log_softmax" | "logsumexp" | "softplus" | "layer_norm" | "group_norm" | "normalize", _)
-            | ("sum" | "cumsum" | "cumprod" | "norm" | "cosine_similarity" | "dist" | "pdist", _)
-            | ("exp" | "expm1" | "log" | "log1p" | "log2" | "log10" | "pow" | "reciprocal" | "rsqrt", _) => {
-                Precision::SingleOnGpus
-            }
-            _ => return None,
-        })
+/// The storage, shape, strides, offset and dtype of a tensor, and the dtype of its copy.
+type Key = (usize, Dims, Dims<isize>, usize, [DType; 2]);
+
+thread_local!(static CONVERSIONS: RefCell<FxHashMap<Key, Conversion>> = RefCell::default());
+
+/// `tensor` in `dtype`. Uses of the same values share one copy, but each has a node of its own, so that their gradients
+/// are summed in full precision.
+fn convert(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    let Data { storage, geometry, dtype: own, .. } = tensor.data();
+    let Some(stamp) = storage.stamp().filter(|_| own != dtype && is_grad_enabled()) else {
+        return tensor.to_dtype(dtype);
+    };
+    let key = (storage.id(), geometry.sizes, geometry.strides, geometry.offset, [own, dtype]);
+    let known = CONVERSIONS.with_borrow(|known| {
+        let Conversion { copy, layout, stamps, .. } = known.get(&key)?;
+        copy.upgrade().filter(|copy| copy.stamp() == Some(stamps[1]) && stamp == stamps[0]).zip(Some(layout.clone()))
+    });
+    if let Some((copy, layout)) = known {
+        return tensor.record_copy(Tensor::from_storage(copy, dtype, layout)?);
+    }
+    let copy = tensor.to_dtype(dtype)?;
+    CONVERSIONS.with_borrow_mut(|known| {
+        if known.len() == known.capacity() {
+            known.retain(|_, conversion| conversion.source.is_alive() && conversion.copy.is_alive());
+            known.reserve(known.len());
+        }
+        let (source, kept, layout) = (storage.downgrade(), copy.storage(), copy.geometry());
+        known.extend(
+            kept.stamp().map(|own| (key, Conversion { source, copy: kept.downgrade(), layout, stamps: [stamp, own] })),
+        );
+    });
+    Ok(copy)
+}
+
+fn is_eligible(tensor: &Tensor) -> bool {
+    matches!(tensor.dtype(), DType::F32 | DType::F16 | DType::BF16)
+}
+
+impl Form {
+    pub(super) fn is_autocast_rule(self) -> bool {
+        use Form::*;
+        matches!(self, CastHalf | CastHalfOnGpus | CastSingle | CastSingleOnGpus | CastWidest)
     }
 
-    fn converted(self, tensor: &Tensor) -> Result<Tensor> {
+    /// An operand as this rule converts it. `are_mixed` tells whether the call's operands differ in dtype.
+    fn converted(self, tensor: &Tensor, are_mixed: bool) -> Result<Tensor> {
         let on_gpu = tensor.device() != Device::Cpu;
-        let is_eligible = matches!(tensor.dtype(), DType::F32 | DType::F16 | DType::BF16);
-        tensor.to_dtype(match (self, dtypes()[usize::from(on_gpu)].filter(|_| is_eligible)) {
-            (Precision::Reduced, Some(dtype)) => dtype,
-            (Precision::Single, Some(_)) => DType::F32,
-            (Precision::SingleOnGpus, Some(_)) if on_gpu => DType::F32,
-            _ => tensor.dtype(),
-        })
+        let Some(half) = dtypes()[usize::from(on_gpu)].filter(|_| is_eligible(tensor)) else {
+            return Ok(tensor.clone());
+        };
+        match (self, on_gpu) {
+            (Form::CastHalf, _) | (Form::CastHalfOnGpus, true) => convert(tensor, half),
+            (Form::CastSingle, _) | (Form::CastSingleOnGpus, true) => convert(tensor, DType::F32),
+            (Form::CastWidest | Form::CastHalfOnGpus, _) if are_mixed => convert(tensor, DType::F32),
+            _ => Ok(tensor.clone()),
+        }
     }
+}
+
+/// The product that autocast asks for, for an operator that only sometimes multiplies matrices.
+pub(super) fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    Form::CastHalf.converted(a, false)?.matmul(&Form::CastHalf.converted(b, false)?)
 }
 
 impl Overload {
     #[cold]
     pub(super) fn dispatch_autocast(&self, args: &[Arg]) -> Result<Value> {
         let has_out = self.takes_out && !matches!(args.last(), Some(Arg::None));
-        let Some(precision) = self.precision.filter(|_| !has_out) else { return self.dispatch(args) };
-        let converted = super::dispatch::tensors(args).map(|tensor| precision.converted(tensor));
-        let converted = converted.collect::<Result<Vec<_>>>()?;
+        let Some(rule) = self.autocast.filter(|_| !has_out) else { return self.dispatch(args) };
+        let mut dtypes = tensors(args).filter(|tensor| is_eligible(tensor)).map(Tensor::dtype);
+        let are_mixed = dtypes.next().is_some_and(|first| dtypes.any(|dtype| dtype != first));
+        let converted = tensors(args).map(|tensor| rule.converted(tensor, are_mixed)).collect::<Result<Vec<_>>>()?;
         let mut rest = converted.iter();
         let replace = |arg| match arg {
             &Arg::Tensor(tensor) => Arg::Tensor(rest.next().unwrap_or(tensor)),

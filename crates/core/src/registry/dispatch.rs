@@ -25,7 +25,7 @@ impl Overload {
         let has_options = self.takes_out && is_given(args.len() - 1)
             || self.requires_grad.is_some_and(is_given)
             || self.inplace_flag.is_some_and(is_given);
-        let is_cast = self.precision.is_some() && super::autocast::is_on();
+        let is_cast = self.autocast.is_some() && super::autocast::is_on();
         let out = match args.first() {
             _ if has_options || is_cast || args.iter().any(has_unusual) => None,
             Some(&Arg::Tensor(target)) if self.in_place && self.row.writes_directly => Some(Out::InPlace(target)),
@@ -52,7 +52,7 @@ impl Overload {
     #[inline(never)]
     pub fn call(&self, args: &[Arg]) -> Result<Value> {
         let result = match args.iter().any(has_unusual) {
-            false if self.precision.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
+            false if self.autocast.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
             false => self.dispatch(args),
             true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
             true => self.dispatch_named(args),

@@ -8,6 +8,7 @@ mod mangle;
 mod naming;
 mod overload;
 mod replay;
+mod result_layout;
 mod row;
 mod table;
 mod value;

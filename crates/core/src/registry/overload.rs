@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::Kind;
-use super::autocast::Precision;
 use super::row::{Form, Row};
 use super::table::FAMILIES;
 
@@ -94,7 +93,7 @@ pub struct Overload {
     pub(super) writes: bool,
     /// The position of a flag `inplace`, with which it does so.
     pub(super) inplace_flag: Option<usize>,
-    pub(super) precision: Option<Precision>,
+    pub(super) autocast: Option<Form>,
 }
 
 pub struct OverloadSet {
@@ -149,7 +148,7 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
         (row.params)(&mut params);
         let requires_grad = params.iter().position(|param| param.is_option && param.name == "requires_grad");
         let inplace_flag = params.iter().position(|param| param.name == "inplace");
-        let precision = Precision::of(row.names[0], family);
+        let autocast = row.forms.iter().copied().find(|form| form.is_autocast_rule());
         for name in row.names.iter().map(|name| name.trim_start_matches("r#")) {
             let writes = name.ends_with('_') && !name.ends_with("__");
             let (params, returns) = (params.clone(), Returns::parse(row.returns));
@@ -164,11 +163,11 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
                 requires_grad,
                 writes,
                 inplace_flag,
-                precision,
+                autocast,
             };
             if plain.has(Form::InPlace) && submodule_of(name).is_none() {
                 let name = in_place_name(name);
-                let mut in_place = Overload { name, in_place: true, writes: true, precision: None, ..plain.clone() };
+                let mut in_place = Overload { name, in_place: true, writes: true, autocast: None, ..plain.clone() };
                 in_place.params[0].kind = Kind::Tensor;
                 overloads.push(in_place);
             }

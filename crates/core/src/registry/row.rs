@@ -4,7 +4,7 @@ use super::{Arg, Param, Value};
 use crate::error::Result;
 use crate::record::Out;
 
-/// Where a row is offered, and in which forms.
+/// Where a row is offered, in which forms, and what the dispatcher does around it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     /// At the top level, or in the submodule that a prefix such as `linalg_` names.
@@ -23,6 +23,21 @@ pub enum Form {
     InPlace,
     /// Only under its mangled names.
     Hidden,
+    /// Under autocast its operands are converted to the half-precision dtype.
+    CastHalf,
+    /// As `CastHalf` on GPUs, and as `CastWidest` on the CPU.
+    CastHalfOnGpus,
+    /// Under autocast its operands are converted to `float32`.
+    CastSingle,
+    CastSingleOnGpus,
+    /// Under autocast its operands may differ in dtype, and are converted to the widest.
+    CastWidest,
+    /// The result is contiguous, whatever the operands are. Programs call `view` on what PyTorch lays out so.
+    Contiguous,
+    /// The result is channels-last if the first operand is, and otherwise contiguous.
+    ImageFormat,
+    /// The result's dimensions lie in the order of the first operand's.
+    InputOrder,
 }
 
 pub struct Row {
@@ -74,7 +89,10 @@ macro_rules! ops {
                 $($(#[allow(unused_variables)] let $keyword = <$keyword_type>::unpack(_args)?;)+)?
                 $(let $out = _out;)?
                 let result: Result<_> = $body;
-                result.map(Value::from)
+                match const { Form::layout_among(&[$(Form::$form),+]) } {
+                    Some(layout) if matches!(_out, crate::Out::New) => layout.lay_out(result?.into(), args),
+                    _ => result.map(Value::from),
+                }
             },
         }),+];
     };

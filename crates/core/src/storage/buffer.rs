@@ -120,6 +120,11 @@ impl Buffer {
         !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_))
     }
 
+    /// Whether only the engine can reach it.
+    pub(super) fn is_private(&self) -> bool {
+        self.is_owned() && self.exports.load(Relaxed) == 0
+    }
+
     #[inline]
     pub(super) fn is_block_within(&self, bytes: usize) -> bool {
         matches!(&self.owner, Owner::Host(block) if block.size() <= bytes)

@@ -8,7 +8,7 @@ mod lent;
 mod shortage;
 mod teardown;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 pub(crate) use block::Block;
@@ -27,6 +27,7 @@ use crate::error::Result;
 #[derive(Clone)]
 pub struct Storage(Arc<Shared>);
 
+#[derive(Clone)]
 pub(crate) struct WeakStorage(Weak<Shared>);
 
 impl WeakStorage {
@@ -37,11 +38,24 @@ impl WeakStorage {
     pub fn is_alive(&self) -> bool {
         self.0.strong_count() > 0
     }
+
+    pub fn is(&self, storage: &Storage) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&storage.0)
+    }
+}
+
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// A number greater than the [`Storage::epoch`] of every storage so far, and no greater than that of any to come.
+pub(crate) fn next_epoch() -> u64 {
+    EPOCH.fetch_add(1, Relaxed) + 1
 }
 
 struct Shared {
     buffer: Mutex<Arc<Buffer>>,
     version: AtomicU64,
+    unversioned_writes: AtomicU64,
+    epoch: AtomicU64,
     /// The latest write that has a name, and the version that it left.
     writer: Mutex<(&'static str, u64)>,
     device: Device,
@@ -75,7 +89,8 @@ impl Storage {
     #[inline]
     pub(crate) fn holding(buffer: Arc<Buffer>) -> Storage {
         let (device, writer) = (buffer.device(), Mutex::new(("", 0)));
-        Storage(Arc::new(Shared { device, buffer: Mutex::new(buffer), version: 0.into(), writer }))
+        let (version, unversioned_writes, epoch) = (0.into(), 0.into(), EPOCH.load(Relaxed).into());
+        Storage(Arc::new(Shared { device, buffer: Mutex::new(buffer), version, unversioned_writes, epoch, writer }))
     }
 
     #[inline]
@@ -106,6 +121,22 @@ impl Storage {
     /// Counts writes, so that autograd can tell when a saved value has changed.
     pub(crate) fn version(&self) -> &AtomicU64 {
         &self.0.version
+    }
+
+    /// Counts what may have changed the contents behind the version's back: a write through `data`, or an export.
+    pub(crate) fn note_unversioned_write(&self) {
+        self.0.unversioned_writes.fetch_add(1, Relaxed);
+    }
+
+    /// Equal stamps mean equal contents. There is none while another library can write to the memory.
+    pub(crate) fn stamp(&self) -> Option<[u64; 2]> {
+        self.with_buffer(Buffer::is_private)
+            .then(|| [self.0.version.load(Relaxed), self.0.unversioned_writes.load(Relaxed)])
+    }
+
+    /// Tells when it was made; see [`next_epoch`].
+    pub(crate) fn epoch(&self) -> u64 {
+        self.0.epoch.load(Relaxed)
     }
 
     pub(crate) fn writer(&self) -> &Mutex<(&'static str, u64)> {
@@ -170,6 +201,7 @@ impl Storage {
     /// `reset_if_sole` held, and the storage has not been shared since.
     #[inline]
     pub(crate) unsafe fn reuse(&mut self, bytes: usize) -> Result<*mut u8> {
+        self.0.epoch.store(EPOCH.load(Relaxed), Relaxed);
         // SAFETY: the caller's promise makes this the only access to both.
         unsafe { (*Arc::as_ptr(&*self.0.buffer.data_ptr()).cast_mut()).reuse(bytes) }
     }

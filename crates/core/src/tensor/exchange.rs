@@ -84,6 +84,7 @@ impl Tensor {
     pub fn export_from_any_device(&self) -> Result<Export> {
         let (memory, conj) = self.pin_raw()?;
         check_plain(conj)?;
+        self.storage().note_unversioned_write();
         let (ptr, device) = (memory.address() as *mut u8, memory.device());
         let (buffer, geometry, dtype) = memory.into_parts();
         Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })

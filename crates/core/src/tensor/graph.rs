@@ -1,14 +1,16 @@
 //! The plain types of the autograd graph. `record` builds it and `autograd` runs it.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::saved::{Saved, SavedHistory, SavedValue};
 use super::{Data, Tensor, WeakTensor};
-use crate::dtype::{DType, Scalar};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
 use crate::storage::Device;
@@ -58,7 +60,8 @@ pub(crate) struct NodeState {
     pub saved: Vec<Saved>,
     /// Whether a backward pass has released the saved values.
     pub freed: bool,
-    pub hooks: Vec<Registered>,
+    /// By id, and so in order of registration.
+    pub hooks: BTreeMap<u64, Registered>,
     /// The tensors whose `grad` receives the gradient of an output.
     pub keepers: Vec<(usize, WeakTensor)>,
 }
@@ -101,30 +104,9 @@ pub enum HookStage {
 
 #[derive(Clone)]
 pub(crate) struct Registered {
-    pub id: u64,
     pub output: usize,
     pub stage: HookStage,
     pub hook: Arc<dyn Hook>,
-}
-
-/// A value kept for the backward pass.
-#[derive(Clone)]
-pub(crate) enum Saved {
-    Nothing,
-    Number(Scalar),
-    /// The alias has no history, so that a saved output makes no cycle with its node.
-    Tensor {
-        alias: Tensor,
-        version: u64,
-        history: SavedHistory,
-    },
-}
-
-#[derive(Clone)]
-pub(crate) enum SavedHistory {
-    Constant,
-    Edge(Edge),
-    OwnOutput(usize),
 }
 
 pub(crate) fn next_sequence_number() -> u64 {
@@ -232,10 +214,11 @@ impl Context<'_> {
 
     fn unpack(&self, saved: &Saved, with_history: bool) -> Result<Tensor> {
         let (alias, version, history) = match saved {
-            Saved::Tensor { alias, version, history } => (alias, *version, history),
+            Saved::Tensor { value: SavedValue::Plain(alias), version, history } => (alias, *version, history),
             Saved::Number(number) => {
                 return Tensor::from_scalars([*number].into_iter(), &[], self.grad().dtype().computed());
             }
+            Saved::Tensor { .. } => unreachable!("the engine unpacks a node's values before it runs"),
             Saved::Nothing => unreachable!("{} reads a value that it did not declare", self.node.name),
         };
         ensure!(
@@ -257,8 +240,6 @@ impl Context<'_> {
             &SavedHistory::OwnOutput(output) if with_history => Edge { node: self.node.clone(), output },
             _ => return Ok(alias.clone()),
         };
-        let restored = alias.detach();
-        restored.meta().edge = Some(edge);
-        Ok(restored)
+        Ok(alias.with_edge(Some(edge)))
     }
 }

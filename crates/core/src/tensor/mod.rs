@@ -4,6 +4,7 @@ mod exchange;
 pub mod graph;
 pub mod names;
 pub mod repr;
+pub mod saved;
 mod spare;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,6 +25,7 @@ use crate::storage::{Device, Storage};
 #[derive(Clone)]
 pub struct Tensor(Arc<Inner>);
 
+#[derive(Clone)]
 pub(crate) struct WeakTensor(Weak<Inner>);
 
 struct Inner {
@@ -90,6 +92,14 @@ impl Data {
     #[inline]
     pub fn version(&self) -> &AtomicU64 {
         self.private_version.as_deref().unwrap_or(self.storage.version())
+    }
+
+    #[inline]
+    pub fn bump_version(&self) {
+        self.version().fetch_add(1, Relaxed);
+        if self.private_version.is_some() {
+            self.storage.note_unversioned_write();
+        }
     }
 }
 
@@ -299,6 +309,13 @@ impl Tensor {
     /// The same memory, with no history. Writes through it still invalidate saved values.
     pub fn detach(&self) -> Tensor {
         Tensor::new(self.data(), None)
+    }
+
+    /// The same memory, with this history.
+    pub(crate) fn with_edge(&self, edge: Option<Edge>) -> Tensor {
+        let snapshot = self.detach();
+        snapshot.meta().edge = edge;
+        snapshot
     }
 
     /// The same memory, with no history, and with writes that autograd does not notice.

@@ -1,7 +1,5 @@
 //! Reading and writing elements, and describing a tensor.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::header::Header;
 use crate::backend::Source;
 use crate::dtype::{DType, Element, Scalar, with_element};
@@ -60,7 +58,7 @@ pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Opt
         })
     })?;
     if value.is_some() {
-        data.version().fetch_add(1, Relaxed);
+        data.bump_version();
     }
     Some(found)
 }

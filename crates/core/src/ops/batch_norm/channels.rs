@@ -1,6 +1,6 @@
 //! Moves values of each channel into and out of double precision, and applies them to a batch.
 
-use super::Moments;
+use super::{Moments, Statistics};
 use crate::backend::cpu::kernels;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -10,8 +10,8 @@ use crate::storage::Device;
 use crate::tensor::Tensor;
 
 pointwise! {
-    /// `(self - y) * z + w`.
-    RESCALE rescale(x, y, z, w): Common, 1 [Float => (x - y) * z + w] "(x - y) * z + w"
+    /// `(self - y) * z + w`. Halving is exact, and keeps the difference in range.
+    RESCALE rescale(x, y, z, w): Common, 1 [Float => (x * 0.5 - y * 0.5) * z * 2.0 + w] "(x / 2 - y / 2) * z * 2 + w"
         [|g, z| g.mul(&z), |g, z| g.mul(&z.neg()?), |g, x, y| x.rescale(&y, g, 0), |g| Ok(g.clone())];
 }
 
@@ -82,6 +82,18 @@ impl Channels {
         ensure!(batch.numel() > 0, Runtime, "expected elements to take statistics of, got shape {:?}", batch.sizes());
         let [mean, variance] = batch.wide_moments(&self.others)?;
         Ok(Moments { mean, variance, count: self.population(batch) })
+    }
+
+    /// What `batch`, which has these moments, is normalised by.
+    pub fn statistics(&self, batch: &Tensor, moments: &Moments, eps: f64) -> Result<Statistics> {
+        let square = moments.variance.add(eps)?;
+        if self.dtype != DType::F64 || square.clamp(f64::MIN_POSITIVE, f64::MAX)?.equal(&square)? {
+            return moments.statistics(eps);
+        }
+        // The squares left the range, which those of a norm do not.
+        let shares = batch.rescale(&moments.mean, 0.5 / moments.count.sqrt(), 0)?;
+        let deviation = shares.vector_norm(2.0, &self.others, true, None)?.mul(2)?;
+        Statistics::new(&moments.mean, &if eps > 0.0 { deviation.hypot(eps.sqrt())? } else { deviation })
     }
 
     pub fn sum(&self, batch: &Tensor) -> Result<Tensor> {

@@ -70,7 +70,7 @@ impl Formula for Training {
         let channels = Channels::of(&values)?;
         // The saved statistics are constants, but a higher derivative has to follow them back to the batch.
         let statistics = match context.differentiable {
-            true => channels.moments(&values)?.statistics(self.eps)?,
+            true => channels.statistics(&values, &channels.moments(&values)?, self.eps)?,
             false => Statistics { mean: context.input(3)?, invstd: context.input(4)? },
         };
         let backward = Backward::new(&channels, context.grad(), &values, statistics)?;
@@ -93,7 +93,7 @@ pub(super) fn normalise_batch(
     if is_recorded(&inputs) {
         let reads = [input(0) | input(1) | input(3) | input(4); 3];
         let rule = Rule::Formula(Box::new(Training { eps }));
-        Recording::new("batch_norm", &inputs, &reads, None)?.finish(slice::from_ref(&output), rule);
+        Recording::new("batch_norm", &inputs, &reads, None)?.finish(slice::from_ref(&output), rule)?;
     }
     Ok(output)
 }

@@ -54,10 +54,8 @@ struct Statistics {
 }
 
 impl Moments {
-    /// As in PyTorch, a constant channel with no `eps` is scaled by 0 and not by infinity.
     fn statistics(&self, eps: f64) -> Result<Statistics> {
-        let deviation = self.variance.add(eps)?.sqrt()?;
-        Ok(Statistics { mean: self.mean.clone(), invstd: deviation.new_full(&[], 1.into())?.div_or_zero(&deviation)? })
+        Statistics::new(&self.mean, &self.variance.add(eps)?.sqrt()?)
     }
 }
 
@@ -101,6 +99,11 @@ impl Affine<'_> {
 }
 
 impl Statistics {
+    /// As in PyTorch, a constant channel with no `eps` is scaled by 0 and not by infinity.
+    fn new(mean: &Tensor, deviation: &Tensor) -> Result<Statistics> {
+        Ok(Statistics { mean: mean.clone(), invstd: deviation.new_full(&[], 1.into())?.div_or_zero(deviation)? })
+    }
+
     fn given(channels: &Channels, mean: &Tensor, invstd: &Tensor) -> Result<Statistics> {
         Ok(Statistics { mean: channels.widen("mean", mean)?, invstd: channels.widen("invstd", invstd)? })
     }
@@ -131,7 +134,7 @@ impl Tensor {
             return Ok(([output, nothing()?, nothing()?], Update::default()));
         }
         let moments = channels.moments(self)?;
-        let (statistics, update) = (moments.statistics(eps)?, running.advanced(&channels, &moments)?);
+        let (statistics, update) = (channels.statistics(self, &moments, eps)?, running.advanced(&channels, &moments)?);
         let [mean, invstd] = statistics.narrowed(&channels)?;
         Ok(([gradient::normalise_batch(self, &statistics, &affine, eps)?, mean, invstd], update))
     }
@@ -154,7 +157,7 @@ impl Tensor {
     /// Each channel's mean and inverse standard deviation.
     pub fn batch_norm_stats(&self, eps: f64) -> Result<[Tensor; 2]> {
         let channels = Channels::of(self)?;
-        channels.moments(self)?.statistics(eps)?.narrowed(&channels)
+        channels.statistics(self, &channels.moments(self)?, eps)?.narrowed(&channels)
     }
 
     /// Each channel's mean and biased variance, towards which the running statistics move.

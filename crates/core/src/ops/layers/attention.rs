@@ -8,7 +8,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, broadcast_shapes};
 use crate::plan::Pinned;
-use crate::record::{OUTPUT, Recording, input, is_recorded};
+use crate::record::{OUTPUT, Recording, input, is_recorded, record, with_grad};
 use crate::storage::Device;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
@@ -57,37 +57,50 @@ impl Attention<'_> {
         if wanted == given { Ok(shared.clone()) } else { shared.repeat_each((wanted / given) as i64, -3) }
     }
 
-    /// A query that may see no key gives zeros.
+    /// A query that may see no key gives zeros, and what a query may not see has no influence on it.
     pub fn apply(self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
-        self.check([queries, keys, values])?;
-        let (keys, values) = (self.with_heads_of(queries, keys)?, self.with_heads_of(queries, values)?);
+        let ([queries, keys, values], mask) =
+            ([queries, keys, values].map(Tensor::snapshot), self.mask.map(Tensor::snapshot));
+        Attention { mask: mask.as_ref(), ..self }.check([&queries, &keys, &values])?;
+        let (keys, values) = (self.with_heads_of(&queries, &keys)?, self.with_heads_of(&queries, &values)?);
         let (dtype, operands) = (queries.dtype(), [queries.widened()?, keys.widened()?, values.widened()?]);
         let scale = self.scale.unwrap_or((queries.size(-1)?.max(1) as f64).sqrt().recip());
-        let scoring = Scoring { scale, is_causal: self.is_causal };
-        let zero = || operands[0].new_zeros(&[]);
-        let added = |mask: &Tensor| match mask.dtype() {
-            DType::Bool => mask.select_from(&zero()?, f64::NEG_INFINITY),
+        let scoring = Scoring { scale, is_causal: self.is_causal, may_overflow: false };
+        let added = |mask: Tensor| match mask.dtype() {
+            DType::Bool => mask.select_from(&operands[0].new_zeros(&[])?, f64::NEG_INFINITY),
             _ => mask.to_dtype(dtype.computed()),
         };
-        let mask = self.mask.map(added).transpose()?;
-        let is_fusable =
-            |x: &Tensor| x.device() == Device::Cpu && x.numel() > 0 && x.sizes()[x.ndim() - 1] <= MAX_WIDTH;
-        let is_constant = mask.as_ref().is_none_or(|mask| !is_recorded(&[mask.into()]));
-        if operands.iter().all(is_fusable) && is_constant && self.dropout == 0.0 && queries.size(-2)? >= LEAST_FUSED {
-            return scoring.fused(&operands, mask)?.to_dtype(dtype);
-        }
-        let mut weights = scoring.weights(&operands[0], &operands[1], mask.as_ref())?;
-        if self.dropout > 0.0 {
-            weights = weights.dropout(self.dropout, Generator::global())?;
-        }
-        weights.matmul(&operands[2])?.to_dtype(dtype)
+        let mask = mask.map(added).transpose()?;
+        let plain = || scoring.attend(&operands, mask.as_ref(), self.dropout);
+        let inputs: Vec<_> = operands.iter().chain(&mask).map(Into::into).collect();
+        let result = if mask.is_none() && !self.is_causal {
+            Some(plain()?)
+        } else if is_recorded(&inputs) || self.dropout > 0.0 {
+            // A fault may show only in the gradients, and dropout must not draw twice.
+            are_moderate(&operands)?.then(plain).transpose()?
+        } else {
+            let result = plain()?;
+            are_moderate(slice::from_ref(&result))?.then_some(result)
+        };
+        result.map_or_else(|| scoring.attend_carefully(&operands, mask.as_ref(), self.dropout), Ok)?.to_dtype(dtype)
     }
+}
+
+/// Whether these are finite, and far from overflowing in a product.
+fn are_moderate(tensors: &[Tensor]) -> Result<bool> {
+    let mut total = tensors[0].new_zeros(&[])?;
+    for tensor in tensors {
+        total = total.add(&tensor.detach().vector_norm(2.0, &[], false, None)?)?;
+    }
+    Ok(total.item()?.real() < 1e15)
 }
 
 #[derive(Clone, Copy)]
 struct Scoring {
     scale: f64,
     is_causal: bool,
+    /// Whether a score or its gradient may be infinite, which adding a mask or multiplying by a weight of 0 would not hide.
+    may_overflow: bool,
 }
 
 fn with_contiguous_rows(tensor: &Tensor) -> Result<Pinned> {
@@ -106,16 +119,72 @@ fn rows_like(like: &Pinned, width: usize) -> Result<Pinned> {
 }
 
 impl Scoring {
+    fn attend(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
+        let is_fusable =
+            |x: &Tensor| x.device() == Device::Cpu && x.numel() > 0 && x.sizes()[x.ndim() - 1] <= MAX_WIDTH;
+        let is_constant = mask.is_none_or(|mask| !is_recorded(&[mask.into()]));
+        if operands.iter().all(is_fusable) && is_constant && dropout == 0.0 && operands[0].size(-2)? >= LEAST_FUSED {
+            return self.fused(operands, mask.cloned());
+        }
+        let mut weights = self.weights(&operands[0], &operands[1], mask)?;
+        if dropout > 0.0 {
+            weights = weights.dropout(dropout, Generator::global())?;
+        }
+        weights.matmul(&operands[2])
+    }
+
+    /// Attends with zeros for the infinities and NaNs, and then puts those into just the results that see them.
+    fn attend_carefully(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
+        let [queries, keys, values] = operands.each_ref().map(|x| x.isfinite()?.select_from(x, 0));
+        let result = Scoring { may_overflow: true, ..self }.attend(&[queries?, keys?, values?], mask, dropout)?;
+        let faults = with_grad(false, || self.visible_faults(operands, mask))?;
+        let faulty = with_grad(false, || result.add(&faults))?;
+        // A result that the loss leaves out, as it does padding, spoils no gradient.
+        record(
+            "scaled_dot_product_attention",
+            &[(&result).into(), (&faults).into()],
+            &[input(1)],
+            faulty,
+            |context, _| context.grad().masked_fill(&context.input(1)?.logical_and(context.grad())?, f64::NAN),
+        )
+    }
+
+    /// For each result, the infinity or NaN that reaches it, or else 0.
+    fn visible_faults(self, [queries, keys, values]: &[Tensor; 3], mask: Option<&Tensor>) -> Result<Tensor> {
+        let [bad_queries, bad_keys] = [queries, keys].map(|x| x.isfinite()?.truth(true, &[-1], true)?.logical_not());
+        let (bad_queries, bad_keys) = (bad_queries?, bad_keys?);
+        let blank = |rows: &Tensor| queries.new_zeros(&rows.sizes());
+        // With equal scores the mask alone decides the weights.
+        let is_seen = |marks: &Tensor| {
+            let operands = [blank(&bad_queries)?, blank(&bad_keys)?, marks.to_dtype(queries.dtype())?];
+            self.attend(&operands, mask, 0.0)?.gt(0)
+        };
+        let is_undefined = is_seen(&bad_keys.new_full(&bad_keys.sizes(), true.into())?)?.logical_and(&bad_queries)?;
+        let term = |infinity: f64| {
+            let marks = values.eq(infinity)?.logical_or(&values.isnan()?)?.logical_or(&bad_keys)?;
+            is_seen(&marks)?.logical_or(&is_undefined)?.select_from(infinity, &queries.new_zeros(&[])?)
+        };
+        term(f64::INFINITY)?.add(&term(f64::NEG_INFINITY)?)
+    }
+
     fn weights(self, queries: &Tensor, keys: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
         let mut scores = queries.mul(self.scale)?.matmul(&keys.mt()?)?;
         if self.is_causal {
             let [rows, columns] = [-2, -1].map(|dim| Tensor::positions(scores.size(dim)?, queries));
             scores = columns?.le(&rows?.unsqueeze(1)?)?.select_from(&scores, f64::NEG_INFINITY)?;
         }
-        let Some(mask) = mask.filter(|_| scores.numel() > 0) else { return scores.softmax(-1, None) };
-        let scores = scores.add(&mask.broadcast_to(&scores.sizes())?)?;
-        let is_blind = scores.detach().extreme(true, &[-1], true)?.eq(f64::NEG_INFINITY)?;
-        scores.masked_fill(&is_blind, 0)?.softmax(-1, None)?.masked_fill(&is_blind, 0)
+        let weights = match mask.filter(|_| scores.numel() > 0) {
+            None => scores.softmax(-1, None)?,
+            Some(mask) => {
+                scores = scores.add(&mask.broadcast_to(&scores.sizes())?)?;
+                if self.may_overflow {
+                    scores = scores.masked_fill(&mask.eq(f64::NEG_INFINITY)?, f64::NEG_INFINITY)?;
+                }
+                let is_blind = scores.detach().extreme(true, &[-1], true)?.eq(f64::NEG_INFINITY)?;
+                scores.masked_fill(&is_blind, 0)?.softmax(-1, None)?.masked_fill(&is_blind, 0)?
+            }
+        };
+        if self.may_overflow { weights.masked_fill(&weights.eq(0)?, 0) } else { Ok(weights) }
     }
 
     fn heads<'a>(
@@ -152,7 +221,7 @@ impl Scoring {
             let reads = (0..inputs.len()).map(input).sum::<u32>() | OUTPUT;
             let rule = Rule::Formula(Box::new(Fused { scoring: self, has_mask: mask.is_some() }));
             Recording::new("scaled_dot_product_attention", &inputs, &[reads; 3], None)?
-                .finish(slice::from_ref(&out), rule);
+                .finish(slice::from_ref(&out), rule)?;
         }
         Ok(out)
     }
@@ -169,8 +238,8 @@ impl Formula for Fused {
         let (queries, keys, values, grad) = (context.input(0)?, context.input(1)?, context.input(2)?, context.grad());
         let mask = self.has_mask.then(|| context.input(4)).transpose()?;
         let gradients = if context.differentiable {
-            let (weights, pulled) =
-                (self.scoring.weights(&queries, &keys, mask.as_ref())?, grad.matmul(&values.mt()?)?);
+            let weights = self.scoring.weights(&queries, &keys, mask.as_ref())?;
+            let pulled = grad.matmul(&values.mt()?)?.masked_fill(&weights.eq(0)?, 0)?;
             let slopes =
                 pulled.sub(&pulled.mul(&weights)?.sum(&[-1], true, None)?)?.mul(&weights)?.mul(self.scoring.scale)?;
             [slopes.matmul(&keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(grad)?]

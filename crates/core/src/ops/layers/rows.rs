@@ -26,6 +26,8 @@ pub(super) struct Rows {
 impl Rows {
     fn matrix(self, tensor: &Tensor, dtype: DType) -> Result<Pinned> {
         let rows = tensor.detach().to_dtype(dtype)?.contiguous()?.pin()?;
+        let fits = rows.numel() > 0 && rows.numel().is_multiple_of(self.len) && rows.is_contiguous();
+        ensure!(fits, Runtime, "expected rows of {} elements, got shape {}", self.len, rows.shape());
         rows.view(|layout| {
             crate::Geometry::contiguous(&[layout.numel() / self.len, self.len]).map(|flat| {
                 *layout = crate::Geometry { offset: layout.offset, ..flat };
@@ -47,20 +49,29 @@ impl Rows {
         if is_recorded(&inputs) {
             let reads = [input(0) | input(1) | input(3); 3];
             Recording::new("layer_norm", &inputs, &reads, None)?
-                .finish(slice::from_ref(&out), Rule::Formula(Box::new(self)));
+                .finish(slice::from_ref(&out), Rule::Formula(Box::new(self)))?;
         }
         Ok(out)
     }
 
     /// The gradient of the values, and terms whose columns add up to those of the parameters, in tensor operators.
-    fn differentiable(self, grad: &Tensor, values: &Tensor, weight: &Tensor) -> Result<[Tensor; 3]> {
+    fn differentiable(
+        self,
+        grad: &Tensor,
+        values: &Tensor,
+        weight: &Tensor,
+        statistics: &Tensor,
+    ) -> Result<[Tensor; 3]> {
         let (shape, mean) = ([values.numel() / self.len, self.len], |x: &Tensor| x.mean(&[1], true, None));
         let centred = |x: Tensor| if self.is_centred { x.sub(&mean(&x)?) } else { Ok(x) };
-        let (grad, deviations) = (grad.reshaped(&shape)?, centred(values.reshaped(&shape)?)?);
-        let scale = mean(&deviations.square()?)?.add(self.eps)?.rsqrt()?;
+        // Measured by the saved statistics, which are constants, no square leaves the range.
+        let [origin, unit] = [0, 1].map(|column| statistics.narrow(1, column, 1)?.to_dtype(values.dtype()));
+        let (grad, unit) = (grad.reshaped(&shape)?, unit?);
+        let deviations = centred(values.reshaped(&shape)?.rescale(&origin?, &unit, 0)?)?;
+        let scale = mean(&deviations.square()?)?.add(&unit.mul(self.eps.sqrt())?.square()?)?.rsqrt()?;
         let (scores, pulled) = (deviations.mul(&scale)?, grad.mul(&weight.flat()?)?);
         let along_scores = scores.mul(&mean(&pulled.mul(&scores)?)?)?;
-        Ok([centred(pulled)?.sub(&along_scores)?.mul(&scale)?, grad.mul(&scores)?, grad])
+        Ok([centred(pulled)?.sub(&along_scores)?.mul(&scale.mul(&unit)?)?, grad.mul(&scores)?, grad])
     }
 }
 
@@ -68,7 +79,7 @@ impl Formula for Rows {
     fn backward(&self, context: &Context) -> Result<Gradients> {
         let (values, weight, needed) = (context.input(0)?, context.input(1)?, context.needed());
         let gradients = if context.differentiable {
-            self.differentiable(context.grad(), &values, &weight)?
+            self.differentiable(context.grad(), &values, &weight, &context.input(3)?)?
         } else {
             let (dtype, has_sums) = (values.dtype(), needed[1] || needed[2]);
             let (rows, weight) =

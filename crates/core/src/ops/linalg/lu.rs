@@ -98,7 +98,7 @@ impl Tensor {
     pub fn lu_unpack(&self, pivots: Option<&Tensor>, with_triangles: bool) -> Result<[Tensor; 3]> {
         let permutation = |pivots: &Tensor| {
             let matrices = self.check_pivots(pivots)?;
-            matrices.identity(matrices.rows)?.rows_at(&pivots.row_order(matrices.rows)?)?.mt()
+            matrices.identity(matrices.rows)?.rows_at(&pivots.row_order(matrices.rows)?)?.mt()?.contiguous()
         };
         let [lower, upper] = if with_triangles { self.unpacked()? } else { [unwanted(self)?, unwanted(self)?] };
         Ok([pivots.map_or_else(|| unwanted(self), permutation)?, lower, upper])

@@ -91,6 +91,7 @@ impl Pointwise {
         let is_plain = !may_record && target.is(first) && kernel.output == dtype && buffers[0].as_ref()?.is_writable();
         // A loop whose output is its input does not vectorise, so longer ones are staged.
         (is_plain && len <= 32 && starts[1..inputs.len()].iter().all(is_apart)).then(|| {
+            target.journal_values()?;
             run(starts[0].cast_mut());
             target.bump_version();
             Ok(target.clone())

@@ -57,6 +57,27 @@ pub static QUICK_SQUARES: Fold = Fold {
     ..SQUARES
 };
 
+/// A hash of integers and their places in a contiguous vector. Its value is the device's own affair.
+pub static CHECKSUM: Fold = Fold {
+    combine: &CHECKSUM,
+    cuda: "Checksum",
+    cpu: |dtype| {
+        with_element!(dtype, T: Integer => (SUM.cpu)(dtype)?.with_rows(
+                   #[inline(always)]
+                   |row: &[T]| {
+        let terms = row.iter().enumerate().map(|(place, &x)| i64::from(scrambled(x.cast(), place as u32)));
+        terms.fold(0, i64::wrapping_add) }
+               ))
+    },
+};
+
+#[inline(always)]
+fn scrambled(value: i64, place: u32) -> u32 {
+    let word = (value as u32).wrapping_add(place.wrapping_mul(0x9e37_79b1)) ^ (value >> 32) as u32;
+    let word = (word ^ word >> 15).wrapping_mul(0x85eb_ca6b);
+    word ^ word >> 13
+}
+
 fn with_extreme_rows<const LARGEST: bool>(dtype: DType, kernel: Option<FoldKernel>) -> Option<FoldKernel> {
     with_element!(dtype, T: Float => kernel?.with_extreme_rows::<T, LARGEST>()).or(kernel)
 }

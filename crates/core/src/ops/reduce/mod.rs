@@ -4,7 +4,7 @@ mod folds;
 mod moments;
 mod norm;
 
-use folds::{MAX, MIN, PRODUCT, QUICK_SUM, SUM};
+use folds::{CHECKSUM, MAX, MIN, PRODUCT, QUICK_SUM, SUM};
 
 use super::cat;
 use super::pointwise::unsupported;
@@ -235,6 +235,27 @@ impl Tensor {
 
     pub fn any_true(&self) -> Result<bool> {
         Ok(self.truth(false, &[], false)?.item()?.is_nonzero())
+    }
+
+    /// An `int64` that all but surely differs between two tensors of one layout and device unless their bits agree.
+    pub fn checksum(&self) -> Result<Tensor> {
+        let values = self.pin()?.view(|geometry| {
+            let Geometry { sizes, strides, .. } = geometry;
+            sizes
+                .iter_mut()
+                .zip(strides)
+                .filter(|(_, stride)| **stride == 0)
+                .for_each(|(size, _)| *size = 1.min(*size));
+            Ok(())
+        })?;
+        let values = if values.is_dense() { values } else { values.duplicate(values.dtype(), false)? };
+        let word = [DType::U8, DType::I16, DType::I32][values.dtype().real().size().min(4).ilog2() as usize];
+        let per_element = values.dtype().size() / word.size();
+        let words = values.view_as(word, |geometry| {
+            Geometry::new(&[geometry.numel() * per_element], &[1], geometry.offset * per_element)
+                .map(|flat| *geometry = flat)
+        })?;
+        Over::new(&[], false, 1)?.fold(&CHECKSUM, &words, word, DType::I64, None)
     }
 
     pub fn count_nonzero(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {

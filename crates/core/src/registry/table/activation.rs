@@ -47,17 +47,18 @@ ops! {
     sigmoid | special_expit(input: Tensor) [Function, Method, Functional, Out, InPlace] into out
         => SIGMOID.apply(&[input.into()], out);
     /// Exponentials, scaled to sum to 1 along `dim`.
-    softmax | special_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None) [Function, Method, Functional, Out]
+    softmax | special_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None)
+        [Function, Method, Functional, Out, CastSingleOnGpus]
         => input.softmax(dim, dtype);
     /// The logarithm of `softmax`, without underflow.
     log_softmax | special_log_softmax(input: Tensor, dim: Dim, dtype: Option<DType> = None)
-        [Function, Method, Functional, Out]
+        [Function, Method, Functional, Out, CastSingleOnGpus]
         => input.log_softmax(dim, dtype);
     /// `softmax`, by default along the dimension that is most likely to hold the classes.
-    softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional]
+    softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional, CastSingleOnGpus]
         => input.softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
     /// `log_softmax`, by default along the dimension that is most likely to hold the classes.
-    log_softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional]
+    log_softmax(input: Tensor, dim: Option<i64> = None; dtype: Option<DType> = None) [Functional, CastSingleOnGpus]
         => input.log_softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
     /// `log_softmax`, which with `half_to_float` takes float16 and gives float32.
     _log_softmax(input: Tensor, dim: i64, half_to_float: bool) [Function, Out] => {
@@ -87,7 +88,7 @@ ops! {
     leaky_relu(input: Tensor, negative_slope: f64 = 0.01, inplace: bool = False) [Functional]
         => activate(&LEAKY_RELU, input, &[negative_slope], destination(input, inplace));
     /// `leaky_relu` with a learnt slope, or one for each channel.
-    prelu(input: Tensor, weight: Tensor) [Function, Method, Functional] => {
+    prelu(input: Tensor, weight: Tensor) [Function, Method, Functional, CastHalf] => {
         let (channels, sizes) = (input.sizes().get(1).copied().unwrap_or(1), weight.sizes());
         let fits = sizes.len() <= 1 && [1, channels].contains(&weight.numel());
         ensure!(fits, Runtime, "expected 1 or {channels} slopes, got shape {sizes:?}");
@@ -97,7 +98,7 @@ ops! {
     /// `leaky_relu` with slopes drawn from `lower` to `upper` in training, and otherwise their mean.
     rrelu(
         input: Tensor, lower: f64 = 0.125, upper: f64 = 0.3333333333333333, training: bool = False, inplace: bool = False
-    ) [Functional] => {
+    ) [Functional, Contiguous] => {
         ensure!(lower <= upper, Runtime, "expected lower <= upper, got {lower} and {upper}");
         match training {
             true => {
@@ -143,10 +144,10 @@ ops! {
     hardsigmoid(input: Tensor, inplace: bool = False) [Functional]
         => activate(&HARDSIGMOID, input, &[], destination(input, inplace));
     /// `log1p(exp(beta * input)) / beta`, or `input` where that product is above `threshold`.
-    softplus(input: Tensor, beta: f64 = 1.0, threshold: f64 = 20.0) [Functional]
+    softplus(input: Tensor, beta: f64 = 1.0, threshold: f64 = 20.0) [Functional, CastSingleOnGpus]
         => activate(&SOFTPLUS, input, &[beta, threshold], Out::New);
     /// The logarithm of `sigmoid`, without underflow.
-    logsigmoid(input: Tensor) [Functional]
+    logsigmoid(input: Tensor) [Functional, Contiguous]
         => activate(&LOG_SIGMOID, input, &[], Out::New);
     /// `input / (1 + abs(input))`.
     softsign(input: Tensor) [Functional]

@@ -31,7 +31,8 @@ ops! {
     /// The remainder with the sign of `input`.
     fmod(input: Operand, other: Operand) [Function, Method, Out, InPlace] into out => checked(&FMOD, input, other, out);
     /// `input` to the power of `exponent`.
-    pow(input: Operand, exponent: Operand) [Function, Method, Out, InPlace] into out => pow(input, exponent, out);
+    pow(input: Operand, exponent: Operand) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => pow(input, exponent, out);
     /// `input + value * tensor1 * tensor2`.
     addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) [Function, Method, Out, InPlace]
         into out => add_scaled(&ADDCMUL, [input, tensor1, tensor2], value, out);
@@ -39,7 +40,7 @@ ops! {
     addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) [Function, Method, Out, InPlace]
         into out => add_scaled(&ADDCDIV, [input, tensor1, tensor2], value, out);
     /// `input + weight * (end - input)`.
-    lerp(input: Tensor, end: Tensor, weight: Operand) [Function, Method, Out, InPlace]
+    lerp(input: Tensor, end: Tensor, weight: Operand) [Function, Method, Out, InPlace, CastWidest]
         into out => LERP.apply(&[input.into(), end.into(), weight], out);
     /// The tensor itself.
     positive(input: Tensor) [Function, Method] => {
@@ -51,7 +52,8 @@ ops! {
     /// The square.
     square(input: Tensor) [Function, Method, Out, InPlace] into out => SQUARE.apply(&[input.into()], out);
     /// `1 / input`.
-    reciprocal(input: Tensor) [Function, Method, Out, InPlace] into out => RECIPROCAL.apply(&[input.into()], out);
+    reciprocal(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => RECIPROCAL.apply(&[input.into()], out);
     /// Rounds down.
     floor(input: Tensor) [Function, Method, Out, InPlace] into out => FLOOR.apply(&[input.into()], out);
     /// Rounds up.
@@ -87,7 +89,7 @@ ops! {
         real.dtype().paired().and_then(|dtype| real.complex(imag)?.to_dtype(dtype))
     };
     /// Complex numbers from their magnitudes and angles.
-    polar(abs: Tensor, angle: Tensor) [Function, Out] => {
+    polar(abs: Tensor, angle: Tensor) [Function, Out, CastSingle] => {
         let (dtype, angles) = (abs.check_same_dtype(angle).and(abs.dtype().paired())?, angle.widened()?);
         abs.widened()?.mul(&angles.cos()?)?.complex(&abs.widened()?.mul(&angles.sin()?)?)?.to_dtype(dtype)
     };
@@ -102,7 +104,7 @@ ops! {
         input.floor_divide(&divisor.add(&divisor.eq(0)?)?)?.mul(other)?.abs()
     };
     /// `input * 2**other`.
-    ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace] => {
+    ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, Contiguous] => {
         // Two factors, since the power alone may be out of range when the product is not.
         let dtype = result_type(&[input.into(), other.into()])?.or_float();
         let powers = other.to_dtype(other.dtype().or_float().widest())?;

@@ -32,7 +32,7 @@ ops! {
     batch_norm(
         input: Tensor, running_mean: Option<Tensor>, running_var: Option<Tensor>, weight: Option<Tensor> = None,
         bias: Option<Tensor> = None, training: bool = False, momentum: f64 = 0.1, eps: f64 = 1e-5
-    ) [Functional] => {
+    ) [Functional, ImageFormat] => {
         let sizes = input.sizes();
         let is_single = sizes.len() >= 2 && sizes[0] == 1 && sizes[2..].iter().all(|&size| size == 1);
         ensure!(!training || !is_single, Value, "expected several values per channel to train on, got shape {sizes:?}");
@@ -44,7 +44,7 @@ ops! {
     batch_norm(
         input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, running_mean: Option<Tensor>,
         running_var: Option<Tensor>, training: bool, momentum: f64, eps: f64, cudnn_enabled: bool
-    ) [Function] => {
+    ) [Function, ImageFormat] => {
         let running = Running { mean: running_mean, variance: running_var, momentum };
         input.batch_norm(Affine { weight, bias }, running, training, eps)
     };
@@ -52,14 +52,14 @@ ops! {
     native_batch_norm | _native_batch_norm_legit(
         input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, running_mean: Option<Tensor>,
         running_var: Option<Tensor>, training: bool, momentum: f64, eps: f64; outs: Outs
-    ) -> (_, _, _) [Function, Out] => {
+    ) -> (_, _, _) [Function, Out, ImageFormat] => {
         let running = Running { mean: running_mean, variance: running_var, momentum };
         with_statistics(input, Affine { weight, bias }, running, training, eps, outs)
     };
     /// `native_batch_norm` without running statistics.
     _native_batch_norm_legit(
         input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, training: bool, momentum: f64, eps: f64
-    ) -> (_, _, _) [Function, Out]
+    ) -> (_, _, _) [Function, Out, ImageFormat]
         => with_statistics(input, Affine { weight, bias }, Running::default(), training, eps, &[]);
     /// `native_batch_norm`, under another name for the momentum.
     miopen_batch_norm(

@@ -65,7 +65,7 @@ ops! {
     /// This tensor where `condition` holds, and `other` elsewhere.
     r#where(input: Tensor, condition: Tensor, other: Operand) [Method] => condition.select_from(input, other);
     /// Replaces the elements where `mask` is true.
-    masked_fill(input: Tensor, mask: Tensor, value: Operand) [Function, Method, InPlace]
+    masked_fill(input: Tensor, mask: Tensor, value: Operand) [Function, Method, InPlace, Contiguous]
         into out => input.masked_fill_into(mask, value, out);
     /// Replaces NaN with 0, and infinities with the dtype's extremes, unless given other values.
     nan_to_num(input: Tensor, nan: Option<f64> = None, posinf: Option<f64> = None, neginf: Option<f64> = None)

@@ -9,21 +9,25 @@ ops! {
     /// The square root.
     sqrt(input: Tensor) [Function, Method, Out, InPlace] into out => SQRT.apply(&[input.into()], out);
     /// The reciprocal of the square root.
-    rsqrt(input: Tensor) [Function, Method, Out, InPlace] into out => RSQRT.apply(&[input.into()], out);
+    rsqrt(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => RSQRT.apply(&[input.into()], out);
     /// The exponential.
-    exp(input: Tensor) [Function, Method, Out, InPlace] into out => EXP.apply(&[input.into()], out);
+    exp(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus] into out => EXP.apply(&[input.into()], out);
     /// Two to the power of each element.
     exp2 | special_exp2(input: Tensor) [Function, Method, Out, InPlace] into out => EXP2.apply(&[input.into()], out);
     /// `exp(x) - 1`, accurate near zero.
-    expm1 | special_expm1(input: Tensor) [Function, Method, Out, InPlace] into out => EXPM1.apply(&[input.into()], out);
+    expm1 | special_expm1(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => EXPM1.apply(&[input.into()], out);
     /// The natural logarithm.
-    log(input: Tensor) [Function, Method, Out, InPlace] into out => LOG.apply(&[input.into()], out);
+    log(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus] into out => LOG.apply(&[input.into()], out);
     /// The logarithm to base 2.
-    log2(input: Tensor) [Function, Method, Out, InPlace] into out => LOG2.apply(&[input.into()], out);
+    log2(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus] into out => LOG2.apply(&[input.into()], out);
     /// The logarithm to base 10.
-    log10(input: Tensor) [Function, Method, Out, InPlace] into out => LOG10.apply(&[input.into()], out);
+    log10(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => LOG10.apply(&[input.into()], out);
     /// `log(1 + x)`, accurate near zero.
-    log1p | special_log1p(input: Tensor) [Function, Method, Out, InPlace] into out => LOG1P.apply(&[input.into()], out);
+    log1p | special_log1p(input: Tensor) [Function, Method, Out, InPlace, CastSingleOnGpus]
+        into out => LOG1P.apply(&[input.into()], out);
     /// The sine.
     sin(input: Tensor) [Function, Method, Out, InPlace] into out => SIN.apply(&[input.into()], out);
     /// The cosine.

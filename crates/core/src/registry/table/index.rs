@@ -4,52 +4,56 @@ use super::prelude::*;
 use crate::ops::{Index, Reducer};
 
 fn coordinates(input: &Tensor) -> Result<Vec<Tensor>> {
-    Ok(input.with_rank(1)?.nonzero()?.unbind(1)?.iter().map(Tensor::detach).collect())
+    Ok(input.with_rank(1)?.nonzero()?.t()?.contiguous()?.unbind(0)?.iter().map(Tensor::detach).collect())
 }
 
 ops! {
     /// For each element of `index`, the element of `input` at that position along `dim`.
     gather(input: Tensor, dim: Dim, index: Tensor) [Function, Method, Out, OutExact] => input.gather(dim, index);
     /// Writes each element of `src` to the position along `dim` that `index` gives.
-    scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand) [Function, Method, Out, OutExact, InPlace]
+    scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand)
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous]
         into out => out.update(input, |target| target.scatter_in_place(dim, index, src, false));
     /// Writes `value` to each position along `dim` that `index` gives.
-    scatter(input: Tensor, dim: Dim, index: Tensor, value: Scalar) [Function, Method, Out, OutExact, InPlace]
+    scatter(input: Tensor, dim: Dim, index: Tensor, value: Scalar)
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous]
         into out => out.update(input, |target| target.scatter_in_place(dim, index, value.into(), false));
     /// Like `scatter`, but with `reduce` "add" or "multiply" in place of overwriting.
     scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand; reduce: Str)
-        [Function, Method, Out, OutExact, InPlace] => match reduce {
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous] => match reduce {
         "add" => input.scatter_reduce(dim, index, src, Reducer::Sum, true),
         "multiply" => input.scatter_reduce(dim, index, src, Reducer::Product, true),
         _ => bail!(Runtime, "expected reduce to be \"add\" or \"multiply\", got {reduce:?}"),
     };
     /// Adds each element of `src` to the position along `dim` that `index` gives.
-    scatter_add(input: Tensor, dim: Dim, index: Tensor, src: Tensor) [Function, Method, Out, OutExact, InPlace]
+    scatter_add(input: Tensor, dim: Dim, index: Tensor, src: Tensor)
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous]
         into out => out.update(input, |target| target.scatter_in_place(dim, index, src.into(), true));
     /// Merges the elements of `src` that meet in one position by "sum", "prod", "mean", "amax" or "amin".
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Str; include_self: bool = True)
-        [Function, Method, Out, OutExact, InPlace]
+        [Function, Method, Out, OutExact, InPlace, Contiguous]
         => input.scatter_reduce(dim, index, src.into(), reduce.parse()?, include_self);
     /// Merges the elements of `input` into a new tensor, at the positions along `dim` that `index` gives.
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, reduce: Str; output_size: Option<i64> = None)
-        [Method, Hidden] => input.reduce_by_index(dim, index, reduce.parse()?, output_size);
+        [Method, Hidden, Contiguous] => input.reduce_by_index(dim, index, reduce.parse()?, output_size);
 
     /// The slices along `dim` that `index` lists.
     index_select(input: Tensor, dim: Dim, index: Tensor) [Function, Method, Out, OutExact]
         => input.index_select(dim, index);
     /// Adds `alpha` times each slice of `source` to the slice along `dim` that `index` lists.
     index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace]
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous]
         into out => out.update(input, |target| target.index_add_in_place(dim, index, source, alpha));
     /// Writes each slice of `source` to the slice along `dim` that `index` lists.
-    index_copy(input: Tensor, dim: Dim, index: Tensor, source: Tensor) [Function, Method, Out, OutExact, InPlace]
+    index_copy(input: Tensor, dim: Dim, index: Tensor, source: Tensor)
+        [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous]
         into out => out.update(input, |target| target.index_copy_in_place(dim, index, source));
     /// Fills the slices along `dim` that `index` lists.
     index_fill(input: Tensor, dim: Dim, index: Tensor, value: Operand) [Function, Method, InPlace]
         into out => out.update(input, |target| target.index_fill_in_place(dim, index, value));
     /// `input[indices] = values`, or with `accumulate` an addition that counts repeated indices.
     index_put(input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False)
-        [Function, Method, InPlace] into out => {
+        [Function, Method, InPlace, CastWidest] into out => {
         input.check_same_dtype(values)?;
         let indices: Vec<_> = indices.iter().cloned().map(Index::Tensor).collect();
         out.update(input, |target| target.index_put(&indices, values.into(), accumulate).map(|()| target.clone()))
@@ -62,7 +66,8 @@ ops! {
     /// The elements where `mask` is true, as a vector.
     masked_select(input: Tensor, mask: Tensor) [Function, Method, Out, OutExact] => input.masked_select(mask);
     /// Writes the leading elements of `source` to where `mask` is true.
-    masked_scatter(input: Tensor, mask: Tensor, source: Tensor) [Function, Method, InPlace] into out => {
+    masked_scatter(input: Tensor, mask: Tensor, source: Tensor)
+        [Function, Method, InPlace, CastWidest, Contiguous] into out => {
         let expanded = input.broadcast_to(&crate::broadcast_shapes([input.sizes(), mask.sizes()])?)?;
         out.update(&expanded, |target| target.masked_scatter_in_place(mask, source))
     };

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::ops::einsum;
+use crate::registry::autocast;
 
 /// For `bool`, which has no matrix product, a sum is "or" and a product "and".
 fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
@@ -15,40 +16,42 @@ fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha:
 
 ops! {
     /// The matrix product. A vector counts as a row on the left and as a column on the right; batches broadcast.
-    matmul(input: Tensor, other: Tensor) [Function, Method, Out, OutExact] => input.matmul(other);
+    matmul(input: Tensor, other: Tensor) [Function, Method, Out, OutExact, CastHalf] => input.matmul(other);
     /// The product of two matrices.
-    mm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(mat2, [2, 2]);
+    mm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact, CastHalf] => input.matmul_of_ranks(mat2, [2, 2]);
     /// The product of a matrix and a vector.
-    mv(input: Tensor, vec: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(vec, [2, 1]);
+    mv(input: Tensor, vec: Tensor) [Function, Method, Out, OutExact, CastHalfOnGpus]
+        => input.matmul_of_ranks(vec, [2, 1]);
     /// The products of two batches of matrices.
-    bmm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(mat2, [3, 3]);
+    bmm(input: Tensor, mat2: Tensor) [Function, Method, Out, OutExact, CastHalf] => input.matmul_of_ranks(mat2, [3, 3]);
     /// The sum of the products of two vectors' elements.
-    dot(input: Tensor, tensor: Tensor) [Function, Method, Out, OutExact] => input.matmul_of_ranks(tensor, [1, 1]);
+    dot(input: Tensor, tensor: Tensor) [Function, Method, Out, OutExact, CastWidest]
+        => input.matmul_of_ranks(tensor, [1, 1]);
     /// Like `dot`, with the first vector conjugated.
-    vdot(input: Tensor, other: Tensor) [Function, Method, Out, OutExact]
+    vdot(input: Tensor, other: Tensor) [Function, Method, Out, OutExact, CastWidest]
         => input.conj()?.matmul_of_ranks(other, [1, 1]);
     /// The product of each element of one vector with each of another.
     outer | ger(input: Tensor, vec2: Tensor) [Function, Method, Out] => input.outer(vec2);
     /// `beta * input + alpha * mat1 @ mat2`.
     addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
+        [Function, Method, Out, OutExact, InPlace, CastHalf] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
     /// `beta * input + alpha * mat @ vec`.
     addmv(input: Tensor, mat: Tensor, vec: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace]
+        [Function, Method, Out, OutExact, InPlace, CastHalfOnGpus]
         => input.add_matmul(mat, vec, [2, 1], beta, alpha);
     /// `beta * input + alpha * batch1 @ batch2`.
     baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
+        [Function, Method, Out, OutExact, InPlace, CastHalf] => input.add_matmul(batch1, batch2, [3, 3], beta, alpha);
     /// Sums products as an equation such as "bij,bjk->bik" says.
-    einsum(equation: Str, operands: Spread<Tensors>) [Function] => einsum(equation, operands);
+    einsum(equation: Str, operands: Spread<Tensors>) [Function] => einsum(equation, operands, autocast::matmul);
     /// Sums the products over the last `dims` dimensions of `a` and the first of `b`.
-    tensordot(a: Tensor, b: Tensor, dims: i64 = 2) [Function, Out] => {
+    tensordot(a: Tensor, b: Tensor, dims: i64 = 2) [Function, Out, CastHalf] => {
         let most = a.ndim().min(b.ndim()) as i64;
         ensure!((0..=most).contains(&dims), Runtime, "expected dims from 0 to {most}, got {dims}");
         a.tensordot(b, &(-dims..0).collect::<Vec<_>>(), &(0..dims).collect::<Vec<_>>())
     };
     /// Sums the products over the dimensions of two lists, one for each tensor.
-    tensordot(a: Tensor, b: Tensor, dims: IntLists) [Function, Out] => match dims {
+    tensordot(a: Tensor, b: Tensor, dims: IntLists) [Function, Out, CastHalf] => match dims {
         [own, theirs] => a.tensordot(b, own, theirs),
         _ => bail!(Runtime, "expected two lists of dimensions, got {}", dims.len()),
     };
@@ -56,11 +59,11 @@ ops! {
     kron(input: Tensor, other: Tensor) [Function, Method, Out] => input.kron(other);
     /// `beta * input + alpha * outer(vec1, vec2)`.
     addr(input: Tensor, vec1: Tensor, vec2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace]
+        [Function, Method, Out, OutExact, InPlace, CastWidest]
         => add_outer(input, &vec1.unsqueeze(-1)?, &vec2.unsqueeze(0)?, beta, alpha);
     /// `beta * input + alpha * bmm(batch1, batch2).sum(0)`.
     addbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, Out, OutExact, InPlace] => {
+        [Function, Method, Out, OutExact, InPlace, CastHalf] => {
         batch1.check_factors(batch2, [3, 3])?;
         input.add_matmul(&batch1.transpose(0, 1)?.flatten(1, 2)?, &batch2.flatten(0, 1)?, [2, 2], beta, alpha)
     };

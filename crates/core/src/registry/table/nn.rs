@@ -38,9 +38,11 @@ fn embedding(padding: Option<i64>, max_norm: Option<f64>, order: f64, by_frequen
 
 ops! {
     /// `input @ weight.T + bias`.
-    linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Functional] => input.linear(weight, bias);
+    linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Functional, CastHalf]
+        => input.linear(weight, bias);
     /// `input1 @ weight[i] @ input2 + bias[i]` for each `i`.
-    bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Function, Functional]
+    bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Option<Tensor> = None)
+        [Function, Functional, CastHalfOnGpus]
         => input1.bilinear(input2, weight, bias);
     /// Rows with a 1 at each class index. With `num_classes` -1, the greatest index decides their length.
     one_hot(input: Tensor, num_classes: i64 = -1) [Functional] => input.one_hot(num_classes);
@@ -73,7 +75,7 @@ ops! {
     scaled_dot_product_attention(
         query: Tensor, key: Tensor, value: Tensor, attn_mask: Option<Tensor> = None, dropout_p: f64 = 0.0,
         is_causal: bool = False; scale: Option<f64> = None, enable_gqa: bool = False
-    ) [Functional] => {
+    ) [Functional, CastHalf] => {
         let attention = Attention { mask: attn_mask, dropout: dropout_p, is_causal, scale, shares_heads: enable_gqa };
         attention.apply(query, key, value)
     };
@@ -105,20 +107,21 @@ ops! {
     layer_norm(
         input: Tensor, normalized_shape: Ints, weight: Option<Tensor> = None, bias: Option<Tensor> = None,
         eps: f64 = 1e-5
-    ) [Function, Functional] => input.layer_norm(normalized_shape, Affine { weight, bias }, eps);
+    ) [Function, Functional, CastSingleOnGpus] => input.layer_norm(normalized_shape, Affine { weight, bias }, eps);
     /// Divides by the root mean square of the last dimensions, then scales each element.
     rms_norm(input: Tensor, normalized_shape: Ints, weight: Option<Tensor> = None, eps: Option<f64> = None)
-        [Function, Functional] => input.rms_norm(normalized_shape, weight, eps);
+        [Function, Functional, ImageFormat] => input.rms_norm(normalized_shape, weight, eps);
     /// Normalises each group of each sample's channels, then scales and shifts each channel.
     group_norm(
         input: Tensor, num_groups: i64, weight: Option<Tensor> = None, bias: Option<Tensor> = None, eps: f64 = 1e-5
-    ) [Function, Functional] => input.group_norm(num_groups, Affine { weight, bias }, eps);
+    ) [Function, Functional, CastSingleOnGpus, ImageFormat]
+        => input.group_norm(num_groups, Affine { weight, bias }, eps);
     /// Normalises each channel of each sample, by its own statistics or by the running ones.
     instance_norm(
         input: Tensor, running_mean: Option<Tensor> = None, running_var: Option<Tensor> = None,
         weight: Option<Tensor> = None, bias: Option<Tensor> = None, use_input_stats: bool = True, momentum: f64 = 0.1,
         eps: f64 = 1e-5
-    ) [Functional] => {
+    ) [Functional, Contiguous] => {
         let running = Running { mean: running_mean, variance: running_var, momentum };
         input.instance_norm(Affine { weight, bias }, running, use_input_stats, eps)
     };
@@ -126,12 +129,14 @@ ops! {
     local_response_norm(input: Tensor, size: i64, alpha: f64 = 1e-4, beta: f64 = 0.75, k: f64 = 1.0) [Functional]
         => input.local_response_norm(size, alpha, beta, k);
     /// Divides by the `p`-norm over `dim`, or by `eps` if that is greater.
-    normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional]
+    normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional, CastSingleOnGpus]
         => input.normalize(p, dim, eps);
 
     /// Adds a pair of margins to each dimension, from the last: "constant", "reflect", "replicate" or "circular".
-    pad(input: Tensor, pad: IntList, mode: Str = "constant", value: Option<Scalar> = None) [Functional]
-        => input.pad(pad, mode, value.unwrap_or(0.into()));
+    pad(input: Tensor, pad: IntList, mode: Str = "constant", value: Option<Scalar> = None) [Functional] => {
+        let padded = input.pad(pad, mode, value.unwrap_or(0.into()))?;
+        if mode == "circular" { padded.contiguous() } else { padded.in_image_format_of(input) }
+    };
     /// Resizes the dimensions after the channels: "nearest", "nearest-exact", "linear", "bilinear", "bicubic",
     /// "trilinear" or "area".
     interpolate(
@@ -139,13 +144,14 @@ ops! {
         align_corners: Option<bool> = None, recompute_scale_factor: Option<bool> = None, antialias: bool = False
     ) [Functional] => {
         let recompute_scale = recompute_scale_factor == Some(true);
-        Resampling { mode, align_corners, antialias, recompute_scale }.apply(input, size, scale_factor)
+        let images = Resampling { mode, align_corners, antialias, recompute_scale }.apply(input, size, scale_factor)?;
+        if mode == "area" && input.ndim() == 5 { images.contiguous() } else { images.in_image_format_of(input) }
     };
     /// Samples images at the points of `grid`, whose coordinates run from -1 to 1, the last dimension's first.
     grid_sample(
         input: Tensor, grid: Tensor, mode: Str = "bilinear", padding_mode: Str = "zeros",
         align_corners: Option<bool> = None
-    ) [Functional] => input.grid_sample(grid, mode, padding_mode, align_corners == Some(true));
+    ) [Functional, CastSingle] => input.grid_sample(grid, mode, padding_mode, align_corners == Some(true));
     /// The grid for `grid_sample` that a batch of affine maps makes of images of shape `size`.
     affine_grid(theta: Tensor, size: IntList, align_corners: Option<bool> = None) [Functional]
         => theta.affine_grid(size, align_corners == Some(true));

@@ -26,9 +26,9 @@ ops! {
 
     /// The elements along `dim` in order, and their positions. The order is always stable.
     sort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: Option<bool> = None)
-        -> (values, indices) [Function, Method, Out] => input.sort(dim, descending);
+        -> (values, indices) [Function, Method, Out, InputOrder] => input.sort(dim, descending);
     /// The positions along `dim` in the stable order of their elements.
-    argsort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: bool = False) [Function, Method]
+    argsort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: bool = False) [Function, Method, InputOrder]
         => input.argsort(dim, descending);
     /// The `k` greatest or least elements along `dim`, always in order, and their positions.
     topk(input: Tensor, k: i64, dim: Dim = -1, largest: bool = True, sorted: bool = True)

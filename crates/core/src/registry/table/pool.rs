@@ -107,7 +107,7 @@ ops! {
     avg_pool1d(
         input: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0, ceil_mode: bool = False,
         count_include_pad: bool = True
-    ) [Function, Functional] => {
+    ) [Function, Functional, Contiguous] => {
         let pooling = pooling(1, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], ceil_mode);
         input.avg_pool(pooling, count_include_pad, None)
     };
@@ -116,10 +116,10 @@ ops! {
         [Functional]
         => input.lp_pool(norm_type, pooling(1, [kernel_size, stride.unwrap_or(&[]), &[0], &[1]], ceil_mode));
     /// The means of `output_size` windows that cover one spatial dimension.
-    adaptive_avg_pool1d(input: Tensor, output_size: Sizes) [Function, Functional]
+    adaptive_avg_pool1d(input: Tensor, output_size: Sizes) [Function, Functional, Contiguous]
         => input.adaptive_avg_pool(1, &optional(output_size));
     /// The maxima of `output_size` windows that cover one spatial dimension, and on request where each is.
-    adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any [Functional]
+    adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any [Functional, Contiguous]
         => adaptive_max_pool(input, 1, output_size, return_indices);
     /// Zeros, with the maxima of `max_pool1d` back in their places.
     max_unpool1d(
@@ -134,25 +134,26 @@ ops! {
     avg_pool2d(
         input: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: Option<i64> = None
-    ) [Functional] => {
+    ) [Functional, ImageFormat] => {
         let pooling = pooling(2, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], ceil_mode);
         input.avg_pool(pooling, count_include_pad, divisor_override)
     };
     /// The root of the sum of the powers in each window over two spatial dimensions.
     lp_pool2d(input: Tensor, norm_type: f64, kernel_size: Ints, stride: Option<Ints> = None, ceil_mode: bool = False)
-        [Functional]
+        [Functional, ImageFormat]
         => input.lp_pool(norm_type, pooling(2, [kernel_size, stride.unwrap_or(&[]), &[0], &[1]], ceil_mode));
     /// The means of `output_size` windows that cover two spatial dimensions.
-    adaptive_avg_pool2d(input: Tensor, output_size: Sizes) [Functional]
+    adaptive_avg_pool2d(input: Tensor, output_size: Sizes) [Functional, ImageFormat]
         => input.adaptive_avg_pool(2, &optional(output_size));
     /// The maxima of `output_size` windows that cover two spatial dimensions, and on request where each is.
-    adaptive_max_pool2d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any [Functional]
+    adaptive_max_pool2d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any
+        [Functional, ImageFormat]
         => adaptive_max_pool(input, 2, output_size, return_indices);
     /// Zeros, with the maxima of `max_pool2d` back in their places.
     max_unpool2d(
         input: Tensor, indices: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0,
         output_size: Option<Ints> = None
-    ) [Functional] => {
+    ) [Functional, ImageFormat] => {
         let pooling = pooling(2, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], false);
         input.max_unpool(indices, pooling, output_size)
     };
@@ -161,13 +162,13 @@ ops! {
     avg_pool3d(
         input: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: Option<i64> = None
-    ) [Functional] => {
+    ) [Functional, Contiguous] => {
         let pooling = pooling(3, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], ceil_mode);
         input.avg_pool(pooling, count_include_pad, divisor_override)
     };
     /// The root of the sum of the powers in each window over three spatial dimensions.
     lp_pool3d(input: Tensor, norm_type: f64, kernel_size: Ints, stride: Option<Ints> = None, ceil_mode: bool = False)
-        [Functional]
+        [Functional, Contiguous]
         => input.lp_pool(norm_type, pooling(3, [kernel_size, stride.unwrap_or(&[]), &[0], &[1]], ceil_mode));
     /// The means of `output_size` windows that cover three spatial dimensions.
     adaptive_avg_pool3d(input: Tensor, output_size: Sizes) [Functional]

@@ -30,10 +30,11 @@ fn truth(input: &Tensor, all: bool, dims: Option<&[i64]>, keepdim: bool) -> Resu
 
 ops! {
     /// The sum of all elements. Integers sum as int64.
-    sum(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.sum(&[], false, dtype);
+    sum(input: Tensor; dtype: Option<DType> = None) [Function, Method, CastSingleOnGpus]
+        => input.sum(&[], false, dtype);
     /// The sum over `dim`.
     sum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
-        [Function, Method, Out, OutDType] => input.sum(listed(dim), keepdim, dtype);
+        [Function, Method, Out, OutDType, CastSingleOnGpus] => input.sum(listed(dim), keepdim, dtype);
     /// The sum of all elements but NaN.
     nansum(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.nansum(&[], false, dtype);
     /// The sum over `dim`, leaving out NaN.
@@ -42,12 +43,13 @@ ops! {
     /// Sums away what broadcasting from `size` would add.
     sum_to_size(input: Tensor, size: Spread<Ints>) [Method] => input.sum_to(&checked_sizes(size)?);
     /// The sum of a matrix's diagonal.
-    trace(input: Tensor) [Function, Method]
+    trace(input: Tensor) [Function, Method, CastSingle]
         => input.check_rank("the input", 2).and_then(|()| input.diagonal(0, 0, 1)?.sum_all());
     /// The product of all elements.
-    prod(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.prod(&[], false, dtype);
+    prod(input: Tensor; dtype: Option<DType> = None) [Function, Method, CastSingle] => input.prod(&[], false, dtype);
     /// The product over `dim`.
-    prod(input: Tensor, dim: Dim, keepdim: bool = False; dtype: Option<DType> = None) [Function, Method, Out, OutDType]
+    prod(input: Tensor, dim: Dim, keepdim: bool = False; dtype: Option<DType> = None)
+        [Function, Method, Out, OutDType, CastSingle]
         => input.prod(&[dim], keepdim, dtype);
     /// The mean of all elements.
     mean(input: Tensor; dtype: Option<DType> = None) [Function, Method] => input.mean(&[], false, dtype);
@@ -84,21 +86,22 @@ ops! {
     /// The vector norm of order `p` over `dim`.
     norm(input: Tensor, p: Option<Scalar> = None, dim: Option<Dims> = None, keepdim: bool = False;
         dtype: Option<DType> = None)
-        [Function, Method, Out] => norm(input, p, listed(dim), keepdim, dtype);
+        [Function, Method, Out, CastSingleOnGpus] => norm(input, p, listed(dim), keepdim, dtype);
     /// With `p` "fro" the norm of order 2, and with "nuc" the sum of the singular values.
     norm(input: Tensor, p: Str, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
-        [Function, Method, Out] => {
+        [Function, Method, Out, CastSingleOnGpus] => {
         match p.parse()? {
             crate::ops::MatrixOrder::Frobenius => norm(input, None, listed(dim), keepdim, dtype),
             order => input.norm(Some(order), dim, keepdim, dtype),
         }
     };
     /// The vector norm of all elements.
-    norm(input: Tensor, p: Option<Scalar>) [Method, Hidden] => norm(input, p, &[], false, None);
+    norm(input: Tensor, p: Option<Scalar>) [Method, Hidden, CastSingleOnGpus] => norm(input, p, &[], false, None);
     /// The vector norm of all elements, in `dtype`.
-    norm(input: Tensor, p: Option<Scalar>; dtype: DType) [Method, Hidden] => norm(input, p, &[], false, Some(dtype));
+    norm(input: Tensor, p: Option<Scalar>; dtype: DType) [Method, Hidden, CastSingleOnGpus]
+        => norm(input, p, &[], false, Some(dtype));
     /// The vector norm over `dim`.
-    norm(input: Tensor, p: Option<Scalar>, dim: Dims, keepdim: bool) [Method, Hidden]
+    norm(input: Tensor, p: Option<Scalar>, dim: Dims, keepdim: bool) [Method, Hidden, CastSingleOnGpus]
         => norm(input, p, dim, keepdim, None);
     /// The vector norm of order `ord` over `dim`.
     linalg_vector_norm(input: Tensor, ord: Scalar = 2, dim: Option<Ints> = None, keepdim: bool = False;
@@ -127,14 +130,17 @@ ops! {
     count_nonzero(input: Tensor, dim: Option<Dims> = None) [Function, Method]
         => input.count_nonzero(listed(dim), false);
     /// `log(sum(exp(input)))` over `dim`, without overflow.
-    logsumexp | special_logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) [Function, Method, Out]
+    logsumexp | special_logsumexp(input: Tensor, dim: Dims, keepdim: bool = False)
+        [Function, Method, Out, CastSingleOnGpus]
         => input.logsumexp(dim, keepdim);
 
     /// The running sum along `dim`.
-    cumsum(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]
+    cumsum(input: Tensor, dim: Dim; dtype: Option<DType> = None)
+        [Function, Method, Out, OutDType, InPlace, CastSingleOnGpus]
         => input.cumsum(dim, dtype);
     /// The running product along `dim`.
-    cumprod(input: Tensor, dim: Dim; dtype: Option<DType> = None) [Function, Method, Out, OutDType, InPlace]
+    cumprod(input: Tensor, dim: Dim; dtype: Option<DType> = None)
+        [Function, Method, Out, OutDType, InPlace, CastSingleOnGpus]
         => input.cumprod(dim, dtype);
     /// The running `logsumexp` along `dim`.
     logcumsumexp | _logcumsumexp(input: Tensor, dim: Dim) [Function, Method, Out, OutExact] => input.logcumsumexp(dim);

@@ -62,7 +62,7 @@ ops! {
     lstm(
         input: Tensor, hx: Tensors, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64, train: bool,
         bidirectional: bool, batch_first: bool
-    ) -> (_, _, _) [Function] => {
+    ) -> (_, _, _) [Function, CastWidest] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Lstm, dense(batch_first), input, hx, params)
     };
@@ -70,20 +70,20 @@ ops! {
     lstm(
         data: Tensor, batch_sizes: Tensor, hx: Tensors, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64,
         train: bool, bidirectional: bool
-    ) -> (_, _, _) [Function] => {
+    ) -> (_, _, _) [Function, CastWidest] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Lstm, Sequences::Packed(&batch_sizes.to_vec()?), data, hx, params)
     };
     /// One step of an LSTM.
     lstm_cell(
         input: Tensor, hx: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor> = None, b_hh: Option<Tensor> = None
-    ) -> (_, _) [Function] => step(Cell::Lstm, input, hx, [w_ih, w_hh], [b_ih, b_hh]);
+    ) -> (_, _) [Function, CastWidest] => step(Cell::Lstm, input, hx, [w_ih, w_hh], [b_ih, b_hh]);
 
     /// The outputs and the last state of a GRU.
     gru(
         input: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64, train: bool,
         bidirectional: bool, batch_first: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastWidest] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Gru, dense(batch_first), input, slice::from_ref(hx), params)
     };
@@ -91,20 +91,20 @@ ops! {
     gru(
         data: Tensor, batch_sizes: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64,
         train: bool, bidirectional: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastWidest] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Gru, Sequences::Packed(&batch_sizes.to_vec()?), data, slice::from_ref(hx), params)
     };
     /// One step of a GRU.
     gru_cell(
         input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor> = None, b_hh: Option<Tensor> = None
-    ) [Function] => Ok(step(Cell::Gru, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
+    ) [Function, CastWidest] => Ok(step(Cell::Gru, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
 
     /// The outputs and the last state of a tanh network.
     rnn_tanh(
         input: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64, train: bool,
         bidirectional: bool, batch_first: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastHalf] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Tanh, dense(batch_first), input, slice::from_ref(hx), params)
     };
@@ -112,20 +112,20 @@ ops! {
     rnn_tanh(
         data: Tensor, batch_sizes: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64,
         train: bool, bidirectional: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastHalf] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Tanh, Sequences::Packed(&batch_sizes.to_vec()?), data, slice::from_ref(hx), params)
     };
     /// One step of a tanh network.
     rnn_tanh_cell(
         input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor> = None, b_hh: Option<Tensor> = None
-    ) [Function] => Ok(step(Cell::Tanh, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
+    ) [Function, CastHalf] => Ok(step(Cell::Tanh, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
 
     /// The outputs and the last state of a ReLU network.
     rnn_relu(
         input: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64, train: bool,
         bidirectional: bool, batch_first: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastHalf] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Relu, dense(batch_first), input, slice::from_ref(hx), params)
     };
@@ -133,12 +133,12 @@ ops! {
     rnn_relu(
         data: Tensor, batch_sizes: Tensor, hx: Tensor, params: Tensors, has_biases: bool, num_layers: i64, dropout: f64,
         train: bool, bidirectional: bool
-    ) -> (_, _) [Function] => {
+    ) -> (_, _) [Function, CastHalf] => {
         let stack = Stack { has_biases, num_layers, dropout, train, bidirectional };
         stack.run(Cell::Relu, Sequences::Packed(&batch_sizes.to_vec()?), data, slice::from_ref(hx), params)
     };
     /// One step of a ReLU network.
     rnn_relu_cell(
         input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor> = None, b_hh: Option<Tensor> = None
-    ) [Function] => Ok(step(Cell::Relu, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
+    ) [Function, CastHalf] => Ok(step(Cell::Relu, input, slice::from_ref(hx), [w_ih, w_hh], [b_ih, b_hh])?.remove(0));
 }

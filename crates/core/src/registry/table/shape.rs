@@ -12,7 +12,7 @@ ops! {
     /// Joins tensors along a dimension that they have.
     cat | concat | concatenate(tensors: Tensors, dim: Dim = 0) [Function, Out] => cat(tensors, dim);
     /// Joins tensors along a new dimension.
-    stack(tensors: Tensors, dim: i64 = 0) [Function, Out] => stack(tensors, dim);
+    stack(tensors: Tensors, dim: i64 = 0) [Function, Out, Contiguous] => stack(tensors, dim);
     /// Repeats the whole tensor along each dimension.
     repeat(input: Tensor, repeats: Spread<Ints>) [Method] => input.repeat(repeats);
     /// Like `repeat`, but missing leading counts are 1.
@@ -24,14 +24,15 @@ ops! {
     /// Reverses the order along dimension 0.
     flipud(input: Tensor) [Function, Method] => flip_existing(input, 0);
     /// Shifts elements along `dims`, or along the flattened tensor, and wraps them around.
-    roll(input: Tensor, shifts: Ints, dims: Dims = []) [Function, Method] => input.roll(shifts, dims);
+    roll(input: Tensor, shifts: Ints, dims: Dims = []) [Function, Method, ImageFormat] => input.roll(shifts, dims);
     /// Turns by `k` quarters, from the first of `dims` towards the second.
     rot90(input: Tensor, k: i64 = 1, dims: Ints = [0, 1]) [Function, Method] => input.rot90(k, dims);
     /// Zeros what lies above a diagonal.
-    tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace]
+    tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous]
         => input.triangle(false, diagonal);
     /// Zeros what lies below a diagonal.
-    triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace] => input.triangle(true, diagonal);
+    triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous]
+        => input.triangle(true, diagonal);
     /// A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
     diag(input: Tensor, diagonal: i64 = 0) [Function, Method, Out] => input.diag(diagonal);
     /// Matrices with the last dimension's values on a diagonal.
@@ -53,11 +54,12 @@ ops! {
         => input.with_part(src, |whole| whole.diagonal(offset, dim1, dim2));
 
     /// Trades channels for a greater height and width.
-    pixel_shuffle(input: Tensor, upscale_factor: i64) [Function, Functional] => input.pixel_shuffle(upscale_factor);
+    pixel_shuffle(input: Tensor, upscale_factor: i64) [Function, Functional, ImageFormat]
+        => input.pixel_shuffle(upscale_factor);
     /// Trades height and width for more channels.
-    pixel_unshuffle(input: Tensor, downscale_factor: i64) [Function, Functional]
+    pixel_unshuffle(input: Tensor, downscale_factor: i64) [Function, Functional, ImageFormat]
         => input.pixel_unshuffle(downscale_factor);
     /// Interleaves the channels of `groups` groups.
-    channel_shuffle | native_channel_shuffle(input: Tensor, groups: i64) [Function, Functional]
+    channel_shuffle | native_channel_shuffle(input: Tensor, groups: i64) [Function, Functional, ImageFormat]
         => input.channel_shuffle(groups);
 }

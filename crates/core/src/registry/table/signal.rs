@@ -19,7 +19,7 @@ ops! {
         input: Tensor, n_fft: i64, hop_length: Option<i64> = None, win_length: Option<i64> = None,
         window: Option<Tensor> = None, center: bool = True, pad_mode: Str = "reflect", normalized: bool = False,
         onesided: Option<bool> = None, return_complex: Option<bool> = None, align_to_window: Option<bool> = None
-    ) [Function, Method] => {
+    ) [Function, Method, CastSingle] => {
         let is_complex = [Some(input), window].into_iter().flatten().any(|x| x.dtype().is_complex());
         ensure!(is_complex || return_complex.is_some(), Runtime, "expected return_complex for real input, got None");
         let alignment = match (center, align_to_window) {
@@ -35,7 +35,7 @@ ops! {
         input: Tensor, n_fft: i64, hop_length: Option<i64> = None, win_length: Option<i64> = None,
         window: Option<Tensor> = None, normalized: bool = False, onesided: Option<bool> = None,
         return_complex: Option<bool> = None
-    ) [Method, Hidden] => {
+    ) [Method, Hidden, CastSingle] => {
         let frames = Frames { n_fft, hop_length, win_length, window, normalized, onesided };
         input.stft_as(frames, Alignment::Frame, return_complex)
     };

@@ -31,10 +31,10 @@ fn slopes(input: &Tensor, spacings: &[crate::Operand], dims: Option<&[i64]>, edg
 ops! {
     /// The value below which the share `q` of the elements lies, or one for each of a vector of shares.
     quantile(input: Tensor, q: Operand, dim: Option<i64> = None, keepdim: bool = False; interpolation: Str = "linear")
-        [Function, Method, Out] => input.quantile(&shares(input, q)?, dim, keepdim, interpolation, false);
+        [Function, Method, Out, CastSingle] => input.quantile(&shares(input, q)?, dim, keepdim, interpolation, false);
     /// `quantile`, leaving out NaN.
     nanquantile(input: Tensor, q: Operand, dim: Option<i64> = None, keepdim: bool = False; interpolation: Str = "linear")
-        [Function, Method, Out] => input.quantile(&shares(input, q)?, dim, keepdim, interpolation, true);
+        [Function, Method, Out, CastSingle] => input.quantile(&shares(input, q)?, dim, keepdim, interpolation, true);
     /// The variance and the mean over `dim`.
     var_mean(input: Tensor, dim: Option<Ints> = None; correction: Option<Scalar> = None, keepdim: bool = False)
         -> (_, _) [Function] => with_mean(input, false, dim, correction.map_or(1.0, Scalar::real), keepdim);
@@ -65,10 +65,10 @@ ops! {
     histc(input: Tensor, bins: i64 = 100, min: f64 = 0, max: f64 = 0) [Function, Method, Out]
         => input.histc(bins, [min, max]);
     /// The `p`-norm of the difference.
-    dist(input: Tensor, other: Tensor, p: f64 = 2) [Function, Method]
+    dist(input: Tensor, other: Tensor, p: f64 = 2) [Function, Method, CastSingleOnGpus]
         => input.sub(other)?.vector_norm(p, &[], false, None);
     /// Scales down each slice along `dim` whose `p`-norm is above `maxnorm`.
-    renorm(input: Tensor, p: f64, dim: i64, maxnorm: f64) [Function, Method, Out, InPlace]
+    renorm(input: Tensor, p: f64, dim: i64, maxnorm: f64) [Function, Method, Out, InPlace, Contiguous]
         => input.renorm(p, dim, maxnorm);
 
     /// Each element less the one before it along `dim`, `n` times over.

@@ -6,11 +6,12 @@
 use std::ops::Range;
 use std::slice;
 
+use super::check_operand;
+use crate::backend::cpu::CHECKED_DTYPE;
 use crate::backend::cpu::gemm::{GemmElement, Matrix, Shape, Vector, blocks, copy_block, multiply_in_place};
 use crate::backend::cpu::scratch::Scratch;
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::cpu::vmath::{self, Real};
-use crate::backend::cpu::{CHECKED_DTYPE, check_on_host};
 use crate::dtype::{greater, with_element};
 use crate::error::Result;
 use crate::parallel;
@@ -119,16 +120,27 @@ impl Heads<'_> {
         depth.max(width).max(KEYS)
     }
 
+    fn check(&self) -> Result<()> {
+        let (batch, [_, queries, keys, depth, width]) = (&self.queries.sizes[..self.queries.ndim() - 2], self.sizes());
+        let check = |operand, matrix: [usize; 2]| check_operand(operand, &[batch, &matrix].concat(), self.out.dtype());
+        check(self.queries, [queries, depth])?;
+        check(self.keys, [keys, depth])?;
+        check(self.values, [keys, width])?;
+        check(self.out, [queries, width])?;
+        self.mask.into_iter().try_for_each(|mask| check(mask, [queries, keys]))
+    }
+
     /// Fills `out` and the statistics.
     pub fn forward(&self) -> Result<()> {
-        check_on_host([self.keys, self.values].into_iter().chain(self.mask))?;
+        self.check()?;
         with_element!(self.out.dtype(), T: Float => with_vector!(T, forward[T](self))).expect(CHECKED_DTYPE);
         Ok(())
     }
 
     /// Fills the gradients of the queries, keys and values.
     pub fn backward(&self, grad: &Pinned, gradients: [&Pinned; 3]) -> Result<()> {
-        check_on_host([grad])?;
+        self.check()?;
+        check_operand(grad, self.out.sizes(), self.out.dtype())?;
         with_element!(grad.dtype(), T: Float => with_vector!(T, backward[T](self, grad, gradients)))
             .expect(CHECKED_DTYPE);
         Ok(())
@@ -155,12 +167,13 @@ impl Heads<'_> {
             for (key, row) in scores.elements(count).chunks_exact_mut(scores.width).enumerate() {
                 let row = &mut row[..queries.len()];
                 match mask {
-                    Some(mask) if mask.row_stride != 0 => {
-                        row.iter_mut().enumerate().for_each(|(query, score)| *score = *score + *mask.at(query, key))
-                    }
+                    Some(mask) if mask.row_stride != 0 => row
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(query, score)| *score = masked(*score, *mask.at(query, key))),
                     Some(mask) if *mask.at(0, key) != GemmElement::ZERO => {
                         let term = *mask.at(0, key);
-                        row.iter_mut().for_each(|score| *score = *score + term)
+                        row.iter_mut().for_each(|score| *score = masked(*score, term))
                     }
                     _ => {}
                 }
@@ -170,6 +183,12 @@ impl Heads<'_> {
             }
         }
     }
+}
+
+/// A score that overflowed must not turn its mask into NaN.
+#[inline(always)]
+fn masked<T: Real>(score: T, term: T) -> T {
+    if term == T::neg_infinity() { term } else { score + term }
 }
 
 /// What is subtracted from a query's scores. One that has seen no key must get weights of 0, and not NaN.
@@ -289,7 +308,10 @@ fn backward<V: Vector<Element = T>, T: Real + GemmElement>(heads: &Heads, grad: 
                             }
                             weights.down_columns(m, &mut shares, |weight, share| *weight = *weight * *share);
                             slopes.down_columns(m, &mut offsets, |slope, offset| *slope = *slope - *offset);
-                            multiply(slopes.elements(m), weights.elements(m));
+                            // The slope of a key that is masked out may have overflowed.
+                            for (slope, &weight) in slopes.elements(m).iter_mut().zip(&*weights.elements(m)) {
+                                *slope = if weight.is_zero() { weight } else { *slope * weight };
+                            }
                         },
                     );
                     let (weights, slopes) = (weights.matrix(), slopes.matrix());

@@ -4,3 +4,20 @@
 
 pub mod attention;
 pub mod rows;
+
+use super::check_on_host;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::plan::Pinned;
+
+/// The loops rest on this, and not on the operator's checks: another thread may have replaced a tensor's data since.
+fn check_operand(operand: &Pinned, sizes: &[usize], dtype: DType) -> Result<()> {
+    ensure!(
+        operand.sizes() == sizes && operand.dtype() == dtype && matches!(dtype, DType::F32 | DType::F64),
+        Runtime,
+        "expected a {dtype} operand of shape {sizes:?}, got a {} one of shape {}; did its data change during the call?",
+        operand.dtype(),
+        operand.shape()
+    );
+    check_on_host([operand])
+}

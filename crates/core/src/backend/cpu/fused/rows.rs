@@ -2,12 +2,13 @@
 
 use std::slice;
 
+use super::check_operand;
+use crate::backend::cpu::CHECKED_DTYPE;
 use crate::backend::cpu::fold::fold_lanes;
 use crate::backend::cpu::gemm::prefetch;
 use crate::backend::cpu::simd::vectorised;
 use crate::backend::cpu::vmath::Real;
-use crate::backend::cpu::{CHECKED_DTYPE, check_on_host};
-use crate::dtype::{Element, with_element};
+use crate::dtype::{DType, Element, with_element};
 use crate::error::Result;
 use crate::parallel;
 use crate::plan::Pinned;
@@ -16,6 +17,7 @@ use crate::plan::Pinned;
 pub const SUMMED_ROWS: usize = 64;
 const LANES: usize = 16;
 const ONE_PASS_LEN: usize = 1 << 14;
+const EXTREME_UNIT: f64 = (1u64 << 40) as f64;
 
 /// `(values - mean) / sqrt(variance + eps) * weight + bias`.
 pub struct Normalisation<'a> {
@@ -48,16 +50,29 @@ unsafe fn read<'a, T>(operand: &Pinned, index: usize) -> &'a [T] {
 /// Takes a value to its standard score. What rounding the mean loses matters if the mean dwarfs the spread.
 #[inline(always)]
 fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
-    let centre = T::nearest(mean);
-    let (loss, scale) = (T::nearest(mean - centre.widened()), T::nearest(scale));
+    // An exact change of unit keeps the difference and the scale of an extreme row in range.
+    let unit = match scale {
+        ..1e-30 => 1.0 / EXTREME_UNIT,
+        1e30.. if mean.abs() < 1.0 => EXTREME_UNIT,
+        _ => 1.0,
+    };
+    let centre = T::nearest(mean * unit);
+    let [loss, scale, unit] = [mean * unit - centre.widened(), scale / unit, unit].map(T::nearest);
     #[inline(always)]
-    move |x| (x - centre - loss) * scale
+    move |x| (x * unit - centre - loss) * scale
 }
 
 impl Normalisation<'_> {
+    fn check<'a>(&self, alike: &[&Pinned], parameters: impl IntoIterator<Item = &'a Pinned>) -> Result<()> {
+        let (sizes, dtype) = (self.values.sizes(), self.values.dtype());
+        check_operand(self.statistics, &[sizes[0], 2], DType::F64)?;
+        alike.iter().chain([&self.values]).try_for_each(|matrix| check_operand(matrix, sizes, dtype))?;
+        parameters.into_iter().try_for_each(|parameter| check_operand(parameter, &[1, sizes[1]], dtype))
+    }
+
     /// Fills `out` and the statistics. The parameters are matrices of one row.
     pub fn forward(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64) -> Result<()> {
-        check_on_host(self.weight.into_iter().chain(bias))?;
+        self.check(&[out], self.weight.into_iter().chain(bias))?;
         with_element!(out.dtype(), T: Float => parallel::for_ranges(out.sizes()[0], 3 * out.numel(), &|rows| {
             vectorised(#[inline(always)] |_| for index in rows {
                 // SAFETY: the operands have these rows, and each task writes its own.
@@ -144,7 +159,7 @@ impl Normalisation<'_> {
     /// Fills `out` with the gradient of the values. Each of `sums` gets a row for every [`SUMMED_ROWS`]; those add up
     /// to the gradients of the weight and of the bias.
     pub fn backward(&self, out: &Pinned, grad: &Pinned, sums: Option<[&Pinned; 2]>) -> Result<()> {
-        check_on_host([grad])?;
+        self.check(&[out, grad], self.weight)?;
         let (rows, step) = (out.sizes()[0], if sums.is_some() { SUMMED_ROWS } else { 1 });
         with_element!(out.dtype(), T: Float => parallel::for_ranges(rows.div_ceil(step), 4 * out.numel(), &|parts| {
             // SAFETY: the operands have these rows, and each task writes its own.

@@ -1,0 +1,118 @@
+//! The values that a node keeps for the backward pass, and the hooks that keep them in another form.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::graph::Edge;
+use super::{Data, Tensor};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::geometry::Dims;
+use crate::storage::{Device, WeakStorage};
+
+#[derive(Clone)]
+pub(crate) enum Saved {
+    Nothing,
+    Number(Scalar),
+    Tensor { value: SavedValue, version: u64, history: SavedHistory },
+}
+
+#[derive(Clone)]
+pub(crate) enum SavedValue {
+    /// It has no history, so that a saved output makes no cycle with its node.
+    Plain(Tensor),
+    Packed(Arc<Packed>),
+}
+
+#[derive(Clone)]
+pub(crate) enum SavedHistory {
+    Constant,
+    Edge(Edge),
+    OwnOutput(usize),
+}
+
+/// Turns each tensor that is saved into what the graph keeps in its place.
+pub trait Pack: Any {
+    fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>>;
+}
+
+/// Gives a packed tensor back, each time that its node runs.
+pub trait Unpack: Any + Send + Sync {
+    fn unpack(&self) -> Result<Tensor>;
+}
+
+pub(crate) struct Packed {
+    pub contents: Box<dyn Unpack>,
+    kind: (Dims, DType, Device, &'static str),
+    storage: WeakStorage,
+    private_version: Option<Arc<AtomicU64>>,
+}
+
+thread_local!(static PACK: RefCell<Option<Box<dyn Pack>>> = const { RefCell::new(None) });
+
+/// Sets the hook for the tensors that this thread saves from now on, and returns the former one.
+pub fn set_pack_hook(hook: Option<Box<dyn Pack>>) -> Option<Box<dyn Pack>> {
+    PACK.replace(hook)
+}
+
+fn kind(tensor: &Tensor) -> (Dims, DType, Device, &'static str) {
+    (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name())
+}
+
+impl Saved {
+    pub fn new(tensor: &Tensor, history: SavedHistory) -> Saved {
+        Saved::Tensor { value: SavedValue::Plain(tensor.detach()), version: tensor.version(), history }
+    }
+
+    /// Hands the tensors to this thread's hook, if it has one. What the hook itself saves is not packed.
+    #[inline]
+    pub fn pack_all(values: &mut [Saved]) -> Result<()> {
+        let Some(hook) = (!values.is_empty()).then(|| PACK.take()).flatten() else { return Ok(()) };
+        let result = values.iter_mut().try_for_each(|saved| saved.pack(&*hook));
+        PACK.set(Some(hook));
+        result
+    }
+
+    fn pack(&mut self, hook: &dyn Pack) -> Result<()> {
+        if let Saved::Tensor { value, .. } = self
+            && let SavedValue::Plain(alias) = value
+        {
+            let (kind, Data { storage, private_version, .. }) = (kind(alias), alias.data());
+            let contents = hook.pack(alias.clone())?;
+            *value =
+                SavedValue::Packed(Arc::new(Packed { contents, kind, storage: storage.downgrade(), private_version }));
+        }
+        Ok(())
+    }
+
+    /// Makes a packed tensor plain again.
+    #[inline]
+    pub fn unpack(&mut self) -> Result<()> {
+        let Saved::Tensor { value, version, .. } = self else { return Ok(()) };
+        let SavedValue::Packed(packed) = value else { return Ok(()) };
+        let mut data = packed.contents.unpack()?.data();
+        // Memory that the hook only held on to is still checked for writes.
+        let is_original = packed.storage.is(&data.storage);
+        if is_original {
+            data.private_version.clone_from(&packed.private_version);
+        }
+        let tensor = Tensor::new(data, None);
+        let describe = |(sizes, dtype, device, layout): &(Dims, DType, Device, &str)| {
+            format!("{layout} {dtype} of shape {sizes:?} on {device}")
+        };
+        ensure!(
+            kind(&tensor) == packed.kind,
+            Runtime,
+            "expected the unpack hook to give back {}, got {}",
+            describe(&packed.kind),
+            describe(&kind(&tensor))
+        );
+        if !is_original {
+            *version = tensor.version();
+        }
+        *value = SavedValue::Plain(tensor);
+        Ok(())
+    }
+}
