@@ -211,3 +211,12 @@ def test_mapped_tensors_outlast_a_save_over_their_file(mode, path):
         assert torch.equal(torch.load(path)[1], x)
         torch.save(0, path)
     assert x.tolist() == [-1, *range(1, 9000)]
+
+
+def test_a_stream_that_was_rewound_and_saved_over_gives_the_newer_checkpoint():
+    file = io.BytesIO()
+    for size in (5000, 2, 300):
+        file.seek(0)
+        torch.save(torch.arange(size), file)
+        file.seek(0)
+        assert torch.load(file).tolist() == list(range(size))

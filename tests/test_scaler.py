@@ -198,3 +198,17 @@ def test_a_half_precision_loss_does_not_overflow():
 def test_bad_arguments(call, error):
     with pytest.raises(error, match="expected"):
         call()
+
+
+def test_update_refuses_an_iteration_that_bypassed_the_scaler():
+    scaler, weight = Run().scaler, torch.ones(1, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=1)
+    scaler.scale(weight.sum()).backward()
+    scaler.unscale_(optimizer)
+    optimizer.step()
+    scaler.update()
+    assert weight.item() == 0
+    scaler.scale(weight.sum()).backward()
+    optimizer.step()
+    with pytest.raises(RuntimeError, match="got the optimizer's own step"):
+        scaler.update()

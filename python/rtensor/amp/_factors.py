@@ -22,6 +22,7 @@ class GradientFactors:
 
     def __init__(self) -> None:
         self.passes = 0
+        self._steps_at_pass: int | None = None  # of this iteration's first pass
         self._scale = 1.0
         self._is_mixed = False  # whether the scale changed between two passes with no unscaling between them
         # All by the id of a parameter, since comparing tensors compares their elements.
@@ -34,6 +35,8 @@ class GradientFactors:
         """A backward pass is about to add gradients that carry `scale`."""
         self._is_mixed |= self.passes > 0 and not self._unscaled_since_pass and scale != self._scale
         self.passes, self._scale = self.passes + 1, scale
+        if self._steps_at_pass is None:
+            self._steps_at_pass = rtensor.optim.Optimizer._steps.count
         self._unscaled_since_pass.clear()
         for key, param in self._params.items():
             if param.grad is None:
@@ -65,7 +68,11 @@ class GradientFactors:
                     values_of(grad).div_(factor)
                 self._unscaled_since_pass.add(key)
 
+    def has_step_followed(self) -> bool:
+        """Whether any optimiser has taken a step since this iteration's first pass."""
+        return self._steps_at_pass not in (None, rtensor.optim.Optimizer._steps.count)
+
     def end_iteration(self) -> None:
-        self._is_mixed = False
+        self._is_mixed, self._steps_at_pass = False, None
         while self._hooks:
             self._hooks.popitem()[1].remove()

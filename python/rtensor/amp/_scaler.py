@@ -151,6 +151,11 @@ class GradScaler:
         state, limits = self._state, rtensor.finfo(rtensor.float32)
         if new_scale is not None:
             self._state = _checked("update", state | {"scale": new_scale})
+        elif not self._progress and self._factors.has_step_followed():
+            raise RuntimeError(
+                "update: expected step(optimizer) after a scaled backward pass, got the optimizer's own step(), "
+                "which has applied gradients that were still scaled"
+            )
         elif not all(progress.is_finite for progress in self._progress.values()):
             # A scale of 0 would make every later gradient NaN.
             state["scale"], state["_growth_tracker"] = max(state["scale"] * state["backoff_factor"], limits.tiny), 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
 import rtensor
@@ -34,6 +35,8 @@ class Optimizer:
 
     _takes_sparse = True
     _resumption: Resumption | None = None
+    # Of all optimisers, so that a GradScaler can tell when a step has bypassed it.
+    _steps = SimpleNamespace(count=0)
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -119,6 +122,7 @@ class Optimizer:
         with rtensor.no_grad():
             for group, gradients in work:
                 self._update(group, gradients)
+        Optimizer._steps.count += 1
         return loss
 
     def _gradients(self, group: dict[str, Any]) -> Gradients:

@@ -106,15 +106,31 @@ def _possible_ends(file: IO[bytes], start: int) -> Iterator[int]:
             yield start + position + at + _END_BYTES + comment_bytes
 
 
+def _is_intact(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
+    """Whether an entry has its checksum, as far as that is quick to tell."""
+    if entry.CRC and entry.compress_type == zipfile.ZIP_STORED and entry.file_size <= _CHUNK_BYTES:
+        try:
+            archive.read(entry)
+        except (zipfile.BadZipFile, EOFError):
+            return False
+    return True
+
+
 def _archive_at(file: IO[bytes], start: int) -> tuple[zipfile.ZipFile, int]:
     """And its end. Other checkpoints may follow it, or lie inside one of its tensors."""
+    doubtful = None
     for end in _possible_ends(file, start):
         try:
             archive = zipfile.ZipFile(cast("IO[bytes]", _Window(file, start, end)))
         except (zipfile.BadZipFile, ValueError, NotImplementedError):
             continue
-        if min((entry.header_offset for entry in archive.infolist()), default=None) == 0:
-            return archive, end
+        first = min(archive.infolist(), key=lambda entry: entry.header_offset, default=None)
+        if first and first.header_offset == 0:
+            if _is_intact(archive, first):
+                return archive, end
+            doubtful = doubtful or (archive, end)  # damaged, or what is left of a longer one that was saved over
+    if doubtful:
+        return doubtful
     raise _errors.not_a_checkpoint("one that is cut short or damaged")
 
 
