@@ -43,7 +43,7 @@ fn reduction(criterion: &mut Criterion) {
         ("sum", Tensor::sum_all),
         ("sum_each_row", |x| x.sum(&[1], false, None)),
         ("sum_each_column", |x| x.sum(&[0], false, None)),
-        ("argmax", |x| x.arg_extreme(true, Some(1), false)),
+        ("argmax", |x| x.argmax(Some(1), false)),
         ("softmax", |x| x.softmax(1, None)),
     ];
     measure(criterion, "reduction", &[128, 1024], |side| side * side, kernels);

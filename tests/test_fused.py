@@ -153,3 +153,13 @@ def test_norms_do_not_depend_on_the_unit(dtype, scale, create_graph, normalise):
         return y, torch.autograd.grad(y[0, 2], x, create_graph=create_graph)[0] * unit
 
     torch.testing.assert_close(run(scale), run(1), rtol=1e-4, atol=1e-4)
+
+
+def test_a_norm_that_overflows_still_normalises():
+    x = torch.tensor([[3e38, -3e38, -3e38, -3e38], [3, 0, 4, 0]])
+    torch.testing.assert_close(F.normalize(x), torch.tensor([[0.5, -0.5, -0.5, -0.5], [0.6, 0, 0.8, 0]]))
+    torch.testing.assert_close(F.cosine_similarity(x, -x), -torch.ones(2))
+    channels = torch.full((1, 3, 1), 1e20)
+    torch.testing.assert_close(
+        F.local_response_norm(channels, 2), F.local_response_norm(channels.double(), 2).float(), atol=0, rtol=1e-6
+    )

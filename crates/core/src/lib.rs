@@ -29,7 +29,9 @@ mod storage;
 pub mod parallel;
 
 #[forbid(unsafe_code)]
-mod plan;
+mod strided;
+
+mod formula;
 
 mod backend;
 
@@ -38,6 +40,7 @@ mod tensor;
 #[forbid(unsafe_code)]
 mod record;
 
+#[macro_use]
 pub mod ops;
 
 #[forbid(unsafe_code)]
@@ -52,12 +55,13 @@ pub mod th;
 pub mod registry;
 
 pub use backend::Generator;
-pub use backend::cpu::simd::Level as SimdLevel;
 pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
+pub use formula::simd::Level as SimdLevel;
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
 pub use storage::{Allocator, Device, ExportGuard, Storage, check_reserve, check_room, cuda};
+pub use strided::audit::count_stray_accesses;
 pub use tensor::names::Name;
 pub use tensor::repr::QScheme;
 pub use tensor::{Export, Operand, Tensor};

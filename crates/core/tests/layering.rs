@@ -1,4 +1,4 @@
-//! A module may use only itself and the modules that `lib.rs` declares above it.
+//! A module may use only itself and the modules that `lib.rs` declares above it, and only `backend` knows its devices.
 
 use std::collections::HashMap;
 use std::fs;
@@ -78,9 +78,49 @@ fn modules_use_only_those_above_them() {
     assert!(violations.is_empty(), "{violations:#?}");
 }
 
+/// Whether the code names a device's module, or passes on something of one.
+fn reaches_a_device(code: &str, is_in_backend: bool) -> bool {
+    let is_device = |name: &str| ["cpu", "cuda"].contains(&name);
+    let exports = code.split(';').filter(|statement| {
+        let words: Vec<_> = words(statement).collect();
+        words.iter().position(|&word| word == "pub").is_some_and(|at| {
+            let rest = &words[at + 1..];
+            matches!(rest, ["use" | "mod" | "type", ..] | ["crate" | "super", "use" | "mod" | "type", ..])
+        })
+    });
+    match is_in_backend {
+        true => exports.flat_map(words).any(is_device),
+        false => names_after(code, "backend::").into_iter().any(is_device),
+    }
+}
+
+#[test]
+fn only_the_backend_knows_its_devices() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let is_a_device =
+        |file: &&PathBuf| file.starts_with(root.join("backend/cpu")) || file.starts_with(root.join("backend/cuda"));
+    let files = source_files(&root);
+    let offenders: Vec<_> = (files.iter().filter(|file| !is_a_device(file)))
+        .filter(|file| reaches_a_device(&code(file), file.starts_with(root.join("backend"))))
+        .collect();
+    assert!(offenders.is_empty(), "{offenders:#?}");
+}
+
+#[test]
+fn ways_round_the_seam_are_found() {
+    assert!(reaches_a_device("use crate::backend::{Call, cpu::gemm};", false));
+    assert!(!reaches_a_device("use crate::backend::{Call, submit};", false));
+    for code in
+        ["pub mod cpu;", "pub use cpu::repeat;", "pub(crate) use super::cuda::launch;", "pub type Host = cpu::Cpu;"]
+    {
+        assert!(reaches_a_device(code, true), "{code}");
+    }
+    assert!(!reaches_a_device("mod cpu; use cpu::Cpu;", true));
+}
+
 #[test]
 fn paths_are_found_in_groups_and_through_re_exports() {
-    let code = "use crate::{ops::{self, add}, Tensor}; crate::plan::Plan::new()";
+    let code = "use crate::{ops::{self, add}, Tensor}; crate::strided::LoopNest::new()";
     assert_eq!(names_after(code, "crate::"), ["ops", "Tensor", "plan"]);
     let layers = layers("mod plan; pub mod tensor; pub use tensor::{Operand, Tensor};");
     assert_eq!([layers["plan"], layers["tensor"], layers["Tensor"]], [0, 1, 1]);

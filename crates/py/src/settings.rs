@@ -72,6 +72,14 @@ fn _available_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// How often `body()` reached a tensor's elements other than through `submit` or the path of small calls.
+#[pyfunction]
+fn _count_stray_accesses(body: &Bound<PyAny>) -> PyResult<usize> {
+    let mut outcome = Ok(());
+    let count = rtensor_core::count_stray_accesses(|| outcome = body.call0().map(drop));
+    outcome.map(|()| count)
+}
+
 /// The instruction set in use.
 #[pyfunction]
 fn _simd_level() -> &'static str {
@@ -86,7 +94,7 @@ fn _simd_levels() -> Vec<&'static str> {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
-    add_functions!(module: get_default_device, set_default_device, _available_cores);
+    add_functions!(module: get_default_device, set_default_device, _available_cores, _count_stray_accesses);
     add_functions!(module: _autocast_dtypes, _set_autocast_dtypes, _simd_level, _simd_levels);
     Ok(())
 }

@@ -157,7 +157,7 @@ impl Graph {
                 continue;
             };
             let grad = conform(grad, input)?;
-            if is_anomaly_enabled() && grad.isnan()?.any_true()? {
+            if is_anomaly_enabled() && crate::ops::host::is_violated(&grad.eq(&grad)?)? {
                 bail!(Runtime, "the gradient of {} has nan values for input {position}", node.name);
             }
             sum(&mut self.tasks[source].grads[input.edge.output], grad)?;
@@ -215,8 +215,8 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
     match &node.rule {
         Rule::Leaf => Ok(Gradients::new()),
         Rule::Formula(formula) => formula.backward(&context),
-        Rule::View(window) => Ok(smallvec![Some(window.spread(context.grad())?)]),
-        Rule::Overwrite(window) => Ok(window.divide(context.grad())?.into_iter().map(Some).collect()),
+        Rule::View(window) => Ok(smallvec![Some(window.outer_gradient(context.grad())?)]),
+        Rule::Overwrite(window) => Ok(window.split_gradient(context.grad())?.into_iter().map(Some).collect()),
     }
 }
 

@@ -44,7 +44,7 @@ impl Frame {
 
 impl Window {
     /// The outer tensor's gradient from the inner one's.
-    pub(super) fn spread(&self, grad: &Tensor) -> Result<Tensor> {
+    pub(super) fn outer_gradient(&self, grad: &Tensor) -> Result<Tensor> {
         if grad.numel() == 0 || self.outer.geometry.numel() == 0 {
             return Tensor::full(self.outer.geometry.sizes(), 0.into(), grad.options().with_dtype(self.outer.dtype));
         }
@@ -68,7 +68,7 @@ impl Window {
     }
 
     /// Splits the outer tensor's gradient into that of its old values and that of the values written inside it.
-    pub(super) fn divide(&self, grad: &Tensor) -> Result<[Tensor; 2]> {
+    pub(super) fn split_gradient(&self, grad: &Tensor) -> Result<[Tensor; 2]> {
         let frame = Frame::new(self, grad)?;
         frame.at(&self.outer)?.copy_from(grad)?;
         let written = frame.at(&self.inner)?.copied()?;

@@ -15,7 +15,7 @@ use crate::error::Result;
 
 /// One entry per dimension, on the stack up to rank 5.
 pub type Dims<T = usize> = SmallVec<[T; INLINE_DIMS]>;
-/// One more would make a pinned tensor too large to be moved without a call.
+/// One more would make a snapshot too large to be moved without a call.
 const INLINE_DIMS: usize = 5;
 
 /// Builds in registers what `SmallVec` would with a call to `memcpy`, which stalls the moves that follow it.

@@ -61,7 +61,7 @@ impl Tensor {
             "expected integer repeats, got {}",
             self.dtype()
         );
-        ensure!(self.ge(0)?.all_true()?, Runtime, "expected non-negative repeats, got a negative one");
+        require!(self.ge(0)?, Runtime, "expected non-negative repeats, got a negative one");
         self.expand_runs(self).map(|[runs, _]| runs)
     }
 

@@ -50,8 +50,8 @@ impl Tensor {
             if a == b && [*left, *right] == sizes[1..]);
         ensure!(fits, Runtime, "expected inputs that suit a weight of shape {sizes:?}, got {a:?} and {b:?}");
         [other, weight].into_iter().chain(bias).try_for_each(|operand| self.check_same_dtype(operand))?;
-        let halfway = self.widened()?.tensordot(&weight.widened()?, &[-1], &[1])?;
-        let result = halfway.matmul(&other.widened()?.unsqueeze(-1)?)?.select(-1, 0)?;
+        let halfway = self.upcast()?.tensordot(&weight.upcast()?, &[-1], &[1])?;
+        let result = halfway.matmul(&other.upcast()?.unsqueeze(-1)?)?.select(-1, 0)?;
         let Some(bias) = bias else { return result.to_dtype(self.dtype()) };
         ensure!(*bias.sizes() == sizes[..1], Runtime, "expected {} biases, got shape {:?}", sizes[0], bias.sizes());
         result.add(bias)?.to_dtype(self.dtype())

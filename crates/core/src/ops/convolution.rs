@@ -3,12 +3,12 @@
 use super::pointwise::unsupported;
 use super::stack;
 use super::window::{per_dim, result_size, span};
-use crate::backend::{Axis, Convolution, Role, Source, Window};
+use crate::backend::{Axis, Call, Convolution, Primitive, Role, Source, Window, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
-use crate::plan::Pinned;
 use crate::record::{NOTHING, input, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 #[derive(Clone, Copy)]
@@ -153,22 +153,20 @@ impl Checked {
             return self.solve_by_parts(unknown, [a, b], bias);
         }
         let layout = Geometry::contiguous(&self.shape(unknown))?.packed_as(self.format)?;
-        let result = Pinned::allocate(layout, a.dtype(), a.device())?;
-        let (first, second, offsets) = (a.pin()?, b.pin()?, bias.map(Tensor::pin).transpose()?);
+        let result = Snapshot::allocate(layout, a.dtype(), a.device())?;
+        let (first, second, offsets) = (a.snapshot()?, b.snapshot()?, bias.map(Tensor::snapshot).transpose()?);
         if [&result, &first, &second].iter().all(|operand| operand.numel() > 0) {
-            let mut operands = [&result; 3];
-            let [first_role, second_role] = others(unknown);
-            (operands[first_role as usize], operands[second_role as usize]) = (&first, &second);
-            result.backend().convolve(&self.convolution, unknown, operands, offsets.as_ref())?;
+            let op = Primitive::Convolve { convolution: &self.convolution, unknown };
+            submit(Call::new(op, &[&result], &[(&first).into(), (&second).into(), offsets.as_ref().into()]))?;
         } else if let Some(bias) = bias {
             let sizes: Dims = [bias.numel()].into_iter().chain(std::iter::repeat_n(1, self.rank)).collect();
-            result.backend().copy(&result, Source::Tensor(&bias.detach().reshaped(&sizes)?.pin()?), false)?;
+            result.assign(&bias.detach().reshaped(&sizes)?.snapshot()?)?;
         } else {
-            result.backend().copy(&result, Source::Number(0.into()), false)?;
+            result.assign(Source::Number(0.into()))?;
         }
         let inputs = [a.into(), b.into(), bias.map_or(0.into(), Into::into)];
         let reads = [input(1), input(0), NOTHING];
-        record("convolution", &inputs, &reads, Tensor::from_pinned(result), move |context, which| {
+        record("convolution", &inputs, &reads, Tensor::from_snapshot(result), move |context, which| {
             if which == 2 {
                 return context.grad().channel_totals();
             }
@@ -197,7 +195,8 @@ impl Tensor {
 
     /// The convolution of a batch, over as many spatial dimensions as `weight` has.
     pub fn convolution(&self, weight: &Tensor, bias: Option<&Tensor>, sliding: Sliding) -> Result<Tensor> {
-        let (images, weight, bias) = (&self.snapshot(), &weight.snapshot(), bias.map(Tensor::snapshot));
+        let (images, weight, bias) =
+            (&self.private_handle(), &weight.private_handle(), bias.map(Tensor::private_handle));
         let checked = Checked::new(images, weight, sliding)?;
         let (unknown, known, channels) = match sliding.output_padding {
             Some(_) => (Role::Input, [weight, images], checked.channels[0]),

@@ -5,9 +5,9 @@ use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::geometry::{Geometry, MemoryFormat, stride_order};
 use crate::ops::Options;
-use crate::plan::Pinned;
 use crate::record::{Out, per_input, record};
 use crate::storage::{Device, Storage};
+use crate::strided::Snapshot;
 use crate::tensor::{Data, Operand, Tensor};
 
 fn warn_if_imaginary_part_is_lost(from: DType, to: DType) {
@@ -19,7 +19,7 @@ fn warn_if_imaginary_part_is_lost(from: DType, to: DType) {
 impl Tensor {
     /// A copy, laid out in `format` or else in this tensor's order.
     pub fn copied_as(&self, options: Options, format: Option<MemoryFormat>) -> Result<Tensor> {
-        let (values, conj) = self.pin_raw()?;
+        let (values, conj) = self.raw_snapshot()?;
         let (dtype, device) = (options.dtype.unwrap_or(values.dtype()), options.device.unwrap_or(values.device()));
         let is_queued = options.non_blocking && device == Device::Cpu && values.device() != Device::Cpu;
         let chosen =
@@ -27,7 +27,7 @@ impl Tensor {
         let copy = chosen.allocate(values.packed_as(format.unwrap_or(MemoryFormat::Preserve))?)?;
         warn_if_imaginary_part_is_lost(values.dtype(), dtype);
         copy.receive(&values, conj, options.non_blocking)?;
-        self.record_copy(Tensor::from_pinned(copy))
+        self.record_copy(Tensor::from_snapshot(copy))
     }
 
     pub fn copied(&self) -> Result<Tensor> {
@@ -49,7 +49,7 @@ impl Tensor {
     }
 
     /// In the dtype that kernels compute in, so that a composite rounds half precision only once.
-    pub(crate) fn widened(&self) -> Result<Tensor> {
+    pub(crate) fn upcast(&self) -> Result<Tensor> {
         self.to_dtype(self.dtype().computed())
     }
 
@@ -63,14 +63,14 @@ impl Tensor {
 
     /// This tensor, or a copy, packed with its dimensions in the order of `model`'s.
     pub(crate) fn in_order_of(&self, model: &Geometry) -> Result<Tensor> {
-        let (values, conj) = self.pin_raw()?;
+        let (values, conj) = self.raw_snapshot()?;
         let layout = Geometry::packed(values.sizes(), stride_order(model.sizes(), &[model.strides()]))?;
         if (0..values.ndim()).all(|dim| values.sizes[dim] <= 1 || values.strides[dim] == layout.strides[dim]) {
             return Ok(self.clone());
         }
-        let copy = Pinned::allocate(layout, values.dtype(), values.device())?;
+        let copy = Snapshot::allocate(layout, values.dtype(), values.device())?;
         copy.receive(&values, conj, false)?;
-        self.record_copy(Tensor::from_pinned(copy))
+        self.record_copy(Tensor::from_snapshot(copy))
     }
 
     /// Makes `copy`, which has this tensor's values and no history, pass its gradient back.
@@ -91,15 +91,15 @@ impl Tensor {
     /// If `non_blocking`, a copy between a GPU and page-locked memory is only queued.
     #[inline]
     pub fn copy_with(&self, source: Operand, non_blocking: bool) -> Result<Tensor> {
-        let kernel = |memory: &Pinned| {
+        let kernel = |memory: &Snapshot| {
             let tensor = match source {
                 Operand::Tensor(tensor) => tensor,
                 Operand::Number(number) => {
                     number.check_fits(memory.dtype())?;
-                    return memory.backend().copy(memory, Source::Number(number), false);
+                    return memory.assign(Source::Number(number));
                 }
             };
-            let (values, conj) = tensor.pin_raw()?;
+            let (values, conj) = tensor.raw_snapshot()?;
             Geometry::clone(&values).expand(memory.sizes())?;
             warn_if_imaginary_part_is_lost(values.dtype(), memory.dtype());
             memory.receive(&values.apart_from(memory)?, conj, non_blocking && !self.is_conj())
@@ -143,7 +143,7 @@ impl Tensor {
                     tensor.sizes()
                 );
                 if tensor.dtype() != self.dtype() {
-                    tensor.item()?.check_fits(self.dtype())?;
+                    tensor.known_item()?.iter().try_for_each(|value| value.check_fits(self.dtype()))?;
                 }
                 tensor.to(self.options(), None, false)
             }

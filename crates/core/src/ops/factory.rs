@@ -1,14 +1,14 @@
 //! Tensors that are made from no other's values.
 
-use crate::backend::{Sequence, Source};
+use crate::backend::{Call, Primitive, Sequence, Source, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, Layout, MemoryFormat};
 use crate::ops::cat;
 use crate::ops::pointwise::arithmetic::pow;
-use crate::plan::Pinned;
 use crate::record::Out;
 use crate::storage::Device;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// The dtype and device of a new tensor, where the caller chooses them.
@@ -46,28 +46,28 @@ impl Options {
     }
 
     #[inline(always)]
-    pub(crate) fn allocate(self, layout: Geometry) -> Result<Pinned> {
+    pub(crate) fn allocate(self, layout: Geometry) -> Result<Snapshot> {
         ensure!(self.layout == Layout::Strided, Runtime, "expected the strided layout, got {}", self.layout.name());
         let device = self.device.unwrap_or_else(Device::for_new_tensors);
         if self.pin_memory {
             ensure!(device == Device::Cpu, Runtime, "expected the cpu device for pinned memory, got {device}");
-            return Pinned::allocate_page_locked(layout, self.chosen_dtype());
+            return Snapshot::allocate_page_locked(layout, self.chosen_dtype());
         }
-        Pinned::allocate(layout, self.chosen_dtype(), device)
+        Snapshot::allocate(layout, self.chosen_dtype(), device)
     }
 
     #[inline(never)]
     pub(crate) fn fill(self, layout: Geometry, value: Scalar) -> Result<Tensor> {
         value.check_fits(self.chosen_dtype())?;
         let result = self.allocate(layout)?;
-        result.backend().copy(&result, Source::Number(value), false)?;
-        Ok(Tensor::from_pinned(result))
+        result.assign(Source::Number(value))?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     pub(crate) fn generate(self, layout: Geometry, sequence: Sequence) -> Result<Tensor> {
         let result = self.allocate(layout)?;
-        result.backend().generate(&result, sequence)?;
-        Ok(Tensor::from_pinned(result))
+        submit(Call::new(Primitive::Generate(sequence), &[&result], &[]))?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     fn ramp(self, len: usize, start: impl Into<Scalar>, step: impl Into<Scalar>, first: i64) -> Result<Tensor> {
@@ -82,7 +82,7 @@ impl Tensor {
 
     /// Uninitialised values.
     pub fn empty(sizes: &[usize], options: Options) -> Result<Tensor> {
-        options.allocate(Geometry::contiguous(sizes)?).map(Tensor::from_pinned)
+        options.allocate(Geometry::contiguous(sizes)?).map(Tensor::from_snapshot)
     }
 
     #[inline]
@@ -96,7 +96,7 @@ impl Tensor {
         value.check_fits(dtype)?;
         let (result, to) = Tensor::fresh(sizes, dtype)?;
         // SAFETY: the result has `count` elements.
-        unsafe { crate::backend::cpu::repeat(to, value, dtype, count) };
+        unsafe { crate::backend::small::repeat(to, value, dtype, count) };
         Ok(result)
     }
 
@@ -109,7 +109,7 @@ impl Tensor {
     }
 
     pub fn empty_like(&self, dtype: DType, format: MemoryFormat) -> Result<Tensor> {
-        Pinned::allocate(self.layout_like(Some(format))?, dtype, self.device()).map(Tensor::from_pinned)
+        Snapshot::allocate(self.layout_like(Some(format))?, dtype, self.device()).map(Tensor::from_snapshot)
     }
 
     /// A packed layout of this shape, in this tensor's order unless given another.

@@ -1,10 +1,10 @@
 //! Discrete Fourier transforms along one dimension.
 
 use super::view::existing_dim;
-use crate::backend::Fourier;
+use crate::backend::{Call, Fourier, Primitive, submit};
 use crate::error::Result;
-use crate::plan::Pinned;
 use crate::record::{is_recorded, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -17,12 +17,12 @@ impl Tensor {
     pub(super) fn tapered_fourier(&self, form: Fourier, scale: f64, taper: &Tensor) -> Result<Tensor> {
         let is_plain = matches!(form, Fourier::FromReal) && taper.dtype() == self.dtype().computed();
         match is_plain && !is_recorded(&[self.into(), taper.into()]) {
-            true => self.transformed(form, -1, scale, Some(&taper.contiguous()?.pin()?)),
+            true => self.transformed(form, -1, scale, Some(&taper.contiguous()?.snapshot()?)),
             false => self.mul(taper)?.fourier(form, -1, scale),
         }
     }
 
-    fn transformed(&self, form: Fourier, dim: i64, scale: f64, taper: Option<&Pinned>) -> Result<Tensor> {
+    fn transformed(&self, form: Fourier, dim: i64, scale: f64, taper: Option<&Snapshot>) -> Result<Tensor> {
         let (own, mut sizes) = (self.dtype(), self.sizes());
         let axis = existing_dim(dim, sizes.len())?;
         let given = sizes[axis];
@@ -43,10 +43,10 @@ impl Tensor {
                 sizes[axis] = len;
             }
         }
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let result = values.new_empty(&sizes, dtype)?;
-        result.backend().fft(form, scale, taper, &result, &values, axis)?;
-        record("fft", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| {
+        submit(Call::new(Primitive::Fft { form, scale, dim: axis }, &[&result], &[(&values).into(), taper.into()]))?;
+        record("fft", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
             let grad = context.grad();
             match form {
                 Fourier::Complex { inverse } => grad.fourier(Fourier::Complex { inverse: !inverse }, dim, scale),

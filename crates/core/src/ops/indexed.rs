@@ -1,78 +1,66 @@
 //! Reading and writing at positions that a tensor holds.
 
 use super::broadcast_tensors;
-use crate::backend::{BadIndex, Combiner, Lookup, Source};
+use crate::backend::{Call, Combiner, IndexedDim, Primitive, submit};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::{Error, ErrorKind, Result};
 use crate::geometry::{Dims, wrap_dim};
-use crate::plan::Pinned;
 use crate::record::{NOTHING, Out, input, is_recorded, per_input, record};
+use crate::strided::Snapshot;
 use crate::tensor::{Operand, Tensor};
 
-/// The dimension that an index runs along, and how the operator treats its values.
-#[derive(Clone, Copy)]
-pub(super) struct Along {
-    dim: usize,
-    allow_negative: bool,
-    /// The positions come from the engine, or have been checked before.
-    is_trusted: bool,
-    /// PyTorch's class for an index out of range, which varies by operator.
-    error: ErrorKind,
-}
-
-impl Along {
+impl IndexedDim {
     /// As in Python: an index may count from the end.
-    pub fn subscript(dim: usize) -> Along {
-        Along { dim, allow_negative: true, is_trusted: false, error: ErrorKind::Index }
+    pub fn subscript(dim: usize) -> IndexedDim {
+        IndexedDim { dim, allow_negative: true, is_trusted: false, error: ErrorKind::Index }
     }
 
-    fn strict(dim: i64, ndim: usize, error: ErrorKind) -> Result<Along> {
-        Ok(Along { dim: wrap_dim(dim, ndim)?, allow_negative: false, is_trusted: false, error })
+    fn strict(dim: i64, ndim: usize, error: ErrorKind) -> Result<IndexedDim> {
+        Ok(IndexedDim { dim: wrap_dim(dim, ndim)?, allow_negative: false, is_trusted: false, error })
     }
 
-    pub fn trusted(self) -> Along {
-        Along { is_trusted: true, ..self }
-    }
-
-    fn lookup(self, index: &Pinned) -> Lookup<'_> {
-        Lookup { dim: self.dim, index, allow_negative: self.allow_negative, is_trusted: self.is_trusted }
-    }
-
-    fn refuse(self, found: Option<BadIndex>, table: &Pinned) -> Result<()> {
-        let Some(BadIndex(index)) = found else { return Ok(()) };
-        let (dim, size) = (self.dim, table.sizes[self.dim]);
-        Err(Error::new(self.error, format_args!("index {index} is out of bounds for dimension {dim} of size {size}")))
+    pub fn trusted(self) -> IndexedDim {
+        IndexedDim { is_trusted: true, ..self }
     }
 
     /// Values of shape `sizes` from `table`. The index has their rank, and broadcasts to them.
     fn gather(self, table: &Tensor, index: &Tensor, sizes: &[usize]) -> Result<Tensor> {
-        let (values, positions) = (table.pin()?.at_least_1d(), index.pin()?.converted(DType::I64)?.at_least_1d());
+        let (values, positions) =
+            (table.snapshot()?.at_least_1d(), index.snapshot()?.converted(DType::I64)?.at_least_1d());
         let result = values.new_empty(sizes, values.dtype())?;
-        let gathered = result.backend().gather(&result.clone().at_least_1d(), &values, self.lookup(&positions));
-        self.refuse(gathered?, &values)?;
-        record("gather", &[table.into(), index.into()], &[input(1)], Tensor::from_pinned(result), move |context, _| {
-            self.trusted().scatter(
-                &context.grad().new_zeros(context.sizes(0))?,
-                &context.input(1)?,
-                context.grad(),
-                Combiner::Add,
-            )
-        })
+        submit(Call::new(
+            Primitive::Gather(self),
+            &[&result.clone().at_least_1d()],
+            &[(&values).into(), (&positions).into()],
+        ))?;
+        record(
+            "gather",
+            &[table.into(), index.into()],
+            &[input(1)],
+            Tensor::from_snapshot(result),
+            move |context, _| {
+                self.trusted().scatter(
+                    &context.grad().new_zeros(context.sizes(0))?,
+                    &context.input(1)?,
+                    context.grad(),
+                    Combiner::Add,
+                )
+            },
+        )
     }
 
     /// The reverse of `gather`, in place. Only replacing and adding have a gradient here.
     fn scatter(self, table: &Tensor, index: &Tensor, values: &Tensor, combiner: Combiner) -> Result<Tensor> {
         table.check_same_dtype(values)?;
-        let kernel = |memory: &Pinned| {
+        let kernel = |memory: &Snapshot| {
             let memory = memory.clone().at_least_1d();
-            let positions = index.pin()?.converted(DType::I64)?.apart_from(&memory)?.at_least_1d();
+            let positions = index.snapshot()?.converted(DType::I64)?.apart_from(&memory)?.at_least_1d();
             let dtype = if combiner == Combiner::Replace { memory.dtype() } else { memory.dtype().computed() };
-            let values = values.pin()?.converted(dtype)?.apart_from(&memory)?.at_least_1d();
+            let values = values.snapshot()?.converted(dtype)?.apart_from(&memory)?.at_least_1d();
             let wide = memory.clone().converted(dtype)?;
-            let scattered = memory.backend().scatter(&wide, self.lookup(&positions), &values, combiner);
-            self.refuse(scattered?, &memory)?;
+            submit(Call::new(Primitive::Scatter(self, combiner), &[&wide], &[(&positions).into(), (&values).into()]))?;
             if dtype != memory.dtype() {
-                memory.backend().copy(&memory, Source::Tensor(&wide), false)?;
+                memory.assign(&wide)?;
             }
             Ok(())
         };
@@ -98,7 +86,7 @@ impl Along {
     }
 
     /// A vector of indices with the rank of `table`, and the shape of the slices that it picks.
-    fn spread(self, table: &Tensor, index: &Tensor) -> Result<(Tensor, Dims)> {
+    fn slice_index(self, table: &Tensor, index: &Tensor) -> Result<(Tensor, Dims)> {
         ensure!(index.ndim() <= 1, Index, "expected a vector of indices, got shape {:?}", index.sizes());
         index.check_is_index()?;
         let (mut sizes, count) = (table.sizes(), index.numel());
@@ -112,13 +100,13 @@ impl Along {
     }
 
     pub fn select(self, table: &Tensor, index: &Tensor) -> Result<Tensor> {
-        let (index, sizes) = self.spread(table, index)?;
+        let (index, sizes) = self.slice_index(table, index)?;
         self.gather(table, &index, &sizes)
     }
 
     /// Writes whole slices. A 0-dim `values` fills them.
     pub fn update(self, table: &Tensor, index: &Tensor, values: &Tensor, combiner: Combiner) -> Result<Tensor> {
-        let (index, sizes) = self.spread(table, index)?;
+        let (index, sizes) = self.slice_index(table, index)?;
         let fits = values.ndim() == 0 || values.sizes() == sizes;
         ensure!(fits, Runtime, "expected a source of shape {sizes:?}, got {:?}", values.sizes());
         self.scatter(table, &index, &values.broadcast_to(&sizes)?, combiner)
@@ -168,7 +156,7 @@ impl Tensor {
     }
 
     pub fn gather(&self, dim: i64, index: &Tensor) -> Result<Tensor> {
-        let along = Along::strict(dim, self.ndim(), ErrorKind::Runtime)?;
+        let along = IndexedDim::strict(dim, self.ndim(), ErrorKind::Runtime)?;
         if index.numel() == 0 {
             return self.flat()?.narrow(0, 0, 0)?.reshaped(&index.sizes())?.copied();
         }
@@ -178,19 +166,19 @@ impl Tensor {
 
     /// `gather` at positions that an operator has found, which need no checking.
     pub(super) fn gather_found(&self, dim: i64, positions: &Tensor) -> Result<Tensor> {
-        Along::subscript(wrap_dim(dim, self.ndim())?).trusted().gather(self, positions, &positions.sizes())
+        IndexedDim::subscript(wrap_dim(dim, self.ndim())?).trusted().gather(self, positions, &positions.sizes())
     }
 
     /// `index_select` at such positions, whose dimensions take the place of `dim`.
     pub(super) fn select_found(&self, dim: i64, positions: &Tensor) -> Result<Tensor> {
         let (sizes, dim) = (self.sizes(), super::view::existing_dim(dim, self.ndim())?);
-        let selected = Along::subscript(dim).trusted().select(self, &positions.flat()?)?;
+        let selected = IndexedDim::subscript(dim).trusted().select(self, &positions.flat()?)?;
         selected.reshaped(&[&sizes[..dim], &positions.sizes(), &sizes[dim + 1..]].concat())
     }
 
     /// The part of `source` that `index` has positions for, and how it goes into this tensor.
-    fn scattered(&self, dim: i64, index: &Tensor, source: Operand) -> Result<(Along, Tensor, Tensor)> {
-        let along = Along::strict(dim, self.ndim(), ErrorKind::Runtime)?;
+    fn scattered(&self, dim: i64, index: &Tensor, source: Operand) -> Result<(IndexedDim, Tensor, Tensor)> {
+        let along = IndexedDim::strict(dim, self.ndim(), ErrorKind::Runtime)?;
         let source = match source {
             Operand::Tensor(source) => source.clone(),
             number => self.fill_value(number)?.broadcast_to(&index.sizes())?,
@@ -275,14 +263,14 @@ impl Tensor {
                     start.scatter_reduce(along.dim as i64, &index, source.into(), reducer, true)
                 };
                 if which == 0 {
-                    return context.grad().chain(&product(&start.new_full(&start.sizes(), 1.into())?, &source)?);
+                    return context.grad().mul_conj(&product(&start.new_full(&start.sizes(), 1.into())?, &source)?);
                 }
                 // The product of the other factors: leave the zeros out, and put back any but the element's own.
                 let is_zero = source.eq(0)?;
-                let nonzero = is_zero.select_from(1, &source)?;
+                let nonzero = is_zero.where_(1, &source)?;
                 let other_zeros = fetch(&tally(index.new_zeros(&start.sizes())?, &index, &is_zero)?)?.gt(&is_zero)?;
                 return fetch(context.grad())?
-                    .chain(&fetch(&product(&start, &nonzero)?)?.div(&nonzero)?.masked_fill(&other_zeros, 0)?);
+                    .mul_conj(&fetch(&product(&start, &nonzero)?)?.div(&nonzero)?.masked_fill(&other_zeros, 0)?);
             }
             let result = context.output()?;
             let (mut own_ties, ties) = (start.eq(&result)?, source.eq(&fetch(&result)?)?);
@@ -290,7 +278,7 @@ impl Tensor {
                 own_ties = along.scatter(&own_ties, &index, &index.ne(&index)?, Combiner::Replace)?;
             }
             let share = context.grad().div(&tally(own_ties.clone(), &index, &ties)?.clamp_min(1)?)?;
-            if which == 0 { own_ties.select_from(&share, 0) } else { ties.select_from(&fetch(&share)?, 0) }
+            if which == 0 { own_ties.where_(&share, 0) } else { ties.where_(&fetch(&share)?, 0) }
         })
     }
 
@@ -300,7 +288,7 @@ impl Tensor {
         ensure!(index.sizes() == sizes, Runtime, "expected an index of shape {sizes:?}, got {:?}", index.sizes());
         let at = super::view::existing_dim(dim, sizes.len()).map_err(|error| error!(Runtime, "{error}"))?;
         let size = size.or((self.numel() == 0).then_some(0));
-        let reach = || index.extreme(true, &[], false)?.item().map(|last| i64::from_scalar(last).saturating_add(1));
+        let reach = || index.amax(&[], false)?.item().map(|last| i64::from_scalar(last).saturating_add(1));
         sizes[at] = crate::checked_sizes(&[size.map_or_else(reach, Ok)?])?[0];
         self.new_full(&sizes, i64::from(reducer == Reducer::Product).into())?.scatter_reduce(
             dim,
@@ -313,11 +301,11 @@ impl Tensor {
 
     pub fn index_select(&self, dim: i64, index: &Tensor) -> Result<Tensor> {
         let error = if wrap_dim(dim, self.ndim())? == 0 { ErrorKind::Index } else { ErrorKind::Runtime };
-        Along::strict(dim, self.ndim(), error)?.select(self, index)
+        IndexedDim::strict(dim, self.ndim(), error)?.select(self, index)
     }
 
     fn update_slices(&self, dim: i64, index: &Tensor, source: &Tensor, combiner: Combiner) -> Result<Tensor> {
-        let along = Along::strict(dim, self.ndim(), ErrorKind::Index)?;
+        let along = IndexedDim::strict(dim, self.ndim(), ErrorKind::Index)?;
         let fills = source.ndim() == 0 && (self.ndim() > 1 || index.numel() != 1);
         ensure!(
             !fills,
@@ -346,7 +334,7 @@ impl Tensor {
     pub fn index_fill_in_place(&self, dim: i64, index: &Tensor, value: Operand) -> Result<Tensor> {
         ensure!(index.dtype().is_integer(), Index, "expected an integer index, got {}", index.dtype());
         ensure!(index.ndim() <= 1, Runtime, "expected a vector of indices, got shape {:?}", index.sizes());
-        let (along, value) = (Along::subscript(wrap_dim(dim, self.ndim())?), self.fill_value(value)?);
+        let (along, value) = (IndexedDim::subscript(wrap_dim(dim, self.ndim())?), self.fill_value(value)?);
         if !is_recorded(&[(&value).into()]) {
             return along.update(self, index, &value, Combiner::Replace);
         }
@@ -357,7 +345,7 @@ impl Tensor {
 
     /// The elements at row-major positions.
     pub fn take(&self, index: &Tensor) -> Result<Tensor> {
-        Along::subscript(0).select(&self.flat()?, &index.flat()?)?.reshaped(&index.sizes())
+        IndexedDim::subscript(0).select(&self.flat()?, &index.flat()?)?.reshaped(&index.sizes())
     }
 
     /// Lets `update` write to this tensor under the shape `sizes`, by way of a copy if the strides allow no view.
@@ -379,7 +367,7 @@ impl Tensor {
         ensure!(wanted == count, Index, "expected a value for each of {wanted} indices, got {count}");
         let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
         self.update_reshaped(&[self.numel()], |flat| {
-            Along::subscript(0).update(flat, &index.flat()?, &source.flat()?, combiner)
+            IndexedDim::subscript(0).update(flat, &index.flat()?, &source.flat()?, combiner)
         })
     }
 
@@ -388,8 +376,10 @@ impl Tensor {
         let mask = self
             .detach()
             .to(self.options().with_dtype(DType::Bool), Some(crate::MemoryFormat::Contiguous), false)?
-            .pin()?;
-        mask.backend().nonzero(&mask).map(Tensor::from_pinned)
+            .snapshot()?;
+        let found = std::cell::Cell::new(None);
+        submit(Call::new(Primitive::Nonzero(&found), &[], &[(&mask).into()]))?;
+        Ok(Tensor::from_snapshot(found.into_inner().expect("the device has left them there")))
     }
 
     /// The row-major positions where this mask is true.

@@ -1,21 +1,20 @@
 //! Putting several tensors together.
 
-use crate::backend::Source;
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes, wrap_dim};
-use crate::plan::Pinned;
 use crate::record::record;
+use crate::strided::Snapshot;
 use crate::tensor::{Operand, Tensor};
 
 pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     ensure!(!tensors.is_empty(), Value, "expected at least one tensor, got none");
-    let parts = tensors.iter().map(Tensor::pin).collect::<Result<Vec<_>>>()?;
+    let parts = tensors.iter().map(Tensor::snapshot).collect::<Result<Vec<_>>>()?;
     if let Some(position) = parts.iter().position(|part| part.ndim() == 0) {
         bail!(Runtime, "expected tensors with at least one dimension, got a 0-dim one at position {position}");
     }
     let dtype = parts.iter().try_fold(parts[0].dtype(), |dtype, part| dtype.promote(part.dtype()))?;
     // A tensor of shape [0] is the customary start of an accumulation, and fits anything.
-    let counts = |part: &&Pinned| part.sizes() != [0];
+    let counts = |part: &&Snapshot| part.sizes() != [0];
     let (first, dim) = match parts.iter().find(counts) {
         Some(first) => (first, wrap_dim(dim, first.ndim())?),
         None => (&parts[0], 0),
@@ -38,12 +37,12 @@ pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let is_shared = |format: &MemoryFormat| !first.is_contiguous() && parts.iter().all(|part| part.has_format(*format));
     let format = [MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d].into_iter().find(is_shared);
     let layout = Geometry::contiguous(&sizes)?.packed_as(format.unwrap_or(MemoryFormat::Contiguous))?;
-    let result = Pinned::allocate(layout, dtype, first.device())?;
+    let result = Snapshot::allocate(layout, dtype, first.device())?;
     for (part, bounds) in parts.iter().zip(starts.windows(2)).filter(|(part, _)| part.numel() > 0) {
-        result.backend().copy(&result.narrowed(dim, bounds[0]..bounds[1])?, Source::Tensor(part), false)?;
+        result.narrowed(dim, bounds[0]..bounds[1])?.assign(part)?;
     }
     let inputs: Vec<Operand> = tensors.iter().map(Operand::from).collect();
-    record("cat", &inputs, &[], Tensor::from_pinned(result), move |context, input| {
+    record("cat", &inputs, &[], Tensor::from_snapshot(result), move |context, input| {
         let (start, end) = (starts[input] as i64, starts[input + 1] as i64);
         context.grad().narrow(dim as i64, start, end - start)?.reshaped(context.sizes(input))
     })

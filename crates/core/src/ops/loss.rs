@@ -101,9 +101,9 @@ impl Tensor {
         if full {
             // Small counts stay out of the logarithm, whose gradient would be NaN there.
             let large = target.gt(1)?;
-            let counts = large.select_from(&target, 1)?;
+            let counts = large.where_(&target, 1)?;
             let stirling = counts.log()?.mul(&counts.add(0.5)?)?.sub(&counts)?.add(0.5 * TAU.ln())?;
-            losses = losses.add(&large.select_from(&stirling, 0)?)?;
+            losses = losses.add(&large.where_(&stirling, 0)?)?;
         }
         reduction.apply(losses)?.to_dtype(dtype)
     }
@@ -145,7 +145,7 @@ impl Tensor {
         self.device().check_same(target.device())?;
 
         let counted = target.ne(classes.ignore_index)?;
-        let labels = counted.select_from(&target.to_dtype(DType::I64)?, 0)?;
+        let labels = counted.where_(&target.to_dtype(DType::I64)?, 0)?;
         let picked = self.gather(dim, &labels.unsqueeze(dim)?).map_err(|error| match error.kind() {
             crate::ErrorKind::Runtime => error!(Index, "expected targets from 0 to {}, but {error}", count as i64 - 1),
             _ => error,
@@ -161,7 +161,7 @@ impl Tensor {
                 .mul(1.0 - classes.smoothing)?
                 .add_product(&weighted.mean(&[dim], false, None)?, classes.smoothing)?;
         }
-        let losses = counted.select_from(&scores.neg()?, 0)?;
+        let losses = counted.where_(&scores.neg()?, 0)?;
         let result = match reduction {
             Reduction::Mean => losses.sum_all()?.div(&shares.sum(&[], false, Some(losses.dtype()))?),
             _ => reduction.apply(losses),
@@ -198,9 +198,9 @@ impl Tensor {
     /// With a `count` of -1, there are as many classes as the greatest index needs.
     pub fn one_hot(&self, mut count: i64) -> Result<Tensor> {
         ensure!(self.dtype() == DType::I64, Runtime, "expected int64 class indices, got {}", self.dtype());
-        if self.numel() > 0 || count < 0 {
+        if count < 0 || self.numel() > 0 && self.device() != crate::Device::Meta {
             let [least, greatest] =
-                [false, true].map(|largest| self.extreme(largest, &[], false)?.item().map(i64::from_scalar));
+                [Tensor::amin, Tensor::amax].map(|bound| bound(self, &[], false)?.item().map(i64::from_scalar));
             let (least, greatest) = (least?, greatest?);
             count = if count == -1 { greatest.saturating_add(1) } else { count };
             ensure!(

@@ -1,12 +1,12 @@
 //! Matrix products.
 
 use super::pointwise::arithmetic::checked_factor;
-use crate::backend::Source;
+use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_into};
-use crate::plan::Pinned;
 use crate::record::{input, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 fn conjugate(number: Scalar) -> Scalar {
@@ -15,7 +15,7 @@ fn conjugate(number: Scalar) -> Scalar {
 
 /// The shape of the product of two batches of matrices.
 #[inline]
-fn product_shape(a: &Pinned, b: &Pinned) -> Result<Dims> {
+fn product_shape(a: &Snapshot, b: &Snapshot) -> Result<Dims> {
     ensure!(a.dtype() == b.dtype(), Runtime, "expected tensors of the same dtype, got {} and {}", a.dtype(), b.dtype());
     ensure!(a.dtype() != DType::Bool, Runtime, "expected numbers, got bool");
     let ([a_batch @ .., m, a_inner], [b_batch @ .., b_inner, n]) = (a.sizes(), b.sizes()) else {
@@ -32,39 +32,43 @@ fn product_shape(a: &Pinned, b: &Pinned) -> Result<Dims> {
 
 /// On the CPU, a complex product with many contiguous rows is quickest as one real product: of the parts as they lie,
 /// and a 2 x 2 block for each element of `b`.
-fn as_real_product([out, a]: [&Pinned; 2], b: &Tensor) -> Option<Result<[Pinned; 3]>> {
+fn as_real_product([out, a]: [&Snapshot; 2], b: &Tensor) -> Option<Result<[Snapshot; 3]>> {
     let suits = matches!(a.dtype(), DType::C64 | DType::C128) && a.device() == crate::Device::Cpu && a.is_contiguous();
     (suits && a.sizes[a.ndim() - 2] >= 32 && a.numel() > 0 && out.numel() > 0).then(|| {
-        let parts = |rows: &Pinned| Tensor::from_pinned(rows.clone()).view_as_real()?.flatten(-2, -1)?.pin();
+        let parts = |rows: &Snapshot| Tensor::from_snapshot(rows.clone()).view_as_real()?.flatten(-2, -1)?.snapshot();
         let b = b.detach().resolve_conj()?;
         let turned = b.imag()?.neg()?.complex(&b.real()?)?;
-        Ok([parts(out)?, parts(a)?, parts(&super::stack(&[b, turned], -2)?.flatten(-3, -2)?.contiguous()?.pin()?)?])
+        Ok([
+            parts(out)?,
+            parts(a)?,
+            parts(&super::stack(&[b, turned], -2)?.flatten(-3, -2)?.contiguous()?.snapshot()?)?,
+        ])
     })
 }
 
 /// `alpha * a @ b + addend` for batches of matrices.
 fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Result<Tensor> {
-    let (left, right) = (a.pin()?, b.pin()?);
+    let (left, right) = (a.snapshot()?, b.snapshot()?);
     let result = left.new_empty(&product_shape(&left, &right)?, left.dtype())?;
-    let mut is_done = false;
     if let Some(addend) = addend {
         a.check_same_dtype(addend)?;
-        addend.geometry().expand(result.sizes())?;
-        let addend = addend.pin()?;
-        is_done = alpha.equals(1.0) && crate::backend::cpu::try_product_with_bias(&result, &left, &right, &addend);
-        if !is_done {
-            result.backend().copy(&result, Source::Tensor(&addend), false)?;
-        }
     }
+    let bias = addend.map(Tensor::snapshot).transpose()?;
+    bias.iter().try_for_each(|bias| crate::Geometry::clone(bias).expand(result.sizes()))?;
+    let gemm = |[out, a, b]: [&Snapshot; 3], bias: Option<&Snapshot>, accumulate| {
+        submit(Call::new(Primitive::Gemm { alpha, accumulate }, &[out], &[a.into(), b.into(), bias.into()]))
+    };
     match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], b)).flatten() {
-        None if is_done => {}
-        None => result.backend().gemm(&result, &left, &right, alpha, addend.is_some())?,
-        Some(real) => real.and_then(|[out, a, b]| out.backend().gemm(&out, &a, &b, alpha, addend.is_some()))?,
+        None => gemm([&result, &left, &right], bias.as_ref(), false)?,
+        Some(real) => {
+            bias.iter().try_for_each(|bias| result.assign(bias))?;
+            gemm(real?.each_ref(), None, bias.is_some())?
+        }
     }
     // A gradient laid out like its input, a transposed weight for one, accumulates without a copy.
     let is_transposed = [&left, &right].map(|x| x.strides[x.ndim() - 2] == 1 && x.strides[x.ndim() - 1] > 1);
     let inputs = [a.into(), b.into(), addend.map_or(0.into(), Into::into)];
-    record("matmul", &inputs, &[input(1), input(0)], Tensor::from_pinned(result), move |context, which| {
+    record("matmul", &inputs, &[input(1), input(0)], Tensor::from_snapshot(result), move |context, which| {
         let grad = context.grad().clone();
         let (a, b) = match which {
             0 => (grad, context.input(1)?.adjoint()?),

@@ -28,7 +28,7 @@ impl Tensor {
 
     /// The greatest magnitude in each matrix, with no history.
     fn greatest_entries(&self) -> Result<Tensor> {
-        self.detach().abs()?.extreme(true, &[-2, -1], true)
+        self.detach().abs()?.amax(&[-2, -1], true)
     }
 
     pub fn matrix_power(&self, exponent: i64) -> Result<Tensor> {
@@ -94,11 +94,11 @@ impl Tensor {
         }
 
         let squarings = early.add(&late)?;
-        let [fewest, most] = [false, true].map(|largest| squarings.extreme(largest, &[], false)?.item());
-        let fewest = i64::from_scalar(fewest?);
-        for done in 0..i64::from_scalar(most?) {
+        let [fewest, most] = [Tensor::amin, Tensor::amax].map(|bound| bound(&squarings, &[], false)?.known_item());
+        let fewest = fewest?.map_or(0, i64::from_scalar);
+        for done in 0..most?.map_or(0, i64::from_scalar) {
             let squared = result.matmul(&result)?;
-            result = if done < fewest { squared } else { squarings.gt(done)?.select_from(&squared, &result)? };
+            result = if done < fewest { squared } else { squarings.gt(done)?.where_(&squared, &result)? };
         }
         Ok(result)
     }
@@ -115,7 +115,7 @@ impl Tensor {
         let (adjoint, grad) = (self.adjoint()?.to_dtype(dtype.computed())?, grad.to_dtype(dtype.computed())?);
         // The result is linear in the gradient, whose size should therefore not decide the number of squarings.
         let scale = grad.greatest_entries()?;
-        let scale = scale.isfinite()?.logical_and(&scale)?.select_from(&scale, 1)?;
+        let scale = scale.isfinite()?.logical_and(&scale)?.where_(&scale, 1)?;
         let upper = cat(&[adjoint.clone(), grad.div(&scale)?], -1)?;
         let lower = cat(&[adjoint.new_zeros(&sizes)?, adjoint], -1)?;
         let corner = cat(&[upper, lower], -2)?.matrix_exp()?.narrow(-2, 0, size)?.narrow(-1, size, size)?;

@@ -2,6 +2,8 @@
 //! written in operators itself, so that higher derivatives follow.
 
 #[macro_use]
+pub(crate) mod host;
+#[macro_use]
 pub(crate) mod pointwise;
 
 mod assemble;

@@ -2,8 +2,8 @@
 
 use super::cat;
 use super::pointwise::unsupported;
-use super::reduce::Over;
-use crate::backend::Rank;
+use super::reduce::ReducedDims;
+use crate::backend::{Call, Primitive, SortOp, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, wrap_dim};
@@ -21,9 +21,9 @@ impl Tensor {
     }
 
     /// `count` positions along `dim` for each lane.
-    fn ranked(&self, rank: Rank, dim: i64, count: usize) -> Result<Tensor> {
+    fn ranked(&self, op: SortOp, dim: i64, count: usize) -> Result<Tensor> {
         self.check_ordered()?;
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let (dim, mut sizes) = (wrap_dim(dim, values.ndim())?, values.sizes.clone());
         if let Some(size) = sizes.get_mut(dim) {
             ensure!(
@@ -35,8 +35,12 @@ impl Tensor {
             *size = count;
         }
         let positions = values.new_empty(&sizes, DType::I64)?;
-        positions.backend().rank(rank, &positions.clone().at_least_1d(), &values.at_least_1d(), dim)?;
-        Ok(Tensor::from_pinned(positions))
+        submit(Call::new(
+            Primitive::Sort { op, dim },
+            &[&positions.clone().at_least_1d()],
+            &[(&values.at_least_1d()).into()],
+        ))?;
+        Ok(Tensor::from_snapshot(positions))
     }
 
     /// The values at one position per lane, and those positions.
@@ -49,24 +53,36 @@ impl Tensor {
         }
     }
 
-    /// The first greatest or least element along `dim`, and its position. NaN beats every number.
-    pub fn extreme_along(&self, largest: bool, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
-        self.chosen(self.ranked(Rank::Extreme { largest }, dim, 1)?, dim, keepdim)
+    /// The first greatest element along `dim`, and its position. NaN beats every number.
+    pub fn max_along(&self, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        self.chosen(self.argmax(Some(dim), true)?, dim, keepdim)
+    }
+
+    pub fn min_along(&self, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+        self.chosen(self.argmin(Some(dim), true)?, dim, keepdim)
     }
 
     /// With no `dim`, the position among the flattened elements.
-    pub fn arg_extreme(&self, largest: bool, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
+    pub fn argmax(&self, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
+        self.position_of(SortOp::Extreme { largest: true }, dim, keepdim)
+    }
+
+    pub fn argmin(&self, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
+        self.position_of(SortOp::Extreme { largest: false }, dim, keepdim)
+    }
+
+    fn position_of(&self, op: SortOp, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
         let Some(dim) = dim else {
-            let position = self.detach().flat()?.arg_extreme(largest, Some(0), false)?;
+            let position = self.detach().flat()?.position_of(op, Some(0), false)?;
             return position.reshaped(&Dims::from_elem(1, if keepdim { self.ndim() } else { 0 }));
         };
-        let positions = self.ranked(Rank::Extreme { largest }, dim, 1)?;
+        let positions = self.ranked(op, dim, 1)?;
         if keepdim { Ok(positions) } else { positions.squeeze(Some(&[dim])) }
     }
 
     /// The positions in stable order, with NaN greatest.
     pub fn argsort(&self, dim: i64, descending: bool) -> Result<Tensor> {
-        self.ranked(Rank::Leading { descending }, dim, self.lane_len(dim)?)
+        self.ranked(SortOp::Leading { descending }, dim, self.lane_len(dim)?)
     }
 
     pub fn sort(&self, dim: i64, descending: bool) -> Result<[Tensor; 2]> {
@@ -76,21 +92,21 @@ impl Tensor {
     pub fn topk(&self, k: i64, dim: i64, largest: bool) -> Result<[Tensor; 2]> {
         let len = self.lane_len(dim)?;
         ensure!((0..=len as i64).contains(&k), Runtime, "expected k from 0 to {len}, got {k}");
-        self.chosen(self.ranked(Rank::Leading { descending: largest }, dim, k as usize)?, dim, true)
+        self.chosen(self.ranked(SortOp::Leading { descending: largest }, dim, k as usize)?, dim, true)
     }
 
     /// The `k`th least element, counted from 1.
     pub fn kthvalue(&self, k: i64, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
         let len = self.lane_len(dim)?;
         ensure!((1..=len.max(1) as i64).contains(&k), Runtime, "expected k from 1 to {len}, got {k}");
-        let least = self.ranked(Rank::Leading { descending: false }, dim, k as usize)?;
+        let least = self.ranked(SortOp::Leading { descending: false }, dim, k as usize)?;
         self.chosen(if k == 1 { least } else { least.narrow(dim, -1, 1)?.copied()? }, dim, keepdim)
     }
 
     /// The lower middle element; NaN if there is one, unless those are skipped.
     pub fn median_along(&self, skip_nan: bool, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
         ensure!(self.dtype() != DType::Bool, Runtime, "expected real numbers, got bool");
-        self.chosen(self.ranked(Rank::Median { skip_nan }, dim, 1)?, dim, keepdim)
+        self.chosen(self.ranked(SortOp::Median { skip_nan }, dim, 1)?, dim, keepdim)
     }
 
     /// The median of all elements, which is NaN if there are none. Ties share the gradient.
@@ -102,18 +118,18 @@ impl Tensor {
             0 => Tensor::full(&[], f64::NAN.into(), self.options().with_dtype(DType::F64))?.to_dtype(self.dtype())?,
             _ => self.detach().flat()?.median_along(skip_nan, 0, false)?[0].detach(),
         };
-        self.share_among_ties("median", Over::new(&[], false, self.ndim())?, median)
+        self.share_among_ties("median", ReducedDims::new(&[], false, self.ndim())?, median)
     }
 
     /// The least of the most frequent values.
     pub fn mode(&self, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
         if self.lane_len(dim)? <= 1 {
-            return self.extreme_along(true, dim, keepdim);
+            return self.max_along(dim, keepdim);
         }
         let [sorted, order] = self.detach().transpose(dim, -1)?.sort(-1, false)?;
         let places = Tensor::positions(sorted.size(-1)?, self)?;
-        let [run_starts, _] = sorted.starts_run()?.select_from(&places, 0)?.running_extreme(true, -1)?;
-        let longest = places.sub(&run_starts)?.arg_extreme(true, Some(-1), true)?;
+        let [run_starts, _] = sorted.starts_run()?.where_(&places, 0)?.cummax(-1)?;
+        let longest = places.sub(&run_starts)?.argmax(Some(-1), true)?;
         self.chosen(order.gather(-1, &longest)?.transpose(dim, -1)?.contiguous()?, dim, keepdim)
     }
 

@@ -1,13 +1,15 @@
 //! Max pooling.
 
+use smallvec::SmallVec;
+
 use super::pointwise::unsupported;
 use super::window::{per_dim, result_size, span};
-use crate::backend::{Axis, Source, Window};
+use crate::backend::{Axis, Call, Primitive, Window, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
-use crate::plan::Pinned;
 use crate::record::{input, is_recorded, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// A pooling window as users give it. An empty `stride` is the kernel's size.
@@ -64,19 +66,21 @@ impl Tensor {
             return Err(unsupported(self.dtype(), is_real));
         }
         let format = self.channels_last_format().filter(|_| self.ndim() == rank + 2);
-        let (format, mut images) = (format.unwrap_or(MemoryFormat::Contiguous), self.pin()?);
+        let (format, mut images) = (format.unwrap_or(MemoryFormat::Contiguous), self.snapshot()?);
         if !images.has_format(format) {
-            let packed = Pinned::allocate(images.packed_as(format)?, images.dtype(), images.device())?;
-            packed.backend().copy(&packed, Source::Tensor(&images), false)?;
+            let packed = Snapshot::allocate(images.packed_as(format)?, images.dtype(), images.device())?;
+            packed.assign(&images)?;
             images = packed;
         }
         let sizes = window.shape(&images.sizes[..images.ndim() - rank], rank, |axis| axis.output);
-        let allocate = |dtype| Pinned::allocate(Geometry::contiguous(&sizes)?.packed_as(format)?, dtype, self.device());
+        let allocate =
+            |dtype| Snapshot::allocate(Geometry::contiguous(&sizes)?.packed_as(format)?, dtype, self.device());
         let (values, indices) = (allocate(self.dtype())?, with_indices.then(|| allocate(DType::I64)).transpose()?);
         if values.numel() > 0 {
-            values.backend().max_pool(window, &values, indices.as_ref(), &images)?;
+            let results: SmallVec<[_; 2]> = [&values].into_iter().chain(&indices).collect();
+            submit(Call::new(Primitive::MaxPool(window), &results, &[(&images).into()]))?;
         }
-        Ok((Tensor::from_pinned(values), indices.map(Tensor::from_pinned)))
+        Ok((Tensor::from_snapshot(values), indices.map(Tensor::from_snapshot)))
     }
 
     pub fn max_pool(&self, pooling: Pooling) -> Result<Tensor> {

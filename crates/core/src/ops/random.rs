@@ -2,13 +2,11 @@
 
 use super::Options;
 use super::pointwise::compare::GE;
-use crate::backend::cpu::{self, Family, POISSON_REJECTION};
-use crate::backend::{Generator, Sequence};
+use crate::backend::{Call, Family, Generator, POISSON_REJECTION, Primitive, Sequence, submit, supports};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes};
 use crate::record::Out;
-use crate::storage::Device;
 use crate::tensor::{Operand, Tensor};
 
 /// From this many contiguous elements on, PyTorch draws normal values in blocks.
@@ -47,8 +45,8 @@ impl Generator {
         let result = options.allocate(layout)?;
         let parts = result
             .view_as(dtype.real(), |geometry| if dtype.is_complex() { geometry.split_elements(2) } else { Ok(()) })?;
-        parts.backend().generate(&parts, sequence)?;
-        Ok(Tensor::from_pinned(result))
+        submit(Call::new(Primitive::Generate(sequence), &[&parts], &[]))?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     /// Values from `low` up to, but not including, `high`. The layout must be packed.
@@ -122,11 +120,7 @@ impl Generator {
         let Some(like) = tensors.clone().next() else {
             bail!(Type, "expected a size, or a tensor as mean or std, got two numbers")
         };
-        ensure!(
-            GE.apply(&[std, 0.into()], Out::New)?.all_true()?,
-            Runtime,
-            "expected a non-negative std, got a negative one"
-        );
+        require!(GE.apply(&[std, 0.into()], Out::New)?, Runtime, "expected a non-negative std, got a negative one");
         let noise = self.randn(&broadcast_shapes(tensors.map(Tensor::sizes))?, like.options())?;
         Ok(noise.mul(std)?.add(mean)?.detach())
     }
@@ -158,7 +152,7 @@ impl Generator {
     pub(crate) fn bernoulli(&self, probabilities: &Tensor, layout: Geometry) -> Result<Tensor> {
         let (p, dtype) = (probabilities.detach(), probabilities.dtype());
         ensure!(dtype.is_float(), Runtime, "expected floating-point probabilities, got {dtype}");
-        ensure!(p.clamp(0, 1)?.equal(&p)?, Runtime, "expected probabilities from 0 to 1, got others");
+        require!(p.is_within(0, 1)?, Runtime, "expected probabilities from 0 to 1, got others");
         self.uniform(layout, p.options().with_dtype(dtype.computed()), 0.0, 1.0)?.lt(&p)
     }
 
@@ -170,29 +164,33 @@ impl Generator {
         uniform.neg()?.log1p()?.div(-rate)?.to_dtype(like.dtype())
     }
 
-    /// A `float64` draw for each parameter on the CPU, one after another in row-major order.
-    fn sample(&self, parameters: &Tensor, family: Family) -> Result<Tensor> {
+    /// A draw for each parameter, one after another in row-major order, if its device can do that.
+    fn sample(&self, parameters: &Tensor, family: Family) -> Result<Option<Tensor>> {
+        let op = Primitive::Sample(self, family);
+        if !supports(&Call::new(op, &[], &[(&parameters.snapshot()?).into()]))? {
+            return Ok(None);
+        }
         let values = parameters.empty_like(DType::F64, MemoryFormat::Contiguous)?.copy_from(&parameters.detach())?;
-        cpu::sample(&values.pin()?, self, family);
-        Ok(values)
+        submit(Call::new(op, &[&values.snapshot()?], &[]))?;
+        Ok(Some(values))
     }
 
     /// The slopes of `rrelu`. On the CPU, a positive element takes no draw.
     pub(crate) fn slopes(&self, input: &Tensor, low: f64, high: f64) -> Result<Tensor> {
         input.dtype().check_float()?;
-        if input.device() != Device::Cpu {
-            return self.uniform(input.layout_like(None)?, input.options(), low, high);
-        }
         ensure!((high - low).is_finite(), Runtime, "expected finite slopes, got {low} to {high}");
-        self.sample(input, Family::Slope { low, high })?.to_dtype(input.dtype())
+        match self.sample(input, Family::Slope { low, high })? {
+            Some(slopes) => slopes.to_dtype(input.dtype()),
+            None => self.uniform(input.layout_like(None)?, input.options(), low, high),
+        }
     }
 
     /// The logarithm of a standard gamma deviate for each concentration.
     pub(crate) fn log_gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        if concentrations.device() == Device::Cpu {
-            return self.sample(concentrations, Family::LogGamma)?.to_dtype(dtype);
+        if let Some(logs) = self.sample(concentrations, Family::LogGamma)? {
+            return logs.to_dtype(dtype);
         }
         // The CPU's method, in rounds over all the elements. Each draws for a concentration that is greater by 1.
         let alpha = concentrations.detach().to_dtype(DType::F64)?;
@@ -204,7 +202,7 @@ impl Generator {
             let log_cube = normal.div(&d.sqrt()?.mul(3)?)?.log1p()?.mul(3)?;
             let bound = normal.square()?.div(2)?.add_product(&log_cube.sub(&log_cube.expm1()?)?, &d)?;
             let is_accepted = is_open.logical_and(&self.rand(&sizes, options)?.log()?.lt(&bound)?)?;
-            logs = is_accepted.select_from(&offset.add(&log_cube)?, &logs)?;
+            logs = is_accepted.where_(&offset.add(&log_cube)?, &logs)?;
             is_open = is_open.logical_xor(&is_accepted)?;
         }
         logs.to_dtype(dtype)
@@ -214,13 +212,13 @@ impl Generator {
     pub(crate) fn poisson(&self, rates: &Tensor) -> Result<Tensor> {
         let (dtype, rates) = (rates.dtype(), rates.detach().to_dtype(DType::F64)?);
         dtype.check_float()?;
-        ensure!(rates.clamp(0, 1e12)?.equal(&rates)?, Runtime, "expected rates from 0 to 1e12, got others");
-        if rates.device() == Device::Cpu {
-            return self.sample(&rates, Family::Poisson)?.to_dtype(dtype);
+        require!(rates.is_within(0, 1e12)?, Runtime, "expected rates from 0 to 1e12, got others");
+        if let Some(counts) = self.sample(&rates, Family::Poisson)? {
+            return counts.to_dtype(dtype);
         }
         // The CPU's methods, in rounds over all the elements.
         let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(POISSON_REJECTION)?);
-        let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.select_from(0, &rates)?);
+        let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.where_(0, &rates)?);
         while time_left.gt(0)?.any_true()? {
             time_left = time_left.add(&uniform()?.log()?)?;
             counts = counts.add(&time_left.gt(0)?)?;
@@ -234,7 +232,7 @@ impl Generator {
             let height = v.mul(&hat)?.div(&a.div(&edge.square()?)?.add(&b)?)?.log()?;
             let likelihood = drawn.xlogy(&rates)?.sub(&rates)?.sub(&drawn.add(1)?.lgamma()?)?;
             let is_accepted = is_open.logical_and(&drawn.ge(0)?)?.logical_and(&height.le(&likelihood)?)?;
-            (counts, is_open) = (is_accepted.select_from(&drawn, &counts)?, is_open.logical_xor(&is_accepted)?);
+            (counts, is_open) = (is_accepted.where_(&drawn, &counts)?, is_open.logical_xor(&is_accepted)?);
         }
         counts.to_dtype(dtype)
     }
@@ -256,8 +254,8 @@ impl Generator {
             "expected from 1 to {classes} samples, got {count}"
         );
         let totals = weights.sum(&[-1], true, Some(DType::F64))?;
-        let valid = weights.ge(0)?.all_true()? && totals.isfinite()?.logical_and(&totals)?.all_true()?;
-        ensure!(valid, Runtime, "expected finite, non-negative weights with a positive sum, got others");
+        let valid = weights.ge(0)?.all(&[-1], true)?.logical_and(&totals.isfinite()?)?.logical_and(&totals)?;
+        require!(valid, Runtime, "expected finite, non-negative weights with a positive sum, got others");
         if !replacement || count == 1 {
             // Shares in double precision, so that no quotient overflows or underflows into a tie.
             let weights = weights.to_dtype(DType::F64)?.div(&totals)?;

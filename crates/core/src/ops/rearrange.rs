@@ -1,17 +1,16 @@
 //! Copies whose elements are repeated, reordered or masked by position.
 
-use crate::backend::Source;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, MemoryFormat, checked_sizes, wrap_dim};
 use crate::ops::Options;
-use crate::plan::Pinned;
 use crate::record::record;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// Copies `source` into `out`, rotated by each of `shifts`, in two blocks per dimension.
-fn copy_rolled(out: &Pinned, source: &Pinned, shifts: &[(usize, usize)]) -> Result<()> {
+fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[(usize, usize)]) -> Result<()> {
     let Some((&(dim, shift), rest)) = shifts.split_first() else {
-        return out.backend().copy(out, Source::Tensor(source), false);
+        return out.assign(source);
     };
     let size = out.sizes[dim];
     copy_rolled(&out.narrowed(dim, shift..size)?, &source.narrowed(dim, 0..size - shift)?, rest)?;
@@ -25,16 +24,16 @@ impl Tensor {
     }
 
     pub fn flip(&self, dims: &[i64]) -> Result<Tensor> {
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let flipped = DimSet::new(dims, values.ndim())?;
-        let result = Pinned::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
+        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
         let reversed = values.view(|geometry| {
             (0..geometry.ndim()).filter(|&dim| flipped.contains(dim)).for_each(|dim| geometry.reverse(dim));
             Ok(())
         })?;
-        result.backend().copy(&result, Source::Tensor(&reversed), false)?;
+        result.assign(&reversed)?;
         let dims = Dims::from_slice(dims);
-        record("flip", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| context.grad().flip(&dims))
+        record("flip", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| context.grad().flip(&dims))
     }
 
     /// With no `dims`, rolls the flattened elements.
@@ -47,14 +46,14 @@ impl Tensor {
             Runtime,
             "expected a shift for each of {dims:?}, got {shifts:?}"
         );
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let mut totals = Dims::from_elem(0, values.ndim());
         for (&shift, &dim) in shifts.iter().zip(dims) {
             let dim = super::view::existing_dim(dim, values.ndim())?;
             let size = values.sizes[dim].max(1);
             totals[dim] = (totals[dim] + shift.rem_euclid(size as i64) as usize) % size;
         }
-        let result = Pinned::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
+        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
         if result.numel() > 0 {
             copy_rolled(
                 &result,
@@ -62,7 +61,7 @@ impl Tensor {
                 &totals.iter().copied().enumerate().filter(|(_, shift)| *shift > 0).collect::<Vec<_>>(),
             )?;
         }
-        record("roll", &[self.into()], &[], Tensor::from_pinned(result), move |context, _| {
+        record("roll", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
             let (dims, back): (Vec<_>, Vec<_>) = (0..).zip(totals.iter().map(|&shift| -(shift as i64))).unzip();
             context.grad().roll(&back, &dims)
         })
@@ -108,8 +107,17 @@ impl Tensor {
         self.repeat(&[&vec![1; self.ndim().saturating_sub(repeats.len())], repeats].concat())
     }
 
-    /// Zeros the elements on one side of a diagonal of each matrix.
-    pub fn triangle(&self, upper: bool, diagonal: i64) -> Result<Tensor> {
+    /// Zeros the elements below a diagonal of each matrix.
+    pub fn triu(&self, diagonal: i64) -> Result<Tensor> {
+        self.keep_by_diagonal(|columns, edges| columns.ge(edges), diagonal)
+    }
+
+    /// Zeros the elements above a diagonal of each matrix.
+    pub fn tril(&self, diagonal: i64) -> Result<Tensor> {
+        self.keep_by_diagonal(|columns, edges| columns.le(edges), diagonal)
+    }
+
+    fn keep_by_diagonal(&self, keeps: fn(&Tensor, &Tensor) -> Result<Tensor>, diagonal: i64) -> Result<Tensor> {
         ensure!(self.ndim() >= 2, Runtime, "expected at least 2 dimensions, got {}", self.ndim());
         if self.numel() == 0 {
             return self.copied();
@@ -118,7 +126,7 @@ impl Tensor {
         let edges =
             Tensor::positions(rows, self)?.add(diagonal.clamp(-(rows as i64) - 1, columns as i64 + 1))?.unsqueeze(1)?;
         let columns = Tensor::positions(columns, self)?;
-        if upper { columns.ge(&edges) } else { columns.le(&edges) }?.select_from(self, false)
+        keeps(&columns, &edges)?.where_(self, false)
     }
 
     /// Matrices with the last dimension's values on a diagonal, and zeros elsewhere.

@@ -1,7 +1,7 @@
 //! Running results along a dimension.
 
 use super::cat;
-use crate::backend::Scan;
+use crate::backend::{Call, Primitive, Scan, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::wrap_dim;
@@ -10,10 +10,14 @@ use crate::tensor::Tensor;
 
 impl Tensor {
     fn scan(&self, scan: Scan, dim: i64, dtype: DType) -> Result<Tensor> {
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let (dim, result) = (wrap_dim(dim, values.ndim())?, values.new_empty(values.sizes(), dtype)?);
-        result.backend().scan(scan, &result.clone().at_least_1d(), &values.at_least_1d(), dim)?;
-        Ok(Tensor::from_pinned(result))
+        submit(Call::new(
+            Primitive::Scan { scan, dim },
+            &[&result.clone().at_least_1d()],
+            &[(&values.at_least_1d()).into()],
+        ))?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     /// The input of a running sum or product, and the dtype of its result.
@@ -67,7 +71,7 @@ impl Tensor {
             self.scan(Scan::LogSumExp, dim, dtype)?,
             move |context, _| {
                 let (values, result) = (context.input(0)?.conj()?, context.output()?.conj()?);
-                context.grad().widened()?.exp_weighted_cumsum(&values, &result.neg()?, dim, true)
+                context.grad().upcast()?.exp_weighted_cumsum(&values, &result.neg()?, dim, true)
             },
         )
     }
@@ -78,7 +82,7 @@ impl Tensor {
     fn exp_weighted_cumsum(&self, outer: &Tensor, inner: &Tensor, dim: i64, reverse: bool) -> Result<Tensor> {
         let ordered = |x: Tensor| if reverse { x.flip(&[dim]) } else { Ok(x) };
         let part = |weights: &Tensor, counted: Tensor| {
-            let logs = counted.select_from(&weights.log()?.add(inner)?, -f64::from(f32::MAX))?;
+            let logs = counted.where_(&weights.log()?.add(inner)?, -f64::from(f32::MAX))?;
             ordered(ordered(logs)?.logcumsumexp(dim)?)?.add(outer)?.exp()
         };
         let sums = with_grad(false, || match self.dtype().is_complex() {
@@ -92,16 +96,24 @@ impl Tensor {
                 || grad.exp_weighted_cumsum(&context.input(2)?.conj()?, &context.input(1)?.conj()?, dim, !reverse);
             match which {
                 0 => transposed(),
-                1 => grad.chain(&context.output()?),
-                _ => transposed()?.chain(&context.input(0)?),
+                1 => grad.mul_conj(&context.output()?),
+                _ => transposed()?.mul_conj(&context.input(0)?),
             }
         })
     }
 
-    /// The greatest or least element so far, and its latest position.
-    pub fn running_extreme(&self, largest: bool, dim: i64) -> Result<[Tensor; 2]> {
+    /// The greatest element so far, and its latest position.
+    pub fn cummax(&self, dim: i64) -> Result<[Tensor; 2]> {
+        self.running_extremum(Scan::ArgExtreme { largest: true }, dim)
+    }
+
+    pub fn cummin(&self, dim: i64) -> Result<[Tensor; 2]> {
+        self.running_extremum(Scan::ArgExtreme { largest: false }, dim)
+    }
+
+    fn running_extremum(&self, scan: Scan, dim: i64) -> Result<[Tensor; 2]> {
         self.check_ordered()?;
-        let positions = self.scan(Scan::ArgExtreme { largest }, dim, DType::I64)?;
+        let positions = self.scan(scan, dim, DType::I64)?;
         Ok([self.gather_found(dim, &positions)?, positions])
     }
 }

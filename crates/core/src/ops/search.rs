@@ -1,6 +1,7 @@
 //! Binary search.
 
 use super::result_type;
+use crate::backend::{Call, Primitive, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -22,11 +23,11 @@ impl Tensor {
         let dtype = if common.is_float() || common == DType::U64 { common.computed() } else { DType::I64 };
         let lanes: usize = own[..own.len() - 1].iter().product();
         let rows = |tensor: &Tensor| {
-            tensor.detach().to_dtype(dtype)?.contiguous()?.reshaped(&[lanes, tensor.numel() / lanes.max(1)])?.pin()
+            tensor.detach().to_dtype(dtype)?.contiguous()?.reshaped(&[lanes, tensor.numel() / lanes.max(1)])?.snapshot()
         };
         let (sorted, sought) = (rows(self)?, rows(values)?);
         let found = sought.new_empty(&sizes, DType::I64)?;
-        found.backend().search(&found, &sorted, &sought, right)?;
-        Ok(Tensor::from_pinned(found))
+        submit(Call::new(Primitive::Search { right }, &[&found], &[(&sorted).into(), (&sought).into()]))?;
+        Ok(Tensor::from_snapshot(found))
     }
 }

@@ -29,15 +29,15 @@ impl Segments {
             &sizes[..dim]
         );
         let (lengths, rows) = (lengths.to_dtype(DType::I64)?, sizes[dim]);
-        ensure!(lengths.ge(0)?.all_true()?, Runtime, "expected non-negative lengths, got a negative one");
+        require!(lengths.ge(0)?, Runtime, "expected non-negative lengths, got a negative one");
         let totals = lengths.sum(&[-1], false, Some(DType::F64))?;
-        let adds_up = if checked { totals.eq(rows)? } else { totals.le(rows)? }.all_true()?;
-        ensure!(adds_up, Runtime, "expected lengths that add up to the {rows} rows, got others");
+        let adds_up = if checked { totals.eq(rows)? } else { totals.le(rows)? };
+        require!(adds_up, Runtime, "expected lengths that add up to the {rows} rows, got others");
 
         let (ends, starts) = (lengths.cumsum(-1, None)?, lengths.new_zeros(&[&sizes[..dim], &[rows + 1]].concat())?);
         let index = starts.scatter_in_place(-1, &ends, 1.into(), true)?.narrow(-1, 0, rows as i64)?.cumsum(-1, None)?;
-        let widened = |tensor: Tensor| (dim + 1..sizes.len()).try_fold(tensor, |tensor, _| tensor.unsqueeze(-1));
-        Ok(Segments { dim: dim as i64, index: widened(index)?.broadcast_to(&sizes)?, lengths: widened(lengths)? })
+        let padded = |tensor: Tensor| (dim + 1..sizes.len()).try_fold(tensor, |tensor, _| tensor.unsqueeze(-1));
+        Ok(Segments { dim: dim as i64, index: padded(index)?.broadcast_to(&sizes)?, lengths: padded(lengths)? })
     }
 }
 
@@ -111,7 +111,7 @@ impl Tensor {
                     (&ties.to_dtype(DType::I64)?).into(),
                     true,
                 )?;
-                ties.select_from(&grad.div(&counts.clamp_min(1)?)?.gather(dim, &index)?, 0)
+                ties.where_(&grad.div(&counts.clamp_min(1)?)?.gather(dim, &index)?, 0)
             }
         }
     }

@@ -35,7 +35,7 @@ impl Tensor {
         };
         let columns = self.detach().slices_as_columns(dim)?;
         let is_first = Tensor::positions(columns.size(1)?, self)?.eq(0)?;
-        self.detach().runs_from(dim, &columns.starts_run()?.truth(false, &[0], false)?.logical_or(&is_first)?)
+        self.detach().runs_from(dim, &columns.starts_run()?.any(&[0], false)?.logical_or(&is_first)?)
     }
 
     /// `unique` of the slices along `dim`, in lexicographic order.

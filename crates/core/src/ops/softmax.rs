@@ -1,8 +1,8 @@
 //! Softmax and its logarithms.
 
 use super::pointwise::unsupported;
-use super::reduce::Over;
-use crate::backend::Softmax;
+use super::reduce::ReducedDims;
+use crate::backend::{Call, Primitive, Softmax, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::wrap_dim;
@@ -14,14 +14,18 @@ impl Tensor {
         if !dtype.is_float() {
             return Err(unsupported(dtype, DType::is_float));
         }
-        let values = self.pin()?;
+        let values = self.snapshot()?;
         let (dim, mut sizes) = (wrap_dim(dim, values.ndim())?, values.sizes.clone());
         if form == Softmax::LogSumExp {
             sizes[dim] = 1;
         }
         let result = values.new_empty(&sizes, dtype)?;
-        result.backend().softmax(form, &result.clone().at_least_1d(), &values.at_least_1d(), dim)?;
-        Ok(Tensor::from_pinned(result))
+        submit(Call::new(
+            Primitive::Softmax { form, dim },
+            &[&result.clone().at_least_1d()],
+            &[(&values.at_least_1d()).into()],
+        ))?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     pub fn softmax(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
@@ -56,7 +60,8 @@ impl Tensor {
     }
 
     pub fn logsumexp(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
-        let (over, dtype, values) = (Over::new(dims, keepdim, self.ndim())?, self.dtype().or_float(), self.detach());
+        let (over, dtype, values) =
+            (ReducedDims::new(dims, keepdim, self.ndim())?, self.dtype().or_float(), self.detach());
         let result = match dims {
             _ if dtype.is_complex() => {
                 let shift = values.real()?.logsumexp(dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
@@ -73,10 +78,10 @@ impl Tensor {
             if values.numel() == 0 {
                 return Ok(values);
             }
-            let top = values.detach().real()?.extreme(true, &dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
+            let top = values.detach().real()?.amax(&dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
             let terms = values.sub(&top)?.exp()?;
             let weights = terms.div_or_zero(&terms.sum(&dims, true, None)?)?;
-            over.restore(context.grad(), context.sizes(0))?.chain(&weights)
+            over.restore(context.grad(), context.sizes(0))?.mul_conj(&weights)
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::tensor::Tensor;
 
 impl Tensor {
     fn bounds(&self) -> Result<[Scalar; 2]> {
-        Ok([self.extreme(false, &[], false)?.item()?, self.extreme(true, &[], false)?.item()?])
+        Ok([self.amin(&[], false)?.item()?, self.amax(&[], false)?.item()?])
     }
 
     /// The `shares` quantiles along `dim`, or of all elements. A vector of them gives the result's first dimension.
@@ -24,26 +24,26 @@ impl Tensor {
         ensure!(shares.ndim() <= 1, Runtime, "expected a number or a vector for q, got shape {:?}", shares.sizes());
         let (outer, shares) =
             (shares.sizes(), shares.to(self.options().with_dtype(self.dtype().computed()), None, false)?);
-        ensure!(shares.clamp(0, 1)?.equal(&shares)?, Runtime, "expected q from 0 to 1, got others");
+        require!(shares.is_within(0, 1)?, Runtime, "expected q from 0 to 1, got others");
         let dims = dim.as_slice();
         let (lanes, shape) = match dim.filter(|_| self.ndim() > 0) {
             Some(dim) => (
                 self.movedim(&[dim], &[-1])?,
-                super::reduce::Over::new(dims, keepdim, self.ndim())?.shape(&self.sizes()),
+                super::reduce::ReducedDims::new(dims, keepdim, self.ndim())?.shape(&self.sizes()),
             ),
             None => {
                 wrap_dim(dim.unwrap_or(0), self.ndim())?;
                 (self.flat()?, Dims::from_elem(1, if keepdim { self.ndim() } else { 0 }))
             }
         };
-        let ([sorted, _], len) = (lanes.widened()?.sort(-1, false)?, lanes.size(-1)?);
+        let ([sorted, _], len) = (lanes.upcast()?.sort(-1, false)?, lanes.size(-1)?);
         let (missing, last) = (sorted.isnan()?.sum(&[-1], true, None)?, len as i64 - 1);
         // Single precision rounds a rank as PyTorch does, but cannot tell those of a long lane apart.
         let shares = if len > 1 << 20 { shares.to_dtype(DType::F64)? } else { shares }.flat()?;
         let ranks = match skip_nan {
             true => shares.mul(&missing.neg()?.add(last)?.clamp_min(0)?)?,
             // NaN is sorted last.
-            false => missing.gt(0)?.select_from(last, &shares.mul(last)?)?,
+            false => missing.gt(0)?.where_(last, &shares.mul(last)?)?,
         };
         let at = |ranks: &Tensor| sorted.gather_found(-1, &ranks.to_dtype(DType::I64)?);
         let between =
@@ -76,15 +76,17 @@ impl Tensor {
                 given.dtype(),
                 given.sizes()
             );
-            ensure!(given.ge(0)?.all_true()?, Runtime, "expected non-negative {role}, got others");
+            require!(given.ge(0)?, Runtime, "expected non-negative {role}, got others");
             given.to_dtype(rows.dtype().real())?.flat()
         };
         let weights = checked("aweights", weights, DType::is_float, "floats")?;
         let shares = checked("fweights", counts, DType::is_integer, "integers")?.mul(&weights)?;
         let total = shares.sum_all()?;
-        ensure!(len == 0 || total.any_true()?, Runtime, "expected weights with a positive sum, got zeros");
+        if len > 0 {
+            require!(total, Runtime, "expected weights with a positive sum, got zeros");
+        }
         let freedom = total.sub(&shares.mul(&weights)?.sum_all()?.div_or_zero(&total)?.mul(correction)?)?;
-        if freedom.le(0)?.any_true()? {
+        if super::host::is_violated(&freedom.le(0)?.logical_not()?)? {
             warn("the degrees of freedom are not positive: the correction should be less than the number of columns");
         }
         let centred = rows.sub(&rows.mul(&shares)?.sum(&[1], true, None)?.div(&total)?)?;
@@ -92,7 +94,7 @@ impl Tensor {
     }
 
     pub(crate) fn corrcoef(&self) -> Result<Tensor> {
-        let covariances = self.widened()?.cov(1, None, None)?;
+        let covariances = self.upcast()?.cov(1, None, None)?;
         if covariances.ndim() == 0 {
             return covariances.div(&covariances)?.to_dtype(self.dtype().or_float());
         }
@@ -139,7 +141,7 @@ impl Tensor {
         }
         ensure!(low < high && (high - low).is_finite(), Runtime, "expected a finite range, got {low} to {high}");
         let (sizes, inside) = (checked_sizes(&[bins])?, values.ge(low)?.logical_and(&values.le(high)?)?);
-        let places = inside.select_from(&values.sub(low)?.mul(bins)?.div(high - low)?, 0)?;
+        let places = inside.where_(&values.sub(low)?.mul(bins)?.div(high - low)?, 0)?;
         let (places, ones) = (places.to_dtype(DType::I64)?.clamp(0, bins - 1)?.flat()?, inside.to_dtype(DType::I64)?);
         places.new_zeros(&sizes)?.scatter_in_place(0, &places, (&ones.flat()?).into(), true)?.to_dtype(self.dtype())
     }

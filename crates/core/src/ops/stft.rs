@@ -128,8 +128,8 @@ impl Tensor {
         let length = length.unwrap_or(total - 2 * start);
         let covered = length.min(total - start);
         let envelope = envelope.narrow(-1, start, covered)?;
-        ensure!(
-            !envelope.detach().abs()?.lt(LEAST_ENVELOPE)?.any_true()?,
+        require!(
+            envelope.detach().abs()?.lt(LEAST_ENVELOPE)?.logical_not()?,
             Runtime,
             "expected overlapping windows that cover every sample, got a sample where all are zero"
         );

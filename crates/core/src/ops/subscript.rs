@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::indexed::Along;
-use crate::backend::Combiner;
+use crate::backend::{Combiner, IndexedDim};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, broadcast_shapes, wrap_index};
@@ -66,10 +65,10 @@ impl Index {
                 dtype if dtype.is_inexact() => {
                     bail!(Index, "expected an integer or bool tensor as an index, got {dtype}")
                 }
-                DType::U64 if tensor.gt(i64::MAX)?.any_true()? => {
+                DType::U64 if super::host::is_violated(&tensor.le(i64::MAX)?)? => {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
-                _ if tensor.ndim() == 0 => Index::Int(i64::from_scalar(tensor.item()?)),
+                _ if tensor.ndim() == 0 => Index::Int(tensor.known_item()?.map_or(0, i64::from_scalar)),
                 _ => beside(tensor, DType::I64)?,
             },
             basic => basic.clone(),
@@ -184,8 +183,8 @@ impl Partial {
         if groups.len() > 1 {
             positions = positions.new_zeros(&shape)?;
             for (dim, size, index) in groups.iter().filter(|_| !shape.contains(&0)) {
-                for largest in [true, false] {
-                    wrap_index(i64::from_scalar(index.extreme(largest, &[], false)?.item()?), *size, *dim)?;
+                for bound in [index.amax(&[], false)?, index.amin(&[], false)?] {
+                    bound.known_item()?.map(|at| wrap_index(i64::from_scalar(at), *size, *dim)).transpose()?;
                 }
                 positions = index.add_product(&index.lt(0)?, *size)?.add_product(&positions, *size)?;
             }
@@ -261,7 +260,7 @@ impl Tensor {
             return if is_view { Ok(partial.view) } else { partial.view.flip(&partial.reversed)?.into_read_only() };
         }
         let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
-        let along = if is_trusted { Along::subscript(dim).trusted() } else { Along::subscript(dim) };
+        let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
         let selected = along.select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
         selected.standalone();
         flipped(selected, &reversed)
@@ -295,7 +294,7 @@ impl Tensor {
             _ => {}
         }
         let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
-        let along = if is_trusted { Along::subscript(dim).trusted() } else { Along::subscript(dim) };
+        let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
         let values = match value {
             Operand::Tensor(values) => {
                 let device = if values.numel() == 1 { self.device() } else { values.device() };

@@ -324,7 +324,7 @@ impl Tensor {
         }
         data.dtype = dtype;
         let view = Tensor::new(data, None);
-        view.pin_raw()?;
+        view.raw_snapshot()?;
         Ok(view)
     }
 }

@@ -53,7 +53,7 @@ impl Tensor {
 
     /// The same memory and history under a handle of its own, whose data no other thread can replace. An operator that
     /// reads a tensor's shape in one step and its memory in another takes one first.
-    pub(crate) fn snapshot(&self) -> Tensor {
+    pub(crate) fn private_handle(&self) -> Tensor {
         self.with_edge(self.edge())
     }
 

@@ -6,11 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
-use crate::backend::Source;
 use crate::error::Result;
 use crate::geometry::Dims;
-use crate::plan::Pinned;
 use crate::storage::next_epoch;
+use crate::strided::Snapshot;
 use crate::tensor::graph::{Edge, Node, next_sequence_number};
 use crate::tensor::{Data, Tensor, WeakTensor};
 
@@ -40,7 +39,7 @@ enum Target {
 enum Entry {
     Values {
         data: Data,
-        values: Pinned,
+        values: Snapshot,
         version: u64,
     },
     Metadata {
@@ -93,7 +92,7 @@ impl Entry {
         match self {
             Entry::Values { data, values, version } => {
                 let target = Tensor::new(Data { conj: false, ..data.clone() }, None);
-                target.write(|memory| memory.backend().copy(memory, Source::Tensor(values), false))?;
+                target.write(|memory| memory.assign(values))?;
                 data.version().store(*version, Relaxed);
                 data.storage.note_unversioned_write();
             }
@@ -149,7 +148,7 @@ impl Tensor {
 
     #[cold]
     fn log_values(&self) -> Result<()> {
-        let (data, (memory, _)) = (self.data(), self.pin_raw()?);
+        let (data, (memory, _)) = (self.data(), self.raw_snapshot()?);
         let target = Target::Values {
             address: memory.address(),
             element: memory.dtype().size(),

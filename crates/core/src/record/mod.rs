@@ -121,9 +121,10 @@ impl Recording {
                         .as_ref()
                         .map_or(SavedHistory::Constant, |input| SavedHistory::Edge(input.edge.clone()));
                     match overwritten.is_some_and(|target| target.storage().id() == tensor.storage().id()) {
-                        true => {
-                            Saved::new(&Tensor::from_pinned(tensor.pin()?.duplicate(tensor.dtype(), false)?), history)
-                        }
+                        true => Saved::new(
+                            &Tensor::from_snapshot(tensor.snapshot()?.duplicate(tensor.dtype(), false)?),
+                            history,
+                        ),
                         false => Saved::new(tensor, history),
                     }
                 }

@@ -63,7 +63,7 @@ impl Tensor {
     /// A view of any part of the storage, perhaps with the elements split or joined into complex ones.
     pub(crate) fn restrided(&self, name: &'static str, change: impl FnOnce(&mut Data) -> Result<()>) -> Result<Tensor> {
         let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, change)?;
-        view.pin_raw()?;
+        view.raw_snapshot()?;
         if may_require_grad && is_recorded(&[self.into()]) {
             self.record_view(name, &view, Window { outer: (&self.data()).into(), inner: (&view.data()).into() })?;
         }

@@ -7,12 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::smallvec;
 
 use super::{Reads, Recording, is_grad_enabled, is_recorded};
-use crate::backend::Source;
 use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::geometry::{Geometry, Shape};
-use crate::plan::Pinned;
 use crate::storage::Device;
+use crate::strided::Snapshot;
 use crate::tensor::graph::{Edge, Node, Rule};
 use crate::tensor::{Data, Operand, Tensor, ViewOrigin};
 
@@ -27,8 +26,8 @@ pub enum Out<'a> {
 }
 
 impl Tensor {
-    fn pin_writable(&self) -> Result<(Pinned, bool)> {
-        let (memory, conj) = self.pin_raw()?;
+    fn writable_snapshot(&self) -> Result<(Snapshot, bool)> {
+        let (memory, conj) = self.raw_snapshot()?;
         memory.check_writable()?;
         ensure!(
             !memory.is_expanded(),
@@ -41,13 +40,13 @@ impl Tensor {
 
     /// Lets `kernel` change the values, without recording. It must fail only before it writes.
     #[inline]
-    pub(crate) fn write(&self, kernel: impl FnOnce(&Pinned) -> Result<()>) -> Result<()> {
-        let (memory, conj) = self.pin_writable()?;
+    pub(crate) fn write(&self, kernel: impl FnOnce(&Snapshot) -> Result<()>) -> Result<()> {
+        let (memory, conj) = self.writable_snapshot()?;
         self.journal_values()?;
         let resolved = conj.then(|| memory.duplicate(memory.dtype(), true)).transpose()?;
         kernel(resolved.as_ref().unwrap_or(&memory))?;
         if let Some(values) = &resolved {
-            memory.backend().copy(&memory, Source::Tensor(values), true)?;
+            memory.receive(values, true, false)?;
         }
         self.bump_version();
         Ok(())
@@ -79,7 +78,7 @@ impl Tensor {
         name: &'static str,
         inputs: &[Operand],
         reads: &[Reads],
-        kernel: impl FnOnce(&Pinned) -> Result<()>,
+        kernel: impl FnOnce(&Snapshot) -> Result<()>,
         rule: impl FnOnce() -> Rule,
     ) -> Result<()> {
         let mut recording = None;
@@ -167,7 +166,11 @@ impl Tensor {
     pub(crate) fn check_out(&self, sizes: &[usize], dtype: DType, device: Device) -> Result<()> {
         device.check_same(self.device())?;
         self.check_takes(dtype)?;
-        if *self.sizes() == *sizes { self.pin_writable().map(drop) } else { self.pin_raw()?.0.check_writable() }
+        if *self.sizes() == *sizes {
+            self.writable_snapshot().map(drop)
+        } else {
+            self.raw_snapshot()?.0.check_writable()
+        }
     }
 
     #[inline]

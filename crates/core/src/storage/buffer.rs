@@ -21,6 +21,8 @@ pub struct Buffer {
 
 enum Owner {
     Host(Block),
+    /// There is no memory.
+    Meta,
     PageLocked {
         _block: PageLocked,
     },
@@ -50,14 +52,17 @@ impl Buffer {
     #[inline]
     pub(crate) fn new(len: usize, device: Device) -> Result<Arc<Buffer>> {
         if device != Device::Cpu {
-            return Buffer::on_gpu(len, device.resolved());
+            return Buffer::off_host(len, device.resolved());
         }
         let block = Block::new(len)?;
         Ok(Buffer::owned(block.ptr(), len, device, Owner::Host(block)))
     }
 
     #[inline(never)]
-    fn on_gpu(len: usize, device: Device) -> Result<Arc<Buffer>> {
+    fn off_host(len: usize, device: Device) -> Result<Arc<Buffer>> {
+        if device == Device::Meta {
+            return Ok(Buffer::owned(NonNull::<u128>::dangling().cast(), len, device, Owner::Meta));
+        }
         let block = device.gpu()?.allocate(len)?;
         let ptr = NonNull::new(block.address() as *mut u8).expect("the driver allocated it");
         Ok(Buffer::owned(ptr, len, device, Owner::Gpu { _block: block }))
@@ -173,6 +178,11 @@ impl Buffer {
         unsafe {
             match (self.device, source.device) {
                 _ if bytes == 0 => {}
+                (Device::Meta, _) => {}
+                (_, Device::Meta) => bail!(
+                    NotImplemented,
+                    "expected a tensor with values to copy, got one on the meta device; for a module, use to_empty()"
+                ),
                 (Device::Cpu, Device::Cpu) => to.copy_from(from, bytes),
                 (Device::Cpu, gpu) => gpu.gpu()?.download(to, from as _, bytes, keep(self))?,
                 (gpu, Device::Cpu) => gpu.gpu()?.upload(to as _, from, bytes, keep(source))?,

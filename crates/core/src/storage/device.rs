@@ -13,6 +13,8 @@ pub enum Device {
     Cpu,
     /// A GPU by index, or the current one.
     Cuda(Option<u8>),
+    /// Nowhere: tensors have shapes, strides and dtypes, but no values.
+    Meta,
 }
 
 thread_local! {
@@ -25,12 +27,13 @@ impl Device {
         match self {
             Device::Cpu => "cpu",
             Device::Cuda(_) => "cuda",
+            Device::Meta => "meta",
         }
     }
 
     pub fn index(self) -> Option<u8> {
         match self {
-            Device::Cpu => None,
+            Device::Cpu | Device::Meta => None,
             Device::Cuda(index) => index,
         }
     }
@@ -73,6 +76,12 @@ impl Device {
         DEFAULT.set(self);
     }
 
+    /// The error of whatever needs the values of a tensor on `meta`.
+    #[cold]
+    pub(crate) fn no_values() -> Error {
+        error!(Runtime, "expected a tensor with values, since the result depends on them, got one on the meta device")
+    }
+
     /// Refuses the operands of one operation unless they are together.
     #[inline]
     pub(crate) fn check_same(self, other: Device) -> Result<()> {
@@ -94,8 +103,9 @@ impl FromStr for Device {
         let exactly = |digits: &str| digits.parse().ok().filter(|index: &u8| index.to_string() == digits).ok_or(());
         match (kind, index.map(exactly).transpose()) {
             ("cpu", Ok(_)) => Ok(Device::Cpu),
+            ("meta", Ok(_)) => Ok(Device::Meta),
             ("cuda", Ok(index)) => Ok(Device::Cuda(index)),
-            _ => bail!(Runtime, "expected a device such as \"cpu\", \"cuda\" or \"cuda:1\", got {text:?}"),
+            _ => bail!(Runtime, "expected a device such as \"cpu\", \"cuda\", \"cuda:1\" or \"meta\", got {text:?}"),
         }
     }
 }

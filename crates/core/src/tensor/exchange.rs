@@ -1,13 +1,12 @@
 //! Getting values and memory into and out of tensors.
 
 use super::{Data, Tensor, check_plain};
-use crate::backend::Source;
-use crate::backend::cpu::{read_scalars, write_scalars};
+use crate::backend::small::{read_scalars, write_scalars};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, Shape};
-use crate::plan::Pinned;
 use crate::storage::{Device, ExportGuard, Storage, check_room};
+use crate::strided::Snapshot;
 
 /// A tensor's memory, lent to another library for as long as the guard lives.
 pub struct Export {
@@ -42,16 +41,16 @@ impl Tensor {
 
     /// A tensor over `storage`. Negative strides are followed by copying.
     pub fn from_storage(storage: Storage, dtype: DType, geometry: Geometry) -> Result<Tensor> {
-        let memory = Pinned::new(storage.buffer(), geometry.clone(), dtype)?;
+        let memory = Snapshot::new(storage.buffer(), geometry.clone(), dtype)?;
         if geometry.strides().iter().any(|&stride| stride < 0) {
-            return Ok(Tensor::from_pinned(packed_copy(&memory)?));
+            return Ok(Tensor::from_snapshot(packed_copy(&memory)?));
         }
         Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None, repr: None }, None))
     }
 
     /// The elements in row-major order.
     pub fn scalars(&self) -> Result<impl ExactSizeIterator<Item = Scalar> + use<>> {
-        Ok(read_scalars(self.pin()?.on_host()?))
+        Ok(read_scalars(self.snapshot()?.on_host()?))
     }
 
     /// The elements in row-major order, cast to `T`.
@@ -69,8 +68,12 @@ impl Tensor {
 
     /// The address of the first element, or null if there is none.
     pub fn data_ptr(&self) -> Result<*mut u8> {
-        let (memory, _) = self.pin_raw()?;
-        Ok(if memory.numel() == 0 { std::ptr::null_mut() } else { memory.address() as *mut u8 })
+        let (memory, _) = self.raw_snapshot()?;
+        Ok(if memory.numel() == 0 || memory.device() == Device::Meta {
+            std::ptr::null_mut()
+        } else {
+            memory.address() as *mut u8
+        })
     }
 
     /// Lends memory that the host can read.
@@ -82,8 +85,9 @@ impl Tensor {
     }
 
     pub fn export_from_any_device(&self) -> Result<Export> {
-        let (memory, conj) = self.pin_raw()?;
+        let (memory, conj) = self.raw_snapshot()?;
         check_plain(conj)?;
+        ensure!(memory.device() != Device::Meta, Type, "expected a tensor with memory, got one on the meta device");
         self.storage().note_unversioned_write();
         let (ptr, device) = (memory.address() as *mut u8, memory.device());
         let (buffer, geometry, dtype) = memory.into_parts();
@@ -91,8 +95,8 @@ impl Tensor {
     }
 }
 
-fn packed_copy(values: &Pinned) -> Result<Pinned> {
+fn packed_copy(values: &Snapshot) -> Result<Snapshot> {
     let copy = values.new_empty(values.sizes(), values.dtype())?;
-    copy.backend().copy(&copy, Source::Tensor(values), false)?;
+    copy.assign(values)?;
     Ok(copy)
 }

@@ -18,8 +18,8 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat, dims_of, wrap_dim};
-use crate::plan::Pinned;
 use crate::storage::{Device, Storage};
+use crate::strided::Snapshot;
 
 /// A strided view of a storage. Cloning gives another handle to the same tensor; [`Tensor::copied`] copies.
 #[derive(Clone)]
@@ -182,7 +182,7 @@ impl Tensor {
 
     /// Wraps a kernel's fresh result.
     #[inline(always)]
-    pub(crate) fn from_pinned(result: Pinned) -> Tensor {
+    pub(crate) fn from_snapshot(result: Snapshot) -> Tensor {
         let (buffer, geometry, dtype) = result.into_parts();
         Tensor::new(
             Data { storage: Storage::holding(buffer), geometry, dtype, conj: false, private_version: None, repr: None },
@@ -206,16 +206,16 @@ impl Tensor {
 
     /// A snapshot of the memory as it is, and whether its values are to be read conjugated.
     #[inline(always)]
-    pub(crate) fn pin_raw(&self) -> Result<(Pinned, bool)> {
+    pub(crate) fn raw_snapshot(&self) -> Result<(Snapshot, bool)> {
         let data = &self.meta().data;
         data.check_dense()?;
-        Ok((Pinned::new(data.storage.buffer(), data.geometry.clone(), data.dtype)?, data.conj))
+        Ok((Snapshot::new(data.storage.buffer(), data.geometry.clone(), data.dtype)?, data.conj))
     }
 
     /// A snapshot for a kernel to read.
     #[inline(always)]
-    pub(crate) fn pin(&self) -> Result<Pinned> {
-        let (memory, conj) = self.pin_raw()?;
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
+        let (memory, conj) = self.raw_snapshot()?;
         if conj { memory.duplicate(memory.dtype(), true) } else { Ok(memory) }
     }
 

@@ -1,4 +1,4 @@
-//! Tensors that are not plain strided memory. `pin` and views refuse them, so an operator that knows nothing of them
+//! Tensors that are not plain strided memory. `snapshot` and views refuse them, so an operator that knows nothing of them
 //! fails rather than misreads.
 
 use std::sync::Arc;

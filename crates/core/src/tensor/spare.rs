@@ -8,8 +8,8 @@ use super::{Data, Inner, Meta, Tensor};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::plan::Pinned;
 use crate::storage::Device;
+use crate::strided::Snapshot;
 
 const MOST_SPARE: usize = 8;
 const SMALL_BYTES: usize = 1 << 10;
@@ -58,8 +58,8 @@ impl Tensor {
 
     #[inline(never)]
     fn allocated(sizes: &[usize], dtype: DType) -> Result<(Tensor, *mut u8)> {
-        let memory = Pinned::allocate(Geometry::contiguous(sizes)?, dtype, Device::Cpu)?;
+        let memory = Snapshot::allocate(Geometry::contiguous(sizes)?, dtype, Device::Cpu)?;
         let ptr = memory.ptr();
-        Ok((Tensor::from_pinned(memory), ptr))
+        Ok((Tensor::from_snapshot(memory), ptr))
     }
 }

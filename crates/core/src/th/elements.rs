@@ -5,8 +5,8 @@ use crate::backend::Source;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::plan::Pinned;
 use crate::storage::{Device, Storage};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// TH's descriptions fit this many bytes with their NUL.
@@ -15,11 +15,11 @@ pub const TEXT_BYTES: usize = 64;
 /// The address of a tensor's offset. The memory stays alive with this, though a storage that grows moves away from it.
 pub struct Data {
     pub address: usize,
-    _memory: Pinned,
+    _memory: Snapshot,
 }
 
 pub fn data(tensor: &Tensor) -> Result<Data> {
-    let (memory, _) = tensor.pin_raw()?;
+    let (memory, _) = tensor.raw_snapshot()?;
     ensure!(memory.device() == Device::Cpu, Runtime, "expected a tensor on the cpu, got one on {}", memory.device());
     Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.address() }, _memory: memory })
 }
@@ -35,7 +35,7 @@ fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
     indices.iter().zip(sizes).zip(strides).try_fold(geometry.offset, step).filter(|_| sizes.len() == indices.len())
 }
 
-/// Reads an element of a plain host tensor, after writing `value` there if given. It pins nothing and builds no error,
+/// Reads an element of a plain host tensor, after writing `value` there if given. It takes no snapshot and builds no error,
 /// since callers loop over elements; `None` says that `get` or `set` must see to this call.
 #[inline]
 pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
@@ -63,8 +63,8 @@ pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Opt
     Some(found)
 }
 
-fn element(tensor: &Tensor, indices: &[i64]) -> Result<Pinned> {
-    tensor.pin()?.view(|geometry| {
+fn element(tensor: &Tensor, indices: &[i64]) -> Result<Snapshot> {
+    tensor.snapshot()?.view(|geometry| {
         let Some(at) = position(geometry, indices) else {
             bail!(Index, "expected an index within each of the sizes {}, got {indices:?}", geometry.shape())
         };
@@ -80,7 +80,7 @@ pub fn set(tensor: &Tensor, indices: &[i64], value: Scalar) -> Result<()> {
     if access_element(tensor, tensor.dtype(), indices, Some(value)).is_none() {
         let element = element(tensor, indices)?;
         check_writable(tensor)?;
-        element.backend().copy(&element, Source::Number(value), false)?;
+        element.assign(Source::Number(value))?;
         tensor.bump_version();
     }
     Ok(())
@@ -89,15 +89,15 @@ pub fn set(tensor: &Tensor, indices: &[i64], value: Scalar) -> Result<()> {
 /// Refuses a tensor that `write` would.
 pub fn check_writable(tensor: &Tensor) -> Result<()> {
     tensor.check_plain_for_th()?;
-    tensor.pin_raw()?.0.check_writable()
+    tensor.raw_snapshot()?.0.check_writable()
 }
 
 /// Copies as many values as the tensor has, in row-major order. Unlike modern writes, it may go through an expanded
 /// one.
 pub fn write(tensor: &Tensor, values: &Tensor) -> Result<()> {
     check_writable(tensor)?;
-    let mut memory = tensor.pin()?;
-    let mut values = values.detach().reshaped(memory.sizes())?.pin()?;
+    let mut memory = tensor.snapshot()?;
+    let mut values = values.detach().reshaped(memory.sizes())?.snapshot()?;
     // Along an expanded dimension, which may be vast, only the last value stays.
     let geometry = tensor.geometry();
     for (dim, (&size, &stride)) in geometry.sizes().iter().zip(geometry.strides()).enumerate() {

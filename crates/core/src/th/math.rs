@@ -62,8 +62,8 @@ pub fn nonzero(out: &Tensor, source: &Tensor) -> Result<()> {
     store(out, &found, Some(&Header::of(&found).strides()))
 }
 
-pub fn triangle(out: &Tensor, source: &Tensor, upper: bool, diagonal: i64) -> Result<()> {
-    store(out, &matrix(source)?.triangle(upper, diagonal)?, None)
+pub fn triangle(out: &Tensor, source: &Tensor, cut: fn(&Tensor, i64) -> Result<Tensor>, diagonal: i64) -> Result<()> {
+    store(out, &cut(&matrix(source)?, diagonal)?, None)
 }
 
 pub fn diag(out: &Tensor, source: &Tensor, diagonal: i64) -> Result<()> {

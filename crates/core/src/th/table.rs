@@ -256,9 +256,9 @@ functions! {
     /// The coordinates of the non-zero elements, one to a row.
     nonzero(state: State, out: Indices, src: Tensor) -> Void => math::nonzero(out, src);
     /// A matrix with zeros above diagonal `k`.
-    tril(state: State, out: Tensor, src: Tensor, k: Long) -> Void => math::triangle(out, src, false, k);
+    tril(state: State, out: Tensor, src: Tensor, k: Long) -> Void => math::triangle(out, src, Tensor::tril, k);
     /// A matrix with zeros below diagonal `k`.
-    triu(state: State, out: Tensor, src: Tensor, k: Long) -> Void => math::triangle(out, src, true, k);
+    triu(state: State, out: Tensor, src: Tensor, k: Long) -> Void => math::triangle(out, src, Tensor::triu, k);
     /// A matrix with a vector on diagonal `k`, or that diagonal of a matrix.
     diag(state: State, out: Tensor, src: Tensor, k: Long) -> Void => math::diag(out, src, k);
     /// An identity matrix, which is square unless `columns` is positive.

@@ -241,7 +241,7 @@ fn _native_function<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'
     let candidate =
         |meaning: &'static MangledName| Candidate { overload: &meaning.overload, listed: Some(&meaning.params) };
     let candidates = meanings.iter().map(candidate).collect();
-    let callable = Callable { namespace: Namespace::Module("native"), name, candidates, plans: Link::new() };
+    let callable = Callable { namespace: Namespace::Module("native"), name, candidates, bindings: Link::new() };
     function(py, Box::leak(Box::new(callable))).map(Some)
 }
 

@@ -1,25 +1,25 @@
 //! Calls through the table of overloads.
 //!
 //! The rules that choose an overload are Python code, in `rtensor._overloads`. They see only the [`Tag`] of each
-//! argument and the names of the keywords, so their answer, a [`Plan`], is remembered under those.
+//! argument and the names of the keywords, so their answer, a [`Binding`], is remembered under those.
 
+mod binding;
 mod convert;
 mod describe;
 mod expose;
-mod plan;
 mod tag;
 
 use std::sync::OnceLock;
 
+use binding::Binding;
 pub use expose::{builtin, find, raised, register};
-use plan::Plan;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rtensor_core::registry::{MangledParam, Namespace, Overload, OverloadSet};
 pub use tag::Tag;
 
 /// Varargs calls come in endless shapes; those beyond this many are resolved each time.
-const MOST_PLANS: usize = 96;
+const MOST_BINDINGS: usize = 96;
 
 /// A receiver if there is one, then the positional arguments, then the values of the keywords.
 pub type Args<'a, 'py> = [Borrowed<'a, 'py, PyAny>];
@@ -29,7 +29,7 @@ pub struct Callable {
     namespace: Namespace,
     pub name: &'static str,
     candidates: Vec<Candidate>,
-    plans: Link,
+    bindings: Link,
 }
 
 struct Candidate {
@@ -44,14 +44,14 @@ type Link = OnceLock<Box<Remembered>>;
 struct Remembered {
     tags: u128,
     keywords: Option<Py<PyTuple>>,
-    plan: Plan,
+    binding: Binding,
     next: Link,
 }
 
 impl From<&'static OverloadSet> for Callable {
     fn from(set: &'static OverloadSet) -> Callable {
         let candidates = set.overloads.iter().map(|overload| Candidate { overload, listed: None }).collect();
-        Callable { namespace: set.namespace, name: set.name, candidates, plans: Link::new() }
+        Callable { namespace: set.namespace, name: set.name, candidates, bindings: Link::new() }
     }
 }
 
@@ -64,23 +64,23 @@ impl Callable {
         keywords: Option<&Bound<'py, PyTuple>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         match self.recall(Tag::pack(args, Tag::of), keywords) {
-            Some(plan) => plan.run(py, args),
+            Some(binding) => binding.run(py, args),
             None => self.call_slowly(py, args, keywords),
         }
     }
 
     fn remembered(&self) -> impl Iterator<Item = &Remembered> {
-        std::iter::successors(self.plans.get(), |entry| entry.next.get()).map(|entry| &**entry)
+        std::iter::successors(self.bindings.get(), |entry| entry.next.get()).map(|entry| &**entry)
     }
 
     #[inline]
-    fn recall(&self, tags: Option<u128>, keywords: Option<&Bound<PyTuple>>) -> Option<&Plan> {
+    fn recall(&self, tags: Option<u128>, keywords: Option<&Bound<PyTuple>>) -> Option<&Binding> {
         let tags = tags?;
         let same_keywords = |known: &Option<Py<PyTuple>>| match (known, keywords) {
             (Some(known), Some(given)) => given.is(known) || given.eq(known).unwrap_or(false),
             (known, given) => known.is_none() && given.is_none(),
         };
-        self.remembered().find(|entry| entry.tags == tags && same_keywords(&entry.keywords)).map(|entry| &entry.plan)
+        self.remembered().find(|entry| entry.tags == tags && same_keywords(&entry.keywords)).map(|entry| &entry.binding)
     }
 
     /// A call of a new shape, or one in which a tensor stands for a number.
@@ -91,15 +91,17 @@ impl Callable {
         args: &Args<'_, 'py>,
         keywords: Option<&Bound<'py, PyTuple>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        if let Some(plan) = self.recall(Tag::pack(args, Tag::in_detail), keywords) {
-            return plan.run(py, args);
+        if let Some(binding) = self.recall(Tag::pack(args, Tag::in_detail), keywords) {
+            return binding.run(py, args);
         }
-        let (plan, suits_any_tensor) = Plan::resolve(py, self, args, keywords)?;
+        let (binding, suits_any_tensor) = Binding::resolve(py, self, args, keywords)?;
         let tags = Tag::pack(args, if suits_any_tensor { Tag::of } else { Tag::in_detail });
-        let Some(tags) = tags.filter(|_| self.remembered().count() < MOST_PLANS) else { return plan.run(py, args) };
+        let Some(tags) = tags.filter(|_| self.remembered().count() < MOST_BINDINGS) else {
+            return binding.run(py, args);
+        };
         let keywords = keywords.map(|keywords| keywords.clone().unbind());
         // No Python code runs between finding the end and filling it, so no other thread gets there first.
-        let end = self.remembered().last().map_or(&self.plans, |entry| &entry.next);
-        end.get_or_init(|| Box::new(Remembered { tags, keywords, plan, next: Link::new() })).plan.run(py, args)
+        let end = self.remembered().last().map_or(&self.bindings, |entry| &entry.next);
+        end.get_or_init(|| Box::new(Remembered { tags, keywords, binding, next: Link::new() })).binding.run(py, args)
     }
 }

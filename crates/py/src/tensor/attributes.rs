@@ -99,6 +99,11 @@ impl PyTensor {
         matches!(self.tensor().device(), Device::Cuda(_))
     }
 
+    #[getter]
+    fn is_meta(&self) -> bool {
+        self.tensor().device() == Device::Meta
+    }
+
     /// How the elements are stored.
     #[getter]
     fn layout<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyLayout>> {

@@ -1,8 +1,9 @@
 //! The conversion loops, which exist once and serve every kernel.
 
-use super::kernel::{Inputs, Kernel};
-use super::simd::{Level, vectorised};
 use crate::dtype::{Bool, DType, Element, bf16, with_element};
+use crate::formula::kernel::{Inputs, Kernel};
+use crate::formula::simd::{Level, vectorised};
+use crate::formula::{round_to_bf16, widen_bf16};
 
 pub fn kernel(from: DType, to: DType) -> Kernel {
     if from == to {
@@ -70,26 +71,13 @@ pub(super) unsafe fn copy_bytes(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
-#[inline(always)]
-pub fn widen_bf16(x: bf16) -> f32 {
-    f32::from_bits(u32::from(x.to_bits()) << 16)
-}
-
-/// Rounds to nearest, ties to even, without a branch.
-#[inline(always)]
-pub fn round_to_bf16(x: f32) -> bf16 {
-    let bits = x.to_bits();
-    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
-    bf16::from_bits(((if x.is_nan() { bits | 1 << 22 } else { rounded }) >> 16) as u16)
-}
-
 #[cfg(target_arch = "x86_64")]
 mod f16c {
     use std::arch::x86_64::*;
 
-    use super::super::simd::Level;
     use super::{DType, Inputs, Kernel};
     use crate::dtype::f16;
+    use crate::formula::simd::Level;
 
     pub fn kernel(from: DType, to: DType) -> Option<Kernel> {
         match (from, to) {

@@ -10,13 +10,20 @@ use super::lanes::Lanes;
 use crate::backend::Fourier;
 use crate::dtype::{Element, with_element};
 use crate::error::Result;
-use crate::plan::Pinned;
 use crate::storage::cache::FFT_PLANS;
 use crate::storage::check_room;
+use crate::strided::Snapshot;
 
 const PLANNED_LENGTHS: &str = "the lanes and the scratch have the plan's lengths";
 
-pub fn fft(form: Fourier, scale: f64, taper: Option<&Pinned>, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn fft(
+    form: Fourier,
+    scale: f64,
+    taper: Option<&Snapshot>,
+    out: &Snapshot,
+    input: &Snapshot,
+    dim: usize,
+) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
@@ -27,9 +34,9 @@ pub fn fft(form: Fourier, scale: f64, taper: Option<&Pinned>, out: &Pinned, inpu
 fn transform<T: Precision + Element>(
     form: Fourier,
     scale: T,
-    taper: Option<&Pinned>,
-    out: &Pinned,
-    input: &Pinned,
+    taper: Option<&Snapshot>,
+    out: &Snapshot,
+    input: &Snapshot,
     dim: usize,
 ) -> Result<()>
 where
@@ -54,7 +61,7 @@ where
             let (plan, pairs) = (planned(|plans, has_room| T::from_real_plan(plans, len, has_room))?, len.div_ceil(2));
             let taper = taper.map(|taper| {
                 assert!(taper.dtype() == T::DTYPE && taper.is_contiguous() && taper.numel() == len);
-                // SAFETY: the pinned taper is this many contiguous elements of this type.
+                // SAFETY: the snapshot of the taper is this many contiguous elements of this type.
                 unsafe { slice::from_raw_parts(taper.ptr().cast::<T>(), len) }
             });
             lanes(pairs + 1 + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[T]; 1], spare| {

@@ -4,20 +4,20 @@ use std::f64::consts::TAU;
 use std::slice;
 
 use super::grid::Grid;
-use super::simd::{Isa, vectorised};
-use super::vmath::{self, Real};
+use crate::backend::Sequence;
 use crate::backend::generator::Stream;
-use crate::backend::{Sequence, Source};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::{self, Real};
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 const BLOCK: usize = 256;
 /// Normal values are made from this many uniform ones at a time: half give radii, half angles.
 const GROUP: usize = 16;
 
-pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
+pub fn generate(out: &Snapshot, sequence: Sequence) -> Result<()> {
     assert!(out.is_dense());
     match sequence {
         _ if out.numel() == 0 => {}
@@ -37,9 +37,9 @@ pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
             write_blocks(out, |block: &mut [f64]| block.fill_with(|| mean + std * one_normal(stream)));
         }
         Sequence::Normal { generator, mean, std, .. } if out.dtype() != out.dtype().computed() => {
-            let wide = Pinned::allocate((**out).clone(), DType::F32, out.device())?;
+            let wide = Snapshot::allocate((**out).clone(), DType::F32, out.device())?;
             normal_groups::<f32>(|values| f32::fill(&mut generator.stream(), values), &wide, [mean, std], false);
-            out.backend().copy(out, Source::Tensor(&wide), false)?;
+            out.assign(&wide)?;
         }
         Sequence::Normal { generator, mean, std, .. } if out.dtype() == DType::F64 => {
             normal_groups::<f64>(|values| f64::fill(&mut generator.stream(), values), out, [mean, std], true);
@@ -74,18 +74,18 @@ pub fn generate(out: &Pinned, sequence: Sequence) -> Result<()> {
     Ok(())
 }
 
-fn ramp<T: Element + Default>(out: &Pinned, value: impl Fn(i64) -> T + Sync) {
+fn ramp<T: Element + Default>(out: &Snapshot, value: impl Fn(i64) -> T + Sync) {
     parallel::for_ranges(out.numel(), out.numel().saturating_mul(2), &|range| {
         let mut indices = range.start as i64..;
         write_range(out, range, |block| block.iter_mut().zip(&mut indices).for_each(|(slot, i)| *slot = value(i)));
     });
 }
 
-fn write_blocks<T: Element + Default>(out: &Pinned, fill: impl FnMut(&mut [T])) {
+fn write_blocks<T: Element + Default>(out: &Snapshot, fill: impl FnMut(&mut [T])) {
     write_range(out, 0..out.numel(), fill);
 }
 
-fn write_range<T: Element + Default>(out: &Pinned, range: std::ops::Range<usize>, mut fill: impl FnMut(&mut [T])) {
+fn write_range<T: Element + Default>(out: &Snapshot, range: std::ops::Range<usize>, mut fill: impl FnMut(&mut [T])) {
     let mut block = [T::default(); BLOCK];
     for start in range.clone().step_by(BLOCK) {
         let len = BLOCK.min(range.end - start);
@@ -134,7 +134,7 @@ pub(super) fn one_uniform(stream: &mut Stream) -> f64 {
     unit(stream.next_pair())
 }
 
-fn uniform<T: Uniform>(stream: &mut Stream, out: &Pinned, low: f64, high: f64) {
+fn uniform<T: Uniform>(stream: &mut Stream, out: &Snapshot, low: f64, high: f64) {
     let (dtype, rounded_high) = (out.dtype(), Scalar::Float(high).cast(out.dtype()));
     let (low, high): (T, T) = (Element::cast(low), Element::cast(high));
     write_blocks(out, |block: &mut [T]| {
@@ -162,7 +162,7 @@ pub(super) fn one_normal(stream: &mut Stream) -> f64 {
 }
 
 /// `draws_tail` says whether the elements after the last whole group use up draws before they are replaced.
-fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Pinned, [mean, std]: [f64; 2], draws_tail: bool) {
+fn normal_groups<T: Uniform>(mut fill: impl FnMut(&mut [T]), out: &Snapshot, [mean, std]: [f64; 2], draws_tail: bool) {
     let (len, (mean, std)) = (out.numel(), (Element::cast(mean), Element::cast(std)));
     assert!(out.dtype() == T::DTYPE && len >= GROUP);
     // SAFETY: the fresh output is `len` dense elements of this type, and no two of these slices are in use at once.

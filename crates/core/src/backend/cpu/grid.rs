@@ -3,10 +3,11 @@
 use std::mem::MaybeUninit;
 
 use super::cast;
-use super::kernel::MAX_INPUTS;
-use super::simd::vectorised;
-use crate::dtype::{DType, Element, Scalar, with_element};
-use crate::plan::Pinned;
+use crate::dtype::DType;
+use crate::formula::kernel::MAX_INPUTS;
+use crate::formula::reduce::Rows;
+use crate::formula::simd::vectorised;
+use crate::strided::Snapshot;
 
 /// Elements converted at a time when a side has to be packed first.
 const CONVERTED: usize = 256;
@@ -46,8 +47,14 @@ impl Grid {
         Grid { ptr, step: dtype.size() as isize, pitch: (width * dtype.size()) as isize, dtype }
     }
 
+    /// Its rows are contiguous.
+    #[inline]
+    pub fn rows(self) -> Rows {
+        Rows { first: self.ptr, pitch: self.pitch }
+    }
+
     /// A dense tensor's memory as one row.
-    pub fn flat(tensor: &Pinned) -> Grid {
+    pub fn flat(tensor: &Snapshot) -> Grid {
         Grid::packed(tensor.ptr(), tensor.dtype(), 0)
     }
 
@@ -244,34 +251,4 @@ unsafe fn transpose_words(to: Grid, from: Grid, width: usize, height: usize) {
         move_one_by_one::<u32>(to.at(whole_width, 0), from.at(whole_width, 0), width - whole_width, height);
         move_one_by_one::<u32>(to.at(0, whole_height), from.at(0, whole_height), whole_width, height - whole_height);
     }
-}
-
-/// The elements of a contiguous host tensor.
-pub fn read_scalars(tensor: Pinned) -> impl ExactSizeIterator<Item = Scalar> {
-    assert!(tensor.is_contiguous());
-    (0..tensor.numel()).map(move |i| {
-        // SAFETY: a pinned, contiguous tensor holds `numel` aligned elements.
-        with_element!(tensor.dtype(), T => unsafe { tensor.ptr().cast::<T>().add(i).read() }.to_scalar())
-    })
-}
-
-/// # Safety
-/// `to` has room for all the values in `dtype`.
-#[inline]
-pub unsafe fn write_scalars(to: *mut u8, dtype: DType, values: impl Iterator<Item = Scalar>) {
-    with_element!(dtype, T => for (i, value) in values.enumerate() {
-        // SAFETY: the caller's promise.
-        unsafe { to.cast::<T>().add(i).write(T::from_scalar(value)) }
-    })
-}
-
-/// # Safety
-/// `to` has room for `count` elements of `dtype`.
-#[inline(always)]
-pub unsafe fn repeat(to: *mut u8, value: Scalar, dtype: DType, count: usize) {
-    with_element!(dtype, T => {
-        let value = T::from_scalar(value);
-        // SAFETY: the caller's promise.
-        (0..count).for_each(|i| unsafe { to.cast::<T>().add(i).write(value) })
-    })
 }

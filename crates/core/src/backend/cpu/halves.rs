@@ -10,7 +10,7 @@ use crate::backend::Source;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// Up to this many rows, a product is bound by reading `b`.
 const FEW_ROWS: usize = 32;
@@ -19,7 +19,7 @@ const CONVERTED: usize = 6 << 10;
 const MOST_DEPTH: usize = 1 << 14;
 
 /// Fills the `float32` matrix `out` as `gemm` does, unless converting both operands whole is as quick.
-pub fn try_product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: f32, accumulate: bool) -> Result<bool> {
+pub fn try_product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: f32, accumulate: bool) -> Result<bool> {
     let (&[m, k], &[_, n]) = (a.sizes(), b.sizes()) else { return Ok(false) };
     if k < 32 || k * n < CONVERTED || k > MOST_DEPTH {
         return Ok(false);
@@ -61,7 +61,7 @@ pub fn try_product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: f32, accumulate:
 }
 
 #[cfg(target_arch = "x86_64")]
-fn suits_pairs(rows: usize, b: &Pinned) -> bool {
+fn suits_pairs(rows: usize, b: &Snapshot) -> bool {
     match b.dtype() {
         DType::BF16 => rows > FEW_ROWS || is_paired(b, 0),
         _ => rows <= 4 && is_paired(b, 0),
@@ -69,7 +69,7 @@ fn suits_pairs(rows: usize, b: &Pinned) -> bool {
 }
 
 #[cfg(target_arch = "x86_64")]
-fn is_paired(matrix: &Pinned, dim: usize) -> bool {
+fn is_paired(matrix: &Snapshot, dim: usize) -> bool {
     let is_aligned = matrix.offset.is_multiple_of(2) && matrix.address().is_multiple_of(4);
     matrix.strides[dim] == 1 && matrix.strides[1 - dim] % 2 == 0 && matrix.sizes[dim].is_multiple_of(2) && is_aligned
 }
@@ -77,7 +77,7 @@ fn is_paired(matrix: &Pinned, dim: usize) -> bool {
 /// A matrix of words, each two neighbours along `dim`: the same memory if that has them side by side. A last
 /// element with no neighbour gets a zero.
 #[cfg(target_arch = "x86_64")]
-fn in_pairs(matrix: &Pinned, dim: usize) -> Result<Pinned> {
+fn in_pairs(matrix: &Snapshot, dim: usize) -> Result<Snapshot> {
     let half = |first: i64| matrix.view_as(DType::U16, |layout| layout.slice(dim, Some(first), None, 2));
     let (even, odd) = (half(0)?, half(1)?);
     if is_paired(matrix, dim) {
@@ -88,12 +88,14 @@ fn in_pairs(matrix: &Pinned, dim: usize) -> Result<Pinned> {
         });
     }
     let words = even.new_empty(even.sizes(), DType::U32)?;
-    let join = super::Kernel::new::<f32, _, _, _>(|_, (low, high): (u16, u16)| u32::from(low) | u32::from(high) << 16);
+    let join = crate::formula::Kernel::new::<f32, _, _, _>(|_, (low, high): (u16, u16)| {
+        u32::from(low) | u32::from(high) << 16
+    });
     let whole = Some(odd.sizes[dim] as i64);
-    let cut = |x: &Pinned, start, end| x.view_as(x.dtype(), |layout| layout.slice(dim, start, end, 1));
+    let cut = |x: &Snapshot, start, end| x.view_as(x.dtype(), |layout| layout.slice(dim, start, end, 1));
     super::map::map(join, 1, &cut(&words, None, whole)?, &[&cut(&even, None, whole)?, &odd].map(Source::Tensor));
     if odd.sizes[dim] < even.sizes[dim] {
-        words.backend().copy(&cut(&words, whole, None)?, Source::Tensor(&cut(&even, whole, None)?), false)?;
+        cut(&words, whole, None)?.assign(&cut(&even, whole, None)?)?;
     }
     Ok(words)
 }

@@ -7,12 +7,12 @@ use super::CHECKED_DTYPE;
 use super::gemm::prefetch;
 use super::grid::{Grid, with_size};
 use super::map::Tiling;
-use super::simd::vectorised;
 use crate::backend::{BadIndex, Combiner, Lookup};
 use crate::dtype::{Bool, DType, greater, lesser, with_element};
+use crate::formula::simd::vectorised;
 use crate::geometry::{Dims, Geometry};
 use crate::parallel;
-use crate::plan::{Pinned, Plan};
+use crate::strided::{LoopNest, Snapshot};
 
 /// One element reached through an index, in additions.
 const COST: usize = 4;
@@ -20,12 +20,12 @@ const ROWS_AHEAD: usize = 4;
 
 /// The looked-up dimension of the table.
 #[derive(Clone, Copy)]
-struct Along {
+struct IndexedDim {
     size: usize,
     stride: isize,
 }
 
-impl Along {
+impl IndexedDim {
     /// Indices are checked beforehand. The clamp keeps one that another thread has changed since inside the table.
     #[inline(always)]
     fn offset(self, index: i64) -> isize {
@@ -34,14 +34,14 @@ impl Along {
 }
 
 /// Pairs up the values of a tile with their places in the table.
-type TileLoop = unsafe fn([Grid; 3], Along, width: usize, height: usize);
+type TileLoop = unsafe fn([Grid; 3], IndexedDim, width: usize, height: usize);
 
 /// # Safety
 /// The grids hold a tile of values, of indices, and of table positions from which `along` is valid.
 #[inline(always)]
 unsafe fn pair_up<E>(
     [values, index, table]: [Grid; 3],
-    along: Along,
+    along: IndexedDim,
     width: usize,
     height: usize,
     visit: impl Fn(*mut E, *mut E),
@@ -61,7 +61,7 @@ unsafe fn pair_up<E>(
             }
             (0..width).for_each(|column| visit(values.wrapping_add(column), places.wrapping_add(column)));
         } else if index.step == 8 && values.step == size && table.step == 0 && along.stride == size {
-            let (along, index) = (Along { stride: 1, ..along }, index.ptr.cast::<i64>());
+            let (along, index) = (IndexedDim { stride: 1, ..along }, index.ptr.cast::<i64>());
             for column in 0..width {
                 // SAFETY: the caller's promise.
                 let offset = along.offset(unsafe { index.add(column).read() });
@@ -92,15 +92,15 @@ macro_rules! tile_loop {
 /// Runs `run` over the part of the table that `part` selects along one dimension, which is not the looked-up one.
 fn walk(
     run: TileLoop,
-    values: &Pinned,
-    table: &Pinned,
+    values: &Snapshot,
+    table: &Snapshot,
     lookup: Lookup,
     part: Option<(usize, Range<usize>)>,
     work: usize,
 ) {
     let (size, stride) =
         (table.sizes()[lookup.dim], table.strides()[lookup.dim].wrapping_mul(table.dtype().size() as isize));
-    let along = Along { size, stride };
+    let along = IndexedDim { size, stride };
     let operands = [values, lookup.index, table];
     let mut layouts: [Geometry; 3] = operands.map(|operand| Geometry { offset: 0, ..Geometry::clone(operand) });
     layouts[2].sizes[lookup.dim] = 1;
@@ -111,13 +111,13 @@ fn walk(
             .for_each(|layout| layout.narrow(dim, range.start, range.len()));
     }
     let tiling =
-        Tiling::new(Plan::new(layouts[0].sizes(), &[0, 1, 2].map(|i| (&layouts[i], operands[i].dtype().size()))));
+        Tiling::new(LoopNest::new(layouts[0].sizes(), &[0, 1, 2].map(|i| (&layouts[i], operands[i].dtype().size()))));
     let grids = [0, 1, 2].map(|i| {
         let (ptr, dtype) = (operands[i].ptr(), operands[i].dtype());
         tiling.grid(i, ptr.wrapping_add(layouts[i].offset * dtype.size()), dtype)
     });
     parallel::for_ranges(tiling.count(), work, &|tiles| {
-        // SAFETY: the tiling was planned from the pinned operands, with the table held at the start of `dim`.
+        // SAFETY: the tiling was planned from the snapshots, with the table held at the start of `dim`.
         tiling.for_each(tiles, |at, width, height| unsafe {
             run([0, 1, 2].map(|i| grids[i].shifted(at[i])), along, width, height)
         })
@@ -125,8 +125,8 @@ fn walk(
 }
 
 fn check(
-    values: &Pinned,
-    table: &Pinned,
+    values: &Snapshot,
+    table: &Snapshot,
     Lookup { dim, index, allow_negative, is_trusted }: Lookup,
 ) -> Result<(), BadIndex> {
     assert!(index.dtype() == DType::I64 && values.dtype() == table.dtype());
@@ -142,12 +142,12 @@ fn check(
     let valid = if allow_negative { -size } else { 0 }..size;
     let sizes: Dims =
         index.sizes.iter().zip(&index.strides).map(|(&n, &stride)| if stride == 0 { 1 } else { n }).collect();
-    let tiling = Tiling::new(Plan::new(&sizes, &[(index, size_of::<i64>())]));
+    let tiling = Tiling::new(LoopNest::new(&sizes, &[(index, size_of::<i64>())]));
     let (grid, bad) = (tiling.grid(0, index.ptr(), DType::I64), OnceLock::new());
     parallel::for_ranges(tiling.count(), sizes.iter().product(), &|tiles| {
         tiling.for_each(tiles, |at, width, height| {
             for row in (0..height).map(|row| grid.shifted(at[0]).at(0, row)) {
-                // SAFETY: the tiling was planned from the pinned index.
+                // SAFETY: the tiling was planned from the snapshot of the index.
                 let read = |column: usize| unsafe { row.at(column, 0).ptr.cast::<i64>().read() };
                 // SAFETY: as above, for a row that is contiguous.
                 let run = || unsafe { std::slice::from_raw_parts(row.ptr.cast::<i64>(), width) };
@@ -166,7 +166,7 @@ fn check(
     bad.into_inner().map_or(Ok(()), Err)
 }
 
-pub fn gather(out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadIndex> {
+pub fn gather(out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<(), BadIndex> {
     check(out, table, lookup)?;
     if out.numel() > 0 {
         let run = with_size!(out.dtype().size(), E =>
@@ -176,7 +176,7 @@ pub fn gather(out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<(), BadInd
     Ok(())
 }
 
-pub fn scatter(table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<(), BadIndex> {
+pub fn scatter(table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Combiner) -> Result<(), BadIndex> {
     check(values, table, lookup)?;
     if values.numel() == 0 {
         return Ok(());

@@ -10,7 +10,7 @@ use super::scratch::Scratch;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::parallel;
-use crate::plan::{MAX_OPERANDS, Pinned, Plan};
+use crate::strided::{LoopNest, MAX_OPERANDS, Snapshot};
 
 /// Strided lanes are staged side by side, so that each cache line is fetched once, within this many elements.
 const BATCH: usize = 16;
@@ -32,8 +32,8 @@ impl Lanes {
     /// Calls `function(out, inputs, spare)` per lane. `out` is fresh, and may differ from the inputs along `dim`.
     pub fn run<A: Element, B: Element, const N: usize>(
         self,
-        out: &Pinned,
-        inputs: [&Pinned; N],
+        out: &Snapshot,
+        inputs: [&Snapshot; N],
         function: impl Fn(&mut [B], [&[A]; N], &mut [u128]) + Sync,
     ) -> Result<()> {
         let mut operands = [(out, B::DTYPE); MAX_OPERANDS];
@@ -50,7 +50,7 @@ impl Lanes {
         })
     }
 
-    fn visit_all(self, operands: &[(&Pinned, DType)], visit: Visit) -> Result<()> {
+    fn visit_all(self, operands: &[(&Snapshot, DType)], visit: Visit) -> Result<()> {
         let (out, dim) = (operands[0].0, self.dim);
         if out.numel() == 0 {
             return Ok(());
@@ -58,7 +58,7 @@ impl Lanes {
         let mut sizes = out.sizes.clone();
         sizes[dim] = 1;
         let layouts: SmallVec<[_; MAX_OPERANDS]> = operands.iter().map(|(x, _)| (&***x, x.dtype().size())).collect();
-        let plan = Plan::new(&sizes, &layouts);
+        let plan = LoopNest::new(&sizes, &layouts);
         let beside = plan.axis(0);
         let longest = operands.iter().map(|(operand, _)| operand.sizes()[dim]).max().unwrap_or(0).max(1);
         let batch = (STAGED / longest).clamp(1, BATCH).min(beside.size).min(plan.steps(0).div_ceil(8));

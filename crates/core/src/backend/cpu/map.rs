@@ -3,14 +3,15 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::grid::{Grid, repeat};
-use super::kernel::{Kernel, MAX_INPUTS};
+use super::grid::Grid;
 use super::scratch::Scratch;
 use crate::backend::Source;
+use crate::backend::small::repeat;
 use crate::dtype::{DType, Element, with_element};
+use crate::formula::kernel::{Kernel, MAX_INPUTS};
 use crate::geometry::Geometry;
 use crate::parallel;
-use crate::plan::{MAX_OPERANDS, Offsets, Pinned, Plan};
+use crate::strided::{LoopNest, MAX_OPERANDS, Offsets, Snapshot};
 
 /// Elements in a tile: a few staged operands fit the first-level cache together.
 const TILE: usize = 2048;
@@ -23,7 +24,7 @@ const TINY: usize = 64;
 
 /// Cuts the two innermost loops of a plan into rectangles.
 pub struct Tiling {
-    pub plan: Plan,
+    pub plan: LoopNest,
     width: usize,
     height: usize,
     across: usize,
@@ -33,7 +34,7 @@ pub struct Tiling {
 impl Tiling {
     /// The plan must not be empty.
     #[inline]
-    pub fn new(mut plan: Plan) -> Tiling {
+    pub fn new(mut plan: LoopNest) -> Tiling {
         let inner = plan.axis(0);
         let mut width = inner.size.min(TILE);
         if plan.axes.len() > 1 {
@@ -98,12 +99,12 @@ impl Tiling {
 
 /// Whether a kernel can run over this operand as it lies.
 #[inline(always)]
-fn is_ready(tensor: &Pinned, dtype: DType, numel: usize) -> bool {
+fn is_ready(tensor: &Snapshot, dtype: DType, numel: usize) -> bool {
     tensor.dtype() == dtype && tensor.numel() == numel && tensor.is_contiguous()
 }
 
 #[inline]
-pub fn map(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source]) {
+pub fn map(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source]) {
     assert_eq!(inputs.len(), kernel.inputs.len());
     let numel = out.numel();
     if numel > TINY || numel > 0 && !map_tiny(&kernel, out, inputs, numel) {
@@ -113,7 +114,7 @@ pub fn map(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source]) {
 
 /// Runs the kernel once, with no plan, if the operands allow that.
 #[inline(always)]
-fn map_tiny(kernel: &Kernel, out: &Pinned, inputs: &[Source], numel: usize) -> bool {
+fn map_tiny(kernel: &Kernel, out: &Snapshot, inputs: &[Source], numel: usize) -> bool {
     if out.dtype() != kernel.output || !out.is_contiguous() {
         return false;
     }
@@ -135,7 +136,7 @@ fn map_tiny(kernel: &Kernel, out: &Pinned, inputs: &[Source], numel: usize) -> b
     true
 }
 
-fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel: usize) {
+fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], numel: usize) {
     let mut all_ready = is_ready(out, kernel.output, numel);
     let single = Geometry::default();
     let mut numbers = [0u128; MAX_INPUTS];
@@ -173,7 +174,7 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel
     }
 
     let count = inputs.len() + 1;
-    let mut tiling = Tiling::new(Plan::new(out.sizes(), &layouts[..count]));
+    let mut tiling = Tiling::new(LoopNest::new(out.sizes(), &layouts[..count]));
     for (operand, grid) in grids[..count].iter_mut().enumerate() {
         *grid = tiling.grid(operand, grid.ptr, grid.dtype);
     }
@@ -187,7 +188,7 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Pinned, inputs: &[Source], numel
         tiling.enlarge();
     }
     let work = if work >= parallel::PARALLEL_WORK && out.may_overlap_itself() { 0 } else { work };
-    // SAFETY: the tiling's plan was made from these operands, which are pinned.
+    // SAFETY: the tiling's plan was made from these operands, which are snapshots.
     parallel::for_ranges(tiling.count(), work, &|tiles| unsafe { run_tiles(&kernel, &tiling, &grids[..count], tiles) });
 }
 

@@ -4,7 +4,7 @@
 macro_rules! with_vector {
     ($element:ty, $($function:ident)::+ $([$other:ty])? ($($argument:expr),*)) => {{
         use $crate::backend::cpu::gemm::GemmElement;
-        use $crate::backend::cpu::simd::Level;
+        use $crate::formula::simd::Level;
         match Level::current() {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => $($function)::+::<<$element as GemmElement>::Avx512 $(, $other)?>($($argument),*),
@@ -15,69 +15,52 @@ macro_rules! with_vector {
     }};
 }
 
-mod cast;
-mod dense;
+pub(super) mod cast;
+mod conv;
 mod distance;
-mod extreme;
 mod fft;
-mod fold;
-pub mod fused;
+mod fused;
 mod gemm;
 mod generate;
 mod grid;
 mod halves;
 mod indexed;
-mod kernel;
 mod lanes;
+mod linalg;
 mod map;
 mod nonzero;
 mod product;
-mod rank;
-mod reduce;
+pub(super) mod reduce;
 mod sample;
 mod scan;
 mod scratch;
-pub mod simd;
 mod softmax;
+mod sort;
 mod sparse;
 #[cfg(target_arch = "x86_64")]
 mod streaming;
-pub mod vmath;
-mod window;
 
-pub use cast::{round_to_bf16, widen_bf16};
-pub use fold::FoldKernel;
-pub use grid::{read_scalars, repeat, write_scalars};
-pub use kernel::Kernel;
-pub(crate) use kernel::kernels;
-pub use product::try_product_with_bias;
-pub use reduce::{SMALL, reduce_small};
-pub use sample::{Family, POISSON_REJECTION, sample};
-
-use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
-use super::{CHECKED_DTYPE, Convolution, Role, SparseRows, Window};
+use super::{
+    Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
+};
+use super::{CHECKED_DTYPE, Call, Convolution, Primitive, Role, SparseRows, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::plan::Pinned;
-use crate::storage::Device;
-
-#[inline]
-fn check_on_host<'a>(operands: impl IntoIterator<Item = &'a Pinned>) -> Result<()> {
-    operands.into_iter().try_for_each(|operand| Device::Cpu.check_same(operand.device()))
-}
+use crate::formula::kernels;
+use crate::strided::Snapshot;
+use fused::rows::Normalisation;
 
 pub struct Cpu;
 
 impl Backend for Cpu {
-    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) -> Result<()> {
-        check_on_host(source.tensor())?;
+    fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
         let from = source.tensor().unwrap_or(out).dtype();
         let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from.computed())).flatten();
         map::map(conjugation.unwrap_or_else(|| cast::kernel(from, out.dtype())), 1, out, &[source]);
         Ok(())
     }
 
-    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) -> Result<()> {
+    fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
         // The cheapest operators also have kernels that convert `bfloat16` in registers.
         let is_bf16 = |source: &Source| source.tensor().is_some_and(|tensor| tensor.dtype() == DType::BF16);
         let fused =
@@ -86,28 +69,34 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()> {
+    fn generate(&self, out: &Snapshot, sequence: Sequence) -> Result<()> {
         generate::generate(out, sequence)
     }
 
-    fn reduce(&self, fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
-        reduce::reduce(fold, compute, out, input, centre)
+    fn reduce(
+        &self,
+        op: &ReduceOp,
+        compute: DType,
+        out: &Snapshot,
+        input: &Snapshot,
+        centre: Option<&Snapshot>,
+    ) -> Result<()> {
+        reduce::reduce(op, compute, out, input, centre)
     }
 
-    fn scan(&self, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    fn scan(&self, scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
         scan::scan(scan, out, input, dim)
     }
 
-    fn rank(&self, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
-        rank::rank(rank, positions, input, dim)
+    fn sort(&self, op: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
+        sort::sort(op, positions, input, dim)
     }
 
-    fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    fn softmax(&self, form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
         softmax::softmax(form, out, input, dim)
     }
 
-    fn distances(&self, p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
-        check_on_host([rows, columns])?;
+    fn distances(&self, p: f64, may_multiply: bool, out: &Snapshot, rows: &Snapshot, columns: &Snapshot) -> Result<()> {
         distance::distances(p, may_multiply, out, rows, columns)
     }
 
@@ -115,22 +104,25 @@ impl Backend for Cpu {
         &self,
         form: Fourier,
         scale: f64,
-        taper: Option<&Pinned>,
-        out: &Pinned,
-        input: &Pinned,
+        taper: Option<&Snapshot>,
+        out: &Snapshot,
+        input: &Snapshot,
         dim: usize,
     ) -> Result<()> {
-        check_on_host(taper)?;
         fft::fft(form, scale, taper, out, input, dim)
     }
 
-    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<Option<BadIndex>> {
-        check_on_host([lookup.index])?;
+    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
         Ok(indexed::gather(out, table, lookup).err())
     }
 
-    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<Option<BadIndex>> {
-        check_on_host([lookup.index, values])?;
+    fn scatter(
+        &self,
+        table: &Snapshot,
+        lookup: Lookup,
+        values: &Snapshot,
+        combiner: Combiner,
+    ) -> Result<Option<BadIndex>> {
         Ok(indexed::scatter(table, lookup, values, combiner).err())
     }
 
@@ -138,36 +130,83 @@ impl Backend for Cpu {
         &self,
         convolution: &Convolution,
         unknown: Role,
-        operands: [&Pinned; 3],
-        bias: Option<&Pinned>,
+        operands: [&Snapshot; 3],
+        bias: Option<&Snapshot>,
     ) -> Result<()> {
-        check_on_host(operands.into_iter().chain(bias))?;
-        window::convolve(convolution, unknown, operands, bias)
+        conv::convolve(convolution, unknown, operands, bias)
     }
 
-    fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
-        window::max_pool(window, values, indices, input)
+    fn max_pool(&self, window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
+        conv::max_pool(window, values, indices, input)
     }
 
-    fn search(&self, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()> {
-        check_on_host([sorted]).map(|()| sparse::search(out, sorted, values, right))
+    fn search(&self, out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) -> Result<()> {
+        sparse::search(out, sorted, values, right);
+        Ok(())
     }
 
-    fn combine_rows(&self, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()> {
-        check_on_host([rows.starts, rows.columns, rows.weights]).map(|()| sparse::combine_rows(out, rows, table))
+    fn spmm(&self, out: &Snapshot, rows: SparseRows, table: &Snapshot) -> Result<()> {
+        sparse::spmm(out, rows, table);
+        Ok(())
     }
 
-    fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {
+    fn nonzero(&self, mask: &Snapshot) -> Result<Snapshot> {
         nonzero::nonzero(mask)
     }
 
-    fn factor(&self, factor: Factor, operands: &[&Pinned]) -> Result<()> {
-        check_on_host(operands.iter().copied())?;
-        dense::factor(factor, operands)
+    fn factor(&self, factor: Factor, operands: &[&Snapshot]) -> Result<()> {
+        linalg::factor(factor, operands)
     }
 
-    fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
-        check_on_host([a, b])?;
-        product::product(out, a, b, alpha, accumulate)
+    fn gemm(
+        &self,
+        out: &Snapshot,
+        a: &Snapshot,
+        b: &Snapshot,
+        bias: Option<&Snapshot>,
+        alpha: Scalar,
+        accumulate: bool,
+    ) -> Result<()> {
+        match bias {
+            Some(bias) if alpha.equals(1.0) && product::try_product_with_bias(out, a, b, bias) => Ok(()),
+            Some(bias) => out.assign(bias).and_then(|()| product::product(out, a, b, alpha, true)),
+            None => product::product(out, a, b, alpha, accumulate),
+        }
+    }
+
+    fn supports(&self, call: &Call) -> bool {
+        match call.op {
+            Primitive::Attention(_) => fused::attention::supports(call),
+            Primitive::RowNorm { .. } => call.read(0).dtype().is_float() && call.read(0).numel() > 0,
+            _ => true,
+        }
+    }
+
+    fn optional(&self, call: &Call) -> Result<()> {
+        match call.op {
+            Primitive::Sample(generator, family) => {
+                sample::sample(call.writes[0], generator, family);
+                Ok(())
+            }
+            Primitive::Attention(scores) => fused::attention::run_forward(scores, call),
+            Primitive::AttentionBackward(scores) => fused::attention::run_backward(scores, call),
+            Primitive::RowNorm { eps, is_centred } => {
+                let (weight, statistics) = (call.optional(1), call.writes[1]);
+                Normalisation { values: call.read(0), weight, statistics, is_centred }.forward(
+                    call.writes[0],
+                    call.optional(2),
+                    eps,
+                )
+            }
+            Primitive::RowNormBackward { is_centred } => {
+                let (weight, sums) = (call.optional(3), call.writes[1..].try_into().ok());
+                Normalisation { values: call.read(1), weight, statistics: call.read(2), is_centred }.backward(
+                    call.writes[0],
+                    call.read(0),
+                    sums,
+                )
+            }
+            _ => unreachable!("every device has this primitive"),
+        }
     }
 }

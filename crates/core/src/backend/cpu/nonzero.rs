@@ -2,18 +2,18 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::fold::fold_lanes;
 use super::grid::Grid;
-use super::simd::vectorised;
 use crate::dtype::{Bool, DType};
 use crate::error::Result;
+use crate::formula::reduce::fold_lanes;
+use crate::formula::simd::vectorised;
 use crate::geometry::Dims;
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 const CHUNK: usize = 4096;
 
-pub fn nonzero(mask: &Pinned) -> Result<Pinned> {
+pub fn nonzero(mask: &Snapshot) -> Result<Snapshot> {
     assert!(mask.dtype() == DType::Bool && mask.is_contiguous());
     let (numel, sizes) = (mask.numel(), mask.sizes());
     let chunk = |i: usize| {

@@ -1,12 +1,11 @@
 //! Brings matrix products of every dtype to the real kernels of `gemm`.
 
 use super::gemm::{GemmElement, Matrix, Shape, gemm, gemm_with_bias};
-use crate::backend::Source;
 use crate::dtype::{C128, DType, Element, Scalar, with_element};
 use crate::error::Result;
-use crate::plan::{Pinned, Plan};
+use crate::strided::{LoopNest, Snapshot};
 
-pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
     match out.dtype() {
         _ if out.numel() == 0 => {}
         DType::F32 => real::<f32>([out, a, b], [0; 3], alpha.real() as f32, accumulate),
@@ -20,20 +19,20 @@ pub fn product(out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: 
             if !(narrow.is_float() && super::halves::try_product(&result, a, b, alpha.real() as f32, accumulate)?) {
                 product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
             }
-            out.backend().copy(out, Source::Tensor(&result), false)?;
+            out.assign(&result)?;
         }
     }
     Ok(())
 }
 
-/// `out = a @ b + bias` in one pass, if those are host matrices and a vector that it suits.
-pub fn try_product_with_bias(out: &Pinned, a: &Pinned, b: &Pinned, bias: &Pinned) -> bool {
+/// `out = a @ b + bias` in one pass, if those are matrices and a vector that it suits.
+pub fn try_product_with_bias(out: &Snapshot, a: &Snapshot, b: &Snapshot, bias: &Snapshot) -> bool {
     let (&[m, k], &[_, n], &[len]) = (a.sizes(), b.sizes(), bias.sizes()) else { return false };
-    let suits = len == n && bias.is_contiguous() && [a, b, bias].iter().all(|x| x.device() == crate::Device::Cpu);
+    let suits = len == n && bias.is_contiguous();
     if !suits {
         return false;
     }
-    // SAFETY: the operands are pinned and have these shapes, and operators keep the output apart.
+    // SAFETY: the operands are snapshots and have these shapes, and operators keep the output apart.
     with_element!(out.dtype(), T: Float => unsafe {
         gemm_with_bias::<T>(Shape { m, n, k }, [out, a, b].map(Matrix::of), bias.ptr().cast())
     })
@@ -41,7 +40,7 @@ pub fn try_product_with_bias(out: &Pinned, a: &Pinned, b: &Pinned, bias: &Pinned
 }
 
 /// Sums real products of the parts, each with the weight that `alpha` and the powers of i give it.
-fn complex<T: GemmElement + Element>(operands: [&Pinned; 3], alpha: C128, accumulate: bool) {
+fn complex<T: GemmElement + Element>(operands: [&Snapshot; 3], alpha: C128, accumulate: bool) {
     let mut started = [accumulate; 2];
     for (a_part, b_part) in [(0, 0), (1, 1), (0, 1), (1, 0)] {
         let weight = alpha * [C128::ONE, C128::I, -C128::ONE][a_part + b_part];
@@ -55,16 +54,16 @@ fn complex<T: GemmElement + Element>(operands: [&Pinned; 3], alpha: C128, accumu
 }
 
 /// `parts` selects the real (0) or imaginary (1) part of each complex operand.
-fn real<T: GemmElement + Element>(operands: [&Pinned; 3], parts: [usize; 3], alpha: T, accumulate: bool) {
+fn real<T: GemmElement + Element>(operands: [&Snapshot; 3], parts: [usize; 3], alpha: T, accumulate: bool) {
     let [out, a, b] = operands;
-    let last = |x: &Pinned, from_end: usize| x.sizes()[x.ndim() - from_end];
+    let last = |x: &Snapshot, from_end: usize| x.sizes()[x.ndim() - from_end];
     let shape = Shape { m: last(out, 2), n: last(out, 1), k: last(a, 1) };
     assert!([last(a, 2), last(b, 2), last(b, 1)] == [shape.m, shape.k, shape.n]);
     assert!(a.dtype() == out.dtype() && b.dtype() == out.dtype());
 
     let mut batch_sizes = out.sizes.clone();
     batch_sizes[out.ndim() - 2..].fill(1);
-    let batches = Plan::new(&batch_sizes, &operands.map(|x| (&**x, x.dtype().size())));
+    let batches = LoopNest::new(&batch_sizes, &operands.map(|x| (&**x, x.dtype().size())));
     let scale = (out.dtype().size() / size_of::<T>()) as isize;
     let matrices = |batch: usize| {
         let offsets = batches.offsets(0, batch);
@@ -74,6 +73,6 @@ fn real<T: GemmElement + Element>(operands: [&Pinned; 3], parts: [usize; 3], alp
             Matrix { ptr, row_stride: stride(2), col_stride: stride(1) }
         })
     };
-    // SAFETY: the matrices lie within pinned operands of these shapes, and operators keep the output apart.
+    // SAFETY: the matrices lie within snapshots of these shapes, and operators keep the output apart.
     unsafe { gemm(shape, batches.steps(0), alpha, accumulate, &matrices) }
 }

@@ -1,18 +1,16 @@
 //! The reduction engine. Each stage folds one loop, in chunks whose size is fixed, and the next stage combines the
 //! partial results. The tree therefore depends on the layout alone, never on the thread count.
 
-use std::mem::MaybeUninit;
-
+use super::CHECKED_DTYPE;
 use super::grid::Grid;
 use super::scratch::Scratch;
-use super::{CHECKED_DTYPE, FoldKernel};
-use crate::backend::Fold;
+use crate::backend::ReduceOp;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::parallel;
-use crate::plan::{Axis, Pinned, Plan};
 use crate::storage::{Buffer, Device};
+use crate::strided::{Axis, LoopNest, Snapshot};
 
 const INPUT: usize = 0;
 const OUT: usize = 1;
@@ -21,56 +19,37 @@ const CENTRE: usize = 2;
 const ROW_CHUNK: usize = 4096;
 /// For narrow elements that are read where they lie: they need no stage, and their accumulators have digits to spare.
 const NARROW_ROW_CHUNK: usize = 1 << 15;
-const COLUMN_CHUNK: usize = 128;
+pub const COLUMN_CHUNK: usize = 128;
 /// The most results, and staged elements, in one task.
 const RESULTS: usize = 1024;
 const STAGED: usize = 8192;
 
-/// The most results, and elements for each, that [`reduce_small`] takes.
-pub const SMALL: [usize; 2] = [16, COLUMN_CHUNK];
-
-/// Folds each row of a small contiguous matrix, or each column, into the contiguous `out`, with no plan.
-///
-/// # Safety
-/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`SMALL`], and `out` has room for
-/// them.
-#[inline]
-pub unsafe fn reduce_small(
-    kernel: FoldKernel,
-    out: (*mut u8, DType),
-    input: &Pinned,
-    [count, len]: [usize; 2],
-    by_rows: bool,
-) {
-    let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; SMALL[0]], &[0f64; SMALL[0]]);
-    let (run, width) = if by_rows { (kernel.rows, len) } else { (kernel.columns, count) };
-    // SAFETY: the caller's promise.
-    unsafe {
-        run(totals.as_mut_ptr().cast(), Grid::packed(input.ptr(), input.dtype(), width), centres.as_ptr(), len, count);
-        (super::cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.as_ptr().cast(); _], count)
-    }
-}
-
-pub fn reduce(fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
+pub fn reduce(
+    fold: &ReduceOp,
+    compute: DType,
+    out: &Snapshot,
+    input: &Snapshot,
+    centre: Option<&Snapshot>,
+) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
     let (single, mut zero) = (Geometry::default(), 0f64);
     let layouts = [(&**input, input.dtype().size()), (out, out.dtype().size()), (centre.map_or(&single, |c| c), 8)];
-    let mut plan = Plan::new(input.sizes(), &layouts);
+    let mut plan = LoopNest::new(input.sizes(), &layouts);
     if input.numel() == 0 {
         plan.axes.retain(|axis| axis.strides[OUT] != 0);
         plan.axes.iter_mut().for_each(|axis| axis.strides[INPUT] = 0);
         plan.axes.push(Axis { size: 0, strides: Default::default() });
     }
     let centre = centre.map_or(Grid::packed((&raw mut zero).cast(), DType::F64, 0), Grid::flat);
-    // SAFETY: the plan was made from these operands, which are pinned.
+    // SAFETY: the plan was made from these operands, which are snapshots.
     unsafe { fold_all(fold, compute, plan, [Grid::flat(input), Grid::flat(out), centre]) }
 }
 
 /// # Safety
 /// `plan` addresses only valid elements of the operands, whose origins and dtypes are given.
-unsafe fn fold_all(fold: &Fold, compute: DType, mut plan: Plan, mut operands: [Grid; 3]) -> Result<()> {
+unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut operands: [Grid; 3]) -> Result<()> {
     let kernel = (fold.cpu)(compute).expect(CHECKED_DTYPE);
     let is_folded = |axis: &Axis| axis.strides[OUT] == 0;
     let longest = (0..plan.axes.len()).filter(|&i| is_folded(&plan.axes[i])).max_by_key(|&i| plan.axes[i].size);
@@ -143,7 +122,7 @@ unsafe fn fold_all(fold: &Fold, compute: DType, mut plan: Plan, mut operands: [G
                     source.copy_from(strided, width, height);
                 }
                 staged_centres.copy_from(centres.shifted(offsets[CENTRE]).at(first, 0), count, 1);
-                run(totals.ptr, source, staged_centres.ptr.cast(), len, count);
+                run(totals.ptr, source.rows(), staged_centres.ptr.cast(), len, count);
                 results.shifted(offsets[OUT] + part as isize * chunk_stride).at(first, 0).copy_from(totals, count, 1);
             }
         }

@@ -4,26 +4,13 @@ use std::slice;
 
 use super::generate::{one_normal, one_uniform};
 use crate::backend::generator::{Generator, Stream};
+use crate::backend::{Family, POISSON_REJECTION};
 use crate::dtype::DType;
-use crate::plan::Pinned;
 use crate::storage::Device;
-
-/// From this rate on, a Poisson count is drawn by rejection.
-pub const POISSON_REJECTION: f64 = 10.0;
-
-/// A distribution with one parameter for each element.
-#[derive(Clone, Copy)]
-pub enum Family {
-    /// Of a finite rate that is not negative.
-    Poisson,
-    /// The logarithm of a standard gamma deviate of some concentration.
-    LogGamma,
-    /// The slope of `rrelu` at an input.
-    Slope { low: f64, high: f64 },
-}
+use crate::strided::Snapshot;
 
 /// Replaces each parameter in a fresh `float64` tensor by a draw.
-pub fn sample(values: &Pinned, generator: &Generator, family: Family) {
+pub fn sample(values: &Snapshot, generator: &Generator, family: Family) {
     assert!(values.is_dense() && values.dtype() == DType::F64 && values.device() == Device::Cpu);
     if values.numel() == 0 {
         return;

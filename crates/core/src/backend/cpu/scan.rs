@@ -1,19 +1,19 @@
 //! Running sums, products and extremes.
 
 use super::lanes::Lanes;
-use super::rank::{Keyed, with_keyed};
-use super::simd::vectorised;
-use super::vmath;
+use super::sort::{Keyed, with_keyed};
 use crate::backend::Scan;
 use crate::dtype::{C128, DType, Element};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::formula::simd::vectorised;
+use crate::formula::vmath;
+use crate::strided::Snapshot;
 
-pub fn scan(scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn scan(scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
     match (scan, out.dtype().computed(), out.dtype().widest()) {
         #[cfg(target_arch = "x86_64")]
-        (Scan::Sum, DType::F32, _) if super::simd::Level::current() >= super::simd::Level::Avx2 => {
+        (Scan::Sum, DType::F32, _) if crate::formula::simd::Level::current() >= crate::formula::simd::Level::Avx2 => {
             // SAFETY: the level's features were detected.
             lanes.run(out, [input], |out, [values], _| unsafe { running_sum(out, values) })
         }
@@ -38,8 +38,8 @@ pub fn scan(scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> 
 
 fn running<T: Element, A: Element>(
     lanes: Lanes,
-    out: &Pinned,
-    input: &Pinned,
+    out: &Snapshot,
+    input: &Snapshot,
     empty: A,
     merge: impl Fn(A, A) -> A + Sync,
 ) -> Result<()> {

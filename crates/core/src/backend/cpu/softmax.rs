@@ -1,19 +1,19 @@
 //! Softmax and its logarithms, a lane at a time.
 
 use super::CHECKED_DTYPE;
-use super::extreme::Extreme;
-use super::fold::grouped_sum;
 use super::lanes::Lanes;
-use super::simd::{Isa, vectorised};
-use super::vmath::{self, Real};
 use crate::backend::Softmax;
 use crate::dtype::{Element, with_element};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::formula::extremum::Extreme;
+use crate::formula::reduce::grouped_sum;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::{self, Real};
+use crate::strided::Snapshot;
 
 const BLOCK: usize = 1024;
 
-pub fn softmax(form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn softmax(form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 6, spare: 0 };
     with_element!(out.dtype().computed(), T: Float => lanes.run(out, [input], |out, [values], _| {
         vectorised(#[inline(always)] |isa| lane::<T>(isa, form, out, values))

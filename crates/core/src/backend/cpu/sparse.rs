@@ -4,12 +4,12 @@ use std::ops::AddAssign;
 use std::slice;
 
 use super::CHECKED_DTYPE;
-use super::kernel::tuned_for;
-use super::rank::{Keyed, with_keyed};
+use super::sort::{Keyed, with_keyed};
 use crate::backend::SparseRows;
 use crate::dtype::{C64, C128, DType, Element};
+use crate::formula::kernel::tuned_for;
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// Columns whose sums stay in registers.
 const WIDTH: usize = 64;
@@ -17,13 +17,13 @@ const WIDTH: usize = 64;
 const RUN: usize = 128;
 
 /// The elements of a contiguous operand.
-fn elements<T: Element>(operand: &Pinned) -> &[T] {
+fn elements<T: Element>(operand: &Snapshot) -> &[T] {
     assert!(operand.dtype() == T::DTYPE && operand.is_contiguous());
-    // SAFETY: the pinned operand is this many contiguous elements, unless it is empty and may point anywhere.
+    // SAFETY: the snapshots is this many contiguous elements, unless it is empty and may point anywhere.
     if operand.numel() == 0 { &[] } else { unsafe { slice::from_raw_parts(operand.ptr().cast(), operand.numel()) } }
 }
 
-pub fn search(out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) {
+pub fn search(out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) {
     let (len, count) = (sorted.sizes()[1], values.sizes()[1]);
     let work = values.numel().saturating_mul(4 * (len + 1).ilog2() as usize + 1);
     with_keyed!(sorted.dtype(), T => parallel::for_ranges(values.numel(), work, &|range| {
@@ -37,7 +37,7 @@ pub fn search(out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) {
     }))
 }
 
-pub fn combine_rows(out: &Pinned, rows: SparseRows, table: &Pinned) {
+pub fn spmm(out: &Snapshot, rows: SparseRows, table: &Snapshot) {
     match out.dtype() {
         DType::F32 => combine::<f32, f64>(out, rows, table, |total, x, y| *total += x * y),
         DType::F64 => combine::<f64, f64>(out, rows, table, |total, x, y| *total += x * y),
@@ -51,9 +51,9 @@ pub fn combine_rows(out: &Pinned, rows: SparseRows, table: &Pinned) {
 }
 
 fn combine<T: Element + Default, Wide: Element + Default + AddAssign>(
-    out: &Pinned,
+    out: &Snapshot,
     SparseRows { starts, columns, weights }: SparseRows,
-    table: &Pinned,
+    table: &Snapshot,
     add_product: impl Fn(&mut T, T, T) + Sync,
 ) {
     let (&[height, width], last) = (out.sizes(), table.sizes()[0] - 1) else { unreachable!("a matrix") };

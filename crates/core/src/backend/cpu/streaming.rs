@@ -3,7 +3,7 @@
 use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 use std::mem::MaybeUninit;
 
-use super::kernel::{Inputs, Kernel};
+use crate::formula::kernel::{Inputs, Kernel};
 
 pub const FROM_BYTES: usize = 32 << 20;
 /// Short, so that reading and writing overlap.

@@ -8,7 +8,7 @@ use super::map::copy;
 use crate::backend::{Convolution, Role, Source, Window};
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The patches of several images take at most this many bytes for each multiprocessor.
 const PATCH_BYTES: usize = 2 << 20;
@@ -22,7 +22,7 @@ pub fn add_window(arguments: &mut Arguments, window: &Window, steps: [isize; 3])
 }
 
 /// The fields of a kernel's `Images` and `Window`.
-fn add_images(gpu: &Gpu, arguments: &mut Arguments, images: &Pinned, window: &Window) -> Result<()> {
+fn add_images(gpu: &Gpu, arguments: &mut Arguments, images: &Snapshot, window: &Window) -> Result<()> {
     arguments.words([address(gpu, images)?]).divisor(images.sizes()[0]).sizes([images.sizes()[1]]);
     arguments.strides([step(images, 0), step(images, 1)]);
     let spatial = |axis: usize| (images.ndim() + axis).checked_sub(3).filter(|&dim| dim >= 2);
@@ -30,7 +30,7 @@ fn add_images(gpu: &Gpu, arguments: &mut Arguments, images: &Pinned, window: &Wi
     Ok(())
 }
 
-fn unfold(gpu: &Gpu, patches: &Pinned, images: &Pinned, window: &Window) -> Result<()> {
+fn unfold(gpu: &Gpu, patches: &Snapshot, images: &Snapshot, window: &Window) -> Result<()> {
     let (images, mut arguments) = (images.clone().converted(patches.dtype())?, Arguments::default());
     add_images(gpu, arguments.words([address(gpu, patches)?]), &images, window)?;
     let kernel = Kernel::new("convolve.cuh", "Unfold").types([stored(opaque(patches.dtype()))]);
@@ -38,7 +38,7 @@ fn unfold(gpu: &Gpu, patches: &Pinned, images: &Pinned, window: &Window) -> Resu
     Ok(unsafe { gpu.launch(&kernel, blocks(patches.numel() / window.count(|axis| axis.kernel)), &arguments) }?)
 }
 
-fn refold(gpu: &Gpu, images: &Pinned, patches: &Pinned, bias: Option<&Pinned>, window: &Window) -> Result<()> {
+fn refold(gpu: &Gpu, images: &Snapshot, patches: &Snapshot, bias: Option<&Snapshot>, window: &Window) -> Result<()> {
     let mut arguments = Arguments::default();
     arguments
         .words([address(gpu, patches)?, address_or_null(gpu, bias)?])
@@ -50,11 +50,11 @@ fn refold(gpu: &Gpu, images: &Pinned, patches: &Pinned, bias: Option<&Pinned>, w
 }
 
 /// Contiguous memory under another shape.
-fn reshaped(packed: &Pinned, sizes: &[usize]) -> Result<Pinned> {
+fn reshaped(packed: &Snapshot, sizes: &[usize]) -> Result<Snapshot> {
     packed.view(|geometry| Geometry::contiguous(sizes).map(|reshaped| *geometry = reshaped))
 }
 
-fn swapped(operand: &Pinned, first: usize) -> Result<Pinned> {
+fn swapped(operand: &Snapshot, first: usize) -> Result<Snapshot> {
     operand.view(|geometry| {
         geometry.sizes.swap(first, first + 1);
         geometry.strides.swap(first, first + 1);
@@ -66,8 +66,8 @@ pub fn convolve(
     gpu: &Gpu,
     Convolution { window, groups }: &Convolution,
     unknown: Role,
-    [input, weight, output]: [&Pinned; 3],
-    bias: Option<&Pinned>,
+    [input, weight, output]: [&Snapshot; 3],
+    bias: Option<&Snapshot>,
 ) -> Result<()> {
     // The gradients add up several products, so those must not be rounded to half precision.
     let dtype = if unknown == Role::Output { input.dtype() } else { input.dtype().computed() };

@@ -8,10 +8,10 @@ use super::matrices::parts;
 use crate::backend::{Fourier, Source};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The operand with `dim` moved to `place`.
-fn moved(operand: &Pinned, dim: usize, place: usize) -> Result<Pinned> {
+fn moved(operand: &Snapshot, dim: usize, place: usize) -> Result<Snapshot> {
     operand.view(|geometry| {
         let (size, stride) = geometry.remove(dim);
         geometry.insert(place, size, stride);
@@ -21,7 +21,7 @@ fn moved(operand: &Pinned, dim: usize, place: usize) -> Result<Pinned> {
 
 /// For lanes along the last dimension that cuFFT can use where they are, whether they are interleaved. Only a complex
 /// transform is given such lanes.
-fn as_lanes(form: Fourier, operand: &Pinned) -> Result<Option<bool>> {
+fn as_lanes(form: Fourier, operand: &Snapshot) -> Result<Option<bool>> {
     Ok(if !operand.address().is_multiple_of(operand.dtype().complex().size()) {
         None
     } else if operand.is_contiguous() {
@@ -36,9 +36,9 @@ pub fn fft(
     gpu: &Gpu,
     form: Fourier,
     mut scale: f64,
-    taper: Option<&Pinned>,
-    out: &Pinned,
-    input: &Pinned,
+    taper: Option<&Snapshot>,
+    out: &Snapshot,
+    input: &Snapshot,
     dim: usize,
 ) -> Result<()> {
     [Some(out), Some(input), taper].into_iter().try_for_each(|operand| address_or_null(gpu, operand).map(drop))?;
@@ -74,7 +74,7 @@ pub fn fft(
         direction,
         interleaved: [&input, &result].map(|side| !side.is_contiguous()),
     };
-    // SAFETY: both sides are pinned, dense and aligned, and the result is fresh.
+    // SAFETY: both sides are snapshots, dense and aligned, and the result is fresh.
     unsafe { gpu.transform(transform, address(gpu, &result)?, address(gpu, &input)?) }?;
     if scale != 1.0 {
         let reals = parts(&result)?;
@@ -84,7 +84,7 @@ pub fn fft(
 }
 
 /// Copies the input, and takes over the `scale` unless the copy transposes.
-fn stage(gpu: &Gpu, staged: &Pinned, input: &Pinned, taper: Option<&Pinned>, scale: &mut f64) -> Result<()> {
+fn stage(gpu: &Gpu, staged: &Snapshot, input: &Snapshot, taper: Option<&Snapshot>, scale: &mut f64) -> Result<()> {
     let (dtypes, values) = ([staged.dtype(); 3], Source::Tensor(input));
     if taper.is_none() && (*scale == 1.0 || input.strides().last() != Some(&1)) {
         return copy(gpu, staged, values, false);
@@ -98,7 +98,7 @@ fn stage(gpu: &Gpu, staged: &Pinned, input: &Pinned, taper: Option<&Pinned>, sca
 }
 
 /// Zeros the imaginary parts that the spectrum of `len` real points cannot have.
-fn drop_impossible_parts(gpu: &Gpu, spectrum: &Pinned, len: usize) -> Result<()> {
+fn drop_impossible_parts(gpu: &Gpu, spectrum: &Snapshot, len: usize) -> Result<()> {
     let last = spectrum.ndim() - 1;
     let impossible = parts(spectrum)?.view(|geometry| {
         geometry.select(last + 1, 1);

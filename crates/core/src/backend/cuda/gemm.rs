@@ -8,7 +8,7 @@ use super::matrices::{along, batch, in_place, packed, precision, rearranged, sha
 use crate::backend::Source;
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The side of a block's square of `IntegerProduct`.
 const SIDE: usize = 64;
@@ -17,7 +17,7 @@ const SIDE: usize = 64;
 const COPIED_PER_CALL: usize = 2 << 20;
 const MOST_COPIED: usize = 256 << 20;
 
-pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
+pub fn gemm(gpu: &Gpu, out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
     let layouts = [in_place(gpu, out)?, in_place(gpu, a)?, in_place(gpu, b)?];
     let ([rows, columns], inner) = (shape(out), shape(a)[1]);
     if out.numel() == 0 || inner == 0 {
@@ -26,7 +26,7 @@ pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accu
         return of_integers(gpu, [out, a, b], i64::from_scalar(alpha), accumulate);
     }
     int(rows.max(columns).max(inner))?;
-    let again = |out: &Pinned, a: &Pinned, b: &Pinned| gemm(gpu, out, a, b, alpha, accumulate);
+    let again = |out: &Snapshot, a: &Snapshot, b: &Snapshot| gemm(gpu, out, a, b, alpha, accumulate);
     if out.dtype() == DType::C32 {
         // cuBLAS has no such products.
         let [result, a, b] = [out, a, b].map(|operand| operand.duplicate(DType::C64, false));
@@ -46,7 +46,7 @@ pub fn gemm(gpu: &Gpu, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accu
     if plan.axes.len() > 1 {
         let bytes = [plan.steps(0), rows + columns, inner].into_iter().fold(out.dtype().size(), usize::saturating_mul);
         if out.is_contiguous() && bytes <= MOST_COPIED.min(COPIED_PER_CALL.saturating_mul(plan.steps(1) - 1)) {
-            let aligned = |factor: &Pinned| match batch([out, factor]).axes.len() {
+            let aligned = |factor: &Snapshot| match batch([out, factor]).axes.len() {
                 1 => Ok(factor.clone()),
                 _ => packed(gpu, factor, &with_shape(out, shape(factor))),
             };
@@ -66,11 +66,11 @@ fn multiply(gpu: &Gpu, mut product: Product, mut operands: [Matrices; 3]) -> Res
         operands.swap(1, 2);
         (product.rows, product.columns) = (product.columns, product.rows);
     }
-    // SAFETY: these are matrices of pinned operands, and operators keep the output apart.
+    // SAFETY: these are matrices of snapshots, and operators keep the output apart.
     Ok(unsafe { gpu.multiply(&product, operands) }?)
 }
 
-fn of_integers(gpu: &Gpu, operands @ [out, a, _]: [&Pinned; 3], alpha: i64, accumulate: bool) -> Result<()> {
+fn of_integers(gpu: &Gpu, operands @ [out, a, _]: [&Snapshot; 3], alpha: i64, accumulate: bool) -> Result<()> {
     let (plan, [rows, columns], mut arguments) = (batch(operands), shape(out), Arguments::default());
     let ([across, down], depth) = ([columns, rows].map(|size| size.div_ceil(SIDE)), depth(plan.axes.len())?);
     for operand in operands {
@@ -79,6 +79,6 @@ fn of_integers(gpu: &Gpu, operands @ [out, a, _]: [&Pinned; 3], alpha: i64, accu
     arguments.sizes([rows, columns, shape(a)[1]]).words([alpha as u64, accumulate.into()]);
     arguments.divisor(across).divisor(down).loops(&plan, depth, 0..3);
     let kernel = Kernel::new("product.cuh", "IntegerProduct").numbers([depth]).types([stored(opaque(out.dtype()))]);
-    // SAFETY: the shapes, steps and loops are those of these pinned operands.
+    // SAFETY: the shapes, steps and loops are those of these snapshots.
     Ok(unsafe { gpu.launch(&kernel, across * down * plan.steps(0), &arguments) }?)
 }

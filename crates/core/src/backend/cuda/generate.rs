@@ -4,13 +4,13 @@ use rtensor_cuda::{Arguments, Gpu, Kernel};
 
 use super::launch::{address, blocks, stored};
 use super::map::PACKET;
-use super::sort::rank;
-use crate::backend::{Generator, Rank, Sequence};
+use super::sort::sort;
+use crate::backend::{Generator, Sequence, SortOp};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn generate(gpu: &Gpu, out: &Pinned, sequence: Sequence) -> Result<()> {
+pub fn generate(gpu: &Gpu, out: &Snapshot, sequence: Sequence) -> Result<()> {
     let key = |generator: &Generator| generator.serving(out.device()).next_key();
     let float = out.dtype().computed();
     let (name, made, fields) = match sequence {
@@ -32,7 +32,7 @@ pub fn generate(gpu: &Gpu, out: &Pinned, sequence: Sequence) -> Result<()> {
         Sequence::Permutation { generator } => {
             let keys = out.new_empty(out.sizes(), DType::I64)?;
             generate(gpu, &keys, Sequence::Integers { generator, low: 0, count: 0, wide: true })?;
-            return rank(gpu, Rank::Leading { descending: false }, out, &keys, 0);
+            return sort(gpu, SortOp::Leading { descending: false }, out, &keys, 0);
         }
     };
     let mut arguments = Arguments::default();

@@ -5,8 +5,8 @@ use rtensor_cuda::{Address, Arguments, BLOCK, Gpu};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::plan::{Axis, Pinned, Plan};
 use crate::storage::Device;
+use crate::strided::{Axis, LoopNest, Snapshot};
 
 /// Kernels are compiled for one of two depths of loops. The greater is what their 4,096 bytes of arguments can hold.
 const SHALLOW: usize = 4;
@@ -28,7 +28,7 @@ pub fn opaque(dtype: DType) -> DType {
 
 /// The first element of an operand, which must be on this GPU.
 #[inline]
-pub fn address(gpu: &Gpu, operand: &Pinned) -> Result<Address> {
+pub fn address(gpu: &Gpu, operand: &Snapshot) -> Result<Address> {
     Device::Cuda(Some(gpu.index)).check_same(operand.device())?;
     let (address, dtype) = (operand.address(), operand.dtype());
     let is_aligned = address.is_multiple_of(dtype.size());
@@ -36,12 +36,12 @@ pub fn address(gpu: &Gpu, operand: &Pinned) -> Result<Address> {
     Ok(address as Address)
 }
 
-pub fn address_or_null(gpu: &Gpu, operand: Option<&Pinned>) -> Result<Address> {
+pub fn address_or_null(gpu: &Gpu, operand: Option<&Snapshot>) -> Result<Address> {
     operand.map_or(Ok(0), |operand| address(gpu, operand))
 }
 
 /// The bytes between neighbours along `dim`.
-pub fn step(operand: &Pinned, dim: usize) -> isize {
+pub fn step(operand: &Snapshot, dim: usize) -> isize {
     if operand.sizes()[dim] == 1 { 0 } else { operand.strides()[dim] * operand.dtype().size() as isize }
 }
 
@@ -56,18 +56,18 @@ pub fn saturation(gpu: &Gpu) -> usize {
 }
 
 /// Loops over the first operand's shape.
-pub fn plan<const N: usize>(operands: [&Pinned; N]) -> Plan {
-    Plan::new(operands[0].sizes(), &operands.map(layout))
+pub fn plan<const N: usize>(operands: [&Snapshot; N]) -> LoopNest {
+    LoopNest::new(operands[0].sizes(), &operands.map(layout))
 }
 
 /// Loops over every dimension of the first operand but `dim`.
-pub fn lanes<const N: usize>(operands: [&Pinned; N], dim: usize) -> Plan {
+pub fn lanes<const N: usize>(operands: [&Snapshot; N], dim: usize) -> LoopNest {
     let mut sizes = operands[0].sizes.clone();
     sizes[dim] = 1;
-    Plan::new(&sizes, &operands.map(layout))
+    LoopNest::new(&sizes, &operands.map(layout))
 }
 
-pub fn layout(operand: &Pinned) -> (&Geometry, usize) {
+pub fn layout(operand: &Snapshot) -> (&Geometry, usize) {
     (operand, operand.dtype().size())
 }
 
@@ -80,12 +80,12 @@ pub fn depth(count: usize) -> Result<usize> {
 
 pub trait WithLoops {
     /// A `Loops<depth, N>`, with the strides of these `N` operands of the plan.
-    fn loops(&mut self, plan: &Plan, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self;
+    fn loops(&mut self, plan: &LoopNest, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self;
 }
 
 impl WithLoops for Arguments {
     #[inline]
-    fn loops(&mut self, plan: &Plan, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self {
+    fn loops(&mut self, plan: &LoopNest, depth: usize, operands: impl Iterator<Item = usize> + Clone) -> &mut Self {
         self.sizes([plan.steps(0), plan.axes.len()]);
         for Axis { size, strides } in (0..depth).map(|level| plan.axis(level)) {
             self.divisor(size).strides(operands.clone().map(|operand| strides[operand]));

@@ -7,7 +7,7 @@ use crate::backend::Source;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::plan::{MAX_OPERANDS, Pinned, Plan};
+use crate::strided::{LoopNest, MAX_OPERANDS, Snapshot};
 
 /// The widest load, in bytes.
 pub const PACKET: usize = 16;
@@ -25,13 +25,13 @@ fn words(number: Scalar, dtype: DType) -> [u64; 2] {
 }
 
 /// Evaluates a CUDA expression. Its dtypes are those of its value, of the first input, and of the other inputs.
-pub fn map(gpu: &Gpu, expression: &'static str, dtypes: [DType; 3], out: &Pinned, inputs: &[Source]) -> Result<()> {
+pub fn map(gpu: &Gpu, expression: &'static str, dtypes: [DType; 3], out: &Snapshot, inputs: &[Source]) -> Result<()> {
     let (single, count) = (Geometry::default(), inputs.len());
     let mut layouts = [layout(out); MAX_OPERANDS];
     for (slot, input) in layouts[1..].iter_mut().zip(inputs) {
         *slot = if let Source::Tensor(tensor) = input { layout(tensor) } else { (&single, 0) };
     }
-    let mut plan = Plan::new(out.sizes(), &layouts[..=count]);
+    let mut plan = LoopNest::new(out.sizes(), &layouts[..=count]);
     let (inner, depth) = (plan.axis(0), depth(plan.axes.len())?);
 
     let mut arguments = Arguments::default();
@@ -56,13 +56,13 @@ pub fn map(gpu: &Gpu, expression: &'static str, dtypes: [DType; 3], out: &Pinned
         inputs.iter().map(|input| if let Source::Tensor(tensor) = input { stored(tensor.dtype()) } else { "Number" });
     let kernel = Kernel::new("map.cuh", "Map").expression(expression).numbers([width, depth]);
     let kernel = kernel.types([stored(out.dtype())]).types(dtypes.map(stored)).types(kinds);
-    // SAFETY: the loops were planned from these pinned operands.
+    // SAFETY: the loops were planned from these snapshots.
     Ok(unsafe { gpu.launch(&kernel, blocks(plan.steps(0)), &arguments) }?)
 }
 
-pub fn copy(gpu: &Gpu, out: &Pinned, source: Source, conjugate: bool) -> Result<()> {
+pub fn copy(gpu: &Gpu, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
     let dtype = out.dtype();
-    let as_opaque = |operand: &Pinned| operand.view_as(opaque(dtype), |_| Ok(()));
+    let as_opaque = |operand: &Snapshot| operand.view_as(opaque(dtype), |_| Ok(()));
     let source = match source {
         Source::Tensor(source) => source,
         Source::Number(number) => {
@@ -89,10 +89,10 @@ pub fn copy(gpu: &Gpu, out: &Pinned, source: Source, conjugate: bool) -> Result<
     arguments.words([to, from]).sizes([down.size, inner.size]).strides([down.strides[0], inner.strides[1]]);
     arguments.divisor(tiles[0]).divisor(tiles[1]).loops(&plan, depth, 0..2);
     let kernel = Kernel::new("transpose.cuh", "Transpose").numbers([depth]).types([stored(opaque(dtype))]);
-    // SAFETY: the two axes and the other loops are those planned from these pinned operands.
+    // SAFETY: the two axes and the other loops are those planned from these snapshots.
     Ok(unsafe { gpu.launch(&kernel, tiles[0] * tiles[1] * plan.steps(0), &arguments) }?)
 }
 
-fn convert(gpu: &Gpu, expression: &'static str, compute: DType, out: &Pinned, source: Source) -> Result<()> {
+fn convert(gpu: &Gpu, expression: &'static str, compute: DType, out: &Snapshot, source: Source) -> Result<()> {
     map(gpu, expression, [compute; 3], out, &[source])
 }

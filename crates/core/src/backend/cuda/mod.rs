@@ -21,43 +21,59 @@ mod teams;
 
 use rtensor_cuda::Gpu;
 
-use super::{Backend, BadIndex, Combiner, Factor, Fold, Fourier, Lookup, Map, Rank, Scan, Sequence, Softmax, Source};
+use super::{
+    Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
+};
 use super::{Convolution, Role, SparseRows, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 impl Backend for Gpu {
-    fn copy(&self, out: &Pinned, source: Source, conjugate: bool) -> Result<()> {
+    fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
         map::copy(self, out, source, conjugate)
     }
 
-    fn map(&self, map: &Map, compute: DType, out: &Pinned, inputs: &[Source]) -> Result<()> {
+    fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
         let typed = (map.cpu)(compute).expect(super::CHECKED_DTYPE);
         map::map(self, map.cuda, [typed.output, typed.inputs[0], compute], out, inputs)
     }
 
-    fn generate(&self, out: &Pinned, sequence: Sequence) -> Result<()> {
+    fn generate(&self, out: &Snapshot, sequence: Sequence) -> Result<()> {
         generate::generate(self, out, sequence)
     }
 
-    fn reduce(&self, fold: &Fold, compute: DType, out: &Pinned, input: &Pinned, centre: Option<&Pinned>) -> Result<()> {
+    fn reduce(
+        &self,
+        fold: &ReduceOp,
+        compute: DType,
+        out: &Snapshot,
+        input: &Snapshot,
+        centre: Option<&Snapshot>,
+    ) -> Result<()> {
         reduce::reduce(self, fold.cuda, compute, out, input, centre)
     }
 
-    fn scan(&self, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    fn scan(&self, scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
         scan::scan(self, scan, out, input, dim)
     }
 
-    fn rank(&self, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
-        sort::rank(self, rank, positions, input, dim)
+    fn sort(&self, rank: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
+        sort::sort(self, rank, positions, input, dim)
     }
 
-    fn softmax(&self, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+    fn softmax(&self, form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
         softmax::softmax(self, form, out, input, dim)
     }
 
-    fn distances(&self, p: f64, _may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+    fn distances(
+        &self,
+        p: f64,
+        _may_multiply: bool,
+        out: &Snapshot,
+        rows: &Snapshot,
+        columns: &Snapshot,
+    ) -> Result<()> {
         distance::distances(self, p, out, rows, columns)
     }
 
@@ -65,19 +81,25 @@ impl Backend for Gpu {
         &self,
         form: Fourier,
         scale: f64,
-        taper: Option<&Pinned>,
-        out: &Pinned,
-        input: &Pinned,
+        taper: Option<&Snapshot>,
+        out: &Snapshot,
+        input: &Snapshot,
         dim: usize,
     ) -> Result<()> {
         fft::fft(self, form, scale, taper, out, input, dim)
     }
 
-    fn gather(&self, out: &Pinned, table: &Pinned, lookup: Lookup) -> Result<Option<BadIndex>> {
+    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
         indexed::gather(self, out, table, lookup)
     }
 
-    fn scatter(&self, table: &Pinned, lookup: Lookup, values: &Pinned, combiner: Combiner) -> Result<Option<BadIndex>> {
+    fn scatter(
+        &self,
+        table: &Snapshot,
+        lookup: Lookup,
+        values: &Snapshot,
+        combiner: Combiner,
+    ) -> Result<Option<BadIndex>> {
         indexed::scatter(self, table, lookup, values, combiner)
     }
 
@@ -85,33 +107,42 @@ impl Backend for Gpu {
         &self,
         convolution: &Convolution,
         unknown: Role,
-        operands: [&Pinned; 3],
-        bias: Option<&Pinned>,
+        operands: [&Snapshot; 3],
+        bias: Option<&Snapshot>,
     ) -> Result<()> {
         convolve::convolve(self, convolution, unknown, operands, bias)
     }
 
-    fn max_pool(&self, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
+    fn max_pool(&self, window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
         pool::max_pool(self, window, values, indices, input)
     }
 
-    fn search(&self, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()> {
+    fn search(&self, out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) -> Result<()> {
         sparse::search(self, out, sorted, values, right)
     }
 
-    fn combine_rows(&self, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()> {
-        sparse::combine_rows(self, out, rows, table)
+    fn spmm(&self, out: &Snapshot, rows: SparseRows, table: &Snapshot) -> Result<()> {
+        sparse::spmm(self, out, rows, table)
     }
 
-    fn nonzero(&self, mask: &Pinned) -> Result<Pinned> {
+    fn nonzero(&self, mask: &Snapshot) -> Result<Snapshot> {
         nonzero::nonzero(self, mask)
     }
 
-    fn factor(&self, factor: Factor, operands: &[&Pinned]) -> Result<()> {
+    fn factor(&self, factor: Factor, operands: &[&Snapshot]) -> Result<()> {
         factor::factor(self, factor, operands)
     }
 
-    fn gemm(&self, out: &Pinned, a: &Pinned, b: &Pinned, alpha: Scalar, accumulate: bool) -> Result<()> {
-        gemm::gemm(self, out, a, b, alpha, accumulate)
+    fn gemm(
+        &self,
+        out: &Snapshot,
+        a: &Snapshot,
+        b: &Snapshot,
+        bias: Option<&Snapshot>,
+        alpha: Scalar,
+        accumulate: bool,
+    ) -> Result<()> {
+        bias.into_iter().try_for_each(|bias| out.assign(bias))?;
+        gemm::gemm(self, out, a, b, alpha, accumulate || bias.is_some())
     }
 }

@@ -7,17 +7,17 @@ use super::scan::scan;
 use crate::backend::Scan;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The elements that one thread looks at.
 const ITEMS: usize = 8;
 
-pub fn nonzero(gpu: &Gpu, mask: &Pinned) -> Result<Pinned> {
+pub fn nonzero(gpu: &Gpu, mask: &Snapshot) -> Result<Snapshot> {
     let (blocks, depth) = (blocks(mask.numel().div_ceil(ITEMS)), depth(mask.ndim())?);
     if blocks == 0 {
         return mask.new_empty(&[0, mask.ndim()], DType::I64);
     }
-    let launch = |counts: &Pinned, coordinates| -> Result<()> {
+    let launch = |counts: &Snapshot, coordinates| -> Result<()> {
         let mut arguments = Arguments::default();
         arguments.words([address(gpu, mask)?, address(gpu, counts)?, coordinates]);
         arguments.sizes([mask.numel(), ITEMS, mask.ndim()]);

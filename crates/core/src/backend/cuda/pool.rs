@@ -6,9 +6,15 @@ use super::convolve::add_window;
 use super::launch::{address, address_or_null, blocks, stored};
 use crate::backend::Window;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn max_pool(gpu: &Gpu, window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
+pub fn max_pool(
+    gpu: &Gpu,
+    window: &Window,
+    values: &Snapshot,
+    indices: Option<&Snapshot>,
+    input: &Snapshot,
+) -> Result<()> {
     let channels = if input.is_contiguous() { 1 } else { input.sizes()[1] };
     let mut arguments = Arguments::default();
     arguments.words([address(gpu, input)?, address(gpu, values)?, address_or_null(gpu, indices)?]);

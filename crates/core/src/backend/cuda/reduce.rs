@@ -7,23 +7,23 @@ use super::map::{PACKED_FROM, PACKET};
 use super::teams::Teams;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::{Axis, Pinned, Plan};
+use crate::strided::{Axis, LoopNest, Snapshot};
 
 /// `fold` names a template in `folds.cuh`.
 pub fn reduce(
     gpu: &Gpu,
     fold: &'static str,
     compute: DType,
-    out: &Pinned,
-    input: &Pinned,
-    centre: Option<&Pinned>,
+    out: &Snapshot,
+    input: &Snapshot,
+    centre: Option<&Snapshot>,
 ) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
-    let kept = Plan::new(out.sizes(), &[input, out, centre.unwrap_or(out)].map(layout));
+    let kept = LoopNest::new(out.sizes(), &[input, out, centre.unwrap_or(out)].map(layout));
     let sizes: crate::Dims = input.sizes().iter().zip(out.sizes()).map(|(&own, &left)| own / left).collect();
-    let mut folded = Plan::new(&sizes, &[layout(input)]);
+    let mut folded = LoopNest::new(&sizes, &[layout(input)]);
     let (start, element, inner) = (address(gpu, input)?, input.dtype().size(), folded.axis(0));
 
     let width = (PACKET / element).min(8);
@@ -42,16 +42,16 @@ pub fn reduce(
     let [parts, part_length] = teams.parts(gpu, folded.steps(0));
     let totals = teams.totals(out, parts)?;
     let others = [address(gpu, out)?, address_or_null(gpu, centre)?, address_or_null(gpu, totals.as_ref())?];
-    let launch = |start, teams: Teams, parts, part_length, folded: &Plan| {
+    let launch = |start, teams: Teams, parts, part_length, folded: &LoopNest| {
         let mut arguments = Arguments::default();
         arguments.words([start]).words(others).sizes(teams.fields()).divisor(kept.steps(0));
         arguments.sizes([parts, part_length]).loops(&kept, depth, 0..3).loops(folded, depth, 0..1);
-        // SAFETY: the loops were planned from these pinned operands, and the totals have a row for each part.
+        // SAFETY: the loops were planned from these snapshots, and the totals have a row for each part.
         unsafe { gpu.launch(&kernel, teams.blocks(parts), &arguments) }
     };
     launch(start, teams, parts, part_length, &folded)?;
     if let Some(totals) = &totals {
-        let [across, down] = [[1, kept.steps(0)], [parts, 1]].map(|sizes| Plan::new(&sizes, &[layout(totals)]));
+        let [across, down] = [[1, kept.steps(0)], [parts, 1]].map(|sizes| LoopNest::new(&sizes, &[layout(totals)]));
         launch(0, Teams::new(gpu, &across, parts, down.axis(0).strides[0]), 1, parts, &down)?;
     }
     Ok(())

@@ -6,9 +6,9 @@ use super::launch::{WithLoops, address, address_or_null, depth, lanes, step, sto
 use super::teams::Teams;
 use crate::backend::Scan;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn scan(gpu: &Gpu, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn scan(gpu: &Gpu, scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub fn scan(gpu: &Gpu, scan: Scan, out: &Pinned, input: &Pinned, dim: usize) -> 
         arguments.words([address(gpu, input)?, out_address, address_or_null(gpu, totals.as_ref())?]);
         arguments.sizes(teams.fields()).divisor(lanes.steps(0)).sizes([parts, part_length, len]);
         arguments.strides([step(input, dim), step(out, dim)]).loops(&lanes, depth, 0..2);
-        // SAFETY: the lanes were planned from these pinned operands, and the totals have a row for each part.
+        // SAFETY: the lanes were planned from these snapshots, and the totals have a row for each part.
         unsafe { gpu.launch(&kernel, teams.blocks(parts), &arguments) }?;
     }
     Ok(())

@@ -6,9 +6,9 @@ use super::launch::{WithLoops, address, depth, lanes, step, stored};
 use super::teams::Teams;
 use crate::backend::Softmax;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn softmax(gpu: &Gpu, form: Softmax, out: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn softmax(gpu: &Gpu, form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     if out.numel() == 0 {
         return Ok(());
     }
@@ -18,6 +18,6 @@ pub fn softmax(gpu: &Gpu, form: Softmax, out: &Pinned, input: &Pinned, dim: usiz
     let mut arguments = Arguments::default();
     arguments.words([address(gpu, input)?, address(gpu, out)?]).sizes(teams.fields()).sizes([len]);
     arguments.strides([step(input, dim), step(out, dim)]).loops(&lanes, depth, 0..2);
-    // SAFETY: the lanes were planned from these pinned operands.
+    // SAFETY: the lanes were planned from these snapshots.
     Ok(unsafe { gpu.launch(&kernel.types([input.dtype(), out.dtype()].map(stored)), teams.blocks(1), &arguments) }?)
 }

@@ -4,10 +4,10 @@ use rtensor_cuda::{Arguments, Gpu, Kernel};
 
 use super::launch::{WithLoops, address, blocks, depth, lanes, opaque, step, stored};
 use super::reduce::reduce;
-use crate::backend::Rank;
+use crate::backend::SortOp;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The entries that a block sorts in shared memory.
 const TILE: usize = 2048;
@@ -22,17 +22,17 @@ enum Wanted {
     MiddleOfNumbers,
 }
 
-pub fn rank(gpu: &Gpu, rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn sort(gpu: &Gpu, rank: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let (len, picks) = (input.sizes()[dim], positions.sizes()[dim]);
     let (wanted, descending, kept) = match rank {
         _ if positions.numel() == 0 => return Ok(()),
-        Rank::Extreme { largest } => {
+        SortOp::Extreme { largest } => {
             return reduce(gpu, if largest { "FirstMax" } else { "FirstMin" }, input.dtype(), positions, input, None);
         }
-        Rank::Leading { descending } => (Wanted::Leading, descending, picks),
-        Rank::Median { .. } if !input.dtype().is_float() => (Wanted::Middle, false, len),
-        Rank::Median { skip_nan: false } => (Wanted::MiddleOrNan, false, len),
-        Rank::Median { skip_nan: true } => (Wanted::MiddleOfNumbers, false, len),
+        SortOp::Leading { descending } => (Wanted::Leading, descending, picks),
+        SortOp::Median { .. } if !input.dtype().is_float() => (Wanted::Middle, false, len),
+        SortOp::Median { skip_nan: false } => (Wanted::MiddleOrNan, false, len),
+        SortOp::Median { skip_nan: true } => (Wanted::MiddleOfNumbers, false, len),
     };
     let is_narrow = input.dtype().size() <= 4 && len < u32::MAX as usize;
     let (key, entry) = if is_narrow { (DType::U32, DType::U64) } else { (DType::U64, opaque(DType::C128)) };
@@ -45,7 +45,7 @@ pub fn rank(gpu: &Gpu, rank: Rank, positions: &Pinned, input: &Pinned, dim: usiz
     arguments.words([address(gpu, input)?, address(gpu, &sorted)?]).sizes([len, descending.into(), width, run_length]);
     arguments.strides([step(input, dim)]).divisor(runs).loops(&lanes, depth, 0..1);
     let kernel = Kernel::new("sort.cuh", "SortRuns").numbers([depth]).types([input.dtype(), key].map(stored));
-    // SAFETY: the lanes were planned from the pinned input, and each of their runs has room.
+    // SAFETY: the lanes were planned from the snapshot of the input, and each of their runs has room.
     unsafe { gpu.launch(&kernel, (count * runs).div_ceil(TILE / width), &arguments) }?;
 
     while runs > 1 {
@@ -65,6 +65,6 @@ pub fn rank(gpu: &Gpu, rank: Rank, positions: &Pinned, input: &Pinned, dim: usiz
     arguments.words([address(gpu, &sorted)?, address(gpu, positions)?]).sizes([wanted as usize, kept]);
     arguments.strides([step(positions, dim)]).divisor(picks).loops(&lanes, depth, 1..2);
     let kernel = Kernel::new("sort.cuh", "PickPositions").numbers([depth]).types([stored(key)]);
-    // SAFETY: each lane is now one run of `kept` entries, and the lanes were planned from the pinned positions.
+    // SAFETY: each lane is now one run of `kept` entries, and the lanes were planned from the snapshot of the positions.
     Ok(unsafe { gpu.launch(&kernel, blocks(count * picks), &arguments) }?)
 }

@@ -5,9 +5,9 @@ use rtensor_cuda::{Arguments, Gpu, Kernel};
 use super::launch::{address, blocks, stored};
 use crate::backend::SparseRows;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn search(gpu: &Gpu, out: &Pinned, sorted: &Pinned, values: &Pinned, right: bool) -> Result<()> {
+pub fn search(gpu: &Gpu, out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) -> Result<()> {
     let mut arguments = Arguments::default();
     arguments.words([address(gpu, out)?, address(gpu, sorted)?, address(gpu, values)?]);
     arguments.sizes([values.numel(), sorted.sizes()[1], right.into()]).divisor(values.sizes()[1]);
@@ -16,7 +16,7 @@ pub fn search(gpu: &Gpu, out: &Pinned, sorted: &Pinned, values: &Pinned, right: 
     Ok(unsafe { gpu.launch(&kernel, blocks(values.numel()), &arguments) }?)
 }
 
-pub fn combine_rows(gpu: &Gpu, out: &Pinned, rows: SparseRows, table: &Pinned) -> Result<()> {
+pub fn spmm(gpu: &Gpu, out: &Snapshot, rows: SparseRows, table: &Snapshot) -> Result<()> {
     let mut arguments = Arguments::default();
     for operand in [out, rows.starts, rows.columns, rows.weights, table] {
         arguments.words([address(gpu, operand)?]);

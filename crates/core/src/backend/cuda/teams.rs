@@ -5,7 +5,7 @@ use rtensor_cuda::{BLOCK, Gpu};
 use super::launch::{blocks, saturation};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::{Pinned, Plan};
+use crate::strided::{LoopNest, Snapshot};
 
 const WARP: usize = 32;
 /// A team has a thread for each so many steps of its lane, and a part gives each thread at least four times as many.
@@ -21,7 +21,7 @@ pub struct Teams {
 
 impl Teams {
     /// For lanes of `len` steps, `step` bytes apart. The first operand of `lanes` has their starts.
-    pub fn new(gpu: &Gpu, lanes: &Plan, len: usize, step: isize) -> Teams {
+    pub fn new(gpu: &Gpu, lanes: &LoopNest, len: usize, step: isize) -> Teams {
         let (beside, count) = (lanes.axis(0), lanes.steps(0));
         let useful = (len / STEPS_PER_THREAD).clamp(1, BLOCK).next_power_of_two();
         // Neighbouring threads should read neighbouring memory: along a lane, or across lanes.
@@ -51,7 +51,7 @@ impl Teams {
     }
 
     /// Room for the total of each part, if there are several.
-    pub fn totals(self, like: &Pinned, parts: usize) -> Result<Option<Pinned>> {
+    pub fn totals(self, like: &Snapshot, parts: usize) -> Result<Option<Snapshot>> {
         (parts > 1).then(|| like.new_empty(&[parts, self.lanes], DType::C128)).transpose()
     }
 }

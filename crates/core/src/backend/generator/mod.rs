@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::backend::cpu::simd::vectorised;
+use crate::formula::simd::vectorised;
 use crate::storage::Device;
 
 const WORDS: usize = 624;

@@ -20,7 +20,7 @@ fn reach(indices: &Tensor) -> Result<Dims> {
     if indices.numel() == 0 {
         return Ok(Dims::from_elem(0, indices.size(0)?));
     }
-    Ok(indices.extreme(true, &[1], false)?.scalars()?.map(|last| i64::from_scalar(last).max(0) as usize + 1).collect())
+    Ok(indices.amax(&[1], false)?.scalars()?.map(|last| i64::from_scalar(last).max(0) as usize + 1).collect())
 }
 
 /// The sparse ones of `sizes`, which must end with those of each value.
@@ -123,7 +123,7 @@ impl Tensor {
             "expected sparse_dim from {least} to {ndim}, got {sparse_dim}"
         );
         let dense_dims: Dims<i64> = (sparse_dim..ndim).collect();
-        let is_stored = if dense_dims.is_empty() { self.clone() } else { self.truth(false, &dense_dims, false)? };
+        let is_stored = if dense_dims.is_empty() { self.clone() } else { self.any(&dense_dims, false)? };
         let (indices, sizes) = (is_stored.nonzero()?.t()?.contiguous()?, self.sizes());
         let (sizes, value_sizes) = sizes.split_at(sparse_dim as usize);
         let rows = self.reshaped(&[&[sizes.iter().product()], value_sizes].concat())?;

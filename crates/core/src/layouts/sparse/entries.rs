@@ -24,7 +24,7 @@ pub(super) fn check_indices(indices: &Tensor, sizes: &[usize]) -> Result<()> {
         return Ok(());
     }
     // Unsigned, a negative index is beyond every size.
-    let highest = indices.view_dtype(DType::U64)?.extreme(true, &[1], false)?.to_vec::<u64>()?;
+    let highest = indices.view_dtype(DType::U64)?.amax(&[1], false)?.to_vec::<u64>()?;
     for (dim, (index, &size)) in highest.into_iter().zip(sizes).enumerate() {
         let shown = index as i64;
         ensure!(
@@ -125,7 +125,7 @@ impl Entries {
         let places = keys.search_sorted(&sought, false)?;
         let found =
             cat(&[keys.clone(), keys.new_full(&[1], (-1).into())?], 0)?.index_select(0, &places)?.eq(&sought)?;
-        Ok((self, found.select_from(&places, -1)?))
+        Ok((self, found.where_(&places, -1)?))
     }
 
     pub fn check_same_dims(&self, other: &Entries) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::Entries;
 use super::entries::check_indices;
-use crate::backend::SparseRows;
+use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::Layout;
@@ -80,19 +80,15 @@ fn by_dense(sparse: &Tensor, dense: &Tensor) -> Result<Tensor> {
     };
     let (sizes, dtype) = ([sparse.size(0)?, dense.size(1)?], dense.dtype());
     let compute = if dtype.is_inexact() { dtype.computed() } else { DType::I64 };
-    let packed = |tensor: &Tensor, dtype| tensor.detach().to_dtype(dtype)?.contiguous()?.pin();
+    let packed = |tensor: &Tensor, dtype| tensor.detach().to_dtype(dtype)?.contiguous()?.snapshot();
     let (table, weights) = (packed(dense, compute)?, packed(&weights, compute)?);
     let product = if table.numel() == 0 || sizes[0] == 0 {
         dense.new_zeros(&sizes)?
     } else {
         let (result, starts, columns) =
             (table.new_empty(&sizes, compute)?, packed(&starts, DType::I64)?, packed(&columns, DType::I64)?);
-        result.backend().combine_rows(
-            &result,
-            SparseRows { starts: &starts, columns: &columns, weights: &weights },
-            &table,
-        )?;
-        Tensor::from_pinned(result).to_dtype(dtype)?
+        submit(Call::new(Primitive::Spmm, &[&result], &[&starts, &columns, &weights, &table].map(Into::into)))?;
+        Tensor::from_snapshot(result).to_dtype(dtype)?
     };
     record("sparse_mm", &[sparse.into(), dense.into()], &[input(0) | input(1), input(0)], product, |context, which| {
         let (sparse, grad) = (context.input(0)?, context.grad());
@@ -176,7 +172,7 @@ pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Res
         // Of equal terms, the first takes the whole gradient. An empty row takes the zero that follows all the terms.
         let (count, found) = (entries.count(), terms.detach());
         let is_extreme = found.eq(&extremes.index_select(0, &entries.along(0)?)?)?.logical_or(&found.ne(&found)?)?;
-        let places = is_extreme.select_from(&Tensor::positions(count, &rows)?.unsqueeze(1)?, count)?;
+        let places = is_extreme.where_(&Tensor::positions(count, &rows)?.unsqueeze(1)?, count)?;
         let firsts = places.sub(count)?.reduce_by_index(0, &rows, Reducer::Min, Some(height as i64))?.add(count)?;
         return cat(&[terms, dense.new_zeros(&[1, dense.size(1)?])?], 0)?.gather(0, &firsts);
     }

@@ -1,9 +1,9 @@
 //! Moves values of each channel into and out of double precision, and applies them to a batch.
 
 use super::{Moments, Statistics};
-use crate::backend::cpu::kernels;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::formula::kernels;
 use crate::geometry::Dims;
 use crate::ops::Options;
 use crate::storage::Device;
@@ -87,7 +87,7 @@ impl Channels {
     /// What `batch`, which has these moments, is normalised by.
     pub fn statistics(&self, batch: &Tensor, moments: &Moments, eps: f64) -> Result<Statistics> {
         let square = moments.variance.add(eps)?;
-        if self.dtype != DType::F64 || square.clamp(f64::MIN_POSITIVE, f64::MAX)?.equal(&square)? {
+        if self.dtype != DType::F64 || !square.may_leave(f64::MIN_POSITIVE, f64::MAX)? {
             return moments.statistics(eps);
         }
         // The squares left the range, which those of a norm do not.

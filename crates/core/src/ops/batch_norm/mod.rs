@@ -93,7 +93,7 @@ impl Running<'_> {
 }
 
 impl Affine<'_> {
-    fn widened(self, channels: &Channels) -> Result<[Tensor; 2]> {
+    fn as_float64(self, channels: &Channels) -> Result<[Tensor; 2]> {
         Ok([channels.widen_or("weight", self.weight, 1.0)?, channels.widen_or("bias", self.bias, 0.0)?])
     }
 }
@@ -127,7 +127,7 @@ impl Tensor {
         eps: f64,
     ) -> Result<([Tensor; 3], Update)> {
         let channels = Channels::of(self)?;
-        let affine = affine.widened(&channels)?;
+        let affine = affine.as_float64(&channels)?;
         if !training {
             let output = running.statistics(&channels, eps)?.normalise(self, &affine)?;
             let nothing = || Tensor::empty(&[0], self.options().with_dtype(self.dtype().computed()));
@@ -148,7 +148,7 @@ impl Tensor {
             let channels = Channels::of(self)?;
             let mean = channels.widen_or("running_mean", running.mean, 0.0)?;
             let invstd = channels.widen_or("running_var", running.variance, 1.0)?;
-            return Statistics { mean, invstd }.normalise(self, &affine.widened(&channels)?);
+            return Statistics { mean, invstd }.normalise(self, &affine.as_float64(&channels)?);
         }
         let ([output, ..], update) = self.batch_norm_with_statistics(affine, running, training, eps)?;
         update.commit().map(|()| output)
@@ -171,6 +171,6 @@ impl Tensor {
     /// `(self - mean) * invstd * weight + bias`.
     pub fn batch_norm_elemt(&self, affine: Affine, mean: &Tensor, invstd: &Tensor) -> Result<Tensor> {
         let channels = Channels::of(self)?;
-        Statistics::given(&channels, mean, invstd)?.normalise(self, &affine.widened(&channels)?)
+        Statistics::given(&channels, mean, invstd)?.normalise(self, &affine.as_float64(&channels)?)
     }
 }

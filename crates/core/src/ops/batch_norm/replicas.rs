@@ -28,7 +28,7 @@ impl Replicas<'_> {
         channels.check_options("invstd", self.invstd)?;
         let fits = counts.is_empty() || self.counts.numel() == shape[0];
         ensure!(fits, Runtime, "expected a count for each of {} replicas, got shape {counts:?}", shape[0]);
-        ensure!(self.counts.ge(0)?.all_true()?, Runtime, "expected counts of at least 0, got others");
+        require!(self.counts.ge(0)?, Runtime, "expected counts of at least 0, got others");
         Ok(())
     }
 
@@ -37,10 +37,10 @@ impl Replicas<'_> {
         let counts = self.counts.to_dtype(DType::F64)?.reshaped(&[self.counts.numel(), 1])?;
         let counts = counts.broadcast_to(&[self.mean.size(0)?, 1])?;
         let total = counts.sum_all()?;
-        let count = f64::from_scalar(total.item()?);
+        let count = total.known_item()?.map_or(1.0, f64::from_scalar);
         ensure!(count > 0.0, Runtime, "expected a replica that has elements, got none");
         // The row of an empty replica may hold anything.
-        let present = |rows: &Tensor| counts.gt(0)?.select_from(&rows.to_dtype(DType::F64)?, 1);
+        let present = |rows: &Tensor| counts.gt(0)?.where_(&rows.to_dtype(DType::F64)?, 1);
         let average = |rows: &Tensor| rows.mul(&counts)?.sum(&[0], false, None)?.div(&total);
         let (means, variances) = (present(self.mean)?, present(self.invstd)?.square()?.reciprocal()?.sub(eps)?);
         let mean = average(&means)?;

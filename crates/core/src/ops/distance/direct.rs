@@ -1,6 +1,7 @@
 //! Distances from the differences themselves, and their gradient, which holds a block of differences at a time.
 
 use super::{Pairs, spans};
+use crate::backend::{Call, Primitive, submit};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -44,11 +45,15 @@ impl Block {
 }
 
 pub fn distances(pairs: &Pairs) -> Result<Tensor> {
-    let (rows, columns) = (pairs.rows.contiguous()?.pin()?, pairs.columns.contiguous()?.pin()?);
+    let (rows, columns) = (pairs.rows.contiguous()?.snapshot()?, pairs.columns.contiguous()?.snapshot()?);
     let result = rows.new_empty(&pairs.sizes().0, rows.dtype())?;
     let may_multiply = pairs.prefers_product(0);
-    result.backend().distances(pairs.p, may_multiply, &result, &rows, &columns)?;
-    Ok(Tensor::from_pinned(result))
+    submit(Call::new(
+        Primitive::Distances { p: pairs.p, may_multiply },
+        &[&result],
+        &[(&rows).into(), (&columns).into()],
+    ))?;
+    Ok(Tensor::from_snapshot(result))
 }
 
 pub fn gradient(pairs: &Pairs, grad: &Tensor, distances: &Tensor) -> Result<Tensor> {
@@ -68,7 +73,7 @@ fn slopes(differences: &Tensor, distances: &Tensor, p: f64) -> Result<Tensor> {
         2.0 => differences.div_or_zero(distances),
         f64::INFINITY => {
             let magnitudes = differences.detach().abs()?;
-            differences.sign()?.mul(&magnitudes.eq(&magnitudes.extreme(true, &[-1], true)?)?)
+            differences.sign()?.mul(&magnitudes.eq(&magnitudes.amax(&[-1], true)?)?)
         }
         _ => {
             let ratios = differences.div_or_zero(distances)?;

@@ -35,7 +35,7 @@ impl Centred {
         let (rows, columns) = (pairs.rows.sub(&origin)?, pairs.columns.sub(&origin)?);
         let squares = |points: &Tensor| points.detach().square()?.sum(&[2], true, None);
         let (row_squares, column_squares) = (squares(&rows)?, squares(&columns)?);
-        let is_safe = row_squares.lt(most)?.all_true()? && column_squares.lt(most)?.all_true()?;
+        let is_safe = !row_squares.may_leave(0.0, most)? && !column_squares.may_leave(0.0, most)?;
         let limits = row_squares.mul(TRUSTED_SHARE)?.clamp_min(least)?;
         Ok(is_safe.then_some(Centred { rows, columns, row_squares, column_squares, limits }))
     }

@@ -169,7 +169,7 @@ impl Tensor {
         ensure!(dtype.is_float(), Runtime, "expected floating-point values, got {dtype}");
         ensure!(eps >= 0.0, Runtime, "expected a non-negative eps, got {eps}");
         let both = broadcast_tensors(&[self.to_dtype(dtype.computed())?, other.to_dtype(dtype.computed())?])?;
-        let unit = |x: &Tensor| x.div(&x.vector_norm(2.0, &[dim], true, None)?.clamp_min(eps)?);
+        let unit = |x: &Tensor| x.normalize(2.0, &[dim], eps);
         let cosine = unit(&both[0])?.mul(&unit(&both[1])?)?.sum(&[dim], false, None)?;
         // Only rounding takes a cosine past 1, so the bound has no say in the gradient.
         let bounded = cosine.detach().clamp(-1, 1)?;

@@ -2,19 +2,14 @@
 
 use std::slice;
 
-use crate::backend::Generator;
-use crate::backend::cpu::fused::attention::{Heads, MAX_WIDTH};
+use crate::backend::{Call, Generator, Primitive, Scores, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, broadcast_shapes};
-use crate::plan::Pinned;
 use crate::record::{OUTPUT, Recording, input, is_recorded, record, with_grad};
-use crate::storage::Device;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
-
-/// The fused kernel's vectors run along the queries, so fewer are quicker as plain products.
-const LEAST_FUSED: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Attention<'a> {
@@ -60,14 +55,14 @@ impl Attention<'_> {
     /// A query that may see no key gives zeros, and what a query may not see has no influence on it.
     pub fn apply(self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
         let ([queries, keys, values], mask) =
-            ([queries, keys, values].map(Tensor::snapshot), self.mask.map(Tensor::snapshot));
+            ([queries, keys, values].map(Tensor::private_handle), self.mask.map(Tensor::private_handle));
         Attention { mask: mask.as_ref(), ..self }.check([&queries, &keys, &values])?;
         let (keys, values) = (self.with_heads_of(&queries, &keys)?, self.with_heads_of(&queries, &values)?);
-        let (dtype, operands) = (queries.dtype(), [queries.widened()?, keys.widened()?, values.widened()?]);
+        let (dtype, operands) = (queries.dtype(), [queries.upcast()?, keys.upcast()?, values.upcast()?]);
         let scale = self.scale.unwrap_or((queries.size(-1)?.max(1) as f64).sqrt().recip());
         let scoring = Scoring { scale, is_causal: self.is_causal, may_overflow: false };
         let added = |mask: Tensor| match mask.dtype() {
-            DType::Bool => mask.select_from(&operands[0].new_zeros(&[])?, f64::NEG_INFINITY),
+            DType::Bool => mask.where_(&operands[0].new_zeros(&[])?, f64::NEG_INFINITY),
             _ => mask.to_dtype(dtype.computed()),
         };
         let mask = mask.map(added).transpose()?;
@@ -92,7 +87,7 @@ fn are_moderate(tensors: &[Tensor]) -> Result<bool> {
     for tensor in tensors {
         total = total.add(&tensor.detach().vector_norm(2.0, &[], false, None)?)?;
     }
-    Ok(total.item()?.real() < 1e15)
+    Ok(!total.may_leave(0.0, 1e15)?)
 }
 
 #[derive(Clone, Copy)]
@@ -103,28 +98,32 @@ struct Scoring {
     may_overflow: bool,
 }
 
-fn with_contiguous_rows(tensor: &Tensor) -> Result<Pinned> {
-    if tensor.stride(-1)? == 1 { tensor.pin() } else { tensor.detach().contiguous()?.pin() }
+fn with_contiguous_rows(tensor: &Tensor) -> Result<Snapshot> {
+    if tensor.stride(-1)? == 1 { tensor.snapshot() } else { tensor.detach().contiguous()?.snapshot() }
 }
 
 /// Memory for rows of `width` whose batch lies like that of `like`, so that joining the heads again needs no copy.
-fn rows_like(like: &Pinned, width: usize) -> Result<Pinned> {
+fn rows_like(like: &Snapshot, width: usize) -> Result<Snapshot> {
     let (mut sizes, last) = (like.sizes.clone(), like.ndim() - 1);
     sizes[last] = width;
     let mut order: Dims = (0..last).rev().collect();
     if !like.is_expanded() {
         order.sort_by_key(|&dim| like.strides[dim]);
     }
-    Pinned::allocate(Geometry::packed(&sizes, [last].into_iter().chain(order))?, like.dtype(), like.device())
+    Snapshot::allocate(Geometry::packed(&sizes, [last].into_iter().chain(order))?, like.dtype(), like.device())
 }
 
 impl Scoring {
     fn attend(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
-        let is_fusable =
-            |x: &Tensor| x.device() == Device::Cpu && x.numel() > 0 && x.sizes()[x.ndim() - 1] <= MAX_WIDTH;
-        let is_constant = mask.is_none_or(|mask| !is_recorded(&[mask.into()]));
-        if operands.iter().all(is_fusable) && is_constant && dropout == 0.0 && operands[0].size(-2)? >= LEAST_FUSED {
-            return self.fused(operands, mask.cloned());
+        if dropout == 0.0 && mask.is_none_or(|mask| !is_recorded(&[mask.into()])) {
+            let [queries, keys, values] = operands.each_ref().map(Tensor::snapshot);
+            if supports(&Call::new(
+                Primitive::Attention(self.scores()),
+                &[],
+                &[&queries?, &keys?, &values?].map(Into::into),
+            ))? {
+                return self.fused(operands, mask.cloned());
+            }
         }
         let mut weights = self.weights(&operands[0], &operands[1], mask)?;
         if dropout > 0.0 {
@@ -135,7 +134,7 @@ impl Scoring {
 
     /// Attends with zeros for the infinities and NaNs, and then puts those into just the results that see them.
     fn attend_carefully(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
-        let [queries, keys, values] = operands.each_ref().map(|x| x.isfinite()?.select_from(x, 0));
+        let [queries, keys, values] = operands.each_ref().map(|x| x.isfinite()?.where_(x, 0));
         let result = Scoring { may_overflow: true, ..self }.attend(&[queries?, keys?, values?], mask, dropout)?;
         let faults = with_grad(false, || self.visible_faults(operands, mask))?;
         let faulty = with_grad(false, || result.add(&faults))?;
@@ -151,7 +150,7 @@ impl Scoring {
 
     /// For each result, the infinity or NaN that reaches it, or else 0.
     fn visible_faults(self, [queries, keys, values]: &[Tensor; 3], mask: Option<&Tensor>) -> Result<Tensor> {
-        let [bad_queries, bad_keys] = [queries, keys].map(|x| x.isfinite()?.truth(true, &[-1], true)?.logical_not());
+        let [bad_queries, bad_keys] = [queries, keys].map(|x| x.isfinite()?.all(&[-1], true)?.logical_not());
         let (bad_queries, bad_keys) = (bad_queries?, bad_keys?);
         let blank = |rows: &Tensor| queries.new_zeros(&rows.sizes());
         // With equal scores the mask alone decides the weights.
@@ -162,7 +161,7 @@ impl Scoring {
         let is_undefined = is_seen(&bad_keys.new_full(&bad_keys.sizes(), true.into())?)?.logical_and(&bad_queries)?;
         let term = |infinity: f64| {
             let marks = values.eq(infinity)?.logical_or(&values.isnan()?)?.logical_or(&bad_keys)?;
-            is_seen(&marks)?.logical_or(&is_undefined)?.select_from(infinity, &queries.new_zeros(&[])?)
+            is_seen(&marks)?.logical_or(&is_undefined)?.where_(infinity, &queries.new_zeros(&[])?)
         };
         term(f64::INFINITY)?.add(&term(f64::NEG_INFINITY)?)
     }
@@ -171,7 +170,7 @@ impl Scoring {
         let mut scores = queries.mul(self.scale)?.matmul(&keys.mt()?)?;
         if self.is_causal {
             let [rows, columns] = [-2, -1].map(|dim| Tensor::positions(scores.size(dim)?, queries));
-            scores = columns?.le(&rows?.unsqueeze(1)?)?.select_from(&scores, f64::NEG_INFINITY)?;
+            scores = columns?.le(&rows?.unsqueeze(1)?)?.where_(&scores, f64::NEG_INFINITY)?;
         }
         let weights = match mask.filter(|_| scores.numel() > 0) {
             None => scores.softmax(-1, None)?,
@@ -180,36 +179,33 @@ impl Scoring {
                 if self.may_overflow {
                     scores = scores.masked_fill(&mask.eq(f64::NEG_INFINITY)?, f64::NEG_INFINITY)?;
                 }
-                let is_blind = scores.detach().extreme(true, &[-1], true)?.eq(f64::NEG_INFINITY)?;
+                let is_blind = scores.detach().amax(&[-1], true)?.eq(f64::NEG_INFINITY)?;
                 scores.masked_fill(&is_blind, 0)?.softmax(-1, None)?.masked_fill(&is_blind, 0)?
             }
         };
         if self.may_overflow { weights.masked_fill(&weights.eq(0)?, 0) } else { Ok(weights) }
     }
 
-    fn heads<'a>(
-        self,
-        [queries, keys, values, out, statistics]: &'a [Pinned; 5],
-        mask: Option<&'a Pinned>,
-    ) -> Heads<'a> {
-        Heads { queries, keys, values, mask, out, statistics, scale: self.scale, is_causal: self.is_causal }
+    fn scores(self) -> Scores {
+        Scores { scale: self.scale, is_causal: self.is_causal }
     }
 
     fn fused(self, operands: &[Tensor; 3], mask: Option<Tensor>) -> Result<Tensor> {
         let batch = broadcast_shapes(operands.iter().map(|x| Dims::from_slice(&x.sizes()[..x.ndim() - 2])))?;
-        let spread = |x: &Tensor, matrix: &[usize]| {
+        let expanded = |x: &Tensor, matrix: &[usize]| {
             let sizes = [&batch[..], matrix].concat();
             if *x.sizes() == *sizes { Ok(x.clone()) } else { x.broadcast_to(&sizes) }
         };
-        let [queries, keys, values] = operands.each_ref().map(|x| spread(x, &x.sizes()[x.ndim() - 2..]));
+        let [queries, keys, values] = operands.each_ref().map(|x| expanded(x, &x.sizes()[x.ndim() - 2..]));
         let (queries, keys, values) = (queries?, keys?, values?);
-        let mask = mask.map(|mask| spread(&mask, &[queries.size(-2)?, keys.size(-2)?])).transpose()?;
+        let mask = mask.map(|mask| expanded(&mask, &[queries.size(-2)?, keys.size(-2)?])).transpose()?;
         let given = with_contiguous_rows(&queries)?;
         let (out, statistics) = (rows_like(&given, values.size(-1)?)?, rows_like(&given, 2)?);
-        let pinned = [given, with_contiguous_rows(&keys)?, with_contiguous_rows(&values)?, out, statistics];
-        self.heads(&pinned, mask.as_ref().map(Tensor::pin).transpose()?.as_ref()).forward()?;
-        let [.., out, statistics] = pinned;
-        let (out, statistics) = (Tensor::from_pinned(out), Tensor::from_pinned(statistics));
+        let (of_keys, of_values) = (with_contiguous_rows(&keys)?, with_contiguous_rows(&values)?);
+        let added = mask.as_ref().map(Tensor::snapshot).transpose()?;
+        let reads = [(&given).into(), (&of_keys).into(), (&of_values).into(), added.as_ref().into()];
+        submit(Call::new(Primitive::Attention(self.scores()), &[&out, &statistics], &reads))?;
+        let (out, statistics) = (Tensor::from_snapshot(out), Tensor::from_snapshot(statistics));
         let inputs = [
             (&queries).into(),
             (&keys).into(),
@@ -245,11 +241,14 @@ impl Formula for Fused {
             [slopes.matmul(&keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(grad)?]
         } else {
             let [queries, keys, values] = [queries, keys, values].each_ref().map(with_contiguous_rows);
-            let pinned = [queries?, keys?, values?, context.output()?.pin()?, context.input(3)?.pin()?];
-            let [a, b, c] = [0, 1, 2].map(|at| rows_like(&pinned[at], pinned[at].sizes[pinned[at].ndim() - 1]));
-            let (gradients, mask) = ([a?, b?, c?], mask.as_ref().map(Tensor::pin).transpose()?);
-            self.scoring.heads(&pinned, mask.as_ref()).backward(&with_contiguous_rows(grad)?, gradients.each_ref())?;
-            gradients.map(Tensor::from_pinned)
+            let (grad, out, statistics) =
+                (with_contiguous_rows(grad)?, context.output()?.snapshot()?, context.input(3)?.snapshot()?);
+            let (operands, mask) = ([queries?, keys?, values?], mask.as_ref().map(Tensor::snapshot).transpose()?);
+            let [a, b, c] = operands.each_ref().map(|operand| rows_like(operand, operand.sizes[operand.ndim() - 1]));
+            let reads = [&grad, &out, &statistics].into_iter().chain(&operands).chain(&mask).map(Into::into);
+            let (gradients, op) = ([a?, b?, c?], Primitive::AttentionBackward(self.scoring.scores()));
+            submit(Call::new(op, &gradients.each_ref(), &reads.collect::<Vec<_>>()))?;
+            gradients.map(Tensor::from_snapshot)
         };
         Ok(gradients
             .into_iter()

@@ -19,7 +19,7 @@ impl Tensor {
         let each = |size: fn(&crate::backend::Axis) -> usize| -> Dims<i64> {
             window.shape(&[], rank, size).iter().map(|&size| size as i64).collect()
         };
-        let mut images = if self.dtype().is_float() { self.widened() } else { self.to_dtype(DType::F64) }?;
+        let mut images = if self.dtype().is_float() { self.upcast() } else { self.to_dtype(DType::F64) }?;
         // With `ceil_mode` the last window may reach beyond the padding.
         let beyond =
             each(|axis| ((axis.output - 1) * axis.stride + axis.kernel).saturating_sub(axis.input + 2 * axis.padding));
@@ -57,7 +57,7 @@ impl Tensor {
             return self.abs()?.mul(power.signum())?.max_pool(pooling)?.mul(power.signum());
         }
         let taps = pooling.window(self)?.count(|axis| axis.kernel);
-        let sums = self.widened()?.pow(power)?.avg_pool(pooling, true, None)?.mul(taps)?;
+        let sums = self.upcast()?.pow(power)?.avg_pool(pooling, true, None)?.mul(taps)?;
         // A window of zeros gets no gradient, rather than an infinite one.
         sums.sign()?.mul(&sums.abs()?.relu()?)?.pow(1.0 / power)?.to_dtype(self.dtype())
     }
@@ -70,7 +70,11 @@ impl Tensor {
             return self.to_dtype(self.dtype().or_float())?.local_response_norm(size, alpha, beta, offset);
         }
         self.dtype().check_float()?;
-        let squares = self.widened()?.square()?.extended(1, size / 2, (size - 1) / 2, "constant")?;
+        let mut squares = self.upcast()?.square()?;
+        if squares.dtype() != DType::F64 && squares.isinf()?.may_hold()? {
+            squares = self.to_dtype(DType::F64)?.square()?;
+        }
+        let squares = squares.extended(1, size / 2, (size - 1) / 2, "constant")?;
         let means =
             if self.numel() == 0 { self.clone() } else { squares.unfold(1, size, 1)?.mean(&[-1], false, None)? };
         self.div(&means.mul(alpha)?.add(offset)?.pow(beta)?)?.to_dtype(self.dtype())
@@ -101,11 +105,11 @@ impl Tensor {
         if sizes.iter().all(|&size| size == 1) {
             return self.mean(&dims, true, None);
         }
-        let mut means = self.widened()?;
+        let mut means = self.upcast()?;
         for (dim, count) in dims.into_iter().zip(sizes) {
             let [places, inside] = self.adaptive_windows(dim, count)?;
             let inside = (dim..-1).try_fold(inside, |inside, _| inside.unsqueeze(-1))?;
-            let sums = inside.select_from(&means.select_found(dim, &places)?, 0)?.sum(&[dim], false, None)?;
+            let sums = inside.where_(&means.select_found(dim, &places)?, 0)?.sum(&[dim], false, None)?;
             means = sums.div(&inside.sum(&[dim], false, None)?)?;
         }
         means.to_dtype(self.dtype())
@@ -121,7 +125,7 @@ impl Tensor {
             table = places.unsqueeze(1)?.add_product(&earlier, self.size(dim)?)?.flatten(-2, -1)?;
         }
         let candidates = self.flatten(-(rank as i64), -1)?.select_found(-1, &table)?;
-        let [values, taps] = candidates.extreme_along(true, -1, true)?;
+        let [values, taps] = candidates.max_along(-1, true)?;
         Ok([values.select(-1, 0)?, table.broadcast_to(&candidates.sizes())?.gather_found(-1, &taps)?.select(-1, 0)?])
     }
 

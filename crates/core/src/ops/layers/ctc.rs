@@ -29,7 +29,7 @@ fn forward(emitted: &Tensor, states: &Tensor) -> Result<Tensor> {
     for step in emitted.unbind(0)? {
         crate::parallel::check_interrupt()?;
         let last = &paths[paths.len() - 1];
-        let skipping = may_skip.select_from(&shifted(last, 2, IMPOSSIBLE.into())?, IMPOSSIBLE)?;
+        let skipping = may_skip.where_(&shifted(last, 2, IMPOSSIBLE.into())?, IMPOSSIBLE)?;
         paths.push(last.logaddexp(&shifted(last, 1, IMPOSSIBLE.into())?)?.logaddexp(&skipping)?.add(&step)?);
     }
     stack(&paths, 0)
@@ -39,8 +39,13 @@ impl Ctc<'_> {
     /// One length for each sequence, none above `most`.
     fn lengths(role: &str, lengths: &Tensor, scores: &Tensor, most: usize) -> Result<Tensor> {
         let batch = scores.size(1)?;
-        let fits = lengths.dtype().is_integer() && lengths.numel() == batch && lengths.ge(0)?.all_true()?;
-        ensure!(fits && lengths.le(most)?.all_true()?, Runtime, "expected {batch} {role} from 0 to {most}, got others");
+        let fits = lengths.dtype().is_integer() && lengths.numel() == batch;
+        ensure!(fits, Runtime, "expected {batch} integers as {role}, got {lengths:?}");
+        require!(
+            lengths.ge(0)?.logical_and(&lengths.le(most)?)?,
+            Runtime,
+            "expected {role} from 0 to {most}, got others"
+        );
         lengths.to(scores.options().with_dtype(DType::I64), None, false)?.reshaped(&[batch, 1])
     }
 
@@ -48,10 +53,10 @@ impl Ctc<'_> {
     fn states(&self, lengths: &Tensor, classes: usize) -> Result<Tensor> {
         let (targets, batch) = (self.targets.to(lengths.options(), None, false)?, lengths.size(0)?);
         let longest =
-            if batch == 0 { 0 } else { i64::from_scalar(lengths.extreme(true, &[], false)?.item()?) as usize };
+            if batch == 0 { 0 } else { lengths.amax(&[], false)?.known_item()?.map_or(0, i64::from_scalar) as usize };
         let starts = match *targets.sizes() {
             [rows, width] if rows == batch => Tensor::positions(batch, lengths)?.unsqueeze(1)?.mul(width)?,
-            [total] if batch == 1 || lengths.sum_all()?.eq(total)?.all_true()? => {
+            [total] if batch == 1 || !crate::ops::host::is_violated(&lengths.sum_all()?.eq(total)?)? => {
                 lengths.cumsum(0, None)?.sub(lengths)?
             }
             _ => bail!(
@@ -64,9 +69,9 @@ impl Ctc<'_> {
         let is_label = places.remainder(2)?.logical_and(&places.lt(&lengths.mul(2)?)?)?;
         let table = targets.flat()?.pad(&[0, 1], "constant", self.blank.into())?;
         let states =
-            table.select_found(0, &is_label.select_from(&starts.add(&places.floor_divide(2)?)?, targets.numel())?)?;
-        let are_classes = states.clamp(0, classes as i64 - 1)?.equal(&states)?;
-        ensure!(are_classes, Runtime, "expected targets and a blank among {classes} classes, got others");
+            table.select_found(0, &is_label.where_(&starts.add(&places.floor_divide(2)?)?, targets.numel())?)?;
+        let are_classes = states.is_within(0, classes as i64 - 1)?;
+        require!(are_classes, Runtime, "expected targets and a blank among {classes} classes, got others");
         Ok(states)
     }
 
@@ -86,10 +91,10 @@ impl Ctc<'_> {
         let (paths, places) = (forward(&emitted, &states)?, Tensor::positions(shape[2], &scores)?);
         let ends = paths.gather_found(0, &steps.broadcast_to(&[1, shape[1], shape[2]])?)?.select(0, 0)?;
         let is_final = places.le(&last)?.logical_and(&places.ge(&last.sub(1)?)?)?;
-        let likelihoods = is_final.select_from(&ends, IMPOSSIBLE)?.logsumexp(&[1], true)?;
+        let likelihoods = is_final.where_(&ends, IMPOSSIBLE)?.logsumexp(&[1], true)?;
         let counts = likelihoods.ne(IMPOSSIBLE)?.logical_or(!self.zero_infinity)?;
         let mut losses =
-            counts.select_from(&likelihoods.neg()?, 0)?.flat()?.to_dtype(log_probs.dtype().computed())?.detach();
+            counts.where_(&likelihoods.neg()?, 0)?.flat()?.to_dtype(log_probs.dtype().computed())?.detach();
 
         if is_recorded(&[log_probs.into()]) {
             // The paths from each state to the end are those to it in the mirrored problem.
@@ -102,9 +107,9 @@ impl Ctc<'_> {
             let onwards = forward(&mirrored(&emitted)?, &along(&states, 1, &states_left)?)?;
             let through = paths.narrow(0, 1, time as i64)?.add(&mirrored(&onwards.narrow(0, 1, time as i64)?)?)?;
             let is_reached = states_left.ge(0)?.logical_and(&emitted.ne(IMPOSSIBLE)?)?;
-            let shares = is_reached.select_from(&through.sub(&emitted)?.sub(&likelihoods)?.exp()?.neg()?, 0)?;
+            let shares = is_reached.where_(&through.sub(&emitted)?.sub(&likelihoods)?.exp()?.neg()?, 0)?;
             let slopes = scores.exp()?.scatter_in_place(2, &states.broadcast_to(&shape)?, (&shares).into(), true)?;
-            let slopes = times_left.ge(0)?.logical_and(&counts)?.select_from(&slopes, 0)?.to_dtype(losses.dtype())?;
+            let slopes = times_left.ge(0)?.logical_and(&counts)?.where_(&slopes, 0)?.to_dtype(losses.dtype())?;
             let reads = [input(0) | input(1)];
             losses = record("ctc_loss", &[log_probs.into(), (&slopes).into()], &reads, losses, |context, _| {
                 let slopes =

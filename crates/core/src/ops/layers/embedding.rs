@@ -93,7 +93,7 @@ impl Embedding {
             (flat, owners) = (flat.select_found(0, &kept)?, owners.select_found(0, &kept)?);
             weights = weights.map(|weights| weights.select_found(0, &kept)).transpose()?;
         }
-        let rows = self.look_up(table, &flat)?.widened()?;
+        let rows = self.look_up(table, &flat)?.upcast()?;
         let rows = weights.map_or(Ok(rows.clone()), |weights| rows.mul(&weights.unsqueeze(1)?))?;
         let (zeros, owners) =
             (rows.new_zeros(&[count, table.size(1)?])?, owners.unsqueeze(1)?.broadcast_to(&rows.sizes())?);
@@ -109,14 +109,11 @@ impl Bags<'_> {
             (&[count, len], None) => Ok((Tensor::positions(total, indices)?.floor_divide(len.max(1))?, count)),
             ([_], Some(offsets)) if offsets.ndim() == 1 && offsets.dtype().is_integer() => {
                 let (ends, last) = (offsets.slice(0, Some(1), None, 1)?, usize::from(self.has_last_offset));
-                let rises = offsets.diff(1, 0)?.ge(0)?.all_true()? && offsets.le(total)?.all_true()?;
-                let starts_at_zero = offsets.slice(0, None, Some(1), 1)?.eq(0)?.all_true()?;
-                let are_enough = offsets.numel() >= last.max(usize::from(total > 0));
-                ensure!(
-                    rises && starts_at_zero && are_enough,
-                    Runtime,
-                    "expected offsets that rise from 0 to at most {total}, got others"
-                );
+                let message = format!("expected offsets that rise from 0 to at most {total}, got others");
+                ensure!(offsets.numel() >= last.max(usize::from(total > 0)), Runtime, "{message}");
+                require!(offsets.diff(1, 0)?.ge(0)?, Runtime, "{message}");
+                require!(offsets.le(total)?, Runtime, "{message}");
+                require!(offsets.slice(0, None, Some(1), 1)?.eq(0)?, Runtime, "{message}");
                 Ok((ends.run_of_each(total)?, offsets.numel() - last))
             }
             _ => bail!(

@@ -26,7 +26,7 @@ impl Extent<'_> {
             "zeros" => Ok(places.clone()),
             "reflection" if span > 0.0 => {
                 let folded = places.sub(edge)?.remainder(2.0 * span)?;
-                folded.gt(span)?.select_from(&folded.neg()?.add(2.0 * span)?, &folded)?.add(edge)?.hardtanh(0, last)
+                folded.gt(span)?.where_(&folded.neg()?.add(2.0 * span)?, &folded)?.add(edge)?.hardtanh(0, last)
             }
             _ => places.hardtanh(0, last),
         }
@@ -71,7 +71,7 @@ impl Tensor {
             "expected a batch of 2-D or 3-D images and a grid for each, got {sizes:?} and {shape:?}"
         );
         self.dtype().check_float().and(self.check_same_dtype(grid))?;
-        let (planes, points) = (self.widened()?.flatten(2, -1)?, grid.widened()?.flatten(1, -2)?.unsqueeze(1)?);
+        let (planes, points) = (self.upcast()?.flatten(2, -1)?, grid.upcast()?.flatten(1, -2)?.unsqueeze(1)?);
         let along = |at: usize| {
             Extent { len: sizes[2 + at], padding, align_corners }
                 .taps(&points.select(-1, (rank - 1 - at) as i64)?, mode)
@@ -89,7 +89,7 @@ impl Tensor {
         let mut sum = planes.new_zeros(&[])?;
         for [places, weights, exists] in corners {
             let pixels = planes.gather_found(2, &places.broadcast_to(&flat)?)?;
-            sum = sum.add_product(&exists.select_from(&pixels, 0)?, &exists.select_from(&weights, 0)?)?;
+            sum = sum.add_product(&exists.where_(&pixels, 0)?, &exists.where_(&weights, 0)?)?;
         }
         sum.reshaped(&[&sizes[..2], &shape[1..=rank]].concat())?.to_dtype(self.dtype())
     }
@@ -106,7 +106,7 @@ impl Tensor {
             "expected floating-point maps for images of {sizes:?}, got {} of {own:?}",
             self.dtype()
         );
-        let (maps, sizes) = (self.widened()?, checked_sizes(sizes)?);
+        let (maps, sizes) = (self.upcast()?, checked_sizes(sizes)?);
         let centres = |&len: &usize| {
             let span = if align_corners { (len - 1).max(1) } else { len };
             Tensor::positions(len, self)?.mul(2)?.sub(len - 1)?.to_dtype(maps.dtype())?.div(span)

@@ -12,7 +12,7 @@ use crate::tensor::Tensor;
 const LEAST_LOG: f64 = -100.0;
 
 impl Reduction {
-    /// Reduces the losses that `each` finds from the operands, widened, and rounds once.
+    /// Reduces the losses that `each` finds from the operands, upcast, and rounds once.
     fn of<const N: usize>(
         self,
         operands: [&Tensor; N],
@@ -74,11 +74,7 @@ impl Tensor {
     ) -> Result<Tensor> {
         self.check_target(target).and(self.check_same_dtype(target))?;
         for (role, values) in [("input", self.detach()), ("target", target.detach())] {
-            ensure!(
-                values.clamp(0, 1)?.equal(&values)?,
-                Runtime,
-                "expected the {role} to lie from 0 to 1, got other values"
-            );
+            require!(values.is_within(0, 1)?, Runtime, "expected the {role} to lie from 0 to 1, got other values");
         }
         let logs = |p: &Tensor| Ok([p.log()?.clamp_min(LEAST_LOG)?, p.neg()?.log1p()?.clamp_min(LEAST_LOG)?]);
         reduction.of([self, target], |[p, y]| {
@@ -137,7 +133,7 @@ impl Tensor {
         };
         let fits = given.is_empty() || variance.ndim() == sizes.len() && variance.broadcast_to(&sizes).is_ok();
         ensure!(fits, Value, "expected a variance that suits shape {sizes:?}, got {given:?}");
-        ensure!(!variance.lt(0)?.any_true()?, Value, "expected a non-negative variance, got a negative one");
+        require!(variance.lt(0)?.logical_not()?, Value, "expected a non-negative variance, got a negative one");
         reduction.of([self, target, &variance], |[x, y, variance]| {
             // A variance below `eps` is raised to it, and still gets its gradient.
             let variance = variance.add(&variance.detach().neg()?.add(eps)?.relu()?)?;
@@ -161,16 +157,15 @@ impl Tensor {
         reduction.of([self, other], |[x, y]| {
             let dot = |a: &Tensor, b: &Tensor| a.to_dtype(DType::F64)?.mul(b)?.sum(&[-1], false, None);
             let cosines = dot(x, y)?.div(&dot(x, x)?.add(1e-12)?.mul(&dot(y, y)?.add(1e-12)?)?.sqrt()?)?;
-            target.eq(1)?.select_from(
-                &cosines.complement()?,
-                &target.eq(-1)?.select_from(&cosines.sub(margin)?.clamp_min(0)?, 0)?,
-            )
+            target
+                .eq(1)?
+                .where_(&cosines.complement()?, &target.eq(-1)?.where_(&cosines.sub(margin)?.clamp_min(0)?, 0)?)
         })
     }
 
     pub(crate) fn hinge_embedding_loss(&self, target: &Tensor, margin: f64, reduction: Reduction) -> Result<Tensor> {
         reduction.of([self], |[x]| {
-            target.ne(1)?.select_from(&x.neg()?.add(margin)?.clamp_min(0)?, 0)?.add(&target.ne(-1)?.select_from(x, 0)?)
+            target.ne(1)?.where_(&x.neg()?.add(margin)?.clamp_min(0)?, 0)?.add(&target.ne(-1)?.where_(x, 0)?)
         })
     }
 
@@ -208,7 +203,7 @@ impl Tensor {
         reduction.of([self], |[x]| {
             let scores = x.with_rank(2)?;
             let shortfalls = scores.sub(&scores.gather(1, &labels)?)?.add(margin)?.relu()?.pow(power)?;
-            let losses = classes.ne(&labels)?.select_from(&shortfalls, 0)?.mean(&[1], false, None)?;
+            let losses = classes.ne(&labels)?.where_(&shortfalls, 0)?.mean(&[1], false, None)?;
             weighted(losses, weight.map(|weight| weight.index_select(0, &labels.flat()?)).transpose()?.as_ref())?
                 .reshaped(&target.sizes())
         })

@@ -5,7 +5,6 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Dims;
 use crate::ops::{Affine, Running};
-use crate::storage::Device;
 use crate::tensor::Tensor;
 
 const PLAIN: Affine = Affine { weight: None, bias: None };
@@ -38,11 +37,12 @@ impl Affine<'_> {
 }
 
 impl Tensor {
-    /// Each run of `len` elements normalised by the CPU's kernel, if that can serve.
+    /// Each run of `len` elements normalised by one primitive, if the device has it.
     fn fused_rows(&self, len: usize, affine: Affine, eps: f64, is_centred: bool) -> Option<Result<Tensor>> {
         let rows = Rows { len, eps, is_centred, has_weight: affine.weight.is_some() };
-        (self.device() == Device::Cpu && self.dtype().is_float() && self.numel() > 0)
-            .then(|| rows.normalise(&self.widened()?, affine))
+        rows.is_supported(self)
+            .and_then(|is| is.then(|| rows.normalise(&self.upcast()?, affine)).transpose())
+            .transpose()
     }
 
     /// With each of `rows` equal parts brought to a mean of 0 and a variance of 1, in the dtype of kernels.
@@ -51,7 +51,7 @@ impl Tensor {
         if let Some(fused) = self.fused_rows(self.numel() / rows.max(1), PLAIN, eps, true) {
             return fused;
         }
-        let channels = self.widened()?.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
+        let channels = self.upcast()?.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
         channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
     }
 
@@ -79,7 +79,7 @@ impl Tensor {
     pub(crate) fn rms_norm(&self, shape: &[i64], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
         let (shape, dtype, affine) = (self.trailing_sizes(shape)?, self.dtype(), Affine { weight, bias: None });
         dtype.check_inexact().and(affine.check(self, &shape))?;
-        let (values, dims) = (self.widened()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
+        let (values, dims) = (self.upcast()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
         let eps = eps.unwrap_or(if dtype.real() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
         if let Some(fused) = values.fused_rows(shape.iter().product(), affine, eps, false) {
             return fused?.to_dtype(dtype);
@@ -135,8 +135,15 @@ impl Tensor {
 
     /// Divides by the norm over `dims`, or by `eps` if that is greater.
     pub(crate) fn normalize(&self, order: f64, dims: &[i64], eps: f64) -> Result<Tensor> {
-        let values = self.widened()?;
-        values.div(&values.vector_norm(order, dims, true, None)?.clamp_min(eps)?)?.to_dtype(self.dtype())
+        let mut values = self.upcast()?;
+        let mut norms = values.vector_norm(order, dims, true, None)?;
+        let overflows = norms.isinf()?;
+        if overflows.may_hold()? {
+            // The quotient may still be in range, and a power of two changes none of its bits.
+            values = values.mul(&overflows.where_(2f64.powi(-64), &norms.new_full(&[], 1.into())?)?)?;
+            norms = values.vector_norm(order, dims, true, None)?;
+        }
+        values.div(&norms.clamp_min(eps)?)?.to_dtype(self.dtype())
     }
 
     /// Scales down each slice along `dim` whose norm is above `limit`.
@@ -147,11 +154,9 @@ impl Tensor {
             Runtime,
             "expected a positive p and a non-negative limit, got {order} and {limit}"
         );
-        let (values, kept) = (self.widened()?, crate::geometry::wrap_dim(dim, self.ndim())? as i64);
+        let (values, kept) = (self.upcast()?, crate::geometry::wrap_dim(dim, self.ndim())? as i64);
         let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept).collect();
         let norms = values.vector_norm(order, &others, true, None)?;
-        values
-            .mul(&norms.gt(limit)?.select_from(&norms.add(1e-7)?.reciprocal()?.mul(limit)?, 1)?)?
-            .to_dtype(self.dtype())
+        values.mul(&norms.gt(limit)?.where_(&norms.add(1e-7)?.reciprocal()?.mul(limit)?, 1)?)?.to_dtype(self.dtype())
     }
 }

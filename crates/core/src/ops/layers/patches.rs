@@ -54,7 +54,7 @@ impl Patches {
         let fits = given[batch] % taps == 0 && given[batch + 1] == count;
         ensure!(fits, Runtime, "expected {count} columns of a multiple of {taps} values, got shape {given:?}");
         let leading = [&given[..batch], &[given[batch] / taps]].concat();
-        let values = columns.widened()?.reshaped(&[&leading[..], &[places.numel()]].concat())?;
+        let values = columns.upcast()?.reshaped(&[&leading[..], &[places.numel()]].concat())?;
         let planes = values.new_zeros(&[&leading[..], &[padded[0] * padded[1]]].concat())?;
         let images = planes.index_add_in_place(-1, &places.flat()?, &values, 1.into())?;
         images

@@ -19,7 +19,7 @@ impl Tensor {
     pub(super) fn cubic_kernel(&self, a: f64) -> Result<Tensor> {
         let x = self.abs()?;
         let near = x.mul(a + 2.0)?.sub(a + 3.0)?.mul(&x.square()?)?.add(1)?;
-        x.le(1)?.select_from(&near, &x.sub(1)?.mul(&x.clamp_max(2)?.sub(2)?.square()?)?.mul(a)?)
+        x.le(1)?.where_(&near, &x.sub(1)?.mul(&x.clamp_max(2)?.sub(2)?.square()?)?.mul(a)?)
     }
 }
 

@@ -1,15 +1,15 @@
-//! Normalising the rows of a matrix in the CPU's fused kernel, and its gradient.
+//! Normalising the rows of a matrix in one primitive, and its gradient.
 
 use std::slice;
 
 use smallvec::smallvec;
 
-use crate::backend::cpu::fused::rows::{Normalisation, SUMMED_ROWS};
+use crate::backend::{Call, Primitive, SUMMED_ROWS, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::Affine;
-use crate::plan::Pinned;
 use crate::record::{Recording, input, is_recorded};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
 
@@ -24,8 +24,8 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    fn matrix(self, tensor: &Tensor, dtype: DType) -> Result<Pinned> {
-        let rows = tensor.detach().to_dtype(dtype)?.contiguous()?.pin()?;
+    fn matrix(self, tensor: &Tensor, dtype: DType) -> Result<Snapshot> {
+        let rows = tensor.detach().to_dtype(dtype)?.contiguous()?.snapshot()?;
         let fits = rows.numel() > 0 && rows.numel().is_multiple_of(self.len) && rows.is_contiguous();
         ensure!(fits, Runtime, "expected rows of {} elements, got shape {}", self.len, rows.shape());
         rows.view(|layout| {
@@ -35,16 +35,28 @@ impl Rows {
         })
     }
 
-    /// `values` is in host memory, not empty, and of a dtype of kernels.
+    fn primitive(self) -> Primitive<'static> {
+        Primitive::RowNorm { eps: self.eps, is_centred: self.is_centred }
+    }
+
+    pub fn is_supported(self, values: &Tensor) -> Result<bool> {
+        supports(&Call::new(self.primitive(), &[], &[(&values.raw_snapshot()?.0).into()]))
+    }
+
+    /// `values` is supported, and of a dtype of kernels.
     pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<Tensor> {
         let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
         let [weight, bias] = [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype)).transpose());
         let (rows, weight) = (self.matrix(values, dtype)?, weight?);
         let statistics = rows.new_empty(&[rows.sizes[0], 2], DType::F64)?;
-        Normalisation { values: &rows, weight: weight.as_ref(), statistics: &statistics, is_centred: self.is_centred }
-            .forward(&self.matrix(&out, dtype)?, bias?.as_ref(), self.eps)?;
+        let (matrix, bias) = (self.matrix(&out, dtype)?, bias?);
+        submit(Call::new(
+            self.primitive(),
+            &[&matrix, &statistics],
+            &[(&rows).into(), weight.as_ref().into(), bias.as_ref().into()],
+        ))?;
         let (statistics, [weight, bias]) =
-            (Tensor::from_pinned(statistics), [affine.weight, affine.bias].map(|x| x.map_or(1.into(), Into::into)));
+            (Tensor::from_snapshot(statistics), [affine.weight, affine.bias].map(|x| x.map_or(1.into(), Into::into)));
         let inputs = [values.into(), weight, bias, (&statistics).into()];
         if is_recorded(&inputs) {
             let reads = [input(0) | input(1) | input(3); 3];
@@ -87,19 +99,12 @@ impl Formula for Rows {
             let sums =
                 || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], dtype);
             let (results, statistics) =
-                ([rows.new_empty(rows.sizes(), dtype)?, sums()?, sums()?], context.input(3)?.pin()?);
-            Normalisation {
-                values: &rows,
-                weight: weight.as_ref(),
-                statistics: &statistics,
-                is_centred: self.is_centred,
-            }
-            .backward(
-                &results[0],
-                &self.matrix(context.grad(), dtype)?,
-                has_sums.then_some([&results[1], &results[2]]),
-            )?;
-            results.map(Tensor::from_pinned)
+                ([rows.new_empty(rows.sizes(), dtype)?, sums()?, sums()?], context.input(3)?.snapshot()?);
+            let (grad, op) =
+                (self.matrix(context.grad(), dtype)?, Primitive::RowNormBackward { is_centred: self.is_centred });
+            let reads = [(&grad).into(), (&rows).into(), (&statistics).into(), weight.as_ref().into()];
+            submit(Call::new(op, &results.each_ref()[..if has_sums { 3 } else { 1 }], &reads))?;
+            results.map(Tensor::from_snapshot)
         };
         let finish = |at: usize| {
             let whole = || if at == 0 { Ok(gradients[0].clone()) } else { gradients[at].sum(&[0], false, None) };

@@ -9,7 +9,7 @@ impl Tensor {
     /// The pivots of these packed factors, each negated if it took a swap, so that their product is the determinant.
     fn signed_pivots(&self, swaps: &Tensor) -> Result<Tensor> {
         let (diagonal, places) = (self.main_diagonal()?, Tensor::positions(swaps.size(-1)?, self)?.add(1)?);
-        swaps.eq(&places)?.select_from(&diagonal, &diagonal.neg()?)
+        swaps.eq(&places)?.where_(&diagonal, &diagonal.neg()?)
     }
 
     /// The determinant, with the packed factors and the row swaps that it came from.
@@ -40,19 +40,19 @@ impl Tensor {
             );
         }
         let per_matrix = |values: Tensor| values.unsqueeze(-1)?.unsqueeze(-1);
-        let by_inverse = |a: &Tensor| a.inv_ex(false)?[0].adjoint()?.mul(&per_matrix(grad.chain(det)?)?);
+        let by_inverse = |a: &Tensor| a.inv_ex(false)?[0].adjoint()?.mul(&per_matrix(grad.mul_conj(det)?)?);
         let is_extreme = det.eq(0)?.logical_or(&det.isinf()?)?;
-        if !is_extreme.any_true()? {
+        if !is_extreme.may_hold()? {
             return by_inverse(self);
         }
-        let needs_svd = per_matrix(is_extreme.logical_and(&self.isfinite()?.truth(true, &[-2, -1], false)?)?)?;
+        let needs_svd = per_matrix(is_extreme.logical_and(&self.isfinite()?.all(&[-2, -1], false)?)?)?;
         // Each formula gets this in place of the other's matrices: it is regular, and has distinct singular values.
         let harmless = matrices.identity(matrices.rows)?.mul(&Tensor::positions(matrices.rows, self)?.add(1)?)?;
         // In the cofactors, each singular value gives way to the product of the others.
-        let [u, values, vh] = needs_svd.select_from(self, &harmless)?.svd(false)?;
-        let factors = per_matrix(grad.chain(&u.det()?.mul(&vh.det()?)?)?)?;
+        let [u, values, vh] = needs_svd.where_(self, &harmless)?.svd(false)?;
+        let factors = per_matrix(grad.mul_conj(&u.det()?.mul(&vh.det()?)?)?)?;
         let by_svd = u.times_columns(&values.product_beside()?)?.matmul(&vh)?.mul(&factors)?;
-        needs_svd.select_from(&by_svd, &by_inverse(&needs_svd.select_from(&harmless, self)?)?)
+        needs_svd.where_(&by_svd, &by_inverse(&needs_svd.where_(&harmless, self)?)?)
     }
 
     /// The sign or phase of the determinant, and the logarithm of its magnitude.

@@ -10,11 +10,11 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// The values and vectors in `dtypes`, with no history. Unless wanted, there are no vectors.
     fn eigenpairs(&self, kind: Factor, dtypes: [DType; 2], with_vectors: bool) -> Result<[Tensor; 2]> {
-        let wide = Matrices::square(self)?.widened();
+        let wide = Matrices::square(self)?.upcast();
         let (n, info) = (wide.rows, wide.statuses()?);
         let values = wide.allocate(n, 1, dtypes[0].widest())?;
         let vectors = wide.allocate(n, if with_vectors { n } else { 0 }, dtypes[1].widest())?;
-        factor(kind, &[&wide.working_copy(self)?, &values, &vectors, &info])?;
+        factor(kind, &[&wide.working_copy(self)?, &values, &vectors, &info], &[])?;
         check_converged(info)?;
         Ok([finished(values, 1, dtypes[0])?, finished(vectors, 0, dtypes[1])?])
     }
@@ -50,7 +50,7 @@ impl Tensor {
             if vectors.1.is_some() {
                 // The vectors keep length 1, so the part of their gradient along them does not count.
                 let along = vectors.0.times_columns(&inner.main_diagonal()?.real()?)?;
-                inner = inner.sub(&adjoint.matmul(&along)?)?.chain_inverse(&values.gaps()?)?;
+                inner = inner.sub(&adjoint.matmul(&along)?)?.div_conj(&values.gaps()?)?;
             }
             let [gradient, _] = adjoint.solve_matrices(&inner.with_diagonal(of_values.as_ref())?.matmul(&adjoint)?)?;
             Ok(gradient)

@@ -41,7 +41,7 @@ impl Tolerance<'_> {
         let absolute = per_matrix(self.absolute.unwrap_or(0.into()))?;
         let by_default = || absolute.le(0)?.to_dtype(DType::F64)?.mul(matrices.default_tolerance());
         let (relative, magnitudes) = (self.relative.map_or_else(by_default, per_matrix)?, values.abs()?);
-        let largest = if values.size(-1)? == 0 { magnitudes.clone() } else { magnitudes.extreme(true, &[-1], true)? };
+        let largest = if values.size(-1)? == 0 { magnitudes.clone() } else { magnitudes.amax(&[-1], true)? };
         magnitudes.gt(&largest.mul(&relative)?.maximum(&absolute)?)
     }
 }
@@ -87,7 +87,7 @@ impl Factored {
 
     /// The pseudo-inverse times `b`, given `u^H b`.
     fn finish(&self, projected: &Tensor) -> Result<Tensor> {
-        self.v.matmul(&projected.div_or_zero(&self.kept.select_from(&self.values, 0)?.unsqueeze(-1)?)?)
+        self.v.matmul(&projected.div_or_zero(&self.kept.where_(&self.values, 0)?.unsqueeze(-1)?)?)
     }
 
     fn pseudo_inverse(&self, a: &Tensor) -> Result<Tensor> {
@@ -120,7 +120,7 @@ impl Tensor {
     /// The solution of least norm for a matrix of full rank.
     fn solve_by_qr(&self, b: &Tensor, is_tall: bool) -> Result<Tensor> {
         let [q, r] = if is_tall { self.clone() } else { self.adjoint()? }.qr(QrMode::Reduced)?;
-        let zeros = r.main_diagonal()?.eq(0)?.truth(false, &[-1], false)?;
+        let zeros = r.main_diagonal()?.eq(0)?.any(&[-1], false)?;
         check_info(&zeros, |_| "expected a matrix of full rank for the driver gels, got a deficient one".into())?;
         match is_tall {
             true => r.substituted(&q.adjoint()?.matmul(b)?, Triangle::UPPER),
@@ -131,20 +131,21 @@ impl Tensor {
     /// Least squares for a tall matrix by QR alone, if that shows every singular value to be above `relative` times the
     /// largest. Factoring `b` along with the matrix saves forming Q.
     fn solve_if_well_conditioned(&self, b: &Tensor, relative: f64) -> Result<Option<Tensor>> {
-        let (matrices, count) = (Matrices::of(self)?.widened(), b.size(-1)?);
+        let (matrices, count) = (Matrices::of(self)?.upcast(), b.size(-1)?);
         let cols = matrices.cols as i64;
-        let both = Tensor::from_pinned(matrices.allocate(matrices.rows, matrices.cols + count, matrices.dtype)?);
+        let both = Tensor::from_snapshot(matrices.allocate(matrices.rows, matrices.cols + count, matrices.dtype)?);
         both.narrow(-1, 0, cols)?.copy_from(self)?;
         both.narrow(-1, cols, count as i64)?.copy_from(b)?;
         factor(
             Factor::Qr { steps: matrices.cols },
-            &[&both.pin()?, &matrices.allocate(matrices.rows, 0, matrices.dtype)?],
+            &[&both.snapshot()?, &matrices.allocate(matrices.rows, 0, matrices.dtype)?],
+            &[],
         )?;
         let top = both.narrow(-2, 0, cols)?;
         let r = top.narrow(-1, 0, cols)?;
         let inverse = r.substituted(&matrices.identity(matrices.cols)?, Triangle::UPPER)?;
         let [own, others] = [&r, &inverse].map(|matrix| matrix.vector_norm(2.0, &[-2, -1], false, None));
-        if !own?.mul(&others?)?.mul(relative)?.lt(0.5)?.all_true()? {
+        if own?.mul(&others?)?.mul(relative)?.lt(0.5)?.logical_not()?.may_hold()? {
             return Ok(None);
         }
         r.substituted(&top.narrow(-1, cols, count as i64)?, Triangle::UPPER)?.to_dtype(self.dtype()).map(Some)

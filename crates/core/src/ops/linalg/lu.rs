@@ -16,8 +16,8 @@ impl Tensor {
         let steps = matrices.rows.min(matrices.cols);
         let (packed, pivots, info) =
             (matrices.working_copy(self)?, matrices.allocate(steps, 1, DType::I32)?, matrices.statuses()?);
-        factor(Factor::Lu, &[&packed, &pivots, &info])?;
-        let (mut packed, pivots) = (Tensor::from_pinned(packed), finished(pivots, 1, DType::I32)?);
+        factor(Factor::Lu, &[&packed, &pivots, &info], &[])?;
+        let (mut packed, pivots) = (Tensor::from_snapshot(packed), finished(pivots, 1, DType::I32)?);
         if is_recorded(&[self.into()]) {
             packed = self.rows_at(&pivots.row_order(matrices.rows)?)?.record_lu(&packed, steps as i64)?;
         }
@@ -31,8 +31,8 @@ impl Tensor {
         let head = record("lu", &[(&square(self)?).into()], &[OUTPUT], square(packed)?.copied()?, |context, _| {
             let (grad, packed) = (context.grad(), context.output()?);
             let [lower, upper] = packed.unpacked()?;
-            let of_lower = lower.adjoint()?.matmul(&grad.triangle(false, -1)?)?.triangle(false, -1)?;
-            let inner = of_lower.add(&grad.triangle(true, 0)?.matmul(&upper.adjoint()?)?.triangle(true, 0)?)?;
+            let of_lower = lower.adjoint()?.matmul(&grad.tril(-1)?)?.tril(-1)?;
+            let inner = of_lower.add(&grad.triu(0)?.matmul(&upper.adjoint()?)?.triu(0)?)?;
             let adjoint = packed.adjoint()?;
             adjoint.solve_triangular(&adjoint.solve_triangular(&inner, true, true, true)?, false, false, false)
         })?;
@@ -59,9 +59,8 @@ impl Tensor {
     fn unpacked(&self) -> Result<[Tensor; 2]> {
         let Matrices { rows, cols, .. } = Matrices::of(self)?;
         let steps = rows.min(cols);
-        let lower =
-            self.narrow(-1, 0, steps as i64)?.triangle(false, -1)?.add(&Tensor::eye(rows, steps, self.options())?)?;
-        Ok([lower, self.narrow(-2, 0, steps as i64)?.triangle(true, 0)?])
+        let lower = self.narrow(-1, 0, steps as i64)?.tril(-1)?.add(&Tensor::eye(rows, steps, self.options())?)?;
+        Ok([lower, self.narrow(-2, 0, steps as i64)?.triu(0)?])
     }
 
     /// For these pivots, which of `rows` rows ends up in each place.
@@ -72,12 +71,16 @@ impl Tensor {
             "expected int32 pivots as lu_factor gives, got {self:?}"
         );
         let pivots = self.packed_copy()?;
-        let in_range = pivots.size(-1)? <= rows && pivots.ge(1)?.logical_and(&pivots.le(rows)?)?.all_true()?;
-        ensure!(in_range, Runtime, "expected at most {rows} pivots from 1 to {rows}, got others");
+        ensure!(pivots.size(-1)? <= rows, Runtime, "expected at most {rows} pivots, got {}", pivots.size(-1)?);
+        require!(
+            pivots.ge(1)?.logical_and(&pivots.le(rows)?)?,
+            Runtime,
+            "expected pivots from 1 to {rows}, got others"
+        );
         let batch = crate::Dims::from_slice(&self.sizes()[..self.ndim() - 1]);
         let places = Matrices { batch, rows, cols: 1, dtype: DType::F64, device: self.device() };
         let order = places.working_copy(&Tensor::positions(rows, self)?.unsqueeze(1)?)?;
-        factor(Factor::SwapRows, &[&order, &pivots.unsqueeze(-1)?.pin()?])?;
+        factor(Factor::SwapRows, &[&order], &[(&pivots.unsqueeze(-1)?.snapshot()?).into()])?;
         finished(order, 1, DType::I64)
     }
 

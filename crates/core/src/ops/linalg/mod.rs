@@ -15,11 +15,11 @@ pub use norm::MatrixOrder;
 pub use products::{block_diag, multi_dot};
 pub use qr::QrMode;
 
-use crate::backend::{Factor, Source};
+use crate::backend::{Call, Factor, Primitive, Source, submit};
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry};
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// The shape and dtype of a batch of matrices.
@@ -55,7 +55,7 @@ impl Matrices {
     }
 
     /// The iterative factorisations work in double precision.
-    fn widened(&self) -> Matrices {
+    fn upcast(&self) -> Matrices {
         Matrices { dtype: self.dtype.widest(), ..self.clone() }
     }
 
@@ -64,20 +64,20 @@ impl Matrices {
     }
 
     /// Uninitialised column-major matrices for each position in the batch.
-    fn allocate(&self, rows: usize, cols: usize, dtype: DType) -> Result<Pinned> {
+    fn allocate(&self, rows: usize, cols: usize, dtype: DType) -> Result<Snapshot> {
         let ndim = self.batch.len();
         let order = [ndim, ndim + 1].into_iter().chain((0..ndim).rev());
-        Pinned::allocate(Geometry::packed(&self.shape(&[rows, cols]), order)?, dtype, self.device)
+        Snapshot::allocate(Geometry::packed(&self.shape(&[rows, cols]), order)?, dtype, self.device)
     }
 
-    fn statuses(&self) -> Result<Pinned> {
+    fn statuses(&self) -> Result<Snapshot> {
         self.allocate(1, 1, DType::I32)
     }
 
     /// A column-major copy of `tensor`, broadcast to these matrices, for a factorisation to overwrite.
-    fn working_copy(&self, tensor: &Tensor) -> Result<Pinned> {
-        let (copy, (values, conj)) = (self.allocate(self.rows, self.cols, self.dtype)?, tensor.pin_raw()?);
-        copy.backend().copy(&copy, Source::Tensor(&values), conj)?;
+    fn working_copy(&self, tensor: &Tensor) -> Result<Snapshot> {
+        let (copy, (values, conj)) = (self.allocate(self.rows, self.cols, self.dtype)?, tensor.raw_snapshot()?);
+        copy.receive(&values, conj, false)?;
         Ok(copy)
     }
 
@@ -90,22 +90,22 @@ impl Matrices {
     }
 }
 
-fn factor(factor: Factor, operands: &[&Pinned]) -> Result<()> {
+fn factor(factor: Factor, writes: &[&Snapshot], reads: &[Source]) -> Result<()> {
     // A batch of empty matrices takes no memory, so it may be too long to visit.
-    if operands.iter().any(|operand| operand.numel() > 0) {
-        operands[0].backend().factor(factor, operands)?;
+    if writes.iter().any(|operand| operand.numel() > 0) {
+        submit(Call::new(Primitive::Factor(factor), writes, reads))?;
     }
     Ok(())
 }
 
 /// A result in `dtype`, without the last `dropped` dimensions, which have size 1.
-fn finished(result: Pinned, dropped: usize, dtype: DType) -> Result<Tensor> {
+fn finished(result: Snapshot, dropped: usize, dtype: DType) -> Result<Tensor> {
     let kept = result.view(|geometry| {
         geometry.pick(0..geometry.ndim() - dropped);
         Ok(())
     })?;
     drop(result);
-    kept.converted(dtype).map(Tensor::from_pinned)
+    kept.converted(dtype).map(Tensor::from_snapshot)
 }
 
 /// What a result that was not asked for holds.
@@ -115,7 +115,7 @@ fn unwanted(like: &Tensor) -> Result<Tensor> {
 
 /// Raises for the first matrix whose `info` is not zero. `problem` says what was expected and found.
 fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> {
-    if !info.any_true()? {
+    if !super::host::is_violated(&info.eq(0)?)? {
         return Ok(());
     }
     let (position, status) =
@@ -124,7 +124,7 @@ fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> 
     Err(Error::new(crate::ErrorKind::LinAlg, format_args!("{}{place}", problem(status))))
 }
 
-fn check_converged(info: Pinned) -> Result<()> {
+fn check_converged(info: Snapshot) -> Result<()> {
     check_info(&finished(info, 2, DType::I32)?, |_| {
         "expected a finite matrix, got one with NaN or infinity, or on which the algorithm failed to converge".into()
     })

@@ -4,7 +4,7 @@ use super::Matrices;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::DimSet;
-use crate::ops::reduce::Over;
+use crate::ops::reduce::ReducedDims;
 use crate::tensor::Tensor;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,7 @@ impl Tensor {
         ensure!(dims.len() == 2, Runtime, "expected two dimensions for a matrix norm, got {dims:?}");
         DimSet::new(dims, self.ndim())?;
         order.check()?;
-        let matrices = self.widened_for_norm(dtype)?.movedim(dims, &[-2, -1])?;
+        let matrices = self.upcast_for_norm(dtype)?.movedim(dims, &[-2, -1])?;
         let norms = match order {
             MatrixOrder::Frobenius => return self.vector_norm(2.0, dims, keepdim, dtype),
             MatrixOrder::Nuclear => matrices.svdvals()?.sum(&[-1], false, None)?,
@@ -53,11 +53,11 @@ impl Tensor {
                 };
                 match sizes.size(-1)? == 0 && order > 0.0 {
                     true => sizes.sum(&[-1], false, None)?,
-                    false => sizes.extreme(order > 0.0, &[-1], false)?,
+                    false => sizes.dominant(order, &[-1], false)?,
                 }
             }
         };
-        norms.reshaped(&Over::new(dims, keepdim, self.ndim())?.shape(&self.sizes()))
+        norms.reshaped(&ReducedDims::new(dims, keepdim, self.ndim())?.shape(&self.sizes()))
     }
 
     /// A vector norm over one dimension, and a matrix norm over two. With neither order nor `dims`, the length.

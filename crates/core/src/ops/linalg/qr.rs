@@ -45,15 +45,15 @@ impl Tensor {
             matrices.working_copy(self)?,
             matrices.allocate(rows, if mode == QrMode::OnlyR { 0 } else { inner }, dtype)?,
         );
-        factor(Factor::Qr { steps: rows.min(cols) }, &[&r, &q])?;
+        factor(Factor::Qr { steps: rows.min(cols) }, &[&r, &q], &[])?;
         let r = if inner < rows { r.narrowed(r.ndim() - 2, 0..inner)?.duplicate(dtype, false)? } else { r };
-        let q = if mode == QrMode::OnlyR { unwanted(self)? } else { Tensor::from_pinned(q) };
-        record_all("qr", self, [q, Tensor::from_pinned(r)], move |context| {
+        let q = if mode == QrMode::OnlyR { unwanted(self)? } else { Tensor::from_snapshot(q) };
+        record_all("qr", self, [q, Tensor::from_snapshot(r)], move |context| {
             let is_unique = mode != QrMode::OnlyR && inner == cols;
             ensure!(is_unique, Runtime, "expected the reduced QR factors for a gradient, got those of another mode");
             let [q, r] = context.outputs()?;
             let (of_q, of_r, (q, _), (r, _)) = (or_zeros(&q)?, or_zeros(&r)?, q, r);
-            let inner = of_r.matmul(&r.adjoint()?)?.sub(&q.adjoint()?.matmul(&of_q)?)?.triangle(true, 0)?;
+            let inner = of_r.matmul(&r.adjoint()?)?.sub(&q.adjoint()?.matmul(&of_q)?)?.triu(0)?;
             let hermitian = inner.add(&inner.adjoint()?)?.with_diagonal(Some(&inner.main_diagonal()?.real()?))?;
             r.adjoint()?.solve_triangular(&q.matmul(&hermitian)?.add(&of_q)?, false, false, false)
         })
@@ -73,8 +73,7 @@ impl Tensor {
             )
         };
         // The product is 1 - v t v^H, where t solves a unit triangular system.
-        let v =
-            self.narrow(-1, 0, count as i64)?.triangle(false, -1)?.add(&Tensor::eye(rows, count, self.options())?)?;
+        let v = self.narrow(-1, 0, count as i64)?.tril(-1)?.add(&Tensor::eye(rows, count, self.options())?)?;
         let weighted = v.adjoint()?.mul(&taus.unsqueeze(-1)?)?;
         let images = weighted
             .matmul(&v)?

@@ -42,8 +42,8 @@ impl Tensor {
             return Ok([lu.lu_solve(&pivots, &b.detach(), true, false)?.detach(), info]);
         }
         let (solution, info) = (right.allocate(right.rows, right.cols, right.dtype)?, left.statuses()?);
-        factor(Factor::Solve, &[&solution, &self.pin()?, &b.pin()?, &info])?;
-        Ok([Tensor::from_pinned(solution), finished(info, 2, DType::I32)?])
+        factor(Factor::Solve, &[&solution, &info], &[(&self.snapshot()?).into(), (&b.snapshot()?).into()])?;
+        Ok([Tensor::from_snapshot(solution), finished(info, 2, DType::I32)?])
     }
 
     /// Solves `self @ x = b`, or `x @ self = b` unless `left`. Also gives the position of each first zero pivot, or 0.
@@ -111,9 +111,9 @@ impl Tensor {
 
     pub(super) fn substituted(&self, b: &Tensor, triangle: Triangle) -> Result<Tensor> {
         let solution = systems(self, b)?[1].working_copy(b)?;
-        factor(Factor::Triangular(triangle), &[&solution, &self.pin()?])?;
+        factor(Factor::Triangular(triangle), &[&solution], &[(&self.snapshot()?).into()])?;
         let (inputs, reads) = ([self.into(), b.into()], [input(0) | OUTPUT, input(0)]);
-        record("solve_triangular", &inputs, &reads, Tensor::from_pinned(solution), move |context, which| {
+        record("solve_triangular", &inputs, &reads, Tensor::from_snapshot(solution), move |context, which| {
             let of_b = context
                 .input(0)?
                 .adjoint()?
@@ -122,7 +122,8 @@ impl Tensor {
                 return Ok(of_b);
             }
             let offset = i64::from(triangle.unit) * if triangle.upper { 1 } else { -1 };
-            of_b.neg()?.matmul(&context.output()?.adjoint()?)?.triangle(triangle.upper, offset)
+            let whole = of_b.neg()?.matmul(&context.output()?.adjoint()?)?;
+            if triangle.upper { whole.triu(offset) } else { whole.tril(offset) }
         })
     }
 
@@ -131,17 +132,17 @@ impl Tensor {
         let matrices = Matrices::square(self)?;
         let source = if upper { self.adjoint()? } else { self.clone() };
         let (lower, info) = (matrices.working_copy(&source)?, matrices.statuses()?);
-        factor(Factor::Cholesky, &[&lower, &info])?;
+        factor(Factor::Cholesky, &[&lower, &info], &[])?;
         let info = finished(info, 2, DType::I32)?;
         if check {
             check_info(&info, |order| {
                 format!("expected a positive-definite matrix, got one whose leading minor of order {order} is not")
             })?;
         }
-        let lower = record("cholesky", &[self.into()], &[OUTPUT], Tensor::from_pinned(lower), |context, _| {
+        let lower = record("cholesky", &[self.into()], &[OUTPUT], Tensor::from_snapshot(lower), |context, _| {
             let lower = context.output()?;
-            let inner = lower.adjoint()?.matmul(context.grad())?.triangle(false, 0)?;
-            let inner = inner.add(&inner.triangle(false, -1)?.adjoint()?)?.mul(0.5)?;
+            let inner = lower.adjoint()?.matmul(context.grad())?.tril(0)?;
+            let inner = inner.add(&inner.tril(-1)?.adjoint()?)?.mul(0.5)?;
             lower.solve_triangular(&lower.adjoint()?.substituted(&inner, Triangle::UPPER)?, false, false, false)
         })?;
         Ok([if upper { lower.adjoint()?.resolve_conj()? } else { lower }, info])
@@ -175,7 +176,7 @@ impl Tensor {
     /// The inverse of the matrix whose Cholesky factor this is.
     pub fn cholesky_inverse(&self, upper: bool) -> Result<Tensor> {
         let matrices = Matrices::square(self)?;
-        let zeros = self.main_diagonal()?.eq(0)?.truth(false, &[-1], false)?;
+        let zeros = self.main_diagonal()?.eq(0)?.any(&[-1], false)?;
         check_info(&zeros, |_| "expected an invertible factor, got a zero on its diagonal".into())?;
         self.cholesky_solve(&matrices.identity(matrices.rows)?, upper)
     }

@@ -11,7 +11,7 @@ use crate::tensor::graph::Context;
 impl Tensor {
     /// U, the values and V. `full` says how many columns the taller factor has; with `None` neither has any.
     fn singular_triplets(&self, full: Option<bool>) -> Result<[Tensor; 3]> {
-        let (dtype, wide) = (self.dtype(), Matrices::of(self)?.widened());
+        let (dtype, wide) = (self.dtype(), Matrices::of(self)?.upcast());
         let Matrices { rows, cols, .. } = wide;
         if rows < cols {
             let [v, values, u] = self.adjoint()?.singular_triplets(full)?;
@@ -20,7 +20,7 @@ impl Tensor {
         let u = wide.allocate(rows, full.map_or(0, |full| if full { rows } else { cols }), wide.dtype)?;
         let v = wide.allocate(cols, full.map_or(0, |_| cols), wide.dtype)?;
         let (values, info) = (wide.allocate(cols, 1, DType::F64)?, wide.statuses()?);
-        factor(Factor::Svd, &[&wide.working_copy(self)?, &u, &values, &v, &info])?;
+        factor(Factor::Svd, &[&wide.working_copy(self)?, &u, &values, &v, &info], &[])?;
         check_converged(info)?;
         record_all(
             "svd",

@@ -4,11 +4,11 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::complex::complex_exp;
 use super::math::{divide, wide};
-use crate::backend::cpu::simd::Isa;
-use crate::backend::cpu::vmath::{Real, normal_cdf};
-use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::{C128, Element, greater, lesser};
 use crate::error::Result;
+use crate::formula::simd::Isa;
+use crate::formula::vmath::{Real, normal_cdf};
+use crate::formula::{kernels, vmath};
 use crate::tensor::Tensor;
 
 /// The standard normal density at 0.
@@ -42,20 +42,20 @@ pointwise! {
         [|g, y| g.relu_backward(&y)];
     /// This gradient times `y * (1 - y)`.
     SIGMOID_BACKWARD sigmoid_backward(x, y): Common, 1 [Inexact => x * (1.0 - y) * y] "x * (1 - y) * y"
-        [|g, y| g.sigmoid_backward(&y.conj()?), |g, x, y| g.chain(&x.mul(&y.mul(2)?.complement()?)?)];
+        [|g, y| g.sigmoid_backward(&y.conj()?), |g, x, y| g.mul_conj(&x.mul(&y.mul(2)?.complement()?)?)];
     /// This gradient times `1 - y * y`.
     TANH_BACKWARD tanh_backward(x, y): Common, 1 [Inexact => x * (1.0 - y * y)] "x * (1 - y * y)"
-        [|g, y| g.tanh_backward(&y.conj()?), |g, x, y| g.chain(&x.mul(&y)?.mul(-2)?)];
+        [|g, y| g.tanh_backward(&y.conj()?), |g, x, y| g.mul_conj(&x.mul(&y)?.mul(-2)?)];
 
     /// `self` times `y` where it is negative.
     LEAKY_RELU leaky_relu(x, y): Common, 1 [Float => if x > 0.0 { x } else { x * y }] "x > 0 ? x : x * y"
-        [|g, x, y| x.gt(0)?.select_from(g, &g.mul(&y)?), |g, x| g.mul(&x.clamp_max(0)?)];
+        [|g, x, y| x.gt(0)?.where_(g, &g.mul(&y)?), |g, x| g.mul(&x.clamp_max(0)?)];
     ELU(x, y, z, w): Common, 4 [isa: Float => if x > 0.0 { x * y } else { z * vmath::expm1(isa, x * w) }]
         "x > 0 ? x * y : z * expm1(x * w)"
-        [|g, x, y, z, w| g.mul(&x.gt(0)?.select_from(&y, &x.clamp_max(0)?.mul(&w)?.exp()?.mul(&z.mul(&w)?)?)?)];
+        [|g, x, y, z, w| g.mul(&x.gt(0)?.where_(&y, &x.clamp_max(0)?.mul(&w)?.exp()?.mul(&z.mul(&w)?)?)?)];
     SOFTPLUS(x, y, z): Common, 8 [isa: Float => if x * y > z { x } else { softplus(isa, x * y) / y }]
         "x * y > z ? x : logaddexp(x * y, T(0)) / y"
-        [|g, x, y, z| x.mul(&y).and_then(|scaled| scaled.gt(&z)?.select_from(g, &g.mul(&scaled.sigmoid()?)?))];
+        [|g, x, y, z| x.mul(&y).and_then(|scaled| scaled.gt(&z)?.where_(g, &g.mul(&scaled.sigmoid()?)?))];
     LOG_SIGMOID log_sigmoid(x): Common, 8 [isa: Float => -softplus(isa, -x)] "-logaddexp(-x, T(0))"
         [|g, x| g.mul(&x.neg()?.sigmoid()?)];
     MISH(x): Common, 12 [isa: Float => x * vmath::tanh(isa, softplus(isa, x))] "x * tanh(logaddexp(x, T(0)))" [|g, x| {
@@ -86,18 +86,18 @@ pointwise! {
 
     /// `clamp`, with no gradient at the bounds.
     HARDTANH hardtanh(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)"
-        [|g, x, y, z| x.le(&y)?.logical_or(&x.ge(&z)?)?.select_from(0, g)];
+        [|g, x, y, z| x.le(&y)?.logical_or(&x.ge(&z)?)?.where_(0, g)];
     HARDSIGMOID hardsigmoid(x): Common, 2 [Float => (x + 3.0).clamp(0.0, 6.0) / 6.0]
         "lesser(greater(x + 3, T(0)), T(6)) / 6"
-        [|g, x| x.abs()?.lt(3)?.select_from(&g.div(6)?, 0)];
+        [|g, x| x.abs()?.lt(3)?.where_(&g.div(6)?, 0)];
     HARDSWISH(x): Common, 2 [Float => x * (x + 3.0).clamp(0.0, 6.0) / 6.0] "x * lesser(greater(x + 3, T(0)), T(6)) / 6"
-        [|g, x| x.le(-3)?.select_from(0, &x.ge(3)?.select_from(g, &g.mul(&x.div(3)?.add(0.5)?)?)?)];
+        [|g, x| x.le(-3)?.where_(0, &x.ge(3)?.where_(g, &g.mul(&x.div(3)?.add(0.5)?)?)?)];
     // Zero within `y` of 0, and elsewhere nearer to it by `z`.
     SHRINK(x, y, z): Common, 1 [Float => if x.abs() <= y { 0.0 } else { x - z * x.signum() }]
         "fabs(x) <= y ? 0 : x < 0 ? x + z : x - z"
-        [|g, x, y| x.abs()?.le(&y)?.select_from(0, g)];
+        [|g, x, y| x.abs()?.le(&y)?.where_(0, g)];
     THRESHOLD(x, y, z): Exact, 1 [Ordered => if x <= y { z } else { x }] "x <= y ? z : x"
-        [|g, x, y| x.le(&y)?.select_from(0, g)];
+        [|g, x, y| x.le(&y)?.where_(0, g)];
 }
 
 /// The last two inputs of `GATED`.

@@ -5,9 +5,9 @@ use super::division::RECIPROCAL;
 use super::elementary::{RSQRT, SQRT};
 use super::math::{divide, integer_power};
 use super::{Pointwise, result_type};
-use crate::backend::cpu::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::dtype::{Bool, C128, DType, Element, Scalar};
 use crate::error::Result;
+use crate::formula::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
@@ -22,34 +22,34 @@ pointwise! {
     MUL mul(x, y): Common, 1
         [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get()),
             BF16 => round_to_bf16(widen_bf16(x) * widen_bf16(y))] "x * y"
-        [|g, y| g.chain(&y), |g, x| g.chain(&x)];
+        [|g, y| g.mul_conj(&y), |g, x| g.mul_conj(&x)];
     NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
     SQUARE square(x): Common, 1
         [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] "x * x"
-        [|g, x| g.chain(&x.mul(2)?)];
+        [|g, x| g.mul_conj(&x.mul(2)?)];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
         [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
             Bool => Bool::new(x.get() | y.get() & z.get())] "x + y * z"
-        [|g| Ok(g.clone()), |g, z| g.chain(&z), |g, y| g.chain(&y)];
+        [|g| Ok(g.clone()), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
         [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
-        [|g| Ok(g.clone()), |g, z, w| g.chain(&z.mul(&w)?), |g, y, w| g.chain(&y.mul(&w)?),
-            |g, y, z| g.chain(&y.mul(&z)?)];
+        [|g| Ok(g.clone()), |g, z, w| g.mul_conj(&z.mul(&w)?), |g, y, w| g.mul_conj(&y.mul(&w)?),
+            |g, y, z| g.mul_conj(&y.mul(&z)?)];
     /// `self + w * y / z`.
     ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex => x + divide(w * y, z)] "x + w * y / z" [
         |g| Ok(g.clone()),
-        |g, z, w| g.chain(&w.div(&z)?),
-        |g, y, z, w| g.chain(&y.div(&z)?.div(&z)?.mul(&w.neg()?)?),
-        |g, y, z| g.chain(&y.div(&z)?),
+        |g, z, w| g.mul_conj(&w.div(&z)?),
+        |g, y, z, w| g.mul_conj(&y.div(&z)?.div(&z)?.mul(&w.neg()?)?),
+        |g, y, z| g.mul_conj(&y.div(&z)?),
     ];
     /// Goes the fraction `z` of the way to `y`, starting from the nearer end so that both are met exactly.
     LERP lerp(x, y, z): Common, 1 [
         Float => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
         Complex => if z.norm_sqr() < 0.25 { x + z * (y - x) } else { y - (y - x) * (T::ONE - z) }
     ] "squared_magnitude(z) < 0.25f ? x + z * (y - x) : y - (y - x) * (1 - z)"
-        [|g, z| g.chain(&z.complement()?), |g, z| g.chain(&z), |g, x, y| g.chain(&y.sub(&x)?)];
+        [|g, z| g.mul_conj(&z.complement()?), |g, z| g.mul_conj(&z), |g, x, y| g.mul_conj(&y.sub(&x)?)];
     // Single precision has digits to spare in a double logarithm.
     POW(x, y): Exact, 16 [isa:
         Float => vmath::exp(isa, y.cast::<f64>() * vmath::log(isa, x.cast::<f64>())).cast::<T>();
@@ -58,10 +58,10 @@ pointwise! {
         Integer => integer_power(x, y),
         Bool => Bool::new(x.get() | !y.get())
     ] "power(x, y)" [
-        |g, x, y| g.chain(&y.mul(&x.pow(&y.ne(0)?.select_from(&y.sub(1)?, 0)?)?)?),
+        |g, x, y| g.mul_conj(&y.mul(&x.pow(&y.ne(0)?.where_(&y.sub(1)?, 0)?)?)?),
         |g, x, y, out| {
             let vanishes = x.eq(0)?.logical_and(&y.real()?.ge(0)?)?;
-            g.chain(&out.mul(&vanishes.select_from(1, &x.to_dtype(out.dtype())?)?.log()?)?)
+            g.mul_conj(&out.mul(&vanishes.where_(1, &x.to_dtype(out.dtype())?)?.log()?)?)
         },
     ];
 }

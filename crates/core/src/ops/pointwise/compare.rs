@@ -1,9 +1,9 @@
 //! Comparisons, and the operators that choose between values.
 
 use super::result_type;
-use crate::backend::cpu::kernels;
 use crate::dtype::{Bool, DType, Scalar, greater, is_nan, lesser};
 use crate::error::Result;
+use crate::formula::kernels;
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
@@ -21,25 +21,25 @@ pointwise! {
     ISFINITE(x): Common, 1 [Inexact => Bool::new(x.is_finite())] "is_finite(x)" [];
 
     WHERE(x: Bool, y, z): Masked, 1 [Any => if x.get() { y } else { z }] "x ? y : z"
-        [|g| g.zero_gradient(), |g, x| x.select_from(g, 0), |g, x| x.select_from(0, g)];
+        [|g| g.zero_gradient(), |g, x| x.where_(g, 0), |g, x| x.where_(0, g)];
     MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
         [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
     MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
         [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
     FMAX(x, y): Exact, 1 [Ordered => if (x >= y) | is_nan(y) { x } else { y }] "x >= y || y != y ? x : y"
-        [|g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.select_from(g, 0),
-            |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.select_from(0, g)];
+        [|g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(g, 0),
+            |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(0, g)];
     FMIN(x, y): Exact, 1 [Ordered => if (x <= y) | is_nan(y) { x } else { y }] "x <= y || y != y ? x : y"
-        [|g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.select_from(g, 0),
-            |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.select_from(0, g)];
+        [|g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(g, 0),
+            |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(0, g)];
     CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
-        [|g, x, y| x.ge(&y)?.select_from(g, 0), |g, x, y| x.lt(&y)?.select_from(g, 0)];
+        [|g, x, y| x.ge(&y)?.where_(g, 0), |g, x, y| x.lt(&y)?.where_(g, 0)];
     CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
-        [|g, x, y| x.le(&y)?.select_from(g, 0), |g, x, y| x.gt(&y)?.select_from(g, 0)];
+        [|g, x, y| x.le(&y)?.where_(g, 0), |g, x, y| x.gt(&y)?.where_(g, 0)];
     CLAMP clamp(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)" [
-        |g, x, y, z| x.ge(&y)?.logical_and(&x.le(&z)?)?.select_from(g, 0),
-        |g, x, y, z| x.lt(&y)?.logical_and(&y.lt(&z)?)?.select_from(g, 0),
-        |g, x, y, z| x.gt(&z)?.logical_or(&z.lt(&y)?)?.select_from(g, 0),
+        |g, x, y, z| x.ge(&y)?.logical_and(&x.le(&z)?)?.where_(g, 0),
+        |g, x, y, z| x.lt(&y)?.logical_and(&y.lt(&z)?)?.where_(g, 0),
+        |g, x, y, z| x.gt(&z)?.logical_or(&z.lt(&y)?)?.where_(g, 0),
     ];
 }
 
@@ -59,7 +59,7 @@ impl Tensor {
     }
 
     /// `chosen` where this mask is true, and `otherwise` elsewhere.
-    pub fn select_from<'a>(&self, chosen: impl Into<Operand<'a>>, otherwise: impl Into<Operand<'a>>) -> Result<Tensor> {
+    pub fn where_<'a>(&self, chosen: impl Into<Operand<'a>>, otherwise: impl Into<Operand<'a>>) -> Result<Tensor> {
         self.check_is_mask()?;
         WHERE.apply(&[self.into(), chosen.into(), otherwise.into()], Out::New)
     }
@@ -76,7 +76,7 @@ impl Tensor {
 
     /// The share of this gradient that goes to `own` when the greater of it and `rival` is taken.
     fn unless_below(&self, own: &Tensor, rival: &Tensor) -> Result<Tensor> {
-        own.lt(rival)?.select_from(0, &own.eq(rival)?.select_from(&self.mul(0.5)?, self)?)
+        own.lt(rival)?.where_(0, &own.eq(rival)?.where_(&self.mul(0.5)?, self)?)
     }
 
     pub fn isinf(&self) -> Result<Tensor> {
@@ -105,9 +105,9 @@ impl Tensor {
             _ => return self.copied(),
         };
         let rounded = |value: Option<f64>, default: f64| Scalar::Float(value.unwrap_or(default)).cast(self.dtype());
-        let result = self.isnan()?.select_from(rounded(nan, 0.0), self)?;
-        let result = self.eq(f64::INFINITY)?.select_from(rounded(posinf, largest), &result)?;
-        self.eq(f64::NEG_INFINITY)?.select_from(rounded(neginf, -largest), &result)
+        let result = self.isnan()?.where_(rounded(nan, 0.0), self)?;
+        let result = self.eq(f64::INFINITY)?.where_(rounded(posinf, largest), &result)?;
+        self.eq(f64::NEG_INFINITY)?.where_(rounded(neginf, -largest), &result)
     }
 
     pub fn isclose(&self, other: &Tensor, rtol: f64, atol: f64, equal_nan: bool) -> Result<Tensor> {

@@ -37,7 +37,7 @@ impl Pointwise {
                     starts[i] = repeated[i].as_ptr().cast();
                     // SAFETY: the room holds `REPEATS` elements of either dtype.
                     unsafe {
-                        crate::backend::cpu::repeat(repeated[i].as_mut_ptr().cast(), number, dtype, len.min(REPEATS))
+                        crate::backend::small::repeat(repeated[i].as_mut_ptr().cast(), number, dtype, len.min(REPEATS))
                     };
                     continue;
                 }

@@ -2,16 +2,16 @@
 
 use super::math::{common_divisor, divide, floored_division, floored_quotient, floored_remainder, truncated_division};
 use super::{Pointwise, result_type};
-use crate::backend::cpu::kernels;
 use crate::error::Result;
+use crate::formula::kernels;
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
     DIV div(x, y): Float, 1 [Float => x / y, Complex => divide(x, y)] "x / y"
-        [|g, y| g.chain_inverse(&y), |g, x, y| g.neg()?.chain(&x.div(&y)?.div(&y)?)];
+        [|g, y| g.div_conj(&y), |g, x, y| g.neg()?.mul_conj(&x.div(&y)?.div(&y)?)];
     RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex => divide(T::ONE, x)] "1 / x"
-        [|g, out| g.neg()?.chain(&out.square()?)];
+        [|g, out| g.neg()?.mul_conj(&out.square()?)];
     FLOOR_DIVIDE(x, y): Exact, 16 [Float => floored_quotient(x, y), Integer => floored_division(x, y).0]
         "floored_quotient(x, y)" [];
     TRUNC_DIVIDE(x, y): Exact, 8 [Float => (x / y).trunc(), Integer => truncated_division(x, y).0]
@@ -41,7 +41,7 @@ pub(crate) fn checked(operator: &'static Pointwise, x: Operand, y: Operand, out:
     let has_zero = match y {
         _ if !dtype.is_integer() || x.tensor().is_some_and(|x| x.numel() == 0) => false,
         Operand::Number(divisor) => !divisor.is_nonzero(),
-        Operand::Tensor(divisor) => !divisor.to_dtype(dtype)?.all_true()?,
+        Operand::Tensor(divisor) => crate::ops::host::is_violated(&divisor.to_dtype(dtype)?)?,
     };
     ensure!(!has_zero, Runtime, "ZeroDivisionError: expected a non-zero {dtype} divisor, got 0");
     operator.apply(&[x, y], out)

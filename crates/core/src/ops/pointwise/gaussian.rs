@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI, SQRT_2};
 
 use super::activation::PEAK;
 use super::math::wide;
-use crate::backend::cpu::kernels;
+use crate::formula::kernels;
 
 /// `exp(x²) * erfc(x)`.
 fn erfcx(x: f64) -> f64 {

@@ -1,7 +1,7 @@
 //! Logical and bitwise operators.
 
-use crate::backend::cpu::kernels;
 use crate::dtype::Bool;
+use crate::formula::kernels;
 
 pointwise! {
     LOGICAL_NOT logical_not(x): Logical, 1 [Bool => Bool::new(!x.get())] "!x" [];

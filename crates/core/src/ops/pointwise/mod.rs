@@ -18,13 +18,13 @@ pub(crate) mod special;
 
 use smallvec::SmallVec;
 
-use crate::backend::{Map, Source};
+use crate::backend::{Call, Map, Primitive, Source, submit};
 use crate::dtype::{DType, Promotion, Scalar};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry, broadcast_shapes, stride_order};
-use crate::plan::{MAX_OPERANDS, Pinned};
 use crate::record::{Out, Reads, per_input, record};
 use crate::storage::Device;
+use crate::strided::{MAX_OPERANDS, Snapshot};
 use crate::tensor::graph::Context;
 use crate::tensor::{Operand, Tensor};
 
@@ -68,20 +68,20 @@ pub fn result_type(operands: &[Operand]) -> Result<DType> {
 
 /// The inputs of one call. Each slot holds a tensor, or else its number counts.
 struct Arguments {
-    tensors: [Option<Pinned>; MAX_INPUTS],
+    tensors: [Option<Snapshot>; MAX_INPUTS],
     numbers: [Scalar; MAX_INPUTS],
     count: usize,
 }
 
 impl Arguments {
-    fn tensors(&self) -> impl Iterator<Item = &Pinned> + Clone {
+    fn tensors(&self) -> impl Iterator<Item = &Snapshot> + Clone {
         self.tensors[..self.count].iter().flatten()
     }
 
     /// The common case, which needs no promotion or broadcasting: contiguous floating-point tensors of one dtype and
     /// shape, and real numbers. Gives one of the tensors.
     #[inline(always)]
-    fn alike(&self, promote: Promote) -> Option<&Pinned> {
+    fn alike(&self, promote: Promote) -> Option<&Snapshot> {
         let first = self.tensors[0].as_ref().filter(|first| first.dtype().is_float() && first.is_contiguous())?;
         let matches = |i: usize| match &self.tensors[i] {
             Some(other) => {
@@ -160,7 +160,7 @@ impl Arguments {
     /// Where the operation runs. Beside a GPU's tensors, a 0-dim one in host memory becomes a number.
     #[inline(always)]
     fn gather_on_one_device(&mut self, out: Out) -> Result<Device> {
-        let on_gpu = self.tensors().map(Pinned::device).find(|&device| device != Device::Cpu);
+        let on_gpu = self.tensors().map(Snapshot::device).find(|&device| device != Device::Cpu);
         let device = match (on_gpu, out) {
             (Some(device), _) => device,
             (None, Out::Into(target)) => target.device(),
@@ -179,7 +179,7 @@ impl Arguments {
 
     /// Copies the inputs that writing to `out` could change. A plain partial overlap is refused, as in PyTorch.
     #[inline]
-    fn separate_from(&mut self, out: &Pinned, refuse: bool) -> Result<()> {
+    fn separate_from(&mut self, out: &Snapshot, refuse: bool) -> Result<()> {
         for input in self.tensors[..self.count].iter_mut().flatten() {
             if input.may_overlap(out) && !input.coincides(out) {
                 ensure!(
@@ -194,7 +194,7 @@ impl Arguments {
     }
 
     #[inline(always)]
-    fn run(&self, map: &Map, compute: DType, out: &Pinned) -> Result<()> {
+    fn run(&self, map: &'static Map, compute: DType, out: &Snapshot) -> Result<()> {
         let mut sources = [Source::Tensor(out); MAX_INPUTS];
         for (i, source) in sources[..self.count].iter_mut().enumerate() {
             match &self.tensors[i] {
@@ -202,7 +202,7 @@ impl Arguments {
                 None => *source = Source::Number(self.numbers[i]),
             }
         }
-        out.backend().map(map, compute, out, &sources[..self.count])
+        submit(Call::new(Primitive::Map { map, compute }, &[out], &sources[..self.count]))
     }
 }
 
@@ -230,7 +230,7 @@ impl Pointwise {
         };
         for (i, input) in inputs.iter().enumerate() {
             match *input {
-                Operand::Tensor(tensor) => arguments.tensors[i] = Some(tensor.pin()?),
+                Operand::Tensor(tensor) => arguments.tensors[i] = Some(tensor.snapshot()?),
                 Operand::Number(number) => arguments.numbers[i] = number,
             }
         }
@@ -250,9 +250,9 @@ impl Pointwise {
         let (gradient, device) = (self.gradient, arguments.gather_on_one_device(out)?);
         match out {
             Out::New => {
-                let result = Pinned::allocate(layout, dtype, device)?;
+                let result = Snapshot::allocate(layout, dtype, device)?;
                 arguments.run(&self.map, compute, &result)?;
-                record(self.name, inputs, self.reads, Tensor::from_pinned(result), gradient)
+                record(self.name, inputs, self.reads, Tensor::from_snapshot(result), gradient)
             }
             Out::Into(target) => {
                 Out::check_unrecorded(inputs.iter().filter_map(|input| input.tensor()).chain([target]))?;
@@ -267,7 +267,7 @@ impl Pointwise {
                 Ok(target.clone())
             }
             Out::InPlace(target) => {
-                let kernel = |memory: &Pinned| {
+                let kernel = |memory: &Snapshot| {
                     memory.device().check_same(device)?;
                     if memory.sizes().iter().ne(layout.sizes()) || memory.dtype() != dtype {
                         target.check_keeps_shape(layout.sizes())?;
@@ -291,12 +291,12 @@ impl Pointwise {
 
 impl Tensor {
     /// This gradient times the conjugate of a derivative.
-    pub(crate) fn chain(&self, derivative: &Tensor) -> Result<Tensor> {
+    pub(crate) fn mul_conj(&self, derivative: &Tensor) -> Result<Tensor> {
         self.mul(&derivative.conj()?)
     }
 
     /// This gradient over the conjugate of a derivative's reciprocal.
-    pub(crate) fn chain_inverse(&self, reciprocal: &Tensor) -> Result<Tensor> {
+    pub(crate) fn div_conj(&self, reciprocal: &Tensor) -> Result<Tensor> {
         self.div(&reciprocal.conj()?)
     }
 }

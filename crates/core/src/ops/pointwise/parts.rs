@@ -2,9 +2,9 @@
 
 use std::f64::consts::PI;
 
-use crate::backend::cpu::kernels;
 use crate::dtype::{Bool, C128, DType, Element};
 use crate::error::Result;
+use crate::formula::kernels;
 use crate::record::Out;
 use crate::tensor::Tensor;
 
@@ -46,7 +46,7 @@ pointwise! {
     DIV_OR_ZERO div_or_zero(x, y): Float, 2
         [Float => if y == 0.0 { 0.0 } else { x / y },
             Complex => if y == T::ZERO { y } else { super::math::divide(x, y) }] "y == T() ? T() : x / y"
-        [|g, y| g.div_or_zero(&y.conj()?), |g, y, out| g.neg()?.chain(&out.div_or_zero(&y)?)];
+        [|g, y| g.div_or_zero(&y.conj()?), |g, y, out| g.neg()?.mul_conj(&out.div_or_zero(&y)?)];
 }
 
 impl Tensor {

@@ -3,9 +3,9 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use super::math::{self, MAX_POLYGAMMA, divide, wide};
-use crate::backend::cpu::{kernels, vmath};
 use crate::dtype::C128;
 use crate::error::Result;
+use crate::formula::{kernels, vmath};
 use crate::record::Out;
 use crate::tensor::Tensor;
 
@@ -25,24 +25,24 @@ pointwise! {
     ] "sinc(cast<Widest<T>>(x))" [|g, x| {
         // Near zero the closed form cancels, and the series does not.
         let near = x.abs()?.lt(0.02)?;
-        let (far, small) = (near.select_from(1, &x)?, near.select_from(&x, 0)?.mul(PI)?);
+        let (far, small) = (near.where_(1, &x)?, near.where_(&x, 0)?.mul(PI)?);
         let square = small.square()?;
         let series = square.div(45360)?.sub(1.0 / 840.0)?.mul(&square)?.add(1.0 / 30.0)?.mul(&square)?.sub(1.0 / 3.0)?;
         let closed = far.mul(PI)?.cos()?.sub(&far.sinc()?)?.div(&far)?;
-        g.chain(&near.select_from(&series.mul(&small)?.mul(PI)?, &closed)?)
+        g.mul_conj(&near.where_(&series.mul(&small)?.mul(PI)?, &closed)?)
     }];
     /// `self * log(y)`, which is 0 where `self` is 0 unless `y` is NaN.
     XLOGY xlogy(x, y): Float, 4 [isa: Float => {
         let product = x * vmath::log(isa, y);
         if (x == 0.0) & !y.is_nan() { 0.0 } else { product }
     }] "x == 0 && !is_nan(y) ? 0 : x * log(y)"
-        [|g, x, y| x.eq(0)?.logical_and(&y.le(0)?)?.select_from(0, &g.xlogy(&y)?), |g, x, y| g.mul(&x)?.div(&y)];
+        [|g, x, y| x.eq(0)?.logical_and(&y.le(0)?)?.where_(0, &g.xlogy(&y)?), |g, x, y| g.mul(&x)?.div(&y)];
     /// `self * log1p(y)`, which is 0 where `self` is 0 unless `y` is NaN.
     XLOG1PY xlog1py(x, y): Float, 4 [isa: Float => {
         let product = x * vmath::log1p(isa, y);
         if (x == 0.0) & !y.is_nan() { 0.0 } else { product }
     }] "x == 0 && !is_nan(y) ? 0 : x * log1p(y)"
-        [|g, x, y| x.eq(0)?.logical_and(&y.le(-1)?)?.select_from(0, &g.xlog1py(&y)?),
+        [|g, x, y| x.eq(0)?.logical_and(&y.le(-1)?)?.where_(0, &g.xlog1py(&y)?),
             |g, x, y| g.mul(&x)?.div(&y.add(1)?)];
     ENTR(x): Float, 4 [isa: Float => {
         let entropy = -x * vmath::log(isa, x);
@@ -55,7 +55,7 @@ pointwise! {
         if p < 0.25 { far } else { near }
     }] "logit(x, y)" [|g, x, y| {
         let (margin, outside) = if y.item()?.real() < 0.0 { (0.0, f64::NAN) } else { (y.item()?.real(), 0.0) };
-        x.lt(margin)?.logical_or(&x.gt(1.0 - margin)?)?.select_from(outside, &g.div(&x.mul(&x.complement()?)?)?)
+        x.lt(margin)?.logical_or(&x.gt(1.0 - margin)?)?.where_(outside, &g.div(&x.mul(&x.complement()?)?)?)
     }];
 }
 

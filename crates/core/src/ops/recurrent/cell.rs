@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
-use crate::backend::cpu::{kernels, vmath};
 use crate::error::Result;
+use crate::formula::{kernels, vmath};
 use crate::ops::cat;
 use crate::parallel;
 use crate::record::{Out, is_recorded, with_grad};
@@ -22,10 +22,10 @@ type Advanced = (Vec<Tensor>, Vec<Tensor>);
 
 // An LSTM's steps where no gradient is wanted.
 pointwise! {
-    REMEMBERED(x, y, z, w): Common, 12
+    LSTM_CELL_STATE(x, y, z, w): Common, 12
         [isa: Float => vmath::sigmoid(isa, y) * x + vmath::sigmoid(isa, z) * vmath::tanh(isa, w)]
         "sigmoid(y) * x + sigmoid(z) * tanh(w)" [];
-    SHOWN(x, y): Common, 8 [isa: Float => vmath::sigmoid(isa, y) * vmath::tanh(isa, x)] "sigmoid(y) * tanh(x)" [];
+    LSTM_HIDDEN_STATE(x, y): Common, 8 [isa: Float => vmath::sigmoid(isa, y) * vmath::tanh(isa, x)] "sigmoid(y) * tanh(x)" [];
 }
 
 /// What a recurrent layer computes at each step.
@@ -99,12 +99,12 @@ impl<'a> Layer<'a> {
                 let [input, forget, candidate, output] = [0, 1, 2, 3].map(|gate| &gates[gate]);
                 let is_fused = input.dtype().is_float() && !is_recorded(&[input.into(), (&state[1]).into()]);
                 let memory = if is_fused {
-                    REMEMBERED.apply(&[&state[1], forget, input, candidate].map(Into::into), Out::New)?
+                    LSTM_CELL_STATE.apply(&[&state[1], forget, input, candidate].map(Into::into), Out::New)?
                 } else {
                     forget.sigmoid()?.mul(&state[1])?.add_product(&input.sigmoid()?, &candidate.tanh()?)?
                 };
                 let shown = if is_fused {
-                    SHOWN.apply(&[&memory, output].map(Into::into), Out::New)?
+                    LSTM_HIDDEN_STATE.apply(&[&memory, output].map(Into::into), Out::New)?
                 } else {
                     output.sigmoid()?.mul(&memory.tanh()?)?
                 };

@@ -1,13 +1,19 @@
 //! Means and variances, which round once.
 
-use super::Over;
-use super::folds::{SQUARES, SUM};
+use super::ReducedDims;
+use super::kernels::{SQUARES, SUM};
 use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::record::{NOTHING, OUTPUT, input, record};
 use crate::tensor::Tensor;
 
-impl Over {
+#[derive(PartialEq)]
+enum Dispersion {
+    Variance,
+    Deviation,
+}
+
+impl ReducedDims {
     /// The mean of the values as `dtype` holds them, in double precision and with no history.
     fn wide_mean(self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
         self.accumulate(&SUM, tensor, dtype, dtype.widest())?.div(self.count(&tensor.sizes()))
@@ -25,8 +31,9 @@ impl Over {
     /// The mean of real values, refined if its rounding may be all their spread, and the squared distances from it.
     fn with_scatter(self, tensor: &Tensor, mean: Tensor) -> Result<(Tensor, Tensor)> {
         let dtype = tensor.dtype();
-        let about =
-            |mean: &Tensor| self.fold(&SQUARES, &tensor.pin()?, dtype.computed(), DType::F64, Some(&mean.pin()?));
+        let about = |mean: &Tensor| {
+            self.reduce(&SQUARES, &tensor.snapshot()?, dtype.computed(), DType::F64, Some(&mean.snapshot()?))
+        };
         let scatter = about(&mean)?;
         if dtype != DType::F64 {
             return Ok((mean, scatter));
@@ -34,30 +41,30 @@ impl Over {
         let (centre, count) = (mean.detach(), self.count(&tensor.sizes()) as f64);
         let distance = scatter.reshaped(&centre.sizes())?.sqrt()?;
         let is_slight = distance.lt(&centre.abs()?.mul(1e-12 * count.sqrt())?)?.logical_or(&distance.isinf()?)?;
-        if !is_slight.any_true()? {
+        if !is_slight.may_hold()? {
             return Ok((mean, scatter));
         }
         let error = self.keeping().wide_mean(&tensor.detach().sub(&centre)?, dtype)?;
-        let mean = mean.add(&is_slight.select_from(&error.nan_to_num(None, Some(0.0), Some(0.0))?, 0)?)?;
+        let mean = mean.add(&is_slight.where_(&error.nan_to_num(None, Some(0.0), Some(0.0))?, 0)?)?;
         about(&mean).map(|scatter| (mean, scatter))
     }
 }
 
 impl Tensor {
     pub fn mean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
-        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
+        let (reduced, dtype) = (ReducedDims::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
         dtype.check_inexact()?;
-        record("mean", &[self.into()], &[], over.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
+        record("mean", &[self.into()], &[], reduced.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
             let sizes = context.sizes(0);
-            over.restore(&context.grad().div(over.count(sizes).max(1))?, sizes)?.broadcast_to(sizes)
+            reduced.restore(&context.grad().div(reduced.count(sizes).max(1))?, sizes)?.broadcast_to(sizes)
         })
     }
 
     /// The mean and the biased variance of real values, in double precision. Both keep the dimensions.
     pub(crate) fn wide_moments(&self, dims: &[i64]) -> Result<[Tensor; 2]> {
-        let over = Over::new(dims, true, self.ndim())?;
-        let (mean, scatter) = over.with_scatter(self, self.mean(dims, true, Some(DType::F64))?)?;
-        let count = over.count(&self.sizes());
+        let reduced = ReducedDims::new(dims, true, self.ndim())?;
+        let (mean, scatter) = reduced.with_scatter(self, self.mean(dims, true, Some(DType::F64))?)?;
+        let count = reduced.count(&self.sizes());
         let (inputs, reads) = ([self.into(), (&mean).into()], [input(0) | input(1), NOTHING]);
         let variance = record("var", &inputs, &reads, scatter.div(count)?, move |context, which| match which {
             0 => context.input(0)?.sub(&context.input(1)?)?.mul(&context.grad().mul(2.0 / count as f64)?),
@@ -68,30 +75,39 @@ impl Tensor {
     }
 
     pub fn nanmean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
-        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
+        let (reduced, dtype) = (ReducedDims::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
         self.dtype().check_inexact()?;
         dtype.check_inexact()?;
         let present = self.eq(self)?;
-        let total = over.sum(&present.select_from(self, 0)?, dtype, dtype.widest())?;
+        let total = reduced.sum(&present.where_(self, 0)?, dtype, dtype.widest())?;
         total.div(&present.count_nonzero(dims, keepdim)?)?.to_dtype(dtype)
     }
 
-    /// The variance, or its square root if `root`. The divisor is the count less `correction`.
-    pub fn spread(&self, root: bool, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
-        let (over, dtype) = (Over::new(dims, keepdim, self.ndim())?, self.dtype());
+    /// The divisor is the count less `correction`.
+    pub fn var(&self, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
+        self.dispersion(Dispersion::Variance, dims, correction, keepdim)
+    }
+
+    pub fn std(&self, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
+        self.dispersion(Dispersion::Deviation, dims, correction, keepdim)
+    }
+
+    fn dispersion(&self, kind: Dispersion, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
+        let (reduced, dtype) = (ReducedDims::new(dims, keepdim, self.ndim())?, self.dtype());
         dtype.check_inexact()?;
-        let freedom = (over.count(&self.sizes()) as f64 - correction).max(0.0);
+        let root = kind == Dispersion::Deviation;
+        let freedom = (reduced.count(&self.sizes()) as f64 - correction).max(0.0);
         if freedom == 0.0 {
             warn("the degrees of freedom are not positive: the correction should be less than the number of elements");
         }
-        let variance = over.scatter_about_mean(&self.detach())?.div(freedom)?;
+        let variance = reduced.scatter_about_mean(&self.detach())?.div(freedom)?;
         let result = if root { variance.sqrt()? } else { variance }.to_dtype(dtype.real())?;
         let (name, reads) = if root { ("std", input(0) | OUTPUT) } else { ("var", input(0)) };
         let dims = crate::Dims::from_slice(dims);
         record(name, &[self.into()], &[reads], result, move |context, _| {
             let (grad, values) = (context.grad(), context.input(0)?);
             let scale = if root { grad.div_or_zero(&context.output()?)? } else { grad.mul(2)? };
-            values.sub(&values.mean(&dims, true, None)?)?.mul(&over.restore(&scale.div(freedom)?, context.sizes(0))?)
+            values.sub(&values.mean(&dims, true, None)?)?.mul(&reduced.restore(&scale.div(freedom)?, context.sizes(0))?)
         })
     }
 }

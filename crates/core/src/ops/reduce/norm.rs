@@ -1,7 +1,7 @@
 //! Vector norms, which neither overflow nor underflow on the way to a representable result.
 
-use super::Over;
-use super::folds::QUICK_SQUARES;
+use super::ReducedDims;
+use super::kernels::QUICK_SQUARES;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::{OUTPUT, input, record};
@@ -12,7 +12,7 @@ const SAFE_SQUARES: f64 = 1e-280;
 
 impl Tensor {
     /// This tensor in the dtype that a norm was asked for in.
-    pub(crate) fn widened_for_norm(&self, dtype: Option<DType>) -> Result<Tensor> {
+    pub(crate) fn upcast_for_norm(&self, dtype: Option<DType>) -> Result<Tensor> {
         let (own, dtype) = (self.dtype(), dtype.unwrap_or(self.dtype()));
         own.check_inexact()?;
         let widens = dtype.is_complex() == own.is_complex() && own.promote(dtype)? == dtype;
@@ -21,13 +21,13 @@ impl Tensor {
     }
 
     pub fn vector_norm(&self, order: f64, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
-        self.widened_for_norm(dtype)?.length(order, dims, keepdim)
+        self.upcast_for_norm(dtype)?.length(order, dims, keepdim)
     }
 
     fn length(&self, order: f64, dims: &[i64], keepdim: bool) -> Result<Tensor> {
         let own = self.dtype();
-        let over = Over::new(dims, keepdim, self.ndim())?;
-        if over.count(&self.sizes()) == 0 {
+        let reduced = ReducedDims::new(dims, keepdim, self.ndim())?;
+        if reduced.count(&self.sizes()) == 0 {
             let has_identity = order >= 0.0 && order.is_finite();
             ensure!(
                 has_identity,
@@ -41,32 +41,37 @@ impl Tensor {
         let norm = match order {
             0.0 => return self.abs()?.sign()?.add(&self.isnan()?)?.sum(dims, keepdim, None),
             1.0 => return self.abs()?.sum(dims, keepdim, None),
-            _ if order.is_infinite() => return self.abs()?.extreme(order > 0.0, dims, keepdim),
+            _ if order.is_infinite() => return self.abs()?.dominant(order, dims, keepdim),
             2.0 => {
-                let squares = over.fold(&QUICK_SQUARES, &values.pin()?, own.computed(), DType::F64, None)?;
-                let is_safe = own.real() != DType::F64 || squares.clamp(SAFE_SQUARES, f64::MAX)?.equal(&squares)?;
-                if is_safe { squares.sqrt()? } else { values.scaled_norm(order, dims, over)? }
+                let squares = reduced.reduce(&QUICK_SQUARES, &values.snapshot()?, own.computed(), DType::F64, None)?;
+                let is_safe = own.real() != DType::F64 || !squares.may_leave(SAFE_SQUARES, f64::MAX)?;
+                if is_safe { squares.sqrt()? } else { values.scaled_norm(order, dims, reduced)? }
             }
-            _ => values.scaled_norm(order, dims, over)?,
+            _ => values.scaled_norm(order, dims, reduced)?,
         };
         record("norm", &[self.into()], &[input(0) | OUTPUT], norm.to_dtype(own.real())?, move |context, _| {
             let (values, sizes) = (context.input(0)?, context.sizes(0));
-            let (grad, norm) = (over.restore(context.grad(), sizes)?, over.restore(&context.output()?, sizes)?);
+            let (grad, norm) = (reduced.restore(context.grad(), sizes)?, reduced.restore(&context.output()?, sizes)?);
             if order == 2.0 {
                 return values.div_or_zero(&norm)?.mul(&grad);
             }
             let ratio = values.abs()?.div_or_zero(&norm)?;
-            let slope = ratio.eq(0)?.select_from(1, &ratio)?.pow(order - 1.0)?.masked_fill(&ratio.eq(0)?, 0)?;
+            let slope = ratio.eq(0)?.where_(1, &ratio)?.pow(order - 1.0)?.masked_fill(&ratio.eq(0)?, 0)?;
             values.sgn()?.mul(&slope)?.mul(&grad)
         })
     }
 
+    /// The one of these magnitudes that counts most in a norm of `order`.
+    pub(crate) fn dominant(&self, order: f64, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        if order > 0.0 { self.amax(dims, keepdim) } else { self.amin(dims, keepdim) }
+    }
+
     /// Divides by the magnitude that dominates before taking powers.
-    fn scaled_norm(&self, order: f64, dims: &[i64], over: Over) -> Result<Tensor> {
+    fn scaled_norm(&self, order: f64, dims: &[i64], reduced: ReducedDims) -> Result<Tensor> {
         let magnitudes = self.to_dtype(self.dtype().widest())?.abs()?;
-        let dominant = magnitudes.extreme(order > 0.0, dims, true)?;
-        let scale = dominant.isfinite()?.logical_and(&dominant)?.select_from(&dominant, 1)?;
+        let dominant = magnitudes.dominant(order, dims, true)?;
+        let scale = dominant.isfinite()?.logical_and(&dominant)?.where_(&dominant, 1)?;
         let powers = magnitudes.div(&scale)?.pow(order)?.sum(dims, true, None)?;
-        powers.pow(1.0 / order)?.mul(&scale)?.reshaped(&over.shape(&self.sizes()))
+        powers.pow(1.0 / order)?.mul(&scale)?.reshaped(&reduced.shape(&self.sizes()))
     }
 }

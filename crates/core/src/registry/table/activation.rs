@@ -166,7 +166,7 @@ ops! {
     /// The first half along `dim`, times the sigmoid of the second.
     glu(input: Tensor, dim: i64 = -1) [Functional] => {
         ensure!(input.ndim() > 0, Runtime, "expected at least one dimension, got a 0-dim tensor");
-        let (len, wide) = (input.size(dim)? as i64, input.dtype().check_float().and_then(|()| input.widened())?);
+        let (len, wide) = (input.size(dim)? as i64, input.dtype().check_float().and_then(|()| input.upcast())?);
         ensure!(len % 2 == 0, Runtime, "expected an even size in dimension {dim}, got {len}");
         wide.narrow(dim, 0, len / 2)?.mul(&wide.narrow(dim, len / 2, len / 2)?.sigmoid()?)?.to_dtype(input.dtype())
     };
@@ -175,13 +175,13 @@ ops! {
         => input.neg()?.softmax(dim.unwrap_or_else(|| implicit_dim(input)), dtype);
     /// A differentiable sample of the classes. A `hard` one is one-hot, with the gradient of the soft one.
     gumbel_softmax(logits: Tensor, tau: f64 = 1, hard: bool = False, eps: f64 = 1e-10, dim: i64 = -1) [Functional] => {
-        let scores = logits.widened()?;
+        let scores = logits.upcast()?;
         let noise = Generator::global().exponential(&scores.detach().contiguous()?, 1.0)?.log()?;
         let soft = scores.sub(&noise)?.div(tau)?.softmax(dim, None)?;
         if !hard {
             return soft.to_dtype(logits.dtype()).map(Value::from);
         }
-        let winners = soft.arg_extreme(true, Some(dim), true)?;
+        let winners = soft.argmax(Some(dim), true)?;
         let chosen = soft.new_zeros(&soft.sizes())?.scatter_in_place(dim, &winners, 1.into(), false)?;
         soft.sub(&soft.detach())?.add(&chosen)?.to_dtype(logits.dtype())
     };

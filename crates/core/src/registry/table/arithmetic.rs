@@ -90,8 +90,8 @@ ops! {
     };
     /// Complex numbers from their magnitudes and angles.
     polar(abs: Tensor, angle: Tensor) [Function, Out, CastSingle] => {
-        let (dtype, angles) = (abs.check_same_dtype(angle).and(abs.dtype().paired())?, angle.widened()?);
-        abs.widened()?.mul(&angles.cos()?)?.complex(&abs.widened()?.mul(&angles.sin()?)?)?.to_dtype(dtype)
+        let (dtype, angles) = (abs.check_same_dtype(angle).and(abs.dtype().paired())?, angle.upcast()?);
+        abs.upcast()?.mul(&angles.cos()?)?.complex(&abs.upcast()?.mul(&angles.sin()?)?)?.to_dtype(dtype)
     };
     /// The conjugate, in memory of its own.
     conj_physical(input: Tensor) [Function, Method, Out, InPlace] => input.conj()?.copied();

@@ -41,7 +41,7 @@ fn powers(x: &Tensor, count: Option<i64>) -> Result<Tensor> {
     let x = &x.with_rank(1)?;
     let count = checked_sizes(&[count.unwrap_or(x.size(-1)? as i64)])?[0];
     let bases = x.to_dtype(x.dtype().accumulated())?.unsqueeze(-1)?;
-    Tensor::positions(count, x)?.eq(0)?.select_from(1, &bases)?.cumprod(-1, None)
+    Tensor::positions(count, x)?.eq(0)?.where_(1, &bases)?.cumprod(-1, None)
 }
 
 ops! {

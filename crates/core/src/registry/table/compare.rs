@@ -61,9 +61,9 @@ ops! {
     clamp_max(input: Tensor, max: Operand) [Function, Method, Out, InPlace]
         into out => clamp(input, None, Some(max), out);
     /// `input` where `condition` holds, and `other` elsewhere.
-    r#where(condition: Tensor, input: Operand, other: Operand) [Function, Out] => condition.select_from(input, other);
+    r#where(condition: Tensor, input: Operand, other: Operand) [Function, Out] => condition.where_(input, other);
     /// This tensor where `condition` holds, and `other` elsewhere.
-    r#where(input: Tensor, condition: Tensor, other: Operand) [Method] => condition.select_from(input, other);
+    r#where(input: Tensor, condition: Tensor, other: Operand) [Method] => condition.where_(input, other);
     /// Replaces the elements where `mask` is true.
     masked_fill(input: Tensor, mask: Tensor, value: Operand) [Function, Method, InPlace, Contiguous]
         into out => input.masked_fill_into(mask, value, out);

@@ -27,11 +27,11 @@ ops! {
     empty(size: Spread<Ints>; options: Options, memory_format: Option<MemoryFormat> = None) [Function, Out] => {
         let layout = Geometry::contiguous(&checked_sizes(size)?)?;
         let format = memory_format.unwrap_or(MemoryFormat::Contiguous);
-        options.allocate(layout.packed_as(format)?).map(Tensor::from_pinned)
+        options.allocate(layout.packed_as(format)?).map(Tensor::from_snapshot)
     };
     /// Uninitialised values with the given strides.
     empty_strided(size: Ints, stride: Ints; options: Options) [Function]
-        => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_pinned);
+        => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_snapshot);
     /// Zeros.
     zeros(size: Spread<Ints>; options: Options) [Function, Out] => match options.layout {
         crate::Layout::Strided => full(size, 0, options),
@@ -47,7 +47,7 @@ ops! {
 
     /// Uninitialised values, like `input` in whatever is not given.
     empty_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function]
-        => options.or_like(input).allocate(input.layout_like(memory_format)?).map(Tensor::from_pinned);
+        => options.or_like(input).allocate(input.layout_like(memory_format)?).map(Tensor::from_snapshot);
     /// Zeros, like `input` in whatever is not given.
     zeros_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function]
         => full_like(input, 0, options, memory_format);

@@ -59,7 +59,7 @@ ops! {
     binary_cross_entropy_with_logits(
         input: Tensor, target: Tensor, weight: Option<Tensor> = None;
         reduction: Str = "mean", pos_weight: Option<Tensor> = None
-    ) [Functional, CastSingle, Contiguous]
+    ) [Functional, CastSingle]
         => input.binary_cross_entropy_with_logits(target, weight, pos_weight, reduction.parse()?);
     /// The divergence of log-probabilities from `target`. The reduction "batchmean" divides the sum by the batch size.
     kl_div(input: Tensor, target: Tensor; reduction: Str = "mean", log_target: bool = False) [Functional, CastSingle]

@@ -16,7 +16,7 @@ fn dropout(input: &Tensor, p: f64, training: bool, inplace: bool, own_dims: usiz
     let variance = if is_alpha { (1.0 - p) * (1.0 + p * SELU_FLOOR * SELU_FLOOR) } else { (1.0 - p) * (1.0 - p) };
     let scale = if p < 1.0 { variance.sqrt().recip() } else { 0.0 };
     let result = match is_alpha {
-        true => kept.select_from(input, -SELU_FLOOR)?.add(p * SELU_FLOOR)?.mul(scale)?,
+        true => kept.where_(input, -SELU_FLOOR)?.add(p * SELU_FLOOR)?.mul(scale)?,
         false => input.mul(&kept)?.mul(scale)?,
     };
     destination(input, inplace).deliver(result)

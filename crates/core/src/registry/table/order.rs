@@ -4,25 +4,25 @@ use super::prelude::*;
 
 ops! {
     /// The greatest of all elements.
-    max(input: Tensor) [Function, Method] => input.extreme(true, &[], false);
+    max(input: Tensor) [Function, Method] => input.amax(&[], false);
     /// The greater of each pair.
     max(input: Tensor, other: Tensor) [Function, Method, Out] => input.maximum(other);
     /// The greatest element along `dim`, and its first position.
     max(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
-        => input.extreme_along(true, dim, keepdim);
+        => input.max_along(dim, keepdim);
     /// The least of all elements.
-    min(input: Tensor) [Function, Method] => input.extreme(false, &[], false);
+    min(input: Tensor) [Function, Method] => input.amin(&[], false);
     /// The lesser of each pair.
     min(input: Tensor, other: Tensor) [Function, Method, Out] => input.minimum(other);
     /// The least element along `dim`, and its first position.
     min(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out]
-        => input.extreme_along(false, dim, keepdim);
+        => input.min_along(dim, keepdim);
     /// The first position of the greatest element, along `dim` or among the flattened elements.
     argmax(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out]
-        => input.arg_extreme(true, dim, keepdim);
+        => input.argmax(dim, keepdim);
     /// The first position of the least element, along `dim` or among the flattened elements.
     argmin(input: Tensor, dim: Option<Dim> = None, keepdim: bool = False) [Function, Method, Out]
-        => input.arg_extreme(false, dim, keepdim);
+        => input.argmin(dim, keepdim);
 
     /// The elements along `dim` in order, and their positions. The order is always stable.
     sort(input: Tensor, dim: Dim = -1, descending: bool = False; stable: Option<bool> = None)

@@ -16,16 +16,17 @@ fn norm(input: &Tensor, p: Option<Scalar>, dims: &[i64], keepdim: bool, dtype: O
 }
 
 fn extremes(input: &Tensor, dim: Option<i64>, keepdim: bool) -> Result<[Tensor; 2]> {
-    Ok([input.extreme(false, dim.as_slice(), keepdim)?, input.extreme(true, dim.as_slice(), keepdim)?])
+    Ok([input.amin(dim.as_slice(), keepdim)?, input.amax(dim.as_slice(), keepdim)?])
 }
 
 /// An empty list of dimensions reduces none here.
-fn truth(input: &Tensor, all: bool, dims: Option<&[i64]>, keepdim: bool) -> Result<Tensor> {
-    if dims == Some(&[]) {
-        input.unsqueeze(0)?.truth(all, &[0], false)
-    } else {
-        input.truth(all, listed(dims), keepdim)
-    }
+fn logical(
+    input: &Tensor,
+    reduce: fn(&Tensor, &[i64], bool) -> Result<Tensor>,
+    dims: Option<&[i64]>,
+    keepdim: bool,
+) -> Result<Tensor> {
+    if dims == Some(&[]) { reduce(&input.unsqueeze(0)?, &[0], false) } else { reduce(input, listed(dims), keepdim) }
 }
 
 ops! {
@@ -62,26 +63,26 @@ ops! {
 
     /// The variance over `dim`, whose divisor is the count less `correction`, or else less 1.
     var(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False)
-        [Function, Method, Out] => input.spread(false, listed(dim), correction_of(correction), keepdim);
+        [Function, Method, Out] => input.var(listed(dim), correction_of(correction), keepdim);
     /// The variance of all elements.
-    var(input: Tensor, unbiased: bool) [Function, Method] => input.spread(false, &[], u8::from(unbiased).into(), false);
+    var(input: Tensor, unbiased: bool) [Function, Method] => input.var(&[], u8::from(unbiased).into(), false);
     /// The variance over `dim`.
     var(input: Tensor, dim: Option<Dims> = None, unbiased: bool = True, keepdim: bool = False) [Function, Method, Out]
-        => input.spread(false, listed(dim), u8::from(unbiased).into(), keepdim);
+        => input.var(listed(dim), u8::from(unbiased).into(), keepdim);
     /// The variance over `dim`, with a whole number as the correction.
     var(input: Tensor, dim: Option<Dims>; correction: Option<i64>, keepdim: bool = False) [Method, Hidden]
-        => input.spread(false, listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
+        => input.var(listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
     /// The standard deviation over `dim`, whose divisor is the count less `correction`, or else less 1.
     std(input: Tensor, dim: Option<Dims> = None; correction: Option<Scalar> = None, keepdim: bool = False)
-        [Function, Method, Out] => input.spread(true, listed(dim), correction_of(correction), keepdim);
+        [Function, Method, Out] => input.std(listed(dim), correction_of(correction), keepdim);
     /// The standard deviation of all elements.
-    std(input: Tensor, unbiased: bool) [Function, Method] => input.spread(true, &[], u8::from(unbiased).into(), false);
+    std(input: Tensor, unbiased: bool) [Function, Method] => input.std(&[], u8::from(unbiased).into(), false);
     /// The standard deviation over `dim`.
     std(input: Tensor, dim: Option<Dims> = None, unbiased: bool = True, keepdim: bool = False) [Function, Method, Out]
-        => input.spread(true, listed(dim), u8::from(unbiased).into(), keepdim);
+        => input.std(listed(dim), u8::from(unbiased).into(), keepdim);
     /// The standard deviation over `dim`, with a whole number as the correction.
     std(input: Tensor, dim: Option<Dims>; correction: Option<i64>, keepdim: bool = False) [Method, Hidden]
-        => input.spread(true, listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
+        => input.std(listed(dim), correction_of(correction.map(Scalar::from)), keepdim);
 
     /// The vector norm of order `p` over `dim`.
     norm(input: Tensor, p: Option<Scalar> = None, dim: Option<Dims> = None, keepdim: bool = False;
@@ -110,10 +111,10 @@ ops! {
 
     /// The greatest element over `dim`, or NaN. Ties share the gradient.
     amax(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out, OutExact]
-        => input.extreme(true, listed(dim), keepdim);
+        => input.amax(listed(dim), keepdim);
     /// The least element over `dim`, or NaN. Ties share the gradient.
     amin(input: Tensor, dim: Option<Dims> = [], keepdim: bool = False) [Function, Method, Out, OutExact]
-        => input.extreme(false, listed(dim), keepdim);
+        => input.amin(listed(dim), keepdim);
     /// The least and the greatest element.
     aminmax(input: Tensor; dim: Option<Dim> = None, keepdim: bool = False) -> (min, max) [Function, Method, Out]
         => extremes(input, dim, keepdim);
@@ -122,10 +123,10 @@ ops! {
         => extremes(input, dim, keepdim);
     /// Whether every element over `dim` is non-zero.
     all(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out]
-        => truth(input, true, dim, keepdim);
+        => logical(input, Tensor::all, dim, keepdim);
     /// Whether some element over `dim` is non-zero.
     any(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False) [Function, Method, Out]
-        => truth(input, false, dim, keepdim);
+        => logical(input, Tensor::any, dim, keepdim);
     /// How many elements over `dim` are non-zero.
     count_nonzero(input: Tensor, dim: Option<Dims> = None) [Function, Method]
         => input.count_nonzero(listed(dim), false);
@@ -145,7 +146,7 @@ ops! {
     /// The running `logsumexp` along `dim`.
     logcumsumexp | _logcumsumexp(input: Tensor, dim: Dim) [Function, Method, Out, OutExact] => input.logcumsumexp(dim);
     /// The greatest element so far along `dim`, and its position.
-    cummax(input: Tensor, dim: Dim) -> (values, indices) [Function, Method, Out] => input.running_extreme(true, dim);
+    cummax(input: Tensor, dim: Dim) -> (values, indices) [Function, Method, Out] => input.cummax(dim);
     /// The least element so far along `dim`, and its position.
-    cummin(input: Tensor, dim: Dim) -> (values, indices) [Function, Method, Out] => input.running_extreme(false, dim);
+    cummin(input: Tensor, dim: Dim) -> (values, indices) [Function, Method, Out] => input.cummin(dim);
 }

@@ -29,10 +29,10 @@ ops! {
     rot90(input: Tensor, k: i64 = 1, dims: Ints = [0, 1]) [Function, Method] => input.rot90(k, dims);
     /// Zeros what lies above a diagonal.
     tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous]
-        => input.triangle(false, diagonal);
+        => input.tril(diagonal);
     /// Zeros what lies below a diagonal.
     triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous]
-        => input.triangle(true, diagonal);
+        => input.triu(diagonal);
     /// A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
     diag(input: Tensor, diagonal: i64 = 0) [Function, Method, Out] => input.diag(diagonal);
     /// Matrices with the last dimension's values on a diagonal.

@@ -10,9 +10,17 @@ fn shares(input: &Tensor, q: crate::Operand) -> Result<Tensor> {
     }
 }
 
-fn with_mean(input: &Tensor, root: bool, dims: Option<&[i64]>, correction: f64, keepdim: bool) -> Result<[Tensor; 2]> {
+type Dispersion = fn(&Tensor, &[i64], f64, bool) -> Result<Tensor>;
+
+fn with_mean(
+    input: &Tensor,
+    dispersion: Dispersion,
+    dims: Option<&[i64]>,
+    correction: f64,
+    keepdim: bool,
+) -> Result<[Tensor; 2]> {
     let dims = dims.unwrap_or(&[]);
-    Ok([input.spread(root, dims, correction, keepdim)?, input.mean(dims, keepdim, None)?])
+    Ok([dispersion(input, dims, correction, keepdim)?, input.mean(dims, keepdim, None)?])
 }
 
 fn trapezia(heights: &Tensor, points: Option<&Tensor>, step: Option<f64>, dim: i64) -> Result<(Tensor, i64)> {
@@ -37,22 +45,22 @@ ops! {
         [Function, Method, Out, CastSingle] => input.quantile(&shares(input, q)?, dim, keepdim, interpolation, true);
     /// The variance and the mean over `dim`.
     var_mean(input: Tensor, dim: Option<Ints> = None; correction: Option<Scalar> = None, keepdim: bool = False)
-        -> (_, _) [Function] => with_mean(input, false, dim, correction.map_or(1.0, Scalar::real), keepdim);
+        -> (_, _) [Function] => with_mean(input, Tensor::var, dim, correction.map_or(1.0, Scalar::real), keepdim);
     /// The variance and the mean of all elements.
     var_mean(input: Tensor, unbiased: bool) -> (_, _) [Function]
-        => with_mean(input, false, None, u8::from(unbiased).into(), false);
+        => with_mean(input, Tensor::var, None, u8::from(unbiased).into(), false);
     /// The variance and the mean over `dim`.
     var_mean(input: Tensor, dim: Option<Ints> = None, unbiased: bool = True, keepdim: bool = False) -> (_, _) [Function]
-        => with_mean(input, false, dim, u8::from(unbiased).into(), keepdim);
+        => with_mean(input, Tensor::var, dim, u8::from(unbiased).into(), keepdim);
     /// The standard deviation and the mean over `dim`.
     std_mean(input: Tensor, dim: Option<Ints> = None; correction: Option<Scalar> = None, keepdim: bool = False)
-        -> (_, _) [Function] => with_mean(input, true, dim, correction.map_or(1.0, Scalar::real), keepdim);
+        -> (_, _) [Function] => with_mean(input, Tensor::std, dim, correction.map_or(1.0, Scalar::real), keepdim);
     /// The standard deviation and the mean of all elements.
     std_mean(input: Tensor, unbiased: bool) -> (_, _) [Function]
-        => with_mean(input, true, None, u8::from(unbiased).into(), false);
+        => with_mean(input, Tensor::std, None, u8::from(unbiased).into(), false);
     /// The standard deviation and the mean over `dim`.
     std_mean(input: Tensor, dim: Option<Ints> = None, unbiased: bool = True, keepdim: bool = False) -> (_, _) [Function]
-        => with_mean(input, true, dim, u8::from(unbiased).into(), keepdim);
+        => with_mean(input, Tensor::std, dim, u8::from(unbiased).into(), keepdim);
     /// The covariances of the rows, whose columns may each have a count and a weight.
     cov(input: Tensor; correction: i64 = 1, fweights: Option<Tensor> = None, aweights: Option<Tensor> = None)
         [Function, Method] => input.cov(correction, fweights, aweights);

@@ -5,8 +5,8 @@ use std::slice;
 use super::{HEIGHT, Order, RUN, Task, scaled_distance};
 use crate::backend::TRUSTED_SHARE;
 use crate::backend::cpu::scratch::Scratch;
-use crate::backend::cpu::simd::Isa;
-use crate::backend::cpu::vmath::{Real, madd};
+use crate::formula::simd::Isa;
+use crate::formula::vmath::{Real, madd};
 
 /// Fewer features do not repay the extra passes, and have many close pairs.
 pub const FEATURES: std::ops::RangeInclusive<usize> = 24..=RUN;

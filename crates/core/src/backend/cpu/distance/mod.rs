@@ -5,14 +5,14 @@ mod dots;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::fold::fold_lanes;
 use super::scratch::Scratch;
-use super::simd::{Isa, vectorised};
-use super::vmath::{self, Real, madd};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
+use crate::formula::reduce::fold_lanes;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::{self, Real, madd};
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The rows of a tile. Its columns are a panel: as many points as fill two cache lines, stored feature by feature.
 const HEIGHT: usize = 4;
@@ -43,7 +43,7 @@ impl Order {
             Order::Zero => total + if size > T::zero() { T::one() } else { size },
             Order::Two => madd(isa, difference, difference, total),
             Order::One | Order::Infinite => self.merge(total, size),
-            Order::Other(p) => total + T::nearest(vmath::exp(isa, p * vmath::log(isa, size.widened()))),
+            Order::Other(p) => total + T::nearest(vmath::exp(isa, p * vmath::log(isa, size.as_f64()))),
         }
     }
 
@@ -57,7 +57,7 @@ impl Order {
     fn root<T: Real>(self, isa: Isa, total: T) -> T {
         match self {
             Order::Two => total.sqrt(),
-            Order::Other(p) => T::nearest(vmath::exp(isa, vmath::log(isa, total.widened()) / p)),
+            Order::Other(p) => T::nearest(vmath::exp(isa, vmath::log(isa, total.as_f64()) / p)),
             _ => total,
         }
     }
@@ -74,7 +74,7 @@ impl Order {
     fn total<T: Real>(self, isa: Isa, x: &[T], y: &[T]) -> T {
         const LANES: usize = 16;
         let ((x_vectors, x_tail), (y_vectors, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
-        let mut total = x_tail.iter().zip(y_tail).fold(T::zero(), |sum, (&x, &y)| self.add(isa, sum, x, y)).widened();
+        let mut total = x_tail.iter().zip(y_tail).fold(T::zero(), |sum, (&x, &y)| self.add(isa, sum, x, y)).as_f64();
         for (x_run, y_run) in x_vectors.chunks(RUN).zip(y_vectors.chunks(RUN)) {
             let mut sums = [T::zero(); LANES];
             for (x, y) in x_run.iter().zip(y_run) {
@@ -82,7 +82,7 @@ impl Order {
                     sums[lane] = self.add(isa, sums[lane], x[lane], y[lane]);
                 }
             }
-            total = self.merge(total, fold_lanes(&sums, 0.0, T::widened, |a, b| self.merge(a, b)));
+            total = self.merge(total, fold_lanes(&sums, 0.0, T::as_f64, |a, b| self.merge(a, b)));
         }
         T::nearest(total)
     }
@@ -117,7 +117,7 @@ impl Order {
         for (i, part) in panel.chunks(RUN).enumerate() {
             sums = self.run(isa, rows.map(|row| &row[i * RUN..]), part);
             for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened_mut()) {
-                *total = self.merge(*total, sum.widened());
+                *total = self.merge(*total, sum.as_f64());
                 *sum = T::nearest(*total);
             }
         }
@@ -132,8 +132,8 @@ fn scaled_distance<T: Real>(p: f64, x: &[T], y: &[T]) -> T {
     if greatest == T::zero() || !greatest.is_finite() {
         return greatest;
     }
-    let powers = x.iter().zip(y).map(|(&x, &y)| ((x - y).abs().widened() / greatest.widened()).powf(p));
-    T::nearest(powers.sum::<f64>().powf(p.recip()) * greatest.widened())
+    let powers = x.iter().zip(y).map(|(&x, &y)| ((x - y).abs().as_f64() / greatest.as_f64()).powf(p));
+    T::nearest(powers.sum::<f64>().powf(p.recip()) * greatest.as_f64())
 }
 
 /// Out of line, or the compiler merges it with the copy of a whole tile row, which then is a call too.
@@ -251,7 +251,7 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
     }
 }
 
-pub fn distances(p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, columns: &Pinned) -> Result<()> {
+pub fn distances(p: f64, may_multiply: bool, out: &Snapshot, rows: &Snapshot, columns: &Snapshot) -> Result<()> {
     match out.dtype() {
         DType::F32 => all_pairs::<f32, 32>(p, may_multiply, out, rows, columns),
         _ => all_pairs::<f64, 16>(p, may_multiply, out, rows, columns),
@@ -261,9 +261,9 @@ pub fn distances(p: f64, may_multiply: bool, out: &Pinned, rows: &Pinned, column
 fn all_pairs<T: Real + Element, const W: usize>(
     p: f64,
     may_multiply: bool,
-    out: &Pinned,
-    x: &Pinned,
-    y: &Pinned,
+    out: &Snapshot,
+    x: &Snapshot,
+    y: &Snapshot,
 ) -> Result<()> {
     let (&[batch, n, m], features) = (out.sizes(), x.sizes()[2]) else { unreachable!("a batch of matrices") };
     assert!([out, x, y].iter().all(|operand| operand.dtype() == T::DTYPE && operand.is_contiguous()));
@@ -282,7 +282,7 @@ fn all_pairs<T: Real + Element, const W: usize>(
             let (height, width) = (TASK_ROWS.min(n - top), width.min(m - left));
             // SAFETY: the operands are contiguous and of the shapes asserted, and the scratch has room for the panels.
             let (rows, columns, panels) = unsafe {
-                let points = |all: &Pinned, first: usize, count: usize| {
+                let points = |all: &Snapshot, first: usize, count: usize| {
                     slice::from_raw_parts(all.ptr().cast::<T>().add(first * features), count * features)
                 };
                 let panels = slice::from_raw_parts_mut(scratch.ptr(), room.min(width.div_ceil(W) * features));

@@ -10,35 +10,52 @@ use super::check_operand;
 use crate::backend::cpu::CHECKED_DTYPE;
 use crate::backend::cpu::gemm::{GemmElement, Matrix, Shape, Vector, blocks, copy_block, multiply_in_place};
 use crate::backend::cpu::scratch::Scratch;
-use crate::backend::cpu::simd::vectorised;
-use crate::backend::cpu::vmath::{self, Real};
+use crate::backend::{Call, Scores};
 use crate::dtype::{greater, with_element};
 use crate::error::Result;
+use crate::formula::simd::vectorised;
+use crate::formula::vmath::{self, Real};
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 const QUERIES: usize = 64;
 const KEYS: usize = 72;
 /// Tiles are a multiple of this wide.
 const LANES: usize = 16;
 /// The widest head, which bounds the working memory.
-pub const MAX_WIDTH: usize = 1024;
+const MAX_WIDTH: usize = 1024;
+/// Vectors run along the queries, so fewer are quicker as plain products.
+const LEAST_QUERIES: usize = 4;
 
-/// Batches of matrices with the same batch dimensions. All but the mask have contiguous rows.
-pub struct Heads<'a> {
-    pub queries: &'a Pinned,
-    pub keys: &'a Pinned,
-    pub values: &'a Pinned,
-    /// Added to the scores.
-    pub mask: Option<&'a Pinned>,
-    pub out: &'a Pinned,
-    /// For each query, its greatest score and the reciprocal of its sum of exponentials.
-    pub statistics: &'a Pinned,
-    pub scale: f64,
-    pub is_causal: bool,
+pub fn supports(call: &Call) -> bool {
+    let fits = |operand: &Snapshot| operand.numel() > 0 && operand.sizes[operand.ndim() - 1] <= MAX_WIDTH;
+    (0..3).all(|at| fits(call.read(at))) && call.read(0).sizes[call.read(0).ndim() - 2] >= LEAST_QUERIES
 }
 
-fn head_of<T>(operand: &Pinned, mut head: usize) -> Matrix<T> {
+pub fn run_forward(scores: Scores, call: &Call) -> Result<()> {
+    Heads::new(scores, call, 0, [call.writes[0], call.writes[1]]).forward()
+}
+
+pub fn run_backward(scores: Scores, call: &Call) -> Result<()> {
+    Heads::new(scores, call, 3, [call.read(1), call.read(2)])
+        .backward(call.read(0), [0, 1, 2].map(|at| call.writes[at]))
+}
+
+/// Batches of matrices with the same batch dimensions. All but the mask have contiguous rows.
+struct Heads<'a> {
+    queries: &'a Snapshot,
+    keys: &'a Snapshot,
+    values: &'a Snapshot,
+    /// Added to the scores.
+    mask: Option<&'a Snapshot>,
+    out: &'a Snapshot,
+    /// For each query, its greatest score and the reciprocal of its sum of exponentials.
+    statistics: &'a Snapshot,
+    scale: f64,
+    is_causal: bool,
+}
+
+fn head_of<T>(operand: &Snapshot, mut head: usize) -> Matrix<T> {
     let (batch, mut ptr) = (operand.ndim() - 2, operand.ptr().cast::<T>());
     for dim in (0..batch).rev() {
         ptr = ptr.wrapping_offset((head % operand.sizes[dim]) as isize * operand.strides[dim]);
@@ -101,7 +118,18 @@ fn tiles<T, const N: usize>(scratch: &mut Scratch, rows: usize, queries: usize) 
     std::array::from_fn(|index| Tile { ptr: start.wrapping_add(index * rows * width), width })
 }
 
-impl Heads<'_> {
+impl<'a> Heads<'a> {
+    /// The queries, keys, values and mask are the call's reads from `first` on.
+    fn new(
+        Scores { scale, is_causal }: Scores,
+        call: &Call<'a>,
+        first: usize,
+        [out, statistics]: [&'a Snapshot; 2],
+    ) -> Self {
+        let [queries, keys, values] = [0, 1, 2].map(|at| call.read(first + at));
+        Heads { queries, keys, values, mask: call.optional(first + 3), out, statistics, scale, is_causal }
+    }
+
     /// The numbers of heads, queries and keys, and the widths of a key and of a value.
     fn sizes(&self) -> [usize; 5] {
         let ([batch @ .., queries, depth], [.., keys, width]) = (self.queries.sizes(), self.values.sizes()) else {
@@ -131,14 +159,14 @@ impl Heads<'_> {
     }
 
     /// Fills `out` and the statistics.
-    pub fn forward(&self) -> Result<()> {
+    fn forward(&self) -> Result<()> {
         self.check()?;
         with_element!(self.out.dtype(), T: Float => with_vector!(T, forward[T](self))).expect(CHECKED_DTYPE);
         Ok(())
     }
 
     /// Fills the gradients of the queries, keys and values.
-    pub fn backward(&self, grad: &Pinned, gradients: [&Pinned; 3]) -> Result<()> {
+    fn backward(&self, grad: &Snapshot, gradients: [&Snapshot; 3]) -> Result<()> {
         self.check()?;
         check_operand(grad, self.out.sizes(), self.out.dtype())?;
         with_element!(grad.dtype(), T: Float => with_vector!(T, backward[T](self, grad, gradients)))
@@ -258,7 +286,7 @@ fn forward<V: Vector<Element = T>, T: Real + GemmElement>(heads: &Heads) {
 }
 
 /// Each head is one task, since all its queries add to the gradients of its keys and values.
-fn backward<V: Vector<Element = T>, T: Real + GemmElement>(heads: &Heads, grad: &Pinned, gradients: [&Pinned; 3]) {
+fn backward<V: Vector<Element = T>, T: Real + GemmElement>(heads: &Heads, grad: &Snapshot, gradients: [&Snapshot; 3]) {
     let ([count, len, keys, depth, width], rows) = (heads.sizes(), heads.tile_rows());
     parallel::for_ranges(count, heads.work().saturating_mul(3), &|tasks| {
         let mut scratch = Scratch::new(5 * rows * QUERIES * size_of::<T>());

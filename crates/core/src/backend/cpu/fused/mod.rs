@@ -1,17 +1,16 @@
 //! Layers that only the CPU runs in one pass. Each has a composite in `ops`, which serves GPUs and higher derivatives.
 //!
-//! Operands are in host memory, not empty, and all `float32` or all `float64` unless said otherwise.
+//! Operands are not empty, and all `float32` or all `float64` unless said otherwise.
 
 pub mod attention;
 pub mod rows;
 
-use super::check_on_host;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The loops rest on this, and not on the operator's checks: another thread may have replaced a tensor's data since.
-fn check_operand(operand: &Pinned, sizes: &[usize], dtype: DType) -> Result<()> {
+fn check_operand(operand: &Snapshot, sizes: &[usize], dtype: DType) -> Result<()> {
     ensure!(
         operand.sizes() == sizes && operand.dtype() == dtype && matches!(dtype, DType::F32 | DType::F64),
         Runtime,
@@ -19,5 +18,5 @@ fn check_operand(operand: &Pinned, sizes: &[usize], dtype: DType) -> Result<()> 
         operand.dtype(),
         operand.shape()
     );
-    check_on_host([operand])
+    Ok(())
 }

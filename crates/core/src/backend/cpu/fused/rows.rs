@@ -3,28 +3,27 @@
 use std::slice;
 
 use super::check_operand;
+use crate::backend::SUMMED_ROWS;
 use crate::backend::cpu::CHECKED_DTYPE;
-use crate::backend::cpu::fold::fold_lanes;
 use crate::backend::cpu::gemm::prefetch;
-use crate::backend::cpu::simd::vectorised;
-use crate::backend::cpu::vmath::Real;
 use crate::dtype::{DType, Element, with_element};
 use crate::error::Result;
+use crate::formula::reduce::fold_lanes;
+use crate::formula::simd::vectorised;
+use crate::formula::vmath::Real;
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-/// The gradients of the parameters are summed over this many rows at a time.
-pub const SUMMED_ROWS: usize = 64;
 const LANES: usize = 16;
 const ONE_PASS_LEN: usize = 1 << 14;
 const EXTREME_UNIT: f64 = (1u64 << 40) as f64;
 
 /// `(values - mean) / sqrt(variance + eps) * weight + bias`.
 pub struct Normalisation<'a> {
-    pub values: &'a Pinned,
-    pub weight: Option<&'a Pinned>,
+    pub values: &'a Snapshot,
+    pub weight: Option<&'a Snapshot>,
     /// For each row, its mean and its inverse deviation, in `float64`.
-    pub statistics: &'a Pinned,
+    pub statistics: &'a Snapshot,
     /// Otherwise the mean counts as 0.
     pub is_centred: bool,
 }
@@ -32,7 +31,7 @@ pub struct Normalisation<'a> {
 /// # Safety
 /// The operand is a contiguous matrix of `T` with this row, which nothing else writes while the slice lives.
 #[inline(always)]
-unsafe fn row<'a, T>(operand: &Pinned, index: usize) -> &'a mut [T] {
+unsafe fn row<'a, T>(operand: &Snapshot, index: usize) -> &'a mut [T] {
     let len = operand.sizes()[1];
     // SAFETY: the caller's promise.
     unsafe { slice::from_raw_parts_mut(operand.ptr().cast::<T>().add(index * len), len) }
@@ -41,7 +40,7 @@ unsafe fn row<'a, T>(operand: &Pinned, index: usize) -> &'a mut [T] {
 /// # Safety
 /// As for [`row`].
 #[inline(always)]
-unsafe fn read<'a, T>(operand: &Pinned, index: usize) -> &'a [T] {
+unsafe fn read<'a, T>(operand: &Snapshot, index: usize) -> &'a [T] {
     let len = operand.sizes()[1];
     // SAFETY: the caller's promise.
     unsafe { slice::from_raw_parts(operand.ptr().cast::<T>().add(index * len), len) }
@@ -57,13 +56,13 @@ fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
         _ => 1.0,
     };
     let centre = T::nearest(mean * unit);
-    let [loss, scale, unit] = [mean * unit - centre.widened(), scale / unit, unit].map(T::nearest);
+    let [loss, scale, unit] = [mean * unit - centre.as_f64(), scale / unit, unit].map(T::nearest);
     #[inline(always)]
     move |x| (x * unit - centre - loss) * scale
 }
 
 impl Normalisation<'_> {
-    fn check<'a>(&self, alike: &[&Pinned], parameters: impl IntoIterator<Item = &'a Pinned>) -> Result<()> {
+    fn check<'a>(&self, alike: &[&Snapshot], parameters: impl IntoIterator<Item = &'a Snapshot>) -> Result<()> {
         let (sizes, dtype) = (self.values.sizes(), self.values.dtype());
         check_operand(self.statistics, &[sizes[0], 2], DType::F64)?;
         alike.iter().chain([&self.values]).try_for_each(|matrix| check_operand(matrix, sizes, dtype))?;
@@ -71,7 +70,7 @@ impl Normalisation<'_> {
     }
 
     /// Fills `out` and the statistics. The parameters are matrices of one row.
-    pub fn forward(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64) -> Result<()> {
+    pub fn forward(&self, out: &Snapshot, bias: Option<&Snapshot>, eps: f64) -> Result<()> {
         self.check(&[out], self.weight.into_iter().chain(bias))?;
         with_element!(out.dtype(), T: Float => parallel::for_ranges(out.sizes()[0], 3 * out.numel(), &|rows| {
             vectorised(#[inline(always)] |_| for index in rows {
@@ -89,26 +88,26 @@ impl Normalisation<'_> {
         // About one of its own values, a row's squares exceed its scatter at most `count` times. Double precision has
         // room for that loss if the values are single, which saves a pass.
         if let (true, 4, 1..=ONE_PASS_LEN) = (self.is_centred, size_of::<T>(), values.len()) {
-            let (first, (chunks, left)) = (values[0].widened(), values.as_chunks::<LANES>());
+            let (first, (chunks, left)) = (values[0].as_f64(), values.as_chunks::<LANES>());
             let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
             for chunk in chunks {
                 for lane in 0..LANES {
-                    let gap = chunk[lane].widened() - first;
+                    let gap = chunk[lane].as_f64() - first;
                     (sums[lane], squares[lane]) = (sums[lane] + gap, squares[lane] + gap * gap);
                 }
             }
-            let gaps = left.iter().map(|x| x.widened() - first);
+            let gaps = left.iter().map(|x| x.as_f64() - first);
             let (sum, square) = gaps.fold((total(sums), total(squares)), |(a, b), gap| (a + gap, b + gap * gap));
             return (first + sum / count, (square - sum * (sum / count)) / count);
         }
-        let mean = if self.is_centred { fold_lanes(values, 0.0, T::widened, add) / count } else { 0.0 };
-        (mean, fold_lanes(values, 0.0, |x| (x.widened() - mean) * (x.widened() - mean), add) / count)
+        let mean = if self.is_centred { fold_lanes(values, 0.0, T::as_f64, add) / count } else { 0.0 };
+        (mean, fold_lanes(values, 0.0, |x| (x.as_f64() - mean) * (x.as_f64() - mean), add) / count)
     }
 
     /// The mean and inverse deviation of an extreme row. Multiplying it by `factor` brings its squares in range.
     #[cold]
     fn careful_statistics<T: Real>(&self, values: &[T], eps: f64, factor: f64) -> (f64, f64) {
-        let (count, add, scaled) = (values.len() as f64, |a, b| a + b, |x: T| x.widened() * factor);
+        let (count, add, scaled) = (values.len() as f64, |a, b| a + b, |x: T| x.as_f64() * factor);
         // Summing gaps gives a constant row its exact mean.
         let first = scaled(values[0]);
         let mean =
@@ -118,7 +117,7 @@ impl Normalisation<'_> {
     }
 
     #[inline(always)]
-    unsafe fn forward_row<T: Real + Element>(&self, out: &Pinned, bias: Option<&Pinned>, eps: f64, index: usize) {
+    unsafe fn forward_row<T: Real + Element>(&self, out: &Snapshot, bias: Option<&Snapshot>, eps: f64, index: usize) {
         // SAFETY: the caller's promise, which is that of `row`.
         let (out, values, statistics, [weight, bias]) = unsafe {
             let parameters = [self.weight, bias].map(|parameter| parameter.map(|parameter| read::<T>(parameter, 0)));
@@ -158,7 +157,7 @@ impl Normalisation<'_> {
 
     /// Fills `out` with the gradient of the values. Each of `sums` gets a row for every [`SUMMED_ROWS`]; those add up
     /// to the gradients of the weight and of the bias.
-    pub fn backward(&self, out: &Pinned, grad: &Pinned, sums: Option<[&Pinned; 2]>) -> Result<()> {
+    pub fn backward(&self, out: &Snapshot, grad: &Snapshot, sums: Option<[&Snapshot; 2]>) -> Result<()> {
         self.check(&[out, grad], self.weight)?;
         let (rows, step) = (out.sizes()[0], if sums.is_some() { SUMMED_ROWS } else { 1 });
         with_element!(out.dtype(), T: Float => parallel::for_ranges(rows.div_ceil(step), 4 * out.numel(), &|parts| {
@@ -201,13 +200,13 @@ impl Normalisation<'_> {
         let mut lanes = [0.0; LANES];
         for (grads, values) in grads.iter().zip(chunks) {
             for lane in 0..LANES {
-                lanes[lane] += (grads[lane] * score(values[lane])).widened();
+                lanes[lane] += (grads[lane] * score(values[lane])).as_f64();
             }
         }
         for ((lane, &grad), &x) in lanes.iter_mut().zip(grads_left).zip(values_left) {
-            *lane += (grad * score(x)).widened();
+            *lane += (grad * score(x)).as_f64();
         }
-        let plain = if self.is_centred { fold_lanes(out, 0.0, T::widened, |a, b| a + b) } else { 0.0 };
+        let plain = if self.is_centred { fold_lanes(out, 0.0, T::as_f64, |a, b| a + b) } else { 0.0 };
         let [shift, slope] = [plain, total(lanes)].map(|sum| T::nearest(sum / values.len() as f64));
         for (out, &x) in out.iter_mut().zip(values) {
             *out = (*out - shift - slope * score(x)) * scale;

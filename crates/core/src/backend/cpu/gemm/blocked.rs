@@ -34,8 +34,8 @@ fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
 pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     let product = if cost::<V>(&product.transposed()) < cost::<V>(&product) { product.transposed() } else { product };
     let Shape { m, n, k } = product.shape;
-    let plan = Plan::new::<V>(&product);
-    let (row_parts, col_parts) = plan.grid::<V>(&product);
+    let blocking = Blocking::new::<V>(&product);
+    let (row_parts, col_parts) = blocking.grid::<V>(&product);
     parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
         for task in tasks {
             let [c, a, b] = product.operands(task / (col_parts * row_parts));
@@ -44,7 +44,7 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
             let bias = product.bias.map(|bias| bias.starting_at(row, col));
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-            unsafe { plan.multiply::<V>(Shape { m, n, k }, product.update, operands, bias) }
+            unsafe { blocking.multiply::<V>(Shape { m, n, k }, product.update, operands, bias) }
         }
     });
 }
@@ -55,14 +55,14 @@ fn share(len: usize, unit: usize, parts: usize, part: usize) -> (usize, usize) {
     (cut(part), cut(part + 1) - cut(part))
 }
 
-struct Plan {
+struct Blocking {
     depth: usize,
     packs_a: bool,
     packs_b: bool,
 }
 
-impl Plan {
-    fn new<V: Vector>(product: &Product<V::Element>) -> Plan {
+impl Blocking {
+    fn new<V: Vector>(product: &Product<V::Element>) -> Blocking {
         let Shape { m, n, k } = product.shape;
         let [c, a, b] = product.operands(0);
         // A single panel is bound by reading `a`, which goes faster in long runs.
@@ -77,7 +77,7 @@ impl Plan {
         let is_brief = m <= 3 * TILE_ROWS
             && b.col_stride == 1
             && b.row_stride.unsigned_abs().saturating_mul(k * size_of::<V::Element>()) <= V::BLOCK_BYTES;
-        Plan {
+        Blocking {
             depth: if streams_b { STREAMED_DEPTH } else { depth },
             packs_a: !streams_b && !is_compact(a.col_stride),
             packs_b: !streams_b && !b_is_compact && !is_brief,

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 use super::vector::{Portable, Vector};
 #[cfg(target_arch = "x86_64")]
 use super::x86::{F32x8, F32x16, F64x4, F64x8};
-use crate::backend::cpu::simd::Isa;
+use crate::formula::simd::Isa;
 
 /// NEON has 32 registers, SSE only 16.
 const BASELINE_TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };

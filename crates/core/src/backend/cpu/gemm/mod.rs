@@ -16,7 +16,7 @@ mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use super::simd::Level;
+use crate::formula::simd::Level;
 pub use element::GemmElement;
 pub use pack::copy as copy_block;
 pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
@@ -33,7 +33,7 @@ pub struct Matrix<T> {
 unsafe impl<T: Sync> Sync for Matrix<T> {}
 
 impl<T: Copy> Matrix<T> {
-    pub fn of(operand: &crate::plan::Pinned) -> Self {
+    pub fn of(operand: &crate::strided::Snapshot) -> Self {
         Matrix { ptr: operand.ptr().cast(), row_stride: operand.strides[0], col_stride: operand.strides[1] }
     }
 

@@ -11,9 +11,9 @@ use super::launch::address;
 use crate::backend::Factor;
 use crate::error::Result;
 use crate::parallel::waiting;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
-pub fn factor(gpu: &Gpu, factor: Factor, operands: &[&Pinned]) -> Result<()> {
+pub fn factor(gpu: &Gpu, factor: Factor, operands: &[&Snapshot]) -> Result<()> {
     operands.iter().try_for_each(|operand| address(gpu, operand).map(drop))?;
     match (factor, operands) {
         (Factor::Lu, &[a, pivots, info]) => elimination::lu(gpu, a, pivots, info),

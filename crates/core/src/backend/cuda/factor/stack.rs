@@ -9,7 +9,7 @@ use super::super::reduce::reduce;
 use crate::backend::Source;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The batched routines give a matrix to one block of threads. That beats a call for each matrix up to this size, and
 /// with at least a matrix for each `ROWS_PER_MATRIX` rows.
@@ -20,11 +20,11 @@ pub fn is_worth_batching(count: usize, [rows, columns]: [usize; 2]) -> bool {
     count >= (rows / ROWS_PER_MATRIX).max(2) && rows.min(columns) <= LARGEST_BATCHED
 }
 
-pub fn count(operand: &Pinned) -> usize {
+pub fn count(operand: &Snapshot) -> usize {
     operand.sizes()[..operand.ndim() - 2].iter().product()
 }
 
-pub fn transposed(operand: &Pinned) -> Result<Pinned> {
+pub fn transposed(operand: &Snapshot) -> Result<Snapshot> {
     operand.view(|geometry| {
         geometry.transpose(operand.ndim() - 2, operand.ndim() - 1);
         Ok(())
@@ -32,31 +32,31 @@ pub fn transposed(operand: &Pinned) -> Result<Pinned> {
 }
 
 /// The leading rows and columns of each matrix.
-pub fn corner(operand: &Pinned, [rows, columns]: [usize; 2]) -> Result<Pinned> {
+pub fn corner(operand: &Snapshot, [rows, columns]: [usize; 2]) -> Result<Snapshot> {
     operand.narrowed(operand.ndim() - 2, 0..rows)?.narrowed(operand.ndim() - 1, 0..columns)
 }
 
 /// Uninitialised matrices for each position in the batch of `like`.
-pub fn allocate(like: &Pinned, [rows, columns]: [usize; 2], dtype: DType) -> Result<Pinned> {
+pub fn allocate(like: &Snapshot, [rows, columns]: [usize; 2], dtype: DType) -> Result<Snapshot> {
     transposed(&like.new_empty(&with_shape(like, [columns, rows]), dtype)?)
 }
 
 /// A copy of `source` for each position in the batch of `like`.
-pub fn working_copy(gpu: &Gpu, like: &Pinned, source: &Pinned) -> Result<Pinned> {
+pub fn working_copy(gpu: &Gpu, like: &Snapshot, source: &Snapshot) -> Result<Snapshot> {
     let copied = allocate(like, shape(source), source.dtype())?;
     assign(gpu, &copied, source).map(|()| copied)
 }
 
-pub fn assign(gpu: &Gpu, out: &Pinned, source: &Pinned) -> Result<()> {
+pub fn assign(gpu: &Gpu, out: &Snapshot, source: &Snapshot) -> Result<()> {
     copy(gpu, out, Source::Tensor(source), false)
 }
 
-pub fn clear(gpu: &Gpu, out: &Pinned) -> Result<()> {
+pub fn clear(gpu: &Gpu, out: &Snapshot) -> Result<()> {
     copy(gpu, out, Source::Number(0.into()), false)
 }
 
 /// Operands that have one batch, as the libraries address them.
-pub fn stacks<const N: usize>(gpu: &Gpu, operands: [&Pinned; N]) -> Result<[Stack; N]> {
+pub fn stacks<const N: usize>(gpu: &Gpu, operands: [&Snapshot; N]) -> Result<[Stack; N]> {
     let count = count(operands[0]);
     let mut stacks = [Stack { address: 0, rows: 0, columns: 0, count, step: 0 }; N];
     for (stack, operand) in stacks.iter_mut().zip(operands) {
@@ -99,24 +99,24 @@ pub enum Form {
     Hermitian,
 }
 
-pub fn impose(gpu: &Gpu, form: Form, a: &Pinned) -> Result<()> {
+pub fn impose(gpu: &Gpu, form: Form, a: &Snapshot) -> Result<()> {
     impose_on_columns(gpu, form, a, shape(a)[1])
 }
 
-pub fn impose_on_columns(gpu: &Gpu, form: Form, a: &Pinned, columns: usize) -> Result<()> {
+pub fn impose_on_columns(gpu: &Gpu, form: Form, a: &Snapshot, columns: usize) -> Result<()> {
     let ([whole], kernel) = (stacks(gpu, [a])?, kernel("Impose", [form as usize], a.dtype()));
     assert!(columns <= shape(a)[1]);
-    // SAFETY: these are the leading columns of a pinned operand.
+    // SAFETY: these are the leading columns of a snapshots.
     unsafe { launch(gpu, &kernel, shape(a)[0] * columns, &[Stack { columns: columns as i32, ..whole }]) }
 }
 
 /// Powers of two that keep squares from overflowing or vanishing, which not all of NVIDIA's routines guard against.
 /// A scale is infinite where a value is not finite.
-pub struct Scales(Pinned);
+pub struct Scales(Snapshot);
 
 impl Scales {
     /// One for each matrix, or else for each of its `columns`.
-    pub fn of(gpu: &Gpu, a: &Pinned, columns: usize) -> Result<Scales> {
+    pub fn of(gpu: &Gpu, a: &Snapshot, columns: usize) -> Result<Scales> {
         let (mut sizes, dtype) = (with_shape(a, [1, columns]), a.dtype().real());
         sizes.push(1);
         let scales = a.new_empty(&sizes, dtype)?;
@@ -125,7 +125,7 @@ impl Scales {
     }
 
     /// Replaces each real number `x` in `operand` with an expression of it and its scale `y`.
-    pub fn apply(&self, gpu: &Gpu, expression: &'static str, operand: &Pinned) -> Result<()> {
+    pub fn apply(&self, gpu: &Gpu, expression: &'static str, operand: &Snapshot) -> Result<()> {
         let reals = parts(operand)?;
         let dtypes = [reals.dtype(), reals.dtype(), self.0.dtype()];
         map(gpu, expression, dtypes, &reals, &[Source::Tensor(&reals), Source::Tensor(&self.0)])

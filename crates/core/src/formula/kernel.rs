@@ -2,7 +2,7 @@
 
 use super::simd::{Isa, vectorised};
 use crate::dtype::{DType, Element};
-use crate::plan::MAX_OPERANDS;
+use crate::strided::MAX_OPERANDS;
 
 pub const MAX_INPUTS: usize = MAX_OPERANDS - 1;
 pub type Inputs = [*const u8; MAX_INPUTS];
@@ -48,7 +48,7 @@ arguments!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 /// # Safety
 /// A value of `F` must have existed.
 #[inline(always)]
-pub(super) unsafe fn conjure<F: Copy>() -> F {
+pub(crate) unsafe fn conjure<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0, "a kernel cannot capture variables") };
     // SAFETY: this copies the value that existed, which has no bytes.
     unsafe { std::mem::zeroed() }
@@ -56,7 +56,7 @@ pub(super) unsafe fn conjure<F: Copy>() -> F {
 
 /// Compiles `body` for every instruction set if `T` is a dtype in common use; the rest are not worth the code.
 #[inline(always)]
-pub(super) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
+pub(crate) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
     if const {
         matches!(T::DTYPE, DType::Bool | DType::I32 | DType::I64 | DType::BF16 | DType::F32 | DType::F64 | DType::C64)
     } {
@@ -141,14 +141,14 @@ macro_rules! kernels {
         )))+
     };
     (@kernel $T:ident ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr) => {
-        $crate::backend::Kernel::new::<$T, ($(kernels!(@type $T $($type)?),)+), _, _>(
+        $crate::formula::Kernel::new::<$T, ($(kernels!(@type $T $($type)?),)+), _, _>(
             #[inline(always)]
             #[allow(unused_variables)]
             |$isa, ($($name,)+)| $body,
         )
     };
     (@kernel $T:ident ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr, $rare:expr, $careful:expr) => {
-        $crate::backend::Kernel::screened::<$T, ($(kernels!(@type $T $($type)?),)+), _, _, _, _>(
+        $crate::formula::Kernel::screened::<$T, ($(kernels!(@type $T $($type)?),)+), _, _, _, _>(
             #[inline(always)]
             #[allow(unused_variables)]
             |$isa, ($($name,)+)| $body,

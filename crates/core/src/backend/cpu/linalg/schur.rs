@@ -1,11 +1,11 @@
 //! Brings a general matrix to block triangular form: balancing, Hessenberg reduction, and Francis's double-shift steps,
 //! which keep a real matrix real.
 
-use super::super::simd::vectorised;
 use super::Patience;
 use super::householder::{Apply, apply_reflectors, make_reflector, reflect_columns, reflect_rows};
 use super::matrix::{Field, Matrix};
 use crate::dtype::{C128, Element, complex_sqrt};
+use crate::formula::simd::vectorised;
 
 /// Reorders rows and columns alike to isolate the eigenvalues that zeros reveal, and scales the rest by powers of two
 /// so that each row is about as large as its column. Records where each row came from, and its scale.

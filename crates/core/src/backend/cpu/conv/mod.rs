@@ -13,7 +13,7 @@ use std::ops::Range;
 pub use convolve::convolve;
 pub use pool::max_pool;
 
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The address of an operand's elements, which threads share.
 struct Shared<T>(*mut T);
@@ -22,7 +22,7 @@ struct Shared<T>(*mut T);
 unsafe impl<T: Sync> Sync for Shared<T> {}
 
 impl<T> Shared<T> {
-    fn of(operand: &Pinned) -> Self {
+    fn of(operand: &Snapshot) -> Self {
         Shared(operand.ptr().cast())
     }
 

@@ -54,8 +54,8 @@ fn minus_quarter_turns<T: Real>(isa: Isa, x: T, n: T) -> T {
         let second = n.mul_add(-by_width::<T>(HALF_PI_SINGLE[1], HALF_PI_DOUBLE[1]), first);
         return n.mul_add(-by_width::<T>(HALF_PI_SINGLE[2], HALF_PI_DOUBLE[2]), second);
     }
-    let n = n.widened();
-    let first = x.widened() - n * HALF_PI_SHORT[0];
+    let n = n.as_f64();
+    let first = x.as_f64() - n * HALF_PI_SHORT[0];
     if is_single::<T>() {
         return T::nearest(first - n * (HALF_PI_SHORT[1] + HALF_PI_SHORT[2]));
     }

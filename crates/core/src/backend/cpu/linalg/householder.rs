@@ -1,8 +1,8 @@
 //! Householder reflectors `1 - tau v v^H`, stored as LAPACK stores them: the first element of `v` is an implied 1.
 
 use super::super::scratch::Memory;
-use super::super::simd::vectorised;
 use super::matrix::{Field, Matrix, Vector};
+use crate::formula::simd::vectorised;
 use crate::parallel;
 
 /// Reflectors that act together through matrix products, and the fewest worth that.

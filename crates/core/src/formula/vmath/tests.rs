@@ -59,7 +59,7 @@ fn arguments<T: Real>() -> Vec<T> {
     for limit in [0.5, 2.0, 7.0, 40.0, 110.0, 760.0, 1.3e5, 1.6e7] {
         draw(&|u| u * limit);
     }
-    for (low, high) in [(-60.0, 0.0), (tiny.widened().log2(), huge.widened().log2())] {
+    for (low, high) in [(-60.0, 0.0), (tiny.as_f64().log2(), huge.as_f64().log2())] {
         draw(&|u| (low + u * (high - low)).exp2());
     }
     draw(&|u| (u * 23.0).exp2().round() * std::f64::consts::FRAC_PI_2);
@@ -76,17 +76,17 @@ fn ulps<T: Real>(actual: T, expected: f64) -> f64 {
         return f64::INFINITY;
     }
     let binade = f64::from_bits(expected.to_bits() & f64::INFINITY.to_bits());
-    (actual.widened() - expected).abs() / (binade * T::epsilon().widened()).max(smallest::<T>().widened())
+    (actual.as_f64() - expected).abs() / (binade * T::epsilon().as_f64()).max(smallest::<T>().as_f64())
 }
 
 fn check_bounds<T: Real>(reference_ulps: f64) {
     let arguments = arguments::<T>();
     for Case { name, function, reference, max_ulps } in cases::<T>() {
         for &x in arguments.iter().filter(|&&x| !(matches!(name, "sin" | "cos") && needs_exact_reduction(x))) {
-            let expected = reference(x.widened());
+            let expected = reference(x.as_f64());
             for isa in ISAS {
                 let error = ulps(function(isa, x), expected);
-                let (x, fma) = (x.widened(), isa.fma);
+                let (x, fma) = (x.as_f64(), isa.fma);
                 assert!(error <= max_ulps + reference_ulps, "{name}({x:e}) is off by {error} ULP with fma={fma}");
             }
         }
@@ -109,12 +109,12 @@ fn check_exact_results<T: Real>(max_power_of_ten: i32) {
         assert!([exp(isa, zero), cos(isa, zero), sigmoid(isa, zero) * (one + one)] == [one; 3]);
         assert!([tanh, erf, sigmoid].map(|function| function(isa, T::infinity())) == [one; 3]);
         assert!(expm1(isa, T::neg_infinity()) == -one);
-        for power in smallest::<T>().widened().log2().round() as i32..=T::EXPONENT_BIAS as i32 {
-            assert_eq!(log2(isa, T::nearest(libm::scalbn(1.0, power))).widened(), f64::from(power));
+        for power in smallest::<T>().as_f64().log2().round() as i32..=T::EXPONENT_BIAS as i32 {
+            assert_eq!(log2(isa, T::nearest(libm::scalbn(1.0, power))).as_f64(), f64::from(power));
         }
         for power in -max_power_of_ten..=max_power_of_ten {
             let x = T::nearest(format!("1e{power}").parse().unwrap());
-            assert_eq!(log10(isa, x).widened(), f64::from(power));
+            assert_eq!(log10(isa, x).as_f64(), f64::from(power));
         }
     }
 }

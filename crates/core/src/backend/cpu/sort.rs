@@ -1,13 +1,13 @@
 //! Order statistics. Values become unsigned keys that carry their position, so one total order serves them all, and
 //! an unstable sort keeps ties in place.
 
-use super::extreme::Extreme;
-use super::kernel::tuned_for;
 use super::lanes::Lanes;
-use crate::backend::Rank;
+use crate::backend::SortOp;
 use crate::dtype::Element;
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::formula::extremum::Extreme;
+use crate::formula::kernel::tuned_for;
+use crate::strided::Snapshot;
 
 /// Elements tested at once for a candidate.
 const BLOCK: usize = 64;
@@ -104,10 +104,10 @@ macro_rules! entries {
 }
 entries!(u64: u32, u128: u64);
 
-pub fn rank(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+pub fn sort(rank: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let len = input.sizes()[dim];
     with_keyed!(input.dtype(), T => match rank {
-        Rank::Extreme { largest } => Lanes { dim, cost: 1, spare: 0 }.run(positions, [input], |out, [values], _| {
+        SortOp::Extreme { largest } => Lanes { dim, cost: 1, spare: 0 }.run(positions, [input], |out, [values], _| {
             out[0] = first_extreme::<T>(values, largest)
         }),
         _ if size_of::<T>() == 4 && u32::try_from(len).is_ok() => order::<T, u64>(rank, positions, input, dim),
@@ -170,20 +170,20 @@ fn all_lose<T: Keyed>(values: &[T], worst: T, flip: u64) -> bool {
     }
 }
 
-fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim: usize) -> Result<()> {
+fn order<T: Keyed, E: Entry>(rank: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let (len, wanted) = (input.sizes()[dim], positions.sizes()[dim]);
-    let held = if matches!(rank, Rank::Leading { .. }) {
+    let held = if matches!(rank, SortOp::Leading { .. }) {
         len.min(wanted.saturating_mul(2).saturating_add(2 * BLOCK))
     } else {
         len
     };
-    let by_digits = matches!(rank, Rank::Leading { .. }) && held == len && len >= 256;
+    let by_digits = matches!(rank, SortOp::Leading { .. }) && held == len && len >= 256;
     let lanes =
         Lanes { dim, cost: 32, spare: (held << u8::from(by_digits)).div_ceil(size_of::<u128>() / size_of::<E>()) };
     lanes.run(positions, [input], |out: &mut [i64], [values]: [&[T]; 1], spare| {
         let (entries, room) = E::slice(spare).split_at_mut(held);
         match rank {
-            Rank::Leading { descending } => {
+            SortOp::Leading { descending } => {
                 let flip = if descending { u64::MAX >> (64 - 8 * size_of::<T>()) } else { 0 };
                 let mut least = least_entries(values, flip, wanted, entries);
                 if by_digits && wanted == len {
@@ -193,13 +193,13 @@ fn order<T: Keyed, E: Entry>(rank: Rank, positions: &Pinned, input: &Pinned, dim
                 }
                 out.iter_mut().zip(least).for_each(|(out, entry)| *out = entry.position());
             }
-            Rank::Median { skip_nan } => {
+            SortOp::Median { skip_nan } => {
                 let numbers = values.iter().filter(|x| !x.is_nan()).count();
                 let middle = if numbers < len && !skip_nan { numbers } else { numbers.saturating_sub(1) / 2 };
                 fill_entries(values, 0, entries);
                 out[0] = entries.select_nth_unstable(middle).1.position();
             }
-            Rank::Extreme { .. } => unreachable!("extremes need no entries"),
+            SortOp::Extreme { .. } => unreachable!("extremes need no entries"),
         }
     })
 }

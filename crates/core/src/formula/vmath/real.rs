@@ -14,7 +14,7 @@ pub trait Real: Float {
     fn encode(self) -> Self::Encoding;
     fn decode(bits: Self::Encoding) -> Self;
     fn nearest(value: f64) -> Self;
-    fn widened(self) -> f64;
+    fn as_f64(self) -> f64;
 }
 
 macro_rules! impl_real {
@@ -37,7 +37,7 @@ macro_rules! impl_real {
                 value as Self
             }
             #[inline(always)]
-            fn widened(self) -> f64 {
+            fn as_f64(self) -> f64 {
                 self.into()
             }
         }
@@ -114,7 +114,7 @@ impl Extended {
 
     #[inline(always)]
     pub fn minus<T: Real>(self, head: T) -> T {
-        T::nearest(self.0 - head.widened() + self.1)
+        T::nearest(self.0 - head.as_f64() + self.1)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::backend::cpu::gemm::{GemmElement, Vector};
 use crate::backend::{Convolution, Role, Source, Window};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// Operands that need converting go a few images at a time: about this many elements.
 const CONVERTED: usize = 1 << 20;
@@ -71,7 +71,12 @@ impl<T: GemmElement> Problem<T> {
     }
 }
 
-pub fn convolve(convolution: &Convolution, unknown: Role, operands: [&Pinned; 3], bias: Option<&Pinned>) -> Result<()> {
+pub fn convolve(
+    convolution: &Convolution,
+    unknown: Role,
+    operands: [&Snapshot; 3],
+    bias: Option<&Snapshot>,
+) -> Result<()> {
     match operands[0].dtype().computed() {
         DType::F32 => in_type::<f32>(convolution, unknown, operands, bias),
         DType::F64 => in_type::<f64>(convolution, unknown, operands, bias),
@@ -79,25 +84,25 @@ pub fn convolve(convolution: &Convolution, unknown: Role, operands: [&Pinned; 3]
     }
 }
 
-fn is_ready(operand: &Pinned, dtype: DType) -> bool {
+fn is_ready(operand: &Snapshot, dtype: DType) -> bool {
     operand.dtype() == dtype && operand.is_contiguous()
 }
 
 /// `operand` if it is contiguous and of `dtype`, or else such a stand-in, with its values if they are `needed`.
-fn staged(operand: &Pinned, dtype: DType, needed: bool) -> Result<Pinned> {
+fn staged(operand: &Snapshot, dtype: DType, needed: bool) -> Result<Snapshot> {
     if is_ready(operand, dtype) {
         return Ok(operand.clone());
     }
     let stage = operand.new_empty(operand.sizes(), dtype)?;
     if needed {
-        stage.backend().copy(&stage, Source::Tensor(operand), false)?;
+        stage.assign(operand)?;
     }
     Ok(stage)
 }
 
-fn deliver(operand: &Pinned, stage: &Pinned) -> Result<()> {
+fn deliver(operand: &Snapshot, stage: &Snapshot) -> Result<()> {
     if !is_ready(operand, stage.dtype()) {
-        operand.backend().copy(operand, Source::Tensor(stage), false)?;
+        operand.assign(stage)?;
     }
     Ok(())
 }
@@ -105,8 +110,8 @@ fn deliver(operand: &Pinned, stage: &Pinned) -> Result<()> {
 fn in_type<T: GemmElement<Wide: Element> + Element>(
     &Convolution { window, groups }: &Convolution,
     unknown: Role,
-    [input, weight, output]: [&Pinned; 3],
-    bias: Option<&Pinned>,
+    [input, weight, output]: [&Snapshot; 3],
+    bias: Option<&Snapshot>,
 ) -> Result<()> {
     let (images, inputs, outputs) = (input.sizes()[0], weight.sizes()[1], weight.sizes()[0] / groups);
     let (pixels, taps, positions) = (window.count(|x| x.input), window.count(|x| x.kernel), window.count(|x| x.output));
@@ -129,7 +134,7 @@ fn in_type<T: GemmElement<Wide: Element> + Element>(
     // A power of two divides evenly among the usual numbers of threads.
     let shares = if unknown == Role::Weight { 1 << shares.ilog2() } else { 0 };
     let totals = weight.new_empty(&[shares, weight.numel()], Wide::<T>::DTYPE)?;
-    totals.backend().copy(&totals, Source::Number(0.into()), false)?;
+    totals.assign(Source::Number(0.into()))?;
 
     for images in parts(0..images, at_once) {
         let (input, output) = (input.narrowed(0, images.clone())?, output.narrowed(0, images.clone())?);

@@ -9,51 +9,51 @@ use crate::storage::{Buffer, Device};
 /// A snapshot of a tensor for a kernel. It keeps the memory alive, and its elements are proven to be aligned and to
 /// lie inside that memory.
 #[derive(Clone)]
-pub struct Pinned {
+pub struct Snapshot {
     buffer: Arc<Buffer>,
     geometry: Geometry,
     dtype: DType,
 }
 
-impl Pinned {
+impl Snapshot {
     #[inline(always)]
-    pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Pinned> {
+    pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Snapshot> {
         geometry.check_within(dtype.size(), buffer.len())?;
         let aligned = buffer.ptr() as usize & (dtype.real().size() - 1) == 0;
         ensure!(aligned, Runtime, "expected memory aligned for {dtype}, got address {:p}", buffer.ptr());
-        Ok(Pinned { buffer, geometry, dtype })
+        Ok(Snapshot { buffer, geometry, dtype })
     }
 
     /// Uninitialised memory for `geometry`.
     #[inline(always)]
-    pub fn allocate(geometry: Geometry, dtype: DType, device: Device) -> Result<Pinned> {
+    pub fn allocate(geometry: Geometry, dtype: DType, device: Device) -> Result<Snapshot> {
         let buffer = Buffer::new(geometry.bytes_needed(dtype.size())?, device)?;
-        Ok(Pinned { buffer, geometry, dtype })
+        Ok(Snapshot { buffer, geometry, dtype })
     }
 
     /// Uninitialised host memory that GPUs can use directly.
-    pub fn allocate_page_locked(geometry: Geometry, dtype: DType) -> Result<Pinned> {
-        Ok(Pinned { buffer: Buffer::page_locked(geometry.bytes_needed(dtype.size())?)?, geometry, dtype })
+    pub fn allocate_page_locked(geometry: Geometry, dtype: DType) -> Result<Snapshot> {
+        Ok(Snapshot { buffer: Buffer::page_locked(geometry.bytes_needed(dtype.size())?)?, geometry, dtype })
     }
 
     /// Uninitialised contiguous memory on the same device.
     #[inline(always)]
-    pub fn new_empty(&self, sizes: &[usize], dtype: DType) -> Result<Pinned> {
-        Pinned::allocate(Geometry::contiguous(sizes)?, dtype, self.device())
+    pub fn new_empty(&self, sizes: &[usize], dtype: DType) -> Result<Snapshot> {
+        Snapshot::allocate(Geometry::contiguous(sizes)?, dtype, self.device())
     }
 
     /// The same memory under a changed geometry.
-    pub fn view(&self, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Pinned> {
+    pub fn view(&self, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Snapshot> {
         self.view_as(self.dtype, change)
     }
 
-    pub fn view_as(&self, dtype: DType, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Pinned> {
+    pub fn view_as(&self, dtype: DType, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Snapshot> {
         let mut geometry = self.geometry.clone();
         change(&mut geometry)?;
-        Pinned::new(self.buffer.clone(), geometry, dtype)
+        Snapshot::new(self.buffer.clone(), geometry, dtype)
     }
 
-    pub fn narrowed(&self, dim: usize, range: Range<usize>) -> Result<Pinned> {
+    pub fn narrowed(&self, dim: usize, range: Range<usize>) -> Result<Snapshot> {
         self.view(|geometry| {
             geometry.narrow(dim, range.start, range.len());
             Ok(())
@@ -61,7 +61,7 @@ impl Pinned {
     }
 
     /// A 0-dim tensor acts as a vector of one element wherever a dimension is named.
-    pub fn at_least_1d(mut self) -> Pinned {
+    pub fn at_least_1d(mut self) -> Snapshot {
         if self.geometry.ndim() == 0 {
             self.geometry.insert(0, 1, 1);
         }
@@ -90,7 +90,8 @@ impl Pinned {
     /// The first element, which the host can reach.
     #[inline]
     pub fn ptr(&self) -> *mut u8 {
-        assert!(self.device() == Device::Cpu, "the host cannot follow a GPU's address");
+        assert!(self.device() == Device::Cpu, "the host can follow only its own addresses");
+        super::audit::note_access();
         self.address_as_ptr()
     }
 
@@ -106,19 +107,19 @@ impl Pinned {
     }
 
     fn addresses(&self) -> Range<usize> {
-        let address = |element: usize| self.buffer.ptr() as usize + element * self.dtype.size();
+        let address = |element: usize| self.buffer.ptr().addr() + element * self.dtype.size();
         self.span().map_or(0..0, |span| address(span.start)..address(span.end))
     }
 
     /// Compares addresses rather than storages, since two imports of one array have a storage each.
     #[inline]
-    pub fn may_overlap(&self, other: &Pinned) -> bool {
+    pub fn may_overlap(&self, other: &Snapshot) -> bool {
         let (ours, theirs) = (self.addresses(), other.addresses());
-        ours.start < theirs.end && theirs.start < ours.end
+        ours.start < theirs.end && theirs.start < ours.end && self.device() != Device::Meta
     }
 
     /// Whether each element is at the same address in both, so that a pointwise kernel may work in place.
-    pub fn coincides(&self, other: &Pinned) -> bool {
+    pub fn coincides(&self, other: &Snapshot) -> bool {
         (self.address(), self.dtype.size(), self.sizes()) == (other.address(), other.dtype.size(), other.sizes())
             && (0..self.ndim()).all(|dim| self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
             && !self.may_overlap_itself()
@@ -138,7 +139,7 @@ impl Pinned {
     }
 }
 
-impl std::ops::Deref for Pinned {
+impl std::ops::Deref for Snapshot {
     type Target = Geometry;
 
     #[inline]

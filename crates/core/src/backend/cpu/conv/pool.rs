@@ -7,12 +7,12 @@ use super::runs::{self, Runs, inside};
 use super::{Shared, part};
 use crate::backend::cpu::gemm::{GemmElement, Vector};
 use crate::backend::cpu::scratch::list_of;
-use crate::backend::cpu::simd::vectorised;
-use crate::backend::{Axis, Source, Window};
+use crate::backend::{Axis, Window};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
+use crate::formula::simd::vectorised;
 use crate::parallel;
-use crate::plan::Pinned;
+use crate::strided::Snapshot;
 
 /// The outputs that every tap passes over in turn.
 const TILE: usize = 1024;
@@ -36,13 +36,13 @@ struct Pool<T> {
     indices: Option<Shared<i64>>,
 }
 
-pub fn max_pool(window: &Window, values: &Pinned, indices: Option<&Pinned>, input: &Pinned) -> Result<()> {
+pub fn max_pool(window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
     let own = input.dtype();
     let dtype = if own.is_float() || own == DType::U64 { own.computed() } else { DType::I64 };
     let least = if own.is_float() { f64::NEG_INFINITY.into() } else { Scalar::Int(own.integer_range().0) };
     let source = input.clone().converted(dtype)?;
     let results =
-        if dtype == own { values.clone() } else { Pinned::allocate((**values).clone(), dtype, input.device())? };
+        if dtype == own { values.clone() } else { Snapshot::allocate((**values).clone(), dtype, input.device())? };
     let operands = (&results, indices, &source);
     // SAFETY: the operator checked the shapes, and gave all the operands one dense layout.
     unsafe {
@@ -54,7 +54,7 @@ pub fn max_pool(window: &Window, values: &Pinned, indices: Option<&Pinned>, inpu
         }
     }
     if dtype != own {
-        values.backend().copy(values, Source::Tensor(&results), false)?;
+        values.assign(&results)?;
     }
     Ok(())
 }
@@ -76,7 +76,11 @@ fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>
 }
 
 impl<T: Element + PartialOrd> Pool<T> {
-    fn new(window: &Window, (values, indices, input): (&Pinned, Option<&Pinned>, &Pinned), least: Scalar) -> Self {
+    fn new(
+        window: &Window,
+        (values, indices, input): (&Snapshot, Option<&Snapshot>, &Snapshot),
+        least: Scalar,
+    ) -> Self {
         let channels = if input.is_contiguous() { 1 } else { input.sizes()[1] };
         let (pixels, positions) = (window.count(|axis| axis.input), window.count(|axis| axis.output));
         Pool {

@@ -1,10 +1,10 @@
 //! Triangular systems, and the factorisations that lead to them. Each halves its matrix until the parts are small, so
 //! that nearly all the work is matrix products.
 
-use super::super::simd::vectorised;
 use super::Workspace;
 use super::matrix::{Field, Matrix, Vector};
 use crate::backend::Triangle;
+use crate::formula::simd::vectorised;
 use crate::parallel;
 
 /// The largest block that is not halved again.

@@ -1,21 +1,22 @@
 //! The reductions that backends run. Sums and products are carried in the widest dtype of their kind.
 
-use crate::backend::{Fold, FoldKernel};
+use crate::backend::ReduceOp;
 use crate::dtype::{Bool, C128, DType, Element, greater, lesser, with_element};
+use crate::formula::ReduceKernel;
 
 /// `Group => accumulator type: empty, |element, centre| lifted, |a, b| merged;` for each group of dtypes.
-macro_rules! folds {
+macro_rules! reductions {
     ($($group:ident => $A:ty: $empty:expr, $lift:expr, $merge:expr;)+) => {
         |dtype: DType| None$(.or_else(|| with_element!(
-            dtype, T: $group => FoldKernel::new::<T, $A, _, _, _>(|| $empty, $lift, $merge)
+            dtype, T: $group => ReduceKernel::new::<T, $A, _, _, _>(|| $empty, $lift, $merge)
         )))+
     };
 }
 
-pub static SUM: Fold = Fold {
+pub static SUM: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "Sum",
-    cpu: folds! {
+    cpu: reductions! {
         Float => f64: 0.0, |x, _| x.cast(), |a, b| a + b;
         Complex => C128: C128::ZERO, |x, _| x.cast(), |a, b| a + b;
         Ordered => i64: 0, |x, _| x.cast(), i64::wrapping_add;
@@ -23,16 +24,16 @@ pub static SUM: Fold = Fold {
 };
 
 /// A sum that is as accurate as a pairwise one, where [`SUM`] is all but exact.
-pub static QUICK_SUM: Fold = Fold {
+pub static QUICK_SUM: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "Sum",
     cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_groups() } else { kernel }),
 };
 
-pub static PRODUCT: Fold = Fold {
+pub static PRODUCT: ReduceOp = ReduceOp {
     combine: &PRODUCT,
     cuda: "Product",
-    cpu: folds! {
+    cpu: reductions! {
         Float => f64: 1.0, |x, _| x.cast(), |a, b| a * b;
         Complex => C128: C128::ONE, |x, _| x.cast(), |a, b| a * b;
         Ordered => i64: 1, |x, _| x.cast(), i64::wrapping_mul;
@@ -40,17 +41,17 @@ pub static PRODUCT: Fold = Fold {
 };
 
 /// The sum of squared distances from the centre.
-pub static SQUARES: Fold = Fold {
+pub static SQUARES: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "Squares",
-    cpu: folds! {
+    cpu: reductions! {
         Float => f64: 0.0, |x, centre| (x.cast::<f64>() - centre) * (x.cast::<f64>() - centre), |a, b| a + b;
         Complex => f64: 0.0, |x, centre| (x.cast::<C128>() - centre).norm_sqr(), |a, b| a + b;
     },
 };
 
 /// To [`SQUARES`] about zero what [`QUICK_SUM`] is to [`SUM`].
-pub static QUICK_SQUARES: Fold = Fold {
+pub static QUICK_SQUARES: ReduceOp = ReduceOp {
     cpu: |dtype| {
         (SQUARES.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_squares() } else { kernel })
     },
@@ -58,7 +59,7 @@ pub static QUICK_SQUARES: Fold = Fold {
 };
 
 /// A hash of integers and their places in a contiguous vector. Its value is the device's own affair.
-pub static CHECKSUM: Fold = Fold {
+pub static CHECKSUM: ReduceOp = ReduceOp {
     combine: &CHECKSUM,
     cuda: "Checksum",
     cpu: |dtype| {
@@ -78,15 +79,15 @@ fn scrambled(value: i64, place: u32) -> u32 {
     word ^ word >> 13
 }
 
-fn with_extreme_rows<const LARGEST: bool>(dtype: DType, kernel: Option<FoldKernel>) -> Option<FoldKernel> {
+fn with_extreme_rows<const LARGEST: bool>(dtype: DType, kernel: Option<ReduceKernel>) -> Option<ReduceKernel> {
     with_element!(dtype, T: Float => kernel?.with_extreme_rows::<T, LARGEST>()).or(kernel)
 }
 
-pub static MAX: Fold = Fold {
+pub static MAX: ReduceOp = ReduceOp {
     combine: &MAX,
     cuda: "Max",
     cpu: |dtype| {
-        let kernel = folds! {
+        let kernel = reductions! {
             Float => T: T::NEG_INFINITY, |x, _| x, greater;
             Integer => T: T::MIN, |x, _| x, greater;
             Bool => T: Bool::new(false), |x, _| x, |a, b| Bool::new(a.get() | b.get());
@@ -95,11 +96,11 @@ pub static MAX: Fold = Fold {
     },
 };
 
-pub static MIN: Fold = Fold {
+pub static MIN: ReduceOp = ReduceOp {
     combine: &MIN,
     cuda: "Min",
     cpu: |dtype| {
-        let kernel = folds! {
+        let kernel = reductions! {
             Float => T: T::INFINITY, |x, _| x, lesser;
             Integer => T: T::MAX, |x, _| x, lesser;
             Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());

@@ -16,7 +16,7 @@ use crate::error::{engine, within};
 use crate::tensor::wrap;
 use crate::tuples;
 
-pub struct Plan {
+pub struct Binding {
     overload: &'static Overload,
     /// One for each parameter.
     sources: Vec<Source>,
@@ -62,14 +62,14 @@ struct Resolution<'py> {
     suits_any_tensor: bool,
 }
 
-impl Plan {
+impl Binding {
     /// Asks the Python rules. Also tells whether their answer holds whatever the shapes and dtypes of the tensors.
     pub fn resolve<'py>(
         py: Python<'py>,
         callable: &Callable,
         args: &Args<'_, 'py>,
         keywords: Option<&Bound<'py, PyTuple>>,
-    ) -> PyResult<(Plan, bool)> {
+    ) -> PyResult<(Binding, bool)> {
         static RESOLVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         convert::check_room_for(py, Kind::Tensors, args.len())?;
         let tags: Vec<_> = args.iter().map(|arg| format!("{:?}", Tag::in_detail(arg))).collect();
@@ -87,7 +87,7 @@ impl Plan {
             })
         };
         let sources = overload.params.iter().zip(&answer.sources).map(source).collect::<PyResult<_>>()?;
-        Ok((Plan { overload, sources, named_tuple: answer.named_tuple }, answer.suits_any_tensor))
+        Ok((Binding { overload, sources, named_tuple: answer.named_tuple }, answer.suits_any_tensor))
     }
 
     #[inline(never)]
@@ -150,7 +150,7 @@ impl Plan {
     }
 }
 
-/// An argument that outlives the object that it was read from. Only defaults hold text, and plans are few.
+/// An argument that outlives the object that it was read from. Only defaults hold text, and bindings are few.
 fn owned(arg: Arg) -> PyResult<Arg<'static>> {
     Ok(match arg {
         Arg::None => Arg::None,

@@ -20,7 +20,7 @@ use crate::backend::Factor;
 use crate::dtype::{C128, DType, Element, with_element};
 use crate::error::Result;
 use crate::parallel;
-use crate::plan::{Offsets, Pinned, Plan};
+use crate::strided::{LoopNest, Offsets, Snapshot};
 
 /// Memory that one thread reuses from matrix to matrix.
 #[derive(Default)]
@@ -105,7 +105,7 @@ struct Origin {
 unsafe impl Sync for Origin {}
 
 impl Origin {
-    fn of(operand: &Pinned) -> Origin {
+    fn of(operand: &Snapshot) -> Origin {
         let (sizes, strides) =
             operand.sizes().last_chunk().zip(operand.strides().last_chunk()).expect("operands are matrices");
         Origin { ptr: operand.ptr(), sizes: *sizes, strides: *strides, dtype: operand.dtype() }
@@ -124,7 +124,7 @@ impl<'a> Item<'a> {
     fn matrix<T: Element>(self, operand: usize) -> Matrix<'a, T> {
         let Origin { ptr, sizes, strides, dtype } = self.operands[operand];
         assert!(dtype == T::DTYPE);
-        // SAFETY: the offset is that of a matrix of this pinned operand, and only views reach it meanwhile.
+        // SAFETY: the offset is that of a matrix of this snapshots, and only views reach it meanwhile.
         unsafe { Matrix::from_raw(ptr.wrapping_offset(self.offsets[operand]).cast(), sizes, strides) }
     }
 
@@ -141,12 +141,12 @@ impl<'a> Item<'a> {
 }
 
 /// Visits each position of the first operand's batch. `cost` is the work for one, over the cube of its size.
-fn for_each(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspace) + Sync) {
+fn for_each(operands: &[&Snapshot], cost: usize, visit: impl Fn(Item, &mut Workspace) + Sync) {
     let first = operands[0];
     let mut sizes = first.sizes.clone();
     let [rows, cols] = [2, 1].map(|from_end| std::mem::replace(&mut sizes[first.ndim() - from_end], 1));
     let layouts: Vec<_> = operands.iter().map(|operand| (&***operand, operand.dtype().size())).collect();
-    let plan = Plan::new(&sizes, &layouts);
+    let plan = LoopNest::new(&sizes, &layouts);
     let depth = rows.min(operands[1].sizes[operands[1].ndim() - 1].max(cols));
     let count = plan.steps(0);
     let work =
@@ -172,7 +172,7 @@ fn for_each(operands: &[&Pinned], cost: usize, visit: impl Fn(Item, &mut Workspa
     }
 }
 
-pub fn factor(factor: Factor, operands: &[&Pinned]) -> Result<()> {
+pub fn factor(factor: Factor, operands: &[&Snapshot]) -> Result<()> {
     let dtype = operands[0].dtype();
     if let Factor::Solve = factor {
         // Its matrix may be expanded, so unlike the others it is not known to fit in memory.
@@ -187,7 +187,7 @@ pub fn factor(factor: Factor, operands: &[&Pinned]) -> Result<()> {
     Ok(())
 }
 
-fn iterate<T: Field>(factor: Factor, operands: &[&Pinned]) {
+fn iterate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
     for_each(operands, 16, |item, space| {
         let a = item.matrix::<T>(0);
         let converged = match factor {
@@ -204,7 +204,7 @@ fn iterate<T: Field>(factor: Factor, operands: &[&Pinned]) {
     });
 }
 
-fn eliminate<T: Field>(factor: Factor, operands: &[&Pinned]) {
+fn eliminate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
     match factor {
         Factor::Lu => for_each(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1)))),
         Factor::Solve => for_each(operands, 1, |item, space| {

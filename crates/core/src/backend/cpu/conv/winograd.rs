@@ -12,8 +12,8 @@ use crate::backend::cpu::gemm::{
     GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place, prefetch,
 };
 use crate::backend::cpu::scratch::Scratch;
-use crate::backend::cpu::simd::{Level, vectorised};
 use crate::error::Result;
+use crate::formula::simd::{Level, vectorised};
 use crate::parallel;
 use crate::storage::{Buffer, Device};
 

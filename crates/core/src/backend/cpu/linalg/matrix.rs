@@ -7,8 +7,8 @@ use num_traits::Num;
 
 use super::super::gemm::{self, GemmElement, Shape, copy_block};
 use super::super::scratch::Memory;
-use super::super::simd::vectorised;
 use crate::dtype::{C64, C128, Element, divide};
+use crate::formula::simd::vectorised;
 use crate::parallel;
 
 /// A real or complex number type.

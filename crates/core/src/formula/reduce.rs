@@ -1,29 +1,42 @@
 //! Turns a reduction's functions of elements into its two vectorised loops.
 
-use super::extreme::Extreme;
-use super::grid::Grid;
 use super::kernel::{conjure, tuned_for};
 use super::vmath::Real;
 use crate::dtype::{DType, Element};
+use crate::formula::extremum::Extreme;
 
 /// Independent accumulators along a contiguous run: they fill the vector units and shorten each chain of roundings.
 const LANES: usize = 32;
 
+/// Contiguous rows that start `pitch` bytes apart.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub first: *const u8,
+    pub pitch: isize,
+}
+
+impl Rows {
+    #[inline(always)]
+    fn row(self, index: usize) -> *const u8 {
+        self.first.wrapping_offset(index as isize * self.pitch)
+    }
+}
+
 /// Writes `count` results, each from `len` elements and one centre.
-type Loop = unsafe fn(results: *mut u8, source: Grid, centres: *const f64, len: usize, count: usize);
+type Loop = unsafe fn(results: *mut u8, source: Rows, centres: *const f64, len: usize, count: usize);
 
 #[derive(Clone, Copy)]
-pub struct FoldKernel {
+pub struct ReduceKernel {
     /// One result from each contiguous row.
-    pub(super) rows: Loop,
+    pub(crate) rows: Loop,
     /// One result from each column of contiguous rows.
-    pub(super) columns: Loop,
+    pub(crate) columns: Loop,
     pub accumulator: DType,
 }
 
 /// Folds a slice in a fixed order that vectorises.
 #[inline(always)]
-pub(super) fn fold_lanes<T: Copy, A: Copy>(
+pub(crate) fn fold_lanes<T: Copy, A: Copy>(
     values: &[T],
     empty: A,
     lift: impl Fn(T) -> A,
@@ -66,9 +79,9 @@ fn merge_lanes<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
     merge_eight(eight, merge)
 }
 
-impl FoldKernel {
+impl ReduceKernel {
     /// `lift` takes an element and its result's centre to an accumulator; `merge` joins two, and ignores `empty`.
-    pub fn new<T: Element, A: Element, E, L, M>(_empty: E, _lift: L, _merge: M) -> FoldKernel
+    pub fn new<T: Element, A: Element, E, L, M>(_empty: E, _lift: L, _merge: M) -> ReduceKernel
     where
         E: Fn() -> A + Copy,
         L: Fn(T, f64) -> A + Copy,
@@ -80,7 +93,7 @@ impl FoldKernel {
                 #[inline(always)]
                 move |_| {
                     for i in 0..count {
-                        let row = std::slice::from_raw_parts(source.at(0, i).ptr.cast::<T>(), len);
+                        let row = std::slice::from_raw_parts(source.row(i).cast::<T>(), len);
                         let centre = centres.add(i).read();
                         let total = fold_lanes(row, conjure::<E>()(), |x| conjure::<L>()(x, centre), conjure::<M>());
                         results.cast::<A>().add(i).write(total);
@@ -95,8 +108,7 @@ impl FoldKernel {
                 move |_| {
                     let (results, lift, merge) = (results.cast::<A>(), conjure::<L>(), conjure::<M>());
                     (0..count).for_each(|i| results.add(i).write(conjure::<E>()()));
-                    let at =
-                        |row: usize, i: usize| lift(source.at(0, row).ptr.cast::<T>().add(i).read(), *centres.add(i));
+                    let at = |row: usize, i: usize| lift(source.row(row).cast::<T>().add(i).read(), *centres.add(i));
                     for row in (0..len / 4).map(|group| 4 * group) {
                         for i in 0..count {
                             let group = merge(merge(at(row, i), at(row + 1, i)), merge(at(row + 2, i), at(row + 3, i)));
@@ -111,13 +123,13 @@ impl FoldKernel {
                 },
             )
         };
-        FoldKernel { rows, columns, accumulator: A::DTYPE }
+        ReduceKernel { rows, columns, accumulator: A::DTYPE }
     }
 }
 
-impl FoldKernel {
+impl ReduceKernel {
     /// Replaces the loop over rows with `row`, which is given contiguous elements and perhaps none.
-    pub fn with_rows<T: Element, A: Element, F: Fn(&[T]) -> A + Copy>(self, _row: F) -> FoldKernel {
+    pub fn with_rows<T: Element, A: Element, F: Fn(&[T]) -> A + Copy>(self, _row: F) -> ReduceKernel {
         assert!(self.accumulator == A::DTYPE);
         // SAFETY: this function was given an `F`; the driver supplies the rows, and room for a result from each.
         let rows: Loop = |results, source, _, len, count| unsafe {
@@ -125,24 +137,24 @@ impl FoldKernel {
                 #[inline(always)]
                 move |_| {
                     for i in 0..count {
-                        let row = std::slice::from_raw_parts(source.at(0, i).ptr.cast::<T>(), len);
+                        let row = std::slice::from_raw_parts(source.row(i).cast::<T>(), len);
                         results.cast::<A>().add(i).write(conjure::<F>()(row));
                     }
                 },
             )
         };
-        FoldKernel { rows, ..self }
+        ReduceKernel { rows, ..self }
     }
 
     /// Speeds up a float32 sum, which widening limits, by adding groups of four before it.
-    pub fn with_groups(self) -> FoldKernel {
+    pub fn with_groups(self) -> ReduceKernel {
         // SAFETY: the driver supplies contiguous float32 rows, and room for a result from each column.
         let columns: Loop = |results, source, _, len, count| unsafe {
             tuned_for::<f32, _>(
                 #[inline(always)]
                 move |_| {
                     let totals = std::slice::from_raw_parts_mut(results.cast::<f64>(), count);
-                    let at = |row: usize, i: usize| source.at(0, row).ptr.cast::<f32>().add(i).read();
+                    let at = |row: usize, i: usize| source.row(row).cast::<f32>().add(i).read();
                     let group = |row: usize, i: usize| {
                         f64::from((at(row, i) + at(row + 1, i)) + (at(row + 2, i) + at(row + 3, i)))
                     };
@@ -165,7 +177,7 @@ impl FoldKernel {
                 },
             )
         };
-        FoldKernel { columns, ..self }.with_rows(
+        ReduceKernel { columns, ..self }.with_rows(
             #[inline(always)]
             |row: &[f32]| {
                 let total = grouped_sum(row, |x| x);
@@ -175,7 +187,7 @@ impl FoldKernel {
     }
 
     /// Likewise for the rows of a sum of squares about zero.
-    pub fn with_grouped_squares(self) -> FoldKernel {
+    pub fn with_grouped_squares(self) -> ReduceKernel {
         self.with_rows(
             #[inline(always)]
             |row: &[f32]| match grouped_sum(row, |x| x * x) {
@@ -187,7 +199,7 @@ impl FoldKernel {
     }
 
     /// For the rows of a floating-point maximum, or minimum.
-    pub fn with_extreme_rows<T: Element + Extreme + Real, const LARGEST: bool>(self) -> FoldKernel {
+    pub fn with_extreme_rows<T: Element + Extreme + Real, const LARGEST: bool>(self) -> ReduceKernel {
         self.with_rows(
             #[inline(always)]
             |row: &[T]| match (row.is_empty(), LARGEST) {
@@ -201,16 +213,16 @@ impl FoldKernel {
 
 /// The sum of each value's `term`, added in groups of four in their own precision and then in double.
 #[inline(always)]
-pub(super) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
+pub(crate) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
     let add = |a: f64, b: f64| a + b;
     let (groups, tail) = values.as_chunks::<{ 4 * LANES }>();
     let mut lanes = [0.0; LANES];
     for group in groups {
         for lane in 0..LANES {
             let at = |part: usize| term(group[part * LANES + lane]);
-            lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).widened();
+            lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
         }
     }
     let head = if groups.is_empty() { 0.0 } else { merge_lanes(lanes, &add) };
-    head + fold_lanes(tail, 0.0, |x| term(x).widened(), add)
+    head + fold_lanes(tail, 0.0, |x| term(x).as_f64(), add)
 }

@@ -1,9 +1,10 @@
 //! Turns operands of any layout into the fewest, best-ordered nested loops.
 
-mod pinned;
+pub mod audit;
+mod snapshot;
 
-pub use pinned::Pinned;
 use smallvec::SmallVec;
+pub use snapshot::Snapshot;
 
 use crate::geometry::Geometry;
 
@@ -36,15 +37,15 @@ impl Axis {
 
 /// Nested loops, the innermost first.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct LoopNest {
     pub axes: SmallVec<[Axis; 4]>,
 }
 
-impl Plan {
+impl LoopNest {
     /// Loops over `sizes`. Each operand is a geometry that broadcasts to them, with its element size.
     #[inline]
-    pub fn new(sizes: &[usize], operands: &[(&Geometry, usize)]) -> Plan {
-        let mut plan = Plan { axes: SmallVec::new() };
+    pub fn new(sizes: &[usize], operands: &[(&Geometry, usize)]) -> LoopNest {
+        let mut plan = LoopNest { axes: SmallVec::new() };
         for (from_end, &size) in sizes.iter().rev().enumerate().filter(|(_, size)| **size != 1) {
             let mut axis = Axis { size, ..Axis::UNIT };
             for (stride, &(geometry, element_size)) in axis.strides.iter_mut().zip(operands) {
@@ -101,7 +102,7 @@ mod tests {
     fn loops(sizes: &[usize], operands: &[(&[usize], &[isize])]) -> Vec<(usize, Vec<isize>)> {
         let geometries: Vec<_> =
             operands.iter().map(|(own, strides)| Geometry::new(own, strides, 0).unwrap()).collect();
-        let plan = Plan::new(sizes, &geometries.iter().map(|geometry| (geometry, 1)).collect::<Vec<_>>());
+        let plan = LoopNest::new(sizes, &geometries.iter().map(|geometry| (geometry, 1)).collect::<Vec<_>>());
         plan.axes.iter().map(|axis| (axis.size, axis.strides[..operands.len()].to_vec())).collect()
     }
 

@@ -2,9 +2,9 @@
 //! which stays in cache and is a thread's own.
 
 use super::super::scratch::Memory;
-use super::super::simd::vectorised;
-use super::super::vmath::madd;
 use super::matrix::{Field, Matrix};
+use crate::formula::simd::vectorised;
+use crate::formula::vmath::madd;
 use crate::parallel;
 
 const STRIP: usize = 32;
