@@ -121,7 +121,7 @@ fn ways_round_the_seam_are_found() {
 #[test]
 fn paths_are_found_in_groups_and_through_re_exports() {
     let code = "use crate::{ops::{self, add}, Tensor}; crate::strided::LoopNest::new()";
-    assert_eq!(names_after(code, "crate::"), ["ops", "Tensor", "plan"]);
+    assert_eq!(names_after(code, "crate::"), ["ops", "Tensor", "strided"]);
     let layers = layers("mod plan; pub mod tensor; pub use tensor::{Operand, Tensor};");
     assert_eq!([layers["plan"], layers["tensor"], layers["Tensor"]], [0, 1, 1]);
 }

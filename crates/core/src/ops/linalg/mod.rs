@@ -4,6 +4,7 @@ mod determinant;
 mod eigen;
 mod least_squares;
 mod lu;
+pub(crate) mod matrix_function;
 mod norm;
 mod products;
 mod qr;

@@ -1,8 +1,13 @@
 //! Reductions over any set of dimensions. An empty list of dimensions means all of them.
 
+pub(crate) mod differences;
 mod kernels;
 mod moments;
 mod norm;
+pub(crate) mod scan;
+pub(crate) mod segment;
+pub(crate) mod softmax;
+pub(crate) mod statistics;
 
 use kernels::{CHECKSUM, MAX, MIN, PRODUCT, QUICK_SUM, SUM};
 

@@ -1,0 +1,5 @@
+//! New tensors: filled, random, or copied from others.
+
+pub(crate) mod copy;
+pub(crate) mod factory;
+pub(crate) mod random;

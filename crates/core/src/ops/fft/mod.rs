@@ -1,0 +1,5 @@
+//! Fourier transforms and their windows.
+
+pub(crate) mod fourier;
+pub(crate) mod spectrum;
+pub(crate) mod stft;

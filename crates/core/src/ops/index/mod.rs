@@ -1,0 +1,4 @@
+//! Reading and writing at given positions.
+
+pub(crate) mod gather;
+pub(crate) mod subscript;

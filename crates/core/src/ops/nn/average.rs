@@ -1,0 +1,157 @@
+//! Average and adaptive pooling, and what is built on them.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::{Dims, checked_sizes};
+use crate::ops::{Pooling, Sliding};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// The sum of each window, in a dtype that kernels compute in. It is a depthwise convolution with ones.
+    fn window_sums(&self, pooling: Pooling) -> Result<Tensor> {
+        ensure!(
+            self.dtype().is_float() || self.dtype().is_integer(),
+            Runtime,
+            "expected real numbers, got {}",
+            self.dtype()
+        );
+        let (window, rank) = (pooling.window(self)?, pooling.rank);
+        let each = |size: fn(&crate::backend::Axis) -> usize| -> Dims<i64> {
+            window.shape(&[], rank, size).iter().map(|&size| size as i64).collect()
+        };
+        let mut images = if self.dtype().is_float() { self.upcast() } else { self.to_dtype(DType::F64) }?;
+        // With `ceil_mode` the last window may reach beyond the padding.
+        let beyond =
+            each(|axis| ((axis.output - 1) * axis.stride + axis.kernel).saturating_sub(axis.input + 2 * axis.padding));
+        if beyond.iter().any(|&amount| amount > 0) {
+            images = images.pad(
+                &beyond.iter().rev().flat_map(|&amount| [0, amount]).collect::<Vec<_>>(),
+                "constant",
+                0.into(),
+            )?;
+        }
+        let channels = self.size(-1 - rank as i64)?;
+        let ones = images.new_full(&window.shape(&[channels, 1], rank, |axis| axis.kernel), 1.into())?;
+        let (stride, padding) = (each(|axis| axis.stride), each(|axis| axis.padding));
+        images.convolve(rank, &ones, None, Sliding::new(&stride, &padding, &[1], channels as i64))
+    }
+
+    pub(crate) fn avg_pool(&self, pooling: Pooling, count_padding: bool, divisor: Option<i64>) -> Result<Tensor> {
+        ensure!(divisor != Some(0), Runtime, "expected a divisor other than 0, got 0");
+        let (sums, window) = (self.window_sums(pooling)?, pooling.window(self)?);
+        let mut divisors = sums.new_full(&[], divisor.unwrap_or(1).into())?;
+        for axis in window.0[3 - pooling.rank..].iter().filter(|_| divisor.is_none()) {
+            let margin = if count_padding { 0 } else { axis.padding };
+            let starts = Tensor::positions(axis.output, self)?.mul(axis.stride)?;
+            let ends = starts.add(axis.kernel)?.clamp_max(axis.input + 2 * axis.padding - margin)?;
+            divisors = divisors.unsqueeze(-1)?.mul(&ends.sub(&starts.clamp_min(margin)?)?)?;
+        }
+        sums.div(&divisors)?.to_dtype(self.dtype())
+    }
+
+    /// The `power`-norm of each window, as PyTorch takes it: of the signed powers.
+    pub(crate) fn lp_pool(&self, power: f64, pooling: Pooling) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        ensure!(power != 0.0, Value, "expected a norm_type other than 0, got 0");
+        if power.is_infinite() {
+            return self.abs()?.mul(power.signum())?.max_pool(pooling)?.mul(power.signum());
+        }
+        let taps = pooling.window(self)?.count(|axis| axis.kernel);
+        let sums = self.upcast()?.pow(power)?.avg_pool(pooling, true, None)?.mul(taps)?;
+        // A window of zeros gets no gradient, rather than an infinite one.
+        sums.sign()?.mul(&sums.abs()?.relu()?)?.pow(1.0 / power)?.to_dtype(self.dtype())
+    }
+
+    /// Divides by a power of the mean square of `size` neighbouring channels.
+    pub(crate) fn local_response_norm(&self, size: i64, alpha: f64, beta: f64, offset: f64) -> Result<Tensor> {
+        ensure!(self.ndim() >= 3, Value, "expected at least 3 dimensions, got shape {:?}", self.sizes());
+        ensure!(size > 0, Value, "expected a positive size, got {size}");
+        if self.dtype().is_integer() {
+            return self.to_dtype(self.dtype().or_float())?.local_response_norm(size, alpha, beta, offset);
+        }
+        self.dtype().check_float()?;
+        let mut squares = self.upcast()?.square()?;
+        if squares.dtype() != DType::F64 && squares.isinf()?.may_hold()? {
+            squares = self.to_dtype(DType::F64)?.square()?;
+        }
+        let squares = squares.extended(1, size / 2, (size - 1) / 2, "constant")?;
+        let means =
+            if self.numel() == 0 { self.clone() } else { squares.unfold(1, size, 1)?.mean(&[-1], false, None)? };
+        self.div(&means.mul(alpha)?.add(offset)?.pow(beta)?)?.to_dtype(self.dtype())
+    }
+
+    /// The sizes of the last `rank` dimensions of an adaptive pool's result; `None` keeps the input's.
+    fn adaptive_sizes(&self, rank: usize, wanted: &[Option<i64>]) -> Result<Dims> {
+        let (first, sizes) = (1 + usize::from(self.is_batch_of_images(rank)?), self.sizes());
+        self.dtype().check_float()?;
+        ensure!(!sizes[first..].contains(&0), Runtime, "expected images that are not empty, got shape {sizes:?}");
+        ensure!([1, rank].contains(&wanted.len()), Runtime, "expected 1 or {rank} output sizes, got {wanted:?}");
+        let size = |(&wanted, &own): (&Option<i64>, &usize)| wanted.unwrap_or(own as i64);
+        checked_sizes(&wanted.iter().cycle().zip(&sizes[first..]).map(size).collect::<Vec<_>>())
+    }
+
+    /// A row of positions for each of `count` windows that cover `dim`, and whether each is inside its window. Those
+    /// that are not repeat the last that is.
+    fn adaptive_windows(&self, dim: i64, count: usize) -> Result<[Tensor; 2]> {
+        let (len, parts) = (self.size(dim)?, count.max(1));
+        let (steps, longest) = (Tensor::positions(count, self)?.unsqueeze(1)?.mul(len)?, len.div_ceil(parts));
+        let taps = Tensor::positions((longest + usize::from(len % parts != 0)).min(len), self)?;
+        let (places, last) = (steps.floor_divide(parts)?.add(&taps)?, steps.add(len - 1)?.floor_divide(parts)?);
+        Ok([places.minimum(&last)?, places.le(&last)?])
+    }
+
+    pub(crate) fn adaptive_avg_pool(&self, rank: usize, sizes: &[Option<i64>]) -> Result<Tensor> {
+        let (sizes, dims) = (self.adaptive_sizes(rank, sizes)?, (-(rank as i64)..0).collect::<Dims<i64>>());
+        if sizes.iter().all(|&size| size == 1) {
+            return self.mean(&dims, true, None);
+        }
+        let mut means = self.upcast()?;
+        for (dim, count) in dims.into_iter().zip(sizes) {
+            let [places, inside] = self.adaptive_windows(dim, count)?;
+            let inside = (dim..-1).try_fold(inside, |inside, _| inside.unsqueeze(-1))?;
+            let sums = inside.where_(&means.select_found(dim, &places)?, 0)?.sum(&[dim], false, None)?;
+            means = sums.div(&inside.sum(&[dim], false, None)?)?;
+        }
+        means.to_dtype(self.dtype())
+    }
+
+    /// The maxima, and where each is among the flattened spatial dimensions.
+    pub(crate) fn adaptive_max_pool(&self, rank: usize, sizes: &[Option<i64>]) -> Result<[Tensor; 2]> {
+        let sizes = self.adaptive_sizes(rank, sizes)?;
+        let mut table = Tensor::positions(1, self)?;
+        for (dim, &count) in (-(rank as i64)..0).zip(&sizes) {
+            let [places, _] = self.adaptive_windows(dim, count)?;
+            let earlier = table.unsqueeze(-2)?.unsqueeze(-1)?;
+            table = places.unsqueeze(1)?.add_product(&earlier, self.size(dim)?)?.flatten(-2, -1)?;
+        }
+        let candidates = self.flatten(-(rank as i64), -1)?.select_found(-1, &table)?;
+        let [values, taps] = candidates.max_along(-1, true)?;
+        Ok([values.select(-1, 0)?, table.broadcast_to(&candidates.sizes())?.gather_found(-1, &taps)?.select(-1, 0)?])
+    }
+
+    /// Zeros, with these values at `indices` among the flattened spatial dimensions.
+    pub(crate) fn max_unpool(&self, indices: &Tensor, pooling: Pooling, sizes: Option<&[i64]>) -> Result<Tensor> {
+        let (rank, own) = (pooling.rank, self.sizes());
+        let first = 1 + usize::from(self.is_batch_of_images(rank)?);
+        ensure!(indices.sizes() == own, Runtime, "expected indices of shape {own:?}, got {:?}", indices.sizes());
+        let per_dim = |name, values, least| crate::ops::nn::sliding::per_dim(name, values, rank, least);
+        let (kernel, padding) =
+            (per_dim("kernel_size", pooling.kernel_size, 1)?, per_dim("padding", pooling.padding, 0)?);
+        let stride = if pooling.stride.is_empty() { kernel.clone() } else { per_dim("stride", pooling.stride, 1)? };
+        let least = |dim: usize| {
+            (own[first + dim] as i64 - 1)
+                .saturating_mul(stride[dim] as i64)
+                .saturating_add(kernel[dim] as i64 - 2 * padding[dim] as i64)
+        };
+        let sizes = match sizes {
+            None => (0..rank).map(least).collect(),
+            Some(sizes) if [rank, own.len()].contains(&sizes.len()) => sizes[sizes.len() - rank..].to_vec(),
+            Some(sizes) => bail!(Value, "expected {rank} or {} output sizes, got {sizes:?}", own.len()),
+        };
+        let is_near = (0..rank).all(|dim| sizes[dim].abs_diff(least(dim)) < stride[dim] as u64);
+        ensure!(is_near, Value, "expected an output_size that pools to shape {own:?}, got {sizes:?}");
+        let result = self.new_zeros(&[&own[..first], &checked_sizes(&sizes)?].concat())?;
+        let planes = |tensor: &Tensor| tensor.flatten(first as i64, -1);
+        planes(&result)?.scatter_in_place(-1, &planes(indices)?, (&planes(self)?).into(), false).map(|_| result)
+    }
+}

@@ -1,0 +1,176 @@
+//! Batch normalisation over every dimension but the second.
+//!
+//! Whatever has one value for each channel is held in double precision, shaped to broadcast against the input.
+
+mod channels;
+mod gradient;
+mod replicas;
+
+use channels::Channels;
+pub use replicas::Replicas;
+
+use crate::error::Result;
+use crate::record::with_grad;
+use crate::tensor::Tensor;
+
+/// The learnt scale and shift of each channel.
+#[derive(Clone, Copy)]
+pub struct Affine<'a> {
+    pub weight: Option<&'a Tensor>,
+    pub bias: Option<&'a Tensor>,
+}
+
+/// Moving averages of each channel's mean and unbiased variance.
+#[derive(Clone, Copy, Default)]
+pub struct Running<'a> {
+    pub mean: Option<&'a Tensor>,
+    pub variance: Option<&'a Tensor>,
+    /// The share that a new batch gets.
+    pub momentum: f64,
+}
+
+/// New values for running statistics that are known to be writable. Nothing changes until they are committed.
+#[must_use]
+#[derive(Default)]
+pub struct Update(Vec<(Tensor, Tensor)>);
+
+impl Update {
+    pub fn commit(self) -> Result<()> {
+        with_grad(false, || self.0.iter().try_for_each(|(running, values)| running.copy_from(values).map(drop)))
+    }
+}
+
+/// Each channel's mean and biased variance over `count` elements.
+struct Moments {
+    mean: Tensor,
+    variance: Tensor,
+    count: f64,
+}
+
+/// What a channel is normalised by.
+struct Statistics {
+    mean: Tensor,
+    invstd: Tensor,
+}
+
+impl Moments {
+    fn statistics(&self, eps: f64) -> Result<Statistics> {
+        Statistics::new(&self.mean, &self.variance.add(eps)?.sqrt()?)
+    }
+}
+
+impl Running<'_> {
+    fn statistics(self, channels: &Channels, eps: f64) -> Result<Statistics> {
+        let (Some(mean), Some(variance)) = (self.mean, self.variance) else {
+            bail!(Runtime, "expected running_mean and running_var outside training, got None")
+        };
+        let invstd = channels.widen("running_var", variance)?.add(eps)?.rsqrt()?;
+        Ok(Statistics { mean: channels.widen("running_mean", mean)?, invstd })
+    }
+
+    /// Moves towards a wide mean and biased variance, of `count` elements each, of the channels of `batch`.
+    pub(crate) fn moved_towards(self, batch: &Tensor, mean: Tensor, variance: Tensor, count: usize) -> Result<()> {
+        let channels = Channels::of(batch)?;
+        let (mean, variance) = (channels.shaped(&mean)?, channels.shaped(&variance)?);
+        self.advanced(&channels, &Moments { mean, variance, count: count as f64 })?.commit()
+    }
+
+    fn advanced(self, channels: &Channels, batch: &Moments) -> Result<Update> {
+        let parts = [
+            ("running_mean", self.mean, &batch.mean, 1.0),
+            ("running_var", self.variance, &batch.variance, batch.count / (batch.count - 1.0)),
+        ];
+        let mut update = Update::default();
+        for (role, running, new, correction) in parts {
+            let Some(running) = running else { continue };
+            let kept = channels.widen(role, &running.detach())?.mul(1.0 - self.momentum)?;
+            running.check_out(&running.sizes(), running.dtype(), running.device())?;
+            let values = kept.add_product(&new.detach(), self.momentum * correction)?;
+            update.0.push((running.clone(), values.reshaped(&running.sizes())?));
+        }
+        Ok(update)
+    }
+}
+
+impl Affine<'_> {
+    fn as_float64(self, channels: &Channels) -> Result<[Tensor; 2]> {
+        Ok([channels.widen_or("weight", self.weight, 1.0)?, channels.widen_or("bias", self.bias, 0.0)?])
+    }
+}
+
+impl Statistics {
+    /// As in PyTorch, a constant channel with no `eps` is scaled by 0 and not by infinity.
+    fn new(mean: &Tensor, deviation: &Tensor) -> Result<Statistics> {
+        Ok(Statistics { mean: mean.clone(), invstd: deviation.new_full(&[], 1.into())?.div_or_zero(deviation)? })
+    }
+
+    fn given(channels: &Channels, mean: &Tensor, invstd: &Tensor) -> Result<Statistics> {
+        Ok(Statistics { mean: channels.widen("mean", mean)?, invstd: channels.widen("invstd", invstd)? })
+    }
+
+    fn normalise(&self, values: &Tensor, [weight, bias]: &[Tensor; 2]) -> Result<Tensor> {
+        values.rescaled_about(&self.mean, &self.invstd.mul(weight)?, bias)?.to_dtype(values.dtype())
+    }
+
+    fn narrowed(&self, channels: &Channels) -> Result<[Tensor; 2]> {
+        Ok([channels.narrow(&self.mean)?, channels.narrow(&self.invstd)?])
+    }
+}
+
+impl Tensor {
+    /// The output, and the batch's mean and inverse standard deviation, which are empty outside `training`.
+    pub fn batch_norm_with_statistics(
+        &self,
+        affine: Affine,
+        running: Running,
+        training: bool,
+        eps: f64,
+    ) -> Result<([Tensor; 3], Update)> {
+        let channels = Channels::of(self)?;
+        let affine = affine.as_float64(&channels)?;
+        if !training {
+            let output = running.statistics(&channels, eps)?.normalise(self, &affine)?;
+            let nothing = || Tensor::empty(&[0], self.options().with_dtype(self.dtype().computed()));
+            return Ok(([output, nothing()?, nothing()?], Update::default()));
+        }
+        let moments = channels.moments(self)?;
+        let (statistics, update) = (channels.statistics(self, &moments, eps)?, running.advanced(&channels, &moments)?);
+        let [mean, invstd] = statistics.narrowed(&channels)?;
+        Ok(([gradient::normalise_batch(self, &statistics, &affine, eps)?, mean, invstd], update))
+    }
+
+    /// In `training`, normalises by the batch's own statistics and moves the running ones, unless the batch is empty.
+    pub fn batch_norm(&self, affine: Affine, running: Running, training: bool, eps: f64) -> Result<Tensor> {
+        if *self.sizes() == [0] {
+            return self.copied();
+        }
+        if training && self.numel() == 0 {
+            let channels = Channels::of(self)?;
+            let mean = channels.widen_or("running_mean", running.mean, 0.0)?;
+            let invstd = channels.widen_or("running_var", running.variance, 1.0)?;
+            return Statistics { mean, invstd }.normalise(self, &affine.as_float64(&channels)?);
+        }
+        let ([output, ..], update) = self.batch_norm_with_statistics(affine, running, training, eps)?;
+        update.commit().map(|()| output)
+    }
+
+    /// Each channel's mean and inverse standard deviation.
+    pub fn batch_norm_stats(&self, eps: f64) -> Result<[Tensor; 2]> {
+        let channels = Channels::of(self)?;
+        channels.statistics(self, &channels.moments(self)?, eps)?.narrowed(&channels)
+    }
+
+    /// Each channel's mean and biased variance, towards which the running statistics move.
+    pub fn batch_norm_update_stats(&self, running: Running) -> Result<[Tensor; 2]> {
+        let channels = Channels::of(self)?;
+        let moments = channels.moments(self)?;
+        let results = [channels.narrow(&moments.mean)?, channels.narrow(&moments.variance)?];
+        running.advanced(&channels, &moments)?.commit().map(|()| results)
+    }
+
+    /// `(self - mean) * invstd * weight + bias`.
+    pub fn batch_norm_elemt(&self, affine: Affine, mean: &Tensor, invstd: &Tensor) -> Result<Tensor> {
+        let channels = Channels::of(self)?;
+        Statistics::given(&channels, mean, invstd)?.normalise(self, &affine.as_float64(&channels)?)
+    }
+}

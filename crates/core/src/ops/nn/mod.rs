@@ -1,0 +1,24 @@
+//! The layers and losses of neural networks.
+
+pub(crate) mod attention;
+pub(crate) mod average;
+pub(crate) mod batch_norm;
+pub(crate) mod convolution;
+pub(crate) mod ctc;
+pub(crate) mod embedding;
+pub(crate) mod grid;
+pub(crate) mod loss;
+pub(crate) mod losses;
+pub(crate) mod norm;
+pub(crate) mod patches;
+pub(crate) mod pool;
+pub(crate) mod recurrent;
+pub(crate) mod resample;
+pub(crate) mod rows;
+pub(crate) mod sliding;
+
+pub(crate) use attention::Attention;
+pub(crate) use ctc::Ctc;
+pub(crate) use embedding::{Bags, Embedding};
+pub(crate) use patches::Patches;
+pub(crate) use resample::Resampling;

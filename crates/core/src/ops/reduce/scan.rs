@@ -1,0 +1,119 @@
+//! Running results along a dimension.
+
+use crate::backend::{Call, Primitive, Scan, submit};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::wrap_dim;
+use crate::ops::cat;
+use crate::record::{OUTPUT, input, record, with_grad};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    fn scan(&self, scan: Scan, dim: i64, dtype: DType) -> Result<Tensor> {
+        let values = self.snapshot()?;
+        let (dim, result) = (wrap_dim(dim, values.ndim())?, values.new_empty(values.sizes(), dtype)?);
+        submit(Call::new(
+            Primitive::Scan { scan, dim },
+            &[&result.clone().at_least_1d()],
+            &[(&values.at_least_1d()).into()],
+        ))?;
+        Ok(Tensor::from_snapshot(result))
+    }
+
+    /// The input of a running sum or product, and the dtype of its result.
+    fn to_accumulate(&self, dtype: Option<DType>) -> Result<(Tensor, DType)> {
+        ensure!(dtype != Some(DType::Bool), Runtime, "expected a numeric dtype, got bool");
+        Ok((self.to_dtype(dtype.unwrap_or(self.dtype()))?, dtype.unwrap_or(self.dtype().accumulated())))
+    }
+
+    pub fn cumsum(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let (values, dtype) = self.to_accumulate(dtype)?;
+        record("cumsum", &[(&values).into()], &[], values.scan(Scan::Sum, dim, dtype)?, move |context, _| {
+            context.grad().flip(&[dim])?.cumsum(dim, None)?.flip(&[dim])
+        })
+    }
+
+    pub fn cumprod(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let (values, dtype) = self.to_accumulate(dtype)?;
+        record(
+            "cumprod",
+            &[(&values).into()],
+            &[input(0)],
+            values.scan(Scan::Product, dim, dtype)?,
+            move |context, _| {
+                let (values, mut total) = (context.input(0)?.conj()?, context.grad().clone());
+                if values.numel() <= 1 {
+                    return Ok(total);
+                }
+                // Solves total[i] = grad[i] + values[i + 1] * total[i + 1] by doubling, since a factor may be zero.
+                let (len, mut factors, mut reach) = (values.size(dim)? as i64, values.slice(dim, Some(1), None, 1)?, 1);
+                while reach < len {
+                    let head = total
+                        .narrow(dim, 0, len - reach)?
+                        .add_product(&factors, &total.narrow(dim, reach, len - reach)?)?;
+                    total = cat(&[head, total.narrow(dim, len - reach, reach)?], dim)?;
+                    factors =
+                        factors.slice(dim, None, Some(-reach), 1)?.mul(&factors.slice(dim, Some(reach), None, 1)?)?;
+                    reach *= 2;
+                }
+                values.product_before(dim)?.mul(&total)
+            },
+        )
+    }
+
+    pub fn logcumsumexp(&self, dim: i64) -> Result<Tensor> {
+        let dtype = self.dtype();
+        dtype.check_inexact()?;
+        record(
+            "logcumsumexp",
+            &[self.into()],
+            &[input(0) | OUTPUT],
+            self.scan(Scan::LogSumExp, dim, dtype)?,
+            move |context, _| {
+                let (values, result) = (context.input(0)?.conj()?, context.output()?.conj()?);
+                context.grad().upcast()?.exp_weighted_cumsum(&values, &result.neg()?, dim, true)
+            },
+        )
+    }
+
+    /// For each `i`, the sum of `self[j] * exp(outer[i] + inner[j])` over `j` up to `i`, or from `i` if `reverse`.
+    ///
+    /// It is computed in logarithms, which have no derivative at a weight of 0, so it needs a rule of its own.
+    fn exp_weighted_cumsum(&self, outer: &Tensor, inner: &Tensor, dim: i64, reverse: bool) -> Result<Tensor> {
+        let ordered = |x: Tensor| if reverse { x.flip(&[dim]) } else { Ok(x) };
+        let part = |weights: &Tensor, counted: Tensor| {
+            let logs = counted.where_(&weights.log()?.add(inner)?, -f64::from(f32::MAX))?;
+            ordered(ordered(logs)?.logcumsumexp(dim)?)?.add(outer)?.exp()
+        };
+        let sums = with_grad(false, || match self.dtype().is_complex() {
+            true => part(self, self.ne(0)?),
+            false => part(self, self.le(0)?.logical_not()?)?.sub(&part(&self.neg()?, self.lt(0)?)?),
+        })?;
+        let (inputs, exponents) = ([self, outer, inner].map(Into::into), input(1) | input(2));
+        record("logcumsumexp", &inputs, &[exponents, OUTPUT, input(0) | exponents], sums, move |context, which| {
+            let grad = context.grad();
+            let transposed =
+                || grad.exp_weighted_cumsum(&context.input(2)?.conj()?, &context.input(1)?.conj()?, dim, !reverse);
+            match which {
+                0 => transposed(),
+                1 => grad.mul_conj(&context.output()?),
+                _ => transposed()?.mul_conj(&context.input(0)?),
+            }
+        })
+    }
+
+    /// The greatest element so far, and its latest position.
+    pub fn cummax(&self, dim: i64) -> Result<[Tensor; 2]> {
+        self.running_extremum(Scan::ArgExtreme { largest: true }, dim)
+    }
+
+    pub fn cummin(&self, dim: i64) -> Result<[Tensor; 2]> {
+        self.running_extremum(Scan::ArgExtreme { largest: false }, dim)
+    }
+
+    fn running_extremum(&self, scan: Scan, dim: i64) -> Result<[Tensor; 2]> {
+        self.check_ordered()?;
+        let positions = self.scan(scan, dim, DType::I64)?;
+        Ok([self.gather_found(dim, &positions)?, positions])
+    }
+}

@@ -1,0 +1,87 @@
+//! Softmax and its logarithms.
+
+use crate::backend::{Call, Primitive, Softmax, submit};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::geometry::wrap_dim;
+use crate::ops::pointwise::unsupported;
+use crate::ops::reduce::ReducedDims;
+use crate::record::{OUTPUT, input, record};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    fn normalised(&self, form: Softmax, dim: i64, dtype: DType) -> Result<Tensor> {
+        if !dtype.is_float() {
+            return Err(unsupported(dtype, DType::is_float));
+        }
+        let values = self.snapshot()?;
+        let (dim, mut sizes) = (wrap_dim(dim, values.ndim())?, values.sizes.clone());
+        if form == Softmax::LogSumExp {
+            sizes[dim] = 1;
+        }
+        let result = values.new_empty(&sizes, dtype)?;
+        submit(Call::new(
+            Primitive::Softmax { form, dim },
+            &[&result.clone().at_least_1d()],
+            &[(&values.at_least_1d()).into()],
+        ))?;
+        Ok(Tensor::from_snapshot(result))
+    }
+
+    pub fn softmax(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let values = self.to_dtype(dtype.unwrap_or(self.dtype()))?;
+        let result = values.normalised(Softmax::Plain, dim, values.dtype())?;
+        record("softmax", &[(&values).into()], &[OUTPUT], result, move |context, _| {
+            let (grad, result) = (context.grad().to_dtype(context.grad().dtype().computed())?, context.output()?);
+            grad.sub(&grad.mul(&result)?.sum(&[dim], true, None)?)?.mul(&result)
+        })
+    }
+
+    pub fn log_softmax(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
+        let values = self.to_dtype(dtype.unwrap_or(self.dtype()))?;
+        let result = values.normalised(Softmax::Log, dim, values.dtype())?;
+        record("log_softmax", &[(&values).into()], &[OUTPUT], result, move |context, _| {
+            context.grad().log_softmax_backward(&context.output()?, dim)
+        })
+    }
+
+    /// The gradient of the input of `log_softmax`, from this gradient of its `output`.
+    pub fn log_softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
+        ensure!(
+            self.sizes() == output.sizes(),
+            Runtime,
+            "expected a gradient of shape {:?}, got {:?}",
+            output.sizes(),
+            self.sizes()
+        );
+        let (dtype, compute) = (self.dtype(), self.dtype().computed());
+        let total = self.sum(&[dim], true, Some(compute))?;
+        self.addcmul(&output.to_dtype(compute)?.exp()?, &total, -1)?.to_dtype(dtype)
+    }
+
+    pub fn logsumexp(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
+        let (over, dtype, values) =
+            (ReducedDims::new(dims, keepdim, self.ndim())?, self.dtype().or_float(), self.detach());
+        let result = match dims {
+            _ if dtype.is_complex() => {
+                let shift = values.real()?.logsumexp(dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
+                values.sub(&shift)?.exp()?.sum(dims, true, None)?.log()?.add(&shift)?
+            }
+            &[dim] if self.ndim() > 0 => values.normalised(Softmax::LogSumExp, dim, dtype)?,
+            _ => over.gathered(&values)?.0.normalised(Softmax::LogSumExp, -1, dtype)?,
+        };
+        let result = result.reshaped(&over.shape(&self.sizes()))?.detach();
+        let dims = crate::Dims::from_slice(dims);
+        record("logsumexp", &[self.into()], &[input(0)], result, move |context, _| {
+            // Measured from the greatest element, since the rounded result may not tell the elements apart.
+            let values = context.input(0)?.to_dtype(dtype.computed())?;
+            if values.numel() == 0 {
+                return Ok(values);
+            }
+            let top = values.detach().real()?.amax(&dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
+            let terms = values.sub(&top)?.exp()?;
+            let weights = terms.div_or_zero(&terms.sum(&dims, true, None)?)?;
+            over.restore(context.grad(), context.sizes(0))?.mul_conj(&weights)
+        })
+    }
+}

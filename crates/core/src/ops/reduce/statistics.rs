@@ -1,0 +1,148 @@
+//! Quantiles, covariances and histograms.
+
+use crate::dtype::{DType, Element, Scalar};
+use crate::error::{Result, warn};
+use crate::geometry::{Dims, checked_sizes, wrap_dim};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    fn bounds(&self) -> Result<[Scalar; 2]> {
+        Ok([self.amin(&[], false)?.item()?, self.amax(&[], false)?.item()?])
+    }
+
+    /// The `shares` quantiles along `dim`, or of all elements. A vector of them gives the result's first dimension.
+    pub(crate) fn quantile(
+        &self,
+        shares: &Tensor,
+        dim: Option<i64>,
+        keepdim: bool,
+        interpolation: &str,
+        skip_nan: bool,
+    ) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        ensure!(self.numel() > 0, Runtime, "expected some elements, got shape {:?}", self.sizes());
+        ensure!(shares.ndim() <= 1, Runtime, "expected a number or a vector for q, got shape {:?}", shares.sizes());
+        let (outer, shares) =
+            (shares.sizes(), shares.to(self.options().with_dtype(self.dtype().computed()), None, false)?);
+        require!(shares.is_within(0, 1)?, Runtime, "expected q from 0 to 1, got others");
+        let dims = dim.as_slice();
+        let (lanes, shape) = match dim.filter(|_| self.ndim() > 0) {
+            Some(dim) => (
+                self.movedim(&[dim], &[-1])?,
+                crate::ops::reduce::ReducedDims::new(dims, keepdim, self.ndim())?.shape(&self.sizes()),
+            ),
+            None => {
+                wrap_dim(dim.unwrap_or(0), self.ndim())?;
+                (self.flat()?, Dims::from_elem(1, if keepdim { self.ndim() } else { 0 }))
+            }
+        };
+        let ([sorted, _], len) = (lanes.upcast()?.sort(-1, false)?, lanes.size(-1)?);
+        let (missing, last) = (sorted.isnan()?.sum(&[-1], true, None)?, len as i64 - 1);
+        // Single precision rounds a rank as PyTorch does, but cannot tell those of a long lane apart.
+        let shares = if len > 1 << 20 { shares.to_dtype(DType::F64)? } else { shares }.flat()?;
+        let ranks = match skip_nan {
+            true => shares.mul(&missing.neg()?.add(last)?.clamp_min(0)?)?,
+            // NaN is sorted last.
+            false => missing.gt(0)?.where_(last, &shares.mul(last)?)?,
+        };
+        let at = |ranks: &Tensor| sorted.gather_found(-1, &ranks.to_dtype(DType::I64)?);
+        let between =
+            |weight: &Tensor| at(&ranks.floor()?)?.lerp(&at(&ranks.ceil()?)?, &weight.to_dtype(sorted.dtype())?);
+        let found = match interpolation {
+            "lower" => at(&ranks.floor()?),
+            "higher" => at(&ranks.ceil()?),
+            "nearest" => at(&ranks.round()?),
+            "linear" => between(&ranks.frac()?),
+            "midpoint" => between(&ranks.new_full(&[], 0.5.into())?),
+            other => bail!(Runtime, "expected linear, lower, higher, nearest or midpoint, got {other:?}"),
+        };
+        found?.movedim(&[-1], &[0])?.reshaped(&[&outer[..], &shape].concat())?.to_dtype(self.dtype())
+    }
+
+    /// The covariances of the rows, whose columns may each have a count and a weight.
+    pub(crate) fn cov(&self, correction: i64, counts: Option<&Tensor>, weights: Option<&Tensor>) -> Result<Tensor> {
+        ensure!(self.ndim() <= 2, Runtime, "expected at most 2 dimensions, got shape {:?}", self.sizes());
+        ensure!(self.dtype() != DType::Bool, Runtime, "expected numbers, got bool");
+        let dtype = weights.map_or(Ok(self.dtype()), |weights| self.dtype().promote(weights.dtype()))?.or_float();
+        let rows = self.with_rank(2)?.to_dtype(dtype.computed())?;
+        let (len, real) = (rows.size(1)?, rows.options().with_dtype(rows.dtype().real()));
+        let checked = |role: &str, given: Option<&Tensor>, is_kind: fn(DType) -> bool, kind: &str| {
+            let Some(given) = given else { return Tensor::full(&[len], 1.into(), real) };
+            let fits = given.ndim() <= 1 && given.numel() == len && is_kind(given.dtype());
+            ensure!(
+                fits,
+                Runtime,
+                "expected {len} {kind} as {role}, got {} of shape {:?}",
+                given.dtype(),
+                given.sizes()
+            );
+            require!(given.ge(0)?, Runtime, "expected non-negative {role}, got others");
+            given.to_dtype(rows.dtype().real())?.flat()
+        };
+        let weights = checked("aweights", weights, DType::is_float, "floats")?;
+        let shares = checked("fweights", counts, DType::is_integer, "integers")?.mul(&weights)?;
+        let total = shares.sum_all()?;
+        if len > 0 {
+            require!(total, Runtime, "expected weights with a positive sum, got zeros");
+        }
+        let freedom = total.sub(&shares.mul(&weights)?.sum_all()?.div_or_zero(&total)?.mul(correction)?)?;
+        if crate::ops::host::is_violated(&freedom.le(0)?.logical_not()?)? {
+            warn("the degrees of freedom are not positive: the correction should be less than the number of columns");
+        }
+        let centred = rows.sub(&rows.mul(&shares)?.sum(&[1], true, None)?.div(&total)?)?;
+        centred.matmul(&centred.mul(&shares)?.adjoint()?)?.div(&freedom.clamp_min(0)?)?.squeeze(None)?.to_dtype(dtype)
+    }
+
+    pub(crate) fn corrcoef(&self) -> Result<Tensor> {
+        let covariances = self.upcast()?.cov(1, None, None)?;
+        if covariances.ndim() == 0 {
+            return covariances.div(&covariances)?.to_dtype(self.dtype().or_float());
+        }
+        let spreads = covariances.diagonal(0, 0, 1)?.real()?.sqrt()?;
+        let ratios = covariances.div(&spreads.unsqueeze(1)?)?.div(&spreads)?;
+        let bounded = match ratios.dtype().is_complex() {
+            true => ratios.view_as_real()?.clamp(-1, 1)?.contiguous()?.view_as_complex(),
+            false => ratios.clamp(-1, 1),
+        };
+        bounded?.to_dtype(self.dtype().or_float())
+    }
+
+    /// How often each non-negative integer occurs, or the sum of its `weights`.
+    pub(crate) fn bincount(&self, weights: Option<&Tensor>, least_len: i64) -> Result<Tensor> {
+        ensure!(self.dtype().is_integer(), Runtime, "expected integers, got {}", self.dtype());
+        self.check_rank("the input", 1)?;
+        ensure!(least_len >= 0, Runtime, "expected a non-negative minlength, got {least_len}");
+        let bins = self.to_dtype(DType::I64)?;
+        let [least, greatest] = if bins.numel() == 0 { [0, -1] } else { bins.bounds()?.map(i64::from_scalar) };
+        ensure!(least >= 0, Runtime, "expected non-negative integers, got {least}");
+        let sizes = checked_sizes(&[greatest.saturating_add(1).max(least_len)])?;
+        let Some(weights) = weights else {
+            return bins.new_zeros(&sizes)?.scatter_in_place(0, &bins, 1.into(), true);
+        };
+        let (wanted, given) = (self.sizes(), weights.sizes());
+        ensure!(wanted == given, Runtime, "expected weights of shape {wanted:?}, got {given:?}");
+        ensure!(!weights.dtype().is_complex(), Runtime, "expected real weights, got {}", weights.dtype());
+        let wide = weights.to_dtype(DType::F64)?;
+        let sums = wide.new_zeros(&sizes)?.scatter_in_place(0, &bins, (&wide).into(), true)?;
+        sums.to_dtype(if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 })
+    }
+
+    /// The counts in `bins` equal parts of a range. If its ends are equal, the elements' own range counts.
+    pub(crate) fn histc(&self, bins: i64, [mut low, mut high]: [f64; 2]) -> Result<Tensor> {
+        ensure!(bins > 0, Runtime, "expected at least one bin, got {bins}");
+        ensure!(!self.dtype().is_complex(), Runtime, "expected real values, got {}", self.dtype());
+        let values =
+            self.detach().to_dtype(if self.dtype().is_float() { self.dtype().computed() } else { DType::F64 })?;
+        if low == high && self.numel() > 0 {
+            [low, high] = values.bounds()?.map(Scalar::real);
+        }
+        if low == high {
+            (low, high) = (low - 1.0, high + 1.0);
+        }
+        ensure!(low < high && (high - low).is_finite(), Runtime, "expected a finite range, got {low} to {high}");
+        let (sizes, inside) = (checked_sizes(&[bins])?, values.ge(low)?.logical_and(&values.le(high)?)?);
+        let places = inside.where_(&values.sub(low)?.mul(bins)?.div(high - low)?, 0)?;
+        let (places, ones) = (places.to_dtype(DType::I64)?.clamp(0, bins - 1)?.flat()?, inside.to_dtype(DType::I64)?);
+        places.new_zeros(&sizes)?.scatter_in_place(0, &places, (&ones.flat()?).into(), true)?.to_dtype(self.dtype())
+    }
+}

@@ -1,0 +1,171 @@
+//! Tensors put together from positions that follow a pattern: grids, combinations and repeats.
+
+use crate::dtype::{DType, Element};
+use crate::error::Result;
+use crate::geometry::{Dims, broadcast_shapes, checked_sizes};
+use crate::ops::{Options, stack};
+use crate::tensor::Tensor;
+
+/// Views in which each vector varies along a dimension of its own.
+pub(crate) fn meshgrid(vectors: &[Tensor]) -> Result<Vec<Tensor>> {
+    ensure!(!vectors.is_empty(), Runtime, "expected at least one tensor, got none");
+    let sizes: Dims = vectors.iter().map(Tensor::numel).collect();
+    let spread = |(dim, vector): (i64, &Tensor)| {
+        ensure!(vector.ndim() <= 1, Runtime, "expected vectors, got shape {:?}", vector.sizes());
+        vectors[0].check_same_dtype(vector).and(vectors[0].device().check_same(vector.device()))?;
+        vector.laid_along(dim, sizes.len())?.broadcast_to(&sizes)
+    };
+    (0..).zip(vectors).map(spread).collect()
+}
+
+pub(crate) fn cartesian_prod(vectors: &[Tensor]) -> Result<Tensor> {
+    vectors.iter().try_for_each(|vector| vector.check_rank("each tensor", 1))?;
+    if let [only] = vectors { Ok(only.clone()) } else { stack(&meshgrid(vectors)?, -1)?.flatten(0, -2) }
+}
+
+/// The rows and the columns of a matrix's elements on and above a diagonal, or on and below it.
+pub(crate) fn triangle_indices(sizes: [i64; 2], upper: bool, diagonal: i64, options: Options) -> Result<Tensor> {
+    let (dtype, diagonal) = (options.dtype.unwrap_or(DType::I64), diagonal.clamp(-sizes[0].max(0), sizes[1].max(0)));
+    checked_sizes(&sizes)?;
+    ensure!(matches!(dtype, DType::I32 | DType::I64), Runtime, "expected int32 or int64, got {dtype}");
+    let on_diagonal =
+        Tensor::arange(0.into(), sizes[0].into(), 1.into(), options.with_dtype(DType::I64))?.add(diagonal)?;
+    let edge = on_diagonal.add(i64::from(!upper))?.clamp(0, sizes[1])?;
+    let (starts, lengths) = if upper { (edge.clone(), edge.neg()?.add(sizes[1])?) } else { (edge.mul(0)?, edge) };
+    stack(&starts.expand_runs(&lengths)?, 0)?.to_dtype(dtype)
+}
+
+impl Tensor {
+    /// For each position below `count`, which of the runs that end at these positions holds it.
+    pub(crate) fn run_of_each(&self, count: usize) -> Result<Tensor> {
+        self.search_sorted(&Tensor::positions(count, self)?, true)
+    }
+
+    /// For each item of each run, the run's position and the item's. Run `i` is `lengths[i]` items from `self[i]`.
+    pub(crate) fn expand_runs(&self, lengths: &Tensor) -> Result<[Tensor; 2]> {
+        let ends = lengths.cumsum(0, None)?;
+        // In double precision, so that an absurd total cannot wrap round to a plausible one.
+        let total = checked_sizes(&[i64::from_scalar(lengths.sum(&[], false, Some(DType::F64))?.item()?)])?[0];
+        let runs = ends.run_of_each(total)?;
+        let items =
+            self.add(lengths)?.sub(&ends)?.select_found(0, &runs)?.add_in_place(&Tensor::positions(total, self)?)?;
+        Ok([runs, items])
+    }
+
+    /// Each position of this vector of counts, that many times.
+    pub(crate) fn repeated_positions(&self) -> Result<Tensor> {
+        self.check_rank("repeats", 1)?;
+        ensure!(
+            matches!(self.dtype(), DType::I32 | DType::I64),
+            Runtime,
+            "expected integer repeats, got {}",
+            self.dtype()
+        );
+        require!(self.ge(0)?, Runtime, "expected non-negative repeats, got a negative one");
+        self.expand_runs(self).map(|[runs, _]| runs)
+    }
+
+    /// Repeats each slice along `dim` as often as `counts` says: one count, or one for each.
+    pub(crate) fn repeat_slices(&self, counts: &Tensor, dim: i64) -> Result<Tensor> {
+        let (len, given) = (self.size(dim)?, counts.sizes());
+        ensure!(
+            given.len() <= 1 && [1, len].contains(&counts.numel()),
+            Runtime,
+            "expected 1 or {len} repeats, got {given:?}"
+        );
+        self.select_found(dim, &counts.to_device(self.device())?.broadcast_to(&[len])?.repeated_positions()?)
+    }
+
+    pub(crate) fn repeat_each(&self, count: i64, dim: i64) -> Result<Tensor> {
+        ensure!(count >= 0, Runtime, "expected non-negative repeats, got {count}");
+        let (mut sizes, dim) = (self.sizes(), crate::ops::shape::view::existing_dim(dim, self.ndim())? as i64);
+        sizes.insert(dim as usize + 1, count as usize);
+        self.unsqueeze(dim + 1)?.broadcast_to(&sizes)?.packed_copy()?.flatten(dim, dim + 1)
+    }
+
+    /// The choices of `count` elements of this vector, one to a row, in lexicographic order.
+    pub(crate) fn combinations(&self, count: i64, with_replacement: bool) -> Result<Tensor> {
+        self.check_rank("the input", 1)?;
+        let (width, len, gap) = (checked_sizes(&[count])?[0], self.numel() as i64, i64::from(!with_replacement));
+        if count == 0 || len <= (count - 1) * gap {
+            return self
+                .select_found(0, &Tensor::positions(0, self)?.reshaped(&[0, width][..1 + usize::from(count > 0)])?);
+        }
+        // Each choice is made only where enough elements are left for the rest.
+        let choices = len - (count - 1) * gap;
+        let rows = (1..=count.min(choices - 1)).try_fold(1i64, |rows, k| {
+            i64::try_from(i128::from(rows) * (i128::from(count.max(choices - 1)) + i128::from(k)) / i128::from(k)).ok()
+        });
+        let chosen =
+            Tensor::empty(&checked_sizes(&[rows.unwrap_or(i64::MAX), count])?, self.options().with_dtype(DType::I64))?;
+        let first = Tensor::positions(choices as usize, self)?;
+        let mut levels = vec![[first.clone(), first]];
+        for place in 1..count {
+            let starts = levels[levels.len() - 1][1].add(gap)?;
+            levels.push(starts.expand_runs(&starts.neg()?.add(choices + place * gap)?)?);
+        }
+        let mut ancestors = Tensor::positions(chosen.size(0)?, self)?;
+        for (place, [parents, items]) in levels.iter().enumerate().rev() {
+            chosen.select(1, place as i64)?.copy_from(&items.select_found(0, &ancestors)?)?;
+            ancestors = parents.select_found(0, &ancestors)?;
+        }
+        self.select_found(0, &chosen)
+    }
+
+    /// Views between the cuts along `dim`.
+    pub(crate) fn split_at(&self, cuts: &[i64], dim: i64) -> Result<Vec<Tensor>> {
+        self.size(dim)?;
+        let bounds = || cuts.iter().copied().map(Some);
+        [None]
+            .into_iter()
+            .chain(bounds())
+            .zip(bounds().chain([None]))
+            .map(|(start, stop)| self.slice(dim, start, stop, 1))
+            .collect()
+    }
+
+    /// `count` views along `dim`, whose sizes differ by at most 1.
+    pub(crate) fn split_evenly(&self, count: i64, dim: i64) -> Result<Vec<Tensor>> {
+        ensure!(count > 0, Runtime, "expected at least one section, got {count}");
+        crate::ops::shape::split::check_count(count as usize)?;
+        let len = self.size(dim)? as i64;
+        self.split_at(&(1..count).map(|at| at * (len / count) + at.min(len % count)).collect::<Vec<_>>(), dim)
+    }
+
+    /// `gather`, where the other dimensions broadcast and an index may count from the end.
+    pub(crate) fn take_along(&self, index: &Tensor, dim: i64) -> Result<Tensor> {
+        let (mut own, mut theirs) = (self.sizes(), index.sizes());
+        ensure!(own.len() == theirs.len(), Runtime, "expected equally many dimensions, got {own:?} and {theirs:?}");
+        if own.is_empty() {
+            return self.gather(dim, index);
+        }
+        let axis = crate::ops::shape::view::existing_dim(dim, own.len())?;
+        let lens = [&mut own, &mut theirs].map(|sizes| std::mem::replace(&mut sizes[axis], 1));
+        let shared = broadcast_shapes([own, theirs])?;
+        let spread =
+            |tensor: &Tensor, len| tensor.broadcast_to(&[&shared[..axis], &[len], &shared[axis + 1..]].concat());
+        // One that is out of range stays as it is, for the error to name.
+        let from_end = index.lt(0)?.logical_and(&index.ge(-(lens[0] as i64))?)?;
+        spread(self, lens[0])?.gather(dim, &spread(&index.add_product(&from_end, lens[0])?, lens[1])?)
+    }
+
+    /// The coordinates of these row-major positions in a tensor of `sizes`.
+    pub(crate) fn unravel(&self, sizes: &[usize]) -> Result<Vec<Tensor>> {
+        ensure!(self.dtype().is_integer(), Type, "expected integer indices, got {}", self.dtype());
+        let (positions, layout) = (self.to_dtype(DType::I64)?, crate::Geometry::contiguous(sizes)?);
+        let along = |(&size, &stride): (&usize, &isize)| positions.floor_divide(stride as i64)?.remainder(size);
+        sizes.iter().zip(layout.strides()).map(along).collect()
+    }
+
+    /// Fills the main diagonal. With `wrap`, that of a tall matrix starts again after a blank row.
+    pub(crate) fn fill_diagonal(&self, value: crate::Scalar, wrap: bool) -> Result<Tensor> {
+        let (sizes, ndim) = (self.sizes(), self.ndim());
+        let fits = ndim == 2 || ndim > 2 && sizes.iter().all(|&size| size == sizes[0]);
+        ensure!(fits, Runtime, "expected a matrix, or more dimensions of one size, got shape {sizes:?}");
+        let rounds = if wrap && sizes[1] > 0 { sizes[0].div_ceil(sizes[1] + 1) } else { 1 };
+        for start in (0..rounds).map(|round| (round * (sizes[1] + 1)) as i64) {
+            (1..ndim).try_fold(self.slice(0, Some(start), None, 1)?, |part, _| part.diagonal(0, 0, 1))?.fill(value)?;
+        }
+        Ok(self.clone())
+    }
+}

@@ -1,0 +1,217 @@
+//! Copies whose elements are repeated, reordered or masked by position.
+
+use crate::error::Result;
+use crate::geometry::{DimSet, Dims, Geometry, MemoryFormat, checked_sizes, wrap_dim};
+use crate::ops::Options;
+use crate::record::record;
+use crate::strided::Snapshot;
+use crate::tensor::Tensor;
+
+/// Copies `source` into `out`, rotated by each of `shifts`, in two blocks per dimension.
+fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[(usize, usize)]) -> Result<()> {
+    let Some((&(dim, shift), rest)) = shifts.split_first() else {
+        return out.assign(source);
+    };
+    let size = out.sizes[dim];
+    copy_rolled(&out.narrowed(dim, shift..size)?, &source.narrowed(dim, 0..size - shift)?, rest)?;
+    copy_rolled(&out.narrowed(dim, 0..shift)?, &source.narrowed(dim, size - shift..size)?, rest)
+}
+
+impl Tensor {
+    /// A contiguous copy, even of a contiguous tensor.
+    pub(crate) fn packed_copy(&self) -> Result<Tensor> {
+        self.copied_as(Options::default(), Some(MemoryFormat::Contiguous))
+    }
+
+    pub fn flip(&self, dims: &[i64]) -> Result<Tensor> {
+        let values = self.snapshot()?;
+        let flipped = DimSet::new(dims, values.ndim())?;
+        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
+        let reversed = values.view(|geometry| {
+            (0..geometry.ndim()).filter(|&dim| flipped.contains(dim)).for_each(|dim| geometry.reverse(dim));
+            Ok(())
+        })?;
+        result.assign(&reversed)?;
+        let dims = Dims::from_slice(dims);
+        record("flip", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| context.grad().flip(&dims))
+    }
+
+    /// With no `dims`, rolls the flattened elements.
+    pub fn roll(&self, shifts: &[i64], dims: &[i64]) -> Result<Tensor> {
+        if dims.is_empty() && shifts.len() == 1 {
+            return self.flat()?.roll(shifts, &[0])?.reshaped(&self.sizes());
+        }
+        ensure!(
+            !shifts.is_empty() && shifts.len() == dims.len(),
+            Runtime,
+            "expected a shift for each of {dims:?}, got {shifts:?}"
+        );
+        let values = self.snapshot()?;
+        let mut totals = Dims::from_elem(0, values.ndim());
+        for (&shift, &dim) in shifts.iter().zip(dims) {
+            let dim = crate::ops::shape::view::existing_dim(dim, values.ndim())?;
+            let size = values.sizes[dim].max(1);
+            totals[dim] = (totals[dim] + shift.rem_euclid(size as i64) as usize) % size;
+        }
+        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
+        if result.numel() > 0 {
+            copy_rolled(
+                &result,
+                &values,
+                &totals.iter().copied().enumerate().filter(|(_, shift)| *shift > 0).collect::<Vec<_>>(),
+            )?;
+        }
+        record("roll", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
+            let (dims, back): (Vec<_>, Vec<_>) = (0..).zip(totals.iter().map(|&shift| -(shift as i64))).unzip();
+            context.grad().roll(&back, &dims)
+        })
+    }
+
+    /// Turns by `k` quarters, from the first of `dims` towards the second.
+    pub fn rot90(&self, k: i64, dims: &[i64]) -> Result<Tensor> {
+        let ndim = self.ndim();
+        let plane = <[i64; 2]>::try_from(dims).ok().filter(|_| ndim >= 2 && DimSet::new(dims, ndim).is_ok());
+        let Some([a, b]) = plane else {
+            bail!(Runtime, "expected two different dimensions of the {ndim} there are, got {dims:?}")
+        };
+        match k.rem_euclid(4) {
+            0 => self.packed_copy(),
+            1 => self.flip(&[b])?.transpose(a, b),
+            2 => self.flip(dims),
+            _ => self.flip(&[a])?.transpose(a, b),
+        }
+    }
+
+    pub fn repeat(&self, repeats: &[i64]) -> Result<Tensor> {
+        ensure!(
+            repeats.len() >= self.ndim(),
+            Runtime,
+            "expected a count for each of {} dimensions, got {repeats:?}",
+            self.ndim()
+        );
+        let (repeats, sizes) = (checked_sizes(repeats)?, self.with_rank(repeats.len())?.sizes());
+        let (mut single, mut tiled) = (Dims::new(), Dims::new());
+        for (&count, &size) in repeats.iter().zip(&sizes) {
+            for (own, total) in [(1, count), (size, size)].into_iter().filter(|(_, total)| *total != 1) {
+                single.push(own);
+                tiled.push(total);
+            }
+        }
+        Geometry::contiguous(&tiled)?;
+        let result: Dims = repeats.iter().zip(&sizes).map(|(count, size)| count * size).collect();
+        self.reshaped(&single)?.broadcast_to(&tiled)?.packed_copy()?.reshaped(&result)
+    }
+
+    /// Like `repeat`, but missing leading counts are 1.
+    pub fn tile(&self, repeats: &[i64]) -> Result<Tensor> {
+        self.repeat(&[&vec![1; self.ndim().saturating_sub(repeats.len())], repeats].concat())
+    }
+
+    /// Zeros the elements below a diagonal of each matrix.
+    pub fn triu(&self, diagonal: i64) -> Result<Tensor> {
+        self.keep_by_diagonal(|columns, edges| columns.ge(edges), diagonal)
+    }
+
+    /// Zeros the elements above a diagonal of each matrix.
+    pub fn tril(&self, diagonal: i64) -> Result<Tensor> {
+        self.keep_by_diagonal(|columns, edges| columns.le(edges), diagonal)
+    }
+
+    fn keep_by_diagonal(&self, keeps: fn(&Tensor, &Tensor) -> Result<Tensor>, diagonal: i64) -> Result<Tensor> {
+        ensure!(self.ndim() >= 2, Runtime, "expected at least 2 dimensions, got {}", self.ndim());
+        if self.numel() == 0 {
+            return self.copied();
+        }
+        let (rows, columns) = (self.size(-2)?, self.size(-1)?);
+        let edges =
+            Tensor::positions(rows, self)?.add(diagonal.clamp(-(rows as i64) - 1, columns as i64 + 1))?.unsqueeze(1)?;
+        let columns = Tensor::positions(columns, self)?;
+        keeps(&columns, &edges)?.where_(self, false)
+    }
+
+    /// Matrices with the last dimension's values on a diagonal, and zeros elsewhere.
+    pub fn diag_embed(&self, offset: i64, rows: i64, columns: i64) -> Result<Tensor> {
+        let mut sizes = self.sizes();
+        let Some(len) = sizes.pop() else { bail!(Index, "expected at least one dimension, got a 0-dim tensor") };
+        let (a, b) = (wrap_dim(rows, sizes.len() + 2)?, wrap_dim(columns, sizes.len() + 2)?);
+        ensure!(a != b, Runtime, "expected two different dimensions, got {a} twice");
+        [a.min(b), a.max(b)]
+            .into_iter()
+            .for_each(|dim| sizes.insert(dim, len.saturating_add(offset.unsigned_abs() as usize)));
+        let result = self.new_zeros(&sizes)?;
+        result.diagonal(offset, rows, columns)?.copy_from(self)?;
+        Ok(result)
+    }
+
+    /// A matrix from a vector, or a copy of a matrix's diagonal.
+    pub fn diag(&self, offset: i64) -> Result<Tensor> {
+        match self.ndim() {
+            1 => self.diag_embed(offset, -2, -1),
+            2 => self.diagonal(offset, 0, 1)?.copied(),
+            ndim => bail!(Runtime, "expected a vector or a matrix, got {ndim} dimensions"),
+        }
+    }
+
+    /// A copy in which `source` replaces the part that `part` views.
+    pub(crate) fn with_part(&self, source: &Tensor, part: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        self.device().check_same(source.device())?;
+        let result = self.copied()?;
+        let part = part(&result)?;
+        ensure!(
+            part.sizes() == source.sizes(),
+            Runtime,
+            "expected src of shape {:?}, got {:?}",
+            part.sizes(),
+            source.sizes()
+        );
+        part.copy_from(source)?;
+        Ok(result)
+    }
+
+    /// Splits the last three dimensions into `parts`, reorders those, and joins them again as `joined`.
+    fn shuffled(&self, parts: [usize; 5], order: [usize; 5], joined: [usize; 3]) -> Result<Tensor> {
+        let sizes = self.sizes();
+        let batch = &sizes[..sizes.len() - 3];
+        let order = (0..batch.len()).chain(order.map(|dim| batch.len() + dim)).collect();
+        self.reshaped(&[batch, &parts].concat())?.permuted(order)?.packed_copy()?.reshaped(&[batch, &joined].concat())
+    }
+
+    fn image_sizes(&self, factor: i64) -> Result<[usize; 4]> {
+        let [.., channels, height, width] = self.sizes()[..] else {
+            bail!(Runtime, "expected at least 3 dimensions, got {}", self.ndim())
+        };
+        ensure!((1..1 << 31).contains(&factor), Runtime, "expected a factor from 1 to 2^31, got {factor}");
+        Ok([channels, height, width, factor as usize])
+    }
+
+    /// Trades channels for `factor` times the height and width.
+    pub fn pixel_shuffle(&self, factor: i64) -> Result<Tensor> {
+        let [channels, height, width, r] = self.image_sizes(factor)?;
+        ensure!(channels % (r * r) == 0, Runtime, "expected channels divisible by {}, got {channels}", r * r);
+        let joined = [channels / (r * r), height.saturating_mul(r), width.saturating_mul(r)];
+        self.shuffled([joined[0], r, r, height, width], [0, 3, 1, 4, 2], joined)
+    }
+
+    pub fn pixel_unshuffle(&self, factor: i64) -> Result<Tensor> {
+        let [channels, height, width, r] = self.image_sizes(factor)?;
+        ensure!(
+            height % r == 0 && width % r == 0,
+            Runtime,
+            "expected a height and width divisible by {r}, got {height} and {width}"
+        );
+        let joined = [channels.saturating_mul(r * r), height / r, width / r];
+        self.shuffled([channels, height / r, r, width / r, r], [0, 2, 4, 1, 3], joined)
+    }
+
+    /// Interleaves the channels of `groups` groups.
+    pub fn channel_shuffle(&self, groups: i64) -> Result<Tensor> {
+        ensure!(self.ndim() > 2, Runtime, "expected at least 3 dimensions, got {}", self.ndim());
+        let channels = self.size(1)? as i64;
+        ensure!(
+            groups > 0 && channels % groups == 0,
+            Runtime,
+            "expected groups that divide {channels} channels, got {groups}"
+        );
+        self.unflatten(1, &[groups, channels / groups])?.transpose(1, 2)?.packed_copy()?.reshaped(&self.sizes())
+    }
+}

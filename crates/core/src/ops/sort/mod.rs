@@ -1,0 +1,5 @@
+//! Ordering values, and searching them.
+
+pub(crate) mod order;
+pub(crate) mod search;
+pub(crate) mod sets;
