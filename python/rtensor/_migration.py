@@ -69,7 +69,7 @@ class _HookRecord:
 
 def _upgrade_hooks(module: Any) -> None:
     """Each keeps its key, for the sake of its handle."""
-    from rtensor.nn import _hooks
+    from rtensor.nn.modules import _hooks
 
     for name in _hooks.TABLES:
         table = vars(module)[name]
@@ -92,7 +92,7 @@ def upgrade_module(module: Any) -> None:
     state = vars(module)
     if "_is_full_backward_hook" in state or "_modules" not in state:
         return
-    from rtensor.nn._module import _fresh_state
+    from rtensor.nn.modules.module import _fresh_state
 
     state.update(_fresh_state() | state)
     for name in (*state["_parameters"], *state["_buffers"], *state["_modules"]):
@@ -131,7 +131,10 @@ def _forward(module: ModuleType) -> None:
 
 
 def keep_old_paths() -> None:
-    """For the old modules that still exist."""
+    """For the old modules that still exist, and the old packages that are now plain modules."""
+    for path in _PRIVATE:
+        if module := sys.modules.get(path):
+            vars(module).setdefault("__path__", [])
     for path in _OLD_MODULES:
         if module := sys.modules.get(path):
             _forward(module)

@@ -1,10 +1,10 @@
 """Files of earlier formats still open whole, and new pickles name no private module."""
 
 import importlib
+import inspect
 import io
 import pickle
 import pkgutil
-import shutil
 import typing
 from pathlib import Path
 
@@ -104,22 +104,13 @@ def test_a_generator_goes_on():
     assert torch.rand(4, generator=generator).tolist() == expected
 
 
-def test_the_files_outlast_the_private_modules_that_they_name(tmp_path):
-    package = shutil.copytree(
-        Path(torch.__file__).parent, tmp_path / "rtensor", ignore=shutil.ignore_patterns("__pycache__", "*.so")
-    )
-    (package / Path(torch._C.__file__).name).symlink_to(torch._C.__file__)
-    for module in ["nn._layers", "optim._adam"]:
-        path = package / f"{module.replace('.', '/')}.py"
-        path.rename(path.with_stem(f"{path.stem}_renamed"))
-        for source in package.rglob("*.py"):
-            source.write_text(source.read_text().replace(f"from rtensor.{module} ", f"from rtensor.{module}_renamed "))
+def test_the_files_outlast_the_private_modules_that_they_name():
     code = f"""if True:
-        import pickle, sys
-        sys.path.insert(0, {str(tmp_path)!r})
+        import pickle
         modules, training = (pickle.load(open(f"{FOLDER}/{{name}}.pkl", "rb")) for name in ["modules", "training"])
-        print(modules[0]["chain"][0], type(training[0][1]), "rtensor.nn._layers_renamed" in sys.modules)"""
-    assert output_of(code) == "Linear(in_features=4, out_features=4, bias=True) <class 'rtensor.optim.AdamW'> True"
+        print(modules[0]["chain"][0], type(training[0][1]).__module__, type(training[0][2]).__module__)"""
+    layer = "Linear(in_features=4, out_features=4, bias=True)"
+    assert output_of(code) == f"{layer} rtensor.optim.adamw rtensor.optim.lr_scheduler"
 
 
 @pytest.mark.parametrize("name", [path.name for path in sorted(FOLDER.glob("*.pkl"))])
@@ -138,3 +129,13 @@ def test_every_public_class_has_a_public_path():
 
 def test_a_public_class_still_has_type_hints():
     assert typing.get_type_hints(torch.nn.Linear)["_buffers"] == dict[str, torch.Tensor | None]
+
+
+@pytest.mark.parametrize(
+    "package", ["nn", "nn.utils", "optim", "optim.lr_scheduler", "distributions", "autograd", "amp"]
+)
+def test_a_class_is_defined_in_the_module_that_it_names(package):
+    members = vars(importlib.import_module(f"rtensor.{package}"))
+    classes = [value for value in members.values() if isinstance(value, type)]
+    for cls in (cls for cls in classes if cls.__module__.startswith("rtensor.")):
+        assert f"class {cls.__name__}" in inspect.getsource(cls)

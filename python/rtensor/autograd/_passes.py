@@ -94,26 +94,3 @@ def grad(
         return found
     pairs = zip(found, inputs, strict=True)
     return tuple(zeros_like(input, requires_grad=create_graph) if got is None else got for got, input in pairs)
-
-
-class set_detect_anomaly:
-    """Make backward passes fail at the first gradient that holds NaN: from now on, or for the length of a block."""
-
-    def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._before = _C._set_anomaly_enabled(mode and check_nan)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        _C._set_anomaly_enabled(self._before)
-
-
-class detect_anomaly(set_detect_anomaly):
-    """Make backward passes inside this block fail at the first gradient that holds NaN."""
-
-    def __init__(self, check_nan: bool = True) -> None:
-        self._check_nan = check_nan
-
-    def __enter__(self) -> None:
-        self._before = _C._set_anomaly_enabled(self._check_nan)

@@ -1,13 +1,147 @@
-"""Where PyTorch keeps `Function` and its helpers."""
+"""Operations whose backward step the user writes."""
 
+import inspect
+from _thread import get_ident
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import rtensor
-from rtensor.autograd._function import Function, FunctionCtx
+from rtensor import _C
+from rtensor._C import Tensor
+from rtensor._grad_mode import no_grad
+from rtensor._ops import zeros
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+_Saved = tuple[Tensor | None, ...]
+
+
+def _tensor_or_none(value: object) -> Tensor | None:
+    return value if isinstance(value, Tensor) else None
+
+
+class FunctionCtx:
+    """What `forward` hands on to `backward`. Any attribute may be set on it; tensors go through `save_for_backward`."""
+
+    def __init__(self, function: "type[Function]", args: tuple[Any, ...]) -> None:
+        self.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
+        self._function = function
+        self._name = f"{function.__name__}Backward"
+        self._takes_tensor = [isinstance(arg, Tensor) for arg in args]
+        self._to_save: _Saved = ()
+        self._dirty: tuple[Tensor, ...] = ()
+        self._non_differentiable: tuple[Tensor, ...] = ()
+        self._materialize = True
+        # By thread, since several passes may run one node at the same time.
+        self._unpacked: dict[int, _Saved] = {}
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `backward`, which fails if they have been changed in place meanwhile."""
+        for tensor in tensors:
+            if not (tensor is None or isinstance(tensor, Tensor)):
+                raise TypeError(f"save_for_backward: expected tensors or None, got {type(tensor).__name__}")
+        self._to_save = tensors
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Declare the inputs that `forward` changed in place. It must return them."""
+        self._dirty = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """Declare the outputs that have no gradient."""
+        self._non_differentiable = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether `backward` gets zeros, or None, for an output that no gradient has reached."""
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        if get_ident() not in self._unpacked:
+            raise RuntimeError("saved_tensors: expected to be read inside backward, got a read outside it")
+        return self._unpacked[get_ident()]
+
+    def _record(self, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        # The graph takes over every tensor, so that this object makes no cycle with the outputs.
+        saved, dirty, non_differentiable = self._to_save, self._dirty, self._non_differentiable
+        self._to_save = self._dirty = self._non_differentiable = ()
+        self._is_saved = [tensor is not None for tensor in saved]
+        tensors = [_tensor_or_none(output) for output in outputs]
+        self._output_types = [None if out is None else (out.shape, out.dtype, out.device) for out in tensors]
+        present = [tensor for tensor in saved if tensor is not None]
+        inputs = [_tensor_or_none(arg) for arg in args]
+        recorded = _C._record_function(self, inputs, tensors, present, dirty, non_differentiable)
+        return tuple(output if tensor is None else tensor for output, tensor in zip(outputs, recorded, strict=True))
+
+    def _run_backward(self, saved: tuple[Tensor, ...], grads: _Saved) -> _Saved:
+        """The engine calls this."""
+        if self._materialize:
+            grads = tuple(
+                zeros(like[0], dtype=like[1], device=like[2]) if grad is None and like is not None else grad
+                for grad, like in zip(grads, self._output_types, strict=True)
+            )
+        present = iter(saved)
+        self._unpacked[get_ident()] = tuple(next(present) if is_saved else None for is_saved in self._is_saved)
+        try:
+            returned = self._function.backward(self, *grads)
+        finally:
+            self._unpacked.pop(get_ident(), None)
+        return self._checked(returned if isinstance(returned, tuple) else (returned,))
+
+    def _checked(self, grads: tuple[Any, ...]) -> _Saved:
+        count = len(self._takes_tensor)
+        if len(grads) < count or any(extra is not None for extra in grads[count:]):
+            raise RuntimeError(f"{self._name}: expected a gradient for each of {count} inputs, got {len(grads)}")
+        for position, (grad, takes_tensor) in enumerate(zip(grads, self._takes_tensor, strict=False)):
+            if grad is not None and not takes_tensor:
+                raise RuntimeError(f"{self._name}: expected None for input {position}, which is no tensor, got a value")
+            if not (grad is None or isinstance(grad, Tensor)):
+                got = type(grad).__name__
+                raise TypeError(f"{self._name}: expected a Tensor or None for input {position}, got {got}")
+        return grads[:count]
+
+
+class Function:
+    """Subclass this with static methods `forward(ctx, *args)` and `backward(ctx, *grads)`, and call `apply`.
+
+    With a static `setup_context(ctx, inputs, output)`, `forward` takes no context.
+    """
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Nothing in here is recorded."""
+        raise NotImplementedError("a Function must define forward")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Save what `backward` needs, for a `forward` that takes no context."""
+        raise NotImplementedError("this Function does not define setup_context")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """From a gradient for each output, one for each input."""
+        raise NotImplementedError("a Function must define backward to be differentiated")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and record `backward` as its gradient."""
+        has_setup = cls.setup_context is not Function.setup_context
+        if has_setup:
+            bound = inspect.signature(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
+            raise TypeError(f"{cls.__name__}.apply: expected positional arguments, got the keyword {min(kwargs)!r}")
+        ctx = FunctionCtx(cls, args)
+        with no_grad():
+            output = cls.forward(*args) if has_setup else cls.forward(ctx, *args)
+            if has_setup:
+                cls.setup_context(ctx, args, output)
+        if not (_C.is_grad_enabled() and any(ctx.needs_input_grad)):
+            return output
+        return ctx._record(args, output) if isinstance(output, tuple) else ctx._record(args, (output,))[0]
 
 
 class _Undifferentiable(Function):

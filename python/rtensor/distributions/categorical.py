@@ -1,5 +1,92 @@
-"""Where PyTorch keeps `Categorical`, and where many programs import it from."""
+"""The distribution of one choice among several."""
 
-from rtensor.distributions._discrete import Categorical
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import ClassVar
+
+import rtensor
+from rtensor import Tensor, where
+from rtensor.distributions._arguments import COUNTS, NOT_NEGATIVE, REAL, Domain, Shape, one_of
+from rtensor.distributions._stable import (
+    log_or_minus_inf,
+    times,
+)
+from rtensor.distributions.distribution import Distribution
 
 __all__ = ["Categorical"]
+
+
+def _refined(logs: Tensor, shares: Tensor | None = None) -> Tensor:
+    """Logarithms of shares. That of a share near 1 has lost its digits, and is redone from the other shares."""
+    is_most = logs > -0.05
+    if not is_most.any():
+        return logs
+    others = where(is_most, 0, logs.exp() if shares is None else shares).sum(-1, keepdim=True)
+    return where(is_most, (-others.clamp(max=0.5)).log1p(), logs)
+
+
+class Categorical(Distribution):
+    """An index into the last dimension of `probs`, or of their logarithms `logits`. Neither need be normalised."""
+
+    # The sum is not checked, since the constructor has normalised it.
+    _parameters: ClassVar = {"probs": NOT_NEGATIVE, "logits": REAL}
+    _support = COUNTS
+
+    def __init__(
+        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
+    ) -> None:
+        name, value = one_of(self, probs, logits)
+        if value.dim() == 0:
+            raise ValueError(f"{type(self).__name__}: expected {name} with a dimension, got a 0-dim tensor")
+        if name == "probs":
+            shares = value / value.sum(-1, keepdim=True)
+            # If the sum overflows or a share underflows, only logarithms can hold the shares.
+            if ((shares < rtensor.finfo(shares.dtype).tiny) & (value > 0)).any() and (value >= 0).all():
+                self.logits = _refined(log_or_minus_inf(value.double()).log_softmax(-1)).to(shares.dtype)
+                scaled = value / value.detach().amax(-1, keepdim=True)
+                shares = scaled / scaled.sum(-1, keepdim=True)
+            self.probs = shares
+        else:
+            self.logits = _refined(value.log_softmax(-1))
+        self._count = value.shape[-1]
+        super().__init__(value.shape[:-1], (), validate_args)
+
+    @cached_property
+    @rtensor.enable_grad()  # the first use may be under no_grad, and a later one not
+    def probs(self) -> Tensor:
+        return self.logits.softmax(-1)
+
+    @cached_property
+    @rtensor.enable_grad()
+    def logits(self) -> Tensor:
+        return _refined(log_or_minus_inf(self.probs), self.probs)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.probs.new_full(self.batch_shape, math.nan)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.probs.argmax(-1)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean
+
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        shape = (*sample_shape, *self.batch_shape)
+        if 0 in shape:
+            return self.probs.new_empty(shape, dtype=rtensor.int64)
+        rows = self.probs.detach().reshape(-1, self._count)
+        return rtensor.multinomial(rows, math.prod(sample_shape), True).t().reshape(shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        self._check("the value", value, Domain(f"indices below {self._count}", lambda x: x < self._count))
+        index, logits = rtensor.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
+        return logits.gather(-1, index[..., :1]).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -times(self.probs, self.logits).sum(-1)

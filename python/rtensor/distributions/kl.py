@@ -9,12 +9,22 @@ from typing import Any, TypeVar
 
 import rtensor
 from rtensor import Tensor, where
-from rtensor.distributions._base import Distribution, Independent, sum_last
-from rtensor.distributions._continuous import Exponential, Laplace, LogNormal, Normal, Uniform
-from rtensor.distributions._discrete import Bernoulli, Categorical, Poisson
-from rtensor.distributions._gamma import Beta, Dirichlet, Gamma
-from rtensor.distributions._multivariate import MultivariateNormal
+from rtensor.distributions._arguments import sum_last
 from rtensor.distributions._stable import deviance, digamma_rest, exp_excess, lgamma_rest, log_ratio, rounded_like
+from rtensor.distributions.bernoulli import Bernoulli
+from rtensor.distributions.beta import Beta
+from rtensor.distributions.categorical import Categorical
+from rtensor.distributions.dirichlet import Dirichlet
+from rtensor.distributions.distribution import Distribution
+from rtensor.distributions.exponential import Exponential
+from rtensor.distributions.gamma import Gamma
+from rtensor.distributions.independent import Independent
+from rtensor.distributions.laplace import Laplace
+from rtensor.distributions.log_normal import LogNormal
+from rtensor.distributions.multivariate_normal import MultivariateNormal
+from rtensor.distributions.normal import Normal
+from rtensor.distributions.poisson import Poisson
+from rtensor.distributions.uniform import Uniform
 
 __all__ = ["kl_divergence", "register_kl"]
 

@@ -1,5 +1,40 @@
-"""Where PyTorch keeps `Normal`, and where many programs import it from."""
+"""The Gaussian distribution."""
 
-from rtensor.distributions._continuous import Normal
+from __future__ import annotations
+
+import rtensor
+from rtensor import Tensor
+from rtensor.distributions._arguments import Shape
+from rtensor.distributions._location_scale import LocationScale
+from rtensor.distributions._stable import LOG_ROOT_TAU
 
 __all__ = ["Normal"]
+
+
+class Normal(LocationScale):
+    """The Gaussian with the mean `loc` and the standard deviation `scale`."""
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.scale
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square()
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).normal_() * self.scale
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return -((value - self.loc) / self.scale).square() / 2 - self.scale.log() - LOG_ROOT_TAU
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return rtensor.special.ndtr(self._standardised(value))
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * rtensor.special.ndtri(value)
+
+    def entropy(self) -> Tensor:
+        return self.scale.log() + (0.5 + LOG_ROOT_TAU)

@@ -1,5 +1,71 @@
-"""Where PyTorch keeps `Uniform`, and where many programs import it from."""
+"""The uniform distribution over an interval."""
 
-from rtensor.distributions._continuous import Uniform
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import rtensor
+from rtensor import Tensor, where
+from rtensor.distributions._arguments import POSITIVE, REAL, Domain, Shape, Value, broadcast
+from rtensor.distributions.distribution import Distribution
 
 __all__ = ["Uniform"]
+
+
+class Uniform(Distribution):
+    """An even density on `[low, high)`."""
+
+    has_rsample = True
+    _parameters: ClassVar = {"low": REAL, "high": REAL}
+
+    def __init__(self, low: Value, high: Value, validate_args: bool | None = None) -> None:
+        self.low, self.high = broadcast(low, high)
+        super().__init__(self.low.shape, (), validate_args)
+        self._check("high - low", self.high - self.low, POSITIVE)
+
+    def _validate_sample(self, value: Tensor) -> None:
+        super()._validate_sample(value)
+        self._check("the value", value, Domain("numbers in [low, high]", lambda x: (self.low <= x) & (x <= self.high)))
+
+    @property
+    def _radius(self) -> Tensor:
+        """Half of the width, which itself may overflow."""
+        return self.high / 2 - self.low / 2
+
+    @property
+    def mean(self) -> Tensor:
+        return self.low / 2 + self.high / 2
+
+    @property
+    def mode(self) -> Tensor:
+        return self.high * math.nan
+
+    @property
+    def variance(self) -> Tensor:
+        return self.stddev.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return self._radius / math.sqrt(3)
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        value = self.icdf(self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
+        # Rounding may reach `high`, which is excluded. The step back keeps the gradient.
+        limits = rtensor.finfo(value.dtype)
+        below = (self.high - self.high.abs().clamp(min=limits.tiny) * limits.eps).maximum(self.low)
+        return value + where(value < self.high, 0, below - value).detach()
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return ((self.low <= value) & (value < self.high)).type_as(self.low).log() - self.entropy()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return ((value / 2 - self.low / 2) / self._radius).clamp(0, 1)
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return (self.low / 2 + value * self._radius) * 2
+
+    def entropy(self) -> Tensor:
+        return self._radius.log() + math.log(2)

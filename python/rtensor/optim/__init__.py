@@ -1,12 +1,18 @@
 """Optimisers: they update parameters from their gradients."""
 
-from rtensor import _public
 from rtensor.optim import lr_scheduler
-from rtensor.optim._adam import Adam, Adamax, AdamW, NAdam, RAdam
-from rtensor.optim._adaptive import Adadelta, Adagrad, RMSprop, Rprop
-from rtensor.optim._lbfgs import LBFGS
-from rtensor.optim._optimizer import Optimizer
-from rtensor.optim._sgd import SGD
+from rtensor.optim.adadelta import Adadelta
+from rtensor.optim.adagrad import Adagrad
+from rtensor.optim.adam import Adam
+from rtensor.optim.adamax import Adamax
+from rtensor.optim.adamw import AdamW
+from rtensor.optim.lbfgs import LBFGS
+from rtensor.optim.nadam import NAdam
+from rtensor.optim.optimizer import Optimizer
+from rtensor.optim.radam import RAdam
+from rtensor.optim.rmsprop import RMSprop
+from rtensor.optim.rprop import Rprop
+from rtensor.optim.sgd import SGD
 
 __all__ = [
     "LBFGS",
@@ -23,5 +29,3 @@ __all__ = [
     "Rprop",
     "lr_scheduler",
 ]
-
-_public.publish(__name__)

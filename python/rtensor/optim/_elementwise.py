@@ -6,8 +6,8 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.optim._optimizer import Gradients, Optimizer
 from rtensor.optim._precision import WIDER, widened, working_dtype
+from rtensor.optim.optimizer import Gradients, Optimizer
 
 Group = dict[str, Any]
 State = dict[str, Tensor]

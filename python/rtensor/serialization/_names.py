@@ -32,69 +32,15 @@ STAND_INS: dict[Name, Any] = {
 }
 
 
-def _ranks(*stems: str) -> str:
-    return " ".join(f"{stem}{rank}d" for stem in stems for rank in (1, 2, 3))
-
-
-def _a_module_each(names: str) -> dict[str, str]:
-    return {name.lower(): name for name in names.split()}
-
-
-# For each public package, the modules below it in which PyTorch defines its names. Others have the same path in both.
+# The few classes whose path is not PyTorch's: for each of our packages, the modules below it where PyTorch has them.
 _HOMES = {
     "rtensor": {
         "_C": "Generator",
         "storage": "TypedStorage UntypedStorage",
         "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
     },
-    "rtensor.amp": {"autocast_mode": "autocast", "grad_scaler": "GradScaler"},
-    "rtensor.autograd": {
-        "anomaly_mode": "detect_anomaly set_detect_anomaly",
-        "function": "Function FunctionCtx",
-        "gradcheck": "GradcheckError",
-        "variable": "Variable",
-    },
-    "rtensor.cuda": {"streams": "Event"},
     "rtensor.cuda.amp": {"grad_scaler": "GradScaler"},
     "rtensor.distributed": {"distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"},
-    "rtensor.distributions": {
-        **_a_module_each("Bernoulli Beta Categorical Dirichlet Distribution Exponential Gamma Independent Laplace"),
-        **_a_module_each("Normal Poisson Uniform"),
-        "log_normal": "LogNormal",
-        "multivariate_normal": "MultivariateNormal",
-        "one_hot_categorical": "OneHotCategorical",
-    },
-    "rtensor.nn": {
-        "modules.activation": """CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid
-            LogSoftmax Mish MultiheadAttention PReLU RReLU ReLU ReLU6 SELU SiLU Sigmoid Softmax Softmax2d Softmin
-            Softplus Softshrink Softsign Tanh Tanhshrink Threshold""",
-        "modules.batchnorm": f"{_ranks('BatchNorm')} SyncBatchNorm",
-        "modules.channelshuffle": "ChannelShuffle",
-        "modules.container": "ModuleDict ModuleList ParameterDict ParameterList Sequential",
-        "modules.conv": _ranks("Conv", "ConvTranspose"),
-        "modules.distance": "CosineSimilarity PairwiseDistance",
-        "modules.dropout": f"{_ranks('Dropout')} AlphaDropout Dropout FeatureAlphaDropout",
-        "modules.flatten": "Flatten Unflatten",
-        "modules.fold": "Fold Unfold",
-        "modules.instancenorm": _ranks("InstanceNorm"),
-        "modules.linear": "Bilinear Identity Linear",
-        "modules.loss": """BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss
-            HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss MSELoss MarginRankingLoss MultiLabelMarginLoss
-            MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss SoftMarginLoss
-            TripletMarginLoss TripletMarginWithDistanceLoss""",
-        "modules.module": "Module",
-        "modules.normalization": "GroupNorm LayerNorm LocalResponseNorm RMSNorm",
-        "modules.padding": _ranks("CircularPad", "ConstantPad", "ReflectionPad", "ReplicationPad", "ZeroPad"),
-        "modules.pixelshuffle": "PixelShuffle PixelUnshuffle",
-        "modules.pooling": _ranks("AdaptiveAvgPool", "AdaptiveMaxPool", "AvgPool", "LPPool", "MaxPool", "MaxUnpool"),
-        "modules.rnn": "GRU GRUCell LSTM LSTMCell RNN RNNBase RNNCell",
-        "modules.sparse": "Embedding EmbeddingBag",
-        "modules.transformer": """Transformer TransformerDecoder TransformerDecoderLayer TransformerEncoder
-            TransformerEncoderLayer""",
-        "modules.upsampling": "Upsample UpsamplingBilinear2d UpsamplingNearest2d",
-    },
-    "rtensor.nn.utils": {"spectral_norm": "SpectralNorm", "weight_norm": "WeightNorm"},
-    "rtensor.optim": _a_module_each("Adadelta Adagrad Adam AdamW Adamax LBFGS NAdam Optimizer RAdam RMSprop Rprop SGD"),
 }
 _OUR_OWN = re.compile(r"rtensor(\.(array_api|native|safetensors|serialization|thc?)\b|.*\._)")
 

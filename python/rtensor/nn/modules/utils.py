@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rtensor.nn._arguments import per_dim
+from rtensor.nn.modules._arguments import per_dim
 
 _single, _pair, _triple, _quadruple = (partial(per_dim, rank=rank) for rank in (1, 2, 3, 4))
 

@@ -14,8 +14,8 @@ from rtensor import Tensor
 from rtensor.autograd import _endings
 from rtensor.distributed import ProcessGroup, _groups, _mpi, all_gather_object
 from rtensor.distributed._collectives import run
-from rtensor.nn._arguments import Device
-from rtensor.nn._module import Module
+from rtensor.nn.modules._arguments import Device
+from rtensor.nn.modules.module import Module
 from rtensor.nn.parallel._buckets import Averaging, copy_from_first_rank, in_buckets
 from rtensor.utils._containers import map_leaves
 

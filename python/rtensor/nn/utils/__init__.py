@@ -1,9 +1,11 @@
 """Helpers for building and training networks."""
 
 # ruff: noqa: F403
-from rtensor import _public
+from rtensor import _migration
 from rtensor.nn.utils import rnn as rnn
-from rtensor.nn.utils._parameters import *
-from rtensor.nn.utils._weight_norms import *
+from rtensor.nn.utils.clip_grad import *
+from rtensor.nn.utils.convert_parameters import *
+from rtensor.nn.utils.spectral_norm import *
+from rtensor.nn.utils.weight_norm import *
 
-_public.publish(__name__)
+_migration.keep_old_paths()

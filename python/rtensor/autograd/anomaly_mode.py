@@ -1,0 +1,28 @@
+"""Finding the backward step that first gives NaN."""
+
+from rtensor import _C
+
+__all__ = []
+
+
+class set_detect_anomaly:
+    """Make backward passes fail at the first gradient that holds NaN: from now on, or for the length of a block."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._before = _C._set_anomaly_enabled(mode and check_nan)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _C._set_anomaly_enabled(self._before)
+
+
+class detect_anomaly(set_detect_anomaly):
+    """Make backward passes inside this block fail at the first gradient that holds NaN."""
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self._check_nan = check_nan
+
+    def __enter__(self) -> None:
+        self._before = _C._set_anomaly_enabled(self._check_nan)

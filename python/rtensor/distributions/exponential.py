@@ -1,0 +1,58 @@
+"""The exponential distribution."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import rtensor
+from rtensor import Tensor
+from rtensor.distributions._arguments import NOT_NEGATIVE, POSITIVE, Shape, Value, broadcast
+from rtensor.distributions._stable import times
+from rtensor.distributions.distribution import Distribution
+
+__all__ = ["Exponential"]
+
+
+class Exponential(Distribution):
+    """The wait for an event that comes at a steady `rate`."""
+
+    has_rsample = True
+    _parameters: ClassVar = {"rate": POSITIVE}
+    _support = NOT_NEGATIVE
+
+    def __init__(self, rate: Value, validate_args: bool | None = None) -> None:
+        (self.rate,) = broadcast(rate)
+        super().__init__(self.rate.shape, (), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.rate.reciprocal()
+
+    @property
+    def mode(self) -> Tensor:
+        return rtensor.zeros_like(self.rate)
+
+    @property
+    def variance(self) -> Tensor:
+        return self.mean.square()
+
+    @property
+    def stddev(self) -> Tensor:
+        return self.mean
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return self.rate.log() - self.rate * value
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._validate_sample(value)
+        return -(-times(self.rate, value)).expm1()
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return -(-value).log1p() / self.rate
+
+    def entropy(self) -> Tensor:
+        return 1 - self.rate.log()

@@ -1,0 +1,332 @@
+"""Loss functions as modules.
+
+Options are keyword-only from where PyTorch has its deprecated `size_average`, so that none can be mistaken for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import rtensor
+from rtensor import Tensor
+from rtensor.nn import functional
+from rtensor.nn.modules._arguments import Sizes, check_rank, check_shape, one_of
+from rtensor.nn.modules._members import member
+from rtensor.nn.modules.distance import PairwiseDistance
+from rtensor.nn.modules.module import Module
+
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CTCLoss",
+    "CosineEmbeddingLoss",
+    "CrossEntropyLoss",
+    "GaussianNLLLoss",
+    "HingeEmbeddingLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "MSELoss",
+    "MarginRankingLoss",
+    "MultiLabelMarginLoss",
+    "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss",
+    "NLLLoss",
+    "PoissonNLLLoss",
+    "SmoothL1Loss",
+    "SoftMarginLoss",
+    "TripletMarginLoss",
+    "TripletMarginWithDistanceLoss",
+]
+
+
+class _Loss(Module):
+    _function: Callable[..., Tensor]
+    # The attributes that `_function` takes as keywords, besides `reduction`.
+    _options: tuple[str, ...] = ()
+    _reductions: tuple[str, ...] = ("none", "mean", "sum")
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__()
+        self.reduction = one_of(self, "reduction", reduction, self._reductions)
+
+    def _loss(self, *args: object) -> Tensor:
+        return self._function(*args, reduction=self.reduction, **{name: getattr(self, name) for name in self._options})
+
+    def _reduced(self, losses: Tensor) -> Tensor:
+        return losses if self.reduction == "none" else losses.sum() if self.reduction == "sum" else losses.mean()
+
+
+class _TargetLoss(_Loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return self._loss(input, target)
+
+
+class _WeightedLoss(_TargetLoss):
+    _options: tuple[str, ...] = ("weight",)
+    weight: Tensor | None = member()
+
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+
+class _PairLoss(_Loss):
+    _options = ("margin",)
+
+    def __init__(self, margin: float = 0.0, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.margin = margin
+
+    def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
+        return self._loss(input1, input2, target)
+
+
+class L1Loss(_TargetLoss):
+    """The absolute difference between input and target."""
+
+    _function = staticmethod(functional.l1_loss)
+
+
+class MSELoss(_TargetLoss):
+    """The squared difference between input and target."""
+
+    _function = staticmethod(functional.mse_loss)
+
+
+class SmoothL1Loss(_TargetLoss):
+    """The absolute difference, rounded off into a parabola below `beta`."""
+
+    _function = staticmethod(functional.smooth_l1_loss)
+    _options = ("beta",)
+
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+
+class HuberLoss(_TargetLoss):
+    """Half the squared difference, continued as a straight line above `delta`."""
+
+    _function = staticmethod(functional.huber_loss)
+    _options = ("delta",)
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+
+class NLLLoss(_WeightedLoss):
+    """The negative log-likelihood of the target classes, from log-probabilities. `weight` has one entry per class."""
+
+    _function = staticmethod(functional.nll_loss)
+    _options = ("weight", "ignore_index")
+
+    def __init__(self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
+        super().__init__(weight, reduction=reduction)
+        self.ignore_index = ignore_index
+
+
+class CrossEntropyLoss(_WeightedLoss):
+    """The cross entropy between logits and targets. `weight` has one entry per class."""
+
+    _function = staticmethod(functional.cross_entropy)
+    _options = ("weight", "ignore_index", "label_smoothing")
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+
+
+class BCELoss(_WeightedLoss):
+    """The binary cross entropy between probabilities and targets."""
+
+    _function = staticmethod(functional.binary_cross_entropy)
+
+
+class BCEWithLogitsLoss(_WeightedLoss):
+    """The binary cross entropy between logits and targets. `pos_weight` scales the positive term."""
+
+    _function = staticmethod(functional.binary_cross_entropy_with_logits)
+    _options = ("weight", "pos_weight")
+
+    def __init__(
+        self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.register_buffer("pos_weight", pos_weight)
+
+
+class KLDivLoss(_TargetLoss):
+    """The Kullback-Leibler divergence, from log-probabilities. Reduction "batchmean" gives its mean per sample."""
+
+    _function = staticmethod(functional.kl_div)
+    _options = ("log_target",)
+    _reductions = (*_Loss._reductions, "batchmean")
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.log_target = log_target
+
+
+class PoissonNLLLoss(_Loss):
+    """The negative log-likelihood of counts under Poisson rates, given as logarithms if `log_input`."""
+
+    _function = staticmethod(functional.poisson_nll_loss)
+    _options = ("log_input", "full", "eps")
+
+    def __init__(
+        self, log_input: bool = True, full: bool = False, *, eps: float = 1e-8, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.log_input, self.full, self.eps = log_input, full, eps
+
+    def forward(self, log_input: Tensor, target: Tensor) -> Tensor:
+        return self._loss(log_input, target)
+
+
+class GaussianNLLLoss(_Loss):
+    """The negative log-likelihood of targets under normal distributions of mean `input` and variance `var`."""
+
+    _function = staticmethod(functional.gaussian_nll_loss)
+    _options = ("full", "eps")
+
+    def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.full, self.eps = full, eps
+
+    def forward(self, input: Tensor, target: Tensor, var: Tensor | float) -> Tensor:
+        return self._loss(input, target, var)
+
+
+class CTCLoss(_Loss):
+    """The negative log-likelihood of label sequences, summed over all their alignments with the input."""
+
+    _function = staticmethod(functional.ctc_loss)
+    _options = ("blank", "zero_infinity")
+
+    def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(
+        self, log_probs: Tensor, targets: Tensor, input_lengths: Tensor | Sizes, target_lengths: Tensor | Sizes
+    ) -> Tensor:
+        return self._loss(log_probs, targets, input_lengths, target_lengths)
+
+
+class SoftMarginLoss(_TargetLoss):
+    """Computes `log1p(exp(-target * input))`, for targets of 1 and -1."""
+
+    _function = staticmethod(functional.soft_margin_loss)
+
+
+class HingeEmbeddingLoss(_TargetLoss):
+    """The input where the target is 1, and its shortfall from `margin` where that is -1."""
+
+    _function = staticmethod(functional.hinge_embedding_loss)
+    _options = ("margin",)
+
+    def __init__(self, margin: float = 1.0, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.margin = margin
+
+
+class MultiMarginLoss(_WeightedLoss):
+    """The hinge loss of the target class against each other class."""
+
+    _function = staticmethod(functional.multi_margin_loss)
+    _options = ("weight", "p", "margin")
+
+    def __init__(
+        self, p: int = 1, margin: float = 1.0, weight: Tensor | None = None, *, reduction: str = "mean"
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        one_of(self, "p", p, (1, 2))
+        self.p, self.margin = p, margin
+
+
+class MultiLabelMarginLoss(_Loss):
+    """The hinge loss of each target class against each other class. A row of targets ends at its first -1."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        check_rank(self, "input", input, 1, 2, error=RuntimeError)
+        check_shape(self, "target", target, input.shape)
+        classes = input.shape[-1]
+        if ((target < -1) | (target >= classes)).any():
+            raise RuntimeError(f"MultiLabelMarginLoss: expected targets from -1 to {classes - 1}, got others")
+        is_listed, labels = (target < 0).cumsum(-1) == 0, target.clamp_min(0)
+        is_other = rtensor.zeros_like(target).scatter_add_(-1, labels, is_listed.long()) == 0
+        hinges = (1 - input.gather(-1, labels).unsqueeze(-1) + input.unsqueeze(-2)).relu()
+        counted = hinges.where(is_listed.unsqueeze(-1) & is_other.unsqueeze(-2), 0)
+        return self._reduced(counted.sum((-2, -1)) / classes)
+
+
+class MultiLabelSoftMarginLoss(_WeightedLoss):
+    """The binary cross entropy between logits and targets, averaged over the classes."""
+
+    _function = staticmethod(functional.multilabel_soft_margin_loss)
+
+
+class MarginRankingLoss(_PairLoss):
+    """Computes `max(0, margin - target * (input1 - input2))`."""
+
+    _function = staticmethod(functional.margin_ranking_loss)
+
+
+class CosineEmbeddingLoss(_PairLoss):
+    """One minus the cosine where the target is 1, and its excess over `margin` where that is -1."""
+
+    _function = staticmethod(functional.cosine_embedding_loss)
+
+
+class TripletMarginLoss(_Loss):
+    """How far the negative falls short of lying `margin` further from the anchor than the positive does."""
+
+    _function = staticmethod(functional.triplet_margin_loss)
+    _options = ("margin", "p", "eps", "swap")
+
+    def __init__(
+        self, margin: float = 1.0, p: float = 2.0, eps: float = 1e-6, swap: bool = False, *, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction=reduction)
+        _check_margin(self, margin)
+        self.margin, self.p, self.eps, self.swap = margin, p, eps, swap
+
+    def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        return self._loss(anchor, positive, negative)
+
+
+class TripletMarginWithDistanceLoss(_Loss):
+    """`TripletMarginLoss` with any distance, by default the Euclidean one."""
+
+    def __init__(
+        self,
+        *,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+        margin: float = 1.0,
+        swap: bool = False,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(reduction=reduction)
+        _check_margin(self, margin)
+        self.distance_function = PairwiseDistance() if distance_function is None else distance_function
+        self.margin, self.swap = margin, swap
+
+    def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        near, far = self.distance_function(anchor, positive), self.distance_function(anchor, negative)
+        if self.swap:
+            far = far.minimum(self.distance_function(positive, negative))
+        return self._reduced((self.margin + near - far).clamp_min(0))
+
+
+def _check_margin(loss: _Loss, margin: float) -> None:
+    if not margin > 0:
+        raise ValueError(f"{type(loss).__name__}: expected a positive margin, got {margin}")
