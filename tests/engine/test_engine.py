@@ -208,8 +208,10 @@ def test_many_scattered_rows_add_up_in_order(width):
     assert np.array_equal(found.numpy(), expected)
 
 
-@pytest.mark.parametrize("layer", ["scaled_dot_product_attention(x, y, x)", "layer_norm(x, y.shape, y)"])
-def test_data_may_be_replaced_while_another_thread_computes(layer):
+@pytest.mark.parametrize(
+    "call", ["F.scaled_dot_product_attention(x, y, x)", "F.layer_norm(x, y.shape, y)", "F.conv1d(x, y)", "y.sort()"]
+)
+def test_data_may_be_replaced_while_another_thread_computes(call):
     program = f"""
 import threading, time
 import rtensor as torch
@@ -228,8 +230,8 @@ def swap():
 (thread := threading.Thread(target=swap)).start()
 for _ in range(20):
     try:
-        F.{layer}
-    except RuntimeError:
+        {call}
+    except (RuntimeError, IndexError):
         pass
 is_done = True
 thread.join()

@@ -63,6 +63,16 @@ impl<'a> Call<'a> {
         self.reads.get(index)?.tensor()
     }
 
+    /// The operands of a convolution, in the order of [`Role`].
+    pub(super) fn by_role(&self, unknown: Role) -> [&'a Snapshot; 3] {
+        let (out, first, second) = (self.writes[0], self.read(0), self.read(1));
+        match unknown {
+            Role::Input => [out, first, second],
+            Role::Weight => [first, out, second],
+            Role::Output => [first, second, out],
+        }
+    }
+
     #[inline]
     fn tensors(&self) -> impl Iterator<Item = &'a Snapshot> {
         self.writes.iter().copied().chain(self.reads.iter().filter_map(|source| source.tensor()))
@@ -92,6 +102,13 @@ pub fn submit(call: Call) -> Result<()> {
     let _access = audit::permit();
     if let Primitive::Transfer { overlap } = call.op {
         return transfer(call.writes[0], call.read(0), overlap);
+    }
+    if !call.keeps_contract() {
+        let shapes: Vec<_> = call.tensors().map(|operand| operand.sizes()).collect();
+        bail!(
+            Runtime,
+            "expected operands whose shapes agree, got {shapes:?}; did a tensor's data change during the call?"
+        );
     }
     match call.device()? {
         Device::Cpu => run(&Cpu, &call),
@@ -133,12 +150,7 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
             refuse(backend.scatter(out(), lookup(along, input()), call.read(1), combiner)?, along, out())
         }
         Primitive::Convolve { convolution, unknown } => {
-            let operands = match unknown {
-                Role::Input => [out(), input(), call.read(1)],
-                Role::Weight => [input(), out(), call.read(1)],
-                Role::Output => [input(), call.read(1), out()],
-            };
-            backend.convolve(convolution, unknown, operands, call.optional(2))
+            backend.convolve(convolution, unknown, call.by_role(unknown), call.optional(2))
         }
         Primitive::MaxPool(window) => backend.max_pool(window, out(), call.writes.get(1).copied(), input()),
         Primitive::Search { right } => backend.search(out(), input(), call.read(1), right),

@@ -2,6 +2,7 @@
 //! path of [`small`] calls.
 
 mod call;
+mod contract;
 mod copy;
 mod cpu;
 mod cuda;
