@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write the type stubs and docs/reference.md from the installed build's table of overloads."""
+"""Write the type stubs, docs/reference.md and docs/api from the installed build."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import namespace_reference
 
 from rtensor import _C, Tensor
 
@@ -49,7 +51,7 @@ Every operator, by family. Each entry gives a signature, what it computes, and i
 or property of `Tensor`, whose receiver is the first parameter, and a trailing underscore writes the result into that
 receiver. `**options` stands for `dtype`, `layout`, `device`, `pin_memory` and `requires_grad`. `*size` takes one
 sequence or separate arguments. `axis` and `keepdims` work in place of `dim` and `keepdim`. `help()` on any operator
-shows the types of its parameters.
+shows the types of its parameters. [Namespaces](api/README.md) has the classes and the other functions.
 """
 
 
@@ -176,14 +178,21 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if a file is out of date")
     check = parser.parse_args().check
     table = list(filter(is_installed, _C._table()))
+    # None marks the page of a namespace that is gone.
+    files: dict[Path, str | None] = {
+        path.relative_to(ROOT): None for path in (ROOT / namespace_reference.FOLDER).glob("*.md")
+    }
+    files |= {**dict(stubs(table)), Path("docs/reference.md"): reference(table), **namespace_reference.pages()}
     status = 0
-    for path, text in [*stubs(table), (Path("docs/reference.md"), reference(table))]:
+    for path, text in files.items():
         target = ROOT / path
         if target.exists() and target.read_text(encoding="utf-8") == text:
             continue
         if check:
             print(f"{path} is out of date; run scripts/generate_api.py", file=sys.stderr)
             status = 1
+        elif text is None:
+            target.unlink()
         else:
             target.parent.mkdir(exist_ok=True)
             target.write_text(text, encoding="utf-8")

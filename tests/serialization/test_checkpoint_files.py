@@ -10,12 +10,12 @@ import threading
 from pathlib import Path
 
 import pytest
+from test_checkpoint import saved
 
 import rtensor as torch
 from processes import peak_bytes, python
 from rtensor import safetensors
 from rtensor.serialization import _replacing
-from test_checkpoint import saved
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_checkpoint import saved, with_entry
 
 import rtensor as torch
 from rtensor.serialization import _zip
-from test_checkpoint import saved, with_entry
 
 many = settings(max_examples=settings.default.max_examples * 40)
 

@@ -85,6 +85,7 @@ impl PyQuantizedDType {
         false
     }
 
+    /// The bytes in one element.
     #[getter]
     fn itemsize(&self) -> usize {
         QUANTIZED[self.0].size()
@@ -100,21 +101,25 @@ singletons! {
 
 #[pymethods]
 impl PyDType {
+    /// Whether it holds real floating-point numbers.
     #[getter]
     fn is_floating_point(&self) -> bool {
         self.0.is_float()
     }
 
+    /// Whether it holds complex numbers.
     #[getter]
     fn is_complex(&self) -> bool {
         self.0.is_complex()
     }
 
+    /// Whether it holds negative numbers.
     #[getter]
     fn is_signed(&self) -> bool {
         self.0.is_signed()
     }
 
+    /// The bytes in one element.
     #[getter]
     fn itemsize(&self) -> usize {
         self.0.size()
@@ -163,11 +168,13 @@ impl PyDevice {
         during(py, "device", || format!("{device}:{index}").parse()).map(PyDevice)
     }
 
+    /// The name without its index.
     #[getter]
     fn r#type(&self) -> &'static str {
         self.0.kind()
     }
 
+    /// Which GPU, or None if none is named.
     #[getter]
     fn index(&self) -> Option<u8> {
         self.0.index()

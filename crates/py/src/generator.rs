@@ -26,6 +26,7 @@ impl PyGenerator {
         Ok(PyGenerator(Generator::default(), device.unwrap_or_default()))
     }
 
+    /// The device whose numbers it draws.
     #[getter]
     fn device(&self) -> PyDevice {
         PyDevice(self.1)

@@ -40,6 +40,7 @@ impl PyStorage {
         during(py, "UntypedStorage", || Ok(PyStorage(storage.as_bytes()?.to_device(device)?.storage())))
     }
 
+    /// Where the memory lives.
     #[getter]
     fn device(&self) -> PyDevice {
         PyDevice(self.0.device())
@@ -51,14 +52,17 @@ impl PyStorage {
         self.0.id()
     }
 
+    /// The size in bytes.
     fn nbytes(&self) -> usize {
         self.0.nbytes()
     }
 
+    /// The size in bytes.
     fn size(&self) -> usize {
         self.0.nbytes()
     }
 
+    /// The address of the first byte.
     fn data_ptr(&self) -> usize {
         self.0.data_ptr() as usize
     }
@@ -124,11 +128,13 @@ impl PyTypedStorage {
 
 #[pymethods]
 impl PyTypedStorage {
+    /// The type of the elements.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
         PyDType::object(py, self.1)
     }
 
+    /// Where the memory lives.
     #[getter]
     fn device(&self) -> PyDevice {
         PyDevice(self.0.device())
@@ -144,10 +150,12 @@ impl PyTypedStorage {
         self.0.nbytes() / self.1.size()
     }
 
+    /// The address of the first byte.
     fn data_ptr(&self) -> usize {
         self.0.data_ptr() as usize
     }
 
+    /// The elements as a list of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         wrap(py, engine(py, || self.whole())?)?.call_method0("tolist")
     }

@@ -8,6 +8,8 @@ from typing import Self
 
 from rtensor import _C
 
+__all__ = ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
+
 _DEFAULTS = {"cpu": _C.bfloat16, "cuda": _C.float16}
 
 
@@ -18,10 +20,12 @@ def _slot(device_type: str) -> int:
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether this thread is inside an enabled `autocast` for that type of device."""
     return _C._autocast_dtypes()[_slot(device_type)] is not None
 
 
 def get_autocast_dtype(device_type: str) -> _C.dtype:
+    """The dtype that `autocast` lowers to there: the one in force, or else the default."""
     return _C._autocast_dtypes()[_slot(device_type)] or _DEFAULTS[device_type]
 
 

@@ -15,6 +15,8 @@ from rtensor.amp._factors import GradientFactors, values_of
 if TYPE_CHECKING:
     from rtensor.optim import Optimizer
 
+__all__ = ["GradScaler"]
+
 _SETTINGS = ("scale", "growth_factor", "backoff_factor", "growth_interval", "_growth_tracker")
 
 
@@ -83,9 +85,11 @@ class GradScaler:
         self._forget_gradients()
 
     def is_enabled(self) -> bool:
+        """False if it passes losses and steps through unchanged."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """The present scale, or 1 if it is not enabled."""
         return self._state["scale"] if self._enabled else 1.0
 
     def scale(self, outputs: Any) -> Any:
@@ -168,9 +172,11 @@ class GradScaler:
         self._factors.end_iteration()
 
     def state_dict(self) -> dict[str, float]:
+        """The scale, the settings, and the progress towards the next growth."""
         return dict(self._state) if self._enabled else {}
 
     def load_state_dict(self, state_dict: dict[str, float]) -> None:
+        """Restore what `state_dict` gave."""
         if not self._enabled:
             return
         if not state_dict.keys() >= set(_SETTINGS):

@@ -49,10 +49,12 @@ def _dtype_of(source: rtensor.dtype | Tensor) -> rtensor.dtype:
 
 
 def astype(x: Tensor, dtype: rtensor.dtype, /, *, copy: bool = True, device: Device = None) -> Tensor:
+    """`x` in another dtype."""
     return x.to(device, dtype, copy=copy)
 
 
 def can_cast(from_: rtensor.dtype | Tensor, to: rtensor.dtype, /) -> bool:
+    """Whether the standard's promotion leads from one dtype to the other."""
     source = _dtype_of(from_)
     if source in _UNSIGNED and to in _SIGNED:
         return source.itemsize < to.itemsize
@@ -61,16 +63,19 @@ def can_cast(from_: rtensor.dtype | Tensor, to: rtensor.dtype, /) -> bool:
 
 
 def finfo(type: rtensor.dtype | Tensor, /) -> FloatLimits:
+    """The precision and range of a floating-point dtype."""
     limits = rtensor.finfo(_dtype_of(type))
     return FloatLimits(limits.bits, limits.eps, limits.max, limits.min, limits.tiny, getattr(rtensor, limits.dtype))
 
 
 def iinfo(type: rtensor.dtype | Tensor, /) -> IntegerLimits:
+    """The range of an integer dtype."""
     limits = rtensor.iinfo(_dtype_of(type))
     return IntegerLimits(limits.bits, limits.max, limits.min, getattr(rtensor, limits.dtype))
 
 
 def isdtype(dtype: rtensor.dtype, kind: Kind | tuple[Kind, ...]) -> bool:
+    """Whether `dtype` is of a kind, such as "integral", or of any of several."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     if isinstance(kind, rtensor.dtype):
@@ -81,6 +86,7 @@ def isdtype(dtype: rtensor.dtype, kind: Kind | tuple[Kind, ...]) -> bool:
 
 
 def result_type(*arrays_and_dtypes: Tensor | rtensor.dtype | complex) -> rtensor.dtype:
+    """The dtype that the arguments promote to."""
     dtypes = [_dtype_of(item) for item in arrays_and_dtypes if isinstance(item, Tensor | rtensor.dtype)]
     if not dtypes:
         raise ValueError(f"result_type: expected at least one array or dtype, got {arrays_and_dtypes}")

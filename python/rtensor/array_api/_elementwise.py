@@ -87,6 +87,7 @@ def _unary(name: str, in_pytorch: str | None = None) -> Callable[[Tensor], Tenso
         return compute(x)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`rtensor.{in_pytorch or name}`, with the standard's signature."
     return function
 
 
@@ -105,6 +106,7 @@ def _binary(
         return symbol(x1, x2)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`rtensor.{in_pytorch or name}`, with the standard's signature and promotion."
     return function
 
 
@@ -181,28 +183,34 @@ def _saturated(bound: Any, dtype: rtensor.dtype) -> Operand | None:
 
 
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limits each element to the bounds, keeping the dtype of `x`."""
     if is_integral(x.dtype):
         min, max = _saturated(min, x.dtype), _saturated(max, x.dtype)
     return x.clone() if min is None and max is None else rtensor.clamp(x, min, max).to(x.dtype)
 
 
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
+    """The floor of each quotient."""
     x1, x2 = promoted("floor_divide", x1, x2)
     return rtensor.where(x1.isinf() | x2.isinf(), x1 / x2, x1 // x2) if x1.is_floating_point() else x1 // x2
 
 
 def positive(x: Tensor, /) -> Tensor:
+    """A copy of `x`."""
     return rtensor.positive(x).clone()
 
 
 def remainder(x1: Operand, x2: Operand, /) -> Tensor:
+    """What `floor_divide` leaves, with the sign of the divisor."""
     x1, x2 = promoted("remainder", x1, x2)
     return x1.remainder(x2).copysign(x2) if x1.is_floating_point() else x1.remainder(x2)
 
 
 def round(x: Tensor, /) -> Tensor:
+    """The nearest whole numbers, with halves going to the even one."""
     return rtensor.complex(x.real.round(), x.imag.round()) if rtensor.is_complex(x) else x.round()
 
 
 def sign(x: Tensor, /) -> Tensor:
+    """Each element over its magnitude. Zero and NaN stay."""
     return rtensor.where(x.isnan(), x, x.sign()) if rtensor.is_floating_point(x) else x.sgn().masked_fill(x == 0, 0)

@@ -43,42 +43,52 @@ def _product(x: Tensor, dim: tuple[int, ...], dtype: DType, keepdim: bool = Fals
 
 
 def all(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """Whether every element is true."""
     return reduced(rtensor.all, x, axis, keepdims).bool()
 
 
 def any(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """Whether some element is true."""
     return reduced(rtensor.any, x, axis, keepdims).bool()
 
 
 def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """How many elements are not zero."""
     return reduced(rtensor.sum, rtensor.ne(x, 0), axis, keepdims)
 
 
 def max(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The greatest element."""
     return reduced(rtensor.amax, x, axis, keepdims)
 
 
 def mean(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The arithmetic mean."""
     return reduced(rtensor.mean, x, axis, keepdims)
 
 
 def min(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The least element."""
     return reduced(rtensor.amin, x, axis, keepdims)
 
 
 def prod(x: Tensor, /, *, axis: Axes | None = None, dtype: DType = None, keepdims: bool = False) -> Tensor:
+    """The product of the elements."""
     return reduced(_product, x, axis, keepdims, dtype=total_dtype(x, dtype))
 
 
 def std(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`."""
     return reduced(rtensor.std, x, axis, keepdims, correction=correction)
 
 
 def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DType = None, keepdims: bool = False) -> Tensor:
+    """The sum of the elements."""
     return reduced(rtensor.sum, x, axis, keepdims, dtype=total_dtype(x, dtype))
 
 
 def var(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The sum of squared deviations, over the count less `correction`."""
     return reduced(rtensor.var, x, axis, keepdims, correction=correction)
 
 
@@ -91,6 +101,7 @@ def _after(initial: int, totals: Tensor, axis: int) -> Tensor:
 def cumulative_prod(
     x: Tensor, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
 ) -> Tensor:
+    """Running products, after a 1 if `include_initial`."""
     axis = sole_axis("cumulative_prod", x, axis)
     totals = x.cumprod(axis, dtype=total_dtype(x, dtype))
     return _after(1, totals, axis) if include_initial else totals
@@ -99,6 +110,7 @@ def cumulative_prod(
 def cumulative_sum(
     x: Tensor, /, *, axis: int | None = None, dtype: DType = None, include_initial: bool = False
 ) -> Tensor:
+    """Running sums, after a 0 if `include_initial`."""
     axis = sole_axis("cumulative_sum", x, axis)
     totals = x.cumsum(axis, dtype=total_dtype(x, dtype))
     return _after(0, totals, axis) if include_initial else totals

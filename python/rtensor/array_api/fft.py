@@ -41,6 +41,7 @@ def _along_one(name: str) -> _AlongOne:
         return result.resolve_conj()
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`rtensor.fft.{name}`, with the standard's signature."
     return function
 
 
@@ -50,6 +51,7 @@ def _along_several(name: str) -> _AlongSeveral:
         return result
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`rtensor.fft.{name}`, with the standard's signature."
     return function
 
 
@@ -58,16 +60,20 @@ fftn, ifftn, rfftn, irfftn = map(_along_several, ["fftn", "ifftn", "rfftn", "irf
 
 
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: DType = None, device: Device = None) -> Tensor:
+    """The frequencies of `fft`, for `n` samples `d` apart."""
     return rtensor.fft.fftfreq(n, d, dtype=dtype, device=device)
 
 
 def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DType = None, device: Device = None) -> Tensor:
+    """The frequencies of `rfft`, for `n` samples `d` apart."""
     return rtensor.fft.rfftfreq(n, d, dtype=dtype, device=device)
 
 
 def fftshift(x: Tensor, /, *, axes: Axes | None = None) -> Tensor:
+    """Moves the zero frequency to the centre."""
     return rtensor.fft.fftshift(x, axes)
 
 
 def ifftshift(x: Tensor, /, *, axes: Axes | None = None) -> Tensor:
+    """Undoes `fftshift`."""
     return rtensor.fft.ifftshift(x, axes)

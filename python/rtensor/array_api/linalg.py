@@ -37,6 +37,7 @@ __all__ = [
 
 
 def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
+    """The triangular factor of each positive definite matrix."""
     return rtensor.linalg.cholesky(x, upper=upper)
 
 
@@ -49,82 +50,101 @@ def _along(operation: str, x1: Tensor, x2: Tensor, axis: int) -> tuple[Tensor, T
 
 
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """The cross products of vectors of 3 elements."""
     return rtensor.linalg.cross(*rtensor.broadcast_tensors(*_along("cross", x1, x2, axis))).movedim(-1, axis)
 
 
 def det(x: Tensor, /) -> Tensor:
+    """The determinant of each matrix."""
     return rtensor.linalg.det(x)
 
 
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
+    """A diagonal of each matrix."""
     return rtensor.linalg.diagonal(x, offset=offset)
 
 
 def eigh(x: Tensor, /) -> rtensor.return_types.linalg_eigh:
+    """The eigenvalues and eigenvectors of each Hermitian matrix."""
     return rtensor.linalg.eigh(x)
 
 
 def eigvalsh(x: Tensor, /) -> Tensor:
+    """The eigenvalues of each Hermitian matrix."""
     return rtensor.linalg.eigvalsh(x)
 
 
 def inv(x: Tensor, /) -> Tensor:
+    """The inverse of each matrix."""
     return rtensor.linalg.inv(x)
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """The matrix product, in the promoted dtype."""
     return rtensor.matmul(*promoted("matmul", x1, x2))
 
 
 def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:
+    """A norm of each matrix."""
     return rtensor.linalg.matrix_norm(x, ord, keepdim=keepdims)
 
 
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
+    """Each matrix to an integer power."""
     return rtensor.linalg.matrix_power(x, n)
 
 
 def matrix_rank(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """How many singular values exceed `rtol` times the greatest."""
     return rtensor.linalg.matrix_rank(x, rtol=rtol)
 
 
 def matrix_transpose(x: Tensor, /) -> Tensor:
+    """A view with the last two axes swapped."""
     if x.ndim < 2:
         raise ValueError(f"matrix_transpose: expected at least 2 dimensions, got {x.ndim}")
     return x.mT
 
 
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """The outer product of two vectors."""
     return rtensor.outer(x1, x2)
 
 
 def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
+    """The pseudo-inverse of each matrix."""
     return rtensor.linalg.pinv(x, rtol=rtol)
 
 
 def qr(x: Tensor, /, *, mode: str = "reduced") -> rtensor.return_types.linalg_qr:
+    """Each matrix as an orthonormal factor times an upper triangular one."""
     return rtensor.linalg.qr(x, mode)
 
 
 def slogdet(x: Tensor, /) -> rtensor.return_types.linalg_slogdet:
+    """The sign of each determinant, and the logarithm of its magnitude."""
     return rtensor.linalg.slogdet(x)
 
 
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """The `x` for which `x1 @ x` is `x2`."""
     x1, x2 = promoted("solve", x1, x2)
     # PyTorch may take a matrix for a batch of vectors, unless it has as many dimensions as `x1`.
     return rtensor.linalg.solve(x1, x2[(None,) * (x1.ndim - x2.ndim)] if x2.ndim > 1 else x2)
 
 
 def svd(x: Tensor, /, *, full_matrices: bool = True) -> rtensor.return_types.linalg_svd:
+    """The singular value decomposition of each matrix."""
     return rtensor.linalg.svd(x, full_matrices)
 
 
 def svdvals(x: Tensor, /) -> Tensor:
+    """The singular values of each matrix, greatest first."""
     return rtensor.linalg.svdvals(x)
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[Axes] = 2) -> Tensor:
+    """Sums products over pairs of axes."""
     x1, x2 = promoted("tensordot", x1, x2)
     if isinstance(axes, Sequence):
         summed = list(map(listed, axes))
@@ -139,13 +159,16 @@ def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[Axes] = 2) -> T
 
 
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DType = None) -> Tensor:
+    """The sum of a diagonal of each matrix."""
     return diagonal(x, offset=offset).sum(-1, dtype=total_dtype(x, dtype))
 
 
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """The dot products along an axis, with `x1` conjugated."""
     x1, x2 = _along("vecdot", x1, x2, axis)
     return (x1.conj()[..., None, :] @ x2[..., None])[..., 0, 0]
 
 
 def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+    """A norm over some axes, by default all."""
     return reduced(rtensor.linalg.vector_norm, x, axis, keepdims, ord=ord)

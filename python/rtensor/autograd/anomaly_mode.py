@@ -2,7 +2,7 @@
 
 from rtensor import _C
 
-__all__ = []
+__all__ = ["detect_anomaly", "set_detect_anomaly"]
 
 
 class set_detect_anomaly:

@@ -7,6 +7,8 @@ import rtensor
 from rtensor._C import Tensor
 from rtensor.autograd._passes import grad
 
+__all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+
 
 class GradcheckError(RuntimeError):
     """A gradient differs from finite differences."""

@@ -2,6 +2,8 @@
 
 from rtensor._C import Tensor
 
+__all__ = ["Variable"]
+
 
 class _VariableType(type):
     def __call__(cls, data: Tensor, requires_grad: bool = False) -> Tensor:

@@ -7,8 +7,10 @@ allow_tf32 = False
 
 
 def is_available() -> bool:
+    """Always False."""
     return False
 
 
 def version() -> int | None:
+    """Always None."""
     return None

@@ -2,6 +2,7 @@
 
 
 def is_available() -> bool:
+    """Always False."""
     return False
 
 

@@ -8,9 +8,12 @@ __all__ = ["GradScaler", "autocast"]
 
 
 class GradScaler(amp.GradScaler):
+    """`amp.GradScaler` for the GPU."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__("cuda", *args, **kwargs)
 
 
 def autocast(enabled: bool = True, dtype: _C.dtype = _C.float16, cache_enabled: bool = True) -> amp.autocast:
+    """`amp.autocast` for the GPU."""
     return amp.autocast("cuda", dtype, enabled, cache_enabled)

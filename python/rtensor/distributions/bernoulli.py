@@ -38,11 +38,13 @@ class Bernoulli(Distribution):
     @cached_property
     @rtensor.enable_grad()  # the first use may be under no_grad, and a later one not
     def probs(self) -> Tensor:
+        """The probability of a 1."""
         return self.logits.sigmoid()
 
     @cached_property
     @rtensor.enable_grad()
     def logits(self) -> Tensor:
+        """The log-odds of a 1."""
         is_certain = (self.probs == 0) | (self.probs == 1)
         return where(is_certain, self.probs.detach().logit(), where(is_certain, 0.5, self.probs).logit())
 

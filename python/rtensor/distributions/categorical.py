@@ -56,11 +56,13 @@ class Categorical(Distribution):
     @cached_property
     @rtensor.enable_grad()  # the first use may be under no_grad, and a later one not
     def probs(self) -> Tensor:
+        """The probability of each outcome. They add up to 1 along the last dimension."""
         return self.logits.softmax(-1)
 
     @cached_property
     @rtensor.enable_grad()
     def logits(self) -> Tensor:
+        """The logarithms of `probs`."""
         return _refined(log_or_minus_inf(self.probs), self.probs)
 
     @property

@@ -37,6 +37,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        """Choose whether distributions check parameters and values when `validate_args` is None."""
         Distribution._validate_args = value
 
     def _held(self) -> dict[str, Tensor]:
@@ -67,26 +68,32 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Size:
+        """The shape over which the parameters vary."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Size:
+        """The shape of one draw."""
         return self._event_shape
 
     @property
     def mean(self) -> Tensor:
+        """The expected value."""
         raise self._lacks("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The most likely value."""
         raise self._lacks("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The expected squared distance from the mean."""
         raise self._lacks("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of the variance."""
         return self.variance.sqrt()
 
     def expand(self, batch_shape: Shape) -> Self:
@@ -123,6 +130,7 @@ class Distribution:
         raise self._lacks("entropy")
 
     def perplexity(self) -> Tensor:
+        """The exponential of the entropy."""
         return self.entropy().exp()
 
     def __repr__(self) -> str:

@@ -21,6 +21,7 @@ class LogNormal(LocationScale):
 
     @property
     def base_dist(self) -> Normal:
+        """The Gaussian of the logarithm."""
         return Normal(self.loc, self.scale, validate_args=False)
 
     @property

@@ -10,6 +10,8 @@ from rtensor.distributions._arguments import POSITIVE, REAL, Domain, Shape
 from rtensor.distributions._stable import LOG_ROOT_TAU
 from rtensor.distributions.distribution import Distribution
 
+__all__ = ["MultivariateNormal"]
+
 
 class MultivariateNormal(Distribution):
     """A Gaussian with the mean `loc`, and one of its covariance, the inverse of that, or its lower Cholesky factor."""
@@ -71,14 +73,17 @@ class MultivariateNormal(Distribution):
 
     @property
     def scale_tril(self) -> Tensor:
+        """The lower Cholesky factor of the covariance."""
         return self._over_batch(self._factor)
 
     @property
     def covariance_matrix(self) -> Tensor:
+        """The covariance of each pair of elements."""
         return self._over_batch(self._factor @ self._factor.mT)
 
     @property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance."""
         return self._over_batch(rtensor.cholesky_inverse(self._factor))
 
     @property

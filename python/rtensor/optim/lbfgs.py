@@ -12,6 +12,8 @@ from rtensor.optim._line_search import Point, strong_wolfe
 from rtensor.optim._precision import widened
 from rtensor.optim.optimizer import Optimizer, Params, options_among
 
+__all__ = ["LBFGS"]
+
 _Loss = TypeVar("_Loss", Tensor, float)
 _LEAST_CURVATURE = 1e-10
 

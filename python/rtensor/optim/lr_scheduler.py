@@ -629,6 +629,7 @@ class CyclicLR(_WithMomentum):
         self.base_lrs = base_lrs
 
     def scale_fn(self, x: float) -> float:
+        """The share of the full amplitude at a cycle or a step, as `scale_mode` says."""
         if self._scale_fn_custom is not None:
             return self._scale_fn_custom(x)
         return float(self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1)
@@ -769,6 +770,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     @property
     def in_cooldown(self) -> bool:
+        """Whether epochs are still being ignored after a reduction."""
         return self.cooldown_counter > 0
 
     def _improves(self, value: float) -> bool:

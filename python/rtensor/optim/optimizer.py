@@ -12,6 +12,8 @@ import rtensor
 from rtensor import Tensor
 from rtensor.optim._resumption import Resumption
 
+__all__ = ["Optimizer"]
+
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 Gradients = list[tuple[Tensor, Tensor]]
 _Loss = TypeVar("_Loss")

@@ -8,6 +8,8 @@ from rtensor import Tensor
 from rtensor.optim._precision import WIDER, widened
 from rtensor.optim.optimizer import Gradients, Optimizer, Params, options_among
 
+__all__ = ["SGD"]
+
 
 class SGD(Optimizer):
     """Stochastic gradient descent, with optional momentum.

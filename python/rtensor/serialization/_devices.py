@@ -20,6 +20,7 @@ class ForeignDevice(str):
 
     @property
     def type(self) -> str:
+        """The name without its index."""
         return self.partition(":")[0]
 
     @property

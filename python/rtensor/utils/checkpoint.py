@@ -14,6 +14,7 @@ __all__ = ["checkpoint", "checkpoint_sequential", "noop_context_fn"]
 
 
 def noop_context_fn() -> tuple[Context, Context]:
+    """The default `context_fn`: two contexts that do nothing."""
     return nullcontext(), nullcontext()
 
 

@@ -89,16 +89,19 @@ impl PyTensor {
         PyDevice(self.tensor().device())
     }
 
+    /// Whether it is on the CPU.
     #[getter]
     fn is_cpu(&self) -> bool {
         self.tensor().device() == Device::Cpu
     }
 
+    /// Whether it is on a GPU.
     #[getter]
     fn is_cuda(&self) -> bool {
         matches!(self.tensor().device(), Device::Cuda(_))
     }
 
+    /// Whether it is on `meta`, and so has no values.
     #[getter]
     fn is_meta(&self) -> bool {
         self.tensor().device() == Device::Meta
@@ -110,21 +113,25 @@ impl PyTensor {
         PyLayout::object(py, self.tensor().layout())
     }
 
+    /// Whether its layout is `sparse_coo`.
     #[getter]
     fn is_sparse(&self) -> bool {
         self.tensor().layout() == Layout::SparseCoo
     }
 
+    /// Whether its layout is `sparse_csr`.
     #[getter]
     fn is_sparse_csr(&self) -> bool {
         self.tensor().layout() == Layout::SparseCsr
     }
 
+    /// Whether it has the mkldnn layout.
     #[getter]
     fn is_mkldnn(&self) -> bool {
         self.tensor().layout() == Layout::Mkldnn
     }
 
+    /// Whether its dtype is a quantized one.
     #[getter]
     fn is_quantized(&self) -> bool {
         self.tensor().is_quantized()
@@ -212,6 +219,7 @@ impl PyTensor {
         Ok(this)
     }
 
+    /// Whether `retain_grad` was called on this non-leaf.
     #[getter]
     fn retains_grad(&self) -> bool {
         self.tensor().retains_grad()

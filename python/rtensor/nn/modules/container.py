@@ -227,18 +227,23 @@ class ModuleDict(Module):
         return key in _children(self)
 
     def keys(self) -> KeysView[str]:
+        """The names, in order."""
         return _children(self).keys()
 
     def values(self) -> ValuesView[Module]:
+        """The modules, in order."""
         return _children(self).values()
 
     def items(self) -> ItemsView[str, Module]:
+        """Pairs of a name and its module, in order."""
         return _children(self).items()
 
     def clear(self) -> None:
+        """Remove every module."""
         self._modules.clear()
 
     def pop(self, key: str) -> Module:
+        """Remove the module of that name, and return it."""
         return cast("Module", self._modules.pop(key))
 
     def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:

@@ -55,22 +55,28 @@ class PackedSequence(_PackedFields):
         return type(self)(data, self.batch_sizes, *orders)
 
     def cpu(self) -> Self:
+        """The same sequences on the CPU."""
         return self.to("cpu")
 
     def cuda(self, device: rtensor.device | str | int = "cuda") -> Self:
+        """The same sequences on a GPU."""
         return self.to(device)
 
     def half(self) -> Self:
+        """The same sequences in `float16`."""
         return self.to(rtensor.float16)
 
     def float(self) -> Self:
+        """The same sequences in `float32`."""
         return self.to(rtensor.float32)
 
     def double(self) -> Self:
+        """The same sequences in `float64`."""
         return self.to(rtensor.float64)
 
     @property
     def is_cuda(self) -> bool:
+        """Whether the data is on a GPU."""
         return self.data.is_cuda
 
 

@@ -24,10 +24,10 @@ class SpectralNorm(WeightHook):
     n_power_iterations: int
     eps: float
 
-    def unit(self, vector: Tensor) -> Tensor:
+    def _unit(self, vector: Tensor) -> Tensor:
         return functional.normalize(vector, dim=0, eps=self.eps)
 
-    def weight(self, module: Module, iterations: int) -> Tensor:
+    def _weight(self, module: Module, iterations: int) -> Tensor:
         original: Tensor = getattr(module, f"{self.name}_orig")
         u, v = getattr(module, f"{self.name}_u"), getattr(module, f"{self.name}_v")
         wide = widened(original)
@@ -36,14 +36,14 @@ class SpectralNorm(WeightHook):
         with rtensor.autocast(original.device.type, enabled=False):
             with rtensor.no_grad():
                 for _ in range(iterations):
-                    v.copy_(self.unit(matrix.T @ u.to(wide.dtype)))
-                    u.copy_(self.unit(matrix @ v.to(wide.dtype)))
+                    v.copy_(self._unit(matrix.T @ u.to(wide.dtype)))
+                    u.copy_(self._unit(matrix @ v.to(wide.dtype)))
             # Copies, since another call may change the vectors before this one's backward pass.
             u, v = u.to(wide.dtype, copy=True), v.to(wide.dtype, copy=True)
             return (wide / rtensor.dot(u, matrix @ v)).to(original.dtype)
 
     def __call__(self, module: Module, args: object = None) -> None:
-        setattr(module, self.name, self.weight(module, self.n_power_iterations if module.training else 0))
+        setattr(module, self.name, self._weight(module, self.n_power_iterations if module.training else 0))
 
 
 def spectral_norm(
@@ -60,7 +60,7 @@ def spectral_norm(
         dim = 1 if getattr(module, "transposed", False) else 0
     hook = SpectralNorm(name, dim, n_power_iterations, eps)
     for suffix, size in zip("uv", as_rows(weight, dim).shape, strict=True):
-        module.register_buffer(f"{name}_{suffix}", hook.unit(weight.new_empty((size,)).normal_()))
+        module.register_buffer(f"{name}_{suffix}", hook._unit(weight.new_empty((size,)).normal_()))
     module.register_parameter(f"{name}_orig", weight)
     delattr(module, name)
     setattr(module, name, weight.detach())  # initialisers that write to it reach the parameter
@@ -70,7 +70,7 @@ def spectral_norm(
 
 def remove_spectral_norm(module: M, name: str = "weight") -> M:
     """Undo `spectral_norm`, keeping the divided weight."""
-    weight = take_hook("remove_spectral_norm", module, SpectralNorm, name).weight(module, 0)
+    weight = take_hook("remove_spectral_norm", module, SpectralNorm, name)._weight(module, 0)
     is_learned = getattr(module, f"{name}_orig").requires_grad
     for suffix in ("orig", "u", "v"):
         delattr(module, f"{name}_{suffix}")

@@ -21,7 +21,7 @@ class WeightNorm(WeightHook):
     name: str
     dim: int | None
 
-    def norm(self, weight: Tensor) -> Tensor:
+    def _norm(self, weight: Tensor) -> Tensor:
         # PyTorch takes -1 to mean the whole tensor too, and checkpoints have the shape that follows from that.
         if self.dim is None or self.dim == -1:
             return rtensor.linalg.vector_norm(weight)
@@ -32,13 +32,13 @@ class WeightNorm(WeightHook):
     def __call__(self, module: Module, args: object = None) -> None:
         length, direction = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
         wide = widened(direction)
-        setattr(module, self.name, (wide * (length / self.norm(wide))).to(direction.dtype))
+        setattr(module, self.name, (wide * (length / self._norm(wide))).to(direction.dtype))
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Learn a weight as lengths `<name>_g`, one for each index of `dim`, and directions `<name>_v`."""
     weight, hook = parameter_of("weight_norm", module, name), WeightNorm(name, dim)
-    length = hook.norm(widened(weight.detach())).to(weight.dtype)
+    length = hook._norm(widened(weight.detach())).to(weight.dtype)
     module.register_parameter(f"{name}_g", Parameter(length, weight.requires_grad))
     module.register_parameter(f"{name}_v", Parameter(weight, weight.requires_grad))
     delattr(module, name)

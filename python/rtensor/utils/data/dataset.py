@@ -12,6 +12,17 @@ from typing import Any, Generic, TypeVar
 from rtensor import Generator, Tensor
 from rtensor.utils.data.sampler import permutation
 
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "StackDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
+
 _Item = TypeVar("_Item", covariant=True)
 
 

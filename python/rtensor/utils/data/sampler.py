@@ -9,6 +9,15 @@ from typing import Generic, TypeVar
 import rtensor
 from rtensor import Generator, Tensor
 
+__all__ = [
+    "BatchSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "WeightedRandomSampler",
+]
+
 _Key = TypeVar("_Key", covariant=True)
 _Item = TypeVar("_Item")
 _DRAWS_AT_ONCE = 32  # as in PyTorch, so that draws by others from the same generator fall in the same places
@@ -89,6 +98,7 @@ class RandomSampler(Sampler[int]):
 
     @property
     def num_samples(self) -> int:
+        """How many indices a pass yields."""
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
