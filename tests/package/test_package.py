@@ -64,3 +64,24 @@ def test_variable_makes_a_leaf():
 def test_importing_a_smaller_absent_part_says_so(part):
     with pytest.raises(ModuleNotFoundError, match=f"rtensor does not have PyTorch's `{part}`"):
         __import__(f"rtensor.{part}")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "nn.modules.conv:Conv2d",
+        "nn.modules.linear:Linear",
+        "nn.utils.clip_grad:clip_grad_norm_",
+        "nn.utils.weight_norm:weight_norm",
+        "optim.adam:Adam",
+        "distributions.normal:Normal",
+        "autograd.function:Function",
+        "autograd.grad_mode:no_grad",
+        "utils.data.dataloader:default_collate",
+    ],
+)
+def test_a_program_may_start_by_importing_from_pytorchs_module_path(path):
+    module, name = path.split(":")
+    package = module.rpartition(".")[0].removesuffix(".modules")
+    code = f"from rtensor.{module} import {name} as first; from rtensor.{package} import {name}; print(first is {name})"
+    assert output_of(code) == "True"
