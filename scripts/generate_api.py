@@ -47,7 +47,8 @@ REFERENCE_INTRODUCTION = f"""<!-- {NOTICE} -->
 
 # Operator reference
 
-Every operator, by family. Each entry gives a signature, what it computes, and its other spellings: `x.name` is a method
+Every operator, by family and topic, which also name its source files.
+Each entry gives a signature, what it computes, and its other spellings: `x.name` is a method
 or property of `Tensor`, whose receiver is the first parameter, and a trailing underscore writes the result into that
 receiver. `**options` stands for `dtype`, `layout`, `device`, `pin_memory` and `requires_grad`. `*size` takes one
 sequence or separate arguments. `axis` and `keepdims` work in place of `dim` and `keepdim`. `help()` on any operator
@@ -163,13 +164,19 @@ def reference(table: list[_Entry]) -> str:
     for entry in table:
         for overload in entry.overloads:
             shape = tuple((param.name, param.kind) for param in overload.params[1:] if param.name != "out")
-            rows[overload.family, overload.canonical_name, overload.doc, shape].append((entry, overload))
-    families = defaultdict(list)
-    for (family, name, doc, _), forms in sorted(rows.items()):
+            rows[overload.family, overload.topic, overload.canonical_name, overload.doc, shape].append(
+                (entry, overload)
+            )
+    families: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for (family, topic, name, doc, _), forms in sorted(rows.items()):
         main, *others = sorted(forms, key=lambda form: (form[1].name != name, form[0].form != "function"))
         spellings = ", ".join(dict.fromkeys(f"`{spelling(entry)}`" for entry, _ in others))
-        families[family].append(f"- `{call_form(*main)}`: {doc}" + (f" Also {spellings}." if spellings else ""))
-    sections = [f"## {family.capitalize()}\n\n" + "\n".join(lines) + "\n" for family, lines in families.items()]
+        also = f" Also {spellings}." if spellings else ""
+        families[family][topic].append(f"- `{call_form(*main)}`: {doc}{also}\n")
+    sections = []
+    for family, topics in families.items():
+        sections.append(f"## {family}\n")
+        sections += [f"### {family}/{topic}\n\n" + "".join(lines) for topic, lines in topics.items()]
     return "\n".join([REFERENCE_INTRODUCTION, *sections])
 
 

@@ -81,9 +81,16 @@ for _entry in torch._C._table():
     for _overload in _entry.overloads:
         ROUTES[_overload.canonical_name].append(Route(_entry, _overload))
 
+
+def home(name):
+    """The family and the topic of an operator: the folder and the file of its rows."""
+    overload = ROUTES[name][0].overload
+    return overload.family, overload.topic
+
+
 NAMES = set(ROUTES)
 # These have test files of their own, since samples draw only dense tensors.
-LAYOUT_NAMES = {name for name in NAMES if ROUTES[name][0].overload.family in ("sparse", "quantized", "mkldnn")}
+LAYOUT_NAMES = {name for name in NAMES if home(name)[0] == "layouts"}
 
 
 def routes(name, args, kwargs):

@@ -12,8 +12,8 @@ import rtensor as torch
 from arrays import ALL, INEXACT, assert_close, contiguous, gapped, to_numpy, transposed
 from calls import Call, as_list, drawn, flattened
 from gradients import check_gradients
-from samples import SAMPLES
-from table import LAYOUT_NAMES, NAMES, routes
+from samples import SAMPLES, TOPICS, is_chosen
+from table import LAYOUT_NAMES, NAMES, home, routes
 
 REFUSALS = (RuntimeError, IndexError, TypeError, ValueError)
 DOUBLES = (torch.float64, torch.complex128)
@@ -100,8 +100,19 @@ def check_forms(call, layout):
 
 def test_every_operator_has_a_sample():
     sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which test_no_gpu.py and the folder cuda cover
-    assert sorted(NAMES - LAYOUT_NAMES - sampled) == [], "add a line for each to tests/samples"
+    missing = sorted(name for name in NAMES - LAYOUT_NAMES - sampled if is_chosen(*home(name)))
+    assert not missing, [f"add {name} to tests/samples/{'/'.join(home(name))}.py" for name in missing]
     assert sorted(sampled - NAMES) == [], "the table has no such rows"
+
+
+def test_each_sample_is_in_the_file_named_like_its_row():
+    misplaced = {
+        sample.name: "/".join(home(sample.name))
+        for topic, samples in TOPICS.items()
+        for sample in samples
+        if home(sample.name) != topic
+    }
+    assert misplaced == {}
 
 
 def test_set_takes_a_storage():

@@ -378,6 +378,7 @@ class _Overload(Protocol):
     name: str
     canonical_name: str
     family: str
+    topic: str
     doc: str
     signature: str
     params: list[_Param]  # the receiver first, and `out` last

@@ -158,3 +158,10 @@ def test_the_collector_may_run_while_an_object_is_being_made():
 def test_new_does_not_make_a_dense_tensor_from_a_sparse_one():
     with pytest.raises(RuntimeError, match="new: expected a plain strided tensor"):
         torch.ones(2).to_sparse().new(2)
+
+
+def test_memory_is_pinned_only_for_a_gpu():
+    x = torch.ones(2)
+    assert x.pin_memory("cuda").equal(x) and not x.pin_memory().is_pinned("cpu")
+    with pytest.raises(RuntimeError, match="expected a GPU"):
+        x.pin_memory("cpu")

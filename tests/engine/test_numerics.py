@@ -1,6 +1,5 @@
-"""The rules of docs/numerics.md: overlap, wide unsigned integers, and accuracy where a plain loop loses it."""
+"""The rules of docs/numerics.md: overlap, wide unsigned integers, and infinities and NaN."""
 
-import math
 import operator
 
 import numpy as np
@@ -12,17 +11,13 @@ import rtensor as torch
 from arrays import (
     COMPLEX_FUNCTIONS,
     COMPLEX_SPECIAL_VALUES,
-    HALF,
     NUMPY,
     SIGNED,
     UNSIGNED,
-    assert_close,
     contiguous,
-    to_numpy,
 )
 
 WIDE_UNSIGNED = UNSIGNED[1:]
-FLOAT32_EPSILON = 2.0**-23
 
 
 def test_an_input_may_be_the_output():
@@ -105,53 +100,10 @@ def test_a_python_integer_does_not_wrap_in_a_comparison():
     assert [(x == 300).any().item(), (x < 300).all().item(), (x > -1).all().item()] == [False, True, True]
 
 
-@pytest.mark.parametrize(("shape", "dim"), [((1 << 23,), 0), ((1 << 21, 3), 0), ((1 << 17, 40), 0), ((3, 1 << 21), 1)])
-def test_a_long_float32_sum_stays_within_a_few_roundings(shape, dim):
-    values = np.random.default_rng(0).random(shape, np.float32)
-    assert_close(to_numpy(torch.from_numpy(values).sum(dim)), values.sum(dim, np.float64), 4 * FLOAT32_EPSILON)
-
-
-def test_a_float32_sum_counts_past_the_last_exact_integer():
-    assert torch.ones(1).expand(1 << 25).sum().item() == 1 << 25
-
-
-def test_a_long_float32_cumsum_does_not_drift():
-    last = torch.full((1 << 20,), 0.1).cumsum(0)[-1].item()
-    assert last == pytest.approx(0.1 * (1 << 20), rel=2 * FLOAT32_EPSILON)
-
-
-@pytest.mark.parametrize("dtype", HALF, ids=str)
-def test_half_precision_accumulates_in_a_wider_type(dtype):
-    x = torch.ones(8192, dtype=dtype)
-    assert (x.sum().item(), (x @ x).item(), (x * 1024).mean().item()) == (8192, 8192, 1024)
-
-
-def test_a_variance_is_centred_first():
-    assert (torch.tensor([0.0, 1.0, 2.0]) + 1e7).var().item() == 1
-
-
-@pytest.mark.parametrize("scale", [2.0**-100, 2.0**100])
-def test_a_norm_survives_squares_that_do_not_fit(scale):
-    assert (torch.tensor([3.0, 4.0]) * scale).norm().item() == 5 * scale
-
-
-def test_nan_is_the_greatest_value():
-    x = torch.tensor([1.0, math.nan, math.inf])
-    assert x.argsort().tolist() == [0, 2, 1]
-    assert (x.argmax().item(), x.argmin().item()) == (1, 1)
-    assert all(math.isnan(reduced.item()) for reduced in (x.max(), x.min(), x.median()))
-
-
 def test_half_precision_normal_values_follow_pytorch():
     torch.manual_seed(0)
     assert torch.randn(20, dtype=torch.float16)[4].item() == pytest.approx(-1.3525, abs=1e-3)
     assert torch.rand(2).tolist() == pytest.approx([0.1759, 0.2698], abs=1e-4)
-
-
-def test_logsumexp_has_an_accurate_gradient_far_from_zero():
-    x = torch.tensor([[5e6, 5e6], [-torch.inf, -torch.inf]], requires_grad=True)
-    x.logsumexp(1).logsumexp(0).backward()
-    assert x.grad.tolist() == [[0.5, 0.5], [0.0, 0.0]]
 
 
 def test_a_term_with_a_factor_of_zero_spreads_no_nan():
@@ -173,12 +125,6 @@ def test_selections_and_products_do_not_narrow_into_out(call):
         call(torch.tensor([[300]]), torch.zeros(0, dtype=torch.uint8))
 
 
-def test_the_second_derivative_of_an_empty_mean_is_zero():
-    x, weight = torch.ones(0, requires_grad=True), torch.ones((), requires_grad=True)
-    (gradient,) = torch.autograd.grad(x.mean(), x, weight, create_graph=True)
-    assert torch.autograd.grad(gradient.sum(), weight)[0] == 0
-
-
 @pytest.mark.parametrize("name", COMPLEX_FUNCTIONS)
 def test_complex_functions_follow_c_at_infinities_and_nan(name):
     z = COMPLEX_SPECIAL_VALUES
@@ -197,12 +143,3 @@ def test_a_real_exponential_that_overflows_stays_real(dtype):
     for result in (z.exp(), z.exp2(), torch.full_like(z, 2) ** z):
         assert result.item() == complex(np.inf, 0)
     assert (-z).sigmoid().item() == 0
-
-
-@pytest.mark.parametrize("value", [0.1, 1e9 / 7, -1e200 / 3])
-@pytest.mark.parametrize("count", [3, 1001, 70_001])
-def test_equal_doubles_have_no_spread(count, value):
-    x = torch.full((count, 2), value, dtype=torch.float64)
-    x[:, 1] = torch.arange(count)
-    assert x.var(0).tolist() == [0, pytest.approx(count * (count + 1) / 12)] and x[:, 0].std().item() == 0
-    assert not torch.nn.functional.batch_norm(x, None, None, training=True)[:, 0].any()

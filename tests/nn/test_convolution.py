@@ -5,7 +5,8 @@ import pytest
 
 import rtensor as torch
 import rtensor.nn.functional as F
-from samples.window import conv, conv_backward, max_pool
+from samples.nn.convolution import conv, conv_backward
+from samples.nn.pool import max_pool
 
 # The input's shape, the weight's, the stride, the padding and the groups.
 LARGE = [

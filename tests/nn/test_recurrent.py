@@ -7,7 +7,7 @@ import rtensor as torch
 from gradients import check_gradients
 from rtensor import native
 from rtensor.testing import assert_close
-from samples.recurrent import GRU, HIDDEN, LSTM, RELU, TANH, layer_shapes
+from samples.nn.recurrent import GRU, HIDDEN, LSTM, RELU, TANH, layer_shapes
 
 STATE = (2, 2, HIDDEN)
 

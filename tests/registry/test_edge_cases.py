@@ -1,19 +1,9 @@
 """Arguments at the edge of what an operator takes."""
 
-import math
-
 import pytest
 
 import rtensor as torch
 from rtensor.nn import functional as F
-
-
-@pytest.mark.parametrize("median", [torch.median, torch.nanmedian])
-def test_the_median_of_nothing(median):
-    assert math.isnan(median(torch.empty(0)))
-    for dtype in torch.int64, torch.uint8, torch.bool:
-        with pytest.raises(RuntimeError, match="at least one element"):
-            median(torch.empty(2, 0, dtype=dtype))
 
 
 @pytest.mark.parametrize("compare", [torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge])

@@ -2,7 +2,8 @@
 //! every other operator is refused: nothing turns dense unasked.
 
 use super::dispatch::tensors;
-use super::{Arg, Overload, Returns, Value};
+use super::row::Form;
+use super::{Arg, Overload, Value};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Layout;
@@ -213,17 +214,10 @@ impl Overload {
     /// Whether the row sees to every layout itself, or reads only what all tensors have.
     fn suits_any_layout(&self, args: &[Arg]) -> bool {
         let name = self.canonical_name();
-        let describes = matches!(self.returns, Returns::Other(_))
-            && lists(
-                "dim ndim numel size element_size itemsize is_floating_point is_complex is_signed is_conj get_device",
-                name,
-            );
         let is_template =
             |position: usize| matches!(args.get(position), Some(Arg::Tensor(tensor)) if !tensor.is_special());
         let no_quantized = !tensors(args).any(Tensor::is_quantized);
-        describes
-            || lists("sparse quantized mkldnn", self.family)
-            || lists("detach detach_", name)
+        self.has(Form::AnyLayout)
             || no_quantized
                 && (lists("result_type new_zeros new_ones new_full new_empty", name)
                     || lists("to type_as", name) && is_template(0))
@@ -295,7 +289,7 @@ impl Overload {
             let out = if target.is_some() { Out::InPlace(destination) } else { Out::Into(destination) };
             return out.deliver(result.clone()).map(Value::from);
         }
-        if target.is_some() && self.family != "view" {
+        if target.is_some() && !self.has(Form::Reshapes) {
             destination.check_keeps_shape(&result.sizes())?;
         }
         destination.take_over(result).map(|()| destination.clone().into())

@@ -1,6 +1,7 @@
 //! Calls with named tensors: names become positions, the operator runs as usual, and a rule names its results.
 
 use super::dispatch::tensors;
+use super::row::Form;
 use super::{Arg, Kind, Overload, Returns, Value};
 use crate::error::Result;
 use crate::geometry::DimSet;
@@ -8,61 +9,34 @@ use crate::record::Out;
 use crate::tensor::Tensor;
 use crate::tensor::names::{Name, check_names, show};
 
-/// Where the names of a result come from. An operator without a rule refuses named tensors.
+/// Where the names of a result come from, as the `Names` forms describe.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rule {
-    /// The operator sees to them itself, or its result has none.
     Own,
-    /// From the first tensor, aligned at the last dimension.
     Keep,
-    /// From all the tensors, aligned at the last dimension, where they must agree.
     Unify,
-    /// From the first tensor, less `dim` unless `keepdim`.
     Reduce,
     Squeeze,
-    /// From the first tensor, less `dim1` and `dim2`, and an unnamed one last.
     Diagonal,
-    /// From the first tensor, reordered as its dimensions are.
     Permute,
-    /// From the two factors of a product, less the dimension summed over, unified with any addend.
     Contract,
+    Linear,
 }
 
 fn rule(overload: &Overload) -> Option<Rule> {
-    let has = |name: &str| overload.params.iter().any(|param| param.name == name);
-    Some(match (overload.canonical_name(), overload.family) {
-        ("allclose", _) => Rule::Unify,
-        _ if matches!(overload.returns, Returns::Other(name) if name != "Any") => Rule::Own,
-        (_, "names") | ("new_empty" | "new_zeros" | "new_ones" | "new_full", _) => Rule::Own,
-        ("resize_" | "resize_as_", _) => Rule::Own,
-        ("diagonal", _) => Rule::Diagonal,
-        ("set_" | "_log_softmax_backward_data" | "trace" | "sum_to_size", _) => return None,
-        ("where", "index") => Rule::Own,
-        ("max" | "min", _) if has("other") => Rule::Unify,
-        (_, "arithmetic" | "elementary" | "compare") | ("cat" | "copy_" | "normal", _) => Rule::Unify,
-        ("nonzero" | "masked_select" | "multinomial", _) => Rule::Own,
-        ("cumsum" | "cumprod" | "logcumsumexp" | "cummax" | "cummin" | "sort" | "argsort" | "topk", _) => Rule::Keep,
-        (_, "reduce" | "order") | ("select" | "unbind", _) => Rule::Reduce,
-        ("squeeze", _) => Rule::Squeeze,
-        ("transpose" | "t" | "T" | "H" | "mT" | "mH" | "adjoint", _) => Rule::Permute,
-        ("permute" | "movedim" | "swapaxes", _) => Rule::Permute,
-        ("matmul" | "mm" | "mv" | "bmm" | "dot" | "vdot" | "addmm" | "addmv" | "baddbmm" | "linear", _) => {
-            Rule::Contract
-        }
-        (_, "convert" | "factory" | "random" | "activation") | ("dequantize", _) => Rule::Keep,
-        ("dropout" | "conj" | "real" | "imag", _) => Rule::Keep,
-        ("narrow" | "narrow_copy" | "slice" | "split" | "split_with_sizes" | "chunk" | "expand" | "expand_as", _) => {
-            Rule::Keep
-        }
-        ("unsafe_split" | "unsafe_split_with_sizes" | "broadcast_to" | "flip" | "roll" | "tril" | "triu", _) => {
-            Rule::Keep
-        }
-        ("gather" | "scatter" | "scatter_add" | "index_select" | "index_add" | "index_copy" | "index_fill", _) => {
-            Rule::Keep
-        }
-        (name, _) if name.contains("max_pool") && !name.contains("backward") => Rule::Keep,
-        _ => return None,
-    })
+    let declared = overload.row.forms.iter().find_map(|form| match form {
+        Form::NamesOwn => Some(Rule::Own),
+        Form::NamesKeep => Some(Rule::Keep),
+        Form::NamesUnify => Some(Rule::Unify),
+        Form::NamesReduce => Some(Rule::Reduce),
+        Form::NamesSqueeze => Some(Rule::Squeeze),
+        Form::NamesDiagonal => Some(Rule::Diagonal),
+        Form::NamesPermute => Some(Rule::Permute),
+        Form::NamesContract => Some(Rule::Contract),
+        Form::NamesLinear => Some(Rule::Linear),
+        _ => None,
+    });
+    declared.or(matches!(overload.returns, Returns::Other(name) if name != "Any").then_some(Rule::Own))
 }
 
 fn unify(a: &[Name], b: &[Name]) -> Result<Vec<Name>> {
@@ -137,10 +111,10 @@ impl Call<'_> {
                 Ok([without(&|dim| dims.contains(dim)), vec![None]].concat())
             }
             Rule::Permute => self.permuted(first, &names),
-            Rule::Contract => {
+            Rule::Contract | Rule::Linear => {
                 let all: Vec<_> = inputs.iter().map(|input| input.names()).collect();
-                match (self.overload.canonical_name(), &all[..]) {
-                    ("linear", [input, weight, bias @ ..]) => {
+                match (rule, &all[..]) {
+                    (Rule::Linear, [input, weight, bias @ ..]) => {
                         let transposed: Vec<_> = weight.iter().rev().cloned().collect();
                         unify(&contract(input, &transposed)?, &bias.concat())
                     }

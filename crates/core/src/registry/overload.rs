@@ -25,7 +25,7 @@ pub struct Param {
 impl Param {
     pub(super) fn new(name: &'static str, default: &'static str, keyword_only: bool) -> Param {
         let default = Some(default).filter(|default| !default.is_empty());
-        let name = name.trim_start_matches("r#");
+        let name = name.trim_start_matches("r#").trim_start_matches('_');
         Param { name, kind: Kind::Tensor, optional: false, default, keyword_only, variadic: false, is_option: false }
     }
 }
@@ -82,8 +82,9 @@ pub struct Overload {
     pub name: &'static str,
     pub params: Vec<Param>,
     pub returns: Returns,
-    /// The group of operators that it belongs to.
+    /// The folder and the file of its row, for documentation and tests.
     pub family: &'static str,
+    pub topic: &'static str,
     pub in_place: bool,
     /// Whether the last parameter is `out`.
     pub takes_out: bool,
@@ -143,7 +144,10 @@ fn in_place_name(name: &str) -> &'static str {
 /// Each row under each of its names, and their in-place forms.
 pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
     let mut overloads = Vec::new();
-    for (family, row) in FAMILIES.iter().flat_map(|&(family, rows)| rows.iter().map(move |row| (family, row))) {
+    let topics = FAMILIES.iter().flat_map(|&(family, topics)| topics.iter().map(move |topic| (family, topic)));
+    for (family, topic, row) in
+        topics.flat_map(|(family, &(topic, rows))| rows.iter().map(move |row| (family, topic, row)))
+    {
         let mut params = Vec::new();
         (row.params)(&mut params);
         let requires_grad = params.iter().position(|param| param.is_option && param.name == "requires_grad");
@@ -157,6 +161,7 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
                 params,
                 returns,
                 family,
+                topic,
                 in_place: false,
                 takes_out: false,
                 row,

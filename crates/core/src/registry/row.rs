@@ -38,6 +38,29 @@ pub enum Form {
     ImageFormat,
     /// The result's dimensions lie in the order of the first operand's.
     InputOrder,
+    /// The expression sees to sparse, quantized and mkldnn tensors itself, or reads only what all tensors have.
+    AnyLayout,
+    /// The in-place form may change its tensor's shape.
+    Reshapes,
+    /// The operator sees to the names of dimensions itself, or its result has none. A row that returns tensors and has
+    /// no `Names` form refuses named ones.
+    NamesOwn,
+    /// The result has the first tensor's names, aligned at the last dimension.
+    NamesKeep,
+    /// Those of all the tensors, aligned at the last dimension, where they must agree.
+    NamesUnify,
+    /// The first tensor's, less `dim` unless `keepdim`.
+    NamesReduce,
+    /// The first tensor's, less those of `dim` whose size is 1.
+    NamesSqueeze,
+    /// The first tensor's, less `dim1` and `dim2`, and an unnamed one last.
+    NamesDiagonal,
+    /// The first tensor's, reordered as its dimensions are.
+    NamesPermute,
+    /// Those of the last two tensors, less the dimension that their product sums over, unified with any addend's.
+    NamesContract,
+    /// As `NamesContract`, for an input, a transposed weight and a bias.
+    NamesLinear,
 }
 
 pub struct Row {
@@ -52,7 +75,7 @@ pub struct Row {
     pub run: for<'a> fn(&'a [Arg<'a>], Out<'a>) -> Result<Value>,
 }
 
-/// Declares a family's `ROWS`:
+/// Declares a topic's `ROWS`:
 ///
 /// ```text
 /// /// What it does.
@@ -63,6 +86,9 @@ pub struct Row {
 /// Defaults are Python literals. `returns` is left out for one tensor, and is otherwise `(values, indices)` for a named
 /// tuple, `(_, _)` for a plain one, `[_]` for any number of tensors, or a Python type. `[Forms] into out => ...` binds
 /// the destination for an operator that writes there itself.
+///
+/// The expression must use every parameter. One that cannot change the result is declared with a leading underscore,
+/// which callers do not see.
 macro_rules! ops {
     ($(
         $(#[doc = $doc:literal])+
@@ -82,11 +108,12 @@ macro_rules! ops {
             returns: concat!($(stringify!($returns))?),
             forms: &[$(Form::$form),+],
             writes_directly: !concat!($(stringify!($out))?).is_empty(),
+            #[deny(unused_variables)]
             #[allow(non_snake_case)] // some of PyTorch's parameters are capitals
             run: |args, _out| {
                 let _args = &mut args.iter();
-                $(#[allow(unused_variables)] let $param = <$type>::unpack(_args)?;)*
-                $($(#[allow(unused_variables)] let $keyword = <$keyword_type>::unpack(_args)?;)+)?
+                $(let $param = <$type>::unpack(_args)?;)*
+                $($(let $keyword = <$keyword_type>::unpack(_args)?;)+)?
                 $(let $out = _out;)?
                 let result: Result<_> = $body;
                 match const { Form::layout_among(&[$(Form::$form),+]) } {

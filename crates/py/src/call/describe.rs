@@ -112,6 +112,7 @@ pub fn callable<'py>(py: Python<'py>, callable: &Callable) -> PyResult<Bound<'py
             name: overload.name,
             canonical_name: overload.canonical_name(),
             family: overload.family,
+            topic: overload.topic,
             doc: overload.doc(),
             signature: signature(callable, candidate),
             params: overload.params.iter().map(param).collect::<PyResult<Vec<_>>>()?,

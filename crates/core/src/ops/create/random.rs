@@ -269,11 +269,3 @@ impl Generator {
         cumulative.search_sorted(&draws, true)?.clamp_max(classes - 1)
     }
 }
-
-impl Tensor {
-    /// Zeros each element with probability `p`, and scales the rest to keep the mean.
-    pub fn dropout(&self, p: f64, generator: &Generator) -> Result<Tensor> {
-        self.dtype().check_inexact()?;
-        self.mul(&generator.chance(self, 1.0 - p)?)?.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })
-    }
-}

@@ -3,3 +3,4 @@
 pub(crate) mod fourier;
 pub(crate) mod spectrum;
 pub(crate) mod stft;
+pub(crate) mod window;

@@ -82,7 +82,8 @@ impl Transform {
 }
 
 /// The frequency of each bin of a transform of `len` points that are `spacing` apart.
-pub(crate) fn frequencies(len: i64, spacing: f64, one_sided: bool, options: Options) -> Result<Tensor> {
+pub(crate) fn frequencies(len: i64, spacing: f64, signal: Signal, options: Options) -> Result<Tensor> {
+    let one_sided = !matches!(signal, Signal::Complex);
     ensure!(len >= 0, Runtime, "expected a non-negative number of points, got {len}");
     options.chosen_dtype().check_inexact()?;
     let count = if one_sided { len / 2 + 1 } else { len };
@@ -94,10 +95,18 @@ pub(crate) fn frequencies(len: i64, spacing: f64, one_sided: bool, options: Opti
 }
 
 impl Tensor {
-    /// Rolls the zero frequency to the middle of `dims`, or of all; or `back`.
-    pub(crate) fn shift_spectrum(&self, dims: Option<&[i64]>, back: bool) -> Result<Tensor> {
+    /// Rolls the zero frequency to the middle of `dims`, or of all.
+    pub(crate) fn fftshift(&self, dims: Option<&[i64]>) -> Result<Tensor> {
+        self.roll_by_half(dims, 1)
+    }
+
+    pub(crate) fn ifftshift(&self, dims: Option<&[i64]>) -> Result<Tensor> {
+        self.roll_by_half(dims, -1)
+    }
+
+    fn roll_by_half(&self, dims: Option<&[i64]>, sign: i64) -> Result<Tensor> {
         let dims: Dims<i64> = dims.map_or_else(|| (0..self.ndim() as i64).collect(), Dims::from_slice);
-        let shift = |&dim: &i64| Ok(self.size(dim)? as i64 / if back { -2 } else { 2 });
+        let shift = |&dim: &i64| Ok(self.size(dim)? as i64 / 2 * sign);
         if dims.is_empty() {
             self.copied()
         } else {

@@ -1,13 +1,16 @@
-//! Losses.
+//! Losses that compare two tensors element by element, or row by row.
 
 use std::f64::consts::TAU;
 use std::str::FromStr;
 
-use crate::dtype::{DType, Element};
-use crate::error::{Error, Result};
-use crate::geometry::Dims;
+use crate::dtype::DType;
+use crate::error::{Error, Result, warn};
 use crate::ops::result_type;
+use crate::record::{input, record};
 use crate::tensor::Tensor;
+
+/// A logarithm of a probability counts as at least this, so that a loss stays finite.
+const LEAST_LOG: f64 = -100.0;
 
 /// How the losses of single elements become the result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,18 +55,31 @@ impl Reduction {
             Reduction::Sum => losses.sum_all(),
         }
     }
+
+    /// Reduces the losses that `each` finds from the operands, upcast, and rounds once.
+    fn of<const N: usize>(
+        self,
+        operands: [&Tensor; N],
+        each: impl FnOnce(&[Tensor; N]) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let dtype = result_type(&operands.map(Into::into))?.or_float();
+        let wide = operands.iter().map(|operand| operand.to_dtype(dtype.computed())).collect::<Result<Vec<_>>>()?;
+        self.apply(each(&wide.try_into().expect("there are N of them"))?)?.to_dtype(dtype.real())
+    }
 }
 
-/// How a classification loss treats the classes.
-#[derive(Clone, Copy)]
-pub struct Classes<'a> {
-    pub weight: Option<&'a Tensor>,
-    pub ignore_index: i64,
-    /// The share of each target that is spread evenly over all classes.
-    pub smoothing: f64,
+fn weighted(losses: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
+    let Some(weight) = weight else { return Ok(losses) };
+    losses.mul(&weight.broadcast_to(&losses.sizes())?)?.to_dtype(losses.dtype())
 }
 
 impl Tensor {
+    pub(crate) fn warn_unless_shaped_as(&self, target: &Tensor) {
+        if self.sizes() != target.sizes() {
+            warn("the target's shape differs from the input's, and broadcasting them is probably not what was meant");
+        }
+    }
+
     pub fn mse_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
         self.warn_unless_shaped_as(target);
         reduction.apply(self.sub(target)?.square()?)
@@ -108,108 +124,196 @@ impl Tensor {
         reduction.apply(losses)?.to_dtype(dtype)
     }
 
-    /// The dimension of the classes, and their weights shaped to broadcast against these scores.
-    fn class_weights(&self, weight: Option<&Tensor>) -> Result<(i64, Option<Tensor>)> {
-        ensure!(self.ndim() > 0, Value, "expected scores with at least one dimension, got a 0-dim tensor");
-        ensure!(self.dtype().is_float(), Runtime, "expected floating-point scores, got {}", self.dtype());
-        let dim = usize::from(self.ndim() > 1);
-        let Some(weight) = weight else { return Ok((dim as i64, None)) };
-        let mut shape = Dims::from_elem(1, self.ndim() - dim);
-        shape[0] = self.sizes()[dim];
-        ensure!(
-            *weight.sizes() == shape[..1],
-            Runtime,
-            "expected a weight for each of {} classes, got shape {:?}",
-            shape[0],
-            weight.sizes()
-        );
-        self.check_same_dtype(weight)?;
-        Ok((dim as i64, Some(weight.reshaped(&shape)?)))
+    fn check_target(&self, target: &Tensor) -> Result<()> {
+        let (wanted, given) = (self.sizes(), target.sizes());
+        ensure!(wanted == given, Value, "expected a target of shape {wanted:?}, got {given:?}");
+        self.dtype().check_float()
     }
 
-    /// The loss of these log-probabilities against the indices of the true classes.
-    pub fn nll_loss(&self, target: &Tensor, classes: Classes, reduction: Reduction) -> Result<Tensor> {
-        let (dim, weights) = self.class_weights(classes.weight)?;
-        let mut shape = self.sizes();
-        let count = shape.remove(dim as usize);
-        let target = if self.ndim() == 1 && *target.sizes() == [1] { target.select(0, 0)? } else { target.clone() };
-        ensure!(
-            matches!(target.dtype(), DType::I64 | DType::U8),
-            Runtime,
-            "expected int64 class indices, got {}",
-            target.dtype()
-        );
-        let same_batch = target.sizes().first().is_none_or(|batch| shape.first() == Some(batch));
-        ensure!(same_batch, Value, "expected a target of shape {shape:?}, got {:?}", target.sizes());
-        ensure!(target.sizes() == shape, Runtime, "expected a target of shape {shape:?}, got {:?}", target.sizes());
-        self.device().check_same(target.device())?;
+    pub(crate) fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        self.warn_unless_shaped_as(target);
+        match result_type(&[self.into(), target.into()])?.is_inexact() {
+            true => reduction.of([self, target], |[x, y]| x.sub(y)?.abs()),
+            false => reduction.apply(self.sub(target)?.abs()?),
+        }
+    }
 
-        let counted = target.ne(classes.ignore_index)?;
-        let labels = counted.where_(&target.to_dtype(DType::I64)?, 0)?;
-        let picked = self.gather(dim, &labels.unsqueeze(dim)?).map_err(|error| match error.kind() {
-            crate::ErrorKind::Runtime => error!(Index, "expected targets from 0 to {}, but {error}", count as i64 - 1),
-            _ => error,
-        })?;
-        let (mut scores, mut shares) = (picked.reshaped(&shape)?.to_dtype(self.dtype().computed())?, counted.clone());
-        if let Some(weight) = classes.weight {
-            shares = weight.take(&labels)?.mul(&counted)?;
-            scores = scores.mul(&shares)?;
+    /// `slope` times a loss that is quadratic up to an error of `width`, and grows as the error does from there.
+    pub(crate) fn huber_loss(&self, target: &Tensor, width: f64, slope: f64, reduction: Reduction) -> Result<Tensor> {
+        ensure!(width >= 0.0, Runtime, "expected a non-negative beta, got {width}");
+        if width == 0.0 {
+            return self.l1_loss(target, reduction);
         }
-        if classes.smoothing > 0.0 {
-            let weighted = weights.map_or(Ok(self.clone()), |weights| self.mul(&weights))?;
-            scores = scores
-                .mul(1.0 - classes.smoothing)?
-                .add_product(&weighted.mean(&[dim], false, None)?, classes.smoothing)?;
+        self.warn_unless_shaped_as(target);
+        reduction.of([self, target], |[x, y]| {
+            let errors = x.sub(y)?;
+            // Unlike `clamp`, `hardtanh` lets the gradient of NaN through.
+            let near = errors.hardtanh(-width, width)?.square()?.div(2.0 * width)?;
+            let far = errors.abs()?.sub(width)?.clamp_min(0)?;
+            near.add(&far)?.scaled(slope.into())
+        })
+    }
+
+    pub(crate) fn binary_cross_entropy(
+        &self,
+        target: &Tensor,
+        weight: Option<&Tensor>,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        self.check_target(target).and(self.check_same_dtype(target))?;
+        for (role, values) in [("input", self.detach()), ("target", target.detach())] {
+            require!(values.is_within(0, 1)?, Runtime, "expected the {role} to lie from 0 to 1, got other values");
         }
-        let losses = counted.where_(&scores.neg()?, 0)?;
-        let result = match reduction {
-            Reduction::Mean => losses.sum_all()?.div(&shares.sum(&[], false, Some(losses.dtype()))?),
-            _ => reduction.apply(losses),
+        let logs = |p: &Tensor| Ok([p.log()?.clamp_min(LEAST_LOG)?, p.neg()?.log1p()?.clamp_min(LEAST_LOG)?]);
+        reduction.of([self, target], |[p, y]| {
+            let ([yes, no], labels): ([Tensor; 2], _) = (logs(&p.detach())?, y.detach());
+            let losses = no.mul(&labels.sub(1)?)?.addcmul(&yes, &labels, -1)?;
+            // The clamped logarithms would have no gradient where a wrong answer is certain.
+            let reads = [input(0) | input(1), input(0)];
+            let losses =
+                record("binary_cross_entropy", &[p.into(), y.into()], &reads, losses, move |context, which| {
+                    let p = context.input(0)?;
+                    context.grad().mul(&match which {
+                        0 => p.sub(&context.input(1)?)?.div(&p.mul(&p.complement()?)?.clamp_min(1e-12)?)?,
+                        _ => logs(&p).and_then(|[yes, no]| no.sub(&yes))?,
+                    })
+                });
+            weighted(losses?, weight)
+        })
+    }
+
+    pub(crate) fn binary_cross_entropy_with_logits(
+        &self,
+        target: &Tensor,
+        weight: Option<&Tensor>,
+        positive_weight: Option<&Tensor>,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        self.check_target(target)?;
+        reduction.of([self, target], |[x, y]| {
+            let yes = weighted(x.log_sigmoid()?.mul(y)?, positive_weight)?;
+            weighted(x.neg()?.log_sigmoid()?.mul(&y.sub(1)?)?.sub(&yes)?, weight)
+        })
+    }
+
+    /// The divergence of these log-probabilities from `target`.
+    pub(crate) fn kl_div(&self, target: &Tensor, log_target: bool, reduction: Reduction) -> Result<Tensor> {
+        self.dtype().check_float().and(target.dtype().check_float())?;
+        reduction.of(
+            [self, target],
+            |[x, y]| if log_target { y.exp()?.mul(&y.sub(x)?) } else { y.xlogy(y)?.addcmul(y, x, -1) },
+        )
+    }
+
+    pub(crate) fn gaussian_nll_loss(
+        &self,
+        target: &Tensor,
+        variance: &Tensor,
+        full: bool,
+        eps: f64,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let (sizes, given) = (self.sizes(), variance.sizes());
+        let variance = if sizes.split_last().is_some_and(|(_, rows)| *rows == *given) {
+            variance.unsqueeze(-1)?
+        } else {
+            variance.clone()
         };
-        result?.to_dtype(self.dtype())
+        let fits = given.is_empty() || variance.ndim() == sizes.len() && variance.broadcast_to(&sizes).is_ok();
+        ensure!(fits, Value, "expected a variance that suits shape {sizes:?}, got {given:?}");
+        require!(variance.lt(0)?.logical_not()?, Value, "expected a non-negative variance, got a negative one");
+        reduction.of([self, target, &variance], |[x, y, variance]| {
+            // A variance below `eps` is raised to it, and still gets its gradient.
+            let variance = variance.add(&variance.detach().neg()?.add(eps)?.relu()?)?;
+            x.sub(y)?.square()?.div(&variance)?.add(&variance.log()?)?.add(if full { TAU.ln() } else { 0.0 })?.div(2)
+        })
     }
 
-    /// The loss of these scores against class indices, or against probabilities of their own shape.
-    pub fn cross_entropy(&self, target: &Tensor, classes: Classes, reduction: Reduction) -> Result<Tensor> {
-        let smoothing = classes.smoothing;
-        ensure!((0.0..=1.0).contains(&smoothing), Runtime, "expected label_smoothing from 0 to 1, got {smoothing}");
-        let (dim, weights) = self.class_weights(classes.weight)?;
-        let logs = self.log_softmax(dim, None)?;
-        if self.sizes() != target.sizes() {
-            return logs.nll_loss(target, classes, reduction);
-        }
+    pub(crate) fn cosine_embedding_loss(
+        &self,
+        other: &Tensor,
+        target: &Tensor,
+        margin: f64,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let ranks = [self, other, target].map(Tensor::ndim);
         ensure!(
-            target.dtype().is_float(),
+            matches!(ranks, [1, 1, 0] | [2, 2, 1]),
             Runtime,
-            "expected floating-point class probabilities, got {}",
-            target.dtype()
+            "expected vectors or matrices and a target for each row, got {ranks:?} dimensions"
         );
-        ensure!(
-            classes.ignore_index < 0,
-            Runtime,
-            "expected no ignore_index with class probabilities, got {}",
-            classes.ignore_index
-        );
-        let target = target.mul(1.0 - smoothing)?.add(smoothing / self.size(dim)? as f64)?;
-        let target = weights.map_or(Ok(target.clone()), |weights| target.mul(&weights))?;
-        reduction.apply(logs.mul(&target)?.sum(&[dim], false, None)?.neg()?)
+        reduction.of([self, other], |[x, y]| {
+            let dot = |a: &Tensor, b: &Tensor| a.to_dtype(DType::F64)?.mul(b)?.sum(&[-1], false, None);
+            let cosines = dot(x, y)?.div(&dot(x, x)?.add(1e-12)?.mul(&dot(y, y)?.add(1e-12)?)?.sqrt()?)?;
+            target
+                .eq(1)?
+                .where_(&cosines.complement()?, &target.eq(-1)?.where_(&cosines.sub(margin)?.clamp_min(0)?, 0)?)
+        })
     }
 
-    /// With a `count` of -1, there are as many classes as the greatest index needs.
-    pub fn one_hot(&self, mut count: i64) -> Result<Tensor> {
-        ensure!(self.dtype() == DType::I64, Runtime, "expected int64 class indices, got {}", self.dtype());
-        if count < 0 || self.numel() > 0 && self.device() != crate::Device::Meta {
-            let [least, greatest] =
-                [Tensor::amin, Tensor::amax].map(|bound| bound(self, &[], false)?.item().map(i64::from_scalar));
-            let (least, greatest) = (least?, greatest?);
-            count = if count == -1 { greatest.saturating_add(1) } else { count };
-            ensure!(
-                least >= 0 && greatest < count,
-                Runtime,
-                "expected indices of {count} classes, got {least} to {greatest}"
-            );
-        }
-        let result = self.new_zeros(&[&self.sizes(), &[count as usize][..]].concat())?;
-        result.scatter_in_place(-1, &self.unsqueeze(-1)?, 1.into(), false)
+    pub(crate) fn hinge_embedding_loss(&self, target: &Tensor, margin: f64, reduction: Reduction) -> Result<Tensor> {
+        reduction.of([self], |[x]| {
+            target.ne(1)?.where_(&x.neg()?.add(margin)?.clamp_min(0)?, 0)?.add(&target.ne(-1)?.where_(x, 0)?)
+        })
+    }
+
+    pub(crate) fn soft_margin_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        reduction.of([self, target], |[x, y]| x.mul(y)?.log_sigmoid()?.neg())
+    }
+
+    pub(crate) fn multilabel_soft_margin_loss(
+        &self,
+        target: &Tensor,
+        weight: Option<&Tensor>,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        reduction.of([self, target], |[x, y]| {
+            x.binary_cross_entropy_with_logits(y, weight, None, Reduction::None)?.mean(&[-1], false, None)
+        })
+    }
+
+    /// The mean shortfall, to the power `power`, of the target's score against each other class's.
+    pub(crate) fn multi_margin_loss(
+        &self,
+        target: &Tensor,
+        power: i64,
+        margin: f64,
+        weight: Option<&Tensor>,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        ensure!(matches!(power, 1 | 2), Value, "expected p to be 1 or 2, got {power}");
+        let rows = self.with_rank(2)?.sizes();
+        let fits = rows.len() == 2 && target.ndim() <= 1 && target.numel() == rows[0];
+        ensure!(fits, Runtime, "expected a target for each row of shape {:?}, got {:?}", self.sizes(), target.sizes());
+        let given = weight.map(Tensor::sizes).filter(|sizes| **sizes != rows[1..]);
+        ensure!(given.is_none(), Runtime, "expected {} weights, got shape {:?}", rows[1], given.unwrap_or_default());
+        let (labels, classes) = (target.reshaped(&[rows[0], 1])?, Tensor::positions(rows[1], self)?);
+        reduction.of([self], |[x]| {
+            let scores = x.with_rank(2)?;
+            let shortfalls = scores.sub(&scores.gather(1, &labels)?)?.add(margin)?.relu()?.pow(power)?;
+            let losses = classes.ne(&labels)?.where_(&shortfalls, 0)?.mean(&[1], false, None)?;
+            weighted(losses, weight.map(|weight| weight.index_select(0, &labels.flat()?)).transpose()?.as_ref())?
+                .reshaped(&target.sizes())
+        })
+    }
+
+    /// `distance` is the order of a norm, and what is added to each difference.
+    pub(crate) fn triplet_margin_loss(
+        &self,
+        [positive, negative]: [&Tensor; 2],
+        margin: f64,
+        [order, eps]: [f64; 2],
+        swap: bool,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        ensure!(margin > 0.0, Value, "expected a positive margin, got {margin}");
+        let ranks = [self, positive, negative].map(Tensor::ndim);
+        ensure!(ranks == [ranks[0]; 3], Runtime, "expected tensors with equally many dimensions, got {ranks:?}");
+        reduction.of([self, positive, negative], |[anchor, positive, negative]| {
+            let distance = |a: &Tensor, b: &Tensor| a.sub(b)?.add(eps)?.vector_norm(order, &[-1], false, None);
+            let apart = distance(anchor, negative)?;
+            let apart = if swap { apart.minimum(&distance(positive, negative)?)? } else { apart };
+            distance(anchor, positive)?.sub(&apart)?.add(margin)?.clamp_min(0)
+        })
     }
 }

@@ -11,6 +11,10 @@ use crate::formula::vmath::{Real, normal_cdf};
 use crate::formula::{kernels, vmath};
 use crate::tensor::Tensor;
 
+pub(crate) const SELU_SCALE: f64 = 1.0507009873554805;
+/// What SELU tends to on the left, negated.
+pub(crate) const SELU_FLOOR: f64 = 1.6732632423543772 * SELU_SCALE;
+
 /// The standard normal density at 0.
 pub(super) const PEAK: f64 = FRAC_1_SQRT_2 * FRAC_2_SQRT_PI / 2.0;
 /// GELU's tanh approximation is `x * sigmoid(LINEAR * x + CUBIC * x³)`.

@@ -1,15 +1,12 @@
-//! Quantiles, covariances and histograms.
+//! Quantiles and covariances.
 
-use crate::dtype::{DType, Element, Scalar};
+use crate::dtype::DType;
 use crate::error::{Result, warn};
-use crate::geometry::{Dims, checked_sizes, wrap_dim};
+use crate::geometry::{Dims, wrap_dim};
+use crate::ops::NanPolicy;
 use crate::tensor::Tensor;
 
 impl Tensor {
-    fn bounds(&self) -> Result<[Scalar; 2]> {
-        Ok([self.amin(&[], false)?.item()?, self.amax(&[], false)?.item()?])
-    }
-
     /// The `shares` quantiles along `dim`, or of all elements. A vector of them gives the result's first dimension.
     pub(crate) fn quantile(
         &self,
@@ -17,7 +14,7 @@ impl Tensor {
         dim: Option<i64>,
         keepdim: bool,
         interpolation: &str,
-        skip_nan: bool,
+        nans: NanPolicy,
     ) -> Result<Tensor> {
         self.dtype().check_float()?;
         ensure!(self.numel() > 0, Runtime, "expected some elements, got shape {:?}", self.sizes());
@@ -40,7 +37,7 @@ impl Tensor {
         let (missing, last) = (sorted.isnan()?.sum(&[-1], true, None)?, len as i64 - 1);
         // Single precision rounds a rank as PyTorch does, but cannot tell those of a long lane apart.
         let shares = if len > 1 << 20 { shares.to_dtype(DType::F64)? } else { shares }.flat()?;
-        let ranks = match skip_nan {
+        let ranks = match nans == NanPolicy::Omit {
             true => shares.mul(&missing.neg()?.add(last)?.clamp_min(0)?)?,
             // NaN is sorted last.
             false => missing.gt(0)?.where_(last, &shares.mul(last)?)?,
@@ -105,44 +102,5 @@ impl Tensor {
             false => ratios.clamp(-1, 1),
         };
         bounded?.to_dtype(self.dtype().or_float())
-    }
-
-    /// How often each non-negative integer occurs, or the sum of its `weights`.
-    pub(crate) fn bincount(&self, weights: Option<&Tensor>, least_len: i64) -> Result<Tensor> {
-        ensure!(self.dtype().is_integer(), Runtime, "expected integers, got {}", self.dtype());
-        self.check_rank("the input", 1)?;
-        ensure!(least_len >= 0, Runtime, "expected a non-negative minlength, got {least_len}");
-        let bins = self.to_dtype(DType::I64)?;
-        let [least, greatest] = if bins.numel() == 0 { [0, -1] } else { bins.bounds()?.map(i64::from_scalar) };
-        ensure!(least >= 0, Runtime, "expected non-negative integers, got {least}");
-        let sizes = checked_sizes(&[greatest.saturating_add(1).max(least_len)])?;
-        let Some(weights) = weights else {
-            return bins.new_zeros(&sizes)?.scatter_in_place(0, &bins, 1.into(), true);
-        };
-        let (wanted, given) = (self.sizes(), weights.sizes());
-        ensure!(wanted == given, Runtime, "expected weights of shape {wanted:?}, got {given:?}");
-        ensure!(!weights.dtype().is_complex(), Runtime, "expected real weights, got {}", weights.dtype());
-        let wide = weights.to_dtype(DType::F64)?;
-        let sums = wide.new_zeros(&sizes)?.scatter_in_place(0, &bins, (&wide).into(), true)?;
-        sums.to_dtype(if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 })
-    }
-
-    /// The counts in `bins` equal parts of a range. If its ends are equal, the elements' own range counts.
-    pub(crate) fn histc(&self, bins: i64, [mut low, mut high]: [f64; 2]) -> Result<Tensor> {
-        ensure!(bins > 0, Runtime, "expected at least one bin, got {bins}");
-        ensure!(!self.dtype().is_complex(), Runtime, "expected real values, got {}", self.dtype());
-        let values =
-            self.detach().to_dtype(if self.dtype().is_float() { self.dtype().computed() } else { DType::F64 })?;
-        if low == high && self.numel() > 0 {
-            [low, high] = values.bounds()?.map(Scalar::real);
-        }
-        if low == high {
-            (low, high) = (low - 1.0, high + 1.0);
-        }
-        ensure!(low < high && (high - low).is_finite(), Runtime, "expected a finite range, got {low} to {high}");
-        let (sizes, inside) = (checked_sizes(&[bins])?, values.ge(low)?.logical_and(&values.le(high)?)?);
-        let places = inside.where_(&values.sub(low)?.mul(bins)?.div(high - low)?, 0)?;
-        let (places, ones) = (places.to_dtype(DType::I64)?.clamp(0, bins - 1)?.flat()?, inside.to_dtype(DType::I64)?);
-        places.new_zeros(&sizes)?.scatter_in_place(0, &places, (&ones.flat()?).into(), true)?.to_dtype(self.dtype())
     }
 }

@@ -23,8 +23,16 @@ pub(crate) fn cartesian_prod(vectors: &[Tensor]) -> Result<Tensor> {
     if let [only] = vectors { Ok(only.clone()) } else { stack(&meshgrid(vectors)?, -1)?.flatten(0, -2) }
 }
 
-/// The rows and the columns of a matrix's elements on and above a diagonal, or on and below it.
-pub(crate) fn triangle_indices(sizes: [i64; 2], upper: bool, diagonal: i64, options: Options) -> Result<Tensor> {
+/// The elements on and above a diagonal, or on and below it.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Triangle {
+    Upper,
+    Lower,
+}
+
+/// The rows and the columns of a triangle of a matrix.
+pub(crate) fn triangle_indices(sizes: [i64; 2], part: Triangle, diagonal: i64, options: Options) -> Result<Tensor> {
+    let upper = part == Triangle::Upper;
     let (dtype, diagonal) = (options.dtype.unwrap_or(DType::I64), diagonal.clamp(-sizes[0].max(0), sizes[1].max(0)));
     checked_sizes(&sizes)?;
     ensure!(matches!(dtype, DType::I32 | DType::I64), Runtime, "expected int32 or int64, got {dtype}");

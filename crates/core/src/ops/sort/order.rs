@@ -9,6 +9,13 @@ use crate::ops::pointwise::unsupported;
 use crate::ops::reduce::ReducedDims;
 use crate::tensor::Tensor;
 
+/// Whether a NaN among the elements makes the result NaN, or is left out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NanPolicy {
+    Propagate,
+    Omit,
+}
+
 impl Tensor {
     pub(crate) fn check_ordered(&self) -> Result<()> {
         if self.dtype().is_complex() { Err(unsupported(self.dtype(), |dtype| !dtype.is_complex())) } else { Ok(()) }
@@ -103,20 +110,20 @@ impl Tensor {
         self.chosen(if k == 1 { least } else { least.narrow(dim, -1, 1)?.copied()? }, dim, keepdim)
     }
 
-    /// The lower middle element; NaN if there is one, unless those are skipped.
-    pub fn median_along(&self, skip_nan: bool, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
+    /// The lower middle element.
+    pub fn median_along(&self, nans: NanPolicy, dim: i64, keepdim: bool) -> Result<[Tensor; 2]> {
         ensure!(self.dtype() != DType::Bool, Runtime, "expected real numbers, got bool");
-        self.chosen(self.ranked(SortOp::Median { skip_nan }, dim, 1)?, dim, keepdim)
+        self.chosen(self.ranked(SortOp::Median { skip_nan: nans == NanPolicy::Omit }, dim, 1)?, dim, keepdim)
     }
 
     /// The median of all elements, which is NaN if there are none. Ties share the gradient.
-    pub fn median(&self, skip_nan: bool) -> Result<Tensor> {
+    pub fn median(&self, nans: NanPolicy) -> Result<Tensor> {
         let median = match self.numel() {
             0 if !self.dtype().is_inexact() => {
                 bail!(Runtime, "expected at least one element, since {} has no NaN, got none", self.dtype())
             }
             0 => Tensor::full(&[], f64::NAN.into(), self.options().with_dtype(DType::F64))?.to_dtype(self.dtype())?,
-            _ => self.detach().flat()?.median_along(skip_nan, 0, false)?[0].detach(),
+            _ => self.detach().flat()?.median_along(nans, 0, false)?[0].detach(),
         };
         self.share_among_ties("median", ReducedDims::new(&[], false, self.ndim())?, median)
     }
@@ -138,12 +145,5 @@ impl Tensor {
         let first = self.slice(-1, None, Some(1), 1)?;
         let first = Tensor::full(&first.sizes(), true.into(), self.options().with_dtype(DType::Bool))?;
         cat(&[first, self.slice(-1, Some(1), None, 1)?.ne(&self.slice(-1, None, Some(-1), 1)?)?], -1)
-    }
-
-    /// The distinct values in order, the position among them of each element, and how often each occurs.
-    pub fn unique(&self) -> Result<[Tensor; 3]> {
-        let [sorted, order] = self.detach().flat()?.sort(0, false)?;
-        let [values, runs, counts] = sorted.runs_from(0, &sorted.starts_run()?)?;
-        Ok([values, runs.unsorted(&order)?.reshaped(&self.sizes())?, counts])
     }
 }

@@ -6,6 +6,13 @@ use crate::ops::{cat, result_type};
 use crate::tensor::Tensor;
 
 impl Tensor {
+    /// The distinct values in order, the position among them of each element, and how often each occurs.
+    pub fn unique(&self) -> Result<[Tensor; 3]> {
+        let [sorted, order] = self.detach().flat()?.sort(0, false)?;
+        let [values, runs, counts] = sorted.runs_from(0, &sorted.starts_run()?)?;
+        Ok([values, runs.unsorted(&order)?.reshaped(&self.sizes())?, counts])
+    }
+
     /// The first slice along `dim` of each run, the run of each slice, and the runs' lengths.
     pub(crate) fn runs_from(&self, dim: i64, is_new: &Tensor) -> Result<[Tensor; 3]> {
         let starts = is_new.true_positions()?;

@@ -5,8 +5,8 @@ use super::{Pairs, spans};
 use crate::backend::TRUSTED_SHARE;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ops::cat;
 use crate::ops::pointwise::elementary::SQRT;
+use crate::ops::{NanPolicy, cat};
 use crate::record::Out;
 use crate::tensor::Tensor;
 
@@ -31,7 +31,8 @@ impl Centred {
         let (least, most) = if pairs.rows.dtype() == DType::F32 { (1e-30, 1e37) } else { (1e-290, 1e307) };
         // A median ignores outliers, and keeps whole coordinates whole and their distances exact.
         let step = pairs.columns.size(1)?.div_ceil(SAMPLED) as i64;
-        let [origin, _] = pairs.columns.detach().slice(1, None, None, step)?.median_along(false, 1, true)?;
+        let [origin, _] =
+            pairs.columns.detach().slice(1, None, None, step)?.median_along(NanPolicy::Propagate, 1, true)?;
         let (rows, columns) = (pairs.rows.sub(&origin)?, pairs.columns.sub(&origin)?);
         let squares = |points: &Tensor| points.detach().square()?.sum(&[2], true, None);
         let (row_squares, column_squares) = (squares(&rows)?, squares(&columns)?);

@@ -1,0 +1,7 @@
+//! Fourier transforms and their windows.
+
+pub(super) mod spectrum;
+pub(super) mod stft;
+pub(super) mod window;
+
+topics!(spectrum, stft, window);

@@ -1,0 +1,35 @@
+//! Normalising each sample by its own statistics.
+
+use crate::ops::{Affine, Running};
+use crate::registry::table::prelude::*;
+
+ops! {
+    /// Scales down each slice along `dim` whose `p`-norm is above `maxnorm`.
+    renorm(input: Tensor, p: f64, dim: i64, maxnorm: f64) [Function, Method, Out, InPlace, Contiguous]
+        => input.renorm(p, dim, maxnorm);
+    /// Brings the last dimensions to a mean of 0 and a variance of 1, then scales and shifts each element.
+    layer_norm(
+        input: Tensor, normalized_shape: Ints, weight: Option<Tensor> = None, bias: Option<Tensor> = None,
+        eps: f64 = 1e-5
+    ) [Function, Functional, CastSingleOnGpus] => input.layer_norm(normalized_shape, Affine { weight, bias }, eps);
+    /// Divides by the root mean square of the last dimensions, then scales each element.
+    rms_norm(input: Tensor, normalized_shape: Ints, weight: Option<Tensor> = None, eps: Option<f64> = None)
+        [Function, Functional, ImageFormat] => input.rms_norm(normalized_shape, weight, eps);
+    /// Normalises each group of each sample's channels, then scales and shifts each channel.
+    group_norm(
+        input: Tensor, num_groups: i64, weight: Option<Tensor> = None, bias: Option<Tensor> = None, eps: f64 = 1e-5
+    ) [Function, Functional, CastSingleOnGpus, ImageFormat]
+        => input.group_norm(num_groups, Affine { weight, bias }, eps);
+    /// Normalises each channel of each sample, by its own statistics or by the running ones.
+    instance_norm(
+        input: Tensor, running_mean: Option<Tensor> = None, running_var: Option<Tensor> = None,
+        weight: Option<Tensor> = None, bias: Option<Tensor> = None, use_input_stats: bool = True, momentum: f64 = 0.1,
+        eps: f64 = 1e-5
+    ) [Functional, Contiguous] => {
+        let running = Running { mean: running_mean, variance: running_var, momentum };
+        input.instance_norm(Affine { weight, bias }, running, use_input_stats, eps)
+    };
+    /// Divides by the `p`-norm over `dim`, or by `eps` if that is greater.
+    normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional, CastSingleOnGpus]
+        => input.normalize(p, dim, eps);
+}

@@ -1,0 +1,14 @@
+//! Functions of single elements.
+
+pub(super) mod activation;
+pub(super) mod arithmetic;
+pub(super) mod compare;
+pub(super) mod division;
+pub(super) mod elementary;
+pub(super) mod gaussian;
+pub(super) mod logic;
+pub(super) mod parts;
+pub(super) mod probe;
+pub(super) mod special;
+
+topics!(activation, arithmetic, compare, division, elementary, gaussian, logic, parts, probe, special);

@@ -1,0 +1,45 @@
+//! Distinct values and membership.
+
+use crate::ops::result_type;
+use crate::registry::table::prelude::*;
+
+fn requested([values, inverse, counts]: [Tensor; 3], with_inverse: bool, with_counts: bool) -> Value {
+    let extras: Vec<_> =
+        [with_inverse.then_some(inverse), with_counts.then_some(counts)].into_iter().flatten().collect();
+    if extras.is_empty() { Value::from(values) } else { [vec![values], extras].concat().into() }
+}
+
+/// A number as a tensor beside `other`, in the dtype that the two meet in.
+pub(crate) fn as_tensor(operand: crate::Operand, other: crate::Operand) -> Result<Tensor> {
+    match (operand, other) {
+        (crate::Operand::Tensor(tensor), _) => Ok(tensor.clone()),
+        (crate::Operand::Number(number), crate::Operand::Tensor(beside)) => {
+            let dtype = result_type(&[operand, other])?;
+            // An integer beyond the dtype's range must not wrap round.
+            let options = beside.options().with_dtype(if number.fits(dtype) { dtype } else { dtype.widest() });
+            Tensor::full(&[1], number, options)
+        }
+        _ => bail!(Type, "expected at least one tensor, got two numbers"),
+    }
+}
+
+ops! {
+    /// The distinct values, or slices along `dim`, in order; on request also where each element is among them, and how
+    /// often each occurs.
+    unique(
+        input: Tensor, _sorted: bool = True, return_inverse: bool = False, return_counts: bool = False,
+        dim: Option<i64> = None
+    ) -> Any [Function, Method] => {
+        let found = dim.map_or_else(|| input.unique(), |dim| input.unique_slices(dim))?;
+        Ok(requested(found, return_inverse, return_counts))
+    };
+    /// Like `unique`, but it merges only neighbours and does not sort.
+    unique_consecutive(input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Option<i64> = None)
+        -> Any [Function, Method] => Ok(requested(input.unique_consecutive(dim)?, return_inverse, return_counts));
+    /// Whether each of `elements` is among `test_elements`.
+    isin(elements: Operand, test_elements: Operand; _assume_unique: bool = False, invert: bool = False) [Function, Out]
+        => {
+        let found = as_tensor(elements, test_elements)?.is_in(&as_tensor(test_elements, elements)?)?.ne(invert)?;
+        if elements.tensor().is_some() { Ok(found) } else { found.reshaped(&[]) }
+    };
+}

@@ -1,0 +1,1 @@
+"""New tensors: filled, random, or copied from others."""

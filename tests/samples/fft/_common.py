@@ -1,0 +1,3 @@
+"""What this family's samples share."""
+
+LENGTHS = (4, 1, 2, 7, 10, 37)

@@ -1,0 +1,15 @@
+"""What square brackets do, as operators."""
+
+from .._sample import Sample
+from ._common import index_put
+
+
+def putting(d, accumulate):
+    x = d.sized(4, 3, d.size())
+    rows = d.indices(4, d.size(), negative=True) if accumulate else d.distinct_indices(4)
+    return x, (rows, d.indices(3, len(rows))), d.under(d.sized(len(rows), x.shape[2])), accumulate
+
+
+SAMPLES = [
+    Sample("index_put", lambda d: putting(d, d.flag()), index_put),
+]

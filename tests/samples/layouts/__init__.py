@@ -1,0 +1,1 @@
+"""What only sparse, quantized and mkldnn tensors have."""

@@ -1,0 +1,26 @@
+"""Looking up rows of a table."""
+
+import numpy as np
+
+from arrays import FLOAT, INEXACT
+
+from .._sample import Sample
+
+ROWS = 5
+
+
+def bagging(d):
+    offsets = np.array([0] if d.empty else [0, 2, 2, 3])
+    return d.rng.permutation(ROWS)[: 0 if d.empty else ROWS], d.sized(ROWS, 3), offsets, d.options(mode=["sum", "max"])
+
+
+def embedding_bag(indices, table, offsets, mode="mean"):
+    return np.array(
+        [getattr(bag, mode)(0) if len(bag) else np.zeros(3) for bag in np.split(table[indices], offsets[1:])]
+    )
+
+
+SAMPLES = [
+    Sample("embedding", lambda d: (d.indices(ROWS, *d.shape(1)), d.sized(ROWS, 3)), lambda at, x: x[at], INEXACT),
+    Sample("embedding_bag", bagging, embedding_bag, FLOAT),
+]

@@ -1,0 +1,42 @@
+"""Sampling images at given points."""
+
+import numpy as np
+from scipy import ndimage
+
+from arrays import FLOAT
+
+from .._draw import Domain
+from .._sample import Sample
+from ._common import images
+
+PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect"}
+
+
+def sampling(d):
+    x = images(d, rank := d.choice(2, 3))
+    return x, d.sized(x.shape[0], *[2] * rank, rank, domain=Domain(-1.5, 1.5)), "bilinear", d.choice(*PADDINGS), False
+
+
+def grid_sample(x, grid, mode, padding, align_corners):
+    places = ((grid[..., ::-1] + 1) * x.shape[2:] - 1) / 2
+    y = np.empty((*x.shape[:2], *grid.shape[1:-1]))
+    for n, c in np.ndindex(x.shape[:2]):
+        y[n, c] = ndimage.map_coordinates(x[n, c], np.moveaxis(places[n], -1, 0), order=1, mode=PADDINGS[padding])
+    return y
+
+
+def affine_grid(theta, sizes, align_corners):
+    axes = [np.linspace(-1, 1, size) * (1 if align_corners else 1 - 1 / size) for size in sizes[2:]]
+    return np.einsum("nij,j...->n...i", theta, [*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(sizes[2:])])
+
+
+SAMPLES = [
+    Sample("grid_sample", sampling, grid_sample, FLOAT, slack=16),
+    Sample(
+        "affine_grid",
+        lambda d: (d.sized(2, rank := d.choice(2, 3), rank + 1), [2, 1, *[4, 3, 2][:rank]], d.flag()),
+        affine_grid,
+        FLOAT,
+        slack=2,
+    ),
+]

@@ -1,0 +1,38 @@
+"""Cutting a tensor into several views."""
+
+import math
+
+import numpy as np
+
+from .._draw import with_dim
+from .._sample import Sample
+from ._common import narrowing, view
+
+
+def split(x, size, dim):
+    return np.split(x, range(size, x.shape[dim], size) if isinstance(size, int) else np.cumsum(size)[:-1], dim)
+
+
+def chunk(x, chunks, dim):
+    return split(x, math.ceil(x.shape[dim] / chunks), dim)
+
+
+def splitting(d):
+    x, dim = d.lanes()
+    return x, d.integer(1, 4), dim
+
+
+def splitting_by_sizes(d):
+    x, dim, start, length = narrowing(d)
+    return x, [start, length, x.shape[dim] - start - length], dim
+
+
+SAMPLES = [
+    view("split", splitting, split),
+    view("split", splitting_by_sizes, split),
+    view("split_with_sizes", splitting_by_sizes, split),
+    view("chunk", splitting, chunk),
+    view("unbind", with_dim(), lambda x, dim: [np.asarray(part) for part in np.unstack(x, axis=dim)]),
+    Sample("unsafe_split", splitting, split),
+    Sample("unsafe_split_with_sizes", splitting_by_sizes, split),
+]

@@ -1,0 +1,1 @@
+"""Ordering values, and searching them."""
