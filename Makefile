@@ -4,9 +4,11 @@ PYTHON ?= python3
 DEV := .venv
 RELEASE := .venv-release
 IN_DEV := VIRTUAL_ENV="$(CURDIR)/$(DEV)" PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+PYTEST := $(DEV)/bin/pytest --numprocesses=logical --maxprocesses=8 --dist=worksteal
 
 # A Python that has PyTorch and NumPy, to compare with. By default micromamba installs them.
 PEERS ?= .venv-peers/bin/python
+PYTORCH := 2.13
 FOR_EXAMPLES := huggingface-hub pillow safetensors tokenizers
 
 # The emulator's stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
@@ -17,13 +19,21 @@ KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
-.PHONY: demo test test-rust test-python check-memory develop release dist check-install parity lint format generate
+.PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
 .PHONY: bench bench-footprint bench-limits bench-ranks bench-th bench-kernels
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
 	$(RELEASE)/bin/pip install --quiet scikit-learn
 	$(RELEASE)/bin/python examples/digits.py
+
+# The edit loop: rebuilds, then runs the samples and tests of the families with uncommitted changes. To choose:
+# make quick FAMILY=pointwise, or for one file's samples alone, make quick FAMILY=pointwise/elementary
+FAMILY ?= $(shell $(PYTHON) scripts/changed_families.py)
+quick: develop
+	$(if $(FAMILY),,$(error No family has uncommitted changes; name one, as in: make quick FAMILY=pointwise))
+	RTENSOR_TEST_FAMILIES="$(FAMILY)" HYPOTHESIS_PROFILE=quick $(PYTEST) --quiet \
+		tests/test_operators.py $(wildcard $(addprefix tests/,$(FAMILY))) $(ARGS)
 
 test: test-rust test-python
 
@@ -38,7 +48,7 @@ check-memory:
 
 # For one operator: make test-python ARGS="-k sigmoid"
 test-python: develop
-	$(DEV)/bin/pytest --numprocesses=logical --maxprocesses=8 --dist=worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 develop: $(DEV)/installed
 	$(IN_DEV) maturin develop --features emulator --skip-install
@@ -102,6 +112,8 @@ bench-footprint: release $(filter .venv-peers/%,$(PEERS))
 
 # Compares operators, modules, optimisers, checkpoints and the pretrained examples with PyTorch, in one process.
 parity: develop $(filter .venv-peers/%,$(PEERS))
+	$(PEERS) -c "import torch; assert torch.__version__.startswith('$(PYTORCH).'), \
+		f'expected PyTorch $(PYTORCH), got {torch.__version__}; remove .venv-peers, or set PEERS'"
 	PYTHONPATH=python $(PEERS) -m pytest tests/parity $(ARGS)
 
 # What the processor allows, the cost of sharing a core, and growth with size.
@@ -143,6 +155,7 @@ $(DEV)/bin/maturin $(RELEASE)/bin/maturin: %/bin/maturin:
 	$*/bin/pip install --quiet maturin
 
 .venv-peers/bin/python:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge python=3.11 pytorch-cpu pip
-	$@ -m pip install --quiet --force-reinstall numpy && $@ -m pip install --quiet hypothesis pytest $(FOR_EXAMPLES) \
-		|| { rm -rf .venv-peers; false; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge python=3.11 \
+		pytorch-cpu=$(PYTORCH) pip
+	$@ -m pip install --quiet --force-reinstall numpy \
+		&& $@ -m pip install --quiet expecttest hypothesis pytest $(FOR_EXAMPLES) || { rm -rf .venv-peers; false; }

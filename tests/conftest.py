@@ -15,5 +15,6 @@ _common = settings(
     deadline=None, database=None, report_multiple_bugs=False, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.register_profile("repeatable", _common, derandomize=True, max_examples=12)
+settings.register_profile("quick", _common, derandomize=True, max_examples=6)
 settings.register_profile("explore", _common, derandomize=False, max_examples=100, print_blob=True)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "repeatable"))
