@@ -1,0 +1,106 @@
+//! What each primitive's loops assume of its operands' shapes.
+//!
+//! Operators have checked all this, but on tensors, whose data another thread may replace before the snapshots are taken.
+
+use super::{Axis, Call, Factor, Fourier, Primitive, Role, Window};
+use crate::strided::Snapshot;
+
+fn broadcasts(sizes: &[usize], to: &[usize]) -> bool {
+    sizes.len() <= to.len() && sizes.iter().rev().zip(to.iter().rev()).all(|(&size, &to)| size == to || size == 1)
+}
+
+fn agree_off(dim: usize, a: &Snapshot, b: &Snapshot) -> bool {
+    a.ndim() == b.ndim() && dim < a.ndim() && (0..a.ndim()).all(|at| at == dim || a.sizes[at] == b.sizes[at])
+}
+
+/// The batch, and the rows and columns of each matrix.
+fn matrices(operand: &Snapshot) -> Option<(&[usize], [usize; 2])> {
+    operand.sizes().split_last_chunk().map(|(batch, &sizes)| (batch, sizes))
+}
+
+fn is_indexed(table: &Snapshot, index: &Snapshot, values: &Snapshot, dim: usize) -> bool {
+    [table.ndim(), index.ndim()] == [values.ndim(); 2]
+        && dim < table.ndim()
+        && table.dtype() == values.dtype()
+        && broadcasts(index.sizes(), values.sizes())
+        && (0..table.ndim()).all(|at| at == dim || table.sizes[at] >= values.sizes[at])
+}
+
+/// Whether the last dimensions of `operand` are the window's planes.
+fn has_planes(operand: &Snapshot, window: &Window, size: fn(&Axis) -> usize) -> bool {
+    let planes = window.0.iter().map(size).rev().zip(operand.sizes().iter().rev());
+    planes.clone().take_while(|&(wanted, &got)| wanted == got).map(|(size, _)| size).product::<usize>()
+        == window.count(size)
+}
+
+impl Call<'_> {
+    /// Pointwise calls and reductions are left out, since they take their shapes from the snapshots themselves; and so
+    /// are the optional primitives, which check their own.
+    #[inline]
+    pub(super) fn keeps_contract(&self) -> bool {
+        match self.op {
+            Primitive::Map { .. } | Primitive::Reduce { .. } => true,
+            Primitive::Copy { .. } => {
+                self.optional(0).is_none_or(|source| broadcasts(source.sizes(), self.writes[0].sizes()))
+            }
+            _ => self.shapes_agree().unwrap_or(false),
+        }
+    }
+
+    fn shapes_agree(&self) -> Option<bool> {
+        let (Some(&out), Some(input)) = (self.writes.first(), self.optional(0)) else { return Some(true) };
+        Some(match self.op {
+            Primitive::Scan { dim, .. } | Primitive::Sort { dim, .. } | Primitive::Softmax { dim, .. } => {
+                agree_off(dim, out, input)
+            }
+            Primitive::Fft { form, dim, .. } => {
+                agree_off(dim, out, input)
+                    && match form {
+                        Fourier::Complex { .. } => out.sizes[dim] == input.sizes[dim],
+                        Fourier::FromReal => out.sizes[dim] == input.sizes[dim] / 2 + 1,
+                        Fourier::ToReal { len } => input.sizes[dim] == len / 2 + 1,
+                    }
+            }
+            Primitive::Gather(along) => is_indexed(input, self.read(1), out, along.dim),
+            Primitive::Scatter(along, _) => is_indexed(out, input, self.read(1), along.dim),
+            Primitive::Convolve { convolution, unknown } => {
+                let (window, [images, weight, output]) = (&convolution.window, self.by_role(unknown));
+                let channels = if unknown == Role::Input { images } else { output }.sizes().get(1)?;
+                let (&[batch, inputs], &[outputs, per_group]) =
+                    (images.sizes().first_chunk()?, weight.sizes().first_chunk()?);
+                output.sizes().starts_with(&[batch, outputs])
+                    && inputs == per_group * convolution.groups
+                    && images.numel() == batch * inputs * window.count(|axis| axis.input)
+                    && weight.numel() == outputs * per_group * window.count(|axis| axis.kernel)
+                    && output.numel() == batch * outputs * window.count(|axis| axis.output)
+                    && self.optional(2).is_none_or(|bias| bias.numel() == *channels)
+            }
+            Primitive::MaxPool(window) => has_planes(input, window, |axis| axis.input),
+            Primitive::Search { .. } => input.sizes[0] == self.read(1).sizes[0] && out.numel() == self.read(1).numel(),
+            Primitive::Distances { .. } => match (out.sizes(), input.sizes(), self.read(1).sizes()) {
+                (&[batch, rows, columns], &[.., features], others) => {
+                    input.sizes() == [batch, rows, features] && others == [batch, columns, features]
+                }
+                _ => false,
+            },
+            Primitive::Factor(factor) => {
+                let ((batch, [rows, columns]), (own_batch, first)) = (matrices(out)?, matrices(input)?);
+                broadcasts(own_batch, batch)
+                    && match factor {
+                        Factor::SwapRows => first[0] <= rows,
+                        Factor::Solve => {
+                            let (of_sides, sides) = matrices(self.read(1))?;
+                            first == [rows, rows] && sides == [rows, columns] && broadcasts(of_sides, batch)
+                        }
+                        _ => first == [rows, rows],
+                    }
+            }
+            Primitive::Gemm { .. } => {
+                let ((batch, [m, n]), (of_a, [rows, k]), (of_b, right)) =
+                    (matrices(out)?, matrices(input)?, matrices(self.read(1))?);
+                rows == m && right == [k, n] && broadcasts(of_a, batch) && broadcasts(of_b, batch)
+            }
+            _ => true,
+        })
+    }
+}
