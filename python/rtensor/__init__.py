@@ -35,6 +35,7 @@ _SUBMODULES = (
     "native",
     "nn",
     "optim",
+    "overrides",
     "random",
     "return_types",
     "safetensors",
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     from rtensor import native as native
     from rtensor import nn as nn
     from rtensor import optim as optim
+    from rtensor import overrides as overrides
     from rtensor import random as random
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors

@@ -5,6 +5,7 @@ from __future__ import annotations
 import rtensor
 from rtensor import _C
 from rtensor._C import Tensor
+from rtensor._dispatch import handle_torch_function, overridable
 from rtensor._tensor import method
 
 TYPE_CHECKING = False
@@ -48,6 +49,8 @@ REFLECTED = {
 
 @method
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    if _C._has_torch_function_unary(self):
+        return handle_torch_function(__array__, [self], self, dtype=dtype, **({} if copy is None else {"copy": copy}))
     array = self.numpy()
     if dtype is None or array.dtype == dtype:
         return array.copy("K") if copy else array
@@ -57,6 +60,7 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
 
 
 @method
+@overridable
 def __array_wrap__(self: Tensor, array: Any, context: object = None, return_scalar: bool = False) -> Tensor:
     return _C.as_tensor(array, device="cpu")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import rtensor
 from rtensor import _C, _ops
 from rtensor._C import Tensor
+from rtensor._dispatch import overridable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def _tracked(tensor: Tensor, requires_grad: bool) -> Tensor:
     return tensor.requires_grad_() if requires_grad else tensor
 
 
+@overridable
 def sparse_coo_tensor(
     indices: Any = None,
     values: Any = None,
@@ -50,6 +52,7 @@ def sparse_coo_tensor(
     return _tracked(_ops._sparse_coo_tensor(indices, values, size, bool(is_coalesced)), requires_grad)
 
 
+@overridable
 def sparse_csr_tensor(
     crow_indices: Any,
     col_indices: Any,
@@ -75,11 +78,13 @@ def _integers_of(operation: str, dtype: object) -> _C.dtype:
     return _INTEGERS[dtype]
 
 
+@overridable
 def quantize_per_tensor(input: Tensor, scale: float, zero_point: int, dtype: _C.quantized_dtype) -> Tensor:
     """`round(input / scale + zero_point)`, clamped to the integers of `dtype`."""
     return _ops._quantize_per_tensor(input, scale, zero_point, _integers_of("quantize_per_tensor", dtype))
 
 
+@overridable
 def quantize_per_channel(
     input: Tensor, scales: Tensor, zero_points: Tensor, axis: int, dtype: _C.quantized_dtype
 ) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rtensor._C import Tensor
+from rtensor._dispatch import overridable
 from rtensor._tensor import method
 
 TYPE_CHECKING = False
@@ -48,12 +49,14 @@ def renamed(tensor: Tensor, names: Sequence[Name | EllipsisType], changes: dict[
 
 
 @method
+@overridable
 def rename(self: Tensor, /, *names: Name | EllipsisType, **changes: Name) -> Tensor:
     """A view with the given names, with `old="new"` changes, or with `None` alone no names."""
     return self._with_names(renamed(self, names, changes))
 
 
 @method
+@overridable
 def rename_(self: Tensor, /, *names: Name | EllipsisType, **changes: Name) -> Tensor:
     """Like `rename`, but changes this tensor's own names."""
     self.names = renamed(self, names, changes)
@@ -61,6 +64,7 @@ def rename_(self: Tensor, /, *names: Name | EllipsisType, **changes: Name) -> Te
 
 
 @method
+@overridable
 def refine_names(self: Tensor, *names: Name | EllipsisType) -> Tensor:
     """A view in which unnamed dimensions get names. Those that have one must keep it."""
     refined = spelled_out("refine_names", self, names)
@@ -70,6 +74,7 @@ def refine_names(self: Tensor, *names: Name | EllipsisType) -> Tensor:
 
 
 @method
+@overridable
 def align_to(self: Tensor, *names: Name | EllipsisType) -> Tensor:
     """A view with its dimensions in the order of `names`, and new ones of size 1. An ellipsis stands for the rest."""
     before, after = split_at_ellipsis("align_to", names)
@@ -85,6 +90,7 @@ def align_to(self: Tensor, *names: Name | EllipsisType) -> Tensor:
 
 
 @method
+@overridable
 def align_as(self: Tensor, other: Tensor) -> Tensor:
     """A view whose dimensions are in the order of the names of `other`."""
     if not isinstance(other, Tensor):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import rtensor
 from rtensor import Tensor
+from rtensor._dispatch import overridable
 
 if TYPE_CHECKING:
 
@@ -16,6 +17,7 @@ else:
     SVD = rtensor.return_types.svd
 
 
+@overridable
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     """`linalg.svd`, with V in place of its adjoint. Without `compute_uv`, U and V are square and hold zeros."""
     if compute_uv:
@@ -26,6 +28,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
     return SVD(u, s, v)
 
 
+@overridable
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm`, whose first matrix may be sparse."""
     return rtensor.mm(input, mat2)

@@ -237,13 +237,16 @@ def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield "requires_grad=True"
 
 
-def tensor_repr(tensor: Tensor, name: str | None = None) -> str:
-    """The text of `tensor`. It opens with `name`: by default "tensor", or the name of a subclass."""
+def tensor_repr(tensor: Tensor, name: str | None = None, contents: str | None = None) -> str:
+    """The text of `tensor`. It opens with `name`: by default "tensor", or the name of a subclass.
+
+    `contents` stands in for its values.
+    """
     if name is None:
         name = "tensor" if type(tensor) is rtensor.Tensor else type(tensor).__name__
     options = _options
     indent = len(name) + 1
-    text = f"{name}({_body(tensor, indent, options)}"
+    text = f"{name}({_body(tensor, indent, options) if contents is None else contents}"
     # PyTorch counts two columns too many until the first break, and the text has to wrap where its text does.
     column = options.linewidth if tensor.is_sparse else len(text) - text.rfind("\n") + 1
     for suffix in [*_suffixes(tensor, options), *[f"names={tensor.names}"] * tensor.has_names()]:

@@ -6,6 +6,7 @@ import rtensor
 from rtensor import _C, _layouts
 from rtensor._C import Tensor
 from rtensor._creation import TENSOR_TYPES, TensorType
+from rtensor._dispatch import handle_torch_function, overridable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ def backward(
     inputs: Tensor | Sequence[Tensor] | None = None,
 ) -> None:
     """Add this tensor's gradients to the `grad` of `inputs`, or of every leaf. See `autograd.backward`."""
+    if _C._has_torch_function_unary(self):
+        options = {"gradient": gradient, "retain_graph": retain_graph, "create_graph": create_graph, "inputs": inputs}
+        handle_torch_function(backward, [self], self, **options)
+        return
     rtensor.autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
 
@@ -41,11 +46,15 @@ def new_tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """A new tensor with a copy of `data`. Its dtype and device are this tensor's unless given."""
+    if _C._has_torch_function_unary(self):
+        options = {"dtype": dtype, "device": device, "requires_grad": requires_grad}
+        return handle_torch_function(new_tensor, [self], self, data, **options)  # type: ignore[no-any-return]
     device = self.device if device is None else device
     return _C.tensor(data, dtype=dtype or self.dtype, device=device, requires_grad=requires_grad)
 
 
 @method
+@overridable
 def new(self: Tensor, *args: Any, device: _C.device | str | int | None = None) -> Tensor:
     """A tensor of this one's dtype and device with the given data, or an uninitialised one of the given sizes."""
     if not _layouts.is_plain(self):
@@ -53,6 +62,7 @@ def new(self: Tensor, *args: Any, device: _C.device | str | int | None = None) -
     return _C._legacy_tensor(self.dtype, self.device if device is None else _C.device(device), args)
 
 
+@overridable
 def convert(self: Tensor, dtype: _C.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, a legacy type or the name of one. With no argument, the name of its legacy type."""
     if dtype is None:
@@ -82,11 +92,13 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 
 
 @method
+@overridable
 def __reversed__(self: Tensor) -> Tensor:
     return self[::-1] if self.dim() else self
 
 
 @method
+@overridable
 def __contains__(self: Tensor, element: Tensor | complex) -> bool:
     matches = Tensor.__eq__(self, element)
     if matches is NotImplemented:
@@ -95,13 +107,15 @@ def __contains__(self: Tensor, element: Tensor | complex) -> bool:
 
 
 @method
-def __repr__(self: Tensor) -> str:
+@overridable
+def __repr__(self: Tensor, *, tensor_contents: str | None = None) -> str:
     from rtensor._printing import tensor_repr
 
-    return tensor_repr(self)
+    return tensor_repr(self, contents=tensor_contents)
 
 
 @method
+@overridable
 def __format__(self: Tensor, spec: str) -> str:
     if self.dim() == 0 and (spec or type(self) is Tensor):
         return format(self.item(), spec)
@@ -111,6 +125,7 @@ def __format__(self: Tensor, spec: str) -> str:
 
 
 @method
+@overridable
 def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
     if not _layouts.is_plain(self):
         parts = type(self), *_layouts.take_apart(self), self.requires_grad
@@ -141,6 +156,7 @@ def _copy_sharing_storages(tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
 
 
 @method
+@overridable
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     import copy
 

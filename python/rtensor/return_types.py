@@ -1,8 +1,14 @@
 """The named tuples that operators with several results return, each under its operator's name."""
 
 import collections as _collections
+import functools as _functools
 
 from rtensor import _C
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 
 def _repr(self: tuple[object, ...]) -> str:
@@ -10,9 +16,20 @@ def _repr(self: tuple[object, ...]) -> str:
     return f"{__name__}.{type(self).__name__}(\n{fields})"
 
 
+def _taking_sequences(new: "Callable[..., Any]") -> "Callable[..., Any]":
+    """Code that maps over results rebuilds them as `type(result)(items)`. Each type has several fields."""
+
+    @_functools.wraps(new)
+    def wrapper(cls: type, *args: "Any", **kwargs: object) -> object:
+        return new(cls, *(args[0] if len(args) == 1 and not kwargs else args), **kwargs)
+
+    return wrapper
+
+
 def _define(name: str, fields: list[str]) -> type:
     if name not in globals():
         named = _collections.namedtuple(name, fields, module=__name__)  # type: ignore[misc]
+        named.__new__ = _taking_sequences(named.__new__)  # type: ignore[method-assign]
         named.__repr__ = _repr  # type: ignore[method-assign]
         globals().setdefault(name, named)
     known: type = globals()[name]

@@ -7,6 +7,17 @@ macro_rules! add_functions {
     ($module:ident: $($function:path),+) => { $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+ };
 }
 
+/// A square table of the instances of an entry point. A method descriptor passes no data of its own, so each method
+/// needs an entry point that knows its index.
+macro_rules! entry_points {
+    ($entry:ident: $($digit:literal)+) => {{
+        const fn row<const HIGH: usize>() -> [pyo3::ffi::PyCFunctionFastWithKeywords; [$($digit),+].len()] {
+            [$($entry::<HIGH, $digit>),+]
+        }
+        [$(row::<$digit>()),+]
+    }};
+}
+
 mod autograd;
 mod call;
 mod constants;
@@ -16,6 +27,7 @@ mod error;
 mod generator;
 mod interop;
 mod number;
+mod overrides;
 mod settings;
 mod storage;
 mod tensor;
@@ -36,6 +48,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     error::engine(module.py(), rtensor_core::check_reserve)?;
     parallel::set_blocking_hook(|work| Python::attach(|py| py.detach(work)));
     parallel::set_interrupt_hook(|| Python::attach(|py| py.check_signals()).map_err(Error::foreign));
+    rtensor_core::set_relink_hook(tensor::relink);
 
     let folders = module.py().import("sys")?.getattr("path")?.try_iter()?;
     rtensor_core::cuda::set_package_folders(folders.filter_map(|folder| folder.ok()?.extract().ok()).collect());
@@ -47,6 +60,9 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<tensor::PyTensor>()?;
     module.add_class::<storage::PyStorage>()?;
     module.add_class::<storage::PyTypedStorage>()?;
+    overrides::register(module)?;
+    overrides::guard_members(module.py())?;
+    tensor::install_in_place(module.py())?;
     autograd::register(module)?;
     call::register(module)?;
     constants::register(module)?;

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rtensor import _C
 from rtensor._C import Tensor
+from rtensor._dispatch import handle_torch_function
 from rtensor._ops import zeros_like
 from rtensor.autograd import _endings
 
@@ -21,8 +22,7 @@ def _listed(operation: str, name: str, tensors: _Tensors) -> list[Tensor]:
     return listed
 
 
-def _roots(operation: str, outputs: _Tensors, gradients: _Gradients) -> list[tuple[Tensor, Tensor | None]]:
-    outputs = _listed(operation, "the outputs", outputs)
+def _roots(operation: str, outputs: list[Tensor], gradients: _Gradients) -> list[tuple[Tensor, Tensor | None]]:
     if gradients is None:
         return [(output, None) for output in outputs]
     given = [gradients] if isinstance(gradients, Tensor) or not isinstance(gradients, Iterable) else list(gradients)
@@ -53,8 +53,13 @@ def backward(
     wanted = [] if inputs is None else _listed("backward", "inputs", inputs)
     if inputs is not None and not wanted:
         raise RuntimeError("backward: expected at least one of inputs, got none")
+    outputs = _listed("backward", "the outputs", tensors)
+    if _C._is_overridden(outputs, wanted):
+        options = {"grad_tensors": grad_tensors, "retain_graph": retain_graph, "create_graph": create_graph}
+        handle_torch_function(backward, outputs + wanted, tuple(outputs), **options, inputs=tuple(wanted) or None)
+        return None
     retain = create_graph if retain_graph is None else retain_graph
-    arguments = _roots("backward", tensors, grad_tensors), wanted, bool(retain), bool(create_graph)
+    arguments = _roots("backward", outputs, grad_tensors), wanted, bool(retain), bool(create_graph)
     if not _endings.owners:
         return _C._backward(*arguments)
     with _endings.collecting():
@@ -87,7 +92,12 @@ def grad(
     """
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: expected allow_unused to be True or None with materialize_grads, got False")
-    roots, inputs = _roots("grad", outputs, grad_outputs), _listed("grad", "inputs", inputs)
+    outputs, inputs = _listed("grad", "the outputs", outputs), _listed("grad", "inputs", inputs)
+    if _C._is_overridden(outputs, inputs):
+        options = {"grad_outputs": grad_outputs, "retain_graph": retain_graph, "create_graph": create_graph}
+        options |= {"only_inputs": only_inputs, "allow_unused": allow_unused, "materialize_grads": materialize_grads}
+        return tuple(handle_torch_function(grad, outputs + inputs, tuple(outputs), tuple(inputs), **options))
+    roots = _roots("grad", outputs, grad_outputs)
     retain = create_graph if retain_graph is None else retain_graph
     found = _C._grad(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
     if not materialize_grads:

@@ -7,6 +7,7 @@ import sys
 
 import rtensor
 from rtensor import Tensor
+from rtensor._dispatch import overridable_by_keyword
 
 __all__ = [
     "calculate_gain",
@@ -50,12 +51,14 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
+@overridable_by_keyword
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: rtensor.Generator | None = None) -> Tensor:
     """Draw uniformly from `[a, b)`."""
     with rtensor.no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
 
+@overridable_by_keyword
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: rtensor.Generator | None = None) -> Tensor:
     """Draw from a normal distribution."""
     with rtensor.no_grad():
@@ -109,6 +112,7 @@ def trunc_normal_(
         return tensor.copy_(rtensor.where(rejected, values, tensor))
 
 
+@overridable_by_keyword
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`."""
     with rtensor.no_grad():
@@ -199,6 +203,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: rtensor.Generat
     return normal_(tensor, 0.0, _xavier_std("xavier_normal_", tensor, gain), generator)
 
 
+@overridable_by_keyword
 def kaiming_uniform_(
     tensor: Tensor,
     a: float = 0,

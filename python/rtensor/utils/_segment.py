@@ -16,7 +16,7 @@ from rtensor.utils._containers import map_leaves, rebuilt
 
 Context = AbstractContextManager[Any]
 _Unpack = Callable[[], Tensor]
-_Pack = Callable[[Tensor], _Unpack]
+_Pack = Callable[[Tensor, Tensor | None], _Unpack]
 
 _ADVICE = "it must not depend on anything that changes before the backward pass, nor on a generator of its own"
 
@@ -31,16 +31,18 @@ def _packing(hook: _Pack | None) -> Iterator[_Pack | None]:
 
 
 class _Settings:
-    """This thread's autocast and, on request, where the generators of the CPU and of the GPUs in use are."""
+    """This thread's autocast and modes and, on request, where the generators of the CPU and the GPUs in use are."""
 
     def __init__(self, with_generators: bool) -> None:
         gpus = (_C._cuda_generator("checkpoint", gpu.index) for gpu in _C._Gpu.opened())
         generators = (_C.default_generator, *gpus) if with_generators else ()
         self._states = [(generator, generator.get_state()) for generator in generators]
         self._autocast = _C._autocast_dtypes()
+        self._overrides = _C._torch_function_state()
 
     def restore(self) -> None:
         _C._set_autocast_dtypes(*self._autocast)
+        _C._set_torch_function_state(self._overrides)
         for generator, state in self._states:
             generator.set_state(state)
 
@@ -51,7 +53,7 @@ class _Argument:
     def __init__(self, tensor: Tensor, pack: _Pack | None) -> None:
         self.original, self.kind, self.attributes = weakref.ref(tensor), type(tensor), dict(vars(tensor))
         self.version, self.requires_grad, alias = tensor._version, tensor.requires_grad, tensor.detach()
-        self.alias, self.unpack = weakref.ref(alias), pack(alias) if pack else lambda: alias
+        self.alias, self.unpack = weakref.ref(alias), pack(alias, None) if pack else lambda: alias
         self.is_written = False
 
     def restored(self) -> Tensor:
@@ -114,7 +116,7 @@ class Segment:
         saved: list[tuple[weakref.ref[_Slot], Tensor, int]] = []
         arguments: dict[int, tuple[Tensor, _Argument]] = {}
 
-        def pack(tensor: Tensor) -> _Slot:
+        def pack(tensor: Tensor, _leaf: Tensor | None) -> _Slot:
             saved.append((weakref.ref(slot := _Slot(tensor)), tensor, tensor._version))
             return slot
 
@@ -137,7 +139,7 @@ class Segment:
             if tensor._version != version or _address(tensor) is None:
                 continue  # kept as it is, so that the node sees the write
             if outer and _address(tensor) in passed:
-                kept = outer(tensor)  # whether or not the slot is alive, since an outer segment counts its calls
+                kept = outer(tensor, None)  # whether or not the slot is alive, since an outer segment counts its calls
                 if slot:
                     slot.kept = kept
             elif slot and self._journal.tensors.is_new(tensor):
@@ -173,7 +175,7 @@ class Segment:
         restored: dict[_Argument, Tensor] = {}
         places = itertools.count()
 
-        def pack(tensor: Tensor) -> _Unpack:
+        def pack(tensor: Tensor, _leaf: Tensor | None) -> _Unpack:
             if (place := next(places)) in self._slots:
                 found[place] = tensor
             return lambda: tensor

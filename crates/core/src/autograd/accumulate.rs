@@ -56,7 +56,11 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
         None => tensor.empty_like(tensor.dtype(), MemoryFormat::Preserve)?.copy_from(grad)?,
     };
     tensor.journal_metadata();
+    let is_replaced = old.as_ref().is_some_and(|old| !old.is(&new));
     tensor.meta().grad = Some(new);
     drop(updating);
+    if is_replaced {
+        tensor.relink();
+    }
     Ok(())
 }

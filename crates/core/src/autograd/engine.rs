@@ -211,7 +211,14 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
         if pass.retain_graph { state.saved.clone() } else { std::mem::take(&mut state.saved) }
     };
     saved.iter_mut().try_for_each(Saved::unpack)?;
-    let context = Context { node, grads: &grads, saved: &saved, needed, differentiable: pass.create_graph };
+    let context = Context {
+        node,
+        grads: &grads,
+        saved: &saved,
+        needed,
+        differentiable: pass.create_graph,
+        is_last: !pass.retain_graph,
+    };
     match &node.rule {
         Rule::Leaf => Ok(Gradients::new()),
         Rule::Formula(formula) => formula.backward(&context),

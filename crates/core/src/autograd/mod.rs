@@ -11,14 +11,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use function::{CustomCall, record_custom};
 pub use hooks::HookHandle;
-pub use ownership::Callback;
+pub use ownership::{Callback, Frontier};
 
 use crate::error::Result;
 pub use crate::record::journal::Journal;
 pub use crate::record::{is_grad_enabled, set_grad_enabled, with_grad};
 use crate::tensor::Tensor;
 pub use crate::tensor::graph::{Context, Formula, Gradients, Hook, HookStage, Node};
-pub use crate::tensor::saved::{Pack, Unpack, set_pack_hook};
+pub use crate::tensor::saved::{Pack, Unpack, is_packing, set_pack_hook};
 
 static DETECT_ANOMALY: AtomicBool = AtomicBool::new(false);
 

@@ -14,45 +14,75 @@ pub type Callback<'a> = &'a dyn Any;
 /// Bounds what one tensor adds to a collection, which a loop that builds a long graph would otherwise pay many times.
 const MOST_NODES: usize = 1 << 12;
 
-/// The nodes that have been reached, and by how many references, in the order in which they were made.
+/// The nodes that have been reached, in the order in which they were made.
 #[derive(Default)]
-struct Frontier(BTreeMap<u64, (Arc<Node>, usize)>);
+pub struct Frontier(BTreeMap<u64, Reached>);
+
+struct Reached {
+    node: Arc<Node>,
+    references: usize,
+    /// Otherwise only the tensors that callbacks hold lead here, and those show the node themselves.
+    is_followed: bool,
+}
 
 impl Frontier {
-    fn reach(&mut self, node: &Arc<Node>) {
+    fn count(&mut self, node: &Arc<Node>, is_followed: bool) {
         // This map's own reference counts too.
-        self.0.entry(node.sequence).or_insert_with(|| (node.clone(), 1)).1 += 1;
+        let new = || Reached { node: node.clone(), references: 1, is_followed };
+        let reached = self.0.entry(node.sequence).or_insert_with(new);
+        reached.references += 1;
+        reached.is_followed |= is_followed;
     }
 
-    /// The newest node that has no reference but those that were followed. Only newer nodes can refer to it.
+    fn reach(&mut self, node: &Arc<Node>) {
+        self.count(node, true);
+    }
+
+    fn count_edges(&mut self, tensor: &Tensor, owns_base_object: bool, is_followed: bool) {
+        let Some(meta) = tensor.try_meta().filter(|_| tensor.is_sole_handle()) else { return };
+        let view = meta.view.as_ref().filter(|view| view.base.handles() == 1 + usize::from(owns_base_object));
+        let base = view.and_then(|view| view.base.try_meta());
+        for edge in meta.edge.iter().chain(base.iter().flat_map(|base| &base.edge)) {
+            self.count(&edge.node, is_followed);
+        }
+    }
+
+    /// Notes a handle that only the callbacks which have been visited keep alive.
+    pub fn note_owned(&mut self, tensor: &Tensor, owns_base_object: bool) {
+        self.count_edges(tensor, owns_base_object, false);
+    }
+
+    /// The newest node that has no reference but those that were counted. Only newer nodes can refer to it.
     fn next_owned(&mut self) -> Option<Arc<Node>> {
         std::iter::from_fn(|| self.0.pop_last())
-            .find_map(|(_, (node, references))| (Arc::strong_count(&node) == references).then_some(node))
+            .find(|(_, reached)| reached.is_followed && Arc::strong_count(&reached.node) == reached.references)
+            .map(|(_, reached)| reached.node)
     }
 }
 
 impl Tensor {
-    /// Visits the callbacks that only this handle keeps alive.
-    pub fn visit_own_callbacks<E>(&self, mut visit: impl FnMut(Callback) -> Result<(), E>) -> Result<(), E> {
+    /// Visits the callbacks that only this handle keeps alive. `owns_base_object` says that the handle's holder alone
+    /// also holds the host's object for its base.
+    pub fn visit_own_callbacks<E>(
+        &self,
+        owns_base_object: bool,
+        mut visit: impl FnMut(Callback, &mut Frontier) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut frontier = Frontier::default();
-        if let Some(meta) = self.try_meta().filter(|_| self.is_sole_handle()) {
-            let base =
-                meta.view.as_ref().filter(|view| view.base.is_sole_handle()).and_then(|view| view.base.try_meta());
-            meta.edge.iter().chain(base.iter().flat_map(|base| &base.edge)).for_each(|edge| frontier.reach(&edge.node));
-        }
+        frontier.count_edges(self, owns_base_object, true);
         for _ in 0..MOST_NODES {
             let Some(node) = frontier.next_owned() else { break };
-            node.formula().into_iter().try_for_each(|formula| visit(formula))?;
+            node.formula().into_iter().try_for_each(|formula| visit(formula, &mut frontier))?;
             node.next().flatten().for_each(|(input, _)| frontier.reach(input));
             let Some(state) = node.state.try_lock() else { continue };
-            state.hooks.values().try_for_each(|hook| visit(&*hook.hook))?;
+            state.hooks.values().try_for_each(|hook| visit(&*hook.hook, &mut frontier))?;
             for saved in &state.saved {
                 let Saved::Tensor { value, history, .. } = saved else { continue };
                 if let SavedHistory::Edge(edge) = history {
                     frontier.reach(&edge.node);
                 }
                 if let SavedValue::Packed(packed) = value {
-                    visit(&*packed.contents)?;
+                    visit(&*packed.contents, &mut frontier)?;
                 }
             }
         }

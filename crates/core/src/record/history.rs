@@ -113,8 +113,9 @@ impl Tensor {
             node.state.lock().keepers.push((0, self.downgrade()));
             meta.edge = Some(Edge { node, output: 0 });
             // Gradients of this tensor's own views must stop here, so it becomes their root.
-            let _former_base = meta.view.take();
+            let former_base = meta.view.take();
             drop(meta);
+            former_base.inspect(|_| self.relink());
         }
         Ok(())
     }
@@ -143,6 +144,7 @@ impl Tensor {
         }
         self.journal_metadata();
         let _old = replace(&mut self.meta().grad, grad);
+        self.relink();
         Ok(())
     }
 

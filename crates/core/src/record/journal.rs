@@ -110,6 +110,7 @@ impl Entry {
                 let _old =
                     (std::mem::replace(&mut meta.edge, edge.clone()), std::mem::replace(&mut meta.grad, grad.clone()));
                 drop(meta);
+                tensor.relink();
             }
         }
         Ok(())

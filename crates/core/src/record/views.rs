@@ -46,6 +46,15 @@ impl Tensor {
         if may_require_grad { record(name, &[self.into()], &[], view, gradient) } else { Ok(view) }
     }
 
+    /// Another tensor with the same memory, whose gradient goes to this one. Only plain tensors can be true views.
+    pub fn whole_view(&self) -> Result<Tensor> {
+        let gradient = |context: &Context, _| Ok(context.grad().clone());
+        match self.is_special() {
+            true => record("alias", &[self.into()], &[], self.detach(), gradient),
+            false => self.viewed("alias", |_| Ok(()), gradient),
+        }
+    }
+
     /// A view whose gradient follows from its geometry alone. `change` must work for any strides.
     #[inline]
     pub(crate) fn subview(&self, name: &'static str, change: impl Fn(&mut Geometry) -> Result<()>) -> Result<Tensor> {

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 pub use rtensor_cuda as cuda;
 pub(crate) use shortage::can_start_thread;
 pub use shortage::{Allocator, check_reserve, check_room};
-pub(crate) use teardown::drop_link;
+pub use teardown::drop_link;
 
 use crate::error::Result;
 

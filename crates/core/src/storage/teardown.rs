@@ -11,7 +11,7 @@ thread_local! {
 }
 
 /// Drops one link of a chain. Deep inside other such calls, it leaves that to the outermost.
-pub(crate) fn drop_link<T: 'static>(link: T) {
+pub fn drop_link<T: 'static>(link: T) {
     let depth = DEPTH.get();
     if depth >= MOST_NESTED {
         let _dropped_if_exiting = POSTPONED.try_with(|links| links.borrow_mut().push(Box::new(link)));

@@ -169,6 +169,8 @@ pub struct Context<'a> {
     pub(crate) needed: &'a [bool],
     /// Whether saved values get their history back.
     pub(crate) differentiable: bool,
+    /// Whether this pass frees the saved values.
+    pub is_last: bool,
 }
 
 impl Context<'_> {

@@ -2,6 +2,7 @@
 
 mod exchange;
 pub mod graph;
+pub mod host;
 pub mod names;
 pub mod repr;
 pub mod saved;
@@ -225,7 +226,11 @@ impl Tensor {
 
     /// Whether this is the only handle to the tensor.
     pub fn is_sole_handle(&self) -> bool {
-        Arc::strong_count(&self.0) == 1
+        self.handles() == 1
+    }
+
+    pub(crate) fn handles(&self) -> usize {
+        Arc::strong_count(&self.0)
     }
 
     /// Whether two handles refer to the same tensor.
@@ -241,11 +246,6 @@ impl Tensor {
     /// The byte that TH keeps on a tensor.
     pub(crate) fn legacy_flags(&self) -> &AtomicU8 {
         &self.0.legacy_flags
-    }
-
-    /// A slot in which a language binding may remember the object that wraps this tensor.
-    pub fn host_handle(&self) -> &AtomicPtr<()> {
-        &self.0.host_handle
     }
 
     #[inline]

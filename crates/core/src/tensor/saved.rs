@@ -35,6 +35,7 @@ pub(crate) enum SavedHistory {
 
 /// Turns each tensor that is saved into what the graph keeps in its place.
 pub trait Pack: Any {
+    /// `tensor` is an input that is a leaf, or else has no history.
     fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>>;
 }
 
@@ -57,13 +58,22 @@ pub fn set_pack_hook(hook: Option<Box<dyn Pack>>) -> Option<Box<dyn Pack>> {
     PACK.replace(hook)
 }
 
+/// Whether this thread has a hook for the tensors that it saves.
+#[inline]
+pub fn is_packing() -> bool {
+    PACK.with_borrow(Option::is_some)
+}
+
 fn kind(tensor: &Tensor) -> (Dims, DType, Device, &'static str) {
     (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name())
 }
 
 impl Saved {
     pub fn new(tensor: &Tensor, history: SavedHistory) -> Saved {
-        Saved::Tensor { value: SavedValue::Plain(tensor.detach()), version: tensor.version(), history }
+        // Packing replaces the value at once, so a leaf can go to the hook as itself.
+        let is_shown = !matches!(history, SavedHistory::OwnOutput(_)) && is_packing() && tensor.is_leaf();
+        let value = SavedValue::Plain(if is_shown { tensor.clone() } else { tensor.detach() });
+        Saved::Tensor { value, version: tensor.version(), history }
     }
 
     /// Hands the tensors to this thread's hook, if it has one. What the hook itself saves is not packed.

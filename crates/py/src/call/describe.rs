@@ -57,7 +57,9 @@ fn result_annotation(returns: &Returns) -> String {
     }
 }
 
-fn signature(callable: &Callable, Candidate { overload, listed }: &Candidate) -> String {
+/// The parameters after the receiver, each as `describe` gives it.
+fn parameters(callable: &Callable, candidate: &Candidate, describe: impl Fn(&Param) -> String) -> String {
+    let Candidate { overload, listed } = candidate;
     let mut parts = Vec::new();
     if let Some(listed) = listed {
         parts.extend(
@@ -70,25 +72,44 @@ fn signature(callable: &Callable, Candidate { overload, listed }: &Candidate) ->
                 parts.push("*".to_owned());
             }
             starred |= param.keyword_only || param.variadic;
-            let default = param.default.map(|default| format!(" = {default}")).unwrap_or_default();
-            parts.push(format!(
-                "{}{}: {}{default}",
-                if param.variadic { "*" } else { "" },
-                param.name,
-                annotation(param)
-            ));
+            parts.push(format!("{}{}{}", if param.variadic { "*" } else { "" }, param.name, describe(param)));
         }
     }
-    let returns = result_annotation(&overload.returns);
+    parts.join(", ")
+}
+
+fn signature(callable: &Callable, candidate: &Candidate) -> String {
+    let describe = |param: &Param| {
+        format!(": {}{}", annotation(param), param.default.map(|default| format!(" = {default}")).unwrap_or_default())
+    };
+    let returns = result_annotation(&candidate.overload.returns);
     match callable.namespace {
         Namespace::Property => format!("{}: {returns}", callable.name),
-        _ => format!("{}({}) -> {returns}", callable.name, parts.join(", ")),
+        _ => format!("{}({}) -> {returns}", callable.name, parameters(callable, candidate, describe)),
     }
+}
+
+/// The line that `inspect.signature` reads, for a name with one overload. Only literals can be its defaults.
+fn text_signature(callable: &Callable) -> Option<String> {
+    let [candidate] = &callable.candidates[..] else { return None };
+    let is_name = |text: &str| text.trim_start_matches('-').starts_with(char::is_lowercase);
+    let describe = |param: &Param| match param.default.filter(|_| !param.variadic) {
+        Some(default) => format!("={}", if is_name(default) { "..." } else { default }),
+        None => String::new(),
+    };
+    let receiver = match callable.namespace {
+        Namespace::Module(_) => "",
+        Namespace::Method => "$self, /, ",
+        Namespace::Property => return None,
+    };
+    let all = [receiver, &parameters(callable, candidate, describe)].concat();
+    Some(format!("{}({})\n--\n\n", callable.name, all.trim_end_matches(", ")))
 }
 
 pub fn docstring(callable: &Callable) -> String {
     let entry = |candidate: &Candidate| format!("{}\n\n{}", signature(callable, candidate), candidate.overload.doc());
-    callable.candidates.iter().map(entry).collect::<Vec<_>>().join("\n\n")
+    text_signature(callable).unwrap_or_default()
+        + &callable.candidates.iter().map(entry).collect::<Vec<_>>().join("\n\n")
 }
 
 /// `rtensor/_C.pyi` declares the fields.

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use rtensor_core::registry::{MangledName, Namespace, mangled_names, overload_sets};
 
-use super::{Args, Callable, Candidate, Link, describe};
+use super::{Args, Callable, Candidate, describe};
 use crate::error::from_panic;
 use crate::tensor::PyTensor;
 
@@ -41,14 +41,9 @@ unsafe fn enter(
 ) -> *mut PyObject {
     // SAFETY: the caller's promise.
     let py = unsafe { Python::assume_attached() };
-    // SAFETY: the names of the keywords are null or a tuple.
-    let keywords = unsafe { Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>()) };
-    let count = positional as usize + keywords.map_or(0, |names| names.len());
-    let given: &Args = match count {
-        0 => &[],
-        // SAFETY: `Borrowed` is a transparent pointer, and `count` arguments are alive for the whole call.
-        _ => unsafe { std::slice::from_raw_parts(args.cast(), count) },
-    };
+    // SAFETY: the caller's promise.
+    let (given, keywords) = unsafe { vectorcall_arguments(py, args, positional, keywords) };
+    let count = given.len();
     let (mut on_stack, on_heap);
     // SAFETY: the receiver is alive too.
     let all = match unsafe { Borrowed::from_ptr_or_opt(py, receiver) } {
@@ -63,8 +58,34 @@ unsafe fn enter(
             &on_heap
         }
     };
+    boundary(py, || callable.call(py, all, keywords.as_deref()))
+}
+
+/// The arguments of a vectorcall, and the names of those that are keywords.
+///
+/// # Safety
+/// The arguments must be those of a vectorcall that lasts for `'a`.
+#[inline(always)]
+pub unsafe fn vectorcall_arguments<'a, 'py>(
+    py: Python<'py>,
+    args: *const *mut PyObject,
+    positional: Py_ssize_t,
+    keywords: *mut PyObject,
+) -> (&'a Args<'a, 'py>, Option<Borrowed<'a, 'py, PyTuple>>) {
+    // SAFETY: the names of the keywords are null or a tuple.
+    let keywords = unsafe { Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>()) };
+    match positional as usize + keywords.map_or(0, |names| names.len()) {
+        0 => (&[], keywords),
+        // SAFETY: `Borrowed` is a transparent pointer, and `count` arguments are alive for the whole call.
+        count => (unsafe { std::slice::from_raw_parts(args.cast(), count) }, keywords),
+    }
+}
+
+/// Runs the body of an entry point, and turns its errors and panics into exceptions.
+#[inline(always)]
+pub fn boundary<'py>(py: Python<'py>, body: impl FnOnce() -> PyResult<Bound<'py, PyAny>>) -> *mut PyObject {
     let raise = |error| raised(py, error);
-    let call = || callable.call(py, all, keywords.as_deref()).map_or_else(raise, Bound::into_ptr);
+    let call = || body().map_or_else(raise, Bound::into_ptr);
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| raise(from_panic(payload)))
 }
 
@@ -109,7 +130,6 @@ unsafe extern "C" fn function_entry(
     }
 }
 
-/// A method descriptor passes no data of its own, so each method needs an entry point that knows its index.
 unsafe extern "C" fn method_entry<const HIGH: usize, const LOW: usize>(
     this: *mut PyObject,
     args: *const *mut PyObject,
@@ -133,17 +153,9 @@ unsafe extern "C" fn method_entry<const HIGH: usize, const LOW: usize>(
 
 const SIDE: usize = 36;
 
-macro_rules! method_entries {
-    ($($digit:literal)+) => {{
-        const fn row<const HIGH: usize>() -> [ffi::PyCFunctionFastWithKeywords; SIDE] {
-            [$(method_entry::<HIGH, $digit>),+]
-        }
-        [$(row::<$digit>()),+]
-    }};
-}
-
-static METHOD_ENTRIES: [[ffi::PyCFunctionFastWithKeywords; SIDE]; SIDE] =
-    method_entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35);
+static METHOD_ENTRIES: [[ffi::PyCFunctionFastWithKeywords; SIDE]; SIDE] = entry_points!(
+    method_entry: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35
+);
 
 unsafe extern "C" fn property_entry(this: *mut PyObject, callable: *mut c_void) -> *mut PyObject {
     // SAFETY: the closure is the static `Callable` that `install_members` put in the definition.
@@ -151,11 +163,11 @@ unsafe extern "C" fn property_entry(this: *mut PyObject, callable: *mut c_void) 
 }
 
 /// Definitions and their text are never freed, since Python keeps pointers to them.
-fn forever(text: &str) -> PyResult<*const c_char> {
+pub fn forever(text: &str) -> PyResult<*const c_char> {
     Ok(CString::new(text)?.into_raw())
 }
 
-fn definition(name: &str, doc: &str, entry: ffi::PyCFunctionFastWithKeywords) -> PyResult<*mut ffi::PyMethodDef> {
+pub fn definition(name: &str, doc: &str, entry: ffi::PyCFunctionFastWithKeywords) -> PyResult<*mut ffi::PyMethodDef> {
     Ok(Box::into_raw(Box::new(ffi::PyMethodDef {
         ml_name: forever(name)?,
         ml_meth: ffi::PyMethodDefPointer { PyCFunctionFastWithKeywords: entry },
@@ -180,7 +192,8 @@ pub fn builtin<'py>(
 
 fn function<'py>(py: Python<'py>, callable: &'static Callable) -> PyResult<Bound<'py, PyAny>> {
     let this = Bound::new(py, Function(callable))?;
-    builtin(&this, &this.get().module(), callable.name, &describe::docstring(callable), function_entry)
+    let new = builtin(&this, &this.get().module(), callable.name, &describe::docstring(callable), function_entry)?;
+    Ok(callable.function.get_or_init(|| new.unbind()).bind(py).clone())
 }
 
 /// Gives `Tensor` the table's methods and properties, except where the class has its own.
@@ -241,7 +254,7 @@ fn _native_function<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'
     let candidate =
         |meaning: &'static MangledName| Candidate { overload: &meaning.overload, listed: Some(&meaning.params) };
     let candidates = meanings.iter().map(candidate).collect();
-    let callable = Callable { namespace: Namespace::Module("native"), name, candidates, bindings: Link::new() };
+    let callable = Callable::new(Namespace::Module("native"), name, candidates);
     function(py, Box::leak(Box::new(callable))).map(Some)
 }
 

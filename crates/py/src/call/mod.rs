@@ -12,11 +12,32 @@ mod tag;
 use std::sync::OnceLock;
 
 use binding::Binding;
-pub use expose::{builtin, find, raised, register};
+pub use expose::{boundary, builtin, definition, find, forever, raised, register, vectorcall_arguments};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use rtensor_core::registry::{MangledParam, Namespace, Overload, OverloadSet};
 pub use tag::Tag;
+
+use crate::overrides::{self, Handlers};
+
+/// Names that only describe a tensor, and so are no operators to `__torch_dispatch__`.
+const QUERIES: [&str; 15] = [
+    "dim",
+    "element_size",
+    "get_device",
+    "is_complex",
+    "is_conj",
+    "is_contiguous",
+    "is_floating_point",
+    "is_signed",
+    "itemsize",
+    "nbytes",
+    "ndim",
+    "ndimension",
+    "nelement",
+    "numel",
+    "storage_offset",
+];
 
 /// Varargs calls come in endless shapes; those beyond this many are resolved each time.
 const MOST_BINDINGS: usize = 96;
@@ -30,6 +51,8 @@ pub struct Callable {
     pub name: &'static str,
     candidates: Vec<Candidate>,
     bindings: Link,
+    /// The builtin function, once it has been made.
+    function: OnceLock<Py<PyAny>>,
 }
 
 struct Candidate {
@@ -51,11 +74,15 @@ struct Remembered {
 impl From<&'static OverloadSet> for Callable {
     fn from(set: &'static OverloadSet) -> Callable {
         let candidates = set.overloads.iter().map(|overload| Candidate { overload, listed: None }).collect();
-        Callable { namespace: set.namespace, name: set.name, candidates, bindings: Link::new() }
+        Callable::new(set.namespace, set.name, candidates)
     }
 }
 
 impl Callable {
+    fn new(namespace: Namespace, name: &'static str, candidates: Vec<Candidate>) -> Callable {
+        Callable { namespace, name, candidates, bindings: Link::new(), function: OnceLock::new() }
+    }
+
     #[inline]
     pub fn call<'py>(
         &self,
@@ -63,6 +90,36 @@ impl Callable {
         args: &Args<'_, 'py>,
         keywords: Option<&Bound<'py, PyTuple>>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        match self.recall(Tag::pack(args, Tag::screened), keywords) {
+            Some(binding) if !overrides::any_mode() => binding.run(py, args),
+            _ => self.offer(py, args, keywords),
+        }
+    }
+
+    /// A call that a mode or an argument may take over.
+    #[cold]
+    fn offer<'py>(
+        &self,
+        py: Python<'py>,
+        args: &Args<'_, 'py>,
+        keywords: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let is_unusual = |arg: &Bound<PyAny>| matches!(Tag::screened(arg), Tag::Subclass | Tag::Other);
+        if !overrides::any_mode() && !args.iter().any(|arg| is_unusual(arg)) {
+            return self.call_slowly(py, args, keywords);
+        }
+        let operands = overrides::with_items(args, is_unusual);
+        if let Some(handlers) = Handlers::among(&operands)? {
+            let func = match (self.function.get(), self.namespace) {
+                (Some(function), _) => function.bind(py).clone(),
+                (None, Namespace::Property) => overrides::member(py, self.name)?.getattr("__get__")?,
+                (None, _) => overrides::member(py, self.name)?,
+            };
+            return handlers.call_with(&func, args, keywords);
+        }
+        if !QUERIES.contains(&self.name) {
+            overrides::check_no_dispatch(self.name, &operands)?;
+        }
         match self.recall(Tag::pack(args, Tag::of), keywords) {
             Some(binding) => binding.run(py, args),
             None => self.call_slowly(py, args, keywords),

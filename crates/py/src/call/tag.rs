@@ -8,6 +8,7 @@ use super::Args;
 use crate::constants::{self, PyDType, PyDevice, PyLayout, PyMemoryFormat};
 use crate::generator::PyGenerator;
 use crate::number::Number;
+use crate::overrides::{any_item, is_plain};
 use crate::storage::{PyStorage, PyTypedStorage};
 use crate::tensor::as_tensor;
 
@@ -41,6 +42,9 @@ pub enum Tag {
     Generator,
     Storage,
     Dict,
+    /// A tensor that may have a `__torch_function__`, or a list of tensors that holds anything else than plain ones.
+    /// No binding is remembered under it.
+    Subclass,
     Other,
 }
 
@@ -65,6 +69,19 @@ impl Tag {
             Tag::AnyTensor
         } else {
             Tag::of_other(object)
+        }
+    }
+
+    /// [`Tag::of`], but with [`Tag::Subclass`] for what may take the call over.
+    #[inline]
+    pub fn screened(object: &Bound<PyAny>) -> Tag {
+        if is_plain(object) {
+            return Tag::AnyTensor;
+        }
+        match Tag::of(object) {
+            Tag::AnyTensor => Tag::Subclass,
+            Tag::Tensors if any_item(object, |item| !is_plain(item)) => Tag::Subclass,
+            tag => tag,
         }
     }
 

@@ -165,5 +165,5 @@ fn _legacy_tensor<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: tensor, as_tensor, asarray, _legacy_tensor);
-    Ok(())
+    crate::overrides::guard_factories(module, &["tensor", "as_tensor", "asarray"])
 }

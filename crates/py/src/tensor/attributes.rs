@@ -176,7 +176,9 @@ impl PyTensor {
     /// The gradient that backward passes have added up, or None.
     #[getter]
     fn grad<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTensor>>> {
-        wrap_optional(py, self.tensor().grad())
+        let grad = wrap_optional(py, self.tensor().grad())?;
+        self.grad.set(py, grad.clone());
+        Ok(grad)
     }
 
     #[setter]

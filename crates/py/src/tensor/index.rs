@@ -10,10 +10,12 @@ use smallvec::SmallVec;
 
 use super::operators::Other;
 use super::{PyTensor, as_tensor, unwrap, wrap};
+use crate::call::Args;
 use crate::construct;
 use crate::error::{during, engine, expected, warn, within};
 use crate::interop::numpy;
 use crate::number::{self, Number};
+use crate::overrides::{self, Handlers, any_item, any_mode, is_plain, may_override};
 
 /// Each takes a dimension or adds one, but for the ellipsis.
 const MOST_INDICES: usize = 2 * MAX_DIMS + 1;
@@ -103,17 +105,44 @@ fn too_large(item: &Bound<PyAny>) -> PyErr {
     PyIndexError::new_err(format!("index: expected an int that fits int64, got {item}"))
 }
 
+#[inline(always)]
+fn may_be_overridden(this: &Bound<PyAny>, key: &Bound<PyAny>) -> bool {
+    let is_unusual = || may_override(key) || any_item(key, may_override);
+    any_mode()
+        || !is_plain(this)
+        || !key.is_exact_instance_of::<PyInt>() && !key.is_exact_instance_of::<PySlice>() && is_unusual()
+}
+
+#[cold]
+fn offer<'py>(name: &str, args: &Args<'_, 'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let operands = overrides::with_items(args, |_| true);
+    match Handlers::among(&operands)? {
+        Some(handlers) => handlers.call_with(&overrides::member(args[0].py(), name)?, args, None).map(Some),
+        None => overrides::check_no_dispatch("index", &operands).map(|()| None),
+    }
+}
+
 #[pymethods]
 impl PyTensor {
-    fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<PyAny>) -> PyResult<Bound<'py, PyTensor>> {
+    fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        if may_be_overridden(this, key)
+            && let Some(result) = offer("__getitem__", &[this.as_any().as_borrowed(), key.as_borrowed()])?
+        {
+            return Ok(result);
+        }
         let mut indices = Indices::new();
         let tensor = unwrap(this);
         parse(key, &mut indices, &|| tensor.requires_grad())?;
         let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
-        wrap(this.py(), during(this.py(), "index", index)?)
+        wrap(this.py(), during(this.py(), "index", index)?).map(Bound::into_any)
     }
 
-    fn __setitem__(this: &Bound<Self>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<()> {
+    fn __setitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        if (may_be_overridden(this, key) || may_override(value))
+            && offer("__setitem__", &[this.as_any().as_borrowed(), key.as_borrowed(), value.as_borrowed()])?.is_some()
+        {
+            return Ok(());
+        }
         let (py, mut indices) = (this.py(), Indices::new());
         parse(key, &mut indices, &|| {
             unwrap(this).requires_grad() || as_tensor(value).is_some_and(Tensor::requires_grad)

@@ -6,9 +6,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyInt, PyList};
 use rtensor_core::{C128, Element, Scalar, Shape};
 
-use super::PyTensor;
+use super::{PyTensor, unwrap};
 use crate::error::during;
 use crate::number::{to_python, try_to_python};
+use crate::overrides::offer_method;
 
 impl PyTensor {
     fn only_value(&self, py: Python, operation: &'static str) -> PyResult<Scalar> {
@@ -28,6 +29,10 @@ impl PyTensor {
             }
             value => Ok(value),
         }
+    }
+
+    fn only_int<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyInt>().call1((to_python(py, self.only_real_value(py, "int")?),))
     }
 }
 
@@ -61,21 +66,30 @@ impl PyTensor {
         self.tensor().bump_version();
     }
 
-    fn __len__(&self) -> PyResult<usize> {
-        let first = self.tensor().sizes().first().copied();
+    fn __len__(this: &Bound<Self>) -> PyResult<usize> {
+        if let Some(result) = offer_method("__len__", this)? {
+            return result.extract();
+        }
+        let first = unwrap(this).sizes().first().copied();
         first.ok_or_else(|| PyTypeError::new_err("len: expected a tensor with a dimension, got a 0-dim one"))
     }
 
-    fn __bool__(&self, py: Python) -> PyResult<bool> {
-        during(py, "bool", || self.tensor().item()).map(Scalar::is_nonzero)
+    fn __bool__(this: &Bound<Self>) -> PyResult<bool> {
+        match offer_method("__bool__", this)? {
+            Some(result) => result.extract(),
+            None => during(this.py(), "bool", || unwrap(this).item()).map(Scalar::is_nonzero),
+        }
     }
 
-    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.get_type::<PyInt>().call1((to_python(py, self.only_real_value(py, "int")?),))
+    fn __int__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        offer_method("__int__", this)?.map_or_else(|| this.get().only_int(this.py()), Ok)
     }
 
-    fn __float__(&self, py: Python) -> PyResult<f64> {
-        self.only_real_value(py, "float").map(Scalar::real)
+    fn __float__(this: &Bound<Self>) -> PyResult<f64> {
+        match offer_method("__float__", this)? {
+            Some(result) => result.extract(),
+            None => this.get().only_real_value(this.py(), "float").map(Scalar::real),
+        }
     }
 
     fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyComplex>> {
@@ -83,13 +97,16 @@ impl PyTensor {
         Ok(PyComplex::from_doubles(py, value.re, value.im))
     }
 
-    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (dtype, sizes) = (self.tensor().dtype(), self.tensor().sizes());
+    fn __index__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(result) = offer_method("__index__", this)? {
+            return Ok(result);
+        }
+        let (dtype, sizes) = (unwrap(this).dtype(), unwrap(this).sizes());
         // NumPy asks this of an index first, and would take a mask of one element for a position.
-        if !dtype.is_integer() || self.tensor().numel() != 1 {
+        if !dtype.is_integer() || unwrap(this).numel() != 1 {
             let got = format!("a {dtype} one of shape {}", Shape(&sizes));
             return Err(PyTypeError::new_err(format!("index: expected an integer tensor with one element, got {got}")));
         }
-        self.__int__(py)
+        this.get().only_int(this.py())
     }
 }

@@ -1,24 +1,37 @@
 //! Backward passes, and the Python callbacks that they run. `rtensor.autograd` is the interface.
 
+mod function;
+
 use std::any::Any;
 use std::sync::Arc;
 
+use function::{IS_RECORDING_GRADS, PyFormula};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rtensor_core::autograd::{
-    self, Callback, Context, CustomCall, Formula, Gradients, Hook, HookHandle, HookStage, Journal, Node, Pack, Pass,
-    Root, Unpack,
-};
+use pyo3::{PyTraverseError, PyVisit};
+use rtensor_core::autograd::{self, Callback, Hook, HookHandle, HookStage, Journal, Node, Pack, Pass, Root, Unpack};
 use rtensor_core::{Error, Result, Tensor};
 
 use crate::error::{during, engine, expected, within};
-use crate::tensor::{Given, PyTensor, wrap, wrap_optional};
+use crate::tensor::{Given, PyTensor, known, wrap, wrap_optional};
 
-/// A hook, the context of a custom `Function`, or what gives a packed tensor back.
+/// A hook, or what gives a packed tensor back.
 struct PyCallback(Py<PyAny>);
 
-pub fn python_object(callback: Callback<'_>) -> Option<&Py<PyAny>> {
+fn python_object(callback: Callback<'_>) -> Option<&Py<PyAny>> {
     callback.downcast_ref::<PyCallback>().map(|callback| &callback.0)
+}
+
+/// Shows the collector the objects that `callback` holds, and `note_saved` those that are saved tensors.
+pub fn traverse(
+    callback: Callback,
+    visit: &PyVisit,
+    note_saved: impl FnMut(&Py<PyTensor>),
+) -> Result<(), PyTraverseError> {
+    match callback.downcast_ref::<PyFormula>() {
+        Some(formula) => formula.traverse(visit, note_saved),
+        None => visit.call(python_object(callback)),
+    }
 }
 
 fn plain(given: Vec<Given>) -> Vec<Tensor> {
@@ -44,20 +57,12 @@ impl Hook for PyCallback {
     }
 }
 
-impl Formula for PyCallback {
-    fn backward(&self, context: &Context) -> Result<Gradients> {
-        let saved = context.saved_tensors()?;
-        let call = |py: Python| {
-            let args = (tuple_of(py, saved.into_iter().map(Some))?, tuple_of(py, context.grads().iter().cloned())?);
-            Ok(optional(self.0.bind(py).call_method1("_run_backward", args)?.extract()?).into())
-        };
-        Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
-    }
-}
-
 impl Pack for PyCallback {
     fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>> {
-        let call = |py: Python| autograd::with_grad(false, || self.0.call1(py, (wrap(py, tensor)?,)));
+        let call = |py: Python| {
+            let args = (wrap(py, tensor.detach())?, known(py, &tensor));
+            autograd::with_grad(false, || self.0.call1(py, args))
+        };
         Ok(Box::new(PyCallback(Python::attach(call).map_err(|error: PyErr| Error::foreign(error))?)))
     }
 }
@@ -72,7 +77,8 @@ impl Unpack for PyCallback {
     }
 }
 
-/// From now on this thread's graphs keep `hook(tensor)`, and call that to get the tensor back. Returns the former hook.
+/// From now on this thread's graphs keep `hook(alias, leaf)`, and call that to get the tensor back. The alias has no
+/// history, and `leaf` is the saved tensor itself or None. Returns the former hook.
 #[pyfunction]
 fn _set_pack_hook(py: Python, hook: Option<Py<PyAny>>) -> Option<Py<PyAny>> {
     let former = autograd::set_pack_hook(hook.map(|hook| Box::new(PyCallback(hook)) as _))?;
@@ -150,8 +156,8 @@ pub struct PyNode(pub Arc<Node>);
 impl PyNode {
     /// The name of the backward step, in PyTorch's style.
     fn name(&self, py: Python) -> PyResult<String> {
-        if let Some(context) = self.0.formula().and_then(|formula| python_object(formula as &dyn Any)) {
-            return context.bind(py).getattr("_name")?.extract();
+        if let Some(formula) = self.0.formula().and_then(|formula| (formula as &dyn Any).downcast_ref::<PyFormula>()) {
+            return formula.context.bind(py).getattr("_name")?.extract();
         }
         let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
         let name: String = self.0.name().split('_').filter(|word| !word.is_empty()).map(capitalise).collect();
@@ -188,7 +194,11 @@ fn roots(outputs: Outputs) -> Vec<Root> {
 
 #[pyfunction]
 fn _backward(py: Python, outputs: Outputs, inputs: Vec<Given>, retain_graph: bool, create_graph: bool) -> PyResult<()> {
-    engine(py, || autograd::backward(&roots(outputs), &plain(inputs), Pass { retain_graph, create_graph }))
+    let outer = IS_RECORDING_GRADS.replace(create_graph || IS_RECORDING_GRADS.get());
+    let result =
+        engine(py, || autograd::backward(&roots(outputs), &plain(inputs), Pass { retain_graph, create_graph }));
+    IS_RECORDING_GRADS.set(outer);
+    result
 }
 
 #[pyfunction]
@@ -202,26 +212,6 @@ fn _grad(
 ) -> PyResult<Bound<PyTuple>> {
     let pass = Pass { retain_graph, create_graph };
     tuple_of(py, engine(py, || autograd::grad(&roots(outputs), &plain(inputs), pass, allow_unused))?)
-}
-
-#[pyfunction]
-fn _record_function(
-    context: Bound<PyAny>,
-    inputs: Vec<Option<Given>>,
-    outputs: Vec<Option<Given>>,
-    saved: Vec<Given>,
-    dirty: Vec<Given>,
-    non_differentiable: Vec<Given>,
-) -> PyResult<Bound<PyTuple>> {
-    let py = context.py();
-    let call = CustomCall {
-        inputs: &optional(inputs),
-        outputs: &optional(outputs),
-        saved: &plain(saved),
-        dirty: &plain(dirty),
-        non_differentiable: &plain(non_differentiable),
-    };
-    tuple_of(py, during(py, "Function.apply", || autograd::record_custom(call, PyCallback(context.unbind())))?)
 }
 
 /// Whether this thread records operations for autograd.
@@ -253,7 +243,7 @@ fn _set_anomaly_enabled(enabled: bool) -> bool {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module: _backward, _grad, _record_function, _set_pack_hook, _checksum);
+    add_functions!(module: _backward, _grad, function::_record_function, _set_pack_hook, _checksum);
     module.add_class::<PyJournal>()?;
     add_functions!(module: is_grad_enabled, _set_grad_enabled, is_anomaly_enabled, _set_anomaly_enabled);
     module.add_class::<PyNode>()?;
