@@ -25,9 +25,25 @@ def output_of(code, **variables):
     return process.stdout.strip()
 
 
-def peak_bytes(code):
-    """The most resident memory of a fresh interpreter that runs `code`. `getrusage` would count this one's too."""
+def _peak_and_output(code):
     if not Path("/proc/self/status").exists():
         pytest.skip("it needs Linux")
-    status = output_of(f"{code}\nprint(open('/proc/self/status').read())")
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    output = output_of(f"{code}\nprint(open('/proc/self/status').read())")
+    return int(output.split("VmHWM:")[1].split()[0]) * 1024, output
+
+
+def peak_bytes(code):
+    """The most resident memory of a fresh interpreter that runs `code`. `getrusage` would count this one's too."""
+    return _peak_and_output(code)[0]
+
+
+def extra_bytes(setup, results):
+    """The most memory that an expression for some tensors takes, beyond them and what `setup` left."""
+    peak, output = _peak_and_output(f"""
+import rtensor as torch
+torch.set_num_threads(4)
+{setup}
+before = int(open('/proc/self/status').read().split('VmRSS:')[1].split()[0]) * 1024
+print(before + sum(x.numel() * x.element_size() for x in {results}))
+""")
+    return peak - int(output.split()[0])

@@ -25,15 +25,20 @@ def masks(queries, keys):
 @pytest.mark.parametrize("mask", ["bool", "row", "added", "causal"])
 @pytest.mark.parametrize(("length", "dropout"), [(3, 0.0), (9, 0.0), (9, 0.3), (100, 0.0)])
 @pytest.mark.parametrize("create_graph", [False, True])
-def test_attention_ignores_what_it_may_not_see(fault, mask, length, dropout, create_graph):
+@pytest.mark.parametrize(("dtype", "shared"), [(torch.float32, 2), (torch.float16, 1), (torch.bfloat16, 1)])
+def test_attention_ignores_what_it_may_not_see(fault, mask, length, dropout, create_graph, dtype, shared):
     def run(last):
         torch.manual_seed(0)
         operands = torch.randn(3, 2, 2, length, 8)
         operands[1:, ..., -1, :] = last
         operands[0, ..., -1, :] = last if not math.isfinite(last) else 0
-        options = masks(length, length)[mask]
-        plain = F.scaled_dot_product_attention(*operands, **options)[..., :-1, :]
-        result = F.scaled_dot_product_attention(*operands.requires_grad_(), dropout_p=dropout, **options)[..., :-1, :]
+        operands, options = operands.to(dtype), masks(length, length)[mask]
+
+        def attend(queries, keys, values, dropout=0.0):
+            heads = queries, keys[:, :shared], values[:, :shared]
+            return F.scaled_dot_product_attention(*heads, dropout_p=dropout, enable_gqa=True, **options)[..., :-1, :]
+
+        plain, result = attend(*operands), attend(*operands.requires_grad_(), dropout)
         return plain, result, torch.autograd.grad(result.square().sum(), operands, create_graph=create_graph)[0]
 
     for got, want in zip(run(fault), run(0.0), strict=True):

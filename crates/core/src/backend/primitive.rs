@@ -67,14 +67,16 @@ pub enum Primitive<'a> {
     /// `out <- a, b, [bias]`: `alpha * a @ b`, plus `bias` or else, if `accumulate`, the old `out`. The bias and the
     /// batch dimensions broadcast to `out`.
     Gemm { alpha: Scalar, accumulate: bool },
-    /// `out, statistics <- queries, keys, values, [mask]`: batches of matrices with the same batch dimensions. All but
-    /// the mask, which is added to the scores, have contiguous rows. Optional.
+    /// `out, statistics <- queries, keys, values, [mask]`: batches of matrices. Each batch size of the keys and values
+    /// divides that of the others, whose consecutive heads then share one of theirs. The mask is `bool`, true for a
+    /// key that is seen, or is added to the scores. The statistics are in the dtype of kernels. Optional.
     Attention(Scores),
-    /// The gradients of `queries, keys, values <- grad, out, statistics, queries, keys, values, [mask]`.
+    /// The gradients of `queries, keys, values <- grad, out, statistics, queries, keys, values, [mask]`. The last
+    /// two have the same batch sizes, and sum over the heads that share one of theirs.
     AttentionBackward(Scores),
     /// `out, statistics <- values, weight, bias`: normalises the rows of a contiguous matrix. A parameter is a matrix
-    /// of one row, or a number to leave it out. The statistics are each row's `float64` mean and inverse deviation.
-    /// Optional.
+    /// of one row in the dtype of kernels, or a number to leave it out. The statistics are each row's `float64` mean and
+    /// inverse deviation. Optional.
     RowNorm { eps: f64, is_centred: bool },
     /// The gradients of `values, [weight, bias] <- grad, values, statistics, weight`. Those of the parameters have a
     /// row for every [`SUMMED_ROWS`], to be added up.

@@ -11,6 +11,8 @@ use crate::strided::Snapshot;
 
 /// Elements converted at a time when a side has to be packed first.
 const CONVERTED: usize = 256;
+/// Contiguous rows of this length are converted where they lie.
+const LONG_ROW: usize = 32;
 
 /// Rows of elements in memory. Distances are in bytes.
 #[derive(Clone, Copy)]
@@ -96,6 +98,13 @@ impl Grid {
         if self.is_packed(width, height) && source.is_packed(width, height) {
             // SAFETY: the caller's promise.
             return unsafe { convert(self.ptr, [source.ptr.cast_const(); MAX_INPUTS], width * height) };
+        }
+        if width >= LONG_ROW && self.has_contiguous_rows(width) && source.has_contiguous_rows(width) {
+            for row in 0..height {
+                // SAFETY: the caller's promise.
+                unsafe { convert(self.at(0, row).ptr, [source.at(0, row).ptr.cast_const(); MAX_INPUTS], width) };
+            }
+            return;
         }
         let mut blocks = MaybeUninit::<[[u128; CONVERTED]; 2]>::uninit();
         let blocks = [0, 1].map(|i| blocks.as_mut_ptr().cast::<[u128; CONVERTED]>().wrapping_add(i).cast::<u8>());

@@ -13,14 +13,7 @@ pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumu
         DType::I64 | DType::U64 => real([out, a, b], [0; 3], i64::from_scalar(alpha), accumulate),
         DType::C64 => complex::<f32>([out, a, b], C128::from_scalar(alpha), accumulate),
         DType::C128 => complex::<f64>([out, a, b], C128::from_scalar(alpha), accumulate),
-        narrow => {
-            let wide = if narrow.is_inexact() { narrow.computed() } else { DType::I64 };
-            let result = if accumulate { out.duplicate(wide, false)? } else { out.new_empty(out.sizes(), wide)? };
-            if !(narrow.is_float() && super::halves::try_product(&result, a, b, alpha.real() as f32, accumulate)?) {
-                product(&result, &a.duplicate(wide, false)?, &b.duplicate(wide, false)?, alpha, accumulate)?;
-            }
-            out.assign(&result)?;
-        }
+        _ => super::narrow_product::product(out, a, b, alpha, accumulate)?,
     }
     Ok(())
 }

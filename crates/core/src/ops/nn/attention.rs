@@ -35,37 +35,22 @@ impl Attention<'_> {
         let dtype = self.mask.map_or(DType::Bool, Tensor::dtype);
         let fits = [DType::Bool, DType::F32, queries.dtype()].contains(&dtype);
         ensure!(fits, Runtime, "expected a mask of bool, float32 or {}, got {dtype}", queries.dtype());
-        Ok(())
-    }
-
-    /// Keys or values with a head for each head of the queries.
-    fn with_heads_of(self, queries: &Tensor, shared: &Tensor) -> Result<Tensor> {
-        if !self.shares_heads {
-            return Ok(shared.clone());
+        for shared in [keys, values].into_iter().filter(|_| self.shares_heads) {
+            let (wanted, given) = (queries.size(-3)?, shared.size(-3)?);
+            let divides = given > 0 && wanted % given == 0;
+            ensure!(divides, Runtime, "expected heads that divide the queries' {wanted}, got {given}");
         }
-        let (wanted, given) = (queries.size(-3)?, shared.size(-3)?);
-        ensure!(
-            given > 0 && wanted % given == 0,
-            Runtime,
-            "expected heads that divide the queries' {wanted}, got {given}"
-        );
-        if wanted == given { Ok(shared.clone()) } else { shared.repeat_each((wanted / given) as i64, -3) }
+        Ok(())
     }
 
     /// A query that may see no key gives zeros, and what a query may not see has no influence on it.
     pub fn apply(self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
-        let ([queries, keys, values], mask) =
+        let (operands, mask) =
             ([queries, keys, values].map(Tensor::private_handle), self.mask.map(Tensor::private_handle));
-        Attention { mask: mask.as_ref(), ..self }.check([&queries, &keys, &values])?;
-        let (keys, values) = (self.with_heads_of(&queries, &keys)?, self.with_heads_of(&queries, &values)?);
-        let (dtype, operands) = (queries.dtype(), [queries.upcast()?, keys.upcast()?, values.upcast()?]);
-        let scale = self.scale.unwrap_or((queries.size(-1)?.max(1) as f64).sqrt().recip());
-        let scoring = Scoring { scale, is_causal: self.is_causal, may_overflow: false };
-        let added = |mask: Tensor| match mask.dtype() {
-            DType::Bool => mask.where_(&operands[0].new_zeros(&[])?, f64::NEG_INFINITY),
-            _ => mask.to_dtype(dtype.computed()),
-        };
-        let mask = mask.map(added).transpose()?;
+        Attention { mask: mask.as_ref(), ..self }.check(operands.each_ref())?;
+        let scale = self.scale.unwrap_or((operands[0].size(-1)?.max(1) as f64).sqrt().recip());
+        let scoring =
+            Scoring { scale, is_causal: self.is_causal, shares_heads: self.shares_heads, may_overflow: false };
         let plain = || scoring.attend(&operands, mask.as_ref(), self.dropout);
         let inputs: Vec<_> = operands.iter().chain(&mask).map(Into::into).collect();
         let result = if mask.is_none() && !self.is_causal {
@@ -77,40 +62,46 @@ impl Attention<'_> {
             let result = plain()?;
             are_moderate(slice::from_ref(&result))?.then_some(result)
         };
-        result.map_or_else(|| scoring.attend_carefully(&operands, mask.as_ref(), self.dropout), Ok)?.to_dtype(dtype)
+        result.map_or_else(|| scoring.attend_carefully(&operands, mask.as_ref(), self.dropout), Ok)
     }
 }
 
 /// Whether these are finite, and far from overflowing in a product.
 fn are_moderate(tensors: &[Tensor]) -> Result<bool> {
-    let mut total = tensors[0].new_zeros(&[])?;
-    for tensor in tensors {
-        total = total.add(&tensor.detach().vector_norm(2.0, &[], false, None)?)?;
+    let mut total = tensors[0].sum_of_squares()?;
+    for tensor in &tensors[1..] {
+        total = total.add(&tensor.sum_of_squares()?)?;
     }
-    Ok(!total.may_leave(0.0, 1e15)?)
+    Ok(!total.may_leave(0.0, 1e30)?)
 }
 
 #[derive(Clone, Copy)]
 struct Scoring {
     scale: f64,
     is_causal: bool,
+    shares_heads: bool,
     /// Whether a score or its gradient may be infinite, which adding a mask or multiplying by a weight of 0 would not hide.
     may_overflow: bool,
 }
 
-fn with_contiguous_rows(tensor: &Tensor) -> Result<Snapshot> {
-    if tensor.stride(-1)? == 1 { tensor.snapshot() } else { tensor.detach().contiguous()?.snapshot() }
+/// Adds up the heads of a gradient that stand for one shared head of an operand of these `sizes`.
+fn summed_over_sharers(gradient: Tensor, sizes: &[usize]) -> Result<Tensor> {
+    if *gradient.sizes() == *sizes {
+        return Ok(gradient);
+    }
+    let split: Dims = gradient.sizes().iter().zip(sizes).flat_map(|(&size, &own)| [own, size / own]).collect();
+    let kept: Dims = sizes.iter().flat_map(|&own| [own, 1]).collect();
+    gradient.reshaped(&split)?.sum_to(&kept)?.reshaped(sizes)
 }
 
-/// Memory for rows of `width` whose batch lies like that of `like`, so that joining the heads again needs no copy.
-fn rows_like(like: &Snapshot, width: usize) -> Result<Snapshot> {
-    let (mut sizes, last) = (like.sizes.clone(), like.ndim() - 1);
-    sizes[last] = width;
+/// Memory for rows of these `sizes` whose batch lies like that of `like`, so that joining the heads again needs no copy.
+fn rows_like(like: &Snapshot, sizes: &[usize], dtype: DType) -> Result<Snapshot> {
+    let last = like.ndim() - 1;
     let mut order: Dims = (0..last).rev().collect();
-    if !like.is_expanded() {
+    if !like.is_expanded() && !like.is_contiguous() && like.strides[last] == 1 {
         order.sort_by_key(|&dim| like.strides[dim]);
     }
-    Snapshot::allocate(Geometry::packed(&sizes, [last].into_iter().chain(order))?, like.dtype(), like.device())
+    Snapshot::allocate(Geometry::packed(sizes, [last].into_iter().chain(order))?, dtype, like.device())
 }
 
 impl Scoring {
@@ -125,11 +116,23 @@ impl Scoring {
                 return self.fused(operands, mask.cloned());
             }
         }
-        let mut weights = self.weights(&operands[0], &operands[1], mask)?;
+        let mut weights = self.weights(&operands[0].upcast()?, &operands[1].upcast()?, mask)?;
         if dropout > 0.0 {
             weights = weights.dropout(dropout, Generator::global())?;
         }
-        weights.matmul(&operands[2])
+        self.product(&weights, &operands[2].upcast()?)?.to_dtype(operands[0].dtype())
+    }
+
+    /// `rows @ shared`. The rows of the heads that share a matrix are multiplied as one, so that it is not repeated.
+    fn product(self, rows: &Tensor, shared: &Tensor) -> Result<Tensor> {
+        if !self.shares_heads || rows.size(-3)? == shared.size(-3)? {
+            return rows.matmul(shared);
+        }
+        let (heads, len, groups) = (rows.size(-3)?, rows.size(-2)?, shared.size(-3)?);
+        let regrouped = |x: &Tensor, heads: usize, len: usize| {
+            x.reshaped(&[&x.sizes()[..x.ndim() - 3], &[heads, len, x.size(-1)?]].concat())
+        };
+        regrouped(&regrouped(rows, groups, heads / groups * len)?.matmul(shared)?, heads, len)
     }
 
     /// Attends with zeros for the infinities and NaNs, and then puts those into just the results that see them.
@@ -152,22 +155,26 @@ impl Scoring {
     fn visible_faults(self, [queries, keys, values]: &[Tensor; 3], mask: Option<&Tensor>) -> Result<Tensor> {
         let [bad_queries, bad_keys] = [queries, keys].map(|x| x.isfinite()?.all(&[-1], true)?.logical_not());
         let (bad_queries, bad_keys) = (bad_queries?, bad_keys?);
-        let blank = |rows: &Tensor| queries.new_zeros(&rows.sizes());
+        // The weights of `float16` would vanish too soon.
+        let dtype = if queries.dtype() == DType::F16 { DType::BF16 } else { queries.dtype() };
+        let blank = |rows: &Tensor| queries.new_zeros(&rows.sizes())?.to_dtype(dtype);
         // With equal scores the mask alone decides the weights.
         let is_seen = |marks: &Tensor| {
-            let operands = [blank(&bad_queries)?, blank(&bad_keys)?, marks.to_dtype(queries.dtype())?];
-            self.attend(&operands, mask, 0.0)?.gt(0)
+            self.attend(&[blank(&bad_queries)?, blank(&bad_keys)?, marks.to_dtype(dtype)?], mask, 0.0)?.gt(0)
         };
-        let is_undefined = is_seen(&bad_keys.new_full(&bad_keys.sizes(), true.into())?)?.logical_and(&bad_queries)?;
+        let is_undefined = is_seen(&bad_keys.new_full(&bad_keys.sizes(), true.into())?)?
+            .logical_and(&bad_queries)?
+            .logical_or(&is_seen(&bad_keys)?)?;
         let term = |infinity: f64| {
-            let marks = values.eq(infinity)?.logical_or(&values.isnan()?)?.logical_or(&bad_keys)?;
+            let marks = values.eq(infinity)?.logical_or(&values.isnan()?)?;
             is_seen(&marks)?.logical_or(&is_undefined)?.where_(infinity, &queries.new_zeros(&[])?)
         };
         term(f64::INFINITY)?.add(&term(f64::NEG_INFINITY)?)
     }
 
+    /// The queries and keys are in the dtype of kernels.
     fn weights(self, queries: &Tensor, keys: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
-        let mut scores = queries.mul(self.scale)?.matmul(&keys.mt()?)?;
+        let mut scores = self.product(&queries.mul(self.scale)?, &keys.mt()?)?;
         if self.is_causal {
             let [rows, columns] = [-2, -1].map(|dim| Tensor::positions(scores.size(dim)?, queries));
             scores = columns?.le(&rows?.unsqueeze(1)?)?.where_(&scores, f64::NEG_INFINITY)?;
@@ -175,6 +182,10 @@ impl Scoring {
         let weights = match mask.filter(|_| scores.numel() > 0) {
             None => scores.softmax(-1, None)?,
             Some(mask) => {
+                let mask = match mask.dtype() {
+                    DType::Bool => mask.where_(&scores.new_zeros(&[])?, f64::NEG_INFINITY)?,
+                    _ => mask.to_dtype(scores.dtype())?,
+                };
                 scores = scores.add(&mask.broadcast_to(&scores.sizes())?)?;
                 if self.may_overflow {
                     scores = scores.masked_fill(&mask.eq(f64::NEG_INFINITY)?, f64::NEG_INFINITY)?;
@@ -191,17 +202,24 @@ impl Scoring {
     }
 
     fn fused(self, operands: &[Tensor; 3], mask: Option<Tensor>) -> Result<Tensor> {
-        let batch = broadcast_shapes(operands.iter().map(|x| Dims::from_slice(&x.sizes()[..x.ndim() - 2])))?;
-        let expanded = |x: &Tensor, matrix: &[usize]| {
-            let sizes = [&batch[..], matrix].concat();
-            if *x.sizes() == *sizes { Ok(x.clone()) } else { x.broadcast_to(&sizes) }
-        };
-        let [queries, keys, values] = operands.each_ref().map(|x| expanded(x, &x.sizes()[x.ndim() - 2..]));
-        let (queries, keys, values) = (queries?, keys?, values?);
-        let mask = mask.map(|mask| expanded(&mask, &[queries.size(-2)?, keys.size(-2)?])).transpose()?;
-        let given = with_contiguous_rows(&queries)?;
-        let (out, statistics) = (rows_like(&given, values.size(-1)?)?, rows_like(&given, 2)?);
-        let (of_keys, of_values) = (with_contiguous_rows(&keys)?, with_contiguous_rows(&values)?);
+        let heads = self.shares_heads.then(|| operands[0].size(-3)).transpose()?;
+        let batch = broadcast_shapes(operands.iter().map(|x| {
+            let mut batch = Dims::from_slice(&x.sizes()[..x.ndim() - 2]);
+            batch.last_mut().into_iter().zip(heads).for_each(|(own, heads)| *own = heads);
+            batch
+        }))?;
+        let shape = |matrix: [usize; 2]| batch.iter().copied().chain(matrix).collect::<Dims>();
+        let expanded =
+            |x: &Tensor, sizes: Dims| if x.sizes() == sizes { Ok(x.clone()) } else { x.broadcast_to(&sizes) };
+        let (len, dtype) = (operands[0].size(-2)?, operands[0].dtype());
+        let queries = expanded(&operands[0], shape([len, operands[0].size(-1)?]))?;
+        let [keys, values] = [&operands[1], &operands[2]]
+            .map(|x| expanded(x, std::iter::repeat_n(1, queries.ndim() - x.ndim()).chain(x.sizes()).collect()));
+        let (keys, values) = (keys?, values?);
+        let mask = mask.map(|mask| expanded(&mask, shape([len, keys.size(-2)?]))).transpose()?;
+        let (given, of_keys, of_values) = (queries.snapshot()?, keys.snapshot()?, values.snapshot()?);
+        let out = rows_like(&given, &shape([len, values.size(-1)?]), dtype)?;
+        let statistics = rows_like(&given, &shape([len, 2]), dtype.computed())?;
         let added = mask.as_ref().map(Tensor::snapshot).transpose()?;
         let reads = [(&given).into(), (&of_keys).into(), (&of_values).into(), added.as_ref().into()];
         submit(Call::new(Primitive::Attention(self.scores()), &[&out, &statistics], &reads))?;
@@ -234,27 +252,36 @@ impl Formula for Fused {
         let (queries, keys, values, grad) = (context.input(0)?, context.input(1)?, context.input(2)?, context.grad());
         let mask = self.has_mask.then(|| context.input(4)).transpose()?;
         let gradients = if context.differentiable {
-            let weights = self.scoring.weights(&queries, &keys, mask.as_ref())?;
-            let pulled = grad.matmul(&values.mt()?)?.masked_fill(&weights.eq(0)?, 0)?;
+            let (scoring, grad) = (self.scoring, grad.upcast()?);
+            let (queries, keys, values) = (queries.upcast()?, keys.upcast()?, values.upcast()?);
+            let weights = scoring.weights(&queries, &keys, mask.as_ref())?;
+            let pulled = scoring.product(&grad, &values.mt()?)?.masked_fill(&weights.eq(0)?, 0)?;
             let slopes =
-                pulled.sub(&pulled.mul(&weights)?.sum(&[-1], true, None)?)?.mul(&weights)?.mul(self.scoring.scale)?;
-            [slopes.matmul(&keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(grad)?]
+                pulled.sub(&pulled.mul(&weights)?.sum(&[-1], true, None)?)?.mul(&weights)?.mul(scoring.scale)?;
+            [scoring.product(&slopes, &keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(&grad)?]
         } else {
-            let [queries, keys, values] = [queries, keys, values].each_ref().map(with_contiguous_rows);
             let (grad, out, statistics) =
-                (with_contiguous_rows(grad)?, context.output()?.snapshot()?, context.input(3)?.snapshot()?);
-            let (operands, mask) = ([queries?, keys?, values?], mask.as_ref().map(Tensor::snapshot).transpose()?);
-            let [a, b, c] = operands.each_ref().map(|operand| rows_like(operand, operand.sizes[operand.ndim() - 1]));
-            let reads = [&grad, &out, &statistics].into_iter().chain(&operands).chain(&mask).map(Into::into);
+                (grad.snapshot()?, context.output()?.snapshot()?, context.input(3)?.snapshot()?);
+            let operands @ [queries, keys, values] = &[queries.snapshot()?, keys.snapshot()?, values.snapshot()?];
+            let mask = mask.as_ref().map(Tensor::snapshot).transpose()?;
+            // The kernel sums over the heads that share both a key and a value.
+            let gradient_of = |operand: &Snapshot| {
+                let mut sizes = operand.sizes.clone();
+                let batches = queries.sizes().iter().zip(keys.sizes().iter().zip(values.sizes()));
+                for (size, (&all, (of_keys, of_values))) in sizes.iter_mut().zip(batches).take(operand.ndim() - 2) {
+                    *size = if of_keys == of_values { *size } else { all };
+                }
+                rows_like(operand, &sizes, operand.dtype())
+            };
+            let [a, b, c] = operands.each_ref().map(gradient_of);
+            let reads = [&grad, &out, &statistics].into_iter().chain(operands).chain(&mask).map(Into::into);
             let (gradients, op) = ([a?, b?, c?], Primitive::AttentionBackward(self.scoring.scores()));
             submit(Call::new(op, &gradients.each_ref(), &reads.collect::<Vec<_>>()))?;
             gradients.map(Tensor::from_snapshot)
         };
-        Ok(gradients
-            .into_iter()
-            .zip(context.needed())
-            .map(|(gradient, &needed)| needed.then_some(gradient))
-            .chain([None, None])
-            .collect())
+        let finish = |(at, gradient): (usize, Tensor)| {
+            context.needed()[at].then(|| summed_over_sharers(gradient, context.sizes(at))).transpose()
+        };
+        gradients.into_iter().enumerate().map(finish).chain([Ok(None), Ok(None)]).collect()
     }
 }

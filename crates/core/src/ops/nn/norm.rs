@@ -40,18 +40,17 @@ impl Tensor {
     /// Each run of `len` elements normalised by one primitive, if the device has it.
     fn fused_rows(&self, len: usize, affine: Affine, eps: f64, is_centred: bool) -> Option<Result<Tensor>> {
         let rows = Rows { len, eps, is_centred, has_weight: affine.weight.is_some() };
-        rows.is_supported(self)
-            .and_then(|is| is.then(|| rows.normalise(&self.upcast()?, affine)).transpose())
-            .transpose()
+        rows.is_supported(self).and_then(|is| is.then(|| rows.normalise(self, affine)).transpose()).transpose()
     }
 
     /// With each of `rows` equal parts brought to a mean of 0 and a variance of 1, in the dtype of kernels.
     fn standardised(&self, rows: usize, eps: f64) -> Result<Tensor> {
         self.dtype().check_float()?;
-        if let Some(fused) = self.fused_rows(self.numel() / rows.max(1), PLAIN, eps, true) {
+        let values = self.upcast()?;
+        if let Some(fused) = values.fused_rows(self.numel() / rows.max(1), PLAIN, eps, true) {
             return fused;
         }
-        let channels = self.upcast()?.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
+        let channels = values.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
         channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
     }
 
@@ -70,7 +69,7 @@ impl Tensor {
         let shape = self.trailing_sizes(shape)?;
         affine.check(self, &shape)?;
         if let Some(fused) = self.fused_rows(shape.iter().product(), affine, eps, true) {
-            return fused?.to_dtype(self.dtype());
+            return fused;
         }
         let rows = self.sizes()[..self.ndim() - shape.len()].iter().product();
         affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
@@ -79,11 +78,11 @@ impl Tensor {
     pub(crate) fn rms_norm(&self, shape: &[i64], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
         let (shape, dtype, affine) = (self.trailing_sizes(shape)?, self.dtype(), Affine { weight, bias: None });
         dtype.check_inexact().and(affine.check(self, &shape))?;
-        let (values, dims) = (self.upcast()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
         let eps = eps.unwrap_or(if dtype.real() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
-        if let Some(fused) = values.fused_rows(shape.iter().product(), affine, eps, false) {
-            return fused?.to_dtype(dtype);
+        if let Some(fused) = self.fused_rows(shape.iter().product(), affine, eps, false) {
+            return fused;
         }
+        let (values, dims) = (self.upcast()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
         let mean_squares = match dtype.is_complex() {
             true => values.square()?.mean(&dims, true, None)?,
             // Squares in single precision could overflow.

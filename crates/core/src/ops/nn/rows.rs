@@ -43,10 +43,11 @@ impl Rows {
         supports(&Call::new(self.primitive(), &[], &[(&values.raw_snapshot()?.0).into()]))
     }
 
-    /// `values` is supported, and of a dtype of kernels.
+    /// `values` is supported.
     pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<Tensor> {
         let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
-        let [weight, bias] = [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype)).transpose());
+        let [weight, bias] =
+            [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype.computed())).transpose());
         let (rows, weight) = (self.matrix(values, dtype)?, weight?);
         let statistics = rows.new_empty(&[rows.sizes[0], 2], DType::F64)?;
         let (matrix, bias) = (self.matrix(&out, dtype)?, bias?);
@@ -91,13 +92,13 @@ impl Formula for Rows {
     fn backward(&self, context: &Context) -> Result<Gradients> {
         let (values, weight, needed) = (context.input(0)?, context.input(1)?, context.needed());
         let gradients = if context.differentiable {
-            self.differentiable(context.grad(), &values, &weight, &context.input(3)?)?
+            self.differentiable(&context.grad().upcast()?, &values.upcast()?, &weight, &context.input(3)?)?
         } else {
-            let (dtype, has_sums) = (values.dtype(), needed[1] || needed[2]);
+            let (dtype, wide, has_sums) = (values.dtype(), values.dtype().computed(), needed[1] || needed[2]);
             let (rows, weight) =
-                (self.matrix(&values, dtype)?, self.has_weight.then(|| self.matrix(&weight, dtype)).transpose()?);
+                (self.matrix(&values, dtype)?, self.has_weight.then(|| self.matrix(&weight, wide)).transpose()?);
             let sums =
-                || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], dtype);
+                || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], wide);
             let (results, statistics) =
                 ([rows.new_empty(rows.sizes(), dtype)?, sums()?, sums()?], context.input(3)?.snapshot()?);
             let (grad, op) =

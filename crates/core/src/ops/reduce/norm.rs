@@ -24,6 +24,12 @@ impl Tensor {
         self.upcast_for_norm(dtype)?.length(order, dims, keepdim)
     }
 
+    /// The sum of all the squares, in `float64` and with no gradient.
+    pub(crate) fn sum_of_squares(&self) -> Result<Tensor> {
+        let all = ReducedDims::new(&[], false, self.ndim())?;
+        all.reduce(&QUICK_SQUARES, &self.snapshot()?, self.dtype().computed(), DType::F64, None)
+    }
+
     fn length(&self, order: f64, dims: &[i64], keepdim: bool) -> Result<Tensor> {
         let own = self.dtype();
         let reduced = ReducedDims::new(dims, keepdim, self.ndim())?;

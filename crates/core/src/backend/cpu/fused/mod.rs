@@ -1,9 +1,11 @@
 //! Layers that only the CPU runs in one pass. Each has a composite in `ops`, which serves GPUs and higher derivatives.
 //!
-//! Operands are not empty, and all `float32` or all `float64` unless said otherwise.
+//! Operands are not empty, and of one floating-point dtype unless said otherwise. Half precision is computed in
+//! `float32`.
 
 pub mod attention;
 pub mod rows;
+mod stage;
 
 use crate::dtype::DType;
 use crate::error::Result;
@@ -12,7 +14,7 @@ use crate::strided::Snapshot;
 /// The loops rest on this, and not on the operator's checks: another thread may have replaced a tensor's data since.
 fn check_operand(operand: &Snapshot, sizes: &[usize], dtype: DType) -> Result<()> {
     ensure!(
-        operand.sizes() == sizes && operand.dtype() == dtype && matches!(dtype, DType::F32 | DType::F64),
+        operand.sizes() == sizes && operand.dtype() == dtype,
         Runtime,
         "expected a {dtype} operand of shape {sizes:?}, got a {} one of shape {}; did its data change during the call?",
         operand.dtype(),

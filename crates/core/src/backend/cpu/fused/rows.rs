@@ -1,11 +1,14 @@
 //! Normalising each row of a contiguous matrix by its own statistics.
 
+use std::ops::Range;
 use std::slice;
 
 use super::check_operand;
+use super::stage::{Stage, write_back};
 use crate::backend::SUMMED_ROWS;
 use crate::backend::cpu::CHECKED_DTYPE;
-use crate::backend::cpu::gemm::prefetch;
+use crate::backend::cpu::gemm::{blocks, prefetch};
+use crate::backend::cpu::grid::Grid;
 use crate::dtype::{DType, Element, with_element};
 use crate::error::Result;
 use crate::formula::reduce::fold_lanes;
@@ -16,6 +19,8 @@ use crate::strided::Snapshot;
 
 const LANES: usize = 16;
 const ONE_PASS_LEN: usize = 1 << 14;
+/// The elements of half precision that are widened at a time, unless one row has more.
+const STAGED: usize = 2048;
 const EXTREME_UNIT: f64 = (1u64 << 40) as f64;
 
 /// `(values - mean) / sqrt(variance + eps) * weight + bias`.
@@ -46,6 +51,38 @@ unsafe fn read<'a, T>(operand: &Snapshot, index: usize) -> &'a [T] {
     unsafe { slice::from_raw_parts(operand.ptr().cast::<T>().add(index * len), len) }
 }
 
+/// Passes some rows of contiguous matrices to `visit`, with their index, in the dtype `T`: a row of `out` to fill, and
+/// one of each input.
+///
+/// # Safety
+/// The matrices have the same shape and these rows, and those of `out` are the caller's to write.
+#[inline(always)]
+unsafe fn for_rows<T: Element, const N: usize>(
+    rows: Range<usize>,
+    (out, out_stage): (&Snapshot, &mut Stage<T>),
+    (inputs, stages): ([&Snapshot; N], &mut [Stage<T>; N]),
+    mut visit: impl FnMut(usize, &mut [T], [&[T]; N]),
+) {
+    let len = out.sizes()[1];
+    let step = if out.dtype() == T::DTYPE { rows.len() } else { (STAGED / len).max(1) };
+    for (first, count) in blocks(rows.len(), step).map(|(at, count)| (rows.start + at, count)) {
+        let block_of = |matrix: &Snapshot| Grid::packed(matrix.ptr(), matrix.dtype(), len).at(0, first);
+        // SAFETY: the caller's promise, and the stages have room for `step` rows. No tile has gaps.
+        unsafe {
+            let given: [_; N] = std::array::from_fn(|at| stages[at].read_rows(block_of(inputs[at]), count, len));
+            let results = out_stage.rows_for(block_of(out), len);
+            for row in 0..count {
+                let (mut inputs, start) = ([&[][..]; N], row * len);
+                for (input, tile) in inputs.iter_mut().zip(given) {
+                    *input = slice::from_raw_parts(tile.ptr.add(start), len);
+                }
+                visit(first + row, slice::from_raw_parts_mut(results.ptr.add(start), len), inputs);
+            }
+            write_back(results, block_of(out), count, len);
+        }
+    }
+}
+
 /// Takes a value to its standard score. What rounding the mean loses matters if the mean dwarfs the spread.
 #[inline(always)]
 fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
@@ -64,18 +101,27 @@ fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
 impl Normalisation<'_> {
     fn check<'a>(&self, alike: &[&Snapshot], parameters: impl IntoIterator<Item = &'a Snapshot>) -> Result<()> {
         let (sizes, dtype) = (self.values.sizes(), self.values.dtype());
+        dtype.check_float()?;
         check_operand(self.statistics, &[sizes[0], 2], DType::F64)?;
         alike.iter().chain([&self.values]).try_for_each(|matrix| check_operand(matrix, sizes, dtype))?;
-        parameters.into_iter().try_for_each(|parameter| check_operand(parameter, &[1, sizes[1]], dtype))
+        parameters.into_iter().try_for_each(|parameter| check_operand(parameter, &[1, sizes[1]], dtype.computed()))
     }
 
-    /// Fills `out` and the statistics. The parameters are matrices of one row.
+    fn stage<T: Element>(&self) -> Stage<T> {
+        Stage::new(STAGED.max(self.values.sizes()[1]))
+    }
+
+    /// Fills `out` and the statistics. The parameters are matrices of one row, in the dtype of kernels.
     pub fn forward(&self, out: &Snapshot, bias: Option<&Snapshot>, eps: f64) -> Result<()> {
         self.check(&[out], self.weight.into_iter().chain(bias))?;
-        with_element!(out.dtype(), T: Float => parallel::for_ranges(out.sizes()[0], 3 * out.numel(), &|rows| {
-            vectorised(#[inline(always)] |_| for index in rows {
-                // SAFETY: the operands have these rows, and each task writes its own.
-                unsafe { self.forward_row::<T>(out, bias, eps, index) }
+        let (dtype, work) = (out.dtype().computed(), 3 * out.numel());
+        with_element!(dtype, T: Float => parallel::for_ranges(out.sizes()[0], work, &|rows| {
+            let (mut stage, mut stages) = (self.stage::<T>(), [self.stage()]);
+            // SAFETY: the operands have these rows, and each task writes its own.
+            vectorised(#[inline(always)] |_| unsafe {
+                for_rows(rows, (out, &mut stage), ([self.values], &mut stages), #[inline(always)] |index, out, [values]| {
+                    self.forward_row(out, values, bias, eps, index)
+                })
             })
         }))
         .expect(CHECKED_DTYPE);
@@ -117,11 +163,18 @@ impl Normalisation<'_> {
     }
 
     #[inline(always)]
-    unsafe fn forward_row<T: Real + Element>(&self, out: &Snapshot, bias: Option<&Snapshot>, eps: f64, index: usize) {
+    unsafe fn forward_row<T: Real>(
+        &self,
+        out: &mut [T],
+        values: &[T],
+        bias: Option<&Snapshot>,
+        eps: f64,
+        index: usize,
+    ) {
         // SAFETY: the caller's promise, which is that of `row`.
-        let (out, values, statistics, [weight, bias]) = unsafe {
+        let (statistics, [weight, bias]) = unsafe {
             let parameters = [self.weight, bias].map(|parameter| parameter.map(|parameter| read::<T>(parameter, 0)));
-            (row::<T>(out, index), read::<T>(self.values, index), row::<f64>(self.statistics, index), parameters)
+            (row::<f64>(self.statistics, index), parameters)
         };
         // The next row arrives while this one is worked on.
         for at in (0..values.len().min(2048)).step_by(64 / size_of::<T>()) {
@@ -159,27 +212,39 @@ impl Normalisation<'_> {
     /// to the gradients of the weight and of the bias.
     pub fn backward(&self, out: &Snapshot, grad: &Snapshot, sums: Option<[&Snapshot; 2]>) -> Result<()> {
         self.check(&[out, grad], self.weight)?;
-        let (rows, step) = (out.sizes()[0], if sums.is_some() { SUMMED_ROWS } else { 1 });
-        with_element!(out.dtype(), T: Float => parallel::for_ranges(rows.div_ceil(step), 4 * out.numel(), &|parts| {
+        let (rows, dtype) = (out.sizes()[0], out.dtype().computed());
+        let step = if sums.is_some() { SUMMED_ROWS } else { 1 };
+        with_element!(dtype, T: Float => parallel::for_ranges(rows.div_ceil(step), 4 * out.numel(), &|parts| {
+            let (mut stage, mut stages) = (self.stage::<T>(), [self.stage(), self.stage()]);
+            let (own, inputs) = (parts.start * step..rows.min(parts.end * step), [grad, self.values]);
             // SAFETY: the operands have these rows, and each task writes its own.
-            vectorised(#[inline(always)] |_| for part in parts { unsafe {
-                let mut sums = sums.map(|sums| sums.map(|sum| row::<T>(sum, part)));
-                sums.iter_mut().flatten().for_each(|sum| sum.fill(0.0));
-                for index in part * step..rows.min((part + 1) * step) {
-                    self.backward_row::<T>(row(out, index), read(grad, index), &mut sums, index)
-                }
-            } })
+            vectorised(#[inline(always)] |_| unsafe {
+                let mut open = None;
+                for_rows(own, (out, &mut stage), (inputs, &mut stages), #[inline(always)] |index, out, [grad, values]| {
+                    if index % SUMMED_ROWS == 0 {
+                        open = sums.map(|sums| sums.map(|sum| row::<T>(sum, index / SUMMED_ROWS)));
+                        open.iter_mut().flatten().for_each(|sum| sum.fill(0.0));
+                    }
+                    self.backward_row(out, grad, values, &mut open, index)
+                })
+            })
         }))
         .expect(CHECKED_DTYPE);
         Ok(())
     }
 
     #[inline(always)]
-    unsafe fn backward_row<T: Real>(&self, out: &mut [T], grad: &[T], sums: &mut Option<[&mut [T]; 2]>, index: usize) {
+    unsafe fn backward_row<T: Real>(
+        &self,
+        out: &mut [T],
+        grad: &[T],
+        values: &[T],
+        sums: &mut Option<[&mut [T]; 2]>,
+        index: usize,
+    ) {
         // SAFETY: the caller's promise, which is that of `row`.
-        let (values, statistics, weight) = unsafe {
-            (read::<T>(self.values, index), read::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0)))
-        };
+        let (statistics, weight) =
+            unsafe { (read::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0))) };
         let (score, scale) = (scorer::<T>(statistics[0], statistics[1]), T::nearest(statistics[1]));
         if let Some([of_weight, of_bias]) = sums {
             for (((of_weight, of_bias), &x), &grad) in

@@ -3,6 +3,8 @@
 // Constant trip counts over indices are what lets the compiler keep the arrays in registers.
 #![expect(clippy::needless_range_loop)]
 
+use std::ops::Range;
+
 use super::vector::{Vector, lane_total};
 use super::{GemmElement, Matrix, Product, Shape, Update, blocks, pack};
 use crate::backend::cpu::scratch::Scratch;
@@ -32,25 +34,30 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             unsafe {
                 let a = with_contiguous_rows::<V>(a, m, k, &mut a_scratch);
                 let b = with_contiguous_rows::<V>(b.transposed(), n, k, &mut b_scratch).transposed();
-                // A group's rows lie far apart, so that each is followed in memory by one of the next group's.
-                let (start, end) = (row_of(tasks.start), row_of(tasks.end));
-                let gap = (end - start) / GROUP_ROWS;
-                for row in (start..start + gap).chain(start + gap * GROUP_ROWS..end) {
-                    let dots = if row < start + gap { dots::<V, GROUP_ROWS> } else { dots::<V, 1> };
-                    let spread = |x: Matrix<_>| Matrix { row_stride: x.row_stride.wrapping_mul(gap as isize), ..x };
-                    for col in 0..n {
-                        dots(
-                            spread(c.starting_at(row, col)),
-                            spread(a.starting_at(row, 0)),
-                            b.at(0, col),
-                            k,
-                            product.update,
-                        );
-                    }
-                }
+                multiply_rows::<V>(row_of(tasks.start)..row_of(tasks.end), product.shape, product.update, [c, a, b])
             }
         }
     });
+}
+
+/// Fills some rows of `c`, from contiguous rows of `a` and contiguous columns of `b`.
+#[inline(always)]
+pub unsafe fn multiply_rows<V: Vector>(
+    Range { start, end }: Range<usize>,
+    Shape { n, k, .. }: Shape,
+    update: Update<V::Element>,
+    [c, a, b]: [Matrix<V::Element>; 3],
+) {
+    // A group's rows lie far apart, so that each is followed in memory by one of the next group's.
+    let gap = (end - start) / GROUP_ROWS;
+    for row in (start..start + gap).chain(start + gap * GROUP_ROWS..end) {
+        let dots = if row < start + gap { dots::<V, GROUP_ROWS> } else { dots::<V, 1> };
+        let spread = |x: Matrix<_>| Matrix { row_stride: x.row_stride.wrapping_mul(gap as isize), ..x };
+        for col in 0..n {
+            // SAFETY: the caller's promise.
+            unsafe { dots(spread(c.starting_at(row, col)), spread(a.starting_at(row, 0)), b.at(0, col), k, update) }
+        }
+    }
 }
 
 /// `matrix` or a copy of it. [`suits`] lets only an operand of a few rows be strided.

@@ -230,6 +230,16 @@ pub unsafe fn multiply_in_place<V: Vector>(
     }
 }
 
+/// Sets `c = alpha * a @ b` by dot products, so that an element's bits depend on its row and column alone. The rows of
+/// `a` and the columns of `b` are contiguous.
+///
+/// # Safety
+/// As for [`multiply_in_place`].
+pub unsafe fn multiply_by_dots<V: Vector>(shape: Shape, alpha: V::Element, operands: [Matrix<V::Element>; 3]) {
+    // SAFETY: the caller's promise.
+    unsafe { dots::multiply_rows::<V>(0..shape.m, shape, Update { alpha, accumulate: false }, operands) }
+}
+
 /// The consecutive blocks of at most `step` that cover `0..len`, each as its start and length.
 #[inline(always)]
 pub fn blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
