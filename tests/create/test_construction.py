@@ -118,11 +118,19 @@ def test_subclasses():
 
 
 def test_a_tensor_reached_while_its_object_is_dying():
-    base = torch.nn.Parameter(torch.ones(2))
-    view, revived = base[0], []
-    watcher = weakref.ref(base, lambda _: revived.append(view._base))
+    class Trigger:
+        def __del__(self):
+            loss.backward()
+
+    class Slotted(torch.nn.Parameter):
+        __slots__ = ("trigger",)  # cleared before the tensor is let go
+
+    base, revived = Slotted(torch.ones(2)), []
+    base.register_post_accumulate_grad_hook(revived.append)
+    base.trigger, loss, watcher = Trigger(), base.sum(), weakref.ref(base)
     del base
-    assert watcher() is None and revived[0] is view._base and revived[0].tolist() == [1, 1]
+    assert watcher() is None and revived[0].tolist() == revived[0].grad.tolist() == [1, 1]
+    assert revived[0][0]._base is revived[0]
 
 
 def test_size():

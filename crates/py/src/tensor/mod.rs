@@ -72,7 +72,7 @@ impl FromPyObject<'_, '_> for Given {
 impl PyTensor {
     #[new]
     #[classmethod]
-    #[pyo3(signature = (*args))]
+    #[pyo3(signature = (*args), text_signature = "(*args)")]
     fn new<'py>(cls: &Bound<'py, PyType>, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTensor>> {
         match args.extract::<(Bound<PyTensor>,)>() {
             Ok((data,)) if !cls.is(cls.py().get_type::<PyTensor>()) => data.get().as_subclass(cls),
