@@ -162,6 +162,8 @@ def _layout(item: Any, dim: int, indent: int, element: _Format, linewidth: float
 
 
 def _contents(tensor: Tensor, indent: int, options: _Options) -> str:
+    if tensor.is_meta:
+        return "..."
     if tensor.numel() == 0:
         return "[]"
     summarise = tensor.dim() > 0 and tensor.numel() > options.threshold
@@ -188,7 +190,7 @@ def _body(tensor: Tensor, indent: int, options: _Options) -> str:
         return _contents(plain.dequantize() if plain.is_quantized else plain, indent, options)
     lines = []
     for name, part in (parts | {"values": tensor._values()}).items():
-        opening, size = f"{name}=tensor(", "" if part.numel() else f", size={tuple(part.shape)}"
+        opening, size = f"{name}=tensor(", "" if part.numel() and not part.is_meta else f", size={tuple(part.shape)}"
         lines.append(f"{opening}{_contents(part, indent + len(opening), options)}{size})")
     return f",\n{' ' * indent}".join(lines)
 
@@ -208,14 +210,14 @@ def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
     default = rtensor.get_default_dtype()
     implied = [default]
     is_sparse = tensor.is_sparse or tensor.is_sparse_csr
-    if tensor._values().numel() if is_sparse else tensor.numel():
+    if not tensor.is_meta and (tensor._values().numel() if is_sparse else tensor.numel()):
         implied += [
             rtensor.int64,
             rtensor.bool,
             rtensor.complex128 if default == rtensor.float64 else rtensor.complex64,
         ]
     shape_is_hidden = options.edgeitems == 0 if tensor.numel() else tensor.dim() != 1
-    if shape_is_hidden or is_sparse or tensor.is_quantized:
+    if shape_is_hidden or is_sparse or tensor.is_quantized or tensor.is_meta:
         yield f"size={tuple(tensor.shape)}"
     if is_sparse:
         yield f"nnz={tensor._nnz()}"

@@ -117,7 +117,7 @@ def __repr__(self: Tensor, *, tensor_contents: str | None = None) -> str:
 @method
 @overridable
 def __format__(self: Tensor, spec: str) -> str:
-    if self.dim() == 0 and (spec or type(self) is Tensor):
+    if self.dim() == 0 and (spec or (type(self) is Tensor and not self.is_meta)):
         return format(self.item(), spec)
     if spec:
         raise TypeError(f"format: expected a 0-dim tensor for {spec!r}, got one of shape {list(self.shape)}")

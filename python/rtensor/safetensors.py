@@ -87,7 +87,10 @@ def load_file(filename: _Path, device: rtensor.device | str | int = "cpu", *, mm
         for name, dtype in dtypes.items():
             shape, position = header[name]["shape"], start + header[name]["data_offsets"][0]
             size = math.prod(shape) * dtype.itemsize
-            if (storage := _mapping.storage_in(mapped, position, size, dtype.itemsize)) is None:
+            storage = _mapping.storage_in(mapped, position, size, dtype.itemsize)
+            if rtensor.device(device).type == "meta":
+                storage = rtensor.UntypedStorage(size, device=device)
+            elif storage is None:
                 file.seek(position)
                 storage = _memory.read_storage(file, size)
             tensors[name] = _shaped(storage, dtype, shape).to(device)
@@ -124,6 +127,8 @@ def _check(operation: str, tensors: Mapping[str, Tensor], metadata: dict[str, st
             raise ValueError(f"{operation}: expected strings other than {_METADATA!r} as names, got {name!r}")
         if not isinstance(tensor, Tensor):
             raise ValueError(f"{operation}: expected a Tensor, got {type(tensor).__name__} for {name!r}")
+        if tensor.is_meta:
+            raise ValueError(f"{operation}: expected a tensor with values, got one on the meta device for {name!r}")
         if not _layouts.is_plain(tensor) or tensor.dtype not in _DTYPES.values():
             got = f"{tensor.dtype} in {tensor.layout}"
             raise ValueError(

@@ -95,6 +95,16 @@ def carried(value, writer, reader, options=None, **loading):
     return reader.load(io.BytesIO(file.getvalue()), **loading)
 
 
+@FORMATS
+def test_meta_tensors(writer, reader, options):
+    x = writer.empty(2, 3, dtype=writer.bfloat16, device="meta").t()
+    tensor, parameter = carried([x, writer.nn.Parameter(x)], writer, reader, options)
+    assert type(parameter) is reader.nn.Parameter and parameter.requires_grad and not tensor.requires_grad
+    for found in (tensor, parameter):
+        assert (found.is_meta, found.shape, found.stride(), found.dtype) == (True, (3, 2), (1, 3), reader.bfloat16)
+        assert repr(found.detach()).replace("rtensor", "torch") == repr(x).replace("rtensor", "torch")
+
+
 def test_each_class_has_the_path_that_pytorch_gives_it():
     packages = [each.name for each in pkgutil.walk_packages(rtensor.__path__, "rtensor.") if each.ispkg]
     for package in {"rtensor", *packages} - {"rtensor.array_api", "rtensor.th", "rtensor.thc"}:
@@ -166,7 +176,7 @@ def test_rarer_values(writer, reader):
 def test_what_rtensor_lacks_is_named():
     x = torch.eye(2)
     for value, name in [
-        *((x.to("meta"), "meta"), (x.to(torch.float8_e4m3fn), "float8"), (x.to_sparse_csc(), "csc")),
+        *((x.to(torch.float8_e4m3fn), "float8"), (x.to_sparse_csc(), "csc")),
         (x[None].to_sparse_csr(), "batch"),
         (torch.quantize_per_channel(x, torch.ones(2), torch.zeros(2), 0, torch.quint8), "zero points"),
     ]:

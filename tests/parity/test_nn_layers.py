@@ -232,6 +232,32 @@ def test_module(make, call):
     agree(program, 5e-5)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("make", "call"), CASES)
+def test_module_on_meta(make, call):
+    # An unsorted batch's order is on meta, and would size what is unpacked.
+    call = call.partition(", unpack_sequence")[0]
+
+    def shapes(device):
+        inputs, found = [], []
+        names = vocabulary(rtensor, inputs)
+        # Lengths decide sizes, so they stay on the host.
+        names["T"] = lambda *args, **kwargs: rtensor.tensor(*args, **kwargs, device="cpu" if "pack" in call else None)
+        with rtensor.device(device):
+            module = names["m"] = eval(make, names)
+            for mode in (module.train, module.eval):
+                mode().zero_grad()
+                outputs = list(tensors_in(eval(call, names)))
+                if parts := [tensor.sum() for tensor in outputs if tensor.requires_grad]:
+                    sum(parts).backward()
+                grads = [leaf.grad for leaf in (*inputs, *module.parameters()) if leaf.grad is not None]
+                assert all(x.device.type == device for x in outputs + grads if x.is_floating_point())
+                found += [(x.shape, x.dtype, x.layout) for x in outputs + grads]
+        return found
+
+    assert shapes("meta") == shapes("cpu")
+
+
 @pytest.mark.parametrize("batch_first", [False, True])
 @pytest.mark.parametrize("lengths", [[3, 2, 2], [2, 3, 2]])
 def test_unpacked_sequences_have_the_same_strides(lengths, batch_first):

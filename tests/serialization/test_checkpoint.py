@@ -144,7 +144,7 @@ def test_tensors_from_a_missing_device_can_be_mapped(location):
 
 
 def test_a_fault_of_map_location_is_not_blamed_on_the_file():
-    for places in ["meta", "mps", "cuda:99", {"cpu": "nowhere"}, {torch.device("cpu"): 99}]:
+    for places in ["mps", "cuda:99", {"cpu": "nowhere"}, {torch.device("cpu"): 99}]:
         with pytest.raises(RuntimeError, match="expected map_location to give a device"):
             restored(torch.ones(1), map_location=places)
     with pytest.raises(KeyError, match="cpu"):
@@ -153,7 +153,7 @@ def test_a_fault_of_map_location_is_not_blamed_on_the_file():
 
 def test_a_device_that_rtensor_lacks_loads_as_a_value_and_saves_again():
     device = torch.load(io.BytesIO(edited(torch.device("cpu"), "cpu", "mps:1")))
-    assert (str(device), device.type, device.index) == ("mps:1", "mps", 1) and b"ctorch\ndevice" in saved(device)
+    assert device == torch.device("mps", 1) and b"ctorch\ndevice" in saved(device)
 
 
 @pytest.mark.parametrize("weights_only", [True, False])
@@ -161,7 +161,7 @@ def test_a_device_that_rtensor_lacks_loads_as_a_value_and_saves_again():
     ("obj", "old", "new", "cause"),
     [
         (torch.ones(1).to(torch.uint16), "uint16\n", "float8_e5m2\n", "float8_e5m2"),
-        (torch.ones(1), "_rebuild_tensor_v2\n", "_rebuild_meta_tensor_no_storage\n", "meta"),
+        (torch.ones(1), "_rebuild_tensor_v2\n", "_rebuild_nested_tensor\n", "nested"),
         (torch.eye(2).to_sparse_csr(), "torch.sparse_csr", "torch.sparse_csc", "sparse_csc"),
     ],
 )

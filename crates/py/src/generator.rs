@@ -20,7 +20,7 @@ impl PyGenerator {
     #[pyo3(signature = (device = None))]
     fn new(py: Python, device: Option<&Bound<PyAny>>) -> PyResult<PyGenerator> {
         let device = device.map(constants::device).transpose().map_err(|error| within(py, "Generator", error))?;
-        if let Some(device @ Device::Cuda(_)) = device {
+        if let Some(device @ (Device::Cuda(_) | Device::Foreign(..))) = device {
             during(py, "Generator", || device.gpu())?;
         }
         Ok(PyGenerator(Generator::default(), device.unwrap_or_default()))

@@ -104,9 +104,10 @@ impl PyStorage {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
-        let arguments = match (self.__bytes__(py)?, self.0.device()) {
-            (bytes, Device::Cpu) => (bytes,).into_pyobject(py)?,
-            (bytes, gpu) => (bytes, gpu.to_string()).into_pyobject(py)?,
+        let arguments = match self.0.device() {
+            Device::Cpu => (self.__bytes__(py)?,).into_pyobject(py)?,
+            Device::Meta => (self.0.nbytes(), "meta").into_pyobject(py)?,
+            gpu => (self.__bytes__(py)?, gpu.to_string()).into_pyobject(py)?,
         };
         Ok((py.get_type::<PyStorage>(), arguments))
     }

@@ -19,9 +19,14 @@ def _slot(device_type: str) -> int:
     return list(_DEFAULTS).index(device_type)
 
 
+def _has_autocast(device_type: str) -> bool:
+    """It raises for a type that no device has."""
+    return _C.device(device_type).type in _DEFAULTS
+
+
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread is inside an enabled `autocast` for that type of device."""
-    return _C._autocast_dtypes()[_slot(device_type)] is not None
+    return _has_autocast(device_type) and _C._autocast_dtypes()[_slot(device_type)] is not None
 
 
 def get_autocast_dtype(device_type: str) -> _C.dtype:
@@ -37,7 +42,7 @@ class autocast(ContextDecorator):
     ) -> None:
         if enabled and dtype not in (None, _C.float32, *_DEFAULTS.values()):
             raise RuntimeError(f"autocast: expected float16, bfloat16 or float32, got {dtype}")
-        self._slot = _slot(device_type)
+        self._slot = _slot(device_type) if enabled or _has_autocast(device_type) else None
         self._dtype = (dtype or get_autocast_dtype(device_type)) if enabled else None
         self._outer: tuple[list[_C.dtype | None], ...] = ()
 
@@ -47,7 +52,8 @@ class autocast(ContextDecorator):
     def __enter__(self) -> Self:
         dtypes = _C._autocast_dtypes()
         self._outer += (dtypes.copy(),)
-        dtypes[self._slot] = self._dtype
+        if self._slot is not None:
+            dtypes[self._slot] = self._dtype
         _C._set_autocast_dtypes(*dtypes)
         return self
 

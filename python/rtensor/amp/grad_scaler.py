@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 from rtensor.amp._factors import GradientFactors, values_of
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class GradScaler:
             raise RuntimeError(f"{who}: expected gradients from scale(loss).backward(), got no such pass for this step")
         self._factors.remove(who, params, is_repeat=optimizer in self._progress)
         self._passes_seen[optimizer] = self._factors.passes
-        is_finite = all([values_of(grad).isfinite().all() for grad in grads])
+        is_finite = not any(_host.is_violated(values_of(grad).isfinite()) for grad in grads)
         self._progress[optimizer] = _Progress(is_finite)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from rtensor import Tensor, _ops, where
+from rtensor import Tensor, _host, _ops, where
 from rtensor.distributions._arguments import Shape
 from rtensor.distributions._stable import (
     MODERATE,
@@ -27,7 +27,7 @@ def log_gamma_density(alpha: Tensor, rate: Tensor, x: Tensor) -> Tensor:
     """In float64. The terms cancel only around the mean of a large concentration."""
     scaled = rate * x
     logs = times(alpha - 1, log_or_minus_inf(x)) + alpha * rate.log() - scaled - alpha.lgamma()
-    if (alpha >= MODERATE).any():
+    if _host.may_hold(alpha >= MODERATE):
         is_near = (alpha >= MODERATE) & (scaled > alpha / 2) & (scaled < 2 * alpha)
         near = -deviance(alpha, where(is_near, scaled, alpha)) - where(is_near, x, 1).log() - lgamma_rest(alpha)
         logs = where(is_near, near, logs)

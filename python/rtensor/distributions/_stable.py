@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 import rtensor
-from rtensor import Tensor, where
+from rtensor import Tensor, _host, where
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
 # Below this count or concentration, a textbook formula loses few digits in float64. From it on, Stirling's series
@@ -26,7 +26,7 @@ def rounded_like(result: Tensor, first: Tensor, second: Tensor | None = None) ->
 def log_or_minus_inf(x: Tensor) -> Tensor:
     """The logarithm, with no gradient at 0."""
     is_zero = x == 0
-    if not is_zero.any():
+    if not _host.may_hold(is_zero):
         return x.log()
     return where(is_zero, -math.inf, where(is_zero, 1, x).log())
 
@@ -34,7 +34,7 @@ def log_or_minus_inf(x: Tensor) -> Tensor:
 def times(weight: Tensor, x: Tensor) -> Tensor:
     """The product, where `x` may be infinite. It then has no gradient, and a weight of 0 gives 0."""
     is_infinite = x.isinf()
-    if not is_infinite.any():
+    if not _host.may_hold(is_infinite):
         return weight * x
     return where(is_infinite & (weight != 0), (weight * x).detach(), weight * where(is_infinite, 0, x))
 
@@ -75,7 +75,7 @@ def lgamma_rest(x: Tensor) -> Tensor:
     is_large = x >= MODERATE
     small = where(is_large, 1, x)
     plain = small.lgamma() - small * (small.log() - 1)
-    if not is_large.any():
+    if not _host.may_hold(is_large):
         return plain
     large = where(is_large, x, 1)
     return where(is_large, LOG_ROOT_TAU - large.log() / 2 + (1 / 12 - large.reciprocal().square() / 360) / large, plain)

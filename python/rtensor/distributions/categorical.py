@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor, where
+from rtensor import Tensor, _host, where
 from rtensor.distributions._arguments import COUNTS, NOT_NEGATIVE, REAL, Domain, Shape, one_of
 from rtensor.distributions._stable import (
     log_or_minus_inf,
@@ -21,7 +21,7 @@ __all__ = ["Categorical"]
 def _refined(logs: Tensor, shares: Tensor | None = None) -> Tensor:
     """Logarithms of shares. That of a share near 1 has lost its digits, and is redone from the other shares."""
     is_most = logs > -0.05
-    if not is_most.any():
+    if not _host.may_hold(is_most):
         return logs
     others = where(is_most, 0, logs.exp() if shares is None else shares).sum(-1, keepdim=True)
     return where(is_most, (-others.clamp(max=0.5)).log1p(), logs)
@@ -43,7 +43,8 @@ class Categorical(Distribution):
         if name == "probs":
             shares = value / value.sum(-1, keepdim=True)
             # If the sum overflows or a share underflows, only logarithms can hold the shares.
-            if ((shares < rtensor.finfo(shares.dtype).tiny) & (value > 0)).any() and (value >= 0).all():
+            is_lost = (shares < rtensor.finfo(shares.dtype).tiny) & (value > 0)
+            if _host.may_hold(is_lost) and not _host.is_violated(value >= 0):
                 self.logits = _refined(log_or_minus_inf(value.double()).log_softmax(-1)).to(shares.dtype)
                 scaled = value / value.detach().amax(-1, keepdim=True)
                 shares = scaled / scaled.sum(-1, keepdim=True)

@@ -6,7 +6,7 @@ import copy
 from typing import ClassVar, Self
 
 import rtensor
-from rtensor import Size, Tensor
+from rtensor import Size, Tensor, _host
 from rtensor.distributions._arguments import (
     REAL,
     Domain,
@@ -44,7 +44,7 @@ class Distribution:
         return {name: vars(self)[name] for name in self._parameters if name in vars(self)}
 
     def _check(self, name: str, value: Tensor, domain: Domain) -> None:
-        if self._validate_args and not domain.holds(value).all():
+        if self._validate_args and _host.is_violated(domain.holds(value)):
             raise ValueError(f"{type(self).__name__}: expected {domain.description} as {name}, got {value}")
 
     def _validate_sample(self, value: Tensor) -> None:
@@ -134,5 +134,7 @@ class Distribution:
         return self.entropy().exp()
 
     def __repr__(self) -> str:
-        parts = (f"{name}: {x.item() if x.numel() == 1 else x.shape}" for name, x in self._held().items())
+        parts = (
+            f"{name}: {x.item() if x.numel() == 1 and not x.is_meta else x.shape}" for name, x in self._held().items()
+        )
         return f"{type(self).__name__}({', '.join(parts)})"

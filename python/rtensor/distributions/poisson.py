@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor, where
+from rtensor import Tensor, _host, where
 from rtensor.distributions._arguments import COUNTS, NOT_NEGATIVE, Shape, Value, broadcast
 from rtensor.distributions._stable import (
     MODERATE,
@@ -48,7 +48,7 @@ class Poisson(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
         count, rate = value.double(), self.rate.double()
-        if (count < MODERATE).all():
+        if not _host.may_hold(~(count < MODERATE)):
             return rounded_like(times(count, log_or_minus_inf(rate)) - rate - (count + 1).lgamma(), self.rate, value)
         positive = where(count == 0, 1, count)
         factorial_rest = where(count == 0, 0, lgamma_rest(positive) + positive.log())

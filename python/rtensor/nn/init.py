@@ -6,7 +6,7 @@ import math
 import sys
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 from rtensor._dispatch import overridable_by_keyword
 
 __all__ = [
@@ -101,7 +101,7 @@ def trunc_normal_(
         is_worth_rejecting = mass > 0.3 or mass > box / 100
         rejected = propose(tensor) if is_worth_rejecting else rtensor.ones_like(tensor, dtype=rtensor.bool)
         for _ in range(_MOST_REJECTIONS if is_worth_rejecting else 0):
-            if not rejected.any():
+            if not _host.may_hold(rejected):
                 return tensor
             values = rtensor.empty_like(tensor)
             rejected_again = propose(values)

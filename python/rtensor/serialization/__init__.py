@@ -2,13 +2,11 @@
 
 from rtensor import _public
 from rtensor.serialization._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
-from rtensor.serialization._devices import ForeignDevice
 from rtensor.serialization._loading import get_unsafe_globals_in_checkpoint, load
 from rtensor.serialization._plain import rebuild_from_parts, rebuild_tensor, rebuild_typed_storage
 from rtensor.serialization._saving import save
 
 __all__ = [
-    "ForeignDevice",
     "add_safe_globals",
     "clear_safe_globals",
     "get_safe_globals",

@@ -30,6 +30,7 @@ _STANDARD = {
 }
 _PYTORCHS = {
     *_names.STAND_INS,
+    ("torch", "device"),
     ("torch", "Size"),
     ("torch", "Tensor"),
     ("torch._C", "Generator"),

@@ -75,17 +75,20 @@ class _Rebuilder:
         if any(window):
             raise _errors.unsupported("a view of a storage, as PyTorch saved before 0.4")
         dtype = _tensors.dtype_of(kind)
-        if key not in self.storages:
+
+        def read() -> UntypedStorage:
             with _errors.reporting_damage():
-                host = self.reader.storage(key, count * dtype.itemsize)
+                return self.reader.storage(key, count * dtype.itemsize)
+
+        if key not in self.storages:
             location = location.decode() if isinstance(location, bytes) else location
-            self.storages[key] = _devices.place(host, location, self.map_location)
+            self.storages[key] = _devices.place(read, count * dtype.itemsize, location, self.map_location)
         return self.storages[key] if kind is UntypedStorage else _memory.whole(self.storages[key], dtype).storage()
 
     def _from_host(self, data: Any, dtype: rtensor.dtype, device: object, requires_grad: bool) -> Tensor:
         """For devices without storages, such as XLA's."""
         host = rtensor.asarray(data, dtype=dtype, device="cpu", copy=True)
-        storage = _devices.place(host.untyped_storage(), str(device), self.map_location)
+        storage = _devices.place(host.untyped_storage, host.untyped_storage().nbytes(), str(device), self.map_location)
         return storage._view(dtype, host.shape, host.stride(), 0).requires_grad_(requires_grad)
 
     def find(self, module: str, name: str) -> Any:

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 import rtensor
-from rtensor.serialization import _devices, _errors, _objects, _tensors
+from rtensor.serialization import _errors, _objects, _tensors
 
 Name = tuple[str, str]
 
@@ -17,6 +17,7 @@ STAND_INS: dict[Name, Any] = {
     ("torch._utils", "_rebuild_tensor"): _tensors.early_tensor,
     ("torch._utils", "_rebuild_tensor_v2"): _tensors.tensor,
     ("torch._utils", "_rebuild_tensor_v3"): _tensors.tensor_of_dtype,
+    ("torch._utils", "_rebuild_meta_tensor_no_storage"): _tensors.meta_tensor,
     ("torch._utils", "_rebuild_qtensor"): _tensors.quantized,
     ("torch._utils", "_rebuild_sparse_tensor"): _tensors.sparse,
     ("torch._utils", "_rebuild_parameter"): _tensors.parameter,
@@ -25,7 +26,6 @@ STAND_INS: dict[Name, Any] = {
     ("torch.serialization", "_get_layout"): _tensors.layout,
     ("torch.nn.utils.spectral_norm", "SpectralNormStateDictHook"): _objects.SpectralNormSaveHook,
     ("torch.nn.utils.spectral_norm", "SpectralNormLoadStateDictPreHook"): _objects.SpectralNormLoadHook,
-    ("torch", "device"): _devices.device,
     ("torch", "QUInt8Storage"): _tensors.QUInt8Storage,
     ("torch", "QInt8Storage"): _tensors.QInt8Storage,
     ("torch", "QInt32Storage"): _tensors.QInt32Storage,
@@ -65,7 +65,6 @@ _COMPILED = {
     "torch._C._special": ("rtensor.special", "special_"),
 }
 _DESCRIPTIONS = {
-    "_rebuild_meta_tensor_no_storage": "a tensor on the meta device",
     "_rebuild_nested_tensor": "a nested tensor",
     "_rebuild_wrapper_subclass": "a wrapper subclass of Tensor",
 }

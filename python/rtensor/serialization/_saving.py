@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import rtensor
 from rtensor import Tensor, TypedStorage, UntypedStorage, _memory
-from rtensor.serialization import _devices, _globals, _legacy, _names, _objects, _replacing, _tensors, _zip
+from rtensor.serialization import _globals, _legacy, _names, _objects, _replacing, _tensors, _zip
 
 
 class _Describing:
@@ -37,8 +37,6 @@ class _Describing:
             return _tensors.layout, (str(obj).replace("rtensor", "torch"),)
         if cls is rtensor.Size:
             return cls, (tuple(obj),)
-        if cls is _devices.ForeignDevice:
-            return rtensor.device, (str(obj),)
         if cls.__module__ == "rtensor.return_types":
             return cls, (tuple(obj), {})
         if cls is types.BuiltinFunctionType and type(obj.__self__).__module__ == "rtensor._C":

@@ -67,6 +67,10 @@ def early_tensor(storage: Storage, offset: int, sizes: Sizes, strides: Sizes) ->
     return tensor(storage, offset, sizes, strides, False, None)
 
 
+def meta_tensor(dtype: rtensor.dtype, sizes: Sizes, strides: Sizes, requires_grad: bool) -> Tensor:
+    return rtensor.empty_strided(sizes, strides, dtype=dtype, device="meta", requires_grad=requires_grad)
+
+
 def quantized(
     storage: Storage, offset: int, sizes: Sizes, strides: Sizes, scheme: Sequence[Any], requires_grad: bool, hooks: Any
 ) -> Tensor:
@@ -143,6 +147,8 @@ class Describer:
 
     def _store(self, storage: UntypedStorage, kind: type) -> Stored:
         """PyTorch gives every use of a storage the class of the first."""
+        if storage.device.type == "meta":
+            raise NotImplementedError("save: expected a storage or quantized tensor with values, got a meta one")
         if storage.nbytes() % dtype_of(kind).itemsize:
             kind = UntypedStorage
         return self.storages.setdefault(storage._cdata, Stored(str(len(self.storages)), storage, kind))
@@ -156,6 +162,8 @@ class Describer:
         return Stored(first.key, first.storage, kind or UntypedStorage)
 
     def _dense(self, x: Tensor) -> Call:
+        if x.is_meta:
+            return meta_tensor, (x.dtype, tuple(x.shape), x.stride(), x.requires_grad)
         stored = self._store(x.untyped_storage(), STORAGE_TYPES.get(x.dtype, UntypedStorage))
         arguments: tuple[Any, ...] = stored, x.storage_offset(), tuple(x.shape), x.stride(), x.requires_grad
         flags = [{"conj": True}] if x.is_conj() else []

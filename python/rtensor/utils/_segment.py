@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import rtensor
-from rtensor import _C, Tensor
+from rtensor import _C, Tensor, _host
 from rtensor._journal import Journal
 from rtensor.utils._containers import map_leaves, rebuilt
 
@@ -161,7 +161,7 @@ class Segment:
                 )
             if slot.checksum is not None:
                 checks.setdefault(tensor.device, []).append(_C._checksum(tensor) == slot.checksum)
-        if not all(rtensor.stack(agreements).all() for agreements in checks.values()):
+        if any(_host.is_violated(rtensor.stack(agreements)) for agreements in checks.values()):
             raise RuntimeError(
                 f"checkpoint: expected the second run of the function to compute the same values, got others; {_ADVICE}"
             )
@@ -202,4 +202,7 @@ class Segment:
 def _address(tensor: Tensor) -> int | None:
     """Tells apart the storages of plain tensors."""
     is_plain = tensor.layout == rtensor.strided and not tensor.is_quantized
-    return tensor.untyped_storage().data_ptr() if is_plain else None
+    if not is_plain:
+        return None
+    storage = tensor.untyped_storage()
+    return storage._cdata if tensor.is_meta else storage.data_ptr()

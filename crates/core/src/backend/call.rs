@@ -7,8 +7,8 @@ use super::device::{Backend, BadIndex, Lookup, SparseRows};
 use super::{Factor, IndexedDim, Primitive, Role};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::storage::Device;
-use crate::strided::{Snapshot, audit};
+use crate::storage::{Device, audit};
+use crate::strided::Snapshot;
 
 /// An operand that a call reads.
 #[derive(Clone, Copy)]

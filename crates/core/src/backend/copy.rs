@@ -5,7 +5,7 @@ use super::{Call, Primitive, Source, submit};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat};
-use crate::storage::Device;
+use crate::storage::{Device, Storage};
 use crate::strided::Snapshot;
 
 impl Snapshot {
@@ -80,5 +80,23 @@ impl Snapshot {
     /// These values, copied only if writing to `out` could change them.
     pub fn apart_from(self, out: &Snapshot) -> Result<Snapshot> {
         if self.may_overlap(out) { self.duplicate(self.dtype(), false) } else { Ok(self) }
+    }
+}
+
+impl Storage {
+    /// Moves the contents to a buffer of `bytes` bytes. A kernel that is running finishes on the old one.
+    pub fn resize(&self, bytes: usize) -> Result<()> {
+        self.reallocate(bytes, |buffers| {
+            let kept = Geometry::contiguous(&[bytes.min(buffers[1].len())])?;
+            if kept.numel() == 0 {
+                return Ok(());
+            }
+            let [new, old] = buffers.map(|buffer| Snapshot::new(buffer.clone(), kept.clone(), DType::U8));
+            new?.take_bytes(&old?, false)
+        })
+    }
+
+    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
+        if bytes > self.nbytes() { self.resize(bytes) } else { Ok(()) }
     }
 }

@@ -7,7 +7,8 @@ use super::cpu::reduce::COLUMN_CHUNK;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::formula::ReduceKernel;
 use crate::formula::reduce::Rows;
-use crate::strided::{Snapshot, audit};
+use crate::storage::{Buffer, audit};
+use crate::strided::Snapshot;
 
 /// The most results, and elements for each, that [`reduce`] takes.
 pub const REDUCED: [usize; 2] = [16, COLUMN_CHUNK];
@@ -34,6 +35,13 @@ pub unsafe fn reduce(
         run(totals.as_mut_ptr().cast(), rows, centres.as_ptr(), len, count);
         (cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.as_ptr().cast(); _], count)
     }
+}
+
+/// The first byte of a host buffer, for a small call to work on.
+#[inline(always)]
+pub fn start_of(buffer: &Buffer) -> *mut u8 {
+    let _access = audit::permit();
+    buffer.ptr()
 }
 
 /// The elements of a contiguous host tensor.

@@ -53,7 +53,9 @@ impl Tensor {
             "expected {} floating-point scales and as many integer zero points, got {scales:?} and {zero_points:?}",
             sizes[axis as usize]
         );
-        check_parameters(dtype, &scales.to_vec()?, &zero_points.to_vec()?)?;
+        if scales.has_values() && zero_points.has_values() {
+            check_parameters(dtype, &scales.to_vec()?, &zero_points.to_vec()?)?;
+        }
         let own = |parameters: &Tensor, dtype| parameters.detach().copied_as(self.options().with_dtype(dtype), None);
         Ok(Quantizer::PerChannel {
             scales: own(scales, DType::F64)?,

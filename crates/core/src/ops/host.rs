@@ -1,5 +1,5 @@
 //! The ways in which an operator may look at values, which stalls a GPU and has no answer on `meta`. An operator that
-//! uses any other, such as `item`, has a result whose size depends on values, and refuses `meta`.
+//! uses any other, such as `item`, has a result whose size depends on values, and refuses `meta`; a test lists them.
 
 use crate::dtype::Scalar;
 use crate::error::Result;
@@ -31,7 +31,29 @@ impl Tensor {
 
     /// The only element, for an error's message or to size the work but not the result. `meta` has none.
     pub(crate) fn known_item(&self) -> Result<Option<Scalar>> {
-        (self.device() != Device::Meta).then(|| self.item()).transpose()
+        self.has_values().then(|| self.item()).transpose()
+    }
+
+    /// The only element, which decides values of a result that is put beside `user`. If that is `meta`, any will do.
+    pub(crate) fn item_for(&self, user: &Tensor) -> Result<Option<Scalar>> {
+        if user.has_values() { self.item().map(Some) } else { self.known_item() }
+    }
+
+    /// [`Tensor::true_positions`], where their number sizes the work but not the result. `meta` has `assumed` many.
+    pub(crate) fn true_positions_or(&self, assumed: usize) -> Result<Tensor> {
+        if self.has_values() {
+            return self.true_positions();
+        }
+        self.check_is_mask().and_then(|()| Tensor::positions(assumed, self))
+    }
+
+    /// How much of a long job to do at a time. `meta` has no memory to spare, and would take for ever over a huge one.
+    pub(crate) fn block_len(&self, preferred: usize) -> usize {
+        if self.has_values() { preferred } else { isize::MAX as usize }
+    }
+
+    pub(crate) fn has_values(&self) -> bool {
+        self.device() != Device::Meta
     }
 
     /// Where the elements lie from `low` to `high`, which NaN does not.

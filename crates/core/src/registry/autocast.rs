@@ -84,8 +84,8 @@ impl Form {
 
     /// An operand as this rule converts it. `are_mixed` tells whether the call's operands differ in dtype.
     fn converted(self, tensor: &Tensor, are_mixed: bool) -> Result<Tensor> {
-        let on_gpu = tensor.device() != Device::Cpu;
-        let Some(half) = dtypes()[usize::from(on_gpu)].filter(|_| is_eligible(tensor)) else {
+        let (on_gpu, on_meta) = (tensor.device() != Device::Cpu, tensor.device() == Device::Meta);
+        let Some(half) = dtypes()[usize::from(on_gpu)].filter(|_| is_eligible(tensor) && !on_meta) else {
             return Ok(tensor.clone());
         };
         match (self, on_gpu) {

@@ -101,9 +101,17 @@ impl Buffer {
         matches!(&self.owner, Owner::Alias(whole) if whole.is_owned())
     }
 
+    /// For reaching the bytes, which the audit notes.
     #[inline]
     pub(crate) fn ptr(&self) -> *mut u8 {
+        super::audit::note_access();
         self.ptr.as_ptr()
+    }
+
+    /// For comparing, or for a GPU.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        self.ptr.as_ptr().addr()
     }
 
     #[inline]
@@ -143,7 +151,7 @@ impl Buffer {
             (self.ptr, self.owner) = (block.ptr(), Owner::Host(block));
         }
         self.len = len;
-        Ok(self.ptr())
+        Ok(self.ptr.as_ptr())
     }
 
     pub(super) fn is_page_locked(&self) -> bool {

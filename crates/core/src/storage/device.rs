@@ -15,7 +15,16 @@ pub enum Device {
     Cuda(Option<u8>),
     /// Nowhere: tensors have shapes, strides and dtypes, but no values.
     Meta,
+    /// One that only PyTorch computes on, by its type's place in [`FOREIGN_TYPES`] and its index. It has no tensors.
+    Foreign(u8, Option<u8>),
 }
+
+/// The last few are those of PyTorch's plug-ins.
+#[rustfmt::skip]
+const FOREIGN_TYPES: &[&str] = &[
+    "fpga", "hip", "hpu", "ideep", "ipu", "lazy", "maia", "mkldnn", "mps", "mtia", "opencl", "opengl",
+    "privateuseone", "ve", "vulkan", "xla", "xpu", "gcu", "mlu", "musa", "npu", "sdaa",
+];
 
 thread_local! {
     static CURRENT_GPU: Cell<u8> = const { Cell::new(0) };
@@ -28,13 +37,14 @@ impl Device {
             Device::Cpu => "cpu",
             Device::Cuda(_) => "cuda",
             Device::Meta => "meta",
+            Device::Foreign(kind, _) => FOREIGN_TYPES[usize::from(kind)],
         }
     }
 
     pub fn index(self) -> Option<u8> {
         match self {
             Device::Cpu | Device::Meta => None,
-            Device::Cuda(index) => index,
+            Device::Cuda(index) | Device::Foreign(_, index) => index,
         }
     }
 
@@ -52,7 +62,13 @@ impl Device {
     /// The index of this GPU, which need not exist.
     #[inline]
     pub fn gpu_index(self) -> Result<u8> {
-        self.resolved().index().ok_or_else(|| error!(Value, "expected a cuda device, got {self}"))
+        match self.resolved() {
+            Device::Cuda(Some(index)) => Ok(index),
+            Device::Foreign(..) => {
+                bail!(NotImplemented, "expected a device that rtensor has (cpu, cuda or meta), got {self}")
+            }
+            _ => bail!(Value, "expected a cuda device, got {self}"),
+        }
     }
 
     /// Opens the GPU, or says why that cannot be done.
@@ -79,7 +95,10 @@ impl Device {
     /// The error of whatever needs the values of a tensor on `meta`.
     #[cold]
     pub(crate) fn no_values() -> Error {
-        error!(Runtime, "expected a tensor with values, since the result depends on them, got one on the meta device")
+        error!(
+            NotImplemented,
+            "expected a tensor with values, since the result depends on them, got one on the meta device"
+        )
     }
 
     /// Refuses the operands of one operation unless they are together.
@@ -101,10 +120,11 @@ impl FromStr for Device {
         let (kind, index) = text.split_once(':').map_or((text, None), |(kind, index)| (kind, Some(index)));
         // `parse` alone admits a sign and leading zeros.
         let exactly = |digits: &str| digits.parse().ok().filter(|index: &u8| index.to_string() == digits).ok_or(());
-        match (kind, index.map(exactly).transpose()) {
-            ("cpu", Ok(_)) => Ok(Device::Cpu),
-            ("meta", Ok(_)) => Ok(Device::Meta),
-            ("cuda", Ok(index)) => Ok(Device::Cuda(index)),
+        match (kind, index.map(exactly).transpose(), FOREIGN_TYPES.iter().position(|&name| name == kind)) {
+            ("cpu", Ok(_), _) => Ok(Device::Cpu),
+            ("meta", Ok(_), _) => Ok(Device::Meta),
+            ("cuda", Ok(index), _) => Ok(Device::Cuda(index)),
+            (_, Ok(index), Some(kind)) => Ok(Device::Foreign(kind as u8, index)),
             _ => bail!(Runtime, "expected a device such as \"cpu\", \"cuda\", \"cuda:1\" or \"meta\", got {text:?}"),
         }
     }

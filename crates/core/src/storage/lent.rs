@@ -18,12 +18,12 @@ type Table = BTreeMap<(usize, usize), (Weak<Buffer>, usize)>;
 static LENT: Mutex<Table> = Mutex::new(BTreeMap::new());
 
 fn key(buffer: &Buffer) -> (usize, usize) {
-    (buffer.ptr() as usize, std::ptr::from_ref(buffer) as usize)
+    (buffer.address(), std::ptr::from_ref(buffer) as usize)
 }
 
 pub fn remember(buffer: &Arc<Buffer>) {
     if let Some(mut lent) = lock_patiently(&LENT) {
-        lent.insert(key(buffer), (Arc::downgrade(buffer), buffer.ptr() as usize + buffer.len()));
+        lent.insert(key(buffer), (Arc::downgrade(buffer), buffer.address() + buffer.len()));
     }
 }
 

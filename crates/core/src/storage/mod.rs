@@ -1,5 +1,6 @@
 //! The memory that views share.
 
+pub mod audit;
 mod block;
 mod buffer;
 pub(crate) mod cache;
@@ -147,8 +148,9 @@ impl Storage {
         self.0.buffer.lock().len()
     }
 
+    /// Null on `meta`.
     pub fn data_ptr(&self) -> *mut u8 {
-        self.0.buffer.lock().ptr()
+        if self.device() == Device::Meta { std::ptr::null_mut() } else { self.0.buffer.lock().ptr() }
     }
 
     pub fn device(&self) -> Device {
@@ -165,13 +167,13 @@ impl Storage {
         Arc::as_ptr(&self.0) as usize
     }
 
-    /// Moves the contents to a buffer of `bytes` bytes. A kernel that is running finishes on the old one.
-    pub fn resize(&self, bytes: usize) -> Result<()> {
+    /// Takes a buffer of `bytes` bytes, once `fill` has been given it and the old one.
+    pub(crate) fn reallocate(&self, bytes: usize, fill: impl FnOnce([&Arc<Buffer>; 2]) -> Result<()>) -> Result<()> {
         let old = self.buffer();
         if bytes != old.len() {
             old.check_replaceable()?;
             let new = if old.is_page_locked() { Buffer::page_locked(bytes) } else { Buffer::new(bytes, old.device()) }?;
-            new.copy_from(0, &old, 0, bytes.min(old.len()), false)?;
+            fill([&new, &old])?;
             *self.0.buffer.lock() = new;
         }
         Ok(())
@@ -204,9 +206,5 @@ impl Storage {
         self.0.epoch.store(EPOCH.load(Relaxed), Relaxed);
         // SAFETY: the caller's promise makes this the only access to both.
         unsafe { (*Arc::as_ptr(&*self.0.buffer.data_ptr()).cast_mut()).reuse(bytes) }
-    }
-
-    pub(crate) fn grow_to(&self, bytes: usize) -> Result<()> {
-        if bytes > self.nbytes() { self.resize(bytes) } else { Ok(()) }
     }
 }

@@ -1,6 +1,5 @@
 //! Turns operands of any layout into the fewest, best-ordered nested loops.
 
-pub mod audit;
 mod snapshot;
 
 use smallvec::SmallVec;

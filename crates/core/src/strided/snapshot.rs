@@ -19,8 +19,8 @@ impl Snapshot {
     #[inline(always)]
     pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Snapshot> {
         geometry.check_within(dtype.size(), buffer.len())?;
-        let aligned = buffer.ptr() as usize & (dtype.real().size() - 1) == 0;
-        ensure!(aligned, Runtime, "expected memory aligned for {dtype}, got address {:p}", buffer.ptr());
+        let aligned = buffer.address() & (dtype.real().size() - 1) == 0;
+        ensure!(aligned, Runtime, "expected memory aligned for {dtype}, got address {:#x}", buffer.address());
         Ok(Snapshot { buffer, geometry, dtype })
     }
 
@@ -91,23 +91,23 @@ impl Snapshot {
     #[inline]
     pub fn ptr(&self) -> *mut u8 {
         assert!(self.device() == Device::Cpu, "the host can follow only its own addresses");
-        super::audit::note_access();
-        self.address_as_ptr()
+        self.ptr_on_any_device()
     }
 
     /// Where the first element is on its device.
     #[inline]
     pub fn address(&self) -> usize {
-        self.address_as_ptr() as usize
+        self.buffer.address().wrapping_add(self.geometry.offset.wrapping_mul(self.dtype.size()))
     }
 
+    /// The first element, for another library.
     #[inline]
-    fn address_as_ptr(&self) -> *mut u8 {
+    pub fn ptr_on_any_device(&self) -> *mut u8 {
         self.buffer.ptr().wrapping_add(self.geometry.offset.wrapping_mul(self.dtype.size()))
     }
 
     fn addresses(&self) -> Range<usize> {
-        let address = |element: usize| self.buffer.ptr().addr() + element * self.dtype.size();
+        let address = |element: usize| self.buffer.address() + element * self.dtype.size();
         self.span().map_or(0..0, |span| address(span.start)..address(span.end))
     }
 

@@ -72,7 +72,7 @@ impl Tensor {
         Ok(if memory.numel() == 0 || memory.device() == Device::Meta {
             std::ptr::null_mut()
         } else {
-            memory.address() as *mut u8
+            memory.ptr_on_any_device()
         })
     }
 
@@ -89,7 +89,7 @@ impl Tensor {
         check_plain(conj)?;
         ensure!(memory.device() != Device::Meta, Type, "expected a tensor with memory, got one on the meta device");
         self.storage().note_unversioned_write();
-        let (ptr, device) = (memory.address() as *mut u8, memory.device());
+        let (ptr, device) = (memory.ptr_on_any_device(), memory.device());
         let (buffer, geometry, dtype) = memory.into_parts();
         Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
     }

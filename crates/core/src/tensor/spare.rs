@@ -59,7 +59,7 @@ impl Tensor {
     #[inline(never)]
     fn allocated(sizes: &[usize], dtype: DType) -> Result<(Tensor, *mut u8)> {
         let memory = Snapshot::allocate(Geometry::contiguous(sizes)?, dtype, Device::Cpu)?;
-        let ptr = memory.ptr();
+        let ptr = crate::backend::small::start_of(memory.buffer());
         Ok((Tensor::from_snapshot(memory), ptr))
     }
 }

@@ -21,7 +21,7 @@ pub struct Data {
 pub fn data(tensor: &Tensor) -> Result<Data> {
     let (memory, _) = tensor.raw_snapshot()?;
     ensure!(memory.device() == Device::Cpu, Runtime, "expected a tensor on the cpu, got one on {}", memory.device());
-    Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.address() }, _memory: memory })
+    Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.ptr() as usize }, _memory: memory })
 }
 
 /// Where in the storage an element is, if the indices are those of one.

@@ -19,9 +19,9 @@ impl PyTensor {
     /// Describes memory on a GPU to CuPy, Numba and others. A tensor on the CPU lacks this attribute.
     #[getter]
     fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        if self.tensor().device() == Device::Cpu {
+        if let device @ (Device::Cpu | Device::Meta) = self.tensor().device() {
             return Err(PyAttributeError::new_err(format!(
-                "{NAME}: expected a tensor on a GPU, got one on the cpu; call cuda() first"
+                "{NAME}: expected a tensor on a GPU, got one on the {device} device; call cuda() first"
             )));
         }
         if self.tensor().requires_grad() {

@@ -107,6 +107,13 @@ fn place_of(device: Device) -> Place {
     device.index().map_or((CPU, 0), |index| (CUDA, index.into()))
 }
 
+fn place_of_memory(tensor: &Tensor) -> PyResult<Place> {
+    match tensor.device() {
+        Device::Meta => Err(refuse("a tensor with memory, got one on the meta device")),
+        device => Ok(place_of(device)),
+    }
+}
+
 fn device_at(place: Place) -> PyResult<Device> {
     match (place.0, place.1.try_into()) {
         (CPU | PINNED, _) => Ok(Device::Cpu),
@@ -212,14 +219,14 @@ impl PyTensor {
     ) -> PyResult<Bound<'py, PyAny>> {
         let share = || {
             // As in PyTorch, a capsule calls pinned memory the host's unless asked, since all consumers know that.
-            let place = dl_device.unwrap_or(place_of(self.tensor().device()));
+            let place = dl_device.unwrap_or(place_of_memory(self.tensor())?);
             // An older consumer cannot be told that memory is read-only, but `x[::-1]` is a copy anyway.
             let is_old = !matches!(max_version, Some((1.., _)));
             let copy = copy.or((is_old && self.tensor().is_read_only_copy()).then_some(true));
             let (export, copied) = brought_to(py, self.tensor(), place, copy)?;
             if let Some(stream) = stream.filter(|&stream| stream != UNORDERED) {
                 let gpu = match export.device {
-                    Device::Cpu if place.0 == PINNED || self.__dlpack_device__().0 == PINNED => Device::Cuda(None),
+                    Device::Cpu if place.0 == PINNED || self.__dlpack_device__()?.0 == PINNED => Device::Cuda(None),
                     Device::Cpu => return Err(refuse(format!("no stream for host memory, got {stream}"))),
                     gpu => gpu,
                 };
@@ -235,8 +242,8 @@ impl PyTensor {
         share().map_err(|error| within(py, "__dlpack__", error))
     }
 
-    fn __dlpack_device__(&self) -> Place {
-        if self.tensor().storage().is_page_locked() { (PINNED, 0) } else { place_of(self.tensor().device()) }
+    fn __dlpack_device__(&self) -> PyResult<Place> {
+        if self.tensor().storage().is_page_locked() { Ok((PINNED, 0)) } else { place_of_memory(self.tensor()) }
     }
 }
 

@@ -33,7 +33,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float)
     scores = q @ k.mT
     weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
     output = weights @ v
-    if mask is None or math.isfinite(sum(x.detach().sum(dtype=rtensor.float32) for x in (output, k))):
+    if mask is None or output.is_meta or math.isfinite(sum(x.detach().sum(dtype=rtensor.float32) for x in (output, k))):
         return output, weights
 
     # Products are taken of the finite values, and the plain results put back where another one is in view.

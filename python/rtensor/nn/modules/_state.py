@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,7 +79,12 @@ def load_own(
             )
         elif assign and target.requires_grad and not (source.is_floating_point() or source.is_complex()):
             faults.append(f'While assigning "{key}", expected a dtype that can require grad, got {source.dtype}.')
+        elif source.is_meta and not (assign or target.is_meta):
+            faults.append(f'While copying the parameter named "{key}", expected values, got a meta tensor.')
         else:
+            if target.is_meta and not (assign or source.is_meta):
+                advice = "pass assign=True, or call to_empty() first"
+                warnings.warn(f'load_state_dict: copying "{key}" to a meta tensor is a no-op; {advice}', stacklevel=2)
             writes.add(Slot(module, name), key, source, assign)
     if not (isinstance(metadata, _Metadata) and metadata.may_wait):
         writes.flush(is_last=not isinstance(metadata, _Metadata))

@@ -41,8 +41,8 @@ def is_same_view(a: Tensor, b: Tensor) -> bool:
 
 
 def _have_same_values(a: Tensor, b: Tensor) -> bool:
-    if is_same_view(a, b):
-        return True
+    if is_same_view(a, b) or a.is_meta or b.is_meta:
+        return a.is_meta == b.is_meta
     a, b = (x.detach().dequantize() if x.is_quantized else x.detach().to_dense() for x in (a, b))
     b = b.to(a.device)
     return bool(((a == b) | (a.isnan() & b.isnan())).all())

@@ -77,7 +77,7 @@ class _BatchNorm(_NormBase):
         if self.training and not self.track_running_stats:
             mean = var = None
         if momentum is None:  # the plain average of all batches
-            momentum = 0.0 if counter is None else 1 / (int(counter) + 1)
+            momentum = 0.0 if counter is None or counter.is_meta else 1 / (int(counter) + 1)
         from_batch = self.training or (mean is None and var is None)
         output = self._normalise(input, mean, var, from_batch, momentum)
         if counter is not None:

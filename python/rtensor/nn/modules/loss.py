@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 from rtensor.nn import functional
 from rtensor.nn.modules._arguments import Sizes, check_rank, check_shape, one_of
 from rtensor.nn.modules._members import member
@@ -260,7 +260,7 @@ class MultiLabelMarginLoss(_Loss):
         check_rank(self, "input", input, 1, 2, error=RuntimeError)
         check_shape(self, "target", target, input.shape)
         classes = input.shape[-1]
-        if ((target < -1) | (target >= classes)).any():
+        if _host.is_violated((target >= -1) & (target < classes)):
             raise RuntimeError(f"MultiLabelMarginLoss: expected targets from -1 to {classes - 1}, got others")
         is_listed, labels = (target < 0).cumsum(-1) == 0, target.clamp_min(0)
         is_other = rtensor.zeros_like(target).scatter_add_(-1, labels, is_listed.long()) == 0

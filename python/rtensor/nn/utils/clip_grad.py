@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -44,7 +44,7 @@ def get_total_norm(
         and (wide := _joint_norm(dense, float(norm_type), rtensor.float64)).isfinite()
     ):
         total = wide
-    if error_if_nonfinite and not total.isfinite():
+    if error_if_nonfinite and _host.is_violated(total.isfinite()):
         raise RuntimeError(f"get_total_norm: expected a finite norm of order {norm_type}, got {total.item()}")
     return total
 

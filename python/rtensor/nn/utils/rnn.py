@@ -133,8 +133,10 @@ def pad_packed_sequence(
     lengths = is_present.sum(0)
     if batch_first:
         padded = padded.transpose(0, 1)
+    if inverse is None:
+        return padded, lengths
     # These are PyTorch's layouts, on which programs call `view`.
-    return (padded, lengths) if inverse is None else (padded.contiguous(), lengths[inverse.cpu()])
+    return padded.contiguous(), lengths.to("meta") if inverse.is_meta else lengths[inverse.cpu()]
 
 
 def pad_sequence(
@@ -150,7 +152,7 @@ def unpad_sequence(
 ) -> list[Tensor]:
     """The sequences of a padded batch, each contiguous: a view if it lies so in the batch, and otherwise a copy."""
     sequences = padded_sequences.unbind(0 if batch_first else 1)
-    pairs = zip(sequences, rtensor.as_tensor(lengths).tolist(), strict=True)
+    pairs = zip(sequences, rtensor.as_tensor(lengths, device="cpu").tolist(), strict=True)
     return [sequence.narrow(0, 0, length).contiguous() for sequence, length in pairs]
 
 

@@ -74,10 +74,10 @@ impl Tensor {
         let sizes = sparse_sizes(&sizes?, 2, values, count)?;
         let (wanted, given) = (sizes[0] + 1, starts.numel());
         ensure!(wanted == given, Runtime, "expected {wanted} crow_indices for {} rows, got {given}", sizes[0]);
-        let is_at = |position, value: usize| starts.select(0, position)?.eq(value)?.all_true();
-        let rises = starts.narrow(0, 1, rows as i64)?.ge(&starts.narrow(0, 0, rows as i64)?)?.all_true()?;
-        ensure!(
-            rises && is_at(0, 0)? && is_at(-1, count)?,
+        let is_at = |position, value: usize| starts.select(0, position)?.eq(value);
+        let rises = starts.narrow(0, 1, rows as i64)?.ge(&starts.narrow(0, 0, rows as i64)?)?.all(&[], false)?;
+        require!(
+            rises.logical_and(&is_at(0, 0)?)?.logical_and(&is_at(-1, count)?)?,
             Runtime,
             "expected crow_indices that rise from 0 to {count}, got others"
         );

@@ -20,7 +20,7 @@ pub(super) struct Entries {
 
 /// Refuses a row of `indices` with an entry outside its size.
 pub(super) fn check_indices(indices: &Tensor, sizes: &[usize]) -> Result<()> {
-    if indices.numel() == 0 {
+    if indices.numel() == 0 || !indices.has_values() {
         return Ok(());
     }
     // Unsigned, a negative index is beyond every size.
@@ -91,10 +91,15 @@ impl Entries {
         Ok(Entries { indices, values, ..self.clone() })
     }
 
-    /// Whether the coordinates are in fact distinct and in order.
+    /// Whether the coordinates are in fact distinct and in order. On `meta` they are taken to be.
     pub fn is_in_order(&self) -> Result<bool> {
         let keys = self.keys()?;
-        keys.slice(0, Some(1), None, 1)?.gt(&keys.slice(0, None, Some(-1), 1)?)?.all_true()
+        Ok(!crate::ops::host::is_violated(&keys.slice(0, Some(1), None, 1)?.gt(&keys.slice(
+            0,
+            None,
+            Some(-1),
+            1,
+        )?)?)?)
     }
 
     pub fn coalesced(self) -> Result<Entries> {

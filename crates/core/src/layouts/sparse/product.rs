@@ -138,7 +138,7 @@ fn by_sparse(a: Entries, b: Entries) -> Result<Entries> {
             end = number(&rows.search_sorted(&rows.select(0, last)?, true)?)?.max(last + 1);
         }
         let part = |tensor: &Tensor| tensor.narrow(0, first, end - first);
-        let [own, theirs] = part(&starts)?.expand_runs(&part(&lengths)?)?;
+        let [own, theirs] = part(&starts)?.expand_runs(&part(&lengths)?, None)?;
         let places = stack(&[part(&rows)?.index_select(0, &own)?, b_columns.index_select(0, &theirs)?], 0)?;
         let terms = part(&a.values)?
             .to_dtype(dtype.computed())?

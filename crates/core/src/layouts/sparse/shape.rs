@@ -119,7 +119,7 @@ impl Tensor {
         entries.indices.new_zeros(&[])?.broadcast_to(&[size])?.index_select(0, index)?;
         let (index, [sorted, order]) = (index.to_dtype(DType::I64)?.flat()?, entries.along(dim)?.sort(0, false)?);
         let starts = sorted.search_sorted(&index, false)?;
-        let [places, items] = starts.expand_runs(&sorted.search_sorted(&index, true)?.sub(&starts)?)?;
+        let [places, items] = starts.expand_runs(&sorted.search_sorted(&index, true)?.sub(&starts)?, None)?;
         let mut selected = entries.picked(&order.index_select(0, &items)?)?;
         (selected.sizes[dim], selected.is_coalesced) = (index.numel(), false);
         selected.along(dim)?.copy_from(&places)?;

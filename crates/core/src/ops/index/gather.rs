@@ -395,7 +395,8 @@ impl Tensor {
 
     /// Copies the leading elements of `source` to where `mask` is true.
     pub fn masked_scatter_in_place(&self, mask: &Tensor, source: &Tensor) -> Result<Tensor> {
-        let positions = mask.broadcast_to(&self.sizes())?.true_positions()?;
+        let mask = mask.broadcast_to(&self.sizes())?;
+        let positions = mask.true_positions_or(source.numel().min(mask.numel()))?;
         let (wanted, count) = (positions.numel(), source.numel());
         ensure!(wanted <= count, Runtime, "expected a value for each of {wanted} true elements, got {count}");
         self.put_in_place(&positions, &source.flat()?.narrow(0, 0, wanted as i64)?, false)

@@ -54,11 +54,18 @@ impl Index {
             if index.device() != Device::Cpu && index.ndim() > 0 {
                 like.device().check_same(index.device())?;
             }
-            Ok(Index::Tensor(index.to(like.options().with_dtype(dtype), None, false)?.detach()))
+            // A mask keeps its values beside `meta`, since they give the size of the result.
+            let device = if dtype == DType::Bool && !like.has_values() { index.device() } else { like.device() };
+            Ok(Index::Tensor(index.to(like.options().with_dtype(dtype).with_device(device), None, false)?.detach()))
         };
         Ok(match self {
             &Index::Bool(value) => {
-                Index::Tensor(Tensor::full(&[], value.into(), like.options().with_dtype(DType::Bool))?)
+                let device = if like.has_values() { like.device() } else { Device::Cpu };
+                Index::Tensor(Tensor::full(
+                    &[],
+                    value.into(),
+                    like.options().with_dtype(DType::Bool).with_device(device),
+                )?)
             }
             Index::Tensor(tensor) => match tensor.dtype() {
                 DType::Bool | DType::U8 => beside(tensor, DType::Bool)?,
@@ -68,7 +75,7 @@ impl Index {
                 DType::U64 if crate::ops::host::is_violated(&tensor.le(i64::MAX)?)? => {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
-                _ if tensor.ndim() == 0 => Index::Int(tensor.known_item()?.map_or(0, i64::from_scalar)),
+                _ if tensor.ndim() == 0 => Index::Int(tensor.item_for(like)?.map_or(0, i64::from_scalar)),
                 _ => beside(tensor, DType::I64)?,
             },
             basic => basic.clone(),
@@ -167,12 +174,24 @@ impl Partial {
         Ok(Partial { view, advanced, reversed })
     }
 
-    fn select(self) -> Result<Selection> {
+    /// `assigned` is the shape of the values to be written, which tells how many elements a mask on `meta` selects.
+    fn select(self, assigned: Option<&[usize]>) -> Result<Selection> {
         let Partial { view, advanced, reversed } = self;
         let sizes = view.sizes();
+        // Indices that stand side by side keep their place; otherwise their dimensions go first.
+        let are_adjacent = advanced.windows(2).all(|pair| pair[0].0.end == pair[1].0.start);
+        let indexed: Dims = advanced.iter().flat_map(|(dims, _)| dims.clone()).collect();
+        let others: Dims = (0..sizes.len()).filter(|dim| !indexed.contains(dim)).collect();
+        let dim = if are_adjacent { advanced[0].0.start } else { 0 };
+        let assumed = assigned.map(|sizes| sizes.iter().rev().nth(others.len() - dim).copied().unwrap_or(1));
         let mut groups = Vec::new();
         for (dims, index) in &advanced {
-            let positions = if index.dtype() == DType::Bool { index.true_positions()? } else { index.clone() };
+            let positions = match index.dtype() {
+                DType::Bool => assumed
+                    .map_or_else(|| index.true_positions(), |count| index.true_positions_or(count))?
+                    .to_device(view.device())?,
+                _ => index.clone(),
+            };
             groups.push((dims.start, sizes[dims.clone()].iter().product::<usize>(), positions));
         }
         let shapes: Vec<_> = groups.iter().map(|(_, _, positions)| positions.sizes()).collect();
@@ -189,11 +208,6 @@ impl Partial {
                 positions = index.add_product(&index.lt(0)?, *size)?.add_product(&positions, *size)?;
             }
         }
-        // Indices that stand side by side keep their place; otherwise their dimensions go first.
-        let are_adjacent = advanced.windows(2).all(|pair| pair[0].0.end == pair[1].0.start);
-        let indexed: Dims = advanced.iter().flat_map(|(dims, _)| dims.clone()).collect();
-        let others: Dims = (0..sizes.len()).filter(|dim| !indexed.contains(dim)).collect();
-        let dim = if are_adjacent { advanced[0].0.start } else { 0 };
         let around = |middle: &[usize]| -> Dims {
             let outer = |dims: &[usize]| dims.iter().map(|&dim| sizes[dim]).collect::<Dims>();
             outer(&others[..dim]).into_iter().chain(middle.iter().copied()).chain(outer(&others[dim..])).collect()
@@ -259,7 +273,7 @@ impl Tensor {
             let is_view = partial.reversed.is_empty();
             return if is_view { Ok(partial.view) } else { partial.view.flip(&partial.reversed)?.into_read_only() };
         }
-        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
+        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select(None)?;
         let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
         let selected = along.select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
         selected.standalone();
@@ -288,12 +302,14 @@ impl Tensor {
                 return view.copy_from(&without_surplus_dims(value, view.ndim())?).map(drop);
             }
             ([(dims, mask)], Operand::Number(_), false) if mask.dtype() == DType::Bool => {
-                let mask = (dims.end..view.ndim()).try_fold(mask.clone(), |mask, _| mask.unsqueeze(-1))?;
+                let mask =
+                    (dims.end..view.ndim()).try_fold(mask.to_device(view.device())?, |mask, _| mask.unsqueeze(-1))?;
                 return view.masked_fill_into(&mask, value, Out::InPlace(view)).map(drop);
             }
             _ => {}
         }
-        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select()?;
+        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } =
+            partial.select(Some(&value.tensor().map(Tensor::sizes).unwrap_or_default()))?;
         let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
         let values = match value {
             Operand::Tensor(values) => {

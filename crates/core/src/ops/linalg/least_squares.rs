@@ -193,12 +193,14 @@ impl Tensor {
             if driver == Driver::Gelsd {
                 values = factored.values.clone();
             }
-            match is_recorded(&[self.into()]) {
+            let solution = match is_recorded(&[self.into()]) {
                 true => factored.pseudo_inverse(self)?.matmul(&right)?,
                 false => factored.finish(&factored.u.adjoint()?.matmul(&right)?)?,
-            }
+            };
+            // By columns, as from QR, so that the strides do not depend on the values.
+            if driver == Driver::Gelsy && is_plain { solution.mt()?.contiguous()?.mt()? } else { solution }
         };
-        if rows > cols && driver != Driver::Gelsy && rank.eq(cols)?.all_true()? {
+        if rows > cols && driver != Driver::Gelsy && (driver == Driver::Gels || rank.eq(cols)?.all_true()?) {
             residuals = self.matmul(&solution)?.sub(&right)?.abs()?.square()?.sum(&[-2], false, None)?;
         }
         Ok([if has_vectors { solution.squeeze(Some(&[-1]))? } else { solution }, residuals, rank, values])

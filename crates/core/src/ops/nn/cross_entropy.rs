@@ -106,10 +106,9 @@ impl Tensor {
     /// With a `count` of -1, there are as many classes as the greatest index needs.
     pub fn one_hot(&self, mut count: i64) -> Result<Tensor> {
         ensure!(self.dtype() == DType::I64, Runtime, "expected int64 class indices, got {}", self.dtype());
-        if count < 0 || self.numel() > 0 && self.device() != crate::Device::Meta {
-            let [least, greatest] =
-                [Tensor::amin, Tensor::amax].map(|bound| bound(self, &[], false)?.item().map(i64::from_scalar));
-            let (least, greatest) = (least?, greatest?);
+        ensure!(count >= -1, Runtime, "expected a number of classes, or -1, got {count}");
+        if count == -1 || self.numel() > 0 && self.has_values() {
+            let [least, greatest] = self.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar);
             count = if count == -1 { greatest.saturating_add(1) } else { count };
             ensure!(
                 least >= 0 && greatest < count,

@@ -52,14 +52,15 @@ impl Embedding {
             let (sizes, mut indices, mut grad) =
                 (context.sizes(0), context.input(1)?.to_dtype(DType::I64)?, context.grad().clone());
             if self.scale_by_frequency {
-                grad = grad.div(&indices.bincount(None, 0)?.select_found(0, &indices)?.unsqueeze(1)?)?;
+                let counts = indices.new_zeros(&sizes[..1])?.scatter_in_place(0, &indices, 1.into(), true)?;
+                grad = grad.div(&counts.select_found(0, &indices)?.unsqueeze(1)?)?;
             }
             let Some(sparse) = self.sparse else {
                 let whole = grad.new_zeros(sizes)?.index_add_in_place(0, &indices, &grad, 1.into())?;
                 return padding.map_or(Ok(()), |row| whole.select(0, row)?.fill(0).map(drop)).map(|()| whole);
             };
             if let Some(row) = padding {
-                let kept = indices.ne(row)?.true_positions()?;
+                let kept = indices.ne(row)?.true_positions_or(indices.numel())?;
                 (indices, grad) = (indices.select_found(0, &kept)?, grad.select_found(0, &kept)?);
             }
             sparse(&indices.unsqueeze(0)?.copied()?, &grad.copied()?, sizes)
@@ -85,11 +86,12 @@ impl Embedding {
         }
         if let (Some(row), Some(_)) = (padding, self.max_norm) {
             // It joins no bag, but is scaled down in the table like any row that is named.
-            let first = flat.eq(row)?.true_positions()?.slice(0, None, Some(1), 1)?;
+            let first = flat.eq(row)?.true_positions_or(flat.numel())?.slice(0, None, Some(1), 1)?;
             with_grad(false, || self.look_up(table, &flat.select_found(0, &first)?))?;
         }
         if padding.is_some() || bags.has_last_offset {
-            let kept = flat.ne(padding.unwrap_or(i64::MIN))?.logical_and(&owners.lt(count)?)?.true_positions()?;
+            let kept = flat.ne(padding.unwrap_or(i64::MIN))?.logical_and(&owners.lt(count)?)?;
+            let kept = kept.true_positions_or(flat.numel())?;
             (flat, owners) = (flat.select_found(0, &kept)?, owners.select_found(0, &kept)?);
             weights = weights.map(|weights| weights.select_found(0, &kept)).transpose()?;
         }

@@ -82,7 +82,8 @@ impl Rows {
         let (grad, unit) = (grad.reshaped(&shape)?, unit?);
         let deviations = centred(values.reshaped(&shape)?.rescale(&origin?, &unit, 0)?)?;
         let scale = mean(&deviations.square()?)?.add(&unit.mul(self.eps.sqrt())?.square()?)?.rsqrt()?;
-        let (scores, pulled) = (deviations.mul(&scale)?, grad.mul(&weight.flat()?)?);
+        let (scores, pulled) =
+            (deviations.mul(&scale)?, if self.has_weight { grad.mul(&weight.flat()?)? } else { grad.clone() });
         let along_scores = scores.mul(&mean(&pulled.mul(&scores)?)?)?;
         Ok([centred(pulled)?.sub(&along_scores)?.mul(&scale.mul(&unit)?)?, grad.mul(&scores)?, grad])
     }

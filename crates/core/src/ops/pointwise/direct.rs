@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::{MAX_INPUTS, Pointwise, Promote};
+use crate::backend::small;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Dims;
@@ -36,9 +37,7 @@ impl Pointwise {
                 Operand::Number(number) => {
                     starts[i] = repeated[i].as_ptr().cast();
                     // SAFETY: the room holds `REPEATS` elements of either dtype.
-                    unsafe {
-                        crate::backend::small::repeat(repeated[i].as_mut_ptr().cast(), number, dtype, len.min(REPEATS))
-                    };
+                    unsafe { small::repeat(repeated[i].as_mut_ptr().cast(), number, dtype, len.min(REPEATS)) };
                     continue;
                 }
             };
@@ -61,12 +60,13 @@ impl Pointwise {
             }
             let (buffer, width) = (data.storage.buffer(), if dtype == DType::F32 { 4 } else { 8 });
             if geometry.offset.saturating_add(len).saturating_mul(width) > buffer.len()
-                || buffer.ptr() as usize & (width - 1) != 0
+                || buffer.address() & (width - 1) != 0
             {
                 return None;
             }
             may_record |= meta.may_require_grad();
-            (starts[i], buffers[i]) = (buffer.ptr().wrapping_add(geometry.offset * width).cast_const(), Some(buffer));
+            (starts[i], buffers[i]) =
+                (small::start_of(&buffer).wrapping_add(geometry.offset * width).cast_const(), Some(buffer));
         }
         let (kernel, bytes) = ((self.map.cpu)(dtype)?, len * dtype.size());
         let run = |to: *mut u8| {

@@ -6,8 +6,9 @@ use crate::geometry::checked_sizes;
 use crate::tensor::Tensor;
 
 impl Tensor {
-    fn bounds(&self) -> Result<[Scalar; 2]> {
-        Ok([self.amin(&[], false)?.item()?, self.amax(&[], false)?.item()?])
+    /// The least and the greatest element, if they are known.
+    pub(crate) fn known_bounds(&self) -> Result<Option<[Scalar; 2]>> {
+        Ok(self.amin(&[], false)?.known_item()?.zip(self.amax(&[], false)?.known_item()?).map(Into::into))
     }
 
     /// How often each non-negative integer occurs, or the sum of its `weights`.
@@ -16,7 +17,10 @@ impl Tensor {
         self.check_rank("the input", 1)?;
         ensure!(least_len >= 0, Runtime, "expected a non-negative minlength, got {least_len}");
         let bins = self.to_dtype(DType::I64)?;
-        let [least, greatest] = if bins.numel() == 0 { [0, -1] } else { bins.bounds()?.map(i64::from_scalar) };
+        let [least, greatest] = match bins.numel() {
+            0 => [0, -1],
+            _ => bins.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar),
+        };
         ensure!(least >= 0, Runtime, "expected non-negative integers, got {least}");
         let sizes = checked_sizes(&[greatest.saturating_add(1).max(least_len)])?;
         let Some(weights) = weights else {
@@ -37,7 +41,7 @@ impl Tensor {
         let values =
             self.detach().to_dtype(if self.dtype().is_float() { self.dtype().computed() } else { DType::F64 })?;
         if low == high && self.numel() > 0 {
-            [low, high] = values.bounds()?.map(Scalar::real);
+            [low, high] = values.known_bounds()?.map_or([0.0, 1.0], |bounds| bounds.map(Scalar::real));
         }
         if low == high {
             (low, high) = (low - 1.0, high + 1.0);

@@ -40,7 +40,14 @@ pub(crate) fn triangle_indices(sizes: [i64; 2], part: Triangle, diagonal: i64, o
         Tensor::arange(0.into(), sizes[0].into(), 1.into(), options.with_dtype(DType::I64))?.add(diagonal)?;
     let edge = on_diagonal.add(i64::from(!upper))?.clamp(0, sizes[1])?;
     let (starts, lengths) = if upper { (edge.clone(), edge.neg()?.add(sizes[1])?) } else { (edge.mul(0)?, edge) };
-    stack(&starts.expand_runs(&lengths)?, 0)?.to_dtype(dtype)
+    let [rows, columns] = sizes.map(i128::from);
+    // How many elements lie before a diagonal: a triangle, less the parts of it that stick out.
+    let before = |diagonal: i64| {
+        let (side, area) = (rows + i128::from(diagonal) - 1, |side: i128| side.max(0) * (side.max(0) + 1) / 2);
+        area(side) - area(side - rows) - area(side - columns) + area(side - rows - columns)
+    };
+    let total = if upper { rows * columns - before(diagonal) } else { before(diagonal.saturating_add(1)) };
+    stack(&starts.expand_runs(&lengths, Some(total.try_into().unwrap_or(i64::MAX)))?, 0)?.to_dtype(dtype)
 }
 
 impl Tensor {
@@ -50,10 +57,12 @@ impl Tensor {
     }
 
     /// For each item of each run, the run's position and the item's. Run `i` is `lengths[i]` items from `self[i]`.
-    pub(crate) fn expand_runs(&self, lengths: &Tensor) -> Result<[Tensor; 2]> {
+    /// `meta` needs to be told their total.
+    pub(crate) fn expand_runs(&self, lengths: &Tensor, assumed: Option<i64>) -> Result<[Tensor; 2]> {
         let ends = lengths.cumsum(0, None)?;
         // In double precision, so that an absurd total cannot wrap round to a plausible one.
-        let total = checked_sizes(&[i64::from_scalar(lengths.sum(&[], false, Some(DType::F64))?.item()?)])?[0];
+        let total = lengths.sum(&[], false, Some(DType::F64))?.known_item()?.map(i64::from_scalar);
+        let total = checked_sizes(&[total.or(assumed).ok_or_else(crate::Device::no_values)?])?[0];
         let runs = ends.run_of_each(total)?;
         let items =
             self.add(lengths)?.sub(&ends)?.select_found(0, &runs)?.add_in_place(&Tensor::positions(total, self)?)?;
@@ -61,7 +70,7 @@ impl Tensor {
     }
 
     /// Each position of this vector of counts, that many times.
-    pub(crate) fn repeated_positions(&self) -> Result<Tensor> {
+    pub(crate) fn repeated_positions(&self, total: Option<i64>) -> Result<Tensor> {
         self.check_rank("repeats", 1)?;
         ensure!(
             matches!(self.dtype(), DType::I32 | DType::I64),
@@ -70,18 +79,23 @@ impl Tensor {
             self.dtype()
         );
         require!(self.ge(0)?, Runtime, "expected non-negative repeats, got a negative one");
-        self.expand_runs(self).map(|[runs, _]| runs)
+        self.expand_runs(self, total).map(|[runs, _]| runs)
     }
 
     /// Repeats each slice along `dim` as often as `counts` says: one count, or one for each.
-    pub(crate) fn repeat_slices(&self, counts: &Tensor, dim: i64) -> Result<Tensor> {
+    pub(crate) fn repeat_slices(&self, counts: &Tensor, dim: i64, mut total: Option<i64>) -> Result<Tensor> {
         let (len, given) = (self.size(dim)?, counts.sizes());
         ensure!(
             given.len() <= 1 && [1, len].contains(&counts.numel()),
             Runtime,
             "expected 1 or {len} repeats, got {given:?}"
         );
-        self.select_found(dim, &counts.to_device(self.device())?.broadcast_to(&[len])?.repeated_positions()?)
+        if !self.has_values() && counts.has_values() {
+            require!(counts.ge(0)?, Runtime, "expected non-negative repeats, got a negative one");
+            let sum = counts.sum(&[], false, Some(DType::F64))?.mul(if counts.numel() == len { 1 } else { len })?;
+            total = sum.known_item()?.map(i64::from_scalar);
+        }
+        self.select_found(dim, &counts.to_device(self.device())?.broadcast_to(&[len])?.repeated_positions(total)?)
     }
 
     pub(crate) fn repeat_each(&self, count: i64, dim: i64) -> Result<Tensor> {
@@ -110,7 +124,8 @@ impl Tensor {
         let mut levels = vec![[first.clone(), first]];
         for place in 1..count {
             let starts = levels[levels.len() - 1][1].add(gap)?;
-            levels.push(starts.expand_runs(&starts.neg()?.add(choices + place * gap)?)?);
+            crate::parallel::check_interrupt()?;
+            levels.push(starts.expand_runs(&starts.neg()?.add(choices + place * gap)?, rows)?);
         }
         let mut ancestors = Tensor::positions(chosen.size(0)?, self)?;
         for (place, [parents, items]) in levels.iter().enumerate().rev() {

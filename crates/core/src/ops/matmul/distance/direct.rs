@@ -17,9 +17,10 @@ struct Block([(i64, i64); 3]);
 impl Block {
     fn all(pairs: &Pairs) -> impl Iterator<Item = Block> {
         let ([batch, n, m], features) = pairs.sizes();
-        let width = (BLOCK / features).clamp(1, m);
-        let height = (BLOCK / features / width).clamp(1, n);
-        spans(batch, BLOCK / features / width / height).flat_map(move |batch| {
+        let count = pairs.rows.block_len(BLOCK / features);
+        let width = count.clamp(1, m);
+        let height = (count / width).clamp(1, n);
+        spans(batch, count / width / height).flat_map(move |batch| {
             spans(n, height).flat_map(move |rows| spans(m, width).map(move |columns| Block([batch, rows, columns])))
         })
     }

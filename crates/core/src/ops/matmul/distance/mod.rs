@@ -143,6 +143,12 @@ fn check_gradient(grad: &Tensor, distances: &Tensor, points: &Tensor, sizes: &[u
     Ok(())
 }
 
+/// How many entries of a band lie above its diagonal.
+fn pairs_in_band(band: &Tensor) -> Result<i64> {
+    let (len, rest) = (band.size(0)? as i64, band.size(1)? as i64);
+    Ok(len * (rest - len) + len * (len - 1) / 2)
+}
+
 /// The start and length of each piece of `0..len`.
 fn spans(len: usize, step: usize) -> impl Iterator<Item = (i64, i64)> {
     (0..len).step_by(step.max(1)).map(move |start| (start as i64, step.max(1).min(len - start) as i64))
@@ -203,7 +209,7 @@ impl Tensor {
 
     fn bands(&self) -> Result<impl Iterator<Item = Result<Band>>> {
         let (points, count) = (self.to_dtype(self.dtype().computed())?, self.size(0)?);
-        Ok(spans(count.max(1), BAND).map(move |(start, len)| {
+        Ok(spans(count.max(1), self.block_len(BAND)).map(move |(start, len)| {
             let (len, rest) = (len.min(count as i64), count as i64 - start);
             let positions = Tensor::positions(rest as usize, &points)?;
             let listed = positions.narrow(0, 0, len)?.unsqueeze(1)?.lt(&positions)?;
@@ -217,7 +223,8 @@ impl Tensor {
         Tensor::empty(&[self.pair_count(p)?], self.options())?;
         let pieces = self.bands()?.map(|band| {
             let Band { rows, columns, listed } = band?;
-            rows.cdist(&columns, p, ComputeMode::Automatic)?.masked_select(&listed)
+            let positions = listed.true_positions_or(pairs_in_band(&listed)? as usize)?;
+            rows.cdist(&columns, p, ComputeMode::Automatic)?.flat()?.select_found(0, &positions)
         });
         cat(&pieces.collect::<Result<Vec<_>>>()?, 0)?.to_dtype(self.dtype())
     }
@@ -230,7 +237,7 @@ impl Tensor {
         for band in points.bands()? {
             let Band { rows, columns, listed } = band?;
             let (len, rest) = (rows.size(0)? as i64, columns.size(0)? as i64);
-            let count = len * rest - len * (len + 1) / 2;
+            let count = pairs_in_band(&listed)?;
             let [grad, distances] = [self, distances].map(|x| {
                 let values = x.narrow(0, used, count)?.to_dtype(dtype)?;
                 total.new_zeros(&listed.sizes())?.masked_scatter_in_place(&listed, &values)

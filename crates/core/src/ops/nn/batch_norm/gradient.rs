@@ -161,7 +161,7 @@ impl Tensor {
         let backward = Backward::new(&channels, self, values, Statistics::given(&channels, mean, invstd)?)?;
         ensure!(counts.dtype().is_integer(), Runtime, "expected integer counts, got {}", counts.dtype());
         require!(counts.ge(0)?, Runtime, "expected counts of at least 0, got a negative one");
-        let count = counts.sum(&[], false, Some(DType::F64))?.known_item()?.map_or(1.0, f64::from_scalar);
+        let count = counts.sum(&[], false, Some(DType::F64))?.item_for(self)?.map_or(1.0, f64::from_scalar);
         let sums = [channels.widen("sum_dy", plain)?, channels.widen("sum_dy_xmu", centred)?];
         backward.through_statistics(&channels.widen_or("weight", weight, 1.0)?, &sums, count)
     }

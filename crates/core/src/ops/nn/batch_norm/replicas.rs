@@ -37,7 +37,7 @@ impl Replicas<'_> {
         let counts = self.counts.to_dtype(DType::F64)?.reshaped(&[self.counts.numel(), 1])?;
         let counts = counts.broadcast_to(&[self.mean.size(0)?, 1])?;
         let total = counts.sum_all()?;
-        let count = total.known_item()?.map_or(1.0, f64::from_scalar);
+        let count = total.item_for(self.mean)?.map_or(1.0, f64::from_scalar);
         ensure!(count > 0.0, Runtime, "expected a replica that has elements, got none");
         // The row of an empty replica may hold anything.
         let present = |rows: &Tensor| counts.gt(0)?.where_(&rows.to_dtype(DType::F64)?, 1);

@@ -84,7 +84,7 @@ ops! {
     ) [Method, NamesKeep]
         => {
         let device = device.unwrap_or(Device::Cuda(None));
-        ensure!(device != Device::Cpu, Runtime, "expected a cuda device, got {device}");
+        ensure!(matches!(device, Device::Cuda(_)), Runtime, "expected a cuda device, got {device}");
         input.to(Options { non_blocking, ..Options::default().with_device(device) }, memory_format, false)
     };
     /// A copy in host memory that GPUs can use directly. With no GPU it is an ordinary copy.
@@ -137,12 +137,12 @@ ops! {
         input: Tensor, cuda_enabled: bool, cpu_enabled: bool, cuda_dtype: DType, cpu_dtype: DType
     ) [Method, NamesKeep] => {
         let (enabled, dtype) = if input.device() == Device::Cpu { (cpu_enabled, cpu_dtype) }
-            else { (cuda_enabled, cuda_dtype) };
+            else { (cuda_enabled && input.has_values(), cuda_dtype) };
         input.to_dtype(if enabled && input.dtype() == DType::F32 { dtype } else { input.dtype() })
     };
     /// Converts half precision to float32, if the tensor's device is enabled.
     _autocast_to_full_precision(input: Tensor, cuda_enabled: bool, cpu_enabled: bool) [Method, NamesKeep] => {
-        let enabled = if input.device() == Device::Cpu { cpu_enabled } else { cuda_enabled };
+        let enabled = if input.device() == Device::Cpu { cpu_enabled } else { cuda_enabled && input.has_values() };
         input.to_dtype(if enabled { input.dtype().computed() } else { input.dtype() })
     };
     /// Packs `size` from the same first element. Elements that the storage did not have are uninitialised.

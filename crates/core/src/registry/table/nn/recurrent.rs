@@ -100,10 +100,10 @@ fn new_reserve(input: &Tensor, drops_out: bool) -> Result<Tensor> {
     Generator::global().integers(layout, input.options().with_dtype(DType::I64), 0, i64::MAX)
 }
 
-fn masks_of(reserve: &Tensor) -> Result<Generator> {
+fn masks_of(reserve: &Tensor, input: &Tensor) -> Result<Generator> {
     let holds_seed = reserve.dtype() == DType::I64 && reserve.numel() == 1;
     ensure!(holds_seed, Runtime, "expected the reserve of a forward call with dropout, got another tensor");
-    Ok(Generator::new(u64::from_scalar(reserve.item()?)))
+    Ok(Generator::new(reserve.item_for(input)?.map_or(0, u64::from_scalar)))
 }
 
 fn state_of(hx: &Tensor, cx: Option<&Tensor>) -> Vec<Tensor> {
@@ -227,7 +227,7 @@ ops! {
         let network = miopen_network(structure, batch_first, bidirectional, batch_sizes)?;
         let drops_out = drops_out(&network, dropout, train)?;
         let reserve = new_reserve(input, drops_out)?;
-        let masks = drops_out.then(|| masks_of(&reserve)).transpose()?;
+        let masks = drops_out.then(|| masks_of(&reserve, input)).transpose()?;
         let network = Recurrent { dropout: masks.as_ref().map(|masks| (dropout, masks)), ..network };
         let mut results = network.run(input, &state_of(hx, cx), weight)?;
         results.resize(3, no_buffer(input)?);
@@ -245,7 +245,7 @@ ops! {
         ensure!(output_mask.len() == 4, Runtime, "expected an output_mask of 4 flags, got {}", output_mask.len());
         let structure = [weight_stride0, mode, hidden_size, num_layers];
         let network = miopen_network(structure, batch_first, bidirectional, batch_sizes)?;
-        let masks = drops_out(&network, dropout, train)?.then(|| masks_of(reserve)).transpose()?;
+        let masks = drops_out(&network, dropout, train)?.then(|| masks_of(reserve, input)).transpose()?;
         let network = Recurrent { dropout: masks.as_ref().map(|masks| (dropout, masks)), ..network };
         let inputs = [std::slice::from_ref(input), &state_of(hx, cx), weight].concat();
         let first_weight = inputs.len() - weight.len();

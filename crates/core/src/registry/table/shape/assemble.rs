@@ -83,14 +83,16 @@ ops! {
     /// Repeats each slice along `dim`, or each element, as often as `repeats` says.
     repeat_interleave(input: Tensor, repeats: Tensor, dim: Option<i64> = None; output_size: Option<i64> = None)
         [Function, Method]
-        => repeated(input, dim, output_size, |input, dim| input.repeat_slices(repeats, dim));
+        => repeated(input, dim, output_size, |input, dim| input.repeat_slices(repeats, dim, output_size));
     /// Repeats each slice along `dim`, or each element.
     repeat_interleave(input: Tensor, repeats: i64, dim: Option<i64> = None; output_size: Option<i64> = None)
         [Function, Method]
         => repeated(input, dim, output_size, |input, dim| input.repeat_each(repeats, dim));
     /// Each position of `repeats`, that many times.
     repeat_interleave(repeats: Tensor; output_size: Option<i64> = None) [Function]
-        => repeated(repeats, Some(0), output_size, |counts, _| counts.repeated_positions()?.to_dtype(counts.dtype()));
+        => repeated(repeats, Some(0), output_size, |counts, _| {
+            counts.repeated_positions(output_size)?.to_dtype(counts.dtype())
+        });
     /// `gather` with broadcasting, or from the flattened tensor.
     take_along_dim(input: Tensor, indices: Tensor, dim: Option<i64> = None) [Function, Method, Out]
         => dim.map_or_else(|| input.flat()?.take_along(&indices.flat()?, 0), |dim| input.take_along(indices, dim));

@@ -95,7 +95,7 @@ ops! {
     narrow(input: Tensor, dim: i64, start: Tensor, length: i64) [Function, Method, NamesKeep] => {
         let is_integer = start.ndim() == 0 && start.dtype().is_integer();
         ensure!(is_integer, Runtime, "expected a 0-dim integer tensor as the start, got {start:?}");
-        input.narrow(dim, crate::Element::from_scalar(start.item()?), length)
+        input.narrow(dim, start.item_for(input)?.map_or(0, crate::Element::from_scalar), length)
     };
     /// A Python slice along `dim`.
     slice(input: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> = None, step: i64 = 1)
