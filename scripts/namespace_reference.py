@@ -127,9 +127,6 @@ class Writer:
             takes_self = inspect.isfunction(member) or (inspect.ismethoddescriptor(member) and callable(member))
             takes_self &= not isinstance(member, staticmethod)
             call = "" if is_computed else parameters(getattr(cls, name), takes_self)
-            if hasattr(member, "__objclass__") and not member.__doc__:  # compiled
-                yield f"  - `{name}{call}`"
-                continue
             text = self.described(f"{path}.{name}", member if is_computed else getattr(cls, name))
             yield f"  - `{name}{call}`: {text}"
 
