@@ -34,12 +34,12 @@ fn has_planes(operand: &Snapshot, window: &Window, size: fn(&Axis) -> usize) -> 
 }
 
 impl Call<'_> {
-    /// Pointwise calls and reductions are left out, since they take their shapes from the snapshots themselves; and so
-    /// are the optional primitives, which check their own.
+    /// Pointwise calls, reductions and products are left out, since they take their shapes from the snapshots
+    /// themselves; and so are the optional primitives, which check their own.
     #[inline]
     pub(super) fn keeps_contract(&self) -> bool {
         match self.op {
-            Primitive::Map { .. } | Primitive::Reduce { .. } => true,
+            Primitive::Map { .. } | Primitive::Reduce { .. } | Primitive::Gemm { .. } => true,
             Primitive::Copy { .. } => {
                 self.optional(0).is_none_or(|source| broadcasts(source.sizes(), self.writes[0].sizes()))
             }
@@ -94,11 +94,6 @@ impl Call<'_> {
                         }
                         _ => first == [rows, rows],
                     }
-            }
-            Primitive::Gemm { .. } => {
-                let ((batch, [m, n]), (of_a, [rows, k]), (of_b, right)) =
-                    (matrices(out)?, matrices(input)?, matrices(self.read(1))?);
-                rows == m && right == [k, n] && broadcasts(of_a, batch) && broadcasts(of_b, batch)
             }
             _ => true,
         })

@@ -53,6 +53,11 @@ fn real<T: GemmElement + Element>(operands: [&Snapshot; 3], parts: [usize; 3], a
     let shape = Shape { m: last(out, 2), n: last(out, 1), k: last(a, 1) };
     assert!([last(a, 2), last(b, 2), last(b, 1)] == [shape.m, shape.k, shape.n]);
     assert!(a.dtype() == out.dtype() && b.dtype() == out.dtype());
+    if out.ndim() == 2 && out.dtype() == T::DTYPE {
+        let matrices = [Matrix::of(out), Matrix::of(a), Matrix::of(b)];
+        // SAFETY: as below.
+        return unsafe { gemm(shape, 1, alpha, accumulate, &|_| matrices) };
+    }
 
     let mut batch_sizes = out.sizes.clone();
     batch_sizes[out.ndim() - 2..].fill(1);

@@ -32,11 +32,11 @@ fn product_shape(a: &Snapshot, b: &Snapshot) -> Result<Dims> {
 
 /// On the CPU, a complex product with many contiguous rows is quickest as one real product: of the parts as they lie,
 /// and a 2 x 2 block for each element of `b`.
-fn as_real_product([out, a]: [&Snapshot; 2], b: &Tensor) -> Option<Result<[Snapshot; 3]>> {
+fn as_real_product([out, a]: [&Snapshot; 2], b: &Snapshot) -> Option<Result<[Snapshot; 3]>> {
     let suits = matches!(a.dtype(), DType::C64 | DType::C128) && a.device() == crate::Device::Cpu && a.is_contiguous();
     (suits && a.sizes[a.ndim() - 2] >= 32 && a.numel() > 0 && out.numel() > 0).then(|| {
         let parts = |rows: &Snapshot| Tensor::from_snapshot(rows.clone()).view_as_real()?.flatten(-2, -1)?.snapshot();
-        let b = b.detach().resolve_conj()?;
+        let b = Tensor::from_snapshot(b.clone());
         let turned = b.imag()?.neg()?.complex(&b.real()?)?;
         Ok([
             parts(out)?,
@@ -58,7 +58,7 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Re
     let gemm = |[out, a, b]: [&Snapshot; 3], bias: Option<&Snapshot>, accumulate| {
         submit(Call::new(Primitive::Gemm { alpha, accumulate }, &[out], &[a.into(), b.into(), bias.into()]))
     };
-    match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], b)).flatten() {
+    match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], &right)).flatten() {
         None => gemm([&result, &left, &right], bias.as_ref(), false)?,
         Some(real) => {
             bias.iter().try_for_each(|bias| result.assign(bias))?;
