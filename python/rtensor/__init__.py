@@ -57,7 +57,10 @@ _LAZY_NAMES = {
     "load": "serialization",
     "save": "serialization",
     "spmm": "_older_names",
-    "svd": "_older_names",
+    "lu": "_older_names",
+    "lobpcg": "_lobpcg",
+    "pca_lowrank": "_lowrank",
+    "svd_lowrank": "_lowrank",
     "set_printoptions": "_printing",
     "are_deterministic_algorithms_enabled": "_switches",
     "get_float32_matmul_precision": "_switches",
@@ -92,8 +95,11 @@ if TYPE_CHECKING:
     from rtensor import utils as utils
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
+    from rtensor._lobpcg import lobpcg as lobpcg
+    from rtensor._lowrank import pca_lowrank as pca_lowrank
+    from rtensor._lowrank import svd_lowrank as svd_lowrank
+    from rtensor._older_names import lu as lu
     from rtensor._older_names import spmm as spmm
-    from rtensor._older_names import svd as svd
     from rtensor._printing import set_printoptions as set_printoptions
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision

@@ -1,31 +1,22 @@
 """Operators under the older names that many programs still use."""
 
-from typing import TYPE_CHECKING, NamedTuple
-
 import rtensor
 from rtensor import Tensor
 from rtensor._dispatch import overridable
 
-if TYPE_CHECKING:
-
-    class SVD(NamedTuple):
-        U: Tensor
-        S: Tensor
-        V: Tensor
-
-else:
-    SVD = rtensor.return_types.svd
-
 
 @overridable
-def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVD:
-    """`linalg.svd`, with V in place of its adjoint. Without `compute_uv`, U and V are square and hold zeros."""
-    if compute_uv:
-        u, s, vh = rtensor.linalg.svd(input, full_matrices=not some)
-        return SVD(u, s, vh.mH.contiguous())
-    s = rtensor.linalg.svdvals(input)
-    u, v = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
-    return SVD(u, s, v)
+def lu(
+    A: Tensor, pivot: bool = True, get_infos: bool = False, out: tuple[Tensor, ...] | list[Tensor] | None = None
+) -> tuple[Tensor, ...]:
+    """`linalg.lu_factor_ex`, without its `info` unless `get_infos`."""
+    count = 3 if get_infos else 2
+    if out is None:
+        return tuple(A.lu(pivot, get_infos))
+    if len(out) != count:
+        raise TypeError(f"lu: expected {count} tensors for out, got {len(out)}")
+    info = out[2] if get_infos else A.new_empty(0, dtype=rtensor.int32)
+    return rtensor.linalg.lu_factor_ex(A, pivot=pivot, out=(out[0], out[1], info))[:count]
 
 
 @overridable

@@ -37,8 +37,7 @@ def _define(name: str, fields: list[str]) -> type:
 
 
 def _fields() -> dict[str, list[str]]:
-    table = {overload.name: overload.fields for entry in _C._table() for overload in entry.overloads if overload.fields}
-    return table | {"svd": ["U", "S", "V"]}
+    return {overload.name: overload.fields for entry in _C._table() for overload in entry.overloads if overload.fields}
 
 
 def __getattr__(name: str) -> type:

@@ -4,8 +4,9 @@ from rtensor import _C, _ops
 
 # As in PyTorch, these are the package's own functions, so a `__torch_function__` that knows one name knows both.
 _SHARED = """
-    adaptive_avg_pool1d avg_pool1d bilinear channel_shuffle conv1d conv2d conv3d conv_transpose1d conv_transpose2d
-    conv_transpose3d cosine_similarity hardshrink pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu
+    adaptive_avg_pool1d avg_pool1d bilinear channel_shuffle conv1d conv2d conv3d conv_tbc conv_transpose1d
+    conv_transpose2d conv_transpose3d cosine_similarity hardshrink pairwise_distance pdist pixel_shuffle
+    pixel_unshuffle prelu
 """
 
 globals().update(_functions := _C._functions("nn.functional"))

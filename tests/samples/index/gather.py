@@ -58,6 +58,19 @@ def scatter_reduce(x, dim, index, source, reduce, include_self=True):
     return x
 
 
+def reducing_slices(*reducers):
+    return lambda d: (*by_slices(d), d.choice(*reducers), d.options(include_self=[False]))
+
+
+def index_reduce(x, dim, index, source, *args, **kwargs):
+    spread = np.broadcast_to(index.reshape(resized([1] * x.ndim, dim, len(index))), source.shape)
+    return scatter_reduce(x, dim, spread, source, *args, **kwargs)
+
+
+def nonzero_static(x, size, fill_value=-1):
+    return np.concatenate([np.argwhere(x), np.full((size, x.ndim), fill_value)])[:size]
+
+
 SAMPLES = [
     Sample("index_select", lambda d: by_slices(d)[:3], lambda x, dim, index: x.take(index, dim)),
     Sample("index_add", by_slices, lambda x, dim, index, source: written(x, slices(x, dim, index), source, np.add)),
@@ -87,4 +100,8 @@ SAMPLES = [
     Sample("scatter_reduce", reducing("sum", "prod", include_self=[False]), scatter_reduce, NUMERIC, slack=2),
     Sample("scatter_reduce", reducing("amax", "amin", include_self=[False]), scatter_reduce, REAL),
     Sample("scatter_reduce", reducing("mean", include_self=[False]), scatter_reduce, FLOAT),
+    Sample("index_reduce", reducing_slices("prod"), index_reduce, NUMERIC, slack=2),
+    Sample("index_reduce", reducing_slices("amax", "amin"), index_reduce, REAL),
+    Sample("index_reduce", reducing_slices("mean"), index_reduce, FLOAT),
+    Sample("nonzero_static", lambda d: (d.tensor(domain=Domain(0, 1)), {"size": d.choice(3, 0, 20)} | d.options(fill_value=[7])), nonzero_static, special=True),
 ]

@@ -46,10 +46,18 @@ def lu_solve(packed, swaps, b, left, **options):
     return solve_matrices(adjoint(a) if options["adjoint"] else a, b, left)
 
 
+def old_lu_solve_arguments(d):
+    a, b = system(d, DOMINANT)
+    return b, *with_swaps(d, a)
+
+
 SAMPLES = [
     sample("linalg_lu", rectangle(), lambda a: lu_unpack(*lu_factor(a))),
     sample("linalg_lu_factor", rectangle(), lu_factor),
     sample("linalg_lu_factor_ex", rectangle(), lambda a: (*lu_factor(a), no_failures(a))),
     sample("linalg_lu_solve", lu_solve_arguments, lu_solve),
     sample("lu_unpack", lambda d: with_swaps(d, oblong(d)), lu_unpack),
+    sample("lu", rectangle(), lu_factor),
+    sample("lu", lambda d: (oblong(d), True, True), lambda a, *_: (*lu_factor(a), no_failures(a))),
+    sample("lu_solve", old_lu_solve_arguments, lambda b, *factors: lu_solve(*factors, b, True, adjoint=False)),
 ]

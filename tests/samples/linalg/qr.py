@@ -28,6 +28,22 @@ def householder_product(a, taus):
     return result
 
 
+def geqrf(a):
+    packed, taus = np.linalg.qr(a, "raw")
+    return packed.mT, taus
+
+
+def ormqr_arguments(d):
+    (a, taus), left = reflectors(d), d.flag()
+    return a, taus, d.sized(*a.shape[:-2], *(a.shape[-2], d.size())[:: 1 if left else -1]), left, d.flag()
+
+
+def ormqr(a, taus, other, left, transpose):
+    q = householder_product(np.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, a.shape[-2] - a.shape[-1])]), taus)
+    q = adjoint(q) if transpose else q
+    return q @ other if left else other @ q
+
+
 SAMPLES = [
     sample("linalg_qr", rectangle(mode=["reduced"]), np.linalg.qr, invariants=qr_invariants),
     sample("linalg_qr", lambda d: (oblong(d), "complete"), np.linalg.qr, invariants=qr_invariants, order=0),
@@ -39,4 +55,9 @@ SAMPLES = [
         order=0,
     ),
     sample("linalg_householder_product", reflectors, householder_product),
+    sample("qr", rectangle(), np.linalg.qr, invariants=qr_invariants),
+    sample("qr", lambda d: (oblong(d), False), lambda a, _: np.linalg.qr(a, "complete"), invariants=qr_invariants, order=0),
+    sample("geqrf", rectangle(), geqrf, order=0),
+    sample("orgqr", reflectors, householder_product),
+    sample("ormqr", ormqr_arguments, ormqr),
 ]

@@ -88,6 +88,13 @@ def tensorinv(a, count):
     return np.linalg.inv(a.reshape(rows, rows)).reshape(a.shape[count:] + a.shape[:count])
 
 
+def triangular_solve(b, a, upper, transpose, unit):
+    triangle = np.triu(a, int(unit)) if upper else np.tril(a, -int(unit))
+    triangle = triangle + unit * np.eye(a.shape[-1])
+    x = np.linalg.solve(triangle.mT if transpose else triangle, b)
+    return x, np.broadcast_to(a, x.shape[:-2] + a.shape[-2:])
+
+
 SAMPLES = [
     sample("linalg_solve", solve_arguments, solve),
     sample("linalg_solve_ex", solve_arguments, with_info(solve)),
@@ -102,4 +109,6 @@ SAMPLES = [
     ),
     *cholesky_samples(upper=False),
     *cholesky_samples(upper=True),
+    sample("cholesky", square(DEFINITE, upper=[True]), np.linalg.cholesky, constrain=hermitian_part),
+    sample("triangular_solve", lambda d: (*system(d, DOMINANT)[::-1], d.flag(), d.flag(), d.flag()), triangular_solve),
 ]

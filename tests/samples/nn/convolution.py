@@ -116,6 +116,16 @@ def convolutions(rank):
 GENERAL = "x w bias stride padding dilation transposed extra groups"
 VENDOR = "x w bias padding stride dilation groups"
 
+def conv_tbc(x, weight, bias, pad):
+    x = np.pad(x, [(pad, pad), (0, 0), (0, 0)])
+    return bias + sum(x[tap : len(x) - len(weight) + 1 + tap] @ weight[tap] for tap in range(len(weight)))
+
+
+def conv_tbc_arguments(d):
+    shapes = (5, d.size(), 2), (d.choice(3, 1), 2, 3), (3,)
+    return *(d.sized(*shape, domain=SMALL) for shape in shapes), d.integer(0, 2)
+
+
 SAMPLES = [
     *(sample for rank in RANKS for sample in convolutions(rank)),
     convolving("convolution", GENERAL, convolution, RANKS),
@@ -146,4 +156,5 @@ SAMPLES = [
     convolving("_nnpack_spatial_convolution", "x w bias padding stride", padding_first, [2], plain=True),
     Sample("_nnpack_available", lambda d: (), lambda: True),
     Sample("is_vulkan_available", lambda d: (), lambda: False),
+    Sample("conv_tbc", conv_tbc_arguments, conv_tbc, FLOAT, slack=4),
 ]

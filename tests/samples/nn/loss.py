@@ -97,6 +97,19 @@ def poisson_nll_loss(x, target, log_input=True, full=False, eps=1e-8, reduction=
     return reduced(losses + np.where(full & (target > 1), stirling, 0), named(reduction), x.size)
 
 
+def label_lists(d):
+    shape = (*d.choice((), (d.size(),)), d.choice(4, 1, 5))
+    return d.sized(*shape), d.rng.integers(-1, shape[-1], shape), {"reduction": d.choice("none", "sum")}
+
+
+def multilabel_margin_loss(x, target, reduction):
+    losses = np.zeros(x.shape[:-1])
+    for row in np.ndindex(losses.shape):
+        labels = target[row][np.cumsum(target[row] < 0) == 0]
+        losses[row] = np.maximum(1 - x[row][labels, None] + np.delete(x[row], labels), 0).sum() / x.shape[-1]
+    return losses.sum() if reduction == "sum" else losses
+
+
 SAMPLES = [
     loss("l1_loss", alike(ANY, ANY), lambda x, y: abs(x - y)),
     loss("smooth_l1_loss", alike(ANY, ANY, beta=[2]), lambda x, y, beta=1: huber(x, y, beta) / beta),
@@ -148,4 +161,5 @@ SAMPLES = [
         FLOAT,
         slack=4,
     ),
+    Sample("multilabel_margin_loss", label_lists, multilabel_margin_loss, FLOAT, slack=4),
 ]

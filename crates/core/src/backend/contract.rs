@@ -92,6 +92,10 @@ impl Call<'_> {
                             let (of_sides, sides) = matrices(self.read(1))?;
                             first == [rows, rows] && sides == [rows, columns] && broadcasts(of_sides, batch)
                         }
+                        Factor::LdlSolve { .. } => {
+                            let (of_pivots, pivots) = matrices(self.read(1))?;
+                            first == [rows, rows] && pivots == [rows, 1] && broadcasts(of_pivots, batch)
+                        }
                         _ => first == [rows, rows],
                     }
             }

@@ -267,6 +267,12 @@ pub enum Factor {
     Cholesky,
     /// `a, q <-`: the first `steps` columns of `a` become R, and the rest are multiplied by the adjoint of Q.
     Qr { steps: usize },
+    /// `a, taus <-`: `a` becomes R, with the reflectors of Q below it.
+    Reflectors,
+    /// `a, pivots, info <-`, from the lower triangle, as LAPACK's `sytrf` or `hetrf` leaves them.
+    Ldl { hermitian: bool },
+    /// `b <- a, pivots`, from the results of `Ldl`. Here `a` may have any strides.
+    LdlSolve { hermitian: bool },
     /// `a, values, vectors, info <-`, from the lower triangle.
     Eigh,
     /// `a, u, values, v, info <-`, for an `a` that is at least as tall as wide.

@@ -39,6 +39,11 @@ impl Tensor {
         if user.has_values() { self.item().map(Some) } else { self.known_item() }
     }
 
+    /// All these `int64` elements, which divide up the work on `user`. If that is `meta`, they need not be known.
+    pub(crate) fn known_integers_for(&self, user: &Tensor) -> Result<Option<Vec<i64>>> {
+        (user.has_values() || self.has_values()).then(|| self.to_vec()).transpose()
+    }
+
     /// [`Tensor::true_positions`], where their number sizes the work but not the result. `meta` has `assumed` many.
     pub(crate) fn true_positions_or(&self, assumed: usize) -> Result<Tensor> {
         if self.has_values() {

@@ -25,7 +25,7 @@ pub struct Param {
 impl Param {
     pub(super) fn new(name: &'static str, default: &'static str, keyword_only: bool) -> Param {
         let default = Some(default).filter(|default| !default.is_empty());
-        let name = name.trim_start_matches("r#").trim_start_matches('_');
+        let name = name.strip_prefix('_').unwrap_or(name).trim_start_matches("r#");
         Param { name, kind: Kind::Tensor, optional: false, default, keyword_only, variadic: false, is_option: false }
     }
 }

@@ -88,7 +88,7 @@ pub struct Row {
 /// the destination for an operator that writes there itself.
 ///
 /// The expression must use every parameter. One that cannot change the result is declared with a leading underscore,
-/// which callers do not see.
+/// which callers do not see; so a name that does begin with one, such as `_random_samples`, is declared with two.
 macro_rules! ops {
     ($(
         $(#[doc = $doc:literal])+

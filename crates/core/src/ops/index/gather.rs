@@ -327,6 +327,17 @@ impl Tensor {
         self.update_slices(dim, index, &source.scaled(alpha.cast(self.dtype().computed()))?, Combiner::Add)
     }
 
+    /// [`Tensor::scatter_reduce`] of whole slices.
+    pub fn index_reduce(&self, dim: i64, index: &Tensor, source: &Tensor, reducer: Reducer, include_self: bool) -> Result<Tensor> {
+        let table = self.with_rank(1)?;
+        let along = IndexedDim::strict(dim, self.ndim(), ErrorKind::Index)?;
+        let ((index, sizes), slices) = (along.slice_index(&table, index)?, source.with_rank(1)?);
+        ensure!(slices.sizes() == sizes, Runtime, "expected a source of shape {sizes:?}, got {:?}", source.sizes());
+        let len = table.size(dim)?;
+        require!(index.ge(0)?.logical_and(&index.lt(len)?)?, Index, "expected indices below {len} and not negative, got others");
+        table.scatter_reduce(dim, &index.broadcast_to(&sizes)?, (&slices).into(), reducer, include_self)?.reshaped(&self.sizes())
+    }
+
     pub fn index_copy_in_place(&self, dim: i64, index: &Tensor, source: &Tensor) -> Result<Tensor> {
         self.update_slices(dim, index, source, Combiner::Replace)
     }
@@ -380,6 +391,21 @@ impl Tensor {
         let found = std::cell::Cell::new(None);
         submit(Call::new(Primitive::Nonzero(&found), &[], &[(&mask).into()]))?;
         Ok(Tensor::from_snapshot(found.into_inner().expect("the device has left them there")))
+    }
+
+    /// The first `count` rows of [`Tensor::nonzero`], with rows of `fill` for those that it lacks.
+    pub fn nonzero_static(&self, count: usize, fill: i64) -> Result<Tensor> {
+        let result = Tensor::full(&[count, self.ndim()], fill.into(), self.options().with_dtype(DType::I64))?;
+        if self.numel() == 0 || result.numel() == 0 {
+            return Ok(result);
+        }
+        let mut positions = self.detach().to_dtype(DType::Bool)?.flat()?.cumsum(0, None)?.run_of_each(count)?;
+        let is_missing = positions.eq(self.numel())?;
+        for (dim, size) in self.sizes().into_iter().enumerate().rev() {
+            result.select(1, dim as i64)?.copy_from(&positions.remainder(size)?.masked_fill(&is_missing, fill)?)?;
+            positions = positions.floor_divide(size)?;
+        }
+        Ok(result)
     }
 
     /// The row-major positions where this mask is true.

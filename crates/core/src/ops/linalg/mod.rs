@@ -2,6 +2,7 @@
 
 mod determinant;
 mod eigen;
+mod ldl;
 mod least_squares;
 mod lu;
 pub(crate) mod matrix_function;
@@ -123,6 +124,11 @@ fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> 
         info.scalars()?.map(i64::from_scalar).enumerate().find(|(_, status)| *status != 0).unwrap_or_default();
     let place = if info.ndim() == 0 { String::new() } else { format!(" (batch element {position})") };
     Err(Error::new(crate::ErrorKind::LinAlg, format_args!("{}{place}", problem(status))))
+}
+
+/// The gradient of a factorisation that has none in PyTorch either.
+fn no_derivative(of: &str) -> Result<Tensor> {
+    bail!(NotImplemented, "expected an operation with a derivative, got {of}")
 }
 
 fn check_converged(info: Snapshot) -> Result<()> {

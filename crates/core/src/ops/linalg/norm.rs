@@ -101,4 +101,15 @@ impl Tensor {
         let [own, others] = [self, &inverse].map(|matrix| matrix.matrix_norm(order, &[-2, -1], false, None));
         own?.mul(&others?)?.masked_fill(&is_singular, f64::INFINITY)
     }
+
+    /// The norm of each slice along `dim`, with this tensor's rank; or for a `dim` of -1, that of the whole.
+    pub fn slice_norms(&self, order: f64, dim: i64) -> Result<Tensor> {
+        if dim == -1 {
+            return self.vector_norm(order, &[], false, None);
+        }
+        let kept = crate::ops::shape::view::existing_dim(dim, self.ndim())? as i64;
+        // The added dimension leaves a vector something to reduce.
+        let others: Vec<i64> = (0..=self.ndim() as i64).filter(|&dim| dim != kept).collect();
+        self.unsqueeze(-1)?.vector_norm(order, &others, true, None)?.squeeze(Some(&[-1]))
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Matrices, factor, or_zeros, unwanted};
+use super::{Matrices, factor, finished, no_derivative, or_zeros, unwanted};
 use crate::backend::{Factor, Triangle};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
@@ -59,25 +59,55 @@ impl Tensor {
         })
     }
 
-    /// The leading columns of the product of the reflectors below this diagonal, with the factors `taus`.
-    pub fn householder_product(&self, taus: &Tensor) -> Result<Tensor> {
+    /// R with the reflectors of Q below it, and their factors, as LAPACK's `geqrf` leaves them.
+    pub fn reflectors(&self) -> Result<[Tensor; 2]> {
+        let matrices = Matrices::of(self)?;
+        let Matrices { rows, cols, dtype, .. } = matrices;
+        let (packed, taus) = (matrices.working_copy(self)?, matrices.allocate(rows.min(cols), 1, dtype)?);
+        factor(Factor::Reflectors, &[&packed, &taus], &[])?;
+        record_all("geqrf", self, [Tensor::from_snapshot(packed), finished(taus, 1, dtype)?], |_| no_derivative("geqrf"))
+    }
+
+    /// The vectors of the reflectors below this diagonal that have a factor in `taus`, as columns.
+    fn reflector_vectors(&self, taus: &Tensor) -> Result<Tensor> {
         let Matrices { batch, rows, cols, .. } = Matrices::of(self)?;
         self.check_same_dtype(taus)?;
-        ensure!(rows >= cols, Runtime, "expected at least as many rows as columns, got shape {:?}", self.sizes());
-        let mut sizes: Dims = taus.sizes();
-        let Some(count) = sizes.pop().filter(|&count| count <= cols && sizes == batch) else {
+        let (mut sizes, most): (Dims, _) = (taus.sizes(), rows.min(cols));
+        let Some(count) = sizes.pop().filter(|&count| count <= most && sizes == batch) else {
             bail!(
                 Runtime,
-                "expected at most {cols} factors for each matrix of the batch {batch:?}, got shape {:?}",
+                "expected at most {most} factors for each matrix of the batch {batch:?}, got shape {:?}",
                 taus.sizes()
             )
         };
+        self.narrow(-1, 0, count as i64)?.tril(-1)?.add(&Tensor::eye(rows, count, self.options())?)
+    }
+
+    /// The leading columns of the product of the reflectors below this diagonal, with the factors `taus`.
+    pub fn householder_product(&self, taus: &Tensor) -> Result<Tensor> {
+        let Matrices { rows, cols, .. } = Matrices::of(self)?;
+        ensure!(rows >= cols, Runtime, "expected at least as many rows as columns, got shape {:?}", self.sizes());
         // The product is 1 - v t v^H, where t solves a unit triangular system.
-        let v = self.narrow(-1, 0, count as i64)?.tril(-1)?.add(&Tensor::eye(rows, count, self.options())?)?;
+        let v = self.reflector_vectors(taus)?;
         let weighted = v.adjoint()?.mul(&taus.unsqueeze(-1)?)?;
         let images = weighted
             .matmul(&v)?
             .substituted(&weighted.narrow(-1, 0, cols as i64)?, Triangle { upper: true, unit: true })?;
         Tensor::eye(rows, cols, self.options())?.sub(&v.matmul(&images)?)
+    }
+
+    /// `other` multiplied, from the `left` or the right, by the whole product of these reflectors or its `adjoint`.
+    pub fn reflect(&self, taus: &Tensor, other: &Tensor, left: bool, adjoint: bool) -> Result<Tensor> {
+        let (own, others) = (Matrices::of(self)?, Matrices::of(other)?);
+        self.check_same_dtype(other)?;
+        let fits = own.batch == others.batch && own.rows == if left { others.rows } else { others.cols };
+        ensure!(fits, Runtime, "expected matrices that reflectors of shape {:?} fit, got {:?}", self.sizes(), other.sizes());
+        if !left {
+            return self.reflect(taus, &other.adjoint()?, true, !adjoint)?.adjoint()?.resolve_conj();
+        }
+        let v = self.reflector_vectors(taus)?;
+        let weighted = v.adjoint()?.mul(&if adjoint { taus.conj()? } else { taus.clone() }.unsqueeze(-1)?)?;
+        let triangle = Triangle { upper: !adjoint, unit: true };
+        other.sub(&v.matmul(&weighted.matmul(&v)?.substituted(&weighted.matmul(other)?, triangle)?)?)
     }
 }

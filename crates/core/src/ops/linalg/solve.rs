@@ -13,7 +13,7 @@ fn check_regular(info: &Tensor) -> Result<()> {
 }
 
 /// The shapes of the systems `a x = b`, once their batches are broadcast.
-fn systems(a: &Tensor, b: &Tensor) -> Result<[Matrices; 2]> {
+pub(super) fn systems(a: &Tensor, b: &Tensor) -> Result<[Matrices; 2]> {
     let (left, right) = (Matrices::square(a)?, Matrices::of(b)?);
     a.check_same_dtype(b)?;
     ensure!(

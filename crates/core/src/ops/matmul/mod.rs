@@ -3,4 +3,5 @@
 pub(crate) mod contract;
 pub(crate) mod distance;
 pub(crate) mod einsum;
+pub(crate) mod grouped;
 pub(crate) mod product;

@@ -297,6 +297,30 @@ impl Tensor {
         })
     }
 
+    /// The shortfalls of the scores of a row's labels, which end at the first -1, against those of the other classes.
+    pub(crate) fn multilabel_margin_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        let (sizes, given, dtype) = (self.sizes(), target.sizes(), target.dtype());
+        let fits = sizes.len() <= 2 && sizes.last() != Some(&0);
+        ensure!(fits, Runtime, "expected a vector or a matrix with at least one class, got shape {sizes:?}");
+        let (labels, rows) = (target.with_rank(2)?, self.with_rank(2)?.sizes());
+        let fits = labels.sizes() == rows && dtype == DType::I64;
+        ensure!(fits, Runtime, "expected an int64 target of shape {sizes:?}, got {dtype} of shape {given:?}");
+        require!(labels.is_within(-1, rows[1] - 1)?, Runtime, "expected labels from -1 to {}, got others", rows[1] - 1);
+        let counts = labels.lt(0)?.cumsum(1, None)?.eq(0)?;
+        // Only as many columns take part as the longest list has labels.
+        let longest = counts.any(&[0], false)?.sum_all()?.known_item()?.map_or(rows[1], |count| count.real() as usize);
+        let (labels, counts) = (labels.narrow(1, 0, longest as i64)?.clamp_min(0)?, counts.narrow(1, 0, longest as i64)?);
+        let uses = labels.new_zeros(&rows)?.scatter_in_place(1, &labels, (&counts.to_dtype(DType::I64)?).into(), true)?;
+        let is_pair = counts.unsqueeze(2)?.logical_and(&uses.eq(0)?.unsqueeze(1)?)?;
+        reduction.of([self], |[x]| {
+            let scores = x.with_rank(2)?;
+            let shortfalls = scores.gather(1, &labels)?.complement()?.unsqueeze(2)?.add(&scores.unsqueeze(1)?)?;
+            let losses = is_pair.logical_and(&shortfalls.gt(0)?)?.where_(&shortfalls, 0)?.sum(&[1, 2], false, None)?;
+            losses.div(rows[1])?.reshaped(&sizes[..sizes.len().max(1) - 1])
+        })
+    }
+
     /// `distance` is the order of a norm, and what is added to each difference.
     pub(crate) fn triplet_margin_loss(
         &self,

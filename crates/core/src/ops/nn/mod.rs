@@ -8,6 +8,7 @@ pub(crate) mod cross_entropy;
 pub(crate) mod ctc;
 pub(crate) mod dropout;
 pub(crate) mod embedding;
+pub(crate) mod fractional;
 pub(crate) mod grid;
 pub(crate) mod loss;
 pub(crate) mod norm;

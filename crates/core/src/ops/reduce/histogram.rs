@@ -52,4 +52,58 @@ impl Tensor {
         let (places, ones) = (places.to_dtype(DType::I64)?.clamp(0, bins - 1)?.flat()?, inside.to_dtype(DType::I64)?);
         places.new_zeros(&sizes)?.scatter_in_place(0, &places, (&ones.flat()?).into(), true)?.to_dtype(self.dtype())
     }
+
+    /// The edges of `bins` equal parts of a range, which by default is that of these values.
+    pub(crate) fn bin_edges(&self, bins: i64, range: Option<&[f64]>) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        ensure!(bins > 0, Runtime, "expected at least one bin, got {bins}");
+        let [low, high] = match range {
+            Some(&[low, high]) => [low, high],
+            Some(range) => bail!(Runtime, "expected a range of two numbers, got {range:?}"),
+            None if self.numel() == 0 => [0.0, 1.0],
+            None => self.detach().known_bounds()?.map_or([0.0, 1.0], |bounds| bounds.map(Scalar::real)),
+        };
+        ensure!(low <= high && low.is_finite() && high.is_finite(), Runtime, "expected a finite range, got {low} to {high}");
+        let margin = if low == high { 0.5 } else { 0.0 };
+        Tensor::linspace((low - margin).into(), (high + margin).into(), bins.saturating_add(1), self.options())
+    }
+
+    /// How many of these points, whose coordinates are the last dimension, lie in each cell of a grid; or the sum of
+    /// their `weights`. The last bin along each axis includes its far edge.
+    pub(crate) fn histogram(&self, edges: &[Tensor], weights: Option<&Tensor>, density: bool) -> Result<Tensor> {
+        self.dtype().check_float()?;
+        let (mut points, count) = (self.sizes(), edges.len());
+        ensure!(points.pop() == Some(count), Runtime, "expected {count} coordinates for each point, got shape {:?}", self.sizes());
+        let mut sizes = Vec::new();
+        for edges in edges {
+            self.check_same_dtype(edges).and(edges.check_rank("the edges", 1))?;
+            ensure!(edges.numel() > 1, Runtime, "expected at least two edges, got {}", edges.numel());
+            sizes.push(edges.numel() - 1);
+        }
+        let dtype = if weights.is_some() { DType::F64 } else { DType::I64 };
+        let totals = Tensor::full(&sizes, 0.into(), self.options().with_dtype(dtype))?.flat()?;
+        let mut amounts = match weights {
+            Some(weights) => {
+                self.check_same_dtype(weights)?;
+                ensure!(weights.sizes() == points, Runtime, "expected weights of shape {points:?}, got {:?}", weights.sizes());
+                weights.to_dtype(dtype)?
+            }
+            None => totals.new_full(&points, 1.into())?,
+        };
+        let mut cells = Tensor::full(&points, 0.into(), self.options().with_dtype(DType::I64))?;
+        for (axis, (edges, &bins)) in (0..).zip(edges.iter().zip(&sizes)) {
+            let values = self.detach().select(-1, axis)?;
+            let inside = values.ge(&edges.select(0, 0)?)?.logical_and(&values.le(&edges.select(0, -1)?)?)?;
+            amounts = inside.where_(&amounts, 0)?;
+            cells = cells.mul(bins)?.add(&edges.search_sorted(&values, true)?.sub(1)?.clamp(0, bins - 1)?)?;
+        }
+        let mut totals = totals.scatter_in_place(0, &cells.flat()?, (&amounts.flat()?).into(), true)?.reshaped(&sizes)?;
+        if density {
+            totals = totals.to_dtype(DType::F64)?.div(&totals.sum_all()?)?;
+            for (axis, edges) in (0..).zip(edges) {
+                totals = totals.div(&edges.detach().diff(1, 0)?.laid_along(axis, count)?)?;
+            }
+        }
+        totals.to_dtype(self.dtype())
+    }
 }

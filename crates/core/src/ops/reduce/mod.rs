@@ -2,6 +2,7 @@
 
 pub(crate) mod basic;
 pub(crate) mod differences;
+mod hash;
 pub(crate) mod histogram;
 mod kernels;
 mod moments;

@@ -4,6 +4,7 @@ mod dot;
 mod general;
 mod hermitian;
 mod householder;
+mod indefinite;
 mod matrix;
 mod rotations;
 mod schur;
@@ -220,6 +221,14 @@ fn eliminate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
             let a = item.matrix::<T>(0);
             item.report(triangular::cholesky(a));
             (0..a.cols).for_each(|col| a.col(col).part(0..col).update([], |_, []| T::zero()));
+        }),
+        Factor::Reflectors => for_each(operands, 2, |item, _| householder::qr::<T>(item.matrix(0), item.vector(1))),
+        Factor::Ldl { hermitian } => for_each(operands, 1, |item, space| {
+            let a = item.matrix::<T>(0);
+            item.report(indefinite::ldl(a, item.vector(1), Matrix::zeros(&mut space.vectors, a.rows, 2), hermitian))
+        }),
+        Factor::LdlSolve { hermitian } => for_each(operands, 1, |item, _| {
+            indefinite::solve::<T>(item.matrix(1), item.vector(2), item.matrix(0), hermitian)
         }),
         Factor::Eigh | Factor::Svd | Factor::Eig => unreachable!("these iterate"),
         Factor::Qr { steps } => for_each(operands, 2, |item, space| {

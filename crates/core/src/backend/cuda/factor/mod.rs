@@ -1,6 +1,7 @@
 //! Dense factorisations.
 
 mod elimination;
+mod host;
 mod householder;
 mod spectral;
 mod stack;
@@ -25,6 +26,8 @@ pub fn factor(gpu: &Gpu, factor: Factor, operands: &[&Snapshot]) -> Result<()> {
         (Factor::Eigh, &[a, values, vectors, info]) => waiting(|| spectral::eigh(gpu, [a, values, vectors, info])),
         (Factor::Svd, &[a, u, values, v, info]) => waiting(|| spectral::svd(gpu, [a, u, values, v, info])),
         (Factor::Eig, &[a, values, vectors, info]) => spectral::eig(a, [values, vectors, info]),
+        (Factor::Reflectors | Factor::Ldl { .. }, _) => host::factor(factor, operands, &[]),
+        (Factor::LdlSolve { .. }, &[b, a, pivots]) => host::factor(factor, &[b], &[a, pivots]),
         _ => unreachable!("each factorisation has a fixed number of operands"),
     }
 }

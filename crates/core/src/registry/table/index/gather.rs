@@ -44,6 +44,14 @@ ops! {
     index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
         into out => out.update(input, |target| target.index_add_in_place(dim, index, source, alpha));
+    /// Merges each slice of `source` into the slice along `dim` that `index` lists, by "prod", "mean", "amax" or "amin".
+    index_reduce(input: Tensor, dim: i64, index: Tensor, source: Tensor, reduce: Str; include_self: bool = True)
+        [Function, Method, Out, OutExact, InPlace, Contiguous] => {
+        let Some(reducer) = reduce.parse().ok().filter(|&reducer: &Reducer| reducer != Reducer::Sum) else {
+            bail!(Runtime, "expected reduce to be prod, mean, amax or amin, got {reduce:?}")
+        };
+        input.index_reduce(dim, index, source, reducer, include_self)
+    };
     /// Writes each slice of `source` to the slice along `dim` that `index` lists.
     index_copy(input: Tensor, dim: Dim, index: Tensor, source: Tensor)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
@@ -64,6 +72,9 @@ ops! {
         let expanded = input.broadcast_to(&crate::broadcast_shapes([input.sizes(), mask.sizes()])?)?;
         out.update(&expanded, |target| target.masked_scatter_in_place(mask, source))
     };
+    /// The first `size` rows of `nonzero`, padded with `fill_value`. Its shape does not depend on the values.
+    nonzero_static(input: Tensor; size: i64, fill_value: i64 = -1) [Function, Method, Out]
+        => input.nonzero_static(checked_sizes(&[size])?[0], fill_value);
     /// The coordinates of the non-zero elements, one to a row.
     nonzero | argwhere(input: Tensor) [Function, Method, Out, NamesOwn] => input.nonzero();
     /// With `as_tuple`, the coordinates of the non-zero elements as one vector for each dimension.

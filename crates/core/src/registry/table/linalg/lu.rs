@@ -24,4 +24,10 @@ ops! {
     /// P, L and U from the results of `lu_factor`. Those that are not asked for are empty.
     lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> (P, L, U)
         [Function, Out, CastSingle] => LU_data.lu_unpack(unpack_pivots.then_some(LU_pivots), unpack_data);
+    /// `linalg.lu_factor_ex`, without its `info` unless `get_infos`.
+    lu(input: Tensor, pivot: bool = True, get_infos: bool = False) -> [_] [Method, CastSingle]
+        => pivoted(input, pivot, false).map(|results| results[..2 + usize::from(get_infos)].to_vec());
+    /// `linalg.lu_solve`, with the right side first.
+    lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) [Function, Method, Out, CastSingle]
+        => LU_data.lu_solve(LU_pivots, input, true, false);
 }

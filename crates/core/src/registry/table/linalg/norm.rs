@@ -30,4 +30,19 @@ ops! {
         => input.cond(order(p.unwrap_or(2.into()))?);
     /// The condition number of each matrix in the "fro" or "nuc" norm.
     linalg_cond(input: Tensor, p: Str) [Function, Out, CastSingle] => input.cond(p.parse()?);
+    /// The root of the sum of squares over at most two dimensions.
+    frobenius_norm(input: Tensor, dim: Ints, keepdim: bool = False) [Function, Out, CastSingleOnGpus] => {
+        ensure!(dim.len() <= 2, Runtime, "expected at most two dimensions, got {dim:?}");
+        input.vector_norm(2.0, dim, keepdim, None)
+    };
+    /// The sum of the singular values of a matrix.
+    nuclear_norm(input: Tensor, keepdim: bool = False) [Function, Out, CastSingle] => {
+        input.check_rank("the input", 2)?;
+        input.matrix_norm(MatrixOrder::Nuclear, &[0, 1], keepdim, None)
+    };
+    /// The sum of the singular values of each matrix in the dimensions `dim`.
+    nuclear_norm(input: Tensor, dim: IntList, keepdim: bool = False) [Function, Out, CastSingle]
+        => input.matrix_norm(MatrixOrder::Nuclear, dim, keepdim, None);
+    /// The norm of each slice along `dim`, shaped to broadcast against `v`. A `dim` of -1 gives the norm of the whole.
+    norm_except_dim(v: Tensor, pow: i64 = 2, dim: i64 = 0) [Function] => v.slice_norms(pow as f64, dim);
 }

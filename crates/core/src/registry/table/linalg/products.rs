@@ -18,4 +18,9 @@ ops! {
         => input.cross(other, dim);
     /// A matrix with the given ones along its diagonal.
     block_diag(tensors: Spread<Tensors> = []) [Function, CastWidest] => block_diag(tensors);
+    /// `linalg.multi_dot` of one or more matrices.
+    chain_matmul(matrices: Spread<Tensors>) [Function, Out, CastHalf] => {
+        matrices.iter().try_for_each(|matrix| matrix.check_rank("each factor", 2))?;
+        if let [only] = matrices { only.copied() } else { multi_dot(matrices) }
+    };
 }

@@ -12,4 +12,14 @@ ops! {
     /// The leading columns of the product of the Householder reflectors below the diagonal of `input`.
     linalg_householder_product(input: Tensor, tau: Tensor) [Function, Out, CastSingle]
         => input.householder_product(tau);
+    /// `linalg.qr`, reduced if `some` and otherwise complete.
+    qr(input: Tensor, some: bool = True) -> (Q, R) [Function, Method, Out, CastSingle]
+        => input.qr(if some { QrMode::Reduced } else { QrMode::Complete });
+    /// R with the Householder reflectors of Q below it, and their factors, as LAPACK leaves them.
+    geqrf(input: Tensor) -> (a, tau) [Function, Method, Out, CastSingle] => input.reflectors();
+    /// `linalg.householder_product`.
+    orgqr(input: Tensor, input2: Tensor) [Function, Method, Out, CastSingle] => input.householder_product(input2);
+    /// `Q @ input3`, or `input3 @ Q` unless `left`, from the results of `geqrf`. `transpose` takes the adjoint of Q.
+    ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False)
+        [Function, Method, Out, CastSingle] => input.reflect(input2, input3, left, transpose);
 }

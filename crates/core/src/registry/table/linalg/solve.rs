@@ -48,4 +48,16 @@ ops! {
     /// The inverse of the matrix whose Cholesky factor is `input`.
     cholesky_inverse(input: Tensor, upper: bool = False) [Function, Method, Out, CastSingle]
         => input.cholesky_inverse(upper);
+    /// `linalg.cholesky`.
+    cholesky(input: Tensor, upper: bool = False) [Function, Method, Out, CastSingle]
+        => input.cholesky_ex(upper, true).map(|[factor, _]| factor);
+    /// The `X` with `A @ X = input`, or `A.mT @ X = input`, reading one triangle of `A`; and a copy of `A`.
+    triangular_solve(input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False)
+        -> (solution, cloned_coefficient) [Function, Method, Out, CastSingle] => {
+        let matrices = if transpose && A.ndim() >= 2 { A.mt()? } else { A.clone() };
+        let solution = matrices.solve_triangular(input, upper != transpose, true, unitriangular)?;
+        let mut sizes = solution.sizes();
+        sizes[solution.ndim() - 1] = A.size(-1)?;
+        Ok([solution, A.broadcast_to(&sizes)?.copied()?])
+    };
 }

@@ -19,4 +19,14 @@ ops! {
     /// The descending singular values.
     linalg_svdvals(A: Tensor; driver: Option<Str> = None) [Function, Out, CastSingle]
         => check_no_driver(driver).and_then(|()| A.svdvals());
+    /// `linalg.svd`, with V in place of its adjoint. Without `compute_uv`, U and V are square and hold zeros.
+    svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> (U, S, V) [Function, Method, Out, CastSingle] => {
+        if compute_uv {
+            input.svd(!some).and_then(|[u, values, vh]| Ok([u, values, vh.adjoint()?.resolve_conj()?.contiguous()?]))
+        } else {
+            let (values, sizes) = (input.svdvals()?, input.sizes());
+            let zeros = |size: usize| input.new_zeros(&[&sizes[..sizes.len() - 2], &[size, size]].concat());
+            Ok([zeros(input.size(-2)?)?, values, zeros(input.size(-1)?)?])
+        }
+    };
 }

@@ -131,4 +131,10 @@ ops! {
     _nnpack_available() -> bool [Function] => Ok(true);
     /// Whether tensors can live on a Vulkan device. There is no such back end.
     is_vulkan_available() -> bool [Function] => Ok(false);
+    /// `conv1d` of an input of shape `(time, batch, in)`, with a weight of shape `(kernel, in, out)`.
+    conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: i64 = 0) [Function, Functional, CastHalf] => {
+        input.check_rank("the input", 3).and(weight.check_rank("the weight", 3))?;
+        let (signals, filters) = (input.permute(&[1, 2, 0])?, weight.permute(&[2, 1, 0])?);
+        signals.convolve(1, &filters, Some(bias), Sliding::new(&[1], &[pad], &[1], 1))?.permute(&[2, 0, 1])?.contiguous()
+    };
 }

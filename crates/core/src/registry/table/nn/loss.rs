@@ -73,6 +73,9 @@ ops! {
     /// The mean over the classes of `binary_cross_entropy_with_logits`.
     multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Option<Tensor> = None; reduction: Str = "mean")
         [Functional, CastSingle] => input.multilabel_soft_margin_loss(target, weight, reduction.parse()?);
+    /// The hinge loss of each label's score against each other class's. A row's labels end at its first -1.
+    multilabel_margin_loss(input: Tensor, target: Tensor; reduction: Str = "mean") [Functional, CastSingle]
+        => input.multilabel_margin_loss(target, reduction.parse()?);
     /// The hinge loss of the target's score against each other class's.
     multi_margin_loss(
         input: Tensor, target: Tensor, p: i64 = 1, margin: f64 = 1.0, weight: Option<Tensor> = None;

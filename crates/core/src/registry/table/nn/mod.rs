@@ -8,6 +8,7 @@ pub(super) mod cross_entropy;
 pub(super) mod ctc;
 pub(super) mod dropout;
 pub(super) mod embedding;
+pub(super) mod fractional;
 pub(super) mod grid;
 pub(super) mod loss;
 pub(super) mod norm;
@@ -16,20 +17,4 @@ pub(super) mod pool;
 pub(super) mod recurrent;
 pub(super) mod resample;
 
-topics!(
-    attention,
-    average,
-    batch_norm,
-    convolution,
-    cross_entropy,
-    ctc,
-    dropout,
-    embedding,
-    grid,
-    loss,
-    norm,
-    patches,
-    pool,
-    recurrent,
-    resample
-);
+topics!(attention, average, batch_norm, convolution, cross_entropy, ctc, dropout, embedding, fractional, grid, loss, norm, patches, pool, recurrent, resample);

@@ -2,6 +2,7 @@
 
 pub(super) mod basic;
 pub(super) mod differences;
+pub(super) mod hash;
 pub(super) mod histogram;
 pub(super) mod moments;
 pub(super) mod norm;
@@ -10,4 +11,4 @@ pub(super) mod segment;
 pub(super) mod softmax;
 pub(super) mod statistics;
 
-topics!(basic, differences, histogram, moments, norm, scan, segment, softmax, statistics);
+topics!(basic, differences, hash, histogram, moments, norm, scan, segment, softmax, statistics);

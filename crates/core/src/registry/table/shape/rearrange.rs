@@ -37,6 +37,14 @@ ops! {
     /// A contiguous copy of what `narrow` shows.
     narrow_copy(input: Tensor, dim: i64, start: i64, length: i64) [Function, Method, Out, OutExact, NamesKeep]
         => input.narrow(dim, start, length)?.packed_copy();
+    /// A copy in which `src` replaces what `as_strided` would show.
+    as_strided_scatter(input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: Option<i64> = None)
+        [Function, Method] => {
+        ensure!(size.len() == stride.len(), Runtime, "expected a stride for each of {size:?}, got {stride:?}");
+        let strides: Vec<isize> = stride.iter().map(|&stride| stride as isize).collect();
+        let offset = storage_offset.map(|offset| checked_sizes(&[offset])).transpose()?.map(|offset| offset[0]);
+        input.with_strided_part(src, &checked_sizes(size)?, &strides, offset)
+    };
     /// A copy in which `src` replaces a slice.
     slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> =
         None, step: i64 = 1)
