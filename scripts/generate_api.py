@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import keyword
 import re
 import sys
@@ -120,11 +121,20 @@ def is_installed(entry: _Entry) -> bool:
     return entry.form == "function" or entry.overloads[0].signature in (getattr(Tensor, entry.name).__doc__ or "")
 
 
+def written_in_python(module: str) -> Iterator[str]:
+    """A stub hides its source file, so it repeats that file's imports of public functions from private modules."""
+    for node in ast.parse((ROOT / PACKAGE / f"{module.replace('.', '/')}.py").read_text()).body:
+        if isinstance(node, ast.ImportFrom) and "._" in (node.module or ""):
+            yield from (f"from {node.module} import {alias.name} as {alias.name}" for alias in node.names)
+
+
 def stubs(table: list[_Entry]) -> Iterator[tuple[Path, str]]:
     for module in sorted({entry.module for entry in table}):
         lines = stub_lines([entry for entry in table if entry.form == "function" and entry.module == module])
         if module == "linalg":
             lines = iter(["class LinAlgError(RuntimeError): ...", *lines])
+        if module == "nn.functional":
+            lines = iter([*written_in_python(module), *lines])
         yield PACKAGE / f"{module.replace('.', '/') or '_ops'}.pyi", "\n".join([PRELUDE, *lines, ""])
     members = stub_lines([entry for entry in table if entry.form != "function"])
     yield (

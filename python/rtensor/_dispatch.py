@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# What `overridable` and `overridable_by_keyword` have made.
+# What `overridable` and its variants have made.
 WRAPPERS: set[Callable[..., Any]] = set()
 # These give a tensor that exists already, and a view in its place would hide that.
 NOT_WRAPPED = frozenset(vars(Tensor)[name].__get__ for name in ("grad", "_base"))
@@ -61,6 +61,20 @@ def overridable_by_keyword(function: _Function) -> _Function:
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
         return (), bound.arguments
+
+    return _wrapped(function, by_keyword)
+
+
+def overridable_with_options(function: _Function) -> _Function:
+    """Like `overridable`, but a handler gets by keyword each parameter that has a default, given or not."""
+
+    def by_keyword(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        import inspect
+
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        required = [name for name, each in bound.signature.parameters.items() if each.default is each.empty]
+        bound.apply_defaults()
+        return tuple(bound.arguments.pop(name) for name in required), bound.arguments
 
     return _wrapped(function, by_keyword)
 

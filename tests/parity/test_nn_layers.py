@@ -3,6 +3,7 @@
 A case is two expressions, for the module and for a call of it as `m`, in the names of `vocabulary`.
 """
 
+import importlib
 import inspect
 import itertools
 import re
@@ -30,6 +31,8 @@ def vocabulary(library, inputs):
         **vars(library.nn.utils),
         **vars(library.nn),
         "torch": library,
+        "P": library.nn.utils.parametrizations,
+        "prune": importlib.import_module(f"{library.__name__}.nn.utils.prune"),
         "T": library.tensor,
         "x": x,
         "hidden": hidden,
@@ -185,6 +188,48 @@ CASES = [
         "m(x(5, 3, 6), x(4, 3, 6), hidden(5, 5), hidden(4, 4), hidden(4, 5), hidden(3, 5), hidden(3, 4), hidden(3, 5))",
         "m(x(5, 6), x(4, 6), tgt_mask=causal(4))",
     ),
+    *each_rank(
+        """LazyConv#d(6, 3, 2, 1, groups=2); LazyConv#d(2, 2, bias=False); LazyConvTranspose#d(6, 2, 2, groups=2);
+        LazyBatchNorm#d(); LazyBatchNorm#d(0.1, None, False); LazyBatchNorm#d(bias=False); LazyInstanceNorm#d();
+        LazyInstanceNorm#d(track_running_stats=False); LazyLinear(#)""",
+        "m(x(2, 4, ...)), repr(m)",
+    ),
+    *each(
+        """FractionalMaxPool2d(2, 3, _random_samples=data(2, 4, 2).sigmoid());
+        FractionalMaxPool2d((2, 3), None, 0.5, True, data(2, 4, 2).sigmoid()); CrossMapLRN2d(7, 0.5, 0.6, 2)""",
+        "m(x(2, 4, 7, 8))",
+    ),
+    *each("FractionalMaxPool3d(2, (2, 3, 3), _random_samples=data(1, 2, 3).sigmoid())", "m(x(1, 2, 5, 6, 7))"),
+    *each("NLLLoss2d(data(3).abs())", "m(x(1, 3, 1, 2), T([[[2, 0]]]))"),
+    *each("MSELoss(False); L1Loss(None, False); BCEWithLogitsLoss(None, True, True)", "m(x(3), data(3).sigmoid())"),
+    *each("CrossEntropyLoss(None, False, 1); NLLLoss(None, None, 1, False)", "m(x(3, 4), T([1, 3, 0]))"),
+    *each_reduction(
+        """LinearCrossEntropyLoss(4, 5); LinearCrossEntropyLoss(4, 5, options=LinearCrossEntropyOptions(True, 2, None));
+        LinearCrossEntropyLoss(4, 5, bias=True, weight=data(5).abs(), ignore_index=3, label_smoothing=0.1)""",
+        "m(x(3, 4), T([1, 3, 0])), m(x(4), T(2))",
+    ),
+    *each("LinearCrossEntropyLoss(4, 3, out_features=(2,))", "m(x(1, 4), T([[1, 2]])), m(x(1, 4), x(1, 3, 2).exp())"),
+    *each("AdaptiveLogSoftmaxWithLoss(8, 9, [2, 5], 2.0, True)", "m(x(4, 8), T([0, 8, 3, 4])), m(x(8), T(6))"),
+    *each("AdaptiveLogSoftmaxWithLoss(8, 9, [1, 3], 2.0)", "m.log_prob(x(4, 8))"),
+    *each("Container(a=Linear(2, 2)); ModuleDict({'a': DataParallel(Linear(2, 2))})", "m.a(x(3, 2))"),
+    *each("RNNCellBase(2, 3, True, 2)", "m.weight_ih @ x(2)"),
+    *each(
+        """P.weight_norm(Linear(6, 3)); P.weight_norm(Conv2d(4, 2, 2), dim=None); P.spectral_norm(Linear(6, 3));
+        P.spectral_norm(ConvTranspose2d(4, 2, 2), n_power_iterations=2); P.spectral_norm(Linear(6, 3), 'bias');
+        P.orthogonal(Linear(6, 6)); P.orthogonal(Linear(6, 3), orthogonal_map='cayley'); P.orthogonal(Conv2d(4, 2, 2));
+        P.orthogonal(Linear(6, 8), orthogonal_map='matrix_exp', use_trivialization=False);
+        P.spectral_norm(P.weight_norm(Linear(6, 3))); prune.identity(Linear(6, 3), 'bias');
+        prune.l1_unstructured(prune.l1_unstructured(Linear(6, 3), 'weight', 0.3), 'weight', 4, data(3, 6));
+        prune.ln_structured(prune.random_structured(Conv2d(4, 6, 2), 'weight', 2, 0), 'weight', 0.5, 1, 0);
+        prune.ln_structured(Linear(6, 3), 'weight', 2, 'fro', -1);
+        prune.custom_from_mask(prune.random_unstructured(Linear(6, 3), 'weight', 0.5), 'weight', data(3, 6) > 0);
+        prune.remove(prune.l1_unstructured(Linear(6, 3), 'weight', 5), 'weight');
+        fuse_conv_bn_eval(Conv2d(4, 2, 2).eval(), BatchNorm2d(2, 0.5).eval());
+        fuse_linear_bn_eval(Linear(6, 2).eval(), BatchNorm1d(2, 0.5).eval());
+        convert_conv2d_weight_memory_format(Conv2d(4, 2, 2), torch.channels_last)""",
+        "m(x(2, 4, 4, 6))",
+    ),
+    *each("P.weight_norm(GRU(4, 3), 'weight_hh_l0')", "m(x(5, 2, 4))"),
     *each("ModuleDict({'b': Linear(2, 2), 'a': Tanh()}); ModuleDict([('b', Linear(2, 2))])", "list(m), m['b'](x(2))"),
     *each("ParameterDict({'b': data(2), 'a': data(2, 3), 'c': 1})", "list(m), m['b'] * x(2), m.get('d'), m['c']"),
     *each("ParameterList([data(2), 'text', data(2, 3)])", "len(m), m[-1] * x(3), list(m[:2])"),
@@ -198,7 +243,7 @@ def tensors_in(value):
 
 
 def copied(state):
-    return {key: tensor.clone() for key, tensor in state.items()}
+    return {key: repr(x) if "Uninitialized" in type(x).__name__ else x.clone() for key, x in state.items()}
 
 
 def text(module):
@@ -217,7 +262,8 @@ def test_module(make, call):
         # Away from the initial ones and zeros, which would hide mistakes.
         with library.no_grad():
             for seed, parameter in enumerate(module.parameters(), 100):
-                parameter += 0.2 * noise(library, *parameter.shape, seed=seed)
+                if not library.nn.parameter.is_lazy(parameter):
+                    parameter += 0.2 * noise(library, *parameter.shape, seed=seed)
         for mode in ("train", "eval"):
             inputs.clear()
             getattr(module, mode)().zero_grad()
@@ -233,7 +279,7 @@ def test_module(make, call):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("make", "call"), CASES)
+@pytest.mark.parametrize(("make", "call"), [case for case in CASES if "WithLoss" not in case[0] or "log_" in case[1]])
 def test_module_on_meta(make, call):
     # An unsorted batch's order is on meta, and would size what is unpacked.
     call = call.partition(", unpack_sequence")[0]
@@ -278,7 +324,9 @@ def test_a_module_has_the_same_attributes_and_versions():
 
 
 MODULES = [
-    name for name, kind in vars(rtensor.nn).items() if isinstance(kind, type) and issubclass(kind, rtensor.nn.Module)
+    name
+    for name, kind in inspect.getmembers(rtensor.nn)
+    if isinstance(kind, type) and issubclass(kind, rtensor.nn.Module)
 ]
 
 
@@ -293,7 +341,7 @@ def test_signature(name):
         return [
             (name, getattr(parameter.default, "__name__", parameter.default))
             for name, parameter in inspect.signature(function).parameters.items()
-            if name not in ("size_average", "reduce", "min_value", "max_value")
+            if name not in ("min_value", "max_value")
         ]
 
     for method in ("__init__", "forward"):

@@ -1,6 +1,8 @@
 """Layers and losses as plain functions."""
 
 from rtensor import _C, _ops
+from rtensor.nn._composed_losses import linear_cross_entropy, triplet_margin_with_distance_loss
+from rtensor.nn._multi_head import multi_head_attention_forward
 
 # As in PyTorch, these are the package's own functions, so a `__torch_function__` that knows one name knows both.
 _SHARED = """
@@ -12,3 +14,7 @@ _SHARED = """
 globals().update(_functions := _C._functions("nn.functional"))
 globals().update({name: getattr(_ops, name) for name in _SHARED.split()})
 __all__ = list(_functions)
+
+for _function in (linear_cross_entropy, multi_head_attention_forward, triplet_margin_with_distance_loss):
+    _function.__module__ = __name__
+    __all__ += [_function.__name__]

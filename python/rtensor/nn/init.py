@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
+from collections.abc import Callable
+from typing import ParamSpec
 
 import rtensor
 from rtensor import Tensor, _host
@@ -11,21 +14,34 @@ from rtensor._dispatch import overridable_by_keyword
 
 __all__ = [
     "calculate_gain",
+    "constant",
     "constant_",
+    "dirac",
     "dirac_",
+    "eye",
     "eye_",
+    "kaiming_normal",
     "kaiming_normal_",
+    "kaiming_uniform",
     "kaiming_uniform_",
+    "normal",
     "normal_",
     "ones_",
+    "orthogonal",
     "orthogonal_",
+    "sparse",
     "sparse_",
     "trunc_normal_",
+    "uniform",
     "uniform_",
+    "xavier_normal",
     "xavier_normal_",
+    "xavier_uniform",
     "xavier_uniform_",
     "zeros_",
 ]
+
+_P = ParamSpec("_P")
 
 # Only rounding to half precision can keep `trunc_normal_` rejecting for this many rounds.
 _MOST_REJECTIONS = 4000
@@ -180,15 +196,20 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
     return fans["fan_in"], fans["fan_out"]
 
 
+def _calculate_correct_fan(tensor: Tensor, mode: str, operation: str = "_calculate_correct_fan") -> int:
+    fan = _fans(operation, tensor).get(mode.lower())
+    if fan is None:
+        raise ValueError(f"{operation}: expected mode 'fan_in' or 'fan_out', got {mode!r}")
+    return fan
+
+
 # Only an empty tensor has a fan of zero. Nothing is drawn for it, so any spread will do.
 def _xavier_std(operation: str, tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(1, sum(_fans(operation, tensor).values())))
 
 
 def _kaiming_std(operation: str, tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fan = _fans(operation, tensor).get(mode.lower())
-    if fan is None:
-        raise ValueError(f"{operation}: expected mode 'fan_in' or 'fan_out', got {mode!r}")
+    fan = _calculate_correct_fan(tensor, mode, operation)
     return calculate_gain(nonlinearity, a) / math.sqrt(max(1, fan))
 
 
@@ -238,3 +259,33 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: rtensor.Generator | 
     q = q * r.diagonal().sgn() * gain  # without these signs the draw would not be uniform
     with rtensor.no_grad():
         return tensor.copy_((q.T if rows < columns else q).reshape(tensor.shape))
+
+
+def _old_spelling(function: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
+    name = function.__name__.removesuffix("_")
+
+    def spelling(*args: _P.args, **kwargs: _P.kwargs) -> Tensor:
+        warnings.warn(f"nn.init.{name} is deprecated; use nn.init.{name}_", FutureWarning, stacklevel=2)
+        return function(*args, **kwargs)
+
+    spelling.__name__ = spelling.__qualname__ = name
+    spelling.__doc__ = f"A deprecated name for `{name}_`."
+    vars(spelling)["__wrapped__"] = function
+    return spelling
+
+
+constant = _old_spelling(constant_)
+dirac = _old_spelling(dirac_)
+eye = _old_spelling(eye_)
+kaiming_normal = _old_spelling(kaiming_normal_)
+kaiming_uniform = _old_spelling(kaiming_uniform_)
+normal = _old_spelling(normal_)
+orthogonal = _old_spelling(orthogonal_)
+sparse = _old_spelling(sparse_)
+uniform = _old_spelling(uniform_)
+xavier_normal = _old_spelling(xavier_normal_)
+xavier_uniform = _old_spelling(xavier_uniform_)
+
+# Private in PyTorch too, but libraries call them.
+_no_grad_uniform_, _no_grad_normal_, _no_grad_trunc_normal_ = uniform_, normal_, trunc_normal_
+_no_grad_fill_, _no_grad_zero_ = constant_, zeros_

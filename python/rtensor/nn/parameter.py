@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from types import MethodWrapperType
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import rtensor
 from rtensor import _C, Tensor, _layouts
@@ -11,7 +13,14 @@ from rtensor._dispatch import overridable
 from rtensor._printing import tensor_repr
 from rtensor._tensor import _copy_sharing_storages
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 _NO_HANDLER: Any = _C._disabled_torch_function_impl
 
@@ -78,6 +87,115 @@ class Buffer(Tensor, metaclass=_Role):
         buffer: Self = _in_role(cls, "Buffer", data, None)
         buffer.persistent = persistent
         return buffer
+
+
+# What a tensor with no shape yet can do, besides having its properties read and set.
+_SHAPELESS = frozenset(
+    [
+        "size",
+        "copy_",
+        "is_complex",
+        "is_floating_point",
+        "half",
+        "bfloat16",
+        "float",
+        "double",
+        "char",
+        "short",
+        "int",
+        "long",
+        "cuda",
+        "cpu",
+        "to",
+        "get_device",
+        "requires_grad_",
+    ]
+)
+
+
+def _unusable(operation: str) -> str:
+    return (
+        f"{operation}: expected a tensor with a shape, got an uninitialized parameter or buffer; call its lazy module "
+        "once, or load a state dict into it"
+    )
+
+
+class UninitializedTensorMixin(Tensor if TYPE_CHECKING else object):  # type: ignore[misc]
+    """A tensor that has a dtype and a device but no shape, and refuses operations until `materialize` gives it one."""
+
+    cls_to_become: type[Tensor]
+
+    def materialize(
+        self, shape: Sequence[int], device: rtensor.device | str | int | None = None, dtype: rtensor.dtype | None = None
+    ) -> None:
+        """Turn this very object into an ordinary one of that shape, whose values are left to be filled."""
+        self.data = rtensor.empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
+        self.__class__ = self.cls_to_become
+
+    @property
+    def shape(self) -> rtensor.Size:
+        """Raises RuntimeError, since there is none yet."""
+        raise RuntimeError(_unusable("shape"))
+
+    def share_memory_(self) -> Self:
+        """Raises RuntimeError, since there is no memory yet."""
+        raise RuntimeError(_unusable("share_memory_"))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __format__(self, spec: str) -> str:
+        return format(repr(self), spec)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        result: Self = type(self)(self.requires_grad, self.device, self.dtype)
+        memo[id(self)] = result
+        vars(result).update(copy.deepcopy(vars(self), memo))
+        return result
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Iterable[type], args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        name = getattr(func, "__name__", str(func))
+        if not (isinstance(func, MethodWrapperType) or (name in _SHAPELESS and func is getattr(Tensor, name))):
+            raise ValueError(_unusable(name))
+        return super().__torch_function__(func, types, args, kwargs or {})
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """A parameter whose shape is not known yet."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: rtensor.dtype | None = None) -> Self:
+        return Tensor._make_subclass(cls, rtensor.empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
+    """A buffer whose shape is not known yet."""
+
+    cls_to_become = Tensor
+    _is_buffer = persistent = True
+
+    def __new__(
+        cls,
+        requires_grad: bool = False,
+        device: Any = None,
+        dtype: rtensor.dtype | None = None,
+        persistent: bool = True,
+    ) -> Self:
+        buffer = Tensor._make_subclass(cls, rtensor.empty(0, device=device, dtype=dtype), requires_grad)
+        buffer.persistent = persistent
+        return buffer
+
+
+def is_lazy(param: object) -> TypeGuard[UninitializedTensorMixin]:
+    """Whether `param` is a parameter or a buffer that has no shape yet."""
+    return isinstance(param, UninitializedTensorMixin)
 
 
 _C._set_plain_classes(Parameter, Buffer)

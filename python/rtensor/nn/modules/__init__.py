@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rtensor.nn.modules import utils
 from rtensor.nn.modules.activation import *
+from rtensor.nn.modules.adaptive import *
 from rtensor.nn.modules.batchnorm import *
 from rtensor.nn.modules.channelshuffle import *
 from rtensor.nn.modules.container import *
@@ -15,8 +16,9 @@ from rtensor.nn.modules.flatten import *
 from rtensor.nn.modules.fold import *
 from rtensor.nn.modules.instancenorm import *
 from rtensor.nn.modules.linear import *
+from rtensor.nn.modules.linear_cross_entropy_options import *
 from rtensor.nn.modules.loss import *
-from rtensor.nn.modules.module import *
+from rtensor.nn.modules.module import Module as Module
 from rtensor.nn.modules.normalization import *
 from rtensor.nn.modules.padding import *
 from rtensor.nn.modules.pixelshuffle import *

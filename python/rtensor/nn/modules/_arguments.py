@@ -17,7 +17,7 @@ OptionalParameter: TypeAlias = Parameter | Any
 _T = TypeVar("_T")
 
 
-def per_dim(sizes: Sizes, rank: int) -> tuple[int, ...]:
+def per_dim(sizes: _T | Sequence[_T], rank: int) -> tuple[_T, ...]:
     """A single number stands for the same size in every dimension."""
     return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * rank
 

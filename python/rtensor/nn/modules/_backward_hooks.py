@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rtensor import Tensor
 from rtensor.autograd import Function, _endings
+from rtensor.nn.modules._global_hooks import Hook, _global_backward_hooks, _global_backward_pre_hooks
 
 if TYPE_CHECKING:
     from rtensor.nn.modules.module import Module
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 _Grads: TypeAlias = tuple[Tensor | None, ...]
 # The attribute in which a module keeps the hooks of calls whose graphs are still alive.
 PENDING = "_pending_backward_hooks"
+
+
+def of(module: Module) -> tuple[list[Hook], list[Hook]]:
+    """The hooks to run before the module's part of the pass, and those to run after it."""
+    before = [*_global_backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
+    return before, [*_global_backward_hooks.values(), *module._backward_hooks.values()]
 
 
 class _Tap(Function):
@@ -82,7 +89,7 @@ class _Hooks:
 
     def __init__(self, module: Module, bequest: list[_Hooks]) -> None:
         self.module, self._bequest = module, bequest
-        self.before, self.after = list(module._backward_pre_hooks.values()), list(module._backward_hooks.values())
+        self.before, self.after = of(module)
         if not isinstance(owner := vars(module).get(PENDING), _Pending):
             owner = vars(module)[PENDING] = _Pending()
         owner.add(self)

@@ -5,44 +5,22 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import rtensor
-from rtensor.nn.modules import _backward_hooks
+from rtensor.nn.modules import _backward_hooks, _global_hooks
+from rtensor.nn.modules._global_hooks import Hook, Hooks, Option, add, checked
 
 if TYPE_CHECKING:
     from rtensor.nn.modules.module import Module
     from rtensor.utils.hooks import RemovableHandle
 
-_Hook: TypeAlias = Callable[..., Any]
-_Hooks: TypeAlias = OrderedDict[int, _Hook]
-# The keys of the hooks that have some option.
-_Option: TypeAlias = OrderedDict[int, bool]
-
-
-def _checked(hook: _Hook) -> _Hook:
-    if not callable(hook):
-        raise TypeError(f"hook: expected a callable, got {type(hook).__name__}")
-    return hook
-
-
-def _add(hooks: _Hooks, hook: _Hook, prepend: bool = False, *options: tuple[_Option, bool]) -> RemovableHandle:
-    tables = [table for table, is_chosen in options if is_chosen]
-    handle = rtensor.utils.hooks.RemovableHandle(hooks, extra_dict=tables)
-    hooks[handle.id] = _checked(hook)
-    if prepend:
-        hooks.move_to_end(handle.id, last=False)
-    for table in tables:
-        table[handle.id] = True
-    return handle
-
 
 class _WrappedHook:
     """A hook that may take its module first. It refers to that weakly, so that a model needs no cycle collector."""
 
-    def __init__(self, hook: _Hook, module: object = None) -> None:
-        self.__setstate__({"hook": _checked(hook), "with_module": module is not None, "module": module})
+    def __init__(self, hook: Hook, module: object = None) -> None:
+        self.__setstate__({"hook": checked(hook), "with_module": module is not None, "module": module})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.hook(self.module(), *args, **kwargs) if self.with_module else self.hook(*args, **kwargs)
@@ -72,70 +50,70 @@ def weight_hooks(module: Module) -> list[WeightHook]:
 class Hookable:
     """The part of `Module` that takes hooks. A forward or backward hook may return a replacement for what it saw."""
 
-    _forward_pre_hooks: _Hooks
-    _forward_pre_hooks_with_kwargs: _Option
-    _forward_hooks: _Hooks
-    _forward_hooks_with_kwargs: _Option
-    _forward_hooks_always_called: _Option
-    _backward_pre_hooks: _Hooks
-    _backward_hooks: _Hooks
-    _state_dict_pre_hooks: _Hooks
-    _state_dict_hooks: _Hooks
-    _load_state_dict_pre_hooks: _Hooks
-    _load_state_dict_post_hooks: _Hooks
+    _forward_pre_hooks: Hooks
+    _forward_pre_hooks_with_kwargs: Option
+    _forward_hooks: Hooks
+    _forward_hooks_with_kwargs: Option
+    _forward_hooks_always_called: Option
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    _state_dict_pre_hooks: Hooks
+    _state_dict_hooks: Hooks
+    _load_state_dict_pre_hooks: Hooks
+    _load_state_dict_post_hooks: Hooks
 
     def register_forward_pre_hook(
-        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)`, or `hook(module, args, kwargs)`, before `forward`."""
-        return _add(self._forward_pre_hooks, hook, prepend, (self._forward_pre_hooks_with_kwargs, with_kwargs))
+        return add(self._forward_pre_hooks, hook, prepend, (self._forward_pre_hooks_with_kwargs, with_kwargs))
 
     def register_forward_hook(
-        self, hook: _Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args, output)`, or `hook(module, args, kwargs, output)`, after `forward`.
 
         With `always_call` it runs even if `forward` raises.
         """
         options = (self._forward_hooks_with_kwargs, with_kwargs), (self._forward_hooks_always_called, always_call)
-        return _add(self._forward_hooks, hook, prepend, *options)
+        return add(self._forward_hooks, hook, prepend, *options)
 
-    def register_full_backward_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` when the backward pass reaches the outputs."""
-        return _add(self._backward_pre_hooks, hook, prepend)
+        return add(self._backward_pre_hooks, hook, prepend)
 
-    def register_full_backward_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)` once the positional inputs have their gradients.
 
         The module's inputs and outputs can then no longer be changed in place. If the module or the hook keeps a
         computed tensor, keep the module until the pass: the graph does not, and raises RuntimeError if it is gone.
         """
         self._is_full_backward_hook = True
-        return _add(self._backward_hooks, hook, prepend)
+        return add(self._backward_hooks, hook, prepend)
 
-    def register_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before `state_dict` reads this module."""
-        return _add(self._state_dict_pre_hooks, hook)
+        return add(self._state_dict_pre_hooks, hook)
 
-    def register_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict, after `state_dict`."""
-        return _add(self._state_dict_hooks, hook, False, (vars(self).setdefault(IN_PLACE, OrderedDict()), True))
+        return add(self._state_dict_hooks, hook, False, (vars(self).setdefault(IN_PLACE, OrderedDict()), True))
 
-    def _register_state_dict_hook(self, hook: _Hook) -> RemovableHandle:
+    def _register_state_dict_hook(self, hook: Hook) -> RemovableHandle:
         """The same, but the outermost module's hook may also return another dict."""
-        return _add(self._state_dict_hooks, hook)
+        return add(self._state_dict_hooks, hook)
 
-    def register_load_state_dict_pre_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Before loading, call `hook(module, state_dict, prefix, metadata, strict, missing, unexpected, errors)`."""
         return self._register_load_state_dict_pre_hook(hook, with_module=True)
 
-    def _register_load_state_dict_pre_hook(self, hook: _Hook, with_module: bool = False) -> RemovableHandle:
+    def _register_load_state_dict_pre_hook(self, hook: Hook, with_module: bool = False) -> RemovableHandle:
         """The same, but the hook is given the module only if `with_module`."""
-        return _add(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
+        return add(self._load_state_dict_pre_hooks, _WrappedHook(hook, self if with_module else None))
 
-    def register_load_state_dict_post_hook(self, hook: _Hook) -> RemovableHandle:
+    def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """After loading, call `hook(module, incompatible_keys)`, which may edit the two lists."""
-        return _add(self._load_state_dict_post_hooks, hook)
+        return add(self._load_state_dict_post_hooks, hook)
 
 
 TABLES = tuple(Hookable.__annotations__)
@@ -152,7 +130,7 @@ def rebind(module: Module) -> None:
 
 
 def _run_pre_hook(
-    hook: _Hook, with_kwargs: bool, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    hook: Hook, with_kwargs: bool, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ...]:
     result = hook(module, args, kwargs) if with_kwargs else hook(module, args)
     if result is None:
@@ -164,31 +142,45 @@ def _run_pre_hook(
     return result
 
 
-def _listed(hooks: _Hooks, with_kwargs: _Option) -> list[tuple[int, _Hook, bool]]:
-    """A copy, since a hook may remove itself or another."""
-    return [(key, hook, key in with_kwargs) for key, hook in hooks.items()]
+def _forward_hooks(module: Module) -> list[tuple[int, Hook, bool, bool]]:
+    """Each with its key and its two options. It is a copy, since a hook may remove itself or another."""
+    shared = _global_hooks
+    tables = [
+        (
+            shared._global_forward_hooks,
+            shared._global_forward_hooks_with_kwargs,
+            shared._global_forward_hooks_always_called,
+        ),
+        (module._forward_hooks, module._forward_hooks_with_kwargs, module._forward_hooks_always_called),
+    ]
+    return [(key, hook, key in named, key in always) for hooks, named, always in tables for key, hook in hooks.items()]
+
+
+def _forward_pre_hooks(module: Module) -> list[tuple[Hook, bool]]:
+    own = [(hook, key in module._forward_pre_hooks_with_kwargs) for key, hook in module._forward_pre_hooks.items()]
+    return [(hook, False) for hook in _global_hooks._global_forward_pre_hooks.values()] + own
 
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     output, backward, called = None, None, set()
 
-    def run(hook: _Hook, with_kwargs: bool) -> Any:
+    def run(hook: Hook, with_kwargs: bool) -> Any:
         return hook(module, args, kwargs, output) if with_kwargs else hook(module, args, output)
 
     try:
-        for _, hook, with_kwargs in _listed(module._forward_pre_hooks, module._forward_pre_hooks_with_kwargs):
+        for hook, with_kwargs in _forward_pre_hooks(module):
             args, kwargs = _run_pre_hook(hook, with_kwargs, module, args, kwargs)
-        if (module._backward_hooks or module._backward_pre_hooks) and rtensor.is_grad_enabled():
+        if any(_backward_hooks.of(module)) and rtensor.is_grad_enabled():
             backward = _backward_hooks.Call(module)
             args = backward.watch_inputs(args)
         output = module.forward(*args, **kwargs)
-        for key, hook, with_kwargs in _listed(module._forward_hooks, module._forward_hooks_with_kwargs):
+        for key, hook, with_kwargs, _ in _forward_hooks(module):
             called.add(key)
             if (result := run(hook, with_kwargs)) is not None:
                 output = result
     except Exception:
-        for key, hook, with_kwargs in _listed(module._forward_hooks, module._forward_hooks_with_kwargs):
-            if key in module._forward_hooks_always_called and key not in called:
+        for key, hook, with_kwargs, is_always_called in _forward_hooks(module):
+            if is_always_called and key not in called:
                 try:
                     run(hook, with_kwargs)
                 except Exception as error:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import rtensor
 from rtensor import Tensor, _layouts
 from rtensor.nn.modules._writes import Slot, Writes, is_same_view
+from rtensor.nn.parameter import is_lazy
 
 if TYPE_CHECKING:
     from rtensor.nn.modules.module import Module
@@ -70,6 +71,11 @@ def load_own(
         if not isinstance(source, Tensor):
             faults.append(f'While copying the parameter named "{key}", expected a Tensor, got {type(source).__name__}.')
             continue
+        if is_lazy(source) or is_lazy(target):
+            if not (is_lazy(source) and is_lazy(target)):
+                side = "checkpoint" if is_lazy(source) else "model"
+                faults.append(f'While copying the parameter named "{key}", expected a shape, got none in the {side}.')
+            continue
         if target.dim() == 0 and tuple(source.shape) == (1,):
             source = source[0]  # old checkpoints hold scalars as vectors
         if source.shape != target.shape:
@@ -101,17 +107,20 @@ def load_own(
             keys.unexpected_keys.append(key)
 
 
+def _has_storage(value: object) -> bool:
+    return isinstance(value, Tensor) and not is_lazy(value) and _layouts.is_plain(value)
+
+
 def _apart_from(root: Module, state: dict[str, Any]) -> dict[str, Any]:
     """With copies of the tensors that an earlier write could change, as when two of the model's own are swapped."""
     own = dict[str, Tensor](root.named_parameters(remove_duplicate=False)) | dict(
         root.named_buffers(remove_duplicate=False)
     )
-    storages = {tensor.untyped_storage()._cdata for tensor in own.values() if _layouts.is_plain(tensor)}
+    own = {key: tensor for key, tensor in own.items() if _has_storage(tensor)}
+    storages = {tensor.untyped_storage()._cdata for tensor in own.values()}
 
     def is_exposed(key: str, value: Any) -> bool:
-        is_shared = (
-            isinstance(value, Tensor) and _layouts.is_plain(value) and value.untyped_storage()._cdata in storages
-        )
+        is_shared = _has_storage(value) and value.untyped_storage()._cdata in storages
         return is_shared and not (key in own and is_same_view(own[key], value))
 
     return {key: value.detach().clone() if is_exposed(key, value) else value for key, value in state.items()}

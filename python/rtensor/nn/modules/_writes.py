@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rtensor
 from rtensor import Tensor, _layouts
-from rtensor.nn.parameter import Parameter
+from rtensor.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from rtensor.nn.modules.module import Module
@@ -137,7 +137,15 @@ class Writes:
             self._undo.append(restore)
 
     def _keep_values(self, tensor: Tensor) -> None:
-        if self._is_new(tensor):
+        if not self._is_new(tensor):
+            return
+        if is_lazy(tensor):
+            cls, empty = type(tensor), rtensor.empty(0, device=tensor.device, dtype=tensor.dtype)
+
+            def restore() -> None:
+                tensor.data, tensor.__class__ = empty, cls
+
+        else:
             # Off the GPU, which the model may fill.
             saved = tensor.detach().cpu() if tensor.is_cuda else tensor.detach().clone()
             device = tensor.device
@@ -149,7 +157,7 @@ class Writes:
                     with suppress(RuntimeError), rtensor.no_grad():  # what refuses this write has had no other
                         tensor.copy_(saved)
 
-            self._undo.append(restore)
+        self._undo.append(restore)
 
     def keep(self, module: Module) -> None:
         """Prepare for the user's code, which expects to see the writes so far and may make its own to `module`."""

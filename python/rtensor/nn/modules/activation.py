@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-import rtensor
 from rtensor import Tensor
 from rtensor.nn import functional, init
-from rtensor.nn.modules import _hooks, _masking
-from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, check_rank, check_shape, new_parameter
+from rtensor.nn._multi_head import Attention
+from rtensor.nn.modules import _hooks
+from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, check_rank, new_parameter
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.linear import Linear
 from rtensor.nn.modules.module import Module
@@ -351,6 +350,7 @@ class MultiheadAttention(Module):
     in_proj_weight: OptionalParameter = member()
     in_proj_bias: OptionalParameter = member()
     bias_k: OptionalParameter = member()
+    bias_v: OptionalParameter = member()
     out_proj: Linear = member()
 
     def __init__(
@@ -402,66 +402,6 @@ class MultiheadAttention(Module):
             if bias is not None:
                 init.zeros_(bias)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
-        weights: Sequence[Tensor]
-        if not self._qkv_same_embed_dim:
-            weights = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        elif query is key is value:
-            return functional.linear(query, self.in_proj_weight, self.in_proj_bias).chunk(3, -1)
-        else:
-            weights = self.in_proj_weight.chunk(3)
-        biases = (None,) * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
-        return list(map(functional.linear, (query, key, value), weights, biases))
-
-    def _cleaned(self, query: Tensor, key: Tensor, value: Tensor, padding: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """In self-attention, the padding of the keys is that of the queries too."""
-        clean = _masking.clean_padding(key, padding, self.batch_first)
-        value = clean if value is key else _masking.clean_padding(value, padding, self.batch_first)
-        return clean if query is key else query, clean, value
-
-    def _heads(self, input: Tensor) -> Tensor:
-        """As `(batch, head, length, features)`."""
-        heads = input.unflatten(-1, (self.num_heads, self.head_dim))
-        if input.dim() == 2:
-            return heads.transpose(0, 1).unsqueeze(0)
-        return heads.transpose(1, 2) if self.batch_first else heads.permute(1, 2, 0, 3)
-
-    def _additive(self, name: str, mask: Tensor, like: Tensor) -> Tensor:
-        if mask.dtype == rtensor.bool:
-            return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
-        if not mask.is_floating_point():
-            raise AssertionError(f"MultiheadAttention: expected a bool or floating-point {name}, got {mask.dtype}")
-        return mask.to(like.dtype)
-
-    def _joint_mask(
-        self, q: Tensor, keys: int, attn_mask: Tensor | None, padding: Tensor | None, is_batched: bool
-    ) -> Tensor | None:
-        """What both masks add to the scores, which are `(batch, head, query, key)`."""
-        batch, heads, queries, _ = q.shape
-        mask = None
-        if attn_mask is not None:
-            check_shape(self, "attn_mask", attn_mask, (queries, keys), (batch * heads, queries, keys))
-            mask = self._additive("attn_mask", attn_mask, q)
-            mask = mask if mask.dim() == 2 else mask.unflatten(0, (batch, heads))
-        if padding is not None:
-            shape = (batch, keys) if is_batched else (keys,)
-            check_shape(self, "key_padding_mask", padding, shape, error=AssertionError)
-            padding = self._additive("key_padding_mask", padding, q).reshape(batch, 1, 1, keys)
-            mask = padding if mask is None else mask + padding
-        return mask
-
-    def _with_extra_keys(self, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Append the learned and the zero entries, which no mask hides."""
-        shape = k.shape[0], self.num_heads, 1, self.head_dim
-        keys, values = [k], [v]
-        for entries, bias in ((keys, self.bias_k), (values, self.bias_v)):
-            if bias is not None:
-                entries.append(self._heads(bias).expand(shape))
-            if self.add_zero_attn:
-                entries.append(k.new_zeros(shape))
-        mask = None if mask is None else functional.pad(mask, (0, len(keys) - 1))
-        return rtensor.cat(keys, 2), rtensor.cat(values, 2), mask
-
     def forward(
         self,
         query: Tensor,
@@ -479,36 +419,16 @@ class MultiheadAttention(Module):
         `attn_mask` is the causal mask. What is hidden has no influence, even if it is NaN, and a query that sees no key
         has weights of zero.
         """
-        check_rank(self, "query", query, 2, 3, error=AssertionError)
-        check_rank(self, "key", key, query.dim(), error=AssertionError)
-        check_shape(self, "query", query, (*query.shape[:-1], self.embed_dim), error=AssertionError)
-        check_shape(self, "value", value, (*key.shape[:-1], value.size(-1)), error=AssertionError)
-        if is_causal and attn_mask is None:
-            raise RuntimeError("MultiheadAttention: expected an attn_mask for is_causal to describe, got None")
-        is_batched = query.dim() == 3
-        if key_padding_mask is not None:
-            query, key, value = self._cleaned(query, key, value, key_padding_mask)
-        q, k, v = map(self._heads, self._project(query, key, value))
-        if k.shape[0] != q.shape[0]:
-            raise RuntimeError(f"MultiheadAttention: expected keys for a batch of {q.shape[0]}, got {k.shape[0]}")
-        has_extra_keys = self.bias_k is not None or self.add_zero_attn
-        is_causal = bool(is_causal) and key_padding_mask is None and not (need_weights or has_extra_keys)
-        mask = None if is_causal else self._joint_mask(q, k.shape[2], attn_mask, key_padding_mask, is_batched)
-        if has_extra_keys:
-            k, v, mask = self._with_extra_keys(k, v, mask)
-
-        dropout, weights = self.dropout if self.training else 0.0, None
-        if need_weights:
-            output, weights = _masking.attend(q * self.head_dim**-0.5, k, v, mask, dropout)
-            weights = weights.mean(1) if average_attn_weights else weights
-            weights = weights if is_batched else weights.squeeze(0)
-        else:
-            output = functional.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal)
-        if not is_batched:
-            output = output.squeeze(0).transpose(0, 1)
-        else:
-            output = output.transpose(1, 2) if self.batch_first else output.permute(2, 0, 1, 3)
         projection = self.out_proj
         for hook in _hooks.weight_hooks(projection):  # it is never called, so nothing else would run them
             hook(projection)
-        return functional.linear(output.flatten(-2), projection.weight, projection.bias), weights
+        is_joined = self._qkv_same_embed_dim
+        weights = [self.in_proj_weight] if is_joined else [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
+        attention = Attention(
+            *(type(self).__name__, self.embed_dim, self.num_heads, self.batch_first),
+            *(weights, self.in_proj_bias, self.bias_k, self.bias_v, self.add_zero_attn),
+            *(self.dropout if self.training else 0.0, projection.weight, projection.bias),
+        )
+        return attention.run(
+            query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal
+        )

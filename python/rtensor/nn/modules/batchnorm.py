@@ -10,13 +10,25 @@ from rtensor.autograd.function import Function, once_differentiable
 from rtensor.nn import functional
 from rtensor.nn.modules._arguments import Device, DType, check_rank
 from rtensor.nn.modules._members import member
+from rtensor.nn.modules.lazy import LazyModuleMixin
 from rtensor.nn.modules.module import Module
 from rtensor.nn.modules.normalization import _Affine
+from rtensor.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 
 if TYPE_CHECKING:
     from rtensor.distributed import ProcessGroup
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
+
+_FIRST_VALUES = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
 
 
 class _NormBase(_Affine):
@@ -69,6 +81,42 @@ class _NormBase(_Affine):
         return f"{super().extra_repr()}, track_running_stats={self.track_running_stats}"
 
 
+class _LazyNormBase(LazyModuleMixin, _NormBase):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        for name in _FIRST_VALUES:
+            if getattr(self, name) is not None:
+                kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
+                setattr(self, name, kind(device=device, dtype=dtype))
+
+    def _channels(self, input: Tensor) -> int:
+        self._check_input_dim(input)
+        return input.shape[1]
+
+    def reset_parameters(self) -> None:
+        """Reset the statistics, the scale and the shift, if they have their shapes."""
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        """Give the parameters and statistics their shapes and first values."""
+        self.num_features = self._channels(input)
+        for name, value in _FIRST_VALUES.items():
+            if is_lazy(tensor := getattr(self, name)):
+                tensor.materialize((self.num_features,))
+                tensor.fill_(value)
+
+
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
@@ -109,6 +157,27 @@ class BatchNorm3d(_BatchNorm):
     """Normalises each channel of volumes: over the batch in training, and otherwise by running statistics."""
 
     _rank = 3
+
+
+class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
+
+    _rank = 1
+    cls_to_become = BatchNorm1d
+
+
+class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
+
+    _rank = 2
+    cls_to_become = BatchNorm2d
+
+
+class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    """A `BatchNorm3d` that takes `num_features` from its first input."""
+
+    _rank = 3
+    cls_to_become = BatchNorm3d
 
 
 class _Normalise(Function):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, MutableMapping, ValuesView
 from itertools import groupby, islice
@@ -12,7 +13,7 @@ from rtensor import Tensor
 from rtensor.nn.modules.module import Module
 from rtensor.nn.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = ["Container", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 # How far from either end a position is found by counting.
@@ -376,3 +377,13 @@ class ParameterDict(Module, MutableMapping[str, Any]):
 
     def extra_repr(self) -> str:
         return "\n".join(_line(key, value, by_dtype=False) for key, value in self.items())
+
+
+class Container(Module):
+    """A module whose children are its keyword arguments. It is deprecated, since any `Module` holds children."""
+
+    def __init__(self, **kwargs: Module) -> None:
+        warnings.warn("Container is deprecated; subclass Module", FutureWarning, stacklevel=2)
+        super().__init__()
+        for name, module in kwargs.items():
+            self.add_module(name, module)

@@ -8,13 +8,26 @@ from typing import Any
 from rtensor import Tensor
 from rtensor.nn import functional
 from rtensor.nn.modules._arguments import Device, DType, Sizes, changed_settings, check_rank, one_of, per_dim
-from rtensor.nn.modules.linear import Weighted
+from rtensor.nn.modules.linear import LazyWeighted, Weighted
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]
 
 
 class _ConvNd(Weighted):
-    _rank: int
+    _rank = 1  # how many dimensions a single number stands for
     _function: Callable[..., Tensor]
     transposed: bool
     _repr_format = "{in_channels}, {out_channels}, kernel_size={kernel_size}, stride={stride}"
@@ -27,12 +40,13 @@ class _ConvNd(Weighted):
         stride: Sizes,
         padding: Sizes | str,
         dilation: Sizes,
+        transposed: bool,
         output_padding: Sizes,
         groups: int,
         bias: bool,
         padding_mode: str,
-        device: Device,
-        dtype: DType,
+        device: Device = None,
+        dtype: DType = None,
     ) -> None:
         if groups <= 0 or in_channels % groups or out_channels % groups:
             raise ValueError(
@@ -40,10 +54,10 @@ class _ConvNd(Weighted):
                 f"{in_channels} input and {out_channels} output channels, got {groups}"
             )
         kernel_size = per_dim(kernel_size, self._rank)
-        channels = (in_channels, out_channels // groups) if self.transposed else (out_channels, in_channels // groups)
+        channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
         super().__init__((*channels, *kernel_size), out_channels, bias, device, dtype)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = kernel_size
+        self.kernel_size, self.transposed = kernel_size, transposed
         self.stride = per_dim(stride, self._rank)
         self.padding: Any = padding if isinstance(padding, str) else per_dim(padding, self._rank)
         self.dilation = per_dim(dilation, self._rank)
@@ -56,7 +70,7 @@ class _ConvNd(Weighted):
         return [step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True)]
 
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)
         return (
             super().extra_repr()
             + changed_settings(self, padding=zeros, dilation=ones, output_padding=zeros, groups=1)
@@ -93,6 +107,7 @@ class _Conv(_ConvNd):
             stride,
             padding,
             dilation,
+            False,
             0,
             groups,
             bias,
@@ -120,7 +135,7 @@ class _Conv(_ConvNd):
         return self._conv_forward(input, self.weight, self.bias)
 
 
-class _ConvTranspose(_ConvNd):
+class _ConvTransposeNd(_ConvNd):
     transposed = True
 
     def __init__(
@@ -146,6 +161,7 @@ class _ConvTranspose(_ConvNd):
             stride,
             padding,
             dilation,
+            True,
             output_padding,
             groups,
             bias,
@@ -196,22 +212,117 @@ class Conv3d(_Conv):
     _function = staticmethod(functional.conv3d)
 
 
-class ConvTranspose1d(_ConvTranspose):
+class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of a convolution over sequences, with learned filters."""
 
     _rank = 1
     _function = staticmethod(functional.conv_transpose1d)
 
 
-class ConvTranspose2d(_ConvTranspose):
+class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of a convolution over images, with learned filters."""
 
     _rank = 2
     _function = staticmethod(functional.conv_transpose2d)
 
 
-class ConvTranspose3d(_ConvTranspose):
+class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of a convolution over volumes, with learned filters."""
 
     _rank = 3
     _function = staticmethod(functional.conv_transpose3d)
+
+
+class _LazyConvXdMixin(LazyWeighted, _ConvNd):
+    def _defer_channels(self, out_channels: int, bias: bool, device: Device, dtype: DType) -> None:
+        self._check_divisible("output", out_channels)
+        self.out_channels = out_channels
+        self._defer(bias, device, dtype)
+
+    def _check_divisible(self, side: str, channels: int) -> None:
+        if channels % self.groups:
+            raise ValueError(
+                f"{type(self).__name__}: expected {side} channels that {self.groups} groups divide, got {channels}"
+            )
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Give the parameters their shapes and first values."""
+        check_rank(self, "input", input, self._rank + 1, self._rank + 2, error=RuntimeError)
+        inputs, outputs = input.shape[-self._rank - 1], self.out_channels
+        self._check_divisible("input", inputs)
+        channels = (inputs, outputs // self.groups) if self.transposed else (outputs, inputs // self.groups)
+        self._materialize((*channels, *self.kernel_size), outputs)
+        self.in_channels = inputs
+
+
+class _LazyConv(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__(0, 0, kernel_size, stride, padding, dilation, groups, False, padding_mode)
+        self._defer_channels(out_channels, bias, device, dtype)
+
+
+class _LazyConvTranspose(_LazyConvXdMixin):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType = None,
+    ) -> None:
+        super().__init__(0, 0, kernel_size, stride, padding, output_padding, groups, False, dilation, padding_mode)
+        self._defer_channels(out_channels, bias, device, dtype)
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    """A `Conv1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    """A `Conv2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    """A `Conv3d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
+    """A `ConvTranspose3d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose3d

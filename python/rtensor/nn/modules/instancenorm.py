@@ -7,9 +7,16 @@ import warnings
 from rtensor import Tensor
 from rtensor.nn import functional
 from rtensor.nn.modules._arguments import Device, DType, check_rank
-from rtensor.nn.modules.batchnorm import _NormBase
+from rtensor.nn.modules.batchnorm import _LazyNormBase, _NormBase
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -64,3 +71,30 @@ class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of volumes, for each sample apart."""
 
     _rank = 3
+
+
+class _LazyInstanceNorm(_LazyNormBase, _InstanceNorm):
+    def _channels(self, input: Tensor) -> int:
+        check_rank(self, "input", input, self._rank + 1, self._rank + 2)
+        return input.shape[-self._rank - 1]
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm):
+    """An `InstanceNorm1d` that takes `num_features` from its first input."""
+
+    _rank = 1
+    cls_to_become = InstanceNorm1d
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm):
+    """An `InstanceNorm2d` that takes `num_features` from its first input."""
+
+    _rank = 2
+    cls_to_become = InstanceNorm2d
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm):
+    """An `InstanceNorm3d` that takes `num_features` from its first input."""
+
+    _rank = 3
+    cls_to_become = InstanceNorm3d

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import rtensor
@@ -13,17 +13,54 @@ from rtensor._journal import note_assignment
 from rtensor.nn.modules import _backward_hooks, _hooks, _members, _state
 from rtensor.nn.modules._arguments import Device
 from rtensor.nn.modules._conversion import Conversion
+from rtensor.nn.modules._global_hooks import (
+    ON_CALL,
+    register_module_buffer_registration_hook,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+    registered,
+)
+from rtensor.nn.modules._global_hooks import _global_backward_hooks as _global_backward_hooks
+from rtensor.nn.modules._global_hooks import _global_backward_pre_hooks as _global_backward_pre_hooks
+from rtensor.nn.modules._global_hooks import _global_buffer_registration_hooks as _global_buffer_registration_hooks
+from rtensor.nn.modules._global_hooks import _global_forward_hooks as _global_forward_hooks
+from rtensor.nn.modules._global_hooks import _global_forward_hooks_always_called as _global_forward_hooks_always_called
+from rtensor.nn.modules._global_hooks import _global_forward_hooks_with_kwargs as _global_forward_hooks_with_kwargs
+from rtensor.nn.modules._global_hooks import _global_forward_pre_hooks as _global_forward_pre_hooks
+from rtensor.nn.modules._global_hooks import _global_module_registration_hooks as _global_module_registration_hooks
+from rtensor.nn.modules._global_hooks import (
+    _global_parameter_registration_hooks as _global_parameter_registration_hooks,
+)
 from rtensor.nn.modules._hooks import Hookable, _WrappedHook, call_with_hooks
 from rtensor.nn.modules._state import _IncompatibleKeys
-from rtensor.nn.parameter import Buffer, Parameter
+from rtensor.nn.parameter import Buffer, Parameter, is_lazy
 
-__all__ = ["Module"]
+__all__ = [
+    "Module",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
 
 _M = TypeVar("_M", bound="Module")
+_EXTRA_STATE_KEY_SUFFIX = _state.EXTRA_STATE
 
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def _addindent(text: str, spaces: int) -> str:
+    """Indents all lines but the first. Libraries use it in a `__repr__` of their own."""
+    return text.replace("\n", "\n" + " " * spaces)
 
 
 def _fresh_state() -> dict[str, Any]:
@@ -75,7 +112,7 @@ class Module(Hookable):
             )
         except KeyError:
             raise AttributeError(f"cannot call {type(self).__name__} before Module.__init__() call") from None
-        if has_hooks:
+        if has_hooks or ON_CALL:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -98,7 +135,7 @@ class Module(Hookable):
             self.register_parameter(name, value)
         elif isinstance(value, Module) or registry == "_modules":
             _members.make_room(self, "_modules", name, value, Module)
-            self._modules[name] = value
+            self._modules[name] = registered(_global_module_registration_hooks, self, name, value)
         elif isinstance(value, Buffer) or registry == "_buffers":
             _members.make_room(self, "_buffers", name, value, Tensor)
             persistent = value.persistent if isinstance(value, Buffer) else name not in self._non_persistent_buffers_set
@@ -155,13 +192,15 @@ class Module(Hookable):
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, and is left out of `parameters()` and `state_dict()`."""
         _members.check(self, "_parameters", name, param, Parameter)
-        self._parameters[name] = param
+        self._parameters[name] = (
+            None if param is None else registered(_global_parameter_registration_hooks, self, name, param)
+        )
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not learned but follows `to()`, and is in `state_dict()` if `persistent`."""
         _members.check(self, "_buffers", name, tensor, Tensor)
         note_assignment(self._buffers, name)
-        self._buffers[name] = tensor
+        self._buffers[name] = registered(_global_buffer_registration_hooks, self, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -170,7 +209,7 @@ class Module(Hookable):
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child module."""
         _members.check(self, "_modules", name, module, Module)
-        self._modules[name] = module
+        self._modules[name] = registered(_global_module_registration_hooks, self, name, module)
 
     register_module = add_module
 
@@ -232,12 +271,16 @@ class Module(Hookable):
         """This module and its descendants, parents first, each once."""
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
         for path, module in self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name, tensor in module.__dict__[registry].items():
+            for name, tensor in get_members_fn(module):
                 if tensor is not None and id(tensor) not in seen:
                     if remove_duplicate:
                         seen.add(id(tensor))
@@ -247,7 +290,7 @@ class Module(Hookable):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted names; those of descendants too if `recurse`."""
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once; those of descendants too if `recurse`."""
@@ -257,7 +300,7 @@ class Module(Hookable):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted names; those of descendants too if `recurse`."""
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, each once; those of descendants too if `recurse`."""
@@ -334,7 +377,7 @@ class Module(Hookable):
             return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking)
 
         def arrange(tensor: Tensor) -> Tensor:
-            return tensor.to(memory_format=memory_format) if tensor.dim() in (4, 5) else tensor
+            return tensor.to(memory_format=memory_format) if not is_lazy(tensor) and tensor.dim() in (4, 5) else tensor
 
         return _convert(self, convert, None if memory_format is None else arrange)
 
@@ -380,7 +423,7 @@ class Module(Hookable):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for name, tensor in _state.own_state(self):
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if _state.overrides(self, "get_extra_state"):
             destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 
@@ -442,15 +485,18 @@ class Module(Hookable):
         """The settings that `repr` shows. Subclasses override this."""
         return self._repr_format.format_map(self.__dict__)
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
         extra, children = self.extra_repr(), self._child_lines()
         if not children and "\n" not in extra:
-            return f"{type(self).__name__}({extra})"
-        body = "\n".join([extra, *children] if extra else children).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+            return f"{self._get_name()}({extra})"
+        body = _addindent("\n".join([extra, *children] if extra else children), 2)
+        return f"{self._get_name()}(\n  {body}\n)"
 
 
 def _convert(
@@ -461,7 +507,7 @@ def _convert(
 ) -> _M:
     owners = module.modules() if recurse else [module]
     members = (tensor for owner in owners for tensor in (*owner._parameters.values(), *owner._buffers.values()))
-    conversion = Conversion(function, (tensor for tensor in members if tensor is not None), arrange)
+    conversion = Conversion(function, (x for x in members if x is not None and not is_lazy(x)), arrange)
     # Many overrides of `_apply` take no `recurse`.
     return module._apply(conversion) if recurse else module._apply(conversion, recurse=False)
 

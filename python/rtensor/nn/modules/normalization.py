@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from rtensor import Tensor
 from rtensor.nn import functional, init
-from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, Sizes, new_parameter, per_dim
+from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, Sizes, check_rank, new_parameter, per_dim
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.module import Module
 
-__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Affine(Module):
@@ -123,4 +123,18 @@ class LocalResponseNorm(Module):
         self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
 
     def forward(self, input: Tensor) -> Tensor:
+        return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+
+class CrossMapLRN2d(Module):
+    """`LocalResponseNorm` for batches of images."""
+
+    _repr_format = LocalResponseNorm._repr_format
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_rank(self, "input", input, 4)
         return functional.local_response_norm(input, self.size, self.alpha, self.beta, self.k)

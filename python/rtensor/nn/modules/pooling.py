@@ -20,6 +20,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -256,3 +258,47 @@ class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     """Max pooling of volumes, with windows chosen to give `output_size`."""
 
     _function = staticmethod(functional.adaptive_max_pool3d)
+
+
+class _FractionalMaxPool(Module):
+    _rank: int
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        name, rank = type(self).__name__, self._rank
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError(
+                f"{name}: expected one of output_size and output_ratio, got {output_size} and {output_ratio}"
+            )
+        self.kernel_size, self.return_indices = per_dim(kernel_size, rank), return_indices
+        if min(self.kernel_size) <= 0:
+            raise ValueError(f"{name}: expected a positive kernel_size, got {kernel_size}")
+        self.output_size = None if output_size is None else per_dim(output_size, rank)
+        self.output_ratio = None if output_ratio is None else per_dim(output_ratio, rank)
+        if not all(0 < ratio < 1 for ratio in self.output_ratio or ()):
+            raise ValueError(f"{name}: expected an output_ratio between 0 and 1, got {output_ratio}")
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        pool = getattr(functional, f"fractional_max_pool{self._rank}d")
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return pool(input, *sizes, self.return_indices, _random_samples=self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """The greatest element of each window of images, with random steps that give the size or ratio asked for."""
+
+    _rank = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """The greatest element of each window of volumes, with random steps that give the size or ratio asked for."""
+
+    _rank = 3

@@ -28,7 +28,7 @@ from rtensor.nn.modules.module import Module
 from rtensor.nn.parameter import Parameter
 from rtensor.nn.utils.rnn import PackedSequence
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
@@ -225,23 +225,36 @@ class LSTM(RNNBase):
         super().__init__("LSTM", *sizes, bias, batch_first, dropout, bidirectional, proj_size, device, dtype)
 
 
-class _Cell(_Recurrent):
-    _mode: str
+class RNNCellBase(_Recurrent):
+    """The weights and biases of a cell with `num_chunks` gates. A subclass defines `forward`."""
+
     weight_ih: Parameter = member()
     weight_hh: Parameter = member()
     bias_ih: OptionalParameter = member()
     bias_hh: OptionalParameter = member()
 
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Device = None, dtype: DType = None
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
-        gates = _GATES[self._mode] * hidden_size
+        gates = num_chunks * hidden_size
         self.weight_ih = new_parameter((gates, input_size), device, dtype)
         self.weight_hh = new_parameter((gates, hidden_size), device, dtype)
         for name in ("bias_ih", "bias_hh"):
             self.register_parameter(name, new_parameter((gates,), device, dtype) if bias else None)
         self.reset_parameters()
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + changed_settings(self, bias=True)
+
+
+class _Cell(RNNCellBase):
+    _mode: str
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, _GATES[self._mode], device, dtype)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """The next state."""
@@ -254,9 +267,6 @@ class _Cell(_Recurrent):
             return run(input, _as_hx(states), *weights)
         result = run(input.unsqueeze(0), _as_hx([state.unsqueeze(0) for state in states]), *weights)
         return result.squeeze(0) if isinstance(result, Tensor) else tuple(state.squeeze(0) for state in result)
-
-    def extra_repr(self) -> str:
-        return super().extra_repr() + changed_settings(self, bias=True)
 
 
 class RNNCell(_Cell):

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 
 import rtensor
 from rtensor import Tensor
-from rtensor.nn import functional, init
-from rtensor.nn.modules import _masking
+from rtensor.nn import _masking, functional, init
 from rtensor.nn.modules._arguments import Device, DType
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.activation import MultiheadAttention

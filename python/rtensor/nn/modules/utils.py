@@ -1,11 +1,24 @@
 """Small tools that custom layers and training scripts import from here."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from rtensor.nn.modules._arguments import per_dim
 
-_single, _pair, _triple, _quadruple = (partial(per_dim, rank=rank) for rank in (1, 2, 3, 4))
+
+def _ntuple(n: int, name: str = "parse") -> Callable[[Any], tuple[Any, ...]]:
+    function = partial(per_dim, rank=n)
+    vars(function)["__name__"] = name
+    return function
+
+
+def _reverse_repeat_tuple(t: Sequence[int], n: int) -> tuple[int, ...]:
+    """Turns a convolution's padding into the form that `functional.pad` takes."""
+    return tuple(size for size in reversed(t) for _ in range(n))
+
+
+_single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
 
 
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:

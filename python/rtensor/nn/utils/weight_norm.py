@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import rtensor
-from rtensor import Tensor
 from rtensor.nn.modules._hooks import WeightHook
 from rtensor.nn.modules.module import Module
 from rtensor.nn.parameter import Parameter
-from rtensor.nn.utils._weight_norms import M, as_rows, parameter_of, take_hook, widened
+from rtensor.nn.utils._weight_norms import M, lengths, parameter_of, take_hook, with_lengths
 
 __all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
 
@@ -21,24 +20,15 @@ class WeightNorm(WeightHook):
     name: str
     dim: int | None
 
-    def _norm(self, weight: Tensor) -> Tensor:
-        # PyTorch takes -1 to mean the whole tensor too, and checkpoints have the shape that follows from that.
-        if self.dim is None or self.dim == -1:
-            return rtensor.linalg.vector_norm(weight)
-        shape = [1] * weight.dim()
-        shape[self.dim] = weight.size(self.dim)
-        return rtensor.linalg.vector_norm(as_rows(weight, self.dim), dim=1).view(shape)
-
     def __call__(self, module: Module, args: object = None) -> None:
         length, direction = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
-        wide = widened(direction)
-        setattr(module, self.name, (wide * (length / self._norm(wide))).to(direction.dtype))
+        setattr(module, self.name, with_lengths(direction, length, self.dim))
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Learn a weight as lengths `<name>_g`, one for each index of `dim`, and directions `<name>_v`."""
     weight, hook = parameter_of("weight_norm", module, name), WeightNorm(name, dim)
-    length = hook._norm(widened(weight.detach())).to(weight.dtype)
+    length = lengths(weight.detach(), dim).to(weight.dtype)
     module.register_parameter(f"{name}_g", Parameter(length, weight.requires_grad))
     module.register_parameter(f"{name}_v", Parameter(weight, weight.requires_grad))
     delattr(module, name)
