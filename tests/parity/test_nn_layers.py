@@ -31,6 +31,7 @@ def vocabulary(library, inputs):
         **vars(library.nn.utils),
         **vars(library.nn),
         "torch": library,
+        "DataParallel": library.nn.DataParallel,
         "P": library.nn.utils.parametrizations,
         "prune": importlib.import_module(f"{library.__name__}.nn.utils.prune"),
         "T": library.tensor,
@@ -196,10 +197,12 @@ CASES = [
     ),
     *each(
         """FractionalMaxPool2d(2, 3, _random_samples=data(2, 4, 2).sigmoid());
-        FractionalMaxPool2d((2, 3), None, 0.5, True, data(2, 4, 2).sigmoid()); CrossMapLRN2d(7, 0.5, 0.6, 2)""",
+        FractionalMaxPool2d((2, 3), None, 0.5, True, data(2, 4, 2).sigmoid())""",
         "m(x(2, 4, 7, 8))",
     ),
     *each("FractionalMaxPool3d(2, (2, 3, 3), _random_samples=data(1, 2, 3).sigmoid())", "m(x(1, 2, 5, 6, 7))"),
+    # PyTorch's gradient is wrong, and so are its values past the first few channels.
+    *each("CrossMapLRN2d(7, 0.5, 0.6, 2)", "m(data(2, 4, 3, 3))"),
     *each("NLLLoss2d(data(3).abs())", "m(x(1, 3, 1, 2), T([[[2, 0]]]))"),
     *each("MSELoss(False); L1Loss(None, False); BCEWithLogitsLoss(None, True, True)", "m(x(3), data(3).sigmoid())"),
     *each("CrossEntropyLoss(None, False, 1); NLLLoss(None, None, 1, False)", "m(x(3, 4), T([1, 3, 0]))"),
@@ -278,8 +281,12 @@ def test_module(make, call):
     agree(program, 5e-5)
 
 
+# These choose rows or entries by their values.
+NEEDS_VALUES = re.compile(r"\(prune\.[lr]\w*structured.*(0\.5, 1, 0|data\(3, 6\))\)$|WithLoss.*True")
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("make", "call"), [case for case in CASES if "WithLoss" not in case[0] or "log_" in case[1]])
+@pytest.mark.parametrize(("make", "call"), [case for case in CASES if not NEEDS_VALUES.search(case[0])])
 def test_module_on_meta(make, call):
     # An unsorted batch's order is on meta, and would size what is unpacked.
     call = call.partition(", unpack_sequence")[0]

@@ -14,7 +14,19 @@ def part(library, path):
 
 @pytest.mark.parametrize(
     "name",
-    "constant dirac eye kaiming_normal kaiming_uniform normal orthogonal sparse uniform xavier_normal xavier_uniform".split(),
+    [
+        "constant",
+        "dirac",
+        "eye",
+        "kaiming_normal",
+        "kaiming_uniform",
+        "normal",
+        "orthogonal",
+        "sparse",
+        "uniform",
+        "xavier_normal",
+        "xavier_uniform",
+    ],
 )
 def test_old_initialisers(name):
     def program(library):
@@ -84,10 +96,10 @@ def test_causal_bias(corner, keys):
 def test_attention_function(is_static):
     def program(library):
         q, k, weight, bias = (noise(library, *shape) for shape in [(3, 2, 4), (5, 2, 4), (4, 4), (12,)])
-        static = noise(library, 4, 6, 2) if is_static else None
+        static = noise(library, 4, 5, 2) if is_static else None
         return library.nn.functional.multi_head_attention_forward(
             *(q, k, k, 4, 2, library.empty(0), bias, None, None, True, 0.5, weight, None, False),
-            *(None, True, noise(library, 3, 5 + is_static), True, weight, weight.T, -weight, static, static),
+            *(None, True, noise(library, 3, 5), True, weight, weight.T, -weight, static, static),
         )
 
     agree(program)

@@ -6,11 +6,10 @@ import math
 import warnings
 from collections.abc import Callable
 
-import rtensor
-from rtensor import Tensor, _host
+from rtensor import Tensor
 from rtensor.nn import _reduction, functional
 from rtensor.nn.modules import _hooks
-from rtensor.nn.modules._arguments import Device, DType, Sizes, check_rank, check_shape, one_of
+from rtensor.nn.modules._arguments import Device, DType, Sizes, check_shape, one_of
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.distance import PairwiseDistance
 from rtensor.nn.modules.linear import Linear
@@ -58,9 +57,6 @@ class _Loss(Module):
 
     def _loss(self, *args: object) -> Tensor:
         return self._function(*args, reduction=self.reduction, **{name: getattr(self, name) for name in self._options})
-
-    def _reduced(self, losses: Tensor) -> Tensor:
-        return losses if self.reduction == "none" else losses.sum() if self.reduction == "sum" else losses.mean()
 
 
 class _TargetLoss(_Loss):
@@ -372,16 +368,7 @@ class MultiLabelMarginLoss(_Loss):
     """The hinge loss of each target class against each other class. A row of targets ends at its first -1."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        check_rank(self, "input", input, 1, 2, error=RuntimeError)
-        check_shape(self, "target", target, input.shape)
-        classes = input.shape[-1]
-        if _host.is_violated((target >= -1) & (target < classes)):
-            raise RuntimeError(f"MultiLabelMarginLoss: expected targets from -1 to {classes - 1}, got others")
-        is_listed, labels = (target < 0).cumsum(-1) == 0, target.clamp_min(0)
-        is_other = rtensor.zeros_like(target).scatter_add_(-1, labels, is_listed.long()) == 0
-        hinges = (1 - input.gather(-1, labels).unsqueeze(-1) + input.unsqueeze(-2)).relu()
-        counted = hinges.where(is_listed.unsqueeze(-1) & is_other.unsqueeze(-2), 0)
-        return self._reduced(counted.sum((-2, -1)) / classes)
+        return functional.multilabel_margin_loss(input, target, reduction=self.reduction)
 
 
 class MultiLabelSoftMarginLoss(_WeightedLoss):
