@@ -12,22 +12,10 @@ def part(library, path):
     return importlib.import_module(f"{library.__name__}.nn.{path}")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "constant",
-        "dirac",
-        "eye",
-        "kaiming_normal",
-        "kaiming_uniform",
-        "normal",
-        "orthogonal",
-        "sparse",
-        "uniform",
-        "xavier_normal",
-        "xavier_uniform",
-    ],
-)
+OLD = "constant dirac eye kaiming_normal kaiming_uniform normal orthogonal sparse uniform xavier_normal xavier_uniform"
+
+
+@pytest.mark.parametrize("name", OLD.split())
 def test_old_initialisers(name):
     def program(library):
         library.manual_seed(0)
