@@ -102,7 +102,7 @@ def linear_cross_entropy(
         targets = targets.to(dtype) if is_soft else targets
         return _projected_loss(rows.to(dtype), matrix, bias, targets, weight=weight, reduction="none", **settings)
 
-    size = options._chunk_size(*rows.shape[:1], rows.shape[1], linear_weight.shape[:-1].numel())
+    size = options._chunk_size(len(rows), rows.shape[1], linear_weight.shape[:-1].numel())
     chunks = zip(rows.split(size), targets.split(size), strict=True)
     recomputed = rtensor.utils.checkpoint.checkpoint
     losses = rtensor.cat([recomputed(of_chunk, x, matrix, bias, y, use_reentrant=False) for x, y in chunks])

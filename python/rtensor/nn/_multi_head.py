@@ -190,8 +190,19 @@ def multi_head_attention_forward(
     if bias_k is not None and not (static_k is None and static_v is None):
         raise AssertionError(f"{name}: expected no bias_k and bias_v with static keys or values, got both")
     attention = Attention(
-        *(name, embed_dim_to_check, num_heads, False),
-        *(weights, in_proj_bias, bias_k, bias_v, add_zero_attn),
-        *(dropout_p if training else 0.0, out_proj_weight, out_proj_bias, static_k, static_v),
+        name=name,
+        embed_dim=embed_dim_to_check,
+        num_heads=num_heads,
+        batch_first=False,
+        in_weights=weights,
+        in_bias=in_proj_bias,
+        bias_k=bias_k,
+        bias_v=bias_v,
+        add_zero_attn=add_zero_attn,
+        dropout=dropout_p if training else 0.0,
+        out_weight=out_proj_weight,
+        out_bias=out_proj_bias,
+        static_k=static_k,
+        static_v=static_v,
     )
     return attention.run(query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal)

@@ -123,7 +123,7 @@ def _unusable(operation: str) -> str:
 class UninitializedTensorMixin(Tensor if TYPE_CHECKING else object):  # type: ignore[misc]
     """A tensor that has a dtype and a device but no shape, and refuses operations until `materialize` gives it one."""
 
-    cls_to_become: type[Tensor]
+    cls_to_become: Any
 
     def materialize(
         self, shape: Sequence[int], device: rtensor.device | str | int | None = None, dtype: rtensor.dtype | None = None
@@ -153,7 +153,7 @@ class UninitializedTensorMixin(Tensor if TYPE_CHECKING else object):  # type: ig
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         result: Self = type(self)(self.requires_grad, self.device, self.dtype)
         memo[id(self)] = result
-        vars(result).update(copy.deepcopy(vars(self), memo))
+        result.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return result
 
     @classmethod

@@ -425,9 +425,18 @@ class MultiheadAttention(Module):
         is_joined = self._qkv_same_embed_dim
         weights = [self.in_proj_weight] if is_joined else [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
         attention = Attention(
-            *(type(self).__name__, self.embed_dim, self.num_heads, self.batch_first),
-            *(weights, self.in_proj_bias, self.bias_k, self.bias_v, self.add_zero_attn),
-            *(self.dropout if self.training else 0.0, projection.weight, projection.bias),
+            type(self).__name__,
+            self.embed_dim,
+            self.num_heads,
+            self.batch_first,
+            weights,
+            self.in_proj_bias,
+            self.bias_k,
+            self.bias_v,
+            self.add_zero_attn,
+            self.dropout if self.training else 0.0,
+            projection.weight,
+            projection.bias,
         )
         return attention.run(
             query, key, value, key_padding_mask, need_weights, attn_mask, average_attn_weights, is_causal

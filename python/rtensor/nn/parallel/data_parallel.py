@@ -37,10 +37,10 @@ def _run_shares(module: Module, args: Sequence[Any], kwargs: Sequence[Any], devi
     # A call returns once its kernels are queued, so the GPUs work at the same time.
     for tensors, inputs, keywords, device in zip([None, *copies], args, kwargs, devices, strict=False):
         with rtensor.cuda.device(device) if device.type == "cuda" else nullcontext():
-            is_first = tensors is None
-            outputs.append(
-                module(*inputs, **keywords) if is_first else functional_call(module, tensors, inputs, keywords)
-            )
+            if tensors is None:
+                outputs.append(module(*inputs, **keywords))
+            else:
+                outputs.append(functional_call(module, tensors, inputs, keywords))
     return outputs
 
 
@@ -72,7 +72,8 @@ class DataParallel(Module, Generic[_M]):
         if not self.device_ids:
             return self.module(*inputs, **kwargs)
         devices = [rtensor.device("cuda", index) for index in self.device_ids]
-        outputs = _run_shares(self.module, *self.scatter(inputs, kwargs, self.device_ids), devices)
+        args, keywords = self.scatter(inputs, kwargs, self.device_ids)
+        outputs = _run_shares(self.module, args, keywords, devices)
         return outputs[0] if len(devices) == 1 else self.gather(outputs, self.output_device)
 
     def scatter(self, inputs: tuple[Any, ...], kwargs: dict[str, Any] | None, device_ids: Sequence[Device]) -> Any:

@@ -50,7 +50,7 @@ def _check_like(what: str, value: object, like: Tensor) -> None:
         )
 
 
-def _as_tensors(value: object) -> list[Tensor]:
+def _as_tensors(value: Any) -> list[Tensor]:
     """What a `right_inverse` returned."""
     tensors = list(value) if isinstance(value, Sequence) else [value]
     if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):

@@ -89,7 +89,8 @@ class BasePruningMethod(WeightHook, ABC):
     def apply_mask(self, module: Module) -> Tensor:
         """The module's pruned tensor."""
         original: Tensor = getattr(module, f"{self._tensor_name}_orig")
-        return original * getattr(module, f"{self._tensor_name}_mask").to(original.dtype)
+        mask: Tensor = getattr(module, f"{self._tensor_name}_mask")
+        return original * mask.to(original.dtype)
 
     @classmethod
     def apply(
