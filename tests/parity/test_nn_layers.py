@@ -250,7 +250,7 @@ def copied(state):
 
 
 def text(module):
-    return re.sub(r"NonDynamicallyQuantizable|\b(rtensor|torch)\.", "", repr(module))
+    return re.sub(r"\b(rtensor|torch)\.", "", repr(module))
 
 
 @pytest.mark.filterwarnings("ignore")

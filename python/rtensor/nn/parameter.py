@@ -147,11 +147,15 @@ class UninitializedTensorMixin(Tensor if TYPE_CHECKING else object):  # type: ig
     def __format__(self, spec: str) -> str:
         return format(repr(self), spec)
 
+    def _arguments(self) -> tuple[Any, ...]:
+        """For the constructor of a copy."""
+        return self.requires_grad, self.device, self.dtype
+
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return type(self), (self.requires_grad, self.device, self.dtype), vars(self) or None
+        return type(self), self._arguments(), {k: v for k, v in vars(self).items() if k != "persistent"} or None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        result: Self = type(self)(self.requires_grad, self.device, self.dtype)
+        result: Self = type(self)(*self._arguments())
         memo[id(self)] = result
         result.__dict__.update(copy.deepcopy(self.__dict__, memo))
         return result
@@ -191,6 +195,9 @@ class UninitializedBuffer(UninitializedTensorMixin, Tensor):
         buffer = Tensor._make_subclass(cls, rtensor.empty(0, device=device, dtype=dtype), requires_grad)
         buffer.persistent = persistent
         return buffer
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return *super()._arguments(), self.persistent
 
 
 def is_lazy(param: object) -> TypeGuard[UninitializedTensorMixin]:

@@ -52,7 +52,6 @@ _THEIRS: dict[Name, Name] = {
 }
 _OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {
     ("torch._C", "TensorBase"): ("rtensor", "Tensor"),
-    ("torch.nn.modules.linear", "NonDynamicallyQuantizableLinear"): ("rtensor.nn", "Linear"),
     ("torch.torch_version", "TorchVersion"): ("builtins", "str"),
 }
 _THEIRS |= {(value.__module__, value.__qualname__): name for name, value in STAND_INS.items()}

@@ -71,6 +71,10 @@ class Linear(Weighted):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
+class NonDynamicallyQuantizableLinear(Linear):
+    """A `Linear` whose owner reads its weight and never calls it, so tools that replace layers should leave it."""
+
+
 class LazyWeighted(LazyModuleMixin, Weighted):
     """A `Weighted` that is first made with no inputs and no outputs."""
 

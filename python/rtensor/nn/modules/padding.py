@@ -39,7 +39,7 @@ class _Pad(Module):
         return functional.pad(input, self.padding, self._mode)
 
 
-class _ConstantPad(_Pad):
+class _ConstantPadNd(_Pad):
     _repr_format = "padding={padding}, value={value}"
 
     def __init__(self, padding: Sizes, value: float) -> None:
@@ -68,19 +68,19 @@ class ZeroPad3d(_Pad):
     _rank = 3
 
 
-class ConstantPad1d(_ConstantPad):
+class ConstantPad1d(_ConstantPadNd):
     """Pads sequences with `value`."""
 
     _rank = 1
 
 
-class ConstantPad2d(_ConstantPad):
+class ConstantPad2d(_ConstantPadNd):
     """Pads images with `value`."""
 
     _rank = 2
 
 
-class ConstantPad3d(_ConstantPad):
+class ConstantPad3d(_ConstantPadNd):
     """Pads volumes with `value`."""
 
     _rank = 3

@@ -45,7 +45,7 @@ class _Pool(Module):
         self.kernel_size, self.stride, self.padding = (size if rank is None else per_dim(size, rank) for size in sizes)
 
 
-class _MaxPool(_Pool):
+class _MaxPoolNd(_Pool):
     _repr_format = _Pool._repr_format + ", dilation={dilation}, ceil_mode={ceil_mode}"
 
     def __init__(
@@ -66,25 +66,25 @@ class _MaxPool(_Pool):
         )
 
 
-class MaxPool1d(_MaxPool):
+class MaxPool1d(_MaxPoolNd):
     """The greatest element of each window of sequences, and its position if `return_indices`."""
 
     _function = staticmethod(functional.max_pool1d)
 
 
-class MaxPool2d(_MaxPool):
+class MaxPool2d(_MaxPoolNd):
     """The greatest element of each window of images, and its position if `return_indices`."""
 
     _function = staticmethod(functional.max_pool2d)
 
 
-class MaxPool3d(_MaxPool):
+class MaxPool3d(_MaxPoolNd):
     """The greatest element of each window of volumes, and its position if `return_indices`."""
 
     _function = staticmethod(functional.max_pool3d)
 
 
-class _MaxUnpool(_Pool):
+class _MaxUnpoolNd(_Pool):
     _rank: int
 
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
@@ -94,21 +94,21 @@ class _MaxUnpool(_Pool):
         return self._function(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
-class MaxUnpool1d(_MaxUnpool):
+class MaxUnpool1d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in sequences of zeros."""
 
     _rank = 1
     _function = staticmethod(functional.max_unpool1d)
 
 
-class MaxUnpool2d(_MaxUnpool):
+class MaxUnpool2d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in images of zeros."""
 
     _rank = 2
     _function = staticmethod(functional.max_unpool2d)
 
 
-class MaxUnpool3d(_MaxUnpool):
+class MaxUnpool3d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in volumes of zeros."""
 
     _rank = 3
@@ -135,7 +135,7 @@ class AvgPool1d(_Pool):
         )
 
 
-class _AvgPool(_Pool):
+class _AvgPoolNd(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -153,19 +153,19 @@ class _AvgPool(_Pool):
         return self._function(input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override)
 
 
-class AvgPool2d(_AvgPool):
+class AvgPool2d(_AvgPoolNd):
     """The mean of each window of images."""
 
     _function = staticmethod(functional.avg_pool2d)
 
 
-class AvgPool3d(_AvgPool):
+class AvgPool3d(_AvgPoolNd):
     """The mean of each window of volumes."""
 
     _function = staticmethod(functional.avg_pool3d)
 
 
-class _LPPool(Module):
+class _LPPoolNd(Module):
     _function: Callable[..., Tensor]
     _repr_format = "norm_type={norm_type}, kernel_size={kernel_size}, stride={stride}, ceil_mode={ceil_mode}"
 
@@ -179,19 +179,19 @@ class _LPPool(Module):
         return self._function(input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
 
 
-class LPPool1d(_LPPool):
+class LPPool1d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of sequences."""
 
     _function = staticmethod(functional.lp_pool1d)
 
 
-class LPPool2d(_LPPool):
+class LPPool2d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of images."""
 
     _function = staticmethod(functional.lp_pool2d)
 
 
-class LPPool3d(_LPPool):
+class LPPool3d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of volumes."""
 
     _function = staticmethod(functional.lp_pool3d)
@@ -233,7 +233,7 @@ class AdaptiveAvgPool3d(_AdaptivePool):
     _function = staticmethod(functional.adaptive_avg_pool3d)
 
 
-class _AdaptiveMaxPool(_AdaptivePool):
+class _AdaptiveMaxPoolNd(_AdaptivePool):
     def __init__(self, output_size: int | Sequence[int | None], return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = return_indices
@@ -242,19 +242,19 @@ class _AdaptiveMaxPool(_AdaptivePool):
         return self._function(input, self._sizes(input), self.return_indices)
 
 
-class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Max pooling of sequences, with windows chosen to give `output_size`."""
 
     _function = staticmethod(functional.adaptive_max_pool1d)
 
 
-class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Max pooling of images, with windows chosen to give `output_size`."""
 
     _function = staticmethod(functional.adaptive_max_pool2d)
 
 
-class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Max pooling of volumes, with windows chosen to give `output_size`."""
 
     _function = staticmethod(functional.adaptive_max_pool3d)

@@ -30,6 +30,17 @@ __all__ = [
 _Activation: TypeAlias = str | Callable[[Tensor], Tensor]
 
 
+# Custom transformers import these two by PyTorch's private names.
+def _get_clones(module: Module, N: int) -> ModuleList:
+    return ModuleList(copy.deepcopy(module) for _ in range(N))
+
+
+def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:
+    if activation not in ("relu", "gelu"):
+        raise RuntimeError(f"transformer: expected activation 'relu' or 'gelu', got {activation!r}")
+    return functional.relu if activation == "relu" else functional.gelu
+
+
 class _Layer(Module):
     """Residual blocks: the attentions, then a feed-forward network. Block `n` has `norm<n>` and `dropout<n>`."""
 
@@ -58,8 +69,7 @@ class _Layer(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"{type(self).__name__}: expected activation 'relu' or 'gelu', got {activation!r}")
+        function = _get_activation_fn(activation) if isinstance(activation, str) else activation
         options: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
             self.add_module(name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **options))
@@ -72,7 +82,7 @@ class _Layer(Module):
         for block in blocks:
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
-        self.activation = getattr(functional, activation) if isinstance(activation, str) else activation
+        self.activation = function
 
     def _cleaned(self, x: Tensor, padding: Tensor | None) -> Tensor:
         if padding is None:
@@ -160,7 +170,7 @@ class TransformerDecoderLayer(_Layer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
+        self.layers = _get_clones(layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
 
     def _through_layers(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
