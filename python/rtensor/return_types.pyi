@@ -7,11 +7,16 @@ class aminmax(NamedTuple): min: Tensor; max: Tensor
 class cummax(NamedTuple): values: Tensor; indices: Tensor
 class cummin(NamedTuple): values: Tensor; indices: Tensor
 class frexp(NamedTuple): mantissa: Tensor; exponent: Tensor
+class geqrf(NamedTuple): a: Tensor; tau: Tensor
+class histogram(NamedTuple): hist: Tensor; bin_edges: Tensor
+class histogramdd(NamedTuple): hist: Tensor; bin_edges: Tensor
 class kthvalue(NamedTuple): values: Tensor; indices: Tensor
 class linalg_cholesky_ex(NamedTuple): L: Tensor; info: Tensor
 class linalg_eig(NamedTuple): eigenvalues: Tensor; eigenvectors: Tensor
 class linalg_eigh(NamedTuple): eigenvalues: Tensor; eigenvectors: Tensor
 class linalg_inv_ex(NamedTuple): inverse: Tensor; info: Tensor
+class linalg_ldl_factor(NamedTuple): LD: Tensor; pivots: Tensor
+class linalg_ldl_factor_ex(NamedTuple): LD: Tensor; pivots: Tensor; info: Tensor
 class linalg_lstsq(NamedTuple): solution: Tensor; residuals: Tensor; rank: Tensor; singular_values: Tensor
 class linalg_lu(NamedTuple): P: Tensor; L: Tensor; U: Tensor
 class linalg_lu_factor(NamedTuple): LU: Tensor; pivots: Tensor
@@ -26,8 +31,11 @@ class median(NamedTuple): values: Tensor; indices: Tensor
 class min(NamedTuple): values: Tensor; indices: Tensor
 class mode(NamedTuple): values: Tensor; indices: Tensor
 class nanmedian(NamedTuple): values: Tensor; indices: Tensor
+class qr(NamedTuple): Q: Tensor; R: Tensor
 class slogdet(NamedTuple): sign: Tensor; logabsdet: Tensor
 class sort(NamedTuple): values: Tensor; indices: Tensor
+class svd(NamedTuple): U: Tensor; S: Tensor; V: Tensor
 class topk(NamedTuple): values: Tensor; indices: Tensor
+class triangular_solve(NamedTuple): solution: Tensor; cloned_coefficient: Tensor
 
 def _define(name: str, fields: list[str]) -> type: ...

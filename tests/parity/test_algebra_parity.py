@@ -67,7 +67,7 @@ CALLS = {
         for offset in (None, 1)
     ],
     "fractional_max_pool2d": lambda t: with_gradients(
-        lambda x: t.nn.functional.fractional_max_pool2d(x, (2, 3), output_ratio=0.6), noise(t, 2, 3, 11, 17)
+        lambda x: t.nn.functional.fractional_max_pool2d(x, (2, 3), output_ratio=[0.6] * 2), noise(t, 2, 3, 11, 17)
     ),
     "fractional_max_pool3d": lambda t: t.nn.functional.fractional_max_pool3d(noise(t, 2, 9, 8, 11), 2, (5, 3, 7)),
     "fractional_max_pool2d_with_indices": lambda t: t.nn.functional.fractional_max_pool2d_with_indices(
