@@ -122,10 +122,11 @@ def lobpcg(
 ) -> tuple[Tensor, Tensor]:
     """The `k` largest or smallest eigenvalues of `A @ x = e * B @ x`, and their vectors, from products alone.
 
-    `A` is real, symmetric, and dense or sparse, and `B` is also positive definite. The search starts from `X`, or from `n`
-    random columns, and `iK` preconditions it. It ends when the relative residuals are below `tol`, after `niter` steps (1,000
-    by default, and no limit if negative), or when `tracker`, which gets its state at each step, sets `bvars["force_stop"]`.
-    Either `method`, "ortho" or "basic", keeps an orthonormal basis, which takes no `ortho_*` settings.
+    `A` is real, symmetric, and dense or sparse, and `B` is also positive definite. The search starts from `X`, or from
+    `n` random columns, and `iK` preconditions it. It ends when the relative residuals are below `tol`, after `niter`
+    steps (1,000 by default, and no limit if negative), or when `tracker`, which gets its state at each step, sets
+    `bvars["force_stop"]`. Either `method`, "ortho" or "basic", keeps an orthonormal basis, which takes no `ortho_*`
+    settings.
     """
     if A.ndim < 2 or A.shape[-2] != A.shape[-1] or not A.is_floating_point():
         raise ValueError(f"lobpcg: expected real square matrices, got {A.dtype} of shape {list(A.shape)}")

@@ -41,7 +41,7 @@ def svd_lowrank(
 
 @overridable
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
-    """`svd_lowrank` of samples in rows, less their mean if `center`. The columns of `V` are the principal directions."""
+    """`svd_lowrank` of samples in rows, less their mean if `center`. `V` holds the principal directions."""
     _check_matrices("pca_lowrank", A, niter)
     most = min(A.shape[-2:])
     q = min(6, most) if q is None else q

@@ -25,3 +25,9 @@ def test_every_layout_gives_the_exact_sum_rounded_once(rows, depth, columns, dty
         for name, layout in LAYOUTS.items():
             assert torch.equal(torch.addmm(bias, x, layout(b)), plain), (x.stride(), name)
             assert torch.equal(torch.addmm(bias, x, layout(b), beta=-1, alpha=2), scaled), (x.stride(), name)
+
+
+@pytest.mark.parametrize("ends", [[3, 1], [-1, 2], [2, 5], [4]])
+def test_grouped_mm_refuses_offsets_that_do_not_cut_its_rows(ends):
+    with pytest.raises(RuntimeError, match="expected offs"):
+        torch.nn.functional.grouped_mm(torch.ones(4, 2), torch.ones(2, 2, 1), offs=torch.tensor(ends).int())

@@ -103,5 +103,10 @@ SAMPLES = [
     Sample("index_reduce", reducing_slices("prod"), index_reduce, NUMERIC, slack=2),
     Sample("index_reduce", reducing_slices("amax", "amin"), index_reduce, REAL),
     Sample("index_reduce", reducing_slices("mean"), index_reduce, FLOAT),
-    Sample("nonzero_static", lambda d: (d.tensor(domain=Domain(0, 1)), {"size": d.choice(3, 0, 20)} | d.options(fill_value=[7])), nonzero_static, special=True),
+    Sample(
+        "nonzero_static",
+        lambda d: (d.tensor(domain=Domain(0, 1)), {"size": d.choice(3, 0, 20)} | d.options(fill_value=[7])),
+        nonzero_static,
+        special=True,
+    ),
 ]

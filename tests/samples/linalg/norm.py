@@ -28,8 +28,14 @@ SAMPLES = [
     sample("linalg_matrix_norm", rectangle(), matrix_norm),
     sample("linalg_cond", rectangle(), cond),
     sample("linalg_cond", lambda d: (regular(d), d.choice(*ORDERS)), cond),
-    sample("frobenius_norm", lambda d: (d.tensor(2, domain=NONZERO), [0, -1]), lambda x, dim: matrix_norm(x, "fro", dim)),
+    sample(
+        "frobenius_norm", lambda d: (d.tensor(2, domain=NONZERO), [0, -1]), lambda x, dim: matrix_norm(x, "fro", dim)
+    ),
     sample("nuclear_norm", lambda d: [d.sized(d.size(), 3, domain=REGULAR)], lambda x: np.linalg.svdvals(x).sum()),
     sample("nuclear_norm", lambda d: (regular(d), [-2, -1]), lambda x, _: np.linalg.svdvals(x).sum(-1)),
-    sample("norm_except_dim", lambda d: (x := d.tensor(1, domain=NONZERO), d.choice(2, 1), d.integer(-1, x.ndim - 1)), norm_except_dim),
+    sample(
+        "norm_except_dim",
+        lambda d: (x := d.tensor(1, domain=NONZERO), d.choice(2, 1), d.integer(-1, x.ndim - 1)),
+        norm_except_dim,
+    ),
 ]

@@ -56,7 +56,9 @@ SAMPLES = [
     ),
     sample("linalg_householder_product", reflectors, householder_product),
     sample("qr", rectangle(), np.linalg.qr, invariants=qr_invariants),
-    sample("qr", lambda d: (oblong(d), False), lambda a, _: np.linalg.qr(a, "complete"), invariants=qr_invariants, order=0),
+    sample(
+        "qr", lambda d: (oblong(d), False), lambda a, _: np.linalg.qr(a, "complete"), invariants=qr_invariants, order=0
+    ),
     sample("geqrf", rectangle(), geqrf, order=0),
     sample("orgqr", reflectors, householder_product),
     sample("ormqr", ormqr_arguments, ormqr),

@@ -116,6 +116,7 @@ def convolutions(rank):
 GENERAL = "x w bias stride padding dilation transposed extra groups"
 VENDOR = "x w bias padding stride dilation groups"
 
+
 def conv_tbc(x, weight, bias, pad):
     x = np.pad(x, [(pad, pad), (0, 0), (0, 0)])
     return bias + sum(x[tap : len(x) - len(weight) + 1 + tap] @ weight[tap] for tap in range(len(weight)))

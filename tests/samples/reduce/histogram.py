@@ -45,5 +45,12 @@ SAMPLES = [
     Sample("histogram", weighing(4, range=(-2, 2)), histogram, WIDE_FLOAT, order=0),
     Sample("histogram", lambda d: (d.sized(9), 3, d.options(density=[True])), histogram, WIDE_FLOAT, order=0, slack=4),
     Sample("histogram", lambda d: (d.tensor(), d.sized(4, domain=Ascending())), histogram, WIDE_FLOAT, order=0),
-    Sample("histogramdd", lambda d: (d.sized(d.size(), 2), d.choice([2, 4], 2), [-4, 4, -2, 2]), histogramdd, WIDE_FLOAT, order=0, invariants=lambda counts, edges: (counts, *edges)),
+    Sample(
+        "histogramdd",
+        lambda d: (d.sized(d.size(), 2), d.choice([2, 4], 2), [-4, 4, -2, 2]),
+        histogramdd,
+        WIDE_FLOAT,
+        order=0,
+        invariants=lambda counts, edges: (counts, *edges),
+    ),
 ]

@@ -85,5 +85,10 @@ SAMPLES = [
     Sample("pixel_shuffle", lambda d: (d.sized(d.size(), 8, 3, d.integer(1, 3)), 2), pixel_shuffle),
     Sample("pixel_unshuffle", lambda d: (d.sized(d.size(), 2, 6, d.choice(2, 4)), 2), pixel_unshuffle),
     Sample("channel_shuffle", lambda d: (d.sized(d.size(), 6, 2), d.choice(2, 3)), channel_shuffle),
-    Sample("as_strided_scatter", lambda d: (d.sized(3, 4), d.sized(2, 2), (2, 2), (1, 5), d.integer(0, 5)), as_strided_scatter, strided=False),
+    Sample(
+        "as_strided_scatter",
+        lambda d: (d.sized(3, 4), d.sized(2, 2), (2, 2), (1, 5), d.integer(0, 5)),
+        as_strided_scatter,
+        strided=False,
+    ),
 ]

@@ -328,14 +328,27 @@ impl Tensor {
     }
 
     /// [`Tensor::scatter_reduce`] of whole slices.
-    pub fn index_reduce(&self, dim: i64, index: &Tensor, source: &Tensor, reducer: Reducer, include_self: bool) -> Result<Tensor> {
+    pub fn index_reduce(
+        &self,
+        dim: i64,
+        index: &Tensor,
+        source: &Tensor,
+        reducer: Reducer,
+        include_self: bool,
+    ) -> Result<Tensor> {
         let table = self.with_rank(1)?;
         let along = IndexedDim::strict(dim, self.ndim(), ErrorKind::Index)?;
         let ((index, sizes), slices) = (along.slice_index(&table, index)?, source.with_rank(1)?);
         ensure!(slices.sizes() == sizes, Runtime, "expected a source of shape {sizes:?}, got {:?}", source.sizes());
         let len = table.size(dim)?;
-        require!(index.ge(0)?.logical_and(&index.lt(len)?)?, Index, "expected indices below {len} and not negative, got others");
-        table.scatter_reduce(dim, &index.broadcast_to(&sizes)?, (&slices).into(), reducer, include_self)?.reshaped(&self.sizes())
+        require!(
+            index.ge(0)?.logical_and(&index.lt(len)?)?,
+            Index,
+            "expected indices below {len} and not negative, got others"
+        );
+        table
+            .scatter_reduce(dim, &index.broadcast_to(&sizes)?, (&slices).into(), reducer, include_self)?
+            .reshaped(&self.sizes())
     }
 
     pub fn index_copy_in_place(&self, dim: i64, index: &Tensor, source: &Tensor) -> Result<Tensor> {

@@ -19,8 +19,9 @@ impl Tensor {
         if check {
             check_info(&info, |pivot| format!("expected an invertible matrix, got one whose pivot {pivot} is zero"))?;
         }
-        let packed =
-            record("ldl_factor", &[self.into()], &[], Tensor::from_snapshot(packed), |_, _| no_derivative("ldl_factor"))?;
+        let packed = record("ldl_factor", &[self.into()], &[], Tensor::from_snapshot(packed), |_, _| {
+            no_derivative("ldl_factor")
+        })?;
         Ok([packed, finished(pivots, 1, DType::I32)?, info])
     }
 
@@ -38,7 +39,8 @@ impl Tensor {
         let is_whole = closes(is_paired.cumsum(-1, None)?)?.logical_or(&is_paired)?;
         let is_whole = is_whole.logical_and(&closes(is_paired.sum(&[-1], true, None)?)?)?;
         require!(is_whole, Runtime, "expected negative pivots in pairs, as ldl_factor gives them, got a single one");
-        let (solution, swaps) = (sides.working_copy(b)?, pivots.to_dtype(DType::I32)?.contiguous()?.unsqueeze(-1)?.snapshot()?);
+        let (solution, swaps) =
+            (sides.working_copy(b)?, pivots.to_dtype(DType::I32)?.contiguous()?.unsqueeze(-1)?.snapshot()?);
         factor(Factor::LdlSolve { hermitian }, &[&solution], &[(&self.snapshot()?).into(), (&swaps).into()])?;
         let (inputs, reads) = ([self.into(), (&pivots).into(), b.into()], [NOTHING, NOTHING, input(0) | input(1)]);
         record("ldl_solve", &inputs, &reads, Tensor::from_snapshot(solution), move |context, which| {

@@ -65,7 +65,9 @@ impl Tensor {
         let Matrices { rows, cols, dtype, .. } = matrices;
         let (packed, taus) = (matrices.working_copy(self)?, matrices.allocate(rows.min(cols), 1, dtype)?);
         factor(Factor::Reflectors, &[&packed, &taus], &[])?;
-        record_all("geqrf", self, [Tensor::from_snapshot(packed), finished(taus, 1, dtype)?], |_| no_derivative("geqrf"))
+        record_all("geqrf", self, [Tensor::from_snapshot(packed), finished(taus, 1, dtype)?], |_| {
+            no_derivative("geqrf")
+        })
     }
 
     /// The vectors of the reflectors below this diagonal that have a factor in `taus`, as columns.
@@ -101,7 +103,13 @@ impl Tensor {
         let (own, others) = (Matrices::of(self)?, Matrices::of(other)?);
         self.check_same_dtype(other)?;
         let fits = own.batch == others.batch && own.rows == if left { others.rows } else { others.cols };
-        ensure!(fits, Runtime, "expected matrices that reflectors of shape {:?} fit, got {:?}", self.sizes(), other.sizes());
+        ensure!(
+            fits,
+            Runtime,
+            "expected matrices that reflectors of shape {:?} fit, got {:?}",
+            self.sizes(),
+            other.sizes()
+        );
         if !left {
             return self.reflect(taus, &other.adjoint()?, true, !adjoint)?.adjoint()?.resolve_conj();
         }

@@ -32,7 +32,8 @@ impl Tensor {
         self.dtype().check_float()?;
         let (sizes, batch) = (self.sizes(), if self.is_batch_of_images(rank)? { self.size(0)? } else { 1 });
         let (leading, plane) = sizes.split_at(sizes.len() - rank);
-        let (kernel, output) = (per_dim("kernel_size", kernel_size, rank, 1)?, per_dim("output_size", output_size, rank, 0)?);
+        let (kernel, output) =
+            (per_dim("kernel_size", kernel_size, rank, 1)?, per_dim("output_size", output_size, rank, 0)?);
         let fits = (0..rank).all(|dim| output[dim].max(1) + kernel[dim] - 1 <= plane[dim]);
         ensure!(fits, Runtime, "expected room for {output:?} windows of size {kernel:?}, got planes of {plane:?}");
         let wanted = [batch, leading[leading.len() - 1], rank];

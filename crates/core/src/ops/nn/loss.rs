@@ -310,8 +310,10 @@ impl Tensor {
         let counts = labels.lt(0)?.cumsum(1, None)?.eq(0)?;
         // Only as many columns take part as the longest list has labels.
         let longest = counts.any(&[0], false)?.sum_all()?.known_item()?.map_or(rows[1], |count| count.real() as usize);
-        let (labels, counts) = (labels.narrow(1, 0, longest as i64)?.clamp_min(0)?, counts.narrow(1, 0, longest as i64)?);
-        let uses = labels.new_zeros(&rows)?.scatter_in_place(1, &labels, (&counts.to_dtype(DType::I64)?).into(), true)?;
+        let (labels, counts) =
+            (labels.narrow(1, 0, longest as i64)?.clamp_min(0)?, counts.narrow(1, 0, longest as i64)?);
+        let uses =
+            labels.new_zeros(&rows)?.scatter_in_place(1, &labels, (&counts.to_dtype(DType::I64)?).into(), true)?;
         let is_pair = counts.unsqueeze(2)?.logical_and(&uses.eq(0)?.unsqueeze(1)?)?;
         reduction.of([self], |[x]| {
             let scores = x.with_rank(2)?;

@@ -63,7 +63,11 @@ impl Tensor {
             None if self.numel() == 0 => [0.0, 1.0],
             None => self.detach().known_bounds()?.map_or([0.0, 1.0], |bounds| bounds.map(Scalar::real)),
         };
-        ensure!(low <= high && low.is_finite() && high.is_finite(), Runtime, "expected a finite range, got {low} to {high}");
+        ensure!(
+            low <= high && low.is_finite() && high.is_finite(),
+            Runtime,
+            "expected a finite range, got {low} to {high}"
+        );
         let margin = if low == high { 0.5 } else { 0.0 };
         Tensor::linspace((low - margin).into(), (high + margin).into(), bins.saturating_add(1), self.options())
     }
@@ -73,7 +77,12 @@ impl Tensor {
     pub(crate) fn histogram(&self, edges: &[Tensor], weights: Option<&Tensor>, density: bool) -> Result<Tensor> {
         self.dtype().check_float()?;
         let (mut points, count) = (self.sizes(), edges.len());
-        ensure!(points.pop() == Some(count), Runtime, "expected {count} coordinates for each point, got shape {:?}", self.sizes());
+        ensure!(
+            points.pop() == Some(count),
+            Runtime,
+            "expected {count} coordinates for each point, got shape {:?}",
+            self.sizes()
+        );
         let mut sizes = Vec::new();
         for edges in edges {
             self.check_same_dtype(edges).and(edges.check_rank("the edges", 1))?;
@@ -85,7 +94,12 @@ impl Tensor {
         let mut amounts = match weights {
             Some(weights) => {
                 self.check_same_dtype(weights)?;
-                ensure!(weights.sizes() == points, Runtime, "expected weights of shape {points:?}, got {:?}", weights.sizes());
+                ensure!(
+                    weights.sizes() == points,
+                    Runtime,
+                    "expected weights of shape {points:?}, got {:?}",
+                    weights.sizes()
+                );
                 weights.to_dtype(dtype)?
             }
             None => totals.new_full(&points, 1.into())?,
@@ -97,7 +111,8 @@ impl Tensor {
             amounts = inside.where_(&amounts, 0)?;
             cells = cells.mul(bins)?.add(&edges.search_sorted(&values, true)?.sub(1)?.clamp(0, bins - 1)?)?;
         }
-        let mut totals = totals.scatter_in_place(0, &cells.flat()?, (&amounts.flat()?).into(), true)?.reshaped(&sizes)?;
+        let mut totals =
+            totals.scatter_in_place(0, &cells.flat()?, (&amounts.flat()?).into(), true)?.reshaped(&sizes)?;
         if density {
             totals = totals.to_dtype(DType::F64)?.div(&totals.sum_all()?)?;
             for (axis, edges) in (0..).zip(edges) {

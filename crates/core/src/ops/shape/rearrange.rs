@@ -169,14 +169,22 @@ impl Tensor {
     }
 
     /// A copy in which `source` replaces a part of the storage. An `offset` of `None` is this tensor's own.
-    pub(crate) fn with_strided_part(&self, source: &Tensor, sizes: &[usize], strides: &[isize], offset: Option<usize>) -> Result<Tensor> {
+    pub(crate) fn with_strided_part(
+        &self,
+        source: &Tensor,
+        sizes: &[usize],
+        strides: &[isize],
+        offset: Option<usize>,
+    ) -> Result<Tensor> {
         let whole = if self.geometry().may_overlap_itself() { self.packed_copy()? } else { self.clone() };
         let own = whole.geometry();
         let part = whole.detach().strided(sizes, strides, offset.unwrap_or(own.offset()))?.geometry();
         // A stand-in for the stretch of the storage that either reaches.
         let end = [&own, &part].map(|layout| layout.span().map_or(0, |span| span.end)).into_iter().max().unwrap_or(0);
         let start = own.offset().min(part.offset());
-        let lay = |memory: &Tensor, layout: &crate::Geometry| memory.strided(layout.sizes(), layout.strides(), layout.offset() - start);
+        let lay = |memory: &Tensor, layout: &crate::Geometry| {
+            memory.strided(layout.sizes(), layout.strides(), layout.offset() - start)
+        };
         let memory = self.new_zeros(&[end.saturating_sub(start)])?;
         lay(&memory, &own)?.copy_from(&whole)?;
         lay(&memory.with_part(source, |memory| lay(memory, &part))?, &own)?.copied()

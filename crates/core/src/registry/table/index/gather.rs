@@ -44,7 +44,7 @@ ops! {
     index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
         into out => out.update(input, |target| target.index_add_in_place(dim, index, source, alpha));
-    /// Merges each slice of `source` into the slice along `dim` that `index` lists, by "prod", "mean", "amax" or "amin".
+    /// Merges each slice of `source` into the one along `dim` that `index` lists, by "prod", "mean", "amax" or "amin".
     index_reduce(input: Tensor, dim: i64, index: Tensor, source: Tensor, reduce: Str; include_self: bool = True)
         [Function, Method, Out, OutExact, InPlace, Contiguous] => {
         let Some(reducer) = reduce.parse().ok().filter(|&reducer: &Reducer| reducer != Reducer::Sum) else {

@@ -3,7 +3,7 @@
 use crate::registry::table::prelude::*;
 
 ops! {
-    /// L and D of the symmetric or `hermitian` matrix that the lower triangle gives, and pivots, as in LAPACK's `sytrf`.
+    /// L, D and pivots of the symmetric or `hermitian` matrix that the lower triangle gives, as in LAPACK.
     linalg_ldl_factor(input: Tensor; hermitian: bool = False) -> (LD, pivots) [Function, Out, CastSingle]
         => input.ldl_factor(hermitian, true).map(|[packed, pivots, _]| [packed, pivots]);
     /// Like `ldl_factor`, but a singular matrix gives the position of the first zero in D as `info`.

@@ -2,7 +2,13 @@
 
 use crate::registry::table::prelude::*;
 
-fn grouped(a: &Tensor, b: &Tensor, ends: Option<&Tensor>, bias: Option<&Tensor>, dtype: Option<DType>) -> Result<Tensor> {
+fn grouped(
+    a: &Tensor,
+    b: &Tensor,
+    ends: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
     ensure!(bias.is_none(), Runtime, "expected bias=None, got a tensor: add it to the result");
     a.check_same_dtype(b)?;
     let dtype = dtype.unwrap_or(a.dtype());
@@ -12,7 +18,7 @@ fn grouped(a: &Tensor, b: &Tensor, ends: Option<&Tensor>, bias: Option<&Tensor>,
 }
 
 ops! {
-    /// A matrix product for each group. A 3-dim factor has a matrix for each, and a 2-dim one is cut at the ends `offs`.
+    /// A matrix product for each group. A 3-dim factor has a matrix for each, and a 2-dim one is cut at `offs`.
     grouped_mm(
         mat_a: Tensor, mat_b: Tensor; offs: Option<Tensor> = None, bias: Option<Tensor> = None,
         out_dtype: Option<DType> = None

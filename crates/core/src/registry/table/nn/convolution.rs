@@ -135,6 +135,7 @@ ops! {
     conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: i64 = 0) [Function, Functional, CastHalf] => {
         input.check_rank("the input", 3).and(weight.check_rank("the weight", 3))?;
         let (signals, filters) = (input.permute(&[1, 2, 0])?, weight.permute(&[2, 1, 0])?);
-        signals.convolve(1, &filters, Some(bias), Sliding::new(&[1], &[pad], &[1], 1))?.permute(&[2, 0, 1])?.contiguous()
+        let filtered = signals.convolve(1, &filters, Some(bias), Sliding::new(&[1], &[pad], &[1], 1))?;
+        filtered.permute(&[2, 0, 1])?.contiguous()
     };
 }

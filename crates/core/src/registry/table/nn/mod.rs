@@ -17,4 +17,21 @@ pub(super) mod pool;
 pub(super) mod recurrent;
 pub(super) mod resample;
 
-topics!(attention, average, batch_norm, convolution, cross_entropy, ctc, dropout, embedding, fractional, grid, loss, norm, patches, pool, recurrent, resample);
+topics!(
+    attention,
+    average,
+    batch_norm,
+    convolution,
+    cross_entropy,
+    ctc,
+    dropout,
+    embedding,
+    fractional,
+    grid,
+    loss,
+    norm,
+    patches,
+    pool,
+    recurrent,
+    resample
+);

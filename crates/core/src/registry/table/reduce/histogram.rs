@@ -5,7 +5,13 @@ use crate::registry::table::prelude::*;
 
 fn histogram(input: &Tensor, edges: Tensor, weight: Option<&Tensor>, density: bool) -> Result<[Tensor; 2]> {
     let fits = weight.is_none_or(|weight| weight.numel() == input.numel());
-    ensure!(fits, Runtime, "expected a weight for each of {} values, got {}", input.numel(), weight.map_or(0, Tensor::numel));
+    ensure!(
+        fits,
+        Runtime,
+        "expected a weight for each of {} values, got {}",
+        input.numel(),
+        weight.map_or(0, Tensor::numel)
+    );
     let (points, weight) = (input.flat()?.unsqueeze(1)?, weight.map(Tensor::flat).transpose()?);
     Ok([points.histogram(std::slice::from_ref(&edges), weight.as_ref(), density)?, edges])
 }
@@ -22,7 +28,8 @@ fn even_grid(points: &Tensor, bins: &[i64], range: Option<&[f64]>) -> Result<Vec
     ensure!(bins.len() == count, Runtime, "expected bins for each of {count} coordinates, got {bins:?}");
     let given = range.map_or(2 * count, <[f64]>::len);
     ensure!(given == 2 * count, Runtime, "expected a range of {} numbers, got {given}", 2 * count);
-    let edges = |axis: usize| points.select(-1, axis as i64)?.bin_edges(bins[axis], range.map(|ends| &ends[2 * axis..][..2]));
+    let edges =
+        |axis: usize| points.select(-1, axis as i64)?.bin_edges(bins[axis], range.map(|ends| &ends[2 * axis..][..2]));
     (0..count).map(edges).collect()
 }
 
@@ -42,7 +49,8 @@ ops! {
         [Function, Method, Out] => histogram(input, bins.detach().copied()?, weight, density);
     /// With equal bins over `range`, which by default is that of the elements.
     histogram(
-        input: Tensor, bins: i64 = 100; range: Option<Floats> = None, weight: Option<Tensor> = None, density: bool = False
+        input: Tensor, bins: i64 = 100; range: Option<Floats> = None, weight: Option<Tensor> = None,
+        density: bool = False
     ) -> (hist, bin_edges) [Function, Method, Out] => histogram(input, input.bin_edges(bins, range)?, weight, density);
     /// `histogram` of points whose coordinates are the last dimension, with the edges for each.
     histogramdd(
