@@ -20,7 +20,7 @@ IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RT
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
-.PHONY: bench bench-footprint bench-limits bench-ranks bench-th bench-kernels
+.PHONY: bench bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -109,6 +109,9 @@ bench: release $(filter .venv-peers/%,$(PEERS))
 
 bench-footprint: release $(filter .venv-peers/%,$(PEERS))
 	$(RELEASE)/bin/python benches/footprint.py --peers $(PEERS)
+
+bench-loader: release $(filter .venv-peers/%,$(PEERS))
+	$(RELEASE)/bin/python benches/loader.py --peers $(PEERS) $(ARGS)
 
 # Compares operators, modules, optimisers, checkpoints and the pretrained examples with PyTorch, in one process.
 parity: develop $(filter .venv-peers/%,$(PEERS))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import multiprocessing
 import pkgutil
 from collections.abc import Iterator
 from functools import cached_property
@@ -41,7 +42,9 @@ def is_operator(value: object) -> bool:
 def exported(module: ModuleType) -> dict[str, Any]:
     """Its `__all__`, or else the public names that are not merely imported."""
     if hasattr(module, "__all__"):
-        names = {name: getattr(module, name) for name in module.__all__}
+        # Python's own manual describes what `rtensor.multiprocessing` takes from the standard library.
+        standard = multiprocessing.__all__ if module.__name__ == "rtensor.multiprocessing" else ()
+        names = {name: getattr(module, name) for name in module.__all__ if name not in standard}
     else:
         home = "rtensor" if hasattr(module, "__path__") else module.__name__
         names = {

@@ -16,6 +16,7 @@ from rtensor._grad_mode import *
 from rtensor._layouts import *
 from rtensor._ops import *
 from rtensor._random import *
+from rtensor._sharing import *
 from rtensor._size import *
 from rtensor._storage_types import *
 
@@ -32,10 +33,12 @@ _SUBMODULES = (
     "distributed",
     "distributions",
     "linalg",
+    "multiprocessing",
     "native",
     "nn",
     "optim",
     "overrides",
+    "profiler",
     "random",
     "return_types",
     "safetensors",
@@ -79,10 +82,12 @@ if TYPE_CHECKING:
     from rtensor import distributions as distributions
     from rtensor import fft as fft
     from rtensor import linalg as linalg
+    from rtensor import multiprocessing as multiprocessing
     from rtensor import native as native
     from rtensor import nn as nn
     from rtensor import optim as optim
     from rtensor import overrides as overrides
+    from rtensor import profiler as profiler
     from rtensor import random as random
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors

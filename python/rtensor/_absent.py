@@ -13,7 +13,7 @@ _ADVICE = {
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
     **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),
-    **dict.fromkeys(["profiler", "autograd.profiler", "utils.benchmark"], "use cProfile, timeit or cuda.Event"),
+    "utils.benchmark": "use timeit, cuda.Event or the profiler",
     **dict.fromkeys(["accelerator", "mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
     **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),
     **dict.fromkeys(["library", "ops", "utils.cpp_extension"], "write new operators as an autograd.Function"),
@@ -21,7 +21,6 @@ _ADVICE = {
     **dict.fromkeys(["hub", "utils.model_zoo"], "download the weights, and read them with rtensor.load"),
     "nn.attention.flex_attention": "give scaled_dot_product_attention a mask",
     "signal": "use hann_window, hamming_window or blackman_window",
-    "multiprocessing": "use the standard library's, which copies the tensors that it sends",
     "utils.tensorboard": "give plain numbers to a logger such as tensorboardX",
 }
 

@@ -23,6 +23,7 @@ __all__ = [
     "IntStorage",
     "LongStorage",
     "ShortStorage",
+    "Storage",
 ]
 
 
@@ -38,6 +39,10 @@ class StorageType(type):
         if values.dim() != 1:
             raise TypeError(f"{cls.__name__}: expected a size or a flat sequence, got shape {list(values.shape)}")
         return values.storage()
+
+    def from_file(cls, filename: str, shared: bool = False, size: int = 0) -> _C.TypedStorage:
+        """The first `size` elements of a file; see `rtensor.from_file`."""
+        return rtensor.from_file(filename, shared, size, dtype=cls.dtype).storage()
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, _C.TypedStorage) and instance.dtype is cls.dtype
@@ -64,6 +69,15 @@ FloatStorage = _storage_type("FloatStorage", _C.float32)
 DoubleStorage = _storage_type("DoubleStorage", _C.float64)
 ComplexFloatStorage = _storage_type("ComplexFloatStorage", _C.complex64)
 ComplexDoubleStorage = _storage_type("ComplexDoubleStorage", _C.complex128)
+
+
+class _DefaultStorageType(StorageType):
+    @property
+    def dtype(cls) -> _C.dtype:  # type: ignore[override]
+        return _C.get_default_dtype()
+
+
+Storage = _DefaultStorageType("Storage", (), {"__module__": "rtensor", "__doc__": "A storage of the default dtype."})
 
 
 def untyped(self: _C.UntypedStorage) -> _C.UntypedStorage:

@@ -28,7 +28,9 @@ mod generator;
 mod interop;
 mod number;
 mod overrides;
+mod profiler;
 mod settings;
+mod shared;
 mod storage;
 mod tensor;
 mod th;
@@ -70,7 +72,9 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     cuda::register(module)?;
     generator::register(module)?;
     interop::register(module)?;
+    profiler::register(module)?;
     settings::register(module)?;
+    shared::register(module)?;
     th::register(module)?;
 
     let names: Vec<String> = module.index()?.extract()?;

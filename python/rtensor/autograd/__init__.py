@@ -1,5 +1,6 @@
 """Reverse-mode differentiation."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rtensor import _absent, _public
@@ -31,9 +32,14 @@ __all__ = [
     "set_grad_enabled",
 ]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from rtensor.autograd import profiler as profiler
+    from rtensor.autograd import profiler_util as profiler_util
+else:
 
     def __getattr__(name: str) -> object:
+        if name in ("profiler", "profiler_util"):
+            return import_module(f"{__name__}.{name}")
         raise _absent.no_attribute(__name__, name)
 
 

@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::accumulate::{add_to_grad, sum};
 use super::{Pass, Root, is_anomaly_enabled};
 use crate::error::Result;
+use crate::profile::{self, Kind, Span};
 use crate::record::with_grad;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Rule};
@@ -134,6 +135,7 @@ impl Graph {
                     continue;
                 }
                 crate::parallel::check_interrupt()?;
+                let _span = if profile::is_on() { span_of(&node, &grads) } else { None };
                 run_hooks(&node, &mut grads, accumulate)?;
                 for &(position, output) in captures.get(&index).into_iter().flatten() {
                     results[position] = grads[output].clone();
@@ -164,6 +166,14 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+#[cold]
+fn span_of(node: &Node, grads: &Gradients) -> Option<Span> {
+    Tensor::drop_spares();
+    let shapes = || grads.iter().map(|grad| grad.as_ref().map_or(Vec::new(), |grad| grad.sizes().to_vec())).collect();
+    let label = if let Rule::Formula(formula) = &node.rule { formula.label() } else { None };
+    Span::open(label.map_or(node.name.into(), Into::into), Kind::Backward, &shapes)
 }
 
 /// Runs a node's hooks, and hands its gradients to the tensors that keep them.

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use rtensor_cuda::{Allocation, PageLocked};
 
 use super::block::Block;
+use super::mapping::Part;
 use super::{Device, drop_link, lent};
 use crate::error::Result;
+use crate::profile;
 
 /// A run of bytes that never moves or changes size. Kernels and exports keep it alive while they use it.
 pub struct Buffer {
@@ -16,6 +18,8 @@ pub struct Buffer {
     device: Device,
     writable: bool,
     exports: AtomicU32,
+    /// The profiler's recording that saw it allocated, or 0.
+    recording: u32,
     owner: Owner,
 }
 
@@ -33,6 +37,7 @@ enum Owner {
         keeper: Box<dyn Send + Sync>,
         was_lent: AtomicBool,
     },
+    Shared(Box<Part>),
     /// Another buffer, which holds these bytes.
     Alias(Arc<Buffer>),
 }
@@ -45,7 +50,24 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     #[inline]
     fn owned(ptr: NonNull<u8>, len: usize, device: Device, owner: Owner) -> Arc<Buffer> {
-        Arc::new(Buffer { ptr, len, device, writable: true, exports: 0.into(), owner })
+        let recording = if device == Device::Meta { 0 } else { profile::note_allocation(len, device != Device::Cpu) };
+        Arc::new(Buffer { ptr, len, device, writable: true, exports: 0.into(), recording, owner })
+    }
+
+    /// # Safety
+    /// `len` bytes at `ptr` must lie in the mapping of `part`.
+    pub(super) unsafe fn shared(ptr: NonNull<u8>, len: usize, part: Part) -> Buffer {
+        let owner = Owner::Shared(Box::new(part));
+        Buffer { ptr, len, device: Device::Cpu, writable: true, exports: 0.into(), recording: 0, owner }
+    }
+
+    pub(super) fn writable_if(mut self, writable: bool) -> Buffer {
+        self.writable &= writable;
+        self
+    }
+
+    pub(super) fn part(&self) -> Option<&Part> {
+        if let Owner::Shared(part) = &self.owner { Some(part) } else { None }
     }
 
     /// Uninitialised memory.
@@ -89,12 +111,20 @@ impl Buffer {
         let ptr = NonNull::new(ptr).unwrap_or(NonNull::<u128>::dangling().cast());
         let first = lent::find(ptr.as_ptr() as usize, len).filter(|first| first.device == device);
         let owner = first.map_or(Owner::Foreign { keeper, was_lent: false.into() }, Owner::Alias);
-        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), owner })
+        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), recording: 0, owner })
     }
 
     pub(super) fn read_only(self: Arc<Buffer>) -> Arc<Buffer> {
         let (ptr, len, device) = (self.ptr, self.len, self.device);
-        Arc::new(Buffer { ptr, len, device, writable: false, exports: 0.into(), owner: Owner::Alias(self) })
+        Arc::new(Buffer {
+            ptr,
+            len,
+            device,
+            writable: false,
+            exports: 0.into(),
+            recording: 0,
+            owner: Owner::Alias(self),
+        })
     }
 
     pub(crate) fn is_read_only_copy(&self) -> bool {
@@ -130,7 +160,7 @@ impl Buffer {
     }
 
     pub(super) fn is_owned(&self) -> bool {
-        !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_))
+        !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_) | Owner::Shared(_))
     }
 
     /// Whether only the engine can reach it.
@@ -160,7 +190,14 @@ impl Buffer {
 
     pub(super) fn check_replaceable(&self) -> Result<()> {
         ensure!(!self.is_read_only_copy(), Runtime, "expected resizable storage, got a read-only copy; clone it first");
-        ensure!(self.is_owned(), Runtime, "expected resizable storage, got memory borrowed from another library");
+        match self.part() {
+            Some(part) => ensure!(part.is_resizable, Runtime, "expected resizable storage, got shared memory"),
+            None => ensure!(
+                self.is_owned(),
+                Runtime,
+                "expected resizable storage, got memory borrowed from another library"
+            ),
+        }
         ensure!(
             self.exports.load(Relaxed) == 0,
             Runtime,
@@ -204,6 +241,9 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
+        if self.recording != 0 {
+            profile::note_change(self.recording, -(self.len as i64), self.device != Device::Cpu);
+        }
         match std::mem::replace(&mut self.owner, Owner::Foreign { keeper: Box::new(()), was_lent: false.into() }) {
             Owner::Host(block) => block.recycle(),
             Owner::Foreign { keeper, was_lent } => {

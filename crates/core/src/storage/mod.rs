@@ -6,6 +6,7 @@ mod buffer;
 pub(crate) mod cache;
 mod device;
 mod lent;
+mod mapping;
 mod shortage;
 mod teardown;
 
@@ -16,6 +17,7 @@ pub(crate) use block::Block;
 pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
 pub use device::Device;
+pub use mapping::Mapping;
 use parking_lot::Mutex;
 pub use rtensor_cuda as cuda;
 pub(crate) use shortage::can_start_thread;

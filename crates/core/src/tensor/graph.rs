@@ -88,6 +88,11 @@ impl From<&Data> for Placement {
 /// The backward step of an operation. It must hold no tensors: those go through the node's saved values.
 pub trait Formula: Any + Send + Sync {
     fn backward(&self, context: &Context) -> Result<Gradients>;
+
+    /// What the profiler calls it, if not by the name of its node.
+    fn label(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A callback on a tensor's gradient, which it may replace, or on a leaf whose `grad` has been updated.

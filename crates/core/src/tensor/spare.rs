@@ -39,6 +39,11 @@ impl Tensor {
         }
     }
 
+    /// Frees the tensors that this thread keeps for reuse.
+    pub fn drop_spares() {
+        let _ = SPARE.try_with(RefCell::take);
+    }
+
     /// An uninitialised, contiguous tensor in host memory, and its first element.
     #[inline]
     pub(crate) fn fresh(sizes: &[usize], dtype: DType) -> Result<(Tensor, *mut u8)> {

@@ -90,6 +90,10 @@ impl Formula for PyFormula {
     fn backward(&self, context: &Context) -> Result<Gradients> {
         Python::attach(|py| self.run(py, context)?.map_err(Error::foreign))
     }
+
+    fn label(&self) -> Option<String> {
+        Python::attach(|py| self.context.bind(py).getattr("_name").ok()?.extract().ok())
+    }
 }
 
 /// Whether the node of `call` becomes the history of `tensor` or of its base, so that holding it would make a cycle.

@@ -120,6 +120,9 @@ impl Callable {
         if !QUERIES.contains(&self.name) {
             overrides::check_no_dispatch(self.name, &operands)?;
         }
+        let is_query = QUERIES.contains(&self.name) || self.name == "size" || self.name == "stride";
+        let is_work = !is_query && !matches!(self.namespace, Namespace::Property);
+        let _span = is_work.then(|| crate::profiler::operator(self.name, args));
         match self.recall(Tag::pack(args, Tag::of), keywords) {
             Some(binding) => binding.run(py, args),
             None => self.call_slowly(py, args, keywords),

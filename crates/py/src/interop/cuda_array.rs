@@ -97,16 +97,7 @@ fn adopt(object: &Bound<PyAny>, interface: &Bound<PyAny>) -> PyResult<(Tensor, b
     }
     let is_shared = !memory.runs_backwards();
     // SAFETY: the protocol keeps the memory for as long as the object lives.
-    Ok((unsafe { memory.adopt(py, Box::new(Owner(Some(object.clone().unbind())))) }?, is_shared))
-}
-
-/// Lets go of an object at once, even on a thread that is detached.
-struct Owner(Option<Py<PyAny>>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        Python::try_attach(|_| drop(self.0.take()));
-    }
+    Ok((unsafe { memory.adopt(py, Box::new(crate::shared::Keeper(Some(object.clone().unbind())))) }?, is_shared))
 }
 
 /// The values of an object that has the interface, and whether they are shared.

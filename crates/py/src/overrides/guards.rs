@@ -15,6 +15,8 @@ use crate::tensor::PyTensor;
 /// Private names are not offered to handlers either, except for these.
 const OFFERED: [&str; 2] = ["_base", "_version"];
 const NOT_OFFERED: [&str; 2] = ["__dict__", "as_subclass"];
+/// Those that do work, which the profiler shows.
+const PROFILED: [&str; 9] = ["as_tensor", "asarray", "cpu", "cuda", "item", "numpy", "tensor", "to", "tolist"];
 
 /// A method or a factory, as PyO3 made it.
 struct Function {
@@ -75,7 +77,11 @@ unsafe fn offer_call(
         match Handlers::among(&super::with_items(receiver, |_| false))? {
             Some(handlers) if function.is_method => handlers.call(&member(py, &function.name)?, &args, &kwargs),
             Some(handlers) => handlers.call(&this.getattr(&*function.name)?, &args, &kwargs),
-            None => function.original.bind(py).call(args, Some(&kwargs)),
+            None => {
+                let is_profiled = PROFILED.contains(&&*function.name);
+                let _span = is_profiled.then(|| crate::profiler::operator(&function.name, &[receiver, given].concat()));
+                function.original.bind(py).call(args, Some(&kwargs))
+            }
         }
     })
 }

@@ -15,8 +15,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyInt, PyList, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
-pub use state::any_mode;
 use state::{Enabled, enabled, has_mode};
+pub use state::{any_mode, force_detour};
 
 use crate::call::Args;
 use crate::tensor::{PyTensor, as_tensor};

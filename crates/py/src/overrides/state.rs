@@ -16,7 +16,7 @@ pub enum Enabled {
     All,
 }
 
-/// The modes of all threads. While there are none, a call looks no further.
+/// The modes of all threads, and one more while the profiler is on. While there are none, a call looks no further.
 static MODE_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// The innermost is last.
@@ -46,7 +46,12 @@ pub fn restrict(most: Enabled) -> Enabled {
     ENABLED.replace(enabled().min(most))
 }
 
-/// Whether any thread has a mode.
+/// Sends every call the way that it takes under a mode, or ends that.
+pub fn force_detour(is_forced: bool) {
+    _ = if is_forced { MODE_COUNT.fetch_add(1, Relaxed) } else { MODE_COUNT.fetch_sub(1, Relaxed) };
+}
+
+/// Whether any thread has a mode, or the profiler is on.
 #[inline(always)]
 pub fn any_mode() -> bool {
     MODE_COUNT.load(Relaxed) > 0

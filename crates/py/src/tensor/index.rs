@@ -122,42 +122,66 @@ fn offer<'py>(name: &str, args: &Args<'_, 'py>) -> PyResult<Option<Bound<'py, Py
     }
 }
 
+#[inline(always)]
+fn get<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let mut indices = Indices::new();
+    let tensor = unwrap(this);
+    parse(key, &mut indices, &|| tensor.requires_grad())?;
+    let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
+    wrap(this.py(), during(this.py(), "index", index)?).map(Bound::into_any)
+}
+
+#[inline(always)]
+fn set<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>, value: &Bound<'py, PyAny>) -> PyResult<()> {
+    let (py, mut indices) = (this.py(), Indices::new());
+    parse(key, &mut indices, &|| unwrap(this).requires_grad() || as_tensor(value).is_some_and(Tensor::requires_grad))?;
+    let array;
+    let value = match (as_tensor(value), value.extract()) {
+        (Some(tensor), _) => Operand::Tensor(tensor),
+        (None, Ok(Other::TensorOrNumber(_))) => Operand::Number(number::scalar(value)?),
+        (None, Ok(Other::Array(_))) => {
+            array = construct::operand(value, false)?;
+            Operand::Tensor(&array)
+        }
+        (None, Err(_)) => return Err(within(py, "assignment", expected("a Tensor, a number or an array", value))),
+    };
+    during(py, "assignment", || unwrap(this).assign(&indices, value))
+}
+
+#[cold]
+#[inline(never)]
+fn offer_get<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let args = [this.as_any().as_borrowed(), key.as_borrowed()];
+    if let Some(result) = offer("__getitem__", &args)? {
+        return Ok(result);
+    }
+    let _span = crate::profiler::operator("index", &args);
+    get(this, key)
+}
+
+#[cold]
+#[inline(never)]
+fn offer_set<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>, value: &Bound<'py, PyAny>) -> PyResult<()> {
+    let args = [this.as_any().as_borrowed(), key.as_borrowed(), value.as_borrowed()];
+    if offer("__setitem__", &args)?.is_some() {
+        return Ok(());
+    }
+    let _span = crate::profiler::operator("index_put_", &args);
+    set(this, key, value)
+}
+
 #[pymethods]
 impl PyTensor {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        if may_be_overridden(this, key)
-            && let Some(result) = offer("__getitem__", &[this.as_any().as_borrowed(), key.as_borrowed()])?
-        {
-            return Ok(result);
-        }
-        let mut indices = Indices::new();
-        let tensor = unwrap(this);
-        parse(key, &mut indices, &|| tensor.requires_grad())?;
-        let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
-        wrap(this.py(), during(this.py(), "index", index)?).map(Bound::into_any)
+        if may_be_overridden(this, key) { offer_get(this, key) } else { get(this, key) }
     }
 
     fn __setitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>, value: &Bound<'py, PyAny>) -> PyResult<()> {
-        if (may_be_overridden(this, key) || may_override(value))
-            && offer("__setitem__", &[this.as_any().as_borrowed(), key.as_borrowed(), value.as_borrowed()])?.is_some()
-        {
-            return Ok(());
+        if may_be_overridden(this, key) || may_override(value) {
+            offer_set(this, key, value)
+        } else {
+            set(this, key, value)
         }
-        let (py, mut indices) = (this.py(), Indices::new());
-        parse(key, &mut indices, &|| {
-            unwrap(this).requires_grad() || as_tensor(value).is_some_and(Tensor::requires_grad)
-        })?;
-        let array;
-        let value = match (as_tensor(value), value.extract()) {
-            (Some(tensor), _) => Operand::Tensor(tensor),
-            (None, Ok(Other::TensorOrNumber(_))) => Operand::Number(number::scalar(value)?),
-            (None, Ok(Other::Array(_))) => {
-                array = construct::operand(value, false)?;
-                Operand::Tensor(&array)
-            }
-            (None, Err(_)) => return Err(within(py, "assignment", expected("a Tensor, a number or an array", value))),
-        };
-        during(py, "assignment", || unwrap(this).assign(&indices, value))
     }
 
     fn __delitem__(&self, _key: &Bound<PyAny>) -> PyResult<()> {

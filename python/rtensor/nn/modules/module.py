@@ -389,6 +389,13 @@ class Module(Hookable):
         """Cast all parameters and buffers, integers too, as `Tensor.type` does."""
         return _convert(self, lambda tensor: tensor.type(dst_type))
 
+    def share_memory(self) -> Self:
+        """Move parameters, their gradients and buffers to shared memory; see `Tensor.share_memory_`."""
+        parameters = list(self.parameters())
+        for tensor in (*parameters, *(p.grad for p in parameters if p.grad is not None), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
     def cpu(self) -> Self:
         """Move parameters and buffers to the CPU."""
         return self.to("cpu")

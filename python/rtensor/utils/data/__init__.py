@@ -1,6 +1,7 @@
 """Datasets, and loading them in batches."""
 
 from rtensor import _public
+from rtensor.utils.data._datapipes import DataChunk, IterDataPipe, MapDataPipe, functional_datapipe
 from rtensor.utils.data._workers import get_worker_info
 from rtensor.utils.data.dataloader import DataLoader, default_collate, default_convert
 from rtensor.utils.data.dataset import (
@@ -27,10 +28,13 @@ __all__ = [
     "BatchSampler",
     "ChainDataset",
     "ConcatDataset",
+    "DataChunk",
     "DataLoader",
     "Dataset",
     "DistributedSampler",
+    "IterDataPipe",
     "IterableDataset",
+    "MapDataPipe",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
@@ -41,6 +45,7 @@ __all__ = [
     "WeightedRandomSampler",
     "default_collate",
     "default_convert",
+    "functional_datapipe",
     "get_worker_info",
     "random_split",
 ]

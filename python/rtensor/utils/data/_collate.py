@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _layouts
 from rtensor.utils._containers import rebuilt
+from rtensor.utils.data import _slabs
 
 
 def _is_numpy_numbers(value: Any) -> bool:
@@ -29,8 +30,27 @@ def _as_tensor(value: Any) -> Tensor:
     return rtensor.as_tensor(value, dtype=rtensor.float64 if isinstance(value, float) else None)
 
 
+def _stacked_in_slab(outbox: _slabs.Outbox, samples: list[Tensor]) -> Tensor | None:
+    """In a worker, a large batch of like samples is made in the memory that will carry it."""
+    shape, dtype = samples[0].shape, samples[0].dtype
+
+    def is_usual(x: Tensor) -> bool:
+        is_plain = type(x) is Tensor and x.is_cpu and _layouts.is_plain(x) and not (x.requires_grad or x.has_names())
+        return is_plain and x.dtype is dtype and x.shape == shape
+
+    if not is_usual(samples[0]) or (batch := outbox.empty((len(samples), *shape), dtype)) is None:
+        return None
+    if not all(map(is_usual, samples)):
+        return None
+    for row, sample in zip(batch, samples, strict=True):
+        row.copy_(sample)
+    return batch
+
+
 def _stacked(samples: list[Tensor]) -> Tensor:
     """Samples of several dtypes get one that holds all their values."""
+    if _slabs.outbox and (shared := _stacked_in_slab(_slabs.outbox, samples)) is not None:
+        return shared
     batch = rtensor.stack(samples)
     dtype = batch.dtype
     if not (dtype.is_floating_point or dtype.is_complex):

@@ -20,9 +20,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import rtensor
+from rtensor.utils.data import _slabs
 from rtensor.utils.data._channel import Channel, Packet
 from rtensor.utils.data._fetch import Fetcher
 
@@ -57,6 +59,13 @@ def _portable(error: Exception, worker: int) -> Exception:
     return copy
 
 
+def _send_or_hang_up(channel: Channel, packet: Packet) -> None:
+    try:
+        channel.send(packet)
+    except Exception:  # the parent would wait for ever for the rest
+        channel.end.shutdown(socket.SHUT_RDWR)
+
+
 def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Callable[[int], object] | None) -> None:
     global _this_worker
     _this_worker, parent = info, multiprocessing.parent_process()
@@ -68,7 +77,8 @@ def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Ca
     if numpy := sys.modules.get("numpy"):
         high, low = divmod(info.seed - info.id, 2**32)
         numpy.random.seed(numpy.random.SeedSequence([info.id, low, high]).generate_state(4))  # as PyTorch seeds it
-    channel = Channel(end, parent)
+    _slabs.outbox = outbox = _slabs.Outbox()
+    channel = Channel(end, parent, outbox)
     # Another thread sends, so that this one goes on to the next batch while the parent is not reading.
     with ThreadPoolExecutor(1) as sender, contextlib.suppress(ConnectionError):
         while True:
@@ -78,13 +88,13 @@ def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Ca
                     initialise(info.id)
                     initialise = None
                 fetcher.keep_only(under_way)
-                answer = Packet(fetcher.fetch(key, number))
+                answer = Packet(partial(fetcher.fetch, key, number), outbox)
             except Exception as error:
-                answer = Packet(_portable(error, info.id))
+                answer = Packet(partial(_portable, error, info.id), outbox)
             except BaseException:
                 end.shutdown(socket.SHUT_RDWR)  # so that the sender does not hold up the exit
                 raise
-            sender.submit(channel.send, answer)
+            sender.submit(_send_or_hang_up, channel, answer)
 
 
 def _stop(channels: list[Channel], owner: int) -> None:
@@ -94,6 +104,7 @@ def _stop(channels: list[Channel], owner: int) -> None:
         with contextlib.suppress(OSError):
             channel.end.shutdown(socket.SHUT_RDWR)
         channel.end.close()
+        channel.inbox.keep_only([])
     deadline = time.monotonic() + _GRACE_SECONDS
     for channel in channels:
         channel.peer.join(max(deadline - time.monotonic(), 0))
@@ -173,7 +184,7 @@ class Pool:
 
     def pack(self, number: int, key: Any) -> Packet:
         with self._lock:
-            return Packet((number, list(self._passes), key))
+            return Packet(lambda: (number, list(self._passes), key))
 
     def send(self, request: _Request, packet: Packet) -> None:
         with self._lock, self._talking_to(request.worker) as channel:
