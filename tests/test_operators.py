@@ -46,6 +46,8 @@ def can_overwrite(call, result):
     target = call.tensors()[0][0]
     if target.dtype.is_complex and result.dtype.is_floating_point:
         return False
+    if call.sample.name == "float_power" and target.dtype != result.dtype:  # it promises double precision
+        return False
     return call.sample.view or (target.shape == result.shape and torch.can_cast(result.dtype, target.dtype))
 
 
@@ -69,7 +71,7 @@ def check_out(call, route, layout, plain):
     outs = [layout(np.ones(0 if layout is contiguous else tuple(x.shape)), x.dtype) for x in results]
     strides = [out.stride() for out in outs]
     args, kwargs = call.tensors(layout)
-    returned = run(route, args, kwargs | {"out": tuple(outs) if len(outs) > 1 else outs[0]})
+    returned = run(route, args, kwargs | {"out": tuple(outs) if isinstance(plain, tuple) else outs[0]})
     assert all(tensor is out for tensor, out in zip(as_list(returned), outs, strict=True))
     assert layout is contiguous or [out.stride() for out in outs] == strides
     call.check(outs, f"{route} into {layout.__name__} out=")
@@ -100,6 +102,7 @@ def check_forms(call, layout):
 
 def test_every_operator_has_a_sample():
     sampled = {sample.name for sample in SAMPLES} | {"cuda"}  # which test_no_gpu.py and the folder cuda cover
+    sampled.add("chalf")  # whose result NumPy cannot hold
     missing = sorted(name for name in NAMES - LAYOUT_NAMES - sampled if is_chosen(*home(name)))
     assert not missing, [f"add {name} to tests/samples/{'/'.join(home(name))}.py" for name in missing]
     assert sorted(sampled - NAMES) == [], "the table has no such rows"
@@ -113,6 +116,11 @@ def test_each_sample_is_in_the_file_named_like_its_row():
         if home(sample.name) != topic
     }
     assert misplaced == {}
+
+
+def test_chalf_rounds_both_parts():
+    z = torch.tensor([1 + 2**-12 + 2049j]).chalf()
+    assert (z.dtype, z.tolist()) == (torch.complex32, [1 + 2048j])
 
 
 def test_set_takes_a_storage():

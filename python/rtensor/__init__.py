@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _tensor
+from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _tensor, _tensor_extras
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn
@@ -21,6 +21,7 @@ from rtensor._size import *
 from rtensor._storage_types import *
 
 newaxis = None
+legacy_contiguous_format = _C.contiguous_format
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
@@ -55,6 +56,13 @@ _LAZY_NAMES = {
     "autocast": "amp",
     "get_autocast_dtype": "amp",
     "is_autocast_enabled": "amp",
+    "adaptive_max_pool1d": "_aten_names",
+    "ctc_loss": "_aten_names",
+    "embedding": "_aten_names",
+    "embedding_bag": "_aten_names",
+    "embedding_renorm_": "_aten_names",
+    "range": "_range",
+    "to_dlpack": "utils.dlpack",
     "finfo": "_limits",
     "iinfo": "_limits",
     "load": "serialization",
@@ -98,6 +106,11 @@ if TYPE_CHECKING:
     from rtensor import th as th
     from rtensor import thc as thc
     from rtensor import utils as utils
+    from rtensor._aten_names import adaptive_max_pool1d as adaptive_max_pool1d
+    from rtensor._aten_names import ctc_loss as ctc_loss
+    from rtensor._aten_names import embedding as embedding
+    from rtensor._aten_names import embedding_bag as embedding_bag
+    from rtensor._aten_names import embedding_renorm_ as embedding_renorm_
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
     from rtensor._lobpcg import lobpcg as lobpcg
@@ -106,6 +119,7 @@ if TYPE_CHECKING:
     from rtensor._older_names import lu as lu
     from rtensor._older_names import spmm as spmm
     from rtensor._printing import set_printoptions as set_printoptions
+    from rtensor._range import range as range
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision
     from rtensor._switches import set_float32_matmul_precision as set_float32_matmul_precision
@@ -116,6 +130,7 @@ if TYPE_CHECKING:
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
     from rtensor.serialization import load as load
     from rtensor.serialization import save as save
+    from rtensor.utils.dlpack import to_dlpack as to_dlpack
 else:
 
     def __getattr__(name: str) -> object:
@@ -127,6 +142,8 @@ else:
             globals().setdefault(name, getattr(import_module(f"rtensor.{_LAZY_NAMES[name]}"), name))
             _public.publish(__name__)
             return globals()[name]
+        if name.startswith("_foreach_") and name in (functions := import_module("rtensor._foreach").FUNCTIONS):
+            return globals().setdefault(name, functions[name])
         raise _absent.no_attribute(__name__, name)
 
     def __dir__() -> list[str]:

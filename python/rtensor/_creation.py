@@ -22,6 +22,7 @@ __all__ = [
     "from_dlpack",
     "is_storage",
     "is_tensor",
+    "typename",
 ]
 
 _DLPACK_GPU_TYPES = (2, 13)  # CUDA's own memory, and managed memory
@@ -36,6 +37,14 @@ def is_tensor(obj: object, /) -> TypeGuard[_C.Tensor]:
 def is_storage(obj: object, /) -> bool:
     """Whether `obj` is a storage."""
     return isinstance(obj, _C.UntypedStorage | _C.TypedStorage)
+
+
+def typename(obj: object, /) -> str:
+    """The legacy type of a tensor, the path of a class or function, or that of any other object's class."""
+    if isinstance(obj, _C.Tensor):
+        return obj.type()
+    module, name = getattr(obj, "__module__", None), getattr(obj, "__qualname__", type(obj).__name__)
+    return name if module in (None, "builtins") else f"{module}.{name}"
 
 
 def from_dlpack(ext_tensor: Any, *, device: _C.device | str | int | None = None, copy: bool | None = None) -> _C.Tensor:

@@ -2,9 +2,18 @@
 
 from rtensor import _C
 
-# Bits of the fraction, and the greatest exponent.
-_FLOAT_FORMATS = {_C.float16: (10, 15), _C.bfloat16: (7, 127), _C.float32: (23, 127), _C.float64: (52, 1023)}
-_DECIMAL_DIGITS = {_C.float16: 3, _C.bfloat16: 2, _C.float32: 6, _C.float64: 15}
+# The gap above 1, the greatest value, the exponent of the least normal one, and the decimal digits.
+_FLOAT_FORMATS = {
+    "float8_e4m3fn": (2.0**-3, 448.0, -6, 0),
+    "float8_e4m3fnuz": (2.0**-3, 240.0, -7, 0),
+    "float8_e5m2": (2.0**-2, 57344.0, -14, 0),
+    "float8_e5m2fnuz": (2.0**-2, 57344.0, -15, 0),
+    "float8_e8m0fnu": (1.0, 2.0**127, -127, 0),
+    "float16": (2.0**-10, 65504.0, -14, 3),
+    "bfloat16": (2.0**-7, (2 - 2.0**-7) * 2.0**127, -126, 2),
+    "float32": (2.0**-23, (2 - 2.0**-23) * 2.0**127, -126, 6),
+    "float64": (2.0**-52, (2 - 2.0**-52) * 2.0**1023, -1022, 15),
+}
 
 
 class _Limits:
@@ -25,17 +34,18 @@ class finfo(_Limits):
 
     def __init__(self, type: _C.dtype | type[float] | None = None) -> None:
         dtype = _C.get_default_dtype() if type is None else _C.float64 if type is float else type
-        if not isinstance(dtype, _C.dtype) or dtype.to_real() not in _FLOAT_FORMATS:
+        if not isinstance(dtype, _C.dtype) or not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"finfo: expected a floating-point or complex dtype, got {dtype!r}")
         dtype = dtype.to_real()
-        fraction, exponent = _FLOAT_FORMATS[dtype]
+        name = str(dtype).removeprefix("rtensor.")
+        eps, greatest, exponent, digits = _FLOAT_FORMATS[name]
         self.bits = 8 * dtype.itemsize
-        self.eps = 2.0**-fraction
-        self.max = (2 - self.eps) * 2.0**exponent
-        self.min = -self.max
-        self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
-        self.resolution = 10.0 ** -_DECIMAL_DIGITS[dtype]
-        self.dtype = str(dtype).removeprefix("rtensor.")
+        self.eps = eps
+        self.max = greatest
+        self.min = -greatest if dtype.is_signed else 2.0**exponent
+        self.tiny = self.smallest_normal = 2.0**exponent
+        self.resolution = 10.0**-digits
+        self.dtype = name
 
 
 class iinfo(_Limits):

@@ -160,7 +160,7 @@ def test_a_device_that_rtensor_lacks_loads_as_a_value_and_saves_again():
 @pytest.mark.parametrize(
     ("obj", "old", "new", "cause"),
     [
-        (torch.ones(1).to(torch.uint16), "uint16\n", "float8_e5m2\n", "float8_e5m2"),
+        (torch.ones(1).to(torch.uint16), "uint16\n", "bits16\n", "bits16"),
         (torch.ones(1), "_rebuild_tensor_v2\n", "_rebuild_nested_tensor\n", "nested"),
         (torch.eye(2).to_sparse_csr(), "torch.sparse_csr", "torch.sparse_csc", "sparse_csc"),
     ],

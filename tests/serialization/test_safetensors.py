@@ -90,7 +90,7 @@ def checkpoint():
         (b"version https://git-lfs.github.com/spec/v1\n", RuntimeError, "Git LFS"),
         (b"<!DOCTYPE html>", RuntimeError, "web page"),
         (checkpoint(), RuntimeError, r"rtensor\.load"),
-        (contents("F8_E5M2", b"a"), TypeError, "F8_E5M2 for 'w'"),
+        (contents("F6_E2M3", b"a"), TypeError, "F6_E2M3 for 'w'"),
     ],
 )
 def test_a_bad_file_is_named_for_what_it_is(data, error, cause, path):

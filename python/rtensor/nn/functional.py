@@ -8,11 +8,11 @@ from rtensor.nn._multi_head import multi_head_attention_forward
 _SHARED = """
     adaptive_avg_pool1d avg_pool1d bilinear channel_shuffle conv1d conv2d conv3d conv_tbc conv_transpose1d
     conv_transpose2d conv_transpose3d cosine_similarity hardshrink pairwise_distance pdist pixel_shuffle
-    pixel_unshuffle prelu
+    pixel_unshuffle prelu celu_ relu_ rrelu_ selu_ threshold_
 """
 
 globals().update(_functions := _C._functions("nn.functional"))
-globals().update({name: getattr(_ops, name) for name in _SHARED.split()})
+globals().update({name: getattr(_ops, name) for name in _functions.keys() & _SHARED.split()})
 __all__ = list(_functions)
 
 for _function in (linear_cross_entropy, multi_head_attention_forward, triplet_margin_with_distance_loss):

@@ -79,4 +79,6 @@ SAMPLES = [
     ),
     untracked("set_", lambda d: (d.tensor(), d.tensor()), lambda x, source: source),
     untracked("set_", ONE, lambda x: x.ravel()[:0]),
+    Sample("resolve_neg", ONE, same, view=True),
+    Sample("fill", lambda d: (d.tensor(), d.choice(1, d.sized())), lambda x, value: copy(x.copy(), value)),
 ]

@@ -54,4 +54,17 @@ SAMPLES = [
     Sample("linspace", typed(lambda d: (d.integer(-3, 3), 2.5, d.size())), np.linspace, INEXACT),
     Sample("linspace", typed(lambda d: (0, 12, d.integer(1, 5))), np.linspace, NUMERIC),
     Sample("logspace", typed(lambda d: (-1, d.integer(-2, 2), d.size())), np.logspace, INEXACT),
+    Sample(
+        "new_empty_strided",
+        lambda d: (d.tensor(), [d.size(), 2], [1, 7]),
+        lambda x, size, stride: np.zeros(size, x.dtype),
+        compare=any_values,
+        order=0,
+    ),
+    Sample(
+        "empty_permuted",
+        typed(lambda d: ([d.size(), 2, 3], [2, 0, 1])),
+        lambda size, order: np.zeros(size),
+        compare=any_values,
+    ),
 ]

@@ -42,6 +42,16 @@ def adaptive(merge):
     return reference
 
 
+def adaptive_max_with_indices(x, sizes):
+    maxima, spatial = adaptive(np.max)(x, sizes), x.shape[2:]
+    places, indices = np.arange(np.prod(spatial)).reshape(spatial), np.empty(maxima.shape, np.int64)
+    for at in np.ndindex(maxima.shape):
+        bounds = zip(at[2:], spatial, sizes, strict=True)
+        window = tuple(slice(i * size // count, -(-(i + 1) * size // count)) for i, size, count in bounds)
+        indices[at] = places[window].flat[x[at[:2]][window].argmax()]
+    return maxima, indices
+
+
 def unpooling(rank):
     def strategy(d):
         x = d.sized(0 if d.empty else 2, 2, *[2] * rank)
@@ -64,6 +74,7 @@ def pools(rank):
         pool(f"lp_pool{rank}d", lambda d: (images(d, rank, POSITIVE), d.choice(2, 1.5), 2, d.choice(2, 1)), lp_pool),
         pool(f"adaptive_avg_pool{rank}d", resizing(rank), adaptive(np.mean)),
         pool(f"adaptive_max_pool{rank}d", resizing(rank), adaptive(np.max)),
+        pool(f"adaptive_max_pool{rank}d_with_indices", resizing(rank), adaptive_max_with_indices),
         pool(f"max_unpool{rank}d", unpooling(rank), max_unpool),
     ]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._distributions import chance, random, same_distribution, tensor
 from .._draw import POSITIVE
+from .._sample import Sample
 
 
 def dropout(x, p):
@@ -30,4 +31,6 @@ SAMPLES = [
     *(random(f"dropout{rank}d", channels(rank), dropout, order=1) for rank in (1, 2, 3)),
     random("alpha_dropout", channels(1, True), alpha_dropout, order=1, compare=nearly_same_distribution),
     random("feature_alpha_dropout", channels(1, True), alpha_dropout, order=1, compare=nearly_same_distribution),
+    random("feature_dropout", channels(2, True), lambda x, p, train: dropout(x, p), order=1),
+    Sample("native_dropout", lambda d: (d.tensor(), 0.5, False), lambda x, p, train: (x, np.ones(x.shape, bool))),
 ]

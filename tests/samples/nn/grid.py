@@ -30,13 +30,25 @@ def affine_grid(theta, sizes, align_corners):
     return np.einsum("nij,j...->n...i", theta, [*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(sizes[2:])])
 
 
+def numbered(rank):
+    def strategy(d):
+        x = images(d, rank)
+        return x, d.sized(x.shape[0], *[2] * rank, rank, domain=Domain(-1.5, 1.5)), 0, d.integer(0, 2), False
+
+    return strategy
+
+
+def grid_sampler(x, grid, mode, padding, align_corners):
+    return grid_sample(x, grid, "bilinear", list(PADDINGS)[padding], align_corners)
+
+
+def mapping(d):
+    return d.sized(2, rank := d.choice(2, 3), rank + 1), [2, 1, *[4, 3, 2][:rank]], d.flag()
+
+
 SAMPLES = [
     Sample("grid_sample", sampling, grid_sample, FLOAT, slack=16),
-    Sample(
-        "affine_grid",
-        lambda d: (d.sized(2, rank := d.choice(2, 3), rank + 1), [2, 1, *[4, 3, 2][:rank]], d.flag()),
-        affine_grid,
-        FLOAT,
-        slack=2,
-    ),
+    Sample("grid_sampler", numbered(2), grid_sampler, FLOAT, slack=16),
+    *(Sample(f"grid_sampler_{rank}d", numbered(rank), grid_sampler, FLOAT, slack=16) for rank in (2, 3)),
+    *(Sample(name, mapping, affine_grid, FLOAT, slack=2) for name in ("affine_grid", "affine_grid_generator")),
 ]

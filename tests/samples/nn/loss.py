@@ -12,16 +12,21 @@ from .._sample import Sample
 from ._common import CLASSES, REDUCTIONS, reduced
 
 
-def loss(name, arguments, each, **traits):
-    """`arguments` gives the tensors and a dict of options; `each` finds the losses before they are reduced."""
+def loss(name, arguments, each, numbered=False, **traits):
+    """`arguments` gives the tensors and a dict of options; `each` finds the losses before they are reduced.
+
+    A `numbered` loss is at the top level too, where `reduction` is a number with another default.
+    """
 
     def strategy(d):
         *tensors, options = arguments(d)
-        return *tensors, options | d.options(reduction=REDUCTIONS)
+        return *tensors, options | (
+            {"reduction": d.choice(*REDUCTIONS, 0, 1, 2)} if numbered else d.options(reduction=REDUCTIONS)
+        )
 
     def reference(*tensors, reduction="mean", **options):
         losses = np.asarray(each(*tensors, **options))
-        return reduced(losses, reduction, losses.size)
+        return reduced(losses, named(reduction), losses.size)
 
     return Sample(name, strategy, reference, FLOAT, slack=4, **traits)
 
@@ -119,18 +124,21 @@ SAMPLES = [
         "binary_cross_entropy_with_logits",
         lambda d: (*rows(ANY, PROBABILITY, POSITIVE)(d)[:3], d.options(pos_weight=[d.sized(CLASSES, domain=POSITIVE)])),
         with_logits,
+        numbered=True,
     ),
-    loss("kl_div", alike(ANY, PROBABILITY, log_target=[True]), kl_div),
+    loss("kl_div", alike(ANY, PROBABILITY, log_target=[True]), kl_div, numbered=True),
     loss("gaussian_nll_loss", alike(ANY, ANY, POSITIVE, full=[True]), gaussian),
     loss(
         "cosine_embedding_loss",
         lambda d: (x := d.sized(d.size(), 3), x, signs(d, x.shape[0]), d.options(margin=[-0.5])),
         cosine_embedding,
+        numbered=True,
     ),
     loss(
         "hinge_embedding_loss",
         lambda d: (x := d.tensor(), signs(d, *x.shape), d.options(margin=[2])),
         lambda x, target, margin=1: np.where(target == 1, x, np.maximum(margin - x, 0)),
+        numbered=True,
     ),
     loss("soft_margin_loss", alike(ANY, ANY), lambda x, y: -special.log_expit(x * y)),
     loss("multilabel_soft_margin_loss", rows(ANY, PROBABILITY), lambda x, y: with_logits(x, y).mean(1)),
@@ -139,7 +147,7 @@ SAMPLES = [
         lambda d: (d.sized(n := d.size(), CLASSES), d.indices(CLASSES, n), d.options(p=[2], margin=[0.5])),
         multi_margin,
     ),
-    loss("triplet_margin_loss", rows(ANY, ANY, ANY, margin=[2], p=[1], swap=[True]), triplet),
+    loss("triplet_margin_loss", rows(ANY, ANY, ANY, margin=[2], p=[1], swap=[True]), triplet, numbered=True),
     Sample("mse_loss", lambda d: (x := d.tensor(), x, d.options(reduction=REDUCTIONS)), mse_loss, FLOAT),
     Sample(
         "margin_ranking_loss",

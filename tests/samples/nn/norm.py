@@ -48,6 +48,19 @@ def renorm(x, p, dim, limit):
     return x * np.where(norms > limit, limit / (norms + 1e-7), 1)
 
 
+def statistics(x, dims, eps):
+    return x.mean(dims, keepdims=True), 1 / np.sqrt(x.var(dims, keepdims=True) + eps)
+
+
+def native_layer_norm(x, shape, weight, bias, eps):
+    return layer_norm(x, shape), *statistics(x, tuple(range(-len(shape), 0)), eps)
+
+
+def native_group_norm(x, weight, bias, count, channels, size, groups, eps):
+    parts = x.reshape(count, groups, channels // groups * size)
+    return group_norm(x, groups), *(each[..., 0] for each in statistics(parts, 2, eps))
+
+
 SAMPLES = [
     Sample("layer_norm", trailing(2), layer_norm, FLOAT, slack=4),
     Sample("rms_norm", lambda d: (*trailing(1)(d), {"eps": 0.125}), rms_norm, FLOAT, slack=2),
@@ -55,4 +68,19 @@ SAMPLES = [
     Sample("instance_norm", lambda d: (feature_maps(d), per_channel(d)), group_norm, FLOAT, slack=4),
     Sample("normalize", normalizing, lambda x, p, dim: x / np.linalg.norm(x, p, dim, True), INEXACT),
     Sample("renorm", lambda d: (x := d.tensor(2), d.choice(2, 1), d.dim(x), 4.0), renorm, INEXACT),
+    Sample(
+        "native_layer_norm",
+        lambda d: (*trailing(0)(d), None, None, 1e-5),
+        native_layer_norm,
+        FLOAT,
+        slack=4,
+        invariants=lambda result, *statistics: [result],  # which have no gradients
+    ),
+    Sample(
+        "native_group_norm",
+        lambda d: (x := feature_maps(d), None, None, *x.shape, 2, 1e-5),
+        native_group_norm,
+        FLOAT,
+        slack=4,
+    ),
 ]

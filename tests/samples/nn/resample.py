@@ -26,4 +26,7 @@ def interpolate(x, sizes, mode, align_corners=False):
 
 SAMPLES = [
     Sample("interpolate", interpolating, interpolate, FLOAT, slack=2),
+    Sample("upsample", interpolating, interpolate, FLOAT, slack=2),
+    Sample("upsample_nearest", resizing(2), lambda x, sizes: interpolate(x, sizes, "nearest"), FLOAT),
+    Sample("upsample_bilinear", resizing(2), lambda x, sizes: interpolate(x, sizes, "bilinear", True), FLOAT, slack=2),
 ]

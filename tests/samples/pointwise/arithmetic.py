@@ -35,4 +35,5 @@ SAMPLES = [
     Sample("lerp", tensors(ANY, ANY, PROBABILITY), lerp, INEXACT),
     Sample("lerp", lambda d: (*TWO(d)[:2], d.choice(0.25, 0.75)), lerp, INEXACT),
     Sample("float_power", tensors(POSITIVE, ANY), np.float_power, FEW_REAL, result=torch.float64),
+    Sample("rsub", tensors(ANY, ANY, alpha=[2, 3]), lambda x, y, alpha=1: y - alpha * x, NUMERIC),
 ]

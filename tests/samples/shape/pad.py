@@ -19,4 +19,5 @@ def pad(x, amounts, mode):
 
 SAMPLES = [
     Sample("pad", padding, pad),
+    Sample("constant_pad_nd", lambda d: padding(d)[:2], lambda x, amounts: pad(x, amounts, "constant")),
 ]

@@ -41,4 +41,7 @@ SAMPLES = [
     Sample("promote_types", lambda d: (TESTED, d.choice(*SIGNED)), promote_types, SIGNED + UNSIGNED[:3]),
     Sample("can_cast", lambda d: (TESTED, d.choice(*ALL)), can_cast),
     Sample("get_device", ONE, lambda x: -1),
+    Sample("is_nonzero", lambda d: [d.sized(*[1] * d.integer(0, 2))], lambda x: bool(x.item())),
+    Sample("is_same_size", lambda d: (d.tensor(), d.tensor()), lambda x, y: x.shape == y.shape),
+    *(Sample(name, ONE, lambda x: False) for name in ("is_neg", "is_inference", "is_distributed")),
 ]

@@ -35,4 +35,5 @@ SAMPLES = [
     view("unbind", with_dim(), lambda x, dim: [np.asarray(part) for part in np.unstack(x, axis=dim)]),
     Sample("unsafe_split", splitting, split),
     Sample("unsafe_split_with_sizes", splitting_by_sizes, split),
+    Sample("unsafe_chunk", splitting, chunk),
 ]

@@ -120,4 +120,5 @@ SAMPLES = [
     view("view_as_complex", lambda d: [d.sized(*d.shape(), 2)], lambda x: x @ [1, 1j], WIDE_FLOAT, strided=False),
     view("view", lambda d: (d.tensor(), torch.uint32), lambda x, dtype: x.view(np.uint32), (torch.int32,)),
     view("narrow", lambda d: (d.sized(5, d.size()), 0, np.array(d.integer(0, 3)), 2), narrow),
+    view("slice_inverse", lambda d: [d.tensor(1)] * 2, lambda x, src: x, strided=False, order=0),
 ]

@@ -98,4 +98,5 @@ SAMPLES = [
     ),
     Sample("nanmedian", lambda d: (*d.lanes(), d.flag()), nanmedian, REAL),
     Sample("mode", lambda d: (*d.lanes(), d.flag()), mode, ORDERED),
+    Sample("msort", lambda d: [d.tensor(1)], lambda x: np.sort(x, 0), ORDERED, special=True),
 ]

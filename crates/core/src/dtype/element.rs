@@ -2,7 +2,7 @@
 
 pub use half::{bf16, f16};
 
-use super::{DType, Scalar};
+use super::{DType, E4M3Fn, E4M3Fnuz, E5M2, E5M2Fnuz, E8M0Fnu, Scalar};
 
 pub type C32 = num_complex::Complex<f16>;
 pub type C64 = num_complex::Complex<f32>;
@@ -108,7 +108,8 @@ elements!(f32: F32, f64: F64;
         other => other.real() as Self,
     };
     |x| Scalar::Float(x.into()));
-elements!(f16: F16, bf16: BF16; |value| Self::from_f32(f32::from_scalar(value)); |x| Scalar::Float(x.to_f32().into()));
+elements!(f16: F16, bf16: BF16, E4M3Fn: E4M3Fn, E4M3Fnuz: E4M3Fnuz, E5M2: E5M2, E5M2Fnuz: E5M2Fnuz, E8M0Fnu: E8M0Fnu;
+    |value| Self::from_f32(f32::from_scalar(value)); |x| Scalar::Float(x.to_f32().into()));
 elements!(C32: C32;
     |value| { let z = C64::from_scalar(value); Self::new(f16::from_f32(z.re), f16::from_f32(z.im)) };
     |z| Scalar::Complex(C128::new(z.re.to_f64(), z.im.to_f64())));
@@ -142,7 +143,7 @@ pub(crate) fn lesser<T: PartialOrd + Copy>(x: T, y: T) -> T {
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::dtype::with_element!(@match $dtype, $T, $body,
-            [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128 C32])
+            [Bool U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 C128 C32 E4M3Fn E4M3Fnuz E5M2 E5M2Fnuz E8M0Fnu])
     };
     ($dtype:expr, $T:ident: Bool => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [Bool]) };
     ($dtype:expr, $T:ident: BF16 => $body:expr) => { $crate::dtype::with_element!(@some $dtype, $T, $body, [BF16]) };

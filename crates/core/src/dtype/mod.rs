@@ -2,6 +2,7 @@
 
 mod complex;
 mod element;
+mod float8;
 mod promote;
 mod scalar;
 
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 pub(crate) use complex::{complex_sqrt, divide};
 pub use element::{Bool, C32, C64, C128, Element, bf16, f16};
 pub(crate) use element::{greater, is_nan, lesser, with_element};
+pub(crate) use float8::{E4M3Fn, E4M3Fnuz, E5M2, E5M2Fnuz, E8M0Fnu};
 pub(crate) use promote::Promotion;
 pub use scalar::Scalar;
 
@@ -37,6 +39,12 @@ pub enum DType {
     C128,
     /// Pairs of `F16`. Like them, it is only stored, and computed in single precision.
     C32,
+    /// The formats of 8 bits, named for the bits of their exponent and fraction. They too are only stored.
+    E4M3Fn,
+    E4M3Fnuz,
+    E5M2,
+    E5M2Fnuz,
+    E8M0Fnu,
 }
 
 /// The kinds of number, each of which can hold the ones before it.
@@ -54,7 +62,10 @@ impl DType {
     /// Every dtype, at the index of its discriminant.
     pub const ALL: &[DType] = {
         use DType::*;
-        &[Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128, C32]
+        &[
+            Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128, C32, E4M3Fn, E4M3Fnuz, E5M2,
+            E5M2Fnuz, E8M0Fnu,
+        ]
     };
 
     /// The dtype of floating-point results that no operand decides.
@@ -64,6 +75,7 @@ impl DType {
 
     pub fn set_default_float(dtype: DType) -> Result<()> {
         ensure!(dtype.is_float(), Type, "expected a floating-point dtype, got {dtype}");
+        ensure!(!dtype.is_float8(), Type, "expected a dtype of at least 16 bits, got {dtype}");
         DEFAULT.store(dtype as u8, Relaxed);
         Ok(())
     }
@@ -86,6 +98,11 @@ impl DType {
             "complex64",
             "complex128",
             "complex32",
+            "float8_e4m3fn",
+            "float8_e4m3fnuz",
+            "float8_e5m2",
+            "float8_e5m2fnuz",
+            "float8_e8m0fnu",
         ];
         NAMES[self as usize]
     }
@@ -101,6 +118,7 @@ impl DType {
         match self {
             DType::Bool => Category::Bool,
             DType::F16 | DType::BF16 | DType::F32 | DType::F64 => Category::Float,
+            _ if self.is_float8() => Category::Float,
             DType::C32 | DType::C64 | DType::C128 => Category::Complex,
             _ => Category::Integer,
         }
@@ -112,6 +130,11 @@ impl DType {
 
     pub fn is_float(self) -> bool {
         self.category() == Category::Float
+    }
+
+    #[inline]
+    pub const fn is_float8(self) -> bool {
+        matches!(self, DType::E4M3Fn | DType::E4M3Fnuz | DType::E5M2 | DType::E5M2Fnuz | DType::E8M0Fnu)
     }
 
     pub fn is_complex(self) -> bool {
@@ -134,7 +157,7 @@ impl DType {
     }
 
     pub fn is_signed(self) -> bool {
-        !matches!(self, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64)
+        !matches!(self, DType::Bool | DType::U8 | DType::U16 | DType::U32 | DType::U64 | DType::E8M0Fnu)
     }
 
     /// The dtype of each part of a complex dtype; any other dtype itself.
@@ -149,7 +172,8 @@ impl DType {
 
     /// The complex dtype whose parts have this one.
     pub(crate) fn paired(self) -> Result<DType> {
-        ensure!(self.is_float() && self != DType::BF16, Runtime, "expected float16, float32 or float64, got {self}");
+        let has_pairs = matches!(self, DType::F16 | DType::F32 | DType::F64);
+        ensure!(has_pairs, Runtime, "expected float16, float32 or float64, got {self}");
         Ok(if self == DType::F16 { DType::C32 } else { self.complex() })
     }
 
@@ -169,6 +193,7 @@ impl DType {
         match self {
             DType::F16 | DType::BF16 => DType::F32,
             DType::C32 => DType::C64,
+            _ if self.is_float8() => DType::F32,
             _ => self,
         }
     }

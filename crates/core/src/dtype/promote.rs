@@ -10,6 +10,11 @@ impl DType {
         if self == other {
             return Ok(self);
         }
+        ensure!(
+            !self.is_float8() && !other.is_float8(),
+            Runtime,
+            "expected dtypes that have a common dtype, got {self} and {other}; convert one"
+        );
         let key = |dtype: DType| (dtype.category(), dtype.size(), !dtype.is_signed());
         let (low, high) = if key(self) <= key(other) { (self, other) } else { (other, self) };
         Ok(match (low.category(), high.category()) {

@@ -1,7 +1,7 @@
 //! Runs an overload, and gives every operator its `out=` and in-place forms.
 
 use super::row::Form;
-use super::{Arg, Kind, Overload, Value};
+use super::{Arg, Kind, Overload, Returns, Value};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::{Out, is_grad_enabled};
@@ -116,8 +116,14 @@ impl Overload {
     }
 
     fn copy_out(&self, outs: &[Tensor], args: &[Arg]) -> Result<Value> {
-        let count = self.returns.count();
-        ensure!(outs.len() == count, Type, "expected {count} tensors for out, got {}", outs.len());
+        let is_list = self.returns == Returns::Tensors;
+        let check_count = |count: usize| -> Result<()> {
+            ensure!(outs.len() == count, Type, "expected {count} tensors for out, got {}", outs.len());
+            Ok(())
+        };
+        if !is_list {
+            check_count(self.returns.count())?;
+        }
         Out::check_unrecorded(tensors(args))?;
         let mut args = args.to_vec();
         // A `dtype` argument and the dtype of `out` say the same thing.
@@ -138,6 +144,9 @@ impl Overload {
         }
         let result = (self.row.run)(&args, Out::New)?;
         let results = result.tensors();
+        if is_list {
+            check_count(results.len())?;
+        }
         check_outs(outs, &results)?;
         // A result that is a view of an input could be changed by the write of an earlier one.
         let results = results
@@ -146,7 +155,7 @@ impl Overload {
         for (out, result) in outs.iter().zip(results.collect::<Result<Vec<_>>>()?) {
             Out::Into(out).deliver(result)?;
         }
-        Ok(if count == 1 { outs[0].clone().into() } else { outs.to_vec().into() })
+        Ok(if outs.len() == 1 && !is_list { outs[0].clone().into() } else { outs.to_vec().into() })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::overload::OVERLOADS;
 use super::row::Form;
-use super::{Kind, Overload, Param};
+use super::{Kind, Overload, Param, Returns};
 
 /// A positional parameter of a mangled name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,11 @@ pub fn mangled_names() -> BTreeMap<String, Vec<MangledName>> {
         names.entry(name).or_default().push(MangledName { params, overload: overload.clone() });
     };
     for overload in OVERLOADS.iter() {
-        let mut listed: Vec<&Param> = overload.params.iter().filter(|param| param.kind != Kind::Generator).collect();
+        // `size_average` and `reduce` are only an older way to say `reduction`.
+        let has_old_reduction = overload.params.iter().any(|param| param.name == "size_average");
+        let is_old = |param: &Param| has_old_reduction && matches!(param.name, "size_average" | "reduce");
+        let mut listed: Vec<&Param> =
+            overload.params.iter().filter(|param| param.kind != Kind::Generator && !is_old(param)).collect();
         listed.dedup_by(|next, previous| next.is_option && previous.is_option);
         if overload.has(Form::Method) {
             for params in spellings(&listed).into_iter().filter(|params| params[0].letter == 't') {
@@ -74,7 +78,10 @@ pub fn mangled_names() -> BTreeMap<String, Vec<MangledName>> {
         let outputs = vec![MangledParam { name: "out", letter: 't' }; overload.returns.count()];
         let required = listed.iter().rposition(|param| param.default.is_none()).map_or(0, |last| last + 1);
         for params in (required..=listed.len()).flat_map(|count| spellings(&listed[..count])) {
-            if function.takes_out && params.iter().all(|param| param.letter != 'o') {
+            if function.takes_out
+                && overload.returns != Returns::Tensors
+                && params.iter().all(|param| param.letter != 'o')
+            {
                 add(&format!("{}_out", overload.name), 0, [outputs.as_slice(), &params].concat(), &function);
             }
             add(overload.name, 0, params, &function);

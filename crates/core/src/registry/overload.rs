@@ -124,7 +124,8 @@ impl Overload {
     pub(super) fn as_function(&self) -> Overload {
         let mut function = self.clone();
         if self.has(Form::Out) && !self.in_place {
-            let kind = if self.returns.count() > 1 { Kind::Tensors } else { Kind::Tensor };
+            let is_list = self.returns.count() > 1 || self.returns == Returns::Tensors;
+            let kind = if is_list { Kind::Tensors } else { Kind::Tensor };
             function.params.push(Param { kind, optional: true, ..Param::new("out", "None", true) });
             function.takes_out = true;
         }
@@ -170,13 +171,15 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
                 inplace_flag,
                 autocast,
             };
-            if plain.has(Form::InPlace) && submodule_of(name).is_none() {
+            if (plain.has(Form::InPlace) || plain.has(Form::InPlaceOnly)) && submodule_of(name).is_none() {
                 let name = in_place_name(name);
                 let mut in_place = Overload { name, in_place: true, writes: true, autocast: None, ..plain.clone() };
                 in_place.params[0].kind = Kind::Tensor;
                 overloads.push(in_place);
             }
-            overloads.push(plain);
+            if !plain.has(Form::InPlaceOnly) {
+                overloads.push(plain);
+            }
         }
     }
     overloads
@@ -192,7 +195,10 @@ pub fn overload_sets() -> &'static [OverloadSet] {
                 let (key, overload) = match form {
                     Form::Function => ((Namespace::Module(module), short_name), overload.as_function()),
                     _ if !module.is_empty() => continue,
-                    Form::Functional => ((Namespace::Module("nn.functional"), overload.name), overload.clone()),
+                    Form::Functional => ((Namespace::Module("nn.functional"), overload.name), overload.as_function()),
+                    Form::InPlaceFunctional if overload.in_place => {
+                        ((Namespace::Module("nn.functional"), overload.name), overload.clone())
+                    }
                     Form::Method => ((Namespace::Method, overload.name), overload.clone()),
                     Form::Property => ((Namespace::Property, overload.name), overload.clone()),
                     _ => continue,

@@ -21,6 +21,10 @@ pub enum Form {
     OutExact,
     /// There is a form with a trailing underscore that writes to the first argument.
     InPlace,
+    /// As `InPlace`, where the plain name belongs to another row.
+    InPlaceOnly,
+    /// The in-place form, but not the plain one, is in `nn.functional` too.
+    InPlaceFunctional,
     /// Only under its mangled names.
     Hidden,
     /// Under autocast its operands are converted to the half-precision dtype.

@@ -56,7 +56,7 @@ fn required<'py, T: FromPyObjectOwned<'py>>(interface: &Bound<'py, PyDict>, key:
 fn dtype_of(type_string: &str) -> PyResult<DType> {
     let wanted = type_string.strip_prefix(['<', '|', '=']);
     // Opaque bytes need not be bfloat16, although that is how we describe it.
-    let mut known = DType::ALL.iter().copied().filter(|&dtype| !matches!(dtype, DType::BF16 | DType::C32));
+    let mut known = DType::ALL.iter().copied().filter(|&dtype| super::numpy::has_dtype(dtype));
     known.find(|&dtype| wanted == Some(&numpy::type_string(dtype)[1..])).ok_or_else(|| {
         PyTypeError::new_err(format!("expected a little-endian dtype that rtensor has, got {type_string:?}"))
     })

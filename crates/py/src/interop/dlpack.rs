@@ -130,6 +130,11 @@ fn type_code(dtype: DType) -> (u8, u8) {
     let code = match dtype {
         DType::Bool => 6,
         DType::BF16 => 4,
+        DType::E4M3Fn => 10,
+        DType::E4M3Fnuz => 11,
+        DType::E5M2 => 12,
+        DType::E5M2Fnuz => 13,
+        DType::E8M0Fnu => 14,
         _ if dtype.is_complex() => 5,
         _ if dtype.is_float() => 2,
         _ if dtype.is_signed() => 0,

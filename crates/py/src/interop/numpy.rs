@@ -97,9 +97,13 @@ struct SharedMemory {
     _guard: ExportGuard,
 }
 
+pub fn has_dtype(dtype: DType) -> bool {
+    !matches!(dtype, DType::BF16 | DType::C32) && !dtype.is_float8()
+}
+
 pub fn type_string(dtype: DType) -> String {
     let kind = match dtype {
-        DType::BF16 | DType::C32 => 'V',
+        _ if !has_dtype(dtype) => 'V',
         DType::Bool => 'b',
         _ if dtype.is_complex() => 'c',
         _ if dtype.is_float() => 'f',
@@ -142,7 +146,7 @@ impl PyTensor {
                 "numpy: expected a tensor that does not require grad, got one that does; call detach() first",
             ));
         }
-        if matches!(export.dtype, DType::BF16 | DType::C32) {
+        if !has_dtype(export.dtype) {
             let (dtype, conversion) = (export.dtype, if export.dtype.is_complex() { "cfloat" } else { "float" });
             return Err(PyTypeError::new_err(format!(
                 "numpy: expected a dtype that NumPy has, got {dtype}; call {conversion}() first"

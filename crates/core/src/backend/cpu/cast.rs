@@ -21,9 +21,42 @@ pub fn kernel(from: DType, to: DType) -> Kernel {
         (DType::I64, DType::F32) => tuned::<i64, f32>(),
         (DType::Bool, DType::F32) => tuned::<Bool, f32>(),
         (DType::Bool, DType::I64) => tuned::<Bool, i64>(),
-        // `u8` selects the baseline alone: most of these pairs are rare.
-        _ => {
-            with_element!(from, S => with_element!(to, D => Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>())))
+        _ => with_element!(from, S => with_element!(to, D => rare::<S, D>())),
+    }
+}
+
+fn rare<S: Element, D: Element>() -> Kernel {
+    if const {
+        let has_single = matches!(S::DTYPE, DType::F32) || matches!(D::DTYPE, DType::F32);
+        (S::DTYPE.is_float8() || D::DTYPE.is_float8()) && !has_single
+    } {
+        // SAFETY: a kernel's caller provides `len` elements of each of its dtypes.
+        let run = |out, inputs, len| unsafe { through_single([S::DTYPE, D::DTYPE], out, inputs, len) };
+        Kernel { run, inputs: const { &[S::DTYPE] }, output: D::DTYPE }
+    } else {
+        // `u8` selects the baseline alone.
+        Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>())
+    }
+}
+
+/// Spares the float8 dtypes a loop for every other.
+///
+/// # Safety
+/// The first input holds `len` elements of `from`, and `out` as many of `to`.
+#[inline(never)]
+unsafe fn through_single([from, to]: [DType; 2], out: *mut u8, inputs: Inputs, len: usize) {
+    const TILE: usize = 256;
+    let (widen, narrow) = (kernel(from, DType::F32), kernel(DType::F32, to));
+    let (mut tile, mut sources) = ([0f32; TILE], inputs);
+    let tile = tile.as_mut_ptr().cast::<u8>();
+    for start in (0..len).step_by(TILE) {
+        let count = TILE.min(len - start);
+        // SAFETY: `count` elements fit the tile, and follow `start` in both operands.
+        unsafe {
+            sources[0] = inputs[0].add(start * from.size());
+            (widen.run)(tile, sources, count);
+            sources[0] = tile;
+            (narrow.run)(out.add(start * to.size()), sources, count);
         }
     }
 }

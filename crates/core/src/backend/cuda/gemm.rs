@@ -27,9 +27,9 @@ pub fn gemm(gpu: &Gpu, out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar
     }
     int(rows.max(columns).max(inner))?;
     let again = |out: &Snapshot, a: &Snapshot, b: &Snapshot| gemm(gpu, out, a, b, alpha, accumulate);
-    if out.dtype() == DType::C32 {
+    if out.dtype() == DType::C32 || out.dtype().is_float8() {
         // cuBLAS has no such products.
-        let [result, a, b] = [out, a, b].map(|operand| operand.duplicate(DType::C64, false));
+        let [result, a, b] = [out, a, b].map(|operand| operand.duplicate(out.dtype().computed(), false));
         let result = result?;
         return again(&result, &a?, &b?).and_then(|()| copy(gpu, out, Source::Tensor(&result), false));
     }

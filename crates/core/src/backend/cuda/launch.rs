@@ -16,7 +16,7 @@ const DEEP: usize = 40;
 pub fn stored(dtype: DType) -> &'static str {
     static NAMES: [&str; DType::ALL.len()] = [
         "Bool", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64", "Half", "BFloat16", "float", "double", "c64",
-        "c128", "c32",
+        "c128", "c32", "E4M3Fn", "E4M3Fnuz", "E5M2", "E5M2Fnuz", "E8M0Fnu",
     ];
     NAMES[dtype as usize]
 }

@@ -17,6 +17,9 @@ const NARROW_RANGE: u64 = 1 << 28;
 /// The bits of a floating-point dtype's significand.
 fn precision(dtype: DType) -> u32 {
     match dtype {
+        DType::E8M0Fnu => 1,
+        DType::E5M2 | DType::E5M2Fnuz => 3,
+        DType::E4M3Fn | DType::E4M3Fnuz => 4,
         DType::BF16 => 8,
         DType::F16 => 11,
         DType::F32 => f32::MANTISSA_DIGITS,

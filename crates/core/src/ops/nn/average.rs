@@ -66,6 +66,9 @@ impl Tensor {
     pub(crate) fn local_response_norm(&self, size: i64, alpha: f64, beta: f64, offset: f64) -> Result<Tensor> {
         ensure!(self.ndim() >= 3, Value, "expected at least 3 dimensions, got shape {:?}", self.sizes());
         ensure!(size > 0, Value, "expected a positive size, got {size}");
+        if self.dtype().is_integer() && self.numel() == 0 {
+            return self.copied();
+        }
         if self.dtype().is_integer() {
             return self.to_dtype(self.dtype().or_float())?.local_response_norm(size, alpha, beta, offset);
         }

@@ -6,7 +6,7 @@ use crate::ops::pointwise::activation::SELU_FLOOR;
 use crate::tensor::Tensor;
 
 impl Tensor {
-    fn dropout_mask(&self, p: f64, own_dims: usize, generator: &Generator) -> Result<Tensor> {
+    pub(crate) fn dropout_mask(&self, p: f64, own_dims: usize, generator: &Generator) -> Result<Tensor> {
         self.dtype().check_inexact()?;
         let first = |part: Tensor, dim: usize| part.slice(dim as i64, None, Some(1), 1);
         generator.chance(&(own_dims..self.ndim()).try_fold(self.detach(), first)?, 1.0 - p)

@@ -54,6 +54,14 @@ impl Tensor {
         channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
     }
 
+    /// The mean and inverse standard deviation of each of the equal parts that `shape` counts.
+    pub(crate) fn part_statistics(&self, shape: &[usize], affine: Affine, eps: f64) -> Result<[Tensor; 2]> {
+        let (parts, dtype) = (shape.iter().product::<usize>(), affine.weight.or(affine.bias).unwrap_or(self).dtype());
+        let [mean, variance] = self.reshaped(&[parts, self.numel() / parts.max(1)])?.wide_moments(&[1])?;
+        let mean = if self.numel() == 0 { mean.new_zeros(&mean.sizes())? } else { mean };
+        Ok([mean.reshaped(shape)?.to_dtype(dtype)?, variance.add(eps)?.rsqrt()?.reshaped(shape)?.to_dtype(dtype)?])
+    }
+
     /// The last sizes, which must be `shape`.
     fn trailing_sizes(&self, shape: &[i64]) -> Result<Dims> {
         let (sizes, wanted) = (self.sizes(), crate::checked_sizes(shape)?);

@@ -102,6 +102,8 @@ impl Tensor {
             DType::BF16 => crate::bf16::MAX.to_f64(),
             DType::F32 => f32::MAX.into(),
             DType::F64 => f64::MAX,
+            // Only one float8 dtype has infinities.
+            dtype if dtype.is_float8() => 57344.0,
             _ => return self.copied(),
         };
         let rounded = |value: Option<f64>, default: f64| Scalar::Float(value.unwrap_or(default)).cast(self.dtype());

@@ -43,7 +43,8 @@ enum Method {
 impl Method {
     fn of(a: &Snapshot, b: &Snapshot) -> Method {
         let (&[m, k], &[_, n]) = (a.sizes(), b.sizes()) else { return Method::Widened };
-        let is_large = |width: usize| k >= 32 && k * width >= streamed::PART && a.dtype().is_float();
+        let is_half = matches!(a.dtype(), DType::F16 | DType::BF16);
+        let is_large = |width: usize| k >= 32 && k * width >= streamed::PART && is_half;
         #[cfg(target_arch = "x86_64")]
         if is_large(n) && k <= MOST_DEPTH && pairs::suits(m, b) {
             return Method::Pairs;

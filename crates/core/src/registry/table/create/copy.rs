@@ -46,6 +46,10 @@ ops! {
         => input.to(Options::default(), memory_format.or(Some(MemoryFormat::Contiguous)), input.is_read_only_copy());
     /// The tensor itself, or a plain copy of a conjugate view.
     resolve_conj(input: Tensor) [Function, Method, NamesKeep] => input.resolve_conj();
+    /// The tensor itself, since rtensor has no negated views.
+    resolve_neg(input: Tensor) [Function, Method, NamesKeep, AnyLayout] => Ok(input.clone());
+    /// A tensor like `input` in which every element is `value`.
+    fill(input: Tensor, value: Operand) [Function, NamesKeep] => input.copied()?.fill(value);
     /// Overwrites the values with those of `src`, broadcast and converted.
     copy_(input: Tensor, src: Operand, non_blocking: bool = False) [Method, NamesUnify]
         => input.copy_with(src, non_blocking);
@@ -126,6 +130,9 @@ ops! {
     /// Converts to float64.
     double(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method, NamesKeep]
         => converted(input, DType::F64, memory_format);
+    /// Converts to complex32.
+    chalf(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method, NamesKeep]
+        => converted(input, DType::C32, memory_format);
     /// Converts to complex64.
     cfloat(input: Tensor; memory_format: Option<MemoryFormat> = None) [Method, NamesKeep]
         => converted(input, DType::C64, memory_format);

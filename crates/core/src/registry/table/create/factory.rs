@@ -18,6 +18,16 @@ fn full_like(
     options.or_like(input).fill(input.layout_like(format)?, value.into())
 }
 
+/// As in PyTorch, `int64` drops the fractions of the bounds before the steps are counted.
+fn arange(start: Scalar, end: Scalar, step: Scalar, options: Options) -> Result<Tensor> {
+    let truncates = options.dtype == Some(DType::I64) && step.real().abs() >= 1.0;
+    let [start, end, step] = [start, end, step].map(|bound| match bound {
+        Scalar::Float(x) if truncates && x.is_finite() => Scalar::Int(x as i128),
+        _ => bound,
+    });
+    Tensor::arange(start, end, step, options)
+}
+
 fn eye(rows: i64, columns: i64, options: Options) -> Result<Tensor> {
     let sizes = checked_sizes(&[rows, columns])?;
     Tensor::eye(sizes[0], sizes[1], options)
@@ -43,6 +53,20 @@ ops! {
     /// Uninitialised values with the given strides.
     empty_strided(size: Ints, stride: Ints; options: Options) [Function]
         => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_snapshot);
+    /// Uninitialised values of this tensor's dtype and device, with the given strides.
+    new_empty_strided(input: Tensor, size: Ints, stride: Ints; options: Options) [Method, NamesOwn]
+        => options.or_like(input).allocate(geometry(size, stride, 0)?).map(Tensor::from_snapshot);
+    /// Uninitialised values whose dimensions lie in memory in the order of `physical_layout`, outermost first.
+    empty_permuted(size: Ints, physical_layout: Ints; options: Options) [Function] => {
+        let (sizes, dims) = (checked_sizes(size)?, 0..size.len() as i64);
+        let places = dims.filter_map(|dim| physical_layout.iter().position(|&own| own == dim)).collect::<Vec<_>>();
+        let is_order = places.len() == sizes.len() && physical_layout.len() == sizes.len();
+        ensure!(is_order, Runtime, "expected an order of {} dimensions, got {physical_layout:?}", sizes.len());
+        let stored = physical_layout.iter().map(|&dim| sizes[dim as usize]).collect::<Vec<_>>();
+        let packed = Geometry::contiguous(&stored)?;
+        let strides = places.iter().map(|&place| packed.strides()[place]).collect::<Vec<_>>();
+        options.allocate(Geometry::new(&sizes, &strides, 0)?).map(Tensor::from_snapshot)
+    };
     /// Zeros.
     zeros(size: Spread<Ints>; options: Options) [Function, Out] => match options.layout {
         crate::Layout::Strided => full(size, 0, options),
@@ -85,10 +109,10 @@ ops! {
     eye(n: i64, m: i64; options: Options) [Function, Out] => eye(n, m, options);
     /// The values from 0 up to, but not including, `end`.
     arange(end: Scalar; step: Scalar = 1, options: Options) [Function, Out]
-        => Tensor::arange(0.into(), end, step, options);
+        => arange(0.into(), end, step, options);
     /// The values from `start` up to, but not including, `end`, `step` apart.
     arange(start: Scalar, end: Scalar, step: Scalar = 1; options: Options) [Function, Out]
-        => Tensor::arange(start, end, step, options);
+        => arange(start, end, step, options);
     /// `steps` evenly spaced values from `start` to `end`.
     linspace(start: Scalar, end: Scalar, steps: i64; options: Options) [Function, Out]
         => Tensor::linspace(start, end, steps, options);

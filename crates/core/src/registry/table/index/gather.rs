@@ -78,6 +78,9 @@ ops! {
     /// The coordinates of the non-zero elements, one to a row.
     nonzero | argwhere(input: Tensor) [Function, Method, Out, NamesOwn] => input.nonzero();
     /// With `as_tuple`, the coordinates of the non-zero elements as one vector for each dimension.
-    nonzero(input: Tensor; as_tuple: bool) -> Any [Function, Method, NamesOwn]
-        => if as_tuple { coordinates(input).map(Value::from) } else { input.nonzero().map(Value::from) };
+    nonzero(input: Tensor; as_tuple: bool) -> Any [Function, Method, Out, NamesOwn] into out => match (as_tuple, out) {
+        (false, _) => out.deliver(input.nonzero()?).map(Value::from),
+        (true, crate::Out::New) => coordinates(input).map(Value::from),
+        (true, _) => bail!(Type, "expected no out with as_tuple, got one"),
+    };
 }

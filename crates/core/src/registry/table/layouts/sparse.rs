@@ -92,6 +92,6 @@ ops! {
     smm(input: Tensor, mat2: Tensor) [Function, Method, AnyLayout] => input.smm(mat2);
     /// `beta * input + alpha * smm(mat1, mat2)`, for a sparse `input`.
     sspaddmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
-        [Function, Method, AnyLayout]
+        [Function, Method, Out, AnyLayout]
         => input.nnz().and_then(|_| input.add_to_product(&mat1.smm(mat2)?, beta, alpha));
 }

@@ -5,7 +5,9 @@ use crate::registry::table::prelude::*;
 /// For `bool`, which has no matrix product, a sum is "or" and a product "and".
 fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
     if [input, column, row].iter().any(|operand| operand.dtype() != DType::Bool) {
-        return input.add_matmul(column, row, [2, 2], beta, alpha);
+        let sum = input.add_matmul(column, row, [2, 2], beta, alpha)?;
+        // Unlike a matrix product's, this product is formed even for a factor of 0, and passes on its NaN.
+        return if alpha.is_nonzero() { Ok(sum) } else { sum.add(&column.mul(false)?.mul(row)?) };
     }
     column.check_factors(row, [2, 2])?;
     let outer = column.mul(row)?.mul(alpha.is_nonzero())?;
@@ -58,6 +60,9 @@ ops! {
     /// The matrix product.
     linalg_matmul(input: Tensor, other: Tensor) [Function, Out, CastHalf] => input.matmul(other);
     /// `input @ weight.T + bias`.
-    linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Functional, CastHalf, NamesLinear]
+    linear(input: Tensor, weight: Tensor, bias: Option<Tensor> = None) [Functional, Out, CastHalf, NamesLinear]
         => input.linear(weight, bias);
+    /// The older order of the arguments.
+    addmm(input: Tensor, beta: Scalar, alpha: Scalar, mat1: Tensor, mat2: Tensor)
+        [Method, InPlace, CastHalf, NamesContract] => input.add_matmul(mat1, mat2, [2, 2], beta, alpha);
 }

@@ -44,7 +44,7 @@ ops! {
     avg_pool2d(
         input: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: Option<i64> = None
-    ) [Functional, ImageFormat] => {
+    ) [Functional, Out, ImageFormat] => {
         let pooling = pooling(2, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], ceil_mode);
         input.avg_pool(pooling, count_include_pad, divisor_override)
     };
@@ -71,7 +71,7 @@ ops! {
     avg_pool3d(
         input: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: Option<i64> = None
-    ) [Functional, Contiguous] => {
+    ) [Functional, Out, Contiguous] => {
         let pooling = pooling(3, [kernel_size, stride.unwrap_or(&[]), padding, &[1]], ceil_mode);
         input.avg_pool(pooling, count_include_pad, divisor_override)
     };
@@ -96,4 +96,13 @@ ops! {
     /// Divides by a power of the mean square of `size` neighbouring channels.
     local_response_norm(input: Tensor, size: i64, alpha: f64 = 1e-4, beta: f64 = 0.75, k: f64 = 1.0) [Functional]
         => input.local_response_norm(size, alpha, beta, k);
+    /// The maxima of `adaptive_max_pool1d`, and where each is.
+    adaptive_max_pool1d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
+        [Functional, Contiguous, NamesKeep] => input.adaptive_max_pool(1, &optional(output_size));
+    /// The maxima of `adaptive_max_pool2d`, and where each is.
+    adaptive_max_pool2d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
+        [Functional, ImageFormat, NamesKeep] => input.adaptive_max_pool(2, &optional(output_size));
+    /// The maxima of `adaptive_max_pool3d`, and where each is.
+    adaptive_max_pool3d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
+        [Functional, NamesKeep] => input.adaptive_max_pool(3, &optional(output_size));
 }

@@ -18,6 +18,10 @@ fn up_to_channels(input: &Tensor, rank: usize) -> usize {
     1 + usize::from(input.ndim() >= rank + 2 || rank == 2)
 }
 
+fn is_in_place(out: crate::Out) -> bool {
+    matches!(out, crate::Out::InPlace(_))
+}
+
 ops! {
     /// In training, zeros each element with probability `p` and scales the rest to keep the mean.
     dropout(input: Tensor, p: f64 = 0.5, training: bool = True, inplace: bool = False) [Functional, NamesKeep]
@@ -40,6 +44,25 @@ ops! {
     feature_alpha_dropout(input: Tensor, p: f64 = 0.5, training: bool = False, inplace: bool = False) [Functional]
         => dropout(Tensor::alpha_dropout, input, p, training, inplace, 2);
     /// `nn.functional.dropout`.
-    dropout(input: Tensor, p: f64, train: bool) [Function, NamesKeep]
-        => dropout(Tensor::feature_dropout, input, p, train, false, input.ndim());
+    dropout(input: Tensor, p: f64, train: bool) [Function, InPlace, NamesKeep]
+        into out => dropout(Tensor::feature_dropout, input, p, train, is_in_place(out), input.ndim());
+    /// `dropout` of whole channels.
+    feature_dropout(input: Tensor, p: f64, train: bool) [Function, InPlace]
+        into out => dropout(Tensor::feature_dropout, input, p, train, is_in_place(out), 2);
+    /// `nn.functional.alpha_dropout`.
+    alpha_dropout(input: Tensor, p: f64, train: bool) [Function, InPlace]
+        into out => dropout(Tensor::alpha_dropout, input, p, train, is_in_place(out), input.ndim());
+    /// `nn.functional.feature_alpha_dropout`.
+    feature_alpha_dropout(input: Tensor, p: f64, train: bool) [Function, InPlace]
+        into out => dropout(Tensor::alpha_dropout, input, p, train, is_in_place(out), 2);
+    /// `dropout`, and the mask of the elements that it kept.
+    native_dropout(input: Tensor, p: f64, train: Option<bool>) -> (_, _) [Function] => {
+        ensure!((0.0..=1.0).contains(&p), Value, "expected a probability from 0 to 1, got {p}");
+        if train == Some(false) {
+            Ok([input.copied()?, Tensor::full(&input.sizes(), true.into(), input.options().with_dtype(DType::Bool))?])
+        } else {
+            let kept = input.dropout_mask(p, input.ndim(), Generator::global())?;
+            Ok([input.mul(&kept)?.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })?, kept])
+        }
+    };
 }

@@ -29,7 +29,32 @@ ops! {
         let running = Running { mean: running_mean, variance: running_var, momentum };
         input.instance_norm(Affine { weight, bias }, running, use_input_stats, eps)
     };
+    /// Normalises each channel of each sample, by its own statistics or by the running ones.
+    instance_norm(
+        input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, running_mean: Option<Tensor>,
+        running_var: Option<Tensor>, use_input_stats: bool, momentum: f64, eps: f64, _cudnn_enabled: bool
+    ) [Function, Contiguous] => {
+        let running = Running { mean: running_mean, variance: running_var, momentum };
+        input.instance_norm(Affine { weight, bias }, running, use_input_stats, eps)
+    };
+    /// `layer_norm`, with the means and inverse standard deviations, which have no gradients.
+    native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Option<Tensor>, bias: Option<Tensor>, eps: f64)
+        -> (_, _, _) [Function, CastSingleOnGpus] => {
+        let (affine, mut shape) = (Affine { weight, bias }, input.sizes());
+        let result = input.layer_norm(normalized_shape, affine, eps)?;
+        shape.iter_mut().rev().take(normalized_shape.len()).for_each(|size| *size = 1);
+        input.detach().part_statistics(&shape, affine, eps).map(|[mean, invstd]| [result, mean, invstd])
+    };
+    /// `group_norm` of `N` samples of `C` channels of `HxW` elements, with the means and inverse standard deviations.
+    native_group_norm(
+        input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, N: i64, C: i64, HxW: i64, group: i64, eps: f64
+    ) -> (_, _, _) [Function] => {
+        let (affine, shape) = (Affine { weight, bias }, checked_sizes(&[N, C, HxW])?);
+        let result = input.reshape(&[N, C, HxW])?.group_norm(group, affine, eps)?.reshaped(&input.sizes())?;
+        let [mean, invstd] = input.part_statistics(&[shape[0], group as usize], affine, eps)?;
+        Ok([result.in_image_format_of(input)?, mean, invstd])
+    };
     /// Divides by the `p`-norm over `dim`, or by `eps` if that is greater.
-    normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional, CastSingleOnGpus]
+    normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional, Out, CastSingleOnGpus]
         => input.normalize(p, dim, eps);
 }

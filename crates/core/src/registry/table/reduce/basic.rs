@@ -35,7 +35,8 @@ ops! {
     nansum(input: Tensor, dim: Option<Dims> = None, keepdim: bool = False; dtype: Option<DType> = None)
         [Function, Method, Out, OutDType, NamesReduce] => input.nansum(listed(dim), keepdim, dtype);
     /// Sums away what broadcasting from `size` would add.
-    sum_to_size(input: Tensor, size: Spread<Ints>) [Method] => input.sum_to(&checked_sizes(size)?);
+    sum_to_size(input: Tensor, size: Spread<Ints>) [Method]
+        => if size.is_empty() { input.sum(&[], false, None) } else { input.sum_to(&checked_sizes(size)?) };
     /// The sum of a matrix's diagonal.
     trace(input: Tensor) [Function, Method, CastSingle]
         => input.check_rank("the input", 2).and_then(|()| input.diagonal(0, 0, 1)?.sum_all());

@@ -7,5 +7,6 @@ pub(super) mod properties;
 pub(super) mod rearrange;
 pub(super) mod split;
 pub(super) mod view;
+pub(super) mod view_copy;
 
-topics!(assemble, join, pad, properties, rearrange, split, view);
+topics!(assemble, join, pad, properties, rearrange, split, view, view_copy);

@@ -8,4 +8,7 @@ ops! {
         let padded = input.pad(pad, mode, value.unwrap_or(0.into()))?;
         if mode == "circular" { padded.contiguous() } else { padded.in_image_format_of(input) }
     };
+    /// `nn.functional.pad` with a constant.
+    constant_pad_nd(input: Tensor, pad: IntList, value: Scalar = 0) [Function, ImageFormat]
+        => input.pad(pad, "constant", value);
 }

@@ -46,4 +46,15 @@ ops! {
     can_cast(from_: DType, to: DType) -> bool [Function] => Ok(from_.can_cast(to));
     /// The index of the tensor's GPU, or -1.
     get_device(input: Tensor) -> int [Function, Method, AnyLayout] => Ok(input.device().index().map_or(-1, i64::from));
+    /// Whether the only element is not zero.
+    is_nonzero(input: Tensor) -> bool [Function, Method] => input.item().map(Scalar::is_nonzero);
+    /// Whether both have the same shape.
+    is_same_size(input: Tensor, other: Tensor) -> bool [Function, Method, AnyLayout]
+        => Ok(input.sizes() == other.sizes());
+    /// False: rtensor has no negated views.
+    is_neg(_input: Tensor) -> bool [Function, Method, AnyLayout] => Ok(false);
+    /// False: tensors made under `inference_mode` are ordinary ones.
+    is_inference(_input: Tensor) -> bool [Function, Method, AnyLayout] => Ok(false);
+    /// False: a tensor lies on one device.
+    is_distributed(_input: Tensor) -> bool [Function, Method, AnyLayout] => Ok(false);
 }

@@ -48,7 +48,7 @@ ops! {
     /// A copy in which `src` replaces a slice.
     slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> =
         None, step: i64 = 1)
-        [Function, Method] => input.with_part(src, |whole| whole.slice(dim, start, end, step));
+        [Function, Method, Out] => input.with_part(src, |whole| whole.slice(dim, start, end, step));
     /// A copy in which `src` replaces one position along `dim`.
     select_scatter(input: Tensor, src: Tensor, dim: i64, index: i64) [Function, Method]
         => input.with_part(src, |whole| whole.select(dim, index));

@@ -28,4 +28,7 @@ ops! {
         => input.split_with_sizes(split_sizes, dim).map(Tensor::unlinked);
     /// At most `chunks` pieces of one size; the last may be shorter.
     chunk(input: Tensor, chunks: i64, dim: Dim = 0) -> [_] [Function, Method, NamesKeep] => input.chunk(chunks, dim);
+    /// Like `chunk`, but autograd lets the pieces be changed in place, and does not tell `input` of it.
+    unsafe_chunk(input: Tensor, chunks: i64, dim: Dim = 0) -> [_] [Function, Method, NamesKeep]
+        => input.chunk(chunks, dim).map(Tensor::unlinked);
 }

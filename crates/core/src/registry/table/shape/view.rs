@@ -23,6 +23,12 @@ fn unflatten(input: &Tensor, dim: i64, parts: &[(Name, i64)]) -> Result<Tensor> 
     result.named(Some(&names))
 }
 
+pub(super) fn as_strided(input: &Tensor, size: &[i64], stride: &[i64], offset: Option<i64>) -> Result<Tensor> {
+    ensure!(size.len() == stride.len(), Runtime, "expected a stride for each of {size:?}, got {stride:?}");
+    let layout = geometry(size, stride, offset.unwrap_or(input.geometry().offset() as i64))?;
+    input.strided(layout.sizes(), layout.strides(), layout.offset())
+}
+
 ops! {
     /// The same memory under another shape, in which one size may be -1.
     view(input: Tensor, size: Spread<Ints>) [Method] => input.view(size);
@@ -106,9 +112,14 @@ ops! {
     /// Sliding windows along a dimension; the position within a window goes last.
     unfold(input: Tensor, dimension: i64, size: i64, step: i64) [Method] => input.unfold(dimension, size, step);
     /// Any part of the storage.
-    as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: Option<i64> = None) [Function, Method] => {
-        ensure!(size.len() == stride.len(), Runtime, "expected a stride for each of {size:?}, got {stride:?}");
-        let layout = geometry(size, stride, storage_offset.unwrap_or(input.geometry().offset() as i64))?;
+    as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: Option<i64> = None)
+        [Function, Method, InPlace, Reshapes]
+        into out => out.relayout(as_strided(input, size, stride, storage_offset)?);
+    /// The view like `src` of the storage that `input`, a slice of it, shows a part of.
+    slice_inverse(
+        input: Tensor, src: Tensor, _dim: i64 = 0, _start: Option<i64> = None, _end: Option<i64> = None, _step: i64 = 1
+    ) [Function, Method] => {
+        let layout = src.geometry();
         input.strided(layout.sizes(), layout.strides(), layout.offset())
     };
     /// The conjugate, as a view.

@@ -5,14 +5,14 @@ use crate::registry::table::prelude::*;
 
 ops! {
     /// The greatest of all elements.
-    max(input: Tensor) [Function, Method, NamesReduce] => input.amax(&[], false);
+    max(input: Tensor) [Function, Method, Out, NamesReduce] => input.amax(&[], false);
     /// The greater of each pair.
     max(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify] => input.maximum(other);
     /// The greatest element along `dim`, and its first position.
     max(input: Tensor, dim: Dim, keepdim: bool = False) -> (values, indices) [Function, Method, Out, NamesReduce]
         => input.max_along(dim, keepdim);
     /// The least of all elements.
-    min(input: Tensor) [Function, Method, NamesReduce] => input.amin(&[], false);
+    min(input: Tensor) [Function, Method, Out, NamesReduce] => input.amin(&[], false);
     /// The lesser of each pair.
     min(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify] => input.minimum(other);
     /// The least element along `dim`, and its first position.
@@ -29,7 +29,7 @@ ops! {
         -> (values, indices) [Function, Method, Out, InputOrder, NamesKeep] => input.sort(dim, descending);
     /// The positions along `dim` in the stable order of their elements.
     argsort(input: Tensor, dim: Dim = -1, descending: bool = False; _stable: bool = False)
-        [Function, Method, InputOrder, NamesKeep]
+        [Function, Method, Out, InputOrder, NamesKeep]
         => input.argsort(dim, descending);
     /// The `k` greatest or least elements along `dim`, always in order, and their positions.
     topk(input: Tensor, k: i64, dim: Dim = -1, largest: bool = True, _sorted: bool = True)
@@ -58,4 +58,7 @@ ops! {
             else { tensor.unsqueeze(dim) };
         grad.new_zeros(&checked_sizes(sizes)?)?.scatter_in_place(dim, &kept(indices)?, (&kept(grad)?).into(), false)
     };
+    /// The values sorted along the first dimension.
+    msort(input: Tensor) [Function, Method, Out, InputOrder, NamesKeep]
+        => input.sort(0, false).map(|[values, _]| values);
 }
