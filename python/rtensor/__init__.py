@@ -25,18 +25,23 @@ legacy_contiguous_format = _C.contiguous_format
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
+    "accelerator",
     "amp",
     "array_api",
     "autograd",
     "backends",
+    "cpu",
     "cuda",
-    "fft",
     "distributed",
     "distributions",
+    "fft",
+    "hub",
+    "library",
     "linalg",
     "multiprocessing",
     "native",
     "nn",
+    "ops",
     "optim",
     "overrides",
     "profiler",
@@ -49,7 +54,9 @@ _SUBMODULES = (
     "testing",
     "th",
     "thc",
+    "types",
     "utils",
+    "version",
 )
 _LAZY_NAMES = {
     "GradScaler": "amp",
@@ -77,22 +84,58 @@ _LAZY_NAMES = {
     "get_float32_matmul_precision": "_switches",
     "set_float32_matmul_precision": "_switches",
     "use_deterministic_algorithms": "_switches",
+    "is_deterministic_algorithms_warn_only_enabled": "_switches",
+    "set_deterministic_debug_mode": "_switches",
+    "get_deterministic_debug_mode": "_switches",
+    "set_warn_always": "_switches",
+    "is_warn_always_enabled": "_switches",
+    "set_anomaly_enabled": "_switches",
+    "is_anomaly_check_nan_enabled": "_switches",
+    "set_flush_denormal": "_switches",
+    "set_num_interop_threads": "_switches",
+    "get_num_interop_threads": "_switches",
+    "set_default_tensor_type": "_switches",
+    "compiled_with_cxx11_abi": "_switches",
+    "set_autocast_enabled": "_autocast_switches",
+    "set_autocast_dtype": "_autocast_switches",
+    "is_autocast_cpu_enabled": "_autocast_switches",
+    "set_autocast_cpu_enabled": "_autocast_switches",
+    "get_autocast_cpu_dtype": "_autocast_switches",
+    "set_autocast_cpu_dtype": "_autocast_switches",
+    "get_autocast_gpu_dtype": "_autocast_switches",
+    "set_autocast_gpu_dtype": "_autocast_switches",
+    "set_autocast_cache_enabled": "_autocast_switches",
+    "is_autocast_cache_enabled": "_autocast_switches",
+    "clear_autocast_cache": "_autocast_switches",
+    "autocast_increment_nesting": "_autocast_switches",
+    "autocast_decrement_nesting": "_autocast_switches",
+    "cond": "_control_flow",
+    "while_loop": "_control_flow",
+    "get_device_module": "_any_device",
+    "Event": "_any_device",
+    "FatalError": "_errors",
+    "thread_safe_generator": "random",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rtensor import accelerator as accelerator
     from rtensor import amp as amp
     from rtensor import array_api as array_api
     from rtensor import autograd as autograd
     from rtensor import backends as backends
+    from rtensor import cpu as cpu
     from rtensor import cuda as cuda
     from rtensor import distributed as distributed
     from rtensor import distributions as distributions
     from rtensor import fft as fft
+    from rtensor import hub as hub
+    from rtensor import library as library
     from rtensor import linalg as linalg
     from rtensor import multiprocessing as multiprocessing
     from rtensor import native as native
     from rtensor import nn as nn
+    from rtensor import ops as ops
     from rtensor import optim as optim
     from rtensor import overrides as overrides
     from rtensor import profiler as profiler
@@ -105,12 +148,32 @@ if TYPE_CHECKING:
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc
+    from rtensor import types as types
     from rtensor import utils as utils
+    from rtensor import version as version
+    from rtensor._any_device import Event as Event
+    from rtensor._any_device import get_device_module as get_device_module
     from rtensor._aten_names import adaptive_max_pool1d as adaptive_max_pool1d
     from rtensor._aten_names import ctc_loss as ctc_loss
     from rtensor._aten_names import embedding as embedding
     from rtensor._aten_names import embedding_bag as embedding_bag
     from rtensor._aten_names import embedding_renorm_ as embedding_renorm_
+    from rtensor._autocast_switches import autocast_decrement_nesting as autocast_decrement_nesting
+    from rtensor._autocast_switches import autocast_increment_nesting as autocast_increment_nesting
+    from rtensor._autocast_switches import clear_autocast_cache as clear_autocast_cache
+    from rtensor._autocast_switches import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+    from rtensor._autocast_switches import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+    from rtensor._autocast_switches import is_autocast_cache_enabled as is_autocast_cache_enabled
+    from rtensor._autocast_switches import is_autocast_cpu_enabled as is_autocast_cpu_enabled
+    from rtensor._autocast_switches import set_autocast_cache_enabled as set_autocast_cache_enabled
+    from rtensor._autocast_switches import set_autocast_cpu_dtype as set_autocast_cpu_dtype
+    from rtensor._autocast_switches import set_autocast_cpu_enabled as set_autocast_cpu_enabled
+    from rtensor._autocast_switches import set_autocast_dtype as set_autocast_dtype
+    from rtensor._autocast_switches import set_autocast_enabled as set_autocast_enabled
+    from rtensor._autocast_switches import set_autocast_gpu_dtype as set_autocast_gpu_dtype
+    from rtensor._control_flow import cond as cond
+    from rtensor._control_flow import while_loop as while_loop
+    from rtensor._errors import FatalError as FatalError
     from rtensor._limits import finfo as finfo
     from rtensor._limits import iinfo as iinfo
     from rtensor._lobpcg import lobpcg as lobpcg
@@ -121,13 +184,28 @@ if TYPE_CHECKING:
     from rtensor._printing import set_printoptions as set_printoptions
     from rtensor._range import range as range
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+    from rtensor._switches import compiled_with_cxx11_abi as compiled_with_cxx11_abi
+    from rtensor._switches import get_deterministic_debug_mode as get_deterministic_debug_mode
     from rtensor._switches import get_float32_matmul_precision as get_float32_matmul_precision
+    from rtensor._switches import get_num_interop_threads as get_num_interop_threads
+    from rtensor._switches import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled
+    from rtensor._switches import (
+        is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
+    )
+    from rtensor._switches import is_warn_always_enabled as is_warn_always_enabled
+    from rtensor._switches import set_anomaly_enabled as set_anomaly_enabled
+    from rtensor._switches import set_default_tensor_type as set_default_tensor_type
+    from rtensor._switches import set_deterministic_debug_mode as set_deterministic_debug_mode
     from rtensor._switches import set_float32_matmul_precision as set_float32_matmul_precision
+    from rtensor._switches import set_flush_denormal as set_flush_denormal
+    from rtensor._switches import set_num_interop_threads as set_num_interop_threads
+    from rtensor._switches import set_warn_always as set_warn_always
     from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
     from rtensor.amp import GradScaler as GradScaler
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
+    from rtensor.random import thread_safe_generator as thread_safe_generator
     from rtensor.serialization import load as load
     from rtensor.serialization import save as save
     from rtensor.utils.dlpack import to_dlpack as to_dlpack

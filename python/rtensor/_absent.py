@@ -14,14 +14,12 @@ _ADVICE = {
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
     **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),
     "utils.benchmark": "use timeit, cuda.Event or the profiler",
-    **dict.fromkeys(["accelerator", "mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
+    **dict.fromkeys(["mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
     **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),
-    **dict.fromkeys(["library", "ops", "utils.cpp_extension"], "write new operators as an autograd.Function"),
+    "utils.cpp_extension": "write new operators with library.custom_op",
     **dict.fromkeys(["nested", "masked"], "pad the data, and use a mask"),
-    **dict.fromkeys(["hub", "utils.model_zoo"], "download the weights, and read them with rtensor.load"),
     "nn.attention.flex_attention": "give scaled_dot_product_attention a mask",
     "signal": "use hann_window, hamming_window or blackman_window",
-    "utils.tensorboard": "give plain numbers to a logger such as tensorboardX",
 }
 
 

@@ -7,7 +7,16 @@ import rtensor
 from rtensor._C import _Gpu, default_generator
 from rtensor._random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
-__all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
+__all__ = [
+    "default_generator",
+    "fork_rng",
+    "get_rng_state",
+    "initial_seed",
+    "manual_seed",
+    "seed",
+    "set_rng_state",
+    "thread_safe_generator",
+]
 
 
 @contextmanager
@@ -24,3 +33,8 @@ def fork_rng(devices: Iterable[rtensor.device | str | int] | None = None, enable
     finally:
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
+
+
+def thread_safe_generator() -> rtensor.Generator | None:
+    """None, which as a `generator` means the default one: a `DataLoader`'s workers are processes, each with its own."""
+    return None

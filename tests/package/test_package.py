@@ -6,7 +6,7 @@ import rtensor as torch
 from processes import output_of
 
 
-@pytest.mark.parametrize("part", ["compile", "jit", "func", "vmap", "onnx", "utils.tensorboard"])
+@pytest.mark.parametrize("part", ["compile", "jit", "func", "vmap", "onnx", "utils.cpp_extension"])
 @pytest.mark.parametrize(
     ("statement", "error"),
     [("{0}.{1}", AttributeError), ("import {0}.{1}.more", ModuleNotFoundError), ("from {0} import {1}", ImportError)],
@@ -58,7 +58,7 @@ def test_variable_makes_a_leaf():
     assert isinstance(x, torch.autograd.Variable)
 
 
-@pytest.mark.parametrize("part", ["accelerator", "signal", "distributed.rpc", "nn.attention.flex_attention"])
+@pytest.mark.parametrize("part", ["xpu", "signal", "distributed.rpc", "nn.attention.flex_attention"])
 def test_importing_a_smaller_absent_part_says_so(part):
     with pytest.raises(ModuleNotFoundError, match=f"rtensor does not have PyTorch's `{part}`"):
         __import__(f"rtensor.{part}")

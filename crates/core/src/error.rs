@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Value,
     Type,
     OutOfMemory,
+    /// A GPU's driver or one of its libraries failed.
+    Accelerator,
     /// A matrix is singular, or an iteration did not converge.
     LinAlg,
     NotImplemented,
@@ -65,7 +67,7 @@ impl Error {
 impl From<rtensor_cuda::Error> for Error {
     #[cold]
     fn from(error: rtensor_cuda::Error) -> Error {
-        let kind = if error.is_out_of_memory { ErrorKind::OutOfMemory } else { ErrorKind::Runtime };
+        let kind = if error.is_out_of_memory { ErrorKind::OutOfMemory } else { ErrorKind::Accelerator };
         Error::new(kind, format_args!("{}", error.message))
     }
 }

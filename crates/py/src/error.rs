@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use rtensor_core::{Error, ErrorKind, Result, check_reserve, has_warnings, take_warnings};
 
 pyo3::create_exception!(rtensor.linalg, LinAlgError, PyRuntimeError, "A matrix is singular, or an iteration failed.");
+pyo3::create_exception!(rtensor, AcceleratorError, PyRuntimeError, "A GPU's driver or one of its libraries failed.");
 pyo3::create_exception!(rtensor, OutOfMemoryError, PyRuntimeError, "Memory for a tensor could not be allocated.");
 
 /// Runs engine code.
@@ -56,6 +57,7 @@ fn exception(py: Python, error: Error) -> PyErr {
         ErrorKind::NotImplemented => PyNotImplementedError::new_err(message),
         ErrorKind::Type => PyTypeError::new_err(message),
         ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
+        ErrorKind::Accelerator => AcceleratorError::new_err(message),
         ErrorKind::LinAlg => LinAlgError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }

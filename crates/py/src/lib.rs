@@ -58,6 +58,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("_cuda_is_emulated", rtensor_core::cuda::is_emulated())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.setattr("_LinAlgError", module.py().get_type::<error::LinAlgError>())?;
+    module.add("AcceleratorError", module.py().get_type::<error::AcceleratorError>())?;
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
     module.add_class::<tensor::PyTensor>()?;
     module.add_class::<storage::PyStorage>()?;

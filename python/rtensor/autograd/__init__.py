@@ -4,11 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rtensor import _absent, _public
+from rtensor._C import _has_torch_function as has_torch_function
 from rtensor.autograd import function, functional, graph
 from rtensor.autograd._passes import backward, grad
 from rtensor.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rtensor.autograd.function import Function, FunctionCtx
-from rtensor.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rtensor.autograd.grad_mode import (
+    enable_grad,
+    enforce_grad_layout_policy,
+    inference_mode,
+    is_multithreading_enabled,
+    is_view_replay_enabled,
+    no_grad,
+    set_grad_enabled,
+    set_multithreading_enabled,
+)
 from rtensor.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from rtensor.autograd.variable import Variable
 
@@ -20,16 +30,21 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "enforce_grad_layout_policy",
     "function",
     "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
     "graph",
+    "has_torch_function",
     "inference_mode",
+    "is_multithreading_enabled",
+    "is_view_replay_enabled",
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",
+    "set_multithreading_enabled",
 ]
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Endings = dict[object, Callable[[], None]]
 _P = ParamSpec("_P")
@@ -17,6 +17,8 @@ class _Thread(threading.local):
 
     def __init__(self) -> None:
         self.releases: list[Callable[[], None]] = []
+        # For each pass in progress, what its hooks want called if it succeeds.
+        self.passes: list[dict[object, Any]] = []
 
 
 # Whatever may leave some. While there is nothing, passes do not look.
@@ -30,9 +32,14 @@ def releasing(run: Callable[_P, _T]) -> Callable[_P, _T]:
     @functools.wraps(run)
     def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _T:
         outer = len(releases := this_thread.releases)
+        (passes := this_thread.passes).append({})
         try:
-            return run(*args, **kwargs)
+            result = run(*args, **kwargs)
+            for completion in passes[-1].values():
+                completion()
+            return result
         finally:
+            passes.pop()
             while len(releases) > outer:
                 releases.pop()()
 

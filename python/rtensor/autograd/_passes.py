@@ -1,23 +1,30 @@
 """Running the graph backwards."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._dispatch import handle_torch_function
 from rtensor._ops import zeros_like
 from rtensor.autograd import _endings
+from rtensor.autograd.graph import GradientEdge
 
-_Tensors = Tensor | Iterable[Tensor]
+_Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 _Gradients = Tensor | Iterable[Tensor | None] | None
 
 
 def _listed(operation: str, name: str, tensors: _Tensors) -> list[Tensor]:
     if isinstance(tensors, Tensor):
         return [tensors]
-    listed = list(tensors) if isinstance(tensors, Iterable) else [tensors]
-    for item in listed:
-        if not isinstance(item, Tensor):
+    is_several = isinstance(tensors, Iterable) and not isinstance(tensors, GradientEdge)
+    listed: list[Any] = list(tensors) if is_several else [tensors]
+    for position, item in enumerate(listed):
+        if isinstance(item, GradientEdge):
+            if item.ownership_token is None:
+                raise TypeError(f"{operation}: expected an edge from get_gradient_edge, got one made by hand")
+            listed[position] = item.ownership_token
+        elif not isinstance(item, Tensor):
             raise TypeError(f"{operation}: expected {name} to be a Tensor or several, got {type(item).__name__}")
     return listed
 

@@ -135,11 +135,12 @@ class Function:
         if kwargs:
             raise TypeError(f"{cls.__name__}.apply: expected positional arguments, got the keyword {min(kwargs)!r}")
         ctx = FunctionCtx(cls, args)
+        is_recorded = _C.is_grad_enabled() and any(ctx.needs_input_grad)
         with no_grad():
             output = cls.forward(*args) if has_setup else cls.forward(ctx, *args)
             if has_setup:
                 cls.setup_context(ctx, args, output)
-        if not (_C.is_grad_enabled() and any(ctx.needs_input_grad)):
+        if not is_recorded:
             return output
         return ctx._record(args, output) if isinstance(output, tuple) else ctx._record(args, (output,))[0]
 

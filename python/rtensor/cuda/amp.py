@@ -4,7 +4,7 @@ from typing import Any
 
 from rtensor import _C, amp
 
-__all__ = ["GradScaler", "autocast"]
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 
 
 class GradScaler(amp.GradScaler):
@@ -17,3 +17,13 @@ class GradScaler(amp.GradScaler):
 def autocast(enabled: bool = True, dtype: _C.dtype = _C.float16, cache_enabled: bool = True) -> amp.autocast:
     """`amp.autocast` for the GPU."""
     return amp.autocast("cuda", dtype, enabled, cache_enabled)
+
+
+def custom_fwd(fwd: Any = None, *, cast_inputs: _C.dtype | None = None) -> Any:
+    """`amp.custom_fwd` for the GPU."""
+    return amp.custom_fwd(fwd, device_type="cuda", cast_inputs=cast_inputs)
+
+
+def custom_bwd(bwd: Any) -> Any:
+    """`amp.custom_bwd` for the GPU."""
+    return amp.custom_bwd(bwd, device_type="cuda")

@@ -6,6 +6,7 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._precision import WIDER, widened, working_dtype
 from rtensor.optim.optimizer import Gradients, Optimizer
 
@@ -45,18 +46,20 @@ class Elementwise(Optimizer):
         """The name and the first value of each tensor that is kept beside a parameter."""
         raise NotImplementedError
 
+    def _first_scalars(self, group: Group) -> State:
+        """The numbers that are kept on the host for a parameter, beside its count of steps."""
+        return {}
+
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         """Take the step numbered `step`, from 1. Every tensor is real."""
         raise NotImplementedError
 
     def _check_options(self, options: Group) -> None:
         self._check_not_negative(options, *(name for name in _NEVER_NEGATIVE if name in self.defaults))
-        self._check_not_differentiable(options)
-        if "betas" in self.defaults and (len(betas := options["betas"]) != 2 or not all(0 <= b < 1 for b in betas)):
-            raise ValueError(f"{type(self).__name__}: expected betas to be two numbers in [0, 1), got {betas}")
+        if "betas" in self.defaults:
+            self._check_betas(options)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+    def _adopt_loaded(self) -> None:
         for group in self.param_groups:
             for param in group["params"]:
                 if param in self.state:
@@ -67,14 +70,14 @@ class Elementwise(Optimizer):
         state = self.state[param]
         for name in statistics.keys() & state.keys():
             state[name] = state[name].to(param.device, working_dtype(param))
-        for name in {"step", "mu_product"} & state.keys():  # old checkpoints have plain numbers
+        for name in {"step", "mu_product", "eta", "mu"} & state.keys():  # old checkpoints have plain numbers
             state[name] = widened(state[name]).cpu() if isinstance(state[name], Tensor) else host_scalar(state[name])
 
-    def _state_of(self, param: Tensor, statistics: dict[str, float], dtype: rtensor.dtype) -> State:
+    def _state_of(self, param: Tensor, group: Group, statistics: dict[str, float], dtype: rtensor.dtype) -> State:
         """`dtype` is the parameter's working dtype."""
         state: State = self.state[param]
         if "step" not in state:
-            state["step"] = host_scalar(0)
+            state.update(step=host_scalar(0), **self._first_scalars(group))
         for name, value in statistics.items():
             if name not in state:
                 first = complex(value, value) if param.is_complex() else value
@@ -89,13 +92,13 @@ class Elementwise(Optimizer):
             value, dtype = param, param.dtype
             if dtype in WIDER:
                 value, grad, dtype = widened(param), widened(grad), WIDER[dtype]
-            state = self._state_of(param, statistics, dtype)
+            state = self._state_of(param, group, statistics, dtype)
             if self._takes_sparse and grad.is_sparse:
                 grad = grad.to_dense()
             if group["maximize"]:
                 grad = -grad
             if weight_decay and group.get("decoupled_weight_decay"):
-                value.mul_(1 - float(group["lr"]) * weight_decay)
+                value.mul_(1 - number(group["lr"]) * weight_decay)
             elif weight_decay:
                 grad = grad.add(value, alpha=weight_decay)
             real = value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim.optimizer import Params, options_among
 
@@ -40,4 +41,4 @@ class Adadelta(Elementwise):
         square = state["square_avg"].mul_(rho).addcmul_(grad, grad, value=1 - rho)
         change = state["acc_delta"].add(eps).sqrt_().div_(square.add(eps).sqrt_()).mul_(grad)
         state["acc_delta"].mul_(rho).addcmul_(change, change, value=1 - rho)
-        param.add_(change, alpha=-float(group["lr"]))
+        param.add_(change, alpha=-number(group["lr"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim._precision import working_dtype
 from rtensor.optim.optimizer import Params, options_among
@@ -32,11 +33,11 @@ class Adagrad(Elementwise):
         super().__init__(params, options_among(locals()))
         for group in self.param_groups:  # PyTorch's state dict has these before the first step
             for param in group["params"]:
-                self._state_of(param, self._statistics(group), working_dtype(param))
+                self._state_of(param, group, self._statistics(group), working_dtype(param))
 
     def _statistics(self, group: Group) -> dict[str, float]:
         return {"sum": group["initial_accumulator_value"]}
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         divisor = state["sum"].addcmul_(grad, grad).sqrt().add_(group["eps"])
-        param.addcdiv_(grad, divisor, value=-float(group["lr"]) / (1 + (step - 1) * group["lr_decay"]))
+        param.addcdiv_(grad, divisor, value=-number(group["lr"]) / (1 + (step - 1) * group["lr_decay"]))

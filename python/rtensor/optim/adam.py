@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import rtensor
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim.optimizer import Params, options_among
 
@@ -18,7 +19,7 @@ class _Moments(Elementwise):
 
     def _advance(self, grad: Tensor, state: State, group: Group) -> tuple[float, float]:
         """Add the gradient to both means, and return their decay rates."""
-        beta1, beta2 = map(float, group["betas"])
+        beta1, beta2 = map(number, group["betas"])
         state["exp_avg"].lerp_(grad, 1 - beta1)
         state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
         return beta1, beta2
@@ -64,4 +65,4 @@ class Adam(_Moments):
         if group["amsgrad"]:
             square = rtensor.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
         divisor = square.sqrt().div_((1 - beta2**step) ** 0.5).add_(group["eps"])
-        param.addcdiv_(state["exp_avg"], divisor, value=-float(group["lr"]) / (1 - beta1**step))
+        param.addcdiv_(state["exp_avg"], divisor, value=-number(group["lr"]) / (1 - beta1**step))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import rtensor
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim.optimizer import Params, options_among
 
@@ -32,7 +33,7 @@ class Adamax(Elementwise):
         return {"exp_avg": 0, "exp_inf": 0}
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
-        beta1, beta2 = map(float, group["betas"])
+        beta1, beta2 = map(number, group["betas"])
         mean, peak = state["exp_avg"].lerp_(grad, 1 - beta1), state["exp_inf"].mul_(beta2)
         rtensor.maximum(peak, grad.abs().add_(group["eps"]), out=peak)
-        param.addcdiv_(mean, peak, value=-float(group["lr"]) / (1 - beta1**step))
+        param.addcdiv_(mean, peak, value=-number(group["lr"]) / (1 - beta1**step))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rtensor import Tensor
 from rtensor.optim.adam import Adam
 from rtensor.optim.optimizer import Params, options_among
@@ -31,7 +29,7 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, **options_among(locals()), decoupled_weight_decay=True)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+    def _adopt_loaded(self) -> None:
+        super()._adopt_loaded()
         for group in self.param_groups:  # the state may come from a plain Adam
             group["decoupled_weight_decay"] = True

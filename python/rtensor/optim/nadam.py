@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import rtensor
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Group, State, host_scalar
 from rtensor.optim.adam import _Moments
 from rtensor.optim.optimizer import Params, options_among
@@ -31,15 +31,13 @@ class NAdam(_Moments):
     ) -> None:
         super().__init__(params, options_among(locals()))
 
-    def _state_of(self, param: Tensor, statistics: dict[str, float], dtype: rtensor.dtype) -> State:
-        if not self.state[param]:
-            self.state[param].update(step=host_scalar(0), mu_product=host_scalar(1))
-        return super()._state_of(param, statistics, dtype)
+    def _first_scalars(self, group: Group) -> State:
+        return {"mu_product": host_scalar(1)}
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         beta1, beta2 = self._advance(grad, state, group)
         now, ahead = (beta1 * (1 - 0.96 ** (at * group["momentum_decay"]) / 2) for at in (step, step + 1))
-        lr, product = float(group["lr"]), float(state["mu_product"].mul_(now))
+        lr, product = number(group["lr"]), number(state["mu_product"].mul_(now))
         divisor = state["exp_avg_sq"].div(1 - beta2**step).sqrt_().add_(group["eps"])
         param.addcdiv_(grad, divisor, value=-lr * (1 - now) / (1 - product))
         param.addcdiv_(state["exp_avg"], divisor, value=-lr * ahead / (1 - product * ahead))

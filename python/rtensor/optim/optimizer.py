@@ -10,9 +10,11 @@ from typing import Any, TypeVar, overload
 
 import rtensor
 from rtensor import Tensor
+from rtensor.optim._differentiable import recording
+from rtensor.optim._hooks import TABLES, Hooked, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from rtensor.optim._resumption import Resumption
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 Gradients = list[tuple[Tensor, Tensor]]
@@ -24,10 +26,11 @@ def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
 
 
-class Optimizer:
+class Optimizer(Hooked):
     """Holds groups of parameters, each with its options, and the state of each parameter. Subclasses define `step`.
 
     The options `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and have no effect here.
+    With `differentiable`, autograd records the step, which then needs parameters that are not leaves.
     A parameter that a group lists twice, such as a tied weight, is kept once.
 
     Args:
@@ -66,9 +69,12 @@ class Optimizer:
             if not options[name] >= 0:
                 raise ValueError(f"{type(self).__name__}: expected {name} to be at least 0, got {options[name]}")
 
-    def _check_not_differentiable(self, options: dict[str, Any]) -> None:
-        if options["differentiable"]:
-            raise NotImplementedError(f"{type(self).__name__}: expected differentiable=False, got True")
+    def _check_betas(self, options: dict[str, Any]) -> None:
+        if len(betas := options["betas"]) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: expected betas to be two numbers in [0, 1), got {betas}")
+
+    def _check_parameter(self, param: Tensor) -> None:
+        """Raise if the method does not suit it."""
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add the parameters under "params". The other keys are options, which default to the optimiser's."""
@@ -82,8 +88,9 @@ class Optimizer:
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"{who}: expected parameters to be Tensors, got {type(param).__name__}")
-            if not param.is_leaf:
+            if not (param.is_leaf or param.retains_grad or (self.defaults | param_group).get("differentiable")):
                 raise ValueError(f"{who}: expected leaf Tensors, got a non-leaf Tensor")
+            self._check_parameter(param)
         named = {isinstance(item, tuple) for item in items}
         named.update("param_names" in group for group in self.param_groups if group["params"])
         if len(named) > 1 and "param_names" not in param_group:
@@ -123,7 +130,11 @@ class Optimizer:
         work = [(group, self._gradients(group)) for group in self.param_groups]  # any refusal comes before any change
         with rtensor.no_grad():
             for group, gradients in work:
-                self._update(group, gradients)
+                if group.get("differentiable"):
+                    with recording():
+                        self._update(group, gradients)
+                else:
+                    self._update(group, gradients)
         Optimizer._steps.count += 1
         return loss
 
@@ -134,6 +145,11 @@ class Optimizer:
             for _, grad in pairs:
                 if grad.is_sparse:
                     raise RuntimeError(f"{type(self).__name__}: expected dense gradients, got a sparse one")
+        if group.get("differentiable") and any(param.is_leaf and param.requires_grad for param, _ in pairs):
+            raise RuntimeError(
+                f"{type(self).__name__}: expected parameters that a recorded step may write, got a leaf that requires "
+                "grad; give it a clone"
+            )
         return pairs
 
     def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
@@ -141,10 +157,11 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with each parameter replaced by its position. Tensors are not copied."""
+        self._notify(self._optimizer_state_dict_pre_hooks)
         positions: dict[int, int] = {}
         for position, param in enumerate(param for group in self.param_groups for param in group["params"]):
             positions.setdefault(id(param), position)
-        return {
+        state_dict = {
             "state": {positions[id(key)] if isinstance(key, Tensor) else key: item for key, item in self.state.items()},
             "param_groups": [
                 {name: value for name, value in group.items() if name != "params"}
@@ -152,12 +169,14 @@ class Optimizer:
                 for group in self.param_groups
             ],
         }
+        return self._filter(self._optimizer_state_dict_post_hooks, state_dict)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over a copy of what `state_dict()` returned. Tensors keep their dtype, on their parameter's device.
 
         Parameters are matched by position, or by name in a group that has the same names in another order.
         """
+        state_dict = self._filter(self._optimizer_load_state_dict_pre_hooks, dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         for saved in saved_groups:
             _drop_repeats(saved)
@@ -180,9 +199,14 @@ class Optimizer:
                 state[key] = copy.deepcopy(item)
         self.state, self.param_groups = state, groups
         self._resumption = Resumption(is_loaded=True)
+        self._adopt_loaded()
+        self._notify(self._optimizer_load_state_dict_post_hooks)
+
+    def _adopt_loaded(self) -> None:
+        """Suit a state that has just been loaded to this optimiser."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_resumption"}
+        return {name: value for name, value in vars(self).items() if name != "_resumption" and name not in TABLES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Optimisers written for PyTorch extend this."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Group, State
 from rtensor.optim.adam import _Moments
 from rtensor.optim.optimizer import Params, options_among
@@ -31,7 +32,7 @@ class RAdam(_Moments):
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         beta1, beta2 = self._advance(grad, state, group)
-        size, filled = float(group["lr"]) / (1 - beta1**step), 1 - beta2**step
+        size, filled = number(group["lr"]) / (1 - beta1**step), 1 - beta2**step
         # How many gradients the mean square amounts to, in the limit and now.
         limit = 2 / (1 - beta2) - 1
         count = limit - 2 * step * beta2**step / filled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._elementwise import Elementwise, Group, State
 from rtensor.optim.optimizer import Params, options_among
 
@@ -36,7 +37,7 @@ class RMSprop(Elementwise):
         return {name: 0 for name, is_kept in kept.items() if is_kept}
 
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
-        lr, alpha = float(group["lr"]), group["alpha"]
+        lr, alpha = number(group["lr"]), group["alpha"]
         square = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)
         if group["centered"]:
             mean = state["grad_avg"].lerp_(grad, 1 - alpha)

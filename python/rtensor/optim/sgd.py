@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rtensor import Tensor
+from rtensor.optim._differentiable import number
 from rtensor.optim._precision import WIDER, widened
 from rtensor.optim.optimizer import Gradients, Optimizer, Params, options_among
 
@@ -45,10 +46,9 @@ class SGD(Optimizer):
 
     def _check_options(self, options: dict[str, Any]) -> None:
         self._check_not_negative(options, "lr", "momentum", "weight_decay")
-        self._check_not_differentiable(options)
 
     def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
-        lr, momentum, weight_decay = float(group["lr"]), group["momentum"], group["weight_decay"]
+        lr, momentum, weight_decay = number(group["lr"]), group["momentum"], group["weight_decay"]
         for param, grad in gradients:
             is_half = grad.dtype in WIDER
             if is_half:

@@ -1,17 +1,23 @@
-"""Data loading, recomputation, DLPack and hooks. Each is imported when it is first named."""
+"""Data loading, recomputation, DLPack, hooks and logging. Each module is imported when it is first named."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rtensor import _absent
+from rtensor import _absent, _public
+from rtensor.utils._swapping import swap_tensors
 
-__all__ = ["checkpoint", "data", "dlpack", "hooks"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks", "model_zoo", "swap_tensors"]
+# These are left out of `import *`: one is private, and the other needs a package.
+_OTHERS = ("_pytree", "tensorboard")
 
 if TYPE_CHECKING:
-    from rtensor.utils import checkpoint, data, dlpack, hooks
+    from rtensor.utils import checkpoint, data, dlpack, hooks, model_zoo
 else:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
+        if name in __all__ or name in _OTHERS:
             return import_module(f"{__name__}.{name}")
         raise _absent.no_attribute(__name__, name)
+
+
+_public.publish(__name__)

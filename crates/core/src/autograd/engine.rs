@@ -7,12 +7,13 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::accumulate::{add_to_grad, sum};
+use super::hooks::run_node_hooks;
 use super::{Pass, Root, is_anomaly_enabled};
 use crate::error::Result;
 use crate::profile::{self, Kind, Span};
 use crate::record::with_grad;
 use crate::tensor::Tensor;
-use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Rule};
+use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Registered, Rule};
 use crate::tensor::saved::Saved;
 
 /// A node's part in one pass.
@@ -136,24 +137,34 @@ impl Graph {
                 }
                 crate::parallel::check_interrupt()?;
                 let _span = if profile::is_on() { span_of(&node, &grads) } else { None };
-                run_hooks(&node, &mut grads, accumulate)?;
+                let hooks = run_hooks(&node, &mut grads, accumulate)?;
                 for &(position, output) in captures.get(&index).into_iter().flatten() {
                     results[position] = grads[output].clone();
                 }
-                self.propagate(index, &node, grads, pass)?;
+                self.propagate(index, &node, grads, &hooks, pass)?;
             }
             Ok(results)
         })
     }
 
-    fn propagate(&mut self, index: usize, node: &Arc<Node>, grads: Gradients, pass: Pass) -> Result<()> {
+    fn propagate(
+        &mut self,
+        index: usize,
+        node: &Arc<Node>,
+        grads: Gradients,
+        hooks: &[Registered],
+        pass: Pass,
+    ) -> Result<()> {
         let sources = std::mem::take(&mut self.tasks[index].sources);
         let needed: SmallVec<[bool; 8]> =
             sources.iter().map(|task| task.is_some_and(|task| self.tasks[task].wanted)).collect();
         if !needed.contains(&true) {
             return Ok(());
         }
-        let results = evaluate(node, grads, &needed, pass)?;
+        let results = match hooks {
+            [] => evaluate(node, grads, &needed, pass)?,
+            _ => evaluate_between(hooks, node, grads, &needed, pass)?,
+        };
         for (position, ((grad, input), source)) in results.into_iter().zip(&node.inputs).zip(sources).enumerate() {
             let (Some(grad), Some(input), Some(source), true) = (grad, input, source, needed[position]) else {
                 continue;
@@ -176,8 +187,8 @@ fn span_of(node: &Node, grads: &Gradients) -> Option<Span> {
     Span::open(label.map_or(node.name.into(), Into::into), Kind::Backward, &shapes)
 }
 
-/// Runs a node's hooks, and hands its gradients to the tensors that keep them.
-fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()> {
+/// Runs the hooks of a node's outputs, and hands their gradients to the tensors that keep them. Returns all its hooks.
+fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<Vec<Registered>> {
     let (hooks, keepers): (Vec<_>, SmallVec<[_; 1]>) = {
         let state = node.state.lock();
         let keepers = state.keepers.iter().filter(|_| accumulate || !node.is_leaf());
@@ -195,6 +206,12 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()>
             *grad = replacement;
         }
     }
+    // Accumulating is all that a leaf's node does.
+    let mut received = None;
+    if accumulate && node.is_leaf() && !hooks.is_empty() {
+        run_node_hooks(&hooks, grads, None)?;
+        received = hooks.iter().any(|hook| hook.stage == HookStage::AfterNode).then(|| grads.clone());
+    }
     for (output, keeper) in keepers {
         let grad = if node.is_leaf() { grads[output].take() } else { grads[output].clone() };
         if let Some(grad) = grad.filter(|_| keeper.requires_grad()) {
@@ -204,7 +221,33 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<()>
             }
         }
     }
-    Ok(())
+    if let Some(received) = &received {
+        run_node_hooks(&hooks, &mut Gradients::new(), Some(received))?;
+    }
+    Ok(hooks)
+}
+
+#[cold]
+fn evaluate_between(
+    hooks: &[Registered],
+    node: &Arc<Node>,
+    mut grads: Gradients,
+    needed: &[bool],
+    pass: Pass,
+) -> Result<Gradients> {
+    run_node_hooks(hooks, &mut grads, None)?;
+    let received = hooks.iter().any(|hook| hook.stage == HookStage::AfterNode).then(|| grads.clone());
+    let mut results =
+        if grads.iter().any(Option::is_some) { evaluate(node, grads, needed, pass)? } else { smallvec![] };
+    if let Some(received) = &received {
+        results.resize(node.inputs.len(), None);
+        for ((result, input), &needed) in results.iter_mut().zip(&node.inputs).zip(needed) {
+            let wanted = result.take().zip(input.as_ref()).filter(|_| needed);
+            *result = wanted.map(|(grad, input)| conform(grad, input)).transpose()?;
+        }
+        run_node_hooks(hooks, &mut results, Some(received))?;
+    }
+    Ok(results)
 }
 
 fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {

@@ -58,6 +58,39 @@ impl Frontier {
             .find(|(_, reached)| reached.is_followed && Arc::strong_count(&reached.node) == reached.references)
             .map(|(_, reached)| reached.node)
     }
+
+    fn visit<E>(mut self, mut visit: impl FnMut(Callback, &mut Frontier) -> Result<(), E>) -> Result<(), E> {
+        for _ in 0..MOST_NODES {
+            let Some(node) = self.next_owned() else { break };
+            node.formula().into_iter().try_for_each(|formula| visit(formula, &mut self))?;
+            node.next().flatten().for_each(|(input, _)| self.reach(input));
+            let Some(state) = node.state.try_lock() else { continue };
+            state.hooks.values().try_for_each(|hook| visit(&*hook.hook, &mut self))?;
+            state.metadata.iter().try_for_each(|metadata| visit(&**metadata, &mut self))?;
+            for saved in &state.saved {
+                let Saved::Tensor { value, history, .. } = saved else { continue };
+                if let SavedHistory::Edge(edge) = history {
+                    self.reach(&edge.node);
+                }
+                if let SavedValue::Packed(packed) = value {
+                    visit(&*packed.contents, &mut self)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Node {
+    /// Visits the callbacks that only this reference keeps alive.
+    pub fn visit_own_callbacks<E>(
+        self: &Arc<Node>,
+        visit: impl FnMut(Callback, &mut Frontier) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut frontier = Frontier::default();
+        frontier.reach(self);
+        frontier.visit(visit)
+    }
 }
 
 impl Tensor {
@@ -66,27 +99,16 @@ impl Tensor {
     pub fn visit_own_callbacks<E>(
         &self,
         owns_base_object: bool,
-        mut visit: impl FnMut(Callback, &mut Frontier) -> Result<(), E>,
+        visit: impl FnMut(Callback, &mut Frontier) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut frontier = Frontier::default();
         frontier.count_edges(self, owns_base_object, true);
-        for _ in 0..MOST_NODES {
-            let Some(node) = frontier.next_owned() else { break };
-            node.formula().into_iter().try_for_each(|formula| visit(formula, &mut frontier))?;
-            node.next().flatten().for_each(|(input, _)| frontier.reach(input));
-            let Some(state) = node.state.try_lock() else { continue };
-            state.hooks.values().try_for_each(|hook| visit(&*hook.hook, &mut frontier))?;
-            for saved in &state.saved {
-                let Saved::Tensor { value, history, .. } = saved else { continue };
-                if let SavedHistory::Edge(edge) = history {
-                    frontier.reach(&edge.node);
-                }
-                if let SavedValue::Packed(packed) = value {
-                    visit(&*packed.contents, &mut frontier)?;
-                }
-            }
-        }
-        Ok(())
+        frontier.visit(visit)
+    }
+
+    /// Whether no other handle, and so no view, refers to this tensor, and no graph to its node.
+    pub fn is_unreferenced(&self) -> bool {
+        self.is_sole_handle() && self.meta().edge.as_ref().is_none_or(|edge| Arc::strong_count(&edge.node) == 1)
     }
 
     /// Drops what [`Tensor::visit_own_callbacks`] shows, to break a cycle.

@@ -64,6 +64,8 @@ pub(crate) struct NodeState {
     pub hooks: BTreeMap<u64, Registered>,
     /// The tensors whose `grad` receives the gradient of an output.
     pub keepers: Vec<(usize, WeakTensor)>,
+    /// Whatever the host wants to keep with the node.
+    pub metadata: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// How one tensor lies in the memory of another.
@@ -98,6 +100,11 @@ pub trait Formula: Any + Send + Sync {
 /// A callback on a tensor's gradient, which it may replace, or on a leaf whose `grad` has been updated.
 pub trait Hook: Any + Send + Sync {
     fn call(&self, tensor: &Tensor) -> Result<Option<Tensor>>;
+
+    /// As a node's hook it may replace the first list. The last has the gradients of the node's outputs.
+    fn call_on_node(&self, _gradients: &[&[Option<Tensor>]]) -> Result<Option<Gradients>> {
+        Ok(None)
+    }
 }
 
 /// When a hook runs.
@@ -105,6 +112,8 @@ pub trait Hook: Any + Send + Sync {
 pub enum HookStage {
     Gradient,
     Accumulated,
+    BeforeNode,
+    AfterNode,
 }
 
 #[derive(Clone)]
@@ -128,6 +137,21 @@ impl Node {
     /// The name of the operation that was recorded.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// Tells this node from every other, and grows with the time of recording.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// The leaf that the graph ends in here, while that is alive.
+    pub fn leaf(&self) -> Option<Tensor> {
+        self.state.lock().keepers.first().filter(|_| self.is_leaf())?.1.upgrade()
+    }
+
+    /// What the host keeps with the node, which is `first` if there was nothing yet.
+    pub fn metadata_or(&self, first: Arc<dyn Any + Send + Sync>) -> Arc<dyn Any + Send + Sync> {
+        self.state.lock().metadata.get_or_insert_with(|| first.clone()).clone()
     }
 
     pub fn is_leaf(&self) -> bool {

@@ -1,15 +1,16 @@
 //! Backward passes, and the Python callbacks that they run. `rtensor.autograd` is the interface.
 
 mod function;
-
-use std::any::Any;
-use std::sync::Arc;
+mod node;
 
 use function::{IS_RECORDING_GRADS, PyFormula};
+pub use node::node_object;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
-use rtensor_core::autograd::{self, Callback, Hook, HookHandle, HookStage, Journal, Node, Pack, Pass, Root, Unpack};
+use rtensor_core::autograd::{
+    self, Callback, Gradients, Hook, HookHandle, HookStage, Journal, Pack, Pass, Root, Unpack,
+};
 use rtensor_core::{Error, Result, Tensor};
 
 use crate::error::{during, engine, expected, within};
@@ -52,6 +53,20 @@ impl Hook for PyCallback {
             let returned = self.0.bind(py).call1((wrap(py, tensor.clone())?,))?;
             let replacement = returned.extract::<Option<Given>>();
             Ok(replacement.map_err(|_| expected("a hook to return a Tensor or None", &returned))?.map(|given| given.0))
+        };
+        Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
+    }
+
+    fn call_on_node(&self, gradients: &[&[Option<Tensor>]]) -> Result<Option<Gradients>> {
+        let call = |py: Python| {
+            let args = gradients.iter().map(|grads| tuple_of(py, grads.iter().cloned()));
+            let returned = self.0.bind(py).call1(PyTuple::new(py, args.collect::<PyResult<Vec<_>>>()?)?)?;
+            let wrong = || expected("a node's hook to return a tuple of gradients or None", &returned);
+            if returned.is_instance_of::<PyTensor>() {
+                return Err(wrong());
+            }
+            let replacements = returned.extract::<Option<Vec<Option<Given>>>>().map_err(|_| wrong())?;
+            Ok(replacements.map(|given| optional(given).into()))
         };
         Python::attach(call).map_err(|error: PyErr| Error::foreign(error))
     }
@@ -148,44 +163,6 @@ pub fn add_hook(
     during(py, operation, || tensor.register_hook(stage, PyCallback(hook.unbind()))).map(RemovableHandle)
 }
 
-/// A recorded operation: a tensor's `grad_fn`.
-#[pyclass(frozen, module = "rtensor._C", name = "_Node")]
-pub struct PyNode(pub Arc<Node>);
-
-#[pymethods]
-impl PyNode {
-    /// The name of the backward step, in PyTorch's style.
-    fn name(&self, py: Python) -> PyResult<String> {
-        if let Some(formula) = self.0.formula().and_then(|formula| (formula as &dyn Any).downcast_ref::<PyFormula>()) {
-            return formula.context.bind(py).getattr("_name")?.extract();
-        }
-        let capitalise = |word: &str| word[..1].to_uppercase() + &word[1..];
-        let name: String = self.0.name().split('_').filter(|word| !word.is_empty()).map(capitalise).collect();
-        Ok(if self.0.is_leaf() { name } else { name + "Backward0" })
-    }
-
-    /// For each input, the node that made it, or None, and which of that node's outputs it is.
-    #[getter]
-    fn next_functions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let pair = |edge: Option<(&Arc<Node>, usize)>| {
-            edge.map_or((None, 0), |(node, output)| (Some(PyNode(node.clone())), output))
-        };
-        PyTuple::new(py, self.0.next().map(pair).collect::<Vec<_>>())
-    }
-
-    fn __repr__(&self, py: Python) -> PyResult<String> {
-        Ok(format!("<{} object at {:p}>", self.name(py)?, self.0))
-    }
-
-    fn __eq__(&self, other: &PyNode) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    fn __hash__(&self) -> usize {
-        Arc::as_ptr(&self.0) as usize
-    }
-}
-
 type Outputs = Vec<(Given, Option<Given>)>;
 
 fn roots(outputs: Outputs) -> Vec<Root> {
@@ -246,6 +223,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: _backward, _grad, function::_record_function, _set_pack_hook, _checksum);
     module.add_class::<PyJournal>()?;
     add_functions!(module: is_grad_enabled, _set_grad_enabled, is_anomaly_enabled, _set_anomaly_enabled);
-    module.add_class::<PyNode>()?;
+    add_functions!(module: node::_gradient_edge, node::_increment_version, node::_is_unreferenced);
+    module.add_class::<node::PyNode>()?;
     module.add_class::<RemovableHandle>()
 }

@@ -6,7 +6,7 @@ use rtensor_core::autograd::HookStage;
 use rtensor_core::{Device, Layout, Name};
 
 use super::{Given, PyTensor, unwrap, wrap, wrap_optional};
-use crate::autograd::{PyNode, RemovableHandle, add_hook};
+use crate::autograd::{RemovableHandle, add_hook, node_object};
 use crate::constants::{PyDType, PyDevice, PyLayout, PyQuantizedDType, QUANTIZED};
 use crate::error::{during, engine, within};
 use crate::storage::{PyStorage, PyTypedStorage};
@@ -193,8 +193,8 @@ impl PyTensor {
 
     /// The recorded operation that made this tensor, or None for a leaf.
     #[getter]
-    fn grad_fn(&self, py: Python) -> PyResult<Option<PyNode>> {
-        engine(py, || Ok(self.tensor().grad_fn().map(|(node, _)| PyNode(node))))
+    fn grad_fn<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        engine(py, || Ok(self.tensor().grad_fn()))?.map(|(node, _)| node_object(py, node)).transpose()
     }
 
     /// Whether no recorded operation made this tensor.

@@ -1,0 +1,68 @@
+"""Custom operators, and ATen's names."""
+
+import pytest
+
+import rtensor as rt
+from rtensor import Tensor, library
+
+
+def test_a_custom_operator_has_its_gradient_and_shape_rule():
+    @library.custom_op("tests::power", mutates_args=())
+    def power(x: Tensor, n: int = 3) -> Tensor:
+        return rt.from_numpy(x.numpy() ** n)
+
+    x = rt.tensor([2.0], dtype=rt.float64, requires_grad=True)
+    with pytest.raises(RuntimeError, match="register_autograd"):
+        power(x).backward()
+    with pytest.raises(NotImplementedError, match="register_fake"):
+        power(x.to("meta"))
+    with pytest.raises(RuntimeError, match="str for 'n'"):
+        rt.ops.tests.power(x, "a")
+
+    def setup(ctx, inputs, output):
+        ctx.save_for_backward(inputs[0])
+        ctx.n = inputs[1]
+
+    power.register_autograd(lambda ctx, g: g * ctx.n * power(*ctx.saved_tensors, ctx.n - 1), setup_context=setup)
+    power.register_fake(lambda x, n: rt.empty_like(x))
+    assert rt.autograd.gradcheck(power, x) and rt.autograd.gradgradcheck(power, x) and power(x.to("meta")).is_meta
+    power.register_kernel("cpu", lambda x, n: x * 0)
+    assert rt.ops.tests.power.default(x).item() == 0
+
+
+def test_writes_and_aliases_cannot_corrupt_a_gradient():
+    @library.custom_op("tests::clear", mutates_args=["x"])
+    def clear(x: Tensor) -> None:
+        x.numpy()[:] = 0
+
+    @library.custom_op("tests::same", mutates_args=())
+    def same(x: Tensor) -> Tensor:
+        return x[:]
+
+    x, weight = rt.ones(1), rt.ones(1, requires_grad=True)
+    y = x * weight
+    clear(x)
+    for call, message in (y.backward, "modified"), (lambda: clear(weight), "no_grad"), (lambda: same(x), "clone"):
+        with pytest.raises(RuntimeError, match=message):
+            call()
+    assert weight.item() == 1
+
+
+def test_a_library_takes_back_what_it_defined():
+    with library.Library("tests", "FRAGMENT") as lib:
+        lib.define("twice(Tensor x, int[2] n=2) -> Tensor")
+        lib.impl("twice", lambda x, n: x * n[1], "CPU")
+        assert rt.ops.tests.twice(rt.ones(1)).item() == 2
+        with pytest.raises(RuntimeError, match="defined already"):
+            lib.define("twice(Tensor x) -> Tensor")
+    assert not hasattr(rt.ops.tests, "twice")
+
+
+def test_aten_chooses_by_type():
+    aten, x = rt.ops.aten, rt.tensor([[1.0, 4], [3, 2]])
+    assert aten.max(x).item() == 4 and aten.max(x, 0)[1].tolist() == [1, 0] and rt.equal(aten.max(x, -x), x)
+    assert aten.add.Scalar(x, 2, 3)[0, 0] == 7 and aten.mse_loss(x, x + 1, 2).item() == 4
+    assert aten.add.out(x, x, out=(out := rt.empty(2, 2))) is out
+    assert "dim_IntList" in aten.sum.overloads() and not hasattr(aten, "nothing") and not hasattr(aten.sum, "nothing")
+    with pytest.raises(RuntimeError, match="expected"):
+        aten.sum.default(x, [0])
