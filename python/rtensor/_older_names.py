@@ -1,7 +1,7 @@
 """Operators under the older names that many programs still use."""
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _migration
 from rtensor._dispatch import overridable
 
 
@@ -23,3 +23,7 @@ def lu(
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm`, whose first matrix may be sparse."""
     return rtensor.mm(input, mat2)
+
+
+# An old pickle may be the first to import this module.
+_migration.keep_old_paths()

@@ -62,6 +62,7 @@ def test_aten_chooses_by_type():
     aten, x = rt.ops.aten, rt.tensor([[1.0, 4], [3, 2]])
     assert aten.max(x).item() == 4 and aten.max(x, 0)[1].tolist() == [1, 0] and rt.equal(aten.max(x, -x), x)
     assert aten.add.Scalar(x, 2, 3)[0, 0] == 7 and aten.mse_loss(x, x + 1, 2).item() == 4
+    assert aten.embedding(x, rt.tensor([1])).tolist() == aten.slice.Tensor(x, 0, 1).tolist() == [[3, 2]]
     assert aten.add.out(x, x, out=(out := rt.empty(2, 2))) is out
     assert "dim_IntList" in aten.sum.overloads() and not hasattr(aten, "nothing") and not hasattr(aten.sum, "nothing")
     with pytest.raises(RuntimeError, match="expected"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rtensor import _C
+from rtensor import _C, _aten_names
 from rtensor._C import Tensor
 from rtensor.library._operators import OpOverload
 from rtensor.library._schema import Misfit
@@ -93,8 +93,12 @@ def _index(self: Tensor, indices: list[Tensor | None]) -> Tensor:
     return self[tuple(slice(None) if index is None else index for index in indices)]
 
 
-# Python spells these as subscripts.
-_SUBSCRIPTS: dict[str, Callable[..., Any]] = {"slice.Tensor": _slice, "index.Tensor": _index}
+# These have no row, and take ATen's own parameters.
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "slice.Tensor": _slice,
+    "index.Tensor": _index,
+    "embedding": _aten_names.embedding,
+}
 # Where ATen's operator is the Python function with certain options.
 _OPTIONS = {
     **{f"adaptive_max_pool{count}d": {"return_indices": True} for count in (1, 2, 3)},
@@ -173,7 +177,7 @@ def overloads() -> Iterator[OpOverload]:
         name, *words = line.split()
         parameters = [_Parameter.parse(word) for word in words if ":" in word]
         outputs = [word for word in words if ":" not in word]
-        if function := _SUBSCRIPTS.get(name):
+        if function := _COMPOSED.get(name):
             yield _Builtin(name, parameters, [], _Target(function, {each.name: each.name for each in parameters}))
             continue
         targets = [
