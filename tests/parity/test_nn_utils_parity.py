@@ -201,3 +201,25 @@ def test_global_hooks():
         return output, x.grad, model(x), model.count, events
 
     agree(program)
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+def test_the_older_backward_hooks(is_global, monkeypatch):
+    # PyTorch remembers for good which kind of global hook it was given first.
+    monkeypatch.setattr("torch.nn.modules.module._global_is_full_backward_hook", None)
+
+    def program(library):
+        layer, seen, x = library.nn.ReLU(inplace=True), [], noise(library, 4).requires_grad_()
+
+        def hook(module, grad_input, grad_output):
+            seen.append((module is layer, grad_input, grad_output))
+            return (grad_input[0] * 3,)
+
+        register = (
+            library.nn.modules.module.register_module_backward_hook if is_global else layer.register_backward_hook
+        )
+        with register(hook):
+            layer(x * 2).square().sum().backward()
+        return seen, x.grad
+
+    agree(program)

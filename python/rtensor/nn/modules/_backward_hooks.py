@@ -24,7 +24,8 @@ PENDING = "_pending_backward_hooks"
 def of(module: Module) -> tuple[list[Hook], list[Hook]]:
     """The hooks to run before the module's part of the pass, and those to run after it."""
     before = [*_global_backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
-    return before, [*_global_backward_hooks.values(), *module._backward_hooks.values()]
+    own = () if module._is_full_backward_hook is False else module._backward_hooks.values()
+    return before, [*_global_backward_hooks.values(), *own]
 
 
 class _Tap(Function):

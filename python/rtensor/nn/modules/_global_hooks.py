@@ -25,6 +25,8 @@ _global_buffer_registration_hooks: Hooks = OrderedDict()
 _global_module_registration_hooks: Hooks = OrderedDict()
 _global_forward_hooks_with_kwargs: Option = OrderedDict()
 _global_forward_hooks_always_called: Option = OrderedDict()
+# Those of `register_module_backward_hook`.
+NODE_HOOKS: Hooks = OrderedDict()
 # The keys of all those that a call runs, so that a call with none makes one test.
 ON_CALL: Option = OrderedDict()
 
@@ -65,6 +67,11 @@ def register_module_forward_hook(
     """Call `hook` after every module's `forward`, as `Module.register_forward_hook` does for one."""
     options = (_global_forward_hooks_with_kwargs, with_kwargs), (_global_forward_hooks_always_called, always_call)
     return add(_global_forward_hooks, hook, False, (ON_CALL, True), *options)
+
+
+def register_module_backward_hook(hook: Hook) -> RemovableHandle:
+    """Give every module the deprecated kind of hook that `Module.register_backward_hook` takes."""
+    return add(NODE_HOOKS, hook, False, (ON_CALL, True))
 
 
 def register_module_full_backward_pre_hook(hook: Hook) -> RemovableHandle:

@@ -88,8 +88,14 @@ class Hookable:
         The module's inputs and outputs can then no longer be changed in place. If the module or the hook keeps a
         computed tensor, keep the module until the pass: the graph does not, and raises RuntimeError if it is gone.
         """
-        self._is_full_backward_hook = True
-        return add(self._backward_hooks, hook, prepend)
+        return _add_backward_hook(self, hook, prepend, is_full=True)
+
+    def register_backward_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` with the gradients of the last operation of `forward`.
+
+        It is deprecated, since that operation's inputs need not be the module's. Use `register_full_backward_hook`.
+        """
+        return _add_backward_hook(self, hook, False, is_full=False)
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before `state_dict` reads this module."""
@@ -119,6 +125,24 @@ class Hookable:
 TABLES = tuple(Hookable.__annotations__)
 # The option of state dict hooks that must return None. A module has this table only once it has had such a hook.
 IN_PLACE = "_state_dict_hooks_in_place"
+
+
+def _add_backward_hook(module: Any, hook: Hook, prepend: bool, is_full: bool) -> RemovableHandle:
+    if module._backward_hooks and module._is_full_backward_hook is (not is_full):
+        raise RuntimeError("backward hook: expected all of a module's hooks to be full or none, got both kinds")
+    handle = add(module._backward_hooks, hook, prepend)
+    module._is_full_backward_hook = is_full
+    return handle
+
+
+def _hook_last_operation(module: Module, output: Any) -> None:
+    own = module._backward_hooks.values() if module._is_full_backward_hook is False else ()
+    if hooks := [*_global_hooks.NODE_HOOKS.values(), *own]:
+        while isinstance(output, dict | tuple | list) and output:
+            output = next(iter(output.values() if isinstance(output, dict) else output))
+        if (node := getattr(output, "grad_fn", None)) is not None:
+            for hook in hooks:
+                node.register_hook(_WrappedHook(hook, module))
 
 
 def rebind(module: Module) -> None:
@@ -186,4 +210,5 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 except Exception as error:
                     warnings.warn(f"forward hook: failed during another error, with {error!r}", stacklevel=3)
         raise
+    _hook_last_operation(module, output)
     return output if backward is None else backward.watch_output(output)

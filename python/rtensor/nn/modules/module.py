@@ -15,6 +15,7 @@ from rtensor.nn.modules._arguments import Device
 from rtensor.nn.modules._conversion import Conversion
 from rtensor.nn.modules._global_hooks import (
     ON_CALL,
+    register_module_backward_hook,
     register_module_buffer_registration_hook,
     register_module_forward_hook,
     register_module_forward_pre_hook,
@@ -41,6 +42,7 @@ from rtensor.nn.parameter import Buffer, Parameter, is_lazy
 
 __all__ = [
     "Module",
+    "register_module_backward_hook",
     "register_module_buffer_registration_hook",
     "register_module_forward_hook",
     "register_module_forward_pre_hook",
