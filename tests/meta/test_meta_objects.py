@@ -229,12 +229,40 @@ def test_autocast_leaves_meta_alone(device_type):
         "OneHotCategorical(x)",
         "Poisson(x)",
         "Uniform(x, x + 1)",
+        *(f"{name}(x)" for name in ["Chi2", "ContinuousBernoulli", "Geometric", "HalfCauchy", "HalfNormal"]),
+        *(f"{name}(x, x)" for name in ["Cauchy", "Gumbel", "InverseGamma", "Kumaraswamy", "Pareto", "Weibull"]),
+        "Binomial(3, x)",
+        "LowRankMultivariateNormal(x, x.t(), x)",
+        "Wishart(4, x[0].diag())",
     ],
 )
 def test_distributions(make):
     def shapes(device):
         law = eval(make, vars(distributions).copy(), {"x": torch.full((2, 3), 0.5, device=device)})
         results = [sample := law.sample((4,)), law.log_prob(sample), law.mean, distributions.kl_divergence(law, law)]
+        assert repr(law) and all(x.device.type == device for x in results)
+        return [(x.shape, x.dtype) for x in results]
+
+    assert shapes("meta") == shapes("cpu")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(f"{name}(x, x)" for name in ["FisherSnedecor", "LogisticNormal", "NegativeBinomial", "StudentT", "VonMises"]),
+        "GeneralizedPareto(x, x, x)",
+        "LKJCholesky(3, x)",
+        "MixtureSameFamily(Categorical(x), Normal(x, x))",
+        "Multinomial(3, x)",
+        "RelaxedBernoulli(x, x)",
+        "RelaxedOneHotCategorical(x[0, 0], x)",
+        "TransformedDistribution(Normal(x, x), CorrCholeskyTransform())",
+    ],
+)
+def test_distributions_with_no_divergence(make):
+    def shapes(device):
+        law = eval(make, vars(distributions).copy(), {"x": torch.full((2, 3), 0.5, device=device)})
+        results = [sample := law.sample((4,)), law.log_prob(sample)]
         assert repr(law) and all(x.device.type == device for x in results)
         return [(x.shape, x.dtype) for x in results]
 

@@ -159,8 +159,7 @@ def test_distributions(name, transposed, shape, dtype):
     def draw(library):
         a = noise(library, 3, 7, dtype=dtype).t() if transposed else noise(library, 7, 3, dtype=dtype)
         law = FAMILIES[name](library.distributions, a, noise(library, 3, seed=1, dtype=dtype))
-        has_rsample = law.has_rsample and not name.startswith(("Gamma", "Beta", "Dirichlet"))
-        return law.sample(shape), has_rsample and law.rsample(shape)
+        return law.sample(shape), law.has_rsample and law.rsample(shape)
 
     draws_alike(draw, dtype)
 

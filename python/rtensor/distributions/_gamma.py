@@ -20,7 +20,7 @@ from rtensor.distributions._stable import (
 
 def log_gamma_noise(concentration: Tensor, shape: Shape) -> Tensor:
     """Logarithms of standard gamma deviates, in float64. The deviates underflow for a small concentration."""
-    return _ops._log_standard_gamma(concentration.detach().double().expand(shape))
+    return _ops._log_standard_gamma(concentration.double().expand(shape))
 
 
 def log_gamma_density(alpha: Tensor, rate: Tensor, x: Tensor) -> Tensor:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from typing import ClassVar
 
 from rtensor import Tensor, where
-from rtensor.distributions._arguments import POSITIVE, REAL, Value, broadcast
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Value
 from rtensor.distributions.distribution import Distribution
+from rtensor.distributions.utils import broadcast_all
 
 
 class LocationScale(Distribution):
     has_rsample = True
-    _parameters: ClassVar = {"loc": REAL, "scale": POSITIVE}
+    arg_constraints: ClassVar = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
 
     def __init__(self, loc: Value, scale: Value, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast(loc, scale)
+        self.loc, self.scale = broadcast_all(loc, scale)
         super().__init__(self.loc.shape, (), validate_args)
 
     @property
@@ -26,7 +29,10 @@ class LocationScale(Distribution):
         return self.loc
 
     def _standardised(self, value: Tensor) -> Tensor:
-        """An infinite value passes by the division, where it would make the gradient of `scale` NaN."""
-        distance = value - self.loc
-        is_infinite = distance.isinf()
-        return where(is_infinite, distance, where(is_infinite, 0, distance) / self.scale)
+        return standardised(value - self.loc, self.scale)
+
+
+def standardised(distance: Tensor, scale: Tensor) -> Tensor:
+    """An infinite distance passes by the division, where it would make the gradient of `scale` NaN."""
+    is_infinite = distance.isinf()
+    return where(is_infinite, distance, where(is_infinite, 0, distance) / scale)

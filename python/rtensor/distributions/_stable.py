@@ -11,6 +11,7 @@ import math
 import rtensor
 from rtensor import Tensor, _host, where
 
+EULER = 0.5772156649015329
 LOG_ROOT_TAU = math.log(math.tau) / 2
 # Below this count or concentration, a textbook formula loses few digits in float64. From it on, Stirling's series
 # needs few terms.
@@ -86,3 +87,52 @@ def digamma_rest(x: Tensor) -> Tensor:
     is_large = x >= MODERATE
     small, t = where(is_large, 1, x), where(is_large, x, 1).reciprocal()
     return where(is_large, -t * (1 / 2 + t * (1 / 12 - t * t / 120)), small.digamma() - small.log())
+
+
+def factorial_rest(count: Tensor) -> Tensor:
+    """`log(count!) - count * log(count) + count`, in float64."""
+    positive = where(count == 0, 1, count)
+    return where(count == 0, 0, lgamma_rest(positive) + positive.log())
+
+
+def log_beta(a: Tensor, b: Tensor) -> Tensor:
+    """The logarithm of the beta function, in float64."""
+    return lgamma_rest(a) + lgamma_rest(b) - lgamma_rest(a + b) - a * (b / a).log1p() - b * (a / b).log1p()
+
+
+def log_multinomial(counts: Tensor, logs: Tensor) -> Tensor:
+    """The log-probability of counts along the last dimension, from that of each outcome, in float64."""
+    total = counts.sum(-1, keepdim=True)
+    plain = (total.squeeze(-1) + 1).lgamma() - (counts + 1).lgamma().sum(-1) + times(counts, logs).sum(-1)
+    if not _host.may_hold(total >= MODERATE):
+        return plain
+    is_large = (total >= MODERATE) & (counts >= 0).all(-1, keepdim=True)
+    counts, total = where(is_large, counts, 1), where(is_large, total, 1)
+    excess = where(counts == 0, math.inf, logs + log_ratio(total, where(counts == 0, 1, counts)))
+    peak = factorial_rest(total.squeeze(-1)) - factorial_rest(counts).sum(-1)
+    return where(is_large.squeeze(-1), peak - deviance(counts, total * logs.exp(), excess).sum(-1), plain)
+
+
+def log1mexp(x: Tensor) -> Tensor:
+    """`log(1 - exp(x))`."""
+    is_near = x > -math.log(2)
+    return where(is_near, log_or_minus_inf(-where(is_near, x, -1).expm1()), (-where(is_near, -1, x).exp()).log1p())
+
+
+def log1p_square(x: Tensor) -> Tensor:
+    """`log(1 + x * x)`."""
+    is_large = x.abs() > 1
+    large = where(is_large, x.abs(), 1)
+    return where(is_large, large.reciprocal(), x).square().log1p() + 2 * large.log()
+
+
+def kept_positive(x: Tensor) -> Tensor:
+    """Undoes an underflow to 0 or an overflow to infinity."""
+    limits = rtensor.finfo(x.dtype)
+    # The least normal float16 is so large that a few of them would show in a sum.
+    return x.clamp(limits.tiny * limits.eps if x.dtype == rtensor.float16 else limits.tiny, limits.max)
+
+
+def kept_in_unit(x: Tensor) -> Tensor:
+    """Undoes a rounding to 0 or 1."""
+    return kept_positive(x).clamp(max=1 - rtensor.finfo(x.dtype).eps / 2)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import ClassVar
 
 import rtensor
-from rtensor import Tensor, _host, where
-from rtensor.distributions._arguments import COUNTS, NOT_NEGATIVE, REAL, Domain, Shape, one_of
-from rtensor.distributions._stable import (
-    log_or_minus_inf,
-    times,
-)
+from rtensor import Size, Tensor, _host, where
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Shape, one_of
+from rtensor.distributions._stable import log_or_minus_inf, times
+from rtensor.distributions.constraints import Constraint
 from rtensor.distributions.distribution import Distribution
+from rtensor.distributions.utils import broadcast_all, lazy_property
 
 __all__ = ["Categorical"]
 
@@ -30,14 +29,15 @@ def _refined(logs: Tensor, shares: Tensor | None = None) -> Tensor:
 class Categorical(Distribution):
     """An index into the last dimension of `probs`, or of their logarithms `logits`. Neither need be normalised."""
 
-    # The sum is not checked, since the constructor has normalised it.
-    _parameters: ClassVar = {"probs": NOT_NEGATIVE, "logits": REAL}
-    _support = COUNTS
+    has_enumerate_support = True
+    arg_constraints: ClassVar = {"probs": constraints.simplex, "logits": constraints.real_vector}
+    _left_to_check: ClassVar = {"probs": constraints.nonnegative}
 
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        name, value = one_of(self, probs, logits)
+        name, given = one_of(self, probs, logits)
+        (value,) = broadcast_all(given)
         if value.dim() == 0:
             raise ValueError(f"{type(self).__name__}: expected {name} with a dimension, got a 0-dim tensor")
         if name == "probs":
@@ -51,20 +51,37 @@ class Categorical(Distribution):
             self.probs = shares
         else:
             self.logits = _refined(value.log_softmax(-1))
-        self._count = value.shape[-1]
         super().__init__(value.shape[:-1], (), validate_args)
 
-    @cached_property
-    @rtensor.enable_grad()  # the first use may be under no_grad, and a later one not
+    @lazy_property
     def probs(self) -> Tensor:
         """The probability of each outcome. They add up to 1 along the last dimension."""
         return self.logits.softmax(-1)
 
-    @cached_property
-    @rtensor.enable_grad()
+    @lazy_property
     def logits(self) -> Tensor:
         """The logarithms of `probs`."""
         return _refined(log_or_minus_inf(self.probs), self.probs)
+
+    @lazy_property
+    def _param(self) -> Tensor:
+        return self.probs if "probs" in vars(self) else self.logits
+
+    @lazy_property
+    def _num_events(self) -> int:
+        return self._param.shape[-1]
+
+    @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and `logits`."""
+        return self._param.shape
+
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> Constraint:
+        return constraints.integer_interval(0, self._num_events - 1)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return self._enumerated(rtensor.arange(self._num_events, device=self._param.device), expand)
 
     @property
     def mean(self) -> Tensor:
@@ -82,12 +99,11 @@ class Categorical(Distribution):
         shape = (*sample_shape, *self.batch_shape)
         if 0 in shape:
             return self.probs.new_empty(shape, dtype=rtensor.int64)
-        rows = self.probs.detach().reshape(-1, self._count)
+        rows = self.probs.detach().reshape(-1, self._num_events)
         return rtensor.multinomial(rows, math.prod(sample_shape), True).t().reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        self._check("the value", value, Domain(f"indices below {self._count}", lambda x: x < self._count))
         index, logits = rtensor.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
         return logits.gather(-1, index[..., :1]).squeeze(-1)
 

@@ -6,22 +6,25 @@ from typing import ClassVar
 
 import rtensor
 from rtensor import Tensor
-from rtensor.distributions._arguments import NOT_NEGATIVE, POSITIVE, Shape, Value, broadcast
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._stable import times
-from rtensor.distributions.distribution import Distribution
+from rtensor.distributions.exp_family import ExponentialFamily
+from rtensor.distributions.utils import broadcast_all
 
 __all__ = ["Exponential"]
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The wait for an event that comes at a steady `rate`."""
 
     has_rsample = True
-    _parameters: ClassVar = {"rate": POSITIVE}
-    _support = NOT_NEGATIVE
+    _mean_carrier_measure = 0
+    arg_constraints: ClassVar = {"rate": constraints.positive}
+    support = constraints.nonnegative
 
     def __init__(self, rate: Value, validate_args: bool | None = None) -> None:
-        (self.rate,) = broadcast(rate)
+        (self.rate,) = broadcast_all(rate)
         super().__init__(self.rate.shape, (), validate_args)
 
     @property
@@ -56,3 +59,11 @@ class Exponential(Distribution):
 
     def entropy(self) -> Tensor:
         return 1 - self.rate.log()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (-self.rate,)
+
+    def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
+        (slope,) = natural_params
+        return -(-slope).log()

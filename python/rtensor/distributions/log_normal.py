@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import math
+from typing import Any, ClassVar
 
 import rtensor
 from rtensor import Tensor
-from rtensor.distributions._arguments import POSITIVE, Shape
-from rtensor.distributions._location_scale import LocationScale
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Value, of_base
 from rtensor.distributions._stable import rounded_like
 from rtensor.distributions.normal import Normal
+from rtensor.distributions.transformed_distribution import TransformedDistribution
+from rtensor.distributions.transforms import ExpTransform
 
 __all__ = ["LogNormal"]
 
 
-class LogNormal(LocationScale):
+class LogNormal(TransformedDistribution):
     """The exponential of a `Normal(loc, scale)`."""
 
-    _support = POSITIVE
+    arg_constraints: ClassVar = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.positive
+    has_rsample = True
+    loc: Tensor = of_base("loc", "The mean of the logarithm.")
+    scale: Tensor = of_base("scale", "The standard deviation of the logarithm.")
 
-    @property
-    def base_dist(self) -> Normal:
-        """The Gaussian of the logarithm."""
-        return Normal(self.loc, self.scale, validate_args=False)
+    def __init__(self, loc: Value, scale: Value, validate_args: bool | None = None) -> None:
+        super().__init__(Normal(loc, scale, validate_args=False), ExpTransform(), validate_args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "base_dist" not in state:  # format version 1
+            state = state | {"base_dist": Normal(state["loc"], state["scale"], False), "transforms": [ExpTransform()]}
+        self._set_state(state)
 
     @property
     def mean(self) -> Tensor:
@@ -44,11 +54,10 @@ class LogNormal(LocationScale):
     def stddev(self) -> Tensor:
         return rounded_like((self._log_variance() / 2).exp(), self.loc, self.scale)
 
-    def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        logs = self.base_dist.rsample(sample_shape)
-        limits = rtensor.finfo(logs.dtype)
+    def _from_base(self, value: Tensor) -> Tensor:
+        limits = rtensor.finfo(value.dtype)
         greatest = math.log(limits.max) * (1 - limits.eps)
-        return logs.clamp(max=greatest).exp().clamp(min=limits.tiny * limits.eps)
+        return value.clamp(max=greatest).exp().clamp(min=limits.tiny * limits.eps)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

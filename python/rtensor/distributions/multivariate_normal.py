@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+import math
+from typing import Any, ClassVar
 
 import rtensor
 from rtensor import Tensor
-from rtensor.distributions._arguments import POSITIVE, REAL, Domain, Shape
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Shape
+from rtensor.distributions._covariance import Covariance
 from rtensor.distributions._stable import LOG_ROOT_TAU
-from rtensor.distributions.distribution import Distribution
 
 __all__ = ["MultivariateNormal"]
 
 
-class MultivariateNormal(Distribution):
+def _batch_mv(bmat: Tensor, bvec: Tensor) -> Tensor:
+    return (bvec.unsqueeze(-2) @ bmat.mT).squeeze(-2)
+
+
+def _batch_mahalanobis(bL: Tensor, bx: Tensor) -> Tensor:
+    """The squared lengths of vectors, under the covariances that have these lower factors."""
+    # Vectors that share a factor are columns of one system, so that the factor is not copied for each.
+    leading = max(bx.dim() - bL.dim() + 1, 0)
+    columns = bx.reshape(math.prod(bx.shape[:leading]), *bx.shape[leading:]).movedim(0, -1)
+    lengths = rtensor.linalg.solve_triangular(bL, columns, upper=False).square().sum(-2).movedim(-1, 0)
+    return lengths.reshape((*bx.shape[:leading], *lengths.shape[1:]))
+
+
+class MultivariateNormal(Covariance):
     """A Gaussian with the mean `loc`, and one of its covariance, the inverse of that, or its lower Cholesky factor."""
 
     has_rsample = True
-    _parameters: ClassVar = {"loc": REAL}
+    arg_constraints: ClassVar = {
+        "loc": constraints.real_vector,
+        "covariance_matrix": constraints.positive_definite,
+        "precision_matrix": constraints.positive_definite,
+        "scale_tril": constraints.lower_cholesky,
+    }
+    support = constraints.real_vector
 
     def __init__(
         self,
@@ -27,13 +48,8 @@ class MultivariateNormal(Distribution):
         scale_tril: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        given = [matrix for matrix in (covariance_matrix, precision_matrix, scale_tril) if matrix is not None]
-        if len(given) != 1:
-            raise ValueError(
-                f"MultivariateNormal: expected one covariance_matrix, precision_matrix or scale_tril, got {len(given)}"
-            )
-        (matrix,) = given
-        if loc.dim() == 0 or matrix.shape[-2:] != loc.shape[-1:] * 2:
+        name, matrix = self._given(covariance_matrix, precision_matrix, scale_tril)
+        if matrix.shape[-1:] != loc.shape[-1:]:
             raise ValueError(
                 f"MultivariateNormal: expected vectors and square matrices of one size, "
                 f"got the shapes {list(loc.shape)} and {list(matrix.shape)}"
@@ -41,50 +57,15 @@ class MultivariateNormal(Distribution):
         batch_shape = rtensor.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc = loc.expand((*batch_shape, -1))
         super().__init__(batch_shape, loc.shape[-1:], validate_args)
-        # The factor is not broadcast, so that a batch with one covariance needs one solution.
-        if scale_tril is not None:
-            self._check("scale_tril", matrix, Domain("a lower triangle", lambda x: x == x.tril()))
-            self._check("the diagonal of scale_tril", matrix.diagonal(0, -2, -1), POSITIVE)
-            self._factor = matrix
-        elif covariance_matrix is not None:
-            self._factor = self._cholesky("covariance_matrix", matrix)
-        else:  # reversing the order of the variables turns the inverse of an upper factor into a lower one
-            inverse = self._cholesky("precision_matrix", matrix.flip(-2, -1)).flip(-2, -1).mT
-            identity = rtensor.eye(loc.shape[-1], dtype=matrix.dtype, device=matrix.device)
-            self._factor = rtensor.linalg.solve_triangular(inverse, identity, upper=False)
+        self._hold(name, matrix)
 
-    def _cholesky(self, name: str, matrix: Tensor) -> Tensor:
-        factor, failures = rtensor.linalg.cholesky_ex(matrix, check_errors=not self._validate_args)
-        self._check(name, matrix, Domain("a symmetric matrix", lambda x: x.isclose(x.mT, atol=1e-6)))
-        self._check(name, matrix, Domain("a positive definite matrix", lambda _: failures == 0))
-        return factor
-
-    def _over_batch(self, matrix: Tensor) -> Tensor:
-        return matrix.expand(self._extended_shape() + self.event_shape)
-
-    def _whitened(self, vectors: Tensor) -> Tensor:
-        if self._factor.dim() == 2:
-            columns = vectors.reshape(-1, self.event_shape[0]).mT
-            return rtensor.linalg.solve_triangular(self._factor, columns, upper=False).mT.reshape(vectors.shape)
-        return rtensor.linalg.solve_triangular(self._factor, vectors.unsqueeze(-1), upper=False).squeeze(-1)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_factor" in state:  # format version 1
+            state = {"_unbroadcasted_scale_tril": state["_factor"]} | state
+        self._set_state(state)
 
     def _log_volume(self) -> Tensor:
-        return self._factor.diagonal(0, -2, -1).log().sum(-1) + self.event_shape[0] * LOG_ROOT_TAU
-
-    @property
-    def scale_tril(self) -> Tensor:
-        """The lower Cholesky factor of the covariance."""
-        return self._over_batch(self._factor)
-
-    @property
-    def covariance_matrix(self) -> Tensor:
-        """The covariance of each pair of elements."""
-        return self._over_batch(self._factor @ self._factor.mT)
-
-    @property
-    def precision_matrix(self) -> Tensor:
-        """The inverse of the covariance."""
-        return self._over_batch(rtensor.cholesky_inverse(self._factor))
+        return self._half_log_det() + self._event_shape[0] * LOG_ROOT_TAU
 
     @property
     def mean(self) -> Tensor:
@@ -96,19 +77,21 @@ class MultivariateNormal(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return self._factor.square().sum(-1).expand(self._extended_shape())
+        return self._unbroadcasted_scale_tril.square().sum(-1).expand((*self._batch_shape, -1))
 
     @property
     def stddev(self) -> Tensor:
-        return rtensor.linalg.vector_norm(self._factor, dim=-1).expand(self._extended_shape())
+        if type(self).variance is not MultivariateNormal.variance:  # a subclass may have no factor at hand
+            return self.variance.sqrt()
+        return rtensor.linalg.vector_norm(self._unbroadcasted_scale_tril, dim=-1).expand((*self._batch_shape, -1))
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
-        return self.loc + (noise.unsqueeze(-2) @ self._factor.mT).squeeze(-2)
+        return self.loc + _batch_mv(self._unbroadcasted_scale_tril, noise)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)
-        return -self._whitened(value - self.loc).square().sum(-1) / 2 - self._log_volume()
+        return -_batch_mahalanobis(self._unbroadcasted_scale_tril, value - self.loc) / 2 - self._log_volume()
 
     def entropy(self) -> Tensor:
-        return (self._log_volume() + self.event_shape[0] / 2).expand(self.batch_shape)
+        return (self._log_volume() + self._event_shape[0] / 2).expand(self._batch_shape)

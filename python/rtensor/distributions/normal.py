@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 import rtensor
 from rtensor import Tensor
 from rtensor.distributions._arguments import Shape
 from rtensor.distributions._location_scale import LocationScale
 from rtensor.distributions._stable import LOG_ROOT_TAU
+from rtensor.distributions.exp_family import ExponentialFamily
 
 __all__ = ["Normal"]
 
 
-class Normal(LocationScale):
+class Normal(LocationScale, ExponentialFamily):
     """The Gaussian with the mean `loc` and the standard deviation `scale`."""
+
+    _mean_carrier_measure = 0
 
     @property
     def stddev(self) -> Tensor:
@@ -38,3 +43,11 @@ class Normal(LocationScale):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + LOG_ROOT_TAU)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.scale.square(), -0.5 / self.scale.square()
+
+    def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
+        linear, square = natural_params
+        return -linear.square() / (4 * square) + (-math.pi / square).log() / 2

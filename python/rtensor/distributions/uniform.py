@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
 
 import rtensor
 from rtensor import Tensor, where
-from rtensor.distributions._arguments import POSITIVE, REAL, Domain, Shape, Value, broadcast
+from rtensor.distributions import constraints
+from rtensor.distributions._arguments import Shape, Value
+from rtensor.distributions.constraints import Constraint
 from rtensor.distributions.distribution import Distribution
+from rtensor.distributions.utils import broadcast_all
 
 __all__ = ["Uniform"]
 
@@ -17,16 +19,18 @@ class Uniform(Distribution):
     """An even density on `[low, high)`."""
 
     has_rsample = True
-    _parameters: ClassVar = {"low": REAL, "high": REAL}
 
     def __init__(self, low: Value, high: Value, validate_args: bool | None = None) -> None:
-        self.low, self.high = broadcast(low, high)
+        self.low, self.high = broadcast_all(low, high)
         super().__init__(self.low.shape, (), validate_args)
-        self._check("high - low", self.high - self.low, POSITIVE)
 
-    def _validate_sample(self, value: Tensor) -> None:
-        super()._validate_sample(value)
-        self._check("the value", value, Domain("numbers in [low, high]", lambda x: (self.low <= x) & (x <= self.high)))
+    @property
+    def arg_constraints(self) -> dict[str, Constraint]:
+        return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
+
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> Constraint:
+        return constraints.interval(self.low, self.high)
 
     @property
     def _radius(self) -> Tensor:
