@@ -51,6 +51,11 @@ def can_overwrite(call, result):
     return call.sample.view or (target.shape == result.shape and torch.can_cast(result.dtype, target.dtype))
 
 
+def takes_out(call, route):
+    """`nonzero` refuses it with `as_tuple`."""
+    return route.takes_out and not call.tensors()[1].get("as_tuple")
+
+
 def check_plain(call, route, layout):
     args, kwargs = call.tensors(layout)
     inputs = flattened((args, kwargs), torch.Tensor)[route.mutates :]
@@ -96,7 +101,7 @@ def check_forms(call, layout):
     for route in others:
         check_in_place(call, route, layout, plain) if route.in_place else check_plain(call, route, layout)
     for route in [first, *others]:
-        if route.takes_out:
+        if takes_out(call, route):
             check_out(call, route, layout, plain)
 
 

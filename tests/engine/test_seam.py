@@ -13,7 +13,7 @@ from calls import Call, as_list, drawn
 from rtensor._C import _count_stray_accesses
 from rtensor.th import float as th
 from samples import SAMPLES
-from test_operators import can_overwrite, each, layouts, routes_of
+from test_operators import can_overwrite, each, layouts, routes_of, takes_out
 
 
 def strays_in(route, args, kwargs, is_differentiated=False):
@@ -38,9 +38,11 @@ def test_a_sample_reaches_memory_only_through_the_seam(sample, data):
             for route in routes:
                 if not route.in_place or can_overwrite(call, plain):
                     assert strays_in(route, *call.tensors(layout)) == 0, route
-                if route.takes_out:
+                if takes_out(call, route):
                     outs, (args, kwargs) = tuple(x.new_empty(0) for x in as_list(plain)), call.tensors(layout)
-                    assert strays_in(route, args, kwargs | {"out": outs if len(outs) > 1 else outs[0]}) == 0, route
+                    assert (
+                        strays_in(route, args, kwargs | {"out": outs if isinstance(plain, tuple) else outs[0]}) == 0
+                    ), route
         if sample.order and call.dtype in INEXACT:
             inputs = [layout(values, call.dtype).requires_grad_().clone() for values in call.values]
             assert strays_in(routes[0], *call.tensors(layout, inputs), is_differentiated=True) == 0

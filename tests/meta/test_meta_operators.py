@@ -16,7 +16,7 @@ from arrays import INEXACT, contiguous, to_numpy
 from calls import Call, as_list, drawn, flattened, replaced
 from samples import SAMPLES
 from samples._sample import any_values
-from test_operators import REFUSALS, can_overwrite, each, layouts, routes_of, run
+from test_operators import REFUSALS, can_overwrite, each, layouts, routes_of, run, takes_out
 
 NO_VALUES = "got one on the meta device"
 # What these do depends on the device by design.
@@ -68,10 +68,10 @@ def forms(call, layout):
     for route in routes:
         if not route.in_place or can_overwrite(call, plain):
             yield str(route), run(route, *call.tensors(layout))
-        if route.takes_out:
+        if takes_out(call, route):
             outs = tuple(layout(np.ones(0), x.dtype) for x in as_list(plain))
             args, kwargs = call.tensors(layout)
-            yield f"{route} out=", run(route, args, kwargs | {"out": outs if len(outs) > 1 else outs[0]})
+            yield f"{route} out=", run(route, args, kwargs | {"out": outs if isinstance(plain, tuple) else outs[0]})
 
 
 def derivatives(call, layout):

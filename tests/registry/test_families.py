@@ -30,8 +30,10 @@ def test_the_rows_of_a_name_share_a_file():
     assert {name: found for name, found in topics.items() if len(found) > 1} == {}
 
 
-# The rows of these two topics say all there is, and call no function of their own.
-@pytest.mark.parametrize(("family", "topic"), sorted(TOPICS - {("shape", "properties"), ("pointwise", "probe")}))
+# The rows of these topics say all there is, and call no function of their own.
+@pytest.mark.parametrize(
+    ("family", "topic"), sorted(TOPICS - {("shape", "properties"), ("shape", "view_copy"), ("pointwise", "probe")})
+)
 def test_a_topic_has_its_functions_under_the_same_name(family, topic):
     module = CORE / ("" if family == "layouts" else "ops") / family / topic
     assert module.is_dir() or module.with_suffix(".rs").is_file()

@@ -90,7 +90,7 @@ def checkpoint():
         (b"version https://git-lfs.github.com/spec/v1\n", RuntimeError, "Git LFS"),
         (b"<!DOCTYPE html>", RuntimeError, "web page"),
         (checkpoint(), RuntimeError, r"rtensor\.load"),
-        (contents("F6_E2M3", b"a"), TypeError, "F6_E2M3 for 'w'"),
+        (contents("F4", b"a").replace(b"[1]", b"[2]"), TypeError, "F4 for 'w'"),
     ],
 )
 def test_a_bad_file_is_named_for_what_it_is(data, error, cause, path):
