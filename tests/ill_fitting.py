@@ -79,7 +79,7 @@ def argument(rng, kind, earlier):
         "Dim": lambda: one_of("Int", "Int", "Int", "Str"),
         "DType": lambda: rng.choice(ALL),
         "Device": lambda: rng.choice(("cpu", "cpu", "cpu:-1", "cuda:99", "")),
-        "Layout": lambda: rng.choice((torch.strided, torch.sparse_coo, torch.sparse_csr)),
+        "Layout": lambda: rng.choice((torch.strided, torch.sparse_coo, torch.sparse_csr, torch.sparse_csc)),
         "MemoryFormat": lambda: rng.choice((torch.contiguous_format, torch.channels_last, torch.preserve_format)),
         "Generator": torch.Generator,
         "Storage": lambda: torch.zeros(rng.randrange(5)).untyped_storage(),

@@ -92,9 +92,13 @@ complex128: dtype
 strided: layout
 sparse_coo: layout
 sparse_csr: layout
+sparse_csc: layout
 _mkldnn: layout
 per_tensor_affine: qscheme
 per_channel_affine: qscheme
+per_tensor_symmetric: qscheme
+per_channel_symmetric: qscheme
+per_channel_affine_float_qparams: qscheme
 quint8: quantized_dtype
 qint8: quantized_dtype
 qint32: quantized_dtype

@@ -38,6 +38,7 @@ _SUBMODULES = (
     "hub",
     "library",
     "linalg",
+    "masked",
     "multiprocessing",
     "native",
     "nn",
@@ -70,6 +71,9 @@ _LAZY_NAMES = {
     "embedding_renorm_": "_aten_names",
     "range": "_range",
     "to_dlpack": "utils.dlpack",
+    "dsmm": "_older_names",
+    "native_norm": "_older_names",
+    "saddmm": "_older_names",
     "finfo": "_limits",
     "iinfo": "_limits",
     "load": "serialization",
@@ -132,6 +136,7 @@ if TYPE_CHECKING:
     from rtensor import hub as hub
     from rtensor import library as library
     from rtensor import linalg as linalg
+    from rtensor import masked as masked
     from rtensor import multiprocessing as multiprocessing
     from rtensor import native as native
     from rtensor import nn as nn
@@ -179,7 +184,10 @@ if TYPE_CHECKING:
     from rtensor._lobpcg import lobpcg as lobpcg
     from rtensor._lowrank import pca_lowrank as pca_lowrank
     from rtensor._lowrank import svd_lowrank as svd_lowrank
+    from rtensor._older_names import dsmm as dsmm
     from rtensor._older_names import lu as lu
+    from rtensor._older_names import native_norm as native_norm
+    from rtensor._older_names import saddmm as saddmm
     from rtensor._older_names import spmm as spmm
     from rtensor._printing import set_printoptions as set_printoptions
     from rtensor._range import range as range

@@ -17,7 +17,7 @@ _ADVICE = {
     **dict.fromkeys(["mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
     **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),
     "utils.cpp_extension": "write new operators with library.custom_op",
-    **dict.fromkeys(["nested", "masked"], "pad the data, and use a mask"),
+    "nested": "pad the data, and use a mask",
     "nn.attention.flex_attention": "give scaled_dot_product_attention a mask",
     "signal": "use hann_window, hamming_window or blackman_window",
 }

@@ -1,5 +1,7 @@
 """Operators under the older names that many programs still use."""
 
+from collections.abc import Sequence
+
 import rtensor
 from rtensor import Tensor, _migration
 from rtensor._dispatch import overridable
@@ -23,6 +25,35 @@ def lu(
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm`, whose first matrix may be sparse."""
     return rtensor.mm(input, mat2)
+
+
+@overridable
+def dsmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """`mm`, whose first matrix may be sparse."""
+    return rtensor.mm(input, mat2)
+
+
+@overridable
+def saddmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1) -> Tensor:
+    """`sspaddmm`."""
+    return rtensor.sspaddmm(input, mat1, mat2, beta=beta, alpha=alpha)
+
+
+@overridable
+def native_norm(
+    input: Tensor,
+    p: float | None = 2,
+    dim: int | Sequence[int] = (),
+    keepdim: bool = False,
+    dtype: rtensor.dtype | None = None,
+) -> Tensor:
+    """The `p`-norm of a sparse tensor's stored values. `dim` names every dimension, or none."""
+    dims = [dim] if isinstance(dim, int) else list(dim)
+    if dims and sorted(along + input.dim() * (along < 0) for along in dims) != list(range(input.dim())):
+        raise RuntimeError(f"native_norm: expected all {input.dim()} dimensions or none, got {dims}")
+    values = (input.coalesce() if input.is_sparse else input).values()
+    norm = rtensor.linalg.vector_norm(values, 2 if p is None else p, dtype=dtype)
+    return norm.reshape([1] * input.dim()) if keepdim else norm
 
 
 # An old pickle may be the first to import this module.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import rtensor
+from rtensor import _layouts
 
 if TYPE_CHECKING:
     from rtensor import Tensor
@@ -185,6 +186,8 @@ def _body(tensor: Tensor, indent: int, options: _Options) -> str:
         parts = {"indices": tensor._indices()}
     elif tensor.is_sparse_csr:
         parts = {"crow_indices": tensor.crow_indices(), "col_indices": tensor.col_indices()}
+    elif _layouts.is_csc(tensor):
+        parts = {"ccol_indices": tensor.ccol_indices(), "row_indices": tensor.row_indices()}
     else:
         plain = tensor.rename(None) if tensor.has_names() else tensor.detach().to_dense()
         return _contents(plain.dequantize() if plain.is_quantized else plain, indent, options)
@@ -209,7 +212,7 @@ def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield f"device='{tensor.device}'"
     default = rtensor.get_default_dtype()
     implied = [default]
-    is_sparse = tensor.is_sparse or tensor.is_sparse_csr
+    is_sparse = tensor.is_sparse or tensor.is_sparse_csr or _layouts.is_csc(tensor)
     if not tensor.is_meta and (tensor._values().numel() if is_sparse else tensor.numel()):
         implied += [
             rtensor.int64,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import rtensor
 from rtensor import _C, _dtypes
+from rtensor._layouts import _INTEGERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ __all__ = [
     "HalfStorage",
     "IntStorage",
     "LongStorage",
+    "QInt8Storage",
+    "QInt32Storage",
+    "QUInt8Storage",
     "ShortStorage",
     "Storage",
 ]
@@ -30,19 +34,24 @@ __all__ = [
 class StorageType(type):
     """It stands for a dtype, and makes a `TypedStorage` in host memory."""
 
-    dtype: _C.dtype
+    dtype: _C.dtype | _C.quantized_dtype
+
+    @property
+    def stored(cls) -> _C.dtype:
+        """The dtype, or for a quantized one that of its integers."""
+        return _INTEGERS[cls.dtype] if isinstance(cls.dtype, _C.quantized_dtype) else cls.dtype
 
     def __call__(cls, source: int | Sequence[complex] = 0, /) -> _C.TypedStorage:
         if isinstance(source, int):
-            return rtensor.empty(source, dtype=cls.dtype, device="cpu").storage()
-        values = rtensor.tensor(source, dtype=cls.dtype, device="cpu")
+            return rtensor.empty(source, dtype=cls.stored, device="cpu").storage()
+        values = rtensor.tensor(source, dtype=cls.stored, device="cpu")
         if values.dim() != 1:
             raise TypeError(f"{cls.__name__}: expected a size or a flat sequence, got shape {list(values.shape)}")
         return values.storage()
 
     def from_file(cls, filename: str, shared: bool = False, size: int = 0) -> _C.TypedStorage:
         """The first `size` elements of a file; see `rtensor.from_file`."""
-        return rtensor.from_file(filename, shared, size, dtype=cls.dtype).storage()
+        return rtensor.from_file(filename, shared, size, dtype=cls.stored).storage()
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, _C.TypedStorage) and instance.dtype is cls.dtype
@@ -78,6 +87,16 @@ class _DefaultStorageType(StorageType):
 
 
 Storage = _DefaultStorageType("Storage", (), {"__module__": "rtensor", "__doc__": "A storage of the default dtype."})
+
+
+def _quantized_storage_type(name: str, dtype: _C.quantized_dtype) -> StorageType:
+    doc = f"A storage of the {_INTEGERS[dtype]} integers of {dtype} tensors, given those or a size."
+    return StorageType(name, (), {"dtype": dtype, "__module__": "rtensor", "__doc__": doc})
+
+
+QUInt8Storage = _quantized_storage_type("QUInt8Storage", _C.quint8)
+QInt8Storage = _quantized_storage_type("QInt8Storage", _C.qint8)
+QInt32Storage = _quantized_storage_type("QInt32Storage", _C.qint32)
 
 
 def untyped(self: _C.UntypedStorage) -> _C.UntypedStorage:

@@ -85,3 +85,17 @@ def test_pooling_keeps_the_parameters(rank):
 def test_refusals(use, message):
     with pytest.raises(RuntimeError, match=message):
         use(torch.quantize_per_tensor(torch.ones(2), 0.5, 0, torch.qint8))
+
+
+def test_fake_quantization_passes_gradients_where_nothing_is_clamped():
+    x = torch.tensor([-3.0, -0.3, 0.8, 9], requires_grad=True)
+    y = torch.fake_quantize_per_tensor_affine(x, 0.5, 2, 0, 7)
+    y.backward(torch.tensor([1.0, 2, 3, 4]))
+    assert (y.tolist(), x.grad.tolist()) == ([-1, -0.5, 1, 2.5], [0, 2, 3, 0])
+    with pytest.raises(RuntimeError, match="zero points from 0 to 7"):
+        torch.fake_quantize_per_tensor_affine(x, 0.5, 8, 0, 7)
+
+
+def test_dynamic_quantization_spans_the_values():
+    q = torch.quantize_per_tensor_dynamic(torch.tensor([-5.0, 0, 250]), torch.qint8, False)
+    assert (q.q_scale(), q.q_zero_point(), q.int_repr().tolist()) == (1, -123, [-128, -123, 127])

@@ -17,7 +17,7 @@ from rtensor.sparse import from_scipy, to_scipy
 from rtensor.testing import assert_close
 
 SIZES = st.integers(0, 9)
-LAYOUTS = pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+LAYOUTS = pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc], ids=str)
 DTYPES = pytest.mark.parametrize("dtype", [np.int32, np.float32, np.complex128])
 
 
@@ -165,7 +165,15 @@ def test_a_sparse_leaf_has_a_sparse_gradient():
     assert x.grad.is_sparse and x.grad.to_dense().tolist() == [[2, 0], [0, 4]]
 
 
-@LAYOUTS
+def test_a_product_keeps_its_own_copy_of_a_csc_factor():
+    x, y = torch.eye(2).to_sparse_csc(), torch.ones(2, requires_grad=True)
+    total = (x @ y).sum()
+    x.mul_(2)
+    total.backward()
+    assert y.grad.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
 @pytest.mark.parametrize("alias", [lambda x: x, torch.Tensor.detach, torch.Tensor.values])
 def test_a_factor_that_changed_is_noticed(layout, alias):
     x = torch.eye(2).to_sparse(layout=layout)
@@ -295,3 +303,51 @@ sums, square = x @ torch.ones(n, 16), x @ x
 assert sums.double().sum() == 80 * n and torch.equal(square @ torch.ones(n, 16), x @ sums)
 """
     assert peak_bytes(code) < 3e9
+
+
+@given(array=matrices())
+def test_csc_is_scipys_and_the_transpose_of_csr(array):
+    x, columns = ours(array, torch.sparse_csc), array.tocsc()
+    unsorted = torch.sparse_csc_tensor([0, 3], [1, 0, 1], [1, 2, 4])
+    assert (unsorted.row_indices().tolist(), unsorted.values().tolist()) == ([0, 1], [2, 5])
+    for form in (x, ours(array.T, torch.sparse_csr).t(), pickle.loads(pickle.dumps(x))):
+        assert form.ccol_indices().tolist() == columns.indptr.tolist()
+        assert (form.row_indices().tolist(), form.values().tolist()) == (
+            columns.indices.tolist(),
+            columns.data.tolist(),
+        )
+    assert x.t().layout is torch.sparse_csr and to_scipy(x).format == "csc"
+    check(x.to(torch.int8) + x.to(torch.int8).to(torch.uint8).mul(0), columns.astype(np.int16))
+
+
+@LAYOUTS
+def test_softmax_and_sampled_products_have_the_dense_gradients(layout):
+    generator = torch.Generator().manual_seed(0)
+    x, a, b = (torch.randn(3, 3, generator=generator, dtype=torch.float64).requires_grad_() for _ in range(3))
+    kept = torch.tensor([[1, 0, 1], [1, 1, 0], [0, 1, 1]]) > 0
+    sparse = (x * kept).to_sparse(layout=layout)
+    pairs = [
+        (torch.sparse.softmax(sparse, 0), x.masked_fill(~kept, -torch.inf).softmax(0)),
+        (torch.sparse.log_softmax(sparse, -1), x.masked_fill(~kept, -torch.inf).log_softmax(1).where(kept, 0)),
+        (torch.sparse.sampled_addmm(sparse, a, b, beta=2, alpha=3), (2 * x + 3 * a @ b) * kept),
+    ]
+    for result, expected in pairs:
+        assert result.layout is layout
+        assert_close(result.to_dense(), expected)
+        options = {"retain_graph": True, "materialize_grads": True}
+        assert_close(*(torch.autograd.grad(y.sin().sum(), [x, a, b], **options) for y in (result.to_dense(), expected)))
+
+
+@pytest.mark.parametrize("sizes", [(2, 3, 4, 2), (0, 2, 2, 2), (2, 0, 2, 2), (2, 2, 0, 2)])
+def test_bmm(sizes):
+    generator, (batch, rows, inner, columns) = torch.Generator().manual_seed(0), sizes
+    a = torch.randn(batch, rows, inner, generator=generator).relu()
+    b = torch.randn(batch, inner, columns, generator=generator)
+    assert_close(a.to_sparse().bmm(b), a @ b)
+
+
+def test_spdiags_is_scipys():
+    diagonals, offsets = torch.arange(1.0, 13).view(3, 4), torch.tensor([0, -1, 2])
+    check(torch.sparse.spdiags(diagonals, offsets, (3, 5)), scipy.sparse.dia_array((diagonals, offsets), (3, 5)))
+    with pytest.raises(RuntimeError, match="distinct offsets"):
+        torch.sparse.spdiags(diagonals, offsets * 0, (3, 5))

@@ -176,7 +176,7 @@ def test_rarer_values(writer, reader):
 def test_what_rtensor_lacks_is_named():
     x = torch.eye(2)
     for value, name in [
-        (x.to_sparse_csc(), "csc"),
+        (x.to_sparse_bsr(1), "bsr"),
         (x[None].to_sparse_csr(), "batch"),
         (torch.quantize_per_channel(x, torch.ones(2), torch.zeros(2), 0, torch.quint8), "zero points"),
     ]:

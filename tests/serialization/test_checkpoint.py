@@ -162,7 +162,7 @@ def test_a_device_that_rtensor_lacks_loads_as_a_value_and_saves_again():
     [
         (torch.ones(1).to(torch.uint16), "uint16\n", "bits16\n", "bits16"),
         (torch.ones(1), "_rebuild_tensor_v2\n", "_rebuild_nested_tensor\n", "nested"),
-        (torch.eye(2).to_sparse_csr(), "torch.sparse_csr", "torch.sparse_csc", "sparse_csc"),
+        (torch.eye(2).to_sparse_csr(), "torch.sparse_csr", "torch.sparse_bsr", "sparse_bsr"),
     ],
 )
 def test_what_rtensor_lacks_is_refused_by_name(obj, old, new, cause, weights_only):

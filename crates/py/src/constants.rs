@@ -61,8 +61,20 @@ singletons! {
 
 singletons! {
     /// Whether a quantized tensor has one scale, or one for each channel.
-    PyQScheme(QScheme) as "qscheme": [QScheme::PerTensorAffine, QScheme::PerChannelAffine],
-    |scheme| ["per_tensor_affine", "per_channel_affine"][scheme as usize]
+    PyQScheme(QScheme) as "qscheme": [
+        QScheme::PerTensorAffine,
+        QScheme::PerChannelAffine,
+        QScheme::PerTensorSymmetric,
+        QScheme::PerChannelSymmetric,
+        QScheme::PerChannelAffineFloatQParams,
+    ],
+    |scheme| [
+        "per_tensor_affine",
+        "per_channel_affine",
+        "per_tensor_symmetric",
+        "per_channel_symmetric",
+        "per_channel_affine_float_qparams",
+    ][scheme as usize]
 }
 
 /// The dtypes of the integers of quantized tensors.

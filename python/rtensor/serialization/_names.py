@@ -26,9 +26,6 @@ STAND_INS: dict[Name, Any] = {
     ("torch.serialization", "_get_layout"): _tensors.layout,
     ("torch.nn.utils.spectral_norm", "SpectralNormStateDictHook"): _objects.SpectralNormSaveHook,
     ("torch.nn.utils.spectral_norm", "SpectralNormLoadStateDictPreHook"): _objects.SpectralNormLoadHook,
-    ("torch", "QUInt8Storage"): _tensors.QUInt8Storage,
-    ("torch", "QInt8Storage"): _tensors.QInt8Storage,
-    ("torch", "QInt32Storage"): _tensors.QInt32Storage,
 }
 
 

@@ -16,25 +16,14 @@ Flags = Mapping[str, bool] | None
 Sizes = Sequence[int]
 Storage = TypedStorage | UntypedStorage
 
-
-class QUInt8Storage:
-    dtype = rtensor.uint8
-
-
-class QInt8Storage:
-    dtype = rtensor.int8
-
-
-class QInt32Storage:
-    dtype = rtensor.int32
-
-
-_QUANTIZED_STORAGES = {kind.dtype: kind for kind in (QUInt8Storage, QInt8Storage, QInt32Storage)}
+_QUANTIZED_STORAGES = {
+    kind.stored: kind for kind in (rtensor.QUInt8Storage, rtensor.QInt8Storage, rtensor.QInt32Storage)
+}
 
 
 def dtype_of(storage_type: Any) -> rtensor.dtype:
     """In a checkpoint, a class of storages only says what their elements are."""
-    dtype: rtensor.dtype = rtensor.uint8 if storage_type is UntypedStorage else storage_type.dtype
+    dtype: rtensor.dtype = rtensor.uint8 if storage_type is UntypedStorage else storage_type.stored
     return dtype
 
 
@@ -93,9 +82,10 @@ def layout(name: str) -> rtensor.layout:
 
 
 def sparse(layout: rtensor.layout, parts: Sequence[Any]) -> Tensor:
-    if layout is rtensor.sparse_csr and parts[0].dim() > 1:
-        raise _errors.unsupported("a batch of sparse_csr matrices")
-    return _layouts.MAKERS[str(layout).removeprefix("rtensor.")](*parts)
+    name = str(layout).removeprefix("rtensor.")
+    if layout is not rtensor.sparse_coo and parts[0].dim() > 1:
+        raise _errors.unsupported(f"a batch of {name} matrices")
+    return _layouts.MAKERS[name](*parts)
 
 
 def _with_state(result: Tensor, state: Any) -> Tensor:

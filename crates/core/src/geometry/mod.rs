@@ -52,14 +52,16 @@ pub enum Layout {
     SparseCoo,
     SparseCsr,
     Mkldnn,
+    SparseCsc,
 }
 
 impl Layout {
     /// Every layout, at the index of its discriminant.
-    pub const ALL: [Layout; 4] = [Layout::Strided, Layout::SparseCoo, Layout::SparseCsr, Layout::Mkldnn];
+    pub const ALL: [Layout; 5] =
+        [Layout::Strided, Layout::SparseCoo, Layout::SparseCsr, Layout::Mkldnn, Layout::SparseCsc];
 
     pub fn name(self) -> &'static str {
-        ["strided", "sparse_coo", "sparse_csr", "_mkldnn"][self as usize]
+        ["strided", "sparse_coo", "sparse_csr", "_mkldnn", "sparse_csc"][self as usize]
     }
 }
 

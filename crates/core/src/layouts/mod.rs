@@ -1,5 +1,6 @@
 //! Sparse, quantized and mkldnn tensors, built from dense operators. The registry routes calls here.
 
+mod fake_quantize;
 mod mkldnn;
 mod quantized;
 pub mod sparse;

@@ -120,6 +120,9 @@ impl Call<'_> {
             ("mm", [T(a), T(b)]) => {
                 b.check_rank("mat2", 2).and(a.check_rank("input", 2)).and_then(|()| sparse::matmul(a, b))
             }
+            ("bmm", [T(a), T(b)]) => sparse::bmm(a, b),
+            // These rows take sparse tensors themselves, and come here so that `out` may be one too.
+            ("hspmm" | "_sparse_sampled_addmm", [T(x), ..]) => self.on(x),
             ("mv", [T(a), T(b)]) => b.check_rank("vec", 1).and_then(|()| sparse::matmul(a, b)),
             ("addmm" | "addmv", [T(addend), T(a), T(b), Number(beta), Number(alpha)])
                 if a.is_sparse() || b.is_sparse() =>

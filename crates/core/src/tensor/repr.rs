@@ -26,8 +26,9 @@ pub(crate) enum Repr {
 pub(crate) enum Pattern {
     /// `int64` coordinates, a column for each value. Coalesced ones are distinct, and in row-major order.
     Coo { indices: Tensor, coalesced: bool },
-    /// Where each row's values start, then where the last ends; and each value's column. Always coalesced.
-    Csr { starts: Tensor, columns: Tensor },
+    /// Where each row's values start, then where the last ends; and each value's column. If `by_columns`, rows and
+    /// columns change roles. No place is stored twice.
+    Compressed { starts: Tensor, others: Tensor, by_columns: bool },
 }
 
 /// An integer stands for its distance from the zero point, times the scale.
@@ -41,12 +42,17 @@ pub(crate) enum Quantizer {
 pub enum QScheme {
     PerTensorAffine,
     PerChannelAffine,
+    // Programs name these to say how they choose scales. No tensor has them.
+    PerTensorSymmetric,
+    PerChannelSymmetric,
+    PerChannelAffineFloatQParams,
 }
 
 impl Repr {
     pub fn layout(&self) -> Layout {
         match self {
             Repr::Sparse { pattern: Pattern::Coo { .. }, .. } => Layout::SparseCoo,
+            Repr::Sparse { pattern: Pattern::Compressed { by_columns: true, .. }, .. } => Layout::SparseCsc,
             Repr::Sparse { .. } => Layout::SparseCsr,
             Repr::Mkldnn => Layout::Mkldnn,
             Repr::Quantized(_) => Layout::Strided,

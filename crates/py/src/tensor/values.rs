@@ -77,7 +77,11 @@ impl PyTensor {
     fn __bool__(this: &Bound<Self>) -> PyResult<bool> {
         match offer_method("__bool__", this)? {
             Some(result) => result.extract(),
-            None => during(this.py(), "bool", || unwrap(this).item()).map(Scalar::is_nonzero),
+            None => during(this.py(), "bool", || match unwrap(this) {
+                sparse if sparse.is_sparse() && sparse.numel() == 1 => sparse.to_dense()?.item(),
+                other => other.item(),
+            })
+            .map(Scalar::is_nonzero),
         }
     }
 

@@ -37,6 +37,7 @@ pub fn add(a: &Tensor, b: &Tensor, alpha: Scalar) -> Result<Tensor> {
         && left.count() == right.count()
         && left.count() == a.nnz()?
         && left.is_coalesced == right.is_coalesced
+        && !(left.is_coalesced && a.layout() == Layout::SparseCsc)
     {
         return a.opened(left.is_coalesced)?.0.with_values(&left.values.add(&right.values)?);
     }
@@ -79,7 +80,7 @@ impl Tensor {
         self.index_put(&places, (&entries.values).into(), true).map(|()| self.clone())
     }
 
-    /// Sums over `dims`, or all. Summing every sparse dimension gives a dense tensor, unless CSR keeps them.
+    /// Sums over `dims`, or all. Summing every sparse dimension gives a dense tensor, unless CSR or CSC keeps them.
     pub(crate) fn sparse_sum(&self, dims: &[i64], keepdim: bool, dtype: Option<crate::DType>) -> Result<Tensor> {
         let dtype = dtype.unwrap_or(self.dtype().accumulated());
         let (entries, summed) = (self.entries(dtype != self.dtype())?, DimSet::or_all(dims, self.ndim())?);

@@ -61,34 +61,71 @@ impl Tensor {
         entries.into_coo()
     }
 
-    /// Shares memory as `sparse_coo` does, unless a row's columns are repeated or out of order, as SciPy's may be.
-    pub fn sparse_csr(starts: &Tensor, columns: &Tensor, values: &Tensor, sizes: Option<&[usize]>) -> Result<Tensor> {
-        check_is_index("crow_indices", starts, 1)?;
-        check_is_index("col_indices", columns, 1)?;
-        let is_narrow = starts.dtype() == DType::I32 && columns.dtype() == DType::I32;
+    /// A CSR matrix, or else a CSC one. It shares memory as `sparse_coo` does, unless the indices within a row or
+    /// column are repeated or out of order, as SciPy's may be.
+    pub fn sparse_compressed(
+        [starts, others]: [&Tensor; 2],
+        values: &Tensor,
+        sizes: Option<&[usize]>,
+        by_columns: bool,
+    ) -> Result<Tensor> {
+        let [starts_name, others_name, noun] = if by_columns {
+            ["ccol_indices", "row_indices", "columns"]
+        } else {
+            ["crow_indices", "col_indices", "rows"]
+        };
+        check_is_index(starts_name, starts, 1)?;
+        check_is_index(others_name, others, 1)?;
+        let is_narrow = starts.dtype() == DType::I32 && others.dtype() == DType::I32;
         let options = values.options().with_dtype(if is_narrow { DType::I32 } else { DType::I64 });
-        let (starts, columns) = (starts.to(options, None, false)?.detach(), columns.to(options, None, false)?.detach());
-        let (rows, count) = (starts.numel().saturating_sub(1), columns.numel());
-        let inferred = || Ok(with_value_sizes(&[rows, reach(&columns.unsqueeze(0)?)?[0]], values));
+        let (starts, others) = (starts.to(options, None, false)?.detach(), others.to(options, None, false)?.detach());
+        let (lines, count) = (starts.numel().saturating_sub(1), others.numel());
+        let inferred = || {
+            let width = reach(&others.unsqueeze(0)?)?[0];
+            let sizes = if by_columns { [width, lines] } else { [lines, width] };
+            Ok(with_value_sizes(&sizes, values))
+        };
         let sizes: Result<Dims> = sizes.map_or_else(inferred, |sizes| Ok(sizes.into()));
         let sizes = sparse_sizes(&sizes?, 2, values, count)?;
-        let (wanted, given) = (sizes[0] + 1, starts.numel());
-        ensure!(wanted == given, Runtime, "expected {wanted} crow_indices for {} rows, got {given}", sizes[0]);
+        let (size, given) = (sizes[usize::from(by_columns)], starts.numel());
+        ensure!(size + 1 == given, Runtime, "expected {} {starts_name} for {size} {noun}, got {given}", size + 1);
         let is_at = |position, value: usize| starts.select(0, position)?.eq(value);
-        let rises = starts.narrow(0, 1, rows as i64)?.ge(&starts.narrow(0, 0, rows as i64)?)?.all(&[], false)?;
+        let rises = starts.narrow(0, 1, lines as i64)?.ge(&starts.narrow(0, 0, lines as i64)?)?.all(&[], false)?;
         require!(
             rises.logical_and(&is_at(0, 0)?)?.logical_and(&is_at(-1, count)?)?,
             Runtime,
-            "expected crow_indices that rise from 0 to {count}, got others"
+            "expected {starts_name} that rise from 0 to {count}, got others"
         );
-        let pattern = Pattern::Csr { starts, columns };
+        let pattern = Pattern::Compressed { starts, others, by_columns };
         let entries = pattern.holding(&values.detach(), &sizes)?.entries(false)?;
-        match entries.is_in_order()? {
-            true => pattern.holding(values, &sizes),
-            false => {
-                Entries { values: values.clone(), is_coalesced: false, ..entries }.into_csr(options.chosen_dtype())
-            }
+        let is_in_order = match by_columns {
+            true => entries.clone().rearranged([1, 0].into_iter().map(Some))?.is_in_order()?,
+            false => entries.is_in_order()?,
+        };
+        if is_in_order {
+            return pattern.holding(values, &sizes);
         }
+        Entries { values: values.clone(), is_coalesced: false, ..entries }
+            .into_compressed(by_columns, options.chosen_dtype())
+    }
+
+    /// A matrix with each row of `diagonals` on the diagonal of its offset. An element stays in its column.
+    pub fn spdiags(diagonals: &Tensor, offsets: &Tensor, sizes: &[usize], layout: Layout) -> Result<Tensor> {
+        let fits = matches!(diagonals.ndim(), 1 | 2) && offsets.ndim() <= 1 && offsets.dtype() == DType::I64;
+        ensure!(fits, Runtime, "expected rows of diagonals and int64 offsets, got {diagonals:?} and {offsets:?}");
+        let &[height, width] = sizes else { bail!(Runtime, "expected the shape of a matrix, got {sizes:?}") };
+        Geometry::contiguous(sizes)?;
+        let (diagonals, offsets) = (diagonals.with_rank(2)?, offsets.flat()?.to_device(diagonals.device())?);
+        let (count, given) = (diagonals.size(0)?, offsets.numel());
+        ensure!(count == given, Runtime, "expected an offset for each of {count} diagonals, got {given}");
+        ensure!(offsets.unique()?[0].numel() == given, Runtime, "expected distinct offsets, got a repeated one");
+        let len = diagonals.size(1)?.min(width);
+        let columns = Tensor::positions(len, &offsets)?.broadcast_to(&[count, len])?;
+        let rows = columns.sub(&offsets.unsqueeze(1)?)?.flat()?;
+        let inside = rows.ge(0)?.logical_and(&rows.lt(height)?)?.true_positions()?;
+        let (indices, values) =
+            (crate::ops::stack(&[rows, columns.flat()?], 0)?, diagonals.narrow(1, 0, len as i64)?.flat()?);
+        Entries { indices, values, sizes: sizes.into(), is_coalesced: false }.picked(&inside)?.into_layout(layout)
     }
 
     /// A tensor with no stored values.
@@ -159,14 +196,31 @@ impl Tensor {
         self.replace_data(resized.data());
         Ok(self.clone())
     }
+
+    /// Gives a sparse tensor the sizes of another of its layout. A compressed one whose shape or number of values
+    /// differs takes the other's pattern too, filled with zeros.
+    pub fn sparse_resize_as(&self, template: &Tensor) -> Result<Tensor> {
+        let (sizes, sparse_dim) = (template.sizes(), template.parts()?.0.sparse_dim());
+        self.check_layout(template.layout())?;
+        if self.layout() == Layout::SparseCoo {
+            return self.sparse_resize(&sizes, [sparse_dim as i64, (sizes.len() - sparse_dim) as i64], false);
+        }
+        ensure!(!self.requires_grad(), Runtime, "expected a tensor that does not require grad, got one that does");
+        if self.sizes() != sizes || self.nnz()? != template.nnz()? {
+            let (pattern, values) = template.parts()?;
+            let zeros = self.parts()?.1.new_zeros(&values.sizes())?;
+            self.replace_data(pattern.map(Tensor::copied)?.holding(&zeros, &sizes[..2])?.data());
+        }
+        Ok(self.clone())
+    }
 }
 
 impl Entries {
     fn into_layout(self, layout: Layout) -> Result<Tensor> {
         match layout {
             Layout::SparseCoo => self.into_coo(),
-            Layout::SparseCsr => self.into_csr(DType::I64),
-            other => bail!(Runtime, "expected the layout sparse_coo or sparse_csr, got {}", other.name()),
+            Layout::SparseCsr | Layout::SparseCsc => self.into_compressed(layout == Layout::SparseCsc, DType::I64),
+            other => bail!(Runtime, "expected the layout sparse_coo, sparse_csr or sparse_csc, got {}", other.name()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A sparse tensor of either layout taken apart, as coordinates and values.
+//! A sparse tensor of any layout taken apart, as coordinates and values.
 
 use crate::dtype::DType;
 use crate::error::Result;
@@ -37,19 +37,23 @@ pub(super) fn check_indices(indices: &Tensor, sizes: &[usize]) -> Result<()> {
 }
 
 impl Tensor {
-    /// Coalesced if asked, or if gradients need that.
+    /// Coalesced, and so in row-major order, if asked. Otherwise as stored, unless gradients need duplicates added up.
     pub(super) fn entries(&self, coalesce: bool) -> Result<Entries> {
         let (source, values) = self.opened(coalesce)?;
         let (pattern, _) = source.parts()?;
-        let (sizes, is_coalesced) = (self.sizes()[..pattern.sparse_dim()].into(), pattern.is_coalesced());
+        let sizes = self.sizes()[..pattern.sparse_dim()].into();
+        let is_coalesced = pattern.is_coalesced() && self.layout() != Layout::SparseCsc;
         let indices = match pattern {
             Pattern::Coo { indices, .. } => indices,
-            Pattern::Csr { starts, columns } => {
-                let rows = starts.slice(0, Some(1), None, 1)?.run_of_each(columns.numel())?;
-                crate::ops::stack(&[rows, columns.to_dtype(DType::I64)?], 0)?
+            Pattern::Compressed { starts, others, by_columns } => {
+                let lines = starts.slice(0, Some(1), None, 1)?.run_of_each(others.numel())?;
+                let others = others.to_dtype(DType::I64)?;
+                let coordinates = if by_columns { [others, lines] } else { [lines, others] };
+                crate::ops::stack(&coordinates, 0)?
             }
         };
-        Ok(Entries { indices, values, sizes, is_coalesced })
+        let entries = Entries { indices, values, sizes, is_coalesced };
+        if coalesce { entries.coalesced() } else { Ok(entries) }
     }
 }
 
@@ -70,7 +74,7 @@ impl Entries {
     }
 
     /// Row-major positions among the listed sparse dimensions. Users can write to indices, so they are checked again.
-    fn keys_along(&self, mut dims: impl Iterator<Item = usize>) -> Result<Tensor> {
+    pub fn keys_along(&self, mut dims: impl Iterator<Item = usize>) -> Result<Tensor> {
         check_indices(&self.indices, &self.sizes)?;
         let first = dims.next().map_or_else(|| self.indices.new_zeros(&[self.count()]), |dim| self.along(dim))?;
         dims.try_fold(first, |keys, dim| self.along(dim)?.add_product(&keys, self.sizes[dim]))
@@ -165,20 +169,30 @@ impl Entries {
         Pattern::Coo { indices, coalesced }.holding(&self.values, &self.sizes)
     }
 
-    pub fn into_csr(self, index_dtype: DType) -> Result<Tensor> {
-        ensure!(self.sizes.len() == 2, Runtime, "expected 2 sparse dimensions for CSR, got {}", self.sizes.len());
-        let entries = self.coalesced()?;
+    /// As a CSR matrix, or else a CSC one.
+    pub fn into_compressed(self, by_columns: bool, index_dtype: DType) -> Result<Tensor> {
+        let sizes = self.sizes.clone();
+        ensure!(sizes.len() == 2, Runtime, "expected 2 sparse dimensions for CSR or CSC, got {}", sizes.len());
+        let entries = match by_columns {
+            true => Entries { is_coalesced: self.count() < 2, ..self }.rearranged([1, 0].into_iter().map(Some))?,
+            false => self,
+        };
+        let entries = entries.coalesced()?;
         check_indices(&entries.indices, &entries.sizes)?;
         let fits = i32::try_from(entries.count().max(entries.sizes[1])).is_ok();
         let options = entries.indices.options().with_dtype(if fits { index_dtype } else { DType::I64 });
-        let (starts, columns) =
+        let (starts, others) =
             (entries.row_starts()?.to(options, None, false)?, entries.along(1)?.copied_as(options, None)?);
-        Pattern::Csr { starts, columns }.holding(&entries.values, &entries.sizes)
+        Pattern::Compressed { starts, others, by_columns }.holding(&entries.values, &sizes)
     }
 
     /// In the layout of `like`, if that can hold them.
     pub fn into_layout_of(self, like: &Tensor) -> Result<Tensor> {
-        let is_csr = like.layout() == Layout::SparseCsr && self.sizes.len() == 2;
-        if is_csr { self.into_csr(like.index_dtype()) } else { self.into_coo() }
+        match like.layout() {
+            layout @ (Layout::SparseCsr | Layout::SparseCsc) if self.sizes.len() == 2 => {
+                self.into_compressed(layout == Layout::SparseCsc, like.index_dtype())
+            }
+            _ => self.into_coo(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Sparse tensors, COO and CSR.
+//! Sparse tensors, COO, CSR and CSC.
 //!
 //! Three steps have gradients of their own: taking a coalesced tensor's values, giving values a pattern, and
 //! coalescing. Everything else is dense operators between those, and so works on any device and to any order. The
@@ -10,10 +10,11 @@ mod build;
 mod entries;
 mod product;
 mod shape;
+mod softmax;
 
 pub use arithmetic::{add, mul};
 use entries::Entries;
-pub use product::{linear, matmul, reduced_product};
+pub use product::{bmm, linear, matmul, reduced_product};
 pub use shape::{cat, stack};
 
 use crate::dtype::DType;
@@ -35,7 +36,9 @@ impl Pattern {
     fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Pattern> {
         Ok(match self {
             Pattern::Coo { indices, coalesced } => Pattern::Coo { indices: change(indices)?, coalesced: *coalesced },
-            Pattern::Csr { starts, columns } => Pattern::Csr { starts: change(starts)?, columns: change(columns)? },
+            Pattern::Compressed { starts, others, by_columns } => {
+                Pattern::Compressed { starts: change(starts)?, others: change(others)?, by_columns: *by_columns }
+            }
         })
     }
 
@@ -54,7 +57,7 @@ impl Pattern {
 
 impl Tensor {
     pub fn is_sparse(&self) -> bool {
-        self.is_special() && matches!(self.layout(), Layout::SparseCoo | Layout::SparseCsr)
+        self.is_special() && matches!(self.layout(), Layout::SparseCoo | Layout::SparseCsr | Layout::SparseCsc)
     }
 
     fn parts(&self) -> Result<(Pattern, Tensor)> {
@@ -84,12 +87,12 @@ impl Tensor {
         Ok(self.parts()?.0.is_coalesced())
     }
 
-    /// The coordinates as they are stored, or a CSR tensor's row starts and columns.
+    /// The coordinates as they are stored, or a compressed tensor's starts and its other indices.
     pub fn stored_indices(&self, layout: Layout) -> Result<Vec<Tensor>> {
         self.check_layout(layout)?;
         Ok(match self.parts()?.0 {
             Pattern::Coo { indices, .. } => vec![indices.detach()],
-            Pattern::Csr { starts, columns } => vec![starts.detach(), columns.detach()],
+            Pattern::Compressed { starts, others, .. } => vec![starts.detach(), others.detach()],
         })
     }
 
@@ -158,12 +161,14 @@ impl Tensor {
     pub(super) fn has_pattern_of(&self, other: &Tensor) -> bool {
         match (self.parts(), other.parts()) {
             (Ok((Pattern::Coo { indices: a, .. }, _)), Ok((Pattern::Coo { indices: b, .. }, _)))
-            | (Ok((Pattern::Csr { columns: a, .. }, _)), Ok((Pattern::Csr { columns: b, .. }, _))) => a.is(&b),
+            | (Ok((Pattern::Compressed { others: a, .. }, _)), Ok((Pattern::Compressed { others: b, .. }, _))) => {
+                a.is(&b)
+            }
             _ => false,
         }
     }
 
-    /// The same tensor with distinct coordinates in row-major order: itself, if it is known to be so.
+    /// The same tensor with distinct coordinates in its layout's order: itself, if it is known to be so.
     pub fn coalesced(&self) -> Result<Tensor> {
         if self.parts()?.0.is_coalesced() {
             return Ok(self.clone());
@@ -209,6 +214,6 @@ impl Tensor {
 
     /// The dtype of the indices.
     fn index_dtype(&self) -> DType {
-        if let Ok((Pattern::Csr { columns, .. }, _)) = self.parts() { columns.dtype() } else { DType::I64 }
+        if let Ok((Pattern::Compressed { others, .. }, _)) = self.parts() { others.dtype() } else { DType::I64 }
     }
 }

@@ -45,7 +45,7 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
             let (product, sizes) = (matmul(&a.flatten(0, -2)?, b)?, a.sizes());
             product.reshaped(&[&sizes[..sizes.len() - 1], &[product.size(1)?]].concat())
         }
-        (true, false) => check_factors(a, b).and_then(|()| by_dense(&a.coalesced()?, b)),
+        (true, false) => check_factors(a, b).and_then(|()| by_dense(&a.stored_by_rows()?, b)),
         (false, _) => check_factors(a, b).and_then(|()| matmul(&b.sparse_transpose(0, 1)?, &a.t()?)?.t()?.contiguous()),
         (true, true) => {
             check_factors(a, b).and_then(|()| by_sparse(a.entries(true)?, b.entries(true)?)?.into_layout_of(a))
@@ -63,12 +63,26 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<
     }
 }
 
-/// `sparse` is coalesced.
+/// Of a batch of COO matrices and one of dense ones, as one product with the former along a diagonal.
+pub fn bmm(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    a.check_layout(Layout::SparseCoo)?;
+    b.check_dense()?;
+    let (own, theirs) = (a.sizes(), b.sizes());
+    let fits = own.len() == 3 && a.sparse_dim() == 3 && theirs.len() == 3 && [own[0], own[2]] == theirs[..2];
+    ensure!(fits, Runtime, "expected batches of matrices that can be multiplied, got {own:?} and {theirs:?}");
+    let entries = a.entries(true)?;
+    let indices = stack(&[entries.keys_along([0, 1].into_iter())?, entries.keys_along([0, 2].into_iter())?], 0)?;
+    let sizes = crate::Dims::from_slice(&[own[0].saturating_mul(own[1]), own[0].saturating_mul(own[2])]);
+    let stacked = b.reshaped(&[sizes[1], theirs[2]])?;
+    matmul(&Entries { indices, sizes, ..entries }.into_coo()?, &stacked)?.reshaped(&[own[0], own[1], theirs[2]])
+}
+
+/// `sparse` is stored by rows.
 fn by_dense(sparse: &Tensor, dense: &Tensor) -> Result<Tensor> {
     let (pattern, weights) = sparse.parts()?;
     let [starts, columns] = match pattern {
-        Pattern::Csr { starts, columns } => {
-            let columns = columns.to_dtype(DType::I64)?;
+        Pattern::Compressed { starts, others, .. } => {
+            let columns = others.to_dtype(DType::I64)?;
             check_indices(&columns.unsqueeze(0)?, &sparse.sizes()[1..])?;
             [starts.to_dtype(DType::I64)?, columns]
         }
@@ -155,6 +169,7 @@ fn by_sparse(a: Entries, b: Entries) -> Result<Entries> {
 
 /// Reduces the products of each row's stored entries; a row with none gives 0.
 pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Result<Tensor> {
+    let sparse = &if sparse.layout() == Layout::SparseCsc { sparse.stored_by_rows()? } else { sparse.clone() };
     sparse.check_layout(Layout::SparseCsr)?;
     dense.check_dense()?;
     check_factors(sparse, dense)?;
@@ -182,17 +197,50 @@ pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Res
 }
 
 impl Tensor {
-    /// This sparse matrix times a dense one, as a COO tensor that stores the rows in which this one has entries.
-    pub fn smm(&self, dense: &Tensor) -> Result<Tensor> {
+    /// The same matrix with distinct places, stored in row-major order.
+    fn stored_by_rows(&self) -> Result<Tensor> {
+        match self.layout() {
+            Layout::SparseCsc => self.entries(true)?.into_compressed(false, DType::I64),
+            _ => self.coalesced(),
+        }
+    }
+
+    /// The rows in which this sparse matrix has entries, and those rows of its product with a dense one.
+    fn stored_rows_times(&self, dense: &Tensor) -> Result<[Tensor; 2]> {
         dense.check_dense()?;
         check_factors(self, dense)?;
         let entries = self.entries(true)?;
-        let ([rows, compact, _], width) = (entries.along(0)?.unique()?, dense.size(1)?);
+        let [rows, compact, _] = entries.along(0)?.unique()?;
         let (indices, sizes) = (stack(&[compact, entries.along(1)?], 0)?, [rows.numel(), entries.sizes[1]][..].into());
-        let values = by_dense(&Entries { indices, sizes, ..entries }.into_coo()?, dense)?;
+        Ok([rows, by_dense(&Entries { indices, sizes, ..entries }.into_coo()?, dense)?])
+    }
+
+    /// This sparse matrix times a dense one, as a COO tensor that stores the rows in which this one has entries.
+    pub fn smm(&self, dense: &Tensor) -> Result<Tensor> {
+        let ([rows, values], width) = (self.stored_rows_times(dense)?, dense.size(1)?);
         let places = crate::ops::broadcast_tensors(&[rows.unsqueeze(1)?, Tensor::positions(width, dense)?])?;
         let (indices, sizes) = (stack(&places, 0)?.flatten(1, 2)?, [self.size(0)?, width][..].into());
         Entries { indices, values: values.flat()?, sizes, is_coalesced: true }.into_coo()
+    }
+
+    /// `smm`, with one sparse dimension and one dense.
+    pub fn hspmm(&self, dense: &Tensor) -> Result<Tensor> {
+        let [rows, values] = self.stored_rows_times(dense)?;
+        Entries { indices: rows.unsqueeze(0)?, values, sizes: [self.size(0)?][..].into(), is_coalesced: true }
+            .into_coo()
+    }
+
+    /// `beta * self + alpha * a @ b`, worked out only at this sparse matrix's places.
+    pub fn sampled_addmm(&self, a: &Tensor, b: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        a.check_dense()?;
+        b.check_dense()?;
+        check_factors(a, b)?;
+        self.device().check_same(a.device())?;
+        let ((mask, values), sizes) = (self.opened(true)?, [a.size(0)?, b.size(1)?]);
+        let fits = *self.sizes() == sizes && self.sparse_dim() == 2;
+        ensure!(fits, Runtime, "expected a sparse matrix of shape {sizes:?}, got {:?}", self.sizes());
+        let product = sampled_product(&mask.detach().entries(false)?, a, &b.t()?.contiguous()?)?.to_dtype(a.dtype())?;
+        mask.with_values(&values.add_to_product(&product, beta, alpha)?)
     }
 
     /// `beta * self + alpha * product`, in any layouts. NaN does not spread from a term whose factor is 0.

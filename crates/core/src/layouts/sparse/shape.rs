@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::geometry::{DimSet, Dims, wrap_dim, wrap_index};
 use crate::ops::{self, Index};
 use crate::tensor::Tensor;
+use crate::tensor::repr::Pattern;
 
 impl Entries {
     /// Each new sparse dimension is one of the old, or else has size 1.
@@ -22,7 +23,7 @@ impl Entries {
     }
 
     /// The dimension of the values that stands for `dim`, unless that is sparse.
-    fn in_values(&self, dim: usize) -> Option<i64> {
+    pub(super) fn in_values(&self, dim: usize) -> Option<i64> {
         dim.checked_sub(self.sizes.len()).map(|dense| dense as i64 + 1)
     }
 
@@ -43,7 +44,8 @@ impl Entries {
 }
 
 impl Tensor {
-    /// Sparse dimensions may only change places with each other, and dense ones likewise.
+    /// Sparse dimensions may only change places with each other, and dense ones likewise. If those of a CSR
+    /// matrix do, it becomes a CSC one with the same indices, and the reverse.
     pub(crate) fn sparse_permute(&self, dims: &[i64]) -> Result<Tensor> {
         let (ndim, entries) = (self.ndim(), self.entries(false)?.with_own_values()?);
         ensure!(dims.len() == ndim, Runtime, "expected an order of all {ndim} dimensions, got {dims:?}");
@@ -54,6 +56,10 @@ impl Tensor {
             bail!(Runtime, "expected an order that keeps the {} sparse dimensions first, got {dims:?}", sparse.len())
         };
         let values = entries.values.permute(&[&[0], &inner[..]].concat())?;
+        if let (Pattern::Compressed { starts, others, by_columns }, [1, 0]) = (self.parts()?.0, sparse) {
+            let flipped = Pattern::Compressed { starts, others, by_columns: !by_columns }.map(Tensor::copied)?;
+            return flipped.holding(&values, &[entries.sizes[1], entries.sizes[0]]);
+        }
         let entries = Entries { values, is_coalesced: entries.is_coalesced && sparse.is_sorted(), ..entries };
         entries.rearranged(sparse.iter().copied().map(Some))?.into_layout_of(self)
     }

@@ -24,6 +24,22 @@ ops! {
     _make_per_channel_quantized_tensor(input: Tensor, scale: Tensor, zero_point: Tensor, axis: i64)
         [Function, AnyLayout]
         => input.as_quantized_per_channel(scale, zero_point, axis);
+    /// The real numbers that quantizing to the integers from `quant_min` to `quant_max` would leave. The gradient
+    /// passes unchanged wherever nothing was clamped.
+    fake_quantize_per_tensor_affine(input: Tensor, scale: f64, zero_point: i64, quant_min: i64, quant_max: i64)
+        [Function] => {
+        let number = |value: Scalar| Tensor::from_scalars([value].into_iter(), &[], value.dtype().widest());
+        input.fake_quantize([&number(scale.into())?, &number(zero_point.into())?], None, [quant_min, quant_max])
+    };
+    /// With the scale and the zero point in tensors, which get no gradient.
+    fake_quantize_per_tensor_affine(input: Tensor, scale: Tensor, zero_point: Tensor, quant_min: i64, quant_max: i64)
+        [Function]
+        => input.fake_quantize([scale, zero_point], None, [quant_min, quant_max]);
+    /// `fake_quantize_per_tensor_affine`, with a scale and a zero point for each slice along `axis`.
+    fake_quantize_per_channel_affine(
+        input: Tensor, scale: Tensor, zero_point: Tensor, axis: i64, quant_min: i64, quant_max: i64
+    ) [Function]
+        => input.fake_quantize([scale, zero_point], Some(axis), [quant_min, quant_max]);
     /// The real numbers, in float32.
     dequantize(input: Tensor) [Function, Method, NamesKeep, AnyLayout] => input.dequantize();
     /// A copy of the stored integers.

@@ -24,7 +24,14 @@ ops! {
     /// `sparse_csr_tensor`, from tensors.
     _sparse_csr_tensor(crow_indices: Tensor, col_indices: Tensor, values: Tensor, size: Option<Ints> = None)
         [Function, AnyLayout]
-        => Tensor::sparse_csr(crow_indices, col_indices, values, optional_sizes(size)?.as_deref());
+        => Tensor::sparse_compressed([crow_indices, col_indices], values, optional_sizes(size)?.as_deref(), false);
+    /// `sparse_csc_tensor`, from tensors.
+    _sparse_csc_tensor(ccol_indices: Tensor, row_indices: Tensor, values: Tensor, size: Option<Ints> = None)
+        [Function, AnyLayout]
+        => Tensor::sparse_compressed([ccol_indices, row_indices], values, optional_sizes(size)?.as_deref(), true);
+    /// `sparse.spdiags`.
+    _spdiags(diagonals: Tensor, offsets: Tensor, shape: Ints, layout: Option<Layout> = None) [Function]
+        => Tensor::spdiags(diagonals, offsets, &checked_sizes(shape)?, layout.unwrap_or(Layout::SparseCoo));
     /// As a COO tensor, of the elements that are not zero.
     to_sparse(input: Tensor) [Method, AnyLayout] => input.to_sparse(Layout::SparseCoo, None);
     /// As a COO tensor whose first `sparse_dim` dimensions have coordinates, of the slices that are not all zero.
@@ -38,6 +45,9 @@ ops! {
     /// As a CSR matrix, whose values have `dense_dim` dimensions each.
     to_sparse_csr(input: Tensor, dense_dim: Option<i64> = None) [Method, AnyLayout]
         => input.to_sparse(Layout::SparseCsr, dense_dim.map(|dense| (input.ndim() as i64).saturating_sub(dense)));
+    /// As a CSC matrix, whose values have `dense_dim` dimensions each.
+    to_sparse_csc(input: Tensor, dense_dim: Option<i64> = None) [Method, AnyLayout]
+        => input.to_sparse(Layout::SparseCsc, dense_dim.map(|dense| (input.ndim() as i64).saturating_sub(dense)));
     /// As a strided tensor. Only one of the mkldnn layout takes a `dtype`.
     to_dense(input: Tensor, dtype: Option<DType> = None) [Method, AnyLayout] => match dtype {
         Some(dtype) if !input.is_sparse() => input.to_dense()?.to_dtype(dtype),
@@ -69,6 +79,26 @@ ops! {
     crow_indices(input: Tensor) [Method, AnyLayout] => stored(input, Layout::SparseCsr, 0);
     /// The column of each value of a CSR matrix.
     col_indices(input: Tensor) [Method, AnyLayout] => stored(input, Layout::SparseCsr, 1);
+    /// Where each column of a CSC matrix starts among the values, and then where the last ends.
+    ccol_indices(input: Tensor) [Method, AnyLayout] => stored(input, Layout::SparseCsc, 0);
+    /// The row of each value of a CSC matrix.
+    row_indices(input: Tensor) [Method, AnyLayout] => stored(input, Layout::SparseCsc, 1);
+    /// A copy of `indices()`.
+    indices_copy(input: Tensor) [Function, AnyLayout]
+        => input.check_coalesced().and_then(|()| stored(input, Layout::SparseCoo, 0)?.copied());
+    /// A copy of `values()`.
+    values_copy(input: Tensor) [Function, AnyLayout] => input.values()?.copied();
+    /// A copy of `crow_indices()`.
+    crow_indices_copy(input: Tensor) [Function, AnyLayout] => stored(input, Layout::SparseCsr, 0)?.copied();
+    /// A copy of `col_indices()`.
+    col_indices_copy(input: Tensor) [Function, AnyLayout] => stored(input, Layout::SparseCsr, 1)?.copied();
+    /// A copy of `ccol_indices()`.
+    ccol_indices_copy(input: Tensor) [Function, AnyLayout] => stored(input, Layout::SparseCsc, 0)?.copied();
+    /// A copy of `row_indices()`.
+    row_indices_copy(input: Tensor) [Function, AnyLayout] => stored(input, Layout::SparseCsc, 1)?.copied();
+    /// Gives a sparse tensor the sizes of another of its layout.
+    resize_as_sparse_(input: Tensor, the_template: Tensor) [Function, Method, AnyLayout]
+        => input.sparse_resize_as(the_template);
     /// Changes the sizes of a COO tensor. One that has values may only grow.
     sparse_resize_(input: Tensor, size: Ints, sparse_dim: i64, dense_dim: i64) [Method, AnyLayout]
         => input.sparse_resize(&checked_sizes(size)?, [sparse_dim, dense_dim], false);
@@ -88,6 +118,18 @@ ops! {
     /// `sparse.sum`.
     _sparse_sum(input: Tensor, dim: Option<Ints> = None; dtype: Option<DType> = None) [Function, AnyLayout]
         => input.sparse_sum(dim.unwrap_or(&[]), false, dtype);
+    /// `sparse.softmax`.
+    _sparse_softmax(input: Tensor, dim: i64, dtype: Option<DType> = None) [Function, AnyLayout]
+        => input.sparse_softmax(dim, dtype, false);
+    /// `sparse.log_softmax`.
+    _sparse_log_softmax(input: Tensor, dim: i64, dtype: Option<DType> = None) [Function, AnyLayout]
+        => input.sparse_softmax(dim, dtype, true);
+    /// `sparse.sampled_addmm`.
+    _sparse_sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
+        [Function, Out]
+        => input.sampled_addmm(mat1, mat2, beta, alpha);
+    /// The product of a sparse matrix and a dense one, as a COO tensor of dense rows.
+    hspmm | hsmm(mat1: Tensor, mat2: Tensor) [Function, Out] => mat1.hspmm(mat2);
     /// The product of a sparse matrix and a dense one, as a COO tensor.
     smm(input: Tensor, mat2: Tensor) [Function, Method, AnyLayout] => input.smm(mat2);
     /// `beta * input + alpha * smm(mat1, mat2)`, for a sparse `input`.
