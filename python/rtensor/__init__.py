@@ -50,6 +50,7 @@ _SUBMODULES = (
     "return_types",
     "safetensors",
     "serialization",
+    "signal",
     "sparse",
     "special",
     "testing",
@@ -148,6 +149,7 @@ if TYPE_CHECKING:
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors
     from rtensor import serialization as serialization
+    from rtensor import signal as signal
     from rtensor import sparse as sparse
     from rtensor import special as special
     from rtensor import testing as testing

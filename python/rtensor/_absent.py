@@ -19,7 +19,6 @@ _ADVICE = {
     "utils.cpp_extension": "write new operators with library.custom_op",
     "nested": "pad the data, and use a mask",
     "nn.attention.flex_attention": "give scaled_dot_product_attention a mask",
-    "signal": "use hann_window, hamming_window or blackman_window",
 }
 
 

@@ -58,7 +58,7 @@ def test_variable_makes_a_leaf():
     assert isinstance(x, torch.autograd.Variable)
 
 
-@pytest.mark.parametrize("part", ["xpu", "signal", "distributed.rpc", "nn.attention.flex_attention"])
+@pytest.mark.parametrize("part", ["xpu", "distributed.rpc", "nn.attention.flex_attention"])
 def test_importing_a_smaller_absent_part_says_so(part):
     with pytest.raises(ModuleNotFoundError, match=f"rtensor does not have PyTorch's `{part}`"):
         __import__(f"rtensor.{part}")

@@ -1,5 +1,8 @@
 // Pointwise operators, conversions and fills. EXPRESSION is a function of x, y, z and w, and may name their type T.
+#include "bessel.cuh"
+#include "gamma.cuh"
 #include "loops.cuh"
+#include "polynomial.cuh"
 #include "special.cuh"
 
 // In place of an input's stored type: a number, which comes in the input's two words, or no input.

@@ -39,15 +39,23 @@ inline double cotangent_derivative(int order, double x) {
     return total;
 }
 
+// A series ends at a term that is a negligible share of its sum.
+constexpr double EULER = 0.57721566490153286061, NEGLIGIBLE = 1e-17;
+
+// For an even index from 2 to 16.
+inline double bernoulli_number(int index) {
+    const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
+    return bernoulli[index / 2 - 1];
+}
+
 // Steps up to where the asymptotic series holds.
 inline double positive_polygamma(int order, double x) {
-    const double bernoulli[] = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6, -3617. / 510};
     double n = order, total = 0;
     for (; x < 12 + 2 * n; x += 1) total += pow(x, -n - 1);
     total += (order == 0 ? -log(x) : pow(x, -n) / n) + pow(x, -n - 1) / 2;
     double factor = pow(x, -n - 2) * (n + 1) / 2;
     for (int k = 2; k <= 16; k += 2) {
-        total += bernoulli[k / 2 - 1] * factor;
+        total += bernoulli_number(k) * factor;
         factor *= (n + k) * (n + k + 1) / ((k + 1) * (k + 2) * x * x);
     }
     return (order % 2 ? 1 : -1) * tgamma(n + 1) * total;

@@ -69,4 +69,10 @@ SAMPLES = [
     ),
     random("_log_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: np.log(numpy().gamma(x))),
     random("poisson", lambda d: [tensor(d, d.choice(Domain(0, 30), POSITIVE))], lambda x: numpy().poisson(x) * 1.0),
+    random("_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: numpy().gamma(x)),
+    random(
+        "binomial",
+        lambda d: [d.sized(domain=d.choice(Domain(4, 4), Domain(64, 64))), tensor(d)],
+        lambda n, p: numpy().binomial(n.astype(int), p) * 1.0,
+    ),
 ]

@@ -29,4 +29,16 @@ SAMPLES = [
         lambda n, periodic: np.blackman(n + (periodic and n > 1))[:n],
         FLOAT,
     ),
+    Sample(
+        "bartlett_window",
+        typed(lambda d: (d.size(), d.flag())),
+        lambda n, periodic: windows.bartlett(n, sym=not periodic),
+        FLOAT,
+    ),
+    Sample(
+        "kaiser_window",
+        typed(lambda d: (d.size(), d.flag(), d.choice(0.0, 3.0, 12.0))),
+        lambda n, periodic, beta: windows.kaiser(n, beta, sym=not periodic),
+        FLOAT,
+    ),
 ]

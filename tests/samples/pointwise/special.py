@@ -28,4 +28,11 @@ SAMPLES = [
     analytic("xlogy", tensors(ANY, POSITIVE), special.xlogy, ORDERED),
     analytic("special_entr", tensors(POSITIVE), special.entr, FEW_REAL),
     analytic("special_xlog1py", tensors(ANY, POSITIVE), special.xlog1py, FEW_REAL),
+    Sample(
+        "polygamma",
+        with_number(0, 1, 3, domain=POSITIVE),
+        lambda x, n: special.polygamma(n, x),
+        FEW_REAL,
+        to_float=True,
+    ),
 ]

@@ -121,6 +121,8 @@ pub enum Family {
     Poisson,
     /// The logarithm of a standard gamma deviate of some concentration.
     LogGamma,
+    /// Of pairs along the last dimension: a finite count, which the draw replaces, and a probability.
+    Binomial,
     /// The slope of `rrelu` at an input.
     Slope { low: f64, high: f64 },
 }

@@ -18,8 +18,10 @@ pub fn sample(values: &Snapshot, generator: &Generator, family: Family) {
     // SAFETY: the tensor is `numel` dense elements of this type, and being fresh it is not shared.
     let values = unsafe { slice::from_raw_parts_mut(values.ptr().cast::<f64>(), values.numel()) };
     let stream = &mut *generator.stream();
-    for value in values {
-        *value = match family {
+    for parameters in values.chunks_exact_mut(if matches!(family, Family::Binomial) { 2 } else { 1 }) {
+        let value = &parameters[0];
+        parameters[0] = match family {
+            Family::Binomial => binomial(stream, *value, parameters[1]),
             Family::Poisson if *value >= POISSON_REJECTION => large_poisson(stream, *value),
             Family::Poisson if *value > 0.0 => small_poisson(stream, *value),
             Family::Poisson => 0.0,
@@ -51,6 +53,43 @@ fn large_poisson(stream: &mut Stream, rate: f64) -> f64 {
             || (v * hat / (a / (edge * edge) + b)).ln() <= count * rate.ln() - rate - libm::lgamma(count + 1.0);
         if edge >= 0.07 && v <= squeeze || count >= 0.0 && (edge >= 0.013 || v <= edge) && is_under_mass() {
             return count;
+        }
+    }
+}
+
+fn binomial(stream: &mut Stream, count: f64, p: f64) -> f64 {
+    if !(count > 0.0 && p > 0.0) {
+        return 0.0;
+    } else if p > 0.5 {
+        return count - binomial(stream, count, 1.0 - p);
+    } else if count * p >= 10.0 {
+        return large_binomial(stream, count, p);
+    }
+    // The waits between successes are geometric.
+    let (log_failure, mut trials, mut successes) = ((-p).ln_1p(), 0.0, 0.0);
+    loop {
+        trials += (one_uniform(stream).ln() / log_failure).ceil();
+        if trials > count {
+            return successes;
+        }
+        successes += 1.0;
+    }
+}
+
+/// Hörmann's transformed rejection for the binomial distribution (1993).
+fn large_binomial(stream: &mut Stream, count: f64, p: f64) -> f64 {
+    let deviation = (count * p * (1.0 - p)).sqrt();
+    let b = 1.15 + 2.53 * deviation;
+    let (a, hat, squeeze) = (0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * deviation, 0.92 - 4.2 / b);
+    let log_mass = |k: f64| k * (p / (1.0 - p)).ln() - libm::lgamma(k + 1.0) - libm::lgamma(count - k + 1.0);
+    loop {
+        let (u, v) = (one_uniform(stream) - 0.5, one_uniform(stream));
+        let edge = 0.5 - u.abs();
+        let k = ((2.0 * a / edge + b) * u + count * p + 0.5).floor();
+        let is_under_mass =
+            || (v * hat / (a / (edge * edge) + b)).ln() <= log_mass(k) - log_mass(((count + 1.0) * p).floor());
+        if (0.0..=count).contains(&k) && (edge >= 0.07 && v <= squeeze || is_under_mass()) {
+            return k;
         }
     }
 }

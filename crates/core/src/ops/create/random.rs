@@ -6,7 +6,8 @@ use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes};
 use crate::ops::Options;
 use crate::ops::pointwise::compare::GE;
-use crate::record::Out;
+use crate::ops::shape::join::{broadcast_tensors, stack};
+use crate::record::{OUTPUT, Out, input, record};
 use crate::tensor::{Operand, Tensor};
 
 /// From this many contiguous elements on, PyTorch draws normal values in blocks.
@@ -188,8 +189,31 @@ impl Generator {
         }
     }
 
-    /// The logarithm of a standard gamma deviate for each concentration.
+    /// A standard gamma deviate for each concentration, which moves with it as its quantile does.
+    pub(crate) fn gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
+        let dtype = concentrations.dtype();
+        dtype.check_float()?;
+        let least = match dtype {
+            DType::F64 => f64::MIN_POSITIVE,
+            DType::F16 => half::f16::MIN_POSITIVE.into(),
+            _ => f32::MIN_POSITIVE.into(),
+        };
+        let deviates = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.exp()?;
+        let deviates = deviates.lt(least)?.where_(least, &deviates)?.to_dtype(dtype)?;
+        record("standard_gamma", &[concentrations.into()], &[input(0) | OUTPUT], deviates, |context, _| {
+            context.grad().mul(&context.input(0)?.deviate_slope(&context.output()?)?)
+        })
+    }
+
+    /// The logarithm of [`Generator::gamma`], which does not underflow.
     pub(crate) fn log_gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
+        let logs = self.draw_log_gamma(concentrations)?;
+        record("log_standard_gamma", &[concentrations.into()], &[input(0) | OUTPUT], logs, |context, _| {
+            context.grad().mul(&context.input(0)?.log_deviate_slope(&context.output()?)?)
+        })
+    }
+
+    fn draw_log_gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
         if let Some(logs) = self.sample(concentrations, Family::LogGamma)? {
@@ -238,6 +262,33 @@ impl Generator {
             (counts, is_open) = (is_accepted.where_(&drawn, &counts)?, is_open.logical_xor(&is_accepted)?);
         }
         counts.to_dtype(dtype)
+    }
+
+    /// The successes in `counts` trials. A negative count, or a probability beyond 0 to 1, is clamped.
+    pub(crate) fn binomial(&self, counts: &Tensor, probabilities: &Tensor) -> Result<Tensor> {
+        let (dtype, other) = (counts.dtype(), probabilities.dtype());
+        dtype.check_float()?;
+        ensure!(other == dtype, Runtime, "expected prob to have the dtype of count, {dtype}, got {other}");
+        let both = [counts.detach().to_dtype(DType::F64)?, probabilities.detach().to_dtype(DType::F64)?];
+        let both = broadcast_tensors(&both)?;
+        require!(both[0].le(1e12)?, Runtime, "expected counts of at most 1e12, got others");
+        require!(both[1].eq(&both[1])?, Runtime, "expected probabilities, got NaN");
+        if let Some(pairs) = self.sample(&stack(&both, -1)?, Family::Binomial)? {
+            return both[0].empty_like(dtype, MemoryFormat::Contiguous)?.copy_from(&pairs.select(-1, 0)?);
+        }
+        // The median of the trials' uniform values is a beta deviate, and settles half of them.
+        let (mut left, mut p) = (both[0].floor()?, both[1].clone());
+        let mut successes = left.new_zeros(&left.sizes())?;
+        while left.gt(0)?.any_true()? {
+            let (is_open, rank) = (left.gt(0)?, left.div(2)?.ceil()?);
+            let above = left.sub(&rank)?;
+            let median = self.draw_log_gamma(&rank)?.sub(&self.draw_log_gamma(&above.add(1)?)?)?.sigmoid()?;
+            let succeeds = is_open.logical_and(&median.lt(&p)?)?;
+            successes = successes.add(&succeeds.where_(&rank, 0)?)?;
+            p = succeeds.where_(&p.sub(&median)?.div(&median.complement()?)?, &p.div(&median)?)?;
+            left = succeeds.where_(&above, &rank.sub(1)?)?;
+        }
+        successes.to_dtype(dtype)
     }
 
     /// `count` indices for each row of `weights`.

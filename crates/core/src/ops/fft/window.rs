@@ -7,16 +7,35 @@ use crate::error::Result;
 use crate::ops::Options;
 use crate::tensor::Tensor;
 
+/// `shape` is given each point's position and that of the end, which a `periodic` window leaves out.
+fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64) -> Result<Tensor>) -> Result<Tensor> {
+    let dtype = options.chosen_dtype();
+    ensure!(len >= 0, Runtime, "expected a non-negative window_length, got {len}");
+    ensure!(dtype.is_float(), Runtime, "expected a floating-point dtype, got {dtype}");
+    if len <= 1 {
+        return Tensor::full(&[len as usize], 1.into(), options);
+    }
+    let steps = Tensor::arange(0.into(), len.into(), 1.into(), options.with_dtype(DType::F64))?;
+    shape(steps, (len - i64::from(!periodic)) as f64)?.to_dtype(dtype)
+}
+
 impl Tensor {
     /// `alpha - beta * cos(phase)` over one period, whose last point a `periodic` window leaves out.
     pub fn cosine_window(len: i64, periodic: bool, alpha: f64, beta: f64, options: Options) -> Result<Tensor> {
-        let dtype = options.chosen_dtype();
-        ensure!(len >= 0, Runtime, "expected a non-negative window_length, got {len}");
-        ensure!(dtype.is_float(), Runtime, "expected a floating-point dtype, got {dtype}");
-        if len <= 1 {
-            return Tensor::full(&[len as usize], 1.into(), options);
-        }
-        let steps = Tensor::arange(0.into(), len.into(), 1.into(), options.with_dtype(DType::F64))?;
-        steps.mul(TAU / (len - i64::from(!periodic)) as f64)?.cos()?.mul(-beta)?.add(alpha)?.to_dtype(dtype)
+        window(len, periodic, options, &|steps, end| steps.mul(TAU / end)?.cos()?.mul(-beta)?.add(alpha))
+    }
+
+    /// A triangle from 0 to 1 and back.
+    pub fn bartlett_window(len: i64, periodic: bool, options: Options) -> Result<Tensor> {
+        window(len, periodic, options, &|steps, end| steps.div(end / 2.0)?.sub(1)?.abs()?.complement())
+    }
+
+    /// `i0(beta * sqrt(1 - t²)) / i0(beta)` for `t` from -1 to 1.
+    pub fn kaiser_window(len: i64, periodic: bool, beta: f64, options: Options) -> Result<Tensor> {
+        window(len, periodic, options, &|steps, end| {
+            let x = steps.mul(&steps.neg()?.add(end)?)?.sqrt()?.div(end / 2.0)?.mul(beta.abs())?;
+            let peak = Tensor::full(&[], beta.abs().into(), x.options())?;
+            x.i0e()?.div(&peak.i0e()?)?.mul(&x.sub(&peak)?.exp()?)
+        })
     }
 }

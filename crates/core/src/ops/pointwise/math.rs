@@ -13,6 +13,16 @@ pub fn wide<T: Element, Wide: Element>(x: T, function: impl Fn(Wide) -> Wide) ->
     function(x.cast()).cast()
 }
 
+#[inline(always)]
+pub fn double<T: Element>(x: T) -> f64 {
+    x.cast()
+}
+
+/// Euler's constant.
+pub const EULER: f64 = 0.577_215_664_901_532_9;
+/// A series ends at a term that is this share of its sum.
+pub const NEGLIGIBLE: f64 = 1e-17;
+
 /// The quotient rounded towards zero, and its remainder. Operators refuse a zero divisor beforehand.
 #[inline(always)]
 pub fn truncated_division<T: PrimInt + WrappingNeg>(x: T, y: T) -> (T, T) {
@@ -79,7 +89,7 @@ pub fn sinc(x: f64) -> f64 {
 }
 
 /// The Bernoulli numbers B2 to B16, for the asymptotic series below.
-const BERNOULLI: [f64; 8] =
+pub const BERNOULLI: [f64; 8] =
     [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
 
 /// The highest derivative whose factorial a double holds.

@@ -5,15 +5,18 @@ mod declare;
 
 pub(crate) mod activation;
 pub(crate) mod arithmetic;
+pub(crate) mod bessel;
 pub(crate) mod compare;
 mod complex;
 mod direct;
 pub(crate) mod division;
 pub(crate) mod elementary;
+pub(crate) mod gamma;
 pub(crate) mod gaussian;
 pub(crate) mod logic;
 mod math;
 pub(crate) mod parts;
+pub(crate) mod polynomial;
 pub(crate) mod special;
 
 use smallvec::SmallVec;
@@ -219,6 +222,13 @@ impl Pointwise {
     #[inline(never)]
     pub fn apply(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
         self.apply_directly(inputs, out).unwrap_or_else(|| self.apply_by_plan(inputs, out))
+    }
+
+    /// For an operator with no derivative, whose result is outside the graph.
+    pub fn apply_detached(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
+        let detached: Vec<_> = inputs.iter().map(|input| input.tensor().map(Tensor::detach)).collect();
+        let inputs = inputs.iter().zip(&detached).map(|(&input, tensor)| tensor.as_ref().map_or(input, Into::into));
+        self.apply(&inputs.collect::<Vec<_>>(), out)
     }
 
     #[inline(never)]

@@ -147,6 +147,12 @@ ops! {
     /// The logarithm of a standard gamma deviate for each concentration.
     _log_standard_gamma(input: Tensor, generator: Option<Generator> = None) [Function, NamesKeep]
         => Generator::or_global(generator).log_gamma(input);
+    /// A standard gamma deviate for each concentration, no less than the dtype's smallest normal number.
+    _standard_gamma(input: Tensor, generator: Option<Generator> = None) [Function, NamesKeep]
+        => Generator::or_global(generator).gamma(input);
+    /// The number of successes in `count` trials, each of which has the chance `prob`.
+    binomial(count: Tensor, prob: Tensor, generator: Option<Generator> = None) [Function, NamesUnify]
+        => Generator::or_global(generator).binomial(count, prob);
     /// Uniform values with named dimensions.
     rand(size: Spread<Ints>; generator: Option<Generator> = None, names: Option<Names>, options: Options) [Function]
         => new_named(size, names, |sizes| Generator::or_global(generator).rand(sizes, options));

@@ -15,4 +15,10 @@ ops! {
         options.chosen_dtype().check_float()?;
         hann.mul(0.64)?.add(0.36)?.mul(&hann)?.to_dtype(options.chosen_dtype())
     };
+    /// A triangle from 0 to 1 and back. A `periodic` window leaves out the last point.
+    bartlett_window(window_length: i64, periodic: bool = True; options: Options) [Function]
+        => Tensor::bartlett_window(window_length, periodic, options);
+    /// Kaiser's window, which a greater `beta` narrows. A `periodic` window leaves out the last point.
+    kaiser_window(window_length: i64, periodic: bool = True, beta: f64 = 12.0; options: Options) [Function]
+        => Tensor::kaiser_window(window_length, periodic, beta, options);
 }

@@ -28,6 +28,8 @@ ops! {
     /// The `n`th derivative of `digamma`.
     polygamma | special_polygamma(n: i64, input: Tensor) [Function, Out, NamesUnify]
         into out => polygamma(n, input, out);
+    /// The `n`th derivative of `digamma`.
+    polygamma(input: Tensor, n: i64) [Method, InPlace, NamesUnify] into out => polygamma(n, input, out);
     /// The logarithm of the multivariate gamma function in `p` dimensions.
     mvlgamma | special_multigammaln(input: Tensor, p: i64) [Function, Method, Out, InPlace, NamesUnify]
         => input.mvlgamma(p);

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from rtensor.signal import windows
+
+__all__ = ["windows"]
