@@ -24,6 +24,7 @@ PER_DEVICE = r"cpu|_?pin_memory|_autocast_\w+"
 TESTED = [sample for sample in SAMPLES if not re.fullmatch(PER_DEVICE, sample.name)]
 # These make a tensor for each position along a dimension.
 STEPWISE = {"ctc_loss", "rnn_relu", "rnn_tanh", "lstm", "gru", "split", "unsafe_split", "unbind"}
+STEPWISE |= {"split_copy", "unbind_copy"}
 
 
 def documented_refusals():
@@ -191,6 +192,7 @@ def listed_calls():
         **{name: partial(getattr(torch, name), *packed) for name in ("rnn_tanh", "rnn_relu", "gru")},
         "lstm": lambda: torch.lstm(*packed[:2], [packed[2]] * 2, *packed[3:]),
         "item": x.sum().item,
+        "is_nonzero": x.sum().is_nonzero,
         "where": lambda: torch.where(x > 0),
         "masked_select": lambda: x.masked_select(x > 0),
         "bincount": index.bincount,
