@@ -79,6 +79,35 @@ def overridable_with_options(function: _Function) -> _Function:
     return _wrapped(function, by_keyword)
 
 
+# The functions of `nn.functional` that PyTorch compiles, like its in-place ones. Their calls stay as written.
+_AS_WRITTEN = """
+    avg_pool2d avg_pool3d conv_tbc gelu im2col linear logsigmoid native_channel_shuffle one_hot
+    scaled_dot_product_attention softplus softshrink
+"""
+_PARAMETERS: dict[str, list[list[_C._Param]]] = {}
+
+
+def options_by_keyword(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """What `overridable_with_options` does, for a native function of `nn.functional`. The binding calls it."""
+    from ast import literal_eval
+
+    if not _PARAMETERS:
+        entries = (entry for entry in _C._table() if entry.module == "nn.functional")
+        chosen = (entry for entry in entries if not entry.name.endswith("_") and entry.name not in _AS_WRITTEN.split())
+        _PARAMETERS.update({entry.name: [overload.params for overload in entry.overloads] for entry in chosen})
+    # The overload with the most options comes first. A call that fits none is left for the function to refuse.
+    for params in sorted(_PARAMETERS.get(function.__name__, []), key=lambda each: -sum(bool(x.default) for x in each)):
+        given = dict(zip((param.name for param in params if not param.keyword_only), args, strict=False))
+        options = {param.name: literal_eval(param.default) for param in params if param.default}
+        required = [param.name for param in params if not param.default]
+        values = options | given | kwargs
+        if len(given) == len(args) and given.keys().isdisjoint(kwargs) and values.keys() == {*options, *required}:
+            return tuple(values.pop(name) for name in required), values
+    return args, kwargs
+
+
 def _as_class(value: Any, cls: type[Tensor]) -> Any:
     if isinstance(value, Tensor):
         return value if isinstance(value, cls) else Tensor.as_subclass(value, cls)

@@ -221,3 +221,15 @@ def test_builtins_describe_themselves():
 def test_named_results_can_be_rebuilt_from_their_items():
     result = torch.ones(2).max(0)
     assert type(result)(item + 1 for item in result).indices.item() == 1
+
+
+def test_a_handler_gets_the_options_of_a_layers_function_by_keyword():
+    class Echo:
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return args, kwargs
+
+    x = Echo()
+    assert F.softmax(x, 0) == ((x,), {"dim": 0, "dtype": None})
+    assert F.dropout(input=x, p=0.1) == ((x,), {"p": 0.1, "training": True, "inplace": False})
+    assert F.linear(x, x, None) == ((x, x, None), {})

@@ -115,7 +115,10 @@ impl Callable {
                 (None, Namespace::Property) => overrides::member(py, self.name)?.getattr("__get__")?,
                 (None, _) => overrides::member(py, self.name)?,
             };
-            return handlers.call_with(&func, args, keywords);
+            return match self.namespace {
+                Namespace::Module("nn.functional") => handlers.call_with_options(&func, args, keywords),
+                _ => handlers.call_with(&func, args, keywords),
+            };
         }
         if !QUERIES.contains(&self.name) {
             overrides::check_no_dispatch(self.name, &operands)?;

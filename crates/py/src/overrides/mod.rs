@@ -170,6 +170,20 @@ impl<'py> Handlers<'py> {
         let (args, kwargs) = split_arguments(func.py(), args, keywords)?;
         self.call(func, &args, &kwargs)
     }
+
+    /// The same, but a handler gets by keyword each parameter that has a default, given or not.
+    pub fn call_with_options(
+        &self,
+        func: &Object<'py>,
+        args: &Args<'_, 'py>,
+        keywords: Option<&Bound<'py, PyTuple>>,
+    ) -> PyResult<Object<'py>> {
+        let (args, kwargs) = split_arguments(func.py(), args, keywords)?;
+        let dispatch = func.py().import("rtensor._dispatch")?;
+        let arranged = dispatch.call_method1("options_by_keyword", (func, args, kwargs))?;
+        let (args, kwargs) = (arranged.get_item(0)?, arranged.get_item(1)?);
+        self.call(func, args.cast::<PyTuple>()?, kwargs.cast::<PyDict>()?)
+    }
 }
 
 fn split_arguments<'py>(
