@@ -167,7 +167,7 @@ def quantize_per_channel(
 
 
 def is_csc(tensor: Tensor) -> bool:
-    return str(tensor.layout) == "rtensor.sparse_csc"
+    return tensor.layout is _C.sparse_csc
 
 
 def is_plain(tensor: Tensor) -> bool:
