@@ -40,7 +40,7 @@ def main() -> None:
     public.update(f"{module}_{name}" for module in ("linalg", "fft", "special") for name in dir(getattr(torch, module)))
     dispatched = {name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names()}
     lines = []
-    for name in sorted({name.partition(".")[0] for name in dispatched if not name.startswith("_")} & public):
+    for name in sorted({name.partition(".")[0] for name in dispatched if not re.match("_(?!foreach_)", name)} & public):
         packet: Any = getattr(torch.ops.aten, name, None)
         for overload in packet.overloads() if hasattr(packet, "overloads") else ():
             if (path := f"{name}.{overload}".removesuffix(".default")) in dispatched:

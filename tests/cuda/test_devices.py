@@ -208,3 +208,20 @@ def test_a_generator_of_ones_own():
     assert generator.device == torch.device("cuda") and cuda.get_rng_state().equal(state)
     cuda.manual_seed(5)
     assert draw() == values
+
+
+def test_the_accelerator_is_the_gpu():
+    accelerator, last = torch.accelerator, cuda.device_count() - 1
+    assert accelerator.current_accelerator() == torch.device("cuda") and accelerator.device_count() == last + 1
+    with accelerator.device_index(last), accelerator.device_index(None):
+        assert accelerator.current_device_index() == last
+        accelerator.reset_peak_memory_stats()
+        x = torch.ones(1024, device="cuda")
+        accelerator.synchronize()
+        assert min(accelerator.max_memory_allocated(), accelerator.memory_reserved()) >= accelerator.memory_allocated()
+        assert accelerator.memory_allocated() >= x.nbytes
+        accelerator.empty_cache()
+        free, total = accelerator.get_memory_info()
+        assert 0 < free <= total
+        accelerator.set_device_index(0)
+        assert cuda.current_device() == 0

@@ -1,5 +1,6 @@
 import gzip
 import json
+import sys
 import threading
 
 import pytest
@@ -85,3 +86,34 @@ def test_one_profiler_runs_at_a_time_and_an_error_stops_it():
         profile().start()
     torch.zeros(1)
     assert [event.name for event in outer.function_events] == ["aten::ones"] and not torch._C._profiler_enabled()
+
+
+def test_stacks_tell_callers_apart(tmp_path):
+    def first():
+        return torch.ones(1)
+
+    def second():
+        first()
+        return torch.ones(1)
+
+    with profile(with_stack=True, with_modules=True) as profiler:
+        first()
+        second()
+    assert sys.getprofile() is None
+    here = "test_stacks_tell_callers_apart"
+    callers = [[call.split(": ")[-1] for call in event.stack[:2]] for event in profiler.events()]
+    assert callers == [["first", here], ["first", "second"], ["second", here]]
+    counts = [[row.count for row in profiler.key_averages(group_by_stack_n=depth)] for depth in range(3)]
+    assert counts == [[3], [2, 1], [1, 1, 1]] and "): second" in profiler.key_averages(group_by_stack_n=2).table()
+    profiler.export_chrome_trace(path := tmp_path / "trace.json")
+    calls = [each["name"] for each in json.loads(path.read_text())["traceEvents"] if each["cat"] == "python_function"]
+    assert sum(call.endswith(": first") for call in calls) == 2
+
+
+def test_stacks_follow_a_schedule():
+    with profile(schedule=schedule(wait=1, warmup=0, active=1), with_stack=True, acc_events=True) as profiler:
+        for _ in range(4):
+            torch.ones(1)
+            profiler.step()
+    callers = [event.stack[0].split(": ")[-1] for event in profiler.events() if event.name == "aten::ones"]
+    assert callers == ["test_stacks_follow_a_schedule"] * 2 and sys.getprofile() is None

@@ -52,3 +52,10 @@ def test_any_device():
 
 def test_subnormal_numbers_are_kept():
     assert not rt.set_flush_denormal(True) and rt.tensor(1e-40) * 1 > 0
+
+
+def test_the_count_of_interop_threads_is_remembered():
+    before = rt.get_num_interop_threads()
+    rt.set_num_interop_threads(before + 1)
+    assert rt.get_num_interop_threads() == before + 1
+    rt.set_num_interop_threads(before)

@@ -115,6 +115,19 @@ def test_the_aten_calls_that_pytorch_makes():
     assert set(rtensor.ops.aten.add.overloads()) >= {"Tensor", "Scalar", "out"}
 
 
+def test_aten_over_lists():
+    def program(t):
+        aten, xs, ys = t.ops.aten, [noise(t, 2), noise(t, 3)], [noise(t, 2, seed=1), noise(t, 3, seed=1)]
+        results = [aten._foreach_add.Scalar(xs, 1), aten._foreach_add.List(xs, ys, alpha=2), aten._foreach_exp(xs)]
+        results += [aten._foreach_mul(xs, other) for other in (2, [2, 3], ys, t.tensor(2.0))]
+        results += [aten._foreach_norm(xs, dtype=t.float64), aten._foreach_pow(2, xs), aten._foreach_lerp(xs, ys, 0.3)]
+        results += [aten._foreach_addcmul(xs, ys, ys, value) for value in (2, [2, 3])]
+        in_place = aten._foreach_sub_(xs, ys), aten._foreach_copy_(ys, xs)
+        return results, [type(each).__name__ for each in (*results, *in_place)], xs, ys
+
+    agree(program)
+
+
 def test_nodes_and_edges():
     def program(t):
         graph, seen = t.autograd.graph, []
@@ -191,5 +204,36 @@ def test_switches():
         seen += [t.autocast_increment_nesting(), t.autocast_decrement_nesting(), t.amp.is_autocast_available("cpu")]
         seen += [t.thread_safe_generator(), t.get_device_module("cpu").device_count(), t.accelerator.is_available()]
         return seen, t.cond(False, t.sin, t.cos, (t.ones(2),)), issubclass(t.AcceleratorError, RuntimeError)
+
+    agree(program)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_attention_switches():
+    def program(t):
+        cuda, attention = t.backends.cuda, importlib.import_module(f"{t.__name__}.nn.attention")
+        kinds = "flash", "math", "mem_efficient", "cudnn"
+
+        def switches():
+            return [getattr(cuda, f"{kind}_sdp_enabled")() for kind in kinds]
+
+        seen = []
+        for kind in kinds:
+            getattr(cuda, f"enable_{kind}_sdp")(False)
+            seen += switches()
+            getattr(cuda, f"enable_{kind}_sdp")(True)
+        for block in cuda.sdp_kernel(enable_math=False), attention.sdpa_kernel(attention.SDPBackend.MATH):
+            with block:
+                seen += switches()
+        return seen + switches(), isinstance(cuda.is_built(), bool)
+
+    agree(program)
+
+
+def test_interop_threads_and_fatal_errors():
+    def program(t):
+        with pytest.raises(RuntimeError, match="positive"):
+            t.set_num_interop_threads(0)
+        return t.get_num_interop_threads() > 0, [base.__name__ for base in t.FatalError.__mro__]
 
     agree(program)

@@ -44,11 +44,22 @@ def _cut(text: str, width: int | None) -> str:
     return text if width is None or len(text) <= width else f"{text[: max(width - 3, 0)]}..."
 
 
-def lines(events: Sequence[Any], figures: Columns, name_width: int | None, shapes_width: int | None) -> list[str]:
+def _cut_start(text: str, width: int) -> str:
+    return _cut(text[::-1], width)[::-1]
+
+
+def lines(
+    events: Sequence[Any], figures: Columns, name_width: int | None, shapes_width: int | None, source_width: int
+) -> list[str]:
     shown: Columns = {"Name": lambda event: _cut(event.key, name_width), **figures}
     if any(event.input_shapes for event in events):
         shown["Input Shapes"] = lambda event: _cut(str(event.input_shapes), shapes_width)
-    cells = [list(shown), *([cell(event) for cell in shown.values()] for event in events)]
+    if any(event.stack for event in events):
+        shown["Source Location"] = lambda event: _cut_start(event.stack[0], source_width) if event.stack else ""
+    cells = [list(shown)]
+    for event in events:
+        cells.append([cell(event) for cell in shown.values()])
+        cells += [[""] * (len(shown) - 1) + [_cut_start(call, source_width)] for call in event.stack[1:]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     titles, *rows = ("  ".join(map(str.rjust, row, widths)) for row in cells)
     rule = "  ".join("-" * width for width in widths)

@@ -9,16 +9,15 @@ from typing import Any, Self
 
 import rtensor
 from rtensor import _C
+from rtensor.autograd._call_tracer import CallTracer
 from rtensor.autograd.profiler_util import EventList, FunctionEventAvg, _assemble
 
 __all__ = ["EventList", "profile", "record_function"]
 
 
-def _refuse(**options: object) -> None:
-    if given := [name for name, value in options.items() if value]:
-        raise NotImplementedError(
-            f"profile: expected no {' or '.join(given)}, which is not supported; label code with record_function"
-        )
+def _refuse_flops(with_flops: bool) -> None:
+    if with_flops:
+        raise NotImplementedError("profile: expected no with_flops, which is not supported; record_shapes gives sizes")
 
 
 class profile:
@@ -28,6 +27,8 @@ class profile:
         use_device: With "cuda", each operator waits for the GPU to finish, and that wait is its device time.
         record_shapes: Whether to keep the shapes of the arguments.
         profile_memory: Whether to count the bytes that are allocated and freed.
+        with_stack: Whether to record the Python calls of the thread that starts it, which slows them.
+        with_modules: Has no effect: in PyTorch it concerns only TorchScript.
         use_kineto: Has no effect.
     """
 
@@ -44,24 +45,31 @@ class profile:
         with_modules: bool = False,
         use_kineto: bool = False,
     ) -> None:
-        _refuse(with_flops=with_flops, with_stack=with_stack, with_modules=with_modules)
+        _refuse_flops(with_flops)
         if use_device not in (None, "cpu", "cuda"):
             raise ValueError(f"profile: expected use_device to be 'cuda' or None, got {use_device!r}")
         self.enabled, self.record_shapes, self.profile_memory = enabled, record_shapes, profile_memory
         self._uses_gpu = (use_cuda or use_device == "cuda") and rtensor.cuda.is_available()
         self._events: EventList | None = None
+        self.with_stack = with_stack
+        self._tracer: CallTracer | None = None
         self._log: Any = None
         self._owner: int | None = None
 
     def __enter__(self) -> Self:
         if self.enabled:
+            tracer = CallTracer() if self.with_stack else None
             if not _C._start_profiler(self.record_shapes, self.profile_memory, self._uses_gpu):
                 raise RuntimeError("profile: expected no other profiler to be running, got one")
-            self._events, self._log, self._owner = None, None, os.getpid()
+            self._events, self._log, self._owner, self._tracer = None, None, os.getpid(), tracer
+            if tracer is not None:
+                tracer.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._owner == os.getpid():
+            if self._tracer is not None:
+                self._tracer.stop()
             _C._stop_profiler()
             self._log, self._owner = _C._take_profile(), None
 
@@ -81,8 +89,8 @@ class profile:
         return self.function_events.self_cpu_time_total
 
     def key_averages(self, group_by_input_shape: bool = False, group_by_stack_n: int = 0) -> EventList:
-        """The sums for each name, or for each name and list of input shapes. No event has a stack to group by."""
-        return self.function_events.key_averages(group_by_input_shape)
+        """The sums for each name; see `EventList.key_averages`."""
+        return self.function_events.key_averages(group_by_input_shape, group_by_stack_n)
 
     def total_average(self) -> FunctionEventAvg:
         """The sums over all events."""

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
-from rtensor.autograd import _profile_table
+from rtensor.autograd import _call_tracer, _profile_table
 
 __all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "Interval"]
 
@@ -42,6 +42,7 @@ class _Totals:
 
     key: str
     input_shapes: list[list[int]]
+    stack: list[str]
     is_user_annotation = False
     count = cpu_memory_usage = self_cpu_memory_usage = device_memory_usage = self_device_memory_usage = 0
     cpu_time_total = self_cpu_time_total = device_time_total = self_device_time_total = 0.0
@@ -66,7 +67,7 @@ class FunctionEvent(_Totals):
 
     def __init__(self, id: int, name: str, thread: int, time_range: Interval, input_shapes: list[list[int]]) -> None:
         self.id, self.name, self.key, self.thread, self.time_range = id, name, name, thread, time_range
-        self.input_shapes, self.count = input_shapes, 1
+        self.input_shapes, self.count, self.stack = input_shapes, 1, []
         self.cpu_time_total = self.self_cpu_time_total = time_range.elapsed_us()
         self.cpu_parent: FunctionEvent | None = None
         self.cpu_children: list[FunctionEvent] = []
@@ -75,8 +76,8 @@ class FunctionEvent(_Totals):
 class FunctionEventAvg(_Totals):
     """The sums over the events of one `key`."""
 
-    def __init__(self, key: str = "", input_shapes: Sequence[list[int]] = ()) -> None:
-        self.key, self.input_shapes = key, list(input_shapes)
+    def __init__(self, key: str = "", input_shapes: Sequence[list[int]] = (), stack: Sequence[str] = ()) -> None:
+        self.key, self.input_shapes, self.stack = key, list(input_shapes), list(stack)
 
     def add(self, other: FunctionEvent | FunctionEventAvg) -> Self:
         """Count `other` in."""
@@ -93,20 +94,22 @@ class EventList(list[Any]):
         super().__init__(events)
         self._has_memory, self._has_device = profile_memory, use_device
         self._allocations: list[tuple[int, float, int, bool]] = []
+        self._calls: list[FunctionEvent] = []
 
     @property
     def self_cpu_time_total(self) -> float:
         """The time that the events cover, added over threads."""
         return float(sum(event.self_cpu_time_total for event in self))
 
-    def key_averages(self, group_by_input_shapes: bool = False) -> EventList:
-        """A `FunctionEventAvg` for each name, or for each name and list of input shapes."""
-        groups: dict[tuple[str, str], FunctionEventAvg] = {}
+    def key_averages(self, group_by_input_shapes: bool = False, group_by_stack_n: int = 0) -> EventList:
+        """A `FunctionEventAvg` for each name, split by input shapes and by that many innermost calls if asked."""
+        groups: dict[tuple[str, ...], FunctionEventAvg] = {}
         for event in self:
             shapes = event.input_shapes if group_by_input_shapes else []
             name = "ProfilerStep*" if event.key.startswith("ProfilerStep#") else event.key
-            if (key := (name, str(shapes))) not in groups:
-                groups[key] = FunctionEventAvg(name, shapes)
+            stack = event.stack[:group_by_stack_n]
+            if (key := (name, str(shapes), *stack)) not in groups:
+                groups[key] = FunctionEventAvg(name, shapes, stack)
             groups[key].add(event)
         return EventList(groups.values(), profile_memory=self._has_memory, use_device=self._has_device)
 
@@ -139,7 +142,8 @@ class EventList(list[Any]):
         if not self:
             return ""
         columns = _profile_table.columns(self.self_cpu_time_total, self._has_memory, self._has_device)
-        rows, widths = rows if row_limit < 0 else rows[:row_limit], (max_name_column_width, max_shapes_column_width)
+        rows = rows if row_limit < 0 else rows[:row_limit]
+        widths = max_name_column_width, max_shapes_column_width, max_src_column_width
         total = f"Self CPU time total: {_profile_table.duration(self.self_cpu_time_total)}"
         return "\n".join([*([header] if header else []), *_profile_table.lines(rows, columns, *widths), total, ""])
 
@@ -148,7 +152,7 @@ class EventList(list[Any]):
 
     def _trace(self) -> dict[str, Any]:
         process, records, held = os.getpid(), [], [0, 0]
-        for event in self:
+        for event, is_call in [*((event, False) for event in self), *((call, True) for call in self._calls)]:
             if not isinstance(event, FunctionEvent):
                 raise TypeError("export_chrome_trace: expected events, got their averages")
             if event.name == "[memory]":
@@ -156,7 +160,7 @@ class EventList(list[Any]):
             details: dict[str, Any] = {"Input Dims": event.input_shapes} if event.input_shapes else {}
             if self._has_device:
                 details["GPU wait (us)"] = event.device_time_total
-            kind = "user_annotation" if event.is_user_annotation else "cpu_op"
+            kind = "python_function" if is_call else "user_annotation" if event.is_user_annotation else "cpu_op"
             where = {"pid": process, "tid": event.thread, "ts": event.time_range.start}
             records.append(
                 {"ph": "X", "cat": kind, "name": event.name, **where, "dur": event.cpu_time_total, "args": details}
@@ -215,6 +219,16 @@ def _innermost(events: list[FunctionEvent], time: float) -> FunctionEvent | None
     return event
 
 
+def _add_stacks(events: list[FunctionEvent], calls: list[FunctionEvent]) -> None:
+    """They are one thread's. A stack begins with the innermost call."""
+    _nest(calls)
+    for event in events:
+        call = _innermost(calls, event.time_range.start)
+        while call is not None:
+            event.stack.append(call.name)
+            call = call.cpu_parent
+
+
 def _assemble(
     spans: list[tuple[str, int, int, int, int, int, list[list[int]]]],
     allocations: list[tuple[int, int, int, bool]],
@@ -227,11 +241,17 @@ def _assemble(
     threads: dict[int, list[FunctionEvent]] = {}
     for name, kind, thread, start, returned, end, shapes in sorted(spans, key=lambda span: (span[3], -span[5])):
         event = FunctionEvent(len(events), _name(name, kind), thread, Interval(start / 1e3, end / 1e3), shapes)
+        if name.startswith(_call_tracer.MARK):
+            event.name = event.key = name.removeprefix(_call_tracer.MARK)
+            events._calls.append(event)
+            continue
         event.is_user_annotation, event.self_device_time_total = kind == _LABEL, (end - returned) / 1e3
         events.append(event)
         threads.setdefault(thread, []).append(event)
     for own in threads.values():
         _nest(own)
+    if events._calls:
+        _add_stacks(threads.get(events._calls[0].thread, []), events._calls)
     events._allocations = [(thread, time / 1e3, change, is_gpu) for thread, time, change, is_gpu in allocations]
     for thread, time, change, is_gpu in events._allocations:
         if (owner := _innermost(threads.get(thread, []), time)) is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rtensor import _C, _aten_names
+from rtensor import _C, _aten_names, _foreach
 from rtensor._C import Tensor
 from rtensor.library._operators import OpOverload
 from rtensor.library._schema import Misfit
@@ -91,6 +91,17 @@ def _slice(self: Tensor, dim: int = 0, start: int | None = None, end: int | None
 
 def _index(self: Tensor, indices: list[Tensor | None]) -> Tensor:
     return self[tuple(slice(None) if index is None else index for index in indices)]
+
+
+def _over_lists(function: Callable[..., Any], parameters: list[_Parameter]) -> Callable[..., Any]:
+    """A `_foreach_` function knows only its options by ATen's names, and returns its list if it works in place."""
+
+    def call(**bound: Any) -> list[Tensor] | None:
+        operands = [bound.pop(each.name) for each in parameters if not each.has_default]
+        results = function(*operands, **bound)
+        return None if function.__name__.endswith("_") else list(results)
+
+    return call
 
 
 # These have no row, and take ATen's own parameters.
@@ -177,7 +188,8 @@ def overloads() -> Iterator[OpOverload]:
         name, *words = line.split()
         parameters = [_Parameter.parse(word) for word in words if ":" in word]
         outputs = [word for word in words if ":" not in word]
-        if function := _COMPOSED.get(name):
+        listwise = None if outputs else _foreach.FUNCTIONS.get(name.partition(".")[0])
+        if function := _over_lists(listwise, parameters) if listwise else _COMPOSED.get(name):
             yield _Builtin(name, parameters, [], _Target(function, {each.name: each.name for each in parameters}))
             continue
         targets = [

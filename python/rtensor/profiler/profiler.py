@@ -92,6 +92,8 @@ class profile:
         on_trace_ready: Called with this profiler at the end of each cycle of recording.
         record_shapes: Whether to keep the shapes of the arguments.
         profile_memory: Whether to count the bytes that are allocated and freed.
+        with_stack: Whether to record the Python calls of the thread that starts it, which slows them.
+        with_modules: Has no effect: in PyTorch it concerns only TorchScript.
         acc_events: Whether `events` and `key_averages` cover every cycle, not just the last.
     """
 
@@ -108,12 +110,13 @@ class profile:
         with_modules: bool = False,
         acc_events: bool = False,
     ) -> None:
-        recording._refuse(with_flops=with_flops, with_stack=with_stack, with_modules=with_modules)
+        recording._refuse_flops(with_flops)
         self.activities = set(activities or supported_activities())
         if not self.activities <= set(ProfilerActivity):
             raise TypeError(f"profile: expected members of ProfilerActivity, got {self.activities}")
         self.schedule, self.on_trace_ready, self.acc_events = schedule, on_trace_ready, acc_events
         self.record_shapes, self.profile_memory, self.step_num = record_shapes, profile_memory, 0
+        self.with_stack = with_stack
         self.current_action = ProfilerAction.NONE
         self._running: recording.profile | None = None
         self._finished: list[recording.profile] = []
@@ -158,7 +161,10 @@ class profile:
         if self._running is None:
             device = "cuda" if ProfilerActivity.CUDA in self.activities else None
             self._running = recording.profile(
-                use_device=device, record_shapes=self.record_shapes, profile_memory=self.profile_memory
+                use_device=device,
+                record_shapes=self.record_shapes,
+                profile_memory=self.profile_memory,
+                with_stack=self.with_stack,
             ).__enter__()
         if self.schedule:
             self._label = recording.record_function(f"ProfilerStep#{self.step_num}").__enter__()
@@ -190,8 +196,8 @@ class profile:
         return EventList(events, profile_memory=last._has_memory, use_device=last._has_device)
 
     def key_averages(self, group_by_input_shape: bool = False, group_by_stack_n: int = 0) -> EventList:
-        """The sums for each name, or for each name and list of input shapes. No event has a stack to group by."""
-        return self.events().key_averages(group_by_input_shape)
+        """The sums for each name; see `EventList.key_averages`."""
+        return self.events().key_averages(group_by_input_shape, group_by_stack_n)
 
     def add_metadata(self, key: str, value: str) -> None:
         """Put a string in the trace, under `key`."""

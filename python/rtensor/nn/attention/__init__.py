@@ -6,6 +6,8 @@ import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rtensor.backends import cuda
+
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
 
@@ -29,7 +31,10 @@ def sdpa_kernel(backends: list[SDPBackend] | SDPBackend, set_priority: bool = Fa
 
     Attention picks its own kernel, and whichever is named it takes every mask and dtype and has a second derivative.
     """
-    for backend in backends if isinstance(backends, list) else [backends]:
+    chosen = backends if isinstance(backends, list) else [backends]
+    for backend in chosen:
         if not isinstance(backend, SDPBackend):
             raise AssertionError(f"sdpa_kernel: expected an SDPBackend or a list of them, got {backend!r}")
-    yield
+    switched = SDPBackend.FLASH_ATTENTION, SDPBackend.MATH, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+    with cuda.sdp_kernel(*(backend in chosen for backend in switched)):
+        yield
