@@ -105,8 +105,8 @@ template <class T> constexpr bool is_complex = is_same<T, c64> || is_same<T, c12
 template <class T> constexpr bool is_half = is_same<T, Half> || is_same<T, BFloat16>;
 
 // The type that arithmetic on a stored one is done in, and the one that long sums are carried in.
-template <class T>
-using Computed = If<is_half<T> || is_float8<T>, float, If<is_same<T, Bool>, bool, If<is_same<T, c32>, c64, T>>>;
+template <class T> using Computed =
+    If<is_half<T> || is_float8<T>, float, If<is_same<T, Bool>, bool, If<is_same<T, c32>, c64, T>>>;
 template <class T> using Widest = If<is_complex<Computed<T>>, c128, If<is_float<Computed<T>>, double, i64>>;
 
 inline double infinity() { return same_bits<double>(0x7ffull << 52); }
