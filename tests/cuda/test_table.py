@@ -13,6 +13,7 @@ import rtensor as torch
 from arrays import EPSILON, INEXACT, assert_close, contiguous, gapped, to_numpy, transposed
 from calls import LEAST_TOLERANCE, ROUNDINGS, Call, as_list, drawn, flattened
 from samples import SAMPLES
+from table import routes
 from test_operators import DOUBLES, check_forms, each, routes_of, run
 
 LARGEST_SCALAR = 16
@@ -162,6 +163,8 @@ def test_gradients(sample, emulator_if_any, data):
 @pytest.mark.parametrize("name", sorted(HOST_TRIPS))
 def test_a_listed_operator_does_use_the_host(name, emulator):
     """So the list stays true, and the counters are shown to notice a trip."""
-    matrix = torch.rand(4, 4, device="cuda")
+    matrix, counts = torch.rand(4, 4, device="cuda"), torch.arange(1, 5, dtype=torch.int32, device="cuda")
+    args = {"linalg_ldl_solve": (matrix, counts, matrix)}.get(name, (matrix,))
+    args, kwargs = ((matrix, matrix.expand(4, 4, 4)), {"offs": counts}) if "grouped" in name else (args, {})
     with pytest.raises(AssertionError, match="used the host"), staying_on_the_gpu(emulator, "unlisted"):
-        getattr(torch.linalg, name.removeprefix("linalg_"))(matrix)
+        routes(name, args, kwargs)[0](args, kwargs)

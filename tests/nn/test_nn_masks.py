@@ -87,3 +87,11 @@ def test_a_normalised_output_projection_follows_its_parameters():
     nn.utils.weight_norm(layer.out_proj)
     nn.init.zeros_(layer.out_proj.weight_g)
     assert not layer(x, x, x)[0].any()
+
+
+def test_a_mask_is_not_lost_in_the_rounding_of_large_scores():
+    one, keys = torch.ones(1, 1, dtype=torch.bfloat16), torch.full((2, 1), 512.0, dtype=torch.bfloat16)
+    mask = torch.tensor([[0, 1]], dtype=torch.bfloat16)
+    arguments = one, keys, keys, 1, 1, one.expand(3, 1), None, None, None, False, 0.0, one, None
+    _, weights = nn.functional.multi_head_attention_forward(*arguments, attn_mask=mask)
+    torch.testing.assert_close(weights, mask.softmax(-1))

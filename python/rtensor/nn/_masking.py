@@ -30,8 +30,10 @@ def clean_padding(input: Tensor, padding: Tensor, batch_first: bool) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float) -> tuple[Tensor, Tensor]:
     """The output and the weights of attention with scaled queries. Minus infinity in `mask` hides a key."""
+    # A score in half precision may be off by more than the mask adds to it.
+    q, k = (x.to(rtensor.promote_types(x.dtype, rtensor.float32)) for x in (q, k))
     scores = q @ k.mT
-    weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
+    weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1).to(v.dtype), dropout)
     output = weights @ v
     if mask is None or output.is_meta or math.isfinite(sum(x.detach().sum(dtype=rtensor.float32) for x in (output, k))):
         return output, weights
@@ -41,7 +43,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float)
     is_finite = k.isfinite()
     scores = rtensor.where(is_finite.all(-1).unsqueeze(-2), q @ k.where(is_finite, 0.0).mT, scores.detach())
     scores = (scores + mask).masked_fill(is_hidden, -math.inf).masked_fill(is_hidden.all(-1, keepdim=True), 0.0)
-    weights = functional.dropout(scores.softmax(-1).masked_fill(is_hidden, 0.0), dropout)
+    weights = functional.dropout(scores.softmax(-1).to(v.dtype).masked_fill(is_hidden, 0.0), dropout)
     is_finite = v.isfinite()
     is_spoilt = (~is_hidden).to(v.dtype) @ (~is_finite).to(v.dtype) > 0
     return rtensor.where(is_spoilt, (weights @ v).detach(), weights @ v.where(is_finite, 0.0)), weights

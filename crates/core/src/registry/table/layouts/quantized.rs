@@ -28,7 +28,7 @@ ops! {
     /// passes unchanged wherever nothing was clamped.
     fake_quantize_per_tensor_affine(input: Tensor, scale: f64, zero_point: i64, quant_min: i64, quant_max: i64)
         [Function] => {
-        let number = |value: Scalar| Tensor::from_scalars([value].into_iter(), &[], value.dtype().widest());
+        let number = |value: Scalar| Tensor::full(&[], value, input.options().with_dtype(value.dtype().widest()));
         input.fake_quantize([&number(scale.into())?, &number(zero_point.into())?], None, [quant_min, quant_max])
     };
     /// With the scale and the zero point in tensors, which get no gradient.
