@@ -96,7 +96,8 @@ def options_by_keyword(
     if not _PARAMETERS:
         entries = (entry for entry in _C._table() if entry.module == "nn.functional")
         chosen = (entry for entry in entries if not entry.name.endswith("_") and entry.name not in _AS_WRITTEN.split())
-        _PARAMETERS.update({entry.name: [overload.params for overload in entry.overloads] for entry in chosen})
+        for entry in chosen:  # `out` is no option of PyTorch's Python functions
+            _PARAMETERS[entry.name] = [[x for x in each.params if x.name != "out"] for each in entry.overloads]
     # The overload with the most options comes first. A call that fits none is left for the function to refuse.
     for params in sorted(_PARAMETERS.get(function.__name__, []), key=lambda each: -sum(bool(x.default) for x in each)):
         given = dict(zip((param.name for param in params if not param.keyword_only), args, strict=False))

@@ -92,8 +92,12 @@ def upgrade_module(module: Any) -> None:
     state = vars(module)
     if "_is_full_backward_hook" in state or "_modules" not in state:
         return
+    from rtensor.nn.modules import Linear, MultiheadAttention
+    from rtensor.nn.modules.linear import NonDynamicallyQuantizableLinear
     from rtensor.nn.modules.module import _fresh_state
 
+    if isinstance(module, MultiheadAttention) and type(state["_modules"].get("out_proj")) is Linear:
+        state["_modules"]["out_proj"].__class__ = NonDynamicallyQuantizableLinear
     state.update(_fresh_state() | state)
     for name in (*state["_parameters"], *state["_buffers"], *state["_modules"]):
         state.pop(name, None)

@@ -213,7 +213,7 @@ def test_the_catalogue():
 
 
 def test_builtins_describe_themselves():
-    assert str(inspect.signature(F.linear)) == "(input, weight, bias=None)"
+    assert str(inspect.signature(F.linear)) == "(input, weight, bias=None, *, out=None)"
     assert (F.linear.__module__, torch.tensor.__module__) == ("rtensor.nn.functional", "rtensor")
     assert pickle.loads(pickle.dumps(torch.tensor)) is torch.tensor
 

@@ -188,7 +188,9 @@ def test_initialisers(name):
     assert getattr(nn.init, name)(x, *[0.5] * (name in ("constant_", "sparse_"))) is x
 
 
-OPTIMISERS = [x for x in vars(torch.optim).values() if isinstance(x, type) and x.__name__ not in ("Optimizer", "LBFGS")]
+# LBFGS branches on values, and SparseAdam takes no dense gradient.
+LEFT_OUT = "Optimizer", "LBFGS", "SparseAdam"
+OPTIMISERS = [x for x in vars(torch.optim).values() if isinstance(x, type) and x.__name__ not in LEFT_OUT]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -196,7 +198,8 @@ OPTIMISERS = [x for x in vars(torch.optim).values() if isinstance(x, type) and x
 def test_a_training_step(optimiser, dtype):
     with torch.device("meta"):
         model, x = nn.TransformerEncoderLayer(8, 2, 16, dtype=dtype), torch.empty(5, 3, 8, dtype=dtype)
-        stepper, padding = optimiser(model.parameters(), lr=0.1), torch.zeros(3, 5, dtype=torch.bool)
+        taken = [p for p in model.parameters() if p.dim() == 2 or optimiser is not torch.optim.Muon]
+        stepper, padding = optimiser(taken, lr=0.1), torch.zeros(3, 5, dtype=torch.bool)
         for is_reentrant in (False, True):
             y = checkpoint(model, x.requires_grad_(), None, padding, use_reentrant=is_reentrant)
             (y.sum() + model.self_attn(x, x, x, padding)[1].sum()).backward()

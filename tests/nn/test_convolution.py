@@ -117,3 +117,12 @@ def test_valid_padding_is_none():
 def test_refusals(call):
     with pytest.raises(RuntimeError, match="expected"):
         call(torch.ones(1, 2, 4, 4), torch.ones(2, 2, 2, 2))
+
+
+def test_a_complex_result_may_be_channels_last():
+    torch.manual_seed(0)
+    images, weight = torch.randn(1, 2, 3, 5, dtype=torch.complex64), torch.randn(2, 2, 1, 3, dtype=torch.complex64)
+    for batch in images, images[:, :1]:
+        filters = weight[: batch.shape[1]]
+        reordered = filters.contiguous(memory_format=torch.channels_last)
+        torch.testing.assert_close(torch.conv_transpose2d(batch, reordered), torch.conv_transpose2d(batch, filters))

@@ -107,11 +107,14 @@ def test_meta_tensors(writer, reader, options):
 
 def test_each_class_has_the_path_that_pytorch_gives_it():
     packages = [each.name for each in pkgutil.walk_packages(rtensor.__path__, "rtensor.") if each.ispkg]
-    for package in {"rtensor", *packages} - {"rtensor.array_api", "rtensor.th", "rtensor.thc"}:
+    # PyTorch's tensorboard package cannot be imported without TensorBoard.
+    apart = {"rtensor.array_api", "rtensor.th", "rtensor.thc", "rtensor.utils.tensorboard"}
+    for package in {"rtensor", *packages} - apart:
         ours, theirs = importlib.import_module(package), importlib.import_module(package.replace("rtensor", "torch"))
         for name in dir(ours):
             cls, twin = getattr(ours, name), getattr(theirs, name, None)
-            if isinstance(cls, type) and twin is not None and cls.__name__ == name and "rtensor" in cls.__module__:
+            is_ours = isinstance(cls, type) and "rtensor" in cls.__module__
+            if is_ours and cls.__name__ == name == getattr(twin, "__name__", None):
                 assert _names.for_pytorch(cls.__module__, cls.__name__) == (twin.__module__, twin.__name__)
                 assert name == "device" or _names.resolve(twin.__module__, twin.__name__) is cls
 

@@ -34,7 +34,9 @@ OPTIONS = {"softplus": {"threshold": 1000}}
 MANUAL = (Path(__file__).parents[2] / "docs/numerics.md").read_text(encoding="utf-8")
 BOUNDS = {
     name: float(bound)
-    for names, bound in re.findall(r"^\| (`.*`) \| ([\d.]+) \|", MANUAL, re.MULTILINE)
+    for names, bound in re.findall(
+        r"^\| (`.*`) \| ([\d.]+) \|", MANUAL.partition("## Elementary functions")[2], re.MULTILINE
+    )
     for name in re.findall(r"`(\w+)`", names)
 }
 

@@ -29,20 +29,30 @@ STAND_INS: dict[Name, Any] = {
 }
 
 
-# The few classes whose path is not PyTorch's: for each of our packages, the modules below it where PyTorch has them.
+# The few classes whose path is not PyTorch's: for each of our modules, the modules where PyTorch has them.
 _HOMES = {
     "rtensor": {
-        "_C": "Generator",
-        "storage": "TypedStorage UntypedStorage",
-        "autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
+        "torch._C": "Generator",
+        "torch.storage": "TypedStorage UntypedStorage",
+        "torch.autograd.grad_mode": "enable_grad inference_mode no_grad set_grad_enabled",
     },
-    "rtensor.cuda.amp": {"grad_scaler": "GradScaler"},
-    "rtensor.distributed": {"distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"},
+    "rtensor.cuda.amp": {"torch.cuda.amp.grad_scaler": "GradScaler"},
+    "rtensor.distributed": {
+        "torch.distributed.distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"
+    },
+    "rtensor.library": {"torch._library.custom_ops": "CustomOpDef"},
+    "rtensor.optim.adafactor": {"torch.optim": "Adafactor"},
+    "rtensor.optim.muon": {"torch.optim": "Muon"},
+    "rtensor.profiler.profiler": {"torch._C._profiler": "ProfilerActivity"},
+    "rtensor.utils.data": {
+        "torch.utils.data.datapipes.datapipe": "DataChunk IterDataPipe MapDataPipe",
+        "torch.utils.data.datapipes._decorator": "functional_datapipe",
+    },
 }
 _OUR_OWN = re.compile(r"rtensor(\.(array_api|native|safetensors|serialization|thc?)\b|.*\._)")
 
 _THEIRS: dict[Name, Name] = {
-    (package, name): (f"torch{package.removeprefix('rtensor')}.{home}", name)
+    (package, name): (home, name)
     for package, homes in _HOMES.items()
     for home, names in homes.items()
     for name in names.split()

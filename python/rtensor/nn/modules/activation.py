@@ -10,7 +10,7 @@ from rtensor.nn._multi_head import Attention
 from rtensor.nn.modules import _hooks
 from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, check_rank, new_parameter
 from rtensor.nn.modules._members import member
-from rtensor.nn.modules.linear import Linear
+from rtensor.nn.modules.linear import Linear, NonDynamicallyQuantizableLinear
 from rtensor.nn.modules.module import Module
 from rtensor.nn.parameter import Parameter
 
@@ -387,7 +387,7 @@ class MultiheadAttention(Module):
             ("bias_v", [1, 1, embed_dim], add_bias_kv),
         ]:
             self.register_parameter(name, new_parameter(shape, device, dtype) if is_present else None)
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:

@@ -183,7 +183,7 @@ impl Checked {
         let solve = |a, b, bias: Option<Tensor>| self.solve(unknown, [a, b], bias.as_ref());
         let real = solve(&a_re, &b_re, bias_re)?.sub(&solve(&a_im, &b_im, None)?)?;
         let imaginary = solve(&a_re, &b_im, bias_im)?.add(&solve(&a_im, &b_re, None)?)?;
-        stack(&[real, imaginary], -1)?.view_as_complex()?.copied_as(a.options(), Some(self.format))
+        stack(&[real, imaginary], -1)?.contiguous()?.view_as_complex()?.copied_as(a.options(), Some(self.format))
     }
 }
 
