@@ -17,6 +17,10 @@ WRAPPERS: set[Callable[..., Any]] = set()
 # These give a tensor that exists already, and a view in its place would hide that.
 NOT_WRAPPED = frozenset(vars(Tensor)[name].__get__ for name in ("grad", "_base"))
 
+has_torch_function = _C._has_torch_function
+has_torch_function_unary = _C._has_torch_function_unary
+has_torch_function_variadic = _C._has_torch_function_variadic
+
 
 def handle_torch_function(
     public_api: Callable[..., Any], relevant_args: Iterable[object], /, *args: Any, **kwargs: Any

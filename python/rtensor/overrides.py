@@ -11,10 +11,12 @@ from typing import Any, ParamSpec, Self, TypeVar
 import rtensor
 from rtensor import _C, _dispatch
 from rtensor._C import Tensor
-from rtensor._C import _has_torch_function as has_torch_function
-from rtensor._C import _has_torch_function_unary as has_torch_function_unary
-from rtensor._C import _has_torch_function_variadic as has_torch_function_variadic
-from rtensor._dispatch import handle_torch_function
+from rtensor._dispatch import (
+    handle_torch_function,
+    has_torch_function,
+    has_torch_function_unary,
+    has_torch_function_variadic,
+)
 
 __all__ = [
     "BaseTorchFunctionMode",

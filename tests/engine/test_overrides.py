@@ -203,6 +203,17 @@ def test_functions_of_ones_own():
     assert [overrides.is_tensor_like(x) for x in (duck, torch.ones(1), 1)] == [True, True, False]
 
 
+def test_a_function_written_as_those_of_nn_functional_are():
+    def double(x):
+        if F.has_torch_function_unary(x):
+            return F.handle_torch_function(double, (x,), x)
+        return x * 2
+
+    duck, one = Duck(), torch.ones(1)
+    assert double(duck) == (double, (duck,), {}) and double(one).item() == 2
+    assert F.has_torch_function([one, duck]) and not F.has_torch_function_variadic(one, None)
+
+
 def test_the_catalogue():
     names = [overrides.resolve_name(f) for f in (torch.linalg.inv, F.relu, Tensor.T.__get__, len)]
     assert names == ["torch.linalg.inv", "torch.nn.functional.relu", "torch.Tensor.T.__get__", None]

@@ -1,6 +1,12 @@
 """Layers and losses as plain functions."""
 
 from rtensor import _C, _ops
+from rtensor._dispatch import (  # noqa: F401
+    handle_torch_function,
+    has_torch_function,
+    has_torch_function_unary,
+    has_torch_function_variadic,
+)
 from rtensor.nn._composed_losses import linear_cross_entropy, triplet_margin_with_distance_loss
 from rtensor.nn._multi_head import multi_head_attention_forward
 

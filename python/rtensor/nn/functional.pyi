@@ -7,6 +7,10 @@ from rtensor import return_types
 from rtensor._C import Generator, Tensor, TypedStorage, UntypedStorage, layout, memory_format
 from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Number, Operand, Options, QScheme
 
+from rtensor._dispatch import handle_torch_function as handle_torch_function
+from rtensor._dispatch import has_torch_function as has_torch_function
+from rtensor._dispatch import has_torch_function_unary as has_torch_function_unary
+from rtensor._dispatch import has_torch_function_variadic as has_torch_function_variadic
 from rtensor.nn._composed_losses import linear_cross_entropy as linear_cross_entropy
 from rtensor.nn._composed_losses import triplet_margin_with_distance_loss as triplet_margin_with_distance_loss
 from rtensor.nn._multi_head import multi_head_attention_forward as multi_head_attention_forward
