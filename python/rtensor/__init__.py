@@ -6,7 +6,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _tensor, _tensor_extras
+from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _storage_methods, _tensor, _tensor_extras
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn

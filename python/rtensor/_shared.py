@@ -18,7 +18,7 @@ from rtensor._C import UntypedStorage
 _MOST_SLOTS, _MOST_PACKED_BYTES, _LEAST_SLOT_BYTES = 64, 4 << 20, 64
 # `select` cannot watch a descriptor from this one on, so the lower ones are left to the program.
 _FIRST_HIGH = 1024
-_FEW_SEGMENTS = 128
+_FEW_DESCRIPTORS = 128
 
 
 def new_file(size: int) -> int:
@@ -36,13 +36,18 @@ def new_file(size: int) -> int:
     return descriptor
 
 
-def _kept_copy(descriptor: int) -> int:
-    if len(_segments) >= _FEW_SEGMENTS:
+def kept_copy(descriptor: int) -> int:
+    """A copy to keep for long. Once many are open it is a high one, for which the soft limit is raised."""
+    if (copy := os.dup(descriptor)) < _FEW_DESCRIPTORS:
+        return copy
+    os.close(copy)
+    with contextlib.suppress(OSError):
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_HIGH)
+    with contextlib.suppress(OSError, ValueError):  # at the hard limit, a low one will do
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(OSError, ValueError):  # at the hard limit, a low one will do
-            if 0 <= soft <= (needed := _FIRST_HIGH + len(_segments)):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (2 * needed if hard < 0 else min(2 * needed, hard), hard))
-            return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_HIGH)
+        wanted = 2 * max(soft, _FIRST_HIGH)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_HIGH)
     return os.dup(descriptor)
 
 
@@ -51,7 +56,7 @@ class Segment:
 
     def __init__(self, descriptor: int, size: int, filename: str | None) -> None:
         self.size, self.filename, self.mapping = size, filename, _C._Mapping(descriptor, size, False)
-        self.descriptor = _kept_copy(descriptor)
+        self.descriptor = kept_copy(descriptor)
         weakref.finalize(self, os.close, self.descriptor).atexit = False
 
     def storage(self, offset: int, size: int) -> UntypedStorage:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import os
+import stat
+import time
 
 import rtensor
 from rtensor import _C, _layouts
@@ -53,14 +56,33 @@ def _is_storage_shared(self: UntypedStorage | TypedStorage) -> bool:
     return _C._keeper_of(self.untyped()) is not None
 
 
+def _new_shared(size: int, *, device: _C.device | str = "cpu") -> UntypedStorage:
+    return _share_storage(UntypedStorage(size, device=device))
+
+
+def _new_shared_typed(self: TypedStorage, size: int, *, device: _C.device | str = "cpu") -> TypedStorage:
+    return _share_storage(TypedStorage(size, dtype=self.dtype, device=device))
+
+
 def _filename(self: UntypedStorage | TypedStorage) -> str | None:
     """The file that `from_file` mapped with `shared=True`, or None."""
     return getattr(getattr(_C._keeper_of(self.untyped()), "segment", None), "filename", None)
 
 
+def _wait_for_a_later_stamp(status: os.stat_result) -> None:
+    """File times advance in ticks, so a write that comes in the same tick as the last one would go unnoticed."""
+    tick = 10**7 if status.st_mtime_ns % 10**9 else 2 * 10**9
+    if 0 <= (age := time.time_ns() - status.st_mtime_ns) < tick:
+        time.sleep((tick - age) / 10**9)
+
+
 def storage_from_file(filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
-    """The first `nbytes` bytes of a file: a copy, or if `shared` the file itself, made or lengthened as needed."""
-    from rtensor import _memory, _shared
+    """The first `nbytes` bytes of a file: if `shared`, the file itself, made or lengthened as needed.
+
+    Otherwise each slice is read into memory when it is taken, and any other use reads the rest. What has been read no
+    longer depends on the file. Reading more raises RuntimeError if the file has been written to in the meantime.
+    """
+    from rtensor import _shared
 
     if nbytes < 0:
         raise RuntimeError(f"from_file: expected a size of at least 0, got {nbytes}")
@@ -69,14 +91,20 @@ def storage_from_file(filename: str | os.PathLike[str], shared: bool = False, nb
         return UntypedStorage()
     try:
         descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o600)
-        with open(descriptor, "rb") as file:
-            if (size := os.fstat(descriptor).st_size) < nbytes and not shared:
-                raise RuntimeError(f"from_file: expected at least {nbytes} bytes in {filename}, got {size}")
-            if not shared:
-                return _memory.read_storage(file, nbytes)
-            if size < nbytes:
-                os.ftruncate(descriptor, nbytes)
-            return _share_storage(_shared.segment_of(os.dup(descriptor), nbytes, filename).storage(0, nbytes))
+        try:
+            status = os.fstat(descriptor)
+            if shared:
+                if status.st_size < nbytes:
+                    os.ftruncate(descriptor, nbytes)
+                return _share_storage(_shared.segment_of(os.dup(descriptor), nbytes, filename).storage(0, nbytes))
+            if status.st_size < nbytes or not stat.S_ISREG(status.st_mode):
+                got = status.st_size if stat.S_ISREG(status.st_mode) else "no ordinary file"
+                raise RuntimeError(f"from_file: expected at least {nbytes} bytes in {filename}, got {got}")
+            _wait_for_a_later_stamp(status)
+            name, size = repr(filename), operator.index(nbytes)
+            return UntypedStorage._of_file(_shared.kept_copy(descriptor), name, size)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise RuntimeError(f"from_file: expected a file that can be opened and read, got {error}") from error
 
@@ -106,4 +134,6 @@ for _class in (UntypedStorage, TypedStorage):
     _class.share_memory_ = _share_storage  # type: ignore[method-assign]
     _class.is_shared = _is_storage_shared  # type: ignore[method-assign]
     _class.filename = property(_filename)  # type: ignore[method-assign, assignment]
+UntypedStorage._new_shared = staticmethod(_new_shared)  # type: ignore[attr-defined]
+TypedStorage._new_shared = _new_shared_typed  # type: ignore[attr-defined]
 UntypedStorage.from_file = staticmethod(storage_from_file)  # type: ignore[method-assign]

@@ -1,4 +1,4 @@
-"""The legacy types of storages, such as `LongStorage`, and the methods of storages that are simplest in Python."""
+"""The legacy types of storages, such as `LongStorage`."""
 
 from __future__ import annotations
 
@@ -41,13 +41,16 @@ class StorageType(type):
         """The dtype, or for a quantized one that of its integers."""
         return _INTEGERS[cls.dtype] if isinstance(cls.dtype, _C.quantized_dtype) else cls.dtype
 
-    def __call__(cls, source: int | Sequence[complex] = 0, /) -> _C.TypedStorage:
-        if isinstance(source, int):
-            return rtensor.empty(source, dtype=cls.stored, device="cpu").storage()
-        values = rtensor.tensor(source, dtype=cls.stored, device="cpu")
-        if values.dim() != 1:
-            raise TypeError(f"{cls.__name__}: expected a size or a flat sequence, got shape {list(values.shape)}")
-        return values.storage()
+    def __call__(cls, source: int | Sequence[complex] = 0, /, *, wrap_storage: _C.UntypedStorage | None = None) -> _C.TypedStorage:
+        return _C.TypedStorage(source, wrap_storage=wrap_storage, dtype=cls.stored)
+
+    def from_buffer(
+        cls, buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0
+    ) -> _C.TypedStorage:
+        """A copy of a buffer's elements; see `UntypedStorage.from_buffer`."""
+        return cls(wrap_storage=_C.UntypedStorage.from_buffer(buffer, byte_order, count, offset, dtype=cls.stored))
+
+    _from_buffer = from_buffer
 
     def from_file(cls, filename: str, shared: bool = False, size: int = 0) -> _C.TypedStorage:
         """The first `size` elements of a file; see `rtensor.from_file`."""
@@ -97,36 +100,3 @@ def _quantized_storage_type(name: str, dtype: _C.quantized_dtype) -> StorageType
 QUInt8Storage = _quantized_storage_type("QUInt8Storage", _C.quint8)
 QInt8Storage = _quantized_storage_type("QInt8Storage", _C.qint8)
 QInt32Storage = _quantized_storage_type("QInt32Storage", _C.qint32)
-
-
-def untyped(self: _C.UntypedStorage) -> _C.UntypedStorage:
-    """This storage."""
-    return self
-
-
-def to(self: _C.UntypedStorage, device: _C.device | str | int, non_blocking: bool = False) -> _C.UntypedStorage:
-    """The storage on a device: itself if it is there already, and otherwise a copy."""
-    here = self._view(_C.uint8, [self.nbytes()], [1], 0)
-    there = here.to(_C.device(device), non_blocking=non_blocking)
-    return self if there.device == here.device else there.untyped_storage()
-
-
-def cpu(self: _C.UntypedStorage) -> _C.UntypedStorage:
-    """The storage in host memory."""
-    return to(self, "cpu")
-
-
-def cuda(
-    self: _C.UntypedStorage, device: _C.device | str | int | None = None, non_blocking: bool = False
-) -> _C.UntypedStorage:
-    """The storage on a GPU, by default the current one."""
-    return to(self, "cuda" if device is None else device, non_blocking)
-
-
-def __reduce__(self: _C.TypedStorage) -> tuple[Any, ...]:
-    return rtensor.serialization.rebuild_typed_storage, (self.untyped(), self.dtype)
-
-
-for _method in (untyped, to, cpu, cuda):
-    setattr(_C.UntypedStorage, _method.__name__, _method)
-_C.TypedStorage.__reduce__ = __reduce__  # type: ignore[assignment]

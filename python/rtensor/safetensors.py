@@ -82,13 +82,13 @@ def _shaped(storage: rtensor.UntypedStorage, dtype: rtensor.dtype, shape: list[i
 def load_file(filename: _Path, device: rtensor.device | str | int = "cpu", *, mmap: bool = False) -> dict[str, Tensor]:
     """The tensors of a file, by name.
 
-    With `mmap`, elements are read when first used, and other programs must not write to the file in the meantime.
+    With `mmap`, elements stay on disk until they are used, in a temporary copy of the file.
     """
     with open(filename, "rb") as file:
         header, start = _header("load_file", file)
         header.pop(_METADATA, None)
         dtypes = {name: _dtype("load_file", name, entry) for name, entry in header.items()}
-        mapped, tensors = _mapping.map_file(file) if mmap else None, {}
+        mapped, tensors = _mapping.map_file(file) if mmap and rtensor.device(device).type != "meta" else None, {}
         for name, dtype in dtypes.items():
             shape, position = header[name]["shape"], start + header[name]["data_offsets"][0]
             size = math.prod(shape) * dtype.itemsize

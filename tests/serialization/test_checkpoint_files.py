@@ -190,9 +190,33 @@ def test_storages_are_aligned_and_mapped_where_they_lie(path):
     tensors = torch.load(path, mmap=True)
     assert {x.data_ptr() % 64 for x in tensors} == {0} and len(os.listdir("/proc/self/fd")) <= descriptors
     assert tensors[1].add_(1).tolist() == [2, 2] and torch.load(path)[1].tolist() == [1, 1]
-    assert str(path) in Path("/proc/self/maps").read_text()
+    maps = Path("/proc/self/maps")
+    ranges = {line: line.split()[0].split("-") for line in maps.read_text().splitlines()}
+    (line,) = (line for line, (start, end) in ranges.items() if int(start, 16) <= tensors[0].data_ptr() < int(end, 16))
+    assert line.endswith("(deleted)")
     del tensors
-    assert str(path) not in Path("/proc/self/maps").read_text()
+    assert line not in maps.read_text()
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_mapped_tensors_outlast_any_change_to_their_file(has_room, path, monkeypatch):
+    torch.save(torch.arange(90000), path)
+    if not has_room:
+        monkeypatch.setattr("tempfile.tempdir", str(path.with_name("absent")))
+    x = torch.load(path, mmap=True)
+    assert x.untyped_storage().resizable() != has_room
+    path.write_bytes(bytes(9000))
+    assert torch.equal(x, torch.arange(90000))
+
+
+def test_a_mapped_file_may_be_on_another_file_system(path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(18, "Invalid cross-device link")
+
+    torch.save(torch.arange(300000), path)
+    monkeypatch.setattr(os, "copy_file_range", refuse)
+    x = torch.load(path, mmap=True)
+    assert torch.equal(x, torch.arange(300000)) and not x.untyped_storage().resizable()
 
 
 def test_mapping_reads_nothing(path):

@@ -64,7 +64,9 @@ pub use formula::simd::Level as SimdLevel;
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
 pub use storage::audit::count_stray_accesses;
-pub use storage::{Allocator, Device, ExportGuard, Mapping, Storage, check_reserve, check_room, cuda, drop_link};
+pub use storage::{
+    Allocator, Deferred, Device, ExportGuard, Mapping, Storage, check_reserve, check_room, cuda, drop_link,
+};
 pub use tensor::host::set_relink_hook;
 pub use tensor::names::Name;
 pub use tensor::repr::QScheme;

@@ -32,19 +32,22 @@ impl PyMapping {
     /// The storage of some of the bytes, which keeps `keeper` alive.
     fn storage(&self, py: Python, at: usize, size: usize, keeper: Py<PyAny>, resizable: bool) -> PyResult<PyStorage> {
         let keeper = Box::new(Keeper(Some(keeper)));
-        during(py, "shared memory", || self.0.storage(at, size, keeper, resizable)).map(PyStorage)
+        during(py, "shared memory", || self.0.storage(at, size, keeper, resizable)).map(Into::into)
     }
 
     /// Move the contents of a storage here.
     fn adopt(&self, py: Python, storage: &PyStorage, at: usize, keeper: Py<PyAny>) -> PyResult<()> {
-        during(py, "share_memory_", || self.0.adopt(&storage.0, at, Box::new(Keeper(Some(keeper)))))
+        during(py, "share_memory_", || self.0.adopt(storage.storage()?, at, Box::new(Keeper(Some(keeper)))))
     }
 }
 
 /// The keeper of a storage in shared memory, and otherwise None.
 #[pyfunction]
 fn _keeper_of(py: Python, storage: &PyStorage) -> Option<Py<PyAny>> {
-    storage.0.with_keeper(|keeper| Some(keeper.downcast_ref::<Keeper>()?.0.as_ref()?.clone_ref(py))).flatten()
+    storage
+        .in_memory()?
+        .with_keeper(|keeper| Some(keeper.downcast_ref::<Keeper>()?.0.as_ref()?.clone_ref(py)))
+        .flatten()
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

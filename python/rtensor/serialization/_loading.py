@@ -134,8 +134,8 @@ def load(
 
     `map_location` is the device for every tensor, a dict from the saved devices to others, or a function from a storage
     on the CPU and its saved device to the storage to use. Only data and `safe_globals` are admitted, unless
-    `weights_only` is False or a `pickle_module` is given: then the file can run any code. With `mmap`, elements are
-    read when first used, and other programs must not write to the file in the meantime.
+    `weights_only` is False or a `pickle_module` is given: then the file can run any code. With `mmap`, elements stay
+    on disk until they are used, in a temporary copy of the file.
     """
     _devices.check(map_location)
     if weights_only and pickle_module is not None:
@@ -145,7 +145,7 @@ def load(
     ):
         raise TypeError(f"load: expected only the keywords of pickle.load besides its own, got {min(unknown)!r}")
     options = {"encoding": "utf-8", **pickle_load_args}
-    with _opened(f, bool(mmap)) as reader:
+    with _opened(f, bool(mmap) and str(map_location) != "meta") as reader:
         rebuilder = _Rebuilder(reader, map_location)
         if weights_only or (weights_only is None and pickle_module is None):
             return _load_weights(rebuilder, options)

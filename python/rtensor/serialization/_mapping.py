@@ -1,12 +1,18 @@
-"""Files mapped copy-on-write. Python's own `mmap` would hold a descriptor for each, and cannot let go of its file."""
+"""Mapped copies of files.
+
+A mapping of the file itself would change when that is written to, and end in a bus error when it is cut short.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import io
 import mmap
 import os
+import shutil
+import tempfile
 import weakref
 from typing import IO, Any
 
@@ -14,13 +20,9 @@ import rtensor
 from rtensor import UntypedStorage
 from rtensor._memory import Region
 
-_MOVE_TO_ADDRESS = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 _ADDRESS, _SIZE, _INT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_PARAMETERS = {
-    "mmap": (_ADDRESS, _SIZE, _INT, _INT, _INT, ctypes.c_long),
-    "mremap": (_ADDRESS, _SIZE, _SIZE, _INT, _ADDRESS),
-    "munmap": (_ADDRESS, _SIZE),
-}
+_PARAMETERS = {"mmap": (_ADDRESS, _SIZE, _INT, _INT, _INT, ctypes.c_long), "munmap": (_ADDRESS, _SIZE)}
+_CHUNK_BYTES = 1 << 20
 
 
 @functools.cache
@@ -30,36 +32,39 @@ def _function(name: str) -> Any:
 
 
 def _call(name: str, *arguments: int) -> int:
+    """Python's own `mmap` would hold a descriptor for each mapping."""
     result: int = _function(name)(*arguments)
     if result == -1:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
 
 
-def _map(size: int, descriptor: int = -1) -> int:
-    flags = mmap.MAP_PRIVATE | (mmap.MAP_ANONYMOUS if descriptor < 0 else 0)
-    return _call("mmap", 0, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0)
-
-
-# The file behind each live mapping, by its address.
-_mapped: dict[int, os.stat_result] = {}
-_regions: weakref.WeakValueDictionary[int, Region] = weakref.WeakValueDictionary()
-
-
-def _unmap(address: int, size: int) -> None:
-    _mapped.pop(address, None)
-    _call("munmap", address, size)
+def _copy(source: int, target: int, size: int) -> None:
+    at = 0
+    # Within one file system the kernel copies, and shares the blocks where it can.
+    with contextlib.suppress(OSError, AttributeError):
+        while at < size and (count := os.copy_file_range(source, target, size - at, at, at)):
+            at += count
+    while at < size and (chunk := os.pread(source, min(size - at, _CHUNK_BYTES), at)):
+        at += os.pwrite(target, chunk, at)
 
 
 def map_file(file: IO[bytes]) -> memoryview | None:
-    """All of an ordinary file, until the last view of it is dropped. None for any other stream."""
-    if type(getattr(file, "raw", file)) is not io.FileIO or not (status := os.fstat(file.fileno())).st_size:
+    """A nameless copy of an ordinary file, until the last view of it is dropped. None if there can be no such copy."""
+    if type(getattr(file, "raw", file)) is not io.FileIO or not (size := os.fstat(file.fileno()).st_size):
         return None
-    address = _map(status.st_size, file.fileno())
-    region = _regions[address] = Region.from_address(address)
-    _mapped[address] = status
-    weakref.finalize(region, _unmap, address, status.st_size).atexit = False
-    return region.first(status.st_size)
+    try:
+        if shutil.disk_usage(tempfile.gettempdir()).free < size:
+            return None
+        with tempfile.TemporaryFile() as copy:
+            _copy(file.fileno(), copy.fileno(), size)
+            size = os.fstat(copy.fileno()).st_size
+            address = _call("mmap", 0, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, copy.fileno(), 0)
+    except OSError:
+        return None
+    region = Region.from_address(address)
+    weakref.finalize(region, _call, "munmap", address, size).atexit = False
+    return region.first(size)
 
 
 def storage_in(mapped: memoryview | None, position: int, size: int, alignment: int) -> UntypedStorage | None:
@@ -67,14 +72,3 @@ def storage_in(mapped: memoryview | None, position: int, size: int, alignment: i
     if mapped is None or not size or position % alignment or position + size > len(mapped):
         return None
     return rtensor.frombuffer(mapped[position : position + size], dtype=rtensor.uint8).untyped_storage()
-
-
-def detach_from(file: os.stat_result) -> None:
-    """Puts copies in the place of this process's mappings of a file, so that tensors outlast a change to it."""
-    for address, region in list(_regions.items()):
-        if (status := _mapped.get(address)) and os.path.samestat(status, file):
-            size = status.st_size
-            copy = _map(size)
-            ctypes.memmove(copy, region, min(size, file.st_size))
-            _call("mremap", copy, size, size, _MOVE_TO_ADDRESS, address)
-            _mapped.pop(address, None)

@@ -14,8 +14,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from rtensor.serialization import _mapping
-
 _DESCRIPTORS = Path("/proc/self/fd")
 _DRAFT_PREFIX = ".rtensor-partial-"
 # Some network file systems keep locks to one machine, so another's draft counts as abandoned only after this long.
@@ -113,7 +111,6 @@ def _overwrite(target: str | os.PathLike[str], contents: IO[bytes]) -> None:
     size, descriptor = os.fstat(contents.fileno()).st_size, os.open(target, os.O_WRONLY)
     try:
         old = os.fstat(descriptor)
-        _mapping.detach_from(old)
         # The part past the old end goes first, so that a full disk is met while the old contents are whole.
         try:
             _copy(contents, descriptor, old.st_size, size)

@@ -7,6 +7,7 @@ mod copy;
 mod cpu;
 mod cuda;
 mod device;
+mod file;
 mod generator;
 mod primitive;
 pub mod small;

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -127,6 +128,15 @@ impl Buffer {
         })
     }
 
+    /// Some of these bytes. `keeper` must hold this buffer.
+    pub(super) fn window(&self, range: Range<usize>, keeper: Box<dyn Send + Sync>) -> Arc<Buffer> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        let ptr = self.ptr.map_addr(|address| address.saturating_add(range.start));
+        let (len, device, writable) = (range.len(), self.device, self.writable);
+        let owner = Owner::Foreign { keeper, was_lent: false.into() };
+        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), recording: 0, owner })
+    }
+
     pub(crate) fn is_read_only_copy(&self) -> bool {
         matches!(&self.owner, Owner::Alias(whole) if whole.is_owned())
     }
@@ -165,7 +175,11 @@ impl Buffer {
 
     /// Whether only the engine can reach it.
     pub(super) fn is_private(&self) -> bool {
-        self.is_owned() && self.exports.load(Relaxed) == 0
+        self.is_owned() && !self.is_exported()
+    }
+
+    pub(super) fn is_exported(&self) -> bool {
+        self.exports.load(Relaxed) != 0
     }
 
     #[inline]
@@ -195,13 +209,13 @@ impl Buffer {
             None => ensure!(
                 self.is_owned(),
                 Runtime,
-                "expected resizable storage, got memory borrowed from another library"
+                "expected resizable storage, got memory borrowed from another library or storage"
             ),
         }
         ensure!(
-            self.exports.load(Relaxed) == 0,
+            !self.is_exported(),
             Runtime,
-            "expected resizable storage, got one that a NumPy array or DLPack capsule still shares; delete that first"
+            "expected resizable storage, got one that a slice, NumPy array or DLPack capsule still shares; delete that first"
         );
         Ok(())
     }

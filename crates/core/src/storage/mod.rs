@@ -4,18 +4,22 @@ pub mod audit;
 mod block;
 mod buffer;
 pub(crate) mod cache;
+mod deferred;
 mod device;
 mod lent;
 mod mapping;
 mod shortage;
 mod teardown;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 pub(crate) use block::Block;
 pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
+pub use deferred::Deferred;
+use deferred::Origin;
 pub use device::Device;
 pub use mapping::Mapping;
 use parking_lot::Mutex;
@@ -62,6 +66,21 @@ struct Shared {
     /// The latest write that has a name, and the version that it left.
     writer: Mutex<(&'static str, u64)>,
     device: Device,
+    origin: Option<Box<Origin>>,
+}
+
+impl Drop for Shared {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(origin) = &self.origin {
+            origin.release(self);
+        }
+    }
+}
+
+fn check_slice(range: &Range<usize>, len: usize) -> Result<()> {
+    ensure!(range.start <= range.end && range.end <= len, Index, "expected a part of {len} bytes, got {range:?}");
+    Ok(())
 }
 
 impl Storage {
@@ -91,9 +110,30 @@ impl Storage {
 
     #[inline]
     pub(crate) fn holding(buffer: Arc<Buffer>) -> Storage {
+        Storage::holding_from(buffer, None)
+    }
+
+    #[inline]
+    fn holding_from(buffer: Arc<Buffer>, origin: Option<Box<Origin>>) -> Storage {
         let (device, writer) = (buffer.device(), Mutex::new(("", 0)));
         let (version, unversioned_writes, epoch) = (0.into(), 0.into(), EPOCH.load(Relaxed).into());
-        Storage(Arc::new(Shared { device, buffer: Mutex::new(buffer), version, unversioned_writes, epoch, writer }))
+        let buffer = Mutex::new(buffer);
+        Storage(Arc::new(Shared { device, buffer, version, unversioned_writes, epoch, writer, origin }))
+    }
+
+    /// A storage that shares some of these bytes. Neither can be resized while it lives.
+    pub fn slice(&self, range: Range<usize>) -> Result<Storage> {
+        let buffer = self.buffer();
+        check_slice(&range, buffer.len())?;
+        if range.is_empty() || self.device() == Device::Meta {
+            return Storage::new(range.len(), self.device());
+        }
+        self.note_unversioned_write();
+        Ok(Storage::holding(buffer.window(range, Box::new(ExportGuard::new(buffer.clone())))))
+    }
+
+    pub fn is_resizable(&self) -> bool {
+        self.with_buffer(Buffer::check_replaceable).is_ok()
     }
 
     #[inline]

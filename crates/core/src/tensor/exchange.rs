@@ -45,6 +45,7 @@ impl Tensor {
         if geometry.strides().iter().any(|&stride| stride < 0) {
             return Ok(Tensor::from_snapshot(packed_copy(&memory)?));
         }
+        storage.note_dtype(dtype);
         Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None, repr: None }, None))
     }
 

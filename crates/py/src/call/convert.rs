@@ -77,7 +77,10 @@ pub fn argument<'a>(kind: Kind, object: &'a Bound<PyAny>) -> PyResult<Arg<'a>> {
         Kind::Generator => Arg::Generator(&object.cast::<PyGenerator>()?.get().0),
         Kind::Storage => match object.cast::<PyTypedStorage>() {
             Ok(typed) => Arg::Storage(&typed.get().0, Some(typed.get().1)),
-            Err(_) => Arg::Storage(&object.cast::<PyStorage>()?.get().0, None),
+            Err(_) => {
+                let untyped = object.cast::<PyStorage>()?.get();
+                Arg::Storage(crate::error::engine(object.py(), || untyped.storage())?, None)
+            }
         },
         Kind::Tensors
         | Kind::Ints

@@ -15,11 +15,13 @@ use crate::error::{engine, within};
 use crate::interop::buffer::Buffer;
 use crate::interop::{cuda_array, numpy};
 use crate::number::{self, Number};
+use crate::storage;
 use crate::tensor::{PyTensor, as_tensor as existing, wrap};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// A tensor of the values in `data`, and whether it shares their memory. Only nested data is read as `dtype`.
+/// A tensor of the values in `data`, and whether it shares their memory. Only nested data and untyped storages
+/// are read as `dtype`.
 fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
     let plain = data.is_exact_instance_of::<PyList>()
         || data.is_exact_instance_of::<PyFloat>()
@@ -27,6 +29,9 @@ fn read(data: &Object, dtype: Option<DType>) -> PyResult<(Tensor, bool)> {
     if !plain {
         if let Some(tensor) = existing(data) {
             return Ok((tensor.clone(), true));
+        }
+        if let Some(elements) = storage::as_elements(data, dtype)? {
+            return Ok((elements, true));
         }
         if let Some(on_gpu) = cuda_array::read(data)? {
             return Ok(on_gpu);

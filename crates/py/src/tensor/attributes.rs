@@ -139,7 +139,7 @@ impl PyTensor {
 
     /// The bytes that this tensor shares with its views.
     fn untyped_storage(&self, py: Python) -> PyResult<PyStorage> {
-        self.check_strided(py, "untyped_storage").map(|()| PyStorage(self.tensor().storage()))
+        self.check_strided(py, "untyped_storage").map(|()| self.tensor().storage().into())
     }
 
     /// The whole storage, as elements of this tensor's dtype.

@@ -159,6 +159,7 @@ impl Tensor {
         );
         self.device().check_same(storage.device())?;
         self.check_replaceable()?;
+        storage.note_dtype(self.dtype());
         self.repoint(Data { storage, geometry, conj: false, ..self.data() })?;
         self.bump_version();
         Ok(self.clone())

@@ -323,6 +323,7 @@ impl Tensor {
             }
         }
         data.dtype = dtype;
+        data.storage.note_dtype(dtype);
         let view = Tensor::new(data, None);
         view.raw_snapshot()?;
         Ok(view)
