@@ -1,4 +1,4 @@
-"""Assertions for tests of numerical code."""
+"""Assertions and random inputs for tests of numerical code."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import rtensor
 from rtensor import Tensor
 
-__all__ = ["assert_close"]
+__all__ = ["assert_allclose", "assert_close", "make_tensor"]
 
 # (rtol, atol). Every other dtype is compared exactly.
 _TOLERANCES = {
@@ -22,6 +22,7 @@ _TOLERANCES = {
     rtensor.complex64: (1.3e-6, 1e-5),
     rtensor.complex128: (1e-7, 1e-7),
 }
+_ALLCLOSE_TOLERANCES = {rtensor.float16: (1e-3, 1e-3), rtensor.float32: (1e-4, 1e-5), rtensor.float64: (1e-5, 1e-8)}
 
 
 class _Checks(NamedTuple):
@@ -56,7 +57,8 @@ def assert_close(
 ) -> None:
     """Raise AssertionError unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
 
-    The two are tensors, NumPy arrays, numbers or None, or sequences and mappings of those, nested to any depth.
+    The two are tensors, NumPy arrays, numbers or None, or sequences and mappings of those, nested to any depth. A
+    tensor on `meta` has no values, so only its attributes are compared.
 
     Args:
         allow_subclasses: Whether one of two tensors may be of a subclass of the other's type.
@@ -79,6 +81,84 @@ def assert_close(
     for path, problem in _problems(actual, expected, "", checks):
         text = f"{problem}\n\nThe failure occurred for item {path}" if path else problem
         raise AssertionError(text if msg is None else msg(text) if callable(msg) else msg)
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """The older `assert_close`: it makes tensors of other data, lets dtypes differ, and has wider default tolerances."""
+    __tracebackhide__ = True
+    actual = actual if isinstance(actual, Tensor) else rtensor.tensor(actual)
+    expected = expected if isinstance(expected, Tensor) else rtensor.tensor(expected, dtype=actual.dtype)
+    if rtol is None and atol is None:
+        rtol, atol = map(max, *(_ALLCLOSE_TOLERANCES.get(tensor.dtype, (0.0, 0.0)) for tensor in (actual, expected)))
+    assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None)
+
+
+def make_tensor(
+    *shape: int | Sequence[int],
+    dtype: rtensor.dtype,
+    device: str | rtensor.device,
+    low: float | None = None,
+    high: float | None = None,
+    requires_grad: bool = False,
+    noncontiguous: bool = False,
+    exclude_zero: bool = False,
+    memory_format: rtensor.memory_format | None = None,
+) -> Tensor:
+    """A tensor of values that are uniform on `[low, high)`, as far as the dtype reaches.
+
+    Args:
+        low: By default -9.
+        high: By default 9 for a floating or complex dtype, and otherwise 10.
+        noncontiguous: Whether to leave a gap after each element.
+        exclude_zero: Whether to replace each zero by 1, or by the dtype's least normal number.
+    """
+    size: Any = shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+    is_exact = not (dtype.is_floating_point or dtype.is_complex)
+    if noncontiguous and memory_format is not None:
+        raise ValueError(f"make_tensor: expected noncontiguous or a memory_format, got both, with {memory_format}")
+    if requires_grad and is_exact:
+        raise ValueError(f"make_tensor: expected a floating or complex dtype with requires_grad, got {dtype}")
+    start, end = -9 if low is None else low, (10 if is_exact else 9) if high is None else high
+    if not (start < end or (start == end and not is_exact)):
+        raise ValueError(f"make_tensor: expected low below high, got low={start} and high={end}")
+    least, most = _reach(dtype)
+    if end < least or start > most:
+        raise ValueError(f"make_tensor: expected a range that {dtype} reaches, got low={start} and high={end}")
+
+    tensor = rtensor.empty(size, dtype=dtype, device=device)
+    if is_exact:
+        stop = min(end, most + 1, rtensor.iinfo(rtensor.int64).max)
+        tensor.random_(math.ceil(max(start, least)), math.ceil(stop))
+        small: complex = 1
+    else:
+        start, end = max(start, least), min(end, most)
+        parts = rtensor.view_as_real(tensor) if dtype.is_complex else tensor
+        if end - start <= most:
+            parts.uniform_(start, end)
+        else:  # the width itself is beyond the dtype
+            parts.uniform_(start / 2, end / 2).mul_(2)
+        small = rtensor.finfo(dtype).tiny * (1 + 1j if dtype.is_complex else 1)
+    if exclude_zero:
+        tensor.masked_fill_(tensor == 0, small)
+    if noncontiguous and tensor.numel() > 1:
+        tensor = tensor.repeat_interleave(2, dim=-1)[..., ::2].detach()
+    elif memory_format is not None:
+        tensor = tensor.clone(memory_format=memory_format)
+    return tensor.requires_grad_(requires_grad)
+
+
+def _reach(dtype: rtensor.dtype) -> tuple[float, float]:
+    if dtype is rtensor.bool:
+        return 0, 1
+    limits = rtensor.finfo(dtype) if dtype.is_floating_point or dtype.is_complex else rtensor.iinfo(dtype)
+    return limits.min, limits.max
 
 
 def _problems(actual: Any, expected: Any, path: str, checks: _Checks) -> Iterator[tuple[str, str]]:
@@ -175,6 +255,8 @@ def _compare_tensors(actual: Tensor, expected: Tensor, checks: _Checks) -> str |
     for name, checked, left, right in attributes:
         if checked and left != right:
             return f"The values for attribute '{name}' do not match: {left} != {right}."
+    if actual.is_meta or expected.is_meta:
+        return None
 
     actual, expected = _plain(actual), _plain(expected)
     rtol, atol = checks.tolerances_for(actual.dtype, expected.dtype)

@@ -1,6 +1,7 @@
-"""`testing.assert_close`."""
+"""The assertions and random inputs of `testing`."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,59 @@ def test_other_layouts(convert):
 
 def test_layouts_may_differ():
     assert_close(torch.eye(2).to_sparse(), torch.eye(2), check_layout=False)
+
+
+def test_meta_tensors_are_compared_by_their_attributes() -> None:
+    assert_close(torch.empty(2, device="meta"), torch.empty(2, device="meta"))
+    with pytest.raises(AssertionError, match="shape"):
+        assert_close(torch.empty(2, device="meta"), torch.empty(3, device="meta"))
+
+
+def test_assert_allclose_is_more_lenient() -> None:
+    torch.testing.assert_allclose(torch.tensor([1.00005, math.nan]), [1, math.nan])
+    torch.testing.assert_allclose(np.ones(2), torch.ones(2))
+    with pytest.raises(AssertionError, match="not close"):
+        torch.testing.assert_allclose(torch.tensor([1.001]), [1])
+    with pytest.raises(AssertionError, match="my words"):
+        torch.testing.assert_allclose(1.00005, 1, 0, 1e-6, msg="my words")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bounds", "values"),
+    [
+        (torch.bool, {}, [0, 1]),
+        (torch.uint8, {}, range(10)),
+        (torch.int64, {}, range(-9, 10)),
+        (torch.int8, {"low": 124.5, "high": math.inf}, [125, 126, 127]),
+        (torch.int32, {"low": -1, "high": 2, "exclude_zero": True}, [-1, 1]),
+    ],
+)
+def test_make_tensor_draws_every_integer(dtype: torch.dtype, bounds: dict[str, Any], values: list[int]) -> None:
+    made = torch.testing.make_tensor(20, 50, dtype=dtype, device="cpu", **bounds)
+    assert (made.shape, made.dtype, made.unique().tolist()) == ((20, 50), dtype, list(values))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64, torch.complex64])
+def test_make_tensor_fills_the_range(dtype: torch.dtype) -> None:
+    for limit, bounds in (9, {}), (torch.finfo(dtype).max, {"low": -math.inf, "high": math.inf}):
+        made = torch.testing.make_tensor((1000,), dtype=dtype, device="cpu", **bounds)
+        parts = made.imag if dtype.is_complex else made
+        assert -limit <= parts.min().item() < -0.9 * limit
+        assert 0.9 * limit < parts.max().item() <= limit
+
+
+def test_make_tensor_layouts_and_refusals() -> None:
+    make = partial(torch.testing.make_tensor, 2, 3, 4, 5, dtype=torch.float32, device="cpu")
+    gapped = make(noncontiguous=True, requires_grad=True)
+    assert (gapped.stride(), gapped.is_leaf, gapped.requires_grad) == ((120, 40, 10, 2), True, True)
+    assert make(memory_format=torch.channels_last).stride() == (60, 1, 15, 3)
+    refused: list[dict[str, Any]] = [
+        {"low": 2, "high": 1},
+        {"low": math.nan},
+        {"dtype": torch.uint8, "high": -1},
+        {"dtype": torch.int64, "requires_grad": True},
+        {"noncontiguous": True, "memory_format": torch.channels_last},
+    ]
+    for arguments in refused:
+        with pytest.raises(ValueError, match="make_tensor: expected"):
+            make(**arguments)
