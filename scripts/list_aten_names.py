@@ -2,7 +2,7 @@
 
 A line has an overload's name, a word `name:code` for each parameter, and the names of its outputs. A code is a letter
 of `LETTERS`, and then `?` if None is allowed, `=` if there is a default, and `*` if it is passed by keyword. Only the
-operators that PyTorch also has as public functions or methods are listed.
+operators that PyTorch also has as public functions or methods are listed, and those of `OTHERS`.
 """
 
 import importlib
@@ -22,6 +22,8 @@ LETTERS = {
     "str": "s",
     "ScalarType": "d",
 }
+OTHERS = """alias index slice _local_scalar_dense _log_softmax _pin_memory _softmax _sparse_addmm _sparse_mm_reduce_impl
+    _to_copy _unsafe_view"""
 TARGET = Path(__file__).parents[1] / "python/rtensor/library/aten_names.txt"
 
 
@@ -36,11 +38,12 @@ def word(argument: Any) -> str:
 
 def main() -> None:
     torch = importlib.import_module("torch")
-    public = {"slice", "index", *dir(torch), *dir(torch.Tensor), *dir(torch.nn.functional)}
+    public = {*dir(torch), *dir(torch.Tensor), *dir(torch.nn.functional)}
     public.update(f"{module}_{name}" for module in ("linalg", "fft", "special") for name in dir(getattr(torch, module)))
     dispatched = {name.removeprefix("aten::") for name in torch._C._dispatch_get_all_op_names()}
+    listed = {name.partition(".")[0] for name in dispatched if not re.match("_(?!foreach_)", name)} & public
     lines = []
-    for name in sorted({name.partition(".")[0] for name in dispatched if not re.match("_(?!foreach_)", name)} & public):
+    for name in sorted(listed | set(OTHERS.split())):
         packet: Any = getattr(torch.ops.aten, name, None)
         for overload in packet.overloads() if hasattr(packet, "overloads") else ():
             if (path := f"{name}.{overload}".removesuffix(".default")) in dispatched:

@@ -25,6 +25,8 @@ legacy_contiguous_format = _C.contiguous_format
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
+    "__config__",
+    "_tensor_str",
     "accelerator",
     "amp",
     "array_api",
@@ -35,6 +37,7 @@ _SUBMODULES = (
     "distributed",
     "distributions",
     "fft",
+    "futures",
     "hub",
     "library",
     "linalg",
@@ -84,7 +87,7 @@ _LAZY_NAMES = {
     "lobpcg": "_lobpcg",
     "pca_lowrank": "_lowrank",
     "svd_lowrank": "_lowrank",
-    "set_printoptions": "_printing",
+    "set_printoptions": "_tensor_str",
     "are_deterministic_algorithms_enabled": "_switches",
     "get_float32_matmul_precision": "_switches",
     "set_float32_matmul_precision": "_switches",
@@ -120,6 +123,10 @@ _LAZY_NAMES = {
     "Event": "_any_device",
     "FatalError": "_errors",
     "thread_safe_generator": "random",
+    **dict.fromkeys(["_assert", "_assert_async", "_check", "_check_index", "_check_is_size"], "_assertions"),
+    **dict.fromkeys(["_check_tensor_all", "_check_tensor_all_with", "_check_type", "_check_value"], "_assertions"),
+    **dict.fromkeys(["_check_with", "sym_float", "sym_int", "sym_ite", "sym_max", "sym_min"], "_assertions"),
+    **dict.fromkeys(["sym_not", "sym_sum"], "_assertions"),
 }
 
 TYPE_CHECKING = False
@@ -134,6 +141,7 @@ if TYPE_CHECKING:
     from rtensor import distributed as distributed
     from rtensor import distributions as distributions
     from rtensor import fft as fft
+    from rtensor import futures as futures
     from rtensor import hub as hub
     from rtensor import library as library
     from rtensor import linalg as linalg
@@ -191,7 +199,7 @@ if TYPE_CHECKING:
     from rtensor._older_names import native_norm as native_norm
     from rtensor._older_names import saddmm as saddmm
     from rtensor._older_names import spmm as spmm
-    from rtensor._printing import set_printoptions as set_printoptions
+    from rtensor._tensor_str import set_printoptions as set_printoptions
     from rtensor._range import range as range
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import compiled_with_cxx11_abi as compiled_with_cxx11_abi

@@ -37,7 +37,7 @@ class finfo(_Limits):
         if not isinstance(dtype, _C.dtype) or not (dtype.is_floating_point or dtype.is_complex):
             raise TypeError(f"finfo: expected a floating-point or complex dtype, got {dtype!r}")
         dtype = dtype.to_real()
-        name = str(dtype).removeprefix("rtensor.")
+        name = str(dtype).partition(".")[2]
         eps, greatest, exponent, digits = _FLOAT_FORMATS[name]
         self.bits = 8 * dtype.itemsize
         self.eps = eps
@@ -58,4 +58,4 @@ class iinfo(_Limits):
         self.bits = 8 * dtype.itemsize
         self.min = -(1 << self.bits - 1) if dtype.is_signed else 0
         self.max = self.min + (1 << self.bits) - 1
-        self.dtype = str(dtype).removeprefix("rtensor.")
+        self.dtype = str(dtype).partition(".")[2]

@@ -15,6 +15,13 @@ def _tie_annotations(cls: type) -> None:
             annotations[name] = typing.ForwardRef(hint, module=cls.__module__, is_class=True)
 
 
+def has_pytorchs_path(module: str) -> bool:
+    """Whether PyTorch has a public module at the same path as one of ours."""
+    root, *parts = module.split(".")
+    is_own = parts and parts[0] in ("array_api", "native", "safetensors", "serialization", "th", "thc")
+    return root == "rtensor" and not is_own and not any(part.startswith("_") for part in parts)
+
+
 def publish(package: str) -> None:
     """Moves the package's public names out of the private modules that define them. It ends each `__init__`."""
     for name, value in list(vars(sys.modules[package]).items()):

@@ -51,7 +51,7 @@ class Size(tuple[int, ...]):
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        return f"rtensor.Size({list(self)})"
+        return f"{Size.__module__}.Size({list(self)})"
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:

@@ -66,7 +66,8 @@ def new(self: Tensor, *args: Any, device: _C.device | str | int | None = None) -
 def convert(self: Tensor, dtype: _C.dtype | TensorType | str | None = None, non_blocking: bool = False) -> Tensor | str:
     """The tensor as a dtype, a legacy type or the name of one. With no argument, the name of its legacy type."""
     if dtype is None:
-        return next((name for name, legacy in TENSOR_TYPES.items() if isinstance(self, legacy)), str(self.dtype))
+        names = (name for name, legacy in TENSOR_TYPES.items() if isinstance(self, legacy))
+        return next(names, str(self.dtype)).replace("rtensor", Tensor.__module__)
     if isinstance(dtype, str):
         matching = [
             legacy for name, legacy in TENSOR_TYPES.items() if dtype in (name, name.replace("rtensor", "torch"))
@@ -109,7 +110,7 @@ def __contains__(self: Tensor, element: Tensor | complex) -> bool:
 @method
 @overridable
 def __repr__(self: Tensor, *, tensor_contents: str | None = None) -> str:
-    from rtensor._printing import tensor_repr
+    from rtensor._tensor_str import tensor_repr
 
     return tensor_repr(self, contents=tensor_contents)
 

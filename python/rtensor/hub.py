@@ -7,12 +7,12 @@ import importlib.util
 import os
 import re
 import sys
-import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import rtensor
 from rtensor.serialization._devices import MapLocation
@@ -43,6 +43,29 @@ def set_dir(d: _Path) -> None:
     _chosen_dir = os.path.expanduser(d)
 
 
+class tqdm:
+    """Shows a count on a terminal. Libraries import it from here, in place of the package of that name."""
+
+    def __init__(
+        self, total: float | None = None, disable: bool = False, unit: str = "", unit_scale: bool = False
+    ) -> None:
+        self.total, self.n, self.disable = total, 0.0, disable or not sys.stderr.isatty()
+        self._divisor, self._unit = (1e6, f"M{unit}") if unit_scale else (1, unit)
+
+    def update(self, n: float = 1) -> None:
+        self.n += n
+        if not self.disable:
+            whole = f" of {self.total / self._divisor:.0f}" if self.total and self.total > 0 else ""
+            print(f"\r{self.n / self._divisor:.0f}{whole} {self._unit}", end="", file=sys.stderr)
+
+    def __enter__(self) -> tqdm:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self.disable:
+            print(file=sys.stderr)
+
+
 def _check_hash(digest: str, prefix: str | None, what: object) -> None:
     if prefix is not None and not digest.startswith(prefix.lower()):
         raise RuntimeError(f"hub: invalid hash value of {what}: expected one that starts with {prefix}, got {digest}")
@@ -56,19 +79,14 @@ def download_url_to_file(url: str, dst: _Path, hash_prefix: str | None = None, p
     request = urllib.request.Request(url, headers={"User-Agent": "rtensor.hub"})
     with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
         size, count, digest = int(response.headers.get("Content-Length", -1)), 0, hashlib.sha256()
-        shows = progress and sys.stderr.isatty()
-        with replacing(os.path.expanduser(dst)) as file:
+        with replacing(os.path.expanduser(dst)) as file, tqdm(size, not progress, "B", True) as bar:
             try:
                 while chunk := response.read(1 << 20):
                     count += file.write(chunk)
                     digest.update(chunk)
-                    if shows:
-                        print(f"\r{count / 1e6:.0f} MB" + f" of {size / 1e6:.0f}" * (size > 0), end="", file=sys.stderr)
+                    bar.update(len(chunk))
             except (TimeoutError, ConnectionError) as error:
                 raise RuntimeError(f"hub: expected all of {url}, got {count} bytes and then {error!r}") from error
-            finally:
-                if shows:
-                    print(file=sys.stderr)
             if count < size:
                 raise RuntimeError(f"hub: expected {size} bytes of {url}, got {count}")
             _check_hash(digest.hexdigest(), hash_prefix, url)
@@ -90,7 +108,7 @@ def load_state_dict_from_url(
         file_name: By default, the last part of the URL's path.
         weights_only: If False, the file can run any code.
     """
-    name = file_name or os.path.basename(urllib.parse.urlparse(url).path)
+    name = file_name or os.path.basename(urlparse(url).path)
     if name in ("", ".", ".."):
         raise ValueError(f"load_state_dict_from_url: expected a URL that ends in a file's name, got {url!r}")
     digits = HASH_REGEX.findall(name) if check_hash else []

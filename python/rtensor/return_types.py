@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def _repr(self: tuple[object, ...]) -> str:
     fields = ",\n".join(f"{name}={value!r}" for name, value in zip(self._fields, self, strict=True))  # type: ignore[attr-defined]
-    return f"{__name__}.{type(self).__name__}(\n{fields})"
+    return f"{type(self).__module__}.{type(self).__name__}(\n{fields})"
 
 
 def _taking_sequences(new: "Callable[..., Any]") -> "Callable[..., Any]":
@@ -28,7 +28,8 @@ def _taking_sequences(new: "Callable[..., Any]") -> "Callable[..., Any]":
 
 def _define(name: str, fields: list[str]) -> type:
     if name not in globals():
-        named = _collections.namedtuple(name, fields, module=__name__)  # type: ignore[misc]
+        module = f"{_C.Tensor.__module__}.return_types"  # under the drop-in, "torch"
+        named = _collections.namedtuple(name, fields, module=module)  # type: ignore[misc]
         named.__new__ = _taking_sequences(named.__new__)  # type: ignore[method-assign]
         named.__repr__ = _repr  # type: ignore[method-assign]
         globals().setdefault(name, named)

@@ -57,7 +57,7 @@ pub mod th;
 #[forbid(unsafe_code)]
 pub mod registry;
 
-pub use backend::Generator;
+pub use backend::{Generator, flops};
 pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
 pub use formula::simd::Level as SimdLevel;

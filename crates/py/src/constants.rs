@@ -37,8 +37,9 @@ macro_rules! singletons {
 
         #[pymethods]
         impl $class {
-            fn __repr__(&self) -> String {
-                format!("rtensor.{}", self.__reduce__())
+            /// The drop-in renames the class's module to `torch`.
+            fn __repr__(this: &Bound<Self>) -> PyResult<String> {
+                Ok(format!("{}.{}", this.get_type().module()?, this.get().__reduce__()))
             }
 
             fn __reduce__(&self) -> &'static str {

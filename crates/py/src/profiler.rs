@@ -79,7 +79,12 @@ fn _take_profile() -> (Vec<Row>, Vec<Allocation>) {
     (events.into_iter().map(row).collect(), allocations)
 }
 
+#[pyfunction]
+fn _flops() -> (u128, u128, u128) {
+    rtensor_core::flops().into()
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module: _profiler_enabled, _start_profiler, _stop_profiler, _take_profile);
+    add_functions!(module: _flops, _profiler_enabled, _start_profiler, _stop_profiler, _take_profile);
     module.add_class::<PySpan>()
 }

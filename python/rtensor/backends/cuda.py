@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-matmul = SimpleNamespace(allow_tf32=False)
+matmul = SimpleNamespace(
+    allow_tf32=False,
+    allow_bf16_reduced_precision_reduction=False,
+    allow_fp16_reduced_precision_reduction=False,
+    allow_fp16_accumulation=False,
+    fp32_precision="none",
+)
 _attention = {"flash": True, "math": True, "mem_efficient": True, "cudnn": True}
 
 

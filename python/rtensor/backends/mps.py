@@ -1,9 +1,5 @@
 """rtensor does not run on Apple's GPUs."""
 
-
-def is_available() -> bool:
-    """Always False."""
-    return False
-
+from rtensor.backends._settings import is_available as is_available
 
 is_built = is_available

@@ -23,7 +23,7 @@ def library() -> Any:
 
 
 def described(tensor: Tensor) -> str:
-    return f"{'sparse ' * tensor.is_sparse}{str(tensor.dtype).removeprefix('rtensor.')} {list(tensor.shape)}"
+    return f"{'sparse ' * tensor.is_sparse}{str(tensor.dtype).partition('.')[2]} {list(tensor.shape)}"
 
 
 def check(operation: str, tensor: Tensor, written: bool) -> None:

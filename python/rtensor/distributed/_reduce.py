@@ -30,6 +30,8 @@ class ReduceOp(enum.Enum):
     BXOR = enum.auto()
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # PyTorch's name for the type of the members
+
 _IN_MPI = {ReduceOp.AVG: "SUM", ReduceOp.PRODUCT: "PROD"}
 _ON_BOOLS = {ReduceOp.SUM: "BOR", ReduceOp.MAX: "BOR", ReduceOp.PRODUCT: "BAND", ReduceOp.MIN: "BAND"}
 _WIDENED = {rtensor.float16: rtensor.float32, rtensor.bfloat16: rtensor.float32, rtensor.complex32: rtensor.complex64}

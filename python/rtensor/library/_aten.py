@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import rtensor
 from rtensor import _C, _aten_names, _foreach
 from rtensor._C import Tensor
 from rtensor.library._operators import OpOverload
@@ -93,6 +94,18 @@ def _index(self: Tensor, indices: list[Tensor | None]) -> Tensor:
     return self[tuple(slice(None) if index is None else index for index in indices)]
 
 
+def _to_copy(self: Tensor, layout: _C.layout | None = None, pin_memory: bool | None = None, **options: Any) -> Tensor:
+    if layout not in (None, self.layout):
+        raise RuntimeError(f"_to_copy: expected the tensor's own layout, {self.layout}, got {layout}")
+    copy: Tensor = self.to(**options, copy=True)
+    return copy.pin_memory() if pin_memory else copy
+
+
+def _sparse_mm_reduce(self: Tensor, other: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
+    """The second result is what PyTorch's backward pass would read. Ours needs nothing."""
+    return rtensor.sparse.mm(self, other, reduce), other.new_empty(0, dtype=_C.int64)
+
+
 def _over_lists(function: Callable[..., Any], parameters: list[_Parameter]) -> Callable[..., Any]:
     """A `_foreach_` function knows only its options by ATen's names, and returns its list if it works in place."""
 
@@ -109,6 +122,15 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "slice.Tensor": _slice,
     "index.Tensor": _index,
     "embedding": _aten_names.embedding,
+    "alias": lambda self: self.view_as(self),
+    "_local_scalar_dense": lambda self: self.item(),
+    "_log_softmax": lambda self, dim, half_to_float: self.log_softmax(dim, _C.float32 if half_to_float else None),
+    "_pin_memory": lambda self: self.pin_memory(),
+    "_softmax": lambda self, dim, half_to_float: self.softmax(dim, _C.float32 if half_to_float else None),
+    "_sparse_addmm": lambda self, mat1, mat2, **scales: rtensor.sparse.addmm(self, mat1, mat2, **scales),
+    "_sparse_mm_reduce_impl": _sparse_mm_reduce,
+    "_to_copy": _to_copy,
+    "_unsafe_view": lambda self, size: self.view(size),
 }
 # Where ATen's operator is the Python function with certain options.
 _OPTIONS = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 import rtensor
 from rtensor import _C, Tensor, _layouts
 from rtensor._dispatch import overridable
-from rtensor._printing import tensor_repr
+from rtensor._tensor_str import tensor_repr
 from rtensor._tensor import _copy_sharing_storages
 
 __all__ = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
@@ -19,6 +20,31 @@ __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 Gradients = list[tuple[Tensor, Tensor]]
 _Loss = TypeVar("_Loss")
+ParamsT = Params
+StateDict = dict[str, Any]
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+
+# The default of an option that each group must then set.
+required = _Required()
+
+
+def _use_grad_for_differentiable(func: Callable[..., _Loss]) -> Callable[..., _Loss]:
+    @functools.wraps(func)
+    def step(self: Optimizer, *args: Any, **kwargs: Any) -> _Loss:
+        with rtensor.set_grad_enabled(self.defaults["differentiable"]):
+            return func(self, *args, **kwargs)
+
+    return step
+
+
+def _default_to_fused_or_foreach(params: object, differentiable: bool, use_fused: bool = False) -> tuple[bool, bool]:
+    """Neither: the `_foreach_` functions are loops here."""
+    return False, False
 
 
 def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -98,6 +124,8 @@ class Optimizer(Hooked):
         identities = set(map(id, params))
         if any(id(param) in identities for group in self.param_groups for param in group["params"]):
             raise ValueError(f"{who}: some parameters appear in more than one parameter group")
+        if unset := [name for name, value in (self.defaults | param_group).items() if value is required]:
+            raise ValueError(f"{type(self).__name__}: expected a value for {unset[0]}, got a group without one")
         self._check_options(self.defaults | param_group)
 
         param_group["params"] = params

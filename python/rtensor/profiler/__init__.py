@@ -13,9 +13,15 @@ from rtensor.profiler.profiler import (
 __all__ = [
     "ProfilerAction",
     "ProfilerActivity",
+    "kineto_available",
     "profile",
     "record_function",
     "schedule",
     "supported_activities",
     "tensorboard_trace_handler",
 ]
+
+
+def kineto_available() -> bool:
+    """Whether `profile` can follow a schedule and write traces, which in PyTorch needs Kineto: True."""
+    return True

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import importlib
-import re
 from typing import Any
 
 import rtensor
+from rtensor import _public
 from rtensor.serialization import _errors, _objects, _tensors
 
 Name = tuple[str, str]
@@ -49,7 +49,6 @@ _HOMES = {
         "torch.utils.data.datapipes._decorator": "functional_datapipe",
     },
 }
-_OUR_OWN = re.compile(r"rtensor(\.(array_api|native|safetensors|serialization|thc?)\b|.*\._)")
 
 _THEIRS: dict[Name, Name] = {
     (package, name): (home, name)
@@ -83,9 +82,10 @@ def is_pytorchs(module: str) -> bool:
 def for_pytorch(module: str, name: str) -> Name:
     """What a checkpoint names in place of one of our paths. Any other path stays."""
     outer, dot, inner = name.partition(".")
-    if theirs := _THEIRS.get((module, outer)):
+    ours = f"rtensor{module.removeprefix('torch')}" if is_pytorchs(module) else module  # the drop-in renames classes
+    if theirs := _THEIRS.get((ours, outer)):
         return theirs[0], theirs[1] + dot + inner
-    if module.partition(".")[0] == "rtensor" and not _OUR_OWN.match(module):
+    if _public.has_pytorchs_path(module):
         return f"torch{module.removeprefix('rtensor')}", name
     return module, name
 

@@ -37,7 +37,7 @@ class _Describing:
             return _tensors.layout, (str(obj).replace("rtensor", "torch"),)
         if cls is rtensor.Size:
             return cls, (tuple(obj),)
-        if cls.__module__ == "rtensor.return_types":
+        if cls.__module__ == f"{Tensor.__module__}.return_types":
             return cls, (tuple(obj), {})
         if cls is types.BuiltinFunctionType and type(obj.__self__).__module__ == "rtensor._C":
             return obj.__name__

@@ -82,7 +82,7 @@ def layout(name: str) -> rtensor.layout:
 
 
 def sparse(layout: rtensor.layout, parts: Sequence[Any]) -> Tensor:
-    name = str(layout).removeprefix("rtensor.")
+    name = str(layout).partition(".")[2]
     if layout is not rtensor.sparse_coo and parts[0].dim() > 1:
         raise _errors.unsupported(f"a batch of {name} matrices")
     return _layouts.MAKERS[name](*parts)

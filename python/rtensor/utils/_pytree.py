@@ -140,6 +140,9 @@ _register_mapping(
 )
 
 
+_dict_flatten, _dict_unflatten, _dict_flatten_with_keys = SUPPORTED_NODES[dict][1:4]
+
+
 def is_namedtuple_class(cls: type) -> bool:
     """Whether it is a tuple with named fields."""
     return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields") and hasattr(cls, "_make")

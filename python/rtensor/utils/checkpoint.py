@@ -8,14 +8,31 @@ from functools import partial, reduce
 from typing import Any
 
 import rtensor
+from rtensor.utils._pytree import tree_leaves
 from rtensor.utils._segment import Context, Segment
 
-__all__ = ["checkpoint", "checkpoint_sequential", "noop_context_fn"]
+__all__ = ["checkpoint", "checkpoint_sequential", "get_device_states", "noop_context_fn", "set_device_states"]
 
 
 def noop_context_fn() -> tuple[Context, Context]:
     """The default `context_fn`: two contexts that do nothing."""
     return nullcontext(), nullcontext()
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[rtensor.Tensor]]:
+    """The GPUs that hold the tensors among `args`, and the state of each one's default generator."""
+    devices = [leaf.get_device() for leaf in tree_leaves(args) if isinstance(leaf, rtensor.Tensor) and leaf.is_cuda]
+    return devices, [rtensor.cuda.get_rng_state(device) for device in devices]
+
+
+def set_device_states(
+    devices: Sequence[int], states: Sequence[rtensor.Tensor], *, device_type: str | None = None
+) -> None:
+    """Restore what `get_device_states` gave."""
+    if devices and device_type not in (None, "cuda"):
+        raise ValueError(f"set_device_states: expected the device type 'cuda', got {device_type!r}")
+    for device, state in zip(devices, states, strict=True):
+        rtensor.cuda.set_rng_state(state, device)
 
 
 def checkpoint(

@@ -110,6 +110,7 @@ pub fn submit(call: Call) -> Result<()> {
             "expected operands whose shapes agree, got {shapes:?}; did a tensor's data change during the call?"
         );
     }
+    super::flops::count(&call);
     match call.device()? {
         Device::Cpu => run(&Cpu, &call),
         Device::Meta if matches!(call.op, Primitive::Nonzero(_)) => Err(Device::no_values()),

@@ -8,6 +8,7 @@ mod cpu;
 mod cuda;
 mod device;
 mod file;
+mod flops;
 mod generator;
 mod primitive;
 pub mod small;
@@ -15,6 +16,7 @@ mod window;
 
 pub use call::{Call, Source, submit, supports};
 use device::{Backend, BadIndex, Lookup, SparseRows};
+pub use flops::flops;
 pub use generator::Generator;
 pub use primitive::*;
 pub use window::{Axis, Convolution, Role, Window};

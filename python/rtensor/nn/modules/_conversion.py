@@ -4,11 +4,28 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import rtensor
 from rtensor import Tensor, _layouts
 
 _Function = Callable[[Tensor], Tensor]
+
+
+def _parse_to(
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    *,
+    memory_format: rtensor.memory_format | None = None,
+) -> tuple[rtensor.device | None, Any, bool, rtensor.memory_format | None]:
+    """The device, dtype, `non_blocking` and memory format in any form of the arguments of `Module.to`."""
+    if isinstance(device, rtensor.dtype | Tensor):
+        if isinstance(dtype, rtensor.dtype):
+            raise TypeError(f"Module.to: expected a device before dtype {dtype}, got {type(device).__name__}")
+        non_blocking = non_blocking or bool(dtype)
+        device, dtype = (device.device, device.dtype) if isinstance(device, Tensor) else (None, device)
+    return None if device is None else rtensor.device(device), dtype, non_blocking, memory_format
 
 
 def _extent(tensor: Tensor) -> range:

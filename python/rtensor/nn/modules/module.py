@@ -12,7 +12,7 @@ from rtensor import Tensor, _migration
 from rtensor._journal import note_assignment
 from rtensor.nn.modules import _backward_hooks, _hooks, _members, _state
 from rtensor.nn.modules._arguments import Device
-from rtensor.nn.modules._conversion import Conversion
+from rtensor.nn.modules._conversion import Conversion, _parse_to
 from rtensor.nn.modules._global_hooks import (
     ON_CALL,
     register_module_backward_hook,
@@ -367,13 +367,9 @@ class Module(Hookable):
         Integer and bool tensors keep their dtype, and tied tensors stay tied. `memory_format` applies to tensors of 4
         or 5 dimensions.
         """
-        if isinstance(device, rtensor.dtype | Tensor):
-            if isinstance(dtype, rtensor.dtype):
-                raise TypeError(f"Module.to: expected a device before dtype {dtype}, got {type(device).__name__}")
-            device, dtype = (device.device, device.dtype) if isinstance(device, Tensor) else (None, device)
+        target, dtype, non_blocking, _ = _parse_to(device, dtype, non_blocking)
         if dtype is not None and not (isinstance(dtype, rtensor.dtype) and _is_inexact(dtype)):
             raise TypeError(f"Module.to: expected a floating point or complex dtype, got {dtype}")
-        target = None if device is None else rtensor.device(device)
 
         def convert(tensor: Tensor) -> Tensor:
             return tensor.to(target, dtype if _is_inexact(tensor.dtype) else None, non_blocking)

@@ -130,51 +130,83 @@ class DataLoader(Generic[_Item]):
         return vars(self) | {"_pool": None}
 
     @property
-    def _keys(self) -> Any:
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
         if isinstance(self.dataset, IterableDataset):
             return count_batches(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
-        return len(self._keys)
+        return len(self._index_sampler)
+
+    def _get_iterator(self) -> Iterator[Any]:
+        """Subclasses override this to change what each pass gives."""
+        return (_MultiProcessingDataLoaderIter if self.num_workers else _SingleProcessDataLoaderIter)(self)
 
     def __iter__(self) -> Iterator[Any]:
-        keys, pool = iter(self._keys), self._pool
-        if pool is not None and pool.is_usable:
-            return _Pass(self, pool.begin(keys, self.prefetch_factor or 2).take)
-        seed = draw_seed(self.generator)  # even with no workers to seed, as PyTorch's orders follow this draw
-        fetcher = Fetcher(
-            self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last
-        )
-        if not self.num_workers:
-            fetcher.begin(0)
-            return _Pass(self, lambda: next(map(fetcher.fetch, keys), []))
-        context = self.multiprocessing_context or multiprocessing
-        pool = Pool(context, self.num_workers, fetcher, seed, self.worker_init_fn, self.timeout)
-        self._pool = pool if self.persistent_workers else None
-        take = pool.begin(keys, self.prefetch_factor or 2).take
-        return _Pass(self, take, None if self.persistent_workers else pool.close)
+        return self._get_iterator()
 
 
 def _pinned(leaf: Any) -> Any:
     return leaf.pin_memory() if hasattr(leaf, "pin_memory") else leaf
 
 
-class _Pass(Iterator[Any]):
-    """Not a generator, so that it can go on after a batch has raised."""
+def _fetcher(loader: DataLoader[Any]) -> Fetcher:
+    return Fetcher(loader.dataset, loader.collate_fn, loader._auto_collation, loader.batch_size, loader.drop_last)
 
-    def __init__(
-        self, loader: DataLoader[Any], take: Callable[[], list[Any]], finish: Callable[[], object] | None = None
-    ) -> None:
-        self._loader, self._take, self._finish = loader, take, finish
+
+class _BaseDataLoaderIter(Iterator[Any]):
+    """One pass. It is not a generator, so that it can go on after a batch has raised."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._loader, self._keys = loader, iter(loader._index_sampler)
         self._pins = loader.pin_memory and rtensor.cuda.is_available()
+
+    def _take(self) -> list[Any]:
+        """The next batch, alone in a list, which is empty at the end."""
+        raise NotImplementedError
 
     def __next__(self) -> Any:
         for batch in self._take():
             return map_leaves(_pinned, batch) if self._pins else batch
-        if self._finish:
-            self._finish()
         raise StopIteration
 
     def __len__(self) -> int:
         return len(self._loader)
+
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        draw_seed(loader.generator)  # with no workers to seed, but PyTorch's orders follow this draw
+        self._fetcher = _fetcher(loader)
+        self._fetcher.begin(0)
+
+    def _take(self) -> list[Any]:
+        return next(map(self._fetcher.fetch, self._keys), [])
+
+
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        pool = loader._pool if loader.persistent_workers else None
+        if pool is None or not pool.is_usable:
+            context, seed = loader.multiprocessing_context or multiprocessing, draw_seed(loader.generator)
+            pool = Pool(context, loader.num_workers, _fetcher(loader), seed, loader.worker_init_fn, loader.timeout)
+            loader._pool = pool if loader.persistent_workers else None
+        self._own_pool = None if loader.persistent_workers else pool
+        self._prefetcher = pool.begin(self._keys, loader.prefetch_factor or 2)
+
+    def _take(self) -> list[Any]:
+        if not (batches := self._prefetcher.take()):
+            self._shutdown_workers()
+        return batches
+
+    def _shutdown_workers(self) -> None:
+        if pool := vars(self).get("_own_pool"):
+            pool.close()
+
+    __del__ = _shutdown_workers

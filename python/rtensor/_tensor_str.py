@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import rtensor
@@ -30,7 +32,7 @@ _PROFILES = {
     "short": _Options(2, 1000, 2, 80),
     "full": _Options(4, math.inf, 3, 80),
 }
-_options = _PROFILES["default"]
+PRINT_OPTS = copy.copy(_PROFILES["default"])
 
 
 def set_printoptions(
@@ -51,10 +53,9 @@ def set_printoptions(
         profile: "default", "short" or "full". The other arguments apply on top of it.
         sci_mode: Force scientific notation on or off. Any call that omits it goes back to choosing by the values.
     """
-    global _options
     if profile is not None and profile not in _PROFILES:
         raise ValueError(f"set_printoptions: expected profile to be 'default', 'short' or 'full', got {profile!r}")
-    base = _options if profile is None else _PROFILES[profile]
+    base = PRINT_OPTS if profile is None else _PROFILES[profile]
     options = _Options(
         base.precision if precision is None else _count("precision", precision),
         base.threshold if threshold is None else _limit("threshold", threshold),
@@ -62,7 +63,18 @@ def set_printoptions(
         base.linewidth if linewidth is None else _limit("linewidth", linewidth),
     )
     options.sci_mode = sci_mode
-    _options = options
+    vars(PRINT_OPTS).update(vars(options))
+
+
+@contextmanager
+def printoptions(**kwargs: Any) -> Iterator[None]:
+    """`set_printoptions` for the length of a block."""
+    before = dict(vars(PRINT_OPTS))
+    set_printoptions(**kwargs)
+    try:
+        yield
+    finally:
+        vars(PRINT_OPTS).update(before)
 
 
 def _count(name: str, value: int) -> int:
@@ -198,6 +210,10 @@ def _body(tensor: Tensor, indent: int, options: _Options) -> str:
     return f",\n{' ' * indent}".join(lines)
 
 
+def _tensor_str(self: Tensor, indent: int) -> str:
+    return _body(self, indent, copy.copy(PRINT_OPTS))
+
+
 def _quantization(tensor: Tensor) -> Iterator[str]:
     yield f"quantization_scheme={tensor.qscheme()}"
     if tensor.qscheme() is rtensor.per_tensor_affine:
@@ -249,7 +265,7 @@ def tensor_repr(tensor: Tensor, name: str | None = None, contents: str | None = 
     """
     if name is None:
         name = "tensor" if type(tensor) is rtensor.Tensor else type(tensor).__name__
-    options = _options
+    options = copy.copy(PRINT_OPTS)
     indent = len(name) + 1
     text = f"{name}({_body(tensor, indent, options) if contents is None else contents}"
     # PyTorch counts two columns too many until the first break, and the text has to wrap where its text does.

@@ -1,0 +1,126 @@
+"""What `compile`, `jit.script` and `jit.trace` return: the same code, which runs eagerly."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn, SupportsIndex, TypeVar, get_args, get_origin
+
+from rtensor import nn
+from torch._stand_ins import refuse
+from torch._table import NO_SCRIPT_FILES
+
+_Value = TypeVar("_Value")
+
+
+class OptimizedModule(nn.Module):
+    """A compiled module. As in PyTorch it holds the original, so its `state_dict` has keys such as "_orig_mod.bias"."""
+
+    __module__ = "torch._dynamo.eval_frame"
+
+    def __init__(self, mod: nn.Module) -> None:
+        super().__init__()
+        super().__setattr__("_orig_mod", mod)
+        self.training = mod.training
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._orig_mod(*args, **kwargs)
+
+    def _is_own(self, name: str) -> bool:
+        return name in ("_orig_mod", "training", "forward") or name in vars(self) or "_modules" not in vars(self)
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name) if self._is_own(name) else getattr(self._orig_mod, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_own(name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._orig_mod, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._is_own(name):
+            super().__delattr__(name)
+        else:
+            delattr(self._orig_mod, name)
+
+
+def compile(
+    model: Callable[..., Any] | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str | Callable[..., Any] = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    name: str | None = None,
+    disable: bool = False,
+    recompile_limit: int | None = None,
+) -> Callable[..., Any]:
+    """A callable that runs `model` eagerly. The options choose among ways to the same result."""
+    if callable(backend):
+        refuse("torch.compile", "captures no graph to give to a back end")
+    if model is None:
+        return functools.partial(compile, disable=disable)
+    if not callable(model):
+        raise RuntimeError(f"torch.compile: expected a function or a module, got {type(model).__name__}")
+    return OptimizedModule(model) if isinstance(model, nn.Module) and not disable else model
+
+
+class ScriptModule(nn.Module):
+    """The base of modules that were written for TorchScript. They run eagerly."""
+
+    __module__ = "torch.jit"
+
+    def save(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("ScriptModule.save", NO_SCRIPT_FILES)
+
+
+class _Scripted:
+    """Mixed into a module's class, for a second object on the same attributes."""
+
+    save = ScriptModule.save
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return _with_class(self, type(self).__bases__[1]).__reduce_ex__(protocol)
+
+
+def _with_class(module: Any, cls: type) -> Any:
+    twin: Any = object.__new__(cls)
+    object.__setattr__(twin, "__dict__", vars(module))
+    return twin
+
+
+def script(obj: _Value, *args: Any, **kwargs: Any) -> _Value:
+    """A function or a class as it is. A module shares everything with the result, whose `save` says why it cannot."""
+    if not isinstance(obj, nn.Module) or hasattr(obj, "save"):
+        return obj
+    scripted: _Value = _with_class(obj, type(type(obj).__name__, (_Scripted, type(obj)), {}))
+    return scripted
+
+
+def annotate(the_type: object, the_value: _Value) -> _Value:
+    """The value. Its type is for a compiler."""
+    return the_value
+
+
+def Attribute(value: _Value, type: object) -> _Value:
+    """The value. Its type is for a compiler."""
+    return value
+
+
+def is_of_type(obj: object, target_type: Any) -> bool:
+    """`isinstance` that also looks inside `Optional`, `Union`, `List`, `Tuple` and `Dict`."""
+    origin, parameters = get_origin(target_type), get_args(target_type)
+    if origin is None:
+        choices = target_type if isinstance(target_type, tuple) else ()
+        return any(is_of_type(obj, choice) for choice in choices) if choices else isinstance(obj, target_type)
+    if origin not in (list, tuple, dict):
+        return is_of_type(obj, parameters)
+    if not isinstance(obj, origin):
+        return False
+    if isinstance(obj, dict):
+        return all(is_of_type(item, tuple[parameters]) for item in obj.items())  # type: ignore[valid-type]
+    if origin is list or parameters[-1] is ...:
+        return all(is_of_type(item, parameters[0]) for item in obj)
+    return len(obj) == len(parameters) and all(map(is_of_type, obj, parameters))

@@ -1,0 +1,210 @@
+"""The names of PyTorch that libraries import, and that stand for parts which rtensor does not have.
+
+A stand-in turns a library's fallback into a failure, so a name belongs here only if libraries reach it without first
+asking whether it exists. Whatever can compute belongs in rtensor. `Part` describes the kinds of entry.
+"""
+
+from torch._stand_ins import Part
+from torch.torch_version import __version__
+
+NO_COMPILER = "runs code eagerly and captures no graph"
+NO_SCRIPT_FILES = (
+    "cannot read or write TorchScript files, since they need libtorch: save and load the model's state_dict() instead"
+)
+NO_EXPORT = "cannot export a model: save its state_dict(), and export that with PyTorch"
+NO_EXTENSIONS = "cannot run an extension that links to libtorch: write the operator with torch.library.custom_op"
+NO_TRANSFORMS = "has no function transforms or forward-mode autograd: use torch.autograd.functional"
+NO_DISPATCHER = "has no dispatcher to extend: use __torch_function__"
+NO_SHARDING = "does not shard models: use DistributedDataParallel"
+NO_RPC = "has no remote procedure calls: use the collectives of torch.distributed"
+NO_QUANTIZER = "has quantized tensors, but not PyTorch's tools that quantize a model"
+NO_FLEX = "has no flex attention: give scaled_dot_product_attention a mask"
+NO_STREAMS = "gives each GPU one stream, and records no CUDA graphs"
+NO_NESTED = "has no nested tensors: pad the data, and use a mask"
+NO_PIPES = "has IterDataPipe, but none of the ready-made pipes: use an IterableDataset"
+OTHER_DEVICE = "runs on 'cpu' and 'cuda' only"
+
+_EAGER = "torch._eager"
+_OTHER_DEVICE = Part(
+    OTHER_DEVICE,
+    no="is_available is_initialized is_bf16_supported is_current_stream_capturing _is_compiled _is_in_bad_fork",
+    answers={"device_count": 0},
+    ignored="empty_cache manual_seed manual_seed_all seed",
+    refused="""current_device set_device synchronize get_device_name get_device_properties memory_allocated
+        memory_reserved max_memory_allocated reset_peak_memory_stats get_rng_state set_rng_state""",
+)
+_QUANTIZER = Part(
+    NO_QUANTIZER,
+    refused="""convert fuse_modules fuse_modules_qat get_default_qconfig get_default_qat_qconfig prepare prepare_qat
+        quantize quantize_dynamic""",
+    classes="QConfig",
+    real={"torch._quantization": "QuantStub DeQuantStub"},
+)
+_QUANTIZED_LAYERS = Part(real={"torch._quantization": "FloatFunctional"})
+_DTENSOR = Part(
+    NO_SHARDING, classes="DTensor DeviceMesh Partial Placement Replicate Shard", refused="distribute_tensor"
+)
+_FSDP_OPTIONS = {
+    "BackwardPrefetch": "BACKWARD_PRE BACKWARD_POST",
+    "ShardingStrategy": "FULL_SHARD SHARD_GRAD_OP NO_SHARD HYBRID_SHARD _HYBRID_SHARD_ZERO2",
+    "StateDictType": "FULL_STATE_DICT LOCAL_STATE_DICT SHARDED_STATE_DICT",
+}
+_FSDP = Part(
+    NO_SHARDING,
+    classes="""CPUOffload CPUOffloadPolicy FSDPModule FullOptimStateDictConfig FullStateDictConfig
+        FullyShardedDataParallel MixedPrecision MixedPrecisionPolicy OffloadPolicy ShardedOptimStateDictConfig
+        ShardedStateDictConfig""",
+    enums=_FSDP_OPTIONS,
+    refused="fully_shard register_fsdp_forward_method",
+)
+
+# By path under `torch`. Where rtensor has the module, these names are added to it.
+TABLE = {
+    "": Part(NO_COMPILER, classes="PyTorchFileReader ScriptObject SymBool SymFloat SymInt"),
+    "version": Part(values={"__version__": __version__}),
+    # Compilers and tracers
+    "compiler": Part(
+        no="is_compiling is_dynamo_compiling is_exporting",
+        hints="allow_in_graph assume_constant_result disable nested_compile_region",
+        ignored="cudagraph_mark_step_begin reset",
+        settings="set_stance",
+        answers={"list_backends": []},
+        real={_EAGER: "compile"},
+    ),
+    "_dynamo": Part(
+        NO_COMPILER,
+        no="is_compiling",
+        hints="allow_in_graph assume_constant_result disable disallow_in_graph",
+        ignored="graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset",
+        refused="explain export optimize",
+        answers={"list_backends": []},
+        real={_EAGER: "OptimizedModule"},
+    ),
+    "_dynamo.config": Part(
+        settings="patch",
+        values={"cache_size_limit": 8, "recompile_limit": 8, "accumulated_cache_size_limit": 256}
+        | dict.fromkeys(["capture_scalar_outputs", "suppress_errors", "verbose"], False),
+    ),
+    "_dynamo.eval_frame": Part(no="is_dynamo_supported", real={_EAGER: "OptimizedModule"}),
+    "_dynamo.utils": Part(no="is_compile_supported"),
+    "_dynamo._trace_wrapped_higher_order_op": Part(settings="TransformGetItemToIndex"),
+    "_inductor.config": Part(settings="patch"),
+    "_subclasses": Part(NO_COMPILER, classes="FakeTensor FakeTensorMode"),
+    "_subclasses.fake_tensor": Part(NO_COMPILER, no="is_fake", classes="FakeTensor FakeTensorMode"),
+    "_custom_ops": Part(NO_COMPILER, refused="get_ctx"),
+    "fx": Part(
+        NO_COMPILER,
+        hints="wrap",
+        classes="Graph GraphModule Interpreter Node Proxy Tracer Transformer",
+        refused="symbolic_trace map_arg",
+    ),
+    "fx._symbolic_trace": Part(no="is_fx_tracing is_fx_symbolic_tracing"),
+    "fx.graph_module": Part(
+        NO_COMPILER,
+        classes="GraphModule _CodeOnlyModule",
+        refused="_copy_attr",
+        values={"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
+    ),
+    "fx.node": Part(NO_COMPILER, classes="Node Argument Target", refused="map_arg"),
+    "fx.proxy": Part(NO_COMPILER, classes="Proxy", errors="TraceError"),
+    "jit": Part(
+        NO_SCRIPT_FILES,
+        no="is_scripting is_tracing",
+        hints="export ignore interface script_if_tracing script_method unused _overload _overload_method _script_if_tracing",
+        settings="fuser optimized_execution",
+        refused="load save",
+        classes="RecursiveScriptModule ScriptFunction TracedModule",
+        errors="Error",
+        real={
+            _EAGER: """Attribute ScriptModule annotate isinstance=is_of_type script freeze=script
+                optimize_for_inference=script trace=script trace_module=script""",
+            "typing": "Final",
+            "builtins": "TracerWarning=Warning",
+        },
+    ),
+    "jit.annotations": Part(
+        classes="BroadcastingList1 BroadcastingList2 BroadcastingList3", real={"typing": "Any Dict List Optional Tuple"}
+    ),
+    "nn.attention.flex_attention": Part(
+        NO_FLEX,
+        classes="AuxRequest BlockMask",
+        refused="and_masks create_block_mask create_mask flex_attention or_masks",
+        values={"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
+    ),
+    # Files for other runtimes
+    "export": Part(NO_EXPORT, classes="Dim ExportedProgram", refused="export load save"),
+    "onnx": Part(
+        NO_EXPORT,
+        no="is_in_onnx_export",
+        ignored="register_custom_op_symbolic",
+        classes="ONNXProgram",
+        refused="export",
+        enums={"TrainingMode": "EVAL PRESERVE TRAINING", "OperatorExportTypes": "ONNX ONNX_ATEN ONNX_ATEN_FALLBACK"},
+    ),
+    "onnx.symbolic_helper": Part(registrations="parse_args"),
+    "onnx.symbolic_opset11": Part(NO_EXPORT, refused="select squeeze unsqueeze"),
+    "utils.cpp_extension": Part(
+        NO_EXTENSIONS,
+        classes="BuildExtension",
+        refused="CppExtension CUDAExtension include_paths library_paths load load_inline",
+        values={"CUDA_HOME": None, "ROCM_HOME": None},
+    ),
+    # The dispatcher, and function transforms
+    "_C": Part(
+        NO_DISPATCHER,
+        no="_are_functorch_transforms_active",
+        ignored="_log_api_usage_once _get_tracing_state",
+        answers={"_len_torch_dispatch_stack": 0},
+        classes="Graph Value",
+        enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
+        values={"DispatchKeySet": lambda key: frozenset([key])},
+        real={"builtins": "_TensorMeta=type", "rtensor": "TensorBase=Tensor _TensorBase=Tensor"},
+    ),
+    "_C._nn": Part(real={"rtensor.nn.modules._conversion": "_parse_to"}),
+    "ops": Part(real={"torch._extensions": "load_library"}),
+    "utils._python_dispatch": Part(NO_DISPATCHER, no="is_traceable_wrapper_subclass", classes="TorchDispatchMode"),
+    "func": Part(
+        NO_TRANSFORMS,
+        refused="grad grad_and_value hessian jacfwd jacrev jvp linearize stack_module_state vjp vmap",
+        real={"rtensor.nn.utils.stateless": "functional_call"},
+    ),
+    # Quantizers
+    "ao.quantization": _QUANTIZER,
+    "ao.quantization.stubs": _QUANTIZER,
+    "quantization": _QUANTIZER,
+    "ao.nn.quantized": _QUANTIZED_LAYERS,
+    "nn.quantized": _QUANTIZED_LAYERS,
+    # Other devices, and streams
+    "mps": _OTHER_DEVICE,
+    "mtia": _OTHER_DEVICE,
+    "xpu": _OTHER_DEVICE,
+    "cuda": Part(
+        NO_STREAMS,
+        no="is_current_stream_capturing",
+        classes="CUDAGraph Stream StreamContext graph",
+        refused="current_stream default_stream stream",
+    ),
+    "cuda.nvtx": Part(ignored="mark range_pop range_push", settings="range"),
+    "autograd.profiler": Part("has no markers for other profilers: use torch.profiler", classes="emit_itt emit_nvtx"),
+    "nested": Part(NO_NESTED, refused="as_nested_tensor nested_tensor"),
+    "utils.data.datapipes.iter.combinatorics": Part(NO_PIPES, classes="ShufflerIterDataPipe"),
+    # Sharding and remote calls
+    "distributed": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
+    "distributed.device_mesh": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
+    "distributed.tensor": _DTENSOR,
+    "distributed._tensor": _DTENSOR,
+    "distributed.tensor.placement_types": _DTENSOR,
+    "distributed.fsdp": _FSDP,
+    "distributed._composable.fsdp": _FSDP,
+    "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),
+    "distributed.rpc.api": Part(hints="_require_initialized"),
+    "_C._distributed_rpc": Part(no="_is_current_rpc_agent_set"),
+}
+
+# The package offers these too, each from a module above.
+SHORTCUTS = {
+    "compile": "compiler",
+    "ScriptFunction": "jit",
+    "ScriptModule": "jit",
+    "Stream": "cuda",
+}

@@ -1,0 +1,4 @@
+"""rtensor has none of PyTorch's engines for quantized layers."""
+
+engine = "none"
+supported_engines = ["none"]
