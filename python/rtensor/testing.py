@@ -91,7 +91,7 @@ def assert_allclose(
     equal_nan: bool = True,
     msg: str = "",
 ) -> None:
-    """The older `assert_close`: it makes tensors of other data, lets dtypes differ, and has wider default tolerances."""
+    """The older `assert_close`: it makes tensors of other data, lets dtypes differ, and has wider tolerances."""
     __tracebackhide__ = True
     actual = actual if isinstance(actual, Tensor) else rtensor.tensor(actual)
     expected = expected if isinstance(expected, Tensor) else rtensor.tensor(expected, dtype=actual.dtype)

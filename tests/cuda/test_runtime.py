@@ -159,6 +159,9 @@ def test_the_statistics_follow_the_tensors(size):
     assert (cuda.memory_allocated(), cuda.max_memory_allocated()) == (before, before + 2 * size)
     cuda.reset_peak_memory_stats()
     assert cuda.max_memory_allocated() == before
+    block(size)
+    cuda.reset_max_memory_allocated()
+    assert cuda.max_memory_allocated() == before
 
 
 def test_freed_memory_is_kept_and_reused_until_the_cache_is_emptied():

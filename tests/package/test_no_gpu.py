@@ -52,6 +52,7 @@ import rtensor as torch
 from rtensor import cuda
 torch.manual_seed(1), torch.seed(), cuda.manual_seed(2), cuda.manual_seed_all(3), cuda.seed(), cuda.seed_all()
 cuda.empty_cache(), cuda.reset_peak_memory_stats(), cuda.set_device(-1), cuda.Event().synchronize()
+cuda.reset_max_memory_allocated()
 with cuda.device(-1), torch.device("cuda"):
     torch.ones(2, device="cpu").is_pinned()
 print(cuda.memory_allocated(), cuda.max_memory_allocated(1), cuda.memory_reserved("cuda"), cuda.is_initialized())

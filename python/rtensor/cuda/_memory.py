@@ -9,6 +9,7 @@ __all__ = [
     "mem_get_info",
     "memory_allocated",
     "memory_reserved",
+    "reset_max_memory_allocated",
     "reset_peak_memory_stats",
 ]
 
@@ -29,6 +30,11 @@ def reset_peak_memory_stats(device: Device = None) -> None:
     """Make `max_memory_allocated` start again from what is allocated now."""
     if gpu := _Gpu.if_open("reset_peak_memory_stats", device):
         gpu.reset_peak()
+
+
+def reset_max_memory_allocated(device: Device = None) -> None:
+    """The older name of `reset_peak_memory_stats`."""
+    reset_peak_memory_stats(device)
 
 
 def memory_reserved(device: Device = None) -> int:
