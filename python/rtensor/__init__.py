@@ -126,7 +126,8 @@ _LAZY_NAMES = {
     **dict.fromkeys(["_assert", "_assert_async", "_check", "_check_index", "_check_is_size"], "_assertions"),
     **dict.fromkeys(["_check_tensor_all", "_check_tensor_all_with", "_check_type", "_check_value"], "_assertions"),
     **dict.fromkeys(["_check_with", "sym_float", "sym_int", "sym_ite", "sym_max", "sym_min"], "_assertions"),
-    **dict.fromkeys(["sym_not", "sym_sum"], "_assertions"),
+    **dict.fromkeys(["sym_not", "sym_sum", "sym_constrain_range", "sym_constrain_range_for_size"], "_assertions"),
+    **dict.fromkeys(["_assert_scalar", "_assert_tensor_metadata"], "_assertions"),
 }
 
 TYPE_CHECKING = False

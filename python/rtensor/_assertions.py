@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from rtensor import _C
 from rtensor._C import Tensor
 
 _Message = Callable[[], object] | None
@@ -32,6 +33,35 @@ def _check_is_size(i: int, message: _Message = None, *, max: int | None = None) 
 
 def _assert_async(input: Tensor, assert_msg: str = "_assert_async: expected a value that is not zero, got 0") -> None:
     _check(input.is_meta or bool(input), lambda: assert_msg)
+
+
+def _assert_scalar(self: object, assert_msg: str) -> None:
+    _check(bool(self), lambda: assert_msg)
+
+
+def _assert_tensor_metadata(
+    a: Tensor, size: Any = None, stride: Any = None, dtype: Any = None, *, device: Any = None, layout: Any = None
+) -> None:
+    for name, expected, found in (
+        ("size", None if size is None else tuple(size), tuple(a.shape)),
+        ("stride", None if stride is None else tuple(stride), None if stride is None else a.stride()),
+        ("dtype", dtype, a.dtype),
+        ("device", None if device is None else _C.device(device).type, a.device.type),
+        ("layout", layout, a.layout),
+    ):
+        if expected is not None and expected != found:
+            raise RuntimeError(f"_assert_tensor_metadata: expected the {name} {expected}, got {found}")
+
+
+def sym_constrain_range(size: int, *, min: int | None = None, max: int | None = None) -> None:
+    """Raise RuntimeError unless `min <= size <= max`."""
+    if (min is not None and size < min) or (max is not None and size > max):
+        raise RuntimeError(f"sym_constrain_range: expected a number from {min} to {max}, got {size}")
+
+
+def sym_constrain_range_for_size(size: int, *, min: int | None = None, max: int | None = None) -> None:
+    """`sym_constrain_range`, where `min` is 0 by default."""
+    sym_constrain_range(size, min=min or 0, max=max)
 
 
 _check = functools.partial(_check_with, RuntimeError)

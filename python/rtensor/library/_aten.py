@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rtensor
-from rtensor import _C, _aten_names, _foreach
+from rtensor import _C, _assertions, _aten_names, _foreach
 from rtensor._C import Tensor
 from rtensor.library._operators import OpOverload
 from rtensor.library._schema import Misfit
@@ -123,6 +123,12 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "index.Tensor": _index,
     "embedding": _aten_names.embedding,
     "alias": lambda self: self.view_as(self),
+    "sym_constrain_range": _assertions.sym_constrain_range,
+    "sym_constrain_range_for_size": _assertions.sym_constrain_range_for_size,
+    "_assert_async": lambda self: _assertions._assert_async(self),
+    "_assert_async.msg": lambda self, assert_msg: _assertions._assert_async(self, assert_msg),
+    "_assert_scalar": _assertions._assert_scalar,
+    "_assert_tensor_metadata": _assertions._assert_tensor_metadata,
     "_local_scalar_dense": lambda self: self.item(),
     "_log_softmax": lambda self, dim, half_to_float: self.log_softmax(dim, _C.float32 if half_to_float else None),
     "_pin_memory": lambda self: self.pin_memory(),
