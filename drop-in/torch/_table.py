@@ -99,6 +99,10 @@ TABLE = {
         refused="symbolic_trace map_arg",
     ),
     "fx._symbolic_trace": Part(no="is_fx_tracing is_fx_symbolic_tracing"),
+    "fx.experimental.symbolic_shapes": Part(  # no size is a symbol, so every condition is known
+        errors="GuardOnDataDependentSymNode",
+        real={"builtins": "guard_or_false=bool guard_or_true=bool statically_known_true=bool"},
+    ),
     "fx.graph_module": Part(
         NO_COMPILER,
         classes="GraphModule _CodeOnlyModule",
@@ -106,6 +110,7 @@ TABLE = {
         values={"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     ),
     "fx.node": Part(NO_COMPILER, classes="Node Argument Target", refused="map_arg"),
+    "fx.passes.infra.pass_base": Part(NO_COMPILER, classes="PassResult"),
     "fx.proxy": Part(NO_COMPILER, classes="Proxy", errors="TraceError"),
     "jit": Part(
         NO_SCRIPT_FILES,
@@ -133,6 +138,9 @@ TABLE = {
     ),
     # Files for other runtimes
     "export": Part(NO_EXPORT, classes="Dim ExportedProgram", refused="export load save"),
+    "export.decomp_utils": Part(NO_EXPORT, classes="CustomDecompTable"),
+    "utils._sympy.numbers": Part(NO_EXPORT, classes="IntInfinity"),
+    "utils._sympy.value_ranges": Part(NO_EXPORT, classes="ValueRanges"),
     "onnx": Part(
         NO_EXPORT,
         no="is_in_onnx_export",
