@@ -70,13 +70,13 @@ def test_aten_chooses_by_type():
 
 
 def test_atens_assertions_check_their_arguments() -> None:
-    aten, matrix = rtensor.ops.aten, rtensor.ones(2, 3)
-    aten._assert_async.default(rtensor.tensor(1))
+    aten, matrix = rt.ops.aten, rt.ones(2, 3)
+    aten._assert_async.default(rt.tensor(1))
     aten._assert_scalar.default(True, "unused")
-    aten._assert_tensor_metadata.default(matrix, [2, 3], [3, 1], rtensor.float32, device="cpu", layout=rtensor.strided)
+    aten._assert_tensor_metadata.default(matrix, [2, 3], [3, 1], rt.float32, device="cpu", layout=rt.strided)
     aten.sym_constrain_range.default(-1, max=-1)
     with pytest.raises(RuntimeError, match="my words"):
-        aten._assert_async.msg(rtensor.tensor(0), "my words")
+        aten._assert_async.msg(rt.tensor(0), "my words")
     with pytest.raises(RuntimeError, match="my words"):
         aten._assert_scalar(0, "my words")
     with pytest.raises(RuntimeError, match=r"expected the stride \(1, 2\), got \(3, 1\)"):
