@@ -51,7 +51,8 @@ class _NormBase(_Affine):
         *,
         bias: bool = True,
     ) -> None:
-        super().__init__((num_features,), affine, bias, device, dtype)
+        super().__init__()
+        self._make_weights((num_features,), affine, bias, device, dtype)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         for name, shape, kind in [

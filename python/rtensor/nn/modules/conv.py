@@ -7,7 +7,16 @@ from typing import Any
 
 from rtensor import Tensor
 from rtensor.nn import functional
-from rtensor.nn.modules._arguments import Device, DType, Sizes, changed_settings, check_rank, one_of, per_dim
+from rtensor.nn.modules._arguments import (
+    Device,
+    DType,
+    Sizes,
+    changed_settings,
+    check_rank,
+    hand_down_init,
+    one_of,
+    per_dim,
+)
 from rtensor.nn.modules.linear import LazyWeighted, Weighted
 
 __all__ = [
@@ -55,7 +64,8 @@ class _ConvNd(Weighted):
             )
         kernel_size = per_dim(kernel_size, self._rank)
         channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
-        super().__init__((*channels, *kernel_size), out_channels, bias, device, dtype)
+        super().__init__()
+        self._make_weights((*channels, *kernel_size), out_channels, bias, device, dtype)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.transposed = kernel_size, transposed
         self.stride = per_dim(stride, self._rank)
@@ -231,6 +241,10 @@ class ConvTranspose3d(_ConvTransposeNd):
 
     _rank = 3
     _function = staticmethod(functional.conv_transpose3d)
+
+
+hand_down_init(_Conv)
+hand_down_init(_ConvTransposeNd)
 
 
 class _LazyConvXdMixin(LazyWeighted, _ConvNd):

@@ -31,8 +31,7 @@ class Weighted(Module):
     weight: Parameter = member()
     bias: OptionalParameter = member()
 
-    def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Device, dtype: DType) -> None:
-        super().__init__()
+    def _make_weights(self, shape: tuple[int, ...], outputs: int, bias: bool, device: Device, dtype: DType) -> None:
         self.weight = new_parameter(shape, device, dtype)
         self.register_parameter("bias", new_parameter((outputs,), device, dtype) if bias else None)
 
@@ -60,7 +59,8 @@ class Linear(Weighted):
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: Device = None, dtype: DType = None
     ) -> None:
-        super().__init__((out_features, in_features), out_features, bias, device, dtype)
+        super().__init__()
+        self._make_weights((out_features, in_features), out_features, bias, device, dtype)
         self.in_features, self.out_features = in_features, out_features
         self.reset_parameters()
 
@@ -132,7 +132,8 @@ class Bilinear(Weighted):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        super().__init__((out_features, in1_features, in2_features), out_features, bias, device, dtype)
+        super().__init__()
+        self._make_weights((out_features, in1_features, in2_features), out_features, bias, device, dtype)
         self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
         self.reset_parameters()
 

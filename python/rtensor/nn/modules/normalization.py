@@ -19,8 +19,7 @@ class _Affine(Module):
     weight: OptionalParameter = member()
     bias: OptionalParameter = member()
 
-    def __init__(self, shape: Sequence[int], affine: bool, bias: bool, device: Device, dtype: DType) -> None:
-        super().__init__()
+    def _make_weights(self, shape: Sequence[int], affine: bool, bias: bool, device: Device, dtype: DType) -> None:
         self.register_parameter("weight", new_parameter(shape, device, dtype) if affine else None)
         self.register_parameter("bias", new_parameter(shape, device, dtype) if affine and bias else None)
 
@@ -50,7 +49,8 @@ class LayerNorm(_Affine):
         dtype: DType = None,
     ) -> None:
         shape = per_dim(normalized_shape, 1)
-        super().__init__(shape, elementwise_affine, bias, device, dtype)
+        super().__init__()
+        self._make_weights(shape, elementwise_affine, bias, device, dtype)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
         self.reset_parameters()
 
@@ -105,7 +105,8 @@ class GroupNorm(_Affine):
     ) -> None:
         if num_groups <= 0 or num_channels % num_groups:
             raise ValueError(f"GroupNorm: expected num_groups to divide the {num_channels} channels, got {num_groups}")
-        super().__init__((num_channels,), affine, bias, device, dtype)
+        super().__init__()
+        self._make_weights((num_channels,), affine, bias, device, dtype)
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
         self.reset_parameters()
 

@@ -19,7 +19,7 @@ class _Table(Module):
     _repr_format = "{num_embeddings}, {embedding_dim}"
     weight: Parameter = member()
 
-    def __init__(
+    def _make_table(
         self,
         shape: tuple[int, int],
         padding_idx: int | None,
@@ -32,7 +32,6 @@ class _Table(Module):
         device: Device,
         dtype: DType,
     ) -> None:
-        super().__init__()
         self.num_embeddings, self.embedding_dim = rows, _ = shape
         if padding_idx is not None and not -rows <= padding_idx < rows:
             raise AssertionError(f"{type(self).__name__}: expected padding_idx within {rows} rows, got {padding_idx}")
@@ -77,7 +76,8 @@ class Embedding(_Table):
         dtype: DType = None,
     ) -> None:
         shape = num_embeddings, embedding_dim
-        super().__init__(
+        super().__init__()
+        self._make_table(
             shape, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight, _freeze, device, dtype
         )
 
@@ -126,7 +126,8 @@ class EmbeddingBag(_Table):
         dtype: DType = None,
     ) -> None:
         shape = num_embeddings, embedding_dim
-        super().__init__(
+        super().__init__()
+        self._make_table(
             shape, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight, False, device, dtype
         )
         self.mode, self.include_last_offset = mode, include_last_offset
