@@ -20,7 +20,6 @@ import timeit
 import warnings
 
 import numpy as np
-from examples import example
 from workloads import WORKLOADS
 
 ROUNDS, SLICE_SECONDS, ANSWER_SECONDS = 7, 0.02, 120
@@ -72,7 +71,6 @@ def builders(library, scale):
         fixed=fixed,
         trainer=trainer,
         stepper=stepper,
-        example=lambda name: example(name, library),
         s=lambda n: round(n * scale),
         i=lambda high, *shape: wrap(rng.integers(0, high, shape)),
         b=lambda *shape: wrap(rng.random(shape) < 0.5),

@@ -1,4 +1,4 @@
-"""The wall time and peak memory of a fresh process that runs each pretrained example. Linux only."""
+"""The time and peak memory of a fresh process that runs each pretrained example on the drop-in. Linux only."""
 
 import argparse
 import os
@@ -8,16 +8,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from examples import source
 from PIL import Image
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
-def measure(python: str, code: str, arguments: list[str]) -> tuple[float, float]:
+
+def measure(python: str, name: str, arguments: list[str]) -> tuple[float, float]:
     start = time.perf_counter()
-    process = subprocess.Popen([python, "-c", code, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([python, EXAMPLES / f"{name}.py", *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{python} failed on: {code.splitlines()[0]}")
+        sys.exit(f"{python} failed on {name}")
     return time.perf_counter() - start, usage.ru_maxrss / 1000
 
 
@@ -30,7 +31,7 @@ def main() -> None:
         programs = {"generate_text": [], "search_sentences": [], "classify_image": [image]}
         for name, arguments in programs.items():
             for library, python in pythons.items():
-                seconds, megabytes = min(measure(python, source(name, library), arguments) for _ in range(3))
+                seconds, megabytes = min(measure(python, name, arguments) for _ in range(3))
                 print(f"{name:18}{library:9}{seconds:6.2f} s{megabytes:6.0f} MB")
 
 
