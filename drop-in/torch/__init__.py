@@ -24,7 +24,7 @@ class _Package(_ModuleType):
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         if _aliases.is_shared(name):
-            delattr(_rtensor, name)
+            vars(_rtensor).pop(name, None)
 
 
 def __getattr__(name: str) -> object:
@@ -38,4 +38,3 @@ def __dir__() -> list[str]:
 
 _aliases.install(_sys.modules[__name__])
 _sys.modules[__name__].__class__ = _Package
-__all__ = [_name for _name in dir(_rtensor) if not _name.startswith("_") and _name in globals()]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _PARTS = {f"torch.{path}".rstrip("."): part for path, part in TABLE.items()}
+_NAMES = frozenset(dir(rtensor))
 _CHILDREN: dict[str, set[str]] = {}
 for _path in _PARTS:
     while "." in _path:
@@ -29,8 +30,8 @@ def children(path: str) -> set[str]:
 
 
 def is_shared(name: str) -> bool:
-    """Whether `torch.name` is an attribute of rtensor at present."""
-    return not name.startswith("__") and name in vars(rtensor)
+    """Whether `torch.name` is a name of rtensor, though it may not be loaded yet, or may have been deleted."""
+    return not name.startswith("__") and (name in _NAMES or name in vars(rtensor))
 
 
 def _in_rtensor(path: str) -> bool:
@@ -48,8 +49,9 @@ def _rename(value: object, module: str) -> None:
 
 def _fill(module: ModuleType, path: str) -> None:
     """Adds the table's names. The package itself waits until one of its modules is named."""
-    if path in _PARTS:
-        vars(module).update(_PARTS[path].members(path))
+    for name, value in _PARTS[path].members(path).items() if path in _PARTS else ():
+        owner, _, name = name.rpartition(".")
+        setattr(getattr(module, owner) if owner else module, name, value)
     if children(path):
         vars(module).setdefault("__path__", [])
     for child in children(path) if path != "torch" else ():
@@ -58,25 +60,27 @@ def _fill(module: ModuleType, path: str) -> None:
 
 
 def _stand_in(path: str) -> ModuleType:
-    module = sys.modules[path] = ModuleType(path, "rtensor does not have this part of PyTorch.")
+    module = ModuleType(path, "rtensor does not have this part of PyTorch.")
     module.__spec__ = ModuleSpec(path, None, is_package=bool(children(path)))
     _fill(module, path)
-    return module
+    return sys.modules.setdefault(path, module)
 
 
 def _adopt(module: ModuleType, name: str) -> None:
     path = f"torch{name.removeprefix('rtensor')}"
-    sys.modules[path] = module
     if _public.has_pytorchs_path(name):
         for value in list(vars(module).values()):
             _rename(value, name)
     _fill(module, path)
+    sys.modules[path] = module
 
 
 def find(name: str) -> object:
     """An attribute of the package that has not been named before."""
     if name in children("torch"):
         return import_module(f"torch.{name}")
+    if name == "__all__":
+        return [name for name in sorted({*_NAMES, *SHORTCUTS}) if name[0] != "_" and name not in rtensor._SUBMODULES]
     if name in SHORTCUTS:
         return getattr(import_module(f"torch.{SHORTCUTS[name]}"), name)
     try:
@@ -107,17 +111,18 @@ class _Importer:
         return spec
 
     @staticmethod
-    def create_module(spec: ModuleSpec) -> None:
-        return None
+    def create_module(spec: ModuleSpec) -> ModuleType:
+        """The finished module, since another thread takes whatever it finds in `sys.modules`."""
+        path = spec.name
+        module = import_module(f"rtensor{path.removeprefix('torch')}") if _in_rtensor(path) else _stand_in(path)
+        spec.loader_state = module.__spec__
+        return module
 
     @staticmethod
-    def exec_module(placeholder: ModuleType) -> None:
-        """An import gives whatever this leaves in `sys.modules`."""
-        path = placeholder.__name__
-        if _in_rtensor(path):
-            sys.modules[path] = import_module(f"rtensor{path.removeprefix('torch')}")
-        else:
-            _stand_in(path)
+    def exec_module(module: ModuleType) -> None:
+        """Gives it back its own spec, which Python has just replaced."""
+        if module.__spec__ and module.__spec__.loader is _Importer:  # type: ignore[comparison-overlap]
+            module.__spec__ = module.__spec__.loader_state
 
 
 def install(package: ModuleType) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeVar, get_args, get_origin
@@ -21,13 +22,19 @@ class OptimizedModule(nn.Module):
     def __init__(self, mod: nn.Module) -> None:
         super().__init__()
         super().__setattr__("_orig_mod", mod)
-        self.training = mod.training
+        vars(self).pop("training")  # the original's is the only one
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
 
     def _is_own(self, name: str) -> bool:
-        return name in ("_orig_mod", "training", "forward") or name in vars(self) or "_modules" not in vars(self)
+        return (
+            name in ("_orig_mod", "forward") or name in vars(self) or "_orig_mod" not in vars(self).get("_modules", ())
+        )
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        vars(self).pop("training")
 
     def __getattr__(self, name: str) -> Any:
         return super().__getattr__(name) if self._is_own(name) else getattr(self._orig_mod, name)
@@ -82,7 +89,8 @@ class _Scripted:
     save = ScriptModule.save
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return _with_class(self, type(self).__bases__[1]).__reduce_ex__(protocol)
+        """A copy, or a pickle, is of the plain module, since this class has no name to be found by."""
+        return copy.copy, (_with_class(self, type(self).__bases__[1]),)
 
 
 def _with_class(module: Any, cls: type) -> Any:
@@ -97,6 +105,22 @@ def script(obj: _Value, *args: Any, **kwargs: Any) -> _Value:
         return obj
     scripted: _Value = _with_class(obj, type(type(obj).__name__, (_Scripted, type(obj)), {}))
     return scripted
+
+
+def trace(func: _Value, *args: Any, **kwargs: Any) -> _Value:
+    """As `script`. The result follows every branch, and not only those of the example."""
+    return script(func)
+
+
+def freeze(mod: _Value, *args: Any, **kwargs: Any) -> _Value:
+    """As `script`."""
+    return script(mod)
+
+
+class TracerWarning(Warning):
+    """Nothing gives it, but programs filter it."""
+
+    __module__ = "torch.jit"
 
 
 def annotate(the_type: object, the_value: _Value) -> _Value:
@@ -117,8 +141,8 @@ def is_of_type(obj: object, target_type: Any) -> bool:
         return any(is_of_type(obj, choice) for choice in choices) if choices else isinstance(obj, target_type)
     if origin not in (list, tuple, dict):
         return is_of_type(obj, parameters)
-    if not isinstance(obj, origin):
-        return False
+    if not parameters or not isinstance(obj, origin):
+        return isinstance(obj, origin)
     if isinstance(obj, dict):
         return all(is_of_type(item, tuple[parameters]) for item in obj.items())  # type: ignore[valid-type]
     if origin is list or parameters[-1] is ...:

@@ -26,6 +26,11 @@ def _answering(answer: object) -> Callable[..., object]:
     return lambda *args, **kwargs: answer
 
 
+def compile_in_place(self: object, **options: Any) -> None:
+    """Checks the options of `torch.compile`. The module goes on running eagerly."""
+    import_module("torch.compiler").compile(self, **options)
+
+
 def _hint() -> Callable[..., Any]:
     """Serves as `@hint`, as `@hint(options)` and as `hint(function)`."""
 
@@ -50,9 +55,14 @@ def _setting() -> Callable[..., Any]:
 def _class(path: str, name: str, reason: str) -> type:
     members = {
         "__module__": path,
-        "__init__": _refusing(f"{path}.{name}", reason),
+        **dict.fromkeys(["__init__", "__setstate__"], _refusing(f"{path}.{name}", reason)),
         "__class_getitem__": classmethod(lambda cls, item: cls),
     }
+    return _CLASSES.setdefault((name, reason), type(name, (), members))
+
+
+def _description(path: str, name: str, reason: str) -> type:
+    members = {"__module__": path, "__init__": _answering(None)}
     return _CLASSES.setdefault((name, reason), type(name, (), members))
 
 
@@ -80,9 +90,10 @@ class Part:
         settings: Contexts that set something in a missing part.
         refused: Functions that would have to compute. They raise NotImplementedError.
         classes: For `isinstance`, annotations and bases. Making an instance raises NotImplementedError.
+        descriptions: Classes whose instances only give a missing part its options, and so can be made.
         enums: Enumerations, each with its members.
         errors: Classes of exception, which nothing raises.
-        values: Constants.
+        values: Constants. A name such as `Class.method` is set on one of the module's classes.
         real: What is defined elsewhere: for each module, the names to take from it, as `name` or `name=theirs`.
     """
 
@@ -98,6 +109,7 @@ class Part:
         settings: str = "",
         refused: str = "",
         classes: str = "",
+        descriptions: str = "",
         enums: dict[str, str] | None = None,
         errors: str = "",
         values: dict[str, object] | None = None,
@@ -106,7 +118,8 @@ class Part:
         self.reason, self.refused, self.classes, self.errors = reason, refused.split(), classes.split(), errors.split()
         self.answers = dict.fromkeys(no.split(), False) | dict.fromkeys(ignored.split()) | (answers or {})
         self.makers = {_hint: hints.split(), _registration: registrations.split(), _setting: settings.split()}
-        self.enums, self.values, self.real = enums or {}, values or {}, real or {}
+        self.descriptions, self.enums = descriptions.split(), enums or {}
+        self.values, self.real = values or {}, real or {}
 
     def members(self, path: str) -> dict[str, object]:
         """The objects for the module at `path`."""
@@ -117,6 +130,7 @@ class Part:
             function.__module__, function.__name__, function.__qualname__ = path, name, name
         members = functions | self.values
         members |= {name: _class(path, name, self.reason) for name in self.classes}
+        members |= {name: _description(path, name, self.reason) for name in self.descriptions}
         members |= {name: _enumeration(path, name, self.reason, names) for name, names in self.enums.items()}
         members |= {name: type(name, (RuntimeError,), {"__module__": path}) for name in self.errors}
         for module, names in self.real.items():

@@ -4,7 +4,7 @@ A stand-in turns a library's fallback into a failure, so a name belongs here onl
 asking whether it exists. Whatever can compute belongs in rtensor. `Part` describes the kinds of entry.
 """
 
-from torch._stand_ins import Part
+from torch._stand_ins import Part, compile_in_place
 from torch.torch_version import __version__
 
 NO_COMPILER = "runs code eagerly and captures no graph"
@@ -42,7 +42,10 @@ _QUANTIZER = Part(
 )
 _QUANTIZED_LAYERS = Part(real={"torch._quantization": "FloatFunctional"})
 _DTENSOR = Part(
-    NO_SHARDING, classes="DTensor DeviceMesh Partial Placement Replicate Shard", refused="distribute_tensor"
+    NO_SHARDING,
+    classes="DTensor DeviceMesh Placement",
+    descriptions="Partial Replicate Shard _StridedShard",
+    refused="distribute_tensor",
 )
 _FSDP_OPTIONS = {
     "BackwardPrefetch": "BACKWARD_PRE BACKWARD_POST",
@@ -61,7 +64,8 @@ _FSDP = Part(
 # By path under `torch`. Where rtensor has the module, these names are added to it.
 TABLE = {
     "": Part(NO_COMPILER, classes="PyTorchFileReader ScriptObject SymBool SymFloat SymInt"),
-    "version": Part(values={"__version__": __version__}),
+    # Libraries read `cuda` to choose an extension that was compiled for it, and fall back to plain code if it is None.
+    "version": Part(values={"__version__": __version__, "cuda": None}),
     # Compilers and tracers
     "compiler": Part(
         no="is_compiling is_dynamo_compiling is_exporting",
@@ -71,6 +75,7 @@ TABLE = {
         answers={"list_backends": []},
         real={_EAGER: "compile"},
     ),
+    "nn.modules.module": Part(values={"Module.compile": compile_in_place}),
     "_dynamo": Part(
         NO_COMPILER,
         no="is_compiling",
@@ -115,16 +120,16 @@ TABLE = {
     "jit": Part(
         NO_SCRIPT_FILES,
         no="is_scripting is_tracing",
-        hints="export ignore interface script_if_tracing script_method unused _overload _overload_method _script_if_tracing",
+        hints="""export ignore interface script_if_tracing script_method unused _overload _overload_method
+            _script_if_tracing""",
         settings="fuser optimized_execution",
         refused="load save",
         classes="RecursiveScriptModule ScriptFunction TracedModule",
         errors="Error",
         real={
-            _EAGER: """Attribute ScriptModule annotate isinstance=is_of_type script freeze=script
-                optimize_for_inference=script trace=script trace_module=script""",
+            _EAGER: """Attribute ScriptModule TracerWarning annotate isinstance=is_of_type script trace freeze
+                optimize_for_inference=freeze trace_module=freeze""",
             "typing": "Final",
-            "builtins": "TracerWarning=Warning",
         },
     ),
     "jit.annotations": Part(
@@ -197,13 +202,23 @@ TABLE = {
     "nested": Part(NO_NESTED, refused="as_nested_tensor nested_tensor"),
     "utils.data.datapipes.iter.combinatorics": Part(NO_PIPES, classes="ShufflerIterDataPipe"),
     # Sharding and remote calls
-    "distributed": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
+    "distributed": Part(
+        NO_SHARDING, no="is_torchelastic_launched", classes="DeviceMesh", refused="all_to_all_single init_device_mesh"
+    ),
     "distributed.device_mesh": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
     "distributed.tensor": _DTENSOR,
     "distributed._tensor": _DTENSOR,
     "distributed.tensor.placement_types": _DTENSOR,
     "distributed.fsdp": _FSDP,
+    "distributed.fsdp.fully_sharded_data_parallel": _FSDP,
     "distributed._composable.fsdp": _FSDP,
+    "distributed.tensor._utils": Part(NO_SHARDING, refused="compute_local_shape_and_global_offset"),
+    "distributed._functional_collectives": Part(
+        NO_SHARDING,
+        classes="AsyncCollectiveTensor",
+        refused="all_gather_tensor all_to_all_single all_to_all_single_autograd permute_tensor wait_tensor",
+    ),
+    "distributed.algorithms.join": Part("needs as many batches on each rank: use DistributedSampler", classes="Join"),
     "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),
     "distributed.rpc.api": Part(hints="_require_initialized"),
     "_C._distributed_rpc": Part(no="_is_current_rpc_agent_set"),

@@ -15,6 +15,7 @@ from typing import Any
 import rtensor
 from rtensor.distributed import _ending, _mpi, _queue
 from rtensor.distributed._launcher import from_launcher
+from rtensor.distributed.constants import default_pg_timeout
 
 __all__ = [
     "Backend",
@@ -43,7 +44,6 @@ class Backend:
 
 
 _BACKENDS = (Backend.MPI, Backend.GLOO, Backend.NCCL)
-_DEFAULT_TIMEOUT = timedelta(minutes=30)
 _STANDARD_ERROR = 2
 
 
@@ -153,7 +153,7 @@ def init_process_group(
     # One for each device is written "cpu:gloo,cuda:nccl".
     if backend is not None and any(part.split(":")[-1] not in _BACKENDS for part in str(backend).lower().split(",")):
         raise ValueError(f"init_process_group: expected one of the backends {_BACKENDS}, got {backend!r}")
-    seconds = _seconds("init_process_group", _DEFAULT_TIMEOUT if timeout is None else timeout)
+    seconds = _seconds("init_process_group", default_pg_timeout if timeout is None else timeout)
     # Starting MPI waits for every rank, beyond the reach of Python's signals and threads.
     faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
     try:

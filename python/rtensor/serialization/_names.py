@@ -101,6 +101,7 @@ def resolve(module: str, name: str) -> Any:
     if module == "torch.cuda" and name.endswith("Storage"):
         home = "rtensor"
     home, outer = _OURS.get((module, outer), (home, outer.removeprefix(prefix)))
+    home = home.replace("rtensor", rtensor.Tensor.__module__, 1)  # the drop-in, once imported, has a few more classes
     try:
         return functools.reduce(getattr, [outer, *inner], importlib.import_module(home))
     except (ImportError, AttributeError):
