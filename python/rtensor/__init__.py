@@ -6,7 +6,17 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
-from rtensor import _C, _absent, _array_protocols, _names, _overloads, _public, _storage_methods, _tensor, _tensor_extras
+from rtensor import (
+    _C,
+    _absent,
+    _array_protocols,
+    _names,
+    _overloads,
+    _public,
+    _storage_methods,
+    _tensor,
+    _tensor_extras,
+)
 from rtensor._C import *
 from rtensor._C import __version__ as __version__
 from rtensor._C import _mkldnn as _mkldnn
@@ -200,7 +210,6 @@ if TYPE_CHECKING:
     from rtensor._older_names import native_norm as native_norm
     from rtensor._older_names import saddmm as saddmm
     from rtensor._older_names import spmm as spmm
-    from rtensor._tensor_str import set_printoptions as set_printoptions
     from rtensor._range import range as range
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import compiled_with_cxx11_abi as compiled_with_cxx11_abi
@@ -220,6 +229,7 @@ if TYPE_CHECKING:
     from rtensor._switches import set_num_interop_threads as set_num_interop_threads
     from rtensor._switches import set_warn_always as set_warn_always
     from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
+    from rtensor._tensor_str import set_printoptions as set_printoptions
     from rtensor.amp import GradScaler as GradScaler
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype

@@ -41,7 +41,9 @@ class StorageType(type):
         """The dtype, or for a quantized one that of its integers."""
         return _INTEGERS[cls.dtype] if isinstance(cls.dtype, _C.quantized_dtype) else cls.dtype
 
-    def __call__(cls, source: int | Sequence[complex] = 0, /, *, wrap_storage: _C.UntypedStorage | None = None) -> _C.TypedStorage:
+    def __call__(
+        cls, source: int | Sequence[complex] = 0, /, *, wrap_storage: _C.UntypedStorage | None = None
+    ) -> _C.TypedStorage:
         return _C.TypedStorage(source, wrap_storage=wrap_storage, dtype=cls.stored)
 
     def from_buffer(

@@ -34,11 +34,17 @@ class Future(Generic[_T]):
 
     def set_result(self, result: _T) -> None:
         """Set the value, and run the callbacks."""
-        self._future.set_result(result)
+        self._set(self._future.set_result, result)
 
     def set_exception(self, result: BaseException) -> None:
         """Set an exception, and run the callbacks."""
-        self._future.set_exception(result)
+        self._set(self._future.set_exception, result)
+
+    def _set(self, setter: Callable[[Any], None], result: object) -> None:
+        try:
+            setter(result)
+        except concurrent.futures.InvalidStateError:
+            raise RuntimeError("Future: expected a future that is not done, got one whose result is set") from None
 
     def add_done_callback(self, callback: Callable[[Future[_T]], object]) -> None:
         """Have `callback(self)` run once this is done."""

@@ -50,7 +50,7 @@ class tqdm:
         self, total: float | None = None, disable: bool = False, unit: str = "", unit_scale: bool = False
     ) -> None:
         self.total, self.n, self.disable = total, 0.0, disable or not sys.stderr.isatty()
-        self._divisor, self._unit = (1e6, f"M{unit}") if unit_scale else (1, unit)
+        self._divisor, self._unit = 1e6 if unit_scale else 1.0, "M" * unit_scale + unit
 
     def update(self, n: float = 1) -> None:
         self.n += n

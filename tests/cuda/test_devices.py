@@ -186,6 +186,13 @@ def test_a_saved_state_repeats():
     assert draw() == values
 
 
+def test_the_states_of_the_devices_of_some_tensors():
+    devices, states = torch.utils.checkpoint.get_device_states(torch.ones(1), [ramp()])
+    values = draw()
+    torch.utils.checkpoint.set_device_states(devices, states)
+    assert devices == [0] and draw() == values
+
+
 def test_a_state_of_pytorchs_selects_a_stream():
     def resumed(offset):
         cuda.set_rng_state(torch.tensor([5, offset]).view(torch.uint8))

@@ -279,3 +279,19 @@ def test_workers_end_with_their_parent(ending):
         print(next(batches).sum().item(), flush=True)
         {ending}"""
     assert output_of(code) == "262144.0"
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_subclass_may_replace_the_iterator(workers):
+    base = data.dataloader._MultiProcessingDataLoaderIter if workers else data.dataloader._SingleProcessDataLoaderIter
+
+    class Negating(base):
+        def __next__(self):
+            return -super().__next__()
+
+    class Loader(data.DataLoader):
+        def _get_iterator(self):
+            return Negating(self)
+
+    batches = iter(Loader(range(4), batch_size=2, num_workers=workers))
+    assert len(batches) == 2 and [batch.tolist() for batch in batches] == [[0, -1], [-2, -3]]

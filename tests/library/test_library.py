@@ -83,3 +83,17 @@ def test_atens_assertions_check_their_arguments() -> None:
         aten._assert_tensor_metadata(matrix, stride=[1, 2])
     with pytest.raises(RuntimeError, match="from 0 to None, got -1"):
         aten.sym_constrain_range_for_size(-1)
+
+
+def test_atens_private_operators():
+    aten, x = rt.ops.aten, rt.arange(6.0).view(2, 3).requires_grad_()
+    assert aten.alias(x).data_ptr() == x.data_ptr() and aten._unsafe_view(x, [3, 2]).shape == (3, 2)
+    assert aten._local_scalar_dense(x[1, 1]) == 4
+    assert rt.equal(aten._softmax(x, 1, False), x.softmax(1))
+    assert rt.equal(aten._log_softmax(x.half(), 0, True), x.log_softmax(0))
+    assert aten._to_copy(x).data_ptr() != x.data_ptr() and aten._to_copy(x, dtype=rt.float64).dtype is rt.float64
+    with pytest.raises(RuntimeError, match="expected the tensor's own layout"):
+        aten._to_copy(x, layout=rt.sparse_coo)
+    swap = rt.eye(2).flip(0)
+    assert rt.equal(aten._sparse_addmm(x, swap.to_sparse(), x, beta=2, alpha=3), 2 * x + 3 * x.flip(0))
+    assert rt.equal(aten._sparse_mm_reduce_impl(swap.to_sparse_csr(), x, "sum")[0], x.flip(0))

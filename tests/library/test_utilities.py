@@ -5,7 +5,9 @@ import dataclasses
 import pytest
 
 import rtensor as rt
+from rtensor._higher_order_ops import associative_scan
 from rtensor.utils import _pytree as pytree
+from rtensor.utils.checkpoint import get_device_states, set_device_states
 
 
 def test_a_registered_class_is_a_container():
@@ -59,3 +61,65 @@ def test_the_count_of_interop_threads_is_remembered():
     rt.set_num_interop_threads(before + 1)
     assert rt.get_num_interop_threads() == before + 1
     rt.set_num_interop_threads(before)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_an_associative_scan_keeps_the_order_of_operands(reverse):
+    decays, inputs = rt.rand(2, 2, 5, dtype=rt.float64).requires_grad_()
+    _, states = associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (decays, inputs), -1, reverse)
+    state = 0
+    for step in range(5)[:: -1 if reverse else 1]:
+        state = state * decays[:, step] + inputs[:, step]
+        assert rt.allclose(states[:, step], state)
+    assert rt.allclose(rt.autograd.grad(states[:, step].sum(), decays)[0], rt.autograd.grad(state.sum(), decays)[0])
+    with pytest.raises(ValueError, match=r"one length above 0 along dimension 0, got \[1, 2\]"):
+        associative_scan(max, [rt.ones(1), rt.ones(2)], 0)
+
+
+@pytest.mark.parametrize(
+    ("check", "error", "good", "bad"),
+    [
+        ("_check", RuntimeError, True, False),
+        ("_check_index", IndexError, True, False),
+        ("_check_type", TypeError, True, False),
+        ("_check_value", ValueError, True, False),
+        ("_check_is_size", RuntimeError, 0, -1),
+        ("_check_tensor_all", RuntimeError, rt.empty(2, dtype=rt.bool, device="meta"), rt.tensor([True, False])),
+    ],
+)
+def test_a_check_words_its_message_only_if_it_fails(check, error, good, bad):
+    getattr(rt, check)(good, pytest.fail)
+    with pytest.raises(error, match=r"^why$"):
+        getattr(rt, check)(bad, lambda: "why")
+
+
+def test_assertions_and_the_arithmetic_of_sizes():
+    rt._assert(rt.tensor(1), "holds")
+    with pytest.raises(AssertionError, match="why"):
+        rt._assert(0, "why")
+    with pytest.raises(RuntimeError, match="why"):
+        rt._assert_async(rt.tensor(0), "why")
+    with pytest.raises(TypeError, match="expected a bool, got Tensor"):
+        rt._check(rt.tensor(True))
+    results = rt.sym_max(2, 1.5), rt.sym_min(2, 3), rt.sym_int(2.7), rt.sym_ite(False, 1, 2), rt.sym_sum([1, 2])
+    assert repr(results) == "(2.0, 2, 2, 2, 3)"
+
+
+@pytest.mark.parametrize("backend", [rt.backends.cudnn, rt.backends.mkldnn])
+def test_flags_last_for_a_block(backend):
+    before = backend.enabled, backend.deterministic
+    with pytest.raises(KeyError), backend.flags(enabled=True, deterministic=False):
+        assert (backend.enabled, backend.deterministic, backend.is_available()) == (True, False, False)
+        raise KeyError
+    assert (backend.enabled, backend.deterministic) == before
+
+
+def test_the_build_names_its_instruction_set():
+    assert rt.backends.cpu.get_cpu_capability() in ("DEFAULT", "AVX2", "AVX512")
+    assert rt.__version__ in rt.__config__.show() and str(rt.get_num_threads()) in rt.__config__.parallel_info()
+
+
+def test_host_tensors_have_no_device_states():
+    assert get_device_states(rt.ones(1), [rt.ones(1, device="meta")], 3) == ([], [])
+    with pytest.raises(ValueError, match="expected the device type 'cuda', got 'xpu'"):
+        set_device_states([0], [rt.get_rng_state()], device_type="xpu")

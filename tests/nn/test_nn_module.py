@@ -11,6 +11,7 @@ from scipy import stats
 
 import rtensor as torch
 from rtensor import nn
+from rtensor.nn.modules._conversion import _parse_to
 
 
 class Scale(nn.Module):
@@ -274,3 +275,13 @@ def test_channel_dropout_drops_whole_channels_in_training_only(rank):
     dropout, input = getattr(nn, f"Dropout{rank}d")(), torch.ones(4, 8, *[2] * rank)
     assert {tuple(channel.unique().tolist()) for channel in dropout(input).flatten(0, 1)} == {(0,), (2,)}
     assert dropout.eval()(input).equal(input)
+
+
+def test_each_form_of_the_arguments_of_to():
+    meta, half = torch.device("meta"), torch.float16
+    assert _parse_to("meta", half, True) == (meta, half, True, None)
+    assert _parse_to(half, True) == (None, half, True, None)
+    assert _parse_to(torch.empty(1, dtype=half, device=meta)) == (meta, half, False, None)
+    assert _parse_to(memory_format=torch.channels_last) == (None, None, False, torch.channels_last)
+    with pytest.raises(TypeError, match="expected a device before dtype"):
+        _parse_to(half, half)

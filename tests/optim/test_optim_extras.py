@@ -112,3 +112,11 @@ def test_a_slow_average_of_half_precision_moves():
         nn.init.constant_(model.weight, value)
         averaged.update_parameters(model)
     assert pickle.loads(pickle.dumps(averaged)).module.weight.item() == pytest.approx(2 - 0.999**200, abs=0.01)
+
+
+def test_each_group_must_set_a_required_option():
+    first, second = rt.ones(2, 1).unbind()
+    optimizer = optim.Optimizer([{"params": [first], "lr": 0.1}], {"lr": optim.optimizer.required})
+    with pytest.raises(ValueError, match="expected a value for lr"):
+        optimizer.add_param_group({"params": [second]})
+    assert [group["lr"] for group in optimizer.param_groups] == [0.1]

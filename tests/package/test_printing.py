@@ -92,3 +92,11 @@ def test_bad_options_change_nothing(options: dict[str, Any], error: type[Excepti
     with pytest.raises(error, match="set_printoptions"):
         torch.set_printoptions(precision=1, **options)
     assert repr(torch.tensor(0.5)) == "tensor(0.5000)"
+
+
+def test_options_for_a_block() -> None:
+    x = torch.tensor([0.123456])
+    with pytest.raises(KeyError), torch._tensor_str.printoptions(precision=2):
+        assert (repr(x), torch._tensor_str.PRINT_OPTS.precision) == ("tensor([0.12])", 2)
+        raise KeyError
+    assert repr(x) == "tensor([0.1235])"

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from processes import peak_bytes
 
 import rtensor as torch
+from processes import peak_bytes
 
 DATA = random.Random(0).randbytes(4096)
 MB = 1 << 20

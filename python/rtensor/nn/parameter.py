@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 import rtensor
 from rtensor import _C, Tensor, _layouts
 from rtensor._dispatch import overridable
-from rtensor._tensor_str import tensor_repr
 from rtensor._tensor import _copy_sharing_storages
+from rtensor._tensor_str import tensor_repr
 
 __all__ = [
     "Buffer",

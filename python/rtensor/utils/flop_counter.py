@@ -34,9 +34,13 @@ class FlopCounterMode:
             raise NotImplementedError(f"FlopCounterMode: expected no custom_mapping, got {len(custom_mapping)} entries")
         self.depth, self.display = depth, display
         self.flop_counts: dict[str, Counter[Any]] = defaultdict(Counter)
+        self._thread: int | None = None
+        self._reading = (0, 0, 0)
 
     def _charge(self) -> None:
         """Adds the work since the last call to each module that is running."""
+        if threading.get_ident() != self._thread:
+            return
         before, self._reading = self._reading, _C._flops()
         for kind, old, new in zip(_KINDS, before, self._reading, strict=True):
             for name in set(self._running) if new != old else ():
@@ -59,7 +63,7 @@ class FlopCounterMode:
         self.flop_counts.clear()
         self._names: dict[nn.Module, str] = {}
         self._running, self._thread = ["Global"], threading.get_ident()
-        self._reading: tuple[int, int, int] = _C._flops()
+        self._reading = _C._flops()
         self._hooks = [
             register_module_forward_pre_hook(self._enter_module),
             register_module_forward_hook(self._leave_module, always_call=True),
@@ -71,15 +75,18 @@ class FlopCounterMode:
             hook.remove()
         self._charge()
         self._names.clear()
+        self._thread = None
         if self.display:
             print(self.get_table())
 
     def get_total_flops(self) -> int:
-        """The count of the whole block."""
+        """The count of the whole block, so far."""
+        self._charge()
         return sum(self.flop_counts.get("Global", {}).values())
 
     def get_flop_counts(self) -> dict[str, dict[Any, int]]:
         """For "Global" and each module's dotted name, the count of each kind of kernel."""
+        self._charge()
         return {name: dict(counts) for name, counts in self.flop_counts.items()}
 
     def get_table(self, depth: int | None = None) -> str:
