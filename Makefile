@@ -9,7 +9,16 @@ PYTEST := $(DEV)/bin/pytest --numprocesses=logical --maxprocesses=8 --dist=works
 # A Python that has PyTorch and NumPy, to compare with. By default micromamba installs them.
 PEERS ?= .venv-peers/bin/python
 PYTORCH := 2.13
-FOR_EXAMPLES := huggingface-hub pillow safetensors tokenizers
+TORCHVISION := 0.28
+PEERS_WITH_LIBRARIES := $(if $(filter .venv-peers/%,$(PEERS)),.venv-peers/libraries)
+
+# DROP_IN holds the drop-in on this checkout's build, and the pinned libraries, with no PyTorch. Beside it are one that
+# adds mpi4py, which changes what libraries import, and one that has the optimised wheel.
+DROP_IN := .venv-drop-in
+LIBRARIES := tests/drop_in/requirements.txt
+UV := .venv-uv/bin/uv
+# uv compiles no bytecode as it installs, and without any, transformers takes several times as long to import.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The emulator's stand-ins for NVIDIA's libraries, and the kernels that it has compiled.
 EMULATED := $(CURDIR)/target/emulated
@@ -20,7 +29,8 @@ IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RT
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
-.PHONY: bench bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
+.PHONY: bench bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
+.PHONY: drop-in drop-in-mpi drop-in-release check-drop-in compare-libraries compare-models
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -57,6 +67,23 @@ $(DEV)/installed: pyproject.toml | $(DEV)/bin/maturin
 	$(IN_DEV) maturin develop --features emulator --extras dev
 	touch $@
 
+check-drop-in: drop-in
+	$(DROP_IN)/bin/pytest tests/drop_in $(ARGS)
+
+# For example: make drop-in-mpi RUN="python train.py"
+drop-in drop-in-mpi: %: develop .venv-%/installed
+	echo "$(CURDIR)/python" > "$$(.venv-$*/bin/python -c 'import site; print(site.getsitepackages()[0])')/rtensor.pth"
+	$(if $(RUN),PATH="$(CURDIR)/.venv-$*/bin:$$PATH" $(RUN))
+
+drop-in-release: release $(DROP_IN)-release/installed
+	$(UV) pip install --quiet --python $(DROP_IN)-release --reinstall dist/*.whl
+
+$(DROP_IN)-mpi/installed: MORE := mpi4py mpich
+$(addsuffix /installed,$(DROP_IN) $(DROP_IN)-mpi $(DROP_IN)-release): $(LIBRARIES) drop-in/pyproject.toml | $(UV)
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(UV) pip install --quiet --python $(@D) --editable drop-in --requirement $(LIBRARIES) pytest $(MORE)
+	touch $@
+
 check-cuda: emulated
 	rm -f $(EMULATED)/kernels.log
 	$(IN_EMULATED) RTENSOR_KERNEL_LOG=$(EMULATED)/kernels.log pytest --numprocesses=logical --dist=worksteal tests/cuda
@@ -90,7 +117,7 @@ release: $(RELEASE)/bin/maturin
 	rm -rf dist
 	$(RELEASE)/bin/maturin build --release --interpreter $(RELEASE)/bin/python --out dist
 	$(RELEASE)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
-	$(RELEASE)/bin/pip install --quiet numpy $(FOR_EXAMPLES)
+	$(RELEASE)/bin/pip install --quiet numpy
 
 # What to publish. The wheel is built from the sdist, and zig links it against an old glibc.
 dist: $(RELEASE)/bin/maturin
@@ -98,26 +125,40 @@ dist: $(RELEASE)/bin/maturin
 	$(RELEASE)/bin/pip install --quiet "maturin[zig]"
 	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --sdist --zig --compatibility manylinux_2_28 --out dist
 
-# Each source but a wheel costs a release build. For the wheel alone: make check-install FROM="dist/*.whl"
-FROM ?= dist/*.whl dist/*.tar.gz git+file://$(CURDIR)
+# Each source but a wheel costs release builds. For the wheel alone: make check-install FROM="dist/*.whl"
+FROM ?= dist/*.whl dist/*.tar.gz . git+file://$(CURDIR)
 check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh $(FROM)
 
-# For some workloads: make bench ARGS="matmul -k 1024"
-bench: release $(filter .venv-peers/%,$(PEERS))
+# For some workloads, and no libraries: make bench ARGS="matmul -k 1024"
+bench: release $(filter .venv-peers/%,$(PEERS)) $(if $(ARGS),,drop-in-release $(PEERS_WITH_LIBRARIES))
 	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
+	$(if $(ARGS),,$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS))
 
-bench-footprint: release $(filter .venv-peers/%,$(PEERS))
-	$(RELEASE)/bin/python benches/footprint.py --peers $(PEERS)
+bench-libraries: drop-in-release $(PEERS_WITH_LIBRARIES)
+	$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS) $(ARGS)
+
+bench-footprint: drop-in-release $(PEERS_WITH_LIBRARIES)
+	$(DROP_IN)-release/bin/python benches/footprint.py --peers $(PEERS)
 
 bench-loader: release $(filter .venv-peers/%,$(PEERS))
 	$(RELEASE)/bin/python benches/loader.py --peers $(PEERS) $(ARGS)
 
-# Compares operators, modules, optimisers, checkpoints and the pretrained examples with PyTorch, in one process.
+# Compares operators, modules, optimisers and checkpoints with PyTorch, in one process.
 parity: develop $(filter .venv-peers/%,$(PEERS))
 	$(PEERS) -c "import torch; assert torch.__version__.startswith('$(PYTORCH).'), \
 		f'expected PyTorch $(PYTORCH), got {torch.__version__}; remove .venv-peers, or set PEERS'"
 	PYTHONPATH=python $(PEERS) -m pytest tests/parity $(ARGS)
+
+# Compares the quick starts of more libraries with PyTorch, and every model of transformers and timm.
+compare-libraries: compare-models
+	$(DROP_IN)/bin/python scripts/compare_quick_starts.py $(DROP_IN)/bin/python $(PEERS)
+
+# For some: make compare-models ARGS="-k timm/resnet", or ARGS="--sample 20"
+compare-models: drop-in $(PEERS_WITH_LIBRARIES)
+	rm -f target/models.jsonl
+	$(PEERS) scripts/compare_models.py record target/models.jsonl $(ARGS)
+	$(DROP_IN)/bin/python scripts/compare_models.py check target/models.jsonl $(ARGS)
 
 # What the processor allows, the cost of sharing a core, and growth with size.
 bench-limits: release
@@ -153,12 +194,18 @@ format: develop
 generate: develop
 	$(DEV)/bin/python scripts/generate_api.py
 
-$(DEV)/bin/maturin $(RELEASE)/bin/maturin: %/bin/maturin:
-	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet maturin
+$(DEV)/bin/maturin $(RELEASE)/bin/maturin $(UV):
+	$(PYTHON) -m venv $(dir $(@D))
+	$(@D)/pip install --quiet $(@F)
 
 .venv-peers/bin/python:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge python=3.11 \
 		pytorch-cpu=$(PYTORCH) pip
 	$@ -m pip install --quiet --force-reinstall numpy \
-		&& $@ -m pip install --quiet expecttest hypothesis pytest $(FOR_EXAMPLES) || { rm -rf .venv-peers; false; }
+		&& $@ -m pip install --quiet expecttest hypothesis pytest safetensors || { rm -rf .venv-peers; false; }
+
+# PyPI's torchvision is built for another PyTorch.
+.venv-peers/libraries: $(LIBRARIES) | .venv-peers/bin/python $(UV)
+	micromamba install --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge "torchvision=$(TORCHVISION)=cpu*"
+	$(UV) pip install --quiet --python .venv-peers/bin/python --requirement $(LIBRARIES)
+	touch $@
