@@ -19,6 +19,7 @@ from rtensor.nn.modules._arguments import (
     changed_settings,
     check_rank,
     check_shape,
+    hand_down_init,
     new_parameter,
     one_of,
     probability,
@@ -35,10 +36,9 @@ _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 class _Recurrent(Module):
     _repr_format = "{input_size}, {hidden_size}"
-
-    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
-        super().__init__()
-        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+    input_size: int
+    hidden_size: int
+    bias: bool
 
     def reset_parameters(self) -> None:
         """Draw every parameter uniformly from within `1 / sqrt(hidden_size)` of zero."""
@@ -83,7 +83,8 @@ class RNNBase(_Recurrent):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, bias)
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         name = type(self).__name__
         self.mode = one_of(self, "mode", mode, _GATES)
         for label, size in {"input_size": input_size, "hidden_size": hidden_size, "num_layers": num_layers}.items():
@@ -236,7 +237,8 @@ class RNNCellBase(_Recurrent):
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Device = None, dtype: DType = None
     ) -> None:
-        super().__init__(input_size, hidden_size, bias)
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         gates = num_chunks * hidden_size
         self.weight_ih = new_parameter((gates, input_size), device, dtype)
         self.weight_hh = new_parameter((gates, hidden_size), device, dtype)
@@ -282,7 +284,7 @@ class RNNCell(_Cell):
         dtype: DType = None,
     ) -> None:
         self.nonlinearity = one_of(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
-        super().__init__(input_size, hidden_size, bias, device, dtype)
+        super(_Cell, self).__init__(input_size, hidden_size, bias, 1, device, dtype)
 
     @property
     def _mode(self) -> str:  # type: ignore[override]
@@ -302,3 +304,6 @@ class LSTMCell(_Cell):
     """One step of an `LSTM`."""
 
     _mode = "LSTM"
+
+
+hand_down_init(_Cell)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import rtensor
 from rtensor import Tensor
 from rtensor.nn import _masking, functional, init
-from rtensor.nn.modules._arguments import Device, DType
+from rtensor.nn.modules._arguments import Device, DType, hand_down_init
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.activation import MultiheadAttention
 from rtensor.nn.modules.container import ModuleList
@@ -167,9 +167,11 @@ class TransformerDecoderLayer(_Layer):
         return self._residual(x, self.norm3, self._ff_block)
 
 
+hand_down_init(_Layer)
+
+
 class _Stack(Module):
-    def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
-        super().__init__()
+    def _make_layers(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         self.layers = _get_clones(layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
 
@@ -193,7 +195,8 @@ class TransformerEncoder(_Stack):
         enable_nested_tensor: bool = True,
         mask_check: bool = True,
     ) -> None:
-        super().__init__(encoder_layer, num_layers, norm)
+        super().__init__()
+        self._make_layers(encoder_layer, num_layers, norm)
         self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
 
     def forward(
@@ -212,7 +215,8 @@ class TransformerDecoder(_Stack):
     """Copies of `decoder_layer` in a row, and then `norm`."""
 
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
-        super().__init__(decoder_layer, num_layers, norm)
+        super().__init__()
+        self._make_layers(decoder_layer, num_layers, norm)
 
     def forward(
         self,
