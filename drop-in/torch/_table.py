@@ -4,6 +4,7 @@ A stand-in turns a library's fallback into a failure, so a name belongs here onl
 asking whether it exists. Whatever can compute belongs in rtensor. `Part` describes the kinds of entry.
 """
 
+import rtensor
 from torch._stand_ins import Part, compile_in_place
 from torch.torch_version import __version__
 
@@ -170,10 +171,17 @@ TABLE = {
         answers={"_len_torch_dispatch_stack": 0},
         classes="Graph Value",
         enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
-        values={"DispatchKeySet": lambda key: frozenset([key])},
+        values={"DispatchKeySet": lambda key: frozenset([key]), "_VariableFunctionsClass": rtensor},
         real={"builtins": "_TensorMeta=type", "rtensor": "TensorBase=Tensor _TensorBase=Tensor"},
     ),
-    "_C._nn": Part(real={"rtensor.nn.modules._conversion": "_parse_to"}),
+    "_C._nn": Part(
+        real={
+            "rtensor.nn.modules._conversion": "_parse_to",
+            # PyTorch's plain pickles name these here.
+            "rtensor.nn.functional": """avg_pool2d avg_pool3d elu_ gelu hardtanh_ leaky_relu_ linear
+                log_sigmoid=logsigmoid one_hot scaled_dot_product_attention softplus softshrink""",
+        }
+    ),
     "ops": Part(real={"torch._extensions": "load_library"}),
     "utils._python_dispatch": Part(NO_DISPATCHER, no="is_traceable_wrapper_subclass", classes="TorchDispatchMode"),
     "func": Part(

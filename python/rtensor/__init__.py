@@ -35,6 +35,7 @@ legacy_contiguous_format = _C.contiguous_format
 
 # Start-up pays for none of these: each is imported when it is first named.
 _SUBMODULES = (
+    "_utils",
     "__config__",
     "_tensor_str",
     "accelerator",
@@ -48,6 +49,7 @@ _SUBMODULES = (
     "distributions",
     "fft",
     "futures",
+    "functional",
     "hub",
     "library",
     "linalg",
@@ -66,6 +68,7 @@ _SUBMODULES = (
     "signal",
     "sparse",
     "special",
+    "storage",
     "testing",
     "th",
     "thc",
@@ -142,6 +145,7 @@ _LAZY_NAMES = {
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from rtensor import _utils as _utils
     from rtensor import accelerator as accelerator
     from rtensor import amp as amp
     from rtensor import array_api as array_api
@@ -153,6 +157,7 @@ if TYPE_CHECKING:
     from rtensor import distributions as distributions
     from rtensor import fft as fft
     from rtensor import futures as futures
+    from rtensor import functional as functional
     from rtensor import hub as hub
     from rtensor import library as library
     from rtensor import linalg as linalg
@@ -171,6 +176,7 @@ if TYPE_CHECKING:
     from rtensor import signal as signal
     from rtensor import sparse as sparse
     from rtensor import special as special
+    from rtensor import storage as storage
     from rtensor import testing as testing
     from rtensor import th as th
     from rtensor import thc as thc

@@ -2,7 +2,7 @@
 
 import sys
 
-from rtensor import _migration
+from rtensor import _C, _migration
 
 _FUNCTION = type(lambda: None)
 
@@ -16,7 +16,9 @@ def _tie_annotations(cls: type) -> None:
 
 
 def has_pytorchs_path(module: str) -> bool:
-    """Whether PyTorch has a public module at the same path as one of ours."""
+    """Whether PyTorch has a module at the same path as one of ours, by which pickles may name what it holds."""
+    if module in ("rtensor._tensor", "rtensor._utils"):
+        return True
     root, *parts = module.split(".")
     is_own = parts and parts[0] in ("array_api", "native", "safetensors", "serialization", "th", "thc")
     return root == "rtensor" and not is_own and not any(part.startswith("_") for part in parts)
@@ -31,3 +33,8 @@ def publish(package: str) -> None:
                 _tie_annotations(value)
             value.__module__ = package
     _migration.keep_old_paths()
+
+
+def is_drop_in() -> bool:
+    """Whether the drop-in has given the classes their paths under `torch`."""
+    return _C.Tensor.__module__ == "torch"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import rtensor
-from rtensor import _C, _layouts
+from rtensor import _C, _layouts, _public
 from rtensor._C import Tensor
 from rtensor._creation import TENSOR_TYPES, TensorType
 from rtensor._dispatch import handle_torch_function, overridable
@@ -125,9 +125,15 @@ def __format__(self: Tensor, spec: str) -> str:
     return str(self)
 
 
+def _fits_pytorchs_form(x: Tensor) -> bool:
+    return not (x.has_names() or x.is_mkldnn or any(value is x for value in vars(x).values()))
+
+
 @method
 @overridable
 def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
+    if _public.is_drop_in() and _fits_pytorchs_form(self):  # the rest of the pickle names `torch` too
+        return rtensor.serialization._tensors.Describer(copies=True).tensor(self)
     if not _layouts.is_plain(self):
         parts = type(self), *_layouts.take_apart(self), self.requires_grad
         return rtensor.serialization.rebuild_from_parts, parts, self.__getstate__()
@@ -137,6 +143,20 @@ def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
     names = [self.names] if self.has_names() else []
     arguments = type(self), values.untyped_storage(), *layout, self.requires_grad, *names
     return rtensor.serialization.rebuild_tensor, arguments, self.__getstate__()
+
+
+def _rebuild_from_type_v2(
+    func: Callable[..., Tensor], new_type: type[Tensor], args: Sequence[Any], state: Any
+) -> Tensor:
+    """What PyTorch's pickles call to make a tensor that has a class or attributes of its own."""
+    data = func(*args)
+    requires_grad = data.requires_grad
+    if isinstance(state, dict):
+        state = dict(state)
+        requires_grad = state.pop("requires_grad", requires_grad)
+        if new_type is Tensor and state.pop("_is_buffer", False):
+            new_type = rtensor.nn.Buffer
+    return rtensor._utils._set_obj_state(Tensor._make_subclass(new_type, data, requires_grad), state)
 
 
 @method

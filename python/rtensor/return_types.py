@@ -16,11 +16,19 @@ def _repr(self: tuple[object, ...]) -> str:
     return f"{type(self).__module__}.{type(self).__name__}(\n{fields})"
 
 
+def _reduce(self: tuple[object, ...]) -> tuple[object, ...]:
+    return type(self), (tuple(self), {})
+
+
 def _taking_sequences(new: "Callable[..., Any]") -> "Callable[..., Any]":
     """Code that maps over results rebuilds them as `type(result)(items)`. Each type has several fields."""
 
     @_functools.wraps(new)
     def wrapper(cls: type, *args: "Any", **kwargs: object) -> object:
+        if (
+            len(args) == 2 and type(args[0]) is tuple and type(args[1]) is dict and not args[1]
+        ):  # PyTorch's pickles add an empty dict
+            args = args[:1]
         return new(cls, *(args[0] if len(args) == 1 and not kwargs else args), **kwargs)
 
     return wrapper
@@ -31,6 +39,7 @@ def _define(name: str, fields: list[str]) -> type:
         module = f"{_C.Tensor.__module__}.return_types"  # under the drop-in, "torch"
         named = _collections.namedtuple(name, fields, module=module)  # type: ignore[misc]
         named.__new__ = _taking_sequences(named.__new__)  # type: ignore[method-assign]
+        named.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
         named.__repr__ = _repr  # type: ignore[method-assign]
         globals().setdefault(name, named)
     known: type = globals()[name]

@@ -74,12 +74,14 @@ impl PyGenerator {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let device = PyTuple::new(py, (self.1 != Device::Cpu).then(|| self.device()))?;
-        (py.get_type::<PyGenerator>(), device, self.get_state(py)?).into_pyobject(py)
+        let state = (self.initial_seed(), py.None(), self.get_state(py)?);
+        (py.get_type::<PyGenerator>(), (self.device(),), state).into_pyobject(py)
     }
 
-    fn __setstate__(this: Bound<Self>, state: &PyTensor) -> PyResult<()> {
-        PyGenerator::set_state(this, state).map(drop)
+    /// PyTorch's form repeats parts of the state in front of it. Pickles of format version 1 hold the state alone.
+    fn __setstate__(this: Bound<Self>, state: Bound<PyAny>) -> PyResult<()> {
+        let state = if state.is_instance_of::<PyTuple>() { state.get_item(-1)? } else { state };
+        PyGenerator::set_state(this, state.cast::<PyTensor>()?.get()).map(drop)
     }
 }
 

@@ -28,16 +28,20 @@ _STANDARD = {
     }.items()
     for name in names.split()
 }
+_REBUILT = """device_tensor_from_cpu_tensor device_tensor_from_numpy meta_tensor_no_storage parameter parameter_with_state
+    qtensor sparse_tensor tensor tensor_v2 tensor_v3"""
 _PYTORCHS = {
-    *_names.STAND_INS,
     ("torch", "device"),
     ("torch", "Size"),
     ("torch", "Tensor"),
     ("torch._C", "Generator"),
-    ("torch._utils", "_rebuild_device_tensor_from_cpu_tensor"),
-    ("torch._utils", "_rebuild_device_tensor_from_numpy"),
+    ("torch._tensor", "_rebuild_from_type_v2"),
+    *(("torch._utils", f"_rebuild_{kind}") for kind in _REBUILT.split()),
     ("torch.nn.parameter", "Parameter"),
     ("torch.nn.utils.rnn", "PackedSequence"),
+    ("torch.nn.utils.spectral_norm", "SpectralNormLoadStateDictPreHook"),
+    ("torch.nn.utils.spectral_norm", "SpectralNormStateDictHook"),
+    ("torch.serialization", "_get_layout"),
     ("torch.storage", "UntypedStorage"),
     ("torch.torch_version", "TorchVersion"),
 }

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import rtensor
+from rtensor._errors import unsupported as unsupported
 
 TELLING_BYTES = 512
 ZIP = "a zip archive; if it is a checkpoint, read it with rtensor.load"
@@ -50,11 +51,6 @@ def kind_of(start: bytes) -> str:
 
 def not_a_checkpoint(got: str) -> RuntimeError:
     return RuntimeError(f"load: expected a checkpoint, got {got}")
-
-
-def unsupported(got: str) -> RuntimeError:
-    """For a sound file."""
-    return RuntimeError(f"load: expected what rtensor can represent, got {got}, which it does not have")
 
 
 @contextmanager

@@ -94,10 +94,7 @@ class _Rebuilder:
     def find(self, module: str, name: str) -> Any:
         if module == "torch._utils" and name.startswith("_rebuild_device_tensor_from_"):
             return self._from_host
-        found = _names.resolve(module, name)
-        if module == "torch.return_types":  # PyTorch's take their fields as one sequence
-            return lambda fields, _=None: found(*fields)
-        return found
+        return _names.resolve(module, name)
 
 
 def _load_weights(rebuilder: _Rebuilder, options: dict[str, Any]) -> Any:

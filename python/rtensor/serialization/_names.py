@@ -8,28 +8,11 @@ from typing import Any
 
 import rtensor
 from rtensor import _public
-from rtensor.serialization import _errors, _objects, _tensors
+from rtensor.serialization import _errors
 
 Name = tuple[str, str]
 
-# The functions and classes that only checkpoints use.
-STAND_INS: dict[Name, Any] = {
-    ("torch._utils", "_rebuild_tensor"): _tensors.early_tensor,
-    ("torch._utils", "_rebuild_tensor_v2"): _tensors.tensor,
-    ("torch._utils", "_rebuild_tensor_v3"): _tensors.tensor_of_dtype,
-    ("torch._utils", "_rebuild_meta_tensor_no_storage"): _tensors.meta_tensor,
-    ("torch._utils", "_rebuild_qtensor"): _tensors.quantized,
-    ("torch._utils", "_rebuild_sparse_tensor"): _tensors.sparse,
-    ("torch._utils", "_rebuild_parameter"): _tensors.parameter,
-    ("torch._utils", "_rebuild_parameter_with_state"): _tensors.parameter_with_state,
-    ("torch._tensor", "_rebuild_from_type_v2"): _tensors.of_type,
-    ("torch.serialization", "_get_layout"): _tensors.layout,
-    ("torch.nn.utils.spectral_norm", "SpectralNormStateDictHook"): _objects.SpectralNormSaveHook,
-    ("torch.nn.utils.spectral_norm", "SpectralNormLoadStateDictPreHook"): _objects.SpectralNormLoadHook,
-}
-
-
-# The few classes whose path is not PyTorch's: for each of our modules, the modules where PyTorch has them.
+# The few names whose path is not PyTorch's: for each of our modules, the modules where PyTorch has them.
 _HOMES = {
     "rtensor": {
         "torch._C": "Generator",
@@ -44,7 +27,11 @@ _HOMES = {
     "rtensor.optim.adafactor": {"torch.optim": "Adafactor"},
     "rtensor.optim.muon": {"torch.optim": "Muon"},
     "rtensor.profiler.profiler": {"torch._C._profiler": "ProfilerActivity"},
+    "rtensor.serialization": {"torch.serialization": "load save"},
+    "rtensor.serialization._tensors": {"torch.serialization": "_get_layout"},
     "rtensor.utils.data": {
+        "torch.utils.data._utils.collate": "default_collate default_convert",
+        "torch.utils.data._utils.worker": "get_worker_info",
         "torch.utils.data.datapipes.datapipe": "DataChunk IterDataPipe MapDataPipe",
         "torch.utils.data.datapipes._decorator": "functional_datapipe",
     },
@@ -58,9 +45,10 @@ _THEIRS: dict[Name, Name] = {
 }
 _OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {
     ("torch._C", "TensorBase"): ("rtensor", "Tensor"),
+    ("torch._C._nn", "log_sigmoid"): ("rtensor.nn.functional", "logsigmoid"),
+    ("torch.nn.functional", "_threshold"): ("rtensor.nn.functional", "threshold"),
     ("torch.torch_version", "TorchVersion"): ("builtins", "str"),
 }
-_THEIRS |= {(value.__module__, value.__qualname__): name for name, value in STAND_INS.items()}
 
 # PyTorch's compiled functions: the module that offers each group, and what their names start with there.
 _COMPILED = {
@@ -91,9 +79,7 @@ def for_pytorch(module: str, name: str) -> Name:
 
 
 def resolve(module: str, name: str) -> Any:
-    """Our counterpart of what PyTorch has at a path. A file cannot choose a module outside rtensor."""
-    if (module, name) in STAND_INS:
-        return STAND_INS[module, name]
+    """Our counterpart of what PyTorch has at a path. A file cannot choose a module outside rtensor and its drop-in."""
     if (module, name) == ("torch._C", "_VariableFunctionsClass"):
         return rtensor
     outer, *inner = name.split(".")

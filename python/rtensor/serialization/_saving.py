@@ -12,7 +12,9 @@ from typing import IO, Any
 
 import rtensor
 from rtensor import Tensor, TypedStorage, UntypedStorage, _memory
-from rtensor.serialization import _globals, _legacy, _names, _objects, _replacing, _tensors, _zip
+from rtensor.serialization import _globals, _legacy, _names, _replacing, _tensors, _zip
+
+DEFAULT_PROTOCOL = 2
 
 
 class _Describing:
@@ -20,12 +22,11 @@ class _Describing:
 
     describer: _tensors.Describer
     is_legacy: bool
-    protocol: int
 
     def persistent_id(self, obj: object) -> tuple[Any, ...] | None:
         if type(obj) not in _STORAGES:
             return None
-        stored = obj if isinstance(obj, _tensors.Stored) else self.describer.storage(obj)  # type: ignore[arg-type]
+        stored = self.describer.storage(obj)  # type: ignore[arg-type]
         view = [None] if self.is_legacy else []
         return "storage", stored.kind, stored.key, str(stored.storage.device), stored.count, *view
 
@@ -34,15 +35,11 @@ class _Describing:
         if isinstance(obj, Tensor) and cls.__reduce_ex__ is Tensor.__reduce_ex__:
             return self.describer.tensor(obj)
         if cls is rtensor.layout:
-            return _tensors.layout, (str(obj).replace("rtensor", "torch"),)
+            return _tensors._get_layout, (str(obj).replace("rtensor", "torch"),)
         if cls is rtensor.Size:
             return cls, (tuple(obj),)
-        if cls.__module__ == f"{Tensor.__module__}.return_types":
-            return cls, (tuple(obj), {})
         if cls is types.BuiltinFunctionType and type(obj.__self__).__module__ == "rtensor._C":
             return obj.__name__
-        if (reduced := _objects.reduce(obj, self.protocol)) is not None:
-            return reduced
         inherited = getattr(super(), "reducer_override", None)
         return inherited(obj) if inherited else NotImplemented
 
@@ -53,7 +50,7 @@ _STORAGES = {_tensors.Stored, TypedStorage, UntypedStorage}
 def _pickled(obj: object, pickle_module: Any, protocol: int, is_legacy: bool) -> tuple[bytes, list[_tensors.Stored]]:
     buffer = io.BytesIO()
     pickler = type("Pickler", (_Describing, pickle_module.Pickler), {})(buffer, protocol)
-    pickler.describer, pickler.is_legacy, pickler.protocol = _tensors.Describer(), is_legacy, protocol
+    pickler.describer, pickler.is_legacy = _tensors.Describer(), is_legacy
     pickler.dump(obj)
     return _globals.renamed(buffer.getvalue(), _names.for_pytorch), list(pickler.describer.storages.values())
 
@@ -67,7 +64,7 @@ def save(
     obj: object,
     f: str | os.PathLike[str] | IO[bytes],
     pickle_module: Any = pickle,
-    pickle_protocol: int = 2,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
     """Write anything that can be pickled to a path or a binary file, in PyTorch's format.

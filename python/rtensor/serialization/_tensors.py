@@ -1,19 +1,17 @@
-"""Tensors as PyTorch's checkpoints describe them: each is a call of one of its functions, which these stand for."""
+"""Tensors as PyTorch's checkpoints describe them: each is a call of one of its functions."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import rtensor
-from rtensor import Tensor, TypedStorage, UntypedStorage, _layouts
+from rtensor import Tensor, TypedStorage, UntypedStorage, _layouts, _tensor, _utils
 from rtensor._storage_types import STORAGE_TYPES
 from rtensor.serialization import _errors
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
-Flags = Mapping[str, bool] | None
-Sizes = Sequence[int]
 Storage = TypedStorage | UntypedStorage
 
 _QUANTIZED_STORAGES = {
@@ -27,98 +25,11 @@ def dtype_of(storage_type: Any) -> rtensor.dtype:
     return dtype
 
 
-# Loading
-
-
-def tensor_of_dtype(
-    storage: Storage,
-    offset: int,
-    sizes: Sizes,
-    strides: Sizes,
-    requires_grad: bool,
-    hooks: object,
-    dtype: rtensor.dtype,
-    flags: Flags = None,
-) -> Tensor:
-    result, flags = storage.untyped()._view(dtype, sizes, strides, offset), flags or {}
-    result = result.conj().detach() if flags.get("conj") else result
-    return (-result if flags.get("neg") else result).requires_grad_(requires_grad)
-
-
-def tensor(
-    storage: Storage, offset: int, sizes: Sizes, strides: Sizes, requires_grad: bool, hooks: object, flags: Flags = None
-) -> Tensor:
-    dtype = storage.dtype if isinstance(storage, TypedStorage) else rtensor.uint8
-    return tensor_of_dtype(storage, offset, sizes, strides, requires_grad, hooks, dtype, flags)
-
-
-def early_tensor(storage: Storage, offset: int, sizes: Sizes, strides: Sizes) -> Tensor:
-    return tensor(storage, offset, sizes, strides, False, None)
-
-
-def meta_tensor(dtype: rtensor.dtype, sizes: Sizes, strides: Sizes, requires_grad: bool) -> Tensor:
-    return rtensor.empty_strided(sizes, strides, dtype=dtype, device="meta", requires_grad=requires_grad)
-
-
-def quantized(
-    storage: Storage, offset: int, sizes: Sizes, strides: Sizes, scheme: Sequence[Any], requires_grad: bool, hooks: Any
-) -> Tensor:
-    integers, (kind, *parameters) = early_tensor(storage, offset, sizes, strides), scheme
-    if kind is rtensor.per_tensor_affine:
-        return _layouts.MAKERS["per_tensor_affine"](integers, *parameters)
-    scales, zero_points, axis = parameters
-    scales = rtensor.as_tensor(scales, rtensor.float64, integers.device)
-    zero_points = rtensor.as_tensor(zero_points, device=integers.device)
-    if zero_points.is_floating_point():
-        raise _errors.unsupported("a quantized tensor with floating-point zero points")
-    return _layouts.MAKERS["per_channel_affine"](integers, scales, zero_points, axis)
-
-
-def layout(name: str) -> rtensor.layout:
+def _get_layout(name: str) -> rtensor.layout:
     found = getattr(rtensor, name.removeprefix("torch."), None)
     if not isinstance(found, rtensor.layout):
         raise _errors.unsupported(f"the layout {name}")
     return found
-
-
-def sparse(layout: rtensor.layout, parts: Sequence[Any]) -> Tensor:
-    name = str(layout).partition(".")[2]
-    if layout is not rtensor.sparse_coo and parts[0].dim() > 1:
-        raise _errors.unsupported(f"a batch of {name} matrices")
-    return _layouts.MAKERS[name](*parts)
-
-
-def _with_state(result: Tensor, state: Any) -> Tensor:
-    if hasattr(type(result), "__setstate__"):
-        result.__setstate__(state)  # type: ignore[attr-defined]
-        return result
-    attributes, slots = state if isinstance(state, tuple) else (state, None)
-    vars(result).update(attributes or {})
-    for name, value in (slots or {}).items():
-        setattr(result, name, value)
-    return result
-
-
-def parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
-    return rtensor.nn.Parameter(data, requires_grad)
-
-
-def parameter_with_state(data: Tensor, requires_grad: bool, hooks: object, state: Any) -> Tensor:
-    return _with_state(parameter(data, requires_grad, hooks), state)
-
-
-def of_type(build: Callable[..., Tensor], cls: type[Tensor], arguments: Sequence[Any], state: Any) -> Tensor:
-    data = build(*arguments)
-    requires_grad = data.requires_grad
-    if isinstance(state, dict):
-        state = dict(state)
-        requires_grad = state.pop("requires_grad", requires_grad)
-        if cls is Tensor and state.pop("_is_buffer", False):
-            cls = rtensor.nn.Buffer
-    return _with_state(Tensor._make_subclass(cls, data, requires_grad), state)
-
-
-# Saving
 
 
 class Stored:
@@ -128,11 +39,16 @@ class Stored:
         self.key, self.storage, self.kind = key, storage, kind
         self.count = storage.nbytes() // dtype_of(kind).itemsize
 
+    def __reduce__(self) -> Call:
+        """In a plain pickle, it is a checkpoint of its own."""
+        return rtensor.storage._load_from_bytes, (rtensor.serialization._legacy.storage_to_bytes(self),)
+
 
 class Describer:
-    """Turns tensors into calls, and gathers their storages."""
+    """Turns tensors into calls, and gathers their storages, or if it `copies`, storages of just their elements."""
 
-    def __init__(self) -> None:
+    def __init__(self, copies: bool = False) -> None:
+        self.copies = copies
         self.storages: dict[int, Stored] = {}
 
     def _store(self, storage: UntypedStorage, kind: type) -> Stored:
@@ -143,8 +59,10 @@ class Describer:
             kind = UntypedStorage
         return self.storages.setdefault(storage._cdata, Stored(str(len(self.storages)), storage, kind))
 
-    def storage(self, storage: Storage) -> Stored:
-        """For one that is saved by itself."""
+    def storage(self, storage: Storage | Stored) -> Stored:
+        """For one that is saved by itself, or that a subclass had described for a plain pickle."""
+        if isinstance(storage, Stored):
+            return Stored(self._store(storage.storage, storage.kind).key, storage.storage, storage.kind)
         kind = STORAGE_TYPES.get(storage.dtype) if isinstance(storage, TypedStorage) else UntypedStorage
         first = self._store(storage.untyped(), kind or UntypedStorage)
         if isinstance(storage, TypedStorage) and (kind is None or storage.untyped().nbytes() % storage.dtype.itemsize):
@@ -153,13 +71,15 @@ class Describer:
 
     def _dense(self, x: Tensor) -> Call:
         if x.is_meta:
-            return meta_tensor, (x.dtype, tuple(x.shape), x.stride(), x.requires_grad)
+            return _utils._rebuild_meta_tensor_no_storage, (x.dtype, tuple(x.shape), x.stride(), x.requires_grad)
+        if self.copies:
+            x = Tensor._make_subclass(Tensor, x, False).resolve_conj().clone().requires_grad_(x.requires_grad)
         stored = self._store(x.untyped_storage(), STORAGE_TYPES.get(x.dtype, UntypedStorage))
         arguments: tuple[Any, ...] = stored, x.storage_offset(), tuple(x.shape), x.stride(), x.requires_grad
         flags = [{"conj": True}] if x.is_conj() else []
         if dtype_of(stored.kind) is x.dtype:
-            return tensor, (*arguments, OrderedDict(), *flags)
-        return tensor_of_dtype, (*arguments, OrderedDict(), x.dtype, *flags)
+            return _utils._rebuild_tensor_v2, (*arguments, OrderedDict(), *flags)
+        return _utils._rebuild_tensor_v3, (*arguments, OrderedDict(), x.dtype, *flags)
 
     def _data(self, x: Tensor) -> Call:
         if x.has_names():
@@ -170,10 +90,10 @@ class Describer:
             return self._dense(x)
         _, parts = _layouts.take_apart(x)
         if not x.is_quantized:
-            return sparse, (x.layout, parts)
+            return _utils._rebuild_sparse_tensor, (x.layout, parts)
         integers = parts[0].clone()
         stored = self._store(integers.untyped_storage(), _QUANTIZED_STORAGES[integers.dtype])
-        return quantized, (
+        return _utils._rebuild_qtensor, (
             stored,
             0,
             tuple(x.shape),
@@ -188,10 +108,14 @@ class Describer:
         state: Any = x.__getstate__()
         if cls is not Tensor and cls is rtensor.nn.Parameter:
             arguments: tuple[Any, ...] = x.detach(), x.requires_grad, OrderedDict()
-            return (parameter_with_state, (*arguments, state)) if state else (parameter, arguments)
+            if state:
+                return _utils._rebuild_parameter_with_state, (*arguments, state)
+            return _utils._rebuild_parameter, arguments
         if cls is not Tensor and cls is rtensor.nn.Buffer:  # to PyTorch, a plain tensor with a mark
             cls, state = Tensor, {**(state or {}), "_is_buffer": True}
         build, arguments = self._data(x)
-        if build is sparse and x.requires_grad and isinstance(state, dict | None):  # its arguments have no such flag
-            state = {**(state or {}), "requires_grad": True}
-        return (build, arguments) if cls is Tensor and not state else (of_type, (build, cls, arguments, state or {}))
+        if build is _utils._rebuild_sparse_tensor and x.requires_grad and isinstance(state, dict | None):
+            state = {**(state or {}), "requires_grad": True}  # its arguments have no such flag
+        if cls is Tensor and not state:
+            return build, arguments
+        return _tensor._rebuild_from_type_v2, (build, cls, arguments, state or {})

@@ -113,7 +113,10 @@ impl Function {
 impl Function {
     /// A builtin function pickles as an attribute of its `__self__`, so this pickles as the module.
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (String,))> {
-        Ok((py.import("importlib")?.getattr("import_module")?, (self.module(),)))
+        // Under the drop-in, the package is `torch`.
+        let module =
+            self.module().replacen("rtensor", &py.get_type::<crate::tensor::PyTensor>().module()?.to_cow()?, 1);
+        Ok((py.import("importlib")?.getattr("import_module")?, (module,)))
     }
 }
 

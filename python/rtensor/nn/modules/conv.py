@@ -79,6 +79,14 @@ class _ConvNd(Weighted):
         """The distance from the first to the last element of a window, in each dimension."""
         return [step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True)]
 
+    def _derived_state(self) -> dict[str, Any]:
+        if isinstance(self.padding, str):
+            totals = [span * (self.padding == "same") for span in self._spans()]
+        else:
+            totals = [2 * edge for edge in per_dim(self.padding, self._rank) if isinstance(edge, int)]
+        edges = tuple(edge for total in reversed(totals) for edge in (total // 2, total - total // 2))
+        return {"transposed": self.transposed, "_reversed_padding_repeated_twice": edges}
+
     def extra_repr(self) -> str:
         zeros, ones = (0,) * len(self.kernel_size), (1,) * len(self.kernel_size)
         return (

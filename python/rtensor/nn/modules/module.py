@@ -160,6 +160,16 @@ class Module(Hookable):
         super().__init_subclass__(**options)
         _migration.upgrade_after_setstate(cls)
 
+    def _derived_state(self) -> dict[str, Any]:
+        """The attributes that PyTorch's layer has beyond ours, which it needs in a pickle."""
+        return {}
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        match reduced := super().__reduce_ex__(protocol):
+            case (build, arguments, dict() as state, *rest) if derived := self._derived_state():
+                return build, arguments, state | derived, *rest
+        return reduced
+
     def __getstate__(self) -> Any:
         whole: Any = super().__getstate__()
         state = dict(self.__dict__)

@@ -50,19 +50,24 @@ class _ConstantPadNd(_Pad):
         return functional.pad(input, self.padding, self._mode, self.value)
 
 
-class ZeroPad1d(_Pad):
+class _ZeroPadNd(_Pad):
+    def _derived_state(self) -> dict[str, object]:
+        return {"value": 0.0}
+
+
+class ZeroPad1d(_ZeroPadNd):
     """Pads sequences with zeros."""
 
     _rank = 1
 
 
-class ZeroPad2d(_Pad):
+class ZeroPad2d(_ZeroPadNd):
     """Pads images with zeros."""
 
     _rank = 2
 
 
-class ZeroPad3d(_Pad):
+class ZeroPad3d(_ZeroPadNd):
     """Pads volumes with zeros."""
 
     _rank = 3

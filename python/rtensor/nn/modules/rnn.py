@@ -118,6 +118,10 @@ class RNNBase(_Recurrent):
         """The weights of each layer and direction."""
         return [[getattr(self, name) for name in names] for names in self._all_weights]
 
+    def _derived_state(self) -> dict[str, Any]:
+        names = [name for layer in self._all_weights for name in layer]
+        return {"_flat_weights_names": names, "_flat_weights": [self._parameters.get(name) for name in names]}
+
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)
         vars(self).pop("_flat_weights", None)  # a checkpoint has it for PyTorch; here it would keep old weights alive

@@ -117,6 +117,9 @@ class TransformerEncoderLayer(_Layer):
 
     _attentions = ("self_attn",)
 
+    def _derived_state(self) -> dict[str, Any]:
+        return {"activation_relu_or_gelu": 0}  # which promises nothing about the activation
+
     def _ff_block(self, x: Tensor) -> Any:
         return self.dropout2(self._feed_forward(x))
 

@@ -46,6 +46,17 @@ class SpectralNorm(WeightHook):
         setattr(module, self.name, self._weight(module, self.n_power_iterations if module.training else 0))
 
 
+class SpectralNormStateDictHook:
+    """PyTorch's pickles hold two hooks that convert state dicts from before its version 1.0. Here they do nothing."""
+
+    def __call__(self, *arguments: object) -> None:
+        pass
+
+
+class SpectralNormLoadStateDictPreHook(SpectralNormStateDictHook):
+    """The second of them."""
+
+
 def spectral_norm(
     module: M, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> M:
