@@ -2,7 +2,8 @@
 
 from rtensor import _public
 from rtensor.utils.data._datapipes import DataChunk, IterDataPipe, MapDataPipe, functional_datapipe
-from rtensor.utils.data._workers import get_worker_info
+from rtensor.utils.data._utils.fetch import _DatasetKind as _DatasetKind
+from rtensor.utils.data._utils.worker import get_worker_info
 from rtensor.utils.data.dataloader import DataLoader, default_collate, default_convert
 from rtensor.utils.data.dataset import (
     ChainDataset,

@@ -26,26 +26,47 @@ from typing import Any
 import rtensor
 from rtensor.utils.data import _slabs
 from rtensor.utils.data._channel import Channel, Packet
-from rtensor.utils.data._fetch import Fetcher
+from rtensor.utils.data._utils import worker as _this
+from rtensor.utils.data._utils.fetch import _BaseDatasetFetcher
+from rtensor.utils.data._utils.worker import WorkerInfo
 
 # How long workers get to finish what they are doing before they are killed.
 _GRACE_SECONDS = 1
 
-
-@dataclass(frozen=True)
-class WorkerInfo:
-    id: int
-    num_workers: int
-    seed: int
-    dataset: Any
+MakeFetcher = Callable[[], _BaseDatasetFetcher]
 
 
-_this_worker: WorkerInfo | None = None
+class _Passes:
+    """A worker's fetcher for each pass that is under way, by its number."""
 
+    def __init__(self, make_fetcher: MakeFetcher) -> None:
+        self._make_fetcher = make_fetcher
+        # None if a later pass has taken the fetcher's stream.
+        self._fetchers: dict[int, _BaseDatasetFetcher | None] = {}
 
-def get_worker_info() -> WorkerInfo | None:
-    """In a loader's worker, its `id`, `num_workers`, `seed` and copy of the `dataset`. Elsewhere None."""
-    return _this_worker
+    def keep_only(self, under_way: list[int]) -> None:
+        """Drop the passes that are over. Other threads may have begun more since the list was made."""
+        newest = max(under_way)
+        self._fetchers = {n: fetcher for n, fetcher in self._fetchers.items() if n in under_way or n > newest}
+
+    def _begin(self, number: int) -> None:
+        fetcher = self._make_fetcher()
+        if (stream := getattr(fetcher, "dataset_iter", None)) is not None:
+            for other, held in self._fetchers.items():
+                if getattr(held, "dataset_iter", None) is stream and not getattr(held, "ended", False):
+                    self._fetchers[other] = None
+        self._fetchers[number] = fetcher
+
+    def fetch(self, key: Any, number: int) -> list[Any]:
+        """The batch for what a sampler gave, alone in a list, which is empty once a stream has ended."""
+        if number not in self._fetchers:
+            self._begin(number)
+        if (fetcher := self._fetchers[number]) is None:
+            raise RuntimeError("DataLoader: expected an iterator for each pass, got one that a later pass restarted")
+        try:
+            return [fetcher.fetch(key)]
+        except StopIteration:
+            return []
 
 
 def _portable(error: Exception, worker: int) -> Exception:
@@ -66,17 +87,15 @@ def _send_or_hang_up(channel: Channel, packet: Packet) -> None:
         channel.end.shutdown(socket.SHUT_RDWR)
 
 
-def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Callable[[int], object] | None) -> None:
-    global _this_worker
-    _this_worker, parent = info, multiprocessing.parent_process()
+def _work(end: socket.socket, passes: _Passes, info: WorkerInfo, initialise: Callable[[int], object] | None) -> None:
+    _this._worker_info, parent = info, multiprocessing.parent_process()
     assert parent is not None
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and decides
     rtensor.set_num_threads(1)
     rtensor.manual_seed(info.seed)
     random.seed(info.seed)
     if numpy := sys.modules.get("numpy"):
-        high, low = divmod(info.seed - info.id, 2**32)
-        numpy.random.seed(numpy.random.SeedSequence([info.id, low, high]).generate_state(4))  # as PyTorch seeds it
+        numpy.random.seed(_this._generate_state(info.seed - info.id, info.id))
     _slabs.outbox = outbox = _slabs.Outbox()
     channel = Channel(end, parent, outbox)
     # Another thread sends, so that this one goes on to the next batch while the parent is not reading.
@@ -87,8 +106,8 @@ def _work(end: socket.socket, fetcher: Fetcher, info: WorkerInfo, initialise: Ca
                 if initialise:  # if it fails, so does every batch
                     initialise(info.id)
                     initialise = None
-                fetcher.keep_only(under_way)
-                answer = Packet(partial(fetcher.fetch, key, number), outbox)
+                passes.keep_only(under_way)
+                answer = Packet(partial(passes.fetch, key, number), outbox)
             except Exception as error:
                 answer = Packet(partial(_portable, error, info.id), outbox)
             except BaseException:
@@ -125,13 +144,14 @@ class Pool:
         self,
         context: Any,
         count: int,
-        fetcher: Fetcher,
+        dataset: Any,
+        make_fetcher: MakeFetcher,
         seed: int,
         initialise: Callable[[int], object] | None,
         timeout: float,
     ) -> None:
         self._channels: list[Channel] = []
-        self._timeout = timeout or math.inf
+        self.seed, self._timeout = seed, timeout or math.inf
         # What each worker has yet to answer. A request goes with its pass, and then its answer is dropped.
         self._owed: list[deque[weakref.ref[_Request]]] = [deque() for _ in range(count)]
         self._passes: weakref.WeakValueDictionary[int, Prefetcher] = weakref.WeakValueDictionary()
@@ -140,10 +160,15 @@ class Pool:
         for number in range(count):
             ours, theirs = socket.socketpair()
             with theirs, self._closing_on_failure():
-                info = WorkerInfo(number, count, seed + number, fetcher.dataset)
-                process = context.Process(target=_work, args=(theirs, fetcher, info, initialise), daemon=True)
+                info = WorkerInfo(number, count, seed + number, dataset)
+                arguments = theirs, _Passes(make_fetcher), info, initialise
+                process = context.Process(target=_work, args=arguments, daemon=True)
                 process.start()
                 self._channels.append(Channel(ours, process))
+
+    @property
+    def processes(self) -> list[Any]:
+        return [channel.peer for channel in self._channels]
 
     @property
     def is_usable(self) -> bool:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import multiprocessing
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 import rtensor
 from rtensor import Generator
-from rtensor.utils._containers import map_leaves
-from rtensor.utils.data._collate import default_collate, default_convert
-from rtensor.utils.data._fetch import Fetcher
-from rtensor.utils.data._workers import Pool
+from rtensor.utils.data._utils.collate import default_collate, default_convert
+from rtensor.utils.data._utils.fetch import _DatasetKind
+from rtensor.utils.data._utils.pin_memory import pin_memory
+from rtensor.utils.data._utils.worker import get_worker_info
+from rtensor.utils.data._workers import MakeFetcher, Pool
 from rtensor.utils.data.dataset import IterableDataset
 from rtensor.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, count_batches, draw_seed
 
-__all__ = ["DataLoader", "default_collate", "default_convert"]
+__all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
 
 _Item = TypeVar("_Item", covariant=True)
+_collate_fn_t = Callable[[list[_Item]], Any]
+_worker_init_fn_t = Callable[[int], None]
+_FIXED = ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler")
 _GIVEN_TO_WORKERS = ("collate_fn", "num_workers", "timeout", "worker_init_fn", "multiprocessing_context")
 
 
@@ -27,6 +33,13 @@ def _refuse(case: str, **given: object) -> None:
         raise ValueError(
             f"DataLoader: expected no {' or '.join(names)} {case}, got {'one' if len(names) == 1 else 'them'}"
         )
+
+
+class _InfiniteConstantSampler:
+    """The keys of a stream, which has no use for them."""
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
 
 
 class DataLoader(Generic[_Item]):
@@ -49,6 +62,12 @@ class DataLoader(Generic[_Item]):
         persistent_workers: Whether the workers live on between passes, each with its copy of the dataset.
         in_order: Has no effect: batches always come in order.
     """
+
+    # For subclasses that do not call this constructor. The last three have PyTorch's names, which programs assign to.
+    _pool: Pool | None = None
+    _iterator: _BaseDataLoaderIter | None = None
+    _IterableDataset_len_called: int | None = None
+    __initialized = False
 
     def __init__(
         self,
@@ -90,7 +109,7 @@ class DataLoader(Generic[_Item]):
             _refuse(
                 "with an IterableDataset", shuffle=shuffle, sampler=has_sampler, batch_sampler=batch_sampler is not None
             )
-            sampler = itertools.repeat(None)
+            sampler = _InfiniteConstantSampler()
         elif has_sampler:
             _refuse("with a sampler", shuffle=shuffle)
         if sampler is None:
@@ -117,17 +136,27 @@ class DataLoader(Generic[_Item]):
         self.num_workers, self.timeout, self.worker_init_fn = num_workers, timeout, worker_init_fn
         self.multiprocessing_context, self.persistent_workers = multiprocessing_context, persistent_workers
         self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
-        self._pool: Pool | None = None
+        self.pin_memory_device, self.in_order = pin_memory_device, in_order
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler") and "_pool" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(f"DataLoader: expected {name} to be given to the constructor, got an assignment")
-        if name in _GIVEN_TO_WORKERS and "_pool" in vars(self) and value != getattr(self, name):
+        if self._pool and (name == "_iterator" or (name in _GIVEN_TO_WORKERS and value != getattr(self, name))):
             self._pool = None
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pool": None}
+
+    def check_worker_number_rationality(self) -> None:
+        """Warn if there are more workers than cores to run them."""
+        if self.num_workers > (cores := rtensor._C._available_cores()):
+            warnings.warn(f"DataLoader: {self.num_workers} workers will compete for {cores} cores", stacklevel=2)
+
+    @functools.cached_property
+    def _dataset_kind(self) -> int:
+        return _DatasetKind.Iterable if isinstance(self.dataset, IterableDataset) else _DatasetKind.Map
 
     @property
     def _auto_collation(self) -> bool:
@@ -150,29 +179,58 @@ class DataLoader(Generic[_Item]):
         return self._get_iterator()
 
 
-def _pinned(leaf: Any) -> Any:
-    return leaf.pin_memory() if hasattr(leaf, "pin_memory") else leaf
-
-
-def _fetcher(loader: DataLoader[Any]) -> Fetcher:
-    return Fetcher(loader.dataset, loader.collate_fn, loader._auto_collation, loader.batch_size, loader.drop_last)
+def _living_pool(loader: DataLoader[Any]) -> Pool | None:
+    pool: Pool | None = getattr(loader, "_pool", None)
+    return pool if pool and loader.persistent_workers and pool.is_usable else None
 
 
 class _BaseDataLoaderIter(Iterator[Any]):
-    """One pass. It is not a generator, so that it can go on after a batch has raised."""
+    """One pass. It is not a generator, so that it can go on after a batch has raised.
+
+    Libraries subclass it, and give it objects that only look like loaders, so it reads and keeps PyTorch's attributes.
+    """
+
+    _shared_seed, _pin_memory_device = None, None
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader, self._keys = loader, iter(loader._index_sampler)
-        self._pins = loader.pin_memory and rtensor.cuda.is_available()
+        self._loader, self._dataset, self._dataset_kind = loader, loader.dataset, loader._dataset_kind
+        self._auto_collation, self._collate_fn = loader._auto_collation, loader.collate_fn
+        self._drop_last, self._timeout, self._num_workers = loader.drop_last, loader.timeout, loader.num_workers
+        self._prefetch_factor, self._persistent_workers = loader.prefetch_factor, loader.persistent_workers
+        self._pin_memory = loader.pin_memory and rtensor.cuda.is_available()
+        self._index_sampler = loader._index_sampler
+        _BaseDataLoaderIter._reset(self, loader, first_iter=True)
+        # It is drawn even with no workers to seed, since PyTorch's orders follow this draw.
+        self._base_seed = pool.seed if (pool := _living_pool(loader)) else draw_seed(loader.generator)
 
-    def _take(self) -> list[Any]:
-        """The next batch, alone in a list, which is empty at the end."""
+    @property
+    def _rank(self) -> int:
+        return rtensor.distributed.get_rank() if rtensor.distributed.is_initialized() else 0
+
+    @property
+    def _world_size(self) -> int:
+        return rtensor.distributed.get_world_size() if rtensor.distributed.is_initialized() else 1
+
+    @property
+    def _make_fetcher(self) -> MakeFetcher:
+        options = self._auto_collation, self._collate_fn, self._drop_last
+        return functools.partial(_DatasetKind.create_fetcher, self._dataset_kind, self._dataset, *options)
+
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        """Start again."""
+        self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+        self._IterableDataset_len_called = loader._IterableDataset_len_called
+
+    def _next_index(self) -> Any:
+        return next(self._sampler_iter)
+
+    def _next_data(self) -> Any:
         raise NotImplementedError
 
     def __next__(self) -> Any:
-        for batch in self._take():
-            return map_leaves(_pinned, batch) if self._pins else batch
-        raise StopIteration
+        batch = self._next_data()
+        self._num_yielded += 1
+        return batch
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -181,32 +239,54 @@ class _BaseDataLoaderIter(Iterator[Any]):
 class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any]) -> None:
         super().__init__(loader)
-        draw_seed(loader.generator)  # with no workers to seed, but PyTorch's orders follow this draw
-        self._fetcher = _fetcher(loader)
-        self._fetcher.begin(0)
+        self._dataset_fetcher = self._make_fetcher()
 
-    def _take(self) -> list[Any]:
-        return next(map(self._fetcher.fetch, self._keys), [])
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        super()._reset(loader, first_iter)
+        self._dataset_fetcher = self._make_fetcher()
+
+    def _next_data(self) -> Any:
+        batch = self._dataset_fetcher.fetch(self._next_index())
+        return pin_memory(batch) if self._pin_memory else batch
 
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any]) -> None:
         super().__init__(loader)
-        pool = loader._pool if loader.persistent_workers else None
-        if pool is None or not pool.is_usable:
-            context, seed = loader.multiprocessing_context or multiprocessing, draw_seed(loader.generator)
-            pool = Pool(context, loader.num_workers, _fetcher(loader), seed, loader.worker_init_fn, loader.timeout)
-            loader._pool = pool if loader.persistent_workers else None
-        self._own_pool = None if loader.persistent_workers else pool
-        self._prefetcher = pool.begin(self._keys, loader.prefetch_factor or 2)
+        self._begin(loader)
 
-    def _take(self) -> list[Any]:
-        if not (batches := self._prefetcher.take()):
-            self._shutdown_workers()
-        return batches
+    def _begin(self, loader: DataLoader[Any]) -> None:
+        self._pool = _living_pool(loader) or Pool(
+            loader.multiprocessing_context or multiprocessing,
+            self._num_workers,
+            self._dataset,
+            self._make_fetcher,
+            self._base_seed,
+            loader.worker_init_fn,
+            self._timeout,
+        )
+        loader._pool = self._pool if self._persistent_workers else None
+        self._prefetcher = self._pool.begin(self._sampler_iter, self._prefetch_factor or 2)
+
+    @property
+    def _workers(self) -> list[Any]:
+        return self._pool.processes
+
+    def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
+        self._shutdown_workers()
+        super()._reset(loader, first_iter)
+        self._begin(loader)
+
+    def _next_data(self) -> Any:
+        for batch in self._prefetcher.take():
+            return pin_memory(batch) if self._pin_memory else batch
+        self._shutdown_workers()
+        raise StopIteration
 
     def _shutdown_workers(self) -> None:
-        if pool := vars(self).get("_own_pool"):
-            pool.close()
+        """Persistent ones belong to the loader, and may be serving another pass."""
+        if "_pool" in vars(self) and not self._persistent_workers:
+            self._pool.close()
 
-    __del__ = _shutdown_workers
+    def __del__(self) -> None:
+        self._shutdown_workers()

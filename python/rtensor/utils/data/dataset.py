@@ -95,7 +95,12 @@ class ConcatDataset(Dataset[_Item]):
         self.datasets = list(datasets)
         if not self.datasets or any(isinstance(dataset, IterableDataset) for dataset in self.datasets):
             raise AssertionError(f"ConcatDataset: expected datasets with indices, got {self.datasets}")
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """The running total of the lengths."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, idx: int) -> Any:
         if not -len(self) <= idx < len(self):

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import rtensor
 from rtensor import Tensor, _layouts
 from rtensor.utils._containers import rebuilt
 from rtensor.utils.data import _slabs
+
+_Functions = Mapping[type | tuple[type, ...], Callable[..., Any]] | None
+
+default_collate_err_msg_format = (
+    "default_collate: expected tensors, numeric arrays, numbers, strings, dicts or lists, got {}"
+)
+# Finds NumPy's strings and objects in a `dtype.str`.
+np_str_obj_array_pattern = re.compile("[OSUa]")
 
 
 def _is_numpy_numbers(value: Any) -> bool:
@@ -81,28 +90,60 @@ def default_convert(data: Any) -> Any:
     return _sequence_like(data, list(map(default_convert, data))) if _is_sequence(data) else data
 
 
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Stack the tensors, arrays and numbers of several samples, within the containers that a sample has."""
-    first = batch[0]
-    if isinstance(first, Tensor):
-        return _stacked(list(batch))
-    if isinstance(first, str | bytes):
-        return batch
-    if _is_numpy_numbers(first) or isinstance(first, int | float):
-        if len(set(map(type, batch))) > 1:
-            return _stacked(list(map(_as_tensor, batch)))
-        if isinstance(first, int | float):
-            return rtensor.tensor(batch, dtype=rtensor.float64 if isinstance(first, float) else None)
-        return _stacked(list(map(rtensor.as_tensor, batch)))
+def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: _Functions = None) -> Tensor:
+    """Stacks tensors."""
+    return _stacked(list(batch))
+
+
+def collate_number_fn(batch: Sequence[Any], *, collate_fn_map: _Functions = None) -> Tensor:
+    """Stacks Python's or NumPy's numbers, or NumPy's arrays."""
+    if len(set(map(type, batch))) > 1:
+        return _stacked(list(map(_as_tensor, batch)))
+    if isinstance(batch[0], int | float):
+        return rtensor.tensor(batch, dtype=rtensor.float64 if isinstance(batch[0], float) else None)
+    return _stacked(list(map(rtensor.as_tensor, batch)))
+
+
+collate_float_fn = collate_int_fn = collate_numpy_array_fn = collate_numpy_scalar_fn = collate_number_fn
+
+
+def collate_str_fn(batch: Sequence[str | bytes], *, collate_fn_map: _Functions = None) -> Sequence[str | bytes]:
+    """Leaves strings as they are."""
+    return batch
+
+
+# What `default_collate` does with each type of sample. Programs add their own types.
+default_collate_fn_map: dict[type | tuple[type, ...], Callable[..., Any]] = {
+    Tensor: collate_tensor_fn,
+    float: collate_number_fn,
+    int: collate_number_fn,
+    str: collate_str_fn,
+    bytes: collate_str_fn,
+}
+
+
+def collate(batch: Sequence[Any], *, collate_fn_map: _Functions = None) -> Any:
+    """Applies the function for a sample's type, or else for the first base that is listed, within its containers."""
+    first, functions = batch[0], collate_fn_map or {}
+    if function := functions.get(type(first)):
+        return function(batch, collate_fn_map=functions)
+    for kind, function in functions.items():
+        if isinstance(first, kind):
+            return function(batch, collate_fn_map=functions)
+    if _is_numpy_numbers(first):  # its types cannot be listed without importing it
+        return collate_number_fn(batch)
     if isinstance(first, Mapping):
         if len(longest := max(batch, key=len)) > len(first):
             raise RuntimeError(f"default_collate: expected samples with the keys {list(first)}, got {list(longest)}")
-        return rebuilt(first, [default_collate([sample[key] for sample in batch]) for key in first])
+        return rebuilt(first, [collate([sample[key] for sample in batch], collate_fn_map=functions) for key in first])
     if not _is_sequence(first):
         got = f"{type(first).__name__} of {first.dtype}" if hasattr(first, "dtype") else type(first).__name__
-        raise TypeError(
-            f"default_collate: expected tensors, numeric arrays, numbers, strings, dicts or lists, got {got}"
-        )
+        raise TypeError(default_collate_err_msg_format.format(got))
     if len(lengths := set(map(len, batch))) > 1:
         raise RuntimeError(f"default_collate: expected samples of equal size, got sizes {sorted(lengths)}")
-    return _sequence_like(first, [default_collate(column) for column in zip(*batch, strict=True)])
+    return _sequence_like(first, [collate(column, collate_fn_map=functions) for column in zip(*batch, strict=True)])
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Stack the tensors, arrays and numbers of several samples, within the containers that a sample has."""
+    return collate(batch, collate_fn_map=default_collate_fn_map)
