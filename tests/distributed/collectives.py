@@ -9,6 +9,7 @@ from launching import run_checks
 import rtensor as torch
 from arrays import ALL
 from rtensor import distributed as dist
+from rtensor.distributed import nn as dist_nn
 
 LAYOUTS = {
     "contiguous": lambda x, rank: x,
@@ -90,6 +91,36 @@ def check_reduce_and_uneven_gather(rank, ranks):
     rows = torch.full((ranks, 2), rank)
     dist.all_gather_into_tensor(rows, rows[rank])
     assert rows[:, 1].tolist() == list(range(ranks))
+
+
+def check_differentiable_collectives(rank, ranks):
+    """Rank r holds r + 1, and its loss is r + 1 times the sum of its result."""
+    total, is_last = ranks * (ranks + 1) // 2, rank == ranks - 1
+    everyone = list(range(1, ranks + 1))
+
+    def multiples(x):
+        return [x * factor for factor in everyone]
+
+    for collective, result, gradient in [
+        (dist_nn.all_reduce, [total], total),
+        (lambda x: dist_nn.all_reduce(x, dist.ReduceOp.AVG), [total / ranks], total / ranks),
+        (lambda x: torch.cat(dist_nn.all_gather(x)), everyone, total),
+        (lambda x: dist_nn.broadcast(x, ranks - 1), [ranks], total * is_last),
+        (lambda x: dist_nn.reduce(x, ranks - 1), [total if is_last else rank + 1], ranks),
+        (lambda x: torch.cat(dist_nn.gather(x, ranks - 1)), everyone if is_last else [0] * ranks, ranks),
+        (lambda x: dist_nn.scatter(multiples(x)), [rank + 1], 0 if rank else sum(n * n for n in everyone)),
+        (
+            lambda x: dist_nn.reduce_scatter(torch.empty(1), multiples(x)),
+            [total * (rank + 1)],
+            sum(n * n for n in everyone),
+        ),
+    ]:
+        y = collective(x := torch.tensor([rank + 1.0], requires_grad=True))
+        (y.sum() * (rank + 1)).backward()
+        assert (y.tolist(), x.item(), x.grad.item()) == (result, rank + 1, gradient)
+    with pytest.raises(RuntimeError, match="SUM or AVG"):
+        dist_nn.all_reduce(x, dist.ReduceOp.MAX).backward()
+    assert dist._rank_not_in_group(dist.new_group([0])) == bool(rank)
 
 
 def check_objects(rank, ranks):

@@ -4,6 +4,7 @@
 from rtensor import _public
 from rtensor.distributed._collectives import *
 from rtensor.distributed._groups import *
+from rtensor.distributed._groups import _rank_not_in_group as _rank_not_in_group
 from rtensor.distributed._queue import Work as Work
 from rtensor.distributed._reduce import *
 

@@ -87,6 +87,8 @@ class GroupMember:
     """Holds the group of all ranks, while there is one."""
 
     WORLD: ProcessGroup | None = None
+    # What PyTorch gives a rank for a group that leaves it out. Here that rank gets a group whose `rank()` is -1.
+    NON_GROUP_MEMBER = -100
 
 
 group = GroupMember
@@ -196,6 +198,10 @@ def new_group(
     if not members or members != [rank for rank in world._ranks if rank in members]:
         raise ValueError(f"new_group: expected distinct ranks below {world.size()}, got {members}")
     return world._subgroup("new_group", members, None if timeout is None else _seconds("new_group", timeout))
+
+
+def _rank_not_in_group(group: ProcessGroup | None) -> bool:
+    return group is not None and group.rank() < 0
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
