@@ -90,6 +90,11 @@ class Hooked:
         if "step" in vars(cls) or not hasattr(subclass.step, "_hooked_step"):
             subclass.step = _with_hooks(subclass.step)
 
+    def _patch_step_function(self) -> None:
+        """Wrappers of optimisers call this in place of `__init__`. It covers a `step` given to the class later."""
+        if not hasattr(step := type(self).step, "_hooked_step"):  # type: ignore[attr-defined]
+            type(self).step = _with_hooks(step)  # type: ignore[attr-defined]
+
     def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(optimizer, args, kwargs)` before each step. It may return other `(args, kwargs)`."""
         return _add(self._optimizer_step_pre_hooks, hook)

@@ -10,6 +10,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from types import FunctionType
 from typing import Any, SupportsFloat
@@ -61,6 +62,11 @@ def _resumed_rate(found: Any, initial: float, before: float, now: float) -> Any:
     return now if any(is_behind) and not is_current else found
 
 
+def _enable_get_lr_call(o: LRScheduler) -> AbstractContextManager[LRScheduler]:
+    """Subclasses with a `step` of their own call `get_lr` within this."""
+    return nullcontext(o)
+
+
 class LRScheduler:
     """Sets the learning rate of each of an optimiser's groups. Subclasses define `get_lr`.
 
@@ -72,6 +78,8 @@ class LRScheduler:
     """
 
     _is_initial = False
+    # Subclasses written for PyTorch warn unless this is true. Here `get_lr` may be called at any time.
+    _get_lr_called_within_step = True
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self._attach(optimizer)
@@ -82,7 +90,7 @@ class LRScheduler:
                 raise KeyError(f"{type(self).__name__}: expected 'initial_lr' in each group to resume, got none")
         self.base_lrs: list[float] = self._read("initial_lr")
         self.last_epoch = last_epoch
-        self._begin()
+        self._initial_step()
 
     def _attach(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -148,7 +156,7 @@ class LRScheduler:
             for found, base, *factors in zip(record.rates, bases, *record.factors.values(), strict=True)
         ]
 
-    def _begin(self) -> None:
+    def _initial_step(self) -> None:
         self._step_count, self._is_initial = 0, True
         self.step()
         self._is_initial = False
@@ -264,7 +272,7 @@ class SequentialLR(_Composite):
         record.rates = None
         self._write(self._read("initial_lr"))
         self._rewind(is_complete=last_epoch >= 0)
-        self._begin()
+        self._initial_step()
         if last_epoch >= 0:
             self._replay(last_epoch, [options["lr"] for options in record.options or ()])
             optimizer._resumption = record
@@ -278,9 +286,9 @@ class SequentialLR(_Composite):
         if len(found) == len(before):
             self._write(list(map(_resumed_rate, found, self._read("initial_lr"), before, self._read())))
 
-    def _begin(self) -> None:
+    def _initial_step(self) -> None:
         self.last_epoch = 0
-        self._schedulers[bisect_right(self._milestones, 0)]._begin()
+        self._schedulers[bisect_right(self._milestones, 0)]._initial_step()
         self._last_lr = self._read()
 
     def _jump(self, epoch: int) -> None:
@@ -304,14 +312,14 @@ class ChainedScheduler(_Composite):
         self._hold(optimizer, schedulers)
         self._last_lr = self._read()
 
-    def _begin(self) -> None:
+    def _initial_step(self) -> None:
         for scheduler in self._schedulers:
-            scheduler._begin()
+            scheduler._initial_step()
         self._last_lr = self._read()
 
     def _jump(self, epoch: int) -> None:
         self._write(self._read("initial_lr"))
-        self._begin()
+        self._initial_step()
         for _ in range(epoch):
             self.step()
 
@@ -764,23 +772,26 @@ class ReduceLROnPlateau(LRScheduler):
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.min_lrs = self._for_each_group("min_lr", min_lr)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
-        self.best = self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch = self.cooldown_counter = self.num_bad_epochs = 0
-        self._last_lr = self._read()
+        self.mode_worse = math.inf if mode == "min" else -math.inf
+        self.last_epoch, self._last_lr = 0, self._read()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.best, self.cooldown_counter, self.num_bad_epochs = self.mode_worse, 0, 0
 
     @property
     def in_cooldown(self) -> bool:
         """Whether epochs are still being ignored after a reduction."""
         return self.cooldown_counter > 0
 
-    def _improves(self, value: float) -> bool:
+    # Subclasses replace these two, by PyTorch's names.
+    def _is_better(self, a: float, best: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold
-        if self.threshold_mode == "rel" and math.isfinite(self.best):
-            margin *= abs(self.best)
-        bar = self.best + margin
-        return value < bar if self.mode == "min" else value > bar
+        if self.threshold_mode == "rel" and math.isfinite(best):
+            margin *= abs(best)
+        return a < best + margin if self.mode == "min" else a > best + margin
 
-    def _reduce(self) -> None:
+    def _reduce_lr(self, epoch: int) -> None:
         if len(self.min_lrs) != len(self.optimizer.param_groups):  # a group was added
             floor = self.min_lrs if self.default_min_lr is None else self.default_min_lr
             self.min_lrs = self._for_each_group("min_lr", floor)
@@ -793,11 +804,12 @@ class ReduceLROnPlateau(LRScheduler):
         value = float(metrics)
         self._note_step()
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self.best, self.num_bad_epochs = (value, 0) if self._improves(value) else (self.best, self.num_bad_epochs + 1)
+        improves = self._is_better(value, self.best)
+        self.best, self.num_bad_epochs = (value, 0) if improves else (self.best, self.num_bad_epochs + 1)
         if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
-            self._reduce()
+            self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
         self._last_lr = self._read()
 

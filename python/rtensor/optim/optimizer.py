@@ -14,6 +14,7 @@ from rtensor import Tensor
 from rtensor.optim._differentiable import recording
 from rtensor.optim._hooks import TABLES, Hooked, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from rtensor.optim._resumption import Resumption
+from rtensor.utils._foreach_utils import _group_tensors_by_device_and_dtype
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
@@ -24,13 +25,13 @@ ParamsT = Params
 StateDict = dict[str, Any]
 
 
-class _Required:
+class _RequiredParameter:
     def __repr__(self) -> str:
         return "<required parameter>"
 
 
 # The default of an option that each group must then set.
-required = _Required()
+required = _RequiredParameter()
 
 
 def _use_grad_for_differentiable(func: Callable[..., _Loss]) -> Callable[..., _Loss]:
@@ -81,6 +82,13 @@ class Optimizer(Hooked):
         self._check_options(defaults)
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+
+    # Optimisers that are modelled on PyTorch's call these three. No graph is ever being captured.
+    def _accelerator_graph_capture_health_check(self) -> None:
+        pass
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+    _group_tensors_by_device_and_dtype = staticmethod(_group_tensors_by_device_and_dtype)
 
     def _ordered(self, params: Iterable[Any]) -> list[Any]:
         if isinstance(params, set | frozenset):  # a state dict knows parameters only by position

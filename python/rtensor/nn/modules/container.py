@@ -45,6 +45,12 @@ class _ModuleSequence(Module):
             return next(islice(reversed(children), from_end, None))
         return self._names()[position]
 
+    def _get_abs_string_index(self, idx: int) -> str:
+        return self._name_at(idx)
+
+    def _get_item_by_idx(self, iterator: Iterable[Any], idx: int) -> Any:
+        return list(iterator)[idx]
+
     def _names(self) -> list[str]:
         """Kept between calls, as a dict has no positions. Its size and ends show a library's direct writes."""
         children = _children(self)

@@ -188,22 +188,35 @@ class _ConvTransposeNd(_ConvNd):
             dtype,
         )
 
-    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
-        name, rank = type(self).__name__, self._rank
+    # Subclasses that transform their weight call this, as PyTorch spells it.
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> Sequence[int]:
+        if output_size is None:
+            return self.output_padding
+        name, rank = type(self).__name__, num_spatial_dims
         check_rank(self, "input", input, rank + 1, rank + 2, error=RuntimeError)
         if len(output_size) not in (rank, input.dim()):
             raise ValueError(f"{name}: expected output_size of length {rank} or {input.dim()}, got {len(output_size)}")
-        dims = zip(input.shape[-rank:], self.stride, self.padding, self._spans(), strict=True)
-        least = [(size - 1) * stride - 2 * padding + span + 1 for size, stride, padding, span in dims]
+        dims = zip(input.shape[-rank:], stride, padding, kernel_size, dilation or [1] * rank, strict=True)
+        least = [(size - 1) * step - 2 * margin + gap * (taps - 1) + 1 for size, step, margin, taps, gap in dims]
         extra = [wanted - size for wanted, size in zip(output_size[-rank:], least, strict=True)]
-        if not all(0 <= size < stride for size, stride in zip(extra, self.stride, strict=True)):
-            most = [size + stride - 1 for size, stride in zip(least, self.stride, strict=True)]
+        if not all(0 <= size < step for size, step in zip(extra, stride, strict=True)):
+            most = [size + step - 1 for size, step in zip(least, stride, strict=True)]
             raise ValueError(f"{name}: expected output_size from {least} to {most}, got {list(output_size)}")
         return extra
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` chooses among the sizes that a stride allows, in place of `output_padding`."""
-        extra = self.output_padding if output_size is None else self._output_padding_for(input, output_size)
+        window = self.stride, self.padding, self.kernel_size, self._rank, self.dilation
+        extra = self._output_padding(input, output_size, *window)
         return self._function(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )

@@ -34,14 +34,21 @@ class _InstanceNorm(_NormBase):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
-    def forward(self, input: Tensor) -> Tensor:
+    # Subclasses for other ranks replace these two, by PyTorch's names.
+    def _get_no_batch_dim(self) -> int:
+        return self._rank + 1
+
+    def _check_input_dim(self, input: Tensor) -> None:
         check_rank(self, "input", input, self._rank + 1, self._rank + 2)
-        if (channels := input.shape[-self._rank - 1]) != self.num_features:
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        if (channels := input.shape[-self._get_no_batch_dim()]) != self.num_features:
             message = f"{type(self).__name__}: expected {self.num_features} channels, got {channels}"
             if self.affine:
                 raise ValueError(message)
             warnings.warn(message, stacklevel=3)
-        is_batched = input.dim() == self._rank + 2
+        is_batched = input.dim() != self._get_no_batch_dim()
         output = functional.instance_norm(
             input if is_batched else input.unsqueeze(0),
             self.running_mean,
@@ -75,7 +82,7 @@ class InstanceNorm3d(_InstanceNorm):
 
 class _LazyInstanceNorm(_LazyNormBase, _InstanceNorm):
     def _channels(self, input: Tensor) -> int:
-        check_rank(self, "input", input, self._rank + 1, self._rank + 2)
+        self._check_input_dim(input)
         return input.shape[-self._rank - 1]
 
 

@@ -85,6 +85,8 @@ class Module(Hookable):
     _non_persistent_buffers_set: set[str]
     # Goes into a state dict's `_metadata`, so that `_load_from_state_dict` can tell an older checkpoint.
     _version: int = 1
+    # Libraries annotate their `state_dict` with this.
+    T_destination = TypeVar("T_destination", bound=dict[str, Any])
     # What `extra_repr` shows, with attributes in braces.
     _repr_format = ""
     # The containers that a shallow copy must not share, or changing the copy would change the original.

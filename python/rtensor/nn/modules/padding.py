@@ -50,29 +50,6 @@ class _ConstantPadNd(_Pad):
         return functional.pad(input, self.padding, self._mode, self.value)
 
 
-class _ZeroPadNd(_Pad):
-    def _derived_state(self) -> dict[str, object]:
-        return {"value": 0.0}
-
-
-class ZeroPad1d(_ZeroPadNd):
-    """Pads sequences with zeros."""
-
-    _rank = 1
-
-
-class ZeroPad2d(_ZeroPadNd):
-    """Pads images with zeros."""
-
-    _rank = 2
-
-
-class ZeroPad3d(_ZeroPadNd):
-    """Pads volumes with zeros."""
-
-    _rank = 3
-
-
 class ConstantPad1d(_ConstantPadNd):
     """Pads sequences with `value`."""
 
@@ -91,55 +68,87 @@ class ConstantPad3d(_ConstantPadNd):
     _rank = 3
 
 
-class ReflectionPad1d(_Pad):
+class _ZeroPadNd(_ConstantPadNd):
+    _repr_format = "{padding}"
+    value = 0.0  # older pickles do not hold it
+
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__(padding, 0.0)
+
+
+class ZeroPad1d(_ZeroPadNd, ConstantPad1d):
+    """Pads sequences with zeros."""
+
+
+class ZeroPad2d(_ZeroPadNd, ConstantPad2d):
+    """Pads images with zeros."""
+
+
+class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
+    """Pads volumes with zeros."""
+
+
+class _ReflectionPadNd(_Pad):
+    _mode = "reflect"
+
+
+class ReflectionPad1d(_ReflectionPadNd):
     """Pads sequences with their mirror image."""
 
-    _rank, _mode = 1, "reflect"
+    _rank = 1
 
 
-class ReflectionPad2d(_Pad):
+class ReflectionPad2d(_ReflectionPadNd):
     """Pads images with their mirror image."""
 
-    _rank, _mode = 2, "reflect"
+    _rank = 2
 
 
-class ReflectionPad3d(_Pad):
+class ReflectionPad3d(_ReflectionPadNd):
     """Pads volumes with their mirror image."""
 
-    _rank, _mode = 3, "reflect"
+    _rank = 3
 
 
-class ReplicationPad1d(_Pad):
+class _ReplicationPadNd(_Pad):
+    _mode = "replicate"
+
+
+class ReplicationPad1d(_ReplicationPadNd):
     """Pads sequences by repeating their edges."""
 
-    _rank, _mode = 1, "replicate"
+    _rank = 1
 
 
-class ReplicationPad2d(_Pad):
+class ReplicationPad2d(_ReplicationPadNd):
     """Pads images by repeating their edges."""
 
-    _rank, _mode = 2, "replicate"
+    _rank = 2
 
 
-class ReplicationPad3d(_Pad):
+class ReplicationPad3d(_ReplicationPadNd):
     """Pads volumes by repeating their edges."""
 
-    _rank, _mode = 3, "replicate"
+    _rank = 3
 
 
-class CircularPad1d(_Pad):
+class _CircularPadNd(_Pad):
+    _mode = "circular"
+
+
+class CircularPad1d(_CircularPadNd):
     """Pads sequences by wrapping around."""
 
-    _rank, _mode = 1, "circular"
+    _rank = 1
 
 
-class CircularPad2d(_Pad):
+class CircularPad2d(_CircularPadNd):
     """Pads images by wrapping around."""
 
-    _rank, _mode = 2, "circular"
+    _rank = 2
 
 
-class CircularPad3d(_Pad):
+class CircularPad3d(_CircularPadNd):
     """Pads volumes by wrapping around."""
 
-    _rank, _mode = 3, "circular"
+    _rank = 3

@@ -115,26 +115,6 @@ class MaxUnpool3d(_MaxUnpoolNd):
     _function = staticmethod(functional.max_unpool3d)
 
 
-class AvgPool1d(_Pool):
-    """The mean of each window of sequences."""
-
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> None:
-        super().__init__(kernel_size, stride, padding, 1)
-        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.avg_pool1d(
-            input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-        )
-
-
 class _AvgPoolNd(_Pool):
     def __init__(
         self,
@@ -151,6 +131,26 @@ class _AvgPoolNd(_Pool):
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding
         return self._function(input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override)
+
+
+class AvgPool1d(_AvgPoolNd):
+    """The mean of each window of sequences."""
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        _Pool.__init__(self, kernel_size, stride, padding, 1)
+        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.avg_pool1d(
+            input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
+        )
 
 
 class AvgPool2d(_AvgPoolNd):
@@ -215,19 +215,23 @@ class _AdaptivePool(Module):
         return self._function(input, self._sizes(input))
 
 
-class AdaptiveAvgPool1d(_AdaptivePool):
+class _AdaptiveAvgPoolNd(_AdaptivePool):
+    """Libraries recognise the three by this base."""
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages sequences down to `output_size`."""
 
     _function = staticmethod(functional.adaptive_avg_pool1d)
 
 
-class AdaptiveAvgPool2d(_AdaptivePool):
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages images down to `output_size`."""
 
     _function = staticmethod(functional.adaptive_avg_pool2d)
 
 
-class AdaptiveAvgPool3d(_AdaptivePool):
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages volumes down to `output_size`."""
 
     _function = staticmethod(functional.adaptive_avg_pool3d)

@@ -129,6 +129,34 @@ class RNNBase(_Recurrent):
     def flatten_parameters(self) -> None:
         """Does nothing, since the kernels take the weights wherever they lie."""
 
+    def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
+        """Raise unless `input` is a batch of sequences, or packed data, with `input_size` features."""
+        check_rank(self, "input", input, 3 if batch_sizes is None else 2, error=RuntimeError)
+        self._first_states(input, None, [])
+
+    def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
+        """The shape of the state `h` that goes with `input`."""
+        batch = input.shape[0 if self.batch_first else 1] if batch_sizes is None else int(batch_sizes[0])
+        return len(self._all_weights), batch, self.proj_size or self.hidden_size
+
+    def check_hidden_size(
+        self, hx: Tensor, expected_hidden_size: Sequence[int], msg: str = "expected a state of shape {}, got {}"
+    ) -> None:
+        """Raise unless a state has that shape."""
+        if hx.shape != tuple(expected_hidden_size):
+            raise RuntimeError(msg.format(expected_hidden_size, list(hx.shape)))
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raise unless `input` and its state fit these layers."""
+        self.check_input(input, batch_sizes)
+        self._states_for(input, hidden, [self.get_expected_hidden_size(input, batch_sizes)[1]])
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """A state, or an LSTM's pair, with its batch in another order."""
+        if permutation is None:
+            return hx
+        return _as_hx([state.index_select(1, permutation) for state in ([hx] if isinstance(hx, Tensor) else hx)])
+
     def _states_for(self, input: Tensor, hx: Any, batch: Sequence[int]) -> list[Tensor]:
         sizes = [self.proj_size or self.hidden_size, self.hidden_size] if self.mode == "LSTM" else [self.hidden_size]
         return self._first_states(input, hx, [(len(self._all_weights), *batch, size) for size in sizes])
@@ -141,12 +169,9 @@ class RNNBase(_Recurrent):
         if isinstance(input, PackedSequence):
             check_rank(self, "packed data", input.data, 2, error=RuntimeError)
             states = self._states_for(input.data, hx, [int(input.batch_sizes[0])])
-            if hx is not None and input.sorted_indices is not None:
-                states = [state.index_select(1, input.sorted_indices) for state in states]
-            data, *states = run(input.data, input.batch_sizes, _as_hx(states), *settings)
-            if input.unsorted_indices is not None:
-                states = [state.index_select(1, input.unsorted_indices) for state in states]
-            return input._replace(data=data), _as_hx(states)
+            first = self.permute_hidden(_as_hx(states), None if hx is None else input.sorted_indices)
+            data, *states = run(input.data, input.batch_sizes, first, *settings)
+            return input._replace(data=data), self.permute_hidden(_as_hx(states), input.unsorted_indices)
         check_rank(self, "input", input, 2, 3)
         if input.dim() == 2:
             states = [state.unsqueeze(1) for state in self._states_for(input, hx, [])]

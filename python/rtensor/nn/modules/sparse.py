@@ -48,6 +48,9 @@ class _Table(Module):
     def reset_parameters(self) -> None:
         """Draw from the standard normal distribution, and clear the row `padding_idx`."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx].zero_()
 
