@@ -23,7 +23,7 @@ LETTERS = {
     "ScalarType": "d",
 }
 OTHERS = """alias index slice _local_scalar_dense _log_softmax _pin_memory _softmax _sparse_addmm _sparse_mm_reduce_impl
-    _to_copy _unsafe_view _assert_async _assert_scalar _assert_tensor_metadata"""
+    _convolution _to_copy _unsafe_view _assert_async _assert_scalar _assert_tensor_metadata"""
 TARGET = Path(__file__).parents[1] / "python/rtensor/library/aten_names.txt"
 
 

@@ -88,6 +88,8 @@ _LAZY_NAMES = {
     "embedding_renorm_": "_aten_names",
     "range": "_range",
     "to_dlpack": "utils.dlpack",
+    "_int_mm": "_older_names",
+    "_shape_as_tensor": "_older_names",
     "dsmm": "_older_names",
     "native_norm": "_older_names",
     "saddmm": "_older_names",
@@ -135,6 +137,7 @@ _LAZY_NAMES = {
     "get_device_module": "_any_device",
     "Event": "_any_device",
     "FatalError": "_errors",
+    "Future": "futures",
     "thread_safe_generator": "random",
     **dict.fromkeys(["_assert", "_assert_async", "_check", "_check_index", "_check_is_size"], "_assertions"),
     **dict.fromkeys(["_check_tensor_all", "_check_tensor_all_with", "_check_type", "_check_value"], "_assertions"),
@@ -240,6 +243,7 @@ if TYPE_CHECKING:
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
+    from rtensor.futures import Future as Future
     from rtensor.random import thread_safe_generator as thread_safe_generator
     from rtensor.serialization import load as load
     from rtensor.serialization import save as save

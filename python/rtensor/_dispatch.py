@@ -91,6 +91,11 @@ _AS_WRITTEN = """
 _PARAMETERS: dict[str, list[list[_C._Param]]] = {}
 
 
+def is_compiled_in_pytorch(name: str) -> bool:
+    """For a name in `nn.functional`."""
+    return name.endswith("_") or name in _AS_WRITTEN.split()
+
+
 def options_by_keyword(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -99,7 +104,7 @@ def options_by_keyword(
 
     if not _PARAMETERS:
         entries = (entry for entry in _C._table() if entry.module == "nn.functional")
-        chosen = (entry for entry in entries if not entry.name.endswith("_") and entry.name not in _AS_WRITTEN.split())
+        chosen = (entry for entry in entries if not is_compiled_in_pytorch(entry.name))
         for entry in chosen:  # `out` is no option of PyTorch's Python functions
             _PARAMETERS[entry.name] = [[x for x in each.params if x.name != "out"] for each in entry.overloads]
     # The overload with the most options comes first. A call that fits none is left for the function to refuse.

@@ -56,5 +56,18 @@ def native_norm(
     return norm.reshape([1] * input.dim()) if keepdim else norm
 
 
+def _shape_as_tensor(input: Tensor) -> Tensor:
+    """The sizes of a tensor, on the CPU."""
+    return rtensor.tensor(input.shape, dtype=rtensor.int64, device="cpu")
+
+
+@overridable
+def _int_mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two `int8` matrices, summed in `int32`."""
+    if {input.dtype, mat2.dtype} != {rtensor.int8}:
+        raise RuntimeError(f"_int_mm: expected int8 matrices, got {input.dtype} and {mat2.dtype}")
+    return rtensor.mm(input.int(), mat2.int())
+
+
 # An old pickle may be the first to import this module.
 _migration.keep_old_paths()

@@ -109,6 +109,12 @@ def nbytes(self: TypedStorage) -> int:
 
 
 @_attach()
+def __sizeof__(self: _Any) -> int:
+    """`sys.getsizeof` counts the elements too."""
+    return object.__sizeof__(self) + self.nbytes()
+
+
+@_attach()
 def element_size(self: _Any) -> int:
     """The bytes in one element."""
     return _dtype(self).itemsize

@@ -166,3 +166,8 @@ def _set_grad_dtype(self: Tensor, dtype: _C.dtype | None) -> None:
 
 _GRAD_DTYPE = property(lambda self: self.dtype, _set_grad_dtype, doc="The dtype of `grad`, which is the tensor's own.")
 Tensor.grad_dtype = _GRAD_DTYPE  # type: ignore[assignment]
+
+
+# PyTorch's private spellings, which old programs use.
+Tensor._grad = property(lambda self: self.grad, lambda self, grad: setattr(self, "grad", grad))  # type: ignore[attr-defined]
+Tensor._grad_fn = property(lambda self: self.grad_fn)  # type: ignore[attr-defined]

@@ -1,6 +1,7 @@
 """Trees, swapping, control flow, and what serves any device."""
 
 import dataclasses
+import sys
 
 import pytest
 
@@ -123,3 +124,25 @@ def test_host_tensors_have_no_device_states():
     assert get_device_states(rt.ones(1), [rt.ones(1, device="meta")], 3) == ([], [])
     with pytest.raises(ValueError, match="expected the device type 'cuda', got 'xpu'"):
         set_device_states([0], [rt.get_rng_state()], device_type="xpu")
+
+
+def test_private_spellings():
+    x = rt.ones(2, 3, requires_grad=True)
+    x._grad = rt.zeros(2, 3)
+    assert x.grad is x._grad and (y := x * 2)._grad_fn is y.grad_fn
+    assert rt._shape_as_tensor(x).tolist() == [2, 3]
+    assert rt._int_mm(small := rt.full((2, 2), 100, dtype=rt.int8), small).equal(rt.full((2, 2), 20_000).int())
+    with pytest.raises(RuntimeError, match="int8"):
+        rt._int_mm(x, x.T)
+    options = None, [1], [0], [1], False, [0], 1, False, False, True, True
+    assert rt.ops.aten._convolution(x[None], x[None], *options).item() == 6
+
+
+def test_the_size_of_a_storage_includes_its_elements():
+    assert sys.getsizeof(rt.ones(1000).untyped_storage()) - sys.getsizeof(rt.ones(0).untyped_storage()) == 4000
+
+
+def test_settings_of_absent_kernels_are_remembered():
+    with rt.backends.nnpack.flags(enabled=True):
+        assert rt.backends.nnpack.set_flags(False) == (True,)
+    assert rt.cuda.amp.common.amp_definitely_not_available() is not rt.cuda.is_available()

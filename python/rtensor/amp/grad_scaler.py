@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 import weakref
 from collections.abc import Iterable, Mapping
@@ -37,12 +38,18 @@ def _params_of(optimizer: Optimizer) -> list[Tensor]:
     return [param for group in optimizer.param_groups for param in group["params"]]
 
 
+class OptState(enum.Enum):
+    """How far an optimiser has come in an iteration. Libraries import it."""
+
+    READY, UNSCALED, STEPPED = range(3)
+
+
 @dataclass
 class _Progress:
     """Of an optimiser that has been unscaled since the last update."""
 
     is_finite: bool
-    has_stepped: bool = False
+    stage: OptState = OptState.UNSCALED
 
 
 class GradScaler:
@@ -139,13 +146,13 @@ class GradScaler:
         if kwargs.get("closure") is not None or any(map(callable, args)):
             raise RuntimeError("step: expected no closure, whose gradients could not be unscaled, got one")
         progress = self._progress.get(optimizer)
-        if progress and progress.has_stepped:
+        if progress and progress.stage is OptState.STEPPED:
             raise RuntimeError("step: expected update() between two steps of an optimizer, got none")
         if not progress or self._passes_seen[optimizer] != self._factors.passes:
             self._unscale("step", optimizer)
             progress = self._progress[optimizer]
         result = optimizer.step(*args, **kwargs) if progress.is_finite else None
-        progress.has_stepped = True
+        progress.stage = OptState.STEPPED
         return result
 
     def update(self, new_scale: float | Tensor | None = None) -> None:

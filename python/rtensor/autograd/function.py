@@ -12,7 +12,7 @@ from rtensor._C import Tensor
 from rtensor._grad_mode import no_grad
 from rtensor._ops import zeros
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 
 _Saved = tuple[Tensor | None, ...]
@@ -143,6 +143,10 @@ class Function:
         if not is_recorded:
             return output
         return ctx._record(args, output) if isinstance(output, tuple) else ctx._record(args, (output,))[0]
+
+
+class InplaceFunction(Function):
+    """An older base for a `Function` that may write to its input, and then calls `ctx.mark_dirty`."""
 
 
 class _Undifferentiable(Function):

@@ -1,10 +1,15 @@
 """The older spellings of `rtensor.amp`, with the device left out."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from rtensor import _C, amp
+from rtensor.cuda._devices import is_available
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+
+# A module in PyTorch, which libraries ask before they turn mixed precision on.
+common = SimpleNamespace(amp_definitely_not_available=lambda: not is_available())
 
 
 class GradScaler(amp.GradScaler):

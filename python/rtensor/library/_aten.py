@@ -101,6 +101,11 @@ def _to_copy(self: Tensor, layout: _C.layout | None = None, pin_memory: bool | N
     return copy.pin_memory() if pin_memory else copy
 
 
+def _convolution(benchmark: bool, deterministic: bool, cudnn_enabled: bool, allow_tf32: bool, **rest: Any) -> Tensor:
+    """The four switches choose among kernels."""
+    return rtensor.convolution(**rest)
+
+
 def _sparse_mm_reduce(self: Tensor, other: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     """The second result is what PyTorch's backward pass would read. Ours needs nothing."""
     return rtensor.sparse.mm(self, other, reduce), other.new_empty(0, dtype=_C.int64)
@@ -129,6 +134,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "_assert_async.msg": lambda self, assert_msg: _assertions._assert_async(self, assert_msg),
     "_assert_scalar": _assertions._assert_scalar,
     "_assert_tensor_metadata": _assertions._assert_tensor_metadata,
+    "_convolution": _convolution,
     "_local_scalar_dense": lambda self: self.item(),
     "_log_softmax": lambda self, dim, half_to_float: self.log_softmax(dim, _C.float32 if half_to_float else None),
     "_pin_memory": lambda self: self.pin_memory(),

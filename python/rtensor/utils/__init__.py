@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from rtensor import _absent, _public
 from rtensor.utils._swapping import swap_tensors
 
-__all__ = ["checkpoint", "data", "dlpack", "flop_counter", "hooks", "model_zoo", "swap_tensors"]
-# These are left out of `import *`: one is private, and the other needs a package.
-_OTHERS = ("_pytree", "tensorboard")
+__all__ = ["checkpoint", "data", "deterministic", "dlpack", "flop_counter", "hooks", "model_zoo", "swap_tensors"]
+# These are left out of `import *`: they are private, or need a package.
+_OTHERS = ("_foreach_utils", "_pytree", "tensorboard")
 
 if TYPE_CHECKING:
-    from rtensor.utils import checkpoint, data, dlpack, flop_counter, hooks, model_zoo
+    from rtensor.utils import checkpoint, data, deterministic, dlpack, flop_counter, hooks, model_zoo
 else:
 
     def __getattr__(name: str) -> object:
