@@ -26,6 +26,10 @@ class _Package(_ModuleType):
         if _aliases.is_shared(name):
             vars(_rtensor).pop(name, None)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """cloudpickle and dill, which save a function's globals, know only the exact type of a module."""
+        return __import__, (__name__,)
+
 
 def __getattr__(name: str) -> object:
     """For what is imported only when it is first named."""

@@ -9,6 +9,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 
 import rtensor
 from rtensor import _public
+from torch import _python_functions
 from torch._table import SHORTCUTS, TABLE
 
 TYPE_CHECKING = False
@@ -68,6 +69,8 @@ def _stand_in(path: str) -> ModuleType:
 
 def _adopt(module: ModuleType, name: str) -> None:
     path = f"torch{name.removeprefix('rtensor')}"
+    if name == "rtensor.nn.functional":
+        _python_functions.replace_in_functional(module)
     if _public.has_pytorchs_path(name):
         for value in list(vars(module).values()):
             _rename(value, name)
@@ -127,6 +130,7 @@ class _Importer:
 
 def install(package: ModuleType) -> None:
     """Makes `package` a second name for rtensor: for the modules that are loaded, and for those that will be."""
+    _python_functions.replace_in_package()
     vars(package).update({name: value for name, value in vars(rtensor).items() if is_shared(name)})
     vars(package)["torch"] = package  # as in PyTorch, and some code writes `torch.torch.Tensor`
     sys.meta_path.insert(0, _Importer)

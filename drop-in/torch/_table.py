@@ -38,7 +38,7 @@ _QUANTIZER = Part(
     NO_QUANTIZER,
     refused="""convert fuse_modules fuse_modules_qat get_default_qconfig get_default_qat_qconfig prepare prepare_qat
         quantize quantize_dynamic""",
-    classes="QConfig",
+    classes="FakeQuantizeBase ObserverBase QConfig",
     real={"torch._quantization": "QuantStub DeQuantStub"},
 )
 _QUANTIZED_LAYERS = Part(real={"torch._quantization": "FloatFunctional"})
@@ -64,7 +64,9 @@ _FSDP = Part(
 
 # By path under `torch`. Where rtensor has the module, these names are added to it.
 TABLE = {
-    "": Part(NO_COMPILER, classes="PyTorchFileReader ScriptObject SymBool SymFloat SymInt"),
+    "": Part(
+        NO_COMPILER, classes="PyTorchFileReader ScriptObject SymBool SymFloat SymInt TensorType", ignored="set_vital"
+    ),
     # Libraries read `cuda` to choose an extension that was compiled for it, and fall back to plain code if it is None.
     "version": Part(values={"__version__": __version__, "cuda": None}),
     # Compilers and tracers
@@ -95,6 +97,11 @@ TABLE = {
     "_dynamo.utils": Part(no="is_compile_supported"),
     "_dynamo._trace_wrapped_higher_order_op": Part(settings="TransformGetItemToIndex"),
     "_inductor.config": Part(settings="patch"),
+    "utils.checkpoint": Part(
+        NO_DISPATCHER,
+        refused="create_selective_checkpoint_contexts",
+        enums={"CheckpointPolicy": "MUST_SAVE PREFER_SAVE MUST_RECOMPUTE PREFER_RECOMPUTE"},
+    ),
     "_subclasses": Part(NO_COMPILER, classes="FakeTensor FakeTensorMode"),
     "_subclasses.fake_tensor": Part(NO_COMPILER, no="is_fake", classes="FakeTensor FakeTensorMode"),
     "_custom_ops": Part(NO_COMPILER, refused="get_ctx"),
@@ -124,7 +131,7 @@ TABLE = {
         hints="""export ignore interface script_if_tracing script_method unused _overload _overload_method
             _script_if_tracing""",
         settings="fuser optimized_execution",
-        refused="load save",
+        refused="load save _get_trace_graph",
         classes="RecursiveScriptModule ScriptFunction TracedModule",
         errors="Error",
         real={
@@ -167,8 +174,9 @@ TABLE = {
     "_C": Part(
         NO_DISPATCHER,
         no="_are_functorch_transforms_active",
-        ignored="_log_api_usage_once _get_tracing_state",
-        answers={"_len_torch_dispatch_stack": 0},
+        ignored="_jit_set_texpr_fuser_enabled _log_api_usage_once _get_tracing_state",
+        answers={"_len_torch_dispatch_stack": 0, "_get_privateuse1_backend_name": "privateuseone"},
+        settings="_DisableFuncTorch",
         classes="Graph Value",
         enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
         values={"DispatchKeySet": lambda key: frozenset([key]), "_VariableFunctionsClass": rtensor},
@@ -182,8 +190,17 @@ TABLE = {
                 log_sigmoid=logsigmoid one_hot scaled_dot_product_attention softplus softshrink""",
         }
     ),
+    "_C._functorch": Part(no="is_batchedtensor is_functorch_wrapped_tensor"),
+    "classes": Part(real={"torch._extensions": "load_library"}),
     "ops": Part(real={"torch._extensions": "load_library"}),
-    "utils._python_dispatch": Part(NO_DISPATCHER, no="is_traceable_wrapper_subclass", classes="TorchDispatchMode"),
+    "utils._python_dispatch": Part(
+        NO_DISPATCHER,
+        no="is_traceable_wrapper_subclass",
+        answers={"_get_current_dispatch_mode": None, "_get_current_dispatch_mode_stack": ()},
+        classes="TorchDispatchMode",
+    ),
+    "autograd.forward_ad": Part(NO_TRANSFORMS, refused="dual_level make_dual", real={"torch._tangents": "unpack_dual"}),
+    "nn.utils._per_sample_grad": Part(NO_TRANSFORMS, refused="call_for_per_sample_grads"),
     "func": Part(
         NO_TRANSFORMS,
         refused="grad grad_and_value hessian jacfwd jacrev jvp linearize stack_module_state vjp vmap",
@@ -209,14 +226,34 @@ TABLE = {
     "autograd.profiler": Part("has no markers for other profilers: use torch.profiler", classes="emit_itt emit_nvtx"),
     "nested": Part(NO_NESTED, refused="as_nested_tensor nested_tensor"),
     "utils.data.datapipes.iter.combinatorics": Part(NO_PIPES, classes="ShufflerIterDataPipe"),
+    "utils.data.datapipes.datapipe": Part(
+        NO_PIPES,
+        classes="_IterDataPipeSerializationWrapper _MapDataPipeSerializationWrapper",
+        real={"rtensor.utils.data._datapipes": "DataChunk IterDataPipe MapDataPipe"},
+    ),
+    "utils.data.graph_settings": Part(
+        NO_PIPES, refused="apply_random_seed apply_sharding apply_shuffle_settings get_all_graph_pipes"
+    ),
+    "utils.data.dataloader": Part(NO_PIPES, refused="_sharding_worker_init_fn"),
+    # Aids for reporting a worker's death, which a loader also learns by asking the process
+    "utils.data._utils.signal_handling": Part(
+        ignored="_remove_worker_pids _set_SIGCHLD_handler _set_worker_pids _set_worker_signal_handlers"
+    ),
+    "multiprocessing": Part(ignored="_set_thread_name"),
     # Sharding and remote calls
     "distributed": Part(
-        NO_SHARDING, no="is_torchelastic_launched", classes="DeviceMesh", refused="all_to_all_single init_device_mesh"
+        NO_SHARDING,
+        no="is_torchelastic_launched is_xccl_available",
+        classes="DeviceMesh",
+        refused="all_to_all_single init_device_mesh",
     ),
     "distributed.device_mesh": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
     "distributed.tensor": _DTENSOR,
     "distributed._tensor": _DTENSOR,
     "distributed.tensor.placement_types": _DTENSOR,
+    "distributed.tensor.experimental": Part(NO_SHARDING, refused="context_parallel implicit_replication"),
+    "distributed._tensor.experimental": Part(NO_SHARDING, refused="implicit_replication"),
+    "distributed.optim": Part(NO_SHARDING, classes="ZeroRedundancyOptimizer"),
     "distributed.fsdp": _FSDP,
     "distributed.fsdp.fully_sharded_data_parallel": _FSDP,
     "distributed._composable.fsdp": _FSDP,
