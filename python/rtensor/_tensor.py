@@ -202,3 +202,16 @@ def assignable(name: str) -> property:
 
 for _part in ("real", "imag"):
     setattr(Tensor, _part, assignable(_part))
+
+
+def _reduce_handle(handle: _C._RemovableHandle) -> tuple[Any, ...]:
+    """A deep copy or a pickle of a tensor has no hooks, so that of a handle has nothing to remove."""
+    from collections import OrderedDict
+
+    from rtensor.utils.hooks import RemovableHandle
+
+    return RemovableHandle, (OrderedDict(),)
+
+
+_C._RemovableHandle.__reduce__ = _reduce_handle  # type: ignore[method-assign, assignment]
+_C._RemovableHandle.__copy__ = lambda handle: handle  # type: ignore[attr-defined]

@@ -1,6 +1,8 @@
 """Nodes, edges, hooks on several tensors, and `gradcheck`'s options."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import pytest
@@ -132,3 +134,16 @@ def test_a_custom_function_under_autocast(cast, expected):
         y = Square.apply(rt.ones(1, 1, dtype=rt.bfloat16, requires_grad=True))
     y.backward()
     assert [y.dtype, *seen] == [expected] * 2 and y.grad_fn.x.dtype is expected
+
+
+def test_a_module_that_keeps_a_hooks_handle_can_be_copied():
+    layer, calls = rt.nn.Linear(1, 1), []
+    layer.handle = layer.weight.register_hook(calls.append)
+    for twin in copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)):
+        twin.handle.remove()
+        twin.weight.sum().backward()
+    layer.weight.sum().backward()
+    assert len(calls) == 1
+    copy.copy(layer.handle).remove()
+    layer.weight.sum().backward()
+    assert len(calls) == 1
