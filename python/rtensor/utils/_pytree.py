@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -67,7 +68,16 @@ class NodeDef(NamedTuple):
     flatten_with_keys_fn: FlattenWithKeysFunc | None
 
 
+class _TextForm(NamedTuple):
+    """How one class of container is written as JSON."""
+
+    name: str
+    dump_context: _Function = json.dumps
+    load_context: _Function = json.loads
+
+
 SUPPORTED_NODES: dict[Any, NodeDef] = {}
+_TEXT_FORMS = {cls: _TextForm(f"{cls.__module__}.{cls.__name__}") for cls in (tuple, list, deque, dict, OrderedDict)}
 
 
 def register_pytree_node(
@@ -82,11 +92,16 @@ def register_pytree_node(
 ) -> None:
     """Make exactly `cls` a container. `flatten_fn` gives its children and a context, which `unflatten_fn` takes.
 
-    A `TreeSpec` is saved by pickling, which needs neither the serialized name nor the dumpable context.
+    `treespec_dumps` needs the serialized name, and also the two conversions if the context is not plain JSON data.
     """
     if cls in SUPPORTED_NODES:
         raise ValueError(f"register_pytree_node: expected a new class, got {cls}, which is registered already")
+    if (to_dumpable_context is None) != (from_dumpable_context is None):
+        raise ValueError("register_pytree_node: expected to_dumpable_context with from_dumpable_context, got only one")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn, flatten_with_keys_fn)
+    if serialized_type_name is not None:
+        conversions = to_dumpable_context or json.dumps, from_dumpable_context or json.loads
+        _TEXT_FORMS[cls] = _TextForm(serialized_type_name, *conversions)
 
 
 _register_pytree_node = register_pytree_node
@@ -94,6 +109,7 @@ _register_pytree_node = register_pytree_node
 
 def _deregister_pytree_node(cls: Any) -> None:
     del SUPPORTED_NODES[cls]
+    _TEXT_FORMS.pop(cls, None)
 
 
 def _register(
@@ -243,6 +259,39 @@ _LEAF = LeafSpec()
 def treespec_leaf() -> LeafSpec:
     """The structure of a single leaf."""
     return _LEAF
+
+
+def _dumped(spec: TreeSpec) -> dict[str, Any]:
+    if spec.is_leaf():
+        return {"type": None, "context": None, "children_spec": []}
+    if (form := _TEXT_FORMS.get(spec.type)) is None:
+        raise NotImplementedError(f"treespec_dumps: expected containers with a serialized_type_name, got {spec.type}")
+    children = [_dumped(child) for child in spec.children_specs]
+    return {"type": form.name, "context": form.dump_context(spec.context), "children_spec": children}
+
+
+def _loaded(node: dict[str, Any]) -> TreeSpec:
+    if node["type"] is None:
+        return _LEAF
+    for cls, form in _TEXT_FORMS.items():
+        if form.name == node["type"]:
+            return TreeSpec(cls, form.load_context(node["context"]), map(_loaded, node["children_spec"]))
+    raise NotImplementedError(f"treespec_loads: expected the name of a registered container, got {node['type']!r}")
+
+
+def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
+    """The structure as JSON."""
+    if protocol not in (None, 1):
+        raise ValueError(f"treespec_dumps: expected protocol 1, got {protocol}")
+    return json.dumps([1, _dumped(treespec)])
+
+
+def treespec_loads(serialized: str) -> TreeSpec:
+    """The inverse of `treespec_dumps`."""
+    protocol, root = json.loads(serialized)
+    if protocol != 1:
+        raise ValueError(f"treespec_loads: expected protocol 1, got {protocol}")
+    return _loaded(root)
 
 
 def _take_apart(tree: PyTree, is_leaf: _IsLeaf, leaves: list[Any]) -> TreeSpec:
