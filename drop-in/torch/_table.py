@@ -96,6 +96,7 @@ TABLE = {
     "_dynamo.eval_frame": Part(no="is_dynamo_supported", real={_EAGER: "OptimizedModule"}),
     "_dynamo.utils": Part(no="is_compile_supported"),
     "_dynamo._trace_wrapped_higher_order_op": Part(settings="TransformGetItemToIndex"),
+    "_logging": Part(ignored="set_logs"),
     "_inductor.config": Part(settings="patch"),
     "utils.checkpoint": Part(
         NO_DISPATCHER,
@@ -180,7 +181,11 @@ TABLE = {
         classes="Graph Value",
         enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
         values={"DispatchKeySet": lambda key: frozenset([key]), "_VariableFunctionsClass": rtensor},
-        real={"builtins": "_TensorMeta=type", "rtensor": "TensorBase=Tensor _TensorBase=Tensor"},
+        real={
+            "builtins": "_TensorMeta=type",
+            "rtensor._any_device": "_get_accelerator",
+            "rtensor": "TensorBase=Tensor _TensorBase=Tensor",
+        },
     ),
     "_C._nn": Part(
         real={

@@ -12,6 +12,11 @@ def _device(device: rtensor.device | str | int | None) -> rtensor.device:
     return rtensor.device((rtensor.accelerator.current_accelerator() or "cpu") if device is None else device)
 
 
+def _get_accelerator() -> rtensor.device:
+    """The accelerator, or the CPU if there is none."""
+    return _device(None)
+
+
 def get_device_module(device: rtensor.device | str | None = None) -> ModuleType:
     """`rtensor.cpu` or `rtensor.cuda`. By default the accelerator's, if there is one."""
     if (kind := _device(device).type) not in ("cpu", "cuda"):

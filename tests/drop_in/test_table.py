@@ -133,3 +133,12 @@ def test_ignoring_the_tracers_warnings_leaves_the_others():
 def test_what_needs_libtorch_says_so(call, error):
     with pytest.raises(error, match=r"this `torch` is rtensor, which cannot .*libtorch"):
         exec(call)
+
+
+def test_the_accelerator_is_the_cpu_if_there_is_no_other():
+    assert torch._C._get_accelerator() == torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def test_transformers_exporters_import():
+    exporters = importlib.import_module("transformers.exporters.exporter_dynamo")
+    assert exporters.ExportedProgram is torch.export.ExportedProgram
