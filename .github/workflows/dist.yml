@@ -42,3 +42,5 @@ jobs:
           path: dist
       - run: pip install "$(echo dist/*.whl)[dev]"
       - run: pytest
+      - run: pip install ./drop-in --requirement tests/drop_in/requirements.txt
+      - run: pytest tests/drop_in
