@@ -2,7 +2,7 @@
 
 import sys
 
-_EAGER = "operations run eagerly, so use the function or model as it is"
+_EAGER = "operations run eagerly, so use the function or model as it is, or the drop-in `torch`, which has these names"
 _TRANSFORMS = "use autograd.functional, or a batch dimension"
 _WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetensors"
 

@@ -5,7 +5,10 @@ import importlib.metadata
 import io
 import pickle
 import pkgutil
+import re
 import sys
+import tomllib
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -15,6 +18,7 @@ from packaging.version import Version
 import rtensor
 from processes import output_of, python
 
+ROOT = Path(__file__).parents[2]
 IMPORTS = [
     "import {0}.nn.utils.prune; module = {0}.nn.utils.prune",
     "import {0}.nn.utils.prune as module",
@@ -100,6 +104,17 @@ def test_other_names_fail_as_usual():
         assert not hasattr(module, "nonsense")
     with pytest.raises(ModuleNotFoundError, match=r"torch\.nonsense"):
         importlib.import_module("torch.nonsense")
+
+
+def test_the_manuals_examples_run():
+    page = (ROOT / "docs/drop-in.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert blocks and output_of("".join(blocks)) == ""
+
+
+def test_no_index_would_accept_it():
+    project = tomllib.loads((ROOT / "drop-in/pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert "Private :: Do Not Upload" in project["classifiers"] and "+" in project["version"]
 
 
 def test_without_rtensor_it_says_what_to_install():

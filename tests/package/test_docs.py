@@ -11,8 +11,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 
 
-# `test_th.py` runs the page that needs a C compiler.
-WITH_EXAMPLES = [page for page, text in PAGES.items() if "```python" in text and page.name != "th.md"]
+# `test_th.py` runs the page that needs a C compiler, and `tests/drop_in` the one that needs a `torch`.
+ELSEWHERE = ("th.md", "drop-in.md")
+WITH_EXAMPLES = [page for page, text in PAGES.items() if "```python" in text and page.name not in ELSEWHERE]
 
 
 def blocks(page, language):
@@ -37,16 +38,21 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_paths_and_targets_exist(page):
-    text, makefile = PAGES[page], (ROOT / "Makefile").read_text()
+    text = PAGES[page]
+    targets = " ".join(re.findall(r"^([\w -]+):(?!=)", (ROOT / "Makefile").read_text(), re.MULTILINE)).split()
     for name, section in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
         assert (target := (page.parent / name).resolve() if name else page).exists()
-        assert not section or f"# {section.replace('-', ' ')}\n" in PAGES[target].lower()
+        assert not section or f"# {section.replace('-', ' ')}\n" in PAGES[target].lower().replace("-", " ")
     assert [
         p for p in re.findall(r"`((?:tests|benches|crates|examples|scripts)/[\w./]+)", text) if not (ROOT / p).exists()
     ] == []
-    assert [
-        goal for goal in re.findall(r"(?:`|^)make ([\w-]+)", text, re.MULTILINE) if f"\n{goal}:" not in makefile
-    ] == []
+    assert [goal for goal in re.findall(r"(?:`|^)make ([\w-]+)", text, re.MULTILINE) if goal not in targets] == []
+
+
+def test_the_table_of_libraries_has_the_pinned_versions():
+    libraries = (ROOT / "tests/drop_in/requirements.txt").read_text().partition("\n\n")[0]
+    listed = re.findall(r"^\| ([\w-]+) \| (\d[\w.]*) \|", PAGES[ROOT / "docs/ecosystem.md"], re.MULTILINE)
+    assert listed == re.findall(r"^(.+)==(.+)", libraries, re.MULTILINE) != []
 
 
 def reference_with(source, folder):

@@ -16,6 +16,11 @@ def test_an_absent_part_says_so(part, statement, error):
         exec(statement.format(*f"rtensor.{part}".rsplit(".", 1)), {"rtensor": torch})
 
 
+def test_an_absent_part_points_to_the_drop_in_that_stands_in_for_it():
+    with pytest.raises(AttributeError, match="the drop-in `torch`"):
+        torch.compile  # noqa: B018
+
+
 def test_other_names_fail_as_usual():
     assert not hasattr(torch, "compile") and "compile" not in dir(torch)
     with pytest.raises(AttributeError, match="has no attribute 'nonsense'"):
