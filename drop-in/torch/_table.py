@@ -64,9 +64,7 @@ _FSDP = Part(
 
 # By path under `torch`. Where rtensor has the module, these names are added to it.
 TABLE = {
-    "": Part(
-        NO_COMPILER, classes="PyTorchFileReader ScriptObject SymBool SymFloat SymInt TensorType", ignored="set_vital"
-    ),
+    "": Part(NO_COMPILER, classes="ScriptObject SymBool SymFloat SymInt TensorType", ignored="set_vital"),
     # Libraries read `cuda` to choose an extension that was compiled for it, and fall back to plain code if it is None.
     "version": Part(values={"__version__": __version__, "cuda": None}),
     # Compilers and tracers

@@ -95,6 +95,7 @@ _LAZY_NAMES = {
     "saddmm": "_older_names",
     "finfo": "_limits",
     "iinfo": "_limits",
+    "PyTorchFileReader": "serialization._records",
     "load": "serialization",
     "save": "serialization",
     "spmm": "_older_names",
@@ -159,8 +160,8 @@ if TYPE_CHECKING:
     from rtensor import distributed as distributed
     from rtensor import distributions as distributions
     from rtensor import fft as fft
-    from rtensor import futures as futures
     from rtensor import functional as functional
+    from rtensor import futures as futures
     from rtensor import hub as hub
     from rtensor import library as library
     from rtensor import linalg as linalg
@@ -247,6 +248,7 @@ if TYPE_CHECKING:
     from rtensor.random import thread_safe_generator as thread_safe_generator
     from rtensor.serialization import load as load
     from rtensor.serialization import save as save
+    from rtensor.serialization._records import PyTorchFileReader as PyTorchFileReader
     from rtensor.utils.dlpack import to_dlpack as to_dlpack
 else:
 

@@ -195,8 +195,9 @@ class ExceptionWrapper:
     """An exception's class and traceback, which can pass to another thread or process and keep no frame alive."""
 
     def __init__(self, exc_info: Any = None, where: str = "in background") -> None:
-        self.exc_type, *rest = exc_info or sys.exc_info()
-        self.exc_msg, self.where = "".join(traceback.format_exception(self.exc_type, *rest)), where
+        info: Any = exc_info or sys.exc_info()
+        self.exc_type: type[BaseException] = info[0]
+        self.exc_msg, self.where = "".join(traceback.format_exception(*info)), where
 
     def reraise(self) -> NoReturn:
         """Raise one of that class, or RuntimeError if it cannot be made from a message."""

@@ -4,6 +4,8 @@ import collections
 import io
 import os
 import pickle
+import subprocess
+import sys
 
 import joblib
 import pytest
@@ -60,6 +62,47 @@ def test_a_model_is_saved_over_the_file_that_it_came_from(model, tmp_path):
         loaded.lm_head.weight.add_(1)
     loaded.save_pretrained(tmp_path)
     assert same_weights(type(model).from_pretrained(tmp_path), loaded) and not same_weights(loaded, model)
+
+
+TRAINING = """
+import lightning, torch, transformers
+from lightning.fabric.utilities.load import _lazy_load, _materialize_tensors
+
+class Regression(lightning.LightningModule):
+    def __init__(self, dtype=torch.float32):
+        super().__init__()
+        self.save_hyperparameters()
+        self.layer = torch.nn.Linear(3, 1, dtype=dtype)
+
+    def training_step(self, batch):
+        return self.layer(batch).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters())
+
+trainer = lightning.Trainer(max_epochs=1, logger=False, enable_checkpointing=False, accelerator="cpu")
+trainer.fit(regression := Regression(), torch.utils.data.DataLoader(torch.ones(2, 3)))
+trainer.save_checkpoint("run.ckpt")
+state = _materialize_tensors(_lazy_load("run.ckpt"))["state_dict"]
+assert torch.equal(state["layer.weight"], regression.layer.weight)
+
+model = transformers.LlamaForCausalLM.from_pretrained(".")
+arguments = transformers.TrainingArguments(".", max_steps=1, report_to=[], use_cpu=True)
+transformers.Trainer(model, arguments, train_dataset=[{"input_ids": [1, 2], "labels": [1, 2]}]).train()
+"""
+READING = """
+import sys, rtensor
+run, optimizer, rng = map(rtensor.load, ["run.ckpt", "checkpoint-1/optimizer.pt", "checkpoint-1/rng_state.pth"])
+assert run["hyper_parameters"]["dtype"] is rtensor.float32 and "torch" not in sys.modules
+assert optimizer["state"][0]["step"] == 1 and rtensor.Generator().set_state(rng["cpu"])
+"""
+
+
+def test_the_trainers_checkpoints_open_lazily_and_in_rtensor_alone(model, tmp_path):
+    model.save_pretrained(tmp_path)
+    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    for code in (TRAINING, READING):  # Lightning patches `torch`, so it gets a process of its own
+        subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | paths, check=True)
 
 
 def sample(index):

@@ -68,7 +68,7 @@ def step(weight, optimizer, scheduler):
     return weight.detach()
 
 
-DTYPES = "bool uint8 int16 uint16 int64 float16 bfloat16 float64 complex64 float8_e4m3fn".split()
+DTYPES = ["bool", "uint8", "int16", "uint16", "int64", "float16", "bfloat16", "float64", "complex64", "float8_e4m3fn"]
 # `load` admits these by default.
 DATA = {
     "dtypes": lambda: [ramp(2, 3).abs().to(getattr(torch, name)) for name in DTYPES],

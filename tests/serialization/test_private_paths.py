@@ -87,3 +87,20 @@ def test_an_exception_is_raised_again_elsewhere(error, raised):
         wrapper = pickle.loads(pickle.dumps(_utils.ExceptionWrapper(where="in worker 2")))
     with pytest.raises(raised, match=rf"^Caught {type(error).__name__} in worker 2\.\nOriginal Traceback"):
         wrapper.reraise()
+
+
+def test_records_are_read_one_at_a_time(tmp_path):
+    torch.save([torch.ones(2), torch.arange(3)], tmp_path / "file.pt")
+    reader = torch.PyTorchFileReader(str(tmp_path / "file.pt"))
+    assert {"data.pkl", "data/0", "data/1"} < set(reader.get_all_records()) and not reader.has_record("data/2")
+    assert reader.get_record("byteorder") == b"little"
+    assert reader.get_storage_from_record("data/1", 3, torch.int64).tolist() == [0, 1, 2]
+    assert reader.get_storage_from_record("data/0", 8, UntypedStorage).view(torch.float32).tolist() == [1, 1]
+    with pytest.raises(RuntimeError, match="expected the name of a record"):
+        reader.get_record("absent")
+
+
+def test_a_map_location_can_fall_back_on_the_default():
+    restore = torch.serialization.default_restore_location
+    x = torch.load(io.BytesIO(legacy(torch.ones(2))), map_location=restore)
+    assert x.tolist() == [1, 1] and torch.serialization.location_tag(restore(x.untyped_storage(), "meta")) == "meta"

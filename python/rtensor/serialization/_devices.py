@@ -28,6 +28,16 @@ def _blaming(failure: str) -> Iterator[None]:
         raise type(error)(f"load: {failure}. {error}") from None
 
 
+def location_tag(storage: UntypedStorage | TypedStorage) -> str:
+    """The name of a storage's device, as a checkpoint records it."""
+    return str(storage.device)
+
+
+def default_restore_location(storage: UntypedStorage, location: str) -> UntypedStorage:
+    """A storage on the device that it was saved from, for a `map_location` function to fall back on."""
+    return place(lambda: storage, storage.nbytes(), location, None)
+
+
 def place(read: Callable[[], UntypedStorage], size: int, location: str, map_location: MapLocation) -> UntypedStorage:
     """A storage of `size` bytes that was saved from the device `location`. `read` gives it on the host, if need be."""
     target: Any = map_location

@@ -49,6 +49,10 @@ def kind_of(start: bytes) -> str:
     return next((kind for prefix, kind in _KINDS_BY_START.items() if start.startswith(prefix)), other)
 
 
+class SourceChangeWarning(Warning):
+    """Programs filter it out. `load` never gives it, since it ignores the source code that old files hold."""
+
+
 def not_a_checkpoint(got: str) -> RuntimeError:
     return RuntimeError(f"load: expected a checkpoint, got {got}")
 

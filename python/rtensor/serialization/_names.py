@@ -27,8 +27,9 @@ _HOMES = {
     "rtensor.optim.adafactor": {"torch.optim": "Adafactor"},
     "rtensor.optim.muon": {"torch.optim": "Muon"},
     "rtensor.profiler.profiler": {"torch._C._profiler": "ProfilerActivity"},
-    "rtensor.serialization": {"torch.serialization": "load save"},
+    "rtensor.serialization": {"torch.serialization": "SourceChangeWarning load save"},
     "rtensor.serialization._tensors": {"torch.serialization": "_get_layout"},
+    "rtensor.utils.data._utils.fetch": {"torch.utils.data.dataloader": "_DatasetKind"},
     "rtensor.utils.data": {
         "torch.utils.data._utils.collate": "default_collate default_convert",
         "torch.utils.data._utils.worker": "get_worker_info",

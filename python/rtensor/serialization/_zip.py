@@ -148,16 +148,16 @@ class Reader:
         self.folder = folders[0]
         if f"{self.folder}constants.pkl" in names:
             raise _errors.not_a_checkpoint("a TorchScript program")
-        if f"{self.folder}byteorder" in names and self._read("byteorder") != b"little":
+        if f"{self.folder}byteorder" in names and self.read("byteorder") != b"little":
             raise _errors.unsupported("a big-endian checkpoint")
-        self.pickled = self._read("data.pkl")
+        self.pickled = self.read("data.pkl")
 
     def _entry(self, name: str) -> zipfile.ZipInfo:
         entry = self.archive.getinfo(self.folder + name)
         entry.CRC = entry.CRC or cast("int", None)  # a writer that computes no checksums leaves zeros
         return entry
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         entry = self._entry(name)
         if entry.file_size > max(entry.compress_size, MAX_INFLATED_BYTES):
             raise RuntimeError(
