@@ -48,8 +48,8 @@ _SUBMODULES = (
     "distributed",
     "distributions",
     "fft",
-    "futures",
     "functional",
+    "futures",
     "hub",
     "library",
     "linalg",
@@ -61,6 +61,7 @@ _SUBMODULES = (
     "optim",
     "overrides",
     "profiler",
+    "quasirandom",
     "random",
     "return_types",
     "safetensors",
@@ -90,6 +91,9 @@ _LAZY_NAMES = {
     "to_dlpack": "utils.dlpack",
     "_int_mm": "_older_names",
     "_shape_as_tensor": "_older_names",
+    "_convert_indices_from_coo_to_csr": "_older_names",
+    "_convert_indices_from_csr_to_coo": "_older_names",
+    "_segment_reduce": "_older_names",
     "dsmm": "_older_names",
     "native_norm": "_older_names",
     "saddmm": "_older_names",
@@ -173,6 +177,7 @@ if TYPE_CHECKING:
     from rtensor import optim as optim
     from rtensor import overrides as overrides
     from rtensor import profiler as profiler
+    from rtensor import quasirandom as quasirandom
     from rtensor import random as random
     from rtensor import return_types as return_types
     from rtensor import safetensors as safetensors

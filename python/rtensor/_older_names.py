@@ -69,5 +69,28 @@ def _int_mm(input: Tensor, mat2: Tensor) -> Tensor:
     return rtensor.mm(input.int(), mat2.int())
 
 
+def _convert_indices_from_coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
+    """Where each of `size` rows starts among sorted row indices, and where the last one ends."""
+    if input.dim() > 1:
+        raise RuntimeError(f"_convert_indices_from_coo_to_csr: expected a vector, got the shape {list(input.shape)}")
+    rows = rtensor.arange(size + 1, device=input.device)
+    return rtensor.searchsorted(input.long().reshape(-1), rows, out_int32=out_int32)
+
+
+def _convert_indices_from_csr_to_coo(
+    crow_indices: Tensor, col_indices: Tensor, *, out_int32: bool = False, transpose: bool = False
+) -> Tensor:
+    """The row and the column of each stored element of a CSR matrix, as two rows."""
+    if crow_indices.dim() != 1 or col_indices.dim() != 1:
+        ranks = f"{crow_indices.dim()} and {col_indices.dim()} dimensions"
+        raise RuntimeError(f"_convert_indices_from_csr_to_coo: expected two vectors, got {ranks}")
+    elements = rtensor.arange(len(col_indices), device=col_indices.device)
+    pair = [rtensor.searchsorted(crow_indices[1:].long(), elements, right=True), col_indices.long()]
+    return rtensor.stack(pair[::-1] if transpose else pair).to(rtensor.int32 if out_int32 else rtensor.int64)
+
+
+_segment_reduce = rtensor.segment_reduce
+
+
 # An old pickle may be the first to import this module.
 _migration.keep_old_paths()
