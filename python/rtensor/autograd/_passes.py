@@ -6,7 +6,8 @@ from typing import Any
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._dispatch import handle_torch_function
-from rtensor._ops import zeros_like
+from rtensor._grad_mode import set_grad_enabled
+from rtensor._ops import stack, zeros_like
 from rtensor.autograd import _endings
 from rtensor.autograd.graph import GradientEdge
 
@@ -73,6 +74,21 @@ def backward(
         _C._backward(*arguments)
 
 
+def _batched_grad(
+    roots: list[tuple[Tensor, Tensor | None]], inputs: list[Tensor], retain: bool, create: bool, allow_unused: bool
+) -> tuple[Any, ...]:
+    sizes = {len(batch) if batch.dim() else 0 for _, batch in roots if batch is not None}
+    if len(sizes) != 1 or 0 in sizes:
+        shapes = [None if batch is None else list(batch.shape) for _, batch in roots]
+        raise RuntimeError(f"grad: expected batched grad_outputs of one positive first size, got the shapes {shapes}")
+    count, passes = sizes.pop(), []
+    for index in range(count):
+        rows = [(output, None if batch is None else batch[index]) for output, batch in roots]
+        passes.append(_C._grad(rows, inputs, retain or index < count - 1, create, allow_unused))
+    with set_grad_enabled(create):
+        return tuple(None if found[0] is None else stack(found) for found in zip(*passes, strict=True))
+
+
 @_endings.releasing
 def grad(
     outputs: _Tensors,
@@ -82,7 +98,7 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
     """The gradient of `outputs` with respect to each of `inputs`. No leaf's `grad` changes.
@@ -95,6 +111,7 @@ def grad(
         create_graph: Record the pass itself, for higher derivatives.
         only_inputs: Has no effect, as in PyTorch. Many gradient penalties pass it.
         allow_unused: Give None for an input that the outputs do not depend on, instead of raising.
+        is_grads_batched: `grad_outputs` and the results have a first dimension more. Each position takes a pass.
         materialize_grads: Give zeros for such an input.
     """
     if materialize_grads and allow_unused is False:
@@ -103,10 +120,12 @@ def grad(
     if _C._is_overridden(outputs, inputs):
         options = {"grad_outputs": grad_outputs, "retain_graph": retain_graph, "create_graph": create_graph}
         options |= {"only_inputs": only_inputs, "allow_unused": allow_unused, "materialize_grads": materialize_grads}
+        options |= {"is_grads_batched": is_grads_batched}
         return tuple(handle_torch_function(grad, outputs + inputs, tuple(outputs), tuple(inputs), **options))
     roots = _roots("grad", outputs, grad_outputs)
     retain = create_graph if retain_graph is None else retain_graph
-    found = _C._grad(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
+    run = _batched_grad if is_grads_batched else _C._grad
+    found = run(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
     if not materialize_grads:
         return found
     pairs = zip(found, inputs, strict=True)
