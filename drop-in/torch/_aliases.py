@@ -10,13 +10,13 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 import rtensor
 from rtensor import _public
 from torch import _python_functions
-from torch._table import SHORTCUTS, TABLE
+from torch._table import FUNCTORCH, SHORTCUTS, TABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-_PARTS = {f"torch.{path}".rstrip("."): part for path, part in TABLE.items()}
+_PARTS = {f"torch.{path}".rstrip("."): part for path, part in TABLE.items()} | {"functorch": FUNCTORCH}
 _NAMES = frozenset(dir(rtensor))
 _CHILDREN: dict[str, set[str]] = {}
 for _path in _PARTS:
@@ -99,7 +99,7 @@ class _Importer:
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
-        if name.startswith("torch."):
+        if name.startswith("torch.") or name == "functorch":
             is_known = name in _PARTS or name in _CHILDREN or _in_rtensor(name)
             return ModuleSpec(name, _Importer) if is_known else None  # type: ignore[arg-type]
         if not name.startswith("rtensor.") or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:

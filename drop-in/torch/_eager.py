@@ -9,7 +9,7 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar, get_args, get_origin
 
 from rtensor import nn
 from torch._stand_ins import refuse
-from torch._table import NO_SCRIPT_FILES
+from torch._table import NO_COMPILER, NO_SCRIPT_FILES
 
 _Value = TypeVar("_Value")
 
@@ -72,6 +72,15 @@ def compile(
     if not callable(model):
         raise RuntimeError(f"torch.compile: expected a function or a module, got {type(model).__name__}")
     return OptimizedModule(model) if isinstance(model, nn.Module) and not disable else model
+
+
+class GraphModule(nn.Module):
+    """A base that libraries check to be a module. None can be made."""
+
+    __module__ = "torch.fx.graph_module"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        refuse("torch.fx.GraphModule", NO_COMPILER)
 
 
 class ScriptModule(nn.Module):

@@ -72,6 +72,16 @@ def _enumeration(path: str, name: str, reason: str, members: str) -> type:
     return _CLASSES.setdefault((name, reason), Enum(name, members, module=path))  # type: ignore[arg-type]
 
 
+class Constant:
+    """Equals only itself. An operator that is given one raises TypeError."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __repr__(self) -> str:
+        return self._path
+
+
 def _resolve(reference: str) -> object:
     module, _, name = reference.partition(":")
     return getattr(sys.modules.get(module) or import_module(module), name)

@@ -5,7 +5,7 @@ asking whether it exists. Whatever can compute belongs in rtensor. `Part` descri
 """
 
 import rtensor
-from torch._stand_ins import Part, compile_in_place
+from torch._stand_ins import Constant, Part, compile_in_place
 from torch.torch_version import __version__
 
 NO_COMPILER = "runs code eagerly and captures no graph"
@@ -26,6 +26,8 @@ NO_PIPES = "has IterDataPipe, but none of the ready-made pipes: use an IterableD
 OTHER_DEVICE = "runs on 'cpu' and 'cuda' only"
 
 _EAGER = "torch._eager"
+# Dtypes and a layout that no tensor has, for the tables and comparisons of libraries.
+_ABSENT_KINDS = "bits1x8 bits2x4 bits4x2 bits8 bits16 float4_e2m1fn_x2 quint2x4 quint4x2 jagged"
 _OTHER_DEVICE = Part(
     OTHER_DEVICE,
     no="is_available is_initialized is_bf16_supported is_current_stream_capturing _is_compiled _is_in_bad_fork",
@@ -64,7 +66,13 @@ _FSDP = Part(
 
 # By path under `torch`. Where rtensor has the module, these names are added to it.
 TABLE = {
-    "": Part(NO_COMPILER, classes="ScriptObject SymBool SymFloat SymInt TensorType", ignored="set_vital"),
+    "": Part(
+        NO_COMPILER,
+        classes="DeviceObjType ScriptObject SymBool SymFloat SymInt TensorType",
+        ignored="set_vital",
+        values={name: Constant(f"torch.{name}") for name in _ABSENT_KINDS.split()},
+        real={"rtensor": "StorageBase=UntypedStorage"},
+    ),
     # Libraries read `cuda` to choose an extension that was compiled for it, and fall back to plain code if it is None.
     "version": Part(values={"__version__": __version__, "cuda": None}),
     # Compilers and tracers
@@ -103,27 +111,31 @@ TABLE = {
     ),
     "_subclasses": Part(NO_COMPILER, classes="FakeTensor FakeTensorMode"),
     "_subclasses.fake_tensor": Part(NO_COMPILER, no="is_fake", classes="FakeTensor FakeTensorMode"),
+    "_guards": Part(ignored="active_fake_mode detect_fake_mode"),
+    "_ops": Part(NO_COMPILER, classes="HigherOrderOperator"),
     "_custom_ops": Part(NO_COMPILER, refused="get_ctx"),
     "fx": Part(
         NO_COMPILER,
         hints="wrap",
-        classes="Graph GraphModule Interpreter Node Proxy Tracer Transformer",
+        classes="Graph Interpreter Node Proxy Tracer Transformer",
         refused="symbolic_trace map_arg",
+        real={_EAGER: "GraphModule"},
     ),
-    "fx._symbolic_trace": Part(no="is_fx_tracing is_fx_symbolic_tracing"),
+    "fx._symbolic_trace": Part(no="is_fx_tracing is_fx_symbolic_tracing", registrations="compatibility"),
     "fx.experimental.symbolic_shapes": Part(  # no size is a symbol, so every condition is known
         errors="GuardOnDataDependentSymNode",
         real={"builtins": "guard_or_false=bool guard_or_true=bool statically_known_true=bool"},
     ),
     "fx.graph_module": Part(
         NO_COMPILER,
-        classes="GraphModule _CodeOnlyModule",
+        classes="_CodeOnlyModule",
+        real={_EAGER: "GraphModule"},
         refused="_copy_attr",
         values={"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
     ),
     "fx.node": Part(NO_COMPILER, classes="Node Argument Target", refused="map_arg"),
     "fx.passes.infra.pass_base": Part(NO_COMPILER, classes="PassResult"),
-    "fx.proxy": Part(NO_COMPILER, classes="Proxy", errors="TraceError"),
+    "fx.proxy": Part(NO_COMPILER, classes="GraphAppendingTracer Proxy", errors="TraceError"),
     "jit": Part(
         NO_SCRIPT_FILES,
         no="is_scripting is_tracing",
@@ -172,8 +184,9 @@ TABLE = {
     # The dispatcher, and function transforms
     "_C": Part(
         NO_DISPATCHER,
-        no="_are_functorch_transforms_active",
-        ignored="_jit_set_texpr_fuser_enabled _log_api_usage_once _get_tracing_state",
+        no="_are_functorch_transforms_active _is_tracing",
+        ignored="""_jit_set_profiling_executor _jit_set_profiling_mode _jit_set_texpr_fuser_enabled _log_api_usage_once
+            _get_tracing_state""",
         answers={"_len_torch_dispatch_stack": 0, "_get_privateuse1_backend_name": "privateuseone"},
         settings="_DisableFuncTorch",
         classes="Graph Value",
@@ -193,7 +206,24 @@ TABLE = {
                 log_sigmoid=logsigmoid one_hot scaled_dot_product_attention softplus softshrink""",
         }
     ),
-    "_C._functorch": Part(no="is_batchedtensor is_functorch_wrapped_tensor"),
+    "_C._functorch": Part(
+        NO_TRANSFORMS,
+        no="is_batchedtensor is_functorch_wrapped_tensor",
+        answers={"maybe_current_level": None},
+        refused="_add_batch_dim _remove_batch_dim",
+    ),
+    "_functorch.vmap": Part(
+        NO_TRANSFORMS,
+        refused="_add_batch_dim _broadcast_to_and_flatten _get_name _maybe_remove_batch_dim",
+        real={"rtensor": "Tensor", "rtensor.utils._pytree": "tree_flatten tree_unflatten"},
+    ),
+    "masked": Part("has no MaskedTensor: give the functions of torch.masked a mask", classes="MaskedTensor"),
+    "__future__": Part(
+        "always converts a module's parameters in place",
+        no="get_overwrite_module_params_on_conversion get_swap_module_params_on_conversion",
+        refused="set_overwrite_module_params_on_conversion set_swap_module_params_on_conversion",
+    ),
+    "_tensor": Part(NO_DISPATCHER, refused="Tensor._make_wrapper_subclass"),
     "classes": Part(real={"torch._extensions": "load_library"}),
     "ops": Part(real={"torch._extensions": "load_library"}),
     "utils._python_dispatch": Part(
@@ -271,6 +301,13 @@ TABLE = {
     "distributed.rpc.api": Part(hints="_require_initialized"),
     "_C._distributed_rpc": Part(no="_is_current_rpc_agent_set"),
 }
+
+# PyTorch's second package. Only a program that has imported `torch` finds it.
+FUNCTORCH = Part(
+    NO_TRANSFORMS,
+    classes="FunctionalModule FunctionalModuleWithBuffers",
+    refused="grad jacfwd jacrev make_functional make_functional_with_buffers vmap",
+)
 
 # The package offers these too, each from a module above.
 SHORTCUTS = {

@@ -8,7 +8,7 @@ from rtensor import _C
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
+    from collections.abc import Callable
     from typing import Any, Self, TypeVar, overload
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -58,33 +58,9 @@ class _Mode:
             _C._set_grad_enabled(recording)
 
     def __call__(self, function: _Function) -> _Function:
-        import functools
-        import inspect
+        from rtensor.utils._contextlib import context_decorator
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
-
-        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            return (yield from self._drive(function(*args, **kwargs)))
-
-        wrapper: Any = functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
-        return wrapper  # type: ignore[no-any-return]
-
-    def _drive(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """The mode holds while the generator runs, and not while it is suspended."""
-        resume: Callable[[Any], Any] = generator.send
-        message = None
-        while True:
-            try:
-                with self:
-                    item = resume(message)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                resume, message = generator.send, (yield item)
-            except BaseException as error:
-                resume, message = generator.throw, error
+        return context_decorator(self, function)  # type: ignore[no-any-return]
 
 
 class no_grad(_Mode):

@@ -171,3 +171,4 @@ Tensor.grad_dtype = _GRAD_DTYPE  # type: ignore[assignment]
 # PyTorch's private spellings, which old programs use.
 Tensor._grad = property(lambda self: self.grad, lambda self, grad: setattr(self, "grad", grad))  # type: ignore[attr-defined]
 Tensor._grad_fn = property(lambda self: self.grad_fn)  # type: ignore[attr-defined]
+Tensor._cdata = property(id)  # type: ignore[attr-defined]

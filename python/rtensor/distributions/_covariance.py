@@ -11,6 +11,15 @@ from rtensor.distributions.distribution import Distribution
 from rtensor.distributions.utils import lazy_property
 
 
+def _inverse_of_reversed(factor: Tensor) -> Tensor:
+    identity = rtensor.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+    return rtensor.linalg.solve_triangular(factor.flip(-2, -1).mT, identity, upper=False)
+
+
+def _precision_to_scale_tril(P: Tensor) -> Tensor:
+    return _inverse_of_reversed(rtensor.linalg.cholesky(P.flip(-2, -1)))
+
+
 class Covariance(Distribution):
     """Holds the Cholesky factor without broadcasting it, so that a batch with one covariance needs one solution."""
 
@@ -44,8 +53,7 @@ class Covariance(Distribution):
             if _host.is_violated(failures == 0):
                 raise ValueError(f"{type(self).__name__}: expected {name} to be positive definite, got {matrix}")
             if name == "precision_matrix":
-                identity = rtensor.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
-                factor = rtensor.linalg.solve_triangular(factor.flip(-2, -1).mT, identity, upper=False)
+                factor = _inverse_of_reversed(factor)
         self._unbroadcasted_scale_tril = factor
         setattr(self, name, self._over_batch(matrix))
 

@@ -10,7 +10,9 @@ from rtensor import Tensor
 from rtensor.distributions import constraints
 from rtensor.distributions._arguments import Shape
 from rtensor.distributions._covariance import Covariance
+from rtensor.distributions._covariance import _precision_to_scale_tril as _precision_to_scale_tril
 from rtensor.distributions._stable import LOG_ROOT_TAU
+from rtensor.distributions.distribution import Distribution as Distribution  # libraries take it from here
 
 __all__ = ["MultivariateNormal"]
 

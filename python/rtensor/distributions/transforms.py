@@ -57,6 +57,10 @@ def _same(a: Value, b: Value) -> bool:
     return a is b or not _host.may_hold(rtensor.as_tensor(a != b))
 
 
+def _clipped_sigmoid(x: Tensor) -> Tensor:
+    return kept_in_unit(x.sigmoid())
+
+
 def _log_sigmoid_slope(x: Tensor) -> Tensor:
     return logsigmoid(x) + logsigmoid(-x)
 
@@ -427,7 +431,7 @@ class SigmoidTransform(_Rising):
     codomain = constraints.unit_interval
 
     def _call(self, x: Tensor) -> Tensor:
-        return kept_in_unit(x.sigmoid())
+        return _clipped_sigmoid(x)
 
     def _inverse(self, y: Tensor) -> Tensor:
         return kept_in_unit(y).logit()

@@ -47,3 +47,23 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float)
     is_finite = v.isfinite()
     is_spoilt = (~is_hidden).to(v.dtype) @ (~is_finite).to(v.dtype) > 0
     return rtensor.where(is_spoilt, (weights @ v).detach(), weights @ v.where(is_finite, 0.0)), weights
+
+
+def _none_or_dtype(input: Tensor | None) -> rtensor.dtype | None:
+    return None if input is None else input.dtype
+
+
+def _canonical_mask(
+    mask: Tensor | None,
+    mask_name: str,
+    other_type: rtensor.dtype | None,
+    other_name: str,
+    target_type: rtensor.dtype,
+    check_other: bool = True,
+) -> Tensor | None:
+    """A mask to add to scores. The other mask's dtype does not matter, since each is converted by itself."""
+    if mask is None or mask.is_floating_point():
+        return mask
+    if mask.dtype != rtensor.bool:
+        raise AssertionError(f"attention: expected a bool or floating {mask_name}, got {mask.dtype}")
+    return rtensor.zeros_like(mask, dtype=target_type).masked_fill_(mask, -rtensor.inf)

@@ -8,6 +8,7 @@ from rtensor._dispatch import (  # noqa: F401
     has_torch_function_variadic,
 )
 from rtensor.nn._composed_losses import linear_cross_entropy, triplet_margin_with_distance_loss
+from rtensor.nn._masking import _canonical_mask, _none_or_dtype  # noqa: F401
 from rtensor.nn._multi_head import multi_head_attention_forward
 
 # As in PyTorch, these are the package's own functions, so a `__torch_function__` that knows one name knows both.

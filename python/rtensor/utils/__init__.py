@@ -8,7 +8,7 @@ from rtensor.utils._swapping import swap_tensors
 
 __all__ = ["checkpoint", "data", "deterministic", "dlpack", "flop_counter", "hooks", "model_zoo", "swap_tensors"]
 # These are left out of `import *`: they are private, or need a package.
-_OTHERS = ("_foreach_utils", "_pytree", "tensorboard")
+_OTHERS = ("_contextlib", "_foreach_utils", "_pytree", "tensorboard", "weak")
 
 if TYPE_CHECKING:
     from rtensor.utils import checkpoint, data, deterministic, dlpack, flop_counter, hooks, model_zoo

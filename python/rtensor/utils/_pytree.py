@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any, NamedTuple, TypeAlias
 
+from rtensor._size import Size
+
 PyTree: TypeAlias = Any
 Context: TypeAlias = Any
 KeyPath: TypeAlias = tuple[Any, ...]
@@ -145,6 +147,7 @@ def _register_mapping(cls: type, context: _Function, unflatten: UnflattenFunc) -
 
 _register(tuple, lambda _: None, lambda values, _: tuple(values), _positions)
 _register(list, lambda _: None, lambda values, _: list(values), _positions)
+_register(Size, lambda _: None, lambda values, _: Size(values), _positions)
 _register(deque, lambda node: node.maxlen, deque, _positions)
 _register(namedtuple, type, lambda values, cls: cls(*values), lambda node: map(GetAttrKey, node._fields))
 _register_mapping(dict, list, lambda values, keys: dict(zip(keys, values, strict=True)))
@@ -157,6 +160,7 @@ _register_mapping(
 
 
 _dict_flatten, _dict_unflatten, _dict_flatten_with_keys = SUPPORTED_NODES[dict][1:4]
+_list_flatten, _list_unflatten, _list_flatten_with_keys = SUPPORTED_NODES[list][1:4]
 
 
 def is_namedtuple_class(cls: type) -> bool:
@@ -167,6 +171,12 @@ def is_namedtuple_class(cls: type) -> bool:
 def is_namedtuple_instance(obj: object) -> bool:
     """Whether its class is a tuple with named fields."""
     return is_namedtuple_class(type(obj))
+
+
+def is_structseq_instance(obj: object) -> bool:
+    """Whether it is a named tuple that is built from one sequence, as an operator's results are."""
+    is_result = type(obj).__module__ in ("rtensor.return_types", "torch.return_types")
+    return isinstance(obj, tuple) and (is_result or hasattr(obj, "n_sequence_fields"))
 
 
 def is_namedtuple(obj: object) -> bool:
