@@ -99,7 +99,7 @@ _LAZY_NAMES = {
     "saddmm": "_older_names",
     "finfo": "_limits",
     "iinfo": "_limits",
-    "PyTorchFileReader": "serialization._records",
+    "PyTorchFileReader": "serialization",
     "load": "serialization",
     "save": "serialization",
     "spmm": "_older_names",
@@ -251,9 +251,9 @@ if TYPE_CHECKING:
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
     from rtensor.futures import Future as Future
     from rtensor.random import thread_safe_generator as thread_safe_generator
+    from rtensor.serialization import PyTorchFileReader as PyTorchFileReader
     from rtensor.serialization import load as load
     from rtensor.serialization import save as save
-    from rtensor.serialization._records import PyTorchFileReader as PyTorchFileReader
     from rtensor.utils.dlpack import to_dlpack as to_dlpack
 else:
 

@@ -7,11 +7,13 @@ from rtensor.serialization._devices import default_restore_location, location_ta
 from rtensor.serialization._errors import SourceChangeWarning
 from rtensor.serialization._loading import get_unsafe_globals_in_checkpoint, load
 from rtensor.serialization._plain import rebuild_from_parts, rebuild_tensor, rebuild_typed_storage
+from rtensor.serialization._records import PyTorchFileReader
 from rtensor.serialization._saving import DEFAULT_PROTOCOL as DEFAULT_PROTOCOL
 from rtensor.serialization._saving import save
 from rtensor.serialization._tensors import _get_layout as _get_layout
 
 __all__ = [
+    "PyTorchFileReader",
     "SourceChangeWarning",
     "add_safe_globals",
     "clear_safe_globals",

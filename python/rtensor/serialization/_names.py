@@ -23,11 +23,12 @@ _HOMES = {
     "rtensor.distributed": {
         "torch.distributed.distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"
     },
+    "rtensor.futures": {"torch": "Future"},
     "rtensor.library": {"torch._library.custom_ops": "CustomOpDef"},
     "rtensor.optim.adafactor": {"torch.optim": "Adafactor"},
     "rtensor.optim.muon": {"torch.optim": "Muon"},
     "rtensor.profiler.profiler": {"torch._C._profiler": "ProfilerActivity"},
-    "rtensor.serialization": {"torch.serialization": "SourceChangeWarning load save"},
+    "rtensor.serialization": {"torch.serialization": "SourceChangeWarning load save", "torch": "PyTorchFileReader"},
     "rtensor.serialization._tensors": {"torch.serialization": "_get_layout"},
     "rtensor.utils.data._utils.fetch": {"torch.utils.data.dataloader": "_DatasetKind"},
     "rtensor.utils.data": {
