@@ -123,6 +123,15 @@ def check_differentiable_collectives(rank, ranks):
     assert dist._rank_not_in_group(dist.new_group([0])) == bool(rank)
 
 
+def check_the_table_of_groups(rank, ranks):
+    c10d = dist.distributed_c10d
+    assert c10d._get_default_group() is c10d.GroupMember.WORLD in c10d._world.pg_map
+    first = c10d.new_group([0])
+    assert (first in c10d._pg_map) == (rank == 0)
+    dist.destroy_process_group(first)
+    assert first not in c10d._pg_map and dist.group.WORLD in c10d._pg_map
+
+
 def check_objects(rank, ranks):
     dist.all_gather_object(found := [None] * ranks, {"rank": "x" * rank})
     assert found == [{"rank": "x" * other} for other in range(ranks)]

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from rtensor import _public
+from rtensor.distributed import distributed_c10d as distributed_c10d
 from rtensor.distributed._collectives import *
 from rtensor.distributed._groups import *
 from rtensor.distributed._groups import _rank_not_in_group as _rank_not_in_group

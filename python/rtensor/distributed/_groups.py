@@ -7,6 +7,7 @@ import faulthandler
 import importlib.util
 import itertools
 import os
+import weakref
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import cache, cached_property
@@ -92,6 +93,8 @@ class GroupMember:
 
 
 group = GroupMember
+# The groups that this rank belongs to and has not destroyed, each with its backend.
+JOINED: weakref.WeakKeyDictionary[ProcessGroup, str] = weakref.WeakKeyDictionary()
 
 
 @cache
@@ -172,13 +175,16 @@ def init_process_group(
         )
     assert world._queue
     world._queue.timeout = seconds
-    GroupMember.WORLD = world
+    GroupMember.WORLD, JOINED[world] = world, Backend.MPI
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
     """Undo `init_process_group`. It waits for no other rank, and MPI itself ends when the process does."""
-    if resolved("destroy_process_group", group) is GroupMember.WORLD:
+    group = resolved("destroy_process_group", group)
+    JOINED.pop(group, None)
+    if group is GroupMember.WORLD:
         GroupMember.WORLD = None
+        JOINED.clear()
 
 
 def resolved(operation: str, group: ProcessGroup | None) -> ProcessGroup:
@@ -197,7 +203,10 @@ def new_group(
     members = world._ranks if ranks is None else sorted(ranks)
     if not members or members != [rank for rank in world._ranks if rank in members]:
         raise ValueError(f"new_group: expected distinct ranks below {world.size()}, got {members}")
-    return world._subgroup("new_group", members, None if timeout is None else _seconds("new_group", timeout))
+    group = world._subgroup("new_group", members, None if timeout is None else _seconds("new_group", timeout))
+    if not _rank_not_in_group(group):
+        JOINED[group] = Backend.MPI
+    return group
 
 
 def _rank_not_in_group(group: ProcessGroup | None) -> bool:
