@@ -138,7 +138,7 @@ class Part:
         functions |= {name: _refusing(f"{path}.{name}", self.reason) for name in self.refused}
         for name, function in functions.items():
             function.__module__, function.__name__, function.__qualname__ = path, name, name
-        members = functions | self.values
+        members: dict[str, object] = functions
         members |= {name: _class(path, name, self.reason) for name in self.classes}
         members |= {name: _description(path, name, self.reason) for name in self.descriptions}
         members |= {name: _enumeration(path, name, self.reason, names) for name, names in self.enums.items()}
@@ -146,4 +146,4 @@ class Part:
         for module, names in self.real.items():
             for name, _, theirs in (entry.partition("=") for entry in names.split()):
                 members[name] = _resolve(f"{module}:{theirs or name}")
-        return members
+        return members | self.values  # last, since some are set on the classes

@@ -18,6 +18,7 @@ NO_TRANSFORMS = "has no function transforms or forward-mode autograd: use torch.
 NO_DISPATCHER = "has no dispatcher to extend: use __torch_function__"
 NO_SHARDING = "does not shard models: use DistributedDataParallel"
 NO_RPC = "has no remote procedure calls: use the collectives of torch.distributed"
+NO_STORES = "has no key-value stores: start the ranks with mpiexec, and call init_process_group"
 NO_QUANTIZER = "has quantized tensors, but not PyTorch's tools that quantize a model"
 NO_FLEX = "has no flex attention: give scaled_dot_product_attention a mask"
 NO_STREAMS = "gives each GPU one stream, and records no CUDA graphs"
@@ -28,6 +29,7 @@ OTHER_DEVICE = "runs on 'cpu' and 'cuda' only"
 _EAGER = "torch._eager"
 # Dtypes and a layout that no tensor has, for the tables and comparisons of libraries.
 _ABSENT_KINDS = "bits1x8 bits2x4 bits4x2 bits8 bits16 float4_e2m1fn_x2 quint2x4 quint4x2 jagged"
+_STORES = "FileStore HashStore PrefixStore Store TCPStore"
 _OTHER_DEVICE = Part(
     OTHER_DEVICE,
     no="is_available is_initialized is_bf16_supported is_current_stream_capturing _is_compiled _is_in_bad_fork",
@@ -161,7 +163,12 @@ TABLE = {
         values={"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
     ),
     # Files for other runtimes
-    "export": Part(NO_EXPORT, classes="Dim ExportedProgram", refused="export load save"),
+    "export": Part(
+        NO_EXPORT,
+        classes="Dim ExportedProgram",
+        refused="export load save",
+        values={f"Dim.{hint}": hint for hint in ("AUTO", "DYNAMIC", "STATIC")},
+    ),
     "export.decomp_utils": Part(NO_EXPORT, classes="CustomDecompTable"),
     "utils._sympy.numbers": Part(NO_EXPORT, classes="IntInfinity"),
     "utils._sympy.value_ranges": Part(NO_EXPORT, classes="ValueRanges"),
@@ -279,7 +286,10 @@ TABLE = {
         no="is_torchelastic_launched is_xccl_available",
         classes="DeviceMesh",
         refused="all_to_all_single init_device_mesh",
+        real={"torch._C._distributed_c10d": _STORES},
     ),
+    "distributed.distributed_c10d": Part(no="is_xccl_available"),
+    "_C._distributed_c10d": Part(NO_STORES, classes=_STORES),
     "distributed.device_mesh": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
     "distributed.tensor": _DTENSOR,
     "distributed._tensor": _DTENSOR,

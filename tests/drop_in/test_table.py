@@ -141,4 +141,5 @@ def test_the_accelerator_is_the_cpu_if_there_is_no_other():
 
 def test_transformers_exporters_import():
     exporters = importlib.import_module("transformers.exporters.exporter_dynamo")
-    assert exporters.ExportedProgram is torch.export.ExportedProgram
+    sizes = exporters.get_auto_dynamic_shapes({"x": torch.ones(2)})
+    assert sizes == {"x": {0: torch.export.Dim.AUTO}}

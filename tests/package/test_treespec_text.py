@@ -32,6 +32,8 @@ def test_another_container_needs_its_name_and_conversions():
         register(to_dumpable_context=sorted)
     register(serialized_type_name="tagged", to_dumpable_context=sorted, from_dumpable_context=set)
     try:
+        with pytest.raises(ValueError, match="already registered as pytree node"):
+            register()
         spec = pytree.tree_structure(Tagged(1, {"x", "y"}))
         text = pytree.treespec_dumps(spec)
         assert pytree.treespec_loads(text) == spec

@@ -97,7 +97,8 @@ def register_pytree_node(
     `treespec_dumps` needs the serialized name, and also the two conversions if the context is not plain JSON data.
     """
     if cls in SUPPORTED_NODES:
-        raise ValueError(f"register_pytree_node: expected a new class, got {cls}, which is registered already")
+        # Libraries that may register a class twice look for the last five words.
+        raise ValueError(f"register_pytree_node: expected a new class, got {cls}, already registered as pytree node")
     if (to_dumpable_context is None) != (from_dumpable_context is None):
         raise ValueError("register_pytree_node: expected to_dumpable_context with from_dumpable_context, got only one")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn, flatten_with_keys_fn)
