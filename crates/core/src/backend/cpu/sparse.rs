@@ -54,7 +54,7 @@ fn combine<T: Element + Default, Wide: Element + Default + AddAssign>(
     out: &Snapshot,
     SparseRows { starts, columns, weights }: SparseRows,
     table: &Snapshot,
-    add_product: impl Fn(&mut T, T, T) + Sync,
+    add_product: impl Fn(&mut T, T, T) + Copy + Sync,
 ) {
     let (&[height, width], last) = (out.sizes(), table.sizes()[0] - 1) else { unreachable!("a matrix") };
     let (starts, columns, weights, table) =
@@ -73,7 +73,7 @@ fn combine<T: Element + Default, Wide: Element + Default + AddAssign>(
                     let mut sums = [T::default(); WIDTH];
                     let mut totals = (end - start > run).then(|| [Wide::default(); WIDTH]);
                     for (columns, weights) in columns[start..end].chunks(run).zip(weights[start..end].chunks(run)) {
-                        sums = weighted_sum(columns, weights, line, &add_product);
+                        sums = weighted_sum(columns, weights, line, add_product);
                         for (total, sum) in totals.iter_mut().flatten().zip(&mut sums) {
                             *total += sum.cast();
                             *sum = total.cast();
@@ -105,6 +105,15 @@ fn weighted_sum<'a, T: Element + Default>(
             (0..WIDTH).for_each(|i| add_product(&mut whole[i], weight, line[i]));
         }
         return whole;
+    }
+    // So has a product with a vector.
+    if line(0).len() == 1 {
+        let mut sum = T::default();
+        for (at, &column) in columns.iter().enumerate() {
+            add_product(&mut sum, weights[at], line(column)[0]);
+        }
+        sums[0] = sum;
+        return sums;
     }
     for (&column, &weight) in columns.iter().zip(weights) {
         sums.iter_mut().zip(line(column)).for_each(|(sum, &x)| add_product(sum, weight, x));
