@@ -18,6 +18,11 @@ def multinomial(weights, count, replacement):
     return np.array([numpy().choice(len(row), count, replacement, row / row.sum()) for row in weights])
 
 
+def dirichlet(concentrations):
+    deviates = numpy().gamma(concentrations)
+    return deviates / deviates.sum(-1, keepdims=True)
+
+
 SAMPLES = [
     random("rand", typed(lambda d: [shape(d)]), lambda size: numpy().random(size)),
     random("randn", typed(lambda d: [shape(d)]), lambda size: numpy().normal(size=size)),
@@ -70,6 +75,7 @@ SAMPLES = [
     random("_log_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: np.log(numpy().gamma(x))),
     random("poisson", lambda d: [tensor(d, d.choice(Domain(0, 30), POSITIVE))], lambda x: numpy().poisson(x) * 1.0),
     random("_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: numpy().gamma(x)),
+    random("_sample_dirichlet", lambda d: [d.sized(0 if d.empty else DRAWS, 3, domain=Domain(0.5, 5))], dirichlet),
     random(
         "binomial",
         lambda d: [d.sized(domain=d.choice(Domain(4, 4), Domain(64, 64))), tensor(d)],

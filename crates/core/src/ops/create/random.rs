@@ -37,6 +37,14 @@ fn after_rounding(low: i64, high: i64, dtype: DType) -> (i64, i64) {
     (first, end)
 }
 
+fn least_normal(dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => f64::MIN_POSITIVE,
+        DType::F16 => half::f16::MIN_POSITIVE.into(),
+        _ => f32::MIN_POSITIVE.into(),
+    }
+}
+
 impl Generator {
     pub(crate) fn or_global(generator: Option<&Generator>) -> &Generator {
         generator.unwrap_or(Generator::global())
@@ -193,16 +201,20 @@ impl Generator {
     pub(crate) fn gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        let least = match dtype {
-            DType::F64 => f64::MIN_POSITIVE,
-            DType::F16 => half::f16::MIN_POSITIVE.into(),
-            _ => f32::MIN_POSITIVE.into(),
-        };
+        let least = least_normal(dtype);
         let deviates = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.exp()?;
         let deviates = deviates.lt(least)?.where_(least, &deviates)?.to_dtype(dtype)?;
         record("standard_gamma", &[concentrations.into()], &[input(0) | OUTPUT], deviates, |context, _| {
             context.grad().mul(&context.input(0)?.deviate_slope(&context.output()?)?)
         })
+    }
+
+    /// Shares of 1 along the last dimension, none of which is 0.
+    pub(crate) fn dirichlet(&self, concentrations: &Tensor) -> Result<Tensor> {
+        let dtype = concentrations.dtype();
+        dtype.check_float()?;
+        let shares = self.log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.softmax(-1, None)?;
+        shares.clamp(least_normal(dtype), 1)?.to_dtype(dtype)
     }
 
     /// The logarithm of [`Generator::gamma`], which does not underflow.

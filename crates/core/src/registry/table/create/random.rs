@@ -150,6 +150,9 @@ ops! {
     /// A standard gamma deviate for each concentration, no less than the dtype's smallest normal number.
     _standard_gamma(input: Tensor, generator: Option<Generator> = None) [Function, NamesKeep]
         => Generator::or_global(generator).gamma(input);
+    /// A Dirichlet deviate for each vector of concentrations along the last dimension. It has no gradient.
+    _sample_dirichlet(input: Tensor, generator: Option<Generator> = None) [Function, NamesKeep]
+        => Generator::or_global(generator).dirichlet(input);
     /// The number of successes in `count` trials, each of which has the chance `prob`.
     binomial(count: Tensor, prob: Tensor, generator: Option<Generator> = None) [Function, NamesUnify]
         => Generator::or_global(generator).binomial(count, prob);
