@@ -21,6 +21,19 @@ impl Tensor {
         let near = x.mul(a + 2.0)?.sub(a + 3.0)?.mul(&x.square()?)?.add(1)?;
         x.le(1)?.where_(&near, &x.sub(1)?.mul(&x.clamp_max(2)?.sub(2)?.square()?)?.mul(a)?)
     }
+
+    /// Sums, for each row of `places`, the slices at those places along `dim`, times that row of `weights`.
+    fn weighted_taps(&self, dim: i64, places: &Tensor, weights: &Tensor) -> Result<Tensor> {
+        let term = |tap| -> Result<_> {
+            Ok((
+                self.select_found(dim, &places.select(1, tap)?)?,
+                weights.select(1, tap)?.laid_along(dim, self.ndim())?,
+            ))
+        };
+        let first = term(0).and_then(|(values, weights)| values.mul(&weights))?;
+        (1..places.size(1)? as i64)
+            .try_fold(first, |sum, tap| term(tap).and_then(|(values, weights)| sum.add_product(&values, &weights)))
+    }
 }
 
 impl Resampling<'_> {
@@ -29,11 +42,11 @@ impl Resampling<'_> {
         let (ranks, blends) = match mode {
             "nearest" | "nearest-exact" | "area" => (3..=5, false),
             "linear" => (3..=3, true),
-            "bilinear" | "bicubic" => (4..=4, true),
+            "bilinear" | "bicubic" | "lanczos" => (4..=4, true),
             "trilinear" => (5..=5, true),
             _ => bail!(
                 NotImplemented,
-                "expected nearest, nearest-exact, linear, bilinear, bicubic, trilinear or area, got {mode:?}"
+                "expected nearest, nearest-exact, linear, bilinear, bicubic, lanczos, trilinear or area, got {mode:?}"
             ),
         };
         ensure!(
@@ -43,7 +56,16 @@ impl Resampling<'_> {
             input.sizes()
         );
         ensure!(blends || self.align_corners.is_none(), Value, "expected no align_corners with {mode}, got one");
-        ensure!(!self.antialias || ranks == (4..=4), Value, "expected bilinear or bicubic with antialias, got {mode}");
+        ensure!(
+            !self.antialias || ranks == (4..=4),
+            Value,
+            "expected bilinear, bicubic or lanczos with antialias, got {mode}"
+        );
+        ensure!(
+            mode != "lanczos" || (self.antialias && self.align_corners != Some(true)),
+            Value,
+            "expected antialias and no align_corners with lanczos, got otherwise"
+        );
         ensure!(
             !blends || dtype.is_float() || dtype == DType::U8,
             Runtime,
@@ -63,11 +85,8 @@ impl Resampling<'_> {
         input.select_found(dim, &places.to_dtype(DType::I64)?.clamp(0, len - 1)?)
     }
 
-    fn blended(self, input: &Tensor, dim: i64, count: usize, step: f64) -> Result<Tensor> {
-        let (len, is_cubic) = (input.size(dim)?, self.mode == "bicubic");
-        if len == count {
-            return Ok(input.clone());
-        }
+    /// For each of `count` new pixels, a row of the old ones that it blends, and a row of their `float64` weights.
+    fn taps(self, input: &Tensor, len: usize, count: usize, step: f64) -> Result<[Tensor; 2]> {
         let steps = Tensor::positions(count, input)?.to_dtype(DType::F64)?.unsqueeze(1)?;
         let is_aligned = self.align_corners == Some(true);
         let step = if !is_aligned {
@@ -80,28 +99,52 @@ impl Resampling<'_> {
         let centres =
             if is_aligned && !self.antialias { steps.mul(step)? } else { steps.add(0.5)?.mul(step)?.sub(0.5)? };
         let stretch = if self.antialias { step.max(1.0) } else { 1.0 };
-        let reach = (stretch * if is_cubic { 2.0 } else { 1.0 }).ceil() as usize;
+        let radius = match self.mode {
+            "lanczos" => 3.0,
+            "bicubic" => 2.0,
+            _ => 1.0,
+        };
+        let reach = (stretch * radius).ceil() as usize;
         let places = centres.floor()?.add(&Tensor::positions(2 * reach, input)?.sub(reach - 1)?)?;
         let distances = places.sub(&centres)?.div(stretch)?;
-        let mut weights = match is_cubic {
-            true => distances.cubic_kernel(if self.antialias { -0.5 } else { -0.75 })?,
-            false => distances.abs()?.complement()?.relu()?,
+        let mut weights = match self.mode {
+            "lanczos" => distances.sinc()?.mul(&distances.div(radius)?.sinc()?)?.mul(&distances.abs()?.lt(radius)?)?,
+            "bicubic" => distances.cubic_kernel(if self.antialias { -0.5 } else { -0.75 })?,
+            _ => distances.abs()?.complement()?.relu()?,
         };
         let inside = places.clamp(0, len - 1)?;
         if self.antialias {
             weights = weights.mul(&inside.eq(&places)?)?;
             weights = weights.div_or_zero(&weights.sum(&[1], true, None)?)?;
         }
-        let (places, weights) = (inside.to_dtype(DType::I64)?, weights.to_dtype(input.dtype())?);
-        let term = |tap| -> Result<_> {
-            Ok((
-                input.select_found(dim, &places.select(1, tap)?)?,
-                weights.select(1, tap)?.laid_along(dim, input.ndim())?,
-            ))
-        };
-        let first = term(0).and_then(|(values, weights)| values.mul(&weights))?;
-        (1..2 * reach as i64)
-            .try_fold(first, |sum, tap| term(tap).and_then(|(values, weights)| sum.add_product(&values, &weights)))
+        Ok([inside.to_dtype(DType::I64)?, weights])
+    }
+
+    fn blended(self, input: &Tensor, dim: i64, count: usize, step: f64) -> Result<Tensor> {
+        let len = input.size(dim)?;
+        if len == count {
+            return Ok(input.clone());
+        }
+        let [places, mut weights] = self.taps(input, len, count, step)?;
+        if input.dtype() != DType::U8 {
+            return input.weighted_taps(dim, &places, &weights.to_dtype(input.dtype())?);
+        }
+        // Bytes are blended in fixed point, with the roundings of PyTorch, whose pixels pretrained models expect.
+        if !self.antialias {
+            // Taps beyond an edge join the first that reads the same pixel.
+            let is_same = places.unsqueeze(2)?.eq(&places.unsqueeze(1)?)?;
+            let is_repeat = is_same.tril(-1)?.any(&[2], false)?;
+            weights = is_repeat.where_(0, &is_same.mul(&weights.unsqueeze(1)?)?.sum(&[2], false, None)?)?;
+        }
+        // As many bits of fraction as leave each weight within an `int16`, and the sums within an `int32`.
+        let scales = Tensor::positions(22, input)?.add(1)?.to_dtype(DType::F64)?.exp2()?;
+        let bits = scales.mul(&weights.amax(&[], false)?)?.lt(32767.5)?.sum_all()?;
+        let weights = weights.mul(&bits.to_dtype(DType::F64)?.exp2()?)?;
+        let weights = weights.add(&weights.sign()?.mul(0.5)?)?.to_dtype(DType::I32)?;
+        // With the dimension outermost, a tap copies whole rows.
+        let sums = input.transpose(0, dim)?.contiguous()?.weighted_taps(0, &places, &weights)?;
+        let halves = sums.bitwise_right_shift(&bits.sub(1)?)?;
+        halves.add(1)?.bitwise_right_shift(1)?.clamp(0, 255)?.to_dtype(DType::U8)?.transpose(0, dim)
     }
 
     pub fn apply(self, input: &Tensor, sizes: Option<&[i64]>, factors: Option<&[f64]>) -> Result<Tensor> {
@@ -127,19 +170,17 @@ impl Resampling<'_> {
             return input.adaptive_avg_pool(own.len(), &sizes.into_iter().map(Some).collect::<Vec<_>>());
         }
         let blends = !self.mode.starts_with("nearest");
-        let mut images = if blends { input.to_dtype(input.dtype().or_float().computed())? } else { input.clone() };
-        // The last dimension is the slowest to resample, so it goes while the images are at their smallest.
+        let mut images = if blends && input.dtype().is_float() { input.upcast()? } else { input.clone() };
+        // The last dimension is the slowest to resample, so it goes while the images are at their smallest. Bytes are
+        // rounded after each dimension, so their order is fixed.
         let mut order: Vec<_> = checked_sizes(&sizes)?.into_iter().enumerate().collect();
-        if order.last().is_some_and(|&(at, count)| count > own[at]) {
+        if (blends && input.dtype() == DType::U8) || order.last().is_some_and(|&(at, count)| count > own[at]) {
             order.reverse();
         }
         for (at, count) in order {
             let step = factor(at).filter(|_| !self.recompute_scale).map_or(own[at] as f64 / count as f64, f64::recip);
             let resample = if blends { Resampling::blended } else { Resampling::nearest };
             images = resample(self, &images, at as i64 + 2, count, step)?;
-        }
-        if blends && input.dtype() == DType::U8 {
-            images = images.round()?.clamp(0, 255)?;
         }
         if images.is(input) { images.copied() } else { images.to_dtype(input.dtype()) }
     }

@@ -15,7 +15,7 @@ fn resized(input: &Tensor, size: Option<&[i64]>, scales: Option<&[f64]>, resampl
 
 ops! {
     /// Resizes the dimensions after the channels: "nearest", "nearest-exact", "linear", "bilinear", "bicubic",
-    /// "trilinear" or "area".
+    /// "lanczos", "trilinear" or "area".
     interpolate(
         input: Tensor, size: Option<Ints> = None, scale_factor: Option<Floats> = None, mode: Str = "nearest",
         align_corners: Option<bool> = None, recompute_scale_factor: Option<bool> = None, antialias: bool = False
