@@ -196,6 +196,7 @@ def listed_calls():
         "where": lambda: torch.where(x > 0),
         "masked_select": lambda: x.masked_select(x > 0),
         "bincount": index.bincount,
+        "nms": lambda: torch.nn.functional.nms(x.repeat(1, 2), index, 0.5),
         "repeat_interleave": lambda: x.repeat_interleave(index, 0),
         "one_hot": lambda: torch.nn.functional.one_hot(index),
         "tensor_split": lambda: x.tensor_split(index),

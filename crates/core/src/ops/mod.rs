@@ -30,7 +30,7 @@ pub use nn::cross_entropy::Classes;
 pub use nn::loss::Reduction;
 pub use nn::pool::Pooling;
 pub use nn::recurrent::{Cell, Directions, Recurrent, Sequences};
-pub(crate) use nn::{Attention, Bags, Ctc, Embedding, Patches, Resampling};
+pub(crate) use nn::{Attention, Bags, Ctc, Embedding, Patches, Resampling, RoiAlign};
 pub use pointwise::result_type;
 pub use reduce::segment::{flatten_dense_tensors, pad_sequence, unflatten_dense_tensors};
 pub(crate) use shape::assemble::{Triangle, cartesian_prod, meshgrid, triangle_indices};

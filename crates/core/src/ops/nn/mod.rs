@@ -15,12 +15,15 @@ pub(crate) mod norm;
 pub(crate) mod patches;
 pub(crate) mod pool;
 pub(crate) mod recurrent;
+pub(crate) mod regions;
 pub(crate) mod resample;
 pub(crate) mod rows;
 pub(crate) mod sliding;
+pub(crate) mod suppression;
 
 pub(crate) use attention::Attention;
 pub(crate) use ctc::Ctc;
 pub(crate) use embedding::{Bags, Embedding};
 pub(crate) use patches::Patches;
+pub(crate) use regions::RoiAlign;
 pub(crate) use resample::Resampling;

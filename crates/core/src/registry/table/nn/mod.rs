@@ -15,6 +15,7 @@ pub(super) mod norm;
 pub(super) mod patches;
 pub(super) mod pool;
 pub(super) mod recurrent;
+pub(super) mod regions;
 pub(super) mod resample;
 
 topics!(
@@ -33,5 +34,6 @@ topics!(
     patches,
     pool,
     recurrent,
+    regions,
     resample
 );
