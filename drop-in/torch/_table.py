@@ -200,6 +200,7 @@ TABLE = {
         enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
         values={"DispatchKeySet": lambda key: frozenset([key]), "_VariableFunctionsClass": rtensor},
         real={
+            "torch._extensions": "_ExcludeDispatchKeyGuard",
             "builtins": "_TensorMeta=type",
             "rtensor._any_device": "_get_accelerator",
             "rtensor": "TensorBase=Tensor _TensorBase=Tensor",
