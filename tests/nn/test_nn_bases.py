@@ -50,3 +50,40 @@ def test_a_mixin_after_the_layer_is_initialised() -> None:
         pass
 
     assert Both(1, 1, 1).calls == 0
+
+
+def test_a_mixin_after_the_layer_may_supply_its_members() -> None:
+    class Adapter:
+        base: nn.Linear
+        bias = None
+
+        @property
+        def weight(self) -> rtensor.Tensor:
+            return 2 * self.base.weight
+
+    class Adapted(nn.Linear, Adapter):  # type: ignore[misc]
+        def __init__(self, base: nn.Linear) -> None:
+            super(nn.Linear, self).__init__()
+            self.base = base
+
+    base, x = nn.Linear(2, 3, bias=False), rtensor.ones(2)
+    assert rtensor.equal(Adapted(base)(x), 2 * base(x))
+
+
+def test_dotted_names_reach_through_a_wrapper() -> None:
+    class Wrapper(nn.Module):
+        def __init__(self, inner: nn.Module) -> None:
+            super().__init__()
+            self.inner = inner
+
+        def __getattr__(self, name: str) -> Any:
+            return super().__getattr__(name) if name == "inner" else getattr(self.inner, name)
+
+    norm = nn.BatchNorm1d(2)
+    wrapper = Wrapper(nn.ModuleDict({"norm": Wrapper(norm)}))
+    assert wrapper.get_submodule("norm.inner") is norm
+    assert wrapper.get_parameter("norm.weight") is norm.weight
+    assert wrapper.get_buffer("norm.inner.running_var") is norm.running_var
+    for find in wrapper.get_submodule, wrapper.get_parameter, wrapper.get_buffer:
+        with pytest.raises(AttributeError, match="named 'eps'"):
+            find("norm.eps")

@@ -68,3 +68,13 @@ def member() -> Any:
     Python 3.11 builds an AttributeError before it turns to `__getattr__`, and that costs several calls.
     """
     return _Shortcut()
+
+
+def uncover(cls: type) -> None:
+    """Gives a class the attributes of its later bases that a `member()` of an earlier one would hide."""
+    found: dict[str, Any] = {}
+    for base in cls.__mro__:
+        for name, value in list(vars(base).items()):
+            if isinstance(found.setdefault(name, value), _Shortcut) and not isinstance(value, _Shortcut):
+                found[name] = value
+                setattr(cls, name, value)

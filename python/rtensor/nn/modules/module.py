@@ -161,6 +161,8 @@ class Module(Hookable):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         _migration.upgrade_after_setstate(cls)
+        if len(cls.__bases__) > 1:
+            _members.uncover(cls)
 
     def _derived_state(self) -> dict[str, Any]:
         """The attributes that PyTorch's layer has beyond ours, which it needs in a pickle."""
@@ -242,7 +244,7 @@ class Module(Hookable):
         parent = self.get_submodule(path)
         if strict or hasattr(parent, name):
             _member(parent, "_modules", name)
-        parent.add_module(name, module)
+        setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with a dotted name."""
@@ -538,7 +540,13 @@ def _caster(dtype: rtensor.dtype) -> Callable[[Tensor], Tensor]:
 
 
 def _member(module: Module, registry: str, name: str) -> Any:
-    if (member := module.__dict__[registry].get(name)) is None:
+    """Read as an attribute, since a wrapper may show the members of the module inside it as its own."""
+    member = getattr(module, name, None)
+    if registry == "_buffers":
+        is_found = name in module._buffers
+    else:
+        is_found = isinstance(member, Module if registry == "_modules" else Parameter)
+    if not is_found:
         raise AttributeError(f"{type(module).__name__} has no {_members.KINDS[registry]} named {name!r}")
     return member
 
