@@ -96,3 +96,10 @@ def test_elements_take_their_draws_in_order(draw, one):
     torch.manual_seed(SEED)
     assert draw(torch.tensor(inputs)).tolist() == pytest.approx([one(source, x) for x in inputs])
     assert torch.rand((), dtype=torch.float64).item() == uniform(source)
+
+
+@pytest.mark.parametrize("bounds", [(5,), (2, 5)])
+def test_random_integers_take_a_memory_format(bounds):
+    x = torch.empty(2, 3, 4, 5)
+    assert torch.randint_like(x, *bounds, memory_format=torch.channels_last).stride() == (60, 1, 15, 3)
+    assert torch.randint_like(x.mT, *bounds, memory_format=torch.preserve_format).stride() == x.mT.stride()

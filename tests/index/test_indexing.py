@@ -93,3 +93,9 @@ def test_iteration():
         iter(tensor[0, 0, 0])
     with pytest.raises(TypeError):
         del tensor[0]
+
+
+def test_where_takes_a_condition_of_bytes():
+    x = torch.ones(3, requires_grad=True)
+    (y := torch.where(torch.tensor([2, 0, 1], dtype=torch.uint8), x, -1)).sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([1, -1, 1], [1, 0, 1])

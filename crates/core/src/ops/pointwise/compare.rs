@@ -60,6 +60,10 @@ impl Tensor {
 
     /// `chosen` where this mask is true, and `otherwise` elsewhere.
     pub fn where_<'a>(&self, chosen: impl Into<Operand<'a>>, otherwise: impl Into<Operand<'a>>) -> Result<Tensor> {
+        if self.dtype() == DType::U8 {
+            // Libraries older than `bool` still pass these, and PyTorch still takes them.
+            return self.to_dtype(DType::Bool)?.where_(chosen.into(), otherwise.into());
+        }
         self.check_is_mask()?;
         WHERE.apply(&[self.into(), chosen.into(), otherwise.into()], Out::New)
     }

@@ -18,8 +18,9 @@ fn integers_like(
     [low, high]: [i64; 2],
     generator: Option<&Generator>,
     options: Options,
+    memory_format: Option<MemoryFormat>,
 ) -> Result<Tensor> {
-    Generator::or_global(generator).integers(input.layout_like(None)?, options.or_like(input), low, high)
+    Generator::or_global(generator).integers(input.layout_like(memory_format)?, options.or_like(input), low, high)
 }
 
 /// Fills with a function of uniform values from 0 up to 1, in double precision.
@@ -102,21 +103,22 @@ ops! {
     exponential_(input: Tensor, lambd: f64 = 1.0; generator: Option<Generator> = None) [Method, NamesKeep]
         => input.copy_from(&Generator::or_global(generator).exponential(input, lambd)?);
     /// Integers from 0 up to, but not including, `high`, like `input` in whatever is not given.
-    randint_like(input: Tensor, high: i64; low: i64 = 0, generator: Option<Generator> = None, options: Options)
-        [Function, NamesKeep] => integers_like(input, [low, high], generator, options);
+    randint_like(input: Tensor, high: i64; low: i64 = 0, generator: Option<Generator> = None, options: Options,
+        memory_format: Option<MemoryFormat> = None)
+        [Function, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
     /// Integers from `low` up to, but not including, `high`, like `input` in whatever is not given.
-    randint_like(input: Tensor, low: i64, high: i64; generator: Option<Generator> = None, options: Options)
-        [Function, NamesKeep]
-        => integers_like(input, [low, high], generator, options);
+    randint_like(input: Tensor, low: i64, high: i64; generator: Option<Generator> = None, options: Options,
+        memory_format: Option<MemoryFormat> = None)
+        [Function, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
     /// Fills with integers from 0 up to `to`, or up to where the dtype stops holding them all.
     random_(input: Tensor, to: Option<i64> = None; generator: Option<Generator> = None) [Method, NamesKeep]
         => input.copy_from(&match to {
-            Some(high) => integers_like(input, [0, high], generator, input.options())?,
+            Some(high) => integers_like(input, [0, high], generator, input.options(), None)?,
             None => Generator::or_global(generator).any_integers(input)?,
         });
     /// Fills with integers from `a` up to, but not including, `to`.
     random_(input: Tensor, a: i64, to: i64; generator: Option<Generator> = None) [Method, NamesKeep]
-        => input.copy_from(&integers_like(input, [a, to], generator, input.options())?);
+        => input.copy_from(&integers_like(input, [a, to], generator, input.options(), None)?);
     /// Fills with values whose logarithms are normal.
     log_normal_(input: Tensor, mean: f64 = 1.0, std: f64 = 2.0; generator: Option<Generator> = None)
         [Method, NamesKeep] => {
