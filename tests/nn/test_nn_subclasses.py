@@ -60,3 +60,18 @@ def test_a_recurrent_layer_checks_and_reorders_its_states():
 def test_positions_in_containers():
     layers = nn.Sequential(nn.ReLU(), nn.Tanh())
     assert layers._get_item_by_idx(layers._modules.keys(), -1) == nn.ModuleList(layers)._get_abs_string_index(-1) == "1"
+
+
+@pytest.mark.parametrize(
+    ("layer", "name"),
+    [
+        (nn.ReLU(), "relu"),
+        (nn.Conv1d(1, 1, 1), "conv1d"),
+        (nn.Dropout(), "dropout"),
+        (nn.MaxPool1d(1), "max_pool1d"),
+        (lambda x: nn.MSELoss()(x, x), "mse_loss"),
+    ],
+)
+def test_a_layer_calls_a_replaced_function(layer, name, monkeypatch):
+    monkeypatch.setattr(F, name, lambda *args, **kwargs: "replaced")
+    assert layer(torch.ones(1, 1, 1)) == "replaced"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import rtensor
+from rtensor.nn import functional
 from rtensor.nn.parameter import Parameter
 
 Device: TypeAlias = rtensor.device | str | int | None
@@ -70,3 +71,16 @@ def check_shape(
 def changed_settings(module: object, **defaults: object) -> str:
     """For `extra_repr`: ", name=value" for each attribute that differs from its default."""
     return "".join(f", {name}={value}" for name in defaults if (value := getattr(module, name)) != defaults[name])
+
+
+class _InFunctional:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return getattr(functional, self._name)
+
+
+def in_functional(name: str) -> Any:
+    """A class attribute that looks a function up at each use, since profilers replace those of `nn.functional`."""
+    return _InFunctional(name)

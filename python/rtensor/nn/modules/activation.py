@@ -8,7 +8,7 @@ from rtensor import Tensor
 from rtensor.nn import functional, init
 from rtensor.nn._multi_head import Attention
 from rtensor.nn.modules import _hooks
-from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, check_rank, new_parameter
+from rtensor.nn.modules._arguments import Device, DType, OptionalParameter, check_rank, in_functional, new_parameter
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.linear import Linear, NonDynamicallyQuantizableLinear
 from rtensor.nn.modules.module import Module
@@ -57,31 +57,31 @@ class _Plain(Module):
 class Tanh(_Plain):
     """Computes the hyperbolic tangent."""
 
-    _function = staticmethod(functional.tanh)
+    _function = in_functional("tanh")
 
 
 class Sigmoid(_Plain):
     """Computes `1 / (1 + exp(-input))`."""
 
-    _function = staticmethod(functional.sigmoid)
+    _function = in_functional("sigmoid")
 
 
 class LogSigmoid(_Plain):
     """Computes the logarithm of the sigmoid, without overflow."""
 
-    _function = staticmethod(functional.logsigmoid)
+    _function = in_functional("logsigmoid")
 
 
 class Softsign(_Plain):
     """Computes `input / (1 + abs(input))`."""
 
-    _function = staticmethod(functional.softsign)
+    _function = in_functional("softsign")
 
 
 class Tanhshrink(_Plain):
     """Computes `input - tanh(input)`."""
 
-    _function = staticmethod(functional.tanhshrink)
+    _function = in_functional("tanhshrink")
 
 
 class _InPlace(Module):
@@ -103,38 +103,38 @@ class _InPlace(Module):
 class ReLU(_InPlace):
     """Computes `max(input, 0)`."""
 
-    _function = staticmethod(functional.relu)
+    _function = in_functional("relu")
 
 
 class SELU(_InPlace):
     """An ELU whose constants keep the mean at 0 and the variance at 1."""
 
-    _function = staticmethod(functional.selu)
+    _function = in_functional("selu")
 
 
 class SiLU(_InPlace):
     """Computes `input * sigmoid(input)`."""
 
-    _function = staticmethod(functional.silu)
+    _function = in_functional("silu")
 
 
 class Mish(_InPlace):
     """Computes `input * tanh(softplus(input))`."""
 
-    _function = staticmethod(functional.mish)
+    _function = in_functional("mish")
 
 
 class Hardsigmoid(_InPlace):
     """Computes `clamp(input / 6 + 1 / 2, 0, 1)`."""
 
-    _function = staticmethod(functional.hardsigmoid)
+    _function = in_functional("hardsigmoid")
     extra_repr = Module.extra_repr
 
 
 class Hardswish(_InPlace):
     """Computes `input * hardsigmoid(input)`."""
 
-    _function = staticmethod(functional.hardswish)
+    _function = in_functional("hardswish")
     extra_repr = Module.extra_repr
 
 
@@ -152,13 +152,13 @@ class _Exponential(_InPlace):
 class ELU(_Exponential):
     """Turns negative inputs into `alpha * expm1(input)`."""
 
-    _function = staticmethod(functional.elu)
+    _function = in_functional("elu")
 
 
 class CELU(_Exponential):
     """Turns negative inputs into `alpha * expm1(input / alpha)`."""
 
-    _function = staticmethod(functional.celu)
+    _function = in_functional("celu")
 
 
 class LeakyReLU(_InPlace):
@@ -285,13 +285,13 @@ class _Shrink(Module):
 class Hardshrink(_Shrink):
     """Zeroes the inputs within `lambd` of zero."""
 
-    _function = staticmethod(functional.hardshrink)
+    _function = in_functional("hardshrink")
 
 
 class Softshrink(_Shrink):
     """Moves the inputs towards zero by up to `lambd`."""
 
-    _function = staticmethod(functional.softshrink)
+    _function = in_functional("softshrink")
 
 
 class _AlongDim(Module):
@@ -309,25 +309,25 @@ class _AlongDim(Module):
 class Softmax(_AlongDim):
     """Computes `exp(input)`, scaled to sum to 1 along `dim`."""
 
-    _function = staticmethod(functional.softmax)
+    _function = in_functional("softmax")
 
 
 class Softmin(_AlongDim):
     """Computes the softmax of `-input` along `dim`."""
 
-    _function = staticmethod(functional.softmin)
+    _function = in_functional("softmin")
 
 
 class LogSoftmax(_AlongDim):
     """Computes the logarithm of the softmax along `dim`, without overflow."""
 
-    _function = staticmethod(functional.log_softmax)
+    _function = in_functional("log_softmax")
 
 
 class GLU(_AlongDim):
     """Multiplies the first half along `dim` by the sigmoid of the second."""
 
-    _function = staticmethod(functional.glu)
+    _function = in_functional("glu")
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim)

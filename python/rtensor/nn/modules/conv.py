@@ -14,6 +14,7 @@ from rtensor.nn.modules._arguments import (
     changed_settings,
     check_rank,
     hand_down_init,
+    in_functional,
     one_of,
     per_dim,
 )
@@ -226,42 +227,42 @@ class Conv1d(_Conv):
     """Cross-correlates sequences with learned filters. `padding` may also be "same" or "valid"."""
 
     _rank = 1
-    _function = staticmethod(functional.conv1d)
+    _function = in_functional("conv1d")
 
 
 class Conv2d(_Conv):
     """Cross-correlates images with learned filters. `padding` may also be "same" or "valid"."""
 
     _rank = 2
-    _function = staticmethod(functional.conv2d)
+    _function = in_functional("conv2d")
 
 
 class Conv3d(_Conv):
     """Cross-correlates volumes with learned filters. `padding` may also be "same" or "valid"."""
 
     _rank = 3
-    _function = staticmethod(functional.conv3d)
+    _function = in_functional("conv3d")
 
 
 class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of a convolution over sequences, with learned filters."""
 
     _rank = 1
-    _function = staticmethod(functional.conv_transpose1d)
+    _function = in_functional("conv_transpose1d")
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of a convolution over images, with learned filters."""
 
     _rank = 2
-    _function = staticmethod(functional.conv_transpose2d)
+    _function = in_functional("conv_transpose2d")
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of a convolution over volumes, with learned filters."""
 
     _rank = 3
-    _function = staticmethod(functional.conv_transpose3d)
+    _function = in_functional("conv_transpose3d")
 
 
 hand_down_init(_Conv)

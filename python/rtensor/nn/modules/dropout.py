@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rtensor import Tensor
-from rtensor.nn import functional
-from rtensor.nn.modules._arguments import probability
+from rtensor.nn.modules._arguments import in_functional, probability
 from rtensor.nn.modules.module import Module
 
 __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
@@ -27,34 +26,34 @@ class _DropoutNd(Module):
 class Dropout(_DropoutNd):
     """Zeroes each element with probability `p` and divides the others by `1 - p`."""
 
-    _function = staticmethod(functional.dropout)
+    _function = in_functional("dropout")
 
 
 class Dropout1d(_DropoutNd):
     """Dropout of whole channels of sequences."""
 
-    _function = staticmethod(functional.dropout1d)
+    _function = in_functional("dropout1d")
 
 
 class Dropout2d(_DropoutNd):
     """Dropout of whole channels of images."""
 
-    _function = staticmethod(functional.dropout2d)
+    _function = in_functional("dropout2d")
 
 
 class Dropout3d(_DropoutNd):
     """Dropout of whole channels of volumes."""
 
-    _function = staticmethod(functional.dropout3d)
+    _function = in_functional("dropout3d")
 
 
 class AlphaDropout(_DropoutNd):
     """Dropout that keeps the mean and variance of a SELU's output."""
 
-    _function = staticmethod(functional.alpha_dropout)
+    _function = in_functional("alpha_dropout")
 
 
 class FeatureAlphaDropout(_DropoutNd):
     """`AlphaDropout` of whole channels."""
 
-    _function = staticmethod(functional.feature_alpha_dropout)
+    _function = in_functional("feature_alpha_dropout")

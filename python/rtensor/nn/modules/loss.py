@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rtensor import Tensor
 from rtensor.nn import _reduction, functional
 from rtensor.nn.modules import _hooks
-from rtensor.nn.modules._arguments import Device, DType, Sizes, check_shape, one_of
+from rtensor.nn.modules._arguments import Device, DType, Sizes, check_shape, in_functional, one_of
 from rtensor.nn.modules._members import member
 from rtensor.nn.modules.distance import PairwiseDistance
 from rtensor.nn.modules.linear import Linear
@@ -95,19 +95,19 @@ class _PairLoss(_Loss):
 class L1Loss(_TargetLoss):
     """The absolute difference between input and target."""
 
-    _function = staticmethod(functional.l1_loss)
+    _function = in_functional("l1_loss")
 
 
 class MSELoss(_TargetLoss):
     """The squared difference between input and target."""
 
-    _function = staticmethod(functional.mse_loss)
+    _function = in_functional("mse_loss")
 
 
 class SmoothL1Loss(_TargetLoss):
     """The absolute difference, rounded off into a parabola below `beta`."""
 
-    _function = staticmethod(functional.smooth_l1_loss)
+    _function = in_functional("smooth_l1_loss")
     _options = ("beta",)
 
     def __init__(
@@ -120,7 +120,7 @@ class SmoothL1Loss(_TargetLoss):
 class HuberLoss(_TargetLoss):
     """Half the squared difference, continued as a straight line above `delta`."""
 
-    _function = staticmethod(functional.huber_loss)
+    _function = in_functional("huber_loss")
     _options = ("delta",)
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
@@ -131,7 +131,7 @@ class HuberLoss(_TargetLoss):
 class NLLLoss(_WeightedLoss):
     """The negative log-likelihood of the target classes, from log-probabilities. `weight` has one entry per class."""
 
-    _function = staticmethod(functional.nll_loss)
+    _function = in_functional("nll_loss")
     _options = ("weight", "ignore_index")
 
     def __init__(
@@ -164,7 +164,7 @@ class NLLLoss2d(NLLLoss):
 class CrossEntropyLoss(_WeightedLoss):
     """The cross entropy between logits and targets. `weight` has one entry per class."""
 
-    _function = staticmethod(functional.cross_entropy)
+    _function = in_functional("cross_entropy")
     _options = ("weight", "ignore_index", "label_smoothing")
 
     def __init__(
@@ -234,13 +234,13 @@ class LinearCrossEntropyLoss(_WeightedLoss):
 class BCELoss(_WeightedLoss):
     """The binary cross entropy between probabilities and targets."""
 
-    _function = staticmethod(functional.binary_cross_entropy)
+    _function = in_functional("binary_cross_entropy")
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
     """The binary cross entropy between logits and targets. `pos_weight` scales the positive term."""
 
-    _function = staticmethod(functional.binary_cross_entropy_with_logits)
+    _function = in_functional("binary_cross_entropy_with_logits")
     _options = ("weight", "pos_weight")
 
     def __init__(
@@ -258,7 +258,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 class KLDivLoss(_TargetLoss):
     """The Kullback-Leibler divergence, from log-probabilities. Reduction "batchmean" gives its mean per sample."""
 
-    _function = staticmethod(functional.kl_div)
+    _function = in_functional("kl_div")
     _options = ("log_target",)
     _reductions = (*_Loss._reductions, "batchmean")
 
@@ -276,7 +276,7 @@ class KLDivLoss(_TargetLoss):
 class PoissonNLLLoss(_Loss):
     """The negative log-likelihood of counts under Poisson rates, given as logarithms if `log_input`."""
 
-    _function = staticmethod(functional.poisson_nll_loss)
+    _function = in_functional("poisson_nll_loss")
     _options = ("log_input", "full", "eps")
 
     def __init__(
@@ -298,7 +298,7 @@ class PoissonNLLLoss(_Loss):
 class GaussianNLLLoss(_Loss):
     """The negative log-likelihood of targets under normal distributions of mean `input` and variance `var`."""
 
-    _function = staticmethod(functional.gaussian_nll_loss)
+    _function = in_functional("gaussian_nll_loss")
     _options = ("full", "eps")
 
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
@@ -312,7 +312,7 @@ class GaussianNLLLoss(_Loss):
 class CTCLoss(_Loss):
     """The negative log-likelihood of label sequences, summed over all their alignments with the input."""
 
-    _function = staticmethod(functional.ctc_loss)
+    _function = in_functional("ctc_loss")
     _options = ("blank", "zero_infinity")
 
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
@@ -328,13 +328,13 @@ class CTCLoss(_Loss):
 class SoftMarginLoss(_TargetLoss):
     """Computes `log1p(exp(-target * input))`, for targets of 1 and -1."""
 
-    _function = staticmethod(functional.soft_margin_loss)
+    _function = in_functional("soft_margin_loss")
 
 
 class HingeEmbeddingLoss(_TargetLoss):
     """The input where the target is 1, and its shortfall from `margin` where that is -1."""
 
-    _function = staticmethod(functional.hinge_embedding_loss)
+    _function = in_functional("hinge_embedding_loss")
     _options = ("margin",)
 
     def __init__(
@@ -347,7 +347,7 @@ class HingeEmbeddingLoss(_TargetLoss):
 class MultiMarginLoss(_WeightedLoss):
     """The hinge loss of the target class against each other class."""
 
-    _function = staticmethod(functional.multi_margin_loss)
+    _function = in_functional("multi_margin_loss")
     _options = ("weight", "p", "margin")
 
     def __init__(
@@ -374,25 +374,25 @@ class MultiLabelMarginLoss(_Loss):
 class MultiLabelSoftMarginLoss(_WeightedLoss):
     """The binary cross entropy between logits and targets, averaged over the classes."""
 
-    _function = staticmethod(functional.multilabel_soft_margin_loss)
+    _function = in_functional("multilabel_soft_margin_loss")
 
 
 class MarginRankingLoss(_PairLoss):
     """Computes `max(0, margin - target * (input1 - input2))`."""
 
-    _function = staticmethod(functional.margin_ranking_loss)
+    _function = in_functional("margin_ranking_loss")
 
 
 class CosineEmbeddingLoss(_PairLoss):
     """One minus the cosine where the target is 1, and its excess over `margin` where that is -1."""
 
-    _function = staticmethod(functional.cosine_embedding_loss)
+    _function = in_functional("cosine_embedding_loss")
 
 
 class TripletMarginLoss(_Loss):
     """How far the negative falls short of lying `margin` further from the anchor than the positive does."""
 
-    _function = staticmethod(functional.triplet_margin_loss)
+    _function = in_functional("triplet_margin_loss")
     _options = ("margin", "p", "eps", "swap")
 
     def __init__(
@@ -416,7 +416,7 @@ class TripletMarginLoss(_Loss):
 class TripletMarginWithDistanceLoss(_Loss):
     """`TripletMarginLoss` with any distance, by default the Euclidean one."""
 
-    _function = staticmethod(functional.triplet_margin_with_distance_loss)
+    _function = in_functional("triplet_margin_with_distance_loss")
     _options = ("distance_function", "margin", "swap")
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 
 from rtensor import Tensor
 from rtensor.nn import functional
-from rtensor.nn.modules._arguments import Sizes, per_dim
+from rtensor.nn.modules._arguments import Sizes, in_functional, per_dim
 from rtensor.nn.modules.module import Module
 
 __all__ = [
@@ -69,19 +69,19 @@ class _MaxPoolNd(_Pool):
 class MaxPool1d(_MaxPoolNd):
     """The greatest element of each window of sequences, and its position if `return_indices`."""
 
-    _function = staticmethod(functional.max_pool1d)
+    _function = in_functional("max_pool1d")
 
 
 class MaxPool2d(_MaxPoolNd):
     """The greatest element of each window of images, and its position if `return_indices`."""
 
-    _function = staticmethod(functional.max_pool2d)
+    _function = in_functional("max_pool2d")
 
 
 class MaxPool3d(_MaxPoolNd):
     """The greatest element of each window of volumes, and its position if `return_indices`."""
 
-    _function = staticmethod(functional.max_pool3d)
+    _function = in_functional("max_pool3d")
 
 
 class _MaxUnpoolNd(_Pool):
@@ -98,21 +98,21 @@ class MaxUnpool1d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in sequences of zeros."""
 
     _rank = 1
-    _function = staticmethod(functional.max_unpool1d)
+    _function = in_functional("max_unpool1d")
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in images of zeros."""
 
     _rank = 2
-    _function = staticmethod(functional.max_unpool2d)
+    _function = in_functional("max_unpool2d")
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts pooled maxima back at their positions, in volumes of zeros."""
 
     _rank = 3
-    _function = staticmethod(functional.max_unpool3d)
+    _function = in_functional("max_unpool3d")
 
 
 class _AvgPoolNd(_Pool):
@@ -156,13 +156,13 @@ class AvgPool1d(_AvgPoolNd):
 class AvgPool2d(_AvgPoolNd):
     """The mean of each window of images."""
 
-    _function = staticmethod(functional.avg_pool2d)
+    _function = in_functional("avg_pool2d")
 
 
 class AvgPool3d(_AvgPoolNd):
     """The mean of each window of volumes."""
 
-    _function = staticmethod(functional.avg_pool3d)
+    _function = in_functional("avg_pool3d")
 
 
 class _LPPoolNd(Module):
@@ -182,19 +182,19 @@ class _LPPoolNd(Module):
 class LPPool1d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of sequences."""
 
-    _function = staticmethod(functional.lp_pool1d)
+    _function = in_functional("lp_pool1d")
 
 
 class LPPool2d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of images."""
 
-    _function = staticmethod(functional.lp_pool2d)
+    _function = in_functional("lp_pool2d")
 
 
 class LPPool3d(_LPPoolNd):
     """Computes `sum(x ** norm_type) ** (1 / norm_type)` over each window of volumes."""
 
-    _function = staticmethod(functional.lp_pool3d)
+    _function = in_functional("lp_pool3d")
 
 
 class _AdaptivePool(Module):
@@ -222,19 +222,19 @@ class _AdaptiveAvgPoolNd(_AdaptivePool):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages sequences down to `output_size`."""
 
-    _function = staticmethod(functional.adaptive_avg_pool1d)
+    _function = in_functional("adaptive_avg_pool1d")
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages images down to `output_size`."""
 
-    _function = staticmethod(functional.adaptive_avg_pool2d)
+    _function = in_functional("adaptive_avg_pool2d")
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages volumes down to `output_size`."""
 
-    _function = staticmethod(functional.adaptive_avg_pool3d)
+    _function = in_functional("adaptive_avg_pool3d")
 
 
 class _AdaptiveMaxPoolNd(_AdaptivePool):
@@ -249,19 +249,19 @@ class _AdaptiveMaxPoolNd(_AdaptivePool):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Max pooling of sequences, with windows chosen to give `output_size`."""
 
-    _function = staticmethod(functional.adaptive_max_pool1d)
+    _function = in_functional("adaptive_max_pool1d")
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Max pooling of images, with windows chosen to give `output_size`."""
 
-    _function = staticmethod(functional.adaptive_max_pool2d)
+    _function = in_functional("adaptive_max_pool2d")
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Max pooling of volumes, with windows chosen to give `output_size`."""
 
-    _function = staticmethod(functional.adaptive_max_pool3d)
+    _function = in_functional("adaptive_max_pool3d")
 
 
 class _FractionalMaxPool(Module):
