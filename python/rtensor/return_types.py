@@ -41,11 +41,14 @@ def _define(name: str, fields: list[str]) -> type:
         named.__new__ = _taking_sequences(named.__new__)  # type: ignore[method-assign]
         named.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
         named.__repr__ = _repr  # type: ignore[method-assign]
+        named.n_fields = named.n_sequence_fields = len(fields)  # type: ignore[attr-defined]
+        named.n_unnamed_fields = 0  # type: ignore[attr-defined]
         globals().setdefault(name, named)
     known: type = globals()[name]
     return known
 
 
+@_functools.cache
 def _fields() -> dict[str, list[str]]:
     return {overload.name: overload.fields for entry in _C._table() for overload in entry.overloads if overload.fields}
 

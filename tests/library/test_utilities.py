@@ -146,3 +146,8 @@ def test_settings_of_absent_kernels_are_remembered():
     with rt.backends.nnpack.flags(enabled=True):
         assert rt.backends.nnpack.set_flags(False) == (True,)
     assert rt.cuda.amp.common.amp_definitely_not_available() is not rt.cuda.is_available()
+
+
+def test_a_named_result_counts_its_fields():
+    result = rt.ones(2).max(0)
+    assert (result.n_fields, result.n_sequence_fields, result.n_unnamed_fields) == (2, 2, 0)
