@@ -244,8 +244,8 @@ TABLE = {
     "nn.utils._per_sample_grad": Part(NO_TRANSFORMS, refused="call_for_per_sample_grads"),
     "func": Part(
         NO_TRANSFORMS,
-        refused="grad grad_and_value hessian jacfwd jacrev jvp linearize stack_module_state vjp vmap",
-        real={"rtensor.nn.utils.stateless": "functional_call"},
+        refused="grad grad_and_value hessian jacfwd jacrev jvp linearize stack_module_state vjp",
+        real={"rtensor": "vmap", "rtensor.nn.utils.stateless": "functional_call"},
     ),
     # Quantizers
     "ao.quantization": _QUANTIZER,

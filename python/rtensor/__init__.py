@@ -139,6 +139,7 @@ _LAZY_NAMES = {
     "autocast_decrement_nesting": "_autocast_switches",
     "cond": "_control_flow",
     "while_loop": "_control_flow",
+    "vmap": "_vmap",
     "get_device_module": "_any_device",
     "Event": "_any_device",
     "FatalError": "_errors",
@@ -245,6 +246,7 @@ if TYPE_CHECKING:
     from rtensor._switches import set_warn_always as set_warn_always
     from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
     from rtensor._tensor_str import set_printoptions as set_printoptions
+    from rtensor._vmap import vmap as vmap
     from rtensor.amp import GradScaler as GradScaler
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype

@@ -9,7 +9,7 @@ _WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetenso
 # What to do without each part.
 _ADVICE = {
     **dict.fromkeys(["compile", "compiler", "_dynamo", "_inductor", "jit", "fx"], _EAGER),
-    **dict.fromkeys(["func", "vmap", "autograd.forward_ad"], _TRANSFORMS),
+    **dict.fromkeys(["func", "autograd.forward_ad"], _TRANSFORMS),
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
     **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),
