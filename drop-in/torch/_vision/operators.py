@@ -7,7 +7,7 @@ from typing import Any
 
 import rtensor
 import rtensor.nn.functional as F
-from rtensor import Tensor
+from rtensor import Tensor, _ops
 from torch._vision import deformable, operator, pooling, rotated
 
 _NMS = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
@@ -56,7 +56,7 @@ def roi_align(images: Tensor, boxes: Tensor, scale: float, rows: int, columns: i
 @operator("torchvision::_roi_align_backward", f"(Tensor grad, Tensor rois, {_BINS}, {_IMAGES}, {_SAMPLES}) -> Tensor")
 def _roi_align_backward(grad: Tensor, boxes: Tensor, scale: float, rows: int, columns: int, *rest: Any) -> Tensor:
     *shape, samples, aligned = rest
-    return rtensor._roi_align_backward(grad, boxes, shape, (rows, columns), scale, samples, aligned)
+    return _ops._roi_align_backward(grad, boxes, shape, (rows, columns), scale, samples, aligned)
 
 
 @operator(
