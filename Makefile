@@ -13,10 +13,12 @@ TORCHVISION := 0.28
 PEERS_WITH_LIBRARIES := $(if $(filter .venv-peers/%,$(PEERS)),.venv-peers/libraries)
 
 # DROP_IN holds the drop-in on this checkout's build, and the pinned libraries, with no PyTorch. Beside it are one that
-# adds mpi4py, which changes what libraries import, and one that has the optimised wheel.
+# adds mpi4py, which changes what libraries import, one that adds more libraries, and one with the optimised wheel.
 DROP_IN := .venv-drop-in
 LIBRARIES := tests/drop_in/requirements.txt
+QUICK_STARTS := $(wildcard tests/drop_in/quick_starts/requirements*.txt)
 UV := .venv-uv/bin/uv
+site = $$($(1) -c 'import site; print(site.getsitepackages()[0])')
 # uv compiles no bytecode as it installs, and without any, transformers takes several times as long to import.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -30,7 +32,8 @@ CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
 .PHONY: bench bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
-.PHONY: drop-in drop-in-mpi drop-in-release check-drop-in compare-libraries compare-models
+.PHONY: drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
+.PHONY: compare-libraries compare-models compare-quick-starts
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
 demo: release
@@ -71,15 +74,18 @@ check-drop-in: drop-in
 	$(DROP_IN)/bin/pytest tests/drop_in $(ARGS)
 
 # For example: make drop-in-mpi RUN="python train.py"
-drop-in drop-in-mpi: %: develop .venv-%/installed
-	echo "$(CURDIR)/python" > "$$(.venv-$*/bin/python -c 'import site; print(site.getsitepackages()[0])')/rtensor.pth"
+drop-in drop-in-mpi drop-in-quick-starts: %: develop .venv-%/installed
+	echo "$(CURDIR)/python" > "$(call site,.venv-$*/bin/python)/rtensor.pth"
 	$(if $(RUN),PATH="$(CURDIR)/.venv-$*/bin:$$PATH" $(RUN))
 
 drop-in-release: release $(DROP_IN)-release/installed
 	$(UV) pip install --quiet --python $(DROP_IN)-release --reinstall dist/*.whl
 
 $(DROP_IN)-mpi/installed: MORE := mpi4py mpich
-$(addsuffix /installed,$(DROP_IN) $(DROP_IN)-mpi $(DROP_IN)-release): $(LIBRARIES) drop-in/pyproject.toml | $(UV)
+$(DROP_IN)-quick-starts/installed: MORE := $(addprefix --requirement=,$(QUICK_STARTS))
+$(DROP_IN)-quick-starts/installed: $(QUICK_STARTS)
+$(addprefix $(DROP_IN),$(addsuffix /installed,-mpi -quick-starts -release) /installed): \
+		$(LIBRARIES) drop-in/pyproject.toml | $(UV)
 	$(PYTHON) -m venv --clear --without-pip $(@D)
 	$(UV) pip install --quiet --python $(@D) --editable drop-in --requirement $(LIBRARIES) pytest $(MORE)
 	touch $@
@@ -126,7 +132,8 @@ dist: $(RELEASE)/bin/maturin
 	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --sdist --zig --compatibility manylinux_2_28 --out dist
 
 # Each source but a wheel costs release builds. For the wheel alone: make check-install FROM="dist/*.whl"
-FROM ?= dist/*.whl dist/*.tar.gz . git+file://$(CURDIR)
+# Older releases of pip take an extra only from a URL that has a host.
+FROM ?= dist/*.whl dist/*.tar.gz . git+file://localhost$(CURDIR)
 check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh $(FROM)
 
@@ -151,12 +158,16 @@ parity: develop $(filter .venv-peers/%,$(PEERS))
 	PYTHONPATH=python $(PEERS) -m pytest tests/parity $(ARGS)
 
 # Compares the quick starts of more libraries with PyTorch, and every model of transformers and timm.
-compare-libraries: compare-models
-	$(DROP_IN)/bin/python scripts/compare_quick_starts.py $(DROP_IN)/bin/python $(PEERS)
+compare-libraries: compare-quick-starts compare-models
+
+# PyTorch borrows these libraries. Installed beside it, some would be imported by those that `make bench` times.
+compare-quick-starts: drop-in-quick-starts $(PEERS_WITH_LIBRARIES)
+	$(PYTHON) scripts/compare_quick_starts.py $(DROP_IN)-quick-starts/bin/python \
+		"env PYTHONPATH=$(call site,$(PEERS)):$(call site,$(DROP_IN)-quick-starts/bin/python) $(PEERS)" $(ARGS)
 
 # For some: make compare-models ARGS="-k timm/resnet", or ARGS="--sample 20"
 compare-models: drop-in $(PEERS_WITH_LIBRARIES)
-	rm -f target/models.jsonl
+	mkdir -p target && rm -f target/models.jsonl
 	$(PEERS) scripts/compare_models.py record target/models.jsonl $(ARGS)
 	$(DROP_IN)/bin/python scripts/compare_models.py check target/models.jsonl $(ARGS)
 
