@@ -14,6 +14,8 @@ from torch._table import NO_EXTENSIONS
 
 # By a library's folder and name, the module that defines the same operators.
 _SUPPLIED = {
+    ("lib", "_torchaudio"): "torch._audio",
+    ("lib", "libtorchaudio"): "torch._audio",
     ("torchvision", "_C"): "torch._vision.operators",
     ("torchvision", "image"): "torch._vision.image",
 }
