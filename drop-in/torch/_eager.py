@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeVar, get_args, get_origin
 
 from rtensor import nn
+from rtensor.futures import Future
 from torch._stand_ins import refuse
 from torch._table import NO_COMPILER, NO_SCRIPT_FILES
 
@@ -124,6 +125,18 @@ def trace(func: _Value, *args: Any, **kwargs: Any) -> _Value:
 def freeze(mod: _Value, *args: Any, **kwargs: Any) -> _Value:
     """As `script`."""
     return script(mod)
+
+
+def fork(func: Callable[..., _Value], *args: Any, **kwargs: Any) -> Future[_Value]:
+    """Calls `func` at once, as PyTorch does outside TorchScript."""
+    future: Future[_Value] = Future()
+    future.set_result(func(*args, **kwargs))
+    return future
+
+
+def wait(future: Future[_Value]) -> _Value:
+    """The result of a `fork`."""
+    return future.wait()
 
 
 class TracerWarning(Warning):

@@ -112,9 +112,12 @@ TABLE = {
         enums={"CheckpointPolicy": "MUST_SAVE PREFER_SAVE MUST_RECOMPUTE PREFER_RECOMPUTE"},
     ),
     "_subclasses": Part(NO_COMPILER, classes="FakeTensor FakeTensorMode"),
-    "_subclasses.fake_tensor": Part(NO_COMPILER, no="is_fake", classes="FakeTensor FakeTensorMode"),
+    "_subclasses.fake_tensor": Part(
+        NO_COMPILER, no="is_fake", settings="unset_fake_temporarily", classes="FakeTensor FakeTensorMode"
+    ),
     "_guards": Part(ignored="active_fake_mode detect_fake_mode"),
     "_ops": Part(NO_COMPILER, classes="HigherOrderOperator"),
+    "library": Part(hints="wrap_triton", real={"rtensor.library": "triton_op=custom_op"}),
     "_custom_ops": Part(NO_COMPILER, refused="get_ctx"),
     "fx": Part(
         NO_COMPILER,
@@ -149,9 +152,14 @@ TABLE = {
         errors="Error",
         real={
             _EAGER: """Attribute ScriptModule TracerWarning annotate isinstance=is_of_type script trace freeze
-                optimize_for_inference=freeze trace_module=freeze""",
+                optimize_for_inference=freeze trace_module=freeze Future fork _fork=fork wait _wait=wait""",
             "typing": "Final",
         },
+    ),
+    "_jit_internal": Part(
+        no="is_scripting",
+        hints="export ignore unused _copy_to_script_wrapper _overload _overload_method",
+        real={"typing": "Any Dict Final List Optional Tuple Union"},
     ),
     "jit.annotations": Part(
         classes="BroadcastingList1 BroadcastingList2 BroadcastingList3", real={"typing": "Any Dict List Optional Tuple"}
@@ -216,8 +224,8 @@ TABLE = {
     ),
     "_C._functorch": Part(
         NO_TRANSFORMS,
-        no="is_batchedtensor is_functorch_wrapped_tensor",
-        answers={"maybe_current_level": None},
+        no="is_batchedtensor is_functorch_wrapped_tensor is_legacy_batchedtensor",
+        answers={"get_interpreter_stack": None, "maybe_current_level": None},
         refused="_add_batch_dim _remove_batch_dim",
     ),
     "_functorch.vmap": Part(
@@ -263,6 +271,8 @@ TABLE = {
         classes="CUDAGraph Stream StreamContext graph",
         refused="current_stream default_stream stream",
     ),
+    "cuda.amp.autocast_mode": Part(real={"rtensor.cuda.amp": "autocast custom_bwd custom_fwd"}),
+    "cuda.amp.grad_scaler": Part(real={"rtensor.cuda.amp": "GradScaler"}),
     "cuda.nvtx": Part(ignored="mark range_pop range_push", settings="range"),
     "autograd.profiler": Part("has no markers for other profilers: use torch.profiler", classes="emit_itt emit_nvtx"),
     "nested": Part(NO_NESTED, refused="as_nested_tensor nested_tensor"),
@@ -284,7 +294,7 @@ TABLE = {
     # Sharding and remote calls
     "distributed": Part(
         NO_SHARDING,
-        no="is_torchelastic_launched is_xccl_available",
+        no="is_gloo_available is_torchelastic_launched is_xccl_available",
         classes="DeviceMesh",
         refused="all_to_all_single init_device_mesh",
         real={"torch._C._distributed_c10d": _STORES},
@@ -310,7 +320,7 @@ TABLE = {
     "distributed.algorithms.join": Part("needs as many batches on each rank: use DistributedSampler", classes="Join"),
     "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),
     "distributed.rpc.api": Part(hints="_require_initialized"),
-    "_C._distributed_rpc": Part(no="_is_current_rpc_agent_set"),
+    "_C._distributed_rpc": Part(NO_RPC, no="_is_current_rpc_agent_set", classes="PyRRef"),
 }
 
 # PyTorch's second package. Only a program that has imported `torch` finds it.
@@ -326,4 +336,5 @@ SHORTCUTS = {
     "ScriptFunction": "jit",
     "ScriptModule": "jit",
     "Stream": "cuda",
+    "vmap": "func",
 }

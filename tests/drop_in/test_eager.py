@@ -107,3 +107,9 @@ def test_compile_refuses_what_it_cannot_honour():
 )
 def test_isinstance_looks_inside_containers(target, fitting, other):
     assert torch.jit.isinstance(fitting, target) and not torch.jit.isinstance(other, target)
+
+
+def test_a_fork_runs_at_once():
+    future = torch.jit.fork(torch.add, torch.ones(1), 2, alpha=3)
+    assert isinstance(future, torch.jit.Future)
+    assert torch.jit.wait(future).tolist() == [7]

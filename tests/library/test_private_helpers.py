@@ -86,3 +86,35 @@ def test_the_helpers_of_distributions():
 def test_a_tensor_and_its_view_have_different_handles():
     layer = rtensor.nn.Linear(1, 1)
     assert layer.weight._cdata == next(layer.parameters())._cdata != layer.weight.detach()._cdata
+
+
+def test_a_function_may_name_its_rule_vjp_and_save_for_forward_mode():
+    class Square(rtensor.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            ctx.save_for_forward(x + 1)
+            return x * x
+
+        @staticmethod
+        def vjp(ctx, grad):
+            return 2 * ctx.saved_variables[0] * grad
+
+    x = rtensor.tensor(3.0, requires_grad=True)
+    assert rtensor.autograd.grad(Square.apply(x), x)[0] == 6
+
+
+def test_a_queued_callback_sees_the_finished_gradients():
+    queue, seen = rtensor.autograd.Variable._execution_engine.queue_callback, []
+    x = rtensor.ones(1, requires_grad=True)
+    y = x * 2
+    y.register_hook(lambda grad: queue(lambda: queue(lambda: seen.append(x.grad.item()))))
+    y.backward()
+    assert seen == [2]
+    with pytest.raises(RuntimeError, match="outside"):
+        queue(print)
+
+
+def test_a_loader_starts_without_its_reset(monkeypatch):
+    monkeypatch.setattr(rtensor.utils.data.dataloader._BaseDataLoaderIter, "_reset", lambda *args, **kwargs: None)
+    assert [batch.tolist() for batch in rtensor.utils.data.DataLoader([1, 2, 3], 2)] == [[1, 2], [3]]

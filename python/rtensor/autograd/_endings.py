@@ -35,8 +35,10 @@ def releasing(run: Callable[_P, _T]) -> Callable[_P, _T]:
         (passes := this_thread.passes).append({})
         try:
             result = run(*args, **kwargs)
-            for completion in passes[-1].values():
-                completion()
+            while completions := passes[-1]:  # one may add others
+                passes[-1] = {}
+                for completion in completions.values():
+                    completion()
             return result
         finally:
             passes.pop()

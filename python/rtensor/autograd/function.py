@@ -44,6 +44,9 @@ class FunctionCtx:
                 raise TypeError(f"save_for_backward: expected tensors or None, got {type(tensor).__name__}")
         self._to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps nothing, since only `jvp` could read these tensors."""
+
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that `forward` changed in place. It must return them."""
         self._dirty = args
@@ -62,6 +65,8 @@ class FunctionCtx:
         if get_ident() not in self._unpacked:
             raise RuntimeError("saved_tensors: expected to be read inside backward, got a read outside it")
         return self._unpacked[get_ident()]
+
+    saved_variables = saved_tensors
 
     def _record(self, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> tuple[Any, ...]:
         # The graph takes over every tensor, so that this object makes no cycle with the outputs.
@@ -84,8 +89,9 @@ class FunctionCtx:
             )
         present = iter(saved)
         self._unpacked[get_ident()] = tuple(next(present) if is_saved else None for is_saved in self._is_saved)
+        rule = self._function.vjp if self._function.backward is Function.backward else self._function.backward
         try:
-            returned = self._function.backward(self, *grads)
+            returned = rule(self, *grads)
         finally:
             self._unpacked.pop(get_ident(), None)
         return self._checked(returned if isinstance(returned, tuple) else (returned,))
@@ -123,6 +129,16 @@ class Function:
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         """From a gradient for each output, one for each input."""
         raise NotImplementedError("a Function must define backward to be differentiated")
+
+    @staticmethod
+    def vjp(ctx: Any, *grad_outputs: Any) -> Any:
+        """Another name for `backward`. A subclass defines one of the two."""
+        raise NotImplementedError("a Function must define backward to be differentiated")
+
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """The rule for forward-mode autograd, which rtensor does not have. Nothing calls it."""
+        raise NotImplementedError("this Function does not define jvp")
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:

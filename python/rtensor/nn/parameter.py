@@ -35,6 +35,9 @@ class _Role(type):
         return mark is not None and isinstance(instance, Tensor) and bool(getattr(instance, mark, False))
 
 
+_ParameterMeta = _Role
+
+
 def _in_role(cls: Any, operation: str, data: Tensor | None, requires_grad: bool | None) -> Any:
     if data is None:
         data = rtensor.empty(0)

@@ -199,7 +199,7 @@ class _BaseDataLoaderIter(Iterator[Any]):
         self._prefetch_factor, self._persistent_workers = loader.prefetch_factor, loader.persistent_workers
         self._pin_memory = loader.pin_memory and rtensor.cuda.is_available()
         self._index_sampler = loader._index_sampler
-        _BaseDataLoaderIter._reset(self, loader, first_iter=True)
+        self._start_sampling(loader)  # not by `_reset`, which libraries replace
         # It is drawn even with no workers to seed, since PyTorch's orders follow this draw.
         self._base_seed = pool.seed if (pool := _living_pool(loader)) else draw_seed(loader.generator)
 
@@ -218,6 +218,9 @@ class _BaseDataLoaderIter(Iterator[Any]):
 
     def _reset(self, loader: DataLoader[Any], first_iter: bool = False) -> None:
         """Start again."""
+        self._start_sampling(loader)
+
+    def _start_sampling(self, loader: DataLoader[Any]) -> None:
         self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
         self._IterableDataset_len_called = loader._IterableDataset_len_called
 

@@ -3,6 +3,7 @@
 import atexit
 from importlib.util import find_spec
 
+from rtensor._utils import ExceptionWrapper as ExceptionWrapper
 from rtensor.utils.data._utils import collate, fetch, pin_memory, worker
 
 __all__ = ["collate", "fetch", "pin_memory", "worker"]
