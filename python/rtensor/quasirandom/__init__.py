@@ -77,7 +77,7 @@ class SobolEngine:
         codes, points = positions ^ (positions >> 1), self.shift.repeat(n, 1)
         for bit in range(max(end - 1, 0).bit_length()):
             points ^= ((codes >> bit) & 1) * self.sobolstate[:, bit]
-        result = (points.double() / 2**_BITS).clamp_(max=1 - rtensor.finfo(dtype).eps / 2).to(dtype)
+        result: Tensor = (points.double() / 2**_BITS).clamp_(max=1 - rtensor.finfo(dtype).eps / 2).to(dtype)
         if out is not None:
             result = out.resize_(result.shape).copy_(result)
         self.num_generated = end
