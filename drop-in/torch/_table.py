@@ -336,5 +336,4 @@ SHORTCUTS = {
     "ScriptFunction": "jit",
     "ScriptModule": "jit",
     "Stream": "cuda",
-    "vmap": "func",
 }
