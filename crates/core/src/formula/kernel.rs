@@ -15,6 +15,8 @@ const SCREENED: usize = 512;
 pub struct Kernel {
     /// Needs `len` elements of the declared dtypes behind each pointer. The output may be exactly an input.
     pub(crate) run: unsafe fn(out: *mut u8, inputs: Inputs, len: usize),
+    /// `run` for a single element behind each input but the first, which then stays in a register.
+    pub(crate) run_broadcast: Option<unsafe fn(out: *mut u8, inputs: Inputs, len: usize)>,
     pub inputs: &'static [DType],
     pub output: DType,
 }
@@ -26,6 +28,12 @@ pub trait Arguments: Copy {
     /// # Safety
     /// Each input holds more than `index` elements of its dtype.
     unsafe fn read(inputs: Inputs, index: usize) -> Self;
+
+    /// With another element of the first input.
+    ///
+    /// # Safety
+    /// As for `read`.
+    unsafe fn with_first(self, inputs: Inputs, index: usize) -> Self;
 }
 
 macro_rules! arguments {
@@ -37,6 +45,13 @@ macro_rules! arguments {
             unsafe fn read(inputs: Inputs, index: usize) -> Self {
                 // SAFETY: the caller's promise.
                 unsafe { ($(inputs[$slot].cast::<$T>().add(index).read(),)+) }
+            }
+
+            #[inline(always)]
+            unsafe fn with_first(mut self, inputs: Inputs, index: usize) -> Self {
+                // SAFETY: the caller's promise.
+                self.0 = unsafe { inputs[0].cast::<A>().add(index).read() };
+                self
             }
         }
     )+};
@@ -84,7 +99,29 @@ impl Kernel {
                 },
             )
         }
-        Kernel { run: run::<T, A, U, F>, inputs: A::DTYPES, output: U::DTYPE }
+        unsafe fn run_broadcast<A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(
+            out: *mut u8,
+            inputs: Inputs,
+            len: usize,
+        ) {
+            // SAFETY: `new` was given an `F`; the output and the first input hold `len` elements, and the rest one.
+            vectorised(
+                #[inline(always)]
+                move |isa| unsafe {
+                    let given = A::read(inputs, 0);
+                    for i in 0..len {
+                        out.cast::<U>().add(i).write(conjure::<F>()(isa, given.with_first(inputs, i)))
+                    }
+                },
+            )
+        }
+        // Other dtypes are not worth the code.
+        let run_broadcast = if const { matches!(T::DTYPE, DType::F32) && A::DTYPES.len() > 1 } {
+            Some(run_broadcast::<A, U, F> as _)
+        } else {
+            None
+        };
+        Kernel { run: run::<T, A, U, F>, run_broadcast, inputs: A::DTYPES, output: U::DTYPE }
     }
 
     /// Like [`Kernel::new`], but elements that are `rare` go to `careful`, which need not vectorise.
@@ -124,7 +161,7 @@ impl Kernel {
                 },
             )
         };
-        Kernel { run, inputs: A::DTYPES, output: U::DTYPE }
+        Kernel { run, run_broadcast: None, inputs: A::DTYPES, output: U::DTYPE }
     }
 }
 

@@ -16,7 +16,7 @@ const TICK: Duration = Duration::from_millis(500);
 const IDLE_TICKS: u64 = 3;
 /// A cache that holds less is not worth a thread.
 const SWEPT_FROM: usize = 1 << 20;
-const MOST_ITEMS: usize = 256;
+const MOST_ITEMS: usize = 4096;
 
 /// Tensors' memory. Faulting in fresh pages costs more than most kernels do.
 pub static BLOCKS: Cache<Block> = Cache::new(512 << 20);

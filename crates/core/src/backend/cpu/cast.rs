@@ -7,7 +7,7 @@ use crate::formula::{round_to_bf16, widen_bf16};
 
 pub fn kernel(from: DType, to: DType) -> Kernel {
     if from == to {
-        return with_element!(from, T => Kernel { run: copy::<T>, inputs: &[T::DTYPE], output: to });
+        return with_element!(from, T => Kernel { run: copy::<T>, run_broadcast: None, inputs: &[T::DTYPE], output: to });
     }
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = f16c::kernel(from, to) {
@@ -32,7 +32,7 @@ fn rare<S: Element, D: Element>() -> Kernel {
     } {
         // SAFETY: a kernel's caller provides `len` elements of each of its dtypes.
         let run = |out, inputs, len| unsafe { through_single([S::DTYPE, D::DTYPE], out, inputs, len) };
-        Kernel { run, inputs: const { &[S::DTYPE] }, output: D::DTYPE }
+        Kernel { run, run_broadcast: None, inputs: const { &[S::DTYPE] }, output: D::DTYPE }
     } else {
         // `u8` selects the baseline alone.
         Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>())
@@ -115,10 +115,12 @@ mod f16c {
     pub fn kernel(from: DType, to: DType) -> Option<Kernel> {
         match (from, to) {
             _ if Level::current() < Level::Avx2 => None,
-            (DType::F16, DType::F32) => Some(Kernel { run: widen, inputs: &[DType::F16], output: to }),
+            (DType::F16, DType::F32) => {
+                Some(Kernel { run: widen, run_broadcast: None, inputs: &[DType::F16], output: to })
+            }
             (DType::F32, DType::F16) => {
                 let run = if Level::current() == Level::Avx512 { narrow_by_lines } else { narrow };
-                Some(Kernel { run, inputs: &[DType::F32], output: to })
+                Some(Kernel { run, run_broadcast: None, inputs: &[DType::F32], output: to })
             }
             _ => None,
         }

@@ -178,11 +178,15 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
     for (operand, grid) in grids[..count].iter_mut().enumerate() {
         *grid = tiling.grid(operand, grid.ptr, grid.dtype);
     }
+    let is_constant_along_rows = |i: usize| grids[i].step == 0 && grids[i].dtype == kernel.inputs[i - 1];
+    let run_broadcast = kernel.run_broadcast.filter(|_| (2..count).all(is_constant_along_rows));
+    let kernel = Kernel { run_broadcast, ..kernel };
     let lies_ready = |(i, grid): (usize, &Grid)| {
         let dtype = if i == 0 { kernel.output } else { kernel.inputs[i - 1] };
-        grid.dtype == dtype
-            && grid.has_contiguous_rows(2)
-            && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
+        i > 1 && kernel.run_broadcast.is_some()
+            || grid.dtype == dtype
+                && grid.has_contiguous_rows(2)
+                && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
     };
     if numel >= 64 * TILE && tiling.plan.axis(0).size >= LONG_ROW && grids[..count].iter().enumerate().all(lies_ready) {
         tiling.enlarge();
@@ -193,7 +197,8 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
 }
 
 /// # Safety
-/// `operands`, the output first, are the origins of the operands that `tiling` was planned for.
+/// `operands`, the output first, are the origins of the operands that `tiling` was planned for. The kernel has a
+/// `run_broadcast` only if every input but the first is of its dtype, and constant along rows.
 unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: Range<usize>) {
     const STAGE_BYTES: usize = TILE * size_of::<u128>() + 320; // the odd lines keep stages out of each other's sets
     let mut scratch = Scratch::new(MAX_OPERANDS * STAGE_BYTES);
@@ -203,10 +208,15 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
     tiling.for_each(tiles, |offsets, width, height| {
         let out = operands[0].shifted(offsets[0]);
         let mut views = [out; MAX_OPERANDS];
-        let mut packed = true;
+        let broadcasts = kernel.run_broadcast.filter(|_| width >= LONG_ROW);
+        let mut packed = broadcasts.is_none();
         for (i, operand) in operands.iter().enumerate() {
             let (grid, dtype) =
                 (operand.shifted(offsets[i]), if i == 0 { kernel.output } else { kernel.inputs[i - 1] });
+            if i > 1 && broadcasts.is_some() {
+                views[i] = grid;
+                continue;
+            }
             let usable = grid.is_packed(width, height) || width >= LONG_ROW && grid.has_contiguous_rows(width);
             // The compiler's vector loop is guarded by a check that its output overlaps no input.
             let aliased = i > 0 && grid.ptr == views[0].ptr;
@@ -228,7 +238,8 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
         for row in 0..calls {
             let inputs = std::array::from_fn(|i| views[i + 1].at(0, row).ptr.cast_const());
             // SAFETY: every view has contiguous rows of the kernel's dtype, and no gaps between them if `packed`.
-            unsafe { (kernel.run)(views[0].at(0, row).ptr, inputs, len) };
+            // Those that are broadcast have an element for each row.
+            unsafe { broadcasts.unwrap_or(kernel.run)(views[0].at(0, row).ptr, inputs, len) };
         }
         if views[0].ptr != out.ptr {
             // SAFETY: the tile lies within the output.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::convolve::Problem;
 use super::runs::{self, Run, Runs};
 use super::{part, parts};
-use crate::backend::cpu::gemm::{GemmElement, Matrix, Shape, Vector, gemm};
+use crate::backend::cpu::gemm::{GemmElement, Matrix, Panels, Shape, Vector, gemm, multiply_panels};
 use crate::backend::cpu::scratch::Scratch;
 use crate::error::Result;
 use crate::parallel;
@@ -17,6 +17,11 @@ const ROWS: usize = 1024;
 /// The width of the product's widest panel. It reads a tile of that width in place, and also one that fits `L1_BYTES`.
 const PANEL_BYTES: usize = 256;
 const L1_BYTES: usize = 32 << 10;
+/// The rows and the least columns of a tile for the output, which stays in the second-level cache.
+const OUTPUT_ROWS: usize = 512;
+const OUTPUT_COLUMNS: usize = 128;
+/// Threads share one tile's output channels only in parts of at least this many, since each packs it again.
+const LEAST_OUTPUTS: usize = 24;
 /// The rows and columns of a tile for the weight, whose products run along the columns.
 const WEIGHT_ROWS: usize = 320;
 const WEIGHT_COLUMNS: usize = 256;
@@ -32,13 +37,16 @@ struct Tiling {
     channels: usize,
     blocks: usize,
     columns: usize,
+    /// The width of the panels that the columns lie in, if they are not whole rows.
+    panel: Option<usize>,
 }
 
 impl Tiling {
     fn new<T: GemmElement>(problem: &Problem<T>, rows: usize) -> Tiling {
         let channels = problem.inputs.div_ceil(problem.inputs.div_ceil((rows / problem.taps).max(1)));
         let panels = (L1_BYTES / PANEL_BYTES / (channels * problem.taps)).clamp(1, 16);
-        Tiling { channels, blocks: problem.inputs.div_ceil(channels), columns: panels * PANEL_BYTES / size_of::<T>() }
+        let (blocks, columns) = (problem.inputs.div_ceil(channels), panels * PANEL_BYTES / size_of::<T>());
+        Tiling { channels, blocks, columns, panel: None }
     }
 
     /// Runs `tasks`, each with a workspace that has room for `spare` further elements.
@@ -48,8 +56,10 @@ impl Tiling {
         (tasks, spare): (usize, usize),
         task: &(dyn Fn(&mut Workspace<V>, usize) + Sync),
     ) -> Result<()> {
-        let columns = self.columns.min(problem.images * problem.positions).next_multiple_of(V::LINE);
-        let (patches, outputs) = ((self.channels * problem.taps).saturating_mul(columns), problem.outputs * columns);
+        let columns = self.columns.min(problem.images * problem.positions).next_multiple_of(V::LINE.max(V::TILE_COLS));
+        // Packing overruns by less than a vector, into a spare row.
+        let patches = (self.channels * problem.taps + 1).saturating_mul(columns);
+        let (outputs, image) = (problem.outputs * columns, problem.groups * problem.inputs * problem.pixels);
         let bytes = patches.saturating_add(outputs + spare).saturating_mul(size_of::<V::Element>());
         let exhausted = AtomicBool::new(false);
         let run = |tasks: Range<usize>| {
@@ -57,7 +67,8 @@ impl Tiling {
             let start: *mut V::Element = scratch.ptr();
             let mut workspace = Workspace {
                 problem,
-                runs: Runs::new(&problem.window, problem.groups * problem.inputs * problem.pixels),
+                runs: Runs::new(&problem.window, image).in_panels(self.panel),
+                panel: self.panel,
                 patches: start,
                 outputs: start.wrapping_add(patches),
                 spare: start.wrapping_add(patches + outputs),
@@ -79,6 +90,7 @@ impl Tiling {
 struct Workspace<'a, V: Vector> {
     problem: &'a Problem<V::Element>,
     runs: Runs,
+    panel: Option<usize>,
     patches: *mut V::Element,
     /// Stands in for the outputs of a tile that spans several images, which are no matrix where they lie.
     outputs: *mut V::Element,
@@ -91,29 +103,32 @@ impl<V: Vector> Workspace<'_, V> {
     }
 
     /// Copies the input into the patches.
-    unsafe fn pack(&mut self, group: usize, channels: Range<usize>, tile: Range<usize>) -> Matrix<V::Element> {
+    unsafe fn pack(&mut self, group: usize, channels: Range<usize>, tile: Range<usize>) -> Panels<V::Element> {
         let (first, patches, columns) = (self.plane(group, channels.start), self.patches, tile.len());
-        let (pixels, area, step) = (self.problem.pixels, self.problem.taps * columns, self.problem.step());
-        let runs = self.runs.of(tile);
-        let is_padded = runs.iter().map(|run| run.len).sum::<usize>() < area;
-        // SAFETY: the runs lie within the planes and the tile.
+        let (pixels, taps, step) = (self.problem.pixels, self.problem.taps, self.problem.step());
+        let (is_whole, width) = (self.panel.is_none(), self.panel.unwrap_or(columns));
+        let (area, stride, runs) = (taps * width, (channels.len() * taps + 1) * width, self.runs.of(tile));
+        let is_padded = runs.iter().map(|run| run.len).sum::<usize>() < taps * columns;
+        // SAFETY: the runs lie within the planes and the tile. Each panel is written in order, so the zeros after a
+        // run fall on what is yet to be written, or on its spare row.
         unsafe {
             V::compiled(
                 #[inline(always)]
                 move || {
                     for channel in 0..channels.len() {
                         let (plane, rows) = (first.add(channel * pixels), patches.add(channel * area));
-                        if is_padded {
-                            runs::fill::<V>(rows, area, GemmElement::ZERO);
+                        for panel in 0..if is_padded { columns.div_ceil(width) } else { 0 } {
+                            runs::fill::<V>(rows.add(panel * stride), area, GemmElement::ZERO);
                         }
                         for &Run { tap, at, from, len } in runs {
-                            runs::copy::<V>(rows.add(tap * columns + at), plane.add(from), step, len);
+                            let at = if is_whole { at } else { at / V::TILE_COLS * stride + at % V::TILE_COLS };
+                            runs::copy_padded::<V>(rows.add(tap * width + at), plane.add(from), step, len);
                         }
                     }
                 },
             )
         }
-        Matrix::row_major(patches, columns)
+        Panels { first: Matrix::row_major(patches, width), stride }
     }
 
     /// Adds the patches to the input.
@@ -158,14 +173,14 @@ impl<V: Vector> Workspace<'_, V> {
     }
 
     /// Copies the stand-in, if the tile has one, to the outputs or from them.
-    unsafe fn exchange(&self, group: usize, tile: &Range<usize>, stores: bool) {
+    unsafe fn exchange(&self, group: usize, rows: Range<usize>, tile: &Range<usize>, stores: bool) {
         let (positions, mut start) = (self.problem.positions, tile.start);
         while self.spans_images(tile) && start < tile.end {
             let len = (positions - start % positions).min(tile.end - start);
             let stand_in = self.outputs(group, tile).starting_at(0, start - tile.start);
             let actual = self.outputs_from(group, start);
             let (to, from) = if stores { (actual, stand_in) } else { (stand_in, actual) };
-            for row in 0..self.problem.outputs {
+            for row in rows.clone() {
                 // SAFETY: this part of the tile is within one image.
                 unsafe { to.at(row, 0).copy_from_nonoverlapping(from.at(row, 0), len) };
             }
@@ -181,31 +196,31 @@ unsafe fn multiply<T: GemmElement>(shape: Shape, accumulate: bool, operands: [Ma
 
 pub unsafe fn output<V: Vector>(problem: &Problem<V::Element>) -> Result<()> {
     let Problem { groups, inputs, outputs, taps, .. } = *problem;
-    let (tiling, all) = (Tiling::new(problem, ROWS), problem.images * problem.positions);
+    let (tiling, all) = (Tiling::new(problem, OUTPUT_ROWS), problem.images * problem.positions);
+    let tiling = Tiling { columns: tiling.columns.max(OUTPUT_COLUMNS), panel: Some(V::TILE_COLS), ..tiling };
     // Tiles of equal size, in whole cache lines.
     let (tiles, lines) = (all.div_ceil(tiling.columns), all.div_ceil(V::LINE));
     let bound = |tile: usize| ((lines as u128 * tile as u128 / tiles as u128) as usize * V::LINE).min(all);
+    // With few tiles, each thread takes some of the output channels of all of them.
+    let (blocks, threads) = (tiles * groups, parallel::num_threads());
+    let is_few = blocks < 4 * threads && problem.work() >= parallel::PARALLEL_WORK;
+    let shares = if is_few { threads.min(outputs / LEAST_OUTPUTS).min((4 * threads).div_ceil(blocks)) } else { 1 };
+    let height = outputs.div_ceil(shares.max(1));
     // SAFETY: the caller's promise; each task has its own outputs.
-    tiling.run::<V>(problem, (tiles * groups, 0), &|workspace, task| unsafe {
-        let (tile, group) = (bound(task / groups)..bound(task / groups + 1), task % groups);
-        let (results, n) = (workspace.outputs(group, &tile), tile.len());
-        let filters = Matrix::row_major(problem.weight.at(group * outputs * inputs * taps), inputs * taps);
+    tiling.run::<V>(problem, (blocks * outputs.div_ceil(height), 0), &|workspace, task| unsafe {
+        let (rows, tile, group) = (part(outputs, height, task / blocks), task % blocks / groups, task % groups);
+        let (tile, channel) = (bound(tile)..bound(tile + 1), group * outputs + rows.start);
+        let results = workspace.outputs(group, &tile).starting_at(rows.start, 0);
+        let filters = Matrix::row_major(problem.weight.at(channel * inputs * taps), inputs * taps);
         for channels in parts(0..inputs, tiling.channels) {
-            let (first, k) = (channels.start * taps, channels.len() * taps);
-            let patches = workspace.pack(group, channels, tile.clone());
-            multiply(Shape { m: outputs, n, k }, first > 0, [results, filters.starting_at(0, first), patches]);
+            let (first, shape) =
+                (channels.start * taps, Shape { m: rows.len(), n: tile.len(), k: channels.len() * taps });
+            let bias = problem.bias.as_ref().filter(|_| channels.end == inputs).map(|bias| bias.at(channel));
+            let (operands, patches) =
+                ([results, filters.starting_at(0, first)], workspace.pack(group, channels, tile.clone()));
+            multiply_panels::<V>(shape, GemmElement::ONE, first > 0, operands, patches, bias);
         }
-        if problem.bias.is_some() {
-            V::compiled(
-                #[inline(always)]
-                move || {
-                    for row in 0..outputs {
-                        runs::shift(results.at(row, 0), n, V::splat(problem.bias(group * outputs + row)));
-                    }
-                },
-            );
-        }
-        workspace.exchange(group, &tile, true);
+        workspace.exchange(group, rows, &tile, true);
     })
 }
 
@@ -229,7 +244,7 @@ pub unsafe fn input<V: Vector>(problem: &Problem<V::Element>) -> Result<()> {
         }
         let filters = Matrix::row_major(problem.weight.at((group * inputs + channels.start) * taps * outputs), outputs);
         for tile in parts(images.start * positions..images.end * positions, tiling.columns) {
-            workspace.exchange(group, &tile, false);
+            workspace.exchange(group, 0..outputs, &tile, false);
             let (patches, given) = (Matrix::row_major(workspace.patches, tile.len()), workspace.outputs(group, &tile));
             multiply(Shape { m: channels.len() * taps, n: tile.len(), k: outputs }, false, [patches, filters, given]);
             workspace.unpack(group, channels.clone(), tile);
@@ -255,9 +270,10 @@ pub unsafe fn weight<V: Vector>(problem: &Problem<V::Element>) -> Result<()> {
         };
         for stretch in parts(problem.share(problem.images * problem.positions, share), NARROW_TILES * tiling.columns) {
             for (index, tile) in parts(stretch, tiling.columns).enumerate() {
-                workspace.exchange(group, &tile, false);
+                workspace.exchange(group, 0..outputs, &tile, false);
                 let (given, shape) = (workspace.outputs(group, &tile), Shape { m: outputs, n: rows, k: tile.len() });
-                multiply(shape, index > 0, [sums, given, workspace.pack(group, channels.clone(), tile).transposed()]);
+                let patches = workspace.pack(group, channels.clone(), tile).first;
+                multiply(shape, index > 0, [sums, given, patches.transposed()]);
             }
             for output in 0..outputs {
                 for row in 0..rows {

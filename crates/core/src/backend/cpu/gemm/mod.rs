@@ -18,7 +18,7 @@ mod x86;
 
 use crate::formula::simd::Level;
 pub use element::GemmElement;
-pub use pack::copy as copy_block;
+pub use pack::{Panels, copy as copy_block};
 pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
 
 /// Strides count elements and may have any value.
@@ -37,6 +37,7 @@ impl<T: Copy> Matrix<T> {
         Matrix { ptr: operand.ptr().cast(), row_stride: operand.strides[0], col_stride: operand.strides[1] }
     }
 
+    #[inline(always)]
     pub fn row_major(ptr: *mut T, row_stride: usize) -> Self {
         Matrix { ptr, row_stride: row_stride as isize, col_stride: 1 }
     }
@@ -51,6 +52,7 @@ impl<T: Copy> Matrix<T> {
         Matrix { ptr: self.at(row, col), ..self }
     }
 
+    #[inline(always)]
     pub fn transposed(self) -> Self {
         Matrix { ptr: self.ptr, row_stride: self.col_stride, col_stride: self.row_stride }
     }
@@ -187,15 +189,20 @@ pub fn has_paired_products() -> bool {
 /// [`gemm`] where each element of `a` and `b` is two half-precision values that follow each other along `k`.
 ///
 /// # Safety
-/// As for [`gemm`]; the shape is not empty, and [`has_paired_products`] holds. For `float16`, `a` has few rows, and
-/// the columns of `b` are contiguous.
+/// As for [`gemm`]; the shape is not empty, and the processor has AVX2. Unless the values are `bfloat16` and
+/// [`has_paired_products`] holds, `a` has few rows, and the columns of `b` are contiguous.
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn gemm_of_pairs(shape: Shape, is_bf16: bool, alpha: f32, accumulate: bool, operands: [Matrix<f32>; 3]) {
     let given = |_| operands;
     let product = Product::new(shape, 1, Update { alpha, accumulate }, &given);
     // SAFETY: the caller's promise.
     unsafe {
-        if is_bf16 { multiply::<x86::Bf16x32>(product) } else { dots::multiply::<x86::F16x32>(product.transposed()) }
+        match (has_paired_products(), is_bf16) {
+            (true, true) => multiply::<x86::Bf16x32>(product),
+            (true, false) => dots::multiply::<x86::F16x32>(product.transposed()),
+            (false, true) => dots::multiply::<x86::Bf16x16>(product.transposed()),
+            (false, false) => dots::multiply::<x86::F16x16>(product.transposed()),
+        }
     }
 }
 
@@ -222,11 +229,29 @@ pub unsafe fn multiply_in_place<V: Vector>(
     accumulate: bool,
     [c, a, b]: [Matrix<V::Element>; 3],
 ) {
-    let (update, b) = (Update { alpha, accumulate }, pack::Panels { first: b, stride: V::TILE_COLS });
+    // SAFETY: the caller's promise.
+    unsafe { multiply_panels::<V>(shape, alpha, accumulate, [c, a], Panels { first: b, stride: V::TILE_COLS }, None) }
+}
+
+/// [`multiply_in_place`] for a `b` that lies in panels. `bias` has an element to add to each row.
+///
+/// # Safety
+/// As for [`multiply_in_place`].
+#[inline]
+pub unsafe fn multiply_panels<V: Vector>(
+    shape: Shape,
+    alpha: V::Element,
+    accumulate: bool,
+    [c, a]: [Matrix<V::Element>; 2],
+    b: Panels<V::Element>,
+    bias: Option<*mut V::Element>,
+) {
+    let update = Update { alpha, accumulate };
     for (row, m) in blocks(shape.m, tile::TILE_ROWS) {
         let (shape, c, a) = (Shape { m, ..shape }, c.starting_at(row, 0), a.starting_at(row, 0));
+        let bias = bias.map(|bias| Matrix { ptr: bias.wrapping_add(row), row_stride: 1, col_stride: 0 });
         // SAFETY: the caller's promise.
-        unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b, bias: None }) }
+        unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b, bias }) }
     }
 }
 

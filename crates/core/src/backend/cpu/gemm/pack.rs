@@ -32,6 +32,10 @@ pub unsafe fn copy<V: Vector>(from: Matrix<V::Element>, to: Matrix<V::Element>, 
                     (done_rows, done_cols) = (rows - rows % V::SQUARE, cols - cols % V::SQUARE);
                     for col in (0..done_cols).step_by(V::SQUARE) {
                         for row in (0..done_rows).step_by(V::SQUARE) {
+                            // A column is too short a stream for the processor to fetch ahead by itself.
+                            if row % V::LINE == 0 {
+                                (0..V::SQUARE).for_each(|next| prefetch(from.at(row, col + V::SQUARE + next)));
+                            }
                             V::transpose(from.starting_at(row, col), to.starting_at(row, col));
                         }
                     }

@@ -129,23 +129,33 @@ vector! {
 
 /// Sums in `float32` of the products of pairs of half-precision values, which are moved as if each were a `float32`.
 macro_rules! paired {
-    ($name:ident, $add_products:ident) => {
+    ($name:ident($register:ty) like $plain:ident, $features:literal, $operations:tt) => {
         vector! {
-            $name(__m512) of f32, "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16", transpose_8x8,
-            [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps,
-                $add_products],
-            const TILE_VECTORS: usize = 4;
-            const BLOCK_BYTES: usize = 512 << 10;
+            $name($register) of f32, $features, transpose_8x8, $operations,
+            const TILE_VECTORS: usize = $plain::TILE_VECTORS;
+            const BLOCK_BYTES: usize = $plain::BLOCK_BYTES;
             methods! {
-                fn load_first(from: *const f32, count: usize) -> Self = Self(F32x16::load_first(from, count).0);
-                fn store_first(self, to: *mut f32, count: usize) = F32x16(self.0).store_first(to, count);
+                fn load_first(from: *const f32, count: usize) -> Self = Self($plain::load_first(from, count).0);
+                fn store_first(self, to: *mut f32, count: usize) = $plain(self.0).store_first(to, count);
             }
         }
     };
+    ($name:ident, 512, $add_products:ident) => {
+        paired!($name(__m512) like F32x16, "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16",
+            [_mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps,
+                $add_products]);
+    };
+    ($name:ident, 256, $add_products:ident) => {
+        paired!($name(__m256) like F32x8, "avx2,fma,f16c",
+            [_mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps,
+                $add_products]);
+    };
 }
-paired!(Bf16x32, add_bf16_products);
-// Its products land in other lanes than their pairs, so it serves only dot products.
-paired!(F16x32, add_f16_products);
+paired!(Bf16x32, 512, add_bf16_products);
+paired!(Bf16x16, 256, add_bf16x16_products);
+// The products of these land in other lanes than their pairs, so they serve only dot products.
+paired!(F16x32, 512, add_f16_products);
+paired!(F16x16, 256, add_f16x16_products);
 
 #[inline(always)]
 fn first_bits(count: usize) -> u16 {
@@ -168,6 +178,27 @@ methods! {
     fn add_f16_products(a: __m512, b: __m512, sums: __m512) -> __m512 = {
         let (a, b) = (widened_halves(a), widened_halves(b));
         _mm512_fmadd_ps(a[1], b[1], _mm512_fmadd_ps(a[0], b[0], sums))
+    };
+
+    fn widened_bf16x16(pairs: __m256) -> [__m256; 2] = {
+        let words = _mm256_castps_si256(pairs);
+        let (even, odd) = (_mm256_slli_epi32::<16>(words), _mm256_and_si256(words, _mm256_set1_epi32(-1 << 16)));
+        [_mm256_castsi256_ps(even), _mm256_castsi256_ps(odd)]
+    };
+
+    fn add_bf16x16_products(a: __m256, b: __m256, sums: __m256) -> __m256 = {
+        let (a, b) = (widened_bf16x16(a), widened_bf16x16(b));
+        _mm256_fmadd_ps(a[1], b[1], _mm256_fmadd_ps(a[0], b[0], sums))
+    };
+
+    fn widened_f16x16(pairs: __m256) -> [__m256; 2] = {
+        let words = _mm256_castps_si256(pairs);
+        [_mm256_cvtph_ps(_mm256_castsi256_si128(words)), _mm256_cvtph_ps(_mm256_extracti128_si256::<1>(words))]
+    };
+
+    fn add_f16x16_products(a: __m256, b: __m256, sums: __m256) -> __m256 = {
+        let (a, b) = (widened_f16x16(a), widened_f16x16(b));
+        _mm256_fmadd_ps(a[1], b[1], _mm256_fmadd_ps(a[0], b[0], sums))
     };
 
     fn marked_words(window: Window) -> __m256i =

@@ -35,7 +35,7 @@ enum Method {
     Streamed,
     /// `Streamed`, for `out.T = b.T @ a.T`.
     StreamedTransposed,
-    /// The processor multiplies half precision itself.
+    /// Half precision is multiplied as it is, or widened in registers.
     #[cfg(target_arch = "x86_64")]
     Pairs,
 }

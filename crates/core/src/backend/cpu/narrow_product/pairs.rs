@@ -1,4 +1,4 @@
-//! Products on processors that multiply pairs of half-precision values, which are neighbours in the sum.
+//! Products that read half precision as it lies, in pairs of values which are neighbours in the sum.
 
 use super::{FEW_ROWS, Stage};
 use crate::backend::Source;
@@ -7,15 +7,15 @@ use crate::backend::cpu::map::map;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::Kernel;
+use crate::formula::simd::Level;
 use crate::geometry::Geometry;
 use crate::strided::Snapshot;
 
 pub fn suits(rows: usize, b: &Snapshot) -> bool {
-    has_paired_products()
-        && match b.dtype() {
-            DType::BF16 => rows > FEW_ROWS || is_paired(b, 0),
-            _ => rows <= 4 && is_paired(b, 0),
-        }
+    match b.dtype() {
+        DType::BF16 if has_paired_products() => rows > FEW_ROWS || is_paired(b, 0),
+        _ => Level::current() > Level::Baseline && rows <= 4 && is_paired(b, 0),
+    }
 }
 
 /// The bytes that an element takes in a stage, for a factor that is summed along `dim`.
