@@ -178,6 +178,13 @@ def test_each_device_has_its_own_stream(devices):
     assert draw(devices[0]) == alone
 
 
+def test_the_default_generators_are_those_that_operators_use():
+    assert len(cuda.default_generators) == cuda.device_count()
+    cuda.default_generators[0].manual_seed(7)
+    assert cuda.initial_seed() == 7
+    assert draw() == draw(generator=torch.Generator("cuda").manual_seed(7))
+
+
 def test_a_saved_state_repeats():
     state, states, values = cuda.get_rng_state(), cuda.get_rng_state_all(), draw()
     cuda.set_rng_state(state)

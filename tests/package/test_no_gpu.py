@@ -43,6 +43,7 @@ def test_a_module_that_cannot_move_stays_usable():
 @without_gpu
 def test_questions_have_answers():
     assert (torch.cuda.device_count(), torch.cuda.is_bf16_supported(), torch.cuda.get_rng_state_all()) == (0, False, [])
+    assert (len(torch.cuda.default_generators), torch.cuda.random.get_rng_state_all()) == (0, [])
     assert not torch.ones(2).pin_memory().is_pinned()
 
 

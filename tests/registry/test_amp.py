@@ -100,3 +100,10 @@ def test_a_shared_copy_is_never_stale(double):
         first = F.linear(x, weight)
         double(weight)
         assert (first.item(), F.linear(x, weight).item()) == (1, 2)
+
+
+def test_casting_arguments_as_autocast_would():
+    args = (X, [X.double(), X.long()], None)
+    lowered, (double, integer), nothing = torch.amp.autocast_mode._cast(args, "cpu", torch.bfloat16)
+    assert torch.equal(lowered, X.bfloat16()) and lowered.dtype is torch.bfloat16
+    assert (double.dtype, integer.dtype, nothing) == (torch.float64, torch.int64, None)

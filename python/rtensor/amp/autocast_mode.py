@@ -88,7 +88,7 @@ class autocast(ContextDecorator):
         self._outer = self._outer[:-1]
 
 
-def cast_floats(tree: Any, device_type: str, dtype: _C.dtype) -> Any:
+def _cast(tree: Any, device_type: str, dtype: _C.dtype) -> Any:
     """Convert the tensors that `autocast` may: those on that type of device, and narrower than float64."""
 
     def cast(leaf: Any) -> Any:
@@ -113,7 +113,7 @@ def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_
         if not is_on or cast_inputs is None:
             return fwd(ctx, *args, **kwargs)
         with autocast(device_type, enabled=False):
-            args, kwargs = cast_floats((args, kwargs), device_type, cast_inputs)
+            args, kwargs = _cast((args, kwargs), device_type, cast_inputs)
             return fwd(ctx, *args, **kwargs)
 
     return forward

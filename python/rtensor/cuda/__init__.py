@@ -4,10 +4,11 @@
 from rtensor import _public
 from rtensor._C import OutOfMemoryError as OutOfMemoryError
 from rtensor.cuda import amp as amp
+from rtensor.cuda import random as random
 from rtensor.cuda._devices import *
 from rtensor.cuda._legacy import *
 from rtensor.cuda._memory import *
-from rtensor.cuda._random import *
+from rtensor.cuda.random import *
 from rtensor.cuda.streams import *
 
 _public.publish(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.amp.autocast_mode import cast_floats
+from rtensor.amp.autocast_mode import _cast
 from rtensor.autograd import Function
 from rtensor.library._operators import OpOverload
 from rtensor.library._schema import Schema
@@ -57,7 +57,7 @@ class Defined(OpOverload):
         if rtensor.is_autocast_enabled(device) and (lowering := self._find(f"Autocast{backend}")):
             with rtensor.autocast(device, enabled=False):
                 if isinstance(lowering, rtensor.dtype):
-                    return self._run(cast_floats(bound, device, lowering))
+                    return self._run(_cast(bound, device, lowering))
                 return lowering(*bound[0], **bound[1])
         recorder = self._find(f"Autograd{backend}", "Autograd")
         is_recorded = rtensor.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)

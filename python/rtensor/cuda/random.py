@@ -1,11 +1,12 @@
 """The generators that operators use on GPUs when they are given none. Seeding needs no GPU."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rtensor._C import Generator, Tensor, _cuda_generator, _Gpu, _seed_gpus
 from rtensor.cuda._devices import Device, device_count
 
 __all__ = [
+    "default_generators",
     "get_rng_state",
     "get_rng_state_all",
     "initial_seed",
@@ -16,6 +17,22 @@ __all__ = [
     "set_rng_state",
     "set_rng_state_all",
 ]
+
+
+class _Generators:
+    """The generator of each GPU, by index. The driver is loaded only when this is used."""
+
+    def __len__(self) -> int:
+        return device_count()
+
+    def __getitem__(self, index: int) -> Generator:
+        return tuple(self)[index]
+
+    def __iter__(self) -> Iterator[Generator]:
+        return (_cuda_generator("default_generators", index) for index in range(device_count()))
+
+
+default_generators = _Generators()
 
 
 def manual_seed(seed: int) -> None:
@@ -54,7 +71,7 @@ def get_rng_state(device: Device = "cuda") -> Tensor:
 
 def get_rng_state_all() -> list[Tensor]:
     """`get_rng_state` of every GPU."""
-    return [_cuda_generator("get_rng_state_all", index).get_state() for index in range(device_count())]
+    return [generator.get_state() for generator in default_generators]
 
 
 def set_rng_state(new_state: Tensor, device: Device = "cuda") -> None:
