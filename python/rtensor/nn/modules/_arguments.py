@@ -28,15 +28,15 @@ def new_parameter(shape: Sequence[int], device: Device, dtype: DType) -> Paramet
     return Parameter(rtensor.empty(shape, device=device, dtype=dtype))
 
 
-def hand_down_init(base: type) -> None:
+def hand_down_init(base: type[Any]) -> None:
     """Moves a shared constructor to the classes that inherit it directly.
 
     Code that replaces a layer's constructor calls `super(Layer, self).__init__`, and expects that of PyTorch's base.
     """
     for layer in base.__subclasses__():
         if "__init__" not in vars(layer):
-            layer.__init__ = vars(base)["__init__"]  # type: ignore[misc]
-    del base.__init__  # type: ignore[misc]
+            layer.__init__ = vars(base)["__init__"]
+    del base.__init__
 
 
 def one_of(owner: object, name: str, value: _T, choices: Collection[_T]) -> _T:
