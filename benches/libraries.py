@@ -7,6 +7,7 @@ suspended. A workload whose result differs from PyTorch's counts as failed.
 
 import argparse
 import json
+import os
 import re
 import resource
 import signal
@@ -18,7 +19,11 @@ import time
 import numpy as np
 
 MINILM, SMOLLM = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-FIRST_EMBEDDING = f"from sentence_transformers import SentenceTransformer as S; S({MINILM!r}).encode('hello')"
+FIRST_EMBEDDING = f"""
+from sentence_transformers import SentenceTransformer
+SentenceTransformer({MINILM!r}).encode("hello")
+print(__import__("time").monotonic())
+"""
 WORDS = "the a cat dog bird sat ran flew on under over mat tree house quickly slowly yesterday garden window".split()
 
 
@@ -133,10 +138,12 @@ def measure(pythons, name, rounds):
     return [min(run[0] for run in side[1:]) for side in runs], [side[-1][1] for side in runs], agree
 
 
-def start_up(python):
-    start = time.perf_counter()
-    subprocess.run([python, "-c", FIRST_EMBEDDING], check=True, capture_output=True)
-    return time.perf_counter() - start
+def start_up(python, offline=True):
+    """Offline, the hub's answers about a cached model take no time, and they are neither engine's."""
+    env, start = os.environ | {"HF_HUB_OFFLINE": str(int(offline))}, time.monotonic()
+    return (
+        float(subprocess.run([python, "-c", FIRST_EMBEDDING], check=True, capture_output=True, env=env).stdout) - start
+    )
 
 
 def main():
@@ -163,6 +170,7 @@ def main():
     if ratios:
         print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}, {faults} failed")
     if re.search(options.k, name := "Process start to first embedding"):
+        start_up(options.ours, offline=False)  # fetches the model
         ours, theirs = np.min([[start_up(python) for python in pythons] for _ in range(options.rounds)], axis=0)
         print(f"{name:38}{ours * 1e3:7.0f} ms{theirs * 1e3:7.0f} ms{ours / theirs:7.2f}")
     return 1 if faults else 0

@@ -7,6 +7,7 @@ from processes import extra_bytes, output_of
 
 SHAPES = {
     "one row": ((1, 9000), (9000, 300)),
+    "three rows, in pairs": ((3, 1038), (1038, 131)),
     "few rows": ((7, 2500), (2500, 130)),
     "few rows, wide": ((32, 40), (40, 70_001)),
     "few rows, deep": ((5, 17_000), (17_000, 1030)),

@@ -12,6 +12,8 @@ from samples.nn.pool import max_pool
 LARGE = [
     ((3, 130, 9, 11), (20, 130, 3, 3), 1, 1, 1),  # several blocks of channels, and tiles that span images
     ((2, 3, 75, 131), (17, 3, 7, 7), 2, 3, 1),
+    ((1, 70, 7, 7), (101, 70, 3, 3), 2, 1, 1),  # one tile, whose output channels the threads share
+    ((3, 600, 7, 7), (100, 300, 1, 1), 1, 0, 2),
     ((70, 6, 3, 2), (4, 3, 2, 2), 1, 0, 2),
     ((1, 4, 120, 90), (2, 4, 1, 1), 1, 0, 1),
     ((2, 5, 70, 67), (5, 1, 3, 3), 1, 1, 5),

@@ -20,3 +20,13 @@ def test_the_median_of_nothing(median):
     for dtype in torch.int64, torch.uint8, torch.bool:
         with pytest.raises(RuntimeError, match="at least one element"):
             median(torch.empty(2, 0, dtype=dtype))
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_searching_for_values_that_are_in_order(right):
+    """Each is first tried at the place of the one before, also from one row to the next."""
+    edges = torch.tensor([[0, 5, 5, 30], [-9, -8, 70, 80], [1, 1, 1, 1]])
+    values = torch.arange(-20, 100).repeat(3, 1)
+    values[1] = values[1].flip(0)
+    precede = edges[:, None] <= values[..., None] if right else edges[:, None] < values[..., None]
+    assert torch.equal(torch.searchsorted(edges, values, right=right), precede.sum(-1))
