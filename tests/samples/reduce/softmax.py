@@ -30,6 +30,13 @@ SAMPLES = [
     Sample("log_softmax", with_dim(), log_softmax, FLOAT),
     Sample("_log_softmax", lambda d: (x := d.tensor(1), d.dim(x), False), log_softmax, FLOAT),
     Sample(
+        "_softmax_backward_data",
+        lambda d: (x := d.tensor(1, domain=PROBABILITY), x, d.dim(x), TESTED),
+        lambda grad, output, dim, _: output * (grad - (grad * output).sum(dim, keepdims=True)),
+        FLOAT,
+        slack=2,
+    ),
+    Sample(
         "_log_softmax_backward_data",
         lambda d: (x := d.tensor(1, domain=PROBABILITY), x, d.dim(x), TESTED),
         log_softmax_backward,

@@ -32,9 +32,26 @@ impl Tensor {
         let values = self.to_dtype(dtype.unwrap_or(self.dtype()))?;
         let result = values.normalised(Softmax::Plain, dim, values.dtype())?;
         record("softmax", &[(&values).into()], &[OUTPUT], result, move |context, _| {
-            let (grad, result) = (context.grad().to_dtype(context.grad().dtype().computed())?, context.output()?);
-            grad.sub(&grad.mul(&result)?.sum(&[dim], true, None)?)?.mul(&result)
+            context.grad().softmax_backward(&context.output()?, dim)
         })
+    }
+
+    /// The gradient of the input of `softmax`, from this gradient of its `output`. Half precision is left widened.
+    pub fn softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
+        self.check_gradient_of(output)?;
+        let grad = self.to_dtype(self.dtype().computed())?;
+        grad.sub(&grad.mul(output)?.sum(&[dim], true, None)?)?.mul(output)
+    }
+
+    fn check_gradient_of(&self, output: &Tensor) -> Result<()> {
+        ensure!(
+            self.sizes() == output.sizes(),
+            Runtime,
+            "expected a gradient of shape {:?}, got {:?}",
+            output.sizes(),
+            self.sizes()
+        );
+        Ok(())
     }
 
     pub fn log_softmax(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
@@ -47,13 +64,7 @@ impl Tensor {
 
     /// The gradient of the input of `log_softmax`, from this gradient of its `output`.
     pub fn log_softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
-        ensure!(
-            self.sizes() == output.sizes(),
-            Runtime,
-            "expected a gradient of shape {:?}, got {:?}",
-            output.sizes(),
-            self.sizes()
-        );
+        self.check_gradient_of(output)?;
         let (dtype, compute) = (self.dtype(), self.dtype().computed());
         let total = self.sum(&[dim], true, Some(compute))?;
         self.addcmul(&output.to_dtype(compute)?.exp()?, &total, -1)?.to_dtype(dtype)

@@ -34,6 +34,9 @@ ops! {
             input.dtype());
         input.log_softmax(dim, half_to_float.then_some(DType::F32))
     };
+    /// The gradient of the input of `softmax`.
+    _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: i64, input_dtype: DType) [Function, Out]
+        => grad_output.softmax_backward(output, dim)?.to_dtype(input_dtype);
     /// The gradient of the input of `log_softmax`.
     _log_softmax_backward_data(grad_output: Tensor, output: Tensor, dim: i64, input_dtype: DType) [Function, Out]
         => grad_output.log_softmax_backward(output, dim)?.to_dtype(input_dtype);
