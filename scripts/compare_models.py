@@ -32,7 +32,7 @@ import transformers
 from tiny_models import Recipe, torch
 
 # Every recipe is tried under the first limit. Only a few of those that exceed it are worth a try under the second.
-PARAMETER_LIMITS = (6_000_000, 100_000_000)
+PARAMETER_LIMITS = (6_000_000, 140_000_000)
 MEMORY_LIMIT = 8 << 30
 CPU_SECONDS = 30
 QUICK_SECONDS = 0.15
