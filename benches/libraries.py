@@ -24,14 +24,14 @@ from sentence_transformers import SentenceTransformer
 SentenceTransformer({MINILM!r}).encode("hello")
 print(__import__("time").monotonic())
 """
-WORDS = "the a cat dog bird sat ran flew on under over mat tree house quickly slowly yesterday garden window".split()
+WORDS = "the a cat dog bird sat ran flew on under over mat tree house quickly slowly yesterday garden window"
 
 
 def embedding():
     from sentence_transformers import SentenceTransformer
 
     model, rng = SentenceTransformer(MINILM, device="cpu"), np.random.default_rng(0)
-    sentences = [" ".join(rng.choice(WORDS, rng.integers(5, 30))) for _ in range(128)]
+    sentences = [" ".join(rng.choice(WORDS.split(), rng.integers(5, 30))) for _ in range(128)]
     return lambda: model.encode(sentences)[:, 0]
 
 

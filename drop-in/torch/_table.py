@@ -14,7 +14,7 @@ NO_SCRIPT_FILES = (
 )
 NO_EXPORT = "cannot export a model: save its state_dict(), and export that with PyTorch"
 NO_EXTENSIONS = "cannot run an extension that links to libtorch: write the operator with torch.library.custom_op"
-NO_TRANSFORMS = "has no function transforms or forward-mode autograd: use torch.autograd.functional"
+NO_TRANSFORMS = "has no dual or batched tensors: use the transforms of torch.func"
 NO_DISPATCHER = "has no dispatcher to extend: use __torch_function__"
 NO_SHARDING = "does not shard models: use DistributedDataParallel"
 NO_RPC = "has no remote procedure calls: use the collectives of torch.distributed"
@@ -108,6 +108,7 @@ TABLE = {
     "_inductor.config": Part(settings="patch"),
     "utils.checkpoint": Part(
         NO_DISPATCHER,
+        settings="set_checkpoint_debug_enabled set_checkpoint_early_stop",
         refused="create_selective_checkpoint_contexts",
         enums={"CheckpointPolicy": "MUST_SAVE PREFER_SAVE MUST_RECOMPUTE PREFER_RECOMPUTE"},
     ),
@@ -250,11 +251,6 @@ TABLE = {
     ),
     "autograd.forward_ad": Part(NO_TRANSFORMS, refused="dual_level make_dual", real={"torch._tangents": "unpack_dual"}),
     "nn.utils._per_sample_grad": Part(NO_TRANSFORMS, refused="call_for_per_sample_grads"),
-    "func": Part(
-        NO_TRANSFORMS,
-        refused="grad grad_and_value hessian jacfwd jacrev jvp linearize stack_module_state vjp",
-        real={"rtensor": "vmap", "rtensor.nn.utils.stateless": "functional_call"},
-    ),
     # Quantizers
     "ao.quantization": _QUANTIZER,
     "ao.quantization.stubs": _QUANTIZER,
@@ -301,6 +297,9 @@ TABLE = {
     ),
     "distributed.distributed_c10d": Part(no="is_xccl_available"),
     "_C._distributed_c10d": Part(NO_STORES, classes=_STORES),
+    "nn.parallel": Part(
+        "has no copies of a module to call in threads: use DataParallel", refused="parallel_apply replicate"
+    ),
     "distributed.device_mesh": Part(NO_SHARDING, classes="DeviceMesh", refused="init_device_mesh"),
     "distributed.tensor": _DTENSOR,
     "distributed._tensor": _DTENSOR,
@@ -327,7 +326,8 @@ TABLE = {
 FUNCTORCH = Part(
     NO_TRANSFORMS,
     classes="FunctionalModule FunctionalModuleWithBuffers",
-    refused="grad jacfwd jacrev make_functional make_functional_with_buffers vmap",
+    refused="make_functional make_functional_with_buffers",
+    real={"rtensor.func": "grad grad_and_value hessian jacfwd jacrev jvp vjp vmap"},
 )
 
 # The package offers these too, each from a module above.

@@ -49,6 +49,7 @@ _SUBMODULES = (
     "distributions",
     "fft",
     "functional",
+    "func",
     "futures",
     "hub",
     "library",
@@ -139,7 +140,7 @@ _LAZY_NAMES = {
     "autocast_decrement_nesting": "_autocast_switches",
     "cond": "_control_flow",
     "while_loop": "_control_flow",
-    "vmap": "_vmap",
+    "vmap": "func",
     "get_device_module": "_any_device",
     "Event": "_any_device",
     "FatalError": "_errors",
@@ -165,6 +166,7 @@ if TYPE_CHECKING:
     from rtensor import distributed as distributed
     from rtensor import distributions as distributions
     from rtensor import fft as fft
+    from rtensor import func as func
     from rtensor import functional as functional
     from rtensor import futures as futures
     from rtensor import hub as hub
@@ -246,11 +248,11 @@ if TYPE_CHECKING:
     from rtensor._switches import set_warn_always as set_warn_always
     from rtensor._switches import use_deterministic_algorithms as use_deterministic_algorithms
     from rtensor._tensor_str import set_printoptions as set_printoptions
-    from rtensor._vmap import vmap as vmap
     from rtensor.amp import GradScaler as GradScaler
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
+    from rtensor.func import vmap as vmap
     from rtensor.futures import Future as Future
     from rtensor.random import thread_safe_generator as thread_safe_generator
     from rtensor.serialization import PyTorchFileReader as PyTorchFileReader

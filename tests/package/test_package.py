@@ -6,7 +6,7 @@ import rtensor as torch
 from processes import output_of
 
 
-@pytest.mark.parametrize("part", ["compile", "jit", "func", "onnx", "utils.cpp_extension"])
+@pytest.mark.parametrize("part", ["compile", "jit", "onnx", "utils.cpp_extension"])
 @pytest.mark.parametrize(
     ("statement", "error"),
     [("{0}.{1}", AttributeError), ("import {0}.{1}.more", ModuleNotFoundError), ("from {0} import {1}", ImportError)],

@@ -138,7 +138,7 @@ def _refuse(operation: str, **checks: bool) -> None:
     for name, is_wanted in checks.items():
         if is_wanted:
             raise NotImplementedError(
-                f"{operation}: expected {name}=False, as there is no vmap or forward mode, got True"
+                f"{operation}: expected {name}=False, as there are no batched or dual tensors, got True"
             )
 
 

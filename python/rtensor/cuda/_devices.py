@@ -8,6 +8,7 @@ __all__ = [
     "current_device",
     "device",
     "device_count",
+    "device_of",
     "get_device_capability",
     "get_device_name",
     "get_device_properties",
@@ -82,6 +83,13 @@ class device:
     def __exit__(self, *exception: object) -> None:
         if self._chosen is not None:
             _C._swap_current_gpu(self._displaced.pop())
+
+
+class device_of(device):
+    """A context in which "cuda" means the GPU of a tensor, if it is on one."""
+
+    def __init__(self, obj: _C.Tensor) -> None:
+        super().__init__(obj.device if obj.is_cuda else None)
 
 
 def get_device_name(device: Device = None) -> str:

@@ -16,7 +16,10 @@ else:
 
     def __getattr__(name: str) -> object:
         if name in __all__ or name in _OTHERS:
-            return import_module(f"{__name__}.{name}")
+            try:
+                return import_module(f"{__name__}.{name}")
+            except ImportError as error:  # so that `hasattr` answers
+                raise AttributeError(str(error)) from error
         raise _absent.no_attribute(__name__, name)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial, reduce
@@ -11,7 +12,15 @@ import rtensor
 from rtensor.utils._pytree import tree_leaves
 from rtensor.utils._segment import Context, Segment
 
-__all__ = ["checkpoint", "checkpoint_sequential", "get_device_states", "noop_context_fn", "set_device_states"]
+__all__ = [
+    "check_backward_validity",
+    "checkpoint",
+    "checkpoint_sequential",
+    "detach_variable",
+    "get_device_states",
+    "noop_context_fn",
+    "set_device_states",
+]
 
 
 def noop_context_fn() -> tuple[Context, Context]:
@@ -33,6 +42,17 @@ def set_device_states(
         raise ValueError(f"set_device_states: expected the device type 'cuda', got {device_type!r}")
     for device, state in zip(devices, states, strict=True):
         rtensor.cuda.set_rng_state(state, device)
+
+
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`inputs`, with a new leaf in place of each tensor, for a checkpoint of your own."""
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, rtensor.Tensor) else x for x in inputs)
+
+
+def check_backward_validity(inputs: Iterable[Any]) -> None:
+    """Warn if no tensor among `inputs` requires grad, since a `Function` of them then has no backward pass."""
+    if not any(isinstance(x, rtensor.Tensor) and x.requires_grad for x in inputs):
+        warnings.warn("check_backward_validity: no input requires grad, so the gradients will be None", stacklevel=2)
 
 
 def checkpoint(

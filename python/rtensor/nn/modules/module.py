@@ -120,6 +120,8 @@ class Module(Hookable):
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
+    _call_impl = __call__
+
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
         if "_parameters" in state and name in (members := state["_parameters"]):

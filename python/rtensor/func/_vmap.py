@@ -61,7 +61,7 @@ def vmap(
     """A function that calls `func` on each slice of a batch in turn, and stacks the results.
 
     Args:
-        in_dims: The dimension to slice in each positional argument, or None to pass it whole. Keywords are passed whole.
+        in_dims: The dimension to slice in each positional argument, or None to pass it whole, as keywords are.
         out_dims: Where the batch goes in each result.
         randomness: Whether the calls draw the "same" numbers from the default generators, or "different" ones. With
             "error" they may draw none.
