@@ -66,6 +66,12 @@ def test_products_with_vectors():
     assert_close(func.jvp(lambda z: z * z.conj() + z**2, (z,), (1j * z,))[1], 2j * z * z)
 
 
+def test_a_result_may_hold_indices():
+    x, v = f64(4), f64(4)
+    (_, order), tangents = func.jvp(lambda x: tuple(x.sort()), (x,), (v,))
+    assert_close(tangents, (v[order], 0 * order))
+
+
 def test_an_ensemble():
     models, x = [nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2)).eval() for _ in range(3)], rtensor.randn(4, 3)
     state = func.stack_module_state(models)

@@ -19,12 +19,17 @@ def _recording() -> Iterator[None]:
         yield
 
 
+def _is_inexact(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def _flatten(operation: str, role: str, tree: Any) -> tuple[list[Tensor], TreeSpec]:
     leaves, structure = tree_flatten(tree)
     for leaf in leaves or [None]:
-        if not (isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex())):
-            got = leaf.dtype if isinstance(leaf, Tensor) else type(leaf).__name__
-            raise RuntimeError(f"{operation}: expected floating-point or complex Tensors as the {role}, got {got}")
+        if not isinstance(leaf, Tensor):
+            raise RuntimeError(f"{operation}: expected Tensors as the {role}, got {type(leaf).__name__}")
+        if role == "inputs" and not _is_inexact(leaf):
+            raise RuntimeError(f"{operation}: expected floating-point or complex inputs, got {leaf.dtype}")
     return leaves, structure
 
 
@@ -46,11 +51,12 @@ def _nodes(tensors: Sequence[Tensor], ends: Sequence[Tensor] = ()) -> Iterator[N
 def _pull(outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Tensor], record: bool) -> list[Tensor]:
     """Zeros stand for the gradient of an input that nothing depends on."""
     live = [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if output.requires_grad]
-    found: Sequence[Tensor | None] = [None] * len(inputs)
-    if live:
+    variables, found = [input for input in inputs if input.requires_grad], {}
+    if live and variables:
         roots, gradients = zip(*live, strict=True)
-        found = autograd.grad(roots, inputs, gradients, retain_graph=True, create_graph=record, allow_unused=True)
-    return [rtensor.zeros_like(input) if got is None else got for got, input in zip(found, inputs, strict=True)]
+        passed = autograd.grad(roots, variables, gradients, retain_graph=True, create_graph=record, allow_unused=True)
+        found = {id(input): got for input, got in zip(variables, passed, strict=True) if got is not None}
+    return [found[id(input)] if id(input) in found else rtensor.zeros_like(input) for input in inputs]
 
 
 class Recording:
@@ -101,7 +107,8 @@ class Recording:
                         raise NotImplementedError(
                             f"{self._operation}: expected built-in operators, got the custom {node.name()}; use vjp"
                         )
-                probes = [rtensor.zeros_like(output, requires_grad=True) for output in self.outputs]
+                # Not zeros, where a rule that splits a gradient by its sign has a kink.
+                probes = [rtensor.ones_like(output, requires_grad=_is_inexact(output)) for output in self.outputs]
                 self._transposed = _pull(self.outputs, self.inputs, probes, True), probes
         return _pull(*self._transposed, seeds, self._records(seeds))
 
