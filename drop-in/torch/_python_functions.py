@@ -45,7 +45,7 @@ class _Described:
 
         wanted = self._native.__name__, "function", self._module
         entry = next(each for each in _C._table() if (each.name, each.form, each.module) == wanted)
-        return Signature(list(map(described, max((overload.params for overload in entry.overloads), key=len))))
+        return Signature(list(map(described, max(entry.overloads, key=lambda overload: len(overload.params)).params)))
 
 
 def _in_python(native: Callable[..., Any], module: str) -> Callable[..., Any]:
