@@ -81,6 +81,9 @@ drop-in drop-in-mpi drop-in-quick-starts: %: develop .venv-%/installed
 drop-in-release: release $(DROP_IN)-release/installed
 	$(UV) pip install --quiet --python $(DROP_IN)-release --reinstall dist/*.whl
 
+# Timings compare engines, so both sides get one interpreter: builds of CPython differ by a third.
+$(DROP_IN)-release/installed: private PYTHON := $(PEERS)
+$(DROP_IN)-release/installed: | $(filter .venv-peers/%,$(PEERS))
 $(DROP_IN)-mpi/installed: MORE := mpi4py mpich
 $(DROP_IN)-quick-starts/installed: MORE := $(addprefix --requirement=,$(QUICK_STARTS))
 $(DROP_IN)-quick-starts/installed: $(QUICK_STARTS)
