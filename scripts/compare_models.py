@@ -239,7 +239,7 @@ def differences(expected: Digests, actual: Digests) -> Iterator[str]:
         return
     # A gradient that is 0 in theory, such as that of a key's bias, holds rounding errors of the others' size.
     sizes = [value[2] for name, value in expected.items() if name.startswith("gradient") and len(value) > 2]
-    floor = 1e-3 * max(sizes, default=0)
+    floor = 1e-3 * max(sizes, default=0) + 1e-30
     for name, want in expected.items():
         got = actual[name]
         if want[:2] != got[:2]:
