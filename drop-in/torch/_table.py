@@ -205,7 +205,7 @@ TABLE = {
             _get_tracing_state""",
         answers={"_len_torch_dispatch_stack": 0, "_get_privateuse1_backend_name": "privateuseone"},
         settings="_DisableFuncTorch",
-        classes="Graph Value",
+        classes="Graph ScriptMethod Value",
         enums={"DispatchKey": "AutocastCPU AutocastCUDA AutocastXPU"},
         values={"DispatchKeySet": lambda key: frozenset([key]), "_VariableFunctionsClass": rtensor},
         real={

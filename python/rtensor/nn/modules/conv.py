@@ -223,6 +223,10 @@ class _ConvTransposeNd(_ConvNd):
         )
 
 
+# Its name before PyTorch 1.5, which libraries still import.
+_ConvTransposeMixin = _ConvTransposeNd
+
+
 class Conv1d(_Conv):
     """Cross-correlates sequences with learned filters. `padding` may also be "same" or "valid"."""
 
