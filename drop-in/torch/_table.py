@@ -60,8 +60,9 @@ _FSDP_OPTIONS = {
 _FSDP = Part(
     NO_SHARDING,
     classes="""CPUOffload CPUOffloadPolicy FSDPModule FullOptimStateDictConfig FullStateDictConfig
-        FullyShardedDataParallel MixedPrecision MixedPrecisionPolicy OffloadPolicy ShardedOptimStateDictConfig
-        ShardedStateDictConfig""",
+        FullyShardedDataParallel LocalOptimStateDictConfig LocalStateDictConfig MixedPrecision MixedPrecisionPolicy
+        OffloadPolicy OptimStateDictConfig ShardedOptimStateDictConfig ShardedStateDictConfig StateDictConfig
+        StateDictSettings""",
     enums=_FSDP_OPTIONS,
     refused="fully_shard register_fsdp_forward_method",
 )
@@ -308,6 +309,7 @@ TABLE = {
     "distributed._tensor.experimental": Part(NO_SHARDING, refused="implicit_replication"),
     "distributed.optim": Part(NO_SHARDING, classes="ZeroRedundancyOptimizer"),
     "distributed.fsdp": _FSDP,
+    "distributed.fsdp.api": _FSDP,
     "distributed.fsdp.fully_sharded_data_parallel": _FSDP,
     "distributed._composable.fsdp": _FSDP,
     "distributed.tensor._utils": Part(NO_SHARDING, refused="compute_local_shape_and_global_offset"),
