@@ -164,7 +164,13 @@ def test_gradients(sample, emulator_if_any, data):
 def test_a_listed_operator_does_use_the_host(name, emulator):
     """So the list stays true, and the counters are shown to notice a trip."""
     matrix, counts = torch.rand(4, 4, device="cuda"), torch.arange(1, 5, dtype=torch.int32, device="cuda")
-    args = {"linalg_ldl_solve": (matrix, counts, matrix)}.get(name, (matrix,))
+    images, boxes = matrix[None, None], torch.tensor([[0.0, 0, 0, 3, 3]], device="cuda")
+    args = {
+        "linalg_ldl_solve": (matrix, counts, matrix),
+        "nms": (matrix, matrix[0], 0.5),
+        "roi_align": (images, boxes, [2, 2]),
+        "_roi_align_backward": (images, boxes, [1, 1, 4, 4], [4, 4], 1.0, 2, False),
+    }.get(name, (matrix,))
     args, kwargs = ((matrix, matrix.expand(4, 4, 4)), {"offs": counts}) if "grouped" in name else (args, {})
     with pytest.raises(AssertionError, match="used the host"), staying_on_the_gpu(emulator, "unlisted"):
         routes(name, args, kwargs)[0](args, kwargs)
