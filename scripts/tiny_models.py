@@ -214,7 +214,7 @@ def shapes_to_try(model: Any, function: Any) -> Iterator[dict[str, tuple[int, ..
         yield from ({"x": (2, colours, *size)} for size in ((64, 64), native))
         return
     accepted = inspect.signature(function).parameters
-    offered = {"input_ids": [(2, 12)], **input_shapes(model.config)}
+    offered: dict[str, list[tuple[int, ...]]] = {"input_ids": [(2, 12)], **input_shapes(model.config)}
     kinds = [name for name in offered if name in accepted and name != "inputs_embeds"]
     groups = [kinds, kinds[:2], *([kind] for kind in offered if kind in accepted)]
     for group in dict.fromkeys(tuple(group) for group in groups if group):
