@@ -28,6 +28,11 @@ class OptimizedModule(nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._orig_mod(*args, **kwargs)
 
+    @staticmethod
+    def dynamo_ctx(function: _Value) -> _Value:
+        """Compiles another function with the same options."""
+        return function
+
     def _is_own(self, name: str) -> bool:
         return (
             name in ("_orig_mod", "forward") or name in vars(self) or "_orig_mod" not in vars(self).get("_modules", ())
@@ -100,7 +105,30 @@ class _Scripted:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """A copy, or a pickle, is of the plain module, since this class has no name to be found by."""
-        return copy.copy, (_with_class(self, type(self).__bases__[1]),)
+        return copy.copy, (_plain(self),)
+
+
+class _Traced(_Scripted):
+    """A trace fixes whether each layer trains, so a later `train()` starts no dropout and moves no statistics."""
+
+    def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
+        modes = self._traced_modes
+        changed = [layer for name, layer in self.named_modules() if modes.get(name, layer.training) != layer.training]
+        for layer in changed:
+            layer.training = not layer.training
+        try:
+            return super().__call__(*args, **kwargs)  # type: ignore[misc]
+        finally:
+            for layer in changed:
+                layer.training = not layer.training
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        twin = memo[id(self)] = _with_class(copy.deepcopy(_plain(self), memo), type(self))
+        return twin
+
+
+def _plain(module: Any) -> Any:
+    return _with_class(module, type(module).__bases__[1]) if isinstance(module, _Scripted) else module
 
 
 def _with_class(module: Any, cls: type) -> Any:
@@ -118,13 +146,23 @@ def script(obj: _Value, *args: Any, **kwargs: Any) -> _Value:
 
 
 def trace(func: _Value, *args: Any, **kwargs: Any) -> _Value:
-    """As `script`. The result follows every branch, and not only those of the example."""
-    return script(func)
+    """As `script`, with each layer in its present mode. It follows every branch, and not only those of the example."""
+    if not isinstance(func, nn.Module):
+        return func
+    cls, modes = type(_plain(func)), {name: layer.training for name, layer in func.named_modules()}
+    members = {"_traced_modes": modes} | ({"save": cls.save} if hasattr(cls, "save") else {})
+    traced: _Value = _with_class(func, type(cls.__name__, (_Traced, cls), members))
+    return traced
+
+
+def trace_module(mod: _Value, *args: Any, **kwargs: Any) -> _Value:
+    """As `trace`."""
+    return trace(mod)
 
 
 def freeze(mod: _Value, *args: Any, **kwargs: Any) -> _Value:
-    """As `script`."""
-    return script(mod)
+    """As `trace`, of a copy whose parameters are constants."""
+    return trace(copy.deepcopy(mod).requires_grad_(False)) if isinstance(mod, nn.Module) else mod
 
 
 def fork(func: Callable[..., _Value], *args: Any, **kwargs: Any) -> Future[_Value]:

@@ -4,6 +4,8 @@ A stand-in turns a library's fallback into a failure, so a name belongs here onl
 asking whether it exists. Whatever can compute belongs in rtensor. `Part` describes the kinds of entry.
 """
 
+from types import SimpleNamespace
+
 import rtensor
 from torch._stand_ins import Constant, Part, compile_in_place
 from torch.torch_version import __version__
@@ -106,7 +108,8 @@ TABLE = {
     "_dynamo.utils": Part(no="is_compile_supported"),
     "_dynamo._trace_wrapped_higher_order_op": Part(settings="TransformGetItemToIndex"),
     "_logging": Part(ignored="set_logs"),
-    "_inductor.config": Part(settings="patch"),
+    "_inductor.config": Part(settings="patch", values={"cpp": SimpleNamespace(), "triton": SimpleNamespace()}),
+    "_functorch.config": Part(settings="patch"),
     "utils.checkpoint": Part(
         NO_DISPATCHER,
         settings="set_checkpoint_debug_enabled set_checkpoint_early_stop",
@@ -154,7 +157,7 @@ TABLE = {
         errors="Error",
         real={
             _EAGER: """Attribute ScriptModule TracerWarning annotate isinstance=is_of_type script trace freeze
-                optimize_for_inference=freeze trace_module=freeze Future fork _fork=fork wait _wait=wait""",
+                optimize_for_inference=freeze trace_module Future fork _fork=fork wait _wait=wait""",
             "typing": "Final",
         },
     ),
@@ -265,6 +268,7 @@ TABLE = {
     "cuda": Part(
         NO_STREAMS,
         no="is_current_stream_capturing",
+        ignored="ipc_collect",
         classes="CUDAGraph Stream StreamContext graph",
         refused="current_stream default_stream stream",
     ),
@@ -319,6 +323,7 @@ TABLE = {
         refused="all_gather_tensor all_to_all_single all_to_all_single_autograd permute_tensor wait_tensor",
     ),
     "distributed.algorithms.join": Part("needs as many batches on each rank: use DistributedSampler", classes="Join"),
+    "distributed.elastic.multiprocessing.errors": Part(hints="record"),  # it writes an error down for torchrun
     "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),
     "distributed.rpc.api": Part(hints="_require_initialized"),
     "_C._distributed_rpc": Part(NO_RPC, no="_is_current_rpc_agent_set", classes="PyRRef"),

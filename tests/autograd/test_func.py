@@ -79,6 +79,18 @@ def test_an_ensemble():
     assert_close(found, rtensor.stack([model(x) for model in models]))
 
 
+def test_forward_mode_allows_no_grad_that_loses_no_tangent():
+    weight, average, x = f64(3).requires_grad_(), f64(3), f64(3)
+
+    def scaled(x):
+        with rtensor.no_grad():
+            average.lerp_(x, 0.1)
+            factor = weight[:].to(x) * rtensor.ones_like(x) * (x == x) * x.detach() * x.data
+        return factor * x
+
+    assert_close(func.jvp(scaled, (x,), (rtensor.ones_like(x),))[1], weight * x * x)
+
+
 class Opaque(rtensor.autograd.Function):
     forward = staticmethod(lambda ctx, x: 2 * x)
     backward = staticmethod(lambda ctx, grad: 2 * grad.detach())
@@ -94,6 +106,8 @@ class Opaque(rtensor.autograd.Function):
         (lambda x: func.vjp(rtensor.sin, x)[1](x[:1]), "cotangents of the shapes"),
         (lambda x: func.jvp(rtensor.ones_like, (x,), (x,), strict=True), "depend"),
         (lambda x: func.jvp(Opaque.apply, (x,), (x,)), "custom"),
+        (lambda x: func.jvp(rtensor.no_grad()(rtensor.sin), (x,), (x,)), "through no_grad"),
+        (lambda x: func.jacfwd(lambda x: x * rtensor.no_grad()(lambda: x[:1].exp())())(x), "through no_grad"),
     ],
 )
 def test_misuse(call, message):

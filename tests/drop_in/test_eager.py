@@ -17,6 +17,7 @@ WRAPPERS = {
     "freeze": lambda code: torch.jit.freeze(mod=torch.jit.script(code)),
 }
 each_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+each_with_modes = pytest.mark.parametrize("wrap", [torch.compile, torch.jit.script])
 
 
 class Net(nn.Module):
@@ -42,7 +43,7 @@ def test_a_function_takes_each_branch(wrap):
     assert magnitude(torch.ones(2)).tolist() == magnitude(-torch.ones(2)).tolist() == [1, 1]
 
 
-@each_wrapper
+@each_with_modes
 def test_a_module_shares_its_state_and_trains(wrap):
     net, x = Net(), torch.ones(2)
     wrapped = wrap(net)
@@ -63,7 +64,23 @@ def test_a_copy_is_independent(wrap, clone):
     expected, other = wrapped(x), clone(wrapped)
     nn.init.zeros_(wrapped.layer.weight)
     assert torch.equal(other(x), expected) and list(other.state_dict()) == list(wrapped.state_dict())
-    assert not other.training and torch.equal(other.train()(x), -expected) and not wrapped.training
+    assert not other.training and other.train().training and not wrapped.training
+    assert torch.equal(other.forward(x), -expected)
+
+
+def test_a_trace_keeps_its_modes_inside_a_model_that_trains():
+    backbone, x = nn.Sequential(nn.BatchNorm1d(2), nn.Dropout()).eval(), torch.randn(9, 2)
+    expected, model = backbone(x), nn.Sequential(torch.jit.trace(backbone, x)).train()
+    assert torch.equal(model(x), expected) and torch.equal(copy.deepcopy(model)(x), expected)
+    model(x).sum().backward()
+    assert backbone[0].bias.grad.tolist() == [9, 9] and backbone[0].num_batches_tracked == 0 and model[0].training
+
+
+def test_a_frozen_module_has_constants():
+    net, x = Net().eval(), torch.ones(2)
+    expected, frozen = net(x), torch.jit.freeze(torch.jit.script(net))
+    nn.init.zeros_(net.train().layer.weight)
+    assert frozen(x).numpy().tolist() == expected.tolist() and net.layer.weight.requires_grad
 
 
 @each_wrapper

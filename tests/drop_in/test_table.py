@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import inspect
 import json
 import warnings
 
@@ -92,7 +93,7 @@ def test_every_module_can_be_the_first_that_is_imported():
 
 def test_shortcuts():
     for name, path in SHORTCUTS.items():
-        assert getattr(torch, name) is getattr(module_at(path), name)
+        assert inspect.unwrap(getattr(torch, name)) is getattr(module_at(path), name)  # Lightning wraps `compile`
 
 
 def test_no_entry_hides_a_name_of_rtensor():

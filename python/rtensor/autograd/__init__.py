@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from rtensor import _absent, _public
 from rtensor._C import _has_torch_function as has_torch_function
+from rtensor._C import _profiler_enabled as _profiler_enabled
+from rtensor._C import _stop_profiler as _disable_profiler  # noqa: F401
 from rtensor.autograd import function, functional, graph
 from rtensor.autograd._passes import backward, grad
 from rtensor.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly

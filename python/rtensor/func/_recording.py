@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import rtensor
 from rtensor import Tensor, autograd
 from rtensor.autograd.graph import Node
+from rtensor.overrides import TorchFunctionMode
 from rtensor.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from rtensor.utils.weak import WeakIdKeyDictionary
 
 
 @contextmanager
@@ -59,6 +61,32 @@ def _pull(outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[T
     return [found[id(input)] if id(input) in found else rtensor.zeros_like(input) for input in inputs]
 
 
+class _Unrecorded(TorchFunctionMode):
+    """Finds what depends on `inputs` by way of `no_grad`, which stops gradients but must not stop tangents."""
+
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        self._inputs = {autograd.graph.get_gradient_edge(input).node for input in inputs}
+        self.found = WeakIdKeyDictionary()
+
+    def _loses_tangent(self, tensor: Tensor) -> bool:
+        if tensor in self.found:
+            return True
+        return not rtensor.is_grad_enabled() and not self._inputs.isdisjoint(_nodes([tensor]))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        name = func.__self__.__name__ if name == "__get__" else name
+        if name in ("data", "detach") or name.startswith("new_") or name.endswith("_like"):
+            return result
+        targets = tree_leaves(args[0] if name == "__setitem__" else result)
+        if targets := [leaf for leaf in targets if isinstance(leaf, Tensor) and _is_inexact(leaf)]:
+            sources = tree_leaves(args[:1] if name == "to" or name.endswith("_as") else (args, kwargs))
+            if any(isinstance(leaf, Tensor) and self._loses_tangent(leaf) for leaf in sources):
+                self.found.update((target, None) for target in targets)
+        return result
+
+
 class Recording:
     """`func(*primals)`, called on stand-ins for the primals, so that each level of nesting has its own variables."""
 
@@ -67,7 +95,9 @@ class Recording:
         given, self.input_structure = _flatten(operation, "inputs", primals)
         with _recording():
             self.inputs = [x.view_as(x) if was_recording and x.requires_grad else _leaf(x) for x in given]
-            result = func(*tree_unflatten(self.inputs, self.input_structure))
+            self._unrecorded = _Unrecorded(self.inputs) if operation in ("jacfwd", "jvp", "linearize") else None
+            with self._unrecorded or nullcontext():
+                result = func(*tree_unflatten(self.inputs, self.input_structure))
             if has_aux and not (isinstance(result, tuple) and len(result) == 2):
                 raise RuntimeError(f"{operation}: expected a pair of results with has_aux, got {type(result).__name__}")
             output, aux = result if has_aux else (result, None)
@@ -107,6 +137,11 @@ class Recording:
                         raise NotImplementedError(
                             f"{self._operation}: expected built-in operators, got the custom {node.name()}; use vjp"
                         )
+                if self._unrecorded and any(output in self._unrecorded.found for output in self.outputs):
+                    raise NotImplementedError(
+                        f"{self._operation}: expected recorded operations, got a result that depends on the inputs "
+                        "through no_grad; remove that block, or detach what should be a constant"
+                    )
                 # Not zeros, where a rule that splits a gradient by its sign has a kink.
                 probes = [rtensor.ones_like(output, requires_grad=_is_inexact(output)) for output in self.outputs]
                 self._transposed = _pull(self.outputs, self.inputs, probes, True), probes

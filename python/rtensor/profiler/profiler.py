@@ -70,6 +70,10 @@ def schedule(
     return action
 
 
+def _default_schedule_fn(step: int) -> ProfilerAction:
+    return ProfilerAction.RECORD
+
+
 def tensorboard_trace_handler(
     dir_name: str | os.PathLike[str], worker_name: str | None = None, use_gzip: bool = False
 ) -> Callable[[profile], None]:
