@@ -120,3 +120,13 @@ def test_each_group_must_set_a_required_option():
     with pytest.raises(ValueError, match="expected a value for lr"):
         optimizer.add_param_group({"params": [second]})
     assert [group["lr"] for group in optimizer.param_groups] == [0.1]
+
+
+@pytest.mark.parametrize("last_epoch", [-1, 20])
+def test_swalr_anneals_from_its_own_first_step(last_epoch):
+    optimizer = optim.SGD([{"params": [rt.ones(1)], "initial_lr": 1.0}], lr=1.0)
+    scheduler, rates = optim.swa_utils.SWALR(optimizer, 0.2, 4, "linear", last_epoch), []
+    for _ in range(6):
+        rates += scheduler.get_last_lr()
+        scheduler.step()
+    assert rates == pytest.approx([1, 0.8, 0.6, 0.4, 0.2, 0.2])

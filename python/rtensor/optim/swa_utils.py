@@ -184,6 +184,7 @@ class SWALR(LRScheduler):
         return (1 + math.cos(math.pi * progress)) / 2 if self._anneal_strategy == "cos" else 1 - progress
 
     def get_lr(self) -> list[float]:
-        before = self._left(self.last_epoch - 1)
-        factor = self._left(self.last_epoch) / before if before else 0
+        steps = self._step_count - 1  # annealing starts with this scheduler, whatever epoch that is
+        before = self._left(steps - 1)
+        factor = self._left(steps) / before if before else 0
         return [group["swa_lr"] + (group["lr"] - group["swa_lr"]) * factor for group in self.optimizer.param_groups]
