@@ -75,7 +75,7 @@ TABLE = {
         NO_COMPILER,
         classes="DeviceObjType ScriptObject SymBool SymFloat SymInt TensorType",
         ignored="set_vital",
-        values={name: Constant(f"torch.{name}") for name in _ABSENT_KINDS.split()},
+        values={name: Constant(f"torch.{name}") for name in _ABSENT_KINDS.split()} | {"_VF": rtensor},
         real={"rtensor": "StorageBase=UntypedStorage"},
     ),
     # Libraries read `cuda` to choose an extension that was compiled for it, and fall back to plain code if it is None.
@@ -151,6 +151,7 @@ TABLE = {
         no="is_scripting is_tracing",
         hints="""export ignore interface script_if_tracing script_method unused _overload _overload_method
             _script_if_tracing""",
+        ignored="enable_onednn_fusion set_fusion_strategy",
         settings="fuser optimized_execution",
         refused="load save _get_trace_graph",
         classes="RecursiveScriptModule ScriptFunction TracedModule",

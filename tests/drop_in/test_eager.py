@@ -130,3 +130,9 @@ def test_a_fork_runs_at_once():
     future = torch.jit.fork(torch.add, torch.ones(1), 2, alpha=3)
     assert isinstance(future, torch.jit.Future)
     assert torch.jit.wait(future).tolist() == [7]
+
+
+def test_a_script_may_tune_the_compiler(monkeypatch):
+    monkeypatch.setattr(torch._inductor.config.triton, "unique_kernel_names", True, raising=False)
+    torch.jit.enable_onednn_fusion(True)
+    assert torch.compile(torch._VF.relu)(-torch.ones(1)).tolist() == [0]
