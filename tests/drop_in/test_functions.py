@@ -40,5 +40,5 @@ def test_the_package_can_be_pickled_among_a_functions_globals():
 def test_no_tensor_has_a_tangent():
     primal, tangent = torch.autograd.forward_ad.unpack_dual(x := torch.ones(1))
     assert primal is x and tangent is None
-    with pytest.raises(NotImplementedError, match="forward-mode"):
+    with pytest.raises(NotImplementedError, match="no dual or batched tensors"):
         torch.autograd.forward_ad.make_dual(x, x)
