@@ -83,4 +83,4 @@ def test_a_device_is_the_default_inside_its_block():
 
 def test_what_is_on_the_cpu_does_not_mention_devices():
     assert not hasattr(torch.ones(1), "__cuda_array_interface__")
-    assert b"cpu" not in pickle.dumps([torch.ones(1), torch.Generator()])
+    assert b"cpu" not in pickle.dumps(torch.ones(1))

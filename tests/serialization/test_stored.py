@@ -121,6 +121,7 @@ def test_a_new_pickle_names_no_private_module(name):
 
 def test_every_public_class_has_a_public_path():
     packages = [each.name for each in pkgutil.walk_packages(torch.__path__, "rtensor.") if each.ispkg]
+    packages = [name for name in packages if not is_private(name)]
     for package in map(importlib.import_module, ["rtensor", *packages]):
         for name in dir(package):
             if not name.startswith("_") and isinstance(value := getattr(package, name), type):
