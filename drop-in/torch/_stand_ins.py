@@ -82,11 +82,6 @@ class Constant:
         return self._path
 
 
-def _resolve(reference: str) -> object:
-    module, _, name = reference.partition(":")
-    return getattr(sys.modules.get(module) or import_module(module), name)
-
-
 class Part:
     """The stand-ins of one module. Each string lists names.
 
@@ -145,5 +140,5 @@ class Part:
         members |= {name: type(name, (RuntimeError,), {"__module__": path}) for name in self.errors}
         for module, names in self.real.items():
             for name, _, theirs in (entry.partition("=") for entry in names.split()):
-                members[name] = _resolve(f"{module}:{theirs or name}")
+                members[name] = getattr(sys.modules.get(module) or import_module(module), theirs or name)
         return members | self.values  # last, since some are set on the classes

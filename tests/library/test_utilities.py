@@ -151,3 +151,14 @@ def test_settings_of_absent_kernels_are_remembered():
 def test_a_named_result_counts_its_fields():
     result = rt.ones(2).max(0)
     assert (result.n_fields, result.n_sequence_fields, result.n_unnamed_fields) == (2, 2, 0)
+
+
+def test_the_attention_switches_come_back_after_a_block():
+    from rtensor.backends import cuda
+    from rtensor.nn.attention import SDPBackend, sdpa_kernel
+
+    switches = cuda.flash_sdp_enabled, cuda.math_sdp_enabled, cuda.mem_efficient_sdp_enabled, cuda.cudnn_sdp_enabled
+    with pytest.raises(KeyError), sdpa_kernel(SDPBackend.MATH):
+        assert [enabled() for enabled in switches] == [False, True, False, False]
+        raise KeyError
+    assert [enabled() for enabled in switches] == [True] * 4

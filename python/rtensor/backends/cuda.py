@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from rtensor.backends._settings import assigned as _assigned
+
 matmul = SimpleNamespace(
     allow_tf32=False,
     allow_bf16_reduced_precision_reduction=False,
@@ -67,12 +69,6 @@ def sdp_kernel(
     enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True, enable_cudnn: bool = True
 ) -> Iterator[None]:
     """Sets the four switches for the length of a block. The older spelling of `nn.attention.sdpa_kernel`."""
-    before = dict(_attention)
-    enable_flash_sdp(enable_flash)
-    enable_math_sdp(enable_math)
-    enable_mem_efficient_sdp(enable_mem_efficient)
-    enable_cudnn_sdp(enable_cudnn)
-    try:
+    wanted = {"flash": enable_flash, "math": enable_math, "mem_efficient": enable_mem_efficient, "cudnn": enable_cudnn}
+    with _assigned(_attention, **{name: bool(enabled) for name, enabled in wanted.items()}):
         yield
-    finally:
-        _attention.update(before)
