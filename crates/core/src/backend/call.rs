@@ -176,6 +176,11 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
         | Primitive::Attention(_)
         | Primitive::AttentionBackward(_)
         | Primitive::RowNorm { .. }
-        | Primitive::RowNormBackward { .. } => backend.optional(call),
+        | Primitive::RowNormBackward { .. }
+        | Primitive::Movement(_)
+        | Primitive::Tally(_)
+        | Primitive::Spatial(_)
+        | Primitive::Loss(_)
+        | Primitive::Layer(_) => backend.optional(call),
     }
 }

@@ -10,6 +10,7 @@ mod device;
 mod file;
 mod flops;
 mod generator;
+mod optional;
 mod primitive;
 pub mod small;
 mod window;
@@ -18,6 +19,7 @@ pub use call::{Call, Source, submit, supports};
 use device::{Backend, BadIndex, Lookup, SparseRows};
 pub use flops::flops;
 pub use generator::Generator;
+pub use optional::*;
 pub use primitive::*;
 pub use window::{Axis, Convolution, Role, Window};
 

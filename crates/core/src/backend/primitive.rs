@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Convolution, Generator, Role, Window};
+use super::{Convolution, Generator, Layer, Loss, Movement, Role, Spatial, Tally, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, ErrorKind};
 use crate::formula::{Kernel, ReduceKernel};
@@ -15,32 +15,58 @@ use crate::strided::Snapshot;
 #[derive(Clone, Copy)]
 pub enum Primitive<'a> {
     /// `out <- source`: broadcasts a tensor or a number, converting its dtype.
-    Copy { conjugate: bool },
+    Copy {
+        conjugate: bool,
+    },
     /// `out <- source`: dense bytes of one layout and dtype, between two devices. If it may `overlap` with the host's
     /// work, a copy to or from page-locked memory is only queued.
-    Transfer { overlap: bool },
+    Transfer {
+        overlap: bool,
+    },
     /// `out <- inputs...`, which are tensors or numbers.
-    Map { map: &'static Map, compute: DType },
+    Map {
+        map: &'static Map,
+        compute: DType,
+    },
     /// `out <-`: fills a fresh, dense tensor in memory order.
     Generate(Sequence<'a>),
     /// `values <-`: replaces each parameter in a fresh `float64` tensor by a draw, one after another. Optional.
     Sample(&'a Generator, Family),
     /// `out <- input, [centre]`: reduces the dimensions that have size 1 in the fresh `out`. `centre` is a `float64`
     /// parameter for each result.
-    Reduce { op: &'static ReduceOp, compute: DType },
+    Reduce {
+        op: &'static ReduceOp,
+        compute: DType,
+    },
     /// `out <- input`
-    Scan { scan: Scan, dim: usize },
+    Scan {
+        scan: Scan,
+        dim: usize,
+    },
     /// `positions <- input`
-    Sort { op: SortOp, dim: usize },
+    Sort {
+        op: SortOp,
+        dim: usize,
+    },
     /// `out <- input`
-    Softmax { form: Softmax, dim: usize },
+    Softmax {
+        form: Softmax,
+        dim: usize,
+    },
     /// `out <- rows, columns`: the `p`-norm distances between contiguous batches of matrices, with some elements, in
     /// `float32` or `float64`. If `may_multiply`, Euclidean ones may come from dot products where [`TRUSTED_SHARE`]
     /// allows; all others come from subtracting.
-    Distances { p: f64, may_multiply: bool },
+    Distances {
+        p: f64,
+        may_multiply: bool,
+    },
     /// `out <- input, [taper]`: `scale` times the unnormalised transform of each lane, none of which is empty. Real
     /// lanes are first multiplied by `taper`, a contiguous vector in the dtype of `out`'s parts.
-    Fft { form: Fourier, scale: f64, dim: usize },
+    Fft {
+        form: Fourier,
+        scale: f64,
+        dim: usize,
+    },
     /// `out <- table, index`: `out[.., j, ..] = table[.., index[.., j, ..], ..]`. The index is `int64`, and broadcasts
     /// to `out`. Off the indexed dimension, the table is at least as large as `out`.
     Gather(IndexedDim),
@@ -48,13 +74,18 @@ pub enum Primitive<'a> {
     Scatter(IndexedDim, Combiner),
     /// `unknown <- first, second, [bias]`: one operand from the other two, which are in the order of [`Role`], plus
     /// `bias` on its channels. All are real and not empty.
-    Convolve { convolution: &'a Convolution, unknown: Role },
+    Convolve {
+        convolution: &'a Convolution,
+        unknown: Role,
+    },
     /// `values, [indices] <- input`: the maximum of each window, and its flat index in its plane. The operands are not
     /// empty, and are all contiguous or all channels-last.
     MaxPool(&'a Window),
     /// `out <- sorted, values`: how many of a row of `sorted` are less than each value in that row of `values`, or no
     /// greater if `right`. Both are contiguous matrices of a dtype that `Sort` computes in.
-    Search { right: bool },
+    Search {
+        right: bool,
+    },
     /// `out <- starts, columns, weights, table`: a sparse matrix by a dense one, in `int64` or an inexact dtype of
     /// kernels. Row `i` has the entries from `starts[i]` up to `starts[i + 1]`; positions are only clamped. All are
     /// contiguous, and the matrices have elements.
@@ -66,7 +97,10 @@ pub enum Primitive<'a> {
     Factor(Factor),
     /// `out <- a, b, [bias]`: `alpha * a @ b`, plus `bias` or else, if `accumulate`, the old `out`. The bias and the
     /// batch dimensions broadcast to `out`.
-    Gemm { alpha: Scalar, accumulate: bool },
+    Gemm {
+        alpha: Scalar,
+        accumulate: bool,
+    },
     /// `out, statistics <- queries, keys, values, [mask]`: batches of matrices. Each batch size of the keys and values
     /// divides that of the others, whose consecutive heads then share one of theirs. The mask is `bool`, true for a
     /// key that is seen, or is added to the scores. The statistics are in the dtype of kernels. Optional.
@@ -77,10 +111,21 @@ pub enum Primitive<'a> {
     /// `out, statistics <- values, weight, bias`: normalises the rows of a contiguous matrix. A parameter is a matrix
     /// of one row in the dtype of kernels, or a number to leave it out. The statistics are each row's `float64` mean and
     /// inverse deviation. Optional.
-    RowNorm { eps: f64, is_centred: bool },
+    RowNorm {
+        eps: f64,
+        is_centred: bool,
+    },
     /// The gradients of `values, [weight, bias] <- grad, values, statistics, weight`. Those of the parameters have a
     /// row for every [`SUMMED_ROWS`], to be added up.
-    RowNormBackward { is_centred: bool },
+    RowNormBackward {
+        is_centred: bool,
+    },
+    // Families of optional primitives, whose members list their operands.
+    Movement(&'a Movement),
+    Tally(&'a Tally),
+    Spatial(&'a Spatial),
+    Loss(&'a Loss),
+    Layer(&'a Layer),
 }
 
 pub const SUMMED_ROWS: usize = 64;

@@ -25,8 +25,11 @@ mod generate;
 mod grid;
 mod indexed;
 mod lanes;
+mod layer;
 mod linalg;
+mod loss;
 mod map;
+mod movement;
 mod narrow_product;
 mod nonzero;
 mod product;
@@ -37,8 +40,10 @@ mod scratch;
 mod softmax;
 mod sort;
 mod sparse;
+mod spatial;
 #[cfg(target_arch = "x86_64")]
 mod streaming;
+mod tally;
 
 use super::{
     Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
@@ -178,6 +183,11 @@ impl Backend for Cpu {
         match call.op {
             Primitive::Attention(_) => fused::attention::supports(call),
             Primitive::RowNorm { .. } => call.read(0).dtype().is_float() && call.read(0).numel() > 0,
+            Primitive::Movement(op) => movement::supports(op, call),
+            Primitive::Tally(op) => tally::supports(op, call),
+            Primitive::Spatial(op) => spatial::supports(op, call),
+            Primitive::Loss(op) => loss::supports(op, call),
+            Primitive::Layer(op) => layer::supports(op, call),
             _ => true,
         }
     }
@@ -206,6 +216,11 @@ impl Backend for Cpu {
                     sums,
                 )
             }
+            Primitive::Movement(op) => movement::run(op, call),
+            Primitive::Tally(op) => tally::run(op, call),
+            Primitive::Spatial(op) => spatial::run(op, call),
+            Primitive::Loss(op) => loss::run(op, call),
+            Primitive::Layer(op) => layer::run(op, call),
             _ => unreachable!("every device has this primitive"),
         }
     }
