@@ -66,6 +66,7 @@ pub use record::Out;
 pub use storage::audit::count_stray_accesses;
 pub use storage::{
     Allocator, Deferred, Device, ExportGuard, Mapping, Storage, check_reserve, check_room, cuda, drop_link,
+    release_caches,
 };
 pub use tensor::host::set_relink_hook;
 pub use tensor::names::Name;

@@ -80,6 +80,12 @@ fn _count_stray_accesses(body: &Bound<PyAny>) -> PyResult<usize> {
     outcome.map(|()| count)
 }
 
+/// Gives back the memory that is kept for reuse, so that a call's own can be measured.
+#[pyfunction]
+fn _release_caches() {
+    rtensor_core::release_caches();
+}
+
 /// The instruction set in use.
 #[pyfunction]
 fn _simd_level() -> &'static str {
@@ -95,6 +101,6 @@ fn _simd_levels() -> Vec<&'static str> {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: get_default_dtype, set_default_dtype, get_num_threads, set_num_threads);
     add_functions!(module: get_default_device, set_default_device, _available_cores, _count_stray_accesses);
-    add_functions!(module: _autocast_dtypes, _set_autocast_dtypes, _simd_level, _simd_levels);
+    add_functions!(module: _autocast_dtypes, _set_autocast_dtypes, _simd_level, _simd_levels, _release_caches);
     Ok(())
 }

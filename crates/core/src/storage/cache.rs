@@ -143,8 +143,9 @@ fn release_before(tick: u64) {
     }
 }
 
+/// Gives back everything that is kept for reuse.
 #[cold]
-pub(super) fn release_all() {
+pub fn release_all() {
     release_before(u64::MAX);
 }
 

@@ -18,6 +18,7 @@ use std::sync::{Arc, Weak};
 pub(crate) use block::Block;
 pub(crate) use buffer::Buffer;
 pub use buffer::ExportGuard;
+pub use cache::release_all as release_caches;
 pub use deferred::Deferred;
 use deferred::Origin;
 pub use device::Device;

@@ -37,6 +37,7 @@ pub(super) mod reduce;
 mod sample;
 mod scan;
 mod scratch;
+mod search;
 mod softmax;
 mod sort;
 mod sparse;
@@ -49,11 +50,21 @@ use super::{
     Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
 };
 use super::{CHECKED_DTYPE, Call, Convolution, Primitive, Role, SparseRows, Window};
-use crate::dtype::{DType, Scalar};
+use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::formula::kernels;
 use crate::strided::Snapshot;
 use fused::rows::Normalisation;
+
+/// The elements of a contiguous operand.
+fn elements<T: Element>(operand: &Snapshot) -> &[T] {
+    assert!(operand.dtype() == T::DTYPE && operand.is_contiguous());
+    if operand.numel() == 0 {
+        return &[];
+    }
+    // SAFETY: the snapshot is this many contiguous elements.
+    unsafe { std::slice::from_raw_parts(operand.ptr().cast(), operand.numel()) }
+}
 
 pub struct Cpu;
 
@@ -146,7 +157,7 @@ impl Backend for Cpu {
     }
 
     fn search(&self, out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) -> Result<()> {
-        sparse::search(out, sorted, values, right);
+        search::search(out, sorted, values, right);
         Ok(())
     }
 

@@ -1,10 +1,8 @@
-//! The two loops that sparse tensors need beyond the dense primitives.
+//! A sparse matrix by a dense one.
 
 use std::ops::AddAssign;
-use std::slice;
 
-use super::CHECKED_DTYPE;
-use super::sort::{Keyed, with_keyed};
+use super::{CHECKED_DTYPE, elements};
 use crate::backend::SparseRows;
 use crate::dtype::{C64, C128, DType, Element};
 use crate::formula::kernel::tuned_for;
@@ -15,36 +13,6 @@ use crate::strided::Snapshot;
 const WIDTH: usize = 64;
 /// Terms are added in their own precision this many at a time, and those sums in the widest.
 const RUN: usize = 128;
-
-/// The elements of a contiguous operand.
-fn elements<T: Element>(operand: &Snapshot) -> &[T] {
-    assert!(operand.dtype() == T::DTYPE && operand.is_contiguous());
-    // SAFETY: the snapshots is this many contiguous elements, unless it is empty and may point anywhere.
-    if operand.numel() == 0 { &[] } else { unsafe { slice::from_raw_parts(operand.ptr().cast(), operand.numel()) } }
-}
-
-pub fn search(out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) {
-    let (len, count) = (sorted.sizes()[1], values.sizes()[1]);
-    let work = values.numel().saturating_mul(4 * (len + 1).ilog2() as usize + 1);
-    with_keyed!(sorted.dtype(), T => parallel::for_ranges(values.numel(), work, &|range| {
-        let (sorted, values) = (elements::<T>(sorted), elements::<T>(values));
-        let (mut found, mut row, mut column) = (0, range.start / count.max(1), range.start % count.max(1));
-        let mut repeats = false;
-        for i in range {
-            let (lane, key) = (&sorted[row * len..][..len], values[i].key());
-            let precedes = |entry: &T| if right { entry.key() <= key } else { entry.key() < key };
-            // Values in order mostly have the place of the one before.
-            let stays = repeats && lane[..found].last().is_none_or(precedes) && !lane.get(found).is_some_and(precedes);
-            if !stays {
-                let before = std::mem::replace(&mut found, lane.partition_point(precedes));
-                repeats = before == found;
-            }
-            (row, column) = if column + 1 == count { (row + 1, 0) } else { (row, column + 1) };
-            // SAFETY: the fresh output has an `int64` for each value.
-            unsafe { out.ptr().cast::<i64>().add(i).write(found as i64) };
-        }
-    }))
-}
 
 pub fn spmm(out: &Snapshot, rows: SparseRows, table: &Snapshot) {
     match out.dtype() {
