@@ -31,7 +31,7 @@ IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RT
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
-.PHONY: bench bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
+.PHONY: bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
 .PHONY: drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
 .PHONY: compare-libraries compare-models compare-quick-starts
 .PHONY: emulated cuda-emulated check-cuda check-gpu
@@ -145,6 +145,11 @@ bench: release $(filter .venv-peers/%,$(PEERS)) $(if $(ARGS),,drop-in-release $(
 	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
 	$(if $(ARGS),,$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS))
 
+# Every operator. For some: make bench-all ARGS="nn/pool sort --size large"
+bench-all: release $(filter .venv-peers/%,$(PEERS)) $(UV)
+	$(UV) pip install --quiet --python $(PEERS) --reinstall --no-deps --target target/sweep dist/*.whl
+	PYTHONPATH=target/sweep $(PEERS) benches/sweep.py $(ARGS)
+
 bench-libraries: drop-in-release $(PEERS_WITH_LIBRARIES)
 	$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS) $(ARGS)
 
@@ -216,7 +221,7 @@ $(DEV)/bin/maturin $(RELEASE)/bin/maturin $(UV):
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-peers --channel conda-forge python=3.11 \
 		pytorch-cpu=$(PYTORCH) pip
 	$@ -m pip install --quiet --force-reinstall numpy \
-		&& $@ -m pip install --quiet expecttest hypothesis pytest safetensors || { rm -rf .venv-peers; false; }
+		&& $@ -m pip install --quiet expecttest hypothesis pytest safetensors scipy || { rm -rf .venv-peers; false; }
 
 # PyPI's torchvision is built for another PyTorch.
 .venv-peers/libraries: $(LIBRARIES) | .venv-peers/bin/python $(UV)

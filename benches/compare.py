@@ -111,8 +111,8 @@ def serve(library, scale):
 
 
 class Worker:
-    def __init__(self, python, library, scale):
-        self.command = [python, __file__, "--serve", library, "--scale", str(scale)]
+    def __init__(self, *command):
+        self.command = command
         self.start()
 
     def start(self):
@@ -165,7 +165,8 @@ def main():
     if unknown := set(options.groups) - {group for group, *_ in WORKLOADS}:
         parser.error(f"no such group: {', '.join(unknown)}")
     pythons = {"rtensor": sys.executable, "torch": options.peers, "numpy": options.peers}
-    workers = {name: Worker(python, name, options.scale) for name, python in pythons.items()}
+    scale = f"--scale={options.scale}"
+    workers = {name: Worker(python, __file__, "--serve", name, scale) for name, python in pythons.items()}
     ratios, faults = {}, 0
     print(f"{'microseconds':40}{'rtensor':>11}{'torch':>11}{'numpy':>11}  ratio")
     try:

@@ -24,7 +24,7 @@ def same_distribution(actual, expected, tolerance, scale):
 
 
 def shape(d):
-    return (0, 3) if d.empty else d.choice((DRAWS,), (DRAWS // 50, 50))
+    return (0, 3) if d.empty else d.choice((d.grown(DRAWS),), (d.grown(DRAWS // 50), d.grown(50)))
 
 
 def tensor(d, domain=PROBABILITY):

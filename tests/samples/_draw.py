@@ -95,6 +95,10 @@ class Draw:
         picks = {name: self.integer(0, len(values)) for name, values in choices.items()}
         return {name: choices[name][pick - 1] for name, pick in picks.items() if pick}
 
+    def grown(self, size):
+        """A size that the benchmarks may multiply, as they do those of `size` and `shape`."""
+        return size
+
     def size(self):
         return self.choice(0, 0, 2) if self.empty else self.choice(*SIZES)
 

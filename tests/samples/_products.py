@@ -16,7 +16,9 @@ def factors(*patterns, **choices):
     """A strategy for tensors with a size for each letter of their patterns."""
 
     def strategy(d):
-        sizes = {letter: d.size() if d.empty or letter == "b" else d.choice(*SIZES) for letter in "bmnk"} | {"1": 1}
+        sizes = {letter: d.size() if d.empty or letter == "b" else d.grown(d.choice(*SIZES)) for letter in "bmnk"} | {
+            "1": 1
+        }
         operands = [d.sized(*map(sizes.get, pattern), domain=SMALL) for pattern in d.choice(*patterns).split(",")]
         return *operands, d.options(**choices)
 

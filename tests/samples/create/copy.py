@@ -37,7 +37,7 @@ def same(x, *ignored):
 
 
 def shrinking(d):
-    return d.sized(4, 7), [d.size(), d.size()]
+    return d.sized(d.grown(4), d.grown(7)), [d.size(), d.size()]
 
 
 def resize(x, shape):
@@ -73,7 +73,7 @@ SAMPLES = [
     untracked("resize_", shrinking, resize, strided=False),
     untracked(
         "resize_as_",
-        lambda d: (d.sized(4, 7), d.sized(*shrinking(d)[1])),
+        lambda d: (d.sized(d.grown(4), d.grown(7)), d.sized(*shrinking(d)[1])),
         lambda x, y: resize(x, y.shape),
         strided=False,
     ),

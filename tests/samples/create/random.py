@@ -34,7 +34,11 @@ SAMPLES = [
     ),
     random("randint", lambda d: (d.integer(-9, 0), 3, shape(d)), lambda *args: numpy().integers(*args)),
     random(
-        "randperm", typed(lambda d: [0 if d.empty else d.integer(1, 100)]), np.arange, dtypes=REAL, compare=shuffled
+        "randperm",
+        typed(lambda d: [0 if d.empty else d.grown(d.integer(1, 100))]),
+        np.arange,
+        dtypes=REAL,
+        compare=shuffled,
     ),
     random("rand_like", lambda d: [tensor(d)], lambda x: numpy().random(x.shape)),
     random("randn_like", lambda d: [tensor(d)], lambda x: numpy().normal(size=x.shape)),
@@ -43,8 +47,13 @@ SAMPLES = [
         "normal", lambda d: (x := tensor(d), d.sized(*x.shape, domain=POSITIVE)), lambda *args: numpy().normal(*args)
     ),
     random("bernoulli", lambda d: [tensor(d, d.choice(Domain(0, 0.3), Domain(0.6, 1)))], lambda p: chance(p, p)),
-    random("multinomial", lambda d: (d.sized(2, 5, domain=POSITIVE), DRAWS, True), multinomial),
-    random("multinomial", lambda d: (d.sized(1, 30, domain=POSITIVE), 30, False), multinomial, compare=shuffled),
+    random("multinomial", lambda d: (d.sized(2, d.grown(5), domain=POSITIVE), d.grown(DRAWS), True), multinomial),
+    random(
+        "multinomial",
+        lambda d: (d.sized(1, n := d.grown(30), domain=POSITIVE), n, False),
+        multinomial,
+        compare=shuffled,
+    ),
     random("uniform_", lambda d: (tensor(d), d.choice(-2, 1), 3), lambda x, *args: numpy().uniform(*args, x.shape)),
     random("normal_", lambda d: (tensor(d), d.choice(-2, 1), 3), lambda x, *args: numpy().normal(*args, x.shape)),
     random("bernoulli_", lambda d: (tensor(d), d.choice(0.2, 0.9)), chance, dtypes=ORDERED),
@@ -75,7 +84,9 @@ SAMPLES = [
     random("_log_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: np.log(numpy().gamma(x))),
     random("poisson", lambda d: [tensor(d, d.choice(Domain(0, 30), POSITIVE))], lambda x: numpy().poisson(x) * 1.0),
     random("_standard_gamma", lambda d: [tensor(d, Domain(0.5, 5))], lambda x: numpy().gamma(x)),
-    random("_sample_dirichlet", lambda d: [d.sized(0 if d.empty else DRAWS, 3, domain=Domain(0.5, 5))], dirichlet),
+    random(
+        "_sample_dirichlet", lambda d: [d.sized(0 if d.empty else d.grown(DRAWS), 3, domain=Domain(0.5, 5))], dirichlet
+    ),
     random(
         "binomial",
         lambda d: [d.sized(domain=d.choice(Domain(4, 4), Domain(64, 64))), tensor(d)],

@@ -12,15 +12,16 @@ NORMS = (None, "ortho", "forward")
 
 
 def signal(d):
-    return d.sized(0 if d.empty else 2, d.choice(3, 4), d.choice(5, 2, 6), domain=UNIT)
+    return d.sized(0 if d.empty else d.grown(2), d.grown(d.choice(3, 4)), d.grown(d.choice(5, 2, 6)), domain=UNIT)
 
 
 def along_one(d):
-    return signal(d), d.choice(None, 4, 7), d.choice(-1, 1), d.choice(*NORMS)
+    return signal(d), d.choice(None, d.grown(4), d.grown(7)), d.choice(-1, 1), d.choice(*NORMS)
 
 
 def along_two(d):
-    return signal(d), d.choice(None, [4, 3], [2, 8]), d.choice([-2, -1], [2, 1]), d.choice(*NORMS)
+    sizes = d.choice(None, [4, 3], [2, 8])
+    return signal(d), sizes and [*map(d.grown, sizes)], d.choice([-2, -1], [2, 1]), d.choice(*NORMS)
 
 
 def transforms(name, dtypes):
@@ -32,7 +33,7 @@ def transforms(name, dtypes):
 
 
 def spacing(d):
-    return d.choice(5, 4, 1), d.choice(1.0, 0.25)
+    return d.grown(d.choice(5, 4, 1)), d.choice(1.0, 0.25)
 
 
 SAMPLES = [

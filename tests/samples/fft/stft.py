@@ -41,18 +41,18 @@ def istft(spectra, n_fft, hop, width, window, center=True, normalized=False, len
 
 
 def signals(d):
-    n_fft = d.choice(*LENGTHS)
+    n_fft = d.grown(d.choice(*LENGTHS))
     width = d.integer(1, n_fft)
-    x = d.sized(*d.choice((d.size(),), ()), n_fft + d.integer(0, 12), domain=UNIT)
+    x = d.sized(*d.choice((d.size(),), ()), n_fft + d.grown(d.grown(d.integer(0, 12))), domain=UNIT)
     options = d.options(center=[False], pad_mode=list(PADDING), normalized=[True], onesided=[False])
     window = d.choice(d.sized(width, domain=UNIT), None)
-    return x, n_fft, d.integer(1, 5), width, window, options | {"return_complex": True}
+    return x, n_fft, d.grown(d.integer(1, 5)), width, window, options | {"return_complex": True}
 
 
 def spectra(d):
-    n_fft, is_complex = d.choice(*LENGTHS), d.flag()
+    n_fft, is_complex = d.grown(d.choice(*LENGTHS)), d.flag()
     bins = n_fft if is_complex or d.flag() else n_fft // 2 + 1
-    x = d.sized(*d.choice((d.size(),), ()), bins, d.integer(2, 5), domain=UNIT)
+    x = d.sized(*d.choice((d.size(),), ()), bins, d.grown(d.integer(2, 5)), domain=UNIT)
     options = d.options(center=[False], normalized=[True], length=[2]) | {"return_complex": is_complex}
     return x, n_fft, d.integer(1, n_fft), n_fft, None, options
 

@@ -14,7 +14,7 @@ from ._common import LENGTHS
 def window_sample(name, alpha):
     return Sample(
         name,
-        lambda d: (d.choice(0, *LENGTHS), d.flag(), {"dtype": TESTED}),
+        lambda d: (d.grown(d.choice(0, *LENGTHS)), d.flag(), {"dtype": TESTED}),
         lambda length, periodic: windows.general_hamming(length, alpha, sym=not periodic),
         FLOAT,
     )

@@ -26,6 +26,11 @@ def masked_scatter(x, mask, source):
     return written(x, mask, source[: mask.sum()])
 
 
+def filling(d):
+    x, mask = masking(d)
+    return x, mask, d.sized(max(200, int(np.prod(x.shape))))
+
+
 def by_slices(d, distinct=False):
     """A tensor, a dimension, indices along it, and a slice for each index."""
     x, dim = d.lanes()
@@ -80,14 +85,16 @@ SAMPLES = [
     Sample("scatter", lambda d: by_elements(d, True), lambda x, dim, i, source: written(x, elements(dim, i), source)),
     Sample("scatter", lambda d: (*by_elements(d)[:3], 1), lambda x, dim, i, value: written(x, elements(dim, i), value)),
     Sample("scatter_add", by_elements, lambda x, dim, index, source: written(x, elements(dim, index), source, np.add)),
-    Sample("take", lambda d: (d.sized(3, 4), d.indices(12, *d.shape(1), negative=True)), np.take),
+    Sample("take", lambda d: (d.sized(n := d.grown(3), 4), d.indices(4 * n, *d.shape(1), negative=True)), np.take),
     Sample("masked_select", masking, lambda x, mask: x[np.broadcast_to(mask, x.shape)]),
-    Sample("masked_scatter", lambda d: (*masking(d), d.sized(200)), masked_scatter),
+    Sample("masked_scatter", filling, masked_scatter),
     Sample("nonzero", tensors(Domain(0, 1)), np.argwhere, special=True),
     Sample(
         "nonzero", lambda d: (d.tensor(1, domain=Domain(0, 1)), {"as_tuple": True}), lambda x, as_tuple: x.nonzero()
     ),
-    Sample("put", lambda d: (d.sized(3, 4), i := d.distinct_indices(12), d.sized(len(i)), d.flag()), put),
+    Sample(
+        "put", lambda d: (d.sized(n := d.grown(3), 4), i := d.distinct_indices(4 * n), d.sized(len(i)), d.flag()), put
+    ),
     Sample(
         "index_fill", lambda d: (*by_slices(d)[:3], d.sized()), lambda x, dim, i, v: written(x, slices(x, dim, i), v)
     ),
@@ -105,7 +112,7 @@ SAMPLES = [
     Sample("index_reduce", reducing_slices("mean"), index_reduce, FLOAT),
     Sample(
         "nonzero_static",
-        lambda d: (d.tensor(domain=Domain(0, 1)), {"size": d.choice(3, 0, 20)} | d.options(fill_value=[7])),
+        lambda d: (d.tensor(domain=Domain(0, 1)), {"size": d.grown(d.choice(3, 0, 20))} | d.options(fill_value=[7])),
         nonzero_static,
         special=True,
     ),

@@ -5,8 +5,8 @@ from ._common import index_put
 
 
 def putting(d, accumulate):
-    x = d.sized(4, 3, d.size())
-    rows = d.indices(4, d.size(), negative=True) if accumulate else d.distinct_indices(4)
+    x = d.sized(count := d.grown(4), 3, d.size())
+    rows = d.indices(count, d.size(), negative=True) if accumulate else d.distinct_indices(count)
     return x, (rows, d.indices(3, len(rows))), d.under(d.sized(len(rows), x.shape[2])), accumulate
 
 

@@ -39,7 +39,12 @@ SAMPLES = [
         Sample(name, cross_arguments, lambda x, y, dim: np.cross(x, y, axis=dim), NUMERIC)
         for name in ("linalg_cross", "cross")
     ],
-    Sample("cross", lambda d: [d.sized(2, 3, 3, domain=SMALL)] * 2, lambda x, y: np.cross(x, y, axis=1), NUMERIC),
+    Sample(
+        "cross",
+        lambda d: [d.sized(d.grown(2), 3, d.grown(3), domain=SMALL)] * 2,
+        lambda x, y: np.cross(x, y, axis=1),
+        NUMERIC,
+    ),
     Sample("block_diag", lambda d: ([d.tensor(0, 2) for _ in range(d.integer(1, 3))],), lambda x: block_diag(*x), ALL),
     Sample(
         "chain_matmul", lambda d: (factors("mk,kn", "mk,kb,bn")(d)[:-1],), np.linalg.multi_dot, NUMERIC, slack=4 * SLACK

@@ -73,7 +73,8 @@ class Folded:
 
 def folded(d):
     rows, cols = d.choice(((0, 2), (0,))) if d.empty else d.choice(((2, 3), (6,)), ((4,), (2, 2)), ((3, 2), (2, 3)))
-    return Input(rows + cols, Folded(len(rows))), len(rows)
+    factor = d.grown(1)
+    return Input((rows[0] * factor, *rows[1:], cols[0] * factor, *cols[1:]), Folded(len(rows))), len(rows)
 
 
 def tensorsolve_arguments(d):

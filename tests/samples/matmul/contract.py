@@ -14,12 +14,17 @@ def contracting(d):
     return d.sized(*left, domain=UNIT), d.sized(*right, domain=UNIT), dims
 
 
+def pairing(d):
+    n, (i, j, o) = d.size(), map(d.grown, (2, 3, 4))
+    return d.sized(n, i), d.sized(n, j, domain=UNIT), d.sized(o, i, j, domain=UNIT), d.sized(o)
+
+
 SAMPLES = [
     Sample("tensordot", contracting, np.tensordot, NUMERIC, slack=2),
     Sample("kron", lambda d: (d.tensor(most=2), d.sized(*d.choice((2, 3), (2,), ()))), np.kron, NUMERIC),
     Sample(
         "bilinear",
-        lambda d: (d.sized(n := d.size(), 2), d.sized(n, 3, domain=UNIT), d.sized(4, 2, 3, domain=UNIT), d.sized(4)),
+        pairing,
         lambda x, y, weight, bias: np.einsum("ni,oij,nj->no", x, weight, y) + bias,
         FLOAT,
     ),

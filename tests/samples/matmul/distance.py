@@ -29,7 +29,7 @@ def cosine_similarity(x, y, dim, eps=1e-8):
 
 
 def points(d, batch, features):
-    return d.sized(*batch, d.choice(d.size(), 30), features)
+    return d.sized(*batch, d.choice(d.size(), d.grown(30)), features)
 
 
 def two_sets(**choices):

@@ -6,7 +6,8 @@ from .._draw import ANY
 
 
 def images(d, rank, domain=ANY):
-    return d.sized(0 if d.empty else d.choice(2, 1), 2, *(d.choice(5, 4, 7) for _ in range(rank)), domain=domain)
+    batch = 0 if d.empty else d.choice(2, 1)
+    return d.sized(batch, d.grown(2), *(d.grown(d.choice(5, 4, 7)) for _ in range(rank)), domain=domain)
 
 
 def separably(x, matrices):
@@ -16,11 +17,11 @@ def separably(x, matrices):
 
 
 def resizing(rank, *rest):
-    return lambda d: (images(d, rank), [d.choice(3, 1, 8) for _ in range(rank)], *rest)
+    return lambda d: (images(d, rank), [d.grown(d.choice(3, 1, 8)) for _ in range(rank)], *rest)
 
 
 def feature_maps(d):
-    return d.sized(d.size(), 4, d.choice(5, 19))
+    return d.sized(d.size(), 4, d.grown(d.choice(5, 19)))
 
 
 CLASSES = 4

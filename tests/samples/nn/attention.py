@@ -10,8 +10,12 @@ from .._sample import Sample
 
 
 def attending(d):
-    batch, queries, keys = d.size(), d.choice(3, 1), d.choice(4, 19)
-    shapes = [(batch, 2, queries, 3), (batch, 2, keys, 3), (batch, 2, keys, 5)]
+    batch, queries, keys = d.size(), d.grown(d.choice(3, 1)), d.grown(d.choice(4, 19))
+    shapes = [
+        (batch, 2, queries, d.grown(3)),
+        (batch, 2, keys, d.grown(3)),
+        (batch, 2, keys, d.choice(d.grown(5), d.grown(3))),
+    ]
     seen = d.mask((queries, keys)) | (np.arange(keys) == 1)
     mask = d.choice({"is_causal": True}, {"attn_mask": seen}, {"attn_mask": d.sized(queries, keys)}, {})
     return *(d.sized(*shape, domain=UNIT) for shape in shapes), mask | d.options(scale=[2.0])

@@ -54,8 +54,9 @@ def adaptive_max_with_indices(x, sizes):
 
 def unpooling(rank):
     def strategy(d):
-        x = d.sized(0 if d.empty else 2, 2, *[2] * rank)
-        return x, np.broadcast_to(d.rng.permutation(4**rank)[: 2**rank].reshape(x.shape[2:]), x.shape).copy(), 2
+        x = d.sized(0 if d.empty else 2, d.grown(2), *[side := d.grown(2)] * rank)
+        places = d.rng.permutation((2 * side) ** rank)[: side**rank]
+        return x, np.broadcast_to(places.reshape(x.shape[2:]), x.shape).copy(), 2
 
     return strategy
 

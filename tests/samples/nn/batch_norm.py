@@ -61,7 +61,8 @@ def backward_elemt(grad, x, mean, invstd, weight, plain, centred, counts):
 
 
 def batch(d):
-    return d.sized(0 if d.empty else d.choice(3, 2), d.choice(2, 1, 3), *d.choice((), (4,), (2, 3), (37,)))
+    sizes = 0 if d.empty else d.choice(3, 2), d.choice(2, 1, 3), *d.choice((), (4,), (2, 3), (37,))
+    return d.sized(*map(d.grown, sizes))
 
 
 def vectors(d, x, *domains):

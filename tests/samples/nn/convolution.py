@@ -67,10 +67,10 @@ def padding_first(x, w, bias, padding, stride, dilation=1, groups=1, *flags):
 
 def draw_convolution(d, rank, transposed=False, plain=False):
     """Every argument that some convolution takes, by name. A `plain` one has no groups or dilation."""
-    groups, inputs, outputs = 1 if plain else d.choice(1, 2), d.choice(2, 1), d.choice(3, 1)
+    groups, inputs, outputs = 1 if plain else d.choice(1, 2), d.grown(d.choice(2, 1)), d.grown(d.choice(3, 1))
     kernel, stride = ([d.choice(2, 1, 3) for _ in range(rank)] for _ in range(2))
     dilation, padding = [1 if plain else d.choice(1, 2) for _ in kernel], [d.choice(0, 1) for _ in kernel]
-    counts = np.array([d.choice(3, 4) for _ in kernel[1:]] + [d.choice(3, 5, 19)])
+    counts = np.array([d.grown(d.choice(3, 4)) for _ in kernel[1:]] + [d.grown(d.choice(3, 5, 19))])
     extra = [d.integer(0, step - 1) for step in stride]
     sizes = (counts - 1) * stride + (np.array(kernel) - 1) * dilation + 1 + extra - 2 * np.array(padding)
     batch = 0 if d.empty else d.choice(2, 1)
@@ -123,7 +123,8 @@ def conv_tbc(x, weight, bias, pad):
 
 
 def conv_tbc_arguments(d):
-    shapes = (5, d.size(), 2), (d.choice(3, 1), 2, 3), (3,)
+    inputs, outputs = d.grown(2), d.grown(3)
+    shapes = (d.grown(5), d.size(), inputs), (d.choice(3, 1), inputs, outputs), (outputs,)
     return *(d.sized(*shape, domain=SMALL) for shape in shapes), d.integer(0, 2)
 
 

@@ -30,12 +30,12 @@ def cross_entropy(scores, *args, **options):
 
 def classifying(soft=False, weighted=False, **choices):
     def strategy(d):
-        batch, rest = d.size(), d.choice((), (3,))
-        target = d.sized(batch, CLASSES, *rest, domain=PROBABILITY) if soft else d.indices(CLASSES, batch, *rest)
-        weight = [d.sized(CLASSES, domain=PROBABILITY)] * weighted
+        batch, classes, rest = d.size(), d.grown(CLASSES), d.choice((), (d.grown(3),))
+        target = d.sized(batch, classes, *rest, domain=PROBABILITY) if soft else d.indices(classes, batch, *rest)
+        weight = [d.sized(classes, domain=PROBABILITY)] * weighted
         if not soft:
             target.flat[:1] = 0  # a mean needs a target that is not ignored
-        return d.sized(batch, CLASSES, *rest), target, *weight, d.options(reduction=REDUCTIONS, **choices)
+        return d.sized(batch, classes, *rest), target, *weight, d.options(reduction=REDUCTIONS, **choices)
 
     return strategy
 

@@ -13,8 +13,10 @@ from ._common import reduced
 
 
 def transcribing(d):
-    steps, labels = np.array([4, d.choice(3, 4)]), np.array([2, d.integer(0, 2)])
-    return d.sized(4, 2, 3, domain=POSITIVE), d.indices(2, 2, 2) + 1, steps, labels, 0, d.choice("none", "sum")
+    time, batch, classes, longest = map(d.grown, (4, 2, 3, 2))
+    steps, labels = np.resize([time, time - d.choice(1, 0)], batch), np.resize([longest, d.integer(0, longest)], batch)
+    scores, targets = d.sized(time, batch, classes, domain=POSITIVE), d.indices(classes - 1, batch, longest) + 1
+    return scores, targets, steps, labels, 0, d.choice("none", "sum")
 
 
 def ctc_loss(scores, targets, steps, labels, blank, reduction):

@@ -18,7 +18,11 @@ def alpha_dropout(x, p, training):
 
 def channels(rank, *rest):
     """Each has one element, so that all draws are independent. Their values spread where the dropped ones tie."""
-    return lambda d: (d.sized(0 if d.empty else 40, 50, *[1] * rank, domain=POSITIVE), d.choice(0.2, 0.75), *rest)
+    return lambda d: (
+        d.sized(0 if d.empty else d.grown(40), d.grown(50), *[1] * rank, domain=POSITIVE),
+        d.choice(0.2, 0.75),
+        *rest,
+    )
 
 
 def nearly_same_distribution(actual, expected, tolerance, scale):

@@ -10,8 +10,10 @@ ROWS = 5
 
 
 def bagging(d):
-    offsets = np.array([0] if d.empty else [0, 2, 2, 3])
-    return d.rng.permutation(ROWS)[: 0 if d.empty else ROWS], d.sized(ROWS, 3), offsets, d.options(mode=["sum", "max"])
+    rows, bags = d.grown(ROWS), d.grown(1)
+    offsets = np.array([0]) if d.empty else (np.arange(bags)[:, None] * (rows // bags) + [0, 2, 2, 3]).ravel()
+    table = d.sized(rows, d.grown(3))
+    return d.rng.permutation(rows)[: 0 if d.empty else rows], table, offsets, d.options(mode=["sum", "max"])
 
 
 def embedding_bag(indices, table, offsets, mode="mean"):
@@ -21,6 +23,11 @@ def embedding_bag(indices, table, offsets, mode="mean"):
 
 
 SAMPLES = [
-    Sample("embedding", lambda d: (d.indices(ROWS, *d.shape(1)), d.sized(ROWS, 3)), lambda at, x: x[at], INEXACT),
+    Sample(
+        "embedding",
+        lambda d: (d.indices(n := d.grown(ROWS), *d.shape(1)), d.sized(n, d.grown(3))),
+        lambda at, x: x[at],
+        INEXACT,
+    ),
     Sample("embedding_bag", bagging, embedding_bag, FLOAT),
 ]

@@ -11,9 +11,10 @@ from .._sample import Sample
 def arguments(rank, return_indices):
     def strategy(d):
         batch = [0] if d.empty else d.choice([2], [])
-        x = d.sized(*batch, 2, *(d.choice(6, 7) for _ in range(rank)))
-        shrinking = d.choice(([3, 1, 4][:rank], None), (2, None), (None, 0.5), (None, [0.4, 0.6, 0.5][:rank]))
-        return x, d.choice(2, 3), *shrinking, return_indices, d.sized(*batch or [1], 2, rank, domain=PROBABILITY)
+        x = d.sized(*batch, channels := d.grown(2), *(d.grown(d.choice(6, 7)) for _ in range(rank)))
+        sizes = [d.grown(size) for size in (3, 1, 4)[:rank]]
+        shrinking = d.choice((sizes, None), (d.grown(2), None), (None, 0.5), (None, [0.4, 0.6, 0.5][:rank]))
+        return x, d.choice(2, 3), *shrinking, return_indices, d.sized(*batch or [1], channels, rank, domain=PROBABILITY)
 
     return strategy
 

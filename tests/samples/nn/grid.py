@@ -14,7 +14,13 @@ PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflec
 
 def sampling(d):
     x = images(d, rank := d.choice(2, 3))
-    return x, d.sized(x.shape[0], *[2] * rank, rank, domain=Domain(-1.5, 1.5)), "bilinear", d.choice(*PADDINGS), False
+    return (
+        x,
+        d.sized(x.shape[0], *[d.grown(2)] * rank, rank, domain=Domain(-1.5, 1.5)),
+        "bilinear",
+        d.choice(*PADDINGS),
+        False,
+    )
 
 
 def grid_sample(x, grid, mode, padding, align_corners):
@@ -33,7 +39,7 @@ def affine_grid(theta, sizes, align_corners):
 def numbered(rank):
     def strategy(d):
         x = images(d, rank)
-        return x, d.sized(x.shape[0], *[2] * rank, rank, domain=Domain(-1.5, 1.5)), 0, d.integer(0, 2), False
+        return x, d.sized(x.shape[0], *[d.grown(2)] * rank, rank, domain=Domain(-1.5, 1.5)), 0, d.integer(0, 2), False
 
     return strategy
 
@@ -43,7 +49,7 @@ def grid_sampler(x, grid, mode, padding, align_corners):
 
 
 def mapping(d):
-    return d.sized(2, rank := d.choice(2, 3), rank + 1), [2, 1, *[4, 3, 2][:rank]], d.flag()
+    return d.sized(2, rank := d.choice(2, 3), rank + 1), [2, 1, *map(d.grown, [4, 3, 2][:rank])], d.flag()
 
 
 SAMPLES = [

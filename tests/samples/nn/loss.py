@@ -33,7 +33,7 @@ def loss(name, arguments, each, numbered=False, **traits):
 
 def alike(*domains, rank=None, **choices):
     def strategy(d):
-        shape = (d.size(), CLASSES) if rank else d.shape()
+        shape = (d.size(), d.grown(CLASSES)) if rank else d.shape()
         return *(d.sized(*shape, domain=domain) for domain in domains), d.options(**choices)
 
     return strategy
@@ -122,7 +122,10 @@ SAMPLES = [
     loss("binary_cross_entropy", alike(PROBABILITY, PROBABILITY), binary_cross_entropy),
     loss(
         "binary_cross_entropy_with_logits",
-        lambda d: (*rows(ANY, PROBABILITY, POSITIVE)(d)[:3], d.options(pos_weight=[d.sized(CLASSES, domain=POSITIVE)])),
+        lambda d: (
+            *rows(ANY, PROBABILITY, POSITIVE)(d)[:3],
+            d.options(pos_weight=[d.sized(d.grown(CLASSES), domain=POSITIVE)]),
+        ),
         with_logits,
         numbered=True,
     ),
@@ -130,7 +133,7 @@ SAMPLES = [
     loss("gaussian_nll_loss", alike(ANY, ANY, POSITIVE, full=[True]), gaussian),
     loss(
         "cosine_embedding_loss",
-        lambda d: (x := d.sized(d.size(), 3), x, signs(d, x.shape[0]), d.options(margin=[-0.5])),
+        lambda d: (x := d.sized(d.size(), d.grown(3)), x, signs(d, x.shape[0]), d.options(margin=[-0.5])),
         cosine_embedding,
         numbered=True,
     ),
@@ -144,7 +147,7 @@ SAMPLES = [
     loss("multilabel_soft_margin_loss", rows(ANY, PROBABILITY), lambda x, y: with_logits(x, y).mean(1)),
     loss(
         "multi_margin_loss",
-        lambda d: (d.sized(n := d.size(), CLASSES), d.indices(CLASSES, n), d.options(p=[2], margin=[0.5])),
+        lambda d: (d.sized(n := d.size(), c := d.grown(CLASSES)), d.indices(c, n), d.options(p=[2], margin=[0.5])),
         multi_margin,
     ),
     loss("triplet_margin_loss", rows(ANY, ANY, ANY, margin=[2], p=[1], swap=[True]), triplet, numbered=True),

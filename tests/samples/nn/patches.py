@@ -24,8 +24,8 @@ def unfold(x, *window):
 
 
 def folding(d):
-    counts, reads = patches([4, 5], *(window := patching(d)))
-    return d.sized(d.size(), 2 * len(reads), int(counts.prod())), [4, 5], *window
+    counts, reads = patches(sizes := [d.grown(4), d.grown(5)], *(window := patching(d)))
+    return d.sized(d.size(), 2 * len(reads), int(counts.prod())), sizes, *window
 
 
 def fold(columns, sizes, *window):

@@ -33,10 +33,10 @@ def max_pool_backward(grad, x, *window):
 def pooling(d, rank):
     kernel = [d.choice(2, 3, 1) for _ in range(rank)]
     stride = d.choice([d.choice(2, 1, 3) for _ in kernel], [], None)
-    sizes = [d.choice(5, 6) for _ in kernel[1:]] + [d.choice(5, 8, 41)]
+    sizes = [d.grown(d.choice(5, 6)) for _ in kernel[1:]] + [d.grown(d.choice(5, 8, 41))]
     batch = [0] if d.empty else d.choice([2], [])
     padding, dilation = [d.integer(0, size // 2) for size in kernel], [d.choice(1, 2) for _ in kernel]
-    return d.sized(*batch, d.choice(2, 1), *sizes), kernel, stride, padding, dilation, d.flag()
+    return d.sized(*batch, d.grown(d.choice(2, 1)), *sizes), kernel, stride, padding, dilation, d.flag()
 
 
 def pooling_backward(d):

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from arrays import FLOAT
 
-from .._draw import UNIT
+from .._draw import UNIT, Domain
 from .._sample import Sample
 
 RELU, TANH, LSTM, GRU = range(4)
@@ -60,30 +60,38 @@ def mkldnn_rnn_layer(x, w_ih, w_hh, b_ih, b_hh, hx, cx, reverse, batch_sizes, mo
     return output, hy, cy, np.empty(0)
 
 
-def layer_shapes(mode, features):
-    gates = GATES[mode] * HIDDEN
-    return [(gates, features), (gates, HIDDEN), (gates,), (gates,)]
+def layer_shapes(mode, features, hidden):
+    gates = GATES[mode] * hidden
+    return [(gates, features), (gates, hidden), (gates,), (gates,)]
+
+
+def weight_domain(hidden):
+    """Narrower for wider layers, whose states would otherwise explode."""
+    bound = UNIT.high * (HIDDEN / hidden) ** 0.5
+    return Domain(-bound, bound)
 
 
 def network(mode, packs=True):
     def strategy(d):
         layers, both, stride, batch_first = d.choice(1, 2), d.flag(), d.choice(4, 2), d.flag()
-        batch, batch_sizes = (0, []) if d.empty else (2, d.choice([], [2, 1, 1]) if packs else [])
-        x = d.sized(*([4] if batch_sizes else [batch, 3] if batch_first else [3, batch]), 3, domain=UNIT)
-        features = [3] * (1 + both) + [HIDDEN * (1 + both)] * (1 + both) * (layers - 1)
-        weights = [d.sized(*shape, domain=UNIT) for count in features for shape in layer_shapes(mode, count)[:stride]]
-        hx = d.sized(len(features), batch, HIDDEN, domain=UNIT)
+        steps, inputs, hidden = d.grown(3), d.grown(3), d.grown(HIDDEN)
+        batch, batch_sizes = (0, []) if d.empty else (2, d.choice([], [2, 1, 1])) if packs else (d.grown(2), [])
+        x = d.sized(*([4] if batch_sizes else [batch, steps] if batch_first else [steps, batch]), inputs, domain=UNIT)
+        features = [inputs] * (1 + both) + [hidden * (1 + both)] * (1 + both) * (layers - 1)
+        shapes = [shape for count in features for shape in layer_shapes(mode, count, hidden)[:stride]]
+        weights = [d.sized(*shape, domain=weight_domain(hidden)) for shape in shapes]
+        hx = d.sized(len(features), batch, hidden, domain=UNIT)
         cx = hx if mode == LSTM else None
-        return x, weights, stride, hx, cx, mode, HIDDEN, layers, batch_first, 0.0, True, both, batch_sizes, None
+        return x, weights, stride, hx, cx, mode, hidden, layers, batch_first, 0.0, True, both, batch_sizes, None
 
     return strategy
 
 
 def lstm_layer(d):
-    batch = d.size()
-    shapes = [(3, batch, 3), *layer_shapes(LSTM, 3), (batch, HIDDEN), (batch, HIDDEN)]
-    tensors = [d.sized(*shape, domain=UNIT) for shape in shapes]
-    return *tensors, d.flag(), [], LSTM, HIDDEN, 1, not d.flag(), False, d.flag(), True
+    batch, inputs, hidden = d.size(), d.grown(3), d.grown(HIDDEN)
+    shapes = [(d.grown(3), batch, inputs), *layer_shapes(LSTM, inputs, hidden), (batch, hidden), (batch, hidden)]
+    tensors = [d.sized(*shape, domain=weight_domain(hidden)) for shape in shapes]
+    return *tensors, d.flag(), [], LSTM, hidden, 1, not d.flag(), False, d.flag(), True
 
 
 def stacked(mode):
@@ -103,9 +111,10 @@ def stacked(mode):
 
 def cell(mode):
     def strategy(d):
-        h = d.sized(d.size(), HIDDEN, domain=UNIT)
-        weights = [d.sized(*shape, domain=UNIT) for shape in layer_shapes(mode, 3)[: d.choice(4, 2)]]
-        return d.sized(h.shape[0], 3, domain=UNIT), [h, h] if mode == LSTM else h, *weights
+        inputs, hidden = d.grown(3), d.grown(HIDDEN)
+        h = d.sized(d.size(), hidden, domain=UNIT)
+        weights = [d.sized(*shape, domain=UNIT) for shape in layer_shapes(mode, inputs, hidden)[: d.choice(4, 2)]]
+        return d.sized(h.shape[0], inputs, domain=UNIT), [h, h] if mode == LSTM else h, *weights
 
     def reference(x, state, *weights):
         h, c = np.array(state if mode == LSTM else [state, state])

@@ -11,13 +11,13 @@ from ._common import images
 
 
 def suppressing(d):
-    count = 0 if d.empty else d.choice(40, 5, 1, 100)
+    count = 0 if d.empty else d.grown(d.choice(40, 5, 1, 100))
     return d.sized(count, 4, domain=Domain(0, 8)), d.rng.integers(0, 9, count), d.choice(0.137, 0.0, 0.619)
 
 
 def aligning(d):
     x = images(d, 2)
-    count = x.shape[0] and d.choice(3, 1, 0)
+    count = x.shape[0] and d.grown(d.choice(3, 1, 0))
     # Sixteenths are exact in any precision.
     corners = d.rng.integers(-32, 80, (count, 2)) / 16
     boxes = np.column_stack([d.indices(x.shape[0], count), corners, corners + d.rng.integers(0, 99, (count, 2)) / 16])

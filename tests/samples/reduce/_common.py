@@ -32,4 +32,4 @@ def folds(name, reference, *dtypes, domain=ANY, along=with_dims, **options):
 
 def lanes(d, length=5):
     x, dim = d.lanes()
-    return d.sized(*resized(x.shape, dim, length)), dim
+    return d.sized(*resized(x.shape, dim, d.grown(length))), dim

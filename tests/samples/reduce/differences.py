@@ -17,7 +17,7 @@ def differencing(d):
 
 def integrating(d):
     x, dim = lanes(d)
-    return x, {"dim": dim} | d.choice({"dx": 0.5}, {"x": d.sized(5, domain=POSITIVE)}, {})
+    return x, {"dim": dim} | d.choice({"dx": 0.5}, {"x": d.sized(x.shape[dim], domain=POSITIVE)}, {})
 
 
 def integral(function):
@@ -31,7 +31,7 @@ def sloping(d):
 
 def unevenly_sloping(d):
     x, options = sloping(d)
-    return x, options | {"spacing": [np.array([0, 1, 3, 3.5, 5])]}
+    return x, options | {"spacing": [np.resize([1, 2, 0.5, 1.5], x.shape[options["dim"]]).cumsum()]}
 
 
 def gradient(x, spacing, dim, edge_order):

@@ -43,7 +43,14 @@ SAMPLES = [
         order=0,
     ),
     Sample("histogram", weighing(4, range=(-2, 2)), histogram, WIDE_FLOAT, order=0),
-    Sample("histogram", lambda d: (d.sized(9), 3, d.options(density=[True])), histogram, WIDE_FLOAT, order=0, slack=4),
+    Sample(
+        "histogram",
+        lambda d: (d.sized(d.grown(9)), 3, d.options(density=[True])),
+        histogram,
+        WIDE_FLOAT,
+        order=0,
+        slack=4,
+    ),
     Sample("histogram", lambda d: (d.tensor(), d.sized(4, domain=Ascending())), histogram, WIDE_FLOAT, order=0),
     Sample(
         "histogramdd",

@@ -12,7 +12,7 @@ def spreads(name, reference):
     """Every lane has more elements than the correction."""
 
     def arguments(d):
-        x = d.sized(3, d.size(), 4)
+        x = d.sized(d.grown(3), d.size(), d.grown(4))
         return x, d.choice([0], [-1], [2, 0]), d.options(correction=[0, 2], keepdim=[True])
 
     def biased(x, unbiased, dim=None):
@@ -20,7 +20,12 @@ def spreads(name, reference):
 
     return [
         Sample(name, arguments, reference, INEXACT),
-        Sample(name, lambda d: (d.sized(3, 4), {"unbiased": d.flag()} | d.options(dim=[0, -1])), biased, INEXACT),
+        Sample(
+            name,
+            lambda d: (d.sized(d.grown(3), d.grown(4)), {"unbiased": d.flag()} | d.options(dim=[0, -1])),
+            biased,
+            INEXACT,
+        ),
     ]
 
 

@@ -43,6 +43,11 @@ SAMPLES = [
         FLOAT,
         slack=2,
     ),
-    random("gumbel_softmax", lambda d: (d.sized(0 if d.empty else 40, 50), d.choice(1, 2)), gumbel_softmax, order=1),
+    random(
+        "gumbel_softmax",
+        lambda d: (d.sized(0 if d.empty else d.grown(40), d.grown(50)), d.choice(1, 2)),
+        gumbel_softmax,
+        order=1,
+    ),
     Sample("logsumexp", with_dims(keepdim=[True]), reduction(logsumexp), ORDERED, to_float=True),
 ]

@@ -25,7 +25,7 @@ def quantile(function):
 
 
 def observations(d):
-    return d.sized(*d.choice((3, 6), (6,)))
+    return d.sized(*map(d.grown, d.choice((3, 6), (6,))))
 
 
 def cov(x, correction=1, fweights=None):
@@ -37,7 +37,10 @@ SAMPLES = [
     Sample("nanquantile", quantiles, quantile(np.nanquantile), WIDE_FLOAT, slack=4),
     Sample(
         "cov",
-        lambda d: (observations(d), d.options(correction=[0], fweights=[np.array([1, 0, 2, 3, 1, 1])])),
+        lambda d: (
+            x := observations(d),
+            d.options(correction=[0], fweights=[np.resize([1, 0, 2, 3, 1, 1], x.shape[-1])]),
+        ),
         cov,
         INEXACT + FEW_INTEGER,
         to_float=True,

@@ -6,7 +6,7 @@ from .._sample import Sample
 
 
 def padding(d):
-    x = d.sized(0 if d.empty else 2, 2, 3, 4)
+    x = d.sized(0 if d.empty else 2, *map(d.grown, (2, 3, 4)))
     return x, [d.integer(0, 2) for _ in range(d.choice(4, 6) - 2)] + [1, 0], d.choice(*PAD_MODES)
 
 

@@ -81,13 +81,21 @@ SAMPLES = [
     Sample("narrow_copy", narrowing, narrow),
     Sample("slice_scatter", lambda d: (x := d.sized(d.size(), 6), d.sized(x.shape[0], 2), 1, 1, 5, 2), slice_scatter),
     Sample("select_scatter", replacing_one, select_scatter),
-    Sample("diagonal_scatter", lambda d: (d.sized(3, 5), d.sized(3), d.integer(0, 2)), diagonal_scatter),
-    Sample("pixel_shuffle", lambda d: (d.sized(d.size(), 8, 3, d.integer(1, 3)), 2), pixel_shuffle),
-    Sample("pixel_unshuffle", lambda d: (d.sized(d.size(), 2, 6, d.choice(2, 4)), 2), pixel_unshuffle),
-    Sample("channel_shuffle", lambda d: (d.sized(d.size(), 6, 2), d.choice(2, 3)), channel_shuffle),
+    Sample(
+        "diagonal_scatter", lambda d: (d.sized(n := d.grown(3), n + 2), d.sized(n), d.integer(0, 2)), diagonal_scatter
+    ),
+    Sample("pixel_shuffle", lambda d: (d.sized(d.size(), 8, d.grown(3), d.grown(d.integer(1, 3))), 2), pixel_shuffle),
+    Sample(
+        "pixel_unshuffle",
+        lambda d: (d.sized(d.size(), 2, 2 * d.grown(3), 2 * d.grown(d.choice(1, 2))), 2),
+        pixel_unshuffle,
+    ),
+    Sample(
+        "channel_shuffle", lambda d: (d.sized(d.size(), 6 * d.grown(1), d.grown(2)), d.choice(2, 3)), channel_shuffle
+    ),
     Sample(
         "as_strided_scatter",
-        lambda d: (d.sized(3, 4), d.sized(2, 2), (2, 2), (1, 5), d.integer(0, 5)),
+        lambda d: (d.sized(n := d.grown(3), 4), d.sized(2, n - 1), (2, n - 1), (1, 4), d.integer(0, 5)),
         as_strided_scatter,
         strided=False,
     ),

@@ -69,7 +69,7 @@ def unfolding(d):
 
 
 def striding(d):
-    return d.sized(40), [d.size(), d.size()], [d.integer(0, 4), d.integer(0, 4)], d.integer(0, 3)
+    return d.sized(d.grown(40)), [d.size(), d.size()], [d.integer(0, 4), d.integer(0, 4)], d.integer(0, 3)
 
 
 def two_dims(d):

@@ -91,10 +91,16 @@ SAMPLES = [
     Sample("argsort", sort_arguments, argsort, ORDERED, special=True),
     Sample("topk", with_rank(largest=[False]), topk, REAL, special=True),
     Sample("kthvalue", with_rank(keepdim=[True]), kthvalue, REAL, special=True),
-    Sample("median", lambda d: [d.sized(3, d.integer(1, 4))], lambda x: median(x.ravel(), 0)[0], REAL),
+    Sample(
+        "median", lambda d: [d.sized(d.grown(3), d.grown(d.integer(1, 4)))], lambda x: median(x.ravel(), 0)[0], REAL
+    ),
     Sample("median", lambda d: (*d.lanes(), d.flag()), median, REAL),
     Sample(
-        "nanmedian", lambda d: [d.sized(3, d.integer(1, 4))], lambda x: nanmedian(x.ravel(), 0)[0], REAL, special=True
+        "nanmedian",
+        lambda d: [d.sized(d.grown(3), d.grown(d.integer(1, 4)))],
+        lambda x: nanmedian(x.ravel(), 0)[0],
+        REAL,
+        special=True,
     ),
     Sample("nanmedian", lambda d: (*d.lanes(), d.flag()), nanmedian, REAL),
     Sample("mode", lambda d: (*d.lanes(), d.flag()), mode, ORDERED),
