@@ -143,14 +143,14 @@ class Case:
             return
         for x in inputs:
             x.requires_grad_()
-        outputs = self.tensors(forward())
+        outputs = self.tensors(first := forward())
         tracked = [at for at, output in enumerate(outputs) if output.requires_grad]
         grads = [
             values(library, Input(tuple(outputs[at].shape), Domain(0.5, 1)), dtype_name(outputs[at].dtype), 7).clone()
             for at in tracked
         ]
         self.operands += grads
-        gradient, is_single = library.autograd.grad, isinstance(forward(), library.Tensor)
+        gradient, is_single = library.autograd.grad, isinstance(first, library.Tensor)
 
         def both() -> tuple[Any, Any]:
             result = forward()

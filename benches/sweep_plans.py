@@ -15,7 +15,7 @@ SIZES = {"small": 1_000, "large": 4_000_000}
 # Where the work grows faster than the size. Products, convolutions and attention count their own operations.
 MOST_ELEMENTS = {"linalg": 250_000, "linalg/eigen": 100_000, "linalg/svd": 100_000, "linalg/products": 4_000_000}
 MOST_ELEMENTS |= {"matmul/distance": 250_000, "nn/ctc": 1_000_000, "nn/regions": 20_000}
-MOST_FLOPS = 1e9
+MOST_FLOPS, MOST_RESULTS = 1e9, 4_000
 OTHER_DTYPES = ["float64", "bfloat16", "int64", "complex64"]
 RARE_DTYPES = ["complex128", "float16", "int32", "uint8", "bool"]
 SEEDS = 6
@@ -35,15 +35,18 @@ def operand_elements(plan: Plan) -> int:
 
 
 def extent(plan: Plan) -> np.ndarray:
-    """The elements of the largest operand, those of the largest result, and the floating-point operations."""
+    """The elements of the largest operand and of the largest result, the floating-point operations, and the results."""
     case, before = Case(rtensor, replace(plan, layout="contiguous")), sum(rtensor._C._flops())
-    results = max((x.numel() for x in case.tensors(case.run())), default=0)
-    return np.maximum([operand_elements(plan), results, sum(rtensor._C._flops()) - before], 1.0)
+    sizes = [x.numel() for x in case.tensors(case.run())]
+    flops = sum(rtensor._C._flops()) - before
+    return np.maximum([operand_elements(plan), max(sizes, default=0), flops, len(sizes)], 1.0)
 
 
 def scales(plan: Plan) -> dict[str, float] | None:
     """The scale that gives each size, or None if the case does not grow."""
     topic = SAMPLES[plan.sample][0]
+    if "nuc" in flattened(template(plan.sample, plan.seed, 1), str):
+        topic = "linalg/svd"
     large = MOST_ELEMENTS.get(topic, MOST_ELEMENTS.get(topic.partition("/")[0], SIZES["large"]))
     # Each extent is nearly a power of the scale, so cheap trials tell where it reaches its limit.
     trials = [(1.0, extent(plan))]
@@ -57,7 +60,7 @@ def scales(plan: Plan) -> dict[str, float] | None:
         powers = np.log(after / before) / math.log(high / low)
         if above < 0 or high < 8:
             powers = np.ceil(powers - 0.25)
-        limits = np.array([elements, elements, MOST_FLOPS])
+        limits = np.array([elements, elements, MOST_FLOPS, MOST_RESULTS * (elements / large) ** 0.5])
         return high * min((limits / after)[powers > 0.3] ** (1 / powers[powers > 0.3]), default=math.inf)
 
     if trials[-1][1][:2].max() < 12_000 or reaching(large) == math.inf:

@@ -15,8 +15,8 @@ from typing import Any
 from sweep_cases import Case, Plan
 
 SLICE_SECONDS, SLICES = 0.0003, 5
-# Long calls are repeated only until they have taken this long, but at least twice.
-ENOUGH_SECONDS = 0.008
+# After a first call that is not timed, long calls are repeated only until they have taken this long.
+ENOUGH_SECONDS = 0.012
 SAMPLED_VALUES = 61
 
 
@@ -53,9 +53,9 @@ def best_seconds(case: Case) -> float:
     best = timer.timeit(1)
     calls = max(1, int(SLICE_SECONDS / best))
     for _ in range(SLICES):
-        best = min(best, timer.timeit(calls) / calls)
         if time.perf_counter() - start > ENOUGH_SECONDS:
             break
+        best = min(best, timer.timeit(calls) / calls)
     return best
 
 
