@@ -20,6 +20,27 @@ template <class T> struct Sum : Arithmetic<T> {
     static Total merge(Total a, Total b) { return a + b; }
 };
 
+template <class T> struct NanSum : Sum<double> {
+    static double lift(T x, double, i64) { return is_nan(x) ? 0 : double(x); }
+};
+
+template <class T> struct Magnitudes : Sum<double> {
+    static double lift(T x, double, i64) { return fabs(x); }
+};
+
+template <class T> struct Ties : Sum<i64> {
+    static u64 lift(T x, double centre, i64) { return x == T(centre) || (is_nan(x) && is_nan(centre)); }
+};
+
+template <class T> struct Nonzeros : Sum<i64> {
+    static u64 lift(T x, double, i64) { return x != T(); }
+};
+
+template <class T> struct Xor : Sum<i64> {
+    static u64 lift(T x, double, i64) { return same_bits<u64>(x); }
+    static u64 merge(u64 a, u64 b) { return a ^ b; }
+};
+
 template <class T> struct Product : Arithmetic<T> {
     using Total = typename Arithmetic<T>::Total;
     static Total empty() { return cast<Total>(1); }
@@ -62,6 +83,14 @@ template <class T> struct Scale : Max<T> {
 template <class T> struct Min : Plain<T, T> {
     static T empty() { return highest<T>(); }
     static T merge(T a, T b) { return lesser(a, b); }
+};
+
+template <class T> struct MaxMagnitude : Max<T> {
+    static T lift(T x, double, i64) { return fabs(x); }
+};
+
+template <class T> struct MinMagnitude : Min<T> {
+    static T lift(T x, double, i64) { return fabs(x); }
 };
 
 template <class T> struct Latest : Plain<T, T> {

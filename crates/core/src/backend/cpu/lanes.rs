@@ -1,5 +1,9 @@
 //! Runs a function of slices on each lane: the elements along one dimension, at one position in the others.
+//!
+//! Where lanes are short, or neighbours lie closer than a lane's own elements, vectors do better to run across them. A
+//! kernel may therefore have a second form, which takes a [`Panel`] of lanes side by side.
 
+use std::marker::PhantomData;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,12 +13,20 @@ use super::grid::Grid;
 use super::scratch::Scratch;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::parallel;
+use crate::parallel::{self, PARALLEL_WORK};
 use crate::strided::{LoopNest, MAX_OPERANDS, Snapshot};
 
 /// Strided lanes are staged side by side, so that each cache line is fetched once, within this many elements.
 const BATCH: usize = 16;
 const STAGED: usize = 1 << 18;
+/// Short lanes and panels are staged in about this many elements, which stay in the nearest caches.
+const CACHED: usize = 1 << 12;
+/// A shorter lane does not fill the vectors.
+const SHORT: usize = 32;
+/// The fewest lanes that are worth a panel, the fewest that one is cut down to, and the most in one.
+const PANEL: [usize; 3] = [8, 64, 1024];
+/// How many rows [`State`] can give.
+const STATE_ROWS: usize = 3;
 
 /// What a lane function needs besides its operands.
 #[derive(Clone, Copy)]
@@ -26,7 +38,79 @@ pub struct Lanes {
     pub spare: usize,
 }
 
-type Visit<'a> = &'a (dyn Fn([*mut u8; MAX_OPERANDS], *mut u128) + Sync);
+/// Lanes side by side: a contiguous row for each position along them.
+pub struct Panel<'a, T> {
+    grid: Grid,
+    width: usize,
+    pub len: usize,
+    elements: PhantomData<&'a mut T>,
+}
+
+impl<T> Panel<'_, T> {
+    #[inline(always)]
+    pub fn row(&self, at: usize) -> &[T] {
+        assert!(at < self.len);
+        // SAFETY: a panel has `len` rows of `width` elements.
+        unsafe { slice::from_raw_parts(self.grid.at(0, at).ptr.cast(), self.width) }
+    }
+
+    /// Of an output.
+    #[inline(always)]
+    pub fn row_mut(&mut self, at: usize) -> &mut [T] {
+        assert!(at < self.len);
+        // SAFETY: as above, and only this task has these lanes of the output.
+        unsafe { slice::from_raw_parts_mut(self.grid.at(0, at).ptr.cast(), self.width) }
+    }
+}
+
+/// Room for what each lane of a panel carries from one row to the next.
+pub struct State<'a> {
+    room: &'a mut [u128],
+    width: usize,
+}
+
+impl<'a> State<'a> {
+    #[inline(always)]
+    pub fn filled<A: Element>(&mut self, value: A) -> &'a mut [A] {
+        let own = self.room.split_off_mut(..self.width).expect("a kernel keeps few rows");
+        // SAFETY: no element is larger or more aligned than `u128`, and any bits are a valid one.
+        let row = unsafe { slice::from_raw_parts_mut(own.as_mut_ptr().cast(), self.width) };
+        row.fill(value);
+        row
+    }
+}
+
+/// The forms of kernels for panels. Outputs come first.
+pub type Across<'a, A, B, const N: usize> = &'a (dyn Fn(Panel<B>, [Panel<A>; N], State) + Sync);
+pub type ChoosesAcross<'a, T> = &'a (dyn Fn(Panel<i64>, Panel<T>, Panel<T>, State) + Sync);
+
+/// Some lanes of each operand, in the dtypes asked for: as contiguous rows, or as a panel.
+struct Batch {
+    grids: [Grid; MAX_OPERANDS],
+    lens: [usize; MAX_OPERANDS],
+    count: usize,
+    spare: *mut [u128],
+}
+
+impl Batch {
+    #[inline(always)]
+    fn lane<T>(&self, operand: usize, lane: usize) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(self.grids[operand].at(0, lane).ptr.cast(), self.lens[operand])
+    }
+
+    fn panel<T>(&self, operand: usize) -> Panel<'_, T> {
+        Panel { grid: self.grids[operand], width: self.count, len: self.lens[operand], elements: PhantomData }
+    }
+
+    /// # Safety
+    /// It is called once.
+    unsafe fn state(&self) -> State<'_> {
+        // SAFETY: the spare memory is this task's.
+        State { room: unsafe { &mut *self.spare }, width: self.count }
+    }
+}
+
+type Visit<'a> = &'a (dyn Fn(&Batch) + Sync);
 
 impl Lanes {
     /// Calls `function(out, inputs, spare)` per lane. `out` is fresh, and may differ from the inputs along `dim`.
@@ -36,74 +120,160 @@ impl Lanes {
         inputs: [&Snapshot; N],
         function: impl Fn(&mut [B], [&[A]; N], &mut [u128]) + Sync,
     ) -> Result<()> {
-        let mut operands = [(out, B::DTYPE); MAX_OPERANDS];
-        operands[1..=N].copy_from_slice(&inputs.map(|input| (input, A::DTYPE)));
-        let lens = operands.map(|(operand, _)| operand.sizes()[self.dim]);
-        // SAFETY: `visit_all` passes contiguous lanes of the dtypes asked for, and the spare memory.
-        self.visit_all(&operands[..=N], &|lanes, spare| unsafe {
-            let inputs = std::array::from_fn(|i| slice::from_raw_parts(lanes[i + 1].cast(), lens[i + 1]));
-            function(
-                slice::from_raw_parts_mut(lanes[0].cast(), lens[0]),
-                inputs,
-                slice::from_raw_parts_mut(spare, self.spare),
-            )
-        })
+        self.run_or(out, inputs, function, None)
     }
 
-    fn visit_all(self, operands: &[(&Snapshot, DType)], visit: Visit) -> Result<()> {
-        let (out, dim) = (operands[0].0, self.dim);
-        if out.numel() == 0 {
+    /// Like `run`, but it takes `across` where that is quicker.
+    pub fn run_or<A: Element, B: Element, const N: usize>(
+        self,
+        out: &Snapshot,
+        inputs: [&Snapshot; N],
+        function: impl Fn(&mut [B], [&[A]; N], &mut [u128]) + Sync,
+        across: Option<Across<A, B, N>>,
+    ) -> Result<()> {
+        let mut operands = [(out, B::DTYPE); MAX_OPERANDS];
+        operands[1..=N].copy_from_slice(&inputs.map(|input| (input, A::DTYPE)));
+        // SAFETY: `visit_all` passes lanes of the dtypes asked for, and the spare memory.
+        let each = |batch: &Batch| unsafe {
+            for lane in 0..batch.count {
+                let inputs = std::array::from_fn(|i| &*batch.lane(i + 1, lane));
+                function(&mut *batch.lane(0, lane), inputs, &mut *batch.spare)
+            }
+        };
+        let together = across.map(|across| {
+            // SAFETY: this is the only call.
+            move |batch: &Batch| unsafe {
+                across(batch.panel(0), std::array::from_fn(|i| batch.panel(i + 1)), batch.state())
+            }
+        });
+        self.visit_all(&operands[..=N], N, &each, together.as_ref().map(|visit| visit as Visit))
+    }
+
+    /// For `function(positions, values, input, spare)`, whose `values` are empty unless they are wanted.
+    pub fn choose<T: Element>(
+        self,
+        (positions, values): (&Snapshot, Option<&Snapshot>),
+        input: &Snapshot,
+        function: impl Fn(&mut [i64], &mut [T], &[T], &mut [u128]) + Sync,
+        across: Option<ChoosesAcross<T>>,
+    ) -> Result<()> {
+        let operands = [(positions, DType::I64), (input, T::DTYPE), (values.unwrap_or(input), T::DTYPE)];
+        // SAFETY: `visit_all` passes lanes of the dtypes asked for, and the spare memory.
+        let each = |batch: &Batch| unsafe {
+            for lane in 0..batch.count {
+                function(&mut *batch.lane(0, lane), &mut *batch.lane(2, lane), &*batch.lane(1, lane), &mut *batch.spare)
+            }
+        };
+        let together = across.map(|across| {
+            // SAFETY: this is the only call.
+            move |batch: &Batch| unsafe { across(batch.panel(0), batch.panel(2), batch.panel(1), batch.state()) }
+        });
+        let operands = &operands[..2 + usize::from(values.is_some())];
+        self.visit_all(operands, 1, &each, together.as_ref().map(|visit| visit as Visit))
+    }
+
+    /// The operands are an output, so many `inputs`, and any further outputs.
+    fn visit_all(
+        self,
+        operands: &[(&Snapshot, DType)],
+        inputs: usize,
+        each: Visit,
+        together: Option<Visit>,
+    ) -> Result<()> {
+        if operands[0].0.numel() == 0 {
             return Ok(());
         }
-        let mut sizes = out.sizes.clone();
-        sizes[dim] = 1;
-        let layouts: SmallVec<[_; MAX_OPERANDS]> = operands.iter().map(|(x, _)| (&***x, x.dtype().size())).collect();
-        let plan = LoopNest::new(&sizes, &layouts);
+        let mut lens = [0; MAX_OPERANDS];
+        lens.iter_mut().zip(operands).for_each(|(len, (operand, _))| *len = operand.sizes()[self.dim]);
+        let (plan, longest) = (self.plan(operands), lens.into_iter().fold(1, usize::max));
         let beside = plan.axis(0);
-        let longest = operands.iter().map(|(operand, _)| operand.sizes()[dim]).max().unwrap_or(0).max(1);
-        let batch = (STAGED / longest).clamp(1, BATCH).min(beside.size).min(plan.steps(0).div_ceil(8));
+        let work = plan.steps(0).saturating_mul(longest + 16).saturating_mul(self.cost);
 
-        // Each operand's grid, lane length, and place in the scratch memory if it has to be staged.
-        let mut spare_end = self.spare;
-        let lanes = operands.iter().zip(beside.strides).map(|(&(operand, dtype), pitch)| {
-            let step = operand.strides()[dim].wrapping_mul(operand.dtype().size() as isize);
-            let (grid, len) = (Grid { step, pitch, ..Grid::flat(operand) }, operand.sizes()[dim]);
-            let stage = (len == 0 || grid.dtype != dtype || !grid.has_contiguous_rows(len)).then(|| {
-                let start = spare_end;
-                spare_end = start.saturating_add((batch * len).div_ceil(16 / dtype.size()));
-                start
-            });
-            (grid, len, stage)
+        let grids = operands.iter().zip(beside.strides).map(|(&(operand, _), pitch)| {
+            let step = operand.strides()[self.dim].wrapping_mul(operand.dtype().size() as isize);
+            Grid { step, pitch, ..Grid::flat(operand) }
         });
-        let lanes: SmallVec<[_; MAX_OPERANDS]> = lanes.collect();
+        let mut grids: SmallVec<[_; MAX_OPERANDS]> = grids.collect();
+        let is_direct =
+            |i: usize, grid: Grid, width| lens[i] > 0 && grid.dtype == operands[i].1 && grid.has_contiguous_rows(width);
+        let is_staged_across = (0..grids.len()).any(|i| !is_direct(i, grids[i].transposed(), beside.size));
+        let is_crosswise =
+            |(grid, len): (&Grid, usize)| len <= 1 || grid.step == 0 || grid.pitch.abs() < grid.step.abs();
+        let together = together.filter(|_| {
+            beside.size >= PANEL[0]
+                && lens[1] > 0
+                && (longest < SHORT || grids.iter().zip(lens).all(is_crosswise))
+                && (!is_staged_across || longest <= STAGED / PANEL[1])
+        });
+
+        // Enough tasks for every thread. A lane's result does not depend on its batch.
+        let wanted = if work < PARALLEL_WORK { 1 } else { (2 * parallel::num_threads()).div_ceil(plan.steps(1)) };
+        let (batch, spare) = if together.is_some() {
+            grids.iter_mut().for_each(|grid| *grid = grid.transposed());
+            let most = if is_staged_across { (CACHED / longest).clamp(PANEL[1], PANEL[2]) } else { PANEL[2] };
+            let batches = beside.size.div_ceil(most).max(wanted.min(beside.size / PANEL[1]));
+            let width = beside.size.div_ceil(batches).next_multiple_of(32).min(beside.size);
+            (width, STATE_ROWS * width)
+        } else {
+            let most = (STAGED / longest).clamp(1, BATCH).max(CACHED / longest);
+            (most.min(beside.size.div_ceil(wanted)), self.spare)
+        };
+        let extent = |i: usize, count: usize| if together.is_some() { (count, lens[i]) } else { (lens[i], count) };
+
+        // Each operand's place in the scratch memory, if it has to be staged.
+        let (mut stages, mut spare_end) = ([None; MAX_OPERANDS], spare);
+        for i in (0..grids.len()).filter(|&i| !is_direct(i, grids[i], extent(i, batch).0)) {
+            stages[i] = Some(spare_end);
+            spare_end = spare_end.saturating_add((batch * lens[i]).div_ceil(16 / operands[i].1.size()));
+        }
         let scratch_bytes = spare_end.saturating_mul(size_of::<u128>());
 
         let (batches, exhausted) = (beside.size.div_ceil(batch), AtomicBool::new(false));
-        let work = plan.steps(0).saturating_mul(longest + 16).saturating_mul(self.cost);
-        parallel::for_ranges(batches * plan.steps(1), work, &|tasks| {
+        let run = |tasks: std::ops::Range<usize>| {
             let Some(mut scratch) = Scratch::try_new(scratch_bytes) else { return exhausted.store(true, Relaxed) };
-            let spare: *mut u128 = scratch.ptr();
+            let room: *mut u128 = scratch.ptr();
+            let (nothing, spare) =
+                (Grid::packed(room.cast(), DType::U8, 0), std::ptr::slice_from_raw_parts_mut(room, spare));
+            let mut own = Batch { grids: [nothing; MAX_OPERANDS], lens, count: 0, spare };
             for task in tasks {
                 let (first, offsets) = (task % batches * batch, plan.offsets(1, task / batches));
-                let count = batch.min(beside.size - first);
-                let origin = |i: usize| lanes[i].0.shifted(offsets[i]).at(0, first);
-                let mut views = [origin(0); MAX_OPERANDS];
-                for (i, &(_, len, stage)) in lanes.iter().enumerate() {
-                    views[i] =
-                        stage.map_or(origin(i), |at| Grid::packed(spare.wrapping_add(at).cast(), operands[i].1, len));
-                    if i > 0 && stage.is_some() {
+                let origin = |i: usize| grids[i].shifted(offsets[i] + first as isize * beside.strides[i]);
+                own.count = batch.min(beside.size - first);
+                for (i, stage) in stages.iter().enumerate().take(grids.len()) {
+                    let (width, height) = extent(i, own.count);
+                    own.grids[i] =
+                        stage.map_or(origin(i), |at| Grid::packed(room.wrapping_add(at).cast(), operands[i].1, width));
+                    if stage.is_some() && (1..=inputs).contains(&i) {
                         // SAFETY: the operand has `count` lanes from here, and its stage has room for a batch.
-                        unsafe { views[i].copy_from(origin(i), len, count) };
+                        unsafe { own.grids[i].copy_from(origin(i), width, height) };
                     }
                 }
-                (0..count).for_each(|lane| visit(views.map(|view| view.at(0, lane).ptr), spare));
-                if lanes[0].2.is_some() {
+                together.unwrap_or(each)(&own);
+                for i in (0..grids.len()).filter(|&i| stages[i].is_some() && !(1..=inputs).contains(&i)) {
+                    let (width, height) = extent(i, own.count);
                     // SAFETY: as above.
-                    unsafe { origin(0).copy_from(views[0], lanes[0].1, count) };
+                    unsafe { origin(i).copy_from(own.grids[i], width, height) };
                 }
             }
-        });
+        };
+        match batches * plan.steps(1) {
+            // This leaves the threads to a kernel that can share one lane among them.
+            1 => parallel::blocking(work, &|| run(0..1)),
+            tasks => parallel::for_ranges(tasks, work, &run),
+        }
         ensure!(!exhausted.into_inner(), OutOfMemory, "not enough memory for {scratch_bytes} bytes of working space");
         Ok(())
+    }
+
+    /// The loops over the lanes, in the output's order unless that has one element for each.
+    fn plan(self, operands: &[(&Snapshot, DType)]) -> LoopNest {
+        let mut sizes = operands[0].0.sizes.clone();
+        let leader = usize::from(std::mem::replace(&mut sizes[self.dim], 1) == 1).min(operands.len() - 1);
+        let mut layouts: SmallVec<[_; MAX_OPERANDS]> =
+            operands.iter().map(|(x, _)| (&***x, x.dtype().size())).collect();
+        layouts.swap(0, leader);
+        let mut plan = LoopNest::new(&sizes, &layouts);
+        plan.axes.iter_mut().for_each(|axis| axis.strides.swap(0, leader));
+        plan
     }
 }

@@ -105,7 +105,7 @@ impl Backend for Cpu {
     }
 
     fn sort(&self, op: SortOp, positions: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
-        sort::sort(op, positions, input, dim)
+        sort::choose(super::Choice::Sorted(op), (positions, None), input, dim)
     }
 
     fn softmax(&self, form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {

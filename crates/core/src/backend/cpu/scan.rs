@@ -1,40 +1,42 @@
 //! Running sums, products and extremes.
 
-use super::lanes::Lanes;
-use super::sort::{Keyed, with_keyed};
-use crate::backend::Scan;
-use crate::dtype::{C128, DType, Element};
+use std::ops::{Add, Mul};
+
+use super::CHECKED_DTYPE;
+use super::lanes::{Across, Lanes};
+use crate::backend::{Choice, Scan};
+use crate::dtype::{C64, C128, DType, Element};
 use crate::error::Result;
+use crate::formula::kernel::tuned_for;
 use crate::formula::simd::vectorised;
 use crate::formula::vmath;
 use crate::strided::Snapshot;
 
 pub fn scan(scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
-    match (scan, out.dtype().computed(), out.dtype().widest()) {
-        #[cfg(target_arch = "x86_64")]
-        (Scan::Sum, DType::F32, _) if crate::formula::simd::Level::current() >= crate::formula::simd::Level::Avx2 => {
-            // SAFETY: the level's features were detected.
-            lanes.run(out, [input], |out, [values], _| unsafe { running_sum(out, values) })
+    match (scan, out.dtype().computed()) {
+        (Scan::Sum, DType::F32) => running::<f32, _>(lanes, out, input, 0f64, f64::add, quick_sum()),
+        (Scan::Sum, DType::F64) => running::<f64, _>(lanes, out, input, 0f64, f64::add, None),
+        (Scan::Sum, DType::C64) => running::<C64, _>(lanes, out, input, C128::ZERO, |a, b| a + b, None),
+        (Scan::Sum, DType::C128) => running::<C128, _>(lanes, out, input, C128::ZERO, |a, b| a + b, None),
+        (Scan::Sum, _) => running::<i64, _>(lanes, out, input, 0, i64::wrapping_add, None),
+        (Scan::Product, DType::F32) => running::<f32, _>(lanes, out, input, 1f64, f64::mul, None),
+        (Scan::Product, DType::F64) => running::<f64, _>(lanes, out, input, 1f64, f64::mul, None),
+        (Scan::Product, DType::C64) => running::<C64, _>(lanes, out, input, C128::ONE, |a, b| a * b, None),
+        (Scan::Product, DType::C128) => running::<C128, _>(lanes, out, input, C128::ONE, |a, b| a * b, None),
+        (Scan::Product, _) => running::<i64, _>(lanes, out, input, 1, i64::wrapping_mul, None),
+        (Scan::LogSumExp, DType::C64 | DType::C128) => {
+            running::<C128, _>(lanes, out, input, C128::from(f64::NEG_INFINITY), complex_logaddexp, None)
         }
-        (Scan::Sum, DType::F32, _) => running::<f32, _>(lanes, out, input, 0f64, |a, b| a + b),
-        (Scan::Sum, _, DType::F64) => running::<f64, _>(lanes, out, input, 0f64, |a, b| a + b),
-        (Scan::Sum, _, DType::C128) => running::<C128, _>(lanes, out, input, C128::ZERO, |a, b| a + b),
-        (Scan::Sum, ..) => running::<i64, _>(lanes, out, input, 0, i64::wrapping_add),
-        (Scan::Product, _, DType::F64) => running::<f64, _>(lanes, out, input, 1f64, |a, b| a * b),
-        (Scan::Product, _, DType::C128) => running::<C128, _>(lanes, out, input, C128::ONE, |a, b| a * b),
-        (Scan::Product, ..) => running::<i64, _>(lanes, out, input, 1, i64::wrapping_mul),
-        (Scan::LogSumExp, _, DType::C128) => {
-            running::<C128, _>(lanes, out, input, C128::from(f64::NEG_INFINITY), complex_logaddexp)
-        }
-        (Scan::LogSumExp, ..) => {
+        (Scan::LogSumExp, _) => {
             Lanes { cost: 32, ..lanes }.run(out, [input], |out, [values], _| running_logsumexp(out, values))
         }
-        (Scan::ArgExtreme { largest }, ..) => with_keyed!(input.dtype(), T => {
-            lanes.run(out, [input], |out, [values]: [&[T]; 1], _| running_extreme(out, values, largest))
-        }),
+        (Scan::ArgExtreme { largest }, _) => super::sort::choose(Choice::Running { largest }, (out, None), input, dim),
     }
 }
+
+/// Scans a lane from its start.
+type Quick<T> = fn(&mut [T], &[T]);
 
 fn running<T: Element, A: Element>(
     lanes: Lanes,
@@ -42,14 +44,106 @@ fn running<T: Element, A: Element>(
     input: &Snapshot,
     empty: A,
     merge: impl Fn(A, A) -> A + Sync,
+    quick: Option<Quick<T>>,
 ) -> Result<()> {
-    lanes.run(out, [input], |out: &mut [T], [values]: [&[T]; 1], _| {
-        let mut total = empty;
-        for (out, value) in out.iter_mut().zip(values) {
+    // Lanes that run backwards are read where they lie, from their ends.
+    let is_reversed = out.strides()[lanes.dim] < 0;
+    let forwards = |operand: &Snapshot| {
+        operand.view(|geometry| {
+            geometry.reverse(lanes.dim);
+            Ok(())
+        })
+    };
+    let turned = if is_reversed { Some([forwards(out)?, forwards(input)?]) } else { None };
+    let [out, input] = turned.as_ref().map_or([out, input], |turned| turned.each_ref());
+
+    let lane = |out: &mut [T], [values]: [&[T]; 1], _: &mut [u128]| {
+        let (pairs, mut total) = (out.iter_mut().zip(values), empty);
+        let step = |(out, value): (&mut T, &T)| {
             total = merge(total, value.cast());
             *out = total.cast();
+        };
+        match quick {
+            _ if is_reversed => pairs.rev().for_each(step),
+            Some(quick) => quick(out, values),
+            None => pairs.for_each(step),
         }
-    })
+    };
+    let across: Across<T, T, 1> = &|mut out, [values], mut state| {
+        tuned_for::<T, _>(
+            #[inline(always)]
+            |_| {
+                let (totals, len) = (state.filled(empty), values.len);
+                for at in (0..len).map(|done| if is_reversed { len - 1 - done } else { done }) {
+                    for ((out, value), total) in out.row_mut(at).iter_mut().zip(values.row(at)).zip(&mut *totals) {
+                        let next = merge(*total, value.cast());
+                        (*total, *out) = (next, next.cast());
+                    }
+                }
+            },
+        )
+    };
+    lanes.run_or(out, [input], lane, Some(across))
+}
+
+/// With `total[i] = grad[i] + input[i + 1] * total[i + 1]`, the gradient is that times the product of the elements
+/// before `i`. Nothing is divided, so a factor may be zero.
+pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
+    fn run<T: Element, A: Element + Add<Output = A> + Mul<Output = A>>(
+        out: &Snapshot,
+        inputs: [&Snapshot; 2],
+        dim: usize,
+    ) -> Result<()> {
+        let [zero, one]: [A; 2] = [0i64, 1].map(Element::cast);
+        let lane = |out: &mut [T], [grad, input]: [&[T]; 2], _: &mut [u128]| {
+            let (mut later, mut earlier) = (zero, one);
+            for ((out, grad), value) in out.iter_mut().zip(grad).zip(input).rev() {
+                let total = grad.cast::<A>() + later;
+                (*out, later) = (total.cast(), total * value.cast());
+            }
+            for (out, value) in out.iter_mut().zip(input) {
+                (*out, earlier) = ((out.cast::<A>() * earlier).cast(), earlier * value.cast());
+            }
+        };
+        let across: Across<T, T, 2> = &|mut out, [grad, input], mut state| {
+            tuned_for::<T, _>(
+                #[inline(always)]
+                |_| {
+                    let (later, earlier) = (state.filled(zero), state.filled(one));
+                    for at in (0..out.len).rev() {
+                        let given = grad.row(at).iter().zip(input.row(at));
+                        for ((out, (grad, value)), later) in out.row_mut(at).iter_mut().zip(given).zip(&mut *later) {
+                            let total = grad.cast::<A>() + *later;
+                            (*out, *later) = (total.cast(), total * value.cast());
+                        }
+                    }
+                    for at in 0..out.len {
+                        for ((out, value), earlier) in out.row_mut(at).iter_mut().zip(input.row(at)).zip(&mut *earlier)
+                        {
+                            (*out, *earlier) = ((out.cast::<A>() * *earlier).cast(), *earlier * value.cast());
+                        }
+                    }
+                },
+            )
+        };
+        Lanes { dim, cost: 16, spare: 0 }.run_or(out, inputs, lane, Some(across))
+    }
+    match grad.dtype().computed() {
+        DType::F32 => run::<f32, f64>(out, [grad, input], dim),
+        DType::F64 => run::<f64, f64>(out, [grad, input], dim),
+        DType::C64 => run::<C64, C128>(out, [grad, input], dim),
+        DType::C128 => run::<C128, C128>(out, [grad, input], dim),
+        _ => unreachable!("{CHECKED_DTYPE}"),
+    }
+}
+
+fn quick_sum() -> Option<Quick<f32>> {
+    #[cfg(target_arch = "x86_64")]
+    if crate::formula::simd::Level::current() >= crate::formula::simd::Level::Avx2 {
+        // SAFETY: the level's features were detected.
+        return Some(|out, values| unsafe { running_sum(out, values) });
+    }
+    None
 }
 
 /// Sums within a group of four do not wait for the total, and in double precision they are all but exact.
@@ -76,16 +170,6 @@ fn running_sum(out: &mut [f32], values: &[f32]) {
     for (out, &value) in out_left.iter_mut().zip(left) {
         total += f64::from(value);
         *out = total as f32;
-    }
-}
-
-fn running_extreme<T: Keyed>(positions: &mut [i64], values: &[T], largest: bool) {
-    let mut best = 0;
-    for (i, (position, &value)) in positions.iter_mut().zip(values).enumerate() {
-        if value.is_nan() || if largest { value >= values[best] } else { value <= values[best] } {
-            best = i;
-        }
-        *position = best as i64;
     }
 }
 

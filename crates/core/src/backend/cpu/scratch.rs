@@ -8,7 +8,7 @@ use crate::dtype::Element;
 use crate::storage::Block;
 use crate::storage::cache::{Cache, SCRATCH};
 
-/// Larger blocks go back to the system after use.
+/// Larger blocks come from the cache of tensors' memory, and go back there.
 const KEPT_BYTES: usize = 4 << 20;
 
 static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
@@ -47,6 +47,9 @@ impl Scratch {
     }
 
     pub fn try_new(bytes: usize) -> Option<Scratch> {
+        if bytes > KEPT_BYTES {
+            return Block::new(bytes).ok().map(|block| Scratch(ManuallyDrop::new(block)));
+        }
         let spare = STOCK.with(|stock| stock.take(|_| true)).filter(|block| block.size() >= bytes);
         let block = spare.or_else(|| Block::exact(bytes.checked_next_multiple_of(64)?))?;
         Some(Scratch(ManuallyDrop::new(block)))
@@ -61,8 +64,9 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.0) };
-        if let bytes @ ..=KEPT_BYTES = block.size() {
-            STOCK.with(|stock| stock.put(block, bytes));
+        match block.size() {
+            bytes @ ..=KEPT_BYTES => STOCK.with(|stock| stock.put(block, bytes)),
+            _ => block.recycle(),
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Softmax and its logarithms, a lane at a time.
+//! Softmax, its logarithms and their gradients.
 
 use super::CHECKED_DTYPE;
-use super::lanes::Lanes;
+use super::lanes::{Across, Lanes, Panel, State};
 use crate::backend::Softmax;
-use crate::dtype::{Element, with_element};
+use crate::dtype::{Element, greater, with_element};
 use crate::error::Result;
 use crate::formula::extremum::Extreme;
 use crate::formula::reduce::grouped_sum;
@@ -14,10 +14,12 @@ use crate::strided::Snapshot;
 const BLOCK: usize = 1024;
 
 pub fn softmax(form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
-    let lanes = Lanes { dim, cost: 6, spare: 0 };
-    with_element!(out.dtype().computed(), T: Float => lanes.run(out, [input], |out, [values], _| {
-        vectorised(#[inline(always)] |isa| lane::<T>(isa, form, out, values))
-    }))
+    with_element!(out.dtype().computed(), T: Float => Lanes { dim, cost: 6, spare: 0 }.run_or(
+        out,
+        [input],
+        |out, [values], _| vectorised(#[inline(always)] |isa| lane::<T>(isa, form, out, values)),
+        Some(&|out, [values], state| vectorised(#[inline(always)] |isa| panel::<T>(isa, form, out, values, state))),
+    ))
     .expect(CHECKED_DTYPE)
 }
 
@@ -56,4 +58,115 @@ fn lane<T: Real + Element + Extreme>(isa: Isa, form: Softmax, out: &mut [T], val
     for (out, &x) in out.iter_mut().zip(values) {
         *out = x - top - log_total;
     }
+}
+
+/// The steps of [`lane`], for lanes side by side.
+#[inline(always)]
+fn panel<T: Real + Element>(isa: Isa, form: Softmax, mut out: Panel<T>, values: Panel<T>, mut state: State) {
+    let (tops, others) = (state.filled(T::neg_infinity()), state.filled(0f64));
+    for at in 0..values.len {
+        for (top, &x) in tops.iter_mut().zip(values.row(at)) {
+            *top = greater(*top, x);
+        }
+    }
+    if form == Softmax::Plain {
+        for at in 0..values.len {
+            for (((out, &x), &top), total) in
+                out.row_mut(at).iter_mut().zip(values.row(at)).zip(&*tops).zip(&mut *others)
+            {
+                let term = vmath::exp(isa, x - top);
+                (*out, *total) = (term, *total + term.as_f64());
+            }
+        }
+        let scales = tops;
+        for (scale, total) in scales.iter_mut().zip(&*others) {
+            *scale = T::nearest(1.0 / total);
+        }
+        for at in (0..values.len).rev() {
+            for (term, &scale) in out.row_mut(at).iter_mut().zip(&*scales) {
+                *term = *term * scale;
+            }
+        }
+        return;
+    }
+    let maxima = state.filled(0f64);
+    for at in 0..values.len {
+        for (((&x, &top), total), count) in values.row(at).iter().zip(&*tops).zip(&mut *others).zip(&mut *maxima) {
+            let (term, is_maximum) = (vmath::exp(isa, x - top), x - top == T::zero());
+            *total += (if is_maximum { T::zero() } else { term }).as_f64();
+            *count += (if is_maximum { T::one() } else { T::zero() }).as_f64();
+        }
+    }
+    let log_totals = others;
+    for (total, count) in log_totals.iter_mut().zip(&*maxima) {
+        *total = vmath::log1p(isa, count - 1.0 + *total);
+    }
+    if form == Softmax::LogSumExp {
+        for ((out, &top), log_total) in out.row_mut(0).iter_mut().zip(&*tops).zip(&*log_totals) {
+            *out = if top.is_infinite() { top } else { T::nearest(top.as_f64() + log_total) };
+        }
+        return;
+    }
+    for at in (0..values.len).rev() {
+        for (((out, &x), &top), &log) in out.row_mut(at).iter_mut().zip(values.row(at)).zip(&*tops).zip(&*log_totals) {
+            *out = x - top - T::nearest(log);
+        }
+    }
+}
+
+/// The gradient of the input, from that of the `output`.
+pub fn backward(is_log: bool, out: &Snapshot, grad: &Snapshot, output: &Snapshot, dim: usize) -> Result<()> {
+    with_element!(grad.dtype().computed(), T: Float => match is_log {
+        true => gradient::<T, true>(out, [grad, output], dim),
+        false => gradient::<T, false>(out, [grad, output], dim),
+    })
+    .expect(CHECKED_DTYPE)
+}
+
+fn gradient<T: Real + Element, const IS_LOG: bool>(out: &Snapshot, inputs: [&Snapshot; 2], dim: usize) -> Result<()> {
+    #[inline(always)]
+    fn result<T: Real, const IS_LOG: bool>(isa: Isa, grad: T, output: T, total: T) -> T {
+        if IS_LOG { grad - vmath::exp(isa, output) * total } else { (grad - total) * output }
+    }
+    let lane = |out: &mut [T], [grad, output]: [&[T]; 2], _: &mut [u128]| {
+        vectorised(
+            #[inline(always)]
+            |isa| {
+                let mut total = 0.0;
+                for (grad, output) in grad.chunks(BLOCK).zip(output.chunks(BLOCK)) {
+                    // The start of the result holds each block's terms meanwhile.
+                    let terms = &mut out[..grad.len()];
+                    if !IS_LOG {
+                        for ((term, &grad), &output) in terms.iter_mut().zip(grad).zip(output) {
+                            *term = grad * output;
+                        }
+                    }
+                    total += grouped_sum(if IS_LOG { grad } else { terms }, |term| term);
+                }
+                for ((out, &grad), &output) in out.iter_mut().zip(grad).zip(output) {
+                    *out = result::<T, IS_LOG>(isa, grad, output, T::nearest(total));
+                }
+            },
+        )
+    };
+    let across: Across<T, T, 2> = &|mut out, [grad, output], mut state| {
+        vectorised(
+            #[inline(always)]
+            |isa| {
+                let totals = state.filled(0f64);
+                for at in 0..out.len {
+                    for ((total, &grad), &output) in totals.iter_mut().zip(grad.row(at)).zip(output.row(at)) {
+                        *total += (if IS_LOG { grad } else { grad * output }).as_f64();
+                    }
+                }
+                for at in (0..out.len).rev() {
+                    let given = grad.row(at).iter().zip(output.row(at));
+                    for ((out, (&grad, &output)), &total) in out.row_mut(at).iter_mut().zip(given).zip(&*totals) {
+                        *out = result::<T, IS_LOG>(isa, grad, output, T::nearest(total));
+                    }
+                }
+            },
+        )
+    };
+    Lanes { dim, cost: 4, spare: 0 }.run_or(out, inputs, lane, Some(across))
 }

@@ -1,18 +1,24 @@
 //! Sums, products, extrema and logical reductions.
 
 use super::ReducedDims;
-use super::kernels::{CHECKSUM, MAX, MIN, PRODUCT, SUM};
+use super::kernels::{CHECKSUM, MAX, MIN, NONZEROS, PRODUCT};
 use crate::backend::ReduceOp;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::{Dims, Geometry};
+use crate::geometry::{Dims, Geometry, MemoryFormat};
 use crate::ops::cat;
-use crate::record::{OUTPUT, input, record};
+use crate::ops::pointwise::division::DIV;
+use crate::record::{OUTPUT, Out, input, record};
 use crate::tensor::Tensor;
 
 impl DType {
     fn logical(self) -> DType {
         if self == DType::U8 { DType::U8 } else { DType::Bool }
+    }
+
+    /// The dtype that elements are told from zero in.
+    fn counted(self) -> DType {
+        if self.is_float() || self == DType::I64 { self.computed() } else { DType::Bool }
     }
 
     /// The dtype of a sum or product, unless the caller names one.
@@ -44,7 +50,8 @@ impl Tensor {
     }
 
     pub fn nansum(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
-        self.masked_fill(&self.isnan()?, 0)?.sum(dims, keepdim, dtype)
+        let dtype = dtype.unwrap_or_else(|| self.dtype().accumulated());
+        ReducedDims::new(dims, keepdim, self.ndim())?.nansum(self, dtype, dtype)
     }
 
     pub fn prod(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
@@ -56,11 +63,55 @@ impl Tensor {
             &[input(0)],
             reduced.accumulate(&PRODUCT, self, dtype, dtype)?,
             move |context, _| {
-                reduced
-                    .restore(context.grad(), context.sizes(0))?
-                    .mul_conj(&context.input(0)?.product_of_others(reduced)?)
+                let (grad, values) = (reduced.restore(context.grad(), context.sizes(0))?, context.input(0)?);
+                let quick = match context.differentiable {
+                    true => None,
+                    false => values.detach().product_gradient(&grad.detach(), reduced)?,
+                };
+                quick.map_or_else(|| grad.mul_conj(&values.product_of_others(reduced)?), Ok)
             },
         )
+    }
+
+    /// The gradient as the whole product over each factor, unless a product is out of range and the others' may not be.
+    fn product_gradient(&self, grad: &Tensor, reduced: ReducedDims) -> Result<Option<Tensor>> {
+        const LEAST: f64 = f64::MIN_POSITIVE;
+        // It leaves room for the gradient as a factor.
+        const GREATEST: f64 = 1e250;
+        if self.numel() == 0 || grad.dtype().is_complex() != self.dtype().is_complex() {
+            return Ok(None);
+        }
+        let (dtype, reduced) = (self.dtype(), reduced.keeping());
+        let product = reduced.accumulate(&PRODUCT, self, dtype, dtype.widest())?;
+        let size = product.abs()?;
+        if size.may_leave(LEAST, GREATEST)? {
+            // Beside factors that are not tiny, a product that vanishes leaves the others' to vanish too.
+            let least_factor = if dtype.real() == DType::F64 { 1e-3 } else { 1e-45 };
+            let least = self.extreme_magnitude(false, reduced)?.to_dtype(DType::F64)?;
+            let vanishes = size.lt(LEAST)?.logical_and(&least.ge(least_factor)?)?;
+            let is_exact = size.is_within(LEAST, GREATEST)?;
+            if vanishes.logical_or(&is_exact)?.logical_not()?.may_hold()? {
+                return Ok(None);
+            }
+        }
+        grad.mul_conj(&product)?.wide_quotient(&self.conj()?).map(Some)
+    }
+
+    /// Whether these numbers are known to keep their digits in single precision, or to vanish over any such divisor.
+    pub(super) fn fits_single(&self) -> Result<bool> {
+        let size = self.detach().abs()?;
+        Ok(!size.lt(1e-91)?.where_(1.0, &size)?.may_leave(1e-37, 1e38)?)
+    }
+
+    /// These few numbers in double precision, over each of `factors` and in their dtype. It has no history.
+    fn wide_quotient(&self, factors: &Tensor) -> Result<Tensor> {
+        let dtype = factors.dtype();
+        if dtype == dtype.widest() || dtype == dtype.computed() && self.fits_single()? {
+            return self.to_dtype(dtype)?.div(factors);
+        }
+        // With a dimension, the wide operand decides the dtype of the division.
+        let (wide, result) = (self.with_rank(factors.ndim())?, factors.empty_like(dtype, MemoryFormat::Preserve)?);
+        DIV.apply(&[(&wide).into(), factors.into()], Out::Into(&result))
     }
 
     /// For each element the product of the rest of its group, found without dividing by what may be zero.
@@ -119,26 +170,34 @@ impl Tensor {
         chosen: Tensor,
     ) -> Result<Tensor> {
         record(name, &[self.into()], &[input(0) | OUTPUT], chosen, move |context, _| {
-            let (values, sizes) = (context.input(0)?, context.sizes(0));
-            let chosen = reduced.restore(&context.output()?, sizes)?;
-            let ties = values.eq(&chosen)?.logical_or(&values.isnan()?.logical_and(&chosen.isnan()?)?)?;
-            let count = reduced.keeping().sum(&ties, DType::I64, DType::I64)?;
-            ties.where_(&reduced.restore(context.grad(), sizes)?.div(&count)?, 0)
+            let (values, sizes) = (context.input(0)?.detach(), context.sizes(0));
+            let chosen = reduced.restore(&context.output()?.detach(), sizes)?;
+            let count = reduced.keeping().count_ties(&values, &chosen)?;
+            values.if_tied(&chosen, &reduced.restore(context.grad(), sizes)?.div(&count)?)
         })
     }
 
-    fn reduce_as_bool(&self, op: &'static ReduceOp, dims: &[i64], keepdim: bool, dtype: DType) -> Result<Tensor> {
+    /// Whether all elements of each group are not zero, or else some.
+    fn holds_for(&self, every: bool, dims: &[i64], keepdim: bool) -> Result<Tensor> {
         let values = self.snapshot()?;
-        ReducedDims::new(dims, keepdim, values.ndim())?.reduce(op, &values, DType::Bool, dtype, None)
+        let (reduced, dtype) = (ReducedDims::new(dims, keepdim, values.ndim())?, values.dtype());
+        // Counting reads wide elements where they lie, which repays a further step if there are many.
+        let count = reduced.count(values.sizes());
+        if dtype.counted() == DType::Bool || count < 32 || every && values.numel() < 4096 {
+            return reduced.reduce(if every { &MIN } else { &MAX }, &values, DType::Bool, dtype.logical(), None);
+        }
+        let found =
+            reduced.reduce(&NONZEROS, &values, dtype.counted(), if every { DType::I64 } else { DType::Bool }, None)?;
+        if every { found.eq(count) } else { Ok(found) }
     }
 
     /// Whether all elements are non-zero. As in PyTorch, `uint8` keeps its dtype.
     pub fn all(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
-        self.reduce_as_bool(&MIN, dims, keepdim, self.dtype().logical())
+        self.holds_for(true, dims, keepdim)
     }
 
     pub fn any(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
-        self.reduce_as_bool(&MAX, dims, keepdim, self.dtype().logical())
+        self.holds_for(false, dims, keepdim)
     }
 
     pub fn all_true(&self) -> Result<bool> {
@@ -171,6 +230,8 @@ impl Tensor {
     }
 
     pub fn count_nonzero(&self, dims: &[i64], keepdim: bool) -> Result<Tensor> {
-        self.reduce_as_bool(&SUM, dims, keepdim, DType::I64)
+        let values = self.snapshot()?;
+        let reduced = ReducedDims::new(dims, keepdim, values.ndim())?;
+        reduced.reduce(&NONZEROS, &values, values.dtype().counted(), DType::I64, None)
     }
 }

@@ -1,8 +1,10 @@
 //! Counting the values that fall in each bin.
 
+use crate::backend::{Binning, Call, Primitive, Source, Tally, submit, supports};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::checked_sizes;
+use crate::record::is_recorded;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -11,35 +13,61 @@ impl Tensor {
         Ok(self.amin(&[], false)?.known_item()?.zip(self.amax(&[], false)?.known_item()?).map(Into::into))
     }
 
+    /// The totals of these points in cells of shape `sizes`, if one primitive can give them.
+    fn binned(
+        &self,
+        binning: Binning,
+        weights: Option<&Tensor>,
+        edges: &[Tensor],
+        sizes: &[usize],
+        dtype: DType,
+    ) -> Result<Option<Tensor>> {
+        let (op, points) = (Tally::Histogram(binning), self.snapshot()?);
+        let is_differentiated = weights.is_some_and(|weights| is_recorded(&[weights.into()]));
+        if is_differentiated || !supports(&Call::new(Primitive::Tally(&op), &[], &[(&points).into()]))? {
+            return Ok(None);
+        }
+        let (weights, totals) = (weights.map(Tensor::snapshot).transpose()?, points.new_empty(sizes, dtype)?);
+        let edges = edges.iter().map(|edges| edges.detach().upcast()?.contiguous()?.snapshot());
+        let edges = edges.collect::<Result<Vec<_>>>()?;
+        let reads: Vec<Source> =
+            [(&points).into(), weights.as_ref().into()].into_iter().chain(edges.iter().map(Into::into)).collect();
+        submit(Call::new(Primitive::Tally(&op), &[&totals], &reads))?;
+        Ok(Some(Tensor::from_snapshot(totals)))
+    }
+
     /// How often each non-negative integer occurs, or the sum of its `weights`.
     pub(crate) fn bincount(&self, weights: Option<&Tensor>, least_len: i64) -> Result<Tensor> {
         ensure!(self.dtype().is_integer(), Runtime, "expected integers, got {}", self.dtype());
         self.check_rank("the input", 1)?;
         ensure!(least_len >= 0, Runtime, "expected a non-negative minlength, got {least_len}");
-        let bins = self.to_dtype(DType::I64)?;
+        let bins = if self.dtype() == DType::U64 { self.to_dtype(DType::I64)? } else { self.clone() };
         let [least, greatest] = match bins.numel() {
             0 => [0, -1],
             _ => bins.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar),
         };
         ensure!(least >= 0, Runtime, "expected non-negative integers, got {least}");
         let sizes = checked_sizes(&[greatest.saturating_add(1).max(least_len)])?;
-        let Some(weights) = weights else {
-            return bins.new_zeros(&sizes)?.scatter_in_place(0, &bins, 1.into(), true);
-        };
-        let (wanted, given) = (self.sizes(), weights.sizes());
-        ensure!(wanted == given, Runtime, "expected weights of shape {wanted:?}, got {given:?}");
-        ensure!(!weights.dtype().is_complex(), Runtime, "expected real weights, got {}", weights.dtype());
-        let wide = weights.to_dtype(DType::F64)?;
-        let sums = wide.new_zeros(&sizes)?.scatter_in_place(0, &bins, (&wide).into(), true)?;
-        sums.to_dtype(if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 })
+        let mut dtype = DType::I64;
+        if let Some(weights) = weights {
+            let (wanted, given) = (self.sizes(), weights.sizes());
+            ensure!(wanted == given, Runtime, "expected weights of shape {wanted:?}, got {given:?}");
+            ensure!(!weights.dtype().is_complex(), Runtime, "expected real weights, got {}", weights.dtype());
+            dtype = if weights.dtype() == DType::F32 { DType::F32 } else { DType::F64 };
+        }
+        if let Some(totals) = bins.binned(Binning::Direct, weights, &[], &sizes, dtype)? {
+            return Ok(totals);
+        }
+        let (bins, wide) = (bins.to_dtype(DType::I64)?, weights.map(|x| x.to_dtype(DType::F64)).transpose()?);
+        let totals = wide.as_ref().unwrap_or(&bins).new_zeros(&sizes)?;
+        totals.scatter_in_place(0, &bins, wide.as_ref().map_or(1.into(), Into::into), true)?.to_dtype(dtype)
     }
 
     /// The counts in `bins` equal parts of a range. If its ends are equal, the elements' own range counts.
     pub(crate) fn histc(&self, bins: i64, [mut low, mut high]: [f64; 2]) -> Result<Tensor> {
         ensure!(bins > 0, Runtime, "expected at least one bin, got {bins}");
         ensure!(!self.dtype().is_complex(), Runtime, "expected real values, got {}", self.dtype());
-        let values =
-            self.detach().to_dtype(if self.dtype().is_float() { self.dtype().computed() } else { DType::F64 })?;
+        let values = self.flat_in_any_order()?;
         if low == high && self.numel() > 0 {
             [low, high] = values.known_bounds()?.map_or([0.0, 1.0], |bounds| bounds.map(Scalar::real));
         }
@@ -47,7 +75,12 @@ impl Tensor {
             (low, high) = (low - 1.0, high + 1.0);
         }
         ensure!(low < high && (high - low).is_finite(), Runtime, "expected a finite range, got {low} to {high}");
-        let (sizes, inside) = (checked_sizes(&[bins])?, values.ge(low)?.logical_and(&values.le(high)?)?);
+        let sizes = checked_sizes(&[bins])?;
+        if let Some(counts) = values.binned(Binning::Even { low, high }, None, &[], &sizes, self.dtype())? {
+            return Ok(counts);
+        }
+        let values = values.to_dtype(if self.dtype().is_float() { self.dtype().computed() } else { DType::F64 })?;
+        let inside = values.ge(low)?.logical_and(&values.le(high)?)?;
         let places = inside.where_(&values.sub(low)?.mul(bins)?.div(high - low)?, 0)?;
         let (places, ones) = (places.to_dtype(DType::I64)?.clamp(0, bins - 1)?.flat()?, inside.to_dtype(DType::I64)?);
         places.new_zeros(&sizes)?.scatter_in_place(0, &places, (&ones.flat()?).into(), true)?.to_dtype(self.dtype())
@@ -89,30 +122,18 @@ impl Tensor {
             ensure!(edges.numel() > 1, Runtime, "expected at least two edges, got {}", edges.numel());
             sizes.push(edges.numel() - 1);
         }
-        let dtype = if weights.is_some() { DType::F64 } else { DType::I64 };
-        let totals = Tensor::full(&sizes, 0.into(), self.options().with_dtype(dtype))?.flat()?;
-        let mut amounts = match weights {
-            Some(weights) => {
-                self.check_same_dtype(weights)?;
-                ensure!(
-                    weights.sizes() == points,
-                    Runtime,
-                    "expected weights of shape {points:?}, got {:?}",
-                    weights.sizes()
-                );
-                weights.to_dtype(dtype)?
-            }
-            None => totals.new_full(&points, 1.into())?,
-        };
-        let mut cells = Tensor::full(&points, 0.into(), self.options().with_dtype(DType::I64))?;
-        for (axis, (edges, &bins)) in (0..).zip(edges.iter().zip(&sizes)) {
-            let values = self.detach().select(-1, axis)?;
-            let inside = values.ge(&edges.select(0, 0)?)?.logical_and(&values.le(&edges.select(0, -1)?)?)?;
-            amounts = inside.where_(&amounts, 0)?;
-            cells = cells.mul(bins)?.add(&edges.search_sorted(&values, true)?.sub(1)?.clamp(0, bins - 1)?)?;
+        if let Some(weights) = weights {
+            self.check_same_dtype(weights)?;
+            let given = weights.sizes();
+            ensure!(given == points, Runtime, "expected weights of shape {points:?}, got {given:?}");
         }
-        let mut totals =
-            totals.scatter_in_place(0, &cells.flat()?, (&amounts.flat()?).into(), true)?.reshaped(&sizes)?;
+        let wide = if weights.is_some() { DType::F64 } else { DType::I64 };
+        let rows = self.detach().reshaped(&[points.iter().product(), count])?;
+        let (weights, dtype) = (weights.map(Tensor::flat).transpose()?, if density { wide } else { self.dtype() });
+        let mut totals = match rows.binned(Binning::Edges, weights.as_ref(), edges, &sizes, dtype)? {
+            Some(totals) => totals,
+            None => rows.scattered_into_cells(weights.as_ref(), edges, &sizes, wide)?,
+        };
         if density {
             totals = totals.to_dtype(DType::F64)?.div(&totals.sum_all()?)?;
             for (axis, edges) in (0..).zip(edges) {
@@ -120,5 +141,27 @@ impl Tensor {
             }
         }
         totals.to_dtype(self.dtype())
+    }
+
+    /// The histogram of a matrix's rows, composed of other operators.
+    fn scattered_into_cells(
+        &self,
+        weights: Option<&Tensor>,
+        edges: &[Tensor],
+        sizes: &[usize],
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let (totals, points) =
+            (Tensor::full(sizes, 0.into(), self.options().with_dtype(dtype))?.flat()?, [self.size(0)?]);
+        let mut amounts =
+            weights.map_or_else(|| totals.new_full(&points, 1.into()), |weights| weights.to_dtype(dtype))?;
+        let mut cells = Tensor::full(&points, 0.into(), self.options().with_dtype(DType::I64))?;
+        for (axis, (edges, &bins)) in (0..).zip(edges.iter().zip(sizes)) {
+            let values = self.select(-1, axis)?;
+            let inside = values.ge(&edges.select(0, 0)?)?.logical_and(&values.le(&edges.select(0, -1)?)?)?;
+            amounts = inside.where_(&amounts, 0)?;
+            cells = cells.mul(bins)?.add(&edges.search_sorted(&values, true)?.sub(1)?.clamp(0, bins - 1)?)?;
+        }
+        totals.scatter_in_place(0, &cells, (&amounts).into(), true)?.reshaped(sizes)
     }
 }

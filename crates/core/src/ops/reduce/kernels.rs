@@ -3,6 +3,7 @@
 use crate::backend::ReduceOp;
 use crate::dtype::{Bool, C128, DType, Element, greater, lesser, with_element};
 use crate::formula::ReduceKernel;
+use crate::formula::reduce::grouped_sum;
 
 /// `Group => accumulator type: empty, |element, centre| lifted, |a, b| merged;` for each group of dtypes.
 macro_rules! reductions {
@@ -28,6 +29,68 @@ pub static QUICK_SUM: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "Sum",
     cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_groups() } else { kernel }),
+};
+
+pub static NAN_SUM: ReduceOp = ReduceOp {
+    combine: &SUM,
+    cuda: "NanSum",
+    cpu: reductions! {
+        Float => f64: 0.0, |x, _| (if x.is_nan() { 0.0 } else { x }).cast(), |a, b| a + b;
+    },
+};
+
+/// The sum of the magnitudes, as accurate as a pairwise one.
+pub static MAGNITUDES: ReduceOp = ReduceOp {
+    combine: &SUM,
+    cuda: "Magnitudes",
+    cpu: |dtype| {
+        let kernel = reductions! {
+            Float => f64: 0.0, |x, _| x.abs().cast(), |a, b| a + b;
+        };
+        match dtype {
+            DType::F32 => Some(kernel(dtype)?.with_rows(
+                #[inline(always)]
+                |row: &[f32]| grouped_sum(row, f32::abs),
+            )),
+            _ => kernel(dtype),
+        }
+    },
+};
+
+/// How many elements equal the centre, where NaN equals NaN.
+pub static TIES: ReduceOp = ReduceOp {
+    combine: &SUM,
+    cuda: "Ties",
+    cpu: reductions! {
+        Float => i32: 0, |x, centre| i32::from((x == centre as T) | x.is_nan() & centre.is_nan()), |a, b| a + b;
+    },
+};
+
+/// How many elements are not zero. Dtypes that have no loop here are counted as `bool`.
+pub static NONZEROS: ReduceOp = ReduceOp {
+    combine: &SUM,
+    cuda: "Nonzeros",
+    cpu: |dtype| {
+        let kernel = reductions! {
+            Float => i32: 0, |x, _| i32::from(x != 0.0), |a, b| a + b;
+            Bool => i32: 0, |x, _| i32::from(x.get()), |a, b| a + b;
+        };
+        match dtype {
+            DType::I64 => Some(ReduceKernel::new::<i64, i64, _, _, _>(|| 0, |x, _| i64::from(x != 0), |a, b| a + b)),
+            _ => kernel(dtype),
+        }
+    },
+};
+
+/// The exclusive or of the bits of `float64` or `int64` elements.
+pub static XOR: ReduceOp = ReduceOp {
+    combine: &XOR,
+    cuda: "Xor",
+    cpu: |dtype| match dtype {
+        DType::F64 => Some(ReduceKernel::new::<f64, i64, _, _, _>(|| 0, |x, _| x.to_bits() as i64, |a, b| a ^ b)),
+        DType::I64 => Some(ReduceKernel::new::<i64, i64, _, _, _>(|| 0, |x, _| x, |a, b| a ^ b)),
+        _ => None,
+    },
 };
 
 pub static PRODUCT: ReduceOp = ReduceOp {
@@ -106,5 +169,22 @@ pub static MIN: ReduceOp = ReduceOp {
             Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());
         };
         with_extreme_rows::<false>(dtype, kernel(dtype))
+    },
+};
+
+/// Magnitudes order as their bits do, and there NaN is the greatest.
+pub static MAX_MAGNITUDE: ReduceOp = ReduceOp {
+    combine: &MAX,
+    cuda: "MaxMagnitude",
+    cpu: reductions! {
+        Float => T: 0.0, |x, _| x.abs(), |a, b| T::from_bits(a.to_bits().max(b.to_bits()));
+    },
+};
+
+pub static MIN_MAGNITUDE: ReduceOp = ReduceOp {
+    combine: &MIN,
+    cuda: "MinMagnitude",
+    cpu: reductions! {
+        Float => T: T::INFINITY, |x, _| x.abs(), lesser;
     },
 };

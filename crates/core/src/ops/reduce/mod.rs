@@ -2,6 +2,7 @@
 
 pub(crate) mod basic;
 pub(crate) mod differences;
+mod formulas;
 mod hash;
 pub(crate) mod histogram;
 mod kernels;
@@ -12,7 +13,7 @@ pub(crate) mod segment;
 pub(crate) mod softmax;
 pub(crate) mod statistics;
 
-use kernels::{QUICK_SUM, SUM};
+use kernels::{NAN_SUM, QUICK_SUM, SUM, TIES};
 
 use super::pointwise::unsupported;
 use crate::backend::small;
@@ -20,7 +21,7 @@ use crate::backend::{Call, Primitive, ReduceOp, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry};
-use crate::record::record;
+use crate::record::{input, record};
 use crate::storage::Device;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
@@ -118,6 +119,30 @@ impl ReducedDims {
             values = tensor.detach().to_dtype(dtype)?.snapshot()?;
         }
         self.reduce(op, &values, values.dtype().computed(), stored, None)
+    }
+
+    /// How many floats of each group equal `chosen`, which broadcasts against them. NaN equals NaN.
+    fn count_ties(self, tensor: &Tensor, chosen: &Tensor) -> Result<Tensor> {
+        let (values, centre) = (tensor.snapshot()?, chosen.snapshot()?.converted(DType::F64)?);
+        self.reduce(&TIES, &values, values.dtype().computed(), DType::I64, Some(&centre))
+    }
+
+    fn count_nans(self, tensor: &Tensor) -> Result<Tensor> {
+        self.count_ties(tensor, &Tensor::full(&[], f64::NAN.into(), tensor.options().with_dtype(DType::F64))?)
+    }
+
+    /// Like `sum`, but it leaves out NaN.
+    fn nansum(self, tensor: &Tensor, dtype: DType, stored: DType) -> Result<Tensor> {
+        if !tensor.dtype().is_inexact() {
+            return self.sum(tensor, dtype, stored);
+        } else if !(tensor.dtype().is_float() && dtype.is_float()) {
+            return self.sum(&tensor.masked_fill(&tensor.isnan()?, 0)?, dtype, stored);
+        }
+        let total = self.accumulate(&NAN_SUM, tensor, dtype, stored)?;
+        record("nansum", &[tensor.into()], &[input(0)], total, move |context, _| {
+            let values = context.input(0)?.detach();
+            values.if_number(&self.restore(&context.grad().to_dtype(values.dtype())?, context.sizes(0))?)
+        })
     }
 
     fn sum(self, tensor: &Tensor, dtype: DType, stored: DType) -> Result<Tensor> {

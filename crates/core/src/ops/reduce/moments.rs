@@ -78,9 +78,11 @@ impl Tensor {
         let (reduced, dtype) = (ReducedDims::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
         self.dtype().check_inexact()?;
         dtype.check_inexact()?;
-        let present = self.eq(self)?;
-        let total = reduced.sum(&present.where_(self, 0)?, dtype, dtype.widest())?;
-        total.div(&present.count_nonzero(dims, keepdim)?)?.to_dtype(dtype)
+        let present = match self.dtype().is_float() {
+            true => reduced.count_nans(self)?.neg()?.add(reduced.count(&self.sizes()))?,
+            false => self.eq(self)?.count_nonzero(dims, keepdim)?,
+        };
+        reduced.nansum(self, dtype, dtype.widest())?.div(&present)?.to_dtype(dtype)
     }
 
     /// The divisor is the count less `correction`.
@@ -107,7 +109,9 @@ impl Tensor {
         record(name, &[self.into()], &[reads], result, move |context, _| {
             let (grad, values) = (context.grad(), context.input(0)?);
             let scale = if root { grad.div_or_zero(&context.output()?)? } else { grad.mul(2)? };
-            values.sub(&values.mean(&dims, true, None)?)?.mul(&reduced.restore(&scale.div(freedom)?, context.sizes(0))?)
+            let (mean, scale) =
+                (values.mean(&dims, true, None)?, reduced.restore(&scale.div(freedom)?, context.sizes(0))?);
+            if dtype.is_complex() { values.sub(&mean)?.mul(&scale) } else { values.rescale(&mean, &scale, 0) }
         })
     }
 }

@@ -1,12 +1,13 @@
 //! Softmax and its logarithms.
 
-use crate::backend::{Call, Primitive, Softmax, submit};
+use crate::backend::{Call, Primitive, Softmax, Tally, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::wrap_dim;
+use crate::geometry::{MemoryFormat, wrap_dim};
 use crate::ops::pointwise::unsupported;
 use crate::ops::reduce::ReducedDims;
-use crate::record::{OUTPUT, input, record};
+use crate::record::{OUTPUT, input, is_recorded, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -36,14 +37,17 @@ impl Tensor {
         })
     }
 
-    /// The gradient of the input of `softmax`, from this gradient of its `output`. Half precision is left widened.
+    /// The gradient of the input of `softmax`, from this gradient of its `output`. Half precision may be left widened.
     pub fn softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
-        self.check_gradient_of(output)?;
+        if let Some(gradient) = self.fused_backward(output, dim, false)? {
+            return Ok(gradient);
+        }
         let grad = self.to_dtype(self.dtype().computed())?;
         grad.sub(&grad.mul(output)?.sum(&[dim], true, None)?)?.mul(output)
     }
 
-    fn check_gradient_of(&self, output: &Tensor) -> Result<()> {
+    /// Checks the shapes, and gives the gradient if one primitive can.
+    fn fused_backward(&self, output: &Tensor, dim: i64, is_log: bool) -> Result<Option<Tensor>> {
         ensure!(
             self.sizes() == output.sizes(),
             Runtime,
@@ -51,7 +55,19 @@ impl Tensor {
             output.sizes(),
             self.sizes()
         );
-        Ok(())
+        if is_recorded(&[self.into(), output.into()]) || self.dtype() != output.dtype() || self.ndim() == 0 {
+            return Ok(None);
+        }
+        let (grad, output) = (self.snapshot()?, output.snapshot()?);
+        let op = Tally::SoftmaxBackward { is_log, dim: wrap_dim(dim, grad.ndim())? };
+        let reads = [(&grad).into(), (&output).into()];
+        if !supports(&Call::new(Primitive::Tally(&op), &[], &reads))? {
+            return Ok(None);
+        }
+        let layout = if grad.is_expanded() { &output } else { &grad }.packed_as(MemoryFormat::Preserve)?;
+        let result = Snapshot::allocate(layout, grad.dtype(), grad.device())?;
+        submit(Call::new(Primitive::Tally(&op), &[&result], &reads))?;
+        Ok(Some(Tensor::from_snapshot(result)))
     }
 
     pub fn log_softmax(&self, dim: i64, dtype: Option<DType>) -> Result<Tensor> {
@@ -64,7 +80,9 @@ impl Tensor {
 
     /// The gradient of the input of `log_softmax`, from this gradient of its `output`.
     pub fn log_softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
-        self.check_gradient_of(output)?;
+        if let Some(gradient) = self.fused_backward(output, dim, true)? {
+            return Ok(gradient);
+        }
         let (dtype, compute) = (self.dtype(), self.dtype().computed());
         let total = self.sum(&[dim], true, Some(compute))?;
         self.addcmul(&output.to_dtype(compute)?.exp()?, &total, -1)?.to_dtype(dtype)
@@ -89,10 +107,14 @@ impl Tensor {
             if values.numel() == 0 {
                 return Ok(values);
             }
-            let top = values.detach().real()?.amax(&dims, true)?.nan_to_num(None, Some(0.0), Some(0.0))?;
-            let terms = values.sub(&top)?.exp()?;
-            let weights = terms.div_or_zero(&terms.sum(&dims, true, None)?)?;
-            over.restore(context.grad(), context.sizes(0))?.mul_conj(&weights)
+            let (top, grad) =
+                (values.detach().real()?.amax(&dims, true)?, over.restore(context.grad(), context.sizes(0))?);
+            if dtype.is_float() {
+                let terms = values.exp_from(&top)?;
+                return terms.mul(&grad.div_or_zero(&terms.sum(&dims, true, None)?)?);
+            }
+            let terms = values.sub(&top.nan_to_num(None, Some(0.0), Some(0.0))?)?.exp()?;
+            grad.mul_conj(&terms.div_or_zero(&terms.sum(&dims, true, None)?)?)
         })
     }
 }

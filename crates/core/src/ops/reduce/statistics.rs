@@ -1,10 +1,14 @@
 //! Quantiles and covariances.
 
+use super::ReducedDims;
 use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::geometry::{Dims, wrap_dim};
-use crate::ops::NanPolicy;
+use crate::ops::{NanPolicy, cat};
 use crate::tensor::Tensor;
+
+const NO_FREEDOM: &str =
+    "the degrees of freedom are not positive: the correction should be less than the number of columns";
 
 impl Tensor {
     /// The `shares` quantiles along `dim`, or of all elements. A vector of them gives the result's first dimension.
@@ -24,17 +28,16 @@ impl Tensor {
         require!(shares.is_within(0, 1)?, Runtime, "expected q from 0 to 1, got others");
         let dims = dim.as_slice();
         let (lanes, shape) = match dim.filter(|_| self.ndim() > 0) {
-            Some(dim) => (
-                self.movedim(&[dim], &[-1])?,
-                crate::ops::reduce::ReducedDims::new(dims, keepdim, self.ndim())?.shape(&self.sizes()),
-            ),
+            Some(dim) => {
+                (self.movedim(&[dim], &[-1])?, ReducedDims::new(dims, keepdim, self.ndim())?.shape(&self.sizes()))
+            }
             None => {
                 wrap_dim(dim.unwrap_or(0), self.ndim())?;
                 (self.flat()?, Dims::from_elem(1, if keepdim { self.ndim() } else { 0 }))
             }
         };
-        let ([sorted, _], len) = (lanes.upcast()?.sort(-1, false)?, lanes.size(-1)?);
-        let (missing, last) = (sorted.isnan()?.sum(&[-1], true, None)?, len as i64 - 1);
+        let (len, wide) = (lanes.size(-1)?, self.dtype().computed());
+        let (missing, last) = (ReducedDims::new(&[-1], true, lanes.ndim())?.count_nans(&lanes)?, len as i64 - 1);
         // Single precision rounds a rank as PyTorch does, but cannot tell those of a long lane apart.
         let shares = if len > 1 << 20 { shares.to_dtype(DType::F64)? } else { shares }.flat()?;
         let ranks = match nans == NanPolicy::Omit {
@@ -42,9 +45,12 @@ impl Tensor {
             // NaN is sorted last.
             false => missing.gt(0)?.where_(last, &shares.mul(last)?)?,
         };
-        let at = |ranks: &Tensor| sorted.gather_found(-1, &ranks.to_dtype(DType::I64)?);
-        let between =
-            |weight: &Tensor| at(&ranks.floor()?)?.lerp(&at(&ranks.ceil()?)?, &weight.to_dtype(sorted.dtype())?);
+        let at = |ranks: &Tensor| lanes.at_ranks(ranks);
+        let between = |weight: &Tensor| {
+            let both = lanes.upcast()?.at_ranks(&cat(&[ranks.floor()?, ranks.ceil()?], -1)?)?;
+            let count = shares.numel() as i64;
+            both.narrow(-1, 0, count)?.lerp(&both.narrow(-1, count, count)?, &weight.to_dtype(wide)?)
+        };
         let found = match interpolation {
             "lower" => at(&ranks.floor()?),
             "higher" => at(&ranks.ceil()?),
@@ -63,6 +69,14 @@ impl Tensor {
         let dtype = weights.map_or(Ok(self.dtype()), |weights| self.dtype().promote(weights.dtype()))?.or_float();
         let rows = self.with_rank(2)?.to_dtype(dtype.computed())?;
         let (len, real) = (rows.size(1)?, rows.options().with_dtype(rows.dtype().real()));
+        if counts.is_none() && weights.is_none() && len > 0 {
+            let freedom = len as f64 - correction as f64;
+            if freedom <= 0.0 {
+                warn(NO_FREEDOM);
+            }
+            let centred = rows.sub(&rows.mean(&[1], true, None)?)?;
+            return centred.matmul(&centred.adjoint()?)?.div(freedom.max(0.0))?.squeeze(None)?.to_dtype(dtype);
+        }
         let checked = |role: &str, given: Option<&Tensor>, is_kind: fn(DType) -> bool, kind: &str| {
             let Some(given) = given else { return Tensor::full(&[len], 1.into(), real) };
             let fits = given.ndim() <= 1 && given.numel() == len && is_kind(given.dtype());
@@ -84,7 +98,7 @@ impl Tensor {
         }
         let freedom = total.sub(&shares.mul(&weights)?.sum_all()?.div_or_zero(&total)?.mul(correction)?)?;
         if crate::ops::host::is_violated(&freedom.le(0)?.logical_not()?)? {
-            warn("the degrees of freedom are not positive: the correction should be less than the number of columns");
+            warn(NO_FREEDOM);
         }
         let centred = rows.sub(&rows.mul(&shares)?.sum(&[1], true, None)?.div(&total)?)?;
         centred.matmul(&centred.mul(&shares)?.adjoint()?)?.div(&freedom.clamp_min(0)?)?.squeeze(None)?.to_dtype(dtype)

@@ -3,8 +3,17 @@
 use crate::backend::{Call, Primitive, submit};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::geometry::Geometry;
 use crate::ops::result_type;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+
+impl DType {
+    /// The dtype that real values of this one are searched in.
+    pub(super) fn searched(self) -> DType {
+        if self.is_float() || self == DType::U64 { self.computed() } else { DType::I64 }
+    }
+}
 
 impl Tensor {
     /// How many of the sorted elements in the last dimension are less than each of `values`, or no greater if `right`.
@@ -20,10 +29,17 @@ impl Tensor {
         );
         let common = result_type(&[self.into(), values.into()])?;
         ensure!(!common.is_complex(), Runtime, "expected real values, got {common}");
-        let dtype = if common.is_float() || common == DType::U64 { common.computed() } else { DType::I64 };
+        let dtype = common.searched();
         let lanes: usize = own[..own.len() - 1].iter().product();
         let rows = |tensor: &Tensor| {
-            tensor.detach().to_dtype(dtype)?.contiguous()?.reshaped(&[lanes, tensor.numel() / lanes.max(1)])?.snapshot()
+            let mut values = tensor.snapshot()?;
+            if values.dtype() != dtype || !values.is_contiguous() {
+                let copy = values.new_empty(values.sizes(), dtype)?;
+                values = copy.assign(&values).map(|()| copy)?;
+            }
+            let matrix = Geometry::contiguous(&[lanes, values.numel() / lanes.max(1)])?;
+            let (buffer, Geometry { offset, .. }, _) = values.into_parts();
+            Snapshot::new(buffer, Geometry { offset, ..matrix }, dtype)
         };
         let (sorted, sought) = (rows(self)?, rows(values)?);
         let found = sought.new_empty(&sizes, DType::I64)?;

@@ -3,9 +3,9 @@
 use crate::ops::cat;
 use crate::registry::table::prelude::*;
 
-fn trapezia(heights: &Tensor, points: Option<&Tensor>, step: Option<f64>, dim: i64) -> Result<(Tensor, i64)> {
+fn points_or_step(points: Option<&Tensor>, step: Option<f64>) -> Result<crate::Operand<'_>> {
     ensure!(points.is_none() || step.is_none(), Type, "expected x or dx, got both");
-    heights.trapezia(points.map_or(step.unwrap_or(1.0).into(), Into::into), dim)
+    Ok(points.map_or(step.unwrap_or(1.0).into(), Into::into))
 }
 
 fn slopes(input: &Tensor, spacings: &[crate::Operand], dims: Option<&[i64]>, edge_order: i64) -> Result<Vec<Tensor>> {
@@ -25,10 +25,10 @@ ops! {
     };
     /// The integral along `dim` by the trapezoidal rule, over the points `x` or steps of `dx`.
     trapezoid | trapz(y: Tensor, x: Option<Tensor> = None; dx: Option<f64> = None, dim: i64 = -1) [Function]
-        => trapezia(y, x, dx, dim).and_then(|(areas, dim)| areas.sum(&[dim], false, None));
+        => y.trapezoid(points_or_step(x, dx)?, dim);
     /// `trapezoid` up to each point after the first.
     cumulative_trapezoid(y: Tensor, x: Option<Tensor> = None; dx: Option<f64> = None, dim: i64 = -1) [Function]
-        => trapezia(y, x, dx, dim).and_then(|(areas, dim)| areas.cumsum(dim, None));
+        => y.trapezia(points_or_step(x, dx)?, dim).and_then(|(areas, dim)| areas.cumsum(dim, None));
     /// Central differences along each of `dim`, for one step or one vector of coordinates.
     gradient(input: Tensor; spacing: Option<Operand> = None, dim: Option<Ints> = None, edge_order: i64 = 1)
         -> [_] [Function]

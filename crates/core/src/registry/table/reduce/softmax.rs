@@ -36,7 +36,11 @@ ops! {
     };
     /// The gradient of the input of `softmax`.
     _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: i64, input_dtype: DType) [Function, Out]
-        => grad_output.softmax_backward(output, dim)?.to_dtype(input_dtype);
+        => {
+        let is_widened = input_dtype != grad_output.dtype();
+        let grad = if is_widened { grad_output.upcast()? } else { grad_output.clone() };
+        grad.softmax_backward(output, dim)?.to_dtype(input_dtype)
+    };
     /// The gradient of the input of `log_softmax`.
     _log_softmax_backward_data(grad_output: Tensor, output: Tensor, dim: i64, input_dtype: DType) [Function, Out]
         => grad_output.log_softmax_backward(output, dim)?.to_dtype(input_dtype);

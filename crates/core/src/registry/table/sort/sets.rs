@@ -1,11 +1,11 @@
 //! Distinct values and membership.
 
 use crate::ops::result_type;
+use crate::ops::sort::sets::{Extras, Grouping};
 use crate::registry::table::prelude::*;
 
-fn requested([values, inverse, counts]: [Tensor; 3], with_inverse: bool, with_counts: bool) -> Value {
-    let extras: Vec<_> =
-        [with_inverse.then_some(inverse), with_counts.then_some(counts)].into_iter().flatten().collect();
+fn requested(Grouping { values, inverse, counts }: Grouping) -> Value {
+    let extras: Vec<_> = inverse.into_iter().chain(counts).collect();
     if extras.is_empty() { Value::from(values) } else { [vec![values], extras].concat().into() }
 }
 
@@ -30,16 +30,17 @@ ops! {
         input: Tensor, _sorted: bool = True, return_inverse: bool = False, return_counts: bool = False,
         dim: Option<i64> = None
     ) -> Any [Function, Method] => {
-        let found = dim.map_or_else(|| input.unique(), |dim| input.unique_slices(dim))?;
-        Ok(requested(found, return_inverse, return_counts))
+        let extras = Extras { inverse: return_inverse, counts: return_counts };
+        dim.map_or_else(|| input.distinct(extras), |dim| input.unique_slices(dim, extras)).map(requested)
     };
     /// Like `unique`, but it merges only neighbours and does not sort.
     unique_consecutive(input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Option<i64> = None)
-        -> Any [Function, Method] => Ok(requested(input.unique_consecutive(dim)?, return_inverse, return_counts));
+        -> Any [Function, Method]
+        => input.unique_consecutive(dim, Extras { inverse: return_inverse, counts: return_counts }).map(requested);
     /// Whether each of `elements` is among `test_elements`.
     isin(elements: Operand, test_elements: Operand; _assume_unique: bool = False, invert: bool = False) [Function, Out]
         => {
-        let found = as_tensor(elements, test_elements)?.is_in(&as_tensor(test_elements, elements)?)?.ne(invert)?;
+        let found = as_tensor(elements, test_elements)?.is_in(&as_tensor(test_elements, elements)?, invert)?;
         if elements.tensor().is_some() { Ok(found) } else { found.reshaped(&[]) }
     };
 }

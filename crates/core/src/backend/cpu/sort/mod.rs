@@ -1,0 +1,119 @@
+//! Order statistics: chooses a method for each, and runs it on every lane.
+
+mod extreme;
+mod few;
+mod keys;
+mod order;
+mod radix;
+mod select;
+
+pub(super) use keys::{Keyed, key_range, with_keyed, words};
+pub(super) use order::{sort_by, sort_lane};
+
+use super::lanes::{ChoosesAcross, Lanes};
+use crate::backend::{Choice, SortOp};
+use crate::error::Result;
+use crate::strided::Snapshot;
+use few::Entry;
+use select::{HELD, SORTED};
+
+/// Positions, and the values there if they are wanted.
+type Results<'a> = (&'a Snapshot, Option<&'a Snapshot>);
+
+pub fn choose(choice: Choice, results: Results, input: &Snapshot, dim: usize) -> Result<()> {
+    with_keyed!(input.dtype(), T => choose_among::<T>(choice, results, input, dim))
+}
+
+fn choose_among<T: Keyed>(choice: Choice, results: Results, input: &Snapshot, dim: usize) -> Result<()> {
+    type Function<'a, T> = &'a (dyn Fn(&mut [i64], &mut [T], &[T], &mut [u128]) + Sync);
+    let (len, wanted) = (input.sizes()[dim], results.0.sizes()[dim]);
+    let run = |cost: usize, words: usize, function: Function<T>, across: Option<ChoosesAcross<T>>| {
+        Lanes { dim, cost, spare: words.div_ceil(2) }.choose(results, input, function, across)
+    };
+    // For a method that finds one position.
+    let find = |cost: usize, room: usize, position: &(dyn Fn(&[T], &mut [u64]) -> usize + Sync)| {
+        let function: Function<T> = &|positions, values, lane, spare| {
+            positions[0] = position(lane, words(spare)) as i64;
+            fetch(values, positions, lane)
+        };
+        run(cost, room, function, None)
+    };
+    match choice {
+        Choice::Sorted(SortOp::Extreme { largest }) => {
+            let function: Function<T> = &|positions, values, lane, _| {
+                positions[0] = extreme::first_extreme(lane, largest);
+                fetch(values, positions, lane)
+            };
+            let across: ChoosesAcross<T> =
+                &|positions, values, lanes, state| extreme::first_extremes(positions, values, lanes, state, largest);
+            run(1, 0, function, u32::try_from(len).is_ok().then_some(across))
+        }
+        Choice::Running { largest } => run(
+            4,
+            0,
+            &|positions, values, lane, _| extreme::running_extreme(positions, values, lane, largest),
+            Some(&|positions, values, lanes, state| {
+                extreme::running_extremes(positions, values, lanes, state, largest)
+            }),
+        ),
+        Choice::Sorted(SortOp::Leading { descending }) if wanted == len => {
+            run(32, 0, &|positions, values, lane, _| sort_lane(lane, descending, positions, values), None)
+        }
+        Choice::Sorted(SortOp::Leading { descending }) => {
+            let held = few::entries_held(len, wanted);
+            let is_sorted_whole = len <= SORTED || len <= HELD && 2 * wanted >= len;
+            let function: Function<T> = &|positions, values, lane, spare| {
+                match held {
+                    Some(held) if size_of::<T>() == 4 && u32::try_from(len).is_ok() => {
+                        few::first_few(lane, descending, positions, &mut u64::slice(spare)[..held])
+                    }
+                    Some(held) => few::first_few(lane, descending, positions, &mut spare[..held]),
+                    None if is_sorted_whole => {
+                        let all = &mut words(spare)[..len];
+                        order::order(lane, descending, None, all, &mut []);
+                        words(positions).copy_from_slice(&all[..wanted]);
+                    }
+                    None => {
+                        let (chosen, room) = words(spare).split_at_mut(wanted);
+                        select::leading(lane, descending, chosen, room);
+                        return order::order(lane, descending, Some(chosen), words(positions), values);
+                    }
+                }
+                fetch(values, positions, lane)
+            };
+            run(32, held.map_or(wanted + len.min(HELD), |held| 2 * held), function, None)
+        }
+        Choice::Sorted(SortOp::Median { skip_nan }) => find(16, len.min(HELD), &|lane, room| {
+            let numbers = len - if T::DTYPE.is_float() { select::count_nans(lane) } else { 0 };
+            let middle = if numbers < len && !skip_nan { numbers } else { numbers.saturating_sub(1) / 2 };
+            select::position_at(lane, middle, room)
+        }),
+        Choice::Rank(rank) => find(16, len.min(HELD), &|lane, room| select::position_at(lane, rank.min(len - 1), room)),
+        Choice::Mode => find(32, len, &order::mode),
+        Choice::GivenRanks => {
+            // Each selection costs a good part of a sort.
+            let is_sorted_whole = len <= radix::RANKED || wanted > if len <= HELD { 2 } else { 12 };
+            let function: Function<T> = &|positions, _, lane, spare| {
+                let (room, mut latest) = (words(spare), None);
+                if is_sorted_whole {
+                    order::order(lane, false, None, &mut room[..len], &mut []);
+                }
+                for position in positions {
+                    let rank = (*position).clamp(0, len as i64 - 1) as usize;
+                    *position = match latest {
+                        _ if is_sorted_whole => room[rank] as i64,
+                        Some((before, found)) if before == rank => found,
+                        _ => select::position_at(lane, rank, room) as i64,
+                    };
+                    latest = Some((rank, *position));
+                }
+            };
+            run(32, if is_sorted_whole { len } else { len.min(HELD) }, function, None)
+        }
+    }
+}
+
+#[inline(always)]
+fn fetch<T: Copy>(values: &mut [T], positions: &[i64], lane: &[T]) {
+    values.iter_mut().zip(positions).for_each(|(value, &position)| *value = lane[position as usize]);
+}
