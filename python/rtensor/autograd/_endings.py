@@ -1,14 +1,12 @@
 """Work that a hook leaves for the end of the backward pass that called it."""
 
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 Endings = dict[object, Callable[[], None]]
-_P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
@@ -26,26 +24,21 @@ owners: weakref.WeakSet[object] = weakref.WeakSet()
 this_thread = _Thread()
 
 
-def releasing(run: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Decorates a pass. What its hooks add to `this_thread.releases` is called at its end, even if it fails."""
-
-    @functools.wraps(run)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        outer = len(releases := this_thread.releases)
-        (passes := this_thread.passes).append({})
-        try:
-            result = run(*args, **kwargs)
-            while completions := passes[-1]:  # one may add others
-                passes[-1] = {}
-                for completion in completions.values():
-                    completion()
-            return result
-        finally:
-            passes.pop()
-            while len(releases) > outer:
-                releases.pop()()
-
-    return wrapper
+def run_pass(run: Callable[..., _T], *args: Any) -> _T:
+    """Runs a pass. What its hooks add to `this_thread.releases` is called at its end, even if it fails."""
+    outer = len(releases := this_thread.releases)
+    (passes := this_thread.passes).append({})
+    try:
+        result = run(*args)
+        while completions := passes[-1]:  # one may add others
+            passes[-1] = {}
+            for completion in completions.values():
+                completion()
+        return result
+    finally:
+        passes.pop()
+        while len(releases) > outer:
+            releases.pop()()
 
 
 @contextmanager

@@ -13,34 +13,55 @@ from rtensor.autograd.graph import GradientEdge
 
 _Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 _Gradients = Tensor | Iterable[Tensor | None] | None
+_SINGLE = (Tensor, GradientEdge)
+
+
+def _tensor_of(operation: str, name: str, item: object) -> Tensor:
+    if isinstance(item, GradientEdge):
+        if item.ownership_token is None:
+            raise TypeError(f"{operation}: expected an edge from get_gradient_edge, got one made by hand")
+        return item.ownership_token
+    if not isinstance(item, Tensor):
+        raise TypeError(f"{operation}: expected {name} to be a Tensor or several, got {type(item).__name__}")
+    return item
 
 
 def _listed(operation: str, name: str, tensors: _Tensors) -> list[Tensor]:
-    if isinstance(tensors, Tensor):
+    # The usual types are told apart first, since asking an abstract class costs as much as a small operator.
+    listed: list[Any]
+    if type(tensors) is Tensor:
         return [tensors]
-    is_several = isinstance(tensors, Iterable) and not isinstance(tensors, GradientEdge)
-    listed: list[Any] = list(tensors) if is_several else [tensors]
-    for position, item in enumerate(listed):
-        if isinstance(item, GradientEdge):
-            if item.ownership_token is None:
-                raise TypeError(f"{operation}: expected an edge from get_gradient_edge, got one made by hand")
-            listed[position] = item.ownership_token
-        elif not isinstance(item, Tensor):
-            raise TypeError(f"{operation}: expected {name} to be a Tensor or several, got {type(item).__name__}")
+    if type(tensors) is list or type(tensors) is tuple:
+        listed = list(tensors)
+    else:
+        listed = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, _SINGLE) else [tensors]
+    for item in listed:
+        if not isinstance(item, Tensor):
+            return [_tensor_of(operation, name, given) for given in listed]
     return listed
 
 
 def _roots(operation: str, outputs: list[Tensor], gradients: _Gradients) -> list[tuple[Tensor, Tensor | None]]:
     if gradients is None:
         return [(output, None) for output in outputs]
-    given = [gradients] if isinstance(gradients, Tensor) or not isinstance(gradients, Iterable) else list(gradients)
-    _listed(operation, "the gradients", [gradient for gradient in given if gradient is not None])
+    given: list[Any]
+    if type(gradients) is list or type(gradients) is tuple:
+        given = list(gradients)
+    else:
+        given = [gradients] if isinstance(gradients, Tensor) or not isinstance(gradients, Iterable) else list(gradients)
+    for gradient in given:
+        if gradient is not None and not isinstance(gradient, Tensor):
+            _tensor_of(operation, "the gradients", gradient)
     if len(given) != len(outputs):
         raise RuntimeError(f"{operation}: expected a gradient for each of {len(outputs)} outputs, got {len(given)}")
-    return list(zip(outputs, given, strict=True))
+    return [(outputs[0], given[0])] if len(given) == 1 else list(zip(outputs, given, strict=True))
 
 
-@_endings.releasing
+def _backward_with_endings(*arguments: Any) -> None:
+    with _endings.collecting():
+        _C._backward(*arguments)
+
+
 def backward(
     tensors: _Tensors,
     grad_tensors: _Gradients = None,
@@ -65,13 +86,10 @@ def backward(
     if _C._is_overridden(outputs, wanted):
         options = {"grad_tensors": grad_tensors, "retain_graph": retain_graph, "create_graph": create_graph}
         handle_torch_function(backward, outputs + wanted, tuple(outputs), **options, inputs=tuple(wanted) or None)
-        return None
+        return
     retain = create_graph if retain_graph is None else retain_graph
-    arguments = _roots("backward", outputs, grad_tensors), wanted, bool(retain), bool(create_graph)
-    if not _endings.owners:
-        return _C._backward(*arguments)
-    with _endings.collecting():
-        _C._backward(*arguments)
+    run = _backward_with_endings if _endings.owners else _C._backward
+    _endings.run_pass(run, _roots("backward", outputs, grad_tensors), wanted, bool(retain), bool(create_graph))
 
 
 def _batched_grad(
@@ -89,7 +107,6 @@ def _batched_grad(
         return tuple(None if found[0] is None else stack(found) for found in zip(*passes, strict=True))
 
 
-@_endings.releasing
 def grad(
     outputs: _Tensors,
     inputs: _Tensors,
@@ -125,7 +142,8 @@ def grad(
     roots = _roots("grad", outputs, grad_outputs)
     retain = create_graph if retain_graph is None else retain_graph
     run = _batched_grad if is_grads_batched else _C._grad
-    found = run(roots, inputs, bool(retain), bool(create_graph), bool(allow_unused or materialize_grads))
+    may_be_unused = bool(allow_unused or materialize_grads)
+    found: tuple[Tensor, ...] = _endings.run_pass(run, roots, inputs, bool(retain), bool(create_graph), may_be_unused)
     if not materialize_grads:
         return found
     pairs = zip(found, inputs, strict=True)
