@@ -9,7 +9,7 @@ use crate::record::is_grad_enabled;
 use crate::tensor::Tensor;
 
 /// `Ok` with a tensor that alone reaches the memory, or `Err` with one that shows the same values.
-fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
+pub fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
     if is_grad_enabled() || !grad.is_sole_handle() || grad.is_special() {
         return Err(grad);
     }

@@ -83,6 +83,10 @@ impl Graph {
             let task = task_of(&mut tasks, &edge.node);
             sum(&mut tasks[task].grads[edge.output], root_gradient(root)?.to_dtype(root.0.dtype())?)?;
         }
+        let edges = inputs.iter().enumerate().map(|(position, input)| required_edge(input, "input", position));
+        let edges = edges.collect::<Result<SmallVec<[Edge; 4]>>>()?;
+        // A node leads only to older ones, so what lies behind the oldest input need not be seen.
+        let oldest = edges.iter().map(|edge| edge.node.sequence).min().unwrap_or(0);
         let mut next = 0;
         while let Some(node) = tasks.get(next).map(|task| task.node.clone()) {
             if tasks.len() + node.inputs.len() > tasks.capacity() {
@@ -90,7 +94,7 @@ impl Graph {
                 crate::storage::check_room(tasks.len() + node.inputs.len(), 4 * size_of::<Task>())?;
                 tasks.reserve(node.inputs.len());
             }
-            for input in &node.inputs {
+            for input in node.inputs.iter().filter(|_| node.sequence > oldest) {
                 let source = input.as_ref().map(|input| task_of(&mut tasks, &input.edge.node));
                 source
                     .iter()
@@ -105,11 +109,8 @@ impl Graph {
             leaf if leaf.node.is_leaf() => (Reverse(leaf.oldest_user), leaf.node.sequence),
             other => (Reverse(other.node.sequence), 0),
         });
-        let mut requested = Vec::with_capacity(inputs.len());
-        for (position, input) in inputs.iter().enumerate() {
-            let edge = required_edge(input, "input", position)?;
-            requested.push(known.get(&edge.node.sequence).map(|&task| (task, edge.output)));
-        }
+        let requested: Vec<_> =
+            edges.iter().map(|edge| known.get(&edge.node.sequence).map(|&task| (task, edge.output))).collect();
         requested.iter().flatten().for_each(|&(task, _)| tasks[task].wanted = true);
         for &task in order.iter().rev() {
             tasks[task].wanted |= tasks[task].sources.iter().flatten().any(|&source| tasks[source].wanted);
@@ -159,6 +160,12 @@ impl Graph {
         let needed: SmallVec<[bool; 8]> =
             sources.iter().map(|task| task.is_some_and(|task| self.tasks[task].wanted)).collect();
         if !needed.contains(&true) {
+            return Ok(());
+        }
+        if let (Rule::View(window), [], false) = (&node.rule, hooks, pass.create_graph || is_anomaly_enabled())
+            && let ([Some(source)], [Some(input)], [Some(grad)]) = (&sources[..], &node.inputs[..], &grads[..])
+            && window.try_add(&mut self.tasks[*source].grads[input.edge.output], grad)?
+        {
             return Ok(());
         }
         let results = match hooks {
@@ -250,7 +257,14 @@ fn evaluate_between(
     Ok(results)
 }
 
-fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
+fn evaluate(node: &Arc<Node>, mut grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
+    let mut only_gradient = || grads[0].take().expect("a node runs only when it has a gradient");
+    let formula = match &node.rule {
+        Rule::Leaf => return Ok(Gradients::new()),
+        Rule::View(window) => return Ok(smallvec![Some(window.outer_gradient(&only_gradient())?)]),
+        Rule::Overwrite(window) => return Ok(window.split_gradient(only_gradient(), needed[0])?.into_iter().collect()),
+        Rule::Formula(formula) => formula,
+    };
     let mut saved = {
         let mut state = node.state.lock();
         ensure!(
@@ -272,12 +286,7 @@ fn evaluate(node: &Arc<Node>, grads: Gradients, needed: &[bool], pass: Pass) -> 
         differentiable: pass.create_graph,
         is_last: !pass.retain_graph,
     };
-    match &node.rule {
-        Rule::Leaf => Ok(Gradients::new()),
-        Rule::Formula(formula) => formula.backward(&context),
-        Rule::View(window) => Ok(smallvec![Some(window.outer_gradient(context.grad())?)]),
-        Rule::Overwrite(window) => Ok(window.split_gradient(context.grad())?.into_iter().map(Some).collect()),
-    }
+    formula.backward(&context)
 }
 
 /// Undoes the broadcasting, type promotion and change of device that an input went through.

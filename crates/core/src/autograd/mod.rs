@@ -7,13 +7,16 @@ mod hooks;
 mod ownership;
 mod window;
 
+use std::cell::LazyCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use function::{CustomCall, record_custom};
 pub use hooks::HookHandle;
 pub use ownership::{Callback, Frontier};
+use rustc_hash::FxHashSet;
 
 use crate::error::Result;
+use crate::geometry::MemoryFormat;
 pub use crate::record::journal::Journal;
 pub use crate::record::{is_grad_enabled, set_grad_enabled, with_grad};
 use crate::tensor::Tensor;
@@ -64,9 +67,19 @@ pub fn grad(roots: &[Root], inputs: &[Tensor], pass: Pass, allow_unused: bool) -
                 "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True"
             );
         }
-        // Laid out like its input, as `grad` is, a gradient can be viewed as the input can.
+        // Laid out like its input, as `grad` is, a gradient can be viewed as the input can, on every device alike.
+        // A view of a given gradient lies as the caller chose, and a copy of it would cost more than the whole pass.
+        let given = LazyCell::new(|| -> FxHashSet<_> {
+            roots.iter().filter_map(|(_, grad)| Some(grad.as_ref()?.storage().id())).collect()
+        });
+        let stays = |grad: &Tensor, input: &Tensor| {
+            [grad, input].iter().all(|tensor| tensor.has_format(MemoryFormat::Contiguous))
+                || given.contains(&grad.storage().id())
+        };
         let like_input = |(found, input): (Option<Tensor>, &Tensor)| match found {
-            Some(grad) if !grad.is_special() && !input.is_special() => grad.in_order_of(&input.geometry()).map(Some),
+            Some(grad) if !grad.is_special() && !input.is_special() && !stays(&grad, input) => {
+                grad.in_order_of(&input.geometry()).map(Some)
+            }
             other => Ok(other),
         };
         let found = graph.run(pass, false)?;

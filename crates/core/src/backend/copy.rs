@@ -1,7 +1,9 @@
 //! Copies, on one device or between two. Only dense bytes cross; a GPU does the converting and rearranging where it can.
 
+use smallvec::SmallVec;
+
 use super::small::read_scalars;
-use super::{Call, Primitive, Source, submit};
+use super::{Call, Movement, Primitive, Source, submit, supports};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat};
@@ -13,6 +15,24 @@ impl Snapshot {
     #[inline]
     pub fn assign<'a>(&self, source: impl Into<Source<'a>>) -> Result<()> {
         submit(Call::new(Primitive::Copy { conjugate: false }, &[self], &[source.into()]))
+    }
+
+    /// Fills the windows of a fresh tensor, as [`Movement::Assemble`] does.
+    pub fn assign_all<'a>(windows: &[Snapshot], sources: impl IntoIterator<Item = Source<'a>>) -> Result<()> {
+        let writes: SmallVec<[&Snapshot; 8]> = windows.iter().collect();
+        let reads: SmallVec<[Source; 8]> = sources.into_iter().collect();
+        let call = Call::new(Primitive::Movement(&Movement::Assemble), &writes, &reads);
+        if windows.len() > 1 && supports(&call)? {
+            return submit(call);
+        }
+        windows.iter().zip(&reads).try_for_each(|(window, &source)| window.assign(source))
+    }
+
+    /// Writes this by a [`Movement`], and tells whether the device has that one.
+    pub fn try_movement(&self, movement: Movement, reads: &[Source]) -> Result<bool> {
+        let writes = [self];
+        let call = Call::new(Primitive::Movement(&movement), &writes, reads);
+        if supports(&call)? { submit(call).map(|()| true) } else { Ok(false) }
     }
 
     /// Like `assign`, from any device. Unless it may `overlap` with the host's work, and the host's side is

@@ -148,6 +148,12 @@ impl Geometry {
         Ok(Geometry { sizes: Dims::from_slice(sizes), strides, offset: 0 })
     }
 
+    /// A packed layout in `format`, or else a contiguous one.
+    #[inline]
+    pub(crate) fn in_format(sizes: &[usize], format: Option<MemoryFormat>) -> Result<Geometry> {
+        format.map_or_else(|| Geometry::contiguous(sizes), |format| Geometry::packed(sizes, format.order(sizes.len())?))
+    }
+
     /// A packed layout of the same shape.
     pub(crate) fn packed_as(&self, format: MemoryFormat) -> Result<Geometry> {
         match format {

@@ -33,6 +33,7 @@ pub use nn::recurrent::{Cell, Directions, Recurrent, Sequences};
 pub(crate) use nn::{Attention, Bags, Ctc, Embedding, Patches, Resampling, RoiAlign};
 pub use pointwise::result_type;
 pub use reduce::segment::{flatten_dense_tensors, pad_sequence, unflatten_dense_tensors};
-pub(crate) use shape::assemble::{Triangle, cartesian_prod, meshgrid, triangle_indices};
+pub(crate) use shape::assemble::{cartesian_prod, meshgrid};
 pub use shape::join::{broadcast_tensors, cat, stack};
+pub(crate) use shape::triangle::triangle_indices;
 pub use sort::order::NanPolicy;

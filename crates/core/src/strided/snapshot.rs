@@ -53,6 +53,11 @@ impl Snapshot {
         Snapshot::new(self.buffer.clone(), geometry, dtype)
     }
 
+    #[inline]
+    pub fn laid_out(&self, geometry: Geometry) -> Result<Snapshot> {
+        Snapshot::new(self.buffer.clone(), geometry, self.dtype)
+    }
+
     pub fn narrowed(&self, dim: usize, range: Range<usize>) -> Result<Snapshot> {
         self.view(|geometry| {
             geometry.narrow(dim, range.start, range.len());

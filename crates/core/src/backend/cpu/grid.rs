@@ -3,10 +3,10 @@
 use std::mem::MaybeUninit;
 
 use super::cast;
+use super::movement::move_elements;
 use crate::dtype::DType;
 use crate::formula::kernel::MAX_INPUTS;
 use crate::formula::reduce::Rows;
-use crate::formula::simd::vectorised;
 use crate::strided::Snapshot;
 
 /// Elements converted at a time when a side has to be packed first.
@@ -130,134 +130,5 @@ impl Grid {
                 }
             }
         }
-    }
-}
-
-/// # Safety
-/// As for [`Grid::copy_from`], with elements of `E`'s size.
-unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
-    let size = size_of::<E>() as isize;
-    // SAFETY: every address is that of an element of the rectangle.
-    unsafe {
-        if to.step == size && from.step == size && width * size_of::<E>() >= 32 {
-            return (0..height)
-                .for_each(|row| cast::copy_bytes(to.at(0, row).ptr, from.at(0, row).ptr, width * size_of::<E>()));
-        }
-        if to.step == size && from.step == 0 && width >= height.min(8) {
-            return vectorised(
-                #[inline(always)]
-                |_| {
-                    for row in 0..if width > 0 { height } else { 0 } {
-                        let (start, value) =
-                            (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>().read_unaligned());
-                        (0..width).for_each(|column| start.add(column).write_unaligned(value));
-                    }
-                },
-            );
-        }
-        if size == 4 && (regroup::<2>(to, from, width, height) || regroup::<3>(to, from, width, height)) {
-            return;
-        }
-        #[cfg(target_arch = "x86_64")]
-        if size == 4 && width.min(height) >= 4 {
-            if to.step == size && from.pitch == size {
-                return transpose_words(to, from, width, height);
-            } else if to.pitch == size && from.step == size {
-                return transpose_words(to.transposed(), from.transposed(), height, width);
-            }
-        }
-        move_one_by_one::<E>(to, from, width, height)
-    }
-}
-
-/// Moves 4-byte elements between long rows and groups of `N` neighbours, if that is how they lie. With the group's
-/// size known, the loops become shuffles.
-///
-/// # Safety
-/// As for [`move_elements`].
-unsafe fn regroup<const N: usize>(to: Grid, from: Grid, width: usize, height: usize) -> bool {
-    let (to, from, len, rows) =
-        if width == N { (to.transposed(), from.transposed(), height, N) } else { (to, from, width, height) };
-    let splits = to.step == 4 && from.step == 4 * N as isize;
-    let joins = from.step == 4 && rows == N && to.transposed().is_packed(N, len);
-    if len < 16 || !(splits || joins) {
-        return false;
-    }
-    // SAFETY: every address is that of an element of the rectangle.
-    vectorised(
-        #[inline(always)]
-        |_| unsafe {
-            let row = |grid: Grid, row: usize| grid.at(0, row).ptr.cast::<u32>();
-            if joins {
-                let (to, from) = (row(to, 0), std::array::from_fn::<_, N, _>(|at| row(from, at)));
-                for i in 0..len {
-                    (0..N).for_each(|at| to.add(N * i + at).write_unaligned(from[at].add(i).read_unaligned()));
-                }
-                return;
-            }
-            for (to, from) in (0..rows).map(|at| (row(to, at), row(from, at))) {
-                for i in 0..len {
-                    to.add(i).write_unaligned(from.add(N * i).read_unaligned());
-                }
-            }
-        },
-    );
-    true
-}
-
-/// # Safety
-/// As for [`move_elements`].
-unsafe fn move_one_by_one<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
-    // A short inner loop costs more than a strided one.
-    let swap = width < 8 && height > width;
-    let (to, from, width, height) =
-        if swap { (to.transposed(), from.transposed(), height, width) } else { (to, from, width, height) };
-    for row in 0..height {
-        for column in 0..width {
-            let (to, from) = (to.at(column, row).ptr.cast::<E>(), from.at(column, row).ptr.cast::<E>());
-            // SAFETY: both are elements of the rectangle.
-            unsafe { to.write_unaligned(from.read_unaligned()) }
-        }
-    }
-}
-
-/// Moves 4-byte elements from contiguous columns to contiguous rows, 4 by 4 in registers.
-///
-/// # Safety
-/// As for [`move_elements`].
-#[cfg(target_arch = "x86_64")]
-unsafe fn transpose_words(to: Grid, from: Grid, width: usize, height: usize) {
-    use std::arch::x86_64::*;
-
-    use super::gemm::{Matrix, copy_block};
-
-    if width.min(height) >= 8
-        && (to.pitch | from.step) & 3 == 0
-        && (to.ptr.addr() | from.ptr.addr()) & 3 == 0
-        && to.pitch.abs() < from.step.abs()
-    {
-        let matrix =
-            |grid: Grid| Matrix::<f32> { ptr: grid.ptr.cast(), row_stride: grid.pitch / 4, col_stride: grid.step / 4 };
-        // SAFETY: the caller's promise; the words are aligned, and only moved.
-        return unsafe { with_vector!(f32, copy_block(matrix(from), matrix(to), height, width)) };
-    }
-    let (whole_width, whole_height) = (width / 4 * 4, height / 4 * 4);
-    // SAFETY: SSE is part of x86-64, and every block and remainder lies within the rectangle.
-    unsafe {
-        let block = |column: usize, row: usize| {
-            let [mut a, mut b, mut c, mut d] = [0, 1, 2, 3].map(|i| _mm_loadu_ps(from.at(column + i, row).ptr.cast()));
-            _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
-            for (i, values) in [a, b, c, d].into_iter().enumerate() {
-                _mm_storeu_ps(to.at(column, row + i).ptr.cast(), values);
-            }
-        };
-        // The side with the larger stride uses up each cache line at once, since its lines compete for few sets.
-        if from.step.unsigned_abs() >= to.pitch.unsigned_abs() {
-            (0..width / 4).for_each(|column| (0..height / 4).for_each(|row| block(4 * column, 4 * row)));
-        } else {
-            (0..height / 4).for_each(|row| (0..width / 4).for_each(|column| block(4 * column, 4 * row)));
-        }
-        move_one_by_one::<u32>(to.at(whole_width, 0), from.at(whole_width, 0), width - whole_width, height);
-        move_one_by_one::<u32>(to.at(0, whole_height), from.at(0, whole_height), whole_width, height - whole_height);
     }
 }

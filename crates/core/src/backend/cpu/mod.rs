@@ -70,6 +70,9 @@ pub struct Cpu;
 
 impl Backend for Cpu {
     fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
+        if !conjugate && movement::try_copy(out, source) {
+            return Ok(());
+        }
         let from = source.tensor().unwrap_or(out).dtype();
         let conjugation = conjugate.then(|| kernels!((z): Complex => z.conj())(from.computed())).flatten();
         map::map(conjugation.unwrap_or_else(|| cast::kernel(from, out.dtype())), 1, out, &[source]);

@@ -1,4 +1,42 @@
 //! Copies that follow a pattern, with no index tensor.
 
+use std::ops::Range;
+
 /// Each comment starts with its `writes <- reads`.
-pub enum Movement {}
+pub enum Movement {
+    /// `windows... <- sources...`: copies each source, a number or a tensor of its window's shape. The windows are
+    /// parts of one fresh tensor that have elements and share none.
+    Assemble,
+    /// `total <- values`: adds values of the same shape and inexact dtype of kernels. Elements of `total` may share
+    /// an address, which then gets all their values.
+    Accumulate,
+    /// `out <- values, counts`: repeats each value as often as its `int64` count says, which must fill `out`. All are
+    /// contiguous vectors.
+    Repeat,
+    /// `out <- [values]`: zeros what lies outside a triangle of each matrix, and copies `values` to the rest.
+    Triangle(TriangleCut),
+    /// `out <-`: the rows, and then the columns, of the elements in a triangle of a matrix of `sizes`. They fill the
+    /// contiguous `int64` matrix `out`.
+    TriangleIndices { cut: TriangleCut, sizes: [usize; 2] },
+}
+
+/// The elements on and above a diagonal, or on and below it.
+#[derive(Clone, Copy)]
+pub struct TriangleCut {
+    pub upper: bool,
+    pub diagonal: i64,
+}
+
+impl TriangleCut {
+    /// Which of a row's `len` elements it holds.
+    #[inline]
+    pub fn columns(self, row: usize, len: usize) -> Range<usize> {
+        let edge = (row as i64 + i64::from(!self.upper)).saturating_add(self.diagonal).clamp(0, len as i64) as usize;
+        if self.upper { edge..len } else { 0..edge }
+    }
+
+    /// The same elements of the transposed matrix.
+    pub fn transposed(self) -> TriangleCut {
+        TriangleCut { upper: !self.upper, diagonal: self.diagonal.saturating_neg() }
+    }
+}

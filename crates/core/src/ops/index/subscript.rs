@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
+use super::gather::places::{Coordinate, Places, row_major_positions};
 use crate::backend::{Combiner, IndexedDim};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
@@ -130,18 +133,14 @@ fn apply_basic(
     Ok(())
 }
 
-/// The tensor indices of a subscript, reduced to one vector of positions.
+/// The tensor indices of a subscript, reduced to one tensor of positions.
 struct Selection {
     /// A view in which the indexed dimensions are neighbours.
     view: Tensor,
-    /// Its shape with those joined into dimension `dim`.
-    joined: Dims,
-    dim: usize,
+    places: Places,
     positions: Tensor,
     /// The shape of the selected values.
     sizes: Dims,
-    /// The positions are those of masks, or have been checked.
-    is_trusted: bool,
     /// Their dimensions that run backwards.
     reversed: Dims<i64>,
 }
@@ -149,9 +148,14 @@ struct Selection {
 /// A subscript after its basic indices.
 struct Partial {
     view: Tensor,
+    sizes: Dims,
     advanced: Vec<(Range<usize>, Tensor)>,
     /// The view's dimensions that should run backwards.
     reversed: Dims<i64>,
+}
+
+fn are_adjacent(advanced: &[(Range<usize>, Tensor)]) -> bool {
+    advanced.windows(2).all(|pair| pair[0].0.end == pair[1].0.start)
 }
 
 fn flipped(tensor: Tensor, dims: &[i64]) -> Result<Tensor> {
@@ -161,62 +165,60 @@ fn flipped(tensor: Tensor, dims: &[i64]) -> Result<Tensor> {
 impl Partial {
     fn new(tensor: &Tensor, indices: &[Index]) -> Result<Partial> {
         let indices = indices.iter().map(|index| index.normalised(tensor)).collect::<Result<Vec<_>>>()?;
-        let (view, mut advanced, mut reversed) = (tensor.basic_index(&indices)?, Vec::new(), Dims::new());
-        apply_basic(&mut tensor.geometry(), &indices, |dims, index| match index {
+        let (whole, mut advanced, mut reversed) = (tensor.geometry(), Vec::new(), Dims::new());
+        let mut part = whole.clone();
+        apply_basic(&mut part, &indices, |dims, index| match index {
             Index::Tensor(index) => advanced.push((dims, index.clone())),
             _ => reversed.push(dims.start as i64),
         })?;
-        let sizes = view.sizes();
+        // A view of everything would only cost the gradient a copy.
+        let needs_view = part != whole || advanced.is_empty() || !are_adjacent(&advanced);
+        let view =
+            if needs_view { tensor.basic_index(&indices)? } else { tensor.check_dense().map(|()| tensor.clone())? };
+        let sizes = part.sizes;
+        ensure!(view.sizes() == sizes, Runtime, "expected a tensor that keeps its shape during the call, got another");
         for (dims, mask) in advanced.iter().filter(|(_, index)| index.dtype() == DType::Bool) {
             let covered = &sizes[dims.clone()];
             ensure!(*mask.sizes() == *covered, Index, "expected a mask of shape {covered:?}, got {:?}", mask.sizes());
         }
-        Ok(Partial { view, advanced, reversed })
+        Ok(Partial { view, sizes, advanced, reversed })
     }
 
     /// `assigned` is the shape of the values to be written, which tells how many elements a mask on `meta` selects.
     fn select(self, assigned: Option<&[usize]>) -> Result<Selection> {
-        let Partial { view, advanced, reversed } = self;
-        let sizes = view.sizes();
+        let Partial { view, sizes, advanced, reversed } = self;
         // Indices that stand side by side keep their place; otherwise their dimensions go first.
-        let are_adjacent = advanced.windows(2).all(|pair| pair[0].0.end == pair[1].0.start);
+        let are_adjacent = are_adjacent(&advanced);
         let indexed: Dims = advanced.iter().flat_map(|(dims, _)| dims.clone()).collect();
         let others: Dims = (0..sizes.len()).filter(|dim| !indexed.contains(dim)).collect();
         let dim = if are_adjacent { advanced[0].0.start } else { 0 };
         let assumed = assigned.map(|sizes| sizes.iter().rev().nth(others.len() - dim).copied().unwrap_or(1));
-        let mut groups = Vec::new();
+        let mut coordinates: SmallVec<[Coordinate; 3]> = SmallVec::new();
         for (dims, index) in &advanced {
-            let positions = match index.dtype() {
+            let index = match index.dtype() {
                 DType::Bool => assumed
                     .map_or_else(|| index.true_positions(), |count| index.true_positions_or(count))?
                     .to_device(view.device())?,
                 _ => index.clone(),
             };
-            groups.push((dims.start, sizes[dims.clone()].iter().product::<usize>(), positions));
+            coordinates.push(Coordinate { dim: dims.start, size: sizes[dims.clone()].iter().product(), index });
         }
-        let shapes: Vec<_> = groups.iter().map(|(_, _, positions)| positions.sizes()).collect();
-        let shape = broadcast_shapes(&shapes)
-            .map_err(|_| error!(Index, "expected indices that broadcast together, got shapes {shapes:?}"))?;
-        let (mut positions, is_trusted) =
-            (groups[0].2.clone(), groups.len() > 1 || advanced[0].1.dtype() == DType::Bool);
-        if groups.len() > 1 {
-            positions = positions.new_zeros(&shape)?;
-            for (dim, size, index) in groups.iter().filter(|_| !shape.contains(&0)) {
-                for bound in [index.amax(&[], false)?, index.amin(&[], false)?] {
-                    bound.known_item()?.map(|at| wrap_index(i64::from_scalar(at), *size, *dim)).transpose()?;
-                }
-                positions = index.add_product(&index.lt(0)?, *size)?.add_product(&positions, *size)?;
-            }
-        }
-        let around = |middle: &[usize]| -> Dims {
-            let outer = |dims: &[usize]| dims.iter().map(|&dim| sizes[dim]).collect::<Dims>();
-            outer(&others[..dim]).into_iter().chain(middle.iter().copied()).chain(outer(&others[dim..])).collect()
+        let shapes = || coordinates.iter().map(|coordinate| coordinate.index.sizes());
+        let shape = broadcast_shapes(shapes()).map_err(|_| {
+            error!(Index, "expected indices that broadcast together, got shapes {:?}", shapes().collect::<Vec<_>>())
+        })?;
+        let along = IndexedDim::subscript(dim);
+        let (positions, along) = match &coordinates[..] {
+            [only] if advanced[0].1.dtype() == DType::Bool => (only.index.clone(), along.trusted()),
+            [only] => (only.index.clone(), along),
+            several => (row_major_positions(several, &shape, false)?, along.trusted()),
         };
         let view = if are_adjacent { view } else { view.permuted(indexed.iter().chain(&others).copied().collect())? };
-        let joined = around(&[groups.iter().map(|(_, size, _)| size).product()]);
         let reversed = (0..others.len()).filter(|&at| reversed.contains(&(others[at] as i64)));
         let reversed = reversed.map(|at| (if at < dim { at } else { at + shape.len() }) as i64).collect();
-        Ok(Selection { view, joined, dim, positions: positions.flat()?, sizes: around(&shape), is_trusted, reversed })
+        let mut sizes: Dims = others.iter().map(|&dim| sizes[dim]).collect();
+        sizes.insert_from_slice(dim, &shape);
+        Ok(Selection { view, places: along.joining(indexed.len()), positions, sizes, reversed })
     }
 }
 
@@ -273,9 +275,8 @@ impl Tensor {
             let is_view = partial.reversed.is_empty();
             return if is_view { Ok(partial.view) } else { partial.view.flip(&partial.reversed)?.into_read_only() };
         }
-        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } = partial.select(None)?;
-        let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
-        let selected = along.select(&view.reshaped(&joined)?, &positions)?.reshaped(&sizes)?;
+        let Selection { view, places, positions, sizes, reversed } = partial.select(None)?;
+        let selected = places.select(&view, &positions, &sizes)?;
         selected.standalone();
         flipped(selected, &reversed)
     }
@@ -288,7 +289,10 @@ impl Tensor {
     pub fn index_put(&self, indices: &[Index], value: Operand, accumulate: bool) -> Result<()> {
         let partial = match indices.iter().all(Index::makes_view) {
             false => Partial::new(self, indices)?,
-            true => Partial { view: self.basic_index(indices)?, advanced: Vec::new(), reversed: Dims::new() },
+            true => {
+                let view = self.basic_index(indices)?;
+                Partial { sizes: view.sizes(), view, advanced: Vec::new(), reversed: Dims::new() }
+            }
         };
         let view = &partial.view;
         match (&partial.advanced[..], value, accumulate) {
@@ -308,9 +312,8 @@ impl Tensor {
             }
             _ => {}
         }
-        let Selection { view, joined, dim, positions, sizes, is_trusted, reversed } =
+        let Selection { view, places, positions, sizes, reversed } =
             partial.select(Some(&value.tensor().map(Tensor::sizes).unwrap_or_default()))?;
-        let along = if is_trusted { IndexedDim::subscript(dim).trusted() } else { IndexedDim::subscript(dim) };
         let values = match value {
             Operand::Tensor(values) => {
                 let device = if values.numel() == 1 { self.device() } else { values.device() };
@@ -318,10 +321,7 @@ impl Tensor {
             }
             number => self.fill_value(number)?,
         };
-        let mut slices = joined.clone();
-        slices[dim] = positions.numel();
-        let values = flipped(values.broadcast_to(&sizes)?, &reversed)?.reshaped(&slices)?;
-        let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
-        view.update_reshaped(&joined, |table| along.update(table, &positions, &values, combiner)).map(drop)
+        let values = flipped(values.broadcast_to(&sizes)?, &reversed)?;
+        places.update(&view, &positions, &values, if accumulate { Combiner::Add } else { Combiner::Replace }).map(drop)
     }
 }

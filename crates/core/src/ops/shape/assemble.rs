@@ -1,9 +1,12 @@
 //! Tensors put together from positions that follow a pattern: grids, combinations and repeats.
 
+use crate::backend::Movement;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_shapes, checked_sizes};
-use crate::ops::{Options, stack};
+use crate::ops::shape::view::existing_dim;
+use crate::ops::stack;
+use crate::record::is_recorded;
 use crate::tensor::Tensor;
 
 /// Views in which each vector varies along a dimension of its own.
@@ -23,54 +26,45 @@ pub(crate) fn cartesian_prod(vectors: &[Tensor]) -> Result<Tensor> {
     if let [only] = vectors { Ok(only.clone()) } else { stack(&meshgrid(vectors)?, -1)?.flatten(0, -2) }
 }
 
-/// The elements on and above a diagonal, or on and below it.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Triangle {
-    Upper,
-    Lower,
-}
-
-/// The rows and the columns of a triangle of a matrix.
-pub(crate) fn triangle_indices(sizes: [i64; 2], part: Triangle, diagonal: i64, options: Options) -> Result<Tensor> {
-    let upper = part == Triangle::Upper;
-    let (dtype, diagonal) = (options.dtype.unwrap_or(DType::I64), diagonal.clamp(-sizes[0].max(0), sizes[1].max(0)));
-    checked_sizes(&sizes)?;
-    ensure!(matches!(dtype, DType::I32 | DType::I64), Runtime, "expected int32 or int64, got {dtype}");
-    let on_diagonal =
-        Tensor::arange(0.into(), sizes[0].into(), 1.into(), options.with_dtype(DType::I64))?.add(diagonal)?;
-    let edge = on_diagonal.add(i64::from(!upper))?.clamp(0, sizes[1])?;
-    let (starts, lengths) = if upper { (edge.clone(), edge.neg()?.add(sizes[1])?) } else { (edge.mul(0)?, edge) };
-    let [rows, columns] = sizes.map(i128::from);
-    // How many elements lie before a diagonal: a triangle, less the parts of it that stick out.
-    let before = |diagonal: i64| {
-        let (side, area) = (rows + i128::from(diagonal) - 1, |side: i128| side.max(0) * (side.max(0) + 1) / 2);
-        area(side) - area(side - rows) - area(side - columns) + area(side - rows - columns)
-    };
-    let total = if upper { rows * columns - before(diagonal) } else { before(diagonal.saturating_add(1)) };
-    stack(&starts.expand_runs(&lengths, Some(total.try_into().unwrap_or(i64::MAX)))?, 0)?.to_dtype(dtype)
-}
-
 impl Tensor {
     /// For each position below `count`, which of the runs that end at these positions holds it.
     pub(crate) fn run_of_each(&self, count: usize) -> Result<Tensor> {
         self.search_sorted(&Tensor::positions(count, self)?, true)
     }
 
+    /// The sum of these counts. `meta` needs to be told it.
+    fn total_count(&self, assumed: Option<i64>) -> Result<usize> {
+        // In double precision, so that an absurd total cannot wrap round to a plausible one.
+        let total = self.sum(&[], false, Some(DType::F64))?.known_item()?.map(i64::from_scalar);
+        Ok(checked_sizes(&[total.or(assumed).ok_or_else(crate::Device::no_values)?])?[0])
+    }
+
+    /// Each element of this vector as often as its count says, with no history, if the device has a kernel for that.
+    fn try_repeat(&self, counts: &Tensor, total: usize) -> Result<Option<Tensor>> {
+        let values = self.contiguous()?.snapshot()?;
+        let counts = counts.to_dtype(DType::I64)?.contiguous()?.snapshot()?;
+        let result = values.new_empty(&[total], values.dtype())?;
+        let is_done = result.try_movement(Movement::Repeat, &[(&values).into(), (&counts).into()])?;
+        Ok(is_done.then(|| Tensor::from_snapshot(result)))
+    }
+
+    /// Each position of this vector of counts, that many times, which makes `total`.
+    fn run_numbers(&self, total: usize) -> Result<Tensor> {
+        let runs = Tensor::positions(self.numel(), self)?.try_repeat(self, total)?;
+        runs.map_or_else(|| self.cumsum(0, None)?.run_of_each(total), Ok)
+    }
+
     /// For each item of each run, the run's position and the item's. Run `i` is `lengths[i]` items from `self[i]`.
     /// `meta` needs to be told their total.
     pub(crate) fn expand_runs(&self, lengths: &Tensor, assumed: Option<i64>) -> Result<[Tensor; 2]> {
-        let ends = lengths.cumsum(0, None)?;
-        // In double precision, so that an absurd total cannot wrap round to a plausible one.
-        let total = lengths.sum(&[], false, Some(DType::F64))?.known_item()?.map(i64::from_scalar);
-        let total = checked_sizes(&[total.or(assumed).ok_or_else(crate::Device::no_values)?])?[0];
-        let runs = ends.run_of_each(total)?;
-        let items =
-            self.add(lengths)?.sub(&ends)?.select_found(0, &runs)?.add_in_place(&Tensor::positions(total, self)?)?;
+        let total = lengths.total_count(assumed)?;
+        let (runs, shifts) = (lengths.run_numbers(total)?, self.add(lengths)?.sub(&lengths.cumsum(0, None)?)?);
+        let items = shifts.select_found(0, &runs)?.add_in_place(&Tensor::positions(total, self)?)?;
         Ok([runs, items])
     }
 
-    /// Each position of this vector of counts, that many times.
-    pub(crate) fn repeated_positions(&self, total: Option<i64>) -> Result<Tensor> {
+    /// [`Tensor::total_count`] of counts that a user gives.
+    fn checked_total(&self, assumed: Option<i64>) -> Result<usize> {
         self.check_rank("repeats", 1)?;
         ensure!(
             matches!(self.dtype(), DType::I32 | DType::I64),
@@ -79,7 +73,12 @@ impl Tensor {
             self.dtype()
         );
         require!(self.ge(0)?, Runtime, "expected non-negative repeats, got a negative one");
-        self.expand_runs(self, total).map(|[runs, _]| runs)
+        self.total_count(assumed)
+    }
+
+    /// Each position of this vector of counts, that many times.
+    pub(crate) fn repeated_positions(&self, total: Option<i64>) -> Result<Tensor> {
+        self.run_numbers(self.checked_total(total)?)
     }
 
     /// Repeats each slice along `dim` as often as `counts` says: one count, or one for each.
@@ -95,14 +94,28 @@ impl Tensor {
             let sum = counts.sum(&[], false, Some(DType::F64))?.mul(if counts.numel() == len { 1 } else { len })?;
             total = sum.known_item()?.map(i64::from_scalar);
         }
-        self.select_found(dim, &counts.to_device(self.device())?.broadcast_to(&[len])?.repeated_positions(total)?)
+        let counts = counts.to_device(self.device())?.broadcast_to(&[len])?;
+        let total = counts.checked_total(total)?;
+        if self.ndim() == 1
+            && !is_recorded(&[self.into()])
+            && let Some(result) = self.try_repeat(&counts, total)?
+        {
+            return Ok(result);
+        }
+        self.select_found(dim, &counts.run_numbers(total)?)
     }
 
     pub(crate) fn repeat_each(&self, count: i64, dim: i64) -> Result<Tensor> {
         ensure!(count >= 0, Runtime, "expected non-negative repeats, got {count}");
-        let (mut sizes, dim) = (self.sizes(), crate::ops::shape::view::existing_dim(dim, self.ndim())? as i64);
-        sizes.insert(dim as usize + 1, count as usize);
-        self.unsqueeze(dim + 1)?.broadcast_to(&sizes)?.packed_copy()?.flatten(dim, dim + 1)
+        let mut sizes = self.sizes();
+        let dim = existing_dim(dim, sizes.len())?;
+        let [single, repeated] = [1, count as usize].map(|count| {
+            let mut sizes = sizes.clone();
+            sizes.insert(dim + 1, count);
+            sizes
+        });
+        sizes[dim] = sizes[dim].saturating_mul(count as usize);
+        self.spread(&single, &repeated, &sizes)
     }
 
     /// The choices of `count` elements of this vector, one to a row, in lexicographic order.
@@ -162,14 +175,12 @@ impl Tensor {
         if own.is_empty() {
             return self.gather(dim, index);
         }
-        let axis = crate::ops::shape::view::existing_dim(dim, own.len())?;
+        let axis = existing_dim(dim, own.len())?;
         let lens = [&mut own, &mut theirs].map(|sizes| std::mem::replace(&mut sizes[axis], 1));
         let shared = broadcast_shapes([own, theirs])?;
         let spread =
             |tensor: &Tensor, len| tensor.broadcast_to(&[&shared[..axis], &[len], &shared[axis + 1..]].concat());
-        // One that is out of range stays as it is, for the error to name.
-        let from_end = index.lt(0)?.logical_and(&index.ge(-(lens[0] as i64))?)?;
-        spread(self, lens[0])?.gather(dim, &spread(&index.add_product(&from_end, lens[0])?, lens[1])?)
+        spread(self, lens[0])?.gather_counting_back(dim, &spread(index, lens[1])?, true)
     }
 
     /// The coordinates of these row-major positions in a tensor of `sizes`.

@@ -5,4 +5,5 @@ pub(crate) mod join;
 pub(crate) mod pad;
 pub(crate) mod rearrange;
 pub(crate) mod split;
+pub(crate) mod triangle;
 pub(crate) mod view;

@@ -1,5 +1,6 @@
-//! Copies whose elements are repeated, reordered or masked by position.
+//! Copies whose elements are repeated, reordered or replaced.
 
+use crate::backend::Source;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, MemoryFormat, checked_sizes, wrap_dim};
 use crate::ops::Options;
@@ -7,20 +8,52 @@ use crate::record::record;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
-/// Copies `source` into `out`, rotated by each of `shifts`, in two blocks per dimension.
-fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[(usize, usize)]) -> Result<()> {
-    let Some((&(dim, shift), rest)) = shifts.split_first() else {
-        return out.assign(source);
-    };
-    let size = out.sizes[dim];
-    copy_rolled(&out.narrowed(dim, shift..size)?, &source.narrowed(dim, 0..size - shift)?, rest)?;
-    copy_rolled(&out.narrowed(dim, 0..shift)?, &source.narrowed(dim, size - shift..size)?, rest)
+/// Copies `source` into `out`, rotated along each dimension by its shift, in two blocks for each that has one.
+fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[usize]) -> Result<()> {
+    let rolled = || shifts.iter().copied().enumerate().filter(|(_, shift)| *shift > 0);
+    // There are no more blocks than elements.
+    let count = 1usize << rolled().count();
+    crate::storage::check_room(count, 2 * size_of::<Snapshot>())?;
+    let (mut windows, mut parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    for block in 0..count {
+        let (mut window, mut part) = (Geometry::clone(out), Geometry::clone(source));
+        for (bit, (dim, shift)) in rolled().enumerate() {
+            let rest = out.sizes[dim] - shift;
+            let (to, from, len) = if block >> bit & 1 == 0 { (shift, 0, rest) } else { (0, rest, shift) };
+            window.narrow(dim, to, len);
+            part.narrow(dim, from, len);
+        }
+        windows.push(out.laid_out(window)?);
+        parts.push(source.laid_out(part)?);
+    }
+    Snapshot::assign_all(&windows, parts.iter().map(Source::Tensor))
+}
+
+/// The same elements with some dimensions split, which any strides allow.
+fn split_as(values: &Snapshot, sizes: &[usize]) -> Result<Geometry> {
+    let fits = Geometry::contiguous(sizes)?.numel() == values.numel();
+    let layout = values.reshaped(sizes).filter(|_| fits);
+    layout.ok_or_else(|| error!(Runtime, "expected a shape that splits into {sizes:?}, got {}", values.shape()))
 }
 
 impl Tensor {
     /// A contiguous copy, even of a contiguous tensor.
     pub(crate) fn packed_copy(&self) -> Result<Tensor> {
         self.copied_as(Options::default(), Some(MemoryFormat::Contiguous))
+    }
+
+    /// `reshaped`, with no view if it has that shape already.
+    pub(crate) fn in_shape(&self, sizes: &[usize]) -> Result<Tensor> {
+        if *self.sizes() == *sizes { Ok(self.clone()) } else { self.reshaped(sizes) }
+    }
+
+    /// A contiguous copy of `self` in the shape `single`, broadcast to `repeated`, in the shape `sizes`.
+    pub(super) fn spread(&self, single: &[usize], repeated: &[usize], sizes: &[usize]) -> Result<Tensor> {
+        // A transpose costs more than a copy, so it is done once and not for each repeat.
+        let layout = self.geometry();
+        let is_transposed = layout.strides().last().is_some_and(|&step| step > 1) && layout.is_dense();
+        let source = if is_transposed && !repeated.contains(&0) { self.contiguous()? } else { self.clone() };
+        source.reshaped(single)?.broadcast_to(repeated)?.packed_copy()?.reshaped(sizes)
     }
 
     pub fn flip(&self, dims: &[i64]) -> Result<Tensor> {
@@ -53,16 +86,13 @@ impl Tensor {
             let size = values.sizes[dim].max(1);
             totals[dim] = (totals[dim] + shift.rem_euclid(size as i64) as usize) % size;
         }
-        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
-        if result.numel() > 0 {
-            copy_rolled(
-                &result,
-                &values,
-                &totals.iter().copied().enumerate().filter(|(_, shift)| *shift > 0).collect::<Vec<_>>(),
-            )?;
+        let layout = Geometry::in_format(values.sizes(), self.channels_last_format())?;
+        let result = Snapshot::allocate(layout, values.dtype(), values.device())?;
+        if result.numel() > 0 && self.has_values() {
+            copy_rolled(&result, &values, &totals)?;
         }
         record("roll", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
-            let (dims, back): (Vec<_>, Vec<_>) = (0..).zip(totals.iter().map(|&shift| -(shift as i64))).unzip();
+            let (dims, back): (Dims<_>, Dims<_>) = (0..).zip(totals.iter().map(|&shift| -(shift as i64))).unzip();
             context.grad().roll(&back, &dims)
         })
     }
@@ -99,34 +129,12 @@ impl Tensor {
         }
         Geometry::contiguous(&tiled)?;
         let result: Dims = repeats.iter().zip(&sizes).map(|(count, size)| count * size).collect();
-        self.reshaped(&single)?.broadcast_to(&tiled)?.packed_copy()?.reshaped(&result)
+        self.spread(&single, &tiled, &result)
     }
 
     /// Like `repeat`, but missing leading counts are 1.
     pub fn tile(&self, repeats: &[i64]) -> Result<Tensor> {
         self.repeat(&[&vec![1; self.ndim().saturating_sub(repeats.len())], repeats].concat())
-    }
-
-    /// Zeros the elements below a diagonal of each matrix.
-    pub fn triu(&self, diagonal: i64) -> Result<Tensor> {
-        self.keep_by_diagonal(|columns, edges| columns.ge(edges), diagonal)
-    }
-
-    /// Zeros the elements above a diagonal of each matrix.
-    pub fn tril(&self, diagonal: i64) -> Result<Tensor> {
-        self.keep_by_diagonal(|columns, edges| columns.le(edges), diagonal)
-    }
-
-    fn keep_by_diagonal(&self, keeps: fn(&Tensor, &Tensor) -> Result<Tensor>, diagonal: i64) -> Result<Tensor> {
-        ensure!(self.ndim() >= 2, Runtime, "expected at least 2 dimensions, got {}", self.ndim());
-        if self.numel() == 0 {
-            return self.copied();
-        }
-        let (rows, columns) = (self.size(-2)?, self.size(-1)?);
-        let edges =
-            Tensor::positions(rows, self)?.add(diagonal.clamp(-(rows as i64) - 1, columns as i64 + 1))?.unsqueeze(1)?;
-        let columns = Tensor::positions(columns, self)?;
-        keeps(&columns, &edges)?.where_(self, false)
     }
 
     /// Matrices with the last dimension's values on a diagonal, and zeros elsewhere.
@@ -139,8 +147,10 @@ impl Tensor {
             .into_iter()
             .for_each(|dim| sizes.insert(dim, len.saturating_add(offset.unsigned_abs() as usize)));
         let result = self.new_zeros(&sizes)?;
-        result.diagonal(offset, rows, columns)?.copy_from(self)?;
-        Ok(result)
+        result.diagonal(offset, rows, columns)?.copy_from(&self.detach())?;
+        record("diag_embed", &[self.into()], &[], result, move |context, _| {
+            context.grad().diagonal(offset, rows, columns)
+        })
     }
 
     /// A matrix from a vector, or a copy of a matrix's diagonal.
@@ -152,20 +162,26 @@ impl Tensor {
         }
     }
 
-    /// A copy in which `source` replaces the part that `part` views.
-    pub(crate) fn with_part(&self, source: &Tensor, part: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    /// Writes to all of this part of a fresh tensor.
+    fn replace_by(&self, source: &Tensor) -> Result<()> {
         self.device().check_same(source.device())?;
-        let result = self.copied()?;
-        let part = part(&result)?;
-        ensure!(
-            part.sizes() == source.sizes(),
-            Runtime,
-            "expected src of shape {:?}, got {:?}",
-            part.sizes(),
-            source.sizes()
-        );
-        part.copy_from(source)?;
-        Ok(result)
+        let (own, given) = (self.sizes(), source.sizes());
+        ensure!(own == given, Runtime, "expected src of shape {own:?}, got {given:?}");
+        self.copy_from(source).map(drop)
+    }
+
+    /// A copy in which `source` replaces the part that `part` views, whatever the strides.
+    pub(crate) fn with_part(
+        &self,
+        source: &Tensor,
+        part: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Result<Tensor> {
+        let result = self.detach().copied()?;
+        part(&result)?.replace_by(&source.detach())?;
+        record("slice_scatter", &[self.into(), source.into()], &[], result, move |context, input| match input {
+            0 => context.grad().copied().and_then(|kept| part(&kept)?.fill(0).map(|_| kept)),
+            _ => part(context.grad()),
+        })
     }
 
     /// A copy in which `source` replaces a part of the storage. An `offset` of `None` is this tensor's own.
@@ -185,17 +201,37 @@ impl Tensor {
         let lay = |memory: &Tensor, layout: &crate::Geometry| {
             memory.strided(layout.sizes(), layout.strides(), layout.offset() - start)
         };
+        if own.is_dense() && own.span() == Some(start..end) {
+            let copy = whole.copied()?;
+            return lay(&copy, &part)?.replace_by(source).map(|()| copy);
+        }
         let memory = self.new_zeros(&[end.saturating_sub(start)])?;
         lay(&memory, &own)?.copy_from(&whole)?;
-        lay(&memory.with_part(source, |memory| lay(memory, &part))?, &own)?.copied()
+        lay(&memory, &part)?.replace_by(source)?;
+        lay(&memory, &own)?.copied()
     }
 
-    /// Splits the last three dimensions into `parts`, reorders those, and joins them again as `joined`.
+    /// Splits the dimensions into `parts`, reorders those, and joins them again as `joined`, in this image format.
+    fn rearranged(&self, parts: &[usize], order: Dims, joined: &[usize]) -> Result<Tensor> {
+        let values = self.snapshot()?;
+        let mut source = split_as(&values, parts)?;
+        source.pick(order.iter().copied());
+        let layout = Geometry::in_format(joined, self.channels_last_format())?;
+        let (result, parts) = (Snapshot::allocate(layout, values.dtype(), values.device())?, source.sizes.clone());
+        result.laid_out(split_as(&result, &parts)?)?.assign(&values.laid_out(source)?)?;
+        record("shuffle", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
+            let mut inverse = order.clone();
+            order.iter().enumerate().for_each(|(position, &dim)| inverse[dim] = position);
+            context.grad().rearranged(&parts, inverse, context.sizes(0))
+        })
+    }
+
+    /// [`Tensor::rearranged`] for the last three dimensions.
     fn shuffled(&self, parts: [usize; 5], order: [usize; 5], joined: [usize; 3]) -> Result<Tensor> {
         let sizes = self.sizes();
-        let batch = &sizes[..sizes.len() - 3];
+        let batch = &sizes[..sizes.len().saturating_sub(3)];
         let order = (0..batch.len()).chain(order.map(|dim| batch.len() + dim)).collect();
-        self.reshaped(&[batch, &parts].concat())?.permuted(order)?.packed_copy()?.reshaped(&[batch, &joined].concat())
+        self.rearranged(&[batch, &parts].concat(), order, &[batch, &joined].concat())
     }
 
     fn image_sizes(&self, factor: i64) -> Result<[usize; 4]> {
@@ -227,13 +263,15 @@ impl Tensor {
 
     /// Interleaves the channels of `groups` groups.
     pub fn channel_shuffle(&self, groups: i64) -> Result<Tensor> {
-        ensure!(self.ndim() > 2, Runtime, "expected at least 3 dimensions, got {}", self.ndim());
-        let channels = self.size(1)? as i64;
+        let sizes = self.sizes();
+        ensure!(sizes.len() > 2, Runtime, "expected at least 3 dimensions, got {}", sizes.len());
+        let channels = sizes[1] as i64;
         ensure!(
             groups > 0 && channels % groups == 0,
             Runtime,
             "expected groups that divide {channels} channels, got {groups}"
         );
-        self.unflatten(1, &[groups, channels / groups])?.transpose(1, 2)?.packed_copy()?.reshaped(&self.sizes())
+        let parts = [&[sizes[0], groups as usize, (channels / groups) as usize], &sizes[2..]].concat();
+        self.rearranged(&parts, [0, 2, 1].into_iter().chain(3..parts.len()).collect(), &sizes)
     }
 }

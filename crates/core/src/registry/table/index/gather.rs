@@ -1,10 +1,16 @@
 //! Reading and writing at positions that a tensor holds.
 
+use crate::Out;
 use crate::ops::Reducer;
 use crate::registry::table::prelude::*;
 
 pub(crate) fn coordinates(input: &Tensor) -> Result<Vec<Tensor>> {
     Ok(input.with_rank(1)?.nonzero()?.t()?.contiguous()?.unbind(0)?.iter().map(Tensor::detach).collect())
+}
+
+/// [`Out::update`] for a contiguous result, which then needs no second copy.
+fn update_packed(out: Out, input: &Tensor, update: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    if let Out::New = out { update(&input.packed_copy()?) } else { out.update(input, update) }
 }
 
 ops! {
@@ -14,11 +20,11 @@ ops! {
     /// Writes each element of `src` to the position along `dim` that `index` gives.
     scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => out.update(input, |target| target.scatter_in_place(dim, index, src, false));
+        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, src, false));
     /// Writes `value` to each position along `dim` that `index` gives.
     scatter(input: Tensor, dim: Dim, index: Tensor, value: Scalar)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => out.update(input, |target| target.scatter_in_place(dim, index, value.into(), false));
+        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, value.into(), false));
     /// Like `scatter`, but with `reduce` "add" or "multiply" in place of overwriting.
     scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand; reduce: Str)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep] => match reduce {
@@ -29,7 +35,7 @@ ops! {
     /// Adds each element of `src` to the position along `dim` that `index` gives.
     scatter_add(input: Tensor, dim: Dim, index: Tensor, src: Tensor)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => out.update(input, |target| target.scatter_in_place(dim, index, src.into(), true));
+        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, src.into(), true));
     /// Merges the elements of `src` that meet in one position by "sum", "prod", "mean", "amax" or "amin".
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Str; include_self: bool = True)
         [Function, Method, Out, OutExact, InPlace, Contiguous]
@@ -43,7 +49,7 @@ ops! {
     /// Adds `alpha` times each slice of `source` to the slice along `dim` that `index` lists.
     index_add(input: Tensor, dim: Dim, index: Tensor, source: Tensor; alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => out.update(input, |target| target.index_add_in_place(dim, index, source, alpha));
+        into out => update_packed(out, input, |target| target.index_add_in_place(dim, index, source, alpha));
     /// Merges each slice of `source` into the one along `dim` that `index` lists, by "prod", "mean", "amax" or "amin".
     index_reduce(input: Tensor, dim: i64, index: Tensor, source: Tensor, reduce: Str; include_self: bool = True)
         [Function, Method, Out, OutExact, InPlace, Contiguous] => {
@@ -55,7 +61,7 @@ ops! {
     /// Writes each slice of `source` to the slice along `dim` that `index` lists.
     index_copy(input: Tensor, dim: Dim, index: Tensor, source: Tensor)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => out.update(input, |target| target.index_copy_in_place(dim, index, source));
+        into out => update_packed(out, input, |target| target.index_copy_in_place(dim, index, source));
     /// Fills the slices along `dim` that `index` lists.
     index_fill(input: Tensor, dim: Dim, index: Tensor, value: Operand) [Function, Method, InPlace, NamesKeep]
         into out => out.update(input, |target| target.index_fill_in_place(dim, index, value));
@@ -70,7 +76,7 @@ ops! {
     masked_scatter(input: Tensor, mask: Tensor, source: Tensor)
         [Function, Method, InPlace, CastWidest, Contiguous] into out => {
         let expanded = input.broadcast_to(&crate::broadcast_shapes([input.sizes(), mask.sizes()])?)?;
-        out.update(&expanded, |target| target.masked_scatter_in_place(mask, source))
+        update_packed(out, &expanded, |target| target.masked_scatter_in_place(mask, source))
     };
     /// The first `size` rows of `nonzero`, padded with `fill_value`. Its shape does not depend on the values.
     nonzero_static(input: Tensor; size: i64, fill_value: i64 = -1) [Function, Method, Out]
@@ -80,7 +86,7 @@ ops! {
     /// With `as_tuple`, the coordinates of the non-zero elements as one vector for each dimension.
     nonzero(input: Tensor; as_tuple: bool) -> Any [Function, Method, Out, NamesOwn] into out => match (as_tuple, out) {
         (false, _) => out.deliver(input.nonzero()?).map(Value::from),
-        (true, crate::Out::New) => coordinates(input).map(Value::from),
+        (true, Out::New) => coordinates(input).map(Value::from),
         (true, _) => bail!(Type, "expected no out with as_tuple, got one"),
     };
 }

@@ -1,6 +1,6 @@
 //! Grids, combinations, repeats and splits at given positions.
 
-use crate::ops::{Triangle, cartesian_prod, meshgrid, triangle_indices};
+use crate::ops::{cartesian_prod, meshgrid, triangle_indices};
 use crate::registry::table::prelude::*;
 
 fn split_dim(input: &Tensor, least_ndim: usize, dim: i64) -> Result<i64> {
@@ -100,10 +100,10 @@ ops! {
     unravel_index(indices: Tensor, shape: Ints) -> [_] [Function] => indices.unravel(&checked_sizes(shape)?);
     /// The rows and columns of a matrix's elements on and below a diagonal.
     tril_indices(row: i64, col: i64, offset: i64 = 0; options: Options) [Function]
-        => triangle_indices([row, col], Triangle::Lower, offset, options);
+        => triangle_indices([row, col], false, offset, options);
     /// The rows and columns of a matrix's elements on and above a diagonal.
     triu_indices(row: i64, col: i64, offset: i64 = 0; options: Options) [Function]
-        => triangle_indices([row, col], Triangle::Upper, offset, options);
+        => triangle_indices([row, col], true, offset, options);
     /// Fills the main diagonal. With `wrap`, that of a tall matrix starts again after a blank row.
     fill_diagonal_(input: Tensor, fill_value: Scalar, wrap: bool = False) [Method]
         => input.fill_diagonal(fill_value, wrap);

@@ -25,10 +25,10 @@ ops! {
     rot90(input: Tensor, k: i64 = 1, dims: Ints = [0, 1]) [Function, Method] => input.rot90(k, dims);
     /// Zeros what lies above a diagonal.
     tril(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous, NamesKeep]
-        => input.tril(diagonal);
+        into out => input.triangle(false, diagonal, out);
     /// Zeros what lies below a diagonal.
     triu(input: Tensor, diagonal: i64 = 0) [Function, Method, Out, OutExact, InPlace, Contiguous, NamesKeep]
-        => input.triu(diagonal);
+        into out => input.triangle(true, diagonal, out);
     /// A matrix with a vector on a diagonal, or a copy of a matrix's diagonal.
     diag(input: Tensor, diagonal: i64 = 0) [Function, Method, Out] => input.diag(diagonal);
     /// Matrices with the last dimension's values on a diagonal.
@@ -48,13 +48,13 @@ ops! {
     /// A copy in which `src` replaces a slice.
     slice_scatter(input: Tensor, src: Tensor, dim: i64 = 0, start: Option<i64> = None, end: Option<i64> =
         None, step: i64 = 1)
-        [Function, Method, Out] => input.with_part(src, |whole| whole.slice(dim, start, end, step));
+        [Function, Method, Out] => input.with_part(src, move |whole| whole.slice(dim, start, end, step));
     /// A copy in which `src` replaces one position along `dim`.
     select_scatter(input: Tensor, src: Tensor, dim: i64, index: i64) [Function, Method]
-        => input.with_part(src, |whole| whole.select(dim, index));
+        => input.with_part(src, move |whole| whole.select(dim, index));
     /// A copy in which `src` replaces a diagonal.
     diagonal_scatter(input: Tensor, src: Tensor, offset: i64 = 0, dim1: i64 = 0, dim2: i64 = 1) [Function, Method]
-        => input.with_part(src, |whole| whole.diagonal(offset, dim1, dim2));
+        => input.with_part(src, move |whole| whole.diagonal(offset, dim1, dim2));
     /// Trades channels for a greater height and width.
     pixel_shuffle(input: Tensor, upscale_factor: i64) [Function, Functional, ImageFormat]
         => input.pixel_shuffle(upscale_factor);
