@@ -83,8 +83,8 @@ def measure(ours: Worker, theirs: Worker, row: Row, runs: int) -> bool:
         if isinstance(peer, str):
             return False
         own = ours.ask(plan=row.plan, is_first=not run, weighs=row.size == "large")
-        if isinstance(own, str):
-            row.fault = own
+        row.fault = own if isinstance(own, str) else ""
+        if row.fault:
             break
         if not run:
             row.working, row.bytes = own.get("working", 0), own.get("bytes", 0)
@@ -100,11 +100,9 @@ def measure(ours: Worker, theirs: Worker, row: Row, runs: int) -> bool:
 
 def candidates(options: argparse.Namespace) -> Iterator[Row]:
     if options.again:
-        earlier = (Row(**json.loads(line)) for line in options.again.read_text().splitlines())
         chosen = {index for index, _, sample in samples(options.topics) if re.search(options.k, sample.name)}
-        for row in earlier:
-            if row.plan["sample"] in chosen and (row.fault or row.ratio > options.above or is_heavy(row)):
-                yield Row(row.topic, row.name, row.size, row.plan, row.call)
+        earlier = (Row(**json.loads(line)) for line in options.again.read_text().splitlines())
+        yield from (row for row in earlier if row.plan["sample"] in chosen and options.size in (None, row.size))
         return
     for index, topic, sample in samples(options.topics):
         if re.search(options.k, sample.name):
@@ -150,7 +148,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="one layout for each dtype, and one run of each row")
     parser.add_argument("--above", type=float, default=LOSS, help="print the rows above this ratio")
     parser.add_argument("--save", type=Path, help="write every row to this file, as JSON lines")
-    parser.add_argument("--again", type=Path, help="run only the rows that lost, or took much memory, in this file")
+    parser.add_argument("--again", type=Path, help="take the rows of this file, and run those that lost again")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     # No thread of this process or of NumPy may spin while a library is timed.
@@ -163,7 +161,8 @@ def main() -> int:
     rows = []
     try:
         for row in candidates(options):
-            if measure(*workers, row, 1 if options.quick else RUNS):
+            is_settled = row.ours and not (row.fault or row.ratio > options.above or is_heavy(row))
+            if is_settled or measure(*workers, row, 1 if options.quick else RUNS):
                 rows.append(row)
     finally:
         for worker in workers:

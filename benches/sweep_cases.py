@@ -145,6 +145,8 @@ class Case:
             x.requires_grad_()
         outputs = self.tensors(first := forward())
         tracked = [at for at, output in enumerate(outputs) if output.requires_grad]
+        if not tracked:
+            raise ValueError("no result has a gradient")
         grads = [
             values(library, Input(tuple(outputs[at].shape), Domain(0.5, 1)), dtype_name(outputs[at].dtype), 7).clone()
             for at in tracked
