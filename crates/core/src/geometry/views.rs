@@ -16,7 +16,15 @@ impl Geometry {
 
     #[inline]
     pub(crate) fn remove(&mut self, dim: usize) -> (usize, isize) {
-        (self.sizes.remove(dim), self.strides.remove(dim))
+        // `SmallVec::remove` calls `memmove`, which costs more than these few moves.
+        let (sizes, strides) = (&mut *self.sizes, &mut *self.strides);
+        let (removed, last) = ((sizes[dim], strides[dim]), sizes.len() - 1);
+        for at in dim..last {
+            (sizes[at], strides[at]) = (sizes[at + 1], strides[at + 1]);
+        }
+        self.sizes.truncate(last);
+        self.strides.truncate(last);
+        removed
     }
 
     #[inline]
@@ -44,7 +52,8 @@ impl Geometry {
         let size = self.sizes[dim] as i64;
         let clamp = |bound: i64| if bound < 0 { (bound + size).max(0) } else { bound.min(size) } as usize;
         let (start, stop) = (start.map_or(0, clamp), stop.map_or(size as usize, clamp));
-        self.narrow(dim, start, stop.saturating_sub(start).div_ceil(step as usize));
+        let len = stop.saturating_sub(start);
+        self.narrow(dim, start, if step == 1 { len } else { len.div_ceil(step as usize) });
         self.strides[dim] = self.strides[dim].checked_mul(step as isize).unwrap_or(self.strides[dim]);
         Ok(())
     }
@@ -63,7 +72,13 @@ impl Geometry {
 
     /// Keeps the listed dimensions, in that order.
     pub(crate) fn pick(&mut self, dims: impl Iterator<Item = usize>) {
-        (self.sizes, self.strides) = dims.map(|dim| (self.sizes[dim], self.strides[dim])).unzip();
+        let former = self.clone();
+        self.sizes.clear();
+        self.strides.clear();
+        for dim in dims {
+            self.sizes.push(former.sizes[dim]);
+            self.strides.push(former.strides[dim]);
+        }
     }
 
     pub(crate) fn unsqueeze(&mut self, dim: usize) -> Result<()> {
@@ -127,6 +142,18 @@ impl Geometry {
             return Some(Geometry { offset: self.offset, ..Geometry::contiguous(sizes).ok()? });
         }
         self.restrided_to(sizes)
+    }
+
+    /// Becomes [`Geometry::reshaped`] where it lies, if there is such a thing. The number of elements must be the same.
+    #[inline(always)]
+    pub(crate) fn try_reshape(&mut self, sizes: &[usize]) -> bool {
+        if self.is_contiguous() && !sizes.contains(&0) && self.sizes().iter().ne(sizes) {
+            let offset = self.offset;
+            self.set_contiguous(sizes);
+            self.offset = offset;
+            return true;
+        }
+        self.reshaped(sizes).map(|reshaped| *self = reshaped).is_some()
     }
 
     fn restrided_to(&self, sizes: &[usize]) -> Option<Geometry> {

@@ -3,12 +3,12 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 
-use super::cache::{BLOCKS, release_all};
+use super::cache::{BLOCKS, Cache, SMALL_BLOCKS, release_all};
 use super::shortage::check_reserve;
 use crate::error::Result;
 
 const ALIGNED_FROM: usize = 1 << 10;
-const CACHED_FROM: usize = 16 << 10;
+const LARGE_FROM: usize = 16 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// An uninitialised allocation. It comes straight from the system, so that a refusal never draws on the reserve.
@@ -23,13 +23,22 @@ unsafe impl Send for Block {}
 fn layout_for(bytes: usize) -> Option<Layout> {
     let (size, align) = match bytes {
         ..ALIGNED_FROM => (bytes.max(1), 16),
-        ALIGNED_FROM..CACHED_FROM => (bytes, 64),
+        ALIGNED_FROM..LARGE_FROM => (bytes.next_multiple_of(256), 64),
         // Eight size classes per doubling let similar sizes share blocks.
         _ => {
             (bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 3))?, if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE })
         }
     };
     Layout::from_size_align(size, align).ok()
+}
+
+#[inline]
+fn cache_for(layout: Layout) -> Option<&'static Cache<Block>> {
+    match layout.size() {
+        ..ALIGNED_FROM => None,
+        ALIGNED_FROM..LARGE_FROM => Some(&SMALL_BLOCKS),
+        _ => Some(&BLOCKS),
+    }
 }
 
 impl Block {
@@ -47,7 +56,7 @@ impl Block {
 
     #[inline]
     fn cached(layout: Layout) -> Option<Block> {
-        if layout.size() >= CACHED_FROM { BLOCKS.take(|block| block.layout == layout) } else { None }
+        cache_for(layout)?.take(|block| block.layout == layout)
     }
 
     #[inline]
@@ -74,11 +83,12 @@ impl Block {
         self.ptr
     }
 
-    /// Frees the block, or keeps a large one for reuse.
+    /// Frees the block, or keeps it for reuse.
     #[inline]
     pub fn recycle(self) {
-        if let bytes @ CACHED_FROM.. = self.size() {
-            BLOCKS.put(self, bytes);
+        if let Some(cache) = cache_for(self.layout) {
+            let bytes = self.size();
+            cache.put(self, bytes);
         }
     }
 }

@@ -192,7 +192,10 @@ impl Buffer {
     pub(super) fn reuse(&mut self, len: usize) -> Result<*mut u8> {
         if !matches!(&self.owner, Owner::Host(block) if (len..=4 * len + 64).contains(&block.size())) {
             let block = Block::new(len)?;
-            (self.ptr, self.owner) = (block.ptr(), Owner::Host(block));
+            self.ptr = block.ptr();
+            if let Owner::Host(former) = std::mem::replace(&mut self.owner, Owner::Host(block)) {
+                former.recycle();
+            }
         }
         self.len = len;
         Ok(self.ptr.as_ptr())

@@ -20,6 +20,8 @@ const MOST_ITEMS: usize = 4096;
 
 /// Tensors' memory. Faulting in fresh pages costs more than most kernels do.
 pub static BLOCKS: Cache<Block> = Cache::new(512 << 20);
+/// Smaller blocks, which the C library is slow to align. They are few, so that a search for one stays short.
+pub static SMALL_BLOCKS: Cache<Block> = Cache::new(128 << 10);
 /// Kernels' working memory. Each thread keeps to one of these, so that its blocks stay in its core's cache.
 pub static SCRATCH: [Cache<Block>; 128] = [const { Cache::new(64 << 20) }; 128];
 pub static FFT_PLANS: Cache<Box<Plans>> = Cache::new(usize::MAX);
@@ -130,7 +132,8 @@ impl<T> Sweep for Cache<T> {
 }
 
 fn caches() -> impl Iterator<Item = &'static dyn Sweep> {
-    [&BLOCKS as &dyn Sweep, &FFT_PLANS].into_iter().chain(SCRATCH.iter().map(|cache| cache as &dyn Sweep))
+    let scratch = SCRATCH.iter().map(|cache| cache as &dyn Sweep);
+    [&BLOCKS as &dyn Sweep, &SMALL_BLOCKS, &FFT_PLANS].into_iter().chain(scratch)
 }
 
 fn release_before(tick: u64) {

@@ -12,7 +12,7 @@ use crate::storage::Device;
 use crate::strided::Snapshot;
 
 const MOST_SPARE: usize = 8;
-const SMALL_BYTES: usize = 1 << 10;
+const SMALL_BYTES: usize = 16 << 10;
 
 // Nothing else can reach these tensors, their storages or their buffers.
 thread_local!(static SPARE: RefCell<Vec<Tensor>> = const { RefCell::new(Vec::new()) });

@@ -24,10 +24,11 @@ impl Tensor {
     /// One size may be -1.
     pub fn view(&self, sizes: &[i64]) -> Result<Tensor> {
         self.regrouped("view", |geometry| {
-            let Some(reshaped) = geometry.reshaped(&infer_sizes(sizes, geometry.numel())?) else {
-                bail!(Runtime, "expected a shape that the strides allow, got {sizes:?} for {geometry}; use reshape()")
-            };
-            *geometry = reshaped;
+            ensure!(
+                geometry.try_reshape(&infer_sizes(sizes, geometry.numel())?),
+                Runtime,
+                "expected a shape that the strides allow, got {sizes:?} for {geometry}; use reshape()"
+            );
             Ok(())
         })
     }
