@@ -101,7 +101,6 @@ template <class Out> struct Normal {
 template <template <class> class Sequence, class Out> struct Generate {
     static constexpr int WIDTH = 16 / sizeof(typename Sequence<Out>::Value);
 
-    // Fresh, and so aligned.
     Out* out;
     u64 length;
     Sequence<Out> sequence;
@@ -113,7 +112,7 @@ template <template <class> class Sequence, class Out> struct Generate {
         Packet<Out, WIDTH> results;
 #pragma unroll
         for (int i = 0; i < WIDTH; i++) results.at[i] = cast<Out>(values.at[i]);
-        if (first + WIDTH <= length) {
+        if (first + WIDTH <= length && u64(out) % sizeof(results) == 0) {
             *pointer<decltype(results)>(out + first) = results;
         } else {
 #pragma unroll

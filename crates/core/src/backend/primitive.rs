@@ -164,7 +164,9 @@ pub const POISSON_REJECTION: f64 = 10.0;
 pub enum Family {
     /// Of a finite rate that is not negative.
     Poisson,
-    /// The logarithm of a standard gamma deviate of some concentration.
+    /// A standard gamma deviate of some concentration.
+    Gamma,
+    /// The logarithm of that.
     LogGamma,
     /// Of pairs along the last dimension: a finite count, which the draw replaces, and a probability.
     Binomial,

@@ -22,12 +22,14 @@ pub fn generate(out: &Snapshot, sequence: Sequence) -> Result<()> {
     match sequence {
         _ if out.numel() == 0 => {}
         Sequence::Ramp { start: Scalar::Int(start), step: Scalar::Int(step), first } => {
-            ramp(out, |i| (start as i64).wrapping_add((step as i64).wrapping_mul(first + i)));
+            let reach = step.saturating_abs().saturating_mul(i128::from(first).abs() + out.numel() as i128);
+            // Before AVX-512, no vector instruction converts 64-bit integers.
+            match out.dtype().is_float() && start.saturating_abs().saturating_add(reach) < 1 << f64::MANTISSA_DIGITS {
+                true => float_ramp(out, start as f64, step as f64, first),
+                false => integer_ramp(out, start as i64, step as i64, first),
+            }
         }
-        Sequence::Ramp { start, step, first } => {
-            let (start, step) = (start.real(), step.real());
-            ramp(out, |i| start + step * (first + i) as f64);
-        }
+        Sequence::Ramp { start, step, first } => float_ramp(out, start.real(), step.real(), first),
         Sequence::Uniform { generator, low, high } if out.dtype() == DType::F64 => {
             uniform::<f64>(&mut generator.stream(), out, low, high);
         }
@@ -49,14 +51,18 @@ pub fn generate(out: &Snapshot, sequence: Sequence) -> Result<()> {
         }
         Sequence::Integers { generator, low, count, wide } => {
             let stream = &mut *generator.stream();
+            // Lemire's remainder, by two products.
+            let inverse = (u64::MAX / count.max(1)).wrapping_add(1);
+            let remainder =
+                |word: u32| ((u128::from(inverse.wrapping_mul(word.into())) * u128::from(count)) >> 64) as i64;
             write_blocks(out, |block: &mut [i64]| match wide {
-                false => draw(stream, block, |[word]| low.wrapping_add((word % count as u32).into())),
+                false => draw(stream, block, |[word]| low.wrapping_add(remainder(word))),
                 true => draw(stream, block, |words| low.wrapping_add((join(words) % count) as i64)),
             });
         }
         Sequence::Permutation { generator } => {
             assert!(out.dtype() == DType::I64);
-            ramp(out, |i| i);
+            integer_ramp(out, 0, 1, 0);
             // SAFETY: the fresh output is `numel` dense elements of this type.
             let order = unsafe { slice::from_raw_parts_mut(out.ptr().cast::<i64>(), out.numel()) };
             let (stream, len) = (&mut *generator.stream(), order.len());
@@ -74,10 +80,47 @@ pub fn generate(out: &Snapshot, sequence: Sequence) -> Result<()> {
     Ok(())
 }
 
-fn ramp<T: Element + Default>(out: &Snapshot, value: impl Fn(i64) -> T + Sync) {
-    parallel::for_ranges(out.numel(), out.numel().saturating_mul(2), &|range| {
-        let mut indices = range.start as i64..;
-        write_range(out, range, |block| block.iter_mut().zip(&mut indices).for_each(|(slot, i)| *slot = value(i)));
+fn integer_ramp(out: &Snapshot, start: i64, step: i64, first: i64) {
+    ramp(out, first, &|block: &mut [i64], index| {
+        let origin = start.wrapping_add(step.wrapping_mul(index));
+        vectorised(
+            #[inline(always)]
+            move |_| {
+                let mut value = origin;
+                for slot in block {
+                    *slot = value;
+                    value = value.wrapping_add(step);
+                }
+            },
+        )
+    })
+}
+
+fn float_ramp(out: &Snapshot, start: f64, step: f64, first: i64) {
+    fn fill<T: Element>(block: &mut [T], start: f64, step: f64, index: f64) {
+        vectorised(
+            #[inline(always)]
+            move |_| {
+                for (i, slot) in block.iter_mut().enumerate() {
+                    *slot = Element::cast(start + step * (index + f64::from(i as i32)));
+                }
+            },
+        )
+    }
+    match out.dtype() {
+        DType::F32 => ramp(out, first, &|block: &mut [f32], index| fill(block, start, step, index as f64)),
+        _ => ramp(out, first, &|block: &mut [f64], index| fill(block, start, step, index as f64)),
+    }
+}
+
+/// `fill` is given each block, and the index of its first element counted from `first`.
+fn ramp<T: Element + Default>(out: &Snapshot, first: i64, fill: &(dyn Fn(&mut [T], i64) + Sync)) {
+    parallel::for_ranges(out.numel(), out.numel(), &|range| {
+        let mut index = first + range.start as i64;
+        write_range(out, range, |block| {
+            fill(block, index);
+            index += block.len() as i64;
+        });
     });
 }
 
@@ -88,11 +131,21 @@ fn write_blocks<T: Element + Default>(out: &Snapshot, fill: impl FnMut(&mut [T])
 fn write_range<T: Element + Default>(out: &Snapshot, range: std::ops::Range<usize>, mut fill: impl FnMut(&mut [T])) {
     let mut block = [T::default(); BLOCK];
     for start in range.clone().step_by(BLOCK) {
-        let len = BLOCK.min(range.end - start);
-        fill(&mut block[..len]);
-        // SAFETY: the range lies within the dense output.
-        unsafe { Grid::flat(out).at(start, 0).copy_from(Grid::packed(block.as_mut_ptr().cast(), T::DTYPE, 0), len, 1) };
+        let (len, to) = (BLOCK.min(range.end - start), Grid::flat(out).at(start, 0));
+        // SAFETY: the range lies within the dense, fresh output.
+        unsafe {
+            if out.dtype() == T::DTYPE {
+                fill(slice::from_raw_parts_mut(to.ptr.cast(), len));
+            } else {
+                fill(&mut block[..len]);
+                to.copy_from(row_of(&mut block), len, 1);
+            }
+        }
     }
+}
+
+fn row_of<T: Element>(values: &mut [T]) -> Grid {
+    Grid::packed(values.as_mut_ptr().cast(), T::DTYPE, 0)
 }
 
 fn join([high, low]: [u32; 2]) -> u64 {
@@ -135,8 +188,10 @@ pub(super) fn one_uniform(stream: &mut Stream) -> f64 {
 }
 
 fn uniform<T: Uniform>(stream: &mut Stream, out: &Snapshot, low: f64, high: f64) {
-    let (dtype, rounded_high) = (out.dtype(), Scalar::Float(high).cast(out.dtype()));
+    assert!(out.dtype().size() <= size_of::<T>());
+    let rounded_high = T::from_scalar(Scalar::Float(high).cast(out.dtype()));
     let (low, high): (T, T) = (Element::cast(low), Element::cast(high));
+    let (mut narrow, mut rounded) = ([T::default(); BLOCK], [T::default(); BLOCK]);
     write_blocks(out, |block: &mut [T]| {
         T::fill(stream, block);
         vectorised(
@@ -144,11 +199,16 @@ fn uniform<T: Uniform>(stream: &mut Stream, out: &Snapshot, low: f64, high: f64)
             |isa| block.iter_mut().for_each(|x| *x = vmath::madd(isa, *x, high - low, low)),
         );
         // Rounding may reach the upper bound, which is excluded.
-        if dtype == T::DTYPE {
-            block.iter_mut().for_each(|x| *x = if *x == high { low } else { *x });
-        } else {
-            block.iter_mut().filter(|x| x.to_scalar().cast(dtype) == rounded_high).for_each(|x| *x = low);
+        if out.dtype() == T::DTYPE {
+            return block.iter_mut().for_each(|x| *x = if *x == high { low } else { *x });
         }
+        let narrow = Grid::packed(row_of(&mut narrow).ptr, out.dtype(), 0);
+        // SAFETY: all three hold a block, of elements that are no smaller than the output's.
+        unsafe {
+            narrow.copy_from(row_of(block), block.len(), 1);
+            row_of(&mut rounded).copy_from(narrow, block.len(), 1);
+        }
+        block.iter_mut().zip(&rounded).for_each(|(x, &rounded)| *x = if rounded == rounded_high { low } else { *x });
     });
 }
 

@@ -1,6 +1,7 @@
 //! Distributions whose elements use up different numbers of draws, so that each must wait for the one before it.
 
 use std::slice;
+use std::sync::LazyLock;
 
 use super::generate::{one_normal, one_uniform};
 use crate::backend::generator::{Generator, Stream};
@@ -25,11 +26,27 @@ pub fn sample(values: &Snapshot, generator: &Generator, family: Family) {
             Family::Poisson if *value >= POISSON_REJECTION => large_poisson(stream, *value),
             Family::Poisson if *value > 0.0 => small_poisson(stream, *value),
             Family::Poisson => 0.0,
-            Family::LogGamma => log_gamma(stream, *value),
+            Family::Gamma | Family::LogGamma if !(*value > 0.0 && value.is_finite()) => {
+                if matches!(family, Family::Gamma) { value.ln().exp() } else { value.ln() }
+            }
+            Family::Gamma => match gamma(stream, *value) {
+                (deviate, 0.0) => deviate,
+                (deviate, shrinkage) => deviate * shrinkage.exp(),
+            },
+            Family::LogGamma => {
+                let (deviate, shrinkage) = gamma(stream, *value);
+                deviate.ln() + shrinkage
+            }
             Family::Slope { low, high } if *value <= 0.0 => low + (high - low) * one_uniform(stream),
             Family::Slope { .. } => 1.0,
         };
     }
+}
+
+fn log_factorial(count: f64) -> f64 {
+    static KNOWN: LazyLock<[f64; 256]> = LazyLock::new(|| std::array::from_fn(|k| libm::lgamma(k as f64 + 1.0)));
+    let known = KNOWN.get(count as usize).filter(|_| count == (count as usize) as f64);
+    known.copied().unwrap_or_else(|| libm::lgamma(count + 1.0))
 }
 
 /// Knuth's method: how long a running product of uniform values stays above `exp(-rate)`.
@@ -50,7 +67,7 @@ fn large_poisson(stream: &mut Stream, rate: f64) -> f64 {
         let edge = 0.5 - u.abs();
         let count = ((2.0 * a / edge + b) * u + rate + 0.43).floor();
         let is_under_mass =
-            || (v * hat / (a / (edge * edge) + b)).ln() <= count * rate.ln() - rate - libm::lgamma(count + 1.0);
+            || (v * hat / (a / (edge * edge) + b)).ln() <= count * rate.ln() - rate - log_factorial(count);
         if edge >= 0.07 && v <= squeeze || count >= 0.0 && (edge >= 0.013 || v <= edge) && is_under_mass() {
             return count;
         }
@@ -81,24 +98,22 @@ fn large_binomial(stream: &mut Stream, count: f64, p: f64) -> f64 {
     let deviation = (count * p * (1.0 - p)).sqrt();
     let b = 1.15 + 2.53 * deviation;
     let (a, hat, squeeze) = (0.0248 * b + 0.01 * p - 0.0873, (2.83 + 5.1 / b) * deviation, 0.92 - 4.2 / b);
-    let log_mass = |k: f64| k * (p / (1.0 - p)).ln() - libm::lgamma(k + 1.0) - libm::lgamma(count - k + 1.0);
+    let (mode, log_ways) = (((count + 1.0) * p).floor(), |k: f64| -log_factorial(k) - log_factorial(count - k));
+    let log_ratio = |k: f64| (k - mode) * (p / (1.0 - p)).ln() + log_ways(k) - log_ways(mode);
     loop {
         let (u, v) = (one_uniform(stream) - 0.5, one_uniform(stream));
         let edge = 0.5 - u.abs();
         let k = ((2.0 * a / edge + b) * u + count * p + 0.5).floor();
-        let is_under_mass =
-            || (v * hat / (a / (edge * edge) + b)).ln() <= log_mass(k) - log_mass(((count + 1.0) * p).floor());
+        let is_under_mass = || (v * hat / (a / (edge * edge) + b)).ln() <= log_ratio(k);
         if (0.0..=count).contains(&k) && (edge >= 0.07 && v <= squeeze || is_under_mass()) {
             return k;
         }
     }
 }
 
-/// Marsaglia and Tsang's method (2000). The deviate itself would underflow for a small concentration.
-fn log_gamma(stream: &mut Stream, concentration: f64) -> f64 {
-    if !(concentration > 0.0 && concentration.is_finite()) {
-        return concentration.ln();
-    }
+/// Marsaglia and Tsang's method (2000), for a finite, positive concentration. Gives a deviate and the logarithm of a
+/// factor for it, which would underflow for a small concentration.
+fn gamma(stream: &mut Stream, concentration: f64) -> (f64, f64) {
     // The method needs a concentration of 1. A power of a uniform value scales down a draw for a greater one.
     let (alpha, shrinkage) = match concentration < 1.0 {
         true => (concentration + 1.0, (-one_uniform(stream)).ln_1p() / concentration),
@@ -112,9 +127,13 @@ fn log_gamma(stream: &mut Stream, concentration: f64) -> f64 {
         if t <= -1.0 {
             continue;
         }
-        let (u, log_cube) = (1.0 - one_uniform(stream), 3.0 * t.ln_1p());
-        if u < 1.0 - 0.0331 * square * square || u.ln() < square / 2.0 + d * (log_cube - log_cube.exp_m1()) {
-            return d.ln() + log_cube + shrinkage;
+        let u = 1.0 - one_uniform(stream);
+        let is_under_density = || {
+            let log_cube = 3.0 * t.ln_1p();
+            u.ln() < square / 2.0 + d * (log_cube - log_cube.exp_m1())
+        };
+        if u < 1.0 - 0.0331 * square * square || is_under_density() {
+            return (d * (1.0 + t).powi(3), shrinkage);
         }
     }
 }

@@ -4,7 +4,6 @@ use crate::backend::{Call, Primitive, Sequence, Source, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, Layout, MemoryFormat};
-use crate::ops::cat;
 use crate::ops::pointwise::arithmetic::pow;
 use crate::record::Out;
 use crate::storage::Device;
@@ -129,7 +128,11 @@ impl Tensor {
 
     pub fn eye(rows: usize, columns: usize, options: Options) -> Result<Tensor> {
         let result = Tensor::full(&[rows, columns], 0.into(), options)?;
-        result.diagonal(0, 0, 1)?.fill(1)?;
+        let diagonal = result.snapshot()?.view(|geometry| {
+            geometry.diagonal(0, 0, 1);
+            Ok(())
+        });
+        diagonal?.assign(Source::Number(1.into()))?;
         Ok(result)
     }
 
@@ -158,30 +161,59 @@ impl Tensor {
         options.ramp(steps.ceil() as usize, start, step, 0)
     }
 
-    /// Each half is measured from its own end, so that both ends are exact.
     pub fn linspace(start: Scalar, end: Scalar, steps: i64, options: Options) -> Result<Tensor> {
-        ensure!(steps >= 0, Runtime, "expected a non-negative number of steps, got {steps}");
-        let dtype = spaced_dtype(start, end, options)?;
-        if dtype.is_complex() {
-            let (start, end, parts) =
-                (C128::from_scalar(start), C128::from_scalar(end), options.with_dtype(dtype.real()));
-            let imaginary = Tensor::linspace(start.im.into(), end.im.into(), steps, parts)?;
-            return Tensor::linspace(start.re.into(), end.re.into(), steps, parts)?.complex(&imaginary);
+        let (spacing, options) = Spacing::new(start, end, steps, options)?;
+        match options.chosen_dtype().is_complex() {
+            true => options.in_pieces(spacing.layout()?, &|first, len| spacing.points(first, len, options)),
+            false => spacing.points(0, spacing.steps, options),
         }
-        let [start, end] =
-            [start, end].map(|bound| if dtype.is_integer() { bound.real().trunc() } else { bound.real() });
-        let (options, second_half) = (options.with_dtype(dtype), steps / 2);
-        let step = if steps > 1 { (end / 2.0 - start / 2.0) / (steps - 1) as f64 * 2.0 } else { 0.0 };
-        let head = options.ramp((steps - second_half) as usize, start, step, 0)?;
-        cat(&[head, options.ramp(second_half as usize, end, step, 1 - second_half)?], 0)
     }
 
     pub fn logspace(start: Scalar, end: Scalar, steps: i64, base: f64, options: Options) -> Result<Tensor> {
+        let (spacing, options) = Spacing::new(start, end, steps, options)?;
+        let wide = options.with_dtype(if options.chosen_dtype().is_complex() { DType::C128 } else { DType::F64 });
+        let piece = |first, len| pow(base.into(), (&spacing.points(first, len, wide)?).into(), Out::New);
+        options.in_pieces(spacing.layout()?, &piece)
+    }
+}
+
+/// Evenly spaced points. Each half is measured from its own end, so that both ends are exact.
+struct Spacing {
+    start: C128,
+    end: C128,
+    steps: usize,
+}
+
+impl Spacing {
+    /// Also chooses the dtype.
+    fn new(start: Scalar, end: Scalar, steps: i64, options: Options) -> Result<(Spacing, Options)> {
+        ensure!(steps >= 0, Runtime, "expected a non-negative number of steps, got {steps}");
         let dtype = spaced_dtype(start, end, options)?;
-        let [start, end] =
-            [start, end].map(|bound| if dtype.is_integer() { bound.real().trunc().into() } else { bound });
-        let wide = options.with_dtype(if dtype.is_complex() { DType::C128 } else { DType::F64 });
-        pow(base.into(), (&Tensor::linspace(start, end, steps, wide)?).into(), Out::New)?.to_dtype(dtype)
+        let [start, end] = [start, end]
+            .map(|bound| if dtype.is_integer() { bound.real().trunc().into() } else { C128::from_scalar(bound) });
+        Ok((Spacing { start, end, steps: steps as usize }, options.with_dtype(dtype)))
+    }
+
+    fn layout(&self) -> Result<Geometry> {
+        Geometry::contiguous(&[self.steps])
+    }
+
+    /// `len` of them, from the one at `first`.
+    fn points(&self, first: usize, len: usize, options: Options) -> Result<Tensor> {
+        let dtype = options.chosen_dtype();
+        let part = |start: f64, end: f64| -> Result<Tensor> {
+            let step = if self.steps > 1 { (end / 2.0 - start / 2.0) / (self.steps - 1) as f64 * 2.0 } else { 0.0 };
+            let head = self.steps.div_ceil(2).saturating_sub(first).min(len);
+            let result = options.with_dtype(dtype.real()).allocate(Geometry::contiguous(&[len])?)?;
+            for (range, origin, index) in [(0..head, start, 0), (head..len, end, self.steps as i64 - 1)] {
+                let first = (first + range.start) as i64 - index;
+                let ramp = Sequence::Ramp { start: origin.into(), step: step.into(), first };
+                submit(Call::new(Primitive::Generate(ramp), &[&result.narrowed(0, range)?], &[]))?;
+            }
+            Ok(Tensor::from_snapshot(result))
+        };
+        let real = part(self.start.re, self.end.re)?;
+        if dtype.is_complex() { real.complex(&part(self.start.im, self.end.im)?) } else { Ok(real) }
     }
 }
 

@@ -3,10 +3,10 @@
 use crate::backend::{Call, Family, Generator, POISSON_REJECTION, Primitive, Sequence, submit, supports};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes};
+use crate::geometry::{Geometry, broadcast_shapes};
 use crate::ops::Options;
 use crate::ops::pointwise::compare::GE;
-use crate::ops::shape::join::{broadcast_tensors, stack};
+use crate::ops::shape::join::broadcast_tensors;
 use crate::record::{OUTPUT, Out, input, record};
 use crate::tensor::{Operand, Tensor};
 
@@ -149,10 +149,22 @@ impl Generator {
         options.with_dtype(DType::I64).generate(Geometry::contiguous(&[len])?, sequence)?.to_dtype(dtype)
     }
 
+    /// `quantile` of uniform values in double precision, laid out like `like`.
+    pub(crate) fn by_inversion(
+        &self,
+        like: &Tensor,
+        dtype: DType,
+        quantile: &dyn Fn(Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let wide = like.options().with_dtype(DType::F64);
+        wide.with_dtype(dtype).in_pieces(like.layout_like(None)?, &|_, len| quantile(self.rand(&[len], wide)?))
+    }
+
     /// A mask laid out like `like`, true where a uniform value of `dtype` is below `p`.
     pub(crate) fn chance_in(&self, dtype: DType, like: &Tensor, p: f64) -> Result<Tensor> {
         ensure!((0.0..=1.0).contains(&p), Runtime, "expected a probability from 0 to 1, got {p}");
-        self.uniform(like.layout_like(None)?, like.options().with_dtype(dtype), 0.0, 1.0)?.lt(p)
+        let piece = |_, len| self.rand(&[len], like.options().with_dtype(dtype))?.lt(p);
+        like.options().with_dtype(DType::Bool).in_pieces(like.layout_like(None)?, &piece)
     }
 
     /// A mask for dropout, laid out like `like` and true with probability `p`. It takes half of PyTorch's draws.
@@ -172,27 +184,39 @@ impl Generator {
     pub fn exponential(&self, like: &Tensor, rate: f64) -> Result<Tensor> {
         ensure!(rate > 0.0, Runtime, "expected a rate above zero, got {rate}");
         ensure!(like.dtype().is_float(), Runtime, "expected a floating-point tensor, got {}", like.dtype());
-        let uniform = self.uniform(like.layout_like(None)?, like.options().with_dtype(DType::F64), 0.0, 1.0)?;
-        uniform.neg()?.log1p()?.div(-rate)?.to_dtype(like.dtype())
+        self.by_inversion(like, like.dtype(), &|uniform| uniform.neg()?.log1p()?.div(-rate))
     }
 
-    /// A draw for each parameter, one after another in row-major order, if its device can do that.
-    fn sample(&self, parameters: &Tensor, family: Family) -> Result<Option<Tensor>> {
-        let op = Primitive::Sample(self, family);
-        if !supports(&Call::new(op, &[], &[(&parameters.snapshot()?).into()]))? {
+    /// A draw for each element of `parameters`, which have one shape, in row-major order, if their device can do that.
+    fn sample(&self, parameters: &[&Tensor], family: Family) -> Result<Option<Tensor>> {
+        let (op, like) = (Primitive::Sample(self, family), parameters[0]);
+        if !supports(&Call::new(op, &[], &[(&like.snapshot()?).into()]))? {
             return Ok(None);
         }
-        let values = parameters.empty_like(DType::F64, MemoryFormat::Contiguous)?.copy_from(&parameters.detach())?;
-        submit(Call::new(op, &[&values.snapshot()?], &[]))?;
-        Ok(Some(values))
+        let rows = parameters.iter().map(|values| values.detach().flat()?.snapshot()).collect::<Result<Vec<_>>>()?;
+        let piece = |start: usize, len: usize| {
+            let values = rows[0].new_empty(&[len, rows.len()], DType::F64)?;
+            let column = |at: usize| {
+                values.view(|geometry| {
+                    geometry.select(1, at);
+                    Ok(())
+                })
+            };
+            for (at, row) in rows.iter().enumerate() {
+                column(at)?.assign(&row.narrowed(0, start..start + len)?)?;
+            }
+            submit(Call::new(op, &[&values], &[]))?;
+            column(0).map(Tensor::from_snapshot)
+        };
+        like.options().in_pieces(Geometry::contiguous(&like.sizes())?, &piece).map(Some)
     }
 
     /// The slopes of `rrelu`. On the CPU, a positive element takes no draw.
     pub(crate) fn slopes(&self, input: &Tensor, low: f64, high: f64) -> Result<Tensor> {
         input.dtype().check_float()?;
         ensure!((high - low).is_finite(), Runtime, "expected finite slopes, got {low} to {high}");
-        match self.sample(input, Family::Slope { low, high })? {
-            Some(slopes) => slopes.to_dtype(input.dtype()),
+        match self.sample(&[input], Family::Slope { low, high })? {
+            Some(slopes) => Ok(slopes),
             None => self.uniform(input.layout_like(None)?, input.options(), low, high),
         }
     }
@@ -201,9 +225,11 @@ impl Generator {
     pub(crate) fn gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        let least = least_normal(dtype);
-        let deviates = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.exp()?;
-        let deviates = deviates.lt(least)?.where_(least, &deviates)?.to_dtype(dtype)?;
+        let deviates = match self.sample(&[concentrations], Family::Gamma)? {
+            Some(deviates) => deviates,
+            None => self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.exp()?.to_dtype(dtype)?,
+        };
+        let deviates = deviates.clamp(least_normal(dtype), f64::INFINITY)?;
         record("standard_gamma", &[concentrations.into()], &[input(0) | OUTPUT], deviates, |context, _| {
             context.grad().mul(&context.input(0)?.deviate_slope(&context.output()?)?)
         })
@@ -213,8 +239,9 @@ impl Generator {
     pub(crate) fn dirichlet(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        let shares = self.log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?.softmax(-1, None)?;
-        shares.clamp(least_normal(dtype), 1)?.to_dtype(dtype)
+        let logs = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?;
+        let shares = logs.softmax(-1, None)?.to_dtype(dtype)?;
+        shares.clamp(least_normal(dtype), 1)
     }
 
     /// The logarithm of [`Generator::gamma`], which does not underflow.
@@ -228,8 +255,8 @@ impl Generator {
     fn draw_log_gamma(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        if let Some(logs) = self.sample(concentrations, Family::LogGamma)? {
-            return logs.to_dtype(dtype);
+        if let Some(logs) = self.sample(&[concentrations], Family::LogGamma)? {
+            return Ok(logs);
         }
         // The CPU's method, in rounds over all the elements. Each draws for a concentration that is greater by 1.
         let alpha = concentrations.detach().to_dtype(DType::F64)?;
@@ -249,13 +276,14 @@ impl Generator {
 
     /// Small rates count arrivals, and large ones use Hörmann's transformed rejection.
     pub(crate) fn poisson(&self, rates: &Tensor) -> Result<Tensor> {
-        let (dtype, rates) = (rates.dtype(), rates.detach().to_dtype(DType::F64)?);
+        let (dtype, rates) = (rates.dtype(), rates.detach());
         dtype.check_float()?;
-        require!(rates.is_within(0, 1e12)?, Runtime, "expected rates from 0 to 1e12, got others");
-        if let Some(counts) = self.sample(&rates, Family::Poisson)? {
-            return counts.to_dtype(dtype);
+        require!(rates.upcast()?.is_within(0, 1e12)?, Runtime, "expected rates from 0 to 1e12, got others");
+        if let Some(counts) = self.sample(&[&rates], Family::Poisson)? {
+            return Ok(counts);
         }
         // The CPU's methods, in rounds over all the elements.
+        let rates = rates.to_dtype(DType::F64)?;
         let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(POISSON_REJECTION)?);
         let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.where_(0, &rates)?);
         while time_left.gt(0)?.any_true()? {
@@ -281,15 +309,14 @@ impl Generator {
         let (dtype, other) = (counts.dtype(), probabilities.dtype());
         dtype.check_float()?;
         ensure!(other == dtype, Runtime, "expected prob to have the dtype of count, {dtype}, got {other}");
-        let both = [counts.detach().to_dtype(DType::F64)?, probabilities.detach().to_dtype(DType::F64)?];
-        let both = broadcast_tensors(&both)?;
-        require!(both[0].le(1e12)?, Runtime, "expected counts of at most 1e12, got others");
-        require!(both[1].eq(&both[1])?, Runtime, "expected probabilities, got NaN");
-        if let Some(pairs) = self.sample(&stack(&both, -1)?, Family::Binomial)? {
-            return both[0].empty_like(dtype, MemoryFormat::Contiguous)?.copy_from(&pairs.select(-1, 0)?);
+        let both = broadcast_tensors(&[counts.detach(), probabilities.detach()])?;
+        require!(counts.detach().upcast()?.le(1e12)?, Runtime, "expected counts of at most 1e12, got others");
+        require!(probabilities.eq(probabilities)?, Runtime, "expected probabilities, got NaN");
+        if let Some(successes) = self.sample(&[&both[0], &both[1]], Family::Binomial)? {
+            return Ok(successes);
         }
         // The median of the trials' uniform values is a beta deviate, and settles half of them.
-        let (mut left, mut p) = (both[0].floor()?, both[1].clone());
+        let (mut left, mut p) = (both[0].to_dtype(DType::F64)?.floor()?, both[1].to_dtype(DType::F64)?);
         let mut successes = left.new_zeros(&left.sizes())?;
         while left.gt(0)?.any_true()? {
             let (is_open, rank) = (left.gt(0)?, left.div(2)?.ceil()?);
@@ -324,8 +351,11 @@ impl Generator {
         require!(valid, Runtime, "expected finite, non-negative weights with a positive sum, got others");
         if !replacement || count == 1 {
             // Shares in double precision, so that no quotient overflows or underflows into a tie.
-            let weights = weights.to_dtype(DType::F64)?.div(&totals)?;
-            let [_, indices] = weights.div_or_zero(&self.exponential(&weights, 1.0)?)?.topk(count, -1, true)?;
+            let keys = {
+                let shares = weights.to_dtype(DType::F64)?.div(&totals)?;
+                shares.div_or_zero(&self.exponential(&shares, 1.0)?)?
+            };
+            let [_, indices] = keys.topk(count, -1, true)?;
             return Ok(indices);
         }
         let cumulative = weights.cumsum(-1, Some(DType::F64))?;

@@ -3,7 +3,7 @@
 use crate::backend::Fourier;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::Dims;
+use crate::geometry::{Dims, Geometry};
 use crate::ops::Options;
 use crate::ops::shape::view::existing_dim;
 use crate::tensor::Tensor;
@@ -60,24 +60,24 @@ impl Transform {
         };
         let mut axes = self.axes(input, sizes, dims)?;
         let half = if self.signal == Signal::Complex { None } else { axes.pop() };
-        let step = |values: &Tensor, form, (dim, len): (i64, i64)| {
+        let step = |mut values: Tensor, form, (dim, len): (i64, i64)| {
             let held = if let Fourier::ToReal { .. } = form { len / 2 + 1 } else { len };
-            let values = values.extended(dim, 0, held - values.size(dim)? as i64, "constant")?;
+            values = values.extended(dim, 0, held - values.size(dim)? as i64, "constant")?;
             values.fourier(form, dim, (len as f64).powf(power))
         };
         let mut values = input.to_dtype(input.dtype().or_float().computed())?;
         // The kernels for real values go one way each, and the other way is the conjugate.
         if let (Signal::RealInput, Some(axis)) = (self.signal, half) {
-            values = step(&values, Fourier::FromReal, axis)?;
+            values = step(values, Fourier::FromReal, axis)?;
             values = if self.inverse { values.conj()?.resolve_conj()? } else { values };
         } else if axes.is_empty() && half.is_none() {
             return values.copied_as(values.options().with_dtype(values.dtype().complex()), None);
         }
         for &axis in axes.iter().rev() {
-            values = step(&values, Fourier::Complex { inverse: self.inverse }, axis)?;
+            values = step(values, Fourier::Complex { inverse: self.inverse }, axis)?;
         }
         let (Signal::RealOutput, Some(axis)) = (self.signal, half) else { return Ok(values) };
-        step(&if self.inverse { values } else { values.conj()? }, Fourier::ToReal { len: axis.1 as usize }, axis)
+        step(if self.inverse { values } else { values.conj()? }, Fourier::ToReal { len: axis.1 as usize }, axis)
     }
 }
 
@@ -86,12 +86,14 @@ pub(crate) fn frequencies(len: i64, spacing: f64, signal: Signal, options: Optio
     let one_sided = !matches!(signal, Signal::Complex);
     ensure!(len >= 0, Runtime, "expected a non-negative number of points, got {len}");
     options.chosen_dtype().check_inexact()?;
-    let count = if one_sided { len / 2 + 1 } else { len };
-    let mut bins = Tensor::arange(0.into(), count.into(), 1.into(), options.with_dtype(DType::F64))?;
-    if !one_sided {
-        bins = bins.add_product(&bins.ge(len - len / 2)?, -len)?;
-    }
-    bins.div(len as f64 * spacing)?.to_dtype(options.chosen_dtype())
+    let (count, wide) = (if one_sided { len / 2 + 1 } else { len }, options.with_dtype(DType::F64));
+    options.in_pieces(Geometry::contiguous(&[count as usize])?, &|first, count| {
+        let mut bins = Tensor::arange(first.into(), (first + count).into(), 1.into(), wide)?;
+        if !one_sided {
+            bins = bins.add_product(&bins.ge(len - len / 2)?, -len)?;
+        }
+        bins.div(len as f64 * spacing)
+    })
 }
 
 impl Tensor {

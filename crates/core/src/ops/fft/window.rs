@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::geometry::Geometry;
 use crate::ops::Options;
 use crate::tensor::Tensor;
 
@@ -15,14 +16,24 @@ fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64
     if len <= 1 {
         return Tensor::full(&[len as usize], 1.into(), options);
     }
-    let steps = Tensor::arange(0.into(), len.into(), 1.into(), options.with_dtype(DType::F64))?;
-    shape(steps, (len - i64::from(!periodic)) as f64)?.to_dtype(dtype)
+    options.in_pieces(Geometry::contiguous(&[len as usize])?, &|first, count| {
+        let steps = Tensor::arange(first.into(), (first + count).into(), 1.into(), options.with_dtype(DType::F64))?;
+        shape(steps, (len - i64::from(!periodic)) as f64)
+    })
 }
 
 impl Tensor {
     /// `alpha - beta * cos(phase)` over one period, whose last point a `periodic` window leaves out.
     pub fn cosine_window(len: i64, periodic: bool, alpha: f64, beta: f64, options: Options) -> Result<Tensor> {
         window(len, periodic, options, &|steps, end| steps.mul(TAU / end)?.cos()?.mul(-beta)?.add(alpha))
+    }
+
+    /// Three terms of a cosine series, as a polynomial in Hann's window.
+    pub fn blackman_window(len: i64, periodic: bool, options: Options) -> Result<Tensor> {
+        window(len, periodic, options, &|steps, end| {
+            let hann = steps.mul(TAU / end)?.cos()?.mul(-0.5)?.add(0.5)?;
+            hann.mul(0.64)?.add(0.36)?.mul(&hann)
+        })
     }
 
     /// A triangle from 0 to 1 and back.

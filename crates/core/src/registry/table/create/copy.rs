@@ -49,7 +49,8 @@ ops! {
     /// The tensor itself, since rtensor has no negated views.
     resolve_neg(input: Tensor) [Function, Method, NamesKeep, AnyLayout] => Ok(input.clone());
     /// A tensor like `input` in which every element is `value`.
-    fill(input: Tensor, value: Operand) [Function, NamesKeep] => input.copied()?.fill(value);
+    fill(input: Tensor, value: Operand) [Function, NamesKeep]
+        => input.record_copy(input.empty_like(input.dtype(), MemoryFormat::Preserve)?)?.fill(value);
     /// Overwrites the values with those of `src`, broadcast and converted.
     copy_(input: Tensor, src: Operand, non_blocking: bool = False) [Method, NamesUnify]
         => input.copy_with(src, non_blocking);

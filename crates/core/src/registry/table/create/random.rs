@@ -29,8 +29,7 @@ fn fill_by_inversion(
     generator: Option<&Generator>,
     quantile: impl Fn(Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let options = input.options().with_dtype(DType::F64);
-    input.copy_from(&quantile(Generator::or_global(generator).uniform(input.layout_like(None)?, options, 0.0, 1.0)?)?)
+    input.copy_from(&Generator::or_global(generator).by_inversion(input, input.dtype(), &quantile)?)
 }
 
 ops! {
@@ -124,8 +123,10 @@ ops! {
         [Method, NamesKeep] => {
         ensure!(std > 0.0, Runtime, "expected a positive std, got {std}");
         let options = input.dtype().check_float().map(|()| input.options().with_dtype(DType::F64))?;
-        let logs = Generator::or_global(generator).normal(input.layout_like(None)?, options, [mean, std], false)?;
-        input.copy_from(&logs.exp()?)
+        let piece = |_, len| {
+            Generator::or_global(generator).normal(Geometry::contiguous(&[len])?, options, [mean, std], false)?.exp()
+        };
+        input.copy_from(&input.options().in_pieces(input.layout_like(None)?, &piece)?)
     };
     /// Fills with Cauchy-distributed values.
     cauchy_(input: Tensor, median: f64 = 0.0, sigma: f64 = 1.0; generator: Option<Generator> = None)

@@ -10,11 +10,8 @@ ops! {
     hamming_window(window_length: i64, periodic: bool = True, alpha: f64 = 0.54, beta: f64 = 0.46; options: Options)
         [Function] => Tensor::cosine_window(window_length, periodic, alpha, beta, options);
     /// Blackman's sum of three cosines. A `periodic` window leaves out the last point.
-    blackman_window(window_length: i64, periodic: bool = True; options: Options) [Function] => {
-        let hann = Tensor::cosine_window(window_length, periodic, 0.5, 0.5, options.with_dtype(DType::F64))?;
-        options.chosen_dtype().check_float()?;
-        hann.mul(0.64)?.add(0.36)?.mul(&hann)?.to_dtype(options.chosen_dtype())
-    };
+    blackman_window(window_length: i64, periodic: bool = True; options: Options) [Function]
+        => Tensor::blackman_window(window_length, periodic, options);
     /// A triangle from 0 to 1 and back. A `periodic` window leaves out the last point.
     bartlett_window(window_length: i64, periodic: bool = True; options: Options) [Function]
         => Tensor::bartlett_window(window_length, periodic, options);
