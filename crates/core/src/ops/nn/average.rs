@@ -1,5 +1,7 @@
 //! Average and adaptive pooling, and what is built on them.
 
+use super::planes::{Images, Linear, last_axes};
+use crate::backend::{Axis, Divisor, Filter, LinearMap, Resampled, Spatial};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, checked_sizes};
@@ -16,7 +18,7 @@ impl Tensor {
             self.dtype()
         );
         let (window, rank) = (pooling.window(self)?, pooling.rank);
-        let each = |size: fn(&crate::backend::Axis) -> usize| -> Dims<i64> {
+        let each = |size: fn(&Axis) -> usize| -> Dims<i64> {
             window.shape(&[], rank, size).iter().map(|&size| size as i64).collect()
         };
         let mut images = if self.dtype().is_float() { self.upcast() } else { self.to_dtype(DType::F64) }?;
@@ -36,9 +38,29 @@ impl Tensor {
         images.convolve(rank, &ones, None, Sliding::new(&stride, &padding, &[1], channels as i64))
     }
 
+    /// By one primitive, if the device has it. As in PyTorch, volumes come out contiguous.
+    fn averaged(&self, name: &'static str, rank: usize, axes: [Resampled; 3]) -> Result<Option<Tensor>> {
+        if !self.dtype().is_float() {
+            return Ok(None);
+        }
+        Linear::resize(name, Images::like(self, rank), axes).contiguous_if(rank == 3).try_apply(self, None)
+    }
+
     pub(crate) fn avg_pool(&self, pooling: Pooling, count_padding: bool, divisor: Option<i64>) -> Result<Tensor> {
         ensure!(divisor != Some(0), Runtime, "expected a divisor other than 0, got 0");
-        let (sums, window) = (self.window_sums(pooling)?, pooling.window(self)?);
+        let window = pooling.window(self)?;
+        let axes = last_axes(pooling.rank, |dim| {
+            let divisor = match divisor {
+                Some(divisor) => Divisor::Fixed(if dim + 1 == pooling.rank { divisor as f64 } else { 1.0 }),
+                None if count_padding => Divisor::PixelsAndPadding,
+                None => Divisor::Pixels,
+            };
+            Resampled::window(window.0[3 - pooling.rank + dim], divisor)
+        });
+        if let Some(means) = self.averaged("avg_pool", pooling.rank, axes)? {
+            return Ok(means);
+        }
+        let sums = self.window_sums(pooling)?;
         let mut divisors = sums.new_full(&[], divisor.unwrap_or(1).into())?;
         for axis in window.0[3 - pooling.rank..].iter().filter(|_| divisor.is_none()) {
             let margin = if count_padding { 0 } else { axis.padding };
@@ -59,7 +81,7 @@ impl Tensor {
         let taps = pooling.window(self)?.count(|axis| axis.kernel);
         let sums = self.upcast()?.pow(power)?.avg_pool(pooling, true, None)?.mul(taps)?;
         // A window of zeros gets no gradient, rather than an infinite one.
-        sums.sign()?.mul(&sums.abs()?.relu()?)?.pow(1.0 / power)?.to_dtype(self.dtype())
+        sums.ne(0)?.where_(&sums, 0)?.pow(1.0 / power)?.to_dtype(self.dtype())
     }
 
     /// Divides by a power of the mean square of `size` neighbouring channels.
@@ -73,14 +95,29 @@ impl Tensor {
             return self.to_dtype(self.dtype().or_float())?.local_response_norm(size, alpha, beta, offset);
         }
         self.dtype().check_float()?;
-        let mut squares = self.upcast()?.square()?;
-        if squares.dtype() != DType::F64 && squares.isinf()?.may_hold()? {
-            squares = self.to_dtype(DType::F64)?.square()?;
+        let mut means = self.upcast()?.square()?.channel_means(size)?;
+        if means.dtype() != DType::F64 && means.isinf()?.may_hold()? {
+            means = self.to_dtype(DType::F64)?.square()?.channel_means(size)?;
         }
-        let squares = squares.extended(1, size / 2, (size - 1) / 2, "constant")?;
-        let means =
-            if self.numel() == 0 { self.clone() } else { squares.unfold(1, size, 1)?.mean(&[-1], false, None)? };
-        self.div(&means.mul(alpha)?.add(offset)?.pow(beta)?)?.to_dtype(self.dtype())
+        self.mul(&means.mul(alpha)?.add(offset)?.pow(-beta)?)?.to_dtype(self.dtype())
+    }
+
+    /// The mean of the `size` channels around each, of which those that do not exist count as zeros.
+    fn channel_means(&self, size: i64) -> Result<Tensor> {
+        let (sizes, kernel) = (self.sizes(), size as usize);
+        if self.numel() == 0 {
+            return Ok(self.clone());
+        }
+        let (channels, pixels) = (sizes[1], sizes[2..].iter().product());
+        let across = Axis { input: channels, output: channels, kernel, padding: kernel / 2, ..Axis::UNIT };
+        let along = Resampled { input: pixels, output: pixels, filter: Filter::Same };
+        let axes = [Resampled::UNIT, Resampled::window(across, Divisor::Fixed(size as f64)), along];
+        match self.reshaped(&[sizes[0], channels, pixels])?.averaged("local_response_norm", 2, axes)? {
+            Some(means) => means.reshaped(&sizes),
+            None => {
+                self.extended(1, size / 2, (size - 1) / 2, "constant")?.unfold(1, size, 1)?.mean(&[-1], false, None)
+            }
+        }
     }
 
     /// The sizes of the last `rank` dimensions of an adaptive pool's result; `None` keeps the input's.
@@ -91,6 +128,14 @@ impl Tensor {
         ensure!([1, rank].contains(&wanted.len()), Runtime, "expected 1 or {rank} output sizes, got {wanted:?}");
         let size = |(&wanted, &own): (&Option<i64>, &usize)| wanted.unwrap_or(own as i64);
         checked_sizes(&wanted.iter().cycle().zip(&sizes[first..]).map(size).collect::<Vec<_>>())
+    }
+
+    fn adaptive_axes(&self, sizes: &[usize]) -> [Resampled; 3] {
+        let own = Images::like(self, sizes.len());
+        last_axes(sizes.len(), |dim| {
+            let (input, output) = (own.plane().get(dim).map_or(1, |&len| len.max(1)), sizes[dim]);
+            Resampled { input, output, filter: if input == output { Filter::Same } else { Filter::Adaptive } }
+        })
     }
 
     /// A row of positions for each of `count` windows that cover `dim`, and whether each is inside its window. Those
@@ -108,6 +153,9 @@ impl Tensor {
         if sizes.iter().all(|&size| size == 1) {
             return self.mean(&dims, true, None);
         }
+        if let Some(means) = self.averaged("adaptive_avg_pool", rank, self.adaptive_axes(&sizes))? {
+            return Ok(means);
+        }
         let mut means = self.upcast()?;
         for (dim, count) in dims.into_iter().zip(sizes) {
             let [places, inside] = self.adaptive_windows(dim, count)?;
@@ -121,6 +169,10 @@ impl Tensor {
     /// The maxima, and where each is among the flattened spatial dimensions.
     pub(crate) fn adaptive_max_pool(&self, rank: usize, sizes: &[Option<i64>]) -> Result<[Tensor; 2]> {
         let sizes = self.adaptive_sizes(rank, sizes)?;
+        let results = Images::like(self, rank).with_plane(sizes.iter().copied()).contiguous_if(rank == 3);
+        if let Some(found) = self.maxima("adaptive_max_pool", self.adaptive_axes(&sizes), results, None)? {
+            return Ok(found);
+        }
         let mut table = Tensor::positions(1, self)?;
         for (dim, &count) in (-(rank as i64)..0).zip(&sizes) {
             let [places, _] = self.adaptive_windows(dim, count)?;
@@ -153,7 +205,13 @@ impl Tensor {
         };
         let is_near = (0..rank).all(|dim| sizes[dim].abs_diff(least(dim)) < stride[dim] as u64);
         ensure!(is_near, Value, "expected an output_size that pools to shape {own:?}, got {sizes:?}");
-        let result = self.new_zeros(&[&own[..first], &checked_sizes(&sizes)?].concat())?;
+        let from = Images::like(self, rank);
+        let to = from.with_plane(checked_sizes(&sizes)?).contiguous_if(rank == 3);
+        let unpool = Linear { name: "max_unpool", map: LinearMap::Pick, is_transposed: true, from, to };
+        if indices.dtype() == DType::I64 && unpool.takes(self)? {
+            return unpool.apply_as(&Spatial::Unpool, self, Some(indices));
+        }
+        let result = self.new_zeros(&unpool.to.sizes)?;
         let planes = |tensor: &Tensor| tensor.flatten(first as i64, -1);
         planes(&result)?.scatter_in_place(-1, &planes(indices)?, (&planes(self)?).into(), false).map(|_| result)
     }

@@ -1,8 +1,9 @@
 //! Max pooling over windows that are placed at random, so that an image can shrink by any ratio.
 
+use super::planes::{Images, last_axes};
 use super::pool::Pooling;
 use super::sliding::per_dim;
-use crate::backend::Generator;
+use crate::backend::{Filter, Generator, Resampled};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Dims;
@@ -38,7 +39,7 @@ impl Tensor {
         ensure!(fits, Runtime, "expected room for {output:?} windows of size {kernel:?}, got planes of {plane:?}");
         let wanted = [batch, leading[leading.len() - 1], rank];
         let dense = Pooling { rank, kernel_size, stride: &[1], padding: &[0], dilation: &[1], ceil_mode: false };
-        let [_, everywhere] = self.detach().max_pool_with_indices(dense)?;
+        dense.window(self)?;
         let samples = match samples {
             Some(samples) => samples.detach(),
             None => Generator::or_global(None).rand(&wanted, self.options())?,
@@ -48,10 +49,22 @@ impl Tensor {
         ensure!(fits, Runtime, "expected random samples of shape {wanted:?}, got {given:?}");
         self.check_same_dtype(&samples)?;
         let (samples, planes) = (samples.narrow(0, 0, batch as i64)?, batch * wanted[1]);
+        // PyTorch gives an image's first sample to its width, but a volume's to its depth.
+        let sample = |dim: usize| if rank == 2 { 1 - dim } else { dim };
+        let axes = last_axes(rank, |dim| {
+            let filter = Filter::Fractional { kernel: kernel[dim], sample: sample(dim) };
+            Resampled { input: plane[dim], output: output[dim], filter }
+        });
+        // Each plane has windows of its own, and so is searched alone.
+        let images = self.contiguous()?;
+        let results = Images::like(&images, rank).with_plane(output.iter().copied());
+        if let Some(found) = images.maxima("fractional_max_pool", axes, results, Some(&samples))? {
+            return Ok(found);
+        }
+        let [_, everywhere] = images.detach().max_pool_with_indices(dense)?;
         let mut windows = Tensor::positions(1, self)?.broadcast_to(&[planes, 1])?;
         for dim in 0..rank {
-            // PyTorch gives an image's first sample to its width, but a volume's to its depth.
-            let own = samples.select(2, if rank == 2 { 1 - dim } else { dim } as i64)?.reshaped(&[planes, 1])?;
+            let own = samples.select(2, sample(dim) as i64)?.reshaped(&[planes, 1])?;
             let last = plane[dim] - kernel[dim];
             let starts = starts(&own, output[dim], last)?.unsqueeze(1)?;
             windows = windows.mul(last + 1)?.unsqueeze(2)?.add(&starts)?.flatten(1, 2)?;
@@ -59,6 +72,6 @@ impl Tensor {
         let rows = |images: &Tensor| images.reshaped(&[planes, images.sizes()[leading.len()..].iter().product()]);
         let indices = rows(&everywhere)?.gather_found(1, &windows)?;
         let shape: Dims = leading.iter().chain(&output).copied().collect();
-        Ok([rows(self)?.gather_found(1, &indices)?.reshaped(&shape)?, indices.reshaped(&shape)?])
+        Ok([rows(&images)?.gather_found(1, &indices)?.reshaped(&shape)?, indices.reshaped(&shape)?])
     }
 }

@@ -1,13 +1,13 @@
 //! Normalising each sample by its own statistics.
 
+use super::groups::{Normalised, Wanted};
 use super::rows::Rows;
+use crate::backend::Grouping;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::Dims;
+use crate::geometry::{Dims, MemoryFormat};
 use crate::ops::{Affine, Running};
 use crate::tensor::Tensor;
-
-const PLAIN: Affine = Affine { weight: None, bias: None };
 
 impl Affine<'_> {
     fn check(self, values: &Tensor, sizes: &[usize]) -> Result<()> {
@@ -24,6 +24,10 @@ impl Affine<'_> {
         Ok(())
     }
 
+    fn dtype_of_statistics(self, values: &Tensor) -> DType {
+        self.weight.or(self.bias).unwrap_or(values).dtype()
+    }
+
     /// The parameters take `shape` to broadcast.
     fn apply(self, values: &Tensor, shape: &[usize]) -> Result<Tensor> {
         let shaped = |parameter: Option<&Tensor>| parameter.map(|parameter| parameter.reshaped(shape)).transpose();
@@ -37,26 +41,26 @@ impl Affine<'_> {
 }
 
 impl Tensor {
-    /// Each run of `len` elements normalised by one primitive, if the device has it.
-    fn fused_rows(&self, len: usize, affine: Affine, eps: f64, is_centred: bool) -> Option<Result<Tensor>> {
+    /// Each run of `len` elements normalised by one primitive, with its statistics, if the device has that.
+    fn fused_rows(&self, len: usize, affine: Affine, eps: f64, is_centred: bool) -> Result<Option<[Tensor; 2]>> {
         let rows = Rows { len, eps, is_centred, has_weight: affine.weight.is_some() };
-        rows.is_supported(self).and_then(|is| is.then(|| rows.normalise(self, affine)).transpose()).transpose()
+        rows.is_supported(self)?.then(|| rows.normalise(self, affine)).transpose()
     }
 
     /// With each of `rows` equal parts brought to a mean of 0 and a variance of 1, in the dtype of kernels.
     fn standardised(&self, rows: usize, eps: f64) -> Result<Tensor> {
         self.dtype().check_float()?;
         let values = self.upcast()?;
-        if let Some(fused) = values.fused_rows(self.numel() / rows.max(1), PLAIN, eps, true) {
-            return fused;
+        if let Some([fused, _]) = values.fused_rows(self.numel() / rows.max(1), Affine::NONE, eps, true)? {
+            return Ok(fused);
         }
         let channels = values.reshaped(&[1, rows, self.numel() / rows.max(1)])?;
-        channels.batch_norm(PLAIN, Running::default(), true, eps)?.reshaped(&self.sizes())
+        channels.batch_norm(Affine::NONE, Running::default(), true, eps)?.reshaped(&self.sizes())
     }
 
     /// The mean and inverse standard deviation of each of the equal parts that `shape` counts.
-    pub(crate) fn part_statistics(&self, shape: &[usize], affine: Affine, eps: f64) -> Result<[Tensor; 2]> {
-        let (parts, dtype) = (shape.iter().product::<usize>(), affine.weight.or(affine.bias).unwrap_or(self).dtype());
+    fn part_statistics(&self, shape: &[usize], affine: Affine, eps: f64) -> Result<[Tensor; 2]> {
+        let (parts, dtype) = (shape.iter().product::<usize>(), affine.dtype_of_statistics(self));
         let [mean, variance] = self.reshaped(&[parts, self.numel() / parts.max(1)])?.wide_moments(&[1])?;
         let mean = if self.numel() == 0 { mean.new_zeros(&mean.sizes())? } else { mean };
         Ok([mean.reshaped(shape)?.to_dtype(dtype)?, variance.add(eps)?.rsqrt()?.reshaped(shape)?.to_dtype(dtype)?])
@@ -76,19 +80,34 @@ impl Tensor {
     pub(crate) fn layer_norm(&self, shape: &[i64], affine: Affine, eps: f64) -> Result<Tensor> {
         let shape = self.trailing_sizes(shape)?;
         affine.check(self, &shape)?;
-        if let Some(fused) = self.fused_rows(shape.iter().product(), affine, eps, true) {
-            return fused;
+        if let Some([fused, _]) = self.fused_rows(shape.iter().product(), affine, eps, true)? {
+            return Ok(fused);
         }
         let rows = self.sizes()[..self.ndim() - shape.len()].iter().product();
         affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
+    }
+
+    /// `layer_norm`, with the means and inverse standard deviations, which have no gradients.
+    pub(crate) fn layer_norm_with_statistics(&self, shape: &[i64], affine: Affine, eps: f64) -> Result<[Tensor; 3]> {
+        let (last, mut kept) = (self.trailing_sizes(shape)?, self.sizes());
+        affine.check(self, &last)?;
+        kept.iter_mut().rev().take(last.len()).for_each(|size| *size = 1);
+        if let Some([result, statistics]) = self.fused_rows(last.iter().product(), affine, eps, true)? {
+            let (options, format) =
+                (self.options().with_dtype(affine.dtype_of_statistics(self)), Some(MemoryFormat::Contiguous));
+            let column = |at: i64| statistics.select(1, at)?.reshaped(&kept)?.to(options, format, true);
+            return Ok([result, column(0)?, column(1)?]);
+        }
+        let result = self.layer_norm(shape, affine, eps)?;
+        self.detach().part_statistics(&kept, affine, eps).map(|[mean, invstd]| [result, mean, invstd])
     }
 
     pub(crate) fn rms_norm(&self, shape: &[i64], weight: Option<&Tensor>, eps: Option<f64>) -> Result<Tensor> {
         let (shape, dtype, affine) = (self.trailing_sizes(shape)?, self.dtype(), Affine { weight, bias: None });
         dtype.check_inexact().and(affine.check(self, &shape))?;
         let eps = eps.unwrap_or(if dtype.real() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() });
-        if let Some(fused) = self.fused_rows(shape.iter().product(), affine, eps, false) {
-            return fused;
+        if let Some([fused, _]) = self.fused_rows(shape.iter().product(), affine, eps, false)? {
+            return Ok(fused);
         }
         let (values, dims) = (self.upcast()?, (-(shape.len() as i64)..0).collect::<Dims<i64>>());
         let mean_squares = match dtype.is_complex() {
@@ -110,17 +129,40 @@ impl Tensor {
         Ok(shape)
     }
 
-    pub(crate) fn group_norm(&self, groups: i64, affine: Affine, eps: f64) -> Result<Tensor> {
-        let shape = self.channel_shape()?;
+    /// Checks the arguments of `group_norm`, and runs it as one primitive if it can.
+    fn fused_groups(&self, groups: i64, affine: Affine, eps: f64, wanted: Wanted) -> Result<Option<Normalised>> {
+        let channels = self.channel_shape()?[0];
         ensure!(
-            groups > 0 && shape[0] as i64 % groups == 0,
+            groups > 0 && channels as i64 % groups == 0,
             Runtime,
-            "expected groups that divide {} channels, got {groups}",
-            shape[0]
+            "expected groups that divide {channels} channels, got {groups}"
         );
-        affine.check(self, &shape[..1])?;
+        affine.check(self, &[channels])?;
+        self.normalised_by_groups(Grouping::Channels(channels / groups as usize), affine, None, eps, wanted)
+    }
+
+    fn composed_groups(&self, groups: i64, affine: Affine, eps: f64) -> Result<Tensor> {
         let rows = if self.numel() == 0 { 0 } else { self.size(0)? * groups as usize };
-        affine.apply(&self.standardised(rows, eps)?, &shape)?.to_dtype(self.dtype())
+        affine.apply(&self.standardised(rows, eps)?, &self.channel_shape()?)?.to_dtype(self.dtype())
+    }
+
+    pub(crate) fn group_norm(&self, groups: i64, affine: Affine, eps: f64) -> Result<Tensor> {
+        match self.fused_groups(groups, affine, eps, Wanted::Output)? {
+            Some(mut fused) => Ok(fused.results.remove(0)),
+            None => self.composed_groups(groups, affine, eps),
+        }
+    }
+
+    /// `group_norm`, with each sample's means and inverse standard deviations.
+    pub(crate) fn group_norm_with_statistics(&self, groups: i64, affine: Affine, eps: f64) -> Result<[Tensor; 3]> {
+        let fused = self.fused_groups(groups, affine, eps, Wanted::OutputAndStatistics)?;
+        let shape = [self.size(0)?, groups as usize];
+        if let Some(Normalised { results, .. }) = fused {
+            let shaped = |at: usize| results[at].reshaped(&shape)?.to_dtype(affine.dtype_of_statistics(self));
+            return Ok([results[0].clone(), shaped(1)?, shaped(2)?]);
+        }
+        let result = self.composed_groups(groups, affine, eps)?;
+        self.part_statistics(&shape, affine, eps).map(|[mean, invstd]| [result, mean, invstd])
     }
 
     /// With `use_input`, normalises each channel of each sample, and moves the running statistics to their means.
@@ -131,10 +173,17 @@ impl Tensor {
         let (shape, sizes) = (self.channel_shape()?, self.sizes());
         let len: usize = sizes[2..].iter().product();
         ensure!(len != 1, Value, "expected more than one spatial element, got shape {sizes:?}");
-        let result = self.group_norm(shape[0].max(1) as i64, affine, eps)?;
+        let groups = shape[0].max(1) as i64;
+        let (result, statistics) = match self.fused_groups(groups, affine, eps, Wanted::ContiguousOutput)? {
+            Some(Normalised { mut results, statistics }) => (results.remove(0), Some(statistics)),
+            None => (self.composed_groups(groups, affine, eps)?, None),
+        };
         if (running.mean.is_some() || running.variance.is_some()) && self.numel() > 0 {
-            let [mean, variance] =
-                self.detach().flatten(2, -1)?.wide_moments(&[2])?.map(|each| each.mean(&[0], true, None));
+            let moments = match statistics {
+                Some(statistics) => [0, 2].map(|row| statistics.select(0, row)?.reshaped(&sizes[..2])),
+                None => self.detach().flatten(2, -1)?.wide_moments(&[2])?.map(Ok),
+            };
+            let [mean, variance] = moments.map(|each| each?.mean(&[0], true, None));
             running.moved_towards(self, mean?, variance?, len)?;
         }
         Ok(result)

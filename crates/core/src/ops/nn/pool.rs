@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
-use crate::backend::{Axis, Call, Primitive, Window, submit};
+use crate::backend::{Axis, Call, LinearMap, Primitive, Resampled, Spatial, Window, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
+use crate::ops::nn::planes::{Images, Linear};
 use crate::ops::nn::sliding::{per_dim, result_size, span};
 use crate::ops::pointwise::unsupported;
 use crate::record::{input, is_recorded, record};
@@ -46,16 +47,28 @@ impl Pooling<'_> {
     }
 }
 
-/// Adds each of `grad` to zeros of shape `sizes`, at its index within the last `rank` dimensions.
-fn unpool(grad: &Tensor, indices: &Tensor, sizes: &[usize], window: &Window, rank: usize) -> Result<Tensor> {
+/// Adds each of `grad` to zeros like `images`, at its index within their planes. Some index may be -1 if `has_misses`.
+fn unpool(grad: &Tensor, indices: &Tensor, images: &Images, has_misses: bool) -> Result<Tensor> {
+    let (rank, sizes) = (images.rank, &images.sizes);
+    let (from, to) = (Images::like(indices, rank), images.clone());
+    let linear = Linear { name: "max_pool_backward", map: LinearMap::Pick, is_transposed: true, from, to };
+    if let Some(sums) = linear.try_apply(grad, Some(indices))? {
+        return Ok(sums);
+    }
     let (mut grad, mut indices) = (grad.flatten(-(rank as i64), -1)?, indices.flatten(-(rank as i64), -1)?);
-    if window.0.iter().any(|axis| axis.dilation > axis.input) {
-        // A window that steps over the whole input has no index.
+    if has_misses {
         let misses = indices.lt(0)?;
         (grad, indices) = (grad.masked_fill(&misses, 0)?, indices.masked_fill(&misses, 0)?);
     }
-    let planes: Dims = sizes[..sizes.len() - rank].iter().copied().chain([window.count(|axis| axis.input)]).collect();
+    let planes: Dims = sizes[..sizes.len() - rank].iter().copied().chain([images.plane().iter().product()]).collect();
     grad.new_zeros(&planes)?.scatter_in_place(-1, &indices, (&grad).into(), true)?.reshaped(sizes)
+}
+
+impl Window {
+    /// Whether a window may step over the whole input, and so have no index.
+    fn has_misses(&self) -> bool {
+        self.0.iter().any(|axis| axis.dilation > axis.input)
+    }
 }
 
 impl Tensor {
@@ -94,11 +107,44 @@ impl Tensor {
     pub fn max_pool_with_indices(&self, pooling: Pooling) -> Result<[Tensor; 2]> {
         let (window, rank) = (pooling.window(self)?, pooling.rank);
         let (values, indices) = self.pooled(&window, rank, true)?;
-        let indices = indices.expect("they were asked for");
-        let values = record("max_pool", &[self.into(), (&indices).into()], &[input(1)], values, move |context, _| {
-            unpool(context.grad(), &context.input(1)?, context.sizes(0), &window, rank)
+        self.with_gradient_of_maxima(
+            "max_pool",
+            [values, indices.expect("they were asked for")],
+            rank,
+            window.has_misses(),
+        )
+    }
+
+    fn with_gradient_of_maxima(
+        &self,
+        name: &'static str,
+        [values, indices]: [Tensor; 2],
+        rank: usize,
+        has_misses: bool,
+    ) -> Result<[Tensor; 2]> {
+        let images = Images::like(self, rank);
+        let values = record(name, &[self.into(), (&indices).into()], &[input(1)], values, move |context, _| {
+            unpool(context.grad(), &context.input(1)?, &images, has_misses)
         })?;
         Ok([values, indices])
+    }
+
+    /// The maxima of windows of any size, and their indices, if the device has a primitive for them.
+    pub(super) fn maxima(
+        &self,
+        name: &'static str,
+        axes: [Resampled; 3],
+        results: Images,
+        samples: Option<&Tensor>,
+    ) -> Result<Option<[Tensor; 2]>> {
+        let op = Spatial::Maxima(axes);
+        if results.sizes.contains(&0) || !op.takes(self)? {
+            return Ok(None);
+        }
+        let (planes, samples) = (self.planes(results.rank)?, samples.map(|samples| samples.planes(1)).transpose()?);
+        let (values, indices) = (results.allocate(planes.dtype(), &planes)?, results.allocate(DType::I64, &planes)?);
+        op.run(&[Some(&values.1), Some(&indices.1)], &[Some(&planes), samples.as_ref()])?;
+        self.with_gradient_of_maxima(name, [values.0, indices.0], results.rank, false).map(Some)
     }
 
     /// The gradient of these images, from that of their `max_pool`.
@@ -107,6 +153,6 @@ impl Tensor {
         let [_, indices] = self.detach().max_pool_with_indices(pooling)?;
         let (wanted, sizes) = (indices.sizes(), grad.sizes());
         ensure!(wanted == sizes, Runtime, "expected a gradient of shape {wanted:?}, got {sizes:?}");
-        unpool(grad, &indices, &self.sizes(), &pooling.window(self)?, pooling.rank)
+        unpool(grad, &indices, &Images::like(self, pooling.rank), pooling.window(self)?.has_misses())
     }
 }

@@ -1,5 +1,7 @@
 //! Resizing images, one dimension at a time.
 
+use super::planes::{Images, Linear, last_axes};
+use crate::backend::{Blend, Filter, Resampled};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::checked_sizes;
@@ -16,7 +18,7 @@ pub(crate) struct Resampling<'a> {
 
 impl Tensor {
     /// Keys' cubic kernel with the parameter `a`, at these distances.
-    pub(super) fn cubic_kernel(&self, a: f64) -> Result<Tensor> {
+    fn cubic_kernel(&self, a: f64) -> Result<Tensor> {
         let x = self.abs()?;
         let near = x.mul(a + 2.0)?.sub(a + 3.0)?.mul(&x.square()?)?.add(1)?;
         x.le(1)?.where_(&near, &x.sub(1)?.mul(&x.clamp_max(2)?.sub(2)?.square()?)?.mul(a)?)
@@ -74,7 +76,35 @@ impl Resampling<'_> {
         Ok(())
     }
 
-    /// `step` is the distance between two new pixels, in old ones.
+    /// From `len` pixels to `count`. Here and below, `step` is the distance between two new pixels, in old ones.
+    fn blend(self, len: usize, count: usize, step: f64) -> Blend {
+        let is_aligned = self.align_corners == Some(true);
+        let step = match is_aligned {
+            false => step,
+            true if count > 1 => (len - 1) as f64 / (count - 1) as f64,
+            true => 0.0,
+        };
+        let radius = match self.mode {
+            "lanczos" => 3,
+            "bicubic" => 2,
+            _ => 1,
+        };
+        Blend { radius, step, is_aligned: is_aligned && !self.antialias, antialias: self.antialias }
+    }
+
+    fn axis(self, dtype: DType, len: usize, count: usize, step: f64) -> Resampled {
+        let filter = match self.mode {
+            "nearest" | "nearest-exact" if len != count || step != 1.0 => {
+                let is_single = dtype != DType::F64 && len.max(count) < 1 << 23;
+                let shift = if self.mode == "nearest" { 0.0 } else { 0.5 };
+                Filter::Nearest { step: if is_single { f64::from(step as f32) } else { step }, shift }
+            }
+            _ if len == count => Filter::Same,
+            _ => Filter::Blend(self.blend(len, count, step)),
+        };
+        Resampled { input: len, output: count, filter }
+    }
+
     fn nearest(self, input: &Tensor, dim: i64, count: usize, step: f64) -> Result<Tensor> {
         // Positions round to single precision before they are floored, as in PyTorch.
         let (len, precision) = (input.size(dim)?, if input.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
@@ -88,22 +118,9 @@ impl Resampling<'_> {
     /// For each of `count` new pixels, a row of the old ones that it blends, and a row of their `float64` weights.
     fn taps(self, input: &Tensor, len: usize, count: usize, step: f64) -> Result<[Tensor; 2]> {
         let steps = Tensor::positions(count, input)?.to_dtype(DType::F64)?.unsqueeze(1)?;
-        let is_aligned = self.align_corners == Some(true);
-        let step = if !is_aligned {
-            step
-        } else if count > 1 {
-            (len - 1) as f64 / (count - 1) as f64
-        } else {
-            0.0
-        };
-        let centres =
-            if is_aligned && !self.antialias { steps.mul(step)? } else { steps.add(0.5)?.mul(step)?.sub(0.5)? };
-        let stretch = if self.antialias { step.max(1.0) } else { 1.0 };
-        let radius = match self.mode {
-            "lanczos" => 3.0,
-            "bicubic" => 2.0,
-            _ => 1.0,
-        };
+        let Blend { radius, step, is_aligned, .. } = self.blend(len, count, step);
+        let centres = if is_aligned { steps.mul(step)? } else { steps.add(0.5)?.mul(step)?.sub(0.5)? };
+        let (stretch, radius) = (if self.antialias { step.max(1.0) } else { 1.0 }, radius as f64);
         let reach = (stretch * radius).ceil() as usize;
         let places = centres.floor()?.add(&Tensor::positions(2 * reach, input)?.sub(reach - 1)?)?;
         let distances = places.sub(&centres)?.div(stretch)?;
@@ -169,18 +186,26 @@ impl Resampling<'_> {
         if self.mode == "area" {
             return input.adaptive_avg_pool(own.len(), &sizes.into_iter().map(Some).collect::<Vec<_>>());
         }
-        let blends = !self.mode.starts_with("nearest");
+        let (sizes, blends) = (checked_sizes(&sizes)?, !self.mode.starts_with("nearest"));
+        let step = |at: usize| {
+            factor(at).filter(|_| !self.recompute_scale).map_or(own[at] as f64 / sizes[at] as f64, f64::recip)
+        };
+        let axes = last_axes(own.len(), |at| self.axis(input.dtype(), own[at], sizes[at], step(at)));
+        if let Some(images) =
+            Linear::resize("interpolate", Images::like(input, own.len()), axes).try_apply(input, None)?
+        {
+            return Ok(images);
+        }
         let mut images = if blends && input.dtype().is_float() { input.upcast()? } else { input.clone() };
         // The last dimension is the slowest to resample, so it goes while the images are at their smallest. Bytes are
         // rounded after each dimension, so their order is fixed.
-        let mut order: Vec<_> = checked_sizes(&sizes)?.into_iter().enumerate().collect();
+        let mut order: Vec<_> = sizes.iter().copied().enumerate().collect();
         if (blends && input.dtype() == DType::U8) || order.last().is_some_and(|&(at, count)| count > own[at]) {
             order.reverse();
         }
         for (at, count) in order {
-            let step = factor(at).filter(|_| !self.recompute_scale).map_or(own[at] as f64 / count as f64, f64::recip);
             let resample = if blends { Resampling::blended } else { Resampling::nearest };
-            images = resample(self, &images, at as i64 + 2, count, step)?;
+            images = resample(self, &images, at as i64 + 2, count, step(at))?;
         }
         if images.is(input) { images.copied() } else { images.to_dtype(input.dtype()) }
     }

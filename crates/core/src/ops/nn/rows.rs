@@ -43,8 +43,8 @@ impl Rows {
         supports(&Call::new(self.primitive(), &[], &[(&values.raw_snapshot()?.0).into()]))
     }
 
-    /// `values` is supported.
-    pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<Tensor> {
+    /// The result, and each row's `float64` mean and inverse deviation. `values` is supported.
+    pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<[Tensor; 2]> {
         let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
         let [weight, bias] =
             [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype.computed())).transpose());
@@ -64,7 +64,7 @@ impl Rows {
             Recording::new("layer_norm", &inputs, &reads, None)?
                 .finish(slice::from_ref(&out), Rule::Formula(Box::new(self)))?;
         }
-        Ok(out)
+        Ok([out, statistics])
     }
 
     /// The gradient of the values, and terms whose columns add up to those of the parameters, in tensor operators.
@@ -75,17 +75,46 @@ impl Rows {
         weight: &Tensor,
         statistics: &Tensor,
     ) -> Result<[Tensor; 3]> {
-        let (shape, mean) = ([values.numel() / self.len, self.len], |x: &Tensor| x.mean(&[1], true, None));
-        let centred = |x: Tensor| if self.is_centred { x.sub(&mean(&x)?) } else { Ok(x) };
-        // Measured by the saved statistics, which are constants, no square leaves the range.
-        let [origin, unit] = [0, 1].map(|column| statistics.narrow(1, column, 1)?.to_dtype(values.dtype()));
-        let (grad, unit) = (grad.reshaped(&shape)?, unit?);
-        let deviations = centred(values.reshaped(&shape)?.rescale(&origin?, &unit, 0)?)?;
-        let scale = mean(&deviations.square()?)?.add(&unit.mul(self.eps.sqrt())?.square()?)?.rsqrt()?;
-        let (scores, pulled) =
-            (deviations.mul(&scale)?, if self.has_weight { grad.mul(&weight.flat()?)? } else { grad.clone() });
-        let along_scores = scores.mul(&mean(&pulled.mul(&scores)?)?)?;
-        Ok([centred(pulled)?.sub(&along_scores)?.mul(&scale.mul(&unit)?)?, grad.mul(&scores)?, grad])
+        let shape = [values.numel() / self.len, self.len];
+        let saved = [0, 1].map(|column| statistics.narrow(1, column, 1));
+        let scores = Scores::new(&values.reshaped(&shape)?, saved, &[1], self.eps, self.is_centred)?;
+        let grad = grad.reshaped(&shape)?;
+        let pulled = if self.has_weight { grad.mul(&weight.flat()?)? } else { grad.clone() };
+        Ok([scores.pull_back(&pulled)?, grad.mul(&scores.scores)?, grad])
+    }
+}
+
+/// Standard scores over some dimensions, found again in tensor operators for a higher derivative.
+pub(super) struct Scores<'a> {
+    pub scores: Tensor,
+    pub invstd: Tensor,
+    dims: &'a [i64],
+    is_centred: bool,
+}
+
+impl<'a> Scores<'a> {
+    /// Measured by the `saved` mean and inverse deviation, which are constants, no square leaves the range.
+    pub fn new(
+        values: &Tensor,
+        saved: [Result<Tensor>; 2],
+        dims: &'a [i64],
+        eps: f64,
+        is_centred: bool,
+    ) -> Result<Self> {
+        let [origin, unit] = saved.map(|each| each?.to_dtype(values.dtype()));
+        let (unit, mean) = (unit?, |x: &Tensor| x.mean(dims, true, None));
+        let deviations = values.rescale(&origin?, &unit, 0)?;
+        let deviations = if is_centred { deviations.sub(&mean(&deviations)?)? } else { deviations };
+        let slack = unit.mul(eps.abs().sqrt())?.square()?.mul(eps.signum())?;
+        let scale = mean(&deviations.square()?)?.add(&slack)?.rsqrt()?;
+        Ok(Scores { scores: deviations.mul(&scale)?, invstd: scale.mul(&unit)?, dims, is_centred })
+    }
+
+    /// The gradient of the values, from that of the scores.
+    pub fn pull_back(&self, grad: &Tensor) -> Result<Tensor> {
+        let mean = |x: &Tensor| x.mean(self.dims, true, None);
+        let along_scores = self.scores.mul(&mean(&grad.mul(&self.scores)?)?)?;
+        if self.is_centred { grad.sub(&mean(grad)?)? } else { grad.clone() }.sub(&along_scores)?.mul(&self.invstd)
     }
 }
 

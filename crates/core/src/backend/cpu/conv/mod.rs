@@ -12,6 +12,7 @@ use std::ops::Range;
 
 pub use convolve::convolve;
 pub use pool::max_pool;
+pub use runs::inside;
 
 use crate::strided::Snapshot;
 

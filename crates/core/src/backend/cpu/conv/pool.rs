@@ -7,10 +7,11 @@ use super::runs::{self, Runs, inside};
 use super::{Shared, part};
 use crate::backend::cpu::gemm::{GemmElement, Vector};
 use crate::backend::cpu::scratch::list_of;
-use crate::backend::{Axis, Window};
-use crate::dtype::{DType, Element, Scalar};
+use crate::backend::cpu::spatial::maxima;
+use crate::backend::{Axis, Divisor, Resampled, Window};
+use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::formula::simd::vectorised;
+use crate::geometry::Geometry;
 use crate::parallel;
 use crate::strided::Snapshot;
 
@@ -22,12 +23,10 @@ const MAX_TAPS: usize = 1024;
 /// The index of a window that holds only padding.
 const NOWHERE: i64 = -1;
 
-/// Operands of `images` images, in which each pixel holds `channels` contiguous values. Every unsafe method needs
-/// valid memory behind them.
+/// Contiguous operands of `images` planes. Every unsafe method needs valid memory behind them.
 struct Pool<T> {
     window: Window,
     images: usize,
-    channels: usize,
     pixels: usize,
     positions: usize,
     least: T,
@@ -37,26 +36,34 @@ struct Pool<T> {
 }
 
 pub fn max_pool(window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
-    let own = input.dtype();
-    let dtype = if own.is_float() || own == DType::U64 { own.computed() } else { DType::I64 };
-    let least = if own.is_float() { f64::NEG_INFINITY.into() } else { Scalar::Int(own.integer_range().0) };
-    let source = input.clone().converted(dtype)?;
-    let results =
-        if dtype == own { values.clone() } else { Snapshot::allocate((**values).clone(), dtype, input.device())? };
-    let operands = (&results, indices, &source);
+    let suits_taps = window.0[2].output >= LEAST_WIDTH && window.count(|axis| axis.kernel) <= MAX_TAPS;
+    let operands = (values, indices, input);
     // SAFETY: the operator checked the shapes, and gave all the operands one dense layout.
     unsafe {
-        match dtype {
-            DType::F32 => Pool::<f32>::new(window, operands, least).run(),
-            DType::F64 => Pool::<f64>::new(window, operands, least).run(),
-            DType::U64 => Pool::<u64>::new(window, operands, least).by_windows(),
-            _ => Pool::<i64>::new(window, operands, least).run(),
+        match input.dtype() {
+            DType::F32 if suits_taps && input.is_contiguous() => Pool::<f32>::new(window, operands).run(),
+            DType::F64 if suits_taps && input.is_contiguous() => Pool::<f64>::new(window, operands).run(),
+            _ => return by_windows(window, values, indices, input),
         }
     }
-    if dtype != own {
-        values.assign(&results)?;
-    }
     Ok(())
+}
+
+fn by_windows(window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
+    let (pixels, positions) = (window.count(|axis| axis.input), window.count(|axis| axis.output));
+    let planes = input.numel() / pixels;
+    let channels = if input.is_contiguous() { planes } else { input.sizes()[1] };
+    let view = |operand: &Snapshot, pixels: usize| {
+        operand.view(|layout| {
+            let order = if input.is_contiguous() { [2, 1, 0] } else { [1, 2, 0] };
+            *layout =
+                Geometry { offset: layout.offset, ..Geometry::packed(&[planes / channels, channels, pixels], order)? };
+            Ok(())
+        })
+    };
+    let indices = indices.map(|indices| view(indices, positions)).transpose()?;
+    let axes = window.0.map(|axis| Resampled::window(axis, Divisor::Pixels));
+    maxima(&axes, &view(values, positions)?, indices.as_ref(), &view(input, pixels)?, None)
 }
 
 #[inline(always)]
@@ -75,21 +82,15 @@ fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>
     }
 }
 
-impl<T: Element + PartialOrd> Pool<T> {
-    fn new(
-        window: &Window,
-        (values, indices, input): (&Snapshot, Option<&Snapshot>, &Snapshot),
-        least: Scalar,
-    ) -> Self {
-        let channels = if input.is_contiguous() { 1 } else { input.sizes()[1] };
+impl<T: Element + PartialOrd + GemmElement> Pool<T> {
+    fn new(window: &Window, (values, indices, input): (&Snapshot, Option<&Snapshot>, &Snapshot)) -> Self {
         let (pixels, positions) = (window.count(|axis| axis.input), window.count(|axis| axis.output));
         Pool {
             window: *window,
-            images: input.numel() / pixels / channels,
-            channels,
+            images: input.numel() / pixels,
             pixels,
             positions,
-            least: T::from_scalar(least),
+            least: T::from_scalar(f64::NEG_INFINITY.into()),
             input: Shared::of(input),
             values: Shared::of(values),
             indices: indices.map(Shared::of),
@@ -98,7 +99,7 @@ impl<T: Element + PartialOrd> Pool<T> {
 
     fn work(&self) -> usize {
         let taps = self.window.count(|axis| axis.kernel.min(axis.input));
-        (self.images * self.positions * self.channels).saturating_mul(taps)
+        (self.images * self.positions).saturating_mul(taps)
     }
 
     /// These results, set to the least value and `index`.
@@ -141,56 +142,9 @@ impl<T: Element + PartialOrd> Pool<T> {
         if slices * rows * columns == 0 { NOWHERE } else { ((z * height.input + y) * width.input + x) as i64 }
     }
 
-    /// Pools `channels` channels of one window.
-    #[inline(always)]
-    unsafe fn window(&self, result: usize, channels: usize) {
-        let [depth, height, width] = self.window.0;
-        let extent @ [(z, slices), (y, rows), (x, columns)] = self.extent(result % self.positions);
-        let image = self.input.at(result / self.positions * self.pixels * channels);
-        // SAFETY: the caller's promise; the extent is within the image.
-        unsafe {
-            let (values, mut indices) =
-                self.cleared(result * channels..(result + 1) * channels, self.first_pixel(extent));
-            for slice in 0..slices {
-                for row in 0..rows {
-                    let row = (z + slice * depth.dilation) * height.input + y + row * height.dilation;
-                    for column in 0..columns {
-                        let pixel = row * width.input + x + column * width.dilation;
-                        let rivals = slice::from_raw_parts(image.add(pixel * channels), channels);
-                        challenge(values, indices.as_deref_mut(), rivals, pixel as i64);
-                    }
-                }
-            }
-        }
-    }
-
-    /// Any vectors run along the channels.
-    unsafe fn by_windows(&self) {
-        parallel::for_ranges(self.images * self.positions, self.work(), &|results| {
-            if self.channels == 1 {
-                // SAFETY: the caller's promise; each task has its own results.
-                return results.for_each(|result| unsafe { self.window(result, 1) });
-            }
-            vectorised(
-                #[inline(always)]
-                |_| {
-                    for result in results {
-                        // SAFETY: as above.
-                        unsafe { self.window(result, self.channels) }
-                    }
-                },
-            )
-        });
-    }
-}
-
-impl<T: Element + PartialOrd + GemmElement> Pool<T> {
     unsafe fn run(&self) {
-        let suits_taps = self.window.0[2].output >= LEAST_WIDTH && self.window.count(|axis| axis.kernel) <= MAX_TAPS;
         // SAFETY: the caller's promise, and the vector is one that the processor has.
-        unsafe {
-            if suits_taps && self.channels == 1 { with_vector!(T, Self::by_taps(self)) } else { self.by_windows() }
-        }
+        unsafe { with_vector!(T, Self::by_taps(self)) }
     }
 
     /// The vectors run along the rows of the output.

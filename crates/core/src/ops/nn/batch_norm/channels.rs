@@ -51,8 +51,7 @@ impl Channels {
         values.reshaped(&shape)
     }
 
-    /// Always a copy, since running statistics may move while a graph still needs their old values.
-    pub fn widen(&self, role: &str, values: &Tensor) -> Result<Tensor> {
+    pub fn check(&self, role: &str, values: &Tensor) -> Result<()> {
         ensure!(
             values.numel() == self.count,
             Runtime,
@@ -60,7 +59,12 @@ impl Channels {
             self.count,
             values.sizes()
         );
-        self.check_options(role, values)?;
+        self.check_options(role, values)
+    }
+
+    /// Always a copy, since running statistics may move while a graph still needs their old values.
+    pub fn widen(&self, role: &str, values: &Tensor) -> Result<Tensor> {
+        self.check(role, values)?;
         self.shaped(&values.to(self.wide, None, true)?)
     }
 

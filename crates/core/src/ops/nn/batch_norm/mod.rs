@@ -9,6 +9,9 @@ mod replicas;
 use channels::Channels;
 pub use replicas::Replicas;
 
+use super::groups::{Normalised, Wanted};
+use crate::backend::Grouping;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::record::with_grad;
 use crate::tensor::Tensor;
@@ -54,6 +57,15 @@ struct Statistics {
 }
 
 impl Moments {
+    /// Of `batch`, from the statistics that the primitive found.
+    fn fused(channels: &Channels, batch: &Tensor, statistics: &Tensor) -> Result<Moments> {
+        Ok(Moments {
+            mean: statistics.select(0, 0)?,
+            variance: statistics.select(0, 2)?,
+            count: channels.population(batch),
+        })
+    }
+
     fn statistics(&self, eps: f64) -> Result<Statistics> {
         Statistics::new(&self.mean, &self.variance.add(eps)?.sqrt()?)
     }
@@ -70,9 +82,7 @@ impl Running<'_> {
 
     /// Moves towards a wide mean and biased variance, of `count` elements each, of the channels of `batch`.
     pub(crate) fn moved_towards(self, batch: &Tensor, mean: Tensor, variance: Tensor, count: usize) -> Result<()> {
-        let channels = Channels::of(batch)?;
-        let (mean, variance) = (channels.shaped(&mean)?, channels.shaped(&variance)?);
-        self.advanced(&channels, &Moments { mean, variance, count: count as f64 })?.commit()
+        self.advanced(&Channels::of(batch)?, &Moments { mean, variance, count: count as f64 })?.commit()
     }
 
     fn advanced(self, channels: &Channels, batch: &Moments) -> Result<Update> {
@@ -83,16 +93,21 @@ impl Running<'_> {
         let mut update = Update::default();
         for (role, running, new, correction) in parts {
             let Some(running) = running else { continue };
-            let kept = channels.widen(role, &running.detach())?.mul(1.0 - self.momentum)?;
-            running.check_out(&running.sizes(), running.dtype(), running.device())?;
-            let values = kept.add_product(&new.detach(), self.momentum * correction)?;
-            update.0.push((running.clone(), values.reshaped(&running.sizes())?));
+            let sizes = running.sizes();
+            channels.check(role, running).and(running.check_out(&sizes, running.dtype(), running.device()))?;
+            let values = with_grad(false, || {
+                let new = if new.sizes() == sizes { new.clone() } else { new.reshaped(&sizes)? };
+                running.to_dtype(DType::F64)?.mul(1.0 - self.momentum)?.add_product(&new, self.momentum * correction)
+            })?;
+            update.0.push((running.clone(), values));
         }
         Ok(update)
     }
 }
 
 impl Affine<'_> {
+    pub(super) const NONE: Affine<'static> = Affine { weight: None, bias: None };
+
     fn as_float64(self, channels: &Channels) -> Result<[Tensor; 2]> {
         Ok([channels.widen_or("weight", self.weight, 1.0)?, channels.widen_or("bias", self.bias, 0.0)?])
     }
@@ -118,8 +133,58 @@ impl Statistics {
 }
 
 impl Tensor {
+    /// Batch normalisation as one primitive, if that can be had.
+    fn fused_batch(
+        &self,
+        affine: Affine,
+        running: Running,
+        training: bool,
+        eps: f64,
+        wanted: Wanted,
+    ) -> Result<Option<(Normalised, Update)>> {
+        let (channels, given) = (Channels::of(self)?, running.mean.zip(running.variance).filter(|_| !training));
+        let (mean, variance) = given.unzip();
+        for (role, values) in
+            [("weight", affine.weight), ("bias", affine.bias), ("running_var", variance), ("running_mean", mean)]
+        {
+            values.map_or(Ok(()), |values| channels.check(role, values))?;
+        }
+        if !training && given.is_none() {
+            return Ok(None);
+        }
+        let Some(fused) = self.normalised_by_groups(Grouping::Batch, affine, given.map(Into::into), eps, wanted)?
+        else {
+            return Ok(None);
+        };
+        let update = match training && running.mean.or(running.variance).is_some() {
+            true => running.advanced(&channels, &Moments::fused(&channels, self, &fused.statistics)?)?,
+            false => Update::default(),
+        };
+        Ok(Some((fused, update)))
+    }
+
     /// The output, and the batch's mean and inverse standard deviation, which are empty outside `training`.
     pub fn batch_norm_with_statistics(
+        &self,
+        affine: Affine,
+        running: Running,
+        training: bool,
+        eps: f64,
+    ) -> Result<([Tensor; 3], Update)> {
+        let wanted = if training { Wanted::OutputAndStatistics } else { Wanted::Output };
+        let Some((fused, update)) = self.fused_batch(affine, running, training, eps, wanted)? else {
+            return self.composed_batch(affine, running, training, eps);
+        };
+        let mut results = fused.results.into_iter();
+        let mut next = || results.next().map_or_else(|| self.no_statistics(), Ok);
+        Ok(([next()?, next()?, next()?], update))
+    }
+
+    fn no_statistics(&self) -> Result<Tensor> {
+        Tensor::empty(&[0], self.options().with_dtype(self.dtype().computed()))
+    }
+
+    fn composed_batch(
         &self,
         affine: Affine,
         running: Running,
@@ -130,8 +195,7 @@ impl Tensor {
         let affine = affine.as_float64(&channels)?;
         if !training {
             let output = running.statistics(&channels, eps)?.normalise(self, &affine)?;
-            let nothing = || Tensor::empty(&[0], self.options().with_dtype(self.dtype().computed()));
-            return Ok(([output, nothing()?, nothing()?], Update::default()));
+            return Ok(([output, self.no_statistics()?, self.no_statistics()?], Update::default()));
         }
         let moments = channels.moments(self)?;
         let (statistics, update) = (channels.statistics(self, &moments, eps)?, running.advanced(&channels, &moments)?);
@@ -150,20 +214,29 @@ impl Tensor {
             let invstd = channels.widen_or("running_var", running.variance, 1.0)?;
             return Statistics { mean, invstd }.normalise(self, &affine.as_float64(&channels)?);
         }
-        let ([output, ..], update) = self.batch_norm_with_statistics(affine, running, training, eps)?;
+        if let Some((mut fused, update)) = self.fused_batch(affine, running, training, eps, Wanted::Output)? {
+            return update.commit().map(|()| fused.results.remove(0));
+        }
+        let ([output, ..], update) = self.composed_batch(affine, running, training, eps)?;
         update.commit().map(|()| output)
     }
 
     /// Each channel's mean and inverse standard deviation.
     pub fn batch_norm_stats(&self, eps: f64) -> Result<[Tensor; 2]> {
         let channels = Channels::of(self)?;
+        if let Some(fused) = self.normalised_by_groups(Grouping::Batch, Affine::NONE, None, eps, Wanted::Statistics)? {
+            return Ok([0, 1].map(|at| fused.results[at].clone()));
+        }
         channels.statistics(self, &channels.moments(self)?, eps)?.narrowed(&channels)
     }
 
     /// Each channel's mean and biased variance, towards which the running statistics move.
     pub fn batch_norm_update_stats(&self, running: Running) -> Result<[Tensor; 2]> {
         let channels = Channels::of(self)?;
-        let moments = channels.moments(self)?;
+        let moments = match self.normalised_by_groups(Grouping::Batch, Affine::NONE, None, 0.0, Wanted::Statistics)? {
+            Some(fused) => Moments::fused(&channels, self, &fused.statistics)?,
+            None => channels.moments(self)?,
+        };
         let results = [channels.narrow(&moments.mean)?, channels.narrow(&moments.variance)?];
         running.advanced(&channels, &moments)?.commit().map(|()| results)
     }

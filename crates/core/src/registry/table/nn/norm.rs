@@ -39,19 +39,17 @@ ops! {
     };
     /// `layer_norm`, with the means and inverse standard deviations, which have no gradients.
     native_layer_norm(input: Tensor, normalized_shape: Ints, weight: Option<Tensor>, bias: Option<Tensor>, eps: f64)
-        -> (_, _, _) [Function, CastSingleOnGpus] => {
-        let (affine, mut shape) = (Affine { weight, bias }, input.sizes());
-        let result = input.layer_norm(normalized_shape, affine, eps)?;
-        shape.iter_mut().rev().take(normalized_shape.len()).for_each(|size| *size = 1);
-        input.detach().part_statistics(&shape, affine, eps).map(|[mean, invstd]| [result, mean, invstd])
-    };
+        -> (_, _, _) [Function, CastSingleOnGpus]
+        => input.layer_norm_with_statistics(normalized_shape, Affine { weight, bias }, eps);
     /// `group_norm` of `N` samples of `C` channels of `HxW` elements, with the means and inverse standard deviations.
     native_group_norm(
         input: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, N: i64, C: i64, HxW: i64, group: i64, eps: f64
     ) -> (_, _, _) [Function] => {
         let (affine, shape) = (Affine { weight, bias }, checked_sizes(&[N, C, HxW])?);
-        let result = input.reshape(&[N, C, HxW])?.group_norm(group, affine, eps)?.reshaped(&input.sizes())?;
-        let [mean, invstd] = input.part_statistics(&[shape[0], group as usize], affine, eps)?;
+        let is_shaped = input.sizes().starts_with(&shape[..2]) && input.sizes()[2..].iter().product::<usize>() == shape[2];
+        let samples = if is_shaped { input.clone() } else { input.reshape(&[N, C, HxW])? };
+        let [result, mean, invstd] = samples.group_norm_with_statistics(group, affine, eps)?;
+        let result = if is_shaped { result } else { result.reshaped(&input.sizes())? };
         Ok([result.in_image_format_of(input)?, mean, invstd])
     };
     /// Divides by the `p`-norm over `dim`, or by `eps` if that is greater.

@@ -1,0 +1,315 @@
+//! Sums over the channels of some images, and affine maps of them: the passes that every normalisation is made of.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::OnceLock;
+
+use super::planes::{Block, Planes, Room};
+use crate::backend::cpu::gemm::{Matrix, blocks};
+use crate::backend::cpu::scratch::list_of;
+use crate::dtype::Element;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::{Real, madd};
+use crate::parallel;
+
+/// The elements that are converted at a time.
+const TILE: usize = 1 << 13;
+/// Sums are taken in pieces of at least this many elements, and in no more than so many pieces.
+const PIECE: usize = 1 << 16;
+const MOST_PIECES: usize = 64;
+const LANES: usize = 16;
+
+/// Some channels of some images, whose statistics need no others.
+pub struct Unit {
+    pub images: Range<usize>,
+    pub channels: Range<usize>,
+    pub pixels: usize,
+    /// If the vectors run across the channels, how many of the operands' neighbouring channels make up one of these.
+    pub interleaved: Option<usize>,
+}
+
+/// How a unit is cut into tiles, and those into lines for the vector loops.
+struct Tiles<'a> {
+    unit: &'a Unit,
+    /// The operands' channels.
+    channels: Range<usize>,
+    /// The channels and pixels of a tile, and the tiles that cover those of an image.
+    steps: [usize; 2],
+    counts: [usize; 2],
+    /// The short rows of an interleaved tile that make one line.
+    fold: usize,
+}
+
+impl Unit {
+    fn numel(&self) -> usize {
+        self.images.len() * self.channels.len() * self.interleaved.unwrap_or(1) * self.pixels
+    }
+
+    fn tiles(&self) -> Tiles<'_> {
+        let repeat = self.interleaved.unwrap_or(1);
+        let channels = self.channels.start * repeat..self.channels.end * repeat;
+        let (width, mut fold) = (channels.len(), 1);
+        let steps = if self.interleaved.is_some() {
+            fold = (256 / width).min(self.pixels / 16).max(1);
+            [width, (TILE / width).max(16).next_multiple_of(fold)]
+        } else {
+            [(TILE / self.pixels).max(1), TILE]
+        };
+        Tiles { unit: self, channels, steps, counts: [width.div_ceil(steps[0]), self.pixels.div_ceil(steps[1])], fold }
+    }
+
+    /// For each channel, with `gap` for a value less the channel's centre: the sums of `gap` and its square, or those
+    /// of `grad` and its product with `gap`. The order of the terms depends only on the unit.
+    ///
+    /// # Safety
+    /// The operands have this unit.
+    pub unsafe fn sums<T: Real + Element>(
+        &self,
+        values: &Planes,
+        grad: Option<&Planes>,
+        centres: &[f64],
+    ) -> Vec<[f64; 2]> {
+        let tiles = self.tiles();
+        let step = tiles.count().div_ceil((self.numel() / PIECE).clamp(1, MOST_PIECES));
+        let piece = |at: usize| at * step..tiles.count().min((at + 1) * step);
+        // SAFETY: the caller's promise.
+        let sums = |at: usize| unsafe { tiles.sums::<T>(piece(at), values, grad, centres) };
+        if step == tiles.count() {
+            return sums(0);
+        }
+        let pieces: Vec<_> = (0..tiles.count().div_ceil(step)).map(|_| OnceLock::new()).collect();
+        parallel::run(pieces.len(), 2 * self.numel(), &|at| _ = pieces[at].set(sums(at)));
+        let pieces = pieces.into_iter().filter_map(OnceLock::into_inner);
+        let add = |mut totals: Vec<[f64; 2]>, piece: Vec<[f64; 2]>| {
+            totals.iter_mut().zip(piece).for_each(|(total, [a, b])| *total = [total[0] + a, total[1] + b]);
+            totals
+        };
+        pieces.reduce(add).expect("there are several")
+    }
+
+    /// Writes `(values - centre) * slope + shift + grad * scale`, with those four factors for each channel.
+    ///
+    /// # Safety
+    /// The operands have this unit, and that of `out` is the caller's to write.
+    pub unsafe fn map<T: Real + Element>(
+        &self,
+        out: &Planes,
+        values: &Planes,
+        grad: Option<&Planes>,
+        factors: &[[T; 4]],
+    ) {
+        let tiles = self.tiles();
+        // Halving is exact, and keeps the difference in range.
+        let scales = [-0.5, 2.0, 1.0, 1.0].map(T::nearest);
+        let columns = [0, 1, 2, 3].map(|at| match at < 3 || grad.is_some() {
+            true => tiles.spread(|channel| factors[channel][at] * scales[at]),
+            false => Vec::new(),
+        });
+        parallel::for_ranges(tiles.count(), 2 * self.numel(), &|own| {
+            let mut rooms = <[Room; 3]>::default();
+            for index in own {
+                let (first, block) = tiles.tile(index);
+                let (target, packed) = (block(out), tiles.fold > 1);
+                // SAFETY: the caller's promise, and each task has its own tiles.
+                unsafe {
+                    let (results, inputs) =
+                        (rooms[0].rows_for::<T>(target, packed), rooms[1].read(block(values), packed));
+                    let grads = grad.map(|grad| rooms[2].read::<T>(block(grad), packed));
+                    let (lines, is_interleaved) = (tiles.lines(target), self.interleaved.is_some());
+                    vectorised(
+                        #[inline(always)]
+                        |isa| {
+                            for (row, len) in lines {
+                                let (out, values) =
+                                    (slice::from_raw_parts_mut(results.at(row, 0), len), line(inputs, row, len));
+                                let grads = grads.map(|grads| line(grads, row, len));
+                                let ([a, b, c, _], d) = (&columns, &columns[2 + usize::from(grads.is_some())]);
+                                if is_interleaved {
+                                    let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
+                                    map_line(isa, out, values, grads, |at| [a[at], b[at], c[at]], |at| d[at]);
+                                } else {
+                                    let at = first + row;
+                                    let (own, scale) = ([a[at], b[at], c[at]], d[at]);
+                                    map_line(isa, out, values, grads, |_| own, |_| scale);
+                                }
+                            }
+                        },
+                    );
+                    target.copy_from(results);
+                }
+            }
+        });
+    }
+}
+
+/// # Safety
+/// The row has this many elements.
+#[inline(always)]
+unsafe fn line<'a, T: Copy>(rows: Matrix<T>, row: usize, len: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(rows.at(row, 0), len) }
+}
+
+#[inline(always)]
+fn map_line<T: Real>(
+    isa: Isa,
+    out: &mut [T],
+    values: &[T],
+    grads: Option<&[T]>,
+    factors: impl Fn(usize) -> [T; 3],
+    scale: impl Fn(usize) -> T,
+) {
+    let (values, half) = (&values[..out.len()], T::nearest(0.5));
+    match grads.map(|grads| &grads[..out.len()]) {
+        None => {
+            for at in 0..out.len() {
+                let [centre, slope, shift] = factors(at);
+                out[at] = madd(isa, madd(isa, values[at], half, centre), slope, shift);
+            }
+        }
+        Some(grads) => {
+            for at in 0..out.len() {
+                let [centre, slope, shift] = factors(at);
+                let own = madd(isa, madd(isa, values[at], half, centre), slope, shift);
+                out[at] = madd(isa, grads[at], scale(at), own);
+            }
+        }
+    }
+}
+
+/// Adds one element's terms to the two sums.
+#[inline(always)]
+fn add_terms<T: Real, const GRAD: bool>(
+    isa: Isa,
+    [first, second]: [f64; 2],
+    value: T,
+    grad: T,
+    centre: f64,
+) -> [f64; 2] {
+    let gap = value.as_f64() - centre;
+    let factor = if GRAD { grad.as_f64() } else { gap };
+    [first + factor, madd(isa, factor, gap, second)]
+}
+
+#[inline(always)]
+fn add_across<T: Real, const GRAD: bool>(
+    isa: Isa,
+    firsts: &mut [f64],
+    seconds: &mut [f64],
+    values: &[T],
+    grads: &[T],
+    centres: &[f64],
+) {
+    let len = values.len();
+    let (firsts, seconds, grads, centres) = (&mut firsts[..len], &mut seconds[..len], &grads[..len], &centres[..len]);
+    for at in 0..len {
+        [firsts[at], seconds[at]] =
+            add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], values[at], grads[at], centres[at]);
+    }
+}
+
+#[inline(always)]
+fn sum_along<T: Real, const GRAD: bool>(isa: Isa, values: &[T], grads: &[T], centre: f64) -> [f64; 2] {
+    let ((values, values_left), (grads, grads_left)) = (values.as_chunks::<LANES>(), grads.as_chunks::<LANES>());
+    let (mut firsts, mut seconds) = ([0.0; LANES], [0.0; LANES]);
+    for (values, grads) in values.iter().zip(grads) {
+        for at in 0..LANES {
+            [firsts[at], seconds[at]] =
+                add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], values[at], grads[at], centre);
+        }
+    }
+    let mut rest = [0.0; 2];
+    for (&value, &grad) in values_left.iter().zip(grads_left) {
+        rest = add_terms::<T, GRAD>(isa, rest, value, grad, centre);
+    }
+    if values.is_empty() { rest } else { [total(firsts) + rest[0], total(seconds) + rest[1]] }
+}
+
+/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
+#[inline(never)]
+fn total(lanes: [f64; LANES]) -> f64 {
+    let [a, b, c, d] = [0, 1, 2, 3].map(|at| (lanes[at] + lanes[at + 4]) + (lanes[at + 8] + lanes[at + 12]));
+    (a + c) + (b + d)
+}
+
+impl Tiles<'_> {
+    fn count(&self) -> usize {
+        self.unit.images.len() * self.counts[0] * self.counts[1]
+    }
+
+    /// A tile's first channel within the unit, and what finds the tile in an operand.
+    #[inline]
+    fn tile(&self, index: usize) -> (usize, impl Fn(&Planes) -> Block + use<>) {
+        let (rest, pixel) = (index / self.counts[1], index % self.counts[1] * self.steps[1]);
+        let (image, first) = (self.unit.images.start + rest / self.counts[0], rest % self.counts[0] * self.steps[0]);
+        let start = self.channels.start + first;
+        let channels = start..self.channels.end.min(start + self.steps[0]);
+        let (pixels, interleaved) =
+            (pixel..self.unit.pixels.min(pixel + self.steps[1]), self.unit.interleaved.is_some());
+        (first, move |planes: &Planes| planes.block(image, &channels, &pixels, interleaved))
+    }
+
+    /// The first row and the length of each line of a tile.
+    #[inline(always)]
+    fn lines(&self, Block { width, height, .. }: Block) -> impl Iterator<Item = (usize, usize)> + use<> {
+        blocks(height, self.fold).map(move |(row, rows)| (row, rows * width))
+    }
+
+    /// A value for each channel, repeated for each of its places in a line if the channels are interleaved.
+    #[inline]
+    fn spread<T: Copy>(&self, value: impl Fn(usize) -> T) -> Vec<T> {
+        let repeat = self.unit.interleaved.unwrap_or(1);
+        let mut values = list_of(std::iter::repeat_n(value(0), self.channels.len() * self.fold));
+        for line in values.chunks_exact_mut(self.channels.len()) {
+            line.chunks_exact_mut(repeat).enumerate().for_each(|(channel, places)| places.fill(value(channel)));
+        }
+        values
+    }
+
+    /// # Safety
+    /// As for [`Unit::sums`].
+    unsafe fn sums<T: Real + Element>(
+        &self,
+        own: Range<usize>,
+        values: &Planes,
+        grad: Option<&Planes>,
+        centres: &[f64],
+    ) -> Vec<[f64; 2]> {
+        let (centres, mut rooms) = (self.spread(|channel| centres[channel]), <[Room; 2]>::default());
+        let mut sums = list_of(std::iter::repeat_n(0.0, 2 * centres.len()));
+        let (firsts, seconds) = sums.split_at_mut(centres.len());
+        for index in own {
+            let ((first, block), packed) = (self.tile(index), self.fold > 1);
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (lines, inputs) = (self.lines(block(values)), rooms[0].read::<T>(block(values), packed));
+                let grads = grad.map_or(inputs, |grad| rooms[1].read::<T>(block(grad), packed));
+                let (is_interleaved, has_grad) = (self.unit.interleaved.is_some(), grad.is_some());
+                vectorised(
+                    #[inline(always)]
+                    |isa| {
+                        for (row, len) in lines {
+                            let (values, grads, at) = (line(inputs, row, len), line(grads, row, len), first + row);
+                            match (is_interleaved, has_grad) {
+                                (true, true) => add_across::<T, true>(isa, firsts, seconds, values, grads, &centres),
+                                (true, false) => add_across::<T, false>(isa, firsts, seconds, values, grads, &centres),
+                                (false, _) => {
+                                    let [a, b] = match has_grad {
+                                        true => sum_along::<T, true>(isa, values, grads, centres[at]),
+                                        false => sum_along::<T, false>(isa, values, grads, centres[at]),
+                                    };
+                                    (firsts[at], seconds[at]) = (firsts[at] + a, seconds[at] + b);
+                                }
+                            }
+                        }
+                    },
+                );
+            }
+        }
+        let (repeat, width) = (self.unit.interleaved.unwrap_or(1), self.channels.len());
+        let total = |sums: &[f64], channel: usize| {
+            (0..self.fold).map(|line| sums[line * width + channel * repeat..][..repeat].iter().sum::<f64>()).sum()
+        };
+        list_of((0..self.unit.channels.len()).map(|channel| [total(firsts, channel), total(seconds, channel)]))
+    }
+}

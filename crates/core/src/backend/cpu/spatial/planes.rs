@@ -1,0 +1,307 @@
+//! Images of any layout and dtype, cut into blocks that a kernel can use.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use crate::backend::cpu::gemm::{Matrix, Vector, blocks};
+use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::scratch::Scratch;
+use crate::dtype::{DType, Element};
+use crate::error::Result;
+use crate::strided::Snapshot;
+
+/// The elements that a task aims to work on at a time.
+pub const BLOCK: usize = 1 << 14;
+/// The shortest run that the vector loops take, and the side of the squares that are transposed.
+pub const LANES: usize = 8;
+
+/// An operand of shape `(batch, channels, pixels)`.
+#[derive(Clone, Copy)]
+pub struct Planes {
+    /// The first image, with a row for each channel.
+    pub grid: Grid,
+    /// The bytes from one image to the next.
+    pub image: isize,
+    pub sizes: [usize; 3],
+}
+
+impl Planes {
+    /// The loops rest on these checks, and not on the operator's: another thread may have replaced a tensor's data since.
+    pub fn new(operand: &Snapshot, sizes: [usize; 3], dtype: DType) -> Result<Planes> {
+        check(operand, operand.sizes() == sizes && operand.dtype() == dtype && operand.numel() > 0)?;
+        let stride = |dim: usize| if sizes[dim] > 1 { operand.strides[dim] * dtype.size() as isize } else { 0 };
+        let step = if sizes[2] > 1 { stride(2) } else { dtype.size() as isize };
+        let pitch = stride(usize::from(sizes[1] > 1));
+        Ok(Planes { grid: Grid { ptr: operand.ptr(), step, pitch, dtype }, image: stride(0), sizes })
+    }
+
+    pub fn of(operand: &Snapshot) -> Result<Planes> {
+        Planes::new(operand, *operand.sizes().first_chunk().unwrap_or(&[0; 3]), operand.dtype())
+    }
+
+    /// Another operand with this batch and these channels.
+    pub fn beside(&self, operand: &Snapshot, pixels: usize, dtype: DType) -> Result<Planes> {
+        Planes::new(operand, [self.sizes[0], self.sizes[1], pixels], dtype)
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.grid.dtype
+    }
+
+    pub fn numel(&self) -> usize {
+        self.sizes.iter().product()
+    }
+
+    /// Whether the channels of a pixel are closer together than the pixels of a channel.
+    pub fn is_interleaved(&self) -> bool {
+        self.sizes[1] > 1 && self.sizes[2] > 1 && (1..self.grid.step).contains(&self.grid.pitch)
+    }
+
+    /// Part of an image, with a row for each pixel if it is to be `interleaved`, and otherwise for each channel.
+    #[inline]
+    pub fn block(&self, image: usize, channels: &Range<usize>, pixels: &Range<usize>, interleaved: bool) -> Block {
+        let grid = self.grid.shifted(image as isize * self.image).at(pixels.start, channels.start);
+        match interleaved {
+            true => Block { grid: grid.transposed(), width: channels.len(), height: pixels.len() },
+            false => Block { grid, width: pixels.len(), height: channels.len() },
+        }
+    }
+}
+
+pub fn check(operand: &Snapshot, fits: bool) -> Result<()> {
+    ensure!(
+        fits,
+        Runtime,
+        "expected operands that agree, got a {} one of shape {}; did its data change during the call?",
+        operand.dtype(),
+        operand.shape()
+    );
+    Ok(())
+}
+
+/// Makes each operand one image with all the planes as its channels, if the strides of every one allow that.
+pub fn merge_batches<const N: usize>(mut operands: [Option<&mut Planes>; N]) {
+    let is_even =
+        |planes: &Planes| planes.sizes[0] == 1 || planes.image == planes.grid.pitch * planes.sizes[1] as isize;
+    if operands.iter().flatten().all(|planes| is_even(planes)) {
+        for planes in operands.iter_mut().flatten() {
+            planes.sizes = [1, planes.sizes[0] * planes.sizes[1], planes.sizes[2]];
+        }
+    }
+}
+
+/// Cuts images into tasks, each a band of their outermost axis in some channels of one image.
+pub struct Tiling {
+    batch: usize,
+    channels: usize,
+    len: usize,
+    planes: usize,
+    band: usize,
+}
+
+impl Tiling {
+    /// The axis has `len` positions. A task has at least `planes` channels and `band` positions, if there are so many.
+    pub fn new([batch, channels, pixels]: [usize; 3], len: usize, planes: usize, band: usize) -> Tiling {
+        let planes = (BLOCK / pixels).max(planes);
+        let planes = if planes > LANES { planes.next_multiple_of(2 * LANES) } else { planes }.min(channels);
+        let bands = (planes.saturating_mul(pixels) / BLOCK).min(len / band).max(1);
+        Tiling { batch, channels, len, planes, band: len.div_ceil(bands) }
+    }
+
+    /// A task for each whole plane.
+    pub fn by_planes(batch: usize, channels: usize, len: usize) -> Tiling {
+        Tiling { batch, channels, len, planes: 1, band: len }
+    }
+
+    pub fn has_bands(&self) -> bool {
+        self.band < self.len
+    }
+
+    pub fn count(&self) -> usize {
+        self.len.div_ceil(self.band) * self.batch * self.channels.div_ceil(self.planes)
+    }
+
+    /// The band, image and channels of a task. The band changes least often.
+    pub fn task(&self, index: usize) -> (Range<usize>, usize, Range<usize>) {
+        let groups = self.channels.div_ceil(self.planes);
+        let (rest, channel) = (index / groups, index % groups * self.planes);
+        let start = rest / self.batch * self.band;
+        (start..self.len.min(start + self.band), rest % self.batch, channel..self.channels.min(channel + self.planes))
+    }
+}
+
+/// A rectangle of an operand. Every unsafe method needs its elements, and as many behind a matrix.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub grid: Grid,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Block {
+    #[inline]
+    pub fn is_packed(self) -> bool {
+        self.grid.is_packed(self.width, self.height)
+    }
+
+    /// Fills the contiguous rows of a matrix, unless they are this block's own.
+    #[inline]
+    pub unsafe fn copy_to<T: Element>(self, rows: Matrix<T>) {
+        if rows.ptr.cast() != self.grid.ptr {
+            // SAFETY: the caller's promise.
+            unsafe { transfer(grid_of(rows), self.grid, self.width, self.height) }
+        }
+    }
+
+    /// The reverse of [`Block::copy_to`].
+    #[inline]
+    pub unsafe fn copy_from<T: Element>(self, rows: Matrix<T>) {
+        if rows.ptr.cast() != self.grid.ptr {
+            // SAFETY: the caller's promise.
+            unsafe { transfer(self.grid, grid_of(rows), self.width, self.height) }
+        }
+    }
+
+    /// Zeroes the rows that stand for this block.
+    pub unsafe fn clear<T: Element>(self, rows: Matrix<T>) {
+        let is_packed = rows.row_stride == self.width as isize;
+        let (len, count) = if is_packed { (self.width * self.height, 1) } else { (self.width, self.height) };
+        // SAFETY: the caller's promise.
+        (0..count).for_each(|row| unsafe { rows.at(row, 0).write_bytes(0, len) });
+    }
+}
+
+#[inline]
+fn grid_of<T: Element>(rows: Matrix<T>) -> Grid {
+    Grid { pitch: rows.row_stride * size_of::<T>() as isize, ..Grid::packed(rows.ptr.cast(), T::DTYPE, 0) }
+}
+
+/// Uninitialised memory that grows to whatever is asked of it. What it gives is valid until the next request.
+#[derive(Default)]
+pub struct Room(Option<(Scratch, usize)>);
+
+impl Room {
+    pub fn bytes(&mut self, len: usize, dtype: DType) -> *mut u8 {
+        let bytes = len.max(1).saturating_mul(dtype.size());
+        self.0.take_if(|(_, size)| *size < bytes);
+        self.0.get_or_insert_with(|| (Scratch::new(bytes), bytes)).0.ptr()
+    }
+
+    /// Contiguous rows that stand for those of `block`, with no gaps if they must be `packed`: its own if it has such.
+    #[inline]
+    pub fn rows_for<T: Element>(&mut self, block: Block, packed: bool) -> Matrix<T> {
+        let Block { grid, width, height } = block;
+        if grid.dtype != T::DTYPE || !(if packed { block.is_packed() } else { grid.has_contiguous_rows(width) }) {
+            return Matrix::row_major(self.bytes(width * height, T::DTYPE).cast(), width);
+        }
+        let row_stride = if height == 1 { width as isize } else { grid.pitch / size_of::<T>() as isize };
+        Matrix { ptr: grid.ptr.cast(), row_stride, col_stride: 1 }
+    }
+
+    /// [`Room::rows_for`], holding the block's values.
+    ///
+    /// # Safety
+    /// The block lies within its operand.
+    #[inline]
+    pub unsafe fn read<T: Element>(&mut self, block: Block, packed: bool) -> Matrix<T> {
+        let rows = self.rows_for(block, packed);
+        // SAFETY: the caller's promise, and the rows have room.
+        unsafe { block.copy_to(rows) };
+        rows
+    }
+}
+
+/// As [`blocks`], but a last block of fewer than [`LANES`] starts early enough to have them. `len` is no less.
+pub fn overlapping_blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
+    blocks(len, step).map(move |(start, count)| (start.min(len - LANES), count.max(LANES)))
+}
+
+/// [`Grid::copy_from`], which here also transposes in vectors while it converts.
+///
+/// # Safety
+/// As for that.
+pub unsafe fn transfer(to: Grid, from: Grid, width: usize, height: usize) {
+    let runs_down = height > 1 && (width == 1 || to.pitch < to.step);
+    let (to, from, width, height) =
+        if runs_down { (to.transposed(), from.transposed(), height, width) } else { (to, from, width, height) };
+    let words = [to.dtype, from.dtype].into_iter().filter(|dtype| matches!(dtype.size(), 4 | 8) && !dtype.is_complex());
+    let is_even = |grid: Grid| grid.pitch == grid.step * width as isize;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match words.min_by_key(|dtype| dtype.size()) {
+            _ if is_even(to) && is_even(from) => to.copy_from(from, width * height, 1),
+            Some(dtype) if width.min(height) >= LANES && (1..from.step).contains(&from.pitch) => {
+                let is_direct = |grid: Grid| grid.dtype == dtype && grid.has_contiguous_rows(LANES);
+                match [is_direct(to), is_direct(from.transposed())] {
+                    [true, true] => transpose(to, from, width, height),
+                    direct => transpose_by_tiles(to, from, [width, height], dtype, direct),
+                }
+            }
+            _ => to.copy_from(from, width, height),
+        }
+    }
+}
+
+/// Brings each side that is not `direct` through a tile of `dtype`.
+///
+/// # Safety
+/// As for [`transfer`], and both sizes are at least [`LANES`].
+#[inline(never)]
+unsafe fn transpose_by_tiles(to: Grid, from: Grid, [width, height]: [usize; 2], dtype: DType, direct: [bool; 2]) {
+    const TILE: usize = 2048;
+    let mut tiles = MaybeUninit::<[[u64; TILE]; 2]>::uninit();
+    let tiles = [0, 1].map(|at| tiles.as_mut_ptr().cast::<[u64; TILE]>().wrapping_add(at).cast::<u8>());
+    let across = width.min(TILE / height.min(32) / LANES * LANES);
+    for (column, columns) in overlapping_blocks(width, across) {
+        for (row, rows) in overlapping_blocks(height, TILE / across / LANES * LANES) {
+            let (source, target) = (from.at(column, row), to.at(column, row));
+            let read = if direct[1] { source } else { Grid::packed(tiles[0], dtype, rows).transposed() };
+            let written = if direct[0] { target } else { Grid::packed(tiles[1], dtype, columns) };
+            // SAFETY: this part lies within the caller's rectangle, and fits a tile.
+            unsafe {
+                if !direct[1] {
+                    read.transposed().copy_from(source.transposed(), rows, columns);
+                }
+                transpose(written, read, columns, rows);
+                if !direct[0] {
+                    target.copy_from(written, columns, rows);
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`transpose_by_tiles`], from contiguous columns to contiguous rows of one dtype of 4 or 8 bytes.
+unsafe fn transpose(to: Grid, from: Grid, width: usize, height: usize) {
+    unsafe fn by_squares<V: Vector>(to: Grid, from: Grid, width: usize, height: usize) {
+        let size = size_of::<V::Element>() as isize;
+        let (row_stride, col_stride) = (to.pitch / size, from.step / size);
+        // SAFETY: the caller's promise. The last squares overlap those before them, and so stay within the rectangle.
+        unsafe {
+            V::compiled(
+                #[inline(always)]
+                move || {
+                    let to = Matrix { ptr: to.ptr.cast(), row_stride, col_stride: 1 };
+                    let from = Matrix { ptr: from.ptr.cast(), row_stride: 1, col_stride };
+                    // The side with the larger stride is followed along its cache lines, which compete for few sets.
+                    let goes_down = col_stride > row_stride;
+                    let (strips, len) = if goes_down { (width, height) } else { (height, width) };
+                    for strip in (0..strips.div_ceil(V::SQUARE)).map(|at| (at * V::SQUARE).min(strips - V::SQUARE)) {
+                        for along in (0..len.div_ceil(V::SQUARE)).map(|at| (at * V::SQUARE).min(len - V::SQUARE)) {
+                            let (row, column) = if goes_down { (along, strip) } else { (strip, along) };
+                            V::transpose(from.starting_at(row, column), to.starting_at(row, column));
+                        }
+                    }
+                },
+            )
+        }
+    }
+    // SAFETY: the caller's promise. The elements are only moved.
+    unsafe {
+        match to.dtype.size() {
+            4 => with_vector!(f32, by_squares(to, from, width, height)),
+            _ => with_vector!(f64, by_squares(to, from, width, height)),
+        }
+    }
+}
