@@ -7,7 +7,7 @@ import rtensor as torch
 from gradients import check_gradients
 from rtensor import native
 from rtensor.testing import assert_close
-from samples.nn.recurrent import GRU, HIDDEN, LSTM, RELU, TANH, layer_shapes
+from samples.nn.recurrent import GRU, HIDDEN, LSTM, RELU, TANH, layer_shapes, miopen_rnn
 
 STATE = (2, 2, HIDDEN)
 
@@ -19,7 +19,9 @@ def noise(*shapes):
 
 def stack_of(mode):
     """The input, the states and the weights of two layers."""
-    x, hx, cx, *weights = noise((4, 2, 3), STATE, STATE, *layer_shapes(mode, 3), *layer_shapes(mode, HIDDEN))
+    x, hx, cx, *weights = noise(
+        (4, 2, 3), STATE, STATE, *layer_shapes(mode, 3, HIDDEN), *layer_shapes(mode, HIDDEN, HIDDEN)
+    )
     return x, hx, cx if mode == LSTM else None, weights
 
 
@@ -42,7 +44,7 @@ def test_miopen_backward_agrees_with_autograd(mode, dropout):
 
 
 def test_mkldnn_backward_agrees_with_autograd_and_is_differentiable():
-    *inputs, grad = noise((3, 2, 3), *layer_shapes(LSTM, 3), STATE[1:], STATE[1:], (3, 2, HIDDEN))
+    *inputs, grad = noise((3, 2, 3), *layer_shapes(LSTM, 3, HIDDEN), STATE[1:], STATE[1:], (3, 2, HIDDEN))
 
     def forward(*inputs):
         return torch.mkldnn_rnn_layer(*inputs, True, [], LSTM, HIDDEN, 1, True, False, False, True)
@@ -97,12 +99,32 @@ def test_bad_batch_sizes_are_refused(batch_sizes):
         torch.miopen_rnn(x.flatten(0, 1), weights, 4, hx, cx, *settings(GRU, batch_sizes=batch_sizes))
 
 
-@pytest.mark.parametrize("layer", [torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN])
-@pytest.mark.parametrize(("steps", "batch"), [(5, 9), (261, 101)])
-def test_sequences_shared_among_threads_match_the_recorded_pass(layer, steps, batch):
-    torch.manual_seed(0)
-    network, x = layer(3, 64, bidirectional=True), torch.randn(steps, batch, 3)
-    with torch.no_grad():
-        found = network(x)
-    assert not found[0].requires_grad
-    torch.testing.assert_close(found, network(x), rtol=0, atol=1e-5)
+@pytest.mark.parametrize("mode", [RELU, TANH, LSTM, GRU])
+@pytest.mark.parametrize(
+    ("hidden", "batch_sizes"),
+    [(9, [101] * 5 + [50, 49, 2]), (70, [50, 3]), (130, [3, 3, 2, 2, 1]), (70, [100]), (5, [2] * 300)],
+)
+def test_the_kernels_match_the_composite_at_any_thread_count(mode, hidden, batch_sizes):
+    state = (2, batch_sizes[0], hidden)
+    x, hx, cx, *weights = noise((sum(batch_sizes), 3), state, state, *layer_shapes(mode, 3, hidden) * 2)
+    inputs, threads = [x, hx, *weights, cx][: None if mode == LSTM else -1], torch.get_num_threads()
+
+    def results(is_composed):
+        options = mode, hidden, 1, False, 0.0, True, True, batch_sizes, None
+        scaled = [weight / hidden for weight in weights]
+        outputs = torch.miopen_rnn(x, scaled, 4, hx, cx if mode == LSTM else None, *options)[: 2 + (mode == LSTM)]
+        # Each output takes part in its own gradient, and a recorded pass differentiates the composite.
+        return *outputs, *torch.autograd.grad(sum(y.square().sum() for y in outputs), inputs, create_graph=is_composed)
+
+    found = results(False)
+    assert_close(found, results(True), rtol=1e-9, atol=1e-10)
+    x_, hx_, cx_, *weights_ = (given.detach().numpy() for given in (x, hx, cx, *weights))
+    arrays = x_, [weight / hidden for weight in weights_], 4, hx_, cx_
+    assert_close(
+        found[0], torch.from_numpy(miopen_rnn(*arrays, mode, hidden, 1, False, 0, True, True, batch_sizes, None)[0])
+    )
+    try:
+        torch.set_num_threads(1 if threads > 1 else 3)
+        assert_close(results(False), found, rtol=0, atol=0)
+    finally:
+        torch.set_num_threads(threads)

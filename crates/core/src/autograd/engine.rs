@@ -285,6 +285,9 @@ fn evaluate(node: &Arc<Node>, mut grads: Gradients, needed: &[bool], pass: Pass)
         needed,
         differentiable: pass.create_graph,
         is_last: !pass.retain_graph,
+        differentiate: |roots, inputs| {
+            Graph::new(roots, inputs)?.run(Pass { retain_graph: true, create_graph: true }, false)
+        },
     };
     formula.backward(&context)
 }

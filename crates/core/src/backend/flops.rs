@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Call, Primitive};
+use super::{Call, Layer, Primitive};
 use crate::strided::Snapshot;
 
 thread_local!(static COUNTS: Cell<[u128; 3]> = const { Cell::new([0; 3]) });
@@ -26,6 +26,9 @@ pub(super) fn count(call: &Call) {
         // The scores are computed again, and each of the two products has two gradients.
         Primitive::AttentionBackward(_) => {
             (2, (3 * size(call.read(3)) + 2 * size(call.read(0))) * from_end(call.read(4), 2))
+        }
+        Primitive::Layer(Layer::Recur(layer) | Layer::RecurBackward(layer)) => {
+            (0, layer.start_of(layer.steps) as u128 * size(call.read(0)))
         }
         _ => return,
     };

@@ -87,7 +87,7 @@ pub enum Primitive<'a> {
         right: bool,
     },
     /// `out <- starts, columns, weights, table`: a sparse matrix by a dense one, in `int64` or an inexact dtype of
-    /// kernels. Row `i` has the entries from `starts[i]` up to `starts[i + 1]`; positions are only clamped. All are
+    /// kernels. Row `i` has the entries from `starts[i]` up to `starts[i + 1]`; the caller has checked them. All are
     /// contiguous, and the matrices have elements.
     Spmm,
     /// `<- mask`: the coordinates of a contiguous mask's true elements, one to a row. Their number depends on the

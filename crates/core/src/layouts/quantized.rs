@@ -1,10 +1,36 @@
 //! Quantized tensors: integers, with the scales and zero points that make real numbers of them.
 
-use crate::dtype::{DType, Scalar};
+use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
+use crate::formula::kernels;
+use crate::formula::vmath::Real;
 use crate::geometry::Dims;
+use crate::ops::nn::loss::formulas::SCALED_DIFFERENCE;
+use crate::record::Out;
 use crate::tensor::repr::{QScheme, Quantizer, Repr};
 use crate::tensor::{Data, Tensor};
+
+/// The low byte of the nearest integer among the 256 from `least` on. NaN counts as the zero point.
+#[inline(always)]
+fn nearest_byte(steps: f32, zero_point: f32, least: f32) -> u8 {
+    // Floats of this size are 1 apart, so the sum is rounded to even and has the integer in its low bits.
+    const INTEGERS: f32 = (3 << 22) as f32;
+    let steps = if steps.is_nan() { zero_point } else { steps };
+    let steps = if steps < least { least } else { steps };
+    (if steps > least + 255.0 { least + 255.0 } else { steps } + INTEGERS).to_bits() as u8
+}
+
+// Each takes the values, the reciprocal of the scale, the zero point and the least integer.
+pointwise! {
+    QUANTIZE_PER_TENSOR(x, y, z, w): Float, 2 [isa: Float => {
+        // `float64` holds the product exactly, and so stands in for a fused multiply-add.
+        let steps = if isa.fma { x.mul_add(y, z).cast() } else { (x.as_f64() * y.as_f64() + z.as_f64()) as f32 };
+        nearest_byte(steps, z.cast(), w.cast())
+    }]
+        "int(rint(lesser(greater(is_nan(x) ? z : T(double(x) * y + z), w), w + 255)))" [];
+    QUANTIZE_PER_CHANNEL(x, y, z, w): Float, 2 [Float => nearest_byte((x * y + z).cast(), z.cast(), w.cast())]
+        "int(rint(lesser(greater(is_nan(x) ? z : T(double(x) * y) + z, w), w + 255)))" [];
+}
 
 impl Quantizer {
     /// The scales and the zero points, as `float64` tensors that broadcast against one of `ndim` dimensions.
@@ -68,14 +94,18 @@ impl Tensor {
     fn quantized(&self, dtype: DType, quantizer: Quantizer) -> Result<Tensor> {
         ensure!(self.dtype() == DType::F32, Runtime, "expected a float32 tensor, got a {} one", self.dtype());
         let [scales, zero_points] = quantizer.parameters(self)?;
-        // `float64` holds the product exactly, and so stands in for a fused multiply-add.
-        let is_fused = dtype != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. });
-        let working = if is_fused { DType::F64 } else { DType::F32 };
-        let steps = self.detach().to_dtype(working)?.mul(&scales.to_dtype(DType::F32)?.reciprocal()?)?;
-        let steps = steps.nan_to_num(None, None, None)?.add(&zero_points.to_dtype(working)?)?.to_dtype(DType::F32)?;
-        let steps = steps.round()?.to_dtype(if dtype == DType::I32 { DType::F64 } else { DType::F32 })?;
-        let (least, most) = dtype.integer_range();
-        let integers = steps.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?;
+        let (factors, zero_points) = (scales.to_dtype(DType::F32)?.reciprocal()?, zero_points.to_dtype(DType::F32)?);
+        let (values, (least, most)) = (self.detach(), dtype.integer_range());
+        let integers = if dtype == DType::I32 {
+            let steps = values.mul(&factors)?.nan_to_num(None, None, None)?.add(&zero_points)?.round()?;
+            steps.to_dtype(DType::F64)?.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?
+        } else {
+            let each =
+                if let Quantizer::PerTensor { .. } = quantizer { &QUANTIZE_PER_TENSOR } else { &QUANTIZE_PER_CHANNEL };
+            let inputs = [(&values).into(), (&factors).into(), (&zero_points).into(), Scalar::Int(least).into()];
+            let bytes = each.apply(&inputs, Out::New)?.snapshot()?;
+            Tensor::from_snapshot(bytes.view_as(dtype, |_| Ok(()))?)
+        };
         Ok(integers.with_repr(Some(Repr::Quantized(quantizer))))
     }
 
@@ -118,8 +148,13 @@ impl Tensor {
             return self.check_dense().and_then(|()| self.to_dtype(DType::F32));
         };
         let ([scales, zero_points], integers) = (quantizer.parameters(self)?, self.with_repr(None));
-        let exact = if self.dtype() == DType::I32 { DType::F64 } else { DType::F32 };
-        integers.to_dtype(exact)?.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32)
+        if self.dtype() != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. }) {
+            let (zero_point, scale) = (zero_points.to_dtype(DType::F32)?, scales.to_dtype(DType::F32)?);
+            return SCALED_DIFFERENCE.apply(&[&integers, &zero_point, &scale].map(Into::into), Out::New);
+        }
+        // Computed in `float64`, and rounded as it is stored.
+        let result = integers.empty_like(DType::F32, crate::MemoryFormat::Preserve)?;
+        SCALED_DIFFERENCE.apply(&[&integers, &zero_points, &scales].map(Into::into), Out::Into(&result))
     }
 
     /// The views that `cut` makes of a tensor quantized per channel, each with the scales of its own channels.

@@ -200,7 +200,11 @@ pub struct Context<'a> {
     pub(crate) differentiable: bool,
     /// Whether this pass frees the saved values.
     pub is_last: bool,
+    pub(crate) differentiate: Differentiate,
 }
+
+/// Runs a recorded pass of its own: the gradients of some inputs, if they have any, from those of some outputs.
+pub(crate) type Differentiate = fn(&[(Tensor, Option<Tensor>)], &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
 impl Context<'_> {
     /// The gradient of the only output.

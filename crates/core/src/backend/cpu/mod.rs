@@ -40,7 +40,6 @@ mod scratch;
 mod search;
 mod softmax;
 mod sort;
-mod sparse;
 mod spatial;
 #[cfg(target_arch = "x86_64")]
 mod streaming;
@@ -165,8 +164,7 @@ impl Backend for Cpu {
     }
 
     fn spmm(&self, out: &Snapshot, rows: SparseRows, table: &Snapshot) -> Result<()> {
-        sparse::spmm(out, rows, table);
-        Ok(())
+        layer::spmm(out, rows, table)
     }
 
     fn nonzero(&self, mask: &Snapshot) -> Result<Snapshot> {

@@ -6,7 +6,7 @@ use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Layout};
 use crate::ops::pointwise::arithmetic::checked_factor;
-use crate::ops::{Index, cat, result_type};
+use crate::ops::{Index, result_type};
 use crate::tensor::Tensor;
 
 fn check_same_shape(a: &Tensor, b: &Tensor) -> Result<()> {
@@ -41,8 +41,7 @@ pub fn add(a: &Tensor, b: &Tensor, alpha: Scalar) -> Result<Tensor> {
     {
         return a.opened(left.is_coalesced)?.0.with_values(&left.values.add(&right.values)?);
     }
-    let (indices, values) = (cat(&[left.indices, right.indices], 1)?, cat(&[left.values, right.values], 0)?);
-    Entries { indices, values, sizes: left.sizes, is_coalesced: false }.coalesced()?.into_layout_of(a)
+    left.plus(right)?.into_layout_of(a)
 }
 
 /// The product, which is sparse. A dense factor broadcasts to the sparse one.

@@ -1,9 +1,10 @@
 //! A sparse tensor of any layout taken apart, as coordinates and values.
 
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::{Dims, Layout};
 use crate::ops::cat;
+use crate::ops::nn::lists::Lists;
 use crate::record::is_recorded;
 use crate::tensor::Tensor;
 use crate::tensor::repr::Pattern;
@@ -46,7 +47,7 @@ impl Tensor {
         let indices = match pattern {
             Pattern::Coo { indices, .. } => indices,
             Pattern::Compressed { starts, others, by_columns } => {
-                let lines = starts.slice(0, Some(1), None, 1)?.run_of_each(others.numel())?;
+                let lines = starts.owners(others.numel())?;
                 let others = others.to_dtype(DType::I64)?;
                 let coordinates = if by_columns { [others, lines] } else { [lines, others] };
                 crate::ops::stack(&coordinates, 0)?
@@ -127,10 +128,42 @@ impl Entries {
         Ok(Entries { indices, values, sizes: self.sizes, is_coalesced: true })
     }
 
+    /// The places of both's entries in their union, and its size, if they can be merged by their `keys`.
+    fn union_with(&self, other: &Entries, keys: [&Tensor; 2]) -> Result<Option<([Tensor; 2], usize)>> {
+        if [self, other].iter().any(|entries| !entries.is_coalesced || entries.count() == 0)
+            || !self.indices.has_values()
+        {
+            return Ok(None);
+        }
+        let Some(places) = keys[0].places_in_union(keys[1])? else { return Ok(None) };
+        let last = places[0].select(0, -1)?.maximum(&places[1].select(0, -1)?)?.item()?;
+        Ok(Some((places, i64::from_scalar(last) as usize + 1)))
+    }
+
+    /// The coalesced sum of entries with the same sizes and dtype.
+    pub fn plus(self, other: Entries) -> Result<Entries> {
+        let Some(([own, theirs], count)) = self.union_with(&other, [&self.keys()?, &other.keys()?])? else {
+            let (indices, values) = (cat(&[self.indices, other.indices], 1)?, cat(&[self.values, other.values], 0)?);
+            return Entries { indices, values, sizes: self.sizes, is_coalesced: false }.coalesced();
+        };
+        let indices = Tensor::empty(&[self.sizes.len(), count], self.indices.options())?;
+        indices.index_copy_in_place(1, &own, &self.indices)?.index_copy_in_place(1, &theirs, &other.indices)?;
+        let values = self.values.new_zeros(&self.value_sizes(count))?.index_copy_in_place(0, &own, &self.values)?;
+        Ok(Entries { indices, values: values.index_add_in_place(0, &theirs, &other.values, 1.into())?, ..self })
+    }
+
     /// These entries, which are coalesced, and the position among them of each of `others`, or -1.
     pub fn find(self, others: &Entries) -> Result<(Entries, Tensor)> {
         self.check_same_dims(others)?;
         let (keys, sought) = (self.keys()?, others.keys()?);
+        // A search for each is quicker than a merge only if few are sought.
+        if others.count() > self.count() / 16
+            && let Some(([own, theirs], count)) = self.union_with(others, [&keys, &sought])?
+        {
+            let positions = Tensor::positions(self.count(), &keys)?;
+            let found = keys.new_full(&[count], (-1).into())?.index_copy_in_place(0, &own, &positions)?;
+            return Ok((self, found.select_found(0, &theirs)?));
+        }
         let places = keys.search_sorted(&sought, false)?;
         let found =
             cat(&[keys.clone(), keys.new_full(&[1], (-1).into())?], 0)?.index_select(0, &places)?.eq(&sought)?;
@@ -160,6 +193,10 @@ impl Entries {
 
     /// Where each row of a coalesced matrix starts, and then where the last ends.
     pub fn row_starts(&self) -> Result<Tensor> {
+        // Counting takes a step for each entry, and searching many for each row.
+        if self.sizes[0] > self.count() / 32 && Lists::can_group(&self.indices)? {
+            return Lists::starts_of(&self.along(0)?, self.sizes[0]);
+        }
         self.along(0)?.search_sorted(&Tensor::positions(self.sizes[0] + 1, &self.indices)?, false)
     }
 
@@ -173,6 +210,15 @@ impl Entries {
     pub fn into_compressed(self, by_columns: bool, index_dtype: DType) -> Result<Tensor> {
         let sizes = self.sizes.clone();
         ensure!(sizes.len() == 2, Runtime, "expected 2 sparse dimensions for CSR or CSC, got {}", sizes.len());
+        if by_columns && self.is_coalesced && sizes[1] / 32 <= self.count() && Lists::can_group(&self.indices)? {
+            // Counting keeps the rows of each column in order.
+            check_indices(&self.indices, &sizes)?;
+            let columns = Lists::of_positions(&self.along(1)?, sizes[1], None)?;
+            let dtype = if i32::try_from(self.count().max(sizes[0])).is_ok() { index_dtype } else { DType::I64 };
+            let [others, values] = [self.along(0)?, self.values].map(|all| all.select_found(0, &columns.items()));
+            let (starts, others) = (columns.starts().to_dtype(dtype)?, others?.to_dtype(dtype)?);
+            return Pattern::Compressed { starts, others, by_columns }.holding(&values?, &sizes);
+        }
         let entries = match by_columns {
             true => Entries { is_coalesced: self.count() < 2, ..self }.rearranged([1, 0].into_iter().map(Some))?,
             false => self,

@@ -6,6 +6,7 @@ use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::Layout;
+use crate::ops::nn::lists::Lists;
 use crate::ops::{Reducer, cat, stack};
 use crate::record::{input, is_recorded, record};
 use crate::tensor::Tensor;
@@ -45,7 +46,12 @@ pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
             let (product, sizes) = (matmul(&a.flatten(0, -2)?, b)?, a.sizes());
             product.reshaped(&[&sizes[..sizes.len() - 1], &[product.size(1)?]].concat())
         }
-        (true, false) => check_factors(a, b).and_then(|()| by_dense(&a.stored_by_rows()?, b)),
+        (true, false) => {
+            check_factors(a, b)?;
+            // The gradient of the values needs them in order, and that of `b` keeps a copy of any that are not.
+            let is_taken_as_it_is = !is_recorded(&[a.into(), b.into()]) && Lists::can_sum(b)?;
+            by_dense(&if is_taken_as_it_is { a.clone() } else { a.stored_by_rows()? }, b)
+        }
         (false, _) => check_factors(a, b).and_then(|()| matmul(&b.sparse_transpose(0, 1)?, &a.t()?)?.t()?.contiguous()),
         (true, true) => {
             check_factors(a, b).and_then(|()| by_sparse(a.entries(true)?, b.entries(true)?)?.into_layout_of(a))
@@ -77,48 +83,49 @@ pub fn bmm(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     matmul(&Entries { indices, sizes, ..entries }.into_coo()?, &stacked)?.reshaped(&[own[0], own[1], theirs[2]])
 }
 
-/// `sparse` is stored by rows.
+/// `sparse` is stored by rows, unless `dense` suits the kernel for lists.
 fn by_dense(sparse: &Tensor, dense: &Tensor) -> Result<Tensor> {
-    let (pattern, weights) = sparse.parts()?;
-    let [starts, columns] = match pattern {
-        Pattern::Compressed { starts, others, .. } => {
-            let columns = others.to_dtype(DType::I64)?;
-            check_indices(&columns.unsqueeze(0)?, &sparse.sizes()[1..])?;
-            [starts.to_dtype(DType::I64)?, columns]
-        }
-        Pattern::Coo { .. } => {
-            let entries = sparse.detach().entries(false)?;
-            check_indices(&entries.indices, &entries.sizes)?;
-            [entries.row_starts()?, entries.along(1)?]
-        }
-    };
     let (sizes, dtype) = ([sparse.size(0)?, dense.size(1)?], dense.dtype());
-    let compute = if dtype.is_inexact() { dtype.computed() } else { DType::I64 };
-    let packed = |tensor: &Tensor, dtype| tensor.detach().to_dtype(dtype)?.contiguous()?.snapshot();
-    let (table, weights) = (packed(dense, compute)?, packed(&weights, compute)?);
-    let product = if table.numel() == 0 || sizes[0] == 0 {
-        dense.new_zeros(&sizes)?
+    let product = if dense.numel() == 0 || sizes[0] == 0 {
+        sparse.check_places().and_then(|()| dense.new_zeros(&sizes))?
+    } else if Lists::can_sum(dense)? {
+        let product = sparse.row_lists().and_then(|(lists, weights)| lists.sums(dense, Some(&weights), false, dtype));
+        product.or_else(|error| sparse.check_places().and(Err(error)))?
     } else {
-        let (result, starts, columns) =
-            (table.new_empty(&sizes, compute)?, packed(&starts, DType::I64)?, packed(&columns, DType::I64)?);
+        let (pattern, weights) = sparse.parts()?;
+        let [starts, columns] = match pattern {
+            Pattern::Compressed { starts, others, .. } => {
+                check_indices(&others.to_dtype(DType::I64)?.unsqueeze(0)?, &sparse.sizes()[1..])?;
+                [starts, others]
+            }
+            Pattern::Coo { .. } => {
+                let entries = sparse.detach().entries(false)?;
+                check_indices(&entries.indices, &entries.sizes)?;
+                [entries.row_starts()?, entries.along(1)?]
+            }
+        };
+        let compute = if dtype.is_inexact() { dtype.computed() } else { DType::I64 };
+        let (starts, columns) = (starts.packed_in(DType::I64)?, columns.packed_in(DType::I64)?);
+        let (table, weights) = (dense.packed_in(compute)?, weights.packed_in(compute)?);
+        let result = table.new_empty(&sizes, compute)?;
         submit(Call::new(Primitive::Spmm, &[&result], &[&starts, &columns, &weights, &table].map(Into::into)))?;
         Tensor::from_snapshot(result).to_dtype(dtype)?
     };
     record("sparse_mm", &[sparse.into(), dense.into()], &[input(0) | input(1), input(0)], product, |context, which| {
         let (sparse, grad) = (context.input(0)?, context.grad());
         match which {
-            0 => sparse.with_values(&sampled_product(
-                &sparse.detach().entries(false)?,
-                grad,
-                &context.input(1)?.conj()?,
-            )?),
+            0 => sparse.with_values(&sampled_product(&sparse, grad, &context.input(1)?.conj()?)?),
             _ => matmul(&sparse.map_values(true, Tensor::conj)?.sparse_transpose(0, 1)?, grad),
         }
     })
 }
 
-/// The elements of `a @ b.T` at the places of `mask`.
-fn sampled_product(mask: &Entries, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+/// The elements of `a @ b.T` at the places of `mask`, which is coalesced.
+fn sampled_product(mask: &Tensor, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if !is_recorded(&[a.into(), b.into()]) && mask.layout() != Layout::SparseCsc && Lists::can_merge(b)? {
+        return mask.row_lists()?.0.dots(b, a)?.to_dtype(a.dtype());
+    }
+    let (mask, b) = (mask.detach().entries(false)?, b.contiguous()?);
     let (count, step) = (mask.count(), (TERMS / a.size(1)?.max(1)).max(1));
     let part = |start: usize| {
         let places = mask.indices.narrow(1, start as i64, step.min(count - start) as i64)?;
@@ -197,6 +204,33 @@ pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Res
 }
 
 impl Tensor {
+    fn check_places(&self) -> Result<()> {
+        self.detach().entries(false).and_then(|entries| check_indices(&entries.indices, &entries.sizes))
+    }
+
+    /// The columns of each row's entries, which may repeat, and their values.
+    fn row_lists(&self) -> Result<(Lists, Tensor)> {
+        let ((pattern, values), sizes) = (self.parts()?, self.sizes());
+        match pattern {
+            Pattern::Compressed { starts, others, by_columns: false } => {
+                Ok((Lists::new(&starts, &others, sizes[0], None)?, values))
+            }
+            Pattern::Compressed { starts, others, .. } => {
+                let rows = Lists::new(&starts, &others, sizes[1], None)?.transposed(sizes[0])?;
+                Ok((rows.lists, values.select_found(0, &rows.positions)?))
+            }
+            Pattern::Coo { indices, coalesced } => {
+                let (rows, columns) = (indices.select(0, 0)?, indices.select(0, 1)?);
+                if coalesced {
+                    return Ok((Lists::new(&Lists::starts_of(&rows, sizes[0])?, &columns, sizes[0], None)?, values));
+                }
+                let positions = Lists::of_positions(&rows, sizes[0], None)?;
+                let [columns, values] = [columns, values].map(|all| all.select_found(0, &positions.items()));
+                Ok((Lists::new(&positions.starts(), &columns?, sizes[0], None)?, values?))
+            }
+        }
+    }
+
     /// The same matrix with distinct places, stored in row-major order.
     fn stored_by_rows(&self) -> Result<Tensor> {
         match self.layout() {
@@ -239,7 +273,7 @@ impl Tensor {
         let ((mask, values), sizes) = (self.opened(true)?, [a.size(0)?, b.size(1)?]);
         let fits = *self.sizes() == sizes && self.sparse_dim() == 2;
         ensure!(fits, Runtime, "expected a sparse matrix of shape {sizes:?}, got {:?}", self.sizes());
-        let product = sampled_product(&mask.detach().entries(false)?, a, &b.t()?.contiguous()?)?.to_dtype(a.dtype())?;
+        let product = sampled_product(&mask, a, &b.t()?)?.to_dtype(a.dtype())?;
         mask.with_values(&values.add_to_product(&product, beta, alpha)?)
     }
 

@@ -1,9 +1,13 @@
 //! Losses over classes that an index or a distribution gives.
 
+use crate::backend::RowLoss;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::Dims;
-use crate::ops::Reduction;
+use crate::ops::nn::loss::reduction::Rows;
+use crate::ops::pointwise::arithmetic::{ADD_PRODUCT, MUL};
+use crate::ops::{Reduction, result_type};
+use crate::record::Out;
 use crate::tensor::Tensor;
 
 /// How a classification loss treats the classes.
@@ -16,30 +20,41 @@ pub struct Classes<'a> {
 }
 
 impl Tensor {
-    /// The dimension of the classes, and their weights shaped to broadcast against these scores.
-    fn class_weights(&self, weight: Option<&Tensor>) -> Result<(i64, Option<Tensor>)> {
+    /// The dimension of the classes, which the weights must suit.
+    fn class_dim(&self, weight: Option<&Tensor>) -> Result<i64> {
         ensure!(self.ndim() > 0, Value, "expected scores with at least one dimension, got a 0-dim tensor");
         ensure!(self.dtype().is_float(), Runtime, "expected floating-point scores, got {}", self.dtype());
-        let dim = usize::from(self.ndim() > 1);
-        let Some(weight) = weight else { return Ok((dim as i64, None)) };
-        let mut shape = Dims::from_elem(1, self.ndim() - dim);
-        shape[0] = self.sizes()[dim];
-        ensure!(
-            *weight.sizes() == shape[..1],
-            Runtime,
-            "expected a weight for each of {} classes, got shape {:?}",
-            shape[0],
-            weight.sizes()
-        );
-        self.check_same_dtype(weight)?;
-        Ok((dim as i64, Some(weight.reshaped(&shape)?)))
+        let dim = i64::from(self.ndim() > 1);
+        if let Some(weight) = weight {
+            let (count, sizes) = (self.size(dim)?, weight.sizes());
+            ensure!(*sizes == [count], Runtime, "expected a weight for each of {count} classes, got shape {sizes:?}");
+            self.check_same_dtype(weight)?;
+        }
+        Ok(dim)
+    }
+
+    fn weighted_by_class(&self, weight: Option<&Tensor>) -> Result<Tensor> {
+        let Some(weight) = weight else { return Ok(self.clone()) };
+        let mut shape = Dims::from_elem(1, self.ndim().max(2) - 1);
+        shape[0] = weight.numel();
+        self.mul(&weight.reshaped(&shape)?)
     }
 
     /// The loss of these log-probabilities against the indices of the true classes.
     pub fn nll_loss(&self, target: &Tensor, classes: Classes, reduction: Reduction) -> Result<Tensor> {
-        let (dim, weights) = self.class_weights(classes.weight)?;
-        let mut shape = self.sizes();
-        let count = shape.remove(dim as usize);
+        self.loss_of_classes(false, target, classes, reduction)
+    }
+
+    /// `nll_loss`, after `log_softmax` if it `normalises`.
+    fn loss_of_classes(
+        &self,
+        normalises: bool,
+        target: &Tensor,
+        classes: Classes,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let (dim, mut shape) = (self.class_dim(classes.weight)?, self.sizes());
+        shape.remove(dim as usize);
         let target = if self.ndim() == 1 && *target.sizes() == [1] { target.select(0, 0)? } else { target.clone() };
         ensure!(
             matches!(target.dtype(), DType::I64 | DType::U8),
@@ -52,6 +67,27 @@ impl Tensor {
         ensure!(target.sizes() == shape, Runtime, "expected a target of shape {shape:?}, got {:?}", target.sizes());
         self.device().check_same(target.device())?;
 
+        let Classes { weight, ignore_index: ignored, smoothing } = classes;
+        let composite = move |rows: Rows| {
+            let logs = if normalises { rows.scores.log_softmax(dim, None)? } else { rows.scores.clone() };
+            logs.composed_nll_loss(
+                rows.targets(),
+                Classes { weight: rows.weights, ignore_index: ignored, smoothing },
+                reduction,
+            )
+        };
+        let rows = Rows { scores: self, partner: None, targets: Some(&target), weights: weight };
+        let (name, loss) = match normalises {
+            true => ("cross_entropy", RowLoss::CrossEntropy { ignored, smoothing }),
+            false if smoothing > 0.0 => return composite(rows),
+            false => ("nll_loss", RowLoss::Likelihood { ignored }),
+        };
+        rows.loss(name, (loss, reduction), &shape, composite)
+    }
+
+    fn composed_nll_loss(&self, target: &Tensor, classes: Classes, reduction: Reduction) -> Result<Tensor> {
+        let (dim, shape) = (self.class_dim(classes.weight)?, target.sizes());
+        let count = self.size(dim)?;
         let counted = target.ne(classes.ignore_index)?;
         let labels = counted.where_(&target.to_dtype(DType::I64)?, 0)?;
         let picked = self.gather(dim, &labels.unsqueeze(dim)?).map_err(|error| match error.kind() {
@@ -64,7 +100,7 @@ impl Tensor {
             scores = scores.mul(&shares)?;
         }
         if classes.smoothing > 0.0 {
-            let weighted = weights.map_or(Ok(self.clone()), |weights| self.mul(&weights))?;
+            let weighted = self.weighted_by_class(classes.weight)?;
             scores = scores
                 .mul(1.0 - classes.smoothing)?
                 .add_product(&weighted.mean(&[dim], false, None)?, classes.smoothing)?;
@@ -81,11 +117,10 @@ impl Tensor {
     pub fn cross_entropy(&self, target: &Tensor, classes: Classes, reduction: Reduction) -> Result<Tensor> {
         let smoothing = classes.smoothing;
         ensure!((0.0..=1.0).contains(&smoothing), Runtime, "expected label_smoothing from 0 to 1, got {smoothing}");
-        let (dim, weights) = self.class_weights(classes.weight)?;
-        let logs = self.log_softmax(dim, None)?;
         if self.sizes() != target.sizes() {
-            return logs.nll_loss(target, classes, reduction);
+            return self.loss_of_classes(true, target, classes, reduction);
         }
+        let dim = self.class_dim(classes.weight)?;
         ensure!(
             target.dtype().is_float(),
             Runtime,
@@ -98,9 +133,17 @@ impl Tensor {
             "expected no ignore_index with class probabilities, got {}",
             classes.ignore_index
         );
-        let target = target.mul(1.0 - smoothing)?.add(smoothing / self.size(dim)? as f64)?;
-        let target = weights.map_or(Ok(target.clone()), |weights| target.mul(&weights))?;
-        reduction.apply(logs.mul(&target)?.sum(&[dim], false, None)?.neg()?)
+        let (logs, count) = (self.log_softmax(dim, None)?, self.size(dim)? as f64);
+        let smoothed =
+            || ADD_PRODUCT.apply(&[(smoothing / count).into(), target.into(), (1.0 - smoothing).into()], Out::New);
+        let shares = if smoothing > 0.0 { smoothed()? } else { target.clone() }.weighted_by_class(classes.weight)?;
+        if reduction == Reduction::None || self.numel() == 0 {
+            return reduction.apply(logs.mul(&shares)?.sum(&[dim], false, None)?.neg()?);
+        }
+        let factors = [(&logs).into(), (&shares).into()];
+        let dtype = result_type(&factors)?;
+        let total = reduction.of_each(&MUL, &factors, dtype.computed())?;
+        total.mul(if reduction == Reduction::Mean { -count } else { -1.0 })?.to_dtype(dtype)
     }
 
     /// With a `count` of -1, there are as many classes as the greatest index needs.

@@ -1,5 +1,6 @@
-//! The loss of connectionist temporal classification. All sequences of a batch advance together.
+//! The loss of connectionist temporal classification. In the composite, all sequences of a batch advance together.
 
+use crate::backend::{Call, Loss, Primitive, submit};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::ops::{Reduction, stack};
@@ -39,8 +40,6 @@ impl Ctc<'_> {
     /// One length for each sequence, none above `most`.
     fn lengths(role: &str, lengths: &Tensor, scores: &Tensor, most: usize) -> Result<Tensor> {
         let batch = scores.size(1)?;
-        let fits = lengths.dtype().is_integer() && lengths.numel() == batch;
-        ensure!(fits, Runtime, "expected {batch} integers as {role}, got {lengths:?}");
         require!(
             lengths.ge(0)?.logical_and(&lengths.le(most)?)?,
             Runtime,
@@ -81,6 +80,45 @@ impl Ctc<'_> {
             return self.loss(&log_probs.unsqueeze(1)?, reduction)?.reshaped(&[]);
         }
         log_probs.check_rank("log_probs", 3).and(log_probs.dtype().check_float())?;
+        let batch = log_probs.size(1)?;
+        for (role, lengths) in [("input_lengths", self.input_lengths), ("target_lengths", self.target_lengths)] {
+            let fits = lengths.dtype().is_integer() && lengths.numel() == batch;
+            ensure!(fits, Runtime, "expected {batch} integers as {role}, got {lengths:?}");
+        }
+        let op = Loss::Ctc { blank: self.blank, zero_infinity: self.zero_infinity };
+        let (integers, has_slopes) = (log_probs.options().with_dtype(DType::I64), is_recorded(&[log_probs.into()]));
+        // On `meta` the kernel would check nothing.
+        let (mut losses, slopes) = if log_probs.has_values() && log_probs.suits(Primitive::Loss(&op))? {
+            let (scores, dtype) = (log_probs.snapshot()?, log_probs.dtype().computed());
+            let losses = scores.new_empty(&[batch], dtype)?;
+            let slopes = has_slopes.then(|| scores.new_empty(scores.sizes(), dtype)).transpose()?;
+            self.targets.size(-1)?;
+            let [targets, steps, labels] = [self.targets, self.input_lengths, self.target_lengths]
+                .map(|given| given.to(integers, None, false)?.packed_in(DType::I64));
+            let writes: Vec<_> = [&losses].into_iter().chain(&slopes).collect();
+            submit(Call::new(Primitive::Loss(&op), &writes, &[&scores, &targets?, &steps?, &labels?].map(Into::into)))?;
+            (Tensor::from_snapshot(losses), slopes.map(Tensor::from_snapshot))
+        } else {
+            self.composed(log_probs, has_slopes)?
+        };
+        if let Some(slopes) = slopes {
+            let reads = [input(0) | input(1)];
+            losses = record("ctc_loss", &[log_probs.into(), (&slopes).into()], &reads, losses, |context, _| {
+                let slopes =
+                    record("ctc_loss", &[(&context.input(0)?).into()], &[], context.input(1)?.detach(), |_, _| {
+                        bail!(NotImplemented, "expected only a first derivative of ctc_loss, got a second")
+                    });
+                slopes?.mul(&context.grad().unsqueeze(1)?)
+            })?;
+        }
+        if reduction == Reduction::Mean {
+            losses = losses.div(&self.target_lengths.to(integers, None, false)?.flat()?.clamp_min(1)?)?;
+        }
+        reduction.apply(losses)?.to_dtype(log_probs.dtype())
+    }
+
+    /// The loss of each sequence, and its gradient if it `has_slopes`.
+    fn composed(&self, log_probs: &Tensor, has_slopes: bool) -> Result<(Tensor, Option<Tensor>)> {
         let scores = log_probs.detach().to_dtype(DType::F64)?;
         let (time, classes) = (scores.size(0)?, scores.size(2)?);
         let steps = Ctc::lengths("input_lengths", self.input_lengths, &scores, time)?;
@@ -93,35 +131,23 @@ impl Ctc<'_> {
         let is_final = places.le(&last)?.logical_and(&places.ge(&last.sub(1)?)?)?;
         let likelihoods = is_final.where_(&ends, IMPOSSIBLE)?.logsumexp(&[1], true)?;
         let counts = likelihoods.ne(IMPOSSIBLE)?.logical_or(!self.zero_infinity)?;
-        let mut losses =
-            counts.where_(&likelihoods.neg()?, 0)?.flat()?.to_dtype(log_probs.dtype().computed())?.detach();
-
-        if is_recorded(&[log_probs.into()]) {
-            // The paths from each state to the end are those to it in the mirrored problem.
-            let (times_left, states_left) =
-                (steps.sub(&Tensor::positions(time, &scores)?.reshaped(&[time, 1, 1])?.add(1)?)?, last.sub(&places)?);
-            let along = |values: &Tensor, dim, left: &Tensor| {
-                values.gather_found(dim, &left.clamp_min(0)?.broadcast_to(&values.sizes())?)
-            };
-            let mirrored = |values: &Tensor| along(&along(values, 0, &times_left)?, 2, &states_left);
-            let onwards = forward(&mirrored(&emitted)?, &along(&states, 1, &states_left)?)?;
-            let through = paths.narrow(0, 1, time as i64)?.add(&mirrored(&onwards.narrow(0, 1, time as i64)?)?)?;
-            let is_reached = states_left.ge(0)?.logical_and(&emitted.ne(IMPOSSIBLE)?)?;
-            let shares = is_reached.where_(&through.sub(&emitted)?.sub(&likelihoods)?.exp()?.neg()?, 0)?;
-            let slopes = scores.exp()?.scatter_in_place(2, &states.broadcast_to(&shape)?, (&shares).into(), true)?;
-            let slopes = times_left.ge(0)?.logical_and(&counts)?.where_(&slopes, 0)?.to_dtype(losses.dtype())?;
-            let reads = [input(0) | input(1)];
-            losses = record("ctc_loss", &[log_probs.into(), (&slopes).into()], &reads, losses, |context, _| {
-                let slopes =
-                    record("ctc_loss", &[(&context.input(0)?).into()], &[], context.input(1)?.detach(), |_, _| {
-                        bail!(NotImplemented, "expected only a first derivative of ctc_loss, got a second")
-                    });
-                slopes?.mul(&context.grad().unsqueeze(1)?)
-            })?;
+        let losses = counts.where_(&likelihoods.neg()?, 0)?.flat()?.to_dtype(log_probs.dtype().computed())?.detach();
+        if !has_slopes {
+            return Ok((losses, None));
         }
-        if reduction == Reduction::Mean {
-            losses = losses.div(&labels.flat()?.clamp_min(1)?)?;
-        }
-        reduction.apply(losses)?.to_dtype(log_probs.dtype())
+        // The paths from each state to the end are those to it in the mirrored problem.
+        let (times_left, states_left) =
+            (steps.sub(&Tensor::positions(time, &scores)?.reshaped(&[time, 1, 1])?.add(1)?)?, last.sub(&places)?);
+        let along = |values: &Tensor, dim, left: &Tensor| {
+            values.gather_found(dim, &left.clamp_min(0)?.broadcast_to(&values.sizes())?)
+        };
+        let mirrored = |values: &Tensor| along(&along(values, 0, &times_left)?, 2, &states_left);
+        let onwards = forward(&mirrored(&emitted)?, &along(&states, 1, &states_left)?)?;
+        let through = paths.narrow(0, 1, time as i64)?.add(&mirrored(&onwards.narrow(0, 1, time as i64)?)?)?;
+        let is_reached = states_left.ge(0)?.logical_and(&emitted.ne(IMPOSSIBLE)?)?;
+        let shares = is_reached.where_(&through.sub(&emitted)?.sub(&likelihoods)?.exp()?.neg()?, 0)?;
+        let slopes = scores.exp()?.scatter_in_place(2, &states.broadcast_to(&shape)?, (&shares).into(), true)?;
+        let slopes = times_left.ge(0)?.logical_and(&counts)?.where_(&slopes, 0)?.to_dtype(losses.dtype())?;
+        Ok((losses, Some(slopes)))
     }
 }

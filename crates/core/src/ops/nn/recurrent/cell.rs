@@ -1,24 +1,12 @@
-//! One direction of one recurrent layer.
+//! One direction of one recurrent layer, composed of differentiable operators.
 
-use std::ops::RangeInclusive;
-use std::sync::OnceLock;
-
+use crate::backend::Cell;
 use crate::error::Result;
 use crate::formula::{kernels, vmath};
 use crate::ops::cat;
 use crate::parallel;
-use crate::record::{Out, is_recorded, with_grad};
-use crate::storage::Device;
+use crate::record::{Out, is_recorded};
 use crate::tensor::Tensor;
-
-/// The elements of a hidden weight that outweighs a step's set-up, and stays in each core's cache.
-const SHARED_WEIGHTS: RangeInclusive<usize> = 1 << 12..=1 << 18;
-/// The most sequences that a thread takes at a time, and the steps for which it does.
-const ROWS_APART: usize = 48;
-const STEPS_APART: usize = 256;
-
-/// Blocks of output rows in the steps' order, and the last state.
-type Advanced = (Vec<Tensor>, Vec<Tensor>);
 
 // An LSTM's steps where no gradient is wanted.
 pointwise! {
@@ -26,32 +14,6 @@ pointwise! {
         [isa: Float => vmath::sigmoid(isa, y) * x + vmath::sigmoid(isa, z) * vmath::tanh(isa, w)]
         "sigmoid(y) * x + sigmoid(z) * tanh(w)" [];
     LSTM_HIDDEN_STATE(x, y): Common, 8 [isa: Float => vmath::sigmoid(isa, y) * vmath::tanh(isa, x)] "sigmoid(y) * tanh(x)" [];
-}
-
-/// What a recurrent layer computes at each step.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cell {
-    Relu,
-    Tanh,
-    /// Its gates are input, forget, candidate and output.
-    Lstm,
-    /// Its gates are reset, update and candidate.
-    Gru,
-}
-
-impl Cell {
-    pub(super) fn gates(self) -> usize {
-        match self {
-            Cell::Relu | Cell::Tanh => 1,
-            Cell::Lstm => 4,
-            Cell::Gru => 3,
-        }
-    }
-
-    /// How many tensors its state has: the hidden state, then an LSTM's memory.
-    pub(super) fn states(self) -> usize {
-        1 + usize::from(self == Cell::Lstm)
-    }
 }
 
 pub struct Layer<'a> {
@@ -124,54 +86,6 @@ impl<'a> Layer<'a> {
     ///
     /// A step with fewer rows than the state advances only the leading sequences.
     pub fn scan(&self, steps: &[Tensor], mut state: Vec<Tensor>, reverse: bool) -> Result<(Tensor, Vec<Tensor>)> {
-        let (mut runs, mut outputs): (Vec<_>, Vec<_>) = (steps.chunks(STEPS_APART).collect(), Vec::new());
-        if reverse {
-            runs.reverse();
-        }
-        for steps in runs {
-            parallel::check_interrupt()?;
-            let advance = if self.suits_sharing(steps, &state)? { Self::advance_apart } else { Self::advance };
-            let (shown, last) = advance(self, steps, state, reverse)?;
-            outputs.push(shown);
-            state = last;
-        }
-        if reverse {
-            outputs.reverse();
-        }
-        Ok((cat(&outputs.concat(), 0)?, state))
-    }
-
-    /// Whether a step is so short that threads would do better to take whole sequences than to meet at each.
-    fn suits_sharing(&self, steps: &[Tensor], state: &[Tensor]) -> Result<bool> {
-        let batch = state[0].size(0)?;
-        let weights = [Some(&self.hidden_weight), self.hidden_bias, self.projection].into_iter().flatten();
-        let operands: Vec<_> = weights.chain(state).chain(&steps[..1]).map(Into::into).collect();
-        Ok(batch >= 8
-            && steps.len() >= 4
-            && steps[steps.len() - 1].size(0)? == batch
-            && SHARED_WEIGHTS.contains(&self.hidden_weight.numel())
-            && self.hidden_weight.device() == Device::Cpu
-            && !is_recorded(&operands))
-    }
-
-    /// [`Self::advance`] on parts of the batch. Its size alone decides them, as it must the order of each sum.
-    fn advance_apart(&self, steps: &[Tensor], state: Vec<Tensor>, reverse: bool) -> Result<Advanced> {
-        let batch = state[0].size(0)?;
-        let count = 2 * batch.div_ceil(2 * ROWS_APART);
-        let slots: Vec<OnceLock<Result<Advanced>>> = (0..count).map(|_| OnceLock::new()).collect();
-        let work = (steps.len() * batch).saturating_mul(self.hidden_weight.numel()) / 4;
-        parallel::run(count, work, &|part| {
-            let [start, end] = [part, part + 1].map(|part| (batch * part / count) as i64);
-            let cut = |all: &[Tensor]| all.iter().map(|x| x.narrow(0, start, end - start)).collect::<Result<Vec<_>>>();
-            slots[part].get_or_init(|| with_grad(false, || self.advance(&cut(steps)?, cut(&state)?, reverse)));
-        });
-        let parts = slots.into_iter().flat_map(OnceLock::into_inner).collect::<Result<Vec<_>>>()?;
-        let outputs = (0..steps.len()).flat_map(|step| parts.iter().map(move |(outputs, _)| outputs[step].clone()));
-        let joined = |i: usize| cat(&parts.iter().map(|(_, state)| state[i].clone()).collect::<Vec<_>>(), 0);
-        Ok((outputs.collect(), (0..state.len()).map(joined).collect::<Result<_>>()?))
-    }
-
-    fn advance(&self, steps: &[Tensor], mut state: Vec<Tensor>, reverse: bool) -> Result<Advanced> {
         let (batch, mut outputs) = (state[0].size(0)? as i64, steps.to_vec());
         for turn in 0..steps.len() {
             parallel::check_interrupt()?;
@@ -189,6 +103,6 @@ impl<'a> Layer<'a> {
                 *part = cat(&[advanced, part.narrow(0, active, batch - active)?], 0)?;
             }
         }
-        Ok((outputs, state))
+        Ok((cat(&outputs, 0)?, state))
     }
 }

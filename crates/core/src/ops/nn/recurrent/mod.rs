@@ -1,11 +1,10 @@
-//! Recurrent networks. They are composed of differentiable operators, and half precision rounds only the results.
+//! Recurrent networks. Half precision rounds only the results.
 
 mod cell;
+mod fused;
 
-pub use cell::Cell;
-use cell::Layer;
-
-use crate::backend::Generator;
+pub use crate::backend::Cell;
+use crate::backend::{Generator, Recurrence};
 use crate::error::Result;
 use crate::ops::{cat, stack};
 use crate::tensor::Tensor;
@@ -46,12 +45,14 @@ impl Sequences<'_> {
         if matches!(self, Sequences::BatchFirst) { dense.transpose(0, 1) } else { Ok(dense.clone()) }
     }
 
-    fn steps(self, rows: &Tensor, batch: usize) -> Result<Vec<Tensor>> {
-        match self {
-            Sequences::Packed(counts) => rows.split_with_sizes(counts, 0),
-            _ if batch == 0 => Ok(vec![rows.clone()]),
-            _ => rows.split(batch as i64, 0),
-        }
+    /// One direction of one layer over `len` rows, which have been checked.
+    fn recurrence(self, cell: Cell, reverse: bool, len: usize, batch: usize) -> Recurrence {
+        let Sequences::Packed(counts) = self else {
+            return Recurrence { cell, reverse, steps: len.checked_div(batch).unwrap_or(1), batch, starts: None };
+        };
+        let mut starts = vec![0];
+        counts.iter().for_each(|&count| starts.push(starts[starts.len() - 1] + count as usize));
+        Recurrence { cell, reverse, steps: counts.len(), batch, starts: Some(starts) }
     }
 
     /// Lays `rows` out as `input` is.
@@ -108,7 +109,8 @@ impl Recurrent<'_> {
         (if self.has_biases { 4 } else { 2 }) + usize::from(self.projected_size(state).is_some())
     }
 
-    fn check(&self, rows: &Tensor, batch: usize, state: &[Tensor], weights: &[Tensor]) -> Result<()> {
+    /// `leading` are the sizes of a state, but for its last.
+    fn check(&self, rows: &Tensor, leading: &[usize], state: &[Tensor], weights: &[Tensor]) -> Result<()> {
         let (hidden, layers, directions) = (self.hidden_size, self.layers, self.directions.reversals().len());
         let (dtype, each) = (rows.dtype(), self.weights_per_direction(state));
         dtype.check_inexact()?;
@@ -127,7 +129,7 @@ impl Recurrent<'_> {
         };
         let shown = self.projected_size(state).unwrap_or(hidden);
         for (part, size) in state.iter().zip([shown, hidden]) {
-            check("a state", part, &[layers * directions, batch, size])?;
+            check("a state", part, &leading.iter().copied().chain([size]).collect::<crate::Dims>())?;
         }
         let gates = hidden.saturating_mul(self.cell.gates());
         for (index, weights) in weights.chunks(each).enumerate() {
@@ -141,14 +143,27 @@ impl Recurrent<'_> {
         Ok(())
     }
 
+    /// The state after one step of a single layer. The input and the state have a row for each sequence.
+    pub(crate) fn step(&self, input: &Tensor, state: &[Tensor], weights: &[Tensor]) -> Result<Vec<Tensor>> {
+        input.check_rank("the input", 2)?;
+        let batch = input.size(0)?;
+        self.check(input, &[batch], state, weights)?;
+        let [state, weights] = [state, weights].map(|all| all.iter().map(Tensor::upcast).collect::<Result<Vec<_>>>());
+        let layer = Recurrence { cell: self.cell, reverse: false, steps: 1, batch, starts: None };
+        layer.apply(&input.upcast()?, &state?, &weights?)?[1..]
+            .iter()
+            .map(|part| part.to_dtype(input.dtype()))
+            .collect()
+    }
+
     /// The last layer's output at every step, followed by the final state.
     ///
     /// `state` is the hidden state, then an LSTM's memory, each (layers * directions, batch, hidden). `weights` holds
     /// for each layer and direction the weights of the input and of the hidden state, then any biases and projection.
     pub fn run(&self, input: &Tensor, state: &[Tensor], weights: &[Tensor]) -> Result<Vec<Tensor>> {
         let (rows, batch) = self.sequences.rows(input)?;
-        self.check(&rows, batch, state, weights)?;
         let (dtype, reversals) = (input.dtype(), self.directions.reversals());
+        self.check(&rows, &[self.layers.saturating_mul(reversals.len()), batch], state, weights)?;
         let widen = |tensor: &Tensor| tensor.to_dtype(dtype.computed());
         let weights = weights.iter().map(widen).collect::<Result<Vec<_>>>()?;
         // Each layer replaces its own slices of the initial state with the final ones.
@@ -156,13 +171,11 @@ impl Recurrent<'_> {
         let mut rows = widen(&rows)?;
         let mut outputs = Vec::new();
         for (index, weights) in weights.chunks(self.weights_per_direction(state)).enumerate() {
-            let layer = Layer::new(self.cell, weights)?;
-            let steps = self.sequences.steps(&layer.project(&rows)?, batch)?;
-            let layer = if steps.len() >= 4 { layer.for_many_steps()? } else { layer };
-            let first = slices.iter().map(|part| part[index].clone()).collect();
-            let (output, last) = layer.scan(&steps, first, reversals[outputs.len()])?;
-            slices.iter_mut().zip(last).for_each(|(part, last)| part[index] = last);
-            outputs.push(output);
+            let layer = self.sequences.recurrence(self.cell, reversals[outputs.len()], rows.size(0)?, batch);
+            let first: Vec<_> = slices.iter().map(|part| part[index].clone()).collect();
+            let mut results = layer.apply(&rows, &first, weights)?.into_iter();
+            outputs.extend(results.next());
+            slices.iter_mut().zip(results).for_each(|(part, last)| part[index] = last);
             if outputs.len() == reversals.len() {
                 rows = if let [only] = &outputs[..] { only.clone() } else { cat(&outputs, 1)? };
                 outputs.clear();

@@ -62,7 +62,7 @@ ops! {
             Ok([input.copied()?, Tensor::full(&input.sizes(), true.into(), input.options().with_dtype(DType::Bool))?])
         } else {
             let kept = input.dropout_mask(p, input.ndim(), Generator::global())?;
-            Ok([input.mul(&kept)?.mul(if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 })?, kept])
+            Ok([input.keeping_only(&kept, p)?, kept])
         }
     };
 }

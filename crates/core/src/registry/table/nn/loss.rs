@@ -78,12 +78,12 @@ ops! {
         input: Tensor, target: Tensor, size_average: Option<bool> = None, reduce: Option<bool> = None,
         reduction: Str = "mean", beta: f64 = 1.0
     ) [Functional, CastSingle]
-        => input.huber_loss(target, beta, 1.0, chosen(size_average, reduce, reduction).parse()?);
+        => input.smooth_l1_loss(target, beta, chosen(size_average, reduce, reduction).parse()?);
     /// Half the squared error up to `delta`, and linear from there.
     huber_loss(input: Tensor, target: Tensor, reduction: Str = "mean", delta: f64 = 1.0, weight: Option<Tensor> = None)
         [Functional, CastSingle] => {
         ensure!(delta > 0.0, Runtime, "expected a positive delta, got {delta}");
-        let (reduction, losses) = (reduction.parse()?, |reduction| input.huber_loss(target, delta, delta, reduction));
+        let (reduction, losses) = (reduction.parse()?, |reduction| input.huber_loss(target, delta, reduction));
         match weight {
             None => losses(reduction),
             Some(weight) => Reduction::apply(reduction, weighted(&losses(Reduction::None)?, weight)?),

@@ -50,13 +50,17 @@ fn step(
     weights: [&Tensor; 2],
     biases: [Option<&Tensor>; 2],
 ) -> Result<Vec<Tensor>> {
-    input.check_rank("the input", 2)?;
     let weights: Vec<_> = weights.into_iter().chain(biases.into_iter().flatten()).cloned().collect();
-    let state = state.iter().map(|part| part.unsqueeze(0)).collect::<Result<Vec<_>>>()?;
-    let stack =
-        Stack { has_biases: weights.len() > 2, num_layers: 1, dropout: 0.0, train: false, bidirectional: false };
-    let results = stack.run(cell, Sequences::TimeFirst, &input.unsqueeze(0)?, &state, &weights)?;
-    results[1..].iter().map(|part| part.squeeze(Some(&[0]))).collect()
+    let network = Recurrent {
+        cell,
+        hidden_size: state.last().map_or(Ok(0), |part| part.size(-1))?,
+        layers: 1,
+        directions: Directions::Forward,
+        has_biases: weights.len() > 2,
+        sequences: Sequences::TimeFirst,
+        dropout: None,
+    };
+    network.step(input, state, &weights)
 }
 
 /// Stands for the buffers that a vendor's library would pass from the forward to the backward call.
