@@ -41,7 +41,9 @@ def assert_equal(found, expected):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("shape", [(70, 3), (9, 17), (11, 65), (3, 193), (2, 2100), (1, 40_001)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(70, 3), (5, 9), (9, 17), (40, 48), (11, 65), (3, 193), (2, 2100), (1, 40_001)], ids=str
+)
 def test_order_statistics(shape, kind, dtype):
     values, size = drawn(kind, shape, dtype), shape[1]
     x = LAYOUTS[KINDS.index(kind) % 3](values, dtype)
@@ -61,8 +63,8 @@ def test_order_statistics(shape, kind, dtype):
 
 def test_selection_survives_a_sample_that_misleads():
     """The elements that are sampled are all at one end of the order."""
-    size, step = 20_000, 32
-    shares = (np.arange(size // step, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(59)
+    size, step = 20_480, 16
+    shares = (np.arange(size // step, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(60)
     for outlier in -1e9, 1e9:
         values = np.random.default_rng(0).normal(size=size)
         values[np.arange(size // step) * step + shares.astype(int)] += outlier
@@ -83,6 +85,14 @@ def test_extremes_along_every_dimension(shape, layout, dtype):
                 running = pairwise.accumulate(values, dim)
                 latest = np.where((values == running) | (values != values), np.indices(shape)[dim], 0)
                 assert_equal(getattr(x, f"cum{name}")(dim), [running, np.maximum.accumulate(latest, dim)])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_extremes_of_a_long_vector(kind, dtype):
+    values = drawn(kind, 150_001, dtype)
+    x = gapped(values, dtype)
+    assert_equal([*x.max(0), *x.min(0)], [*order.extreme(np.argmax)(values, 0), *order.extreme(np.argmin)(values, 0)])
 
 
 @pytest.mark.parametrize("size", [40, 1000, 20_001])

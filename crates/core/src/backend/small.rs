@@ -3,20 +3,28 @@
 use std::mem::MaybeUninit;
 
 use super::cpu::cast;
-use super::cpu::reduce::COLUMN_CHUNK;
+use super::cpu::reduce::{COLUMN_CHUNK, ROW_CHUNK};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::formula::ReduceKernel;
 use crate::formula::reduce::Rows;
 use crate::storage::{Buffer, audit};
 use crate::strided::Snapshot;
 
-/// The most results, and elements for each, that [`reduce`] takes.
-pub const REDUCED: [usize; 2] = [16, COLUMN_CHUNK];
+/// The most results that [`reduce`] takes.
+const RESULTS: usize = 128;
+
+/// Whether [`reduce`] takes `count` results of `len` elements: they are few, and one chunk of the engine's.
+#[inline]
+pub fn can_reduce([count, len]: [usize; 2], by_rows: bool) -> bool {
+    (1..=RESULTS).contains(&count)
+        && (1..=if by_rows { ROW_CHUNK } else { COLUMN_CHUNK }).contains(&len)
+        && count * len <= ROW_CHUNK
+}
 
 /// Folds each row of a small contiguous matrix, or each column, into the contiguous `out`, with no plan.
 ///
 /// # Safety
-/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`REDUCED`], and `out` has room for
+/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`can_reduce`], and `out` has room for
 /// them.
 #[inline]
 pub unsafe fn reduce(
@@ -26,7 +34,7 @@ pub unsafe fn reduce(
     [count, len]: [usize; 2],
     by_rows: bool,
 ) {
-    let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; REDUCED[0]], &[0f64; REDUCED[0]]);
+    let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; RESULTS], &[0f64; RESULTS]);
     let (run, width) = if by_rows { (kernel.rows, len) } else { (kernel.columns, count) };
     let _access = audit::permit();
     let rows = Rows { first: input.ptr(), pitch: (width * input.dtype().size()) as isize };

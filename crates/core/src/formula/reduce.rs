@@ -42,21 +42,35 @@ pub(crate) fn fold_lanes<T: Copy, A: Copy>(
     lift: impl Fn(T) -> A,
     merge: impl Fn(A, A) -> A,
 ) -> A {
-    let (chunks, tail) = values.as_chunks::<LANES>();
-    let mut total = empty;
-    if !chunks.is_empty() {
-        let mut lanes = [empty; LANES];
-        for chunk in chunks {
-            for lane in 0..LANES {
-                lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
-            }
-        }
-        total = merge_lanes(lanes, &merge);
+    match values.len() < LANES {
+        true => fold_in_turn(values, empty, &lift, &merge),
+        false => fold_into([empty; LANES], values, &lift, &merge),
     }
-    for &value in tail {
+}
+
+#[inline(always)]
+fn fold_in_turn<T: Copy, A: Copy>(values: &[T], mut total: A, lift: &impl Fn(T) -> A, merge: &impl Fn(A, A) -> A) -> A {
+    for &value in values {
         total = merge(total, lift(value));
     }
     total
+}
+
+/// Folds the values into accumulators that have begun, and then those together.
+#[inline(always)]
+fn fold_into<T: Copy, A: Copy>(
+    mut lanes: [A; LANES],
+    values: &[T],
+    lift: &impl Fn(T) -> A,
+    merge: &impl Fn(A, A) -> A,
+) -> A {
+    let (chunks, tail) = values.as_chunks::<LANES>();
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
+        }
+    }
+    fold_in_turn(tail, merge_lanes(lanes, merge), lift, merge)
 }
 
 #[inline(always)]
@@ -107,17 +121,26 @@ impl ReduceKernel {
                 #[inline(always)]
                 move |_| {
                     let (results, lift, merge) = (results.cast::<A>(), conjure::<L>(), conjure::<M>());
-                    (0..count).for_each(|i| results.add(i).write(conjure::<E>()()));
+                    let empty = std::hint::black_box(conjure::<E>()());
+                    (0..count).for_each(|i| results.add(i).write(empty));
+                    // A bare choice between two floats would become a masked store, which is slow on some processors.
+                    // Merging with the hidden `empty` prevents that.
+                    let may_choose =
+                        const { matches!((T::DTYPE, A::DTYPE), (DType::F32, DType::F32) | (DType::F64, DType::F64)) };
+                    let add = |i: usize, more: A| {
+                        let merged = merge(results.add(i).read(), more);
+                        results.add(i).write(if may_choose { merge(merged, empty) } else { merged })
+                    };
                     let at = |row: usize, i: usize| lift(source.row(row).cast::<T>().add(i).read(), *centres.add(i));
                     for row in (0..len / 4).map(|group| 4 * group) {
                         for i in 0..count {
                             let group = merge(merge(at(row, i), at(row + 1, i)), merge(at(row + 2, i), at(row + 3, i)));
-                            results.add(i).write(merge(results.add(i).read(), group));
+                            add(i, group);
                         }
                     }
                     for row in len / 4 * 4..len {
                         for i in 0..count {
-                            results.add(i).write(merge(results.add(i).read(), at(row, i)));
+                            add(i, at(row, i));
                         }
                     }
                 },
@@ -223,6 +246,6 @@ pub(crate) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
             lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
         }
     }
-    let head = if groups.is_empty() { 0.0 } else { merge_lanes(lanes, &add) };
-    head + fold_lanes(tail, 0.0, |x| term(x).as_f64(), add)
+    let lift = |x: T| term(x).as_f64();
+    if values.len() < LANES { fold_in_turn(values, 0.0, &lift, &add) } else { fold_into(lanes, tail, &lift, &add) }
 }

@@ -21,12 +21,12 @@ const BATCH: usize = 16;
 const STAGED: usize = 1 << 18;
 /// Short lanes and panels are staged in about this many elements, which stay in the nearest caches.
 const CACHED: usize = 1 << 12;
-/// A shorter lane does not fill the vectors.
-const SHORT: usize = 32;
 /// The fewest lanes that are worth a panel, the fewest that one is cut down to, and the most in one.
-const PANEL: [usize; 3] = [8, 64, 1024];
+const NARROWEST: usize = 8;
+const NARROW: usize = 64;
+pub const WIDEST: usize = 1024;
 /// How many rows [`State`] can give.
-const STATE_ROWS: usize = 3;
+const STATE_ROWS: usize = 4;
 
 /// What a lane function needs besides its operands.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub struct Lanes {
 /// Lanes side by side: a contiguous row for each position along them.
 pub struct Panel<'a, T> {
     grid: Grid,
-    width: usize,
+    pub width: usize,
     pub len: usize,
     elements: PhantomData<&'a mut T>,
 }
@@ -60,6 +60,14 @@ impl<T> Panel<'_, T> {
         assert!(at < self.len);
         // SAFETY: as above, and only this task has these lanes of the output.
         unsafe { slice::from_raw_parts_mut(self.grid.at(0, at).ptr.cast(), self.width) }
+    }
+
+    /// The row before this one of an output, and the row itself.
+    #[inline(always)]
+    pub fn after(&mut self, at: usize) -> (&[T], &mut [T]) {
+        let before: *const [T] = self.row(at.wrapping_sub(1));
+        // SAFETY: an output's rows are apart.
+        (unsafe { &*before }, self.row_mut(at))
     }
 }
 
@@ -80,7 +88,8 @@ impl<'a> State<'a> {
     }
 }
 
-/// The forms of kernels for panels. Outputs come first.
+/// The forms of kernels for panels, whose outputs come first. Each goes with the length below which it repays transposing
+/// contiguous lanes.
 pub type Across<'a, A, B, const N: usize> = &'a (dyn Fn(Panel<B>, [Panel<A>; N], State) + Sync);
 pub type ChoosesAcross<'a, T> = &'a (dyn Fn(Panel<i64>, Panel<T>, Panel<T>, State) + Sync);
 
@@ -129,7 +138,7 @@ impl Lanes {
         out: &Snapshot,
         inputs: [&Snapshot; N],
         function: impl Fn(&mut [B], [&[A]; N], &mut [u128]) + Sync,
-        across: Option<Across<A, B, N>>,
+        across: Option<(Across<A, B, N>, usize)>,
     ) -> Result<()> {
         let mut operands = [(out, B::DTYPE); MAX_OPERANDS];
         operands[1..=N].copy_from_slice(&inputs.map(|input| (input, A::DTYPE)));
@@ -140,13 +149,19 @@ impl Lanes {
                 function(&mut *batch.lane(0, lane), inputs, &mut *batch.spare)
             }
         };
-        let together = across.map(|across| {
+        let together = across.map(|(across, _)| {
             // SAFETY: this is the only call.
             move |batch: &Batch| unsafe {
                 across(batch.panel(0), std::array::from_fn(|i| batch.panel(i + 1)), batch.state())
             }
         });
-        self.visit_all(&operands[..=N], N, &each, together.as_ref().map(|visit| visit as Visit))
+        self.visit_all(
+            &operands[..=N],
+            N,
+            &each,
+            together.as_ref().map(|visit| visit as Visit),
+            across.map_or(0, |both| both.1),
+        )
     }
 
     /// For `function(positions, values, input, spare)`, whose `values` are empty unless they are wanted.
@@ -155,7 +170,7 @@ impl Lanes {
         (positions, values): (&Snapshot, Option<&Snapshot>),
         input: &Snapshot,
         function: impl Fn(&mut [i64], &mut [T], &[T], &mut [u128]) + Sync,
-        across: Option<ChoosesAcross<T>>,
+        across: Option<(ChoosesAcross<T>, usize)>,
     ) -> Result<()> {
         let operands = [(positions, DType::I64), (input, T::DTYPE), (values.unwrap_or(input), T::DTYPE)];
         // SAFETY: `visit_all` passes lanes of the dtypes asked for, and the spare memory.
@@ -164,12 +179,18 @@ impl Lanes {
                 function(&mut *batch.lane(0, lane), &mut *batch.lane(2, lane), &*batch.lane(1, lane), &mut *batch.spare)
             }
         };
-        let together = across.map(|across| {
+        let together = across.map(|(across, _)| {
             // SAFETY: this is the only call.
             move |batch: &Batch| unsafe { across(batch.panel(0), batch.panel(2), batch.panel(1), batch.state()) }
         });
         let operands = &operands[..2 + usize::from(values.is_some())];
-        self.visit_all(operands, 1, &each, together.as_ref().map(|visit| visit as Visit))
+        self.visit_all(
+            operands,
+            1,
+            &each,
+            together.as_ref().map(|visit| visit as Visit),
+            across.map_or(0, |both| both.1),
+        )
     }
 
     /// The operands are an output, so many `inputs`, and any further outputs.
@@ -179,6 +200,7 @@ impl Lanes {
         inputs: usize,
         each: Visit,
         together: Option<Visit>,
+        short: usize,
     ) -> Result<()> {
         if operands[0].0.numel() == 0 {
             return Ok(());
@@ -200,18 +222,18 @@ impl Lanes {
         let is_crosswise =
             |(grid, len): (&Grid, usize)| len <= 1 || grid.step == 0 || grid.pitch.abs() < grid.step.abs();
         let together = together.filter(|_| {
-            beside.size >= PANEL[0]
+            beside.size >= NARROWEST
                 && lens[1] > 0
-                && (longest < SHORT || grids.iter().zip(lens).all(is_crosswise))
-                && (!is_staged_across || longest <= STAGED / PANEL[1])
+                && (longest < short || grids.iter().zip(lens).all(is_crosswise))
+                && (!is_staged_across || longest <= STAGED / NARROW)
         });
 
         // Enough tasks for every thread. A lane's result does not depend on its batch.
         let wanted = if work < PARALLEL_WORK { 1 } else { (2 * parallel::num_threads()).div_ceil(plan.steps(1)) };
         let (batch, spare) = if together.is_some() {
             grids.iter_mut().for_each(|grid| *grid = grid.transposed());
-            let most = if is_staged_across { (CACHED / longest).clamp(PANEL[1], PANEL[2]) } else { PANEL[2] };
-            let batches = beside.size.div_ceil(most).max(wanted.min(beside.size / PANEL[1]));
+            let most = if is_staged_across { (CACHED / longest).clamp(NARROW, WIDEST) } else { WIDEST };
+            let batches = beside.size.div_ceil(most).max(wanted.min(beside.size / NARROW));
             let width = beside.size.div_ceil(batches).next_multiple_of(32).min(beside.size);
             (width, STATE_ROWS * width)
         } else {

@@ -44,6 +44,7 @@ mod spatial;
 #[cfg(target_arch = "x86_64")]
 mod streaming;
 mod tally;
+mod tiles;
 
 use super::{
     Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,

@@ -16,7 +16,7 @@ const INPUT: usize = 0;
 const OUT: usize = 1;
 const CENTRE: usize = 2;
 
-const ROW_CHUNK: usize = 4096;
+pub const ROW_CHUNK: usize = 4096;
 /// For narrow elements that are read where they lie: they need no stage, and their accumulators have digits to spare.
 const NARROW_ROW_CHUNK: usize = 1 << 15;
 pub const COLUMN_CHUNK: usize = 128;

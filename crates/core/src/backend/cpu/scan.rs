@@ -15,12 +15,12 @@ use crate::strided::Snapshot;
 pub fn scan(scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
     match (scan, out.dtype().computed()) {
-        (Scan::Sum, DType::F32) => running::<f32, _>(lanes, out, input, 0f64, f64::add, quick_sum()),
+        (Scan::Sum, DType::F32) => running::<f32, _>(lanes, out, input, 0f64, f64::add, by_fours::<false>()),
         (Scan::Sum, DType::F64) => running::<f64, _>(lanes, out, input, 0f64, f64::add, None),
         (Scan::Sum, DType::C64) => running::<C64, _>(lanes, out, input, C128::ZERO, |a, b| a + b, None),
         (Scan::Sum, DType::C128) => running::<C128, _>(lanes, out, input, C128::ZERO, |a, b| a + b, None),
         (Scan::Sum, _) => running::<i64, _>(lanes, out, input, 0, i64::wrapping_add, None),
-        (Scan::Product, DType::F32) => running::<f32, _>(lanes, out, input, 1f64, f64::mul, None),
+        (Scan::Product, DType::F32) => running::<f32, _>(lanes, out, input, 1f64, f64::mul, by_fours::<true>()),
         (Scan::Product, DType::F64) => running::<f64, _>(lanes, out, input, 1f64, f64::mul, None),
         (Scan::Product, DType::C64) => running::<C64, _>(lanes, out, input, C128::ONE, |a, b| a * b, None),
         (Scan::Product, DType::C128) => running::<C128, _>(lanes, out, input, C128::ONE, |a, b| a * b, None),
@@ -70,9 +70,10 @@ fn running<T: Element, A: Element>(
         }
     };
     let across: Across<T, T, 1> = &|mut out, [values], mut state| {
+        let merge = &merge;
         tuned_for::<T, _>(
             #[inline(always)]
-            |_| {
+            move |_| {
                 let (totals, len) = (state.filled(empty), values.len);
                 for at in (0..len).map(|done| if is_reversed { len - 1 - done } else { done }) {
                     for ((out, value), total) in out.row_mut(at).iter_mut().zip(values.row(at)).zip(&mut *totals) {
@@ -83,7 +84,7 @@ fn running<T: Element, A: Element>(
             },
         )
     };
-    lanes.run_or(out, [input], lane, Some(across))
+    lanes.run_or(out, [input], lane, Some((across, 0)))
 }
 
 /// With `total[i] = grad[i] + input[i + 1] * total[i + 1]`, the gradient is that times the product of the elements
@@ -126,7 +127,7 @@ pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: 
                 },
             )
         };
-        Lanes { dim, cost: 16, spare: 0 }.run_or(out, inputs, lane, Some(across))
+        Lanes { dim, cost: 16, spare: 0 }.run_or(out, inputs, lane, Some((across, 0)))
     }
     match grad.dtype().computed() {
         DType::F32 => run::<f32, f64>(out, [grad, input], dim),
@@ -137,38 +138,37 @@ pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: 
     }
 }
 
-fn quick_sum() -> Option<Quick<f32>> {
+fn by_fours<const IS_PRODUCT: bool>() -> Option<Quick<f32>> {
     #[cfg(target_arch = "x86_64")]
     if crate::formula::simd::Level::current() >= crate::formula::simd::Level::Avx2 {
         // SAFETY: the level's features were detected.
-        return Some(|out, values| unsafe { running_sum(out, values) });
+        return Some(|out, values| unsafe { running_by_fours::<IS_PRODUCT>(out, values) });
     }
     None
 }
 
-/// Sums within a group of four do not wait for the total, and in double precision they are all but exact.
+/// Sums or products within a group of four do not wait for the total, and in double precision they are all but exact.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn running_sum(out: &mut [f32], values: &[f32]) {
+fn running_by_fours<const IS_PRODUCT: bool>(out: &mut [f32], values: &[f32]) {
     use std::arch::x86_64::*;
 
     let ((groups, out_left), (given, left)) = (out.as_chunks_mut::<4>(), values.as_chunks::<4>());
-    let mut total = _mm256_setzero_pd();
+    let merge = |a, b| if IS_PRODUCT { _mm256_mul_pd(a, b) } else { _mm256_add_pd(a, b) };
+    let empty = _mm256_set1_pd(if IS_PRODUCT { 1.0 } else { 0.0 });
+    let mut total = empty;
     for (out, values) in groups.iter_mut().zip(given) {
         // SAFETY: a group is four floats.
         let values = _mm256_cvtps_pd(unsafe { _mm_loadu_ps(values.as_ptr()) });
-        let pairs = _mm256_add_pd(values, _mm256_unpacklo_pd(_mm256_setzero_pd(), values));
-        let sums = _mm256_add_pd(
-            pairs,
-            _mm256_blend_pd::<0b0011>(_mm256_permute4x64_pd::<0b01_01_01_01>(pairs), _mm256_setzero_pd()),
-        );
+        let pairs = merge(values, _mm256_unpacklo_pd(empty, values));
+        let own = merge(pairs, _mm256_blend_pd::<0b0011>(_mm256_permute4x64_pd::<0b01_01_01_01>(pairs), empty));
         // SAFETY: as above.
-        unsafe { _mm_storeu_ps(out.as_mut_ptr(), _mm256_cvtpd_ps(_mm256_add_pd(total, sums))) };
-        total = _mm256_add_pd(total, _mm256_permute4x64_pd::<0xff>(sums));
+        unsafe { _mm_storeu_ps(out.as_mut_ptr(), _mm256_cvtpd_ps(merge(total, own))) };
+        total = merge(total, _mm256_permute4x64_pd::<0xff>(own));
     }
     let mut total = _mm256_cvtsd_f64(total);
     for (out, &value) in out_left.iter_mut().zip(left) {
-        total += f64::from(value);
+        total = if IS_PRODUCT { total * f64::from(value) } else { total + f64::from(value) };
         *out = total as f32;
     }
 }
@@ -181,27 +181,29 @@ fn complex_logaddexp(a: C128, b: C128) -> C128 {
 /// Keeps the greatest value so far apart from the sum of the others' ratios to it, so that the exponentials and the
 /// logarithms are independent of each other and vectorise.
 fn running_logsumexp(out: &mut [f64], values: &[f64]) {
-    const BLOCK: usize = 256;
-    let (mut top, mut others) = (f64::NEG_INFINITY, 0.0);
-    let (mut tops, mut rises) = ([0.0; BLOCK], [false; BLOCK]);
+    const BLOCK: usize = 64;
     vectorised(
         #[inline(always)]
-        |isa| {
+        move |isa| {
+            let (mut top, mut others) = (f64::NEG_INFINITY, 0.0);
+            // The greatest value before each element, and after the last.
+            let (mut tops, mut factors) = ([0.0; BLOCK + 1], [0.0; BLOCK]);
             for (out, values) in out.chunks_mut(BLOCK).zip(values.chunks(BLOCK)) {
-                for (((gap, &value), own_top), rises) in out.iter_mut().zip(values).zip(&mut tops).zip(&mut rises) {
-                    (*gap, *rises) = (if value == top { 0.0 } else { -(value - top).abs() }, value > top);
-                    top = if *rises { value } else { top };
-                    *own_top = top;
+                let len = out.len().min(values.len()).min(BLOCK);
+                for i in 0..len {
+                    (tops[i], top) = (top, if values[i] > top { values[i] } else { top });
                 }
-                for gap in out.iter_mut() {
-                    *gap = vmath::exp(isa, *gap);
+                tops[len] = top;
+                for i in 0..len {
+                    let ratio = vmath::exp(isa, if values[i] == tops[i] { 0.0 } else { -(values[i] - tops[i]).abs() });
+                    (out[i], factors[i]) = (ratio, if values[i] > tops[i] { ratio } else { 1.0 });
                 }
-                for (ratio, &rises) in out.iter_mut().zip(&rises) {
-                    others = if rises { (others + 1.0) * *ratio } else { others + *ratio };
-                    *ratio = others;
+                for i in 0..len {
+                    others = vmath::madd(isa, others, factors[i], out[i]);
+                    out[i] = others;
                 }
-                for (others, top) in out.iter_mut().zip(&tops) {
-                    *others = top + vmath::log1p(isa, *others);
+                for i in 0..len {
+                    out[i] = tops[i + 1] + vmath::log1p(isa, out[i]);
                 }
             }
         },

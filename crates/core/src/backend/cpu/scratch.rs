@@ -24,7 +24,7 @@ fn refused(bytes: usize) -> ! {
 /// `Vec::push`, for a list that grows with the input.
 #[inline(always)]
 pub fn push<T>(list: &mut Vec<T>, item: T) {
-    if list.try_reserve(1).is_err() {
+    if list.len() == list.capacity() && list.try_reserve(1).is_err() {
         refused(2 * size_of_val(&list[..]));
     }
     list.push(item);

@@ -1,15 +1,16 @@
 //! Searches sorted rows. Several values go down the row together with no branches, so that their loads overlap.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 
 use super::elements;
-use super::sort::{Keyed, with_keyed};
+use super::sort::{Key, Keyed, with_keyed};
+use crate::dtype::Element;
 use crate::formula::kernel::tuned_for;
 use crate::parallel;
 use crate::strided::Snapshot;
 
 /// In a row of up to this many bytes, comparing every element in vectors is quicker.
-const SHORT_BYTES: usize = 192;
+const SHORT_BYTES: usize = 256;
 const TOGETHER: usize = 8;
 
 pub fn search(out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool) {
@@ -30,12 +31,11 @@ pub fn search(out: &Snapshot, sorted: &Snapshot, values: &Snapshot, right: bool)
 /// How many of `sorted` are less than each value, or no greater if `right`. NaN is the greatest.
 #[inline(never)]
 pub fn count_preceding<T: Keyed>(sorted: &[T], values: &[T], right: bool, found: &mut [i64]) {
-    if size_of_val(sorted) <= SHORT_BYTES && values.len() >= TOGETHER {
-        by_comparing_all(sorted, values, right, found);
-    } else if right {
-        by_halving(sorted, values, found, |entry, value| entry <= value);
-    } else {
-        by_halving(sorted, values, found, |entry, value| entry < value);
+    match (size_of_val(sorted) <= SHORT_BYTES && values.len() >= TOGETHER, right) {
+        (true, true) => by_comparing_all(sorted, values, found, |entry, value| entry <= value),
+        (true, false) => by_comparing_all(sorted, values, found, |entry, value| entry < value),
+        (false, true) => by_halving(sorted, values, found, |entry, value| entry <= value),
+        (false, false) => by_halving(sorted, values, found, |entry, value| entry < value),
     }
     if values.iter().fold(false, |any, value| any | value.is_nan()) {
         let place = if right { sorted.len() } else { sorted.partition_point(|entry| !entry.is_nan()) };
@@ -43,27 +43,33 @@ pub fn count_preceding<T: Keyed>(sorted: &[T], values: &[T], right: bool, found:
     }
 }
 
-fn by_comparing_all<T: Keyed>(sorted: &[T], values: &[T], right: bool, found: &mut [i64]) {
-    const BLOCK: usize = 256;
+fn by_comparing_all<T: Keyed>(sorted: &[T], values: &[T], found: &mut [i64], precedes: impl Fn(T, T) -> bool) {
+    const WIDTH: usize = 32;
     tuned_for::<T, _>(
         #[inline(always)]
-        |_| {
-            for (found, values) in found.chunks_mut(BLOCK).zip(values.chunks(BLOCK)) {
-                let mut counts = [0u32; BLOCK];
+        move |_| {
+            for (found, values) in found.chunks_mut(WIDTH).zip(values.chunks(WIDTH)) {
+                let (mut block, mut counts) = ([values[0]; WIDTH], [T::Key::default(); WIDTH]);
+                match values.first_chunk() {
+                    Some(&whole) => block = whole,
+                    None => block[..values.len()].copy_from_slice(values),
+                }
                 for &entry in sorted {
-                    for (count, &value) in counts.iter_mut().zip(values) {
-                        *count += u32::from(if right { entry <= value } else { entry < value });
+                    // Hidden, so that the vectors run along the block.
+                    let entry = black_box(entry);
+                    for lane in 0..WIDTH {
+                        counts[lane] = counts[lane] + T::Key::one_if(precedes(entry, block[lane]));
                     }
                 }
-                for (found, &count) in found.iter_mut().zip(&counts) {
-                    *found = count.into();
+                for (found, count) in found.iter_mut().zip(&black_box(counts)) {
+                    *found = count.cast();
                 }
             }
         },
     )
 }
 
-#[inline(always)]
+#[inline(never)]
 fn by_halving<T: Copy>(sorted: &[T], values: &[T], found: &mut [i64], precedes: impl Fn(T, T) -> bool + Copy) {
     let ((groups, left), (results, results_left)) = (values.as_chunks::<TOGETHER>(), found.as_chunks_mut::<TOGETHER>());
     let mut latest = [0; 2];
@@ -71,13 +77,14 @@ fn by_halving<T: Copy>(sorted: &[T], values: &[T], found: &mut [i64], precedes: 
         // Values in order mostly have the place of the ones before.
         let stays = |&value: &T| {
             sorted[..latest[1]].last().is_none_or(|&entry| precedes(entry, value))
-                && !sorted.get(latest[1]).is_some_and(|&entry| precedes(entry, value))
+                & !sorted.get(latest[1]).is_some_and(|&entry| precedes(entry, value))
         };
-        if latest[0] == latest[1] && group.iter().all(stays) {
+        if latest[0] == latest[1] && group.iter().fold(true, |all, value| all & stays(value)) {
             *results = [latest[1] as i64; TOGETHER];
         } else {
             let places = places(sorted, group, precedes);
-            (*results, latest) = (places.map(|place| place as i64), [places[0], places[TOGETHER - 1]]);
+            (0..TOGETHER).for_each(|i| results[i] = places[i] as i64);
+            latest = [places[0], places[TOGETHER - 1]];
         }
     }
     for (result, &value) in results_left.iter_mut().zip(left) {
@@ -94,15 +101,15 @@ pub fn places<T: Copy, const N: usize>(sorted: &[T], values: [T; N], precedes: i
     }
     while len > 1 {
         let half = len / 2;
-        for (start, value) in starts.iter_mut().zip(values) {
+        for i in 0..N {
             // SAFETY: `len` elements follow each start.
-            let entry = unsafe { *sorted.get_unchecked(*start + half) };
-            *start = select_unpredictable(precedes(entry, value), *start + half, *start);
+            let entry = unsafe { *sorted.get_unchecked(starts[i] + half) };
+            starts[i] = select_unpredictable(precedes(entry, values[i]), starts[i] + half, starts[i]);
         }
         len -= half;
     }
-    for (start, value) in starts.iter_mut().zip(values) {
-        *start += usize::from(precedes(sorted[*start], value));
+    for i in 0..N {
+        starts[i] += usize::from(precedes(sorted[starts[i]], values[i]));
     }
     starts
 }

@@ -11,9 +11,9 @@ pub enum Tally {
     Choose { choice: Choice, dim: usize },
     /// `order <- matrix`: the stable, lexicographic order of a contiguous matrix's rows, in a dtype that `Sort` computes in.
     OrderRows,
-    /// `[inverse] <- vector`: finds the distinct values in order, and their counts, unless there are too many for hashing
-    /// to pay, or a NaN. The vector has any stride.
-    Distinct(Groups),
+    /// `[inverse] <- vector`: finds the distinct values in order, and if `is_counted` their counts, unless there are
+    /// too many for hashing to pay, or a NaN. The vector has any stride.
+    Distinct { groups: Groups, is_counted: bool },
     /// `[inverse] <- vector`: finds the first value of each run of equal ones, and if `is_counted` the runs' lengths.
     Runs { groups: Groups, is_counted: bool },
     /// `found <- vector, candidates`: whether each element equals one of a vector of its dtype, or if `invert` none.

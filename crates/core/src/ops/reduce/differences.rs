@@ -65,7 +65,9 @@ impl Tensor {
         ensure!(self.ndim() > 0, Runtime, "expected at least one dimension, got a 0-dim tensor");
         ensure!(order >= 0, Runtime, "expected a non-negative order, got {order}");
         let len = self.size(dim)? as i64;
-        if order == 0 || order >= len || self.numel() == 0 {
+        if order == 0 {
+            return self.copied();
+        } else if order >= len || self.numel() == 0 {
             return self.slice(dim, Some(order), None, 1)?.copied();
         }
         (0..order).try_fold(self.clone(), |values, _| {

@@ -88,16 +88,13 @@ impl ReducedDims {
         };
         let (ndim, len) = (values.ndim(), self.count(values.sizes()));
         let is_plain = centre.is_none() && values.dtype() == compute && values.device() == Device::Cpu;
-        if is_plain
-            && (1..=small::REDUCED[1]).contains(&len)
-            && (1..=small::REDUCED[0] * len).contains(&values.numel())
-            && values.is_contiguous()
-        {
+        if is_plain && len > 0 && values.is_contiguous() {
             let folded = || (0..ndim).map(|dim| self.dims.contains(dim));
-            if folded().is_sorted() || folded().rev().is_sorted() {
-                let ((result, to), count) = (Tensor::fresh(&self.shape(values.sizes()), dtype)?, values.numel() / len);
+            let (by_rows, sizes) = (folded().is_sorted(), [values.numel() / len, len]);
+            if (by_rows || folded().rev().is_sorted()) && small::can_reduce(sizes, by_rows) {
+                let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
                 // SAFETY: the folded dimensions all follow the others, or all precede them, and the sizes were checked.
-                unsafe { small::reduce(kernel, (to, dtype), values, [count, len], folded().is_sorted()) };
+                unsafe { small::reduce(kernel, (to, dtype), values, sizes, by_rows) };
                 return Ok(result);
             }
         }

@@ -4,7 +4,8 @@ use super::ReducedDims;
 use super::kernels::{MAGNITUDES, MAX_MAGNITUDE, MIN_MAGNITUDE, QUICK_SQUARES};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::record::{OUTPUT, input, is_recorded, record};
+use crate::ops::pointwise::arithmetic::pow;
+use crate::record::{OUTPUT, Out, input, is_recorded, record};
 use crate::tensor::Tensor;
 
 /// Below this, a sum of squares in double precision may have lost terms to underflow.
@@ -104,10 +105,12 @@ impl Tensor {
     /// Divides by the magnitude that dominates before taking powers.
     fn scaled_norm(&self, order: f64, reduced: ReducedDims) -> Result<Tensor> {
         // The last root magnifies the errors of a small order, in which ratios that underflow also count.
-        let values = self.to_dtype(if order.abs() < 1.0 { self.dtype().widest() } else { self.dtype().computed() })?;
+        let is_widened = order.abs() < 1.0 || self.dtype() == DType::C32;
+        let values = if is_widened { self.to_dtype(self.dtype().widest())? } else { self.clone() };
         let values = if values.dtype().is_complex() { values.abs()? } else { values };
-        let dominant = values.extreme_magnitude(order > 0.0, reduced.keeping())?;
-        let powers = values.magnitude_over(&dominant)?.pow(order)?;
+        let dominant = values.extreme_magnitude(order > 0.0, reduced.keeping())?.upcast()?;
+        let ratios = values.magnitude_over(&dominant)?;
+        let powers = pow((&ratios).into(), order.into(), Out::InPlace(&ratios))?;
         let root = reduced.keeping().sum(&powers, powers.dtype(), DType::F64)?.pow(1.0 / order)?;
         // Where the dominant magnitude is 0 or not finite, it is the norm.
         let is_scaled = dominant.isfinite()?.logical_and(&dominant)?;

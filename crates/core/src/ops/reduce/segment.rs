@@ -4,10 +4,11 @@ use super::kernels::{MAX, MIN, PRODUCT, SUM};
 use crate::backend::{Call, Primitive, Tally, submit, supports};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::geometry::Dims;
+use crate::geometry::{Dims, Geometry};
 use crate::ops::shape::view::existing_dim;
 use crate::ops::{Reducer, cat};
 use crate::record::{NOTHING, OUTPUT, input, record};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
 
@@ -78,13 +79,19 @@ impl Segments {
     /// Runs a primitive on batches of matrices, whose rows are along the dimension.
     fn run(&self, op: &Tally, operand: &Tensor, sizes: &[usize], dtype: DType) -> Result<Tensor> {
         let (batch, columns) = (sizes[..self.dim].iter().product(), sizes[self.dim + 1..].iter().product());
-        let packed = |tensor: &Tensor, sizes: &[usize]| tensor.detach().contiguous()?.reshaped(sizes)?.snapshot();
-        let result = Tensor::empty(sizes, operand.options().with_dtype(dtype))?;
-        let out = packed(&result, &[batch, sizes[self.dim], columns])?;
-        let ends = packed(&self.ends, &[batch, self.ends.size(-1)?])?;
-        let operand = packed(operand, &[batch, operand.size(self.dim as i64)?, columns])?;
+        let packed = |values: Snapshot, sizes: &[usize]| {
+            let values =
+                if values.is_contiguous() { values } else { Tensor::from_snapshot(values).contiguous()?.snapshot()? };
+            values.view(|layout| {
+                Geometry::contiguous(sizes).map(|own| *layout = Geometry { offset: layout.offset, ..own })
+            })
+        };
+        let ends = packed(self.ends.snapshot()?, &[batch, self.ends.size(-1)?])?;
+        let operand = packed(operand.snapshot()?, &[batch, operand.size(self.dim as i64)?, columns])?;
+        let result = operand.new_empty(sizes, dtype)?;
+        let out = packed(result.clone(), &[batch, sizes[self.dim], columns])?;
         submit(Call::new(Primitive::Tally(op), &[&out], &[(&operand).into(), (&ends).into()]))?;
-        Ok(result)
+        Ok(Tensor::from_snapshot(result))
     }
 
     /// Each run's sum, product or extreme, in `float64`.

@@ -78,7 +78,7 @@ impl Tensor {
             return centred.matmul(&centred.adjoint()?)?.div(freedom.max(0.0))?.squeeze(None)?.to_dtype(dtype);
         }
         let checked = |role: &str, given: Option<&Tensor>, is_kind: fn(DType) -> bool, kind: &str| {
-            let Some(given) = given else { return Tensor::full(&[len], 1.into(), real) };
+            let Some(given) = given else { return Ok(None) };
             let fits = given.ndim() <= 1 && given.numel() == len && is_kind(given.dtype());
             ensure!(
                 fits,
@@ -88,15 +88,19 @@ impl Tensor {
                 given.sizes()
             );
             require!(given.ge(0)?, Runtime, "expected non-negative {role}, got others");
-            given.to_dtype(rows.dtype().real())?.flat()
+            given.to_dtype(rows.dtype().real())?.flat().map(Some)
         };
         let weights = checked("aweights", weights, DType::is_float, "floats")?;
-        let shares = checked("fweights", counts, DType::is_integer, "integers")?.mul(&weights)?;
+        let shares = match (checked("fweights", counts, DType::is_integer, "integers")?, &weights) {
+            (Some(counts), Some(weights)) => counts.mul(weights)?,
+            (counts, weights) => counts.or(weights.clone()).map_or_else(|| Tensor::full(&[len], 1.into(), real), Ok)?,
+        };
         let total = shares.sum_all()?;
         if len > 0 {
             require!(total, Runtime, "expected weights with a positive sum, got zeros");
         }
-        let freedom = total.sub(&shares.mul(&weights)?.sum_all()?.div_or_zero(&total)?.mul(correction)?)?;
+        let weighted = weights.map_or(Ok(total.clone()), |weights| shares.mul(&weights)?.sum_all())?;
+        let freedom = total.sub(&weighted.div_or_zero(&total)?.mul(correction)?)?;
         if crate::ops::host::is_violated(&freedom.le(0)?.logical_not()?)? {
             warn(NO_FREEDOM);
         }

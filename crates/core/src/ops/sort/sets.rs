@@ -37,20 +37,21 @@ impl Tensor {
     /// `unique`, or some of it.
     pub(crate) fn distinct(&self, extras: Extras) -> Result<Grouping> {
         let flat = self.detach().flat()?;
-        let found = match flat.grouped(&Tally::Distinct(Groups::default()), extras)? {
-            Some(found) => found,
-            None => {
-                let [sorted, order] = flat.sort(0, false)?;
-                let order = extras.inverse.then_some(order);
-                sorted.runs(extras)?.with_inverse(|runs| runs.unsorted(&order.expect("the inverse is wanted")))?
-            }
-        };
+        let found =
+            match flat.grouped(&Tally::Distinct { groups: Groups::default(), is_counted: extras.counts }, extras)? {
+                Some(found) => found,
+                None => {
+                    let [sorted, order] = flat.sort(0, false)?;
+                    let order = extras.inverse.then_some(order);
+                    sorted.runs(extras)?.with_inverse(|runs| runs.unsorted(&order.expect("the inverse is wanted")))?
+                }
+            };
         found.with_inverse(|inverse| inverse.reshaped(&self.sizes()))
     }
 
     /// The groups of this vector, if the device finds them.
     fn grouped(&self, op: &Tally, extras: Extras) -> Result<Option<Grouping>> {
-        let (Tally::Distinct(groups) | Tally::Runs { groups, .. }) = op else { return Ok(None) };
+        let (Tally::Distinct { groups, .. } | Tally::Runs { groups, .. }) = op else { return Ok(None) };
         let vector = self.snapshot()?;
         let reads = [(&vector).into()];
         if !supports(&Call::new(Primitive::Tally(op), &[], &reads))? {
@@ -62,7 +63,7 @@ impl Tensor {
         Ok(Some(Grouping {
             values: Tensor::from_snapshot(values.converted(vector.dtype())?),
             inverse: inverse.map(Tensor::from_snapshot),
-            counts: counts.filter(|_| extras.counts).map(Tensor::from_snapshot),
+            counts: counts.map(Tensor::from_snapshot),
         }))
     }
 

@@ -1,13 +1,20 @@
 //! The positions of extremes: the first of a whole lane, and the latest so far. NaN beats every number.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
+
+use num_traits::Bounded;
+use parking_lot::Mutex;
 
 use super::keys::{Keyed, any};
 use crate::backend::cpu::lanes::{Panel, State};
+use crate::backend::cpu::tiles::{Stage, Vector, tiles};
+use crate::dtype::Element;
 use crate::formula::kernel::tuned_for;
+use crate::parallel;
 
 const BLOCK: usize = 64;
 
+#[inline(never)]
 pub fn first_extreme<T: Keyed>(values: &[T], largest: bool) -> i64 {
     const CHUNK: usize = 4096;
     tuned_for::<T, _>(
@@ -42,7 +49,42 @@ pub fn first_extreme<T: Keyed>(values: &[T], largest: bool) -> i64 {
     )
 }
 
-/// The lanes have fewer than 2^32 elements.
+/// `first_extreme` of a long vector, which threads share and convert a tile at a time.
+pub fn first_extreme_of<T: Keyed>(vector: Vector, largest: bool) -> (i64, T) {
+    let whole = Mutex::new(None);
+    let keep = |best: &mut Option<(i64, T)>, (position, value): (i64, T)| {
+        let is_better =
+            |&(earlier, rival): &(i64, T)| (merit(value, largest), -position) > (merit(rival, largest), -earlier);
+        if best.as_ref().is_none_or(is_better) {
+            *best = Some((position, value));
+        }
+    };
+    parallel::for_ranges(vector.len(), vector.len(), &|range| {
+        let (mut stage, mut best) = (Stage::<T>::new(), None);
+        for tile in tiles(range) {
+            let values = vector.read(tile.clone(), &mut stage);
+            let extreme = tuned_for::<T, _>(
+                #[inline(always)]
+                move |_| T::extreme(values, largest),
+            );
+            if best.is_none_or(|(_, rival)| merit(extreme, largest) > merit(rival, largest)) {
+                let within = first_extreme(values, largest);
+                best = Some((tile.start as i64 + within, values[within as usize]));
+            }
+        }
+        best.into_iter().for_each(|best| keep(&mut whole.lock(), best));
+    });
+    whole.into_inner().expect("the vector has elements")
+}
+
+/// A key that is the greatest for the extreme.
+#[inline(always)]
+fn merit<T: Keyed>(value: T, largest: bool) -> T::Key {
+    let flip = if largest { T::Key::default() } else { !T::Key::default() };
+    select_unpredictable(value.is_nan(), T::Key::max_value(), value.key() ^ flip)
+}
+
+/// The lanes have fewer than 2^31 elements.
 pub fn first_extremes<T: Keyed>(
     mut positions: Panel<i64>,
     mut values: Panel<T>,
@@ -52,79 +94,65 @@ pub fn first_extremes<T: Keyed>(
 ) {
     tuned_for::<T, _>(
         #[inline(always)]
-        |_| {
-            let (bests, places) = (state.filled(input.row(0)[0]), state.filled(0u32));
-            bests.copy_from_slice(input.row(0));
-            for at in 1..input.len {
-                match largest {
-                    true => challenge(bests, places, input.row(at), at as u32, |x, best| !x.le(&best) & !best.is_nan()),
-                    false => {
-                        challenge(bests, places, input.row(at), at as u32, |x, best| !x.ge(&best) & !best.is_nan())
-                    }
+        move |_| {
+            let (width, zero) = (input.width, T::Key::default());
+            let (bests, places) = (&mut state.filled(T::Key::min_value())[..width], &mut state.filled(zero)[..width]);
+            for at in 0..input.len {
+                let (row, at) = (&input.row(at)[..width], (at as i64).cast::<T::Key>());
+                // Maxima, since a choice would become a masked store, which is slow on some processors.
+                for lane in 0..width {
+                    let (own, best) = (merit(row[lane], largest), bests[lane]);
+                    (bests[lane], places[lane]) = (best.max(own), places[lane].max(if own > best { at } else { zero }));
                 }
             }
-            for (position, &place) in positions.row_mut(0).iter_mut().zip(&*places) {
-                *position = place.into();
+            for (position, place) in positions.row_mut(0).iter_mut().zip(&*places) {
+                *position = place.cast();
             }
             if values.len > 0 {
-                values.row_mut(0).copy_from_slice(bests);
+                for (lane, value) in values.row_mut(0).iter_mut().enumerate() {
+                    *value = input.row(places[lane].cast::<i64>() as usize)[lane];
+                }
             }
         },
     )
 }
 
 #[inline(always)]
-fn challenge<T: Copy, P: Copy>(bests: &mut [T], places: &mut [P], row: &[T], at: P, wins: impl Fn(T, T) -> bool) {
-    for ((best, place), &value) in bests.iter_mut().zip(places).zip(row) {
-        let wins = wins(value, *best);
-        (*best, *place) = (select_unpredictable(wins, value, *best), select_unpredictable(wins, at, *place));
-    }
+fn takes_over<T: Keyed, const LARGEST: bool>(value: T, best: T) -> bool {
+    value.is_nan() | if LARGEST { value >= best } else { value <= best }
 }
 
-#[inline(always)]
-fn takes_over<T: Keyed>(value: T, best: T, largest: bool) -> bool {
-    value.is_nan() | if largest { value >= best } else { value <= best }
-}
-
-pub fn running_extreme<T: Keyed>(positions: &mut [i64], values: &mut [T], input: &[T], largest: bool) {
-    let (mut best, mut place, mut done) = (input[0], 0, 0);
-    for (positions, block) in positions.chunks_mut(16).zip(input.chunks(16)) {
-        let values = values.get_mut(done..done + block.len()).unwrap_or_default();
-        // Once a lane is under way, most blocks change nothing.
-        let is_quiet = block.first_chunk::<16>().is_some_and(|whole| !any(whole, |x| takes_over(x, best, largest)));
-        if is_quiet {
-            positions.fill(place);
-            values.fill(best);
-        } else {
-            for (i, (position, &value)) in positions.iter_mut().zip(block).enumerate() {
-                if takes_over(value, best, largest) {
-                    (best, place) = (value, (done + i) as i64);
-                }
-                *position = place;
-                values.get_mut(i).into_iter().for_each(|value| *value = best);
-            }
+pub fn running_extreme<T: Keyed, const LARGEST: bool>(positions: &mut [i64], values: &mut [T], input: &[T]) {
+    let (positions, values) = (&mut positions[..input.len()], &mut values[..input.len()]);
+    let (mut best, mut place) = (input[0], 0);
+    for (at, &value) in input.iter().enumerate() {
+        if takes_over::<T, LARGEST>(value, best) {
+            // Once a lane is under way this is rare, so a branch beats a chain of choices.
+            (best, place) = (value, black_box(at as i64));
         }
-        done += block.len();
+        (values[at], positions[at]) = (best, place);
     }
 }
 
-pub fn running_extremes<T: Keyed>(
+pub fn running_extremes<T: Keyed, const LARGEST: bool>(
     mut positions: Panel<i64>,
     mut values: Panel<T>,
     input: Panel<T>,
-    mut state: State,
-    largest: bool,
 ) {
     tuned_for::<T, _>(
         #[inline(always)]
-        |_| {
-            let (bests, places) = (state.filled(input.row(0)[0]), state.filled(0i64));
-            bests.copy_from_slice(input.row(0));
-            for at in 0..input.len {
-                challenge(bests, places, input.row(at), at as i64, |x, best| takes_over(x, best, largest));
-                positions.row_mut(at).copy_from_slice(places);
-                if values.len > 0 {
-                    values.row_mut(at).copy_from_slice(bests);
+        move |_| {
+            let width = input.width;
+            positions.row_mut(0).fill(0);
+            values.row_mut(0).copy_from_slice(input.row(0));
+            for at in 1..input.len {
+                let ((places, own_places), (bests, own_bests)) = (positions.after(at), values.after(at));
+                let (row, places, bests) = (&input.row(at)[..width], &places[..width], &bests[..width]);
+                let (own_places, own_bests) = (&mut own_places[..width], &mut own_bests[..width]);
+                for lane in 0..width {
+                    let wins = takes_over::<T, LARGEST>(row[lane], bests[lane]);
+                    own_bests[lane] = select_unpredictable(wins, row[lane], bests[lane]);
+                    own_places[lane] = select_unpredictable(wins, at as i64, places[lane]);
                 }
             }
         },

@@ -62,7 +62,7 @@ fn all_lose<T: Keyed>(values: &[T], worst: T, flip: u64) -> bool {
 #[inline(always)]
 fn fill_entries<T: Keyed, E: Entry>(values: &[T], flip: u64, entries: &mut [E]) {
     for (position, (entry, value)) in entries.iter_mut().zip(values).enumerate() {
-        *entry = E::new(value.key() ^ flip, position);
+        *entry = E::new(value.unsigned_key() ^ flip, position);
     }
 }
 
@@ -87,8 +87,8 @@ fn least_entries<'a, T: Keyed, E: Entry>(values: &[T], flip: u64, wanted: usize,
                         continue;
                     }
                     for (j, value) in part.iter().enumerate() {
-                        room[held] = E::new(value.key() ^ flip, start + j);
-                        held += usize::from(value.key() ^ flip < worst.key() ^ flip);
+                        room[held] = E::new(value.unsigned_key() ^ flip, start + j);
+                        held += usize::from(value.unsigned_key() ^ flip < worst.unsigned_key() ^ flip);
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! The stable order of a lane. Keys of 64 bits are sorted by their first 32 that vary, and ties then by the rest.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
 use super::keys::{Keyed, key_range, words};
 use super::radix::{LONG, RANKED, sort_entries, sort_long};
@@ -17,7 +18,7 @@ pub fn order<T: Keyed>(values: &[T], descending: bool, chosen: Option<&[u64]>, o
     let flip = if descending { u64::MAX } else { 0 };
     if u32::try_from(values.len()).is_err() {
         out.iter_mut().enumerate().for_each(|(i, out)| *out = chosen.map_or(i as u64, |chosen| chosen[i]));
-        sort_by(out, &|a, b| (values[a].key() ^ flip).cmp(&(values[b].key() ^ flip)));
+        sort_by(out, &|a, b| (values[a].unsigned_key() ^ flip).cmp(&(values[b].unsigned_key() ^ flip)));
         return sorted.iter_mut().zip(out).for_each(|(value, position)| *value = values[*position as usize]);
     }
     // Keys are measured from the first, and moved to the top of a word.
@@ -27,7 +28,7 @@ pub fn order<T: Keyed>(values: &[T], descending: bool, chosen: Option<&[u64]>, o
         let [least, greatest] = key_range(values);
         (if descending { !greatest } else { least }, (greatest.wrapping_sub(least) | 1).leading_zeros())
     };
-    let spread = move |value: T| (value.key() ^ flip).wrapping_sub(origin) << shift;
+    let spread = move |value: T| (value.unsigned_key() ^ flip).wrapping_sub(origin) << shift;
 
     let fill = |start: usize, entries: &mut [u64]| match chosen {
         Some(chosen) => {
@@ -47,7 +48,8 @@ pub fn order<T: Keyed>(values: &[T], descending: bool, chosen: Option<&[u64]>, o
     let (has_values, sorted) = (!sorted.is_empty(), &Grid::packed(sorted.as_mut_ptr().cast(), T::DTYPE, 0));
     let finish = |start: usize, entries: &mut [u64]| {
         // Another thread may have changed the values between the passes, and left anything here.
-        let position = |entry: u64| (entry & POSITION).min(values.len() as u64 - 1);
+        let last = values.len().saturating_sub(1) as u64;
+        let position = move |entry: u64| (entry & POSITION).min(last);
         if size_of::<T>() > 4 && shift < 32 {
             for ties in entries.chunk_by_mut(|a, b| a ^ b <= POSITION).filter(|ties| ties.len() > 1) {
                 for entry in ties.iter_mut() {
@@ -87,12 +89,11 @@ pub fn sort_by(positions: &mut [u64], compare: &dyn Fn(usize, usize) -> Ordering
 pub fn mode<T: Keyed>(values: &[T], room: &mut [u64]) -> usize {
     let room = &mut room[..values.len()];
     order(values, false, None, room, &mut []);
-    // Each run's length is above its distance from the end, so that the greatest is the first of the longest.
-    let (mut before, mut run, mut best) = (values[room[0] as usize], 0u64, 0u128);
-    for (i, &position) in room.iter().enumerate() {
+    let (mut before, mut run, mut longest, mut best) = (values[room[0] as usize], 0usize, 0, 0);
+    for &position in &*room {
         let value = values[position as usize];
-        run = std::hint::select_unpredictable(value == before, run + 1, 1);
-        (before, best) = (value, best.max(u128::from(run) << 64 | u128::from(!(i as u64))));
+        run = select_unpredictable(value == before, run + 1, 1);
+        (before, best, longest) = (value, select_unpredictable(run > longest, position, best), longest.max(run));
     }
-    room[!(best as u64) as usize] as usize
+    best as usize
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::scratch::Scratch;
+use crate::backend::cpu::tiles::in_groups;
 use crate::dtype::DType;
 use crate::formula::simd::vectorised;
 use crate::parallel;
@@ -24,41 +25,44 @@ pub fn sort_entries(entries: &mut [u64]) {
     match entries {
         [] | [_] => {}
         [a, b] => (*a, *b) = (u64::min(*a, *b), u64::max(*a, *b)),
-        _ if entries.len() <= 16 => by_ranks::<16>(entries),
-        _ if entries.len() <= 64 => by_ranks::<64>(entries),
-        _ if entries.len() <= RANKED => by_ranks::<RANKED>(entries),
+        _ if entries.len() <= 16 => by_ranks::<16, 16>(entries),
+        _ if entries.len() <= 64 => by_ranks::<64, 16>(entries),
+        _ if entries.len() <= RANKED => by_ranks::<RANKED, 32>(entries),
         _ => by_digits(entries),
     }
 }
 
 /// An entry's place is the number of keys below its own, plus that of the equal ones placed before it.
 #[inline(never)]
-fn by_ranks<const MOST: usize>(entries: &mut [u64]) {
+fn by_ranks<const MOST: usize, const WIDTH: usize>(entries: &mut [u64]) {
     let len = entries.len().min(MOST);
     vectorised(
         #[inline(always)]
-        |_| {
+        move |_| {
             let (mut given, mut keys, mut ranks, mut placed) = ([0; MOST], [0; MOST], [0u32; MOST], [0u8; MOST]);
             for i in 0..len {
                 (given[i], keys[i]) = (entries[i], (entries[i] >> 32) as i32 ^ i32::MIN);
             }
-            let blocks = keys.as_chunks::<16>().0.iter().zip(ranks.as_chunks_mut::<16>().0);
-            for (&block, ranks) in blocks.take(len.div_ceil(16)) {
-                let mut below = [0; 16];
+            let blocks = keys.as_chunks::<WIDTH>().0.iter().zip(ranks.as_chunks_mut::<WIDTH>().0);
+            for (&block, ranks) in blocks.take(len.div_ceil(WIDTH)) {
+                let mut below = [0; WIDTH];
                 for &key in &keys[..len] {
                     // Hidden, so that the vectors run along the block.
                     let key = black_box(key);
-                    for lane in 0..16 {
+                    for lane in 0..WIDTH {
                         below[lane] += u32::from(key < block[lane]);
                     }
                 }
                 *ranks = below;
             }
-            for i in 0..len {
-                let rank = ranks[i] as usize;
-                entries[rank + usize::from(placed[rank])] = given[i];
-                placed[rank] += 1;
+            // Only ties make the ranks add up to less.
+            if ranks[..len].iter().sum::<u32>() as usize != len * (len - 1) / 2 {
+                for rank in &mut ranks[..len] {
+                    let earlier = &mut placed[*rank as usize];
+                    (*rank, *earlier) = (*rank + u32::from(*earlier), *earlier + 1);
+                }
             }
+            in_groups(len, |i| (ranks[i] as usize, given[i]), |(rank, entry)| entries[rank] = entry);
         },
     )
 }
@@ -77,38 +81,41 @@ fn by_digits(entries: &mut [u64]) {
     let (digits, mask) = (1 << width, ((1 << width) - 1) % DIGITS);
 
     let mut scratch = Scratch::new((DIGITS + len) * size_of::<u64>());
-    // SAFETY: the scratch has room for the two tables and then the entries.
-    let ([places, counts], room) = unsafe {
+    // SAFETY: the scratch has room for the table and then the entries.
+    let (places, room) = unsafe {
         let start = scratch.ptr::<u64>();
-        (&mut *start.cast::<[[u32; DIGITS]; 2]>(), slice::from_raw_parts_mut(start.add(DIGITS), len))
+        (&mut *start.cast::<[u32; DIGITS]>(), slice::from_raw_parts_mut(start.add(DIGITS), len))
     };
-    counts[..digits].fill(0);
-    entries.iter().for_each(|entry| counts[(entry >> lowest) as usize & mask] += 1);
     let (mut from, mut to) = (entries, room);
-    for pass in 0..passes {
-        let mut start = 0;
-        for (place, count) in places[..digits].iter_mut().zip(&mut counts[..digits]) {
-            (*place, start) = (start, start + std::mem::take(count));
-        }
-        let shift = lowest + pass * width;
-        let mut put = |entry: u64| {
-            let place = &mut places[(entry >> shift) as usize & mask];
-            to[*place as usize] = entry;
-            *place += 1;
-        };
-        if pass + 1 < passes {
-            for &entry in &*from {
-                counts[(entry >> (shift + width)) as usize & mask] += 1;
-                put(entry);
-            }
-        } else {
-            from.iter().for_each(|&entry| put(entry));
-        }
+    for shift in (0..passes).map(|pass| lowest + pass * width) {
+        let digit = move |entry: u64| (entry >> shift) as usize & mask;
+        places[..digits].fill(0);
+        in_groups(len, |i| digit(from[i]), |digit| places[digit] += 1);
+        places[..digits].iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
+        deal(from, digit, places, |place, entry| to[place] = entry);
         std::mem::swap(&mut from, &mut to);
     }
     if passes % 2 == 1 {
         to.copy_from_slice(from);
     }
+}
+
+/// Gives each entry the next place of its digit. Each step is taken for a group at a time, as in [`in_groups`].
+#[inline(always)]
+fn deal(entries: &[u64], digit: impl Fn(u64) -> usize, places: &mut [u32; DIGITS], mut put: impl FnMut(usize, u64)) {
+    let mut take = |entry: u64| {
+        let place = &mut places[digit(entry)];
+        std::mem::replace(place, place.wrapping_add(1)) as usize
+    };
+    let (groups, left) = entries.as_chunks::<4>();
+    for &[a, b, c, d] in groups {
+        let places = [take(a), take(b), take(c), take(d)];
+        put(places[0], a);
+        put(places[1], b);
+        put(places[2], c);
+        put(places[3], d);
+    }
+    left.iter().for_each(|&entry| put(take(entry), entry));
 }
 
 /// Is given a stretch of entries, and where it starts.
@@ -118,6 +125,7 @@ pub type Stretch<'a> = &'a (dyn Fn(usize, &mut [u64]) + Sync);
 /// `finish` while it is in the cache.
 pub fn sort_long(out: &mut [u64], fill: Stretch, finish: Stretch) {
     let len = out.len();
+    assert!(u32::try_from(len).is_ok());
     let parts = parallel::num_threads().min(2 * len / LONG).max(1);
     let (work, part_len) = (len.saturating_mul(8), len.div_ceil(parts));
     let bucket = |entry: u64| (entry >> (64 - WIDEST_DIGIT)) as usize;
@@ -130,28 +138,24 @@ pub fn sort_long(out: &mut [u64], fill: Stretch, finish: Stretch) {
         }
     };
 
-    let mut places: Vec<_> = (0..parts).map(|_| Mutex::new([0usize; DIGITS])).collect();
+    let mut places: Vec<_> = (0..parts).map(|_| Mutex::new([0u32; DIGITS])).collect();
     parallel::run(parts, work, &|part| {
         let counts = &mut *places[part].lock();
-        blocks_of(part, &mut |block| block.iter().for_each(|&entry| counts[bucket(entry)] += 1));
+        blocks_of(part, &mut |block| in_groups(block.len(), |i| bucket(block[i]), |digit| counts[digit] += 1));
     });
     let (mut buckets, mut start) = (Vec::new(), 0);
     for digit in 0..DIGITS {
         let first = start;
         places.iter_mut().for_each(|own| start += std::mem::replace(&mut own.get_mut()[digit], start));
-        buckets.extend((first < start).then_some(first..start));
+        buckets.extend((first < start).then_some(first as usize..start as usize));
     }
 
     let out = &Grid::packed(out.as_mut_ptr().cast(), DType::U64, 0);
     parallel::run(parts, work, &|part| {
         let (places, out) = (&mut *places[part].lock(), out.ptr.cast::<u64>());
         blocks_of(part, &mut |block| {
-            for &entry in block {
-                let place = &mut places[bucket(entry)];
-                // SAFETY: the place is this part's, and in bounds even if another thread has changed the values.
-                unsafe { out.add((*place).min(len - 1)).write(entry) };
-                *place += 1;
-            }
+            // SAFETY: the place is this part's, and in bounds even if another thread has changed the values.
+            deal(block, bucket, places, move |place, entry| unsafe { out.add(place.min(len - 1)).write(entry) })
         });
     });
     parallel::run(buckets.len(), work, &|i| {

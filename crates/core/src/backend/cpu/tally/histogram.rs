@@ -4,12 +4,12 @@
 use std::ops::{AddAssign, Range};
 use std::slice;
 
-use super::vector::{Stage, TILE, Vector, tiles};
 use crate::backend::cpu::elements;
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::scratch::Scratch;
 use crate::backend::cpu::search::count_preceding;
 use crate::backend::cpu::sort::Keyed;
+use crate::backend::cpu::tiles::{Stage, TILE, Vector, in_groups, tiles};
 use crate::backend::{Binning, Call};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
@@ -75,7 +75,7 @@ fn even<T: Element + Real>(points: &Snapshot, tile: Range<usize>, range: [f64; 2
     let [low, high, width, count] = [range[0], range[1], range[1] - range[0], bins as f64].map(T::nearest);
     vectorised(
         #[inline(always)]
-        |_| {
+        move |_| {
             // Adding 2^52 leaves a whole number in the low bits, which unlike a conversion vectorises.
             const WHOLE: f64 = (1u64 << 52) as f64;
             let last = (bins - 1) as f64;
@@ -96,11 +96,11 @@ fn between_edges<T: Keyed>(points: &Snapshot, edges: &[&Snapshot], tile: Range<u
         let (bins, edges) = (edges.numel() - 1, elements::<T>(edges));
         let values = Vector::column(points, axis).read(tile.clone(), &mut stage);
         count_preceding(&edges[1..bins], values, true, &mut found[..values.len()]);
-        let (low, high) = (edges[0], edges[bins]);
+        let (low, high, cells, found) = (edges[0], edges[bins], &mut *cells, &found);
         vectorised(
             #[inline(always)]
-            |_| {
-                for ((cell, &x), &bin) in cells.iter_mut().zip(values).zip(&found) {
+            move |_| {
+                for ((cell, &x), &bin) in cells.iter_mut().zip(values).zip(found) {
                     let is_inside = (x >= low) & (x <= high) & (*cell != u64::MAX);
                     *cell = if is_inside { cell.wrapping_mul(bins as u64).wrapping_add(bin as u64) } else { u64::MAX };
                 }
@@ -125,13 +125,11 @@ fn accumulate<A: Element + AddAssign>(totals: &Snapshot, len: usize, weights: Op
         for tile in tiles(part * share..len.min((part + 1) * share)) {
             let found = &mut found[..tile.len()];
             locate(tile.clone(), found);
-            let places =
-                found.iter().enumerate().map(|(i, &cell)| cell.min(cells as u64) as usize * ways + (i & (ways - 1)));
-            match weights {
-                Some(weights) => {
-                    places.zip(weights.read(tile, &mut stage)).for_each(|(at, &weight)| table[at] += weight)
-                }
-                None => places.for_each(|at| table[at] += 1i64.cast()),
+            let (found, shift) = (&*found, ways.ilog2());
+            let place = move |i: usize| ((found[i].min(cells as u64) as usize) << shift) + (i & (ways - 1));
+            match weights.map(|weights| weights.read(tile, &mut stage)) {
+                Some(weights) => in_groups(found.len(), |i| (place(i), weights[i]), |(at, weight)| table[at] += weight),
+                None => in_groups(found.len(), place, |at| table[at] += 1i64.cast()),
             }
         }
     });

@@ -4,7 +4,6 @@ mod histogram;
 mod runs;
 mod segments;
 mod sets;
-mod vector;
 
 use super::sort::{self, with_keyed};
 use super::{scan, softmax};
@@ -37,7 +36,9 @@ pub fn run(op: &Tally, call: &Call) -> Result<()> {
             sort::choose(choice, (call.writes[0], call.writes.get(1).copied()), input, dim)
         }
         Tally::OrderRows => with_keyed!(input.dtype(), T => sets::order_rows::<T>(call.writes[0], input)),
-        Tally::Distinct(ref groups) => with_keyed!(input.dtype(), T => sets::distinct::<T>(groups, out, input)),
+        Tally::Distinct { ref groups, is_counted } => {
+            with_keyed!(input.dtype(), T => sets::distinct::<T>(groups, out, input, is_counted))
+        }
         Tally::Runs { ref groups, is_counted } => {
             with_keyed!(input.dtype(), T => runs::runs::<T>(groups, out, input, is_counted))
         }
@@ -79,7 +80,7 @@ fn shapes_agree(op: &Tally, call: &Call) -> bool {
                 && is_packed(input, input.sizes(), with_keyed!(input.dtype(), T => <T as crate::Element>::DTYPE))
                 && is_packed(writes[0], &input.sizes[..1], DType::I64)
         }
-        Tally::Distinct(_) | Tally::Runs { .. } => {
+        Tally::Distinct { .. } | Tally::Runs { .. } => {
             input.ndim() == 1 && writes.iter().all(|inverse| is_packed(inverse, input.sizes(), DType::I64))
         }
         Tally::Members { .. } => {

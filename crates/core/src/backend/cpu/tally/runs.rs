@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::vector::{Output, Stage, TILE, Vector};
 use crate::backend::Groups;
 use crate::backend::cpu::scratch::list_of;
 use crate::backend::cpu::sort::Keyed;
+use crate::backend::cpu::tiles::{Output, Stage, TILE, Vector};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::kernel::tuned_for;

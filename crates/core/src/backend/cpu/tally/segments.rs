@@ -3,9 +3,9 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::vector::{TILE, tiles};
 use crate::backend::cpu::elements;
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::tiles::{TILE, tiles};
 use crate::backend::{CHECKED_DTYPE, ReduceOp};
 use crate::error::Result;
 use crate::parallel;

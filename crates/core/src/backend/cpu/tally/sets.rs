@@ -1,13 +1,12 @@
 //! Distinct values and membership, by hashing the values' keys.
 
 use std::cmp::Ordering;
-use std::hint::select_unpredictable;
 
-use super::vector::{Output, Stage, Vector, tiles};
 use crate::backend::Groups;
-use crate::backend::cpu::elements;
 use crate::backend::cpu::scratch::{list_of, push};
-use crate::backend::cpu::sort::{Keyed, key_range, sort_by, sort_lane, words};
+use crate::backend::cpu::sort::{Keyed, for_each_where, key_range, sort_by, sort_lane, words};
+use crate::backend::cpu::tiles::{Output, Stage, TILE, Vector, in_groups, tiles};
+use crate::backend::cpu::{elements, search};
 use crate::dtype::{Bool, DType};
 use crate::error::Result;
 use crate::parallel;
@@ -32,16 +31,20 @@ impl Set {
         Set { slots: vec![0; slots.next_power_of_two().clamp(256, 1 << 16)], keys: vec![0], limit }
     }
 
+    /// Gives the first slot that a key may be in.
+    #[inline(always)]
+    fn hash(&self) -> impl Fn(u64) -> usize + use<> {
+        let shift = (self.slots.len() as u64 - 1).leading_zeros();
+        move |key| (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize
+    }
+
     /// The slot that has this key or would take it, and its number or 0.
     #[inline(always)]
     fn find(&self, key: u64) -> Option<(usize, u32)> {
-        let mask = self.slots.len() - 1;
-        let home = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (mask as u64).leading_zeros()) as usize;
+        let (mask, home) = (self.slots.len() - 1, self.hash()(key));
         (home..home + MOST_PROBES).find_map(|slot| {
             let number = self.slots[slot & mask];
-            // One branch for both ways to end, since either alone is hard to predict.
-            let held = select_unpredictable(number == 0, key, self.keys[number as usize]);
-            (held == key).then_some((slot & mask, number))
+            (number == 0 || self.keys[number as usize] == key).then_some((slot & mask, number))
         })
     }
 
@@ -73,32 +76,38 @@ impl Set {
 }
 
 /// The distinct values as they come, and their counts. `numbers`, unless it is empty, gets each element's place among them.
-fn tally<T: Keyed>(vector: Vector, numbers: &mut [i64]) -> Option<(Vec<T>, Vec<i64>)> {
+fn tally<T: Keyed>(vector: Vector, numbers: &mut [i64], is_counted: bool) -> Option<(Vec<T>, Vec<i64>)> {
     let mut set = Set::new(vector.len() / 16, (vector.len() / 16).min(MOST_KEYS));
-    let (mut values, mut counts, mut stage) = (Vec::new(), Vec::new(), Stage::<T>::new());
+    let (mut values, mut counts, mut stage, mut places) = (Vec::new(), Vec::new(), Stage::<T>::new(), [0; TILE]);
     for tile in tiles(0..vector.len()) {
-        for (position, &value) in tile.clone().zip(vector.read(tile, &mut stage)) {
-            let place = set.insert(value.key())? as usize - 1;
-            match counts.get_mut(place) {
-                Some(count) => *count += 1,
-                None if value.is_nan() => return None,
-                None => {
-                    push(&mut values, value);
-                    push(&mut counts, 1);
-                }
+        let places = &mut places[..tile.len()];
+        for (place, &value) in places.iter_mut().zip(vector.read(tile.clone(), &mut stage)) {
+            *place = set.insert(value.unsigned_key())? - 1;
+            if *place as usize == values.len() {
+                push(&mut values, Some(value).filter(|value| !value.is_nan())?);
+                push(&mut counts, 0);
             }
-            numbers.get_mut(position).into_iter().for_each(|number| *number = place as i64);
         }
+        let counts = &mut counts[..];
+        in_groups(if is_counted { places.len() } else { 0 }, |i| places[i] as usize, |place| counts[place] += 1);
+        let numbers = numbers.get_mut(tile).unwrap_or_default();
+        numbers.iter_mut().zip(places).for_each(|(number, place)| *number = i64::from(*place));
     }
     Some((values, counts))
 }
 
-pub fn distinct<T: Keyed>(groups: &Groups, inverse: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
+pub fn distinct<T: Keyed>(
+    groups: &Groups,
+    inverse: Option<&Snapshot>,
+    input: &Snapshot,
+    is_counted: bool,
+) -> Result<()> {
     let (vector, inverse) = (Vector::new(input), inverse.map(Output::new));
     let (len, found) = (vector.len(), parking_lot::Mutex::new(None));
     parallel::blocking(len.saturating_mul(8), &|| {
         // SAFETY: the inverse is fresh, and as long as the vector.
-        *found.lock() = tally::<T>(vector, inverse.map_or(&mut [], |inverse| unsafe { inverse.part(0..len) }))
+        *found.lock() =
+            tally::<T>(vector, inverse.map_or(&mut [], |inverse| unsafe { inverse.part(0..len) }), is_counted)
     });
     let Some((values, counts)) = found.into_inner() else { return Ok(()) };
     let results = (input.new_empty(&[values.len()], T::DTYPE)?, input.new_empty(&[values.len()], DType::I64)?);
@@ -117,7 +126,7 @@ pub fn distinct<T: Keyed>(groups: &Groups, inverse: Option<&Snapshot>, input: &S
             unsafe { inverse.part::<i64>(range) }.iter_mut().for_each(|place| *place = ranks[*place as usize].into())
         });
     }
-    groups.set(Some((results.0, Some(results.1))));
+    groups.set(Some((results.0, is_counted.then_some(results.1))));
     Ok(())
 }
 
@@ -135,7 +144,7 @@ impl Candidates {
         let each_key = |visit: &mut dyn FnMut(u64) -> Option<()>| {
             let mut stage = Stage::<T>::new();
             tiles(0..vector.len()).try_for_each(|tile| {
-                vector.read(tile, &mut stage).iter().filter(|x| !x.is_nan()).try_for_each(|x| visit(x.key()))
+                vector.read(tile, &mut stage).iter().filter(|x| !x.is_nan()).try_for_each(|x| visit(x.unsigned_key()))
             })
         };
         let mut stage = Stage::<T>::new();
@@ -147,7 +156,8 @@ impl Candidates {
             each_key(&mut |key| flags[..=span].get_mut(key.wrapping_sub(least) as usize).map(|flag| *flag = true));
             return Candidates::Flags(least, flags);
         }
-        let mut set = Set::new(vector.len().saturating_mul(8), MOST_KEYS);
+        let mut set =
+            Set::new(vector.len().saturating_mul(if questions / 16 > vector.len() { 32 } else { 4 }), MOST_KEYS);
         if each_key(&mut |key| set.insert(key).map(drop)).is_some() {
             return Candidates::Hashed(set);
         }
@@ -173,18 +183,26 @@ pub fn members<T: Keyed>(found: &Snapshot, input: &Snapshot, candidates: &Snapsh
                 // SAFETY: the range is this task's.
                 let (found, values) = (unsafe { found.part::<Bool>(tile.clone()) }, vector.read(tile, &mut stage));
                 match &candidates {
-                    Candidates::Flags(least, flags) => answer(found, values, invert, |key| {
-                        flags[key.wrapping_sub(*least).min(flags.len() as u64 - 1) as usize]
-                    }),
+                    &Candidates::Flags(least, ref flags) => {
+                        let (flags, last) = (&flags[..], flags.len() as u64 - 1);
+                        answer(found, values, invert, move |key| flags[key.wrapping_sub(least).min(last) as usize])
+                    }
+                    // Most keys that are absent meet an empty slot. A first pass with no branches settles those.
                     Candidates::Hashed(set) => {
-                        answer(found, values, invert, |key| set.find(key).is_some_and(|(_, number)| number != 0))
+                        let (slots, hash, mut doubts) = (&set.slots[..], set.hash(), [Bool::new(false); TILE]);
+                        answer(&mut doubts, values, false, move |key| slots[hash(key)] != 0);
+                        found.fill(Bool::new(invert));
+                        for_each_where(&doubts[..values.len()], Bool::get, |at| {
+                            let place = set.find(values[at].unsigned_key());
+                            found[at] = Bool::new(place.is_some_and(|(_, number)| number != 0) != invert)
+                        })
                     }
                     Candidates::Sorted(keys) => {
                         for (found, values) in found.chunks_mut(16).zip(values.chunks(16)) {
-                            let sought = std::array::from_fn(|i| values[i.min(values.len() - 1)].key());
-                            let places = crate::backend::cpu::search::places::<_, 16>(keys, sought, |a, b| a < b);
-                            for ((found, key), place) in found.iter_mut().zip(sought).zip(places) {
-                                *found = Bool::new((keys.get(place) == Some(&key)) != invert);
+                            let sought = std::array::from_fn(|i| values[i.min(values.len() - 1)].unsigned_key());
+                            let places = search::places::<_, 16>(keys, sought, |a, b| a < b);
+                            for (i, found) in found.iter_mut().enumerate() {
+                                *found = Bool::new((keys.get(places[i]) == Some(&sought[i])) != invert);
                             }
                         }
                     }
@@ -197,14 +215,17 @@ pub fn members<T: Keyed>(found: &Snapshot, input: &Snapshot, candidates: &Snapsh
 
 #[inline(always)]
 fn answer<T: Keyed>(found: &mut [Bool], values: &[T], invert: bool, holds: impl Fn(u64) -> bool) {
-    found.iter_mut().zip(values).for_each(|(found, value)| *found = Bool::new(holds(value.key()) != invert));
+    found.iter_mut().zip(values).for_each(|(found, value)| *found = Bool::new(holds(value.unsigned_key()) != invert));
 }
 
 pub fn order_rows<T: Keyed>(order: &Snapshot, matrix: &Snapshot) -> Result<()> {
     let (values, rows, width, order) = (elements::<T>(matrix), matrix.sizes[0], matrix.sizes[1], Output::new(order));
     let compare = |a: usize, b: usize| {
         let pairs = values[a * width..][..width].iter().zip(&values[b * width..]);
-        pairs.map(|(a, b)| a.key().cmp(&b.key())).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        pairs
+            .map(|(a, b)| a.unsigned_key().cmp(&b.unsigned_key()))
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     };
     parallel::blocking(rows.saturating_mul(256), &|| {
         // SAFETY: the order is fresh, and has a place for each row.

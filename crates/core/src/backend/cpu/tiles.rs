@@ -1,9 +1,9 @@
-//! Reads a vector of any stride and dtype a tile at a time.
+//! Reads a vector of any stride and dtype a tile at a time, and shares out a result among tasks.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::backend::cpu::grid::Grid;
+use super::grid::Grid;
 use crate::dtype::Element;
 use crate::strided::Snapshot;
 
@@ -20,6 +20,20 @@ impl<T> Stage<T> {
 
 pub fn tiles(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(TILE).map(move |start| start..range.end.min(start + TILE))
+}
+
+/// `write(read(i))` for each index, with several reads ahead of their writes. A processor that does not let a load pass
+/// a store to an unknown address then waits once for each group.
+#[inline(always)]
+pub fn in_groups<T: Copy>(len: usize, read: impl Fn(usize) -> T, mut write: impl FnMut(T)) {
+    for group in 0..len / 4 {
+        let [d, c, b, a] = [read(4 * group + 3), read(4 * group + 2), read(4 * group + 1), read(4 * group)];
+        write(a);
+        write(b);
+        write(c);
+        write(d);
+    }
+    (len / 4 * 4..len).for_each(|i| write(read(i)));
 }
 
 #[derive(Clone, Copy)]
