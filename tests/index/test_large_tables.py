@@ -67,6 +67,22 @@ def test_an_index_for_each_slice(shape, layout):
         assert_equal(x.index_add(dim, index, src), written(values, key, source, True))
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.complex128])
+def test_threads_share_out_the_places_of_a_long_vector(dtype):
+    values, source = drawn((3 << 20) // dtype.itemsize, dtype=dtype), drawn(60_000, dtype=dtype, seed=1)
+    index = indices(2 * len(values) // 97, len(source)) * 97 - len(values)
+    for accumulate in False, True:
+        found = gapped(values, dtype).put_(torch.from_numpy(index), gapped(source, dtype), accumulate)
+        assert_equal(found, written(values, index, source, accumulate))
+
+
+def test_too_few_values_for_a_mask_change_nothing():
+    x = torch.zeros(5000)
+    with pytest.raises(RuntimeError, match="expected a value for each of 5000 true elements, got 4999"):
+        x.masked_scatter_(torch.tensor(True), torch.ones(4999))
+    assert not x.any()
+
+
 @pytest.mark.parametrize("bad", [-1, 300, -(2**63), 2**63 - 1])
 @pytest.mark.parametrize("dim", [0, 1])
 def test_a_bad_index_is_found_wherever_it_is(bad, dim):

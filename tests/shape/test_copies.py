@@ -43,6 +43,30 @@ def test_any_order_of_dimensions_can_be_packed_and_flipped(shape, dtype):
 
 
 @EACH_SIZE
+@pytest.mark.parametrize("shape", [(530, 301), (17, 5000), (5000, 17), (3, 129, 257)])
+def test_a_transpose_of_many_tiles(shape, dtype):
+    values = drawn(*shape, dtype=dtype)
+    for layout in contiguous, gapped:
+        assert_equal(layout(values, dtype).mT.contiguous(), values.mT)
+
+
+def test_a_result_too_large_for_the_caches():
+    values = np.arange(3001 * 1100).reshape(3001, 1100)
+    x = torch.from_numpy(values)
+    assert_equal(x.clone(), values)
+    assert_equal(x.flip(1), values[:, ::-1])
+    assert_equal(F.pad(x, (1, 2, 300, 0), value=7), np.pad(values, ((300, 0), (1, 2)), constant_values=7))
+
+
+@pytest.mark.parametrize("with_replacement", [False, True])
+def test_combinations(with_replacement):
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    for count in 1, 2, 5, 9:
+        found = torch.combinations(gapped(np.arange(9), torch.int16), count, with_replacement)
+        assert_equal(found, list(choose(range(9), count)))
+
+
+@EACH_SIZE
 def test_rows_of_any_length_and_step_are_copied_and_filled(dtype):
     values = drawn(70, 290, dtype=dtype)
     for length, step in itertools.product([1, 2, 3, 5, 9, 17, 33, 65], [1, 2, 3, 4]):

@@ -4,7 +4,7 @@ use std::slice;
 
 use super::{Recording, is_grad_enabled, is_recorded, record};
 use crate::error::Result;
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, MemoryFormat};
 use crate::tensor::graph::{Context, Placement, Rule, Window};
 use crate::tensor::{Data, Tensor, ViewOf, ViewOrigin};
 
@@ -60,8 +60,14 @@ impl Tensor {
     pub(crate) fn subview(&self, name: &'static str, change: impl Fn(&mut Geometry) -> Result<()>) -> Result<Tensor> {
         let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
         if may_require_grad && is_recorded(&[self.into()]) {
-            // Measured in a contiguous input, the gradient needs no more memory than the input has elements.
-            let outer = Placement { geometry: Geometry::contiguous(&self.sizes())?, dtype: self.dtype(), conj: false };
+            // Measured in a packed input, the gradient needs no more memory than the input has elements. That of a
+            // leaf ends up in the leaf's order, so it starts there.
+            let own = self.geometry();
+            let geometry = match !own.is_contiguous() && self.is_leaf() {
+                true => own.packed_as(MemoryFormat::Preserve)?,
+                false => Geometry::contiguous(own.sizes())?,
+            };
+            let outer = Placement { geometry, dtype: self.dtype(), conj: false };
             let mut inner = outer.clone();
             change(&mut inner.geometry)?;
             self.record_view(name, &view, Window { outer, inner })?;

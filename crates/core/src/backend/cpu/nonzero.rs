@@ -1,60 +1,105 @@
-//! Mask compaction: count each chunk, then let each write its own rows.
+//! Mask compaction: count each chunk, then let each find its own true elements.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use smallvec::{SmallVec, smallvec};
+
+use super::elements;
 use super::grid::Grid;
 use crate::dtype::{Bool, DType};
 use crate::error::Result;
-use crate::formula::reduce::fold_lanes;
 use crate::formula::simd::vectorised;
 use crate::geometry::Dims;
 use crate::parallel;
 use crate::strided::Snapshot;
 
-const CHUNK: usize = 4096;
+const CHUNK: usize = 2048;
+
+/// A contiguous mask whose true elements have been counted.
+pub struct Counted<'a> {
+    mask: &'a [Bool],
+    /// How many lie before each chunk, and then how many there are.
+    starts: SmallVec<[AtomicUsize; 4]>,
+}
+
+impl<'a> Counted<'a> {
+    pub fn new(mask: &'a Snapshot) -> Counted<'a> {
+        let (mask, mut starts) = (elements::<Bool>(mask), smallvec![]);
+        starts.resize_with(mask.len().div_ceil(CHUNK) + 1, AtomicUsize::default);
+        let mut counted = Counted { mask, starts };
+        parallel::for_ranges(counted.starts.len() - 1, mask.len() / 4, &|chunks| {
+            for i in chunks {
+                let chunk = counted.chunk(i);
+                let count = vectorised(
+                    #[inline(always)]
+                    move |_| {
+                        let mut count = 0u16;
+                        for element in chunk {
+                            count = count.wrapping_add(element.get().into());
+                        }
+                        count
+                    },
+                );
+                counted.starts[i + 1].store(count.into(), Relaxed);
+            }
+        });
+        let mut total = 0;
+        for start in counted.starts.iter_mut().map(AtomicUsize::get_mut) {
+            total += *start;
+            *start = total;
+        }
+        counted
+    }
+
+    fn chunk(&self, i: usize) -> &'a [Bool] {
+        &self.mask[i * CHUNK..self.mask.len().min((i + 1) * CHUNK)]
+    }
+
+    pub fn total(&self) -> usize {
+        self.starts[self.starts.len() - 1].load(Relaxed)
+    }
+
+    /// Visits chunks, giving where each starts, how many true elements come before it, and where in it its own are.
+    ///
+    /// Even if another thread has changed the mask since, they are as many as were counted, and lie in the chunk.
+    pub fn for_each(&self, visit: &(dyn Fn(usize, usize, &[u16]) + Sync)) {
+        parallel::for_ranges(self.starts.len() - 1, self.mask.len(), &|chunks| {
+            let mut found = [0u16; CHUNK + 8];
+            for i in chunks {
+                let (start, end) = (self.starts[i].load(Relaxed), self.starts[i + 1].load(Relaxed));
+                if start < end {
+                    let listed = list(self.chunk(i), &mut found).min(end - start);
+                    found[listed..end - start].fill(0);
+                    visit(i * CHUNK, start, &found[..end - start]);
+                }
+            }
+        })
+    }
+}
 
 pub fn nonzero(mask: &Snapshot) -> Result<Snapshot> {
-    assert!(mask.dtype() == DType::Bool && mask.is_contiguous());
-    let (numel, sizes) = (mask.numel(), mask.sizes());
-    let chunk = |i: usize| {
-        // SAFETY: the mask is `numel` contiguous booleans.
-        unsafe { std::slice::from_raw_parts(mask.ptr().cast::<Bool>().add(i * CHUNK), CHUNK.min(numel - i * CHUNK)) }
-    };
-    let counts: Vec<AtomicUsize> = (0..numel.div_ceil(CHUNK)).map(|_| 0.into()).collect();
-    parallel::for_ranges(counts.len(), numel / 4, &|chunks| {
-        for i in chunks {
-            let count = vectorised(
-                #[inline(always)]
-                |_| fold_lanes(chunk(i), 0u16, |x| x.get().into(), |a, b| a + b),
-            );
-            counts[i].store(count.into(), Relaxed);
-        }
-    });
-    let mut starts = vec![0];
-    counts.into_iter().for_each(|count| starts.push(starts[starts.len() - 1] + count.into_inner()));
-
-    let out = mask.new_empty(&[starts[starts.len() - 1], sizes.len()], DType::I64)?;
-    let Some((&row_len, outer_sizes)) = sizes.split_last() else { return Ok(out) };
+    let (counted, sizes) = (Counted::new(mask), mask.sizes());
+    let out = mask.new_empty(&[counted.total(), sizes.len()], DType::I64)?;
     let rows = Grid::packed(out.ptr(), DType::I64, sizes.len());
-    parallel::for_ranges(starts.len() - 1, numel, &|chunks| {
-        let (mut found, mut outer) = ([0u16; CHUNK + 8], Dims::from_elem(0, outer_sizes.len()));
-        for i in chunks.filter(|&i| starts[i] < starts[i + 1]) {
-            list(chunk(i), &mut found);
-            // The counted number of rows is written even if another thread has changed the mask since.
-            let (mut rest, mut at) = (&found[..starts[i + 1] - starts[i]], starts[i]);
-            while let Some(&first) = rest.first() {
-                let mut row = (i * CHUNK + usize::from(first)) / row_len;
-                let shift = (i * CHUNK) as i64 - (row * row_len) as i64;
-                let candidates = &rest[1..rest.len().min(row_len)];
-                let count = 1 + candidates.partition_point(|&position| i64::from(position) + shift < row_len as i64);
-                for (coordinate, size) in outer.iter_mut().zip(outer_sizes).rev() {
-                    (*coordinate, row) = ((row % size) as i64, row / size);
-                }
-                // SAFETY: these rows of `out` belong to this chunk.
-                let coordinates =
-                    unsafe { std::slice::from_raw_parts_mut(rows.at(0, at).ptr.cast(), count * sizes.len()) };
-                write(coordinates, &outer, &rest[..count], shift);
-                (rest, at) = (&rest[count..], at + count);
+    counted.for_each(&|first, row, found| {
+        let to = rows.at(0, row).ptr.cast::<i64>();
+        // SAFETY: these rows of `out` belong to this chunk.
+        unsafe {
+            match *sizes {
+                [] => {}
+                [_] => vectorised(
+                    #[inline(always)]
+                    move |_| {
+                        for i in 0..found.len() {
+                            to.add(i).write(first as i64 + i64::from(*found.as_ptr().add(i)));
+                        }
+                    },
+                ),
+                // With the rank known, an element's coordinates are a few stores.
+                [a, len] => write(to, &[a], len, &mut [0], first, found),
+                [a, b, len] => write(to, &[a, b], len, &mut [0; 2], first, found),
+                [a, b, c, len] => write(to, &[a, b, c], len, &mut [0; 3], first, found),
+                [ref outer @ .., len] => write(to, outer, len, &mut Dims::from_elem(0, outer.len()), first, found),
             }
         }
     });
@@ -75,46 +120,64 @@ static SET_BITS: [([u16; 8], u16); 256] = {
     table
 };
 
-/// Writes the positions of a chunk's true elements, eight elements at a time.
-fn list(chunk: &[Bool], found: &mut [u16; CHUNK + 8]) {
+/// Writes the positions of a chunk's true elements, eight elements at a time, and tells how many there are.
+fn list(chunk: &[Bool], found: &mut [u16; CHUNK + 8]) -> usize {
     const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
     let ((words, left), mut count) = (chunk.as_chunks::<8>(), 0);
-    for (start, word) in (0u16..).step_by(8).zip(words) {
+    for (i, word) in words.iter().enumerate() {
         // SAFETY: a `Bool` is a byte.
         let bytes = u64::from_le_bytes(unsafe { std::mem::transmute::<[Bool; 8], [u8; 8]>(*word) });
         // The top bit of each byte tells whether it is zero, and the product gathers those.
         let bits = ((((bytes & LOW) + LOW) | bytes) & !LOW).wrapping_mul(0x0002_0408_1020_4081) >> 56;
-        let (places, set) = SET_BITS[bits as usize];
-        found[count % CHUNK..][..8].copy_from_slice(&places.map(|place| place.wrapping_add(start)));
+        let (mut places, set) = SET_BITS[bits as usize];
+        for place in &mut places {
+            *place = place.wrapping_add(8 * i as u16);
+        }
+        found[count % CHUNK..][..8].copy_from_slice(&places);
         count += usize::from(set);
     }
     for (position, element) in (8 * words.len()..).zip(left) {
         found[count] = position as u16;
         count += usize::from(element.get());
     }
+    count
 }
 
-/// The coordinates of elements of one row.
-fn write(coordinates: &mut [i64], outer: &[i64], positions: &[u16], shift: i64) {
-    let columns = positions.iter().map(|&position| i64::from(position) + shift);
-    vectorised(
-        #[inline(always)]
-        |_| match *outer {
-            [] => {
-                for (to, column) in coordinates.iter_mut().zip(columns) {
-                    *to = column;
+/// Writes the coordinates of the elements at `first` plus each of `found`, in rows of `len` that make up `sizes`.
+///
+/// # Safety
+/// `to` has room for them, and `outer` is as long as `sizes`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)] // only plain loops are sure to be unrolled
+unsafe fn write(mut to: *mut i64, sizes: &[usize], len: usize, outer: &mut [usize], first: usize, found: &[u16]) {
+    // Where the row at `outer` starts.
+    let mut start = 0usize;
+    for &offset in found {
+        let position = first + usize::from(offset);
+        if position.wrapping_sub(start) >= len {
+            if position.wrapping_sub(start) < 2 * len {
+                start += len;
+                for dim in (0..sizes.len()).rev() {
+                    outer[dim] = if outer[dim] + 1 < sizes[dim] { outer[dim] + 1 } else { 0 };
+                    if outer[dim] > 0 {
+                        break;
+                    }
+                }
+            } else {
+                let mut row = position / len;
+                start = row * len;
+                for dim in (0..sizes.len()).rev() {
+                    (outer[dim], row) = (row % sizes[dim], row / sizes[dim]);
                 }
             }
-            [row] => {
-                for (to, column) in coordinates.as_chunks_mut().0.iter_mut().zip(columns) {
-                    *to = [row, column];
-                }
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            for dim in 0..sizes.len() {
+                to.add(dim).write(outer[dim] as i64);
             }
-            _ => {
-                for (to, column) in coordinates.chunks_exact_mut(outer.len() + 1).zip(columns) {
-                    to.iter_mut().zip(outer.iter().chain([&column])).for_each(|(to, &index)| *to = index);
-                }
-            }
-        },
-    )
+            to.add(sizes.len()).write((position - start) as i64);
+            to = to.add(sizes.len() + 1);
+        }
+    }
 }

@@ -1,6 +1,10 @@
 //! Copies that follow a pattern, with no index tensor.
 
+use std::cell::Cell;
 use std::ops::Range;
+
+use crate::geometry::Dims;
+use crate::strided::Snapshot;
 
 /// Each comment starts with its `writes <- reads`.
 pub enum Movement {
@@ -13,6 +17,16 @@ pub enum Movement {
     /// `out <- values, counts`: repeats each value as often as its `int64` count says, which must fill `out`. All are
     /// contiguous vectors.
     Repeat,
+    /// `<- values, mask`: the values where the mask is true. Both are contiguous, and have equally many elements. The
+    /// device allocates the result and leaves it here.
+    Compress(Cell<Option<Snapshot>>),
+    /// `out <- values, mask`: the reverse of `Compress`, from the leading values. If they are too few, it refuses.
+    Expand,
+    /// `out <- indices...`: the row-major positions of coordinates, each along a dimension of this number and size.
+    /// All are contiguous `int64` tensors with equally many elements. It refuses an index that Python would.
+    Positions(Dims<(usize, usize)>),
+    /// `out <- values`: each choice of a vector's elements, as a row of the contiguous `out`, in lexicographic order.
+    Combinations { with_replacement: bool },
     /// `out <- [values]`: zeros what lies outside a triangle of each matrix, and copies `values` to the rest.
     Triangle(TriangleCut),
     /// `out <-`: the rows, and then the columns, of the elements in a triangle of a matrix of `sizes`. They fill the

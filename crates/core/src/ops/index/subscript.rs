@@ -275,6 +275,13 @@ impl Tensor {
             let is_view = partial.reversed.is_empty();
             return if is_view { Ok(partial.view) } else { partial.view.flip(&partial.reversed)?.into_read_only() };
         }
+        if let [(dims, mask)] = &partial.advanced[..]
+            && mask.dtype() == DType::Bool
+            && dims.len() == partial.sizes.len()
+            && partial.view.has_values()
+        {
+            return partial.view.masked_select(mask);
+        }
         let Selection { view, places, positions, sizes, reversed } = partial.select(None)?;
         let selected = places.select(&view, &positions, &sizes)?;
         selected.standalone();
@@ -321,7 +328,7 @@ impl Tensor {
             }
             number => self.fill_value(number)?,
         };
-        let values = flipped(values.broadcast_to(&sizes)?, &reversed)?;
+        let values = flipped(if values.sizes() == sizes { values } else { values.broadcast_to(&sizes)? }, &reversed)?;
         places.update(&view, &positions, &values, if accumulate { Combiner::Add } else { Combiner::Replace }).map(drop)
     }
 }

@@ -131,8 +131,17 @@ impl Tensor {
         let rows = (1..=count.min(choices - 1)).try_fold(1i64, |rows, k| {
             i64::try_from(i128::from(rows) * (i128::from(count.max(choices - 1)) + i128::from(k)) / i128::from(k)).ok()
         });
-        let chosen =
-            Tensor::empty(&checked_sizes(&[rows.unwrap_or(i64::MAX), count])?, self.options().with_dtype(DType::I64))?;
+        let sizes = checked_sizes(&[rows.unwrap_or(i64::MAX), count])?;
+        // A gradient needs the positions that were chosen.
+        let by_position = is_recorded(&[self.into()]);
+        let values = if by_position { Tensor::positions(len as usize, self)? } else { self.clone() }.snapshot()?;
+        let result = values.new_empty(&sizes, values.dtype())?;
+        if result.try_movement(Movement::Combinations { with_replacement }, &[(&values).into()])? {
+            let result = Tensor::from_snapshot(result);
+            return if by_position { self.select_found(0, &result) } else { Ok(result) };
+        }
+        drop(result);
+        let chosen = Tensor::empty(&sizes, self.options().with_dtype(DType::I64))?;
         let first = Tensor::positions(choices as usize, self)?;
         let mut levels = vec![[first.clone(), first]];
         for place in 1..count {

@@ -258,7 +258,10 @@ impl Tensor {
         );
         let mut margins = Vec::with_capacity(pairs.len());
         for (dim, &pair) in (0..ndim).rev().zip(pairs) {
-            margins.push(Margins::new(dim, sizes[dim], pair, mode)?);
+            let found = Margins::new(dim, sizes[dim], pair, mode)?;
+            if pair != [0, 0] {
+                margins.push(found);
+            }
         }
         margins.reverse();
         Padding { sizes, margins }.apply(self, value, format)

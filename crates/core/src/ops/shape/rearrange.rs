@@ -170,7 +170,8 @@ impl Tensor {
         self.copy_from(source).map(drop)
     }
 
-    /// A copy in which `source` replaces the part that `part` views, whatever the strides.
+    /// A copy in which `source` replaces the part that `part` views. Of a gradient, it is given a contiguous
+    /// copy to write to, or the gradient itself to read.
     pub(crate) fn with_part(
         &self,
         source: &Tensor,
@@ -179,7 +180,7 @@ impl Tensor {
         let result = self.detach().copied()?;
         part(&result)?.replace_by(&source.detach())?;
         record("slice_scatter", &[self.into(), source.into()], &[], result, move |context, input| match input {
-            0 => context.grad().copied().and_then(|kept| part(&kept)?.fill(0).map(|_| kept)),
+            0 => context.grad().packed_copy().and_then(|kept| part(&kept)?.fill(0).map(|_| kept)),
             _ => part(context.grad()),
         })
     }
@@ -201,9 +202,11 @@ impl Tensor {
         let lay = |memory: &Tensor, layout: &crate::Geometry| {
             memory.strided(layout.sizes(), layout.strides(), layout.offset() - start)
         };
-        if own.is_dense() && own.span() == Some(start..end) {
-            let copy = whole.copied()?;
-            return lay(&copy, &part)?.replace_by(source).map(|()| copy);
+        if own.is_contiguous() && own.span() == Some(start..end) {
+            return whole.with_part(source, move |whole| {
+                let whole = whole.contiguous()?;
+                whole.strided(part.sizes(), part.strides(), whole.geometry().offset() + part.offset() - start)
+            });
         }
         let memory = self.new_zeros(&[end.saturating_sub(start)])?;
         lay(&memory, &own)?.copy_from(&whole)?;

@@ -1,41 +1,43 @@
-//! Copies that convert nothing, and so need no stage; and several copies into one tensor.
+//! Copies that convert nothing, and so can work on their operands where they lie.
 
-use std::ops::Range;
-
-use super::{Walk, check};
-use crate::backend::cpu::Cpu;
+use super::Walk;
+use crate::backend::Source;
 use crate::backend::cpu::cast::copy_bytes;
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::scratch::Scratch;
 use crate::backend::small::repeat;
-use crate::backend::{Backend, Source};
-use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::parallel::{self, PARALLEL_WORK};
 use crate::strided::{LoopNest, Snapshot};
 
-/// Up to this many elements lie in the cache together, in whatever order they are moved.
-const CACHED: usize = 4096;
-/// A transpose with both sides this long is faster through a stage.
+/// Up to this many bytes lie in the cache together, in whatever order they are moved.
+const CACHED_BYTES: usize = 64 << 10;
+/// A transpose with both sides this long goes through a stage, whose rows do not compete for the cache's sets.
 const STAGED_SIDE: usize = 16;
-/// Windows take turns over bands of the result of this size, so that those which share cache lines find them there.
-const BAND_BYTES: usize = 128 << 10;
-/// A band's contiguous runs are no shorter than this.
-const LEAST_RUN_BYTES: usize = 2 << 10;
-/// On average, a band has at least this many elements of each window.
-const LEAST_SHARE: usize = 2048;
+/// No cache keeps a result of this size beside its source, so it is written straight to memory.
+pub const STREAMED_BYTES: usize = 24 << 20;
+/// Shorter rows have too many partial cache lines for that.
+const LEAST_STREAMED_ROW: usize = 1 << 10;
 
-/// False if the copy is better left to `map`, and then nothing has happened.
+/// False if the dtypes differ, and then nothing has happened.
+#[inline]
 pub fn try_copy(out: &Snapshot, source: Source) -> bool {
+    try_copy_to(out, source, out.numel().saturating_mul(out.dtype().size()) >= STREAMED_BYTES)
+}
+
+/// [`try_copy`] to a result, or a part of one, that `is_huge` or not.
+pub fn try_copy_to(out: &Snapshot, source: Source, is_huge: bool) -> bool {
     let (dtype, numel, single, mut number) = (out.dtype(), out.numel(), Geometry::default(), 0u128);
+    let (size, is_cached) = (dtype.size(), numel.saturating_mul(dtype.size()) <= CACHED_BYTES);
     let (layout, start) = match source {
         _ if numel == 0 => return true,
         Source::Tensor(values) if values.dtype() != dtype => return false,
-        Source::Tensor(values) if values.numel() == numel && values.is_contiguous() && out.is_contiguous() => {
-            if numel <= CACHED {
-                // SAFETY: both are `numel` contiguous elements.
-                unsafe { copy_bytes(out.ptr(), values.ptr(), numel * dtype.size()) };
-            }
-            return numel <= CACHED;
+        Source::Tensor(values)
+            if is_cached && !is_huge && values.numel() == numel && values.is_contiguous() && out.is_contiguous() =>
+        {
+            // SAFETY: both are `numel` contiguous elements.
+            unsafe { copy_bytes(out.ptr(), values.ptr(), numel * size) };
+            return true;
         }
         Source::Tensor(values) => (&**values, values.ptr()),
         Source::Number(value) => {
@@ -45,77 +47,85 @@ pub fn try_copy(out: &Snapshot, source: Source) -> bool {
             (&single, slot)
         }
     };
-    let plan = LoopNest::new(out.sizes(), &[(out, dtype.size()), (layout, dtype.size())]);
-    let (row, column) = (plan.axis(0), plan.axis(1));
-    if numel <= CACHED && plan.axes.len() <= 2 {
-        let grid = |i: usize, ptr| Grid { ptr, step: row.strides[i], pitch: column.strides[i], dtype };
-        // SAFETY: the two loops were planned from the operands.
-        unsafe { grid(0, out.ptr()).copy_from(grid(1, start), row.size, column.size) };
-        return true;
-    }
-    let is_long = |depth: usize| row.size.min(plan.axes[depth].size) >= STAGED_SIDE;
-    if numel > CACHED && Walk::transposed_depth(&plan).is_some_and(is_long) {
-        return false;
-    }
-    let walk = Walk::new(&plan);
+    let plan = LoopNest::new(out.sizes(), &[(out, size), (layout, size)]);
+    let row = plan.axis(0);
+    let transposed = if is_cached { None } else { Walk::transposed_depth(&plan) };
+    let (walk, copy): (_, unsafe fn(Grid, Grid, usize, usize)) = match transposed {
+        Some(down) if row.size.min(plan.axes[down].size) >= STAGED_SIDE => {
+            // Nearly square, unless one side is short.
+            let (area, side) = (CACHED_BYTES / size, if size <= 4 { 128 } else { 64 });
+            let height = plan.axes[down].size.min(area / row.size.min(side));
+            (Walk::with_sides(&plan, down, area / height, height), transpose_staged)
+        }
+        #[cfg(target_arch = "x86_64")]
+        None if is_huge && row.strides[0] == size as isize && row.size * size >= LEAST_STREAMED_ROW => {
+            (Walk::new(&plan), stream)
+        }
+        _ => (Walk::new(&plan), Grid::copy_from),
+    };
     let grids = [walk.grid(0, out.ptr(), dtype), walk.grid(1, start, dtype)];
     let work = if numel >= PARALLEL_WORK && out.may_overlap_itself() { 0 } else { numel };
     parallel::for_ranges(walk.count(), work, &|rectangles| {
-        // SAFETY: the walk was planned from the operands.
+        // SAFETY: the walk was planned from the operands, and its rows are contiguous in a result that is streamed.
         walk.for_each(rectangles, &mut |at, width, height| unsafe {
-            grids[0].shifted(at[0]).copy_from(grids[1].shifted(at[1]), width, height)
+            copy(grids[0].shifted(at[0]), grids[1].shifted(at[1]), width, height)
         })
     });
     true
 }
 
-/// The outermost dimension that can be cut into `wanted` bands, or else the one that allows most; and how many.
-fn bands(window: &Snapshot, wanted: usize) -> (usize, usize) {
-    let rank = |dim: usize| {
-        let (size, stride) = (window.sizes[dim], window.strides[dim].unsigned_abs());
-        let runs = stride.saturating_mul(size * window.dtype().size()) / LEAST_RUN_BYTES;
-        (wanted.min(size).min(runs).max(1), stride, dim)
-    };
-    (0..window.ndim()).map(rank).max().map_or((0, 1), |(count, _, dim)| (dim, count))
+/// # Safety
+/// As for [`Grid::copy_from`].
+unsafe fn transpose_staged(to: Grid, from: Grid, width: usize, height: usize) {
+    let bytes = width * to.dtype.size();
+    if to.is_packed(width, height) && bytes < 512 {
+        // SAFETY: the caller's promise.
+        return unsafe { to.copy_from(from, width, height) };
+    }
+    let pitch = if bytes.is_multiple_of(256) { bytes + 64 } else { bytes };
+    let mut scratch = Scratch::new(height * pitch);
+    let stage = Grid { pitch: pitch as isize, ..Grid::packed(scratch.ptr(), to.dtype, width) };
+    // SAFETY: the caller's promise, and the stage holds the rectangle.
+    unsafe {
+        stage.copy_from(from, width, height);
+        to.copy_from(stage, width, height);
+    }
 }
 
-/// One of `count` nearly equal parts of `0..len`.
-fn share(part: usize, count: usize, len: usize) -> Range<usize> {
-    let bound = |part: usize| part * (len / count) + part.min(len % count);
-    bound(part)..bound(part + 1)
-}
+/// Writes whole cache lines past the caches, which saves reading those that they replace.
+///
+/// # Safety
+/// As for [`Grid::copy_from`], with one dtype, and `to` has contiguous rows.
+#[cfg(target_arch = "x86_64")]
+unsafe fn stream(to: Grid, from: Grid, width: usize, height: usize) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
-pub fn assemble(windows: &[&Snapshot], sources: &[Source]) -> Result<()> {
-    let pairs = || windows.iter().copied().zip(sources.iter().copied());
-    let (mut numel, ndim) = (0, windows[0].ndim());
-    for (window, source) in pairs() {
-        check(window.ndim() == ndim && source.tensor().is_none_or(|values| values.sizes().iter().eq(window.sizes())))?;
-        numel += window.numel();
+    // Short, so that reading and writing overlap.
+    let mut room = std::mem::MaybeUninit::<[__m128i; 64]>::uninit();
+    let (size, stage) = (to.dtype.size(), Grid::packed(room.as_mut_ptr().cast(), to.dtype, 0));
+    let (line, step) = (64 / size, size_of_val(&room) / size);
+    // SAFETY: the ends and the whole lines between them cover each row, and a step fits the stage. The fence orders
+    // the stores before any other access.
+    unsafe {
+        for row in 0..height {
+            let (to, from) = (to.at(0, row), from.at(0, row));
+            let gap = to.ptr.addr().wrapping_neg() % 64;
+            let first = if gap.is_multiple_of(size) { width.min(gap / size) } else { width };
+            let end = first + (width - first) / line * line;
+            to.copy_from(from, first, 1);
+            for column in (first..end).step_by(step) {
+                let (count, mut source) = (step.min(end - column), from.at(column, 0));
+                if from.step != to.step {
+                    stage.copy_from(source, count, 1);
+                    source = stage;
+                }
+                let (to, from) = (to.at(column, 0).ptr.cast::<__m128i>(), source.ptr.cast::<__m128i>());
+                for i in 0..count * size / 16 {
+                    _mm_stream_si128(to.add(i), _mm_loadu_si128(from.add(i)));
+                }
+            }
+            to.at(end, 0).copy_from(from.at(end, 0), width - end, 1);
+        }
+        _mm_sfence();
     }
-    if numel < PARALLEL_WORK {
-        return pairs().try_for_each(|(window, source)| Cpu.copy(window, source, false));
-    }
-    let largest = windows.iter().max_by_key(|window| window.numel()).expect("there is a window");
-    let wanted = (numel * largest.dtype().size()).div_ceil(BAND_BYTES).min(numel / windows.len() / LEAST_SHARE);
-    let (dim, bands) = bands(largest, wanted);
-    // Many small windows allow few bands, so threads share out the windows too.
-    let groups = (4 * parallel::num_threads() / bands).clamp(1, windows.len());
-    let copy_band = |at: usize, band: usize| {
-        let (window, source) = (windows[at], sources[at]);
-        if bands == 1 {
-            return Cpu.copy(window, source, false);
-        }
-        let range = share(band, bands, window.sizes[dim]);
-        if range.is_empty() {
-            return Ok(());
-        }
-        let values = source.tensor().map(|values| values.narrowed(dim, range.clone())).transpose()?;
-        Cpu.copy(&window.narrowed(dim, range)?, values.as_ref().map_or(source, Source::Tensor), false)
-    };
-    parallel::run(bands * groups, numel, &|task| {
-        for at in share(task % groups, groups, windows.len()) {
-            copy_band(at, task / groups).expect("a band lies within its operands");
-        }
-    });
-    Ok(())
 }

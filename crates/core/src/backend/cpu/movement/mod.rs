@@ -1,7 +1,11 @@
 //! Copies that follow a pattern, with no index tensor.
 
 mod accumulate;
+mod assemble;
+mod combinations;
 mod copy;
+mod masks;
+mod positions;
 mod rectangle;
 mod repeat;
 mod triangle;
@@ -22,13 +26,19 @@ pub fn supports(op: &Movement, call: &Call) -> bool {
 }
 
 pub fn run(op: &Movement, call: &Call) -> Result<()> {
-    let out = call.writes[0];
-    match *op {
-        Movement::Assemble => copy::assemble(call.writes, call.reads),
-        Movement::Accumulate => accumulate::accumulate(out, call.read(0)),
-        Movement::Repeat => repeat::repeat(out, call.read(0), call.read(1)),
-        Movement::Triangle(cut) => triangle::keep(cut, out, call.optional(0)),
-        Movement::TriangleIndices { cut, sizes } => triangle::indices(cut, sizes, out),
+    let out = || call.writes[0];
+    match op {
+        Movement::Assemble => assemble::assemble(call.writes, call.reads),
+        Movement::Accumulate => accumulate::accumulate(out(), call.read(0)),
+        Movement::Repeat => repeat::repeat(out(), call.read(0), call.read(1)),
+        Movement::Compress(result) => masks::compress(call.read(0), call.read(1)).map(|out| result.set(Some(out))),
+        Movement::Expand => masks::expand(out(), call.read(0), call.read(1)),
+        Movement::Positions(dims) => positions::positions(out(), call.reads, dims),
+        Movement::Combinations { with_replacement } => {
+            combinations::combinations(out(), call.read(0), *with_replacement)
+        }
+        Movement::Triangle(cut) => triangle::keep(*cut, out(), call.optional(0)),
+        Movement::TriangleIndices { cut, sizes } => triangle::indices(*cut, *sizes, out()),
     }
 }
 

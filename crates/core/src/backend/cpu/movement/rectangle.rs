@@ -1,6 +1,7 @@
 //! The loops that move a rectangle of elements, for each way in which its two sides may lie.
 
 use crate::backend::cpu::cast::copy_bytes;
+use crate::backend::cpu::gemm::prefetch;
 use crate::backend::cpu::grid::Grid;
 use crate::formula::simd::vectorised;
 
@@ -96,12 +97,19 @@ unsafe fn fill_rows<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) 
 /// # Safety
 /// As for [`move_elements`].
 unsafe fn pack_rows<E: Copy, const STEP: isize>(to: Grid, from: Grid, width: usize, height: usize) {
+    let pitch = from.pitch;
     // SAFETY: every address is that of an element of the rectangle.
     vectorised(
         #[inline(always)]
         move |_| unsafe {
             for row in 0..height {
                 let (to, from) = (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>());
+                // Short rows that run backwards make no stream for the processor to fetch ahead.
+                for line in
+                    0..if STEP < 0 && row + 2 < height { (width * size_of::<E>()).div_ceil(64).min(32) } else { 0 }
+                {
+                    prefetch(from.wrapping_byte_offset(2 * pitch).wrapping_byte_sub(64 * line));
+                }
                 for column in 0..width {
                     to.add(column).write_unaligned(from.offset(STEP * column as isize).read_unaligned());
                 }
@@ -165,7 +173,7 @@ unsafe fn move_one_by_one<E: Copy>(to: Grid, from: Grid, width: usize, height: u
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{Grid, move_one_by_one};
+    use super::{Grid, move_one_by_one, prefetch};
     use crate::backend::cpu::gemm::{Matrix, copy_block};
 
     /// Moves elements of up to 8 bytes from contiguous columns to contiguous rows, in squares of registers.
@@ -211,6 +219,12 @@ mod x86 {
         for i in 0..outer {
             for j in 0..inner {
                 let (column, row) = if goes_down { (N * i, N * j) } else { (N * j, N * i) };
+                // A column is too short a stream for the processor to fetch ahead by itself.
+                if goes_down && j % 4 == 0 {
+                    for next in column + 8.max(N)..column + 8.max(N) + N {
+                        prefetch(from.at(next, row).ptr);
+                    }
+                }
                 // SAFETY: the square lies within the rectangle.
                 unsafe { square::<N>(to.at(column, row), from.at(column, row)) }
             }

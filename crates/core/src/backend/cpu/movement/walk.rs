@@ -22,7 +22,7 @@ const SHORT_ROW: usize = 8;
 pub struct Walk {
     /// The loops along a rectangle's rows and down its columns, and how many steps of each a whole one has.
     sides: [(Axis, usize); 2],
-    /// The loops from one rectangle to the next, the innermost first.
+    /// The loops from one rectangle to the next, the innermost first. A single rectangle needs none.
     loops: SmallVec<[Axis; 4]>,
     /// Which of those goes across. The next goes down.
     across: usize,
@@ -40,7 +40,16 @@ impl Walk {
     }
 
     /// The innermost loop stays that of the rows. The plan must not be empty.
+    #[inline]
     pub fn new(plan: &LoopNest) -> Walk {
+        let (row, column) = (plan.axis(0), plan.axis(1));
+        if plan.axes.len() <= 2 && row.size * column.size <= SCATTERED_AREA {
+            return Walk { sides: [(row, row.size), (column, column.size)], loops: SmallVec::new(), across: 0 };
+        }
+        Walk::of_several(plan)
+    }
+
+    fn of_several(plan: &LoopNest) -> Walk {
         let (len, transposed) = (plan.axis(0).size, Walk::transposed_depth(plan));
         let is_enough = |depth: &usize| len * plan.axis(*depth).size >= LEAST_AREA;
         let longest = || (1..plan.axes.len()).rev().max_by_key(|&depth| plan.axes[depth].size);
@@ -69,10 +78,13 @@ impl Walk {
     }
 
     /// Exchanges the rows with the columns if they are short, since a short loop costs more than a strided one.
+    #[inline]
     pub fn along_longer_side(mut self) -> Walk {
         if self.sides[0].1 < SHORT_ROW.min(self.sides[1].1) {
             self.sides.swap(0, 1);
-            self.loops.swap(self.across, self.across + 1);
+            if let Some(both) = self.loops.get_mut(self.across..self.across + 2) {
+                both.reverse();
+            }
         }
         self
     }
@@ -96,6 +108,10 @@ impl Walk {
                 *offset = offset.wrapping_add(axis.strides[operand].wrapping_mul(steps));
             }
         }
+        let [(row, width), (column, height)] = &self.sides;
+        if self.loops.is_empty() {
+            return rectangles.for_each(|_| visit(&[0; MAX_OPERANDS], *width, *height));
+        }
         let (loops, mut counters) = (&self.loops[..], Dims::from_elem(0, self.loops.len()));
         let (counters, mut offsets, mut rest) = (&mut counters[..], [0; MAX_OPERANDS], rectangles.start);
         for (counter, axis) in counters.iter_mut().zip(loops) {
@@ -104,10 +120,9 @@ impl Walk {
                 advance(&mut offsets, axis, *counter as isize);
             }
         }
-        let [(row, width), (column, height)] = self.sides;
         for _ in rectangles {
             let (left, top) = (counters[self.across] * width, counters[self.across + 1] * height);
-            visit(&offsets, width.min(row.size - left), height.min(column.size - top));
+            visit(&offsets, (row.size - left).min(*width), (column.size - top).min(*height));
             for (depth, axis) in loops.iter().enumerate() {
                 if counters[depth] + 1 < axis.size {
                     counters[depth] += 1;

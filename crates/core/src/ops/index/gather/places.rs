@@ -1,6 +1,8 @@
 //! The gather and the scatter behind every operator that indexes, with their gradients.
 
-use crate::backend::{Call, Combiner, IndexedDim, Map, Primitive, Source, submit};
+use smallvec::SmallVec;
+
+use crate::backend::{Call, Combiner, IndexedDim, Map, Movement, Primitive, Source, submit};
 use crate::dtype::{DType, Element};
 use crate::error::{ErrorKind, Result};
 use crate::formula::Kernel;
@@ -42,9 +44,18 @@ pub(crate) struct Coordinate {
 /// The row-major positions of coordinates that broadcast to `shape`. They are checked unless `is_trusted`.
 pub(crate) fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], is_trusted: bool) -> Result<Tensor> {
     let positions = Snapshot::allocate(Geometry::contiguous(shape)?, DType::I64, coordinates[0].index.device())?;
+    let indices = coordinates.iter().map(|coordinate| coordinate.index.snapshot());
+    let indices = indices.collect::<Result<SmallVec<[Snapshot; 3]>>>()?;
+    if !is_trusted && indices.iter().all(|index| index.numel() == positions.numel() && index.is_contiguous()) {
+        let dims = coordinates.iter().map(|coordinate| (coordinate.dim, coordinate.size)).collect();
+        let reads: SmallVec<[Source; 3]> = indices.iter().map(Source::Tensor).collect();
+        if positions.try_movement(Movement::Positions(dims), &reads)? {
+            return Ok(Tensor::from_snapshot(positions));
+        }
+    }
     let mut outer = Source::Number(0.into());
-    for Coordinate { size, index, .. } in coordinates {
-        let index = index.snapshot()?.view(|geometry| geometry.expand(shape))?;
+    for (Coordinate { size, .. }, index) in coordinates.iter().zip(&indices) {
+        let index = index.view(|geometry| geometry.expand(shape))?;
         let (op, size) = (Primitive::Map { map: &EXTEND_POSITION, compute: DType::I64 }, (*size).into());
         submit(Call::new(op, &[&positions], &[outer, (&index).into(), Source::Number(size)]))?;
         outer = (&positions).into();

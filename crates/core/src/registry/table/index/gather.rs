@@ -5,7 +5,7 @@ use crate::ops::Reducer;
 use crate::registry::table::prelude::*;
 
 pub(crate) fn coordinates(input: &Tensor) -> Result<Vec<Tensor>> {
-    Ok(input.with_rank(1)?.nonzero()?.t()?.contiguous()?.unbind(0)?.iter().map(Tensor::detach).collect())
+    Ok(input.with_rank(1)?.nonzero()?.unbind(1)?.iter().map(Tensor::detach).collect())
 }
 
 /// [`Out::update`] for a contiguous result, which then needs no second copy.
@@ -75,7 +75,8 @@ ops! {
     /// Writes the leading elements of `source` to where `mask` is true.
     masked_scatter(input: Tensor, mask: Tensor, source: Tensor)
         [Function, Method, InPlace, CastWidest, Contiguous] into out => {
-        let expanded = input.broadcast_to(&crate::broadcast_shapes([input.sizes(), mask.sizes()])?)?;
+        let sizes = crate::broadcast_shapes([input.sizes(), mask.sizes()])?;
+        let expanded = if sizes == input.sizes() { input.clone() } else { input.broadcast_to(&sizes)? };
         update_packed(out, &expanded, |target| target.masked_scatter_in_place(mask, source))
     };
     /// The first `size` rows of `nonzero`, padded with `fill_value`. Its shape does not depend on the values.

@@ -33,7 +33,8 @@ fn powers(x: &Tensor, count: Option<i64>) -> Result<Tensor> {
     let x = &x.with_rank(1)?;
     let count = checked_sizes(&[count.unwrap_or(x.size(-1)? as i64)])?[0];
     let bases = x.to_dtype(x.dtype().accumulated())?.unsqueeze(-1)?;
-    Tensor::positions(count, x)?.eq(0)?.where_(1, &bases)?.cumprod(-1, None)
+    let repeated = bases.broadcast_to(&[&x.sizes()[..], &[count.saturating_sub(1)]].concat())?;
+    repeated.pad(&[count.min(1) as i64, 0], "constant", true.into())?.cumprod(-1, None)
 }
 
 ops! {
@@ -109,7 +110,7 @@ ops! {
         => input.fill_diagonal(fill_value, wrap);
     /// The first `N` powers of each element of a vector, by default from the highest down.
     vander(x: Tensor, N: Option<i64> = None, increasing: bool = False) [Function]
-        => x.check_rank("x", 1).and_then(|()| powers(x, N)?.flip(&[1][..usize::from(!increasing)]));
+        => x.check_rank("x", 1).and_then(|()| if increasing { powers(x, N) } else { powers(x, N)?.flip(&[1]) });
     /// The first `N` powers of each element, from 1 up.
     linalg_vander(x: Tensor; N: Option<i64> = None) [Function] => powers(x, N);
 }
