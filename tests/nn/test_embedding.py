@@ -81,3 +81,13 @@ def test_bad_bags_are_refused(mode):
     for offsets in ([1], [0, 3], [0, 2, 1], [0, -1]):
         with pytest.raises(RuntimeError, match="expected offsets"):
             F.embedding_bag(torch.tensor([0, 1]), torch.ones(4, 2), torch.tensor(offsets), mode=mode)
+
+
+@pytest.mark.parametrize("rows", [6, 600])
+def test_bags_scale_down_just_the_rows_that_they_name(rows):
+    table = torch.full((rows, 4), 3.0)
+    with pytest.raises(RuntimeError, match="expected offsets"):
+        F.embedding_bag(INDICES.flatten(), table, torch.tensor([1]), max_norm=2.0)
+    assert table.eq(3).all()
+    torch.testing.assert_close(F.embedding_bag(INDICES, table, max_norm=2.0), torch.ones(2, 4))
+    torch.testing.assert_close(table[:6, 0], torch.tensor([1.0, 1, 1, 3, 1, 3]))

@@ -1,6 +1,8 @@
 """The kernels of the losses, past their thresholds: against NumPy, and against the composites that a recorded
 backward pass differentiates."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import special
@@ -55,6 +57,22 @@ def test_cross_entropy(shape, layout, smoothing, is_weighted):
     for reduction in ("none", "mean"):
         assert_gradients_agree(lambda x, reduction=reduction: loss(x, reduction), x)
     assert_gradients_agree(lambda x: F.nll_loss(x, target, weight), x)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(40, 2500), (2, 37, 7, 9)])
+@pytest.mark.parametrize(("smoothing", "is_weighted"), [(0.0, False), (0.2, True)])
+def test_cross_entropy_of_probabilities(shape, layout, smoothing, is_weighted):
+    x, target = LAYOUTS[layout](torch.randn(shape, dtype=torch.float64)), torch.rand(shape, dtype=torch.float64)
+    weight = torch.rand(shape[1], dtype=torch.float64) if is_weighted else None
+    terms = (x.log_softmax(1) * (target * (1 - smoothing) + smoothing / shape[1])).movedim(1, -1)
+    expected = -(terms * weight if is_weighted else terms).sum(-1)
+    for reduction, wanted in [("none", expected), ("mean", expected.mean())]:
+        loss = partial(F.cross_entropy, weight=weight, reduction=reduction, label_smoothing=smoothing)
+        assert_close(loss(x, target), wanted)
+        assert_gradients_agree(loss, x, target)
+        assert_gradients_agree(partial(loss, target=target), x)
+        assert_gradients_agree(partial(loss, x), target)
 
 
 @pytest.mark.parametrize("classes", [3, 200])

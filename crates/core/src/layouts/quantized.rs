@@ -5,10 +5,10 @@ use crate::error::Result;
 use crate::formula::kernels;
 use crate::formula::vmath::Real;
 use crate::geometry::Dims;
-use crate::ops::nn::loss::formulas::SCALED_DIFFERENCE;
+use crate::ops::pointwise::Pointwise;
 use crate::record::Out;
 use crate::tensor::repr::{QScheme, Quantizer, Repr};
-use crate::tensor::{Data, Tensor};
+use crate::tensor::{Data, Operand, Tensor};
 
 /// The low byte of the nearest integer among the 256 from `least` on. NaN counts as the zero point.
 #[inline(always)]
@@ -32,10 +32,16 @@ pointwise! {
         "int(rint(lesser(greater(is_nan(x) ? z : T(double(x) * y) + z, w), w + 255)))" [];
 }
 
+// Each takes the integers, the zero point and the scale.
+pointwise! {
+    DEQUANTIZE_U8(x: u8, y, z): Float, 1 [Float => ((x.cast::<i32>() as T - y) * z).cast::<f32>()] "(T(x) - y) * z" [];
+    DEQUANTIZE_I8(x: i8, y, z): Float, 1 [Float => ((x.cast::<i32>() as T - y) * z).cast::<f32>()] "(T(x) - y) * z" [];
+}
+
 impl Quantizer {
-    /// The scales and the zero points, as `float64` tensors that broadcast against one of `ndim` dimensions.
-    fn parameters(&self, like: &Tensor) -> Result<[Tensor; 2]> {
-        let options = like.options().with_dtype(DType::F64);
+    /// The scales and the zero points, as tensors of `dtype` that broadcast against `like`.
+    fn parameters(&self, like: &Tensor, dtype: DType) -> Result<[Tensor; 2]> {
+        let options = like.options().with_dtype(dtype);
         match self {
             &Quantizer::PerTensor { scale, zero_point } => {
                 Ok([Tensor::full(&[], scale.into(), options)?, Tensor::full(&[], zero_point.into(), options)?])
@@ -93,18 +99,25 @@ impl Tensor {
     /// As in PyTorch on x86, `x * (1 / scale) + zero_point` is a `float32`, and only then do its halves go to even.
     fn quantized(&self, dtype: DType, quantizer: Quantizer) -> Result<Tensor> {
         ensure!(self.dtype() == DType::F32, Runtime, "expected a float32 tensor, got a {} one", self.dtype());
-        let [scales, zero_points] = quantizer.parameters(self)?;
-        let (factors, zero_points) = (scales.to_dtype(DType::F32)?.reciprocal()?, zero_points.to_dtype(DType::F32)?);
         let (values, (least, most)) = (self.detach(), dtype.integer_range());
-        let integers = if dtype == DType::I32 {
-            let steps = values.mul(&factors)?.nan_to_num(None, None, None)?.add(&zero_points)?.round()?;
-            steps.to_dtype(DType::F64)?.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?
-        } else {
-            let each =
-                if let Quantizer::PerTensor { .. } = quantizer { &QUANTIZE_PER_TENSOR } else { &QUANTIZE_PER_CHANNEL };
-            let inputs = [(&values).into(), (&factors).into(), (&zero_points).into(), Scalar::Int(least).into()];
-            let bytes = each.apply(&inputs, Out::New)?.snapshot()?;
-            Tensor::from_snapshot(bytes.view_as(dtype, |_| Ok(()))?)
+        let in_bytes = |each: &'static Pointwise, factors: Operand, zero_points: Operand| {
+            let bytes = each.apply(&[(&values).into(), factors, zero_points, Scalar::Int(least).into()], Out::New)?;
+            bytes.snapshot()?.view_as(dtype, |_| Ok(())).map(Tensor::from_snapshot)
+        };
+        let integers = match quantizer {
+            Quantizer::PerTensor { scale, zero_point } if dtype != DType::I32 => {
+                in_bytes(&QUANTIZE_PER_TENSOR, f64::from((scale as f32).recip()).into(), zero_point.into())?
+            }
+            _ => {
+                let [scales, zero_points] = quantizer.parameters(self, DType::F32)?;
+                let factors = scales.reciprocal()?;
+                if dtype == DType::I32 {
+                    let steps = values.mul(&factors)?.nan_to_num(None, None, None)?.add(&zero_points)?.round()?;
+                    steps.to_dtype(DType::F64)?.clamp(Scalar::Int(least), Scalar::Int(most))?.to_dtype(dtype)?
+                } else {
+                    in_bytes(&QUANTIZE_PER_CHANNEL, (&factors).into(), (&zero_points).into())?
+                }
+            }
         };
         Ok(integers.with_repr(Some(Repr::Quantized(quantizer))))
     }
@@ -147,14 +160,15 @@ impl Tensor {
         let Ok(quantizer) = self.quantizer() else {
             return self.check_dense().and_then(|()| self.to_dtype(DType::F32));
         };
-        let ([scales, zero_points], integers) = (quantizer.parameters(self)?, self.with_repr(None));
-        if self.dtype() != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. }) {
-            let (zero_point, scale) = (zero_points.to_dtype(DType::F32)?, scales.to_dtype(DType::F32)?);
-            return SCALED_DIFFERENCE.apply(&[&integers, &zero_point, &scale].map(Into::into), Out::New);
-        }
-        // Computed in `float64`, and rounded as it is stored.
-        let result = integers.empty_like(DType::F32, crate::MemoryFormat::Preserve)?;
-        SCALED_DIFFERENCE.apply(&[&integers, &zero_points, &scales].map(Into::into), Out::Into(&result))
+        let (integers, dtype) = (self.with_repr(None), self.dtype());
+        let is_single = dtype != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. });
+        let [scales, zero_points] = quantizer.parameters(self, if is_single { DType::F32 } else { DType::F64 })?;
+        let each = match dtype {
+            DType::U8 => &DEQUANTIZE_U8,
+            DType::I8 => &DEQUANTIZE_I8,
+            _ => return integers.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32),
+        };
+        each.apply(&[&integers, &zero_points, &scales].map(Into::into), Out::New)
     }
 
     /// The views that `cut` makes of a tensor quantized per channel, each with the scales of its own channels.

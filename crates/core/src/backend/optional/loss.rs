@@ -38,6 +38,10 @@ pub enum RowLoss {
         ignored: i64,
         smoothing: f64,
     },
+    /// The partner holds the probability of each class, and there are no targets.
+    SoftCrossEntropy {
+        smoothing: f64,
+    },
     Margin {
         is_squared: bool,
         margin: f64,

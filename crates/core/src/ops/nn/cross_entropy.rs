@@ -133,10 +133,29 @@ impl Tensor {
             "expected no ignore_index with class probabilities, got {}",
             classes.ignore_index
         );
+        let composite =
+            move |rows: Rows| rows.scores.composed_cross_entropy(rows.targets(), rows.weights, smoothing, reduction);
+        let (rows, mut shape) =
+            (Rows { scores: self, partner: Some(target), targets: None, weights: classes.weight }, self.sizes());
+        // The kernel's vectors run along the classes.
+        if shape.remove(dim as usize) < 32 || self.dtype() != target.dtype() {
+            return composite(rows);
+        }
+        rows.loss("cross_entropy", (RowLoss::SoftCrossEntropy { smoothing }, reduction), &shape, composite)
+    }
+
+    fn composed_cross_entropy(
+        &self,
+        target: &Tensor,
+        weight: Option<&Tensor>,
+        smoothing: f64,
+        reduction: Reduction,
+    ) -> Result<Tensor> {
+        let dim = self.class_dim(weight)?;
         let (logs, count) = (self.log_softmax(dim, None)?, self.size(dim)? as f64);
         let smoothed =
             || ADD_PRODUCT.apply(&[(smoothing / count).into(), target.into(), (1.0 - smoothing).into()], Out::New);
-        let shares = if smoothing > 0.0 { smoothed()? } else { target.clone() }.weighted_by_class(classes.weight)?;
+        let shares = if smoothing > 0.0 { smoothed()? } else { target.clone() }.weighted_by_class(weight)?;
         if reduction == Reduction::None || self.numel() == 0 {
             return reduction.apply(logs.mul(&shares)?.sum(&[dim], false, None)?.neg()?);
         }

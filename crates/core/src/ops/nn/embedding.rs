@@ -97,21 +97,31 @@ impl Embedding {
         }
         let merge = Merge { embedding: Embedding { padding, ..self }, reducer: bags.reducer, count };
         let is_plain = self.sparse.is_none() && !self.scale_by_frequency;
-        let has_kernel = self.max_norm.is_none()
+        let has_kernel = (self.max_norm.is_none() || !is_recorded(&[weights.as_ref().map_or(1.into(), Into::into)]))
             && (bags.reducer != Reducer::Max || is_plain || !is_recorded(&[table.into()]))
             && matches!(flat.dtype(), DType::I32 | DType::I64)
             && [&flat, &starts].iter().all(|operand| operand.device() == table.device())
             && Lists::can_merge(table)?;
-        if has_kernel {
-            return merge.fused(table, &flat, &starts, weights.as_ref());
-        }
-        if bags.offsets.is_some() {
+        // The kernel checks the offsets, but too late to leave the table as it was.
+        if bags.offsets.is_some() && (!has_kernel || self.max_norm.is_some()) {
             let (total, refusal) = (flat.numel(), offsets_refusal(flat.numel()));
             require!(starts.diff(1, 0)?.ge(0)?, Runtime, "{refusal}");
             require!(starts.le(total)?, Runtime, "{refusal}");
             require!(starts.slice(0, None, Some(1), 1)?.eq(0)?, Runtime, "{refusal}");
         }
-        merge.composed(table, &flat, &starts, weights.as_ref())
+        if !has_kernel {
+            return merge.composed(table, &flat, &starts, weights.as_ref());
+        }
+        if self.max_norm.is_some() {
+            let rows = table.size(0)?;
+            // Where indices are many, each row is looked up only once.
+            let named = match flat.numel() > rows / 8 {
+                true => Lists::starts_of(&flat, rows)?.diff(1, 0)?.gt(0)?.true_positions_or(rows)?,
+                false => flat.clone(),
+            };
+            with_grad(false, || self.look_up(table, &named))?;
+        }
+        merge.fused(table, &flat, &starts, weights.as_ref())
     }
 }
 

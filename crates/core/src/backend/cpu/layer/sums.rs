@@ -7,7 +7,7 @@ use super::lists::{Items, Lists, matrix};
 use crate::backend::Source;
 use crate::backend::cpu::fused::stage::{Stage, write_back};
 use crate::backend::cpu::fused::{check_operand, update};
-use crate::backend::cpu::gemm::blocks;
+use crate::backend::cpu::gemm::{blocks, prefetch};
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::{CHECKED_DTYPE, elements};
 use crate::dtype::{C64, C128, DType, Element, Scalar};
@@ -125,7 +125,10 @@ impl Sums<'_> {
         let (across, work) = (width.div_ceil(columns), (lists.len + count).saturating_mul(width / 2 + 8));
         parallel::for_ranges(count * across, work, &|tasks| {
             let [mut staged, mut unrounded] = [BATCH, 1].map(|rows| Stage::<T>::new(rows * columns));
-            let (mut wide, mut batch) = (Stage::<T::Wide>::new(columns), [(std::ptr::null(), T::default()); BATCH]);
+            let (mut wide, mut batch) = (
+                Stage::<T::Wide>::new(columns),
+                [Line { start: std::ptr::null(), later: std::ptr::null(), weight: T::default() }; BATCH],
+            );
             for task in tasks {
                 let (list, left) = if across == 1 { (task, 0) } else { (task / across, task % across * columns) };
                 let (positions, len, out) = (lists.positions(list), columns.min(width - left), out.at(left, list));
@@ -143,9 +146,6 @@ impl Sums<'_> {
                     for (done, batch_len) in blocks(positions.len(), BATCH) {
                         let mut filled = 0;
                         for position in positions.start + done..positions.start + done + batch_len {
-                            if is_far {
-                                lists.fetch_ahead(position, table.at(left, 0), len);
-                            }
                             let Some(row) = lists.row(position) else { continue };
                             let mut line = table.at(left, row);
                             if is_staged {
@@ -154,10 +154,11 @@ impl Sums<'_> {
                                 line = room;
                             }
                             let weight = weights.map_or(1u8.cast(), |weights| weights[position]);
-                            batch[filled] = (line.ptr.cast_const().cast(), weight);
+                            let later = if is_far { lists.row_ahead(position, table.at(left, 0)) } else { line.ptr };
+                            batch[filled] = Line { start: line.ptr.cast(), later: later.cast(), weight };
                             filled += 1;
                         }
-                        add_lines(sums.ptr, len, &batch[..filled], done % RUN == 0);
+                        add_lines(sums.ptr, len, &batch[..filled], done % RUN == 0, is_far);
                         terms += filled;
                         let ends_run = (done + BATCH) % RUN == 0 || done + batch_len == positions.len();
                         if let Some(totals) = totals.filter(|_| ends_run) {
@@ -228,17 +229,26 @@ fn by_vector<T: Term, I: Copy + Into<i64>>(
     });
 }
 
-/// Adds each line times its weight to the sums, which are first zeroed if `is_fresh`.
+#[derive(Clone, Copy)]
+struct Line<T> {
+    start: *const T,
+    /// A line that is soon wanted.
+    later: *const T,
+    weight: T,
+}
+
+/// Adds each line times its weight to the sums, which are first zeroed if `is_fresh`. If it `fetches` the later lines,
+/// it does so among its own loads, since a burst of fetches would stall.
 ///
 /// # Safety
 /// The sums and the lines have `len` elements.
 #[inline(never)]
-unsafe fn add_lines<T: Term>(sums: *mut T, len: usize, lines: &[(*const T, T)], is_fresh: bool) {
+unsafe fn add_lines<T: Term>(sums: *mut T, len: usize, lines: &[Line<T>], is_fresh: bool, fetches: bool) {
     /// Does as many whole groups of `N` columns as follow `left`, and gives the first column after them.
     #[inline(always)]
     unsafe fn in_groups<T: Term, const N: usize>(
         isa: Isa,
-        (sums, len, lines, is_fresh): (*mut T, usize, &[(*const T, T)], bool),
+        (sums, len, lines, is_fresh, fetches): (*mut T, usize, &[Line<T>], bool, bool),
         mut left: usize,
     ) -> usize {
         // Eight registers hold the widest group.
@@ -247,7 +257,10 @@ unsafe fn add_lines<T: Term>(sums: *mut T, len: usize, lines: &[(*const T, T)], 
             unsafe {
                 let slot = sums.add(left).cast::<[T; N]>();
                 let mut group = if is_fresh { [T::default(); N] } else { slot.read() };
-                for &(line, weight) in lines {
+                for &Line { start: line, later, weight } in lines {
+                    for at in 0..if fetches { (N * size_of::<T>()).div_ceil(64) } else { 0 } {
+                        prefetch(later.wrapping_add(left).wrapping_byte_add(64 * at));
+                    }
                     update(
                         &mut group,
                         #[inline(always)]
@@ -264,7 +277,7 @@ unsafe fn add_lines<T: Term>(sums: *mut T, len: usize, lines: &[(*const T, T)], 
         #[inline(always)]
         // SAFETY: the caller's promise.
         |isa| unsafe {
-            let work = (sums, len, lines, is_fresh);
+            let work = (sums, len, lines, is_fresh, fetches);
             let left = in_groups::<T, 32>(isa, work, in_groups::<T, 64>(isa, work, 0));
             let left = in_groups::<T, 8>(isa, work, in_groups::<T, 16>(isa, work, left));
             in_groups::<T, 1>(isa, work, in_groups::<T, 4>(isa, work, left));

@@ -1,9 +1,9 @@
-//! The losses against a class. No log-probability is stored: the backward pass finds each from its sample's statistics.
+//! The losses against a class or a distribution. No log-probability is stored: the backward pass finds each from its sample's statistics.
 
 use std::hint::select_unpredictable;
 use std::slice;
 
-use super::rows::{Block, Float, MOST_SAMPLES, Pass};
+use super::rows::{Block, Float, MOST_SAMPLES, Pass, Row};
 use super::total::sum;
 use super::{read_one, write_one};
 use crate::backend::cpu::fused::stage::{Stage, write_back};
@@ -69,6 +69,45 @@ pub fn cross_entropy<T: Float>(pass: &Pass<T>, ignored: i64, smoothing: f64, sta
             }
         }
     });
+}
+
+#[inline(always)]
+fn weigh<T: Float>(values: &mut [T], weights: Option<&[T]>) {
+    if let Some(weights) = weights.map(|weights| &weights[..values.len()]) {
+        update(values, |value, at| value * weights[at]);
+    }
+}
+
+/// For long rows. The backward pass finds a row's statistics again, while that is in cache.
+pub fn of_probabilities<T: Float>(pass: &Pass<T>, smoothing: f64) {
+    let plain = CrossEntropy { pass, ignored: 0, smoothing: 0.0, mean_weight: 1.0, statistics: None, by_class: false };
+    let (kept, even) = (T::nearest(1.0 - smoothing), T::nearest(smoothing / pass.classes as f64));
+    pass.for_rows::<T>(
+        true,
+        8,
+        #[inline(always)]
+        |isa, Row { scores, partner, gradients, value, spare, .. }| {
+            let ((top, total, _), len) = (plain.sum_row(scores), scores.len());
+            let (log_total, shares, partner) =
+                (T::nearest(vmath::log1p(isa, total)), &mut spare[..len], &partner[..len]);
+            update(shares, |_, at| partner[at] * kept + even);
+            weigh(shares, pass.weights);
+            let [Some(of_scores), of_partner] = gradients else {
+                update(shares, |share, at| share * (log_total - (scores[at] - top)));
+                return *value = sum(shares);
+            };
+            let (grad, whole) = (T::nearest(*value), T::nearest(sum(shares)));
+            update(
+                &mut of_scores[..len],
+                #[inline(always)]
+                |_, at| (vmath::exp(isa, scores[at] - top - log_total) * whole - shares[at]) * grad,
+            );
+            if let Some(of_partner) = of_partner {
+                update(&mut of_partner[..len], |_, at| (log_total - (scores[at] - top)) * kept * grad);
+                weigh(of_partner, pass.weights);
+            }
+        },
+    );
 }
 
 /// A block's elements, in a contiguous line for each class or else for each sample.
@@ -193,6 +232,8 @@ impl<T: Float> CrossEntropy<'_, T> {
         );
     }
 
+    /// The greatest score, the sum of exponentials less 1, and the weighted sum of scores, both from there.
+    #[inline(never)]
     fn sum_row(&self, row: &[T]) -> (T, f64, f64) {
         let mut room = std::mem::MaybeUninit::<[T; TERMS]>::uninit();
         vectorised(

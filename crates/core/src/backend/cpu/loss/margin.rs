@@ -15,7 +15,7 @@ pub fn margin<T: Float>(pass: &Pass<T>, is_squared: bool, margin: T) {
         false,
         2,
         #[inline(always)]
-        |Row { sample, scores, gradients: [gradient, _], value, spare, .. }| {
+        |_, Row { sample, scores, gradients: [gradient, _], value, spare, .. }| {
             let Some((class, weight)) = pass.target(sample, -1) else { return };
             let (own, share, is_backward) = (scores[class], weight * per_class, gradient.is_some());
             let (terms, slope) = (&mut gradient.unwrap_or(spare)[..scores.len()], T::nearest(*value * share));
@@ -41,13 +41,16 @@ pub fn multilabel<T: Float>(pass: &Pass<T>) -> Result<()> {
         true,
         4 + pass.classes / 8,
         #[inline(always)]
-        |Row { scores, partner, gradients: [gradient, _], value, spare, .. }| {
+        |_, Row { scores, partner, gradients: [gradient, _], value, spare, .. }| {
             let (classes, mut strays) = (scores.len(), 0usize);
             for label in partner {
                 strays += usize::from(label.wrapping_add(1) as u64 > classes as u64);
             }
             if strays > 0 {
                 return has_stray.store(true, Relaxed);
+            }
+            if partner[0] < 0 {
+                return update(gradient.unwrap_or_default(), |_, _| T::zero());
             }
             // No label is another's rival.
             let (rivals, mut count) = (&mut spare[..classes], 0);
@@ -91,7 +94,7 @@ pub fn cosine<T: Float>(pass: &Pass<T>, signs: &[f64], margin: f64) {
         true,
         4,
         #[inline(always)]
-        |Row { sample, scores, partner, gradients, value, .. }| {
+        |_, Row { sample, scores, partner, gradients, value, .. }| {
             let ((own, own_tail), (theirs, their_tail)) = (scores.as_chunks::<LANES>(), partner.as_chunks::<LANES>());
             let mut lanes = [[0f64; LANES]; 3];
             for (own, theirs) in own.iter().zip(theirs) {

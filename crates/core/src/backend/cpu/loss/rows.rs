@@ -13,7 +13,7 @@ use crate::backend::{Call, Reduction, RowLoss, Source};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::formula::extremum::Extreme;
-use crate::formula::simd::vectorised;
+use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::Real;
 use crate::geometry::Geometry;
 use crate::parallel;
@@ -117,6 +117,7 @@ fn run_in<T: Float>(loss: RowLoss, reduction: Reduction, is_backward: bool, call
             let statistics = statistics.map(|given| Matrix::row_major(elements::<T>(given).as_ptr().cast_mut(), 2));
             cross_entropy::cross_entropy(&pass, ignored, smoothing, statistics)
         }
+        RowLoss::SoftCrossEntropy { smoothing } => cross_entropy::of_probabilities(&pass, smoothing),
         RowLoss::Margin { is_squared, margin } => margin::margin(&pass, is_squared, T::nearest(margin)),
         RowLoss::MultilabelMargin => margin::multilabel(&pass)?,
         RowLoss::Cosine { margin } => margin::cosine(&pass, elements(call.read(2)), margin),
@@ -214,7 +215,7 @@ impl<T: Float> Pass<'_, T> {
     }
 
     /// Visits each sample's rows, with the partner's in `P` if it `has_partner`. Mark `visit` `#[inline(always)]`.
-    pub fn for_rows<P: Element>(&self, has_partner: bool, cost: usize, visit: impl Fn(Row<T, P>) + Sync) {
+    pub fn for_rows<P: Element>(&self, has_partner: bool, cost: usize, visit: impl Fn(Isa, Row<T, P>) + Sync) {
         let (classes, len) = (self.classes, self.block_len());
         self.for_blocks(len, (classes + 8).saturating_mul(cost), &|blocks| {
             let [mut own, mut first, mut second] = [(); 3].map(|()| Stage::<T>::new(len * classes));
@@ -230,17 +231,21 @@ impl<T: Float> Pass<'_, T> {
                     let gradients = [first, (self.gradients > 1).then(|| second.rows_for(grids[3], classes))];
                     vectorised(
                         #[inline(always)]
-                        |_| {
+                        |isa| {
                             for at in 0..count {
                                 let row = |rows: Matrix<T>| slice::from_raw_parts_mut(rows.at(at, 0), classes);
-                                visit(Row {
-                                    sample: block.sample(at),
-                                    scores: slice::from_raw_parts(scores.at(at, 0), classes),
-                                    partner: partner.map_or(&[], |rows| slice::from_raw_parts(rows.at(at, 0), classes)),
-                                    gradients: [gradients[0].map(row), gradients[1].map(row)],
-                                    value: self.value(block.sample(at)),
-                                    spare: slice::from_raw_parts_mut(spare, classes),
-                                });
+                                visit(
+                                    isa,
+                                    Row {
+                                        sample: block.sample(at),
+                                        scores: slice::from_raw_parts(scores.at(at, 0), classes),
+                                        partner: partner
+                                            .map_or(&[], |rows| slice::from_raw_parts(rows.at(at, 0), classes)),
+                                        gradients: [gradients[0].map(row), gradients[1].map(row)],
+                                        value: self.value(block.sample(at)),
+                                        spare: slice::from_raw_parts_mut(spare, classes),
+                                    },
+                                );
                             }
                         },
                     );

@@ -23,7 +23,7 @@ fn slope<const N: usize>(
 }
 
 /// `(x - y) * factor`.
-pub(crate) fn scaled_difference<'a>(x: impl Into<Operand<'a>>, y: &'a Tensor, factor: &'a Tensor) -> Result<Tensor> {
+fn scaled_difference<'a>(x: impl Into<Operand<'a>>, y: &'a Tensor, factor: &'a Tensor) -> Result<Tensor> {
     SCALED_DIFFERENCE.apply(&[x.into(), y.into(), factor.into()], Out::New)
 }
 

@@ -1,6 +1,6 @@
 //! Losses that compare two tensors element by element, or row by row.
 
-pub(crate) mod formulas;
+mod formulas;
 pub(super) mod reduction;
 
 use std::f64::consts::TAU;

@@ -149,7 +149,7 @@ impl<'a> Rows<'a> {
         let is_given = given.map(|operand| operand.is_some());
         let backward = move |saved: &[Tensor], context: &Context| {
             let [scores, partner, targets, weights] = Rows::of(saved, is_given).snapshots(loss)?;
-            let varying = [&scores, &partner].into_iter().flatten().filter(|operand| operand.dtype().is_float());
+            let varying = [&scores, &partner].into_iter().flatten().take(1 + usize::from(context.needed()[1]));
             let like = |x: &Snapshot| Snapshot::allocate(x.packed_as(MemoryFormat::Preserve)?, x.dtype(), x.device());
             let gradients = varying.map(like).collect::<Result<SmallVec<[_; 2]>>>()?;
             let statistics = saved.get(4).map(|statistics| statistics.packed_in(dtype.computed())).transpose()?;
