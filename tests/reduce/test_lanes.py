@@ -104,3 +104,20 @@ def test_reductions_that_count_or_skip(layout, dtype):
         ties = values == values.max(dim, keepdims=True)
         found = gradient(lambda x, dim=dim: x.amax(dim).sum(), x, None)
         assert_near(found, ties / ties.sum(dim, keepdims=True), dtype)
+
+
+@each_float
+def test_softmax_of_a_lane_that_threads_share(dtype):
+    values = noise(70_003, dtype)
+    x = contiguous(values, dtype)
+    for name in "softmax", "log_softmax", "logsumexp":
+        assert_near(getattr(x, name)(0), np.asarray(getattr(special, name)(values, 0)), dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64], ids=str)
+def test_every_length_of_tail_counts_each_element_once(dtype):
+    for size in range(1, 300):
+        values = np.arange(-9, 2 * size - 9).reshape(2, size)
+        x = contiguous(values, dtype)
+        assert x.sum(1).tolist() == x.nansum(1).tolist() == values.sum(1).tolist()
+        assert x.count_nonzero(1).tolist() == np.count_nonzero(values, 1).tolist()

@@ -50,7 +50,7 @@ def test_order_statistics(shape, kind, dtype):
     for descending in False, True:
         positions = order.argsort(values, 1, descending)
         assert_equal(x.sort(1, descending), order.picked(values, positions, 1))
-        for k in {1, size // 40, size // 5, size - 1}:
+        for k in {1, size // 600, size // 40, size // 5, size - 1}:
             assert_equal(x.topk(k, 1, descending), order.picked(values, positions[:, :k], 1))
     ascending = order.argsort(values, 1)
     for k in {1, 2, size // 3, size}:
@@ -117,6 +117,20 @@ def test_groups(size, kind, dtype):
     is_new = np.r_[True, values[1:] != values[:-1]]
     runs = values[is_new], is_new.cumsum() - 1, np.diff(np.flatnonzero(is_new), append=size)
     assert_equal(x.unique_consecutive(True, True), runs)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64, torch.uint64], ids=str)
+def test_close_integers_at_the_ends_of_their_range(dtype):
+    limits, steps = torch.iinfo(dtype), np.random.default_rng(0).integers(0, 30, 3000).tolist()
+    for values in [limits.min + 2 * step for step in steps], [limits.max - 2 * step for step in steps]:
+        values = rounded(np.array(values, object), dtype)
+        assert_equal(contiguous(values, dtype).unique(True, True, True), np.unique(values, False, True, True))
+
+
+def test_runs_that_span_tiles():
+    lengths = torch.tensor([1, 1023, 1, 5000, 119, 1024, 2, 3000])
+    values, _, counts = torch.arange(8).repeat_interleave(lengths).unique_consecutive(True, True)
+    assert (values.tolist(), counts.tolist()) == (list(range(8)), lengths.tolist())
 
 
 @pytest.mark.parametrize("width", [2, 9])

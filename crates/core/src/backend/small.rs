@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::cpu::cast;
-use super::cpu::reduce::{COLUMN_CHUNK, ROW_CHUNK};
+use super::cpu::reduce::{COLUMN_CHUNK, ROW_CHUNK, ZEROS};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::formula::ReduceKernel;
 use crate::formula::reduce::Rows;
@@ -13,35 +13,45 @@ use crate::strided::Snapshot;
 /// The most results that [`reduce`] takes.
 const RESULTS: usize = 128;
 
-/// Whether [`reduce`] takes `count` results of `len` elements: they are few, and one chunk of the engine's.
+/// Whether [`reduce`] takes this shape: it has few results, and each is one chunk of the engine's.
 #[inline]
-pub fn can_reduce([count, len]: [usize; 2], by_rows: bool) -> bool {
-    (1..=RESULTS).contains(&count)
-        && (1..=if by_rows { ROW_CHUNK } else { COLUMN_CHUNK }).contains(&len)
-        && count * len <= ROW_CHUNK
+pub fn can_reduce([matrices, len, columns]: [usize; 3]) -> bool {
+    (1..=RESULTS).contains(&(matrices * columns))
+        && (1..=if columns == 1 { ROW_CHUNK } else { COLUMN_CHUNK }).contains(&len)
+        && matrices * len * columns <= ROW_CHUNK
 }
 
-/// Folds each row of a small contiguous matrix, or each column, into the contiguous `out`, with no plan.
+/// Folds each column of a few contiguous matrices into the contiguous `out`, with no plan.
 ///
 /// # Safety
-/// `input` holds `count` results of `len` elements in the kernel's dtype, within [`can_reduce`], and `out` has room for
-/// them.
+/// `input` holds such matrices in the kernel's dtype, within [`can_reduce`], and `out` has room for the results.
 #[inline]
 pub unsafe fn reduce(
     kernel: ReduceKernel,
     out: (*mut u8, DType),
     input: &Snapshot,
-    [count, len]: [usize; 2],
-    by_rows: bool,
+    [matrices, len, columns]: [usize; 3],
 ) {
-    let (mut totals, centres) = ([const { MaybeUninit::<u128>::uninit() }; RESULTS], &[0f64; RESULTS]);
-    let (run, width) = if by_rows { (kernel.rows, len) } else { (kernel.columns, count) };
+    let mut totals = [const { MaybeUninit::<u128>::uninit() }; RESULTS];
     let _access = audit::permit();
-    let rows = Rows { first: input.ptr(), pitch: (width * input.dtype().size()) as isize };
+    let (totals, size) = (totals.as_mut_ptr().cast::<u8>(), input.dtype().size());
     // SAFETY: the caller's promise.
     unsafe {
-        run(totals.as_mut_ptr().cast(), rows, centres.as_ptr(), len, count);
-        (cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.as_ptr().cast(); _], count)
+        if columns == 1 {
+            (kernel.rows)(
+                totals,
+                Rows { first: input.ptr(), pitch: (len * size) as isize },
+                ZEROS.as_ptr(),
+                len,
+                matrices,
+            );
+        } else {
+            for first in (0..matrices).map(|matrix| matrix * columns) {
+                let rows = Rows { first: input.ptr().add(first * len * size), pitch: (columns * size) as isize };
+                (kernel.columns)(totals.add(first * kernel.accumulator.size()), rows, ZEROS.as_ptr(), len, columns);
+            }
+        }
+        (cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.cast_const(); _], matrices * columns)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Turns a reduction's functions of elements into its two vectorised loops.
 
+use std::hint::{black_box, select_unpredictable};
+
 use super::kernel::{conjure, tuned_for};
 use super::vmath::Real;
 use crate::dtype::{DType, Element};
@@ -42,10 +44,22 @@ pub(crate) fn fold_lanes<T: Copy, A: Copy>(
     lift: impl Fn(T) -> A,
     merge: impl Fn(A, A) -> A,
 ) -> A {
-    match values.len() < LANES {
-        true => fold_in_turn(values, empty, &lift, &merge),
-        false => fold_into([empty; LANES], values, &lift, &merge),
+    let Some(last) = values.last_chunk::<LANES>() else { return fold_in_turn(values, empty, &lift, &merge) };
+    let (mut lanes, (chunks, tail)) = ([empty; LANES], values.as_chunks::<LANES>());
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
+        }
     }
+    if tail.len() < 8 {
+        return fold_in_turn(tail, merge_lanes(lanes, &merge), &lift, &merge);
+    }
+    // A longer tail is the end of one more chunk, whose other values have been counted.
+    let (mut lanes, counted) = (black_box(lanes), (LANES - tail.len()) as i32);
+    for lane in 0..LANES {
+        lanes[lane] = merge(lanes[lane], select_unpredictable(counted > lane as i32, empty, lift(last[lane])));
+    }
+    merge_lanes(lanes, &merge)
 }
 
 #[inline(always)]
@@ -56,41 +70,30 @@ fn fold_in_turn<T: Copy, A: Copy>(values: &[T], mut total: A, lift: &impl Fn(T) 
     total
 }
 
-/// Folds the values into accumulators that have begun, and then those together.
 #[inline(always)]
-fn fold_into<T: Copy, A: Copy>(
-    mut lanes: [A; LANES],
-    values: &[T],
-    lift: &impl Fn(T) -> A,
-    merge: &impl Fn(A, A) -> A,
-) -> A {
-    let (chunks, tail) = values.as_chunks::<LANES>();
-    for chunk in chunks {
-        for lane in 0..LANES {
-            lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
-        }
-    }
-    fold_in_turn(tail, merge_lanes(lanes, merge), lift, merge)
+fn merge_lanes<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
+    merge_eight(narrowed(lanes, merge), merge)
 }
 
 #[inline(always)]
-fn merge_lanes<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
-    /// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
-    #[inline(never)]
-    fn merge_eight<A: Copy>(mut lanes: [A; 8], merge: &impl Fn(A, A) -> A) -> A {
-        for width in [4, 2, 1] {
-            for lane in 0..width {
-                lanes[lane] = merge(lanes[lane], lanes[lane + width]);
-            }
-        }
-        lanes[0]
-    }
-    let lanes = std::hint::black_box(lanes);
+fn narrowed<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> [A; 8] {
+    let lanes = black_box(lanes);
     let mut eight = [lanes[0]; 8];
     for lane in 0..8 {
         eight[lane] = merge(merge(lanes[lane], lanes[lane + 16]), merge(lanes[lane + 8], lanes[lane + 24]));
     }
-    merge_eight(eight, merge)
+    eight
+}
+
+/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
+#[inline(never)]
+fn merge_eight<A: Copy>(mut lanes: [A; 8], merge: &impl Fn(A, A) -> A) -> A {
+    for width in [4, 2, 1] {
+        for lane in 0..width {
+            lanes[lane] = merge(lanes[lane], lanes[lane + width]);
+        }
+    }
+    lanes[0]
 }
 
 impl ReduceKernel {
@@ -121,7 +124,7 @@ impl ReduceKernel {
                 #[inline(always)]
                 move |_| {
                     let (results, lift, merge) = (results.cast::<A>(), conjure::<L>(), conjure::<M>());
-                    let empty = std::hint::black_box(conjure::<E>()());
+                    let empty = black_box(conjure::<E>()());
                     (0..count).for_each(|i| results.add(i).write(empty));
                     // A bare choice between two floats would become a masked store, which is slow on some processors.
                     // Merging with the hidden `empty` prevents that.
@@ -200,11 +203,20 @@ impl ReduceKernel {
                 },
             )
         };
-        ReduceKernel { columns, ..self }.with_rows(
+        ReduceKernel { columns, ..self }.with_grouped_terms(|x| x)
+    }
+
+    /// Likewise for the rows of a float32 sum of some `term` of each element.
+    pub fn with_grouped_terms<F: Fn(f32) -> f32 + Copy>(self, _term: F) -> ReduceKernel {
+        self.with_rows(
             #[inline(always)]
             |row: &[f32]| {
-                let total = grouped_sum(row, |x| x);
-                if total.is_finite() { total } else { fold_lanes(row, 0.0, f64::from, |a, b| a + b) }
+                // SAFETY: this function was given an `F`.
+                let term = unsafe { conjure::<F>() };
+                match grouped_sum(row, term) {
+                    total if total.is_finite() => total,
+                    _ => fold_lanes(row, 0.0, |x| f64::from(term(x)), |a, b| a + b),
+                }
             },
         )
     }
@@ -238,14 +250,32 @@ impl ReduceKernel {
 #[inline(always)]
 pub(crate) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
     let add = |a: f64, b: f64| a + b;
-    let (groups, tail) = values.as_chunks::<{ 4 * LANES }>();
-    let mut lanes = [0.0; LANES];
-    for group in groups {
-        for lane in 0..LANES {
-            let at = |part: usize| term(group[part * LANES + lane]);
-            lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
+    let Some(last) = values.last_chunk::<LANES>() else {
+        return fold_in_turn(values, 0.0, &|x| term(x).as_f64(), &add);
+    };
+    let ((groups, rest), mut eight) = (values.as_chunks::<{ 4 * LANES }>(), [0.0; 8]);
+    if !groups.is_empty() {
+        let mut lanes = [0.0; LANES];
+        for group in groups {
+            for lane in 0..LANES {
+                let at = |part: usize| term(group[part * LANES + lane]);
+                lanes[lane] += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
+            }
         }
+        eight = narrowed(lanes, &add);
     }
-    let lift = |x: T| term(x).as_f64();
-    if values.len() < LANES { fold_in_turn(values, 0.0, &lift, &add) } else { fold_into(lanes, tail, &lift, &add) }
+    // The last of the narrower groups reaches back over values that have been counted.
+    for start in (0..rest.len().div_ceil(LANES)).map(|group| group * LANES) {
+        let group = rest[start..].first_chunk().unwrap_or(last);
+        let counted = (start + LANES).saturating_sub(rest.len()) as i32;
+        let mut terms = [T::zero(); LANES];
+        for lane in 0..LANES {
+            terms[lane] = select_unpredictable(counted > lane as i32, T::zero(), term(group[lane]));
+        }
+        for lane in 0..8 {
+            eight[lane] += ((terms[lane] + terms[lane + 8]) + (terms[lane + 16] + terms[lane + 24])).as_f64();
+        }
+        eight = black_box(eight);
+    }
+    merge_eight(eight, &add)
 }

@@ -19,8 +19,9 @@ use crate::strided::{LoopNest, MAX_OPERANDS, Snapshot};
 /// Strided lanes are staged side by side, so that each cache line is fetched once, within this many elements.
 const BATCH: usize = 16;
 const STAGED: usize = 1 << 18;
-/// Short lanes and panels are staged in about this many elements, which stay in the nearest caches.
+/// Short lanes are staged in about this many elements, and panels have about this many, which stay in a core's caches.
 const CACHED: usize = 1 << 12;
+const PANEL: usize = 1 << 14;
 /// The fewest lanes that are worth a panel, the fewest that one is cut down to, and the most in one.
 const NARROWEST: usize = 8;
 const NARROW: usize = 64;
@@ -145,7 +146,10 @@ impl Lanes {
         // SAFETY: `visit_all` passes lanes of the dtypes asked for, and the spare memory.
         let each = |batch: &Batch| unsafe {
             for lane in 0..batch.count {
-                let inputs = std::array::from_fn(|i| &*batch.lane(i + 1, lane));
+                let mut inputs: [&[A]; N] = [&[]; N];
+                for (i, input) in inputs.iter_mut().enumerate() {
+                    *input = &*batch.lane(i + 1, lane);
+                }
                 function(&mut *batch.lane(0, lane), inputs, &mut *batch.spare)
             }
         };
@@ -232,7 +236,7 @@ impl Lanes {
         let wanted = if work < PARALLEL_WORK { 1 } else { (2 * parallel::num_threads()).div_ceil(plan.steps(1)) };
         let (batch, spare) = if together.is_some() {
             grids.iter_mut().for_each(|grid| *grid = grid.transposed());
-            let most = if is_staged_across { (CACHED / longest).clamp(NARROW, WIDEST) } else { WIDEST };
+            let most = (PANEL / longest).clamp(if is_staged_across { NARROW } else { 4 * NARROW }, WIDEST);
             let batches = beside.size.div_ceil(most).max(wanted.min(beside.size / NARROW));
             let width = beside.size.div_ceil(batches).next_multiple_of(32).min(beside.size);
             (width, STATE_ROWS * width)

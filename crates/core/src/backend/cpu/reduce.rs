@@ -24,6 +24,9 @@ pub const COLUMN_CHUNK: usize = 128;
 const RESULTS: usize = 1024;
 const STAGED: usize = 8192;
 
+/// The centres of a reduction that has none.
+pub static ZEROS: [f64; RESULTS] = [0.0; RESULTS];
+
 pub fn reduce(
     fold: &ReduceOp,
     compute: DType,
@@ -34,7 +37,7 @@ pub fn reduce(
     if out.numel() == 0 {
         return Ok(());
     }
-    let (single, mut zero) = (Geometry::default(), 0f64);
+    let single = Geometry::default();
     let layouts = [(&**input, input.dtype().size()), (out, out.dtype().size()), (centre.map_or(&single, |c| c), 8)];
     let mut plan = LoopNest::new(input.sizes(), &layouts);
     if input.numel() == 0 {
@@ -42,7 +45,7 @@ pub fn reduce(
         plan.axes.iter_mut().for_each(|axis| axis.strides[INPUT] = 0);
         plan.axes.push(Axis { size: 0, strides: Default::default() });
     }
-    let centre = centre.map_or(Grid::packed((&raw mut zero).cast(), DType::F64, 0), Grid::flat);
+    let centre = centre.map_or(Grid::packed(ZEROS.as_ptr().cast_mut().cast(), DType::F64, 0), Grid::flat);
     // SAFETY: the plan was made from these operands, which are snapshots.
     unsafe { fold_all(fold, compute, plan, [Grid::flat(input), Grid::flat(out), centre]) }
 }
@@ -121,8 +124,11 @@ unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut oper
                     let strided = std::mem::replace(&mut source, Grid::packed(stage, compute, width));
                     source.copy_from(strided, width, height);
                 }
-                staged_centres.copy_from(centres.shifted(offsets[CENTRE]).at(first, 0), count, 1);
-                run(totals.ptr, source.rows(), staged_centres.ptr.cast(), len, count);
+                let mut centres = centres.shifted(offsets[CENTRE]).at(first, 0);
+                if centres.ptr.cast_const() != ZEROS.as_ptr().cast() {
+                    staged_centres.copy_from(std::mem::replace(&mut centres, staged_centres), count, 1);
+                }
+                run(totals.ptr, source.rows(), centres.ptr.cast(), len, count);
                 results.shifted(offsets[OUT] + part as isize * chunk_stride).at(first, 0).copy_from(totals, count, 1);
             }
         }

@@ -58,15 +58,15 @@ fn running<T: Element, A: Element>(
     let [out, input] = turned.as_ref().map_or([out, input], |turned| turned.each_ref());
 
     let lane = |out: &mut [T], [values]: [&[T]; 1], _: &mut [u128]| {
-        let (pairs, mut total) = (out.iter_mut().zip(values), empty);
-        let step = |(out, value): (&mut T, &T)| {
-            total = merge(total, value.cast());
-            *out = total.cast();
+        let (len, mut total) = (out.len().min(values.len()), empty);
+        let step = |at: usize| {
+            total = merge(total, values[at].cast());
+            out[at] = total.cast();
         };
         match quick {
-            _ if is_reversed => pairs.rev().for_each(step),
-            Some(quick) => quick(out, values),
-            None => pairs.for_each(step),
+            _ if is_reversed => (0..len).rev().for_each(step),
+            Some(quick) if len >= 16 => quick(out, values),
+            _ => (0..len).for_each(step),
         }
     };
     let across: Across<T, T, 1> = &|mut out, [values], mut state| {
@@ -74,11 +74,14 @@ fn running<T: Element, A: Element>(
         tuned_for::<T, _>(
             #[inline(always)]
             move |_| {
-                let (totals, len) = (state.filled(empty), values.len);
-                for at in (0..len).map(|done| if is_reversed { len - 1 - done } else { done }) {
-                    for ((out, value), total) in out.row_mut(at).iter_mut().zip(values.row(at)).zip(&mut *totals) {
-                        let next = merge(*total, value.cast());
-                        (*total, *out) = (next, next.cast());
+                let (width, len) = (values.width, values.len);
+                let totals = &mut state.filled(empty)[..width];
+                for done in 0..len {
+                    let at = if is_reversed { len - 1 - done } else { done };
+                    let (out, row) = (&mut out.row_mut(at)[..width], &values.row(at)[..width]);
+                    for lane in 0..width {
+                        let total = merge(totals[lane], row[lane].cast());
+                        (totals[lane], out[lane]) = (total, total.cast());
                     }
                 }
             },
@@ -97,31 +100,36 @@ pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: 
     ) -> Result<()> {
         let [zero, one]: [A; 2] = [0i64, 1].map(Element::cast);
         let lane = |out: &mut [T], [grad, input]: [&[T]; 2], _: &mut [u128]| {
-            let (mut later, mut earlier) = (zero, one);
-            for ((out, grad), value) in out.iter_mut().zip(grad).zip(input).rev() {
-                let total = grad.cast::<A>() + later;
-                (*out, later) = (total.cast(), total * value.cast());
+            let (len, mut later, mut earlier) = (out.len(), zero, one);
+            let (grad, input) = (&grad[..len], &input[..len]);
+            for at in (0..len).rev() {
+                let total = grad[at].cast::<A>() + later;
+                (out[at], later) = (total.cast(), total * input[at].cast());
             }
-            for (out, value) in out.iter_mut().zip(input) {
-                (*out, earlier) = ((out.cast::<A>() * earlier).cast(), earlier * value.cast());
+            for at in 0..len {
+                (out[at], earlier) = ((out[at].cast::<A>() * earlier).cast(), earlier * input[at].cast());
             }
         };
         let across: Across<T, T, 2> = &|mut out, [grad, input], mut state| {
             tuned_for::<T, _>(
                 #[inline(always)]
-                |_| {
-                    let (later, earlier) = (state.filled(zero), state.filled(one));
+                move |_| {
+                    let width = out.width;
+                    let (later, earlier) = (&mut state.filled(zero)[..width], &mut state.filled(one)[..width]);
                     for at in (0..out.len).rev() {
-                        let given = grad.row(at).iter().zip(input.row(at));
-                        for ((out, (grad, value)), later) in out.row_mut(at).iter_mut().zip(given).zip(&mut *later) {
-                            let total = grad.cast::<A>() + *later;
-                            (*out, *later) = (total.cast(), total * value.cast());
+                        let (out, grad, input) =
+                            (&mut out.row_mut(at)[..width], &grad.row(at)[..width], &input.row(at)[..width]);
+                        for lane in 0..width {
+                            let total = grad[lane].cast::<A>() + later[lane];
+                            (out[lane], later[lane]) = (total.cast(), total * input[lane].cast());
                         }
                     }
                     for at in 0..out.len {
-                        for ((out, value), earlier) in out.row_mut(at).iter_mut().zip(input.row(at)).zip(&mut *earlier)
-                        {
-                            (*out, *earlier) = ((out.cast::<A>() * *earlier).cast(), *earlier * value.cast());
+                        let (out, input) = (&mut out.row_mut(at)[..width], &input.row(at)[..width]);
+                        for lane in 0..width {
+                            let before = earlier[lane];
+                            (out[lane], earlier[lane]) =
+                                ((out[lane].cast::<A>() * before).cast(), before * input[lane].cast());
                         }
                     }
                 },

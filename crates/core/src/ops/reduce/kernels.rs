@@ -3,7 +3,6 @@
 use crate::backend::ReduceOp;
 use crate::dtype::{Bool, C128, DType, Element, greater, lesser, with_element};
 use crate::formula::ReduceKernel;
-use crate::formula::reduce::grouped_sum;
 
 /// `Group => accumulator type: empty, |element, centre| lifted, |a, b| merged;` for each group of dtypes.
 macro_rules! reductions {
@@ -31,15 +30,19 @@ pub static QUICK_SUM: ReduceOp = ReduceOp {
     cpu: |dtype| (SUM.cpu)(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_groups() } else { kernel }),
 };
 
+/// The sum of all but NaN. It and the next are as accurate as a pairwise one.
 pub static NAN_SUM: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "NanSum",
-    cpu: reductions! {
-        Float => f64: 0.0, |x, _| (if x.is_nan() { 0.0 } else { x }).cast(), |a, b| a + b;
+    cpu: |dtype| {
+        let kernel = reductions! {
+            Float => f64: 0.0, |x, _| (if x.is_nan() { 0.0 } else { x }).cast(), |a, b| a + b;
+        };
+        let kernel = kernel(dtype)?;
+        Some(if dtype == DType::F32 { kernel.with_grouped_terms(|x| if x.is_nan() { 0.0 } else { x }) } else { kernel })
     },
 };
 
-/// The sum of the magnitudes, as accurate as a pairwise one.
 pub static MAGNITUDES: ReduceOp = ReduceOp {
     combine: &SUM,
     cuda: "Magnitudes",
@@ -47,13 +50,7 @@ pub static MAGNITUDES: ReduceOp = ReduceOp {
         let kernel = reductions! {
             Float => f64: 0.0, |x, _| x.abs().cast(), |a, b| a + b;
         };
-        match dtype {
-            DType::F32 => Some(kernel(dtype)?.with_rows(
-                #[inline(always)]
-                |row: &[f32]| grouped_sum(row, f32::abs),
-            )),
-            _ => kernel(dtype),
-        }
+        kernel(dtype).map(|kernel| if dtype == DType::F32 { kernel.with_grouped_terms(f32::abs) } else { kernel })
     },
 };
 

@@ -56,6 +56,22 @@ impl ReducedDims {
         sizes.iter().enumerate().filter(|(dim, _)| self.dims.contains(*dim)).map(|(_, size)| size).product()
     }
 
+    /// How many elements precede the reduced dimensions, are in them and follow them, if they are neighbours.
+    #[inline]
+    fn as_matrices(self, sizes: &[usize]) -> Option<[usize; 3]> {
+        let (mut parts, mut part) = ([1; 3], 0);
+        for (dim, &size) in sizes.iter().enumerate() {
+            part = match (self.dims.contains(dim), part) {
+                (true, 2) => return None,
+                (true, _) => 1,
+                (false, 0) => 0,
+                (false, _) => 2,
+            };
+            parts[part] *= size;
+        }
+        Some(parts)
+    }
+
     /// Makes a result broadcast against an input of shape `sizes`.
     pub fn restore(self, result: &Tensor, sizes: &[usize]) -> Result<Tensor> {
         if self.keepdim || result.ndim() == 0 {
@@ -86,17 +102,16 @@ impl ReducedDims {
         let Some(kernel) = (op.cpu)(compute) else {
             return Err(unsupported(values.dtype(), |dtype| (op.cpu)(dtype).is_some()));
         };
-        let (ndim, len) = (values.ndim(), self.count(values.sizes()));
         let is_plain = centre.is_none() && values.dtype() == compute && values.device() == Device::Cpu;
-        if is_plain && len > 0 && values.is_contiguous() {
-            let folded = || (0..ndim).map(|dim| self.dims.contains(dim));
-            let (by_rows, sizes) = (folded().is_sorted(), [values.numel() / len, len]);
-            if (by_rows || folded().rev().is_sorted()) && small::can_reduce(sizes, by_rows) {
-                let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
-                // SAFETY: the folded dimensions all follow the others, or all precede them, and the sizes were checked.
-                unsafe { small::reduce(kernel, (to, dtype), values, sizes, by_rows) };
-                return Ok(result);
-            }
+        if is_plain
+            && let Some(sizes) = self.as_matrices(values.sizes())
+            && small::can_reduce(sizes)
+            && values.is_contiguous()
+        {
+            let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
+            // SAFETY: the values are such matrices, and the sizes were checked.
+            unsafe { small::reduce(kernel, (to, dtype), values, sizes) };
+            return Ok(result);
         }
         let mut result = values.new_empty(&self.keeping().shape(values.sizes()), dtype)?;
         submit(Call::new(Primitive::Reduce { op, compute }, &[&result], &[values.into(), centre.into()]))?;

@@ -73,6 +73,8 @@ impl Tensor {
             let freedom = len as f64 - correction as f64;
             if freedom <= 0.0 {
                 warn(NO_FREEDOM);
+            } else if rows.size(0)? == 1 {
+                return rows.var(&[], correction as f64, false)?.to_dtype(dtype);
             }
             let centred = rows.sub(&rows.mean(&[1], true, None)?)?;
             return centred.matmul(&centred.adjoint()?)?.div(freedom.max(0.0))?.squeeze(None)?.to_dtype(dtype);

@@ -38,7 +38,7 @@ entries!(u64: u32, u128: u64);
 
 /// How many entries are held at a time, if so few are wanted that this method pays.
 pub fn entries_held(len: usize, wanted: usize) -> Option<usize> {
-    (wanted <= len / 32).then(|| 2 * (wanted + BLOCK)).filter(|&held| held < len)
+    (wanted <= len / 512).then(|| 2 * (wanted + BLOCK)).filter(|&held| held < len)
 }
 
 /// `room` has [`entries_held`] entries.

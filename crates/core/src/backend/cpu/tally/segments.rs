@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use crate::backend::cpu::elements;
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::reduce::ZEROS;
 use crate::backend::cpu::tiles::{TILE, tiles};
 use crate::backend::{CHECKED_DTYPE, ReduceOp};
 use crate::error::Result;
 use crate::parallel;
 use crate::strided::Snapshot;
 
-static CENTRES: [f64; TILE] = [0.0; TILE];
+const _: () = assert!(TILE <= ZEROS.len());
 
 /// The rows of one run. They lie among the `rows` whatever the ends hold.
 fn run(ends: &[i64], at: usize, rows: usize) -> Range<usize> {
@@ -35,7 +36,7 @@ pub fn fold(op: &ReduceOp, out: &Snapshot, data: &Snapshot, ends: &Snapshot) -> 
                     (if columns == 1 { kernel.rows } else { kernel.columns }, matrix * rows + run.start);
                 let to = totals.at(at - tile.start, 0).ptr;
                 // SAFETY: these rows and columns lie within the data, and their results within the tile.
-                unsafe { fold(to, source.at(column, first).rows(), CENTRES.as_ptr(), run.len(), width) };
+                unsafe { fold(to, source.at(column, first).rows(), ZEROS.as_ptr(), run.len(), width) };
                 (at, column) = (at + width, 0);
                 (matrix, segment) = if segment + 1 == count { (matrix + 1, 0) } else { (matrix, segment + 1) };
             }

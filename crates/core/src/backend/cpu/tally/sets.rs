@@ -7,7 +7,7 @@ use crate::backend::cpu::scratch::{list_of, push};
 use crate::backend::cpu::sort::{Keyed, for_each_where, key_range, sort_by, sort_lane, words};
 use crate::backend::cpu::tiles::{Output, Stage, TILE, Vector, in_groups, tiles};
 use crate::backend::cpu::{elements, search};
-use crate::dtype::{Bool, DType};
+use crate::dtype::{Bool, DType, Element};
 use crate::error::Result;
 use crate::parallel;
 use crate::strided::Snapshot;
@@ -75,8 +75,8 @@ impl Set {
     }
 }
 
-/// The distinct values as they come, and their counts. `numbers`, unless it is empty, gets each element's place among them.
-fn tally<T: Keyed>(vector: Vector, numbers: &mut [i64], is_counted: bool) -> Option<(Vec<T>, Vec<i64>)> {
+/// The distinct values as they come, and their counts or else ones. `numbers`, unless it is empty, gets each element's place among them.
+fn tally_hashed<T: Keyed>(vector: Vector, numbers: &mut [i64], is_counted: bool) -> Option<(Vec<T>, Vec<i64>)> {
     let mut set = Set::new(vector.len() / 16, (vector.len() / 16).min(MOST_KEYS));
     let (mut values, mut counts, mut stage, mut places) = (Vec::new(), Vec::new(), Stage::<T>::new(), [0; TILE]);
     for tile in tiles(0..vector.len()) {
@@ -85,7 +85,7 @@ fn tally<T: Keyed>(vector: Vector, numbers: &mut [i64], is_counted: bool) -> Opt
             *place = set.insert(value.unsigned_key())? - 1;
             if *place as usize == values.len() {
                 push(&mut values, Some(value).filter(|value| !value.is_nan())?);
-                push(&mut counts, 0);
+                push(&mut counts, i64::from(!is_counted));
             }
         }
         let counts = &mut counts[..];
@@ -94,6 +94,31 @@ fn tally<T: Keyed>(vector: Vector, numbers: &mut [i64], is_counted: bool) -> Opt
         numbers.iter_mut().zip(places).for_each(|(number, place)| *number = i64::from(*place));
     }
     Some((values, counts))
+}
+
+/// The least and the greatest key, or zeros if there are none.
+fn key_range_of<T: Keyed>(vector: Vector) -> [u64; 2] {
+    let mut stage = Stage::<T>::new();
+    let ranges = tiles(0..vector.len()).map(|tile| key_range(vector.read(tile, &mut stage)));
+    ranges.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default()
+}
+
+/// Integers that are close together need no hashing: this gives a value and a count for each from the least to the greatest.
+fn tally_range<T: Keyed>(vector: Vector, numbers: &mut [i64]) -> Option<(Vec<T>, Vec<i64>)> {
+    let [least, greatest] = if T::DTYPE.is_float() { return None } else { key_range_of::<T>(vector) };
+    if greatest - least >= (vector.len() / 4).min(MOST_KEYS * 4) as u64 {
+        return None;
+    }
+    let (mut counts, mut stage) = (list_of(std::iter::repeat_n(0, (greatest - least) as usize + 1)), Stage::<T>::new());
+    let place = move |value: T| value.unsigned_key().wrapping_sub(least).min(greatest - least) as usize;
+    for tile in tiles(0..vector.len()) {
+        let (values, counts) = (vector.read(tile.clone(), &mut stage), &mut counts[..]);
+        in_groups(values.len(), |i| place(values[i]), |place| counts[place] += 1);
+        let numbers = numbers.get_mut(tile).unwrap_or_default();
+        numbers.iter_mut().zip(values).for_each(|(number, &value)| *number = place(value) as i64);
+    }
+    let zero = 0i64.cast::<T>().unsigned_key();
+    Some((list_of((least..=greatest).map(|key| key.wrapping_sub(zero).cast())), counts))
 }
 
 pub fn distinct<T: Keyed>(
@@ -106,19 +131,20 @@ pub fn distinct<T: Keyed>(
     let (len, found) = (vector.len(), parking_lot::Mutex::new(None));
     parallel::blocking(len.saturating_mul(8), &|| {
         // SAFETY: the inverse is fresh, and as long as the vector.
-        *found.lock() =
-            tally::<T>(vector, inverse.map_or(&mut [], |inverse| unsafe { inverse.part(0..len) }), is_counted)
+        let numbers = inverse.map_or(&mut [][..], |inverse| unsafe { inverse.part(0..len) });
+        *found.lock() = tally_range::<T>(vector, numbers).or_else(|| tally_hashed(vector, numbers, is_counted));
     });
     let Some((values, counts)) = found.into_inner() else { return Ok(()) };
-    let results = (input.new_empty(&[values.len()], T::DTYPE)?, input.new_empty(&[values.len()], DType::I64)?);
-    let all = 0..values.len();
+    let mut order = list_of(std::iter::repeat_n(0, values.len()));
+    sort_lane(&values, false, &mut order, &mut []);
+    order.retain(|&place| counts[place as usize] > 0);
+
+    let results = (input.new_empty(&[order.len()], T::DTYPE)?, input.new_empty(&[order.len()], DType::I64)?);
+    let (all, mut ranks) = (0..order.len(), list_of(std::iter::repeat_n(0, values.len())));
     // SAFETY: both are fresh.
-    let (sorted, order) = unsafe { (Output::new(&results.0).part(all.clone()), Output::new(&results.1).part(all)) };
-    sort_lane(&values, false, order, sorted);
-    let mut ranks = list_of(std::iter::repeat_n(0, values.len()));
-    for (rank, slot) in order.iter_mut().enumerate() {
-        ranks[*slot as usize] = rank as u32;
-        *slot = counts[*slot as usize];
+    let (sorted, totals) = unsafe { (Output::new(&results.0).part(all.clone()), Output::new(&results.1).part(all)) };
+    for (rank, place) in order.into_iter().map(|place| place as usize).enumerate() {
+        (sorted[rank], totals[rank], ranks[place]) = (values[place], counts[place], rank as u32);
     }
     if let Some(inverse) = inverse {
         parallel::for_ranges(len, len.saturating_mul(2), &|range| {
@@ -147,9 +173,7 @@ impl Candidates {
                 vector.read(tile, &mut stage).iter().filter(|x| !x.is_nan()).try_for_each(|x| visit(x.unsigned_key()))
             })
         };
-        let mut stage = Stage::<T>::new();
-        let ranges = tiles(0..vector.len()).map(|tile| key_range(vector.read(tile, &mut stage)));
-        let [least, greatest] = ranges.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).unwrap_or_default();
+        let [least, greatest] = key_range_of::<T>(vector);
         if greatest - least < MOST_FLAGS.min(questions.saturating_add(vector.len()).saturating_mul(32) as u64) {
             let span = (greatest - least) as usize;
             let mut flags = list_of(std::iter::repeat_n(false, span + 2));
