@@ -164,7 +164,7 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
         Primitive::Factor(factor) => {
             let mut operands: SmallVec<[&Snapshot; 5]> = call.tensors().collect();
             // The kernels take `info` last.
-            if let Factor::Solve = factor {
+            if let Factor::Solve | Factor::Invert = factor {
                 operands[1..].rotate_left(1);
             }
             backend.factor(factor, &operands)
@@ -173,6 +173,7 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
             backend.gemm(out(), input(), call.read(1), call.optional(2), alpha, accumulate)
         }
         Primitive::Sample(..)
+        | Primitive::Cross { .. }
         | Primitive::Attention(_)
         | Primitive::AttentionBackward(_)
         | Primitive::RowNorm { .. }

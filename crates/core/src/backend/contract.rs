@@ -83,6 +83,11 @@ impl Call<'_> {
                 }
                 _ => false,
             },
+            Primitive::Cross { dim } => [out, input, self.read(1)].iter().all(|operand| {
+                (operand.ndim(), operand.dtype()) == (out.ndim(), out.dtype())
+                    && operand.sizes().get(dim) == Some(&3)
+                    && broadcasts(operand.sizes(), out.sizes())
+            }),
             Primitive::Factor(factor) => {
                 let ((batch, [rows, columns]), (own_batch, first)) = (matrices(out)?, matrices(input)?);
                 broadcasts(own_batch, batch)
@@ -92,7 +97,7 @@ impl Call<'_> {
                             let (of_sides, sides) = matrices(self.read(1))?;
                             first == [rows, rows] && sides == [rows, columns] && broadcasts(of_sides, batch)
                         }
-                        Factor::LdlSolve { .. } => {
+                        Factor::LdlSolve { .. } | Factor::LuSolve { .. } => {
                             let (of_pivots, pivots) = matrices(self.read(1))?;
                             first == [rows, rows] && pivots == [rows, 1] && broadcasts(of_pivots, batch)
                         }

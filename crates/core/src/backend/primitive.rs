@@ -95,6 +95,10 @@ pub enum Primitive<'a> {
     Nonzero(&'a Cell<Option<Snapshot>>),
     /// Each operand is a batch of column-major matrices that broadcasts to that of the first; a vector is one column.
     Factor(Factor),
+    /// `out <- a, b`: cross products along `dim`, of operands of one rank and dtype that broadcast in the others. Optional.
+    Cross {
+        dim: usize,
+    },
     /// `out <- a, b, [bias]`: `alpha * a @ b`, plus `bias` or else, if `accumulate`, the old `out`. The bias and the
     /// batch dimensions broadcast to `out`.
     Gemm {
@@ -322,6 +326,16 @@ pub enum Factor {
     Ldl { hermitian: bool },
     /// `b <- a, pivots`, from the results of `Ldl`. Here `a` may have any strides.
     LdlSolve { hermitian: bool },
+    /// `x, info <- a`: the inverse, as from `Solve`. It and the next four are optional.
+    Invert,
+    /// `b <- a, pivots`, from the results of `Lu`, for the matrix or its adjoint. Here `a` may have any strides.
+    LuSolve { adjoint: bool },
+    /// `x <- a`: the inverse of the matrix whose lower Cholesky factor is `a`, which may have any strides.
+    CholeskyInverse,
+    /// `c, a, taus <-`: `c` is multiplied by the Q, or its adjoint, whose reflectors `a` and `taus` hold.
+    Reflect { adjoint: bool },
+    /// `q, a, taus <-`: the leading columns of that Q.
+    ReflectorProduct,
     /// `a, values, vectors, info <-`, from the lower triangle.
     Eigh,
     /// `a, u, values, v, info <-`, for an `a` that is at least as tall as wide.

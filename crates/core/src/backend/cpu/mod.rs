@@ -194,6 +194,7 @@ impl Backend for Cpu {
 
     fn supports(&self, call: &Call) -> bool {
         match call.op {
+            Primitive::Cross { .. } => linalg::cross::loop_for(call.read(0).dtype()).is_some(),
             Primitive::Attention(_) => fused::attention::supports(call),
             Primitive::RowNorm { .. } => call.read(0).dtype().is_float() && call.read(0).numel() > 0,
             Primitive::Movement(op) => movement::supports(op, call),
@@ -207,6 +208,10 @@ impl Backend for Cpu {
 
     fn optional(&self, call: &Call) -> Result<()> {
         match call.op {
+            Primitive::Cross { dim } => {
+                linalg::cross::cross([call.writes[0], call.read(0), call.read(1)], dim);
+                Ok(())
+            }
             Primitive::Sample(generator, family) => {
                 sample::sample(call.writes[0], generator, family);
                 Ok(())

@@ -1,8 +1,9 @@
 //! Determinants, from the diagonal of the LU factorisation.
 
-use super::Matrices;
+use super::{Matrices, or_zeros};
+use crate::dtype::{C128, Element};
 use crate::error::Result;
-use crate::record::{OUTPUT, input, record};
+use crate::record::{OUTPUT, Recording, input, is_recorded, per_input, record};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -58,10 +59,22 @@ impl Tensor {
     /// The sign or phase of the determinant, and the logarithm of its magnitude.
     pub fn slogdet(&self) -> Result<[Tensor; 2]> {
         Matrices::square(self)?;
-        let [packed, swaps, _] = self.lu_factor()?;
+        let [packed, swaps, _] = self.detach().lu_factor()?;
         let pivots = packed.signed_pivots(&swaps)?;
         // Adding zero turns the sign -0 of a singular matrix into 0.
-        Ok([pivots.sgn()?.prod(&[-1], false, None)?.add(0)?, pivots.abs()?.log()?.sum(&[-1], false, None)?])
+        let results = [pivots.sgn()?.prod(&[-1], false, None)?.add(0)?, pivots.abs()?.log()?.sum(&[-1], false, None)?];
+        if is_recorded(&[self.into()]) {
+            let rule = per_input(|context, _| {
+                let ([(sign, of_sign), magnitude], a) = (context.outputs()?, context.input(0)?);
+                let mut of_logarithm = or_zeros(&magnitude)?;
+                if let Some(of_sign) = of_sign.filter(|_| a.dtype().is_complex()) {
+                    of_logarithm = of_sign.mul_conj(&sign)?.imag()?.mul(C128::I.to_scalar())?.add(&of_logarithm)?;
+                }
+                a.inv_ex(false)?[0].adjoint()?.mul(&of_logarithm.unsqueeze(-1)?.unsqueeze(-1)?)
+            });
+            Recording::new("slogdet", &[self.into()], &[input(0) | OUTPUT], None)?.finish(&results, rule)?;
+        }
+        Ok(results)
     }
 
     /// NaN for a negative determinant.

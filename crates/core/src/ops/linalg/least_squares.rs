@@ -106,6 +106,65 @@ impl Factored {
     }
 }
 
+/// A least-squares problem that QR has brought to a square triangular system.
+struct Reduced {
+    r: Tensor,
+    /// For a tall matrix, multiplied by the adjoint of Q.
+    sides: Tensor,
+    /// That of a wide matrix's adjoint.
+    q: Option<Tensor>,
+}
+
+impl Reduced {
+    /// Works in the dtype of `matrices`, whose batch `b` must broadcast to, and records nothing for a tall `a`.
+    fn new(a: &Tensor, b: &Tensor, matrices: &Matrices) -> Result<Reduced> {
+        let Matrices { rows, cols, dtype, .. } = *matrices;
+        if rows < cols {
+            let [q, r] = a.adjoint()?.to_dtype(dtype)?.qr(QrMode::Reduced)?;
+            return Ok(Reduced { r, sides: b.to_dtype(dtype)?, q: Some(q) });
+        }
+        // Factoring `b` along with the matrix saves forming Q.
+        let count = b.size(-1)?;
+        let both = Tensor::from_snapshot(matrices.allocate(rows, cols + count, dtype)?);
+        let parts = |both: &Tensor| Ok([both.narrow(-1, 0, cols as i64)?, both.narrow(-1, cols as i64, count as i64)?]);
+        parts(&both).and_then(|[left, right]| left.copy_from(a).and(right.copy_from(b)))?;
+        factor(Factor::Qr { steps: cols }, &[&both.snapshot()?, &matrices.allocate(rows, 0, dtype)?], &[])?;
+        parts(&both.narrow(-2, 0, cols as i64)?).map(|[r, sides]| Reduced { r, sides, q: None })
+    }
+
+    /// The same from an explicit Q, which has a gradient and serves any batch.
+    fn with_q(a: &Tensor, b: &Tensor) -> Result<Reduced> {
+        let matrices = Matrices::of(a)?;
+        if matrices.rows < matrices.cols {
+            return Reduced::new(a, b, &matrices);
+        }
+        let [q, r] = a.qr(QrMode::Reduced)?;
+        Ok(Reduced { r, sides: q.adjoint()?.matmul(b)?, q: None })
+    }
+
+    /// Whether the norms of R and its inverse show every singular value to be above `relative` times the largest.
+    fn is_regular(&self, relative: f64) -> Result<bool> {
+        let inverse = self.r.substituted(&Matrices::of(&self.r)?.identity(self.r.size(-1)?)?, Triangle::UPPER)?;
+        let [own, others] = [&self.r, &inverse].map(|matrix| matrix.vector_norm(2.0, &[-2, -1], false, None));
+        Ok(!own?.mul(&others?)?.mul(relative)?.lt(0.5)?.logical_not()?.may_hold()?)
+    }
+
+    /// The singular values, if all are above `relative` times the largest, and clear of rounding errors.
+    fn values_if_regular(&self, relative: f64) -> Result<Option<Tensor>> {
+        let values = self.r.svdvals()?;
+        let bound = values.slice(-1, None, Some(1), 1)?.mul(relative.max(1e-13))?;
+        Ok((!values.le(&bound)?.may_hold()?).then_some(values))
+    }
+
+    /// The solution of least norm for a matrix of full rank.
+    fn solution(&self) -> Result<Tensor> {
+        match &self.q {
+            None => self.r.substituted(&self.sides, Triangle::UPPER),
+            Some(q) => q.matmul(&self.r.adjoint()?.substituted(&self.sides, Triangle::LOWER)?),
+        }
+    }
+}
+
 impl Tensor {
     /// With `hermitian`, from the lower triangle.
     pub fn matrix_rank(&self, tolerance: Tolerance, hermitian: bool) -> Result<Tensor> {
@@ -117,38 +176,15 @@ impl Tensor {
         Factored::new(self, tolerance, hermitian)?.pseudo_inverse(self)
     }
 
-    /// The solution of least norm for a matrix of full rank.
-    fn solve_by_qr(&self, b: &Tensor, is_tall: bool) -> Result<Tensor> {
-        let [q, r] = if is_tall { self.clone() } else { self.adjoint()? }.qr(QrMode::Reduced)?;
-        let zeros = r.main_diagonal()?.eq(0)?.any(&[-1], false)?;
-        check_info(&zeros, |_| "expected a matrix of full rank for the driver gels, got a deficient one".into())?;
-        match is_tall {
-            true => r.substituted(&q.adjoint()?.matmul(b)?, Triangle::UPPER),
-            false => q.matmul(&r.adjoint()?.substituted(b, Triangle::LOWER)?),
-        }
-    }
-
-    /// Least squares for a tall matrix by QR alone, if that shows every singular value to be above `relative` times the
-    /// largest. Factoring `b` along with the matrix saves forming Q.
-    fn solve_if_well_conditioned(&self, b: &Tensor, relative: f64) -> Result<Option<Tensor>> {
-        let (matrices, count) = (Matrices::of(self)?.upcast(), b.size(-1)?);
-        let cols = matrices.cols as i64;
-        let both = Tensor::from_snapshot(matrices.allocate(matrices.rows, matrices.cols + count, matrices.dtype)?);
-        both.narrow(-1, 0, cols)?.copy_from(self)?;
-        both.narrow(-1, cols, count as i64)?.copy_from(b)?;
-        factor(
-            Factor::Qr { steps: matrices.cols },
-            &[&both.snapshot()?, &matrices.allocate(matrices.rows, 0, matrices.dtype)?],
-            &[],
-        )?;
-        let top = both.narrow(-2, 0, cols)?;
-        let r = top.narrow(-1, 0, cols)?;
-        let inverse = r.substituted(&matrices.identity(matrices.cols)?, Triangle::UPPER)?;
-        let [own, others] = [&r, &inverse].map(|matrix| matrix.vector_norm(2.0, &[-2, -1], false, None));
-        if own?.mul(&others?)?.mul(relative)?.lt(0.5)?.logical_not()?.may_hold()? {
-            return Ok(None);
-        }
-        r.substituted(&top.narrow(-1, cols, count as i64)?, Triangle::UPPER)?.to_dtype(self.dtype()).map(Some)
+    /// Least squares by QR in double precision, if the rank is certainly full; with the singular values if wanted.
+    fn solve_if_regular(&self, b: &Tensor, relative: f64, with_values: bool) -> Result<Option<[Tensor; 2]>> {
+        let (reduced, dtype) = (Reduced::new(self, b, &Matrices::of(self)?.upcast())?, self.dtype());
+        let values = match with_values {
+            true => reduced.values_if_regular(relative)?,
+            false => reduced.is_regular(relative)?.then(|| unwanted(&self.real()?)).transpose()?,
+        };
+        let results = |values: Tensor| Ok([reduced.solution()?.to_dtype(dtype)?, values.to_dtype(dtype.real())?]);
+        values.map(results).transpose()
     }
 
     /// The solution of least norm, the squared residuals, the rank and the singular values. What the driver does not
@@ -176,17 +212,20 @@ impl Tensor {
             // As in LAPACK, a negative one stands for the unit roundoff.
             Some(_) => matrices.epsilon() / 2.0,
         };
-        let is_plain = matrices.batch == batch && rows >= cols && !is_recorded(&[self.into(), b.into()]);
+        let is_plain = matrices.batch == batch && !is_recorded(&[self.into(), b.into()]);
         let (mut rank, mut values) = (Tensor::positions(0, self)?, unwanted(&self.real()?)?);
         let mut residuals = values.copied()?;
         let solution = if driver == Driver::Gels {
-            self.solve_by_qr(&right, rows >= cols)?
-        } else if driver == Driver::Gelsy
-            && is_plain
-            && let Some(solution) = self.solve_if_well_conditioned(&right, relative)?
+            let reduced =
+                if is_plain { Reduced::new(self, &right, &matrices)? } else { Reduced::with_q(self, &right)? };
+            let zeros = reduced.r.main_diagonal()?.eq(0)?.any(&[-1], false)?;
+            check_info(&zeros, |_| "expected a matrix of full rank for the driver gels, got a deficient one".into())?;
+            reduced.solution()?
+        } else if is_plain
+            && let Some([solution, found]) = self.solve_if_regular(&right, relative, driver == Driver::Gelsd)?
         {
-            rank = rank.new_full(&batch, cols.into())?;
-            solution
+            (rank, values) = (rank.new_full(&batch, rows.min(cols).into())?, found);
+            solution.by_columns()?
         } else {
             let factored = Factored::new(self, Tolerance { absolute: None, relative: Some(relative.into()) }, false)?;
             rank = factored.kept.count_nonzero(&[-1], false)?;
@@ -198,7 +237,7 @@ impl Tensor {
                 false => factored.finish(&factored.u.adjoint()?.matmul(&right)?)?,
             };
             // By columns, as from QR, so that the strides do not depend on the values.
-            if driver == Driver::Gelsy && is_plain { solution.mt()?.contiguous()?.mt()? } else { solution }
+            if is_plain { solution.by_columns()? } else { solution }
         };
         if rows > cols && driver != Driver::Gelsy && (driver == Driver::Gels || rank.eq(cols)?.all_true()?) {
             residuals = self.matmul(&solution)?.sub(&right)?.abs()?.square()?.sum(&[-2], false, None)?;

@@ -1,6 +1,7 @@
 //! The LU factorisation with partial pivoting.
 
-use super::{Matrices, check_info, factor, finished, unwanted};
+use super::solve::systems;
+use super::{Matrices, check_info, factor, finished, offers, unwanted};
 use crate::backend::{Factor, Triangle};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -63,8 +64,8 @@ impl Tensor {
         Ok([lower, self.narrow(-2, 0, steps as i64)?.triu(0)?])
     }
 
-    /// For these pivots, which of `rows` rows ends up in each place.
-    fn row_order(&self, rows: usize) -> Result<Tensor> {
+    /// A private copy of these pivots, known to lie within `rows` rows.
+    fn checked_pivots(&self, rows: usize) -> Result<Tensor> {
         ensure!(
             self.dtype() == DType::I32 && self.ndim() > 0,
             Runtime,
@@ -77,10 +78,15 @@ impl Tensor {
             Runtime,
             "expected pivots from 1 to {rows}, got others"
         );
+        Ok(pivots)
+    }
+
+    /// For these valid pivots, which of `rows` rows ends up in each place.
+    fn row_order(&self, rows: usize) -> Result<Tensor> {
         let batch = crate::Dims::from_slice(&self.sizes()[..self.ndim() - 1]);
         let places = Matrices { batch, rows, cols: 1, dtype: DType::F64, device: self.device() };
         let order = places.working_copy(&Tensor::positions(rows, self)?.unsqueeze(1)?)?;
-        factor(Factor::SwapRows, &[&order], &[(&pivots.unsqueeze(-1)?.snapshot()?).into()])?;
+        factor(Factor::SwapRows, &[&order], &[(&self.unsqueeze(-1)?.snapshot()?).into()])?;
         finished(order, 1, DType::I64)
     }
 
@@ -101,7 +107,12 @@ impl Tensor {
     pub fn lu_unpack(&self, pivots: Option<&Tensor>, with_triangles: bool) -> Result<[Tensor; 3]> {
         let permutation = |pivots: &Tensor| {
             let matrices = self.check_pivots(pivots)?;
-            matrices.identity(matrices.rows)?.rows_at(&pivots.row_order(matrices.rows)?)?.mt()?.contiguous()
+            let order = pivots.checked_pivots(matrices.rows)?.row_order(matrices.rows)?;
+            Tensor::positions(matrices.rows, self)?
+                .unsqueeze(-1)?
+                .eq(&order.unsqueeze(-2)?)?
+                .to_dtype(matrices.dtype)?
+                .contiguous()
         };
         let [lower, upper] = if with_triangles { self.unpacked()? } else { [unwanted(self)?, unwanted(self)?] };
         Ok([pivots.map_or_else(|| unwanted(self), permutation)?, lower, upper])
@@ -120,13 +131,25 @@ impl Tensor {
             "expected a right side with {rows} rows, got shape {:?}",
             b.sizes()
         );
-        let order = pivots.row_order(rows)?;
+        self.solve_factored(&pivots.checked_pivots(rows)?, b, adjoint)
+    }
+
+    /// [`Tensor::lu_solve`] from the left, with pivots that are known to be valid.
+    pub(super) fn solve_factored(&self, pivots: &Tensor, b: &Tensor, adjoint: bool) -> Result<Tensor> {
+        let ([_, sides], kind) = (systems(self, b)?, Factor::LuSolve { adjoint });
+        if !is_recorded(&[self.into(), b.into()]) && offers(kind, self)? {
+            b.device().check_same(self.device())?;
+            let (solution, pivots) = (sides.working_copy(b)?, pivots.unsqueeze(-1)?.snapshot()?);
+            factor(kind, &[&solution], &[(&self.snapshot()?).into(), (&pivots).into()])?;
+            return Ok(Tensor::from_snapshot(solution));
+        }
+        let order = pivots.row_order(sides.rows)?;
         if !adjoint {
             return self.substituted(&self.substituted(&b.rows_at(&order)?, Triangle::UNIT_LOWER)?, Triangle::UPPER);
         }
         let adjoint = self.adjoint()?;
         let solution =
             adjoint.substituted(&adjoint.substituted(b, Triangle::LOWER)?, Triangle { upper: true, unit: true })?;
-        solution.rows_at(&order.argsort(-1, false)?)
+        solution.rows_at(&order.argsort(-1, false)?)?.by_columns()
     }
 }

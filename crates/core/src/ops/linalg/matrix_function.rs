@@ -4,7 +4,7 @@ use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::geometry::broadcast_shapes;
 use crate::ops::cat;
-use crate::record::{input, record};
+use crate::record::{input, is_recorded, record};
 use crate::tensor::Tensor;
 
 /// The Taylor series is a polynomial in this power of the matrix, whose coefficients combine the lower powers.
@@ -15,6 +15,77 @@ const SAFE_EXPONENT: f64 = 200.0;
 /// How many halvings bring `magnitudes` to `2^exponent` or below; none where they are not finite.
 fn halvings(magnitudes: &Tensor, exponent: f64) -> Result<Tensor> {
     magnitudes.log2()?.sub(exponent)?.ceil()?.nan_to_num(None, Some(0.0), Some(0.0))?.clamp_min(0)
+}
+
+/// Matrices, and perhaps their derivatives in some direction.
+#[derive(Clone)]
+struct Dual {
+    value: Tensor,
+    tangent: Option<Tensor>,
+}
+
+impl Dual {
+    /// Applies a function that is linear in both.
+    fn combine(&self, other: &Dual, function: impl Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Dual> {
+        let tangents = self.tangent.as_ref().zip(other.tangent.as_ref());
+        let tangent = tangents.map(|(own, others)| function(own, others)).transpose()?;
+        Ok(Dual { value: function(&self.value, &other.value)?, tangent })
+    }
+
+    fn map(&self, function: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Dual> {
+        self.combine(self, |own, _| function(own))
+    }
+
+    fn matmul(&self, other: &Dual) -> Result<Dual> {
+        let by_parts = |(own, others): (&Tensor, &Tensor)| own.matmul(&other.value)?.add(&self.value.matmul(others)?);
+        let tangent = self.tangent.as_ref().zip(other.tangent.as_ref()).map(by_parts).transpose()?;
+        Ok(Dual { value: self.value.matmul(&other.value)?, tangent })
+    }
+
+    /// `exp(A / 2^s)` from its series, squared `s` times, with an `s` for each matrix. It records nothing.
+    fn exp(&self) -> Result<Dual> {
+        // Each squaring doubles the error, so single precision is carried in double, with a shorter series.
+        let dtype = self.value.dtype();
+        let terms = if dtype.real() == DType::F64 { 20 } else { 12 };
+        let wide = self.map(|part| part.detach().to_dtype(dtype.widest()))?;
+        let early = halvings(&wide.value.greatest_entries()?, SAFE_EXPONENT)?;
+        let factor = early.neg()?.exp2()?;
+        let mut powers = vec![wide.map(|part| part.mul(&factor))?];
+        for k in 1..STRIDE {
+            powers.push(powers[k - 1].matmul(&powers[0])?);
+        }
+        // The roots of the norms of two consecutive powers bound the series' remainder. For a matrix that is far from
+        // normal they are much less than its own norm, which saves squarings and their rounding.
+        let root = |k: usize| powers[k - 1].value.abs()?.sum(&[-2], true, None)?.amax(&[-1], true)?.pow(1.0 / k as f64);
+        let late = halvings(&root(STRIDE - 1)?.maximum(&root(STRIDE)?)?, 0.0)?;
+        for (k, power) in powers.iter_mut().enumerate() {
+            let factor = late.mul(-1.0 - k as f64)?.exp2()?;
+            *power = power.map(|part| part.mul(&factor))?;
+        }
+
+        let coefficient = |k: usize| (1..=k).map(|factor| factor as f64).product::<f64>().recip();
+        let mut result = wide.map(|part| part.new_zeros(&part.sizes()))?;
+        for first in (0..terms).step_by(STRIDE).rev() {
+            for k in (1..STRIDE).rev() {
+                result = result.combine(&powers[k - 1], |sum, power| sum.add_product(power, coefficient(first + k)))?;
+            }
+            result.value.diagonal(0, -2, -1)?.add_in_place(coefficient(first))?;
+            if first > 0 {
+                result = result.matmul(&powers[STRIDE - 1])?;
+            }
+        }
+        drop(powers);
+
+        let squarings = early.add(&late)?;
+        let [fewest, most] = [Tensor::amin, Tensor::amax].map(|bound| bound(&squarings, &[], false)?.known_item());
+        let fewest = fewest?.map_or(0, i64::from_scalar);
+        for done in 0..most?.map_or(0, i64::from_scalar) {
+            let squared = result.matmul(&result)?;
+            let choose = |new: &Tensor, old: &Tensor| squarings.gt(done)?.where_(new, old);
+            result = if done < fewest { squared } else { squared.combine(&result, choose)? };
+        }
+        result.map(|part| part.to_dtype(dtype))
+    }
 }
 
 impl Tensor {
@@ -58,52 +129,13 @@ impl Tensor {
         if self.square_size()? == 1 || self.numel() == 0 {
             return self.exp();
         }
-        // Each squaring doubles the error, so single precision is carried in double, with a shorter series.
-        let terms = if dtype.real() == DType::F64 { 20 } else { 12 };
-        let result = self.detach().to_dtype(dtype.widest())?.scale_and_square(terms)?.to_dtype(dtype)?;
+        let result = Dual { value: self.clone(), tangent: None }.exp()?.value;
         record("matrix_exp", &[self.into()], &[input(0)], result, |context, _| {
             context.input(0)?.matrix_exp_backward(context.grad())
         })
     }
 
-    /// `exp(A / 2^s)` from `terms` terms of its series, squared `s` times, with an `s` for each matrix.
-    fn scale_and_square(&self, terms: usize) -> Result<Tensor> {
-        let early = halvings(&self.greatest_entries()?, SAFE_EXPONENT)?;
-        let mut powers = vec![self.mul(&early.neg()?.exp2()?)?];
-        for k in 1..STRIDE {
-            powers.push(powers[k - 1].matmul(&powers[0])?);
-        }
-        // The roots of the norms of two consecutive powers bound the series' remainder. For a matrix that is far from
-        // normal they are much less than its own norm, which saves squarings and their rounding.
-        let root = |k: usize| powers[k - 1].abs()?.sum(&[-2], true, None)?.greatest_entries()?.pow(1.0 / k as f64);
-        let late = halvings(&root(STRIDE - 1)?.maximum(&root(STRIDE)?)?, 0.0)?;
-        for (k, power) in powers.iter_mut().enumerate() {
-            *power = power.mul(&late.mul(-1.0 - k as f64)?.exp2()?)?;
-        }
-
-        let coefficient = |k: usize| (1..=k).map(|factor| factor as f64).product::<f64>().recip();
-        let mut result = self.new_zeros(&self.sizes())?;
-        for first in (0..terms).step_by(STRIDE).rev() {
-            for k in (1..STRIDE).rev() {
-                result = result.add_product(&powers[k - 1], coefficient(first + k))?;
-            }
-            result.diagonal(0, -2, -1)?.add_in_place(coefficient(first))?;
-            if first > 0 {
-                result = result.matmul(&powers[STRIDE - 1])?;
-            }
-        }
-
-        let squarings = early.add(&late)?;
-        let [fewest, most] = [Tensor::amin, Tensor::amax].map(|bound| bound(&squarings, &[], false)?.known_item());
-        let fewest = fewest?.map_or(0, i64::from_scalar);
-        for done in 0..most?.map_or(0, i64::from_scalar) {
-            let squared = result.matmul(&result)?;
-            result = if done < fewest { squared } else { squarings.gt(done)?.where_(&squared, &result)? };
-        }
-        Ok(result)
-    }
-
-    /// The gradient of these matrices: the upper right block of the exponential of `[[Aᴴ, grad], [0, Aᴴ]]`.
+    /// The gradient of these matrices: the derivative of the exponential at `Aᴴ` in the direction `grad`.
     pub fn matrix_exp_backward(&self, grad: &Tensor) -> Result<Tensor> {
         let (size, sizes, dtype) = (self.square_size()? as i64, self.sizes(), self.dtype());
         dtype.check_inexact()?;
@@ -116,7 +148,13 @@ impl Tensor {
         // The result is linear in the gradient, whose size should therefore not decide the number of squarings.
         let scale = grad.greatest_entries()?;
         let scale = scale.isfinite()?.logical_and(&scale)?.where_(&scale, 1)?;
-        let upper = cat(&[adjoint.clone(), grad.div(&scale)?], -1)?;
+        let direction = grad.div(&scale)?;
+        if !is_recorded(&[(&adjoint).into(), (&direction).into()]) {
+            let found = Dual { value: adjoint, tangent: Some(direction) }.exp()?;
+            return found.tangent.expect("it was given one").mul(&scale)?.to_dtype(dtype);
+        }
+        // It is also the upper right block of the exponential of `[[Aᴴ, grad], [0, Aᴴ]]`, which has a gradient itself.
+        let upper = cat(&[adjoint.clone(), direction], -1)?;
         let lower = cat(&[adjoint.new_zeros(&sizes)?, adjoint], -1)?;
         let corner = cat(&[upper, lower], -2)?.matrix_exp()?.narrow(-2, 0, size)?.narrow(-1, size, size)?;
         corner.mul(&scale)?.to_dtype(dtype)

@@ -17,12 +17,14 @@ pub use norm::MatrixOrder;
 pub use products::{block_diag, multi_dot};
 pub use qr::QrMode;
 
-use crate::backend::{Call, Factor, Primitive, Source, submit};
+use crate::backend::{Call, Factor, Primitive, Source, submit, supports};
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry};
+use crate::record::{Reads, Recording, is_recorded};
 use crate::strided::Snapshot;
-use crate::tensor::Tensor;
+use crate::tensor::graph::{Context, Formula, Gradients, Rule};
+use crate::tensor::{Operand, Tensor};
 
 /// The shape and dtype of a batch of matrices.
 #[derive(Clone)]
@@ -100,6 +102,42 @@ fn factor(factor: Factor, writes: &[&Snapshot], reads: &[Source]) -> Result<()> 
     Ok(())
 }
 
+/// Whether the device of `operand` has an optional kind of factorisation.
+fn offers(factor: Factor, operand: &Tensor) -> Result<bool> {
+    supports(&Call::new(Primitive::Factor(factor), &[], &[(&operand.raw_snapshot()?.0).into()]))
+}
+
+/// The gradients of a system: that of its right side, the second input, and from it that of its matrix, the first.
+struct OfSystem<B, A>(B, A);
+
+impl<B, A> Formula for OfSystem<B, A>
+where
+    B: Fn(&Context) -> Result<Tensor> + Send + Sync + 'static,
+    A: Fn(&Context, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+{
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let (of_b, needed) = (self.0(context)?, context.needed());
+        let of_a = needed[0].then(|| self.1(context, &of_b)).transpose()?;
+        Ok([of_a, needed[1].then_some(of_b)].into_iter().chain(needed[2..].iter().map(|_| None)).collect())
+    }
+}
+
+/// `record` for the solution of a system, whose two gradients share their work.
+fn record_system(
+    name: &'static str,
+    inputs: &[Operand],
+    reads: &[Reads],
+    solution: Tensor,
+    of_b: impl Fn(&Context) -> Result<Tensor> + Send + Sync + 'static,
+    of_a: impl Fn(&Context, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    if is_recorded(inputs) {
+        let rule = Rule::Formula(Box::new(OfSystem(of_b, of_a)));
+        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&solution), rule)?;
+    }
+    Ok(solution)
+}
+
 /// A result in `dtype`, without the last `dropped` dimensions, which have size 1.
 fn finished(result: Snapshot, dropped: usize, dtype: DType) -> Result<Tensor> {
     let kept = result.view(|geometry| {
@@ -117,7 +155,8 @@ fn unwanted(like: &Tensor) -> Result<Tensor> {
 
 /// Raises for the first matrix whose `info` is not zero. `problem` says what was expected and found.
 fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> {
-    if !super::host::is_violated(&info.eq(0)?)? {
+    let is_clear = info.numel() == 1 && info.known_item()?.is_none_or(|status| !status.is_nonzero());
+    if is_clear || !super::host::is_violated(&info.eq(0)?)? {
         return Ok(());
     }
     let (position, status) =
@@ -157,8 +196,13 @@ impl Tensor {
     /// A copy with `values`, or else zeros, on the diagonal.
     fn with_diagonal(&self, values: Option<&Tensor>) -> Result<Tensor> {
         let result = self.copied()?;
-        result.main_diagonal()?.copy_from(values.map_or(0.into(), crate::Operand::from))?;
+        result.main_diagonal()?.copy_from(values.map_or(0.into(), Operand::from))?;
         Ok(result)
+    }
+
+    /// These matrices with contiguous columns, as the kernels give theirs.
+    fn by_columns(&self) -> Result<Tensor> {
+        self.mt()?.contiguous()?.mt()
     }
 
     /// `self - self^H`.

@@ -1,8 +1,10 @@
 //! Products and arrangements that need no factorisation.
 
+use crate::backend::{Call, Primitive, submit, supports};
 use crate::error::Result;
-use crate::geometry::wrap_dim;
+use crate::geometry::{broadcast_shapes, wrap_dim};
 use crate::ops::{broadcast_tensors, stack};
+use crate::record::{input, record};
 use crate::tensor::Tensor;
 
 /// Finding the cheapest order takes cubic time, so a longer chain goes in runs of this many.
@@ -108,6 +110,23 @@ impl Tensor {
             Runtime,
             "expected the same rank, and size 3 in dimension {dim}, got shapes {own:?} and {others:?}"
         );
+        let (a, b, kind) = (self.snapshot()?, other.snapshot()?, Primitive::Cross { dim });
+        let reads = [(&a).into(), (&b).into()];
+        if supports(&Call::new(kind, &[], &reads))? {
+            let out = a.new_empty(&broadcast_shapes([&own, &others])?, a.dtype())?;
+            submit(Call::new(kind, &[&out], &reads))?;
+            let (inputs, dim) = ([self.into(), other.into()], Some(dim as i64));
+            return record(
+                "cross",
+                &inputs,
+                &[input(1), input(0)],
+                Tensor::from_snapshot(out),
+                move |context, which| {
+                    let (other, grad) = (context.input(1 - which)?.conj()?, context.grad());
+                    if which == 0 { other.cross(grad, dim) } else { grad.cross(&other, dim) }
+                },
+            );
+        }
         let (both, compute) = (broadcast_tensors(&[self.clone(), other.clone()])?, self.dtype().computed());
         let (a, b) = (both[0].to_dtype(compute)?.unbind(dim as i64)?, both[1].unbind(dim as i64)?);
         let parts = [(1, 2), (2, 0), (0, 1)].map(|(i, j)| a[i].mul(&b[j])?.sub(&a[j].mul(&b[i])?));

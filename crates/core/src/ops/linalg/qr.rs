@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use super::{Matrices, factor, finished, no_derivative, or_zeros, unwanted};
+use super::{Matrices, factor, finished, no_derivative, offers, or_zeros, unwanted};
 use crate::backend::{Factor, Triangle};
 use crate::error::{Error, Result};
 use crate::geometry::Dims;
 use crate::ops::cat;
 use crate::record::{is_recorded, record_all};
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 /// How much of Q is wanted.
@@ -70,8 +71,8 @@ impl Tensor {
         })
     }
 
-    /// The vectors of the reflectors below this diagonal that have a factor in `taus`, as columns.
-    fn reflector_vectors(&self, taus: &Tensor) -> Result<Tensor> {
+    /// The columns whose reflectors have a factor in `taus`.
+    fn reflector_columns(&self, taus: &Tensor) -> Result<Tensor> {
         let Matrices { batch, rows, cols, .. } = Matrices::of(self)?;
         self.check_same_dtype(taus)?;
         let (mut sizes, most): (Dims, _) = (taus.sizes(), rows.min(cols));
@@ -82,20 +83,39 @@ impl Tensor {
                 taus.sizes()
             )
         };
-        self.narrow(-1, 0, count as i64)?.tril(-1)?.add(&Tensor::eye(rows, count, self.options())?)
+        self.device().check_same(taus.device())?;
+        self.narrow(-1, 0, count as i64)
+    }
+
+    /// The vectors of the reflectors below this diagonal.
+    fn reflector_vectors(&self) -> Result<Tensor> {
+        self.tril(-1)?.add(&Tensor::eye(self.size(-2)?, self.size(-1)?, self.options())?)
+    }
+
+    /// Runs a kernel that takes `result`, and copies of these reflectors and their factors.
+    fn run_reflectors(&self, kind: Factor, taus: &Tensor, result: Snapshot, batch: &Matrices) -> Result<Tensor> {
+        let packed = Matrices { rows: self.size(-2)?, cols: self.size(-1)?, ..batch.clone() };
+        let factors = Matrices { rows: packed.cols, cols: 1, ..batch.clone() }.working_copy(&taus.unsqueeze(-1)?)?;
+        factor(kind, &[&result, &packed.working_copy(self)?, &factors], &[])?;
+        Ok(Tensor::from_snapshot(result))
     }
 
     /// The leading columns of the product of the reflectors below this diagonal, with the factors `taus`.
     pub fn householder_product(&self, taus: &Tensor) -> Result<Tensor> {
-        let Matrices { rows, cols, .. } = Matrices::of(self)?;
+        let matrices = Matrices::of(self)?;
+        let Matrices { rows, cols, dtype, .. } = matrices;
         ensure!(rows >= cols, Runtime, "expected at least as many rows as columns, got shape {:?}", self.sizes());
+        let (packed, kind) = (self.reflector_columns(taus)?, Factor::ReflectorProduct);
+        if !is_recorded(&[self.into(), taus.into()]) && offers(kind, self)? {
+            return packed.run_reflectors(kind, taus, matrices.allocate(rows, cols, dtype)?, &matrices);
+        }
         // The product is 1 - v t v^H, where t solves a unit triangular system.
-        let v = self.reflector_vectors(taus)?;
+        let v = packed.reflector_vectors()?;
         let weighted = v.adjoint()?.mul(&taus.unsqueeze(-1)?)?;
         let images = weighted
             .matmul(&v)?
             .substituted(&weighted.narrow(-1, 0, cols as i64)?, Triangle { upper: true, unit: true })?;
-        Tensor::eye(rows, cols, self.options())?.sub(&v.matmul(&images)?)
+        Tensor::eye(rows, cols, self.options())?.sub(&v.matmul(&images)?)?.by_columns()
     }
 
     /// `other` multiplied, from the `left` or the right, by the whole product of these reflectors or its `adjoint`.
@@ -113,9 +133,14 @@ impl Tensor {
         if !left {
             return self.reflect(taus, &other.adjoint()?, true, !adjoint)?.adjoint()?.resolve_conj();
         }
-        let v = self.reflector_vectors(taus)?;
+        let (packed, kind) = (self.reflector_columns(taus)?, Factor::Reflect { adjoint });
+        if !is_recorded(&[self.into(), taus.into(), other.into()]) && offers(kind, self)? {
+            self.device().check_same(other.device())?;
+            return packed.run_reflectors(kind, taus, others.working_copy(other)?, &others);
+        }
+        let v = packed.reflector_vectors()?;
         let weighted = v.adjoint()?.mul(&if adjoint { taus.conj()? } else { taus.clone() }.unsqueeze(-1)?)?;
         let triangle = Triangle { upper: !adjoint, unit: true };
-        other.sub(&v.matmul(&weighted.matmul(&v)?.substituted(&weighted.matmul(other)?, triangle)?)?)
+        other.sub(&v.matmul(&weighted.matmul(&v)?.substituted(&weighted.matmul(other)?, triangle)?)?)?.by_columns()
     }
 }

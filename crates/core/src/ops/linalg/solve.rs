@@ -1,12 +1,16 @@
 //! Linear systems and inverses, and the Cholesky factorisation.
 
-use super::{Matrices, check_info, factor, finished};
+use super::{Matrices, check_info, factor, finished, offers, record_system};
 use crate::backend::{Factor, Triangle};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_shapes};
-use crate::record::{OUTPUT, input, record};
+use crate::record::{NOTHING, OUTPUT, input, is_recorded, record};
 use crate::tensor::Tensor;
+use crate::tensor::graph::Context;
+
+/// Up to this side, `Factor::Solve` takes less time than any use of kept factors.
+const TINY: usize = 4;
 
 fn check_regular(info: &Tensor) -> Result<()> {
     check_info(info, |pivot| format!("expected an invertible matrix, got a singular one: pivot {pivot} is zero"))
@@ -32,6 +36,11 @@ fn on_side(left: bool, tensor: &Tensor) -> Result<Tensor> {
     if left { Ok(tensor.clone()) } else { Matrices::of(tensor).and_then(|_| tensor.mt()) }
 }
 
+/// The gradient of a system's matrix, from that of its right side.
+fn of_matrix(context: &Context, of_b: &Tensor) -> Result<Tensor> {
+    of_b.neg()?.matmul(&context.output()?.adjoint()?)
+}
+
 impl Tensor {
     /// The solution of `self @ x = b` and its `info`, with no history.
     fn solved(&self, b: &Tensor) -> Result<[Tensor; 2]> {
@@ -39,7 +48,7 @@ impl Tensor {
         let own = Matrices::of(self)?;
         if own.batch != left.batch {
             let [lu, pivots, info] = self.detach().lu_factor()?;
-            return Ok([lu.lu_solve(&pivots, &b.detach(), true, false)?.detach(), info]);
+            return Ok([lu.solve_factored(&pivots, &b.detach(), false)?, info]);
         }
         let (solution, info) = (right.allocate(right.rows, right.cols, right.dtype)?, left.statuses()?);
         factor(Factor::Solve, &[&solution, &info], &[(&self.snapshot()?).into(), (&b.snapshot()?).into()])?;
@@ -72,13 +81,21 @@ impl Tensor {
     }
 
     pub(super) fn solve_matrices(&self, b: &Tensor) -> Result<[Tensor; 2]> {
-        let [solution, info] = self.solved(b)?;
-        let solution =
-            record("solve", &[self.into(), b.into()], &[input(0) | OUTPUT, input(0)], solution, |context, which| {
-                let [of_b, _] = context.input(0)?.adjoint()?.solve_matrices(context.grad())?;
-                if which == 1 { Ok(of_b) } else { of_b.neg()?.matmul(&context.output()?.adjoint()?) }
-            })?;
-        Ok([solution, info])
+        let afresh =
+            |context: &Context| context.input(0)?.adjoint()?.solve_matrices(context.grad()).map(|[of_b, _]| of_b);
+        if !is_recorded(&[self.into(), b.into()]) || systems(self, b)?[0].rows <= TINY {
+            let ([solution, info], reads) = (self.solved(b)?, [input(0) | OUTPUT, input(0)]);
+            return Ok([record_system("solve", &[self.into(), b.into()], &reads, solution, afresh, of_matrix)?, info]);
+        }
+        let [lu, pivots, info] = self.detach().lu_factor()?;
+        let solution = lu.solve_factored(&pivots, &b.detach(), false)?;
+        let (inputs, all) = ([self.into(), b.into(), (&lu).into(), (&pivots).into()], input(0) | input(2) | input(3));
+        // The factors have no history, so a higher derivative starts from the matrix.
+        let of_b = move |context: &Context| match context.differentiable {
+            true => afresh(context),
+            false => context.input(2)?.solve_factored(&context.input(3)?, context.grad(), true),
+        };
+        Ok([record_system("solve", &inputs, &[all | OUTPUT, all, NOTHING, NOTHING], solution, of_b, of_matrix)?, info])
     }
 
     pub fn solve(&self, b: &Tensor, left: bool) -> Result<Tensor> {
@@ -88,7 +105,14 @@ impl Tensor {
     /// The inverse, and the position of each first zero pivot, or 0.
     pub fn inv_ex(&self, check: bool) -> Result<[Tensor; 2]> {
         let matrices = Matrices::square(self)?;
-        let [inverse, info] = self.solved(&matrices.identity(matrices.rows)?.mt()?)?;
+        let [inverse, info] = if matrices.rows > TINY && offers(Factor::Invert, self)? {
+            let (inverse, info) =
+                (matrices.allocate(matrices.rows, matrices.rows, matrices.dtype)?, matrices.statuses()?);
+            factor(Factor::Invert, &[&inverse, &info], &[(&self.snapshot()?).into()])?;
+            [Tensor::from_snapshot(inverse), finished(info, 2, DType::I32)?]
+        } else {
+            self.solved(&matrices.identity(matrices.rows)?.mt()?)?
+        };
         if check {
             check_regular(&info)?;
         }
@@ -113,18 +137,20 @@ impl Tensor {
         let solution = systems(self, b)?[1].working_copy(b)?;
         factor(Factor::Triangular(triangle), &[&solution], &[(&self.snapshot()?).into()])?;
         let (inputs, reads) = ([self.into(), b.into()], [input(0) | OUTPUT, input(0)]);
-        record("solve_triangular", &inputs, &reads, Tensor::from_snapshot(solution), move |context, which| {
-            let of_b = context
-                .input(0)?
-                .adjoint()?
-                .substituted(context.grad(), Triangle { upper: !triangle.upper, ..triangle })?;
-            if which == 1 {
-                return Ok(of_b);
-            }
-            let offset = i64::from(triangle.unit) * if triangle.upper { 1 } else { -1 };
-            let whole = of_b.neg()?.matmul(&context.output()?.adjoint()?)?;
-            if triangle.upper { whole.triu(offset) } else { whole.tril(offset) }
-        })
+        let of_b = move |context: &Context| {
+            context.input(0)?.adjoint()?.substituted(context.grad(), Triangle { upper: !triangle.upper, ..triangle })
+        };
+        record_system(
+            "solve_triangular",
+            &inputs,
+            &reads,
+            Tensor::from_snapshot(solution),
+            of_b,
+            move |context, of_b| {
+                let (whole, offset) = (of_matrix(context, of_b)?, i64::from(triangle.unit));
+                if triangle.upper { whole.triu(offset) } else { whole.tril(-offset) }
+            },
+        )
     }
 
     /// The Cholesky factor, and for each matrix the order of the first minor that is not positive definite, or 0.
@@ -156,21 +182,12 @@ impl Tensor {
         let solution =
             plain.adjoint()?.substituted(&plain.substituted(&b.detach(), Triangle::LOWER)?, Triangle::UPPER)?;
         // As in PyTorch, the gradient is that of solving with `lower @ lower^H`, and so fills both triangles.
-        record(
-            "cholesky_solve",
-            &[(&lower).into(), b.into()],
-            &[input(0) | OUTPUT, input(0)],
-            solution,
-            |context, which| {
-                let lower = context.input(0)?;
-                let of_b = lower.cholesky_solve(context.grad(), false)?;
-                if which == 1 {
-                    return Ok(of_b);
-                }
-                let outer = of_b.matmul(&context.output()?.adjoint()?)?;
-                outer.add(&outer.adjoint()?)?.neg()?.matmul(&lower)
-            },
-        )
+        let (inputs, reads) = ([(&lower).into(), b.into()], [input(0) | OUTPUT, input(0)]);
+        let of_b = |context: &Context| context.input(0)?.cholesky_solve(context.grad(), false);
+        record_system("cholesky_solve", &inputs, &reads, solution, of_b, |context, of_b| {
+            let outer = of_matrix(context, of_b)?;
+            outer.add(&outer.adjoint()?)?.matmul(&context.input(0)?)
+        })
     }
 
     /// The inverse of the matrix whose Cholesky factor this is.
@@ -178,7 +195,17 @@ impl Tensor {
         let matrices = Matrices::square(self)?;
         let zeros = self.main_diagonal()?.eq(0)?.any(&[-1], false)?;
         check_info(&zeros, |_| "expected an invertible factor, got a zero on its diagonal".into())?;
-        self.cholesky_solve(&matrices.identity(matrices.rows)?, upper)
+        if !offers(Factor::CholeskyInverse, self)? {
+            return self.cholesky_solve(&matrices.identity(matrices.rows)?, upper);
+        }
+        let lower = if upper { self.adjoint()? } else { self.clone() };
+        let inverse = matrices.allocate(matrices.rows, matrices.rows, matrices.dtype)?;
+        factor(Factor::CholeskyInverse, &[&inverse], &[(&lower.snapshot()?).into()])?;
+        let (inputs, inverse) = ([(&lower).into()], Tensor::from_snapshot(inverse));
+        record("cholesky_inverse", &inputs, &[input(0) | OUTPUT], inverse, |context, _| {
+            let (grad, inverse) = (context.grad(), context.output()?);
+            inverse.matmul(&grad.add(&grad.adjoint()?)?.neg()?.matmul(&inverse.matmul(&context.input(0)?)?)?)
+        })
     }
 
     /// The inverse under a contraction over the first `count` dimensions.

@@ -1,16 +1,21 @@
 //! Eigenvalues and eigenvectors of a general matrix, from its Schur form.
 
+use super::super::scratch::{Memory, list_of};
 use super::Workspace;
-use super::householder::spare_columns;
+use super::balance::balance;
+use super::condensed::hessenberg;
 use super::matrix::{Field, Matrix, Vector};
-use super::schur::{balance, block_offsets, hessenberg, triangularise};
+use super::schur::{block_values, triangularise};
+use super::sharing::{product_work, share};
 use crate::dtype::C128;
+
+/// The eigenvectors that are found together, and the rows of them that are found before the others are updated.
+const BLOCK: usize = 32;
 
 /// `vectors` may have no columns. Gives whether it succeeded.
 pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, space: &mut Workspace) -> bool {
     let n = a.rows;
-    let (h, z) = (Matrix::zeros(&mut space.outer, n, n), Matrix::zeros(&mut space.square, vectors.cols, n));
-    h.copy_from(a);
+    let (h, z) = (a.copy_in(&mut space.outer), Matrix::zeros(&mut space.square, vectors.cols, n));
     let Some(scale) = h.normalise() else { return false };
     space.order.clear();
     space.order.extend(0..n);
@@ -18,33 +23,43 @@ pub fn eig<T: Field>(a: Matrix<T>, values: Vector<C128>, vectors: Matrix<C128>, 
     balance(h, &mut space.order, scales);
     // Balancing may have shrunk every entry.
     let Some(rescale) = h.normalise() else { return false };
-    hessenberg(h, z, Matrix::zeros(&mut space.vectors, n, 1 + spare_columns(n)));
+    hessenberg(h, z, Vector::over(space.vectors.zeroed(n - 1)), &mut space.padded);
     if !triangularise(h, z) {
         return false;
     }
     let starts_block = |k: usize| k + 1 < n && h.get(k + 1, k) != T::zero();
     (0..n).for_each(|k| values.set(k, h.get(k, k).cast()));
     for k in (0..n).filter(|&k| starts_block(k)) {
-        let (mut pair, corner) = (block_offsets(h, k), values.get(k + 1));
+        let mut pair = block_values(h, k);
         pair.sort_by(|a, b| b.im.total_cmp(&a.im));
-        (0..2).for_each(|i| values.set(k + i, corner + pair[i]));
+        (0..2).for_each(|i| values.set(k + i, pair[i]));
     }
     if vectors.cols > 0 {
-        let complex = Matrix::<C128>::zeros(&mut space.complex, n, 4 * n);
-        let [t, basis, solutions, mixed] = std::array::from_fn(|i| complex.columns(i * n..(i + 1) * n));
+        let complex = Matrix::<C128>::zeros(&mut space.padded, n, 2 * n);
+        let (t, basis) = (complex.columns(0..n), complex.from(0, n));
         t.fill(|row, col| h.get(row, col).cast());
         basis.fill(|row, col| z.get(row, col).cast());
         (0..n).filter(|&k| starts_block(k)).for_each(|k| split_block(t, basis, k, values.get(k)));
-        back_substitute(t, values, solutions);
-        mixed.add_product(1.0, basis, solutions);
-        for col in 0..n {
-            let (vector, imaginary) = (vectors.col(col), values.get(col).im);
-            (0..n).for_each(|row| vector.set(space.order[row], mixed.get(row, col) * scales[row]));
-            make_unit(vector, !T::IS_COMPLEX && imaginary == 0.0);
-            if !T::IS_COMPLEX && imaginary < 0.0 {
-                vector.update([vectors.col(col - 1)], |_, [twin]| twin.conj());
+        // The second of a conjugate pair follows from the first.
+        let wanted = list_of((0..n).filter(|&k| T::IS_COMPLEX || values.get(k).im >= 0.0));
+        let (origins, scales) = (&space.order, &*scales);
+        share(wanted.len().div_ceil(BLOCK), product_work::<C128>(n, n, wanted.len()), &|piece| {
+            let (wanted, mut memory) =
+                (&wanted[piece * BLOCK..wanted.len().min((piece + 1) * BLOCK)], Memory::default());
+            let spare = Matrix::zeros(&mut memory, n, 2 * wanted.len());
+            let solutions = spare.block(0..wanted[wanted.len() - 1] + 1, 0..wanted.len());
+            back_substitute(t, values, wanted, solutions);
+            let mixed = spare.from(0, wanted.len());
+            mixed.set_product(basis.columns(0..solutions.rows), solutions);
+            for (i, &col) in wanted.iter().enumerate() {
+                let (vector, imaginary) = (vectors.col(col), values.get(col).im);
+                (0..n).for_each(|row| vector.set(origins[row], mixed.get(row, i) * scales[row]));
+                make_unit(vector, !T::IS_COMPLEX && imaginary == 0.0);
+                if !T::IS_COMPLEX && imaginary > 0.0 {
+                    vectors.col(col + 1).update([vector], |_, [twin]| twin.conj());
+                }
             }
-        }
+        });
     }
     values.update([], |value, []| value * rescale * scale + C128::ZERO);
     true
@@ -68,43 +83,37 @@ fn split_block(t: Matrix<C128>, basis: Matrix<C128>, k: usize, value: C128) {
     rotate(basis, x, y);
 }
 
-/// The eigenvectors of the triangle of `t` above `values`. A repeated eigenvalue is moved by a rounding error.
-fn back_substitute(t: Matrix<C128>, values: Vector<C128>, solutions: Matrix<C128>) {
-    solutions.for_columns(
-        t.rows.pow(3) / 2,
-        #[inline(always)]
-        |col| {
-            let (x, value) = (solutions.col(col).part(0..col + 1), values.get(col));
+/// Fills the zeros in `solutions` with the `wanted` eigenvectors of the triangle of `t` above `values`. A repeated
+/// eigenvalue is moved by a rounding error.
+fn back_substitute(t: Matrix<C128>, values: Vector<C128>, wanted: &[usize], solutions: Matrix<C128>) {
+    for start in (0..solutions.rows).step_by(BLOCK).rev() {
+        let end = solutions.rows.min(start + BLOCK);
+        for (i, &col) in wanted.iter().enumerate() {
+            let (x, value) = (solutions.col(i), values.get(col));
             let least_gap = (f64::EPSILON * value.size()).max(1e-120);
-            x.set(col, C128::ONE);
-            for k in (0..=col).rev() {
-                if k < col {
-                    let gap = values.get(k) - value;
-                    x.set(k, x.get(k).over(if gap.size() < least_gap { least_gap.into() } else { gap }));
-                }
+            for k in (start..end.min(col + 1)).rev() {
+                let gap = values.get(k) - value;
+                let gap = if gap.size() < least_gap { least_gap.into() } else { gap };
+                x.set(k, if k == col { C128::ONE } else { x.get(k).over(gap) });
                 let size = x.get(k).size();
                 if size > 1e20 {
-                    x.update([], |x, []| x / size);
+                    x.divide(size.into());
                 }
-                x.part(0..k).subtract(x.get(k), t.col(k).part(0..k));
+                x.part(start..k).subtract(x.get(k), t.col(k).part(start..k));
             }
-        },
-    );
+        }
+        solutions.rows_in(0..start).add_product(-1.0, t.block(0..start, start..end), solutions.rows_in(start..end));
+    }
 }
 
 /// Scales to length 1, with the largest element real.
 fn make_unit(vector: Vector<C128>, is_real: bool) {
-    let largest =
-        (0..vector.len).map(|i| vector.get(i)).max_by(|a, b| a.norm().total_cmp(&b.norm())).unwrap_or(C128::ONE);
-    vector.update([], |x, []| {
-        if x == largest {
-            C128::ONE
-        } else if is_real {
-            x.over(largest).re.into()
-        } else {
-            x.over(largest)
-        }
-    });
-    let length = vector.dot(vector).re.sqrt();
-    vector.update([], |x, []| x / length);
+    let squares = (0..vector.len).map(|i| vector.get(i).norm_sqr()).enumerate();
+    let (place, _) = squares.fold((0, 0.0), |best, next| if next.1 >= best.1 { next } else { best });
+    vector.divide(vector.get(place));
+    vector.set(place, C128::ONE);
+    if is_real {
+        vector.update([], |x, []| x.re.into());
+    }
+    vector.divide(vector.dot(vector).re.sqrt().into());
 }

@@ -2,12 +2,14 @@
 
 use super::super::scratch::Memory;
 use super::matrix::{Field, Matrix, Vector};
-use crate::formula::simd::vectorised;
-use crate::parallel;
+use super::sharing::{even_part, piece_count, product_work, share, share_columns};
+use crate::parallel::PARALLEL_WORK;
 
 /// Reflectors that act together through matrix products, and the fewest worth that.
 const BLOCK: usize = 32;
 const FEW: usize = 8;
+/// Up to this many bytes, a matrix takes its reflectors one at a time; a panel of one block does up to four times as many.
+const UNBLOCKED_BYTES: usize = 32 << 10;
 
 /// Finds the reflector whose adjoint takes `x` to a real multiple of the first axis. That multiple replaces the first
 /// element, and the rest of `v` the others. Gives `tau`.
@@ -27,7 +29,7 @@ pub fn make_reflector<T: Field>(x: Vector<T>) -> T {
     }
     let length = -(tail_squared + (first.conj() * first).re()).sqrt().copysign(first.re());
     let factor = T::one().over(first - T::of(length));
-    tail.update([], |x, []| x * factor);
+    tail.scale(factor);
     x.set(0, T::of(length * scale));
     (T::of(length) - first).over(T::of(length))
 }
@@ -42,70 +44,25 @@ fn rescale<T: Field>(x: Vector<T>) -> f64 {
     scale
 }
 
-/// The work of reading and updating each element.
-pub fn streaming_work<T>(matrix: Matrix<T>) -> usize {
-    3 * matrix.rows * matrix.cols
-}
-
 /// Multiplies `c` by a reflector from the left.
+#[inline]
 pub fn reflect_columns<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T) {
-    if tau == T::zero() {
-        return;
+    if tau != T::zero() {
+        match product_work::<T>(c.rows, c.cols, 4) {
+            ..PARALLEL_WORK => c.reflect(v.from(1), tau),
+            work => share_columns(c.cols, work, &|cols| c.columns(cols).reflect(v.from(1), tau)),
+        }
     }
-    c.for_columns(
-        streaming_work(c),
-        #[inline(always)]
-        |col| {
-            let (column, tail) = (c.col(col), v.from(1));
-            let factor = tau * (column.get(0) + tail.dot(column.from(1)));
-            column.set(0, column.get(0) - factor);
-            column.from(1).subtract(factor, tail);
-        },
-    );
 }
 
-/// Multiplies `c` by a reflector from the right. `spare` is as tall, with a column for each thread that may help.
-///
-/// Threads take columns, as they do from the left, so that each keeps its part of the matrix in its own cache.
-pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T, spare: Matrix<T>) {
-    if tau == T::zero() {
-        return;
+/// Multiplies a tiny `c` by a reflector from the right.
+#[inline]
+pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T) {
+    for row in 0..if tau == T::zero() { 0 } else { c.rows } {
+        let factor = tau * (1..v.len).fold(c.get(row, 0), |sum, col| sum + c.get(row, col) * v.get(col));
+        c.set(row, 0, c.get(row, 0) - factor);
+        (1..v.len).for_each(|col| c.set(row, col, c.get(row, col) - factor * v.get(col).conj()));
     }
-    let work = streaming_work(c);
-    let pieces = (work / parallel::PARALLEL_WORK * 2).clamp(1, spare.cols);
-    let weight = |col: usize| if col == 0 { T::one() } else { v.get(col) };
-    parallel::run(pieces, work, &|piece| {
-        let image = spare.col(piece);
-        vectorised(
-            #[inline(always)]
-            |_| {
-                image.update([], |_, []| T::zero());
-                let (mut col, end) = (piece * c.cols / pieces, (piece + 1) * c.cols / pieces);
-                while col + 4 <= end {
-                    let weights = [weight(col), weight(col + 1), weight(col + 2), weight(col + 3)];
-                    image.update([c.col(col), c.col(col + 1), c.col(col + 2), c.col(col + 3)], |sum, x| {
-                        sum + ((x[0] * weights[0] + x[1] * weights[1]) + (x[2] * weights[2] + x[3] * weights[3]))
-                    });
-                    col += 4;
-                }
-                for col in col..end {
-                    image.subtract(-weight(col), c.col(col));
-                }
-            },
-        )
-    });
-    let image = spare.col(0);
-    (1..pieces).for_each(|piece| image.update([spare.col(piece)], |sum, [part]| sum + part));
-    c.for_columns(
-        work,
-        #[inline(always)]
-        |col| c.col(col).subtract(tau * weight(col).conj(), image),
-    );
-}
-
-/// How many columns of `spare` [`reflect_rows`] can use for a matrix with this many.
-pub fn spare_columns(cols: usize) -> usize {
-    parallel::num_threads().min(cols.div_ceil(32))
 }
 
 /// How to apply a sequence of reflectors.
@@ -117,62 +74,85 @@ pub enum Apply {
     ToIdentity,
 }
 
-/// Multiplies `c` from the left by the reflectors in the columns of `v`, which start on its diagonal.
+/// Multiplies `c` from the left by the reflectors in the columns of `v`, which start on its diagonal. Meanwhile it
+/// borrows the places on and just above that diagonal.
 pub fn apply_reflectors<T: Field>(v: Matrix<T>, taus: Vector<T>, c: Matrix<T>, how: Apply) {
-    let width = if taus.len < FEW || c.cols < FEW || c.rows <= BLOCK { 1 } else { BLOCK };
-    let (blocks, mut memory) = (taus.len.div_ceil(width), Default::default());
-    for block in 0..blocks {
-        let start = width * if how == Apply::Adjoint { block } else { blocks - 1 - block };
-        let c = c.from(start, if how == Apply::ToIdentity { start } else { 0 });
-        if width == 1 {
-            let tau = if how == Apply::Adjoint { taus.get(start).conj() } else { taus.get(start) };
-            reflect_columns(c, v.col(start).from(start), tau);
-        } else {
-            let cols = start..taus.len.min(start + width);
-            apply_block(v.block(start..v.rows, cols.clone()), taus.part(cols), c, how == Apply::Adjoint, &mut memory);
-        }
+    let is_small = c.rows * c.cols * size_of::<T>() <= UNBLOCKED_BYTES / 2;
+    if taus.len >= FEW && c.cols >= FEW && !is_small {
+        return apply_blocks(v, taus, c, how);
+    }
+    for step in 0..if c.cols == 0 { 0 } else { taus.len } {
+        let k = if how == Apply::Adjoint { step } else { taus.len - 1 - step };
+        let tau = if how == Apply::Adjoint { taus.get(k).conj() } else { taus.get(k) };
+        reflect_columns(c.from(k, if how == Apply::ToIdentity { k } else { 0 }), v.col(k).from(k), tau);
     }
 }
 
-/// Writes the product of the reflectors as `1 - v t v^H`, with `t` upper triangular.
-fn apply_block<T: Field>(packed: Matrix<T>, taus: Vector<T>, c: Matrix<T>, adjoint: bool, memory: &mut [Memory; 3]) {
-    let ([for_v, for_small, for_images], k) = (memory, taus.len);
-    let v = Matrix::zeros(for_v, packed.rows, k);
-    for col in 0..k {
-        v.set(col, col, T::one());
-        v.col(col).from(col + 1).update([packed.col(col).from(col + 1)], |_, [x]| x);
-    }
-    let small = Matrix::zeros(for_small, k, 2 * k);
-    let (gram, t) = (small.columns(0..k), small.columns(k..2 * k));
-    gram.add_product(1.0, v.adjoint(), v);
-    for col in 0..k {
-        t.set(col, col, taus.get(col));
-        for earlier in 0..col {
-            let factor = taus.get(col) * gram.get(earlier, col);
-            t.col(col).part(0..earlier + 1).subtract(factor, t.col(earlier).part(0..earlier + 1));
-        }
-    }
-    let images = Matrix::zeros(for_images, k, 2 * c.cols);
-    let (projected, weighted) = (images.columns(0..c.cols), images.columns(c.cols..2 * c.cols));
-    projected.add_product(1.0, v.adjoint(), c);
-    weighted.add_product(1.0, if adjoint { t.adjoint() } else { t }, projected);
-    c.add_product(-1.0, v, weighted);
-}
-
-/// Leaves R in the upper triangle, and the reflectors of Q below it.
-pub fn qr<T: Field>(a: Matrix<T>, taus: Vector<T>) {
-    let width = match taus.len {
-        count if count <= FEW || a.rows <= BLOCK => 1,
-        count if count <= BLOCK => FEW,
-        _ => BLOCK,
+/// Writes the product of each block of reflectors as `1 - v t v^H`, with `t` upper triangular. Then each thread takes
+/// its own columns of `c` through all the blocks.
+fn apply_blocks<T: Field>(v: Matrix<T>, taus: Vector<T>, c: Matrix<T>, how: Apply) {
+    let (count, mut memory) = (taus.len, Memory::default());
+    let width = count.min(if count.min(c.cols) >= 16 * BLOCK { 2 * BLOCK } else { BLOCK });
+    let (spare, blocks) = (Matrix::zeros(&mut memory, width, 3 * count), count.div_ceil(width));
+    let block = |index: usize| {
+        let (start, end) = (index * width, count.min((index + 1) * width));
+        let squares = [0, 1, 2].map(|i| spare.block(0..end - start, i * count + start..i * count + end));
+        (start, v.block(start..v.rows, start..end), squares)
     };
+    share(blocks, product_work::<T>(v.rows, count, width), &|index| {
+        let (start, v, [borrowed, gram, t]) = block(index);
+        for col in 0..v.cols {
+            borrowed.col(col).part(0..col + 1).copy_from(v.col(col).part(0..col + 1));
+            v.col(col).part(0..col).clear();
+            v.set(col, col, T::one());
+        }
+        gram.set_product(v.adjoint(), v);
+        for col in 0..v.cols {
+            t.col(col).add_image(-1.0, t.columns(0..col), gram.block(0..col, col..col + 1));
+            t.set(col, col, T::one());
+            t.col(col).scale(taus.get(start + col));
+        }
+    });
+    let work = product_work::<T>(c.rows, c.cols, 2 * count);
+    let pieces = match piece_count(c.cols, work) {
+        // The later columns of the identity take the most work.
+        pieces @ 2.. if how == Apply::ToIdentity && blocks > 1 => 2 * pieces,
+        pieces => pieces,
+    };
+    share(pieces, work, &|piece| {
+        let (own, mut memory) = (even_part(c.cols, pieces, piece), Memory::default());
+        let images = Matrix::zeros(&mut memory, width, 2 * own.len());
+        for step in 0..blocks {
+            let (start, v, [.., t]) = block(if how == Apply::Adjoint { step } else { blocks - 1 - step });
+            let first = if how == Apply::ToIdentity { start.clamp(own.start, own.end) } else { own.start };
+            let c = c.block(start..c.rows, first..own.end);
+            let [projected, weighted] = [0, 1].map(|i| images.block(0..v.cols, i * c.cols..(i + 1) * c.cols));
+            projected.set_product(v.adjoint(), c);
+            weighted.set_product(if how == Apply::Adjoint { t.adjoint() } else { t }, projected);
+            c.add_product(-1.0, v, weighted);
+        }
+    });
+    for (_, v, [borrowed, ..]) in (0..blocks).map(block) {
+        (0..v.cols).for_each(|col| v.col(col).part(0..col + 1).copy_from(borrowed.col(col).part(0..col + 1)));
+    }
+}
+
+/// Leaves R in the upper triangle, and the reflectors of Q below it. Columns beyond those of `taus` are multiplied by
+/// the adjoint of Q.
+pub fn qr<T: Field>(a: Matrix<T>, taus: Vector<T>) {
+    let most_bytes = if a.cols <= BLOCK { 4 * UNBLOCKED_BYTES } else { UNBLOCKED_BYTES };
+    if taus.len <= FEW || a.rows * a.cols * size_of::<T>() <= most_bytes {
+        for k in 0..taus.len {
+            taus.set(k, make_reflector(a.col(k).from(k)));
+            reflect_columns(a.from(k, k + 1), a.col(k).from(k), taus.get(k).conj());
+        }
+        return;
+    }
+    let width = if taus.len <= BLOCK { (taus.len / 2).next_multiple_of(FEW) } else { BLOCK };
     for start in (0..taus.len).step_by(width) {
         let end = taus.len.min(start + width);
         let (panel, taus) = (a.block(start..a.rows, start..end), taus.part(start..end));
-        match width {
-            1 => taus.set(0, make_reflector(panel.col(0))),
-            _ => qr(panel, taus),
-        }
+        qr(panel, taus);
         apply_reflectors(panel, taus, a.from(start, end), Apply::Adjoint);
     }
 }

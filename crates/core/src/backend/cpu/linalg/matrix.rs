@@ -1,70 +1,17 @@
 //! Views of matrices for the factorisations. Like cells, they are copied freely and written through any copy.
 
 use std::marker::PhantomData;
-use std::ops::{Neg, Range};
+use std::ops::Range;
 
-use num_traits::Num;
-
-use super::super::gemm::{self, GemmElement, Shape, copy_block};
+use super::super::gemm::{self, copy_block};
 use super::super::scratch::Memory;
-use crate::dtype::{C64, C128, Element, divide};
+pub use super::field::Field;
+use crate::dtype::Element;
 use crate::formula::simd::vectorised;
 use crate::parallel;
 
-/// A real or complex number type.
-pub trait Field: Element + Num + Neg<Output = Self> {
-    type Part: GemmElement + Element;
-    const IS_COMPLEX: bool = size_of::<Self>() > size_of::<Self::Part>();
-
-    fn conj(self) -> Self;
-
-    /// A quotient that overflows only if it must.
-    fn over(self, divisor: Self) -> Self;
-
-    #[inline(always)]
-    fn of(real: f64) -> Self {
-        real.cast()
-    }
-
-    #[inline(always)]
-    fn re(self) -> f64 {
-        self.cast()
-    }
-
-    /// The sum of the parts' magnitudes, which serves wherever a size need only be roughly right.
-    #[inline(always)]
-    fn size(self) -> f64 {
-        if Self::IS_COMPLEX { self.cast::<C128>().l1_norm() } else { self.re().abs() }
-    }
-}
-
-macro_rules! fields {
-    ($($type:ty: $part:ty, $conj:expr, $over:expr;)+) => {$(
-        impl Field for $type {
-            type Part = $part;
-
-            #[inline(always)]
-            fn conj(self) -> Self {
-                $conj(&self)
-            }
-
-            #[inline(always)]
-            fn over(self, divisor: Self) -> Self {
-                $over(self, divisor)
-            }
-        }
-    )+};
-}
-
-fields! {
-    f32: f32, Clone::clone, std::ops::Div::div;
-    f64: f64, Clone::clone, std::ops::Div::div;
-    C64: f32, C64::conj, divide;
-    C128: f64, C128::conj, divide;
-}
-
-/// Elements that a loop takes at once. Its groups start on cache lines, but for a first and a last that overlap them.
-const LANES: usize = 16;
+/// Up to this many elements are written by plain loops.
+const TINY: usize = 25;
 
 /// Contiguous elements.
 #[derive(Clone, Copy)]
@@ -80,7 +27,7 @@ pub struct Matrix<'a, T> {
     pub rows: usize,
     pub cols: usize,
     strides: [isize; 2],
-    /// Whether `get` and `multiply` read the conjugate.
+    /// Whether `get` and the products read the conjugate.
     conj: bool,
     memory: PhantomData<&'a mut [T]>,
 }
@@ -90,7 +37,23 @@ unsafe impl<T: Sync> Sync for Matrix<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for Vector<'_, T> {}
 
-impl<T: Copy> Vector<'_, T> {
+impl<'a, T: Copy> Vector<'a, T> {
+    #[inline(always)]
+    pub fn over(memory: &'a mut [T]) -> Self {
+        Vector { ptr: memory.as_mut_ptr(), len: memory.len(), memory: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn ptr(self) -> *mut T {
+        self.ptr
+    }
+
+    /// As a matrix of one column.
+    #[inline(always)]
+    pub fn column(self) -> Matrix<'a, T> {
+        Matrix { ptr: self.ptr, rows: self.len, cols: 1, strides: [1, 0], conj: false, memory: PhantomData }
+    }
+
     #[inline(always)]
     pub fn get(self, i: usize) -> T {
         assert!(i < self.len);
@@ -117,82 +80,39 @@ impl<T: Copy> Vector<'_, T> {
     }
 
     #[inline(always)]
-    pub fn load<const N: usize>(self) -> [T; N] {
-        assert!(N == self.len);
-        // SAFETY: as for `get`.
-        unsafe { self.ptr.cast::<[T; N]>().read() }
+    pub fn copy_from(self, source: Vector<T>) {
+        assert!(source.len == self.len);
+        // SAFETY: both hold this many elements.
+        unsafe { self.ptr.copy_from(source.ptr, self.len) }
     }
 
     #[inline(always)]
-    pub fn store<const N: usize>(self, values: [T; N]) {
-        assert!(N == self.len);
-        // SAFETY: as for `get`.
-        unsafe { self.ptr.cast::<[T; N]>().write(values) }
-    }
-
-    /// Replaces each element with a function of it and its partners in `others`, which lie apart from it.
-    #[inline(always)]
-    pub fn update<const N: usize>(self, others: [Vector<T>; N], function: impl Fn(T, [T; N]) -> T) {
-        assert!(others.iter().all(|other| other.len == self.len));
-        // SAFETY: all the vectors have this length, and every group lies within it.
-        unsafe {
-            let Some(last) = self.len.checked_sub(LANES) else {
-                for i in 0..self.len {
-                    self.ptr.add(i).write(self.updated::<N, 1>(&others, &function, i)[0]);
-                }
-                return;
-            };
-            let (head, tail) =
-                (self.updated::<N, LANES>(&others, &function, 0), self.updated(&others, &function, last));
-            let mut start = LANES - self.ptr.addr() % 64 / size_of::<T>();
-            while start < last {
-                self.ptr.add(start).cast::<[T; LANES]>().write(self.updated(&others, &function, start));
-                start += LANES;
-                // Otherwise the compiler vectorises across the groups, with gathers and scatters.
-                std::hint::black_box(());
-            }
-            self.ptr.cast::<[T; LANES]>().write(head);
-            self.ptr.add(last).cast::<[T; LANES]>().write(tail);
+    pub fn check_lengths(self, others: &[Vector<T>]) {
+        for other in others {
+            assert!(other.len == self.len);
         }
     }
 
-    /// # Safety
-    /// Every vector has `COUNT` elements from `start` on.
+    /// Replaces each element with a function of it and its partners in `others`.
     #[inline(always)]
-    unsafe fn updated<const N: usize, const COUNT: usize>(
-        self,
-        others: &[Vector<T>; N],
-        function: &impl Fn(T, [T; N]) -> T,
-        start: usize,
-    ) -> [T; COUNT] {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let mut group = self.ptr.add(start).cast::<[T; COUNT]>().read();
-            for (lane, value) in group.iter_mut().enumerate() {
-                let mut partners = [*value; N];
-                for (partner, other) in partners.iter_mut().zip(others) {
-                    *partner = other.ptr.add(start + lane).read();
-                }
-                *value = function(*value, partners);
+    #[expect(clippy::needless_range_loop, reason = "iterator adapters may not be inlined")]
+    pub fn update<const N: usize>(self, others: [Vector<T>; N], function: impl Fn(T, [T; N]) -> T) {
+        self.check_lengths(&others);
+        for i in 0..self.len {
+            let mut partners = [self.get(i); N];
+            for which in 0..N {
+                // SAFETY: all the vectors have this length.
+                partners[which] = unsafe { others[which].ptr.add(i).read() };
             }
-            group
+            self.set(i, function(self.get(i), partners));
         }
     }
 }
 
 impl<T: Field> Vector<'_, T> {
-    /// `self -= factor * other`.
     #[inline(always)]
-    pub fn subtract(self, factor: T, other: Vector<T>) {
-        self.update([other], |x, [y]| x - factor * y);
-    }
-
-    /// The inner product, with this vector conjugated.
-    #[inline(always)]
-    pub fn dot(self, other: Vector<T>) -> T {
-        assert_eq!(self.len, other.len);
-        // SAFETY: both hold this many elements.
-        unsafe { super::dot::dot(self.ptr, other.ptr, self.len) }
+    pub fn clear(self) {
+        self.update([], |_, []| T::zero());
     }
 }
 
@@ -213,8 +133,30 @@ impl<'a, T: Copy> Matrix<'a, T> {
     }
 
     #[inline(always)]
-    fn at(self, row: usize, col: usize) -> *mut T {
+    pub fn at(self, row: usize, col: usize) -> *mut T {
         self.ptr.wrapping_offset(row as isize * self.strides[0] + col as isize * self.strides[1])
+    }
+
+    #[inline(always)]
+    pub fn strides(self) -> [isize; 2] {
+        self.strides
+    }
+
+    /// Whether each column is contiguous.
+    #[inline(always)]
+    pub fn has_columns(self) -> bool {
+        self.strides[0] == 1 || self.rows <= 1
+    }
+
+    #[inline(always)]
+    pub fn is_conjugated(self) -> bool {
+        self.conj
+    }
+
+    /// Without any conjugation.
+    #[inline(always)]
+    pub fn as_stored(self) -> Self {
+        Matrix { conj: false, ..self }
     }
 
     #[inline(always)]
@@ -240,8 +182,31 @@ impl<'a, T: Copy> Matrix<'a, T> {
     }
 
     #[inline(always)]
+    pub fn rows_in(self, rows: Range<usize>) -> Self {
+        self.block(rows, 0..self.cols)
+    }
+
+    #[inline(always)]
+    pub fn even_columns(self) -> Self {
+        Matrix { cols: self.cols / 2, strides: [self.strides[0], 2 * self.strides[1]], ..self }
+    }
+
+    /// With the last column first.
+    #[inline(always)]
+    pub fn mirrored(self) -> Self {
+        let strides = [self.strides[0], self.strides[1].wrapping_neg()];
+        Matrix { ptr: self.at(0, self.cols.saturating_sub(1)), strides, ..self }
+    }
+
+    /// With the last row first.
+    #[inline(always)]
+    pub fn upside_down(self) -> Self {
+        self.transposed().mirrored().transposed()
+    }
+
+    #[inline(always)]
     pub fn col(self, col: usize) -> Vector<'a, T> {
-        assert!(col < self.cols && (self.strides[0] == 1 || self.rows <= 1) && !self.conj);
+        assert!(col < self.cols && self.has_columns() && !self.conj);
         Vector { ptr: self.at(0, col), len: self.rows, memory: PhantomData }
     }
 
@@ -259,52 +224,70 @@ impl<'a, T: Copy> Matrix<'a, T> {
 
     #[inline(always)]
     pub fn fill(self, value: impl Fn(usize, usize) -> T) {
-        (0..self.cols).for_each(|col| (0..self.rows).for_each(|row| self.set(row, col, value(row, col))));
-    }
-
-    /// Visits ranges of columns, on several threads if `work` repays that. Mark `visit` `#[inline(always)]`.
-    #[inline(always)]
-    pub fn for_columns(self, work: usize, visit: impl Fn(usize) + Sync) {
-        parallel::for_ranges(self.cols, work, &|cols| {
-            vectorised(
-                #[inline(always)]
-                |_| {
-                    for col in cols {
-                        visit(col);
-                    }
-                },
-            )
-        });
+        for col in 0..self.cols {
+            for row in 0..self.rows {
+                self.set(row, col, value(row, col));
+            }
+        }
     }
 }
 
+/// How far apart to put columns of `rows` elements. Long ones are kept out of each other's cache sets.
+#[inline(always)]
+pub fn pitch(rows: usize) -> usize {
+    if rows < 32 { rows } else { rows.next_multiple_of(8) | 8 }
+}
+
 impl<'a, T: Field> Matrix<'a, T> {
-    /// Zeros in `memory`, which grows to fit. The columns of a large one are kept out of each other's cache sets.
+    /// Zeros in `memory`, which grows to fit.
+    #[inline]
     pub fn zeros(memory: &'a mut Memory, rows: usize, cols: usize) -> Self {
-        let pitch = if rows < 32 { rows } else { rows.next_multiple_of(8) | 8 };
-        Matrix::over(memory.zeroed(pitch * cols), rows, cols, pitch)
+        Matrix::over(memory.zeroed(pitch(rows) * cols), rows, cols, pitch(rows))
+    }
+
+    /// A copy in `memory`, with contiguous columns.
+    pub fn copy_in<'b>(self, memory: &'b mut Memory) -> Matrix<'b, T> {
+        let copy = Matrix::zeros(memory, self.rows, self.cols);
+        copy.copy_from(self);
+        copy
     }
 
     /// Takes a few columns at a time, so that a row-major `source` is read in whole cache lines.
     pub fn copy_from(self, source: Matrix<T>) {
-        const WIDTH: usize = 8;
+        const WIDTH: usize = 16;
         assert!((self.rows, self.cols) == (source.rows, source.cols));
-        parallel::for_ranges(self.cols.div_ceil(WIDTH), 4 * self.rows * self.cols, &|parts| {
+        if self.rows * self.cols <= TINY {
+            return self.fill(|row, col| source.get(row, col));
+        }
+        let (to, from) = if self.has_columns() { (self, source) } else { (self.transposed(), source.transposed()) };
+        parallel::for_ranges(to.cols.div_ceil(WIDTH), to.rows * to.cols, &|parts| {
             for start in parts.map(|part| part * WIDTH) {
-                let [to, from] = [self, source].map(|matrix| matrix.columns(start..self.cols.min(start + WIDTH)));
-                if T::IS_COMPLEX || to.strides[0] != 1 || to.rows < WIDTH {
-                    to.transposed().fill(|col, row| from.get(row, col));
-                    continue;
-                }
-                let [source, target] = [from, to].map(|matrix| gemm::Matrix::<T::Part> {
-                    ptr: matrix.ptr.cast(),
-                    row_stride: matrix.strides[1],
-                    col_stride: matrix.strides[0],
-                });
-                // SAFETY: both are valid views of one shape, a real type is its own part, and the level was detected.
-                unsafe { with_vector!(T::Part, copy_block(source, target, to.cols, to.rows)) }
+                let cols = start..to.cols.min(start + WIDTH);
+                to.columns(cols.clone()).copy_columns(from.columns(cols));
             }
         })
+    }
+
+    fn copy_columns(self, from: Matrix<T>) {
+        fn cast<T, Bits>(matrix: Matrix<T>) -> gemm::Matrix<Bits> {
+            gemm::Matrix { ptr: matrix.ptr.cast(), row_stride: matrix.strides[1], col_stride: matrix.strides[0] }
+        }
+        let is_plain = self.has_columns() && !from.conj;
+        let is_aligned = (self.ptr.addr() | from.ptr.addr()).is_multiple_of(size_of::<T>());
+        if is_plain && from.has_columns() {
+            (0..self.cols).for_each(|col| self.col(col).copy_from(from.col(col)));
+        } else if is_plain && is_aligned && size_of::<T>() <= size_of::<f64>() {
+            // SAFETY: both are valid views of one shape, whose elements are moved as floats of their size, and the
+            // level is one that was detected.
+            unsafe {
+                match size_of::<T>() {
+                    4 => with_vector!(f32, copy_block(cast(from), cast(self), self.cols, self.rows)),
+                    _ => with_vector!(f64, copy_block(cast(from), cast(self), self.cols, self.rows)),
+                }
+            }
+        } else {
+            self.transposed().fill(|col, row| from.get(row, col));
+        }
     }
 
     #[inline(always)]
@@ -325,9 +308,47 @@ impl<'a, T: Field> Matrix<'a, T> {
         self.transposed().conjugated()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_identity(self) {
-        self.fill(|row, col| if row == col { T::one() } else { T::zero() });
+        if self.rows * self.cols <= TINY {
+            return self.fill(|row, col| if row == col { T::one() } else { T::zero() });
+        }
+        parallel::for_ranges(self.cols, self.rows * self.cols, &|cols| {
+            for col in cols {
+                self.col(col).clear();
+                if col < self.rows {
+                    self.set(col, col, T::one());
+                }
+            }
+        });
+    }
+
+    /// Zeros what is above the diagonal.
+    pub fn clear_upper(self) {
+        (1..self.cols).for_each(|col| self.col(col).part(0..col.min(self.rows)).clear());
+    }
+
+    /// Zeros what is below the diagonal.
+    pub fn clear_lower(self) {
+        (0..self.cols.min(self.rows)).for_each(|col| self.col(col).from(col + 1).clear());
+    }
+
+    /// Completes a square from its lower triangle.
+    #[inline]
+    pub fn make_hermitian(self) {
+        for col in 0..self.cols {
+            self.set(col, col, T::of(self.get(col, col).re()));
+            (0..col).for_each(|row| self.set(row, col, self.get(col, row).conj()));
+        }
+    }
+
+    #[inline]
+    pub fn swap_columns(self, a: usize, b: usize) {
+        let (first, second) = (self.col(a), self.col(b));
+        if a != b {
+            // SAFETY: different columns of a matrix that is written lie apart.
+            unsafe { std::ptr::swap_nonoverlapping(first.ptr, second.ptr, self.rows) }
+        }
     }
 
     #[inline(always)]
@@ -339,36 +360,32 @@ impl<'a, T: Field> Matrix<'a, T> {
         }
     }
 
-    /// `self += sign * a @ b`. No element of this matrix may belong to a factor.
-    pub fn add_product(self, sign: f64, a: Matrix<T>, b: Matrix<T>) {
-        let shape = Shape { m: self.rows, n: self.cols, k: a.cols };
-        assert!([a.rows, b.rows, b.cols] == [shape.m, shape.k, shape.n] && !self.conj);
-        let parts = 1 + usize::from(T::IS_COMPLEX);
-        for (i, j) in (0..parts).flat_map(|i| (0..parts).map(move |j| (i, j))).filter(|_| shape.m * shape.n > 0) {
-            let flips =
-                [i == 1 && j == 1, i == 1 && a.conj, j == 1 && b.conj].into_iter().filter(|&flips| flips).count();
-            let part = |matrix: Matrix<T>, part: usize| gemm::Matrix {
-                ptr: matrix.ptr.cast::<T::Part>().wrapping_add(part),
-                row_stride: matrix.strides[0].wrapping_mul(parts as isize),
-                col_stride: matrix.strides[1].wrapping_mul(parts as isize),
-            };
-            let operands = [part(self, i ^ j), part(a, i), part(b, j)];
-            // SAFETY: the views are valid for these shapes, and callers keep the output apart from the factors.
-            unsafe { gemm::gemm(shape, 1, if flips % 2 == 0 { sign } else { -sign }.cast(), true, &|_| operands) };
-        }
+    /// The greatest magnitude of a real or imaginary part, or NaN if there is one.
+    pub fn largest_part(self) -> f64 {
+        // The compiler vectorises a search among integers.
+        let largest = vectorised(
+            #[inline(always)]
+            move |_| {
+                let (mut largest, bits) = (0, |part: T::Part| part.cast::<f64>().abs().to_bits() as i64);
+                for col in 0..self.cols {
+                    let column = self.col(col);
+                    for row in 0..column.len {
+                        let [re, im] = column.get(row).parts();
+                        largest = bits(re).max(bits(im)).max(largest);
+                    }
+                }
+                largest
+            },
+        );
+        f64::from_bits(largest as u64)
     }
 
     /// Brings the entries, by a power of two, to where their products neither overflow nor underflow. Gives the factor
     /// that undoes it, or `None` if an entry is not finite.
     pub fn normalise(self) -> Option<f64> {
         const LIMIT: i32 = 200;
-        let (mut largest, mut is_finite) = (0f64, true);
-        for col in 0..self.cols {
-            for row in 0..self.rows {
-                let size = (self.get(row, col) * T::of(0.5)).size();
-                (largest, is_finite) = (if size > largest { size } else { largest }, is_finite & size.is_finite());
-            }
-        }
+        let largest = self.largest_part();
+        let is_finite = largest.is_finite();
         let exponent = if largest > 0.0 && is_finite { libm::ilogb(largest) } else { 0 };
         let excess = exponent - exponent.clamp(-LIMIT, LIMIT);
         if excess == 0 {

@@ -1,19 +1,37 @@
 //! Dense factorisations. A batch is shared among the threads; a single matrix shares its products and updates.
 
-mod dot;
+#[macro_use]
+mod packet;
+
+mod balance;
+mod bulge;
+mod cholesky;
+mod columns;
+mod condensed;
+pub mod cross;
+mod deferred;
+mod deflation;
+mod diagonalise;
+mod divide;
+mod field;
 mod general;
 mod hermitian;
 mod householder;
 mod indefinite;
+mod lu;
 mod matrix;
+mod merge;
+mod product;
 mod rotations;
 mod schur;
+mod secular;
+mod sharing;
 mod svd;
+mod tall;
 mod triangular;
 
 use householder::{Apply, apply_reflectors};
 use matrix::{Field, Matrix, Vector};
-use rotations::Rotations;
 
 use super::CHECKED_DTYPE;
 use super::scratch::{Memory, Scratch};
@@ -29,11 +47,9 @@ struct Workspace {
     vectors: Memory,
     square: Memory,
     outer: Memory,
-    complex: Memory,
+    padded: Memory,
     bands: Bands,
     order: Vec<usize>,
-    left: Rotations,
-    right: Rotations,
 }
 
 #[derive(Default)]
@@ -175,7 +191,7 @@ fn for_each(operands: &[&Snapshot], cost: usize, visit: impl Fn(Item, &mut Works
 
 pub fn factor(factor: Factor, operands: &[&Snapshot]) -> Result<()> {
     let dtype = operands[0].dtype();
-    if let Factor::Solve = factor {
+    if let Factor::Solve | Factor::Invert = factor {
         // Its matrix may be expanded, so unlike the others it is not known to fit in memory.
         let bytes = Origin::of(operands[1]).sizes.into_iter().fold(dtype.size(), usize::saturating_mul);
         ensure!(Scratch::try_new(bytes).is_some(), OutOfMemory, "not enough memory for {bytes} bytes of working space");
@@ -207,25 +223,39 @@ fn iterate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
 
 fn eliminate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
     match factor {
-        Factor::Lu => for_each(operands, 1, |item, _| item.report(triangular::lu::<T>(item.matrix(0), item.vector(1)))),
+        Factor::Lu => for_each(operands, 1, |item, _| item.report(lu::lu::<T>(item.matrix(0), item.vector(1)))),
         Factor::Solve => for_each(operands, 1, |item, space| {
-            item.report(triangular::solve_general::<T>(item.matrix(0), item.matrix(1), item.matrix(2), space))
+            item.report(lu::solve_general::<T>(item.matrix(0), item.matrix(1), item.matrix(2), space))
         }),
-        Factor::SwapRows => {
-            for_each(operands, 1, |item, _| triangular::swap_rows::<T>(item.matrix(0), item.vector(1), 0))
+        Factor::Invert => {
+            for_each(operands, 2, |item, space| item.report(lu::invert::<T>(item.matrix(0), item.matrix(1), space)))
         }
+        Factor::LuSolve { adjoint } => for_each(operands, 1, |item, _| {
+            lu::solve_factored::<T>(item.matrix(1), item.vector(2), item.matrix(0), adjoint)
+        }),
+        Factor::CholeskyInverse => {
+            for_each(operands, 1, |item, _| cholesky::invert::<T>(item.matrix(0), item.matrix(1)))
+        }
+        Factor::Reflect { adjoint } => for_each(operands, 2, |item, _| {
+            let how = if adjoint { Apply::Adjoint } else { Apply::Product };
+            apply_reflectors::<T>(item.matrix(1), item.vector(2), item.matrix(0), how)
+        }),
+        Factor::ReflectorProduct => for_each(operands, 2, |item, _| {
+            item.matrix::<T>(0).set_identity();
+            apply_reflectors::<T>(item.matrix(1), item.vector(2), item.matrix(0), Apply::ToIdentity)
+        }),
+        Factor::SwapRows => for_each(operands, 1, |item, _| lu::swap_rows::<T>(item.matrix(0), item.vector(1), 0)),
         Factor::Triangular(triangle) => {
             for_each(operands, 1, |item, _| triangular::solve::<T>(item.matrix(1), triangle, item.matrix(0)))
         }
         Factor::Cholesky => for_each(operands, 1, |item, _| {
             let a = item.matrix::<T>(0);
-            item.report(triangular::cholesky(a));
-            (0..a.cols).for_each(|col| a.col(col).part(0..col).update([], |_, []| T::zero()));
+            item.report(cholesky::cholesky(a));
+            a.clear_upper();
         }),
         Factor::Reflectors => for_each(operands, 2, |item, _| householder::qr::<T>(item.matrix(0), item.vector(1))),
         Factor::Ldl { hermitian } => for_each(operands, 1, |item, space| {
-            let a = item.matrix::<T>(0);
-            item.report(indefinite::ldl(a, item.vector(1), Matrix::zeros(&mut space.vectors, a.rows, 2), hermitian))
+            item.report(indefinite::ldl::<T>(item.matrix(0), item.vector(1), &mut space.vectors, hermitian))
         }),
         Factor::LdlSolve { hermitian } => for_each(operands, 1, |item, _| {
             indefinite::solve::<T>(item.matrix(1), item.vector(2), item.matrix(0), hermitian)
@@ -233,13 +263,17 @@ fn eliminate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
         Factor::Eigh | Factor::Svd | Factor::Eig => unreachable!("these iterate"),
         Factor::Qr { steps } => for_each(operands, 2, |item, space| {
             let (a, q) = (item.matrix::<T>(0), item.matrix::<T>(1));
-            let taus = Matrix::zeros(&mut space.vectors, steps, 1).col(0);
+            // A lone R keeps the signs that it has beside Q.
+            if q.cols == 0 && steps < a.cols {
+                return tall::triangularise(a, steps);
+            }
+            let taus = Vector::over(space.vectors.zeroed(steps));
             householder::qr(a, taus);
             if q.cols > 0 {
                 q.set_identity();
                 apply_reflectors(a, taus, q, Apply::ToIdentity);
             }
-            (0..taus.len).for_each(|col| a.col(col).from(col + 1).update([], |_, []| T::zero()));
+            a.columns(0..steps).clear_lower();
         }),
     }
 }
