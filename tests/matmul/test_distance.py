@@ -81,6 +81,26 @@ def test_pdist_and_its_backward(count, p):
     torch.testing.assert_close(native._pdist_backward_ttdt(grad, x, p, found), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 2.3, 3, 7.5, math.inf])
+@pytest.mark.parametrize(("n", "m", "features"), [(70, 133, 5), (19, 3, 200), (150, 9, 1)])
+def test_the_kernels_of_gradients_agree_with_the_composite(n, m, features, p, dtype):
+    x, y = (points(2, count, features, seed=count).to(dtype) for count in (n, m))
+    x[:, 0], x[:, 1], x[:, 2, 0] = y[:, 0], x[:, 3], y[:, 1, 0]
+    inputs = [x.requires_grad_(), y.requires_grad_()]
+    above = torch.triu_indices(n, n, 1).unbind()
+    for found, expected in [
+        (torch.cdist(x, y, p),) * 2,
+        (torch.pdist(x[0], p), torch.cdist(x[0], x[0], p, DIRECT)[above]),
+    ]:
+        torch.testing.assert_close(found, expected)
+        grad = points(*found.shape).to(dtype)
+        composed = torch.autograd.grad(expected, inputs, grad, create_graph=True, allow_unused=True)
+        fused = torch.autograd.grad(found, inputs, grad, allow_unused=True)
+        # Below an order of 1 the slopes are steep, and cancel.
+        torch.testing.assert_close(fused, composed, rtol=1e-4, atol=1e-4 if p >= 1 else 1e-2)
+
+
 @pytest.mark.parametrize("mode", [None, 1, 2])
 @pytest.mark.parametrize("p", [0.0, 1.5, 2.0])
 def test_cdist_backward(p, mode):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rtensor as torch
+from processes import extra_bytes
 
 LAYOUTS = {
     "rows": lambda x: x,
@@ -31,3 +32,51 @@ def test_every_layout_gives_the_exact_sum_rounded_once(rows, depth, columns, dty
 def test_grouped_mm_refuses_offsets_that_do_not_cut_its_rows(ends):
     with pytest.raises(RuntimeError, match="expected offs"):
         torch.nn.functional.grouped_mm(torch.ones(4, 2), torch.ones(2, 2, 1), offs=torch.tensor(ends).int())
+
+
+def whole_numbers(rng, shape, dtype):
+    values = rng.integers(-3, 4, shape)
+    return torch.tensor(values + 1j * rng.integers(-3, 4, shape) if dtype.is_complex else values).to(dtype)
+
+
+def layouts(x):
+    gapped = torch.stack([x, x], -1)[..., 1]
+    return x, x.mT.contiguous().mT, gapped, torch.stack([x.mT, x.mT], -1)[..., 1].mT
+
+
+SHAPES = [(1, 9000, 1), (1, 70, 301), (301, 70, 1), (3, 50, 200), (200, 50, 3), (40, 33, 45), (1, 1, 500), (9, 2, 300)]
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128, torch.float64, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [*SHAPES, (2, 2, 2), (3, 3, 1), (4, 4, 4), (5, 5, 5), (9, 12, 11)])
+def test_batches_of_every_shape_and_layout(m, k, n, dtype):
+    rng = np.random.default_rng(0)
+    count, alpha = 3 if m * k * n > 2000 else 700, 2 - 1j if dtype.is_complex else 2
+    a, b, c = (whole_numbers(rng, (count, *shape), dtype) for shape in ((m, k), (k, n), (m, n)))
+    exact = a.numpy() @ b.numpy()
+    for left, addend in zip(layouts(a), layouts(c), strict=True):
+        for right in layouts(b):
+            assert np.array_equal(left @ right, exact)
+        assert np.array_equal(torch.baddbmm(addend, left, b), c.numpy() + exact)
+        assert np.array_equal(torch.baddbmm(addend, left, b, beta=3, alpha=alpha), 3 * c.numpy() + alpha * exact)
+    assert np.array_equal(a[:3, None] @ b[None], a.numpy()[:3, None] @ b.numpy()[None])
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((50, 40), (7, 40, 3)), ((3, 1, 20, 30), (4, 30, 2)), ((5, 2, 2, 30), (2, 30, 20)), ((1, 9, 8), (2, 3, 8, 1))],
+)
+def test_the_gradient_of_a_broadcast_factor_sums_over_the_batch(left, right, dtype):
+    rng = np.random.default_rng(0)
+    a, b = (whole_numbers(rng, shape, dtype).requires_grad_() for shape in (left, right))
+    found, expected = a @ b, (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2)
+    assert found.is_contiguous()
+    grad = whole_numbers(rng, found.shape, dtype)
+    results = [[y, *torch.autograd.grad(y, (a, b), grad)] for y in (found, expected)]
+    assert all(map(torch.equal, *results))
+
+
+def test_that_gradient_takes_no_matrix_for_each_element():
+    setup = "a, b = torch.ones(512, 512, requires_grad=True), torch.ones(100, 512, 4)"
+    assert extra_bytes(setup, "torch.autograd.grad((a @ b).sum(), a)") < 16e6

@@ -5,7 +5,7 @@ import pytest
 
 import rtensor as torch
 import rtensor.nn.functional as F
-from samples.nn.convolution import conv, conv_backward
+from samples.nn.convolution import conv, conv_backward, conv_transpose
 from samples.nn.pool import max_pool
 
 # The input's shape, the weight's, the stride, the padding and the groups.
@@ -19,8 +19,13 @@ LARGE = [
     ((2, 5, 70, 67), (5, 1, 3, 3), 1, 1, 5),
     ((2, 3, 101, 135), (3, 1, 5, 4), 2, 2, 3),
     ((40, 8, 7, 7), (8, 1, 3, 3), 1, 1, 8),
-    ((1, 2, 380, 370), (2, 1, 2, 3), 1, 1, 2),  # too large for a frame
-    ((5, 4, 260, 250), (4, 2, 2, 3), 3, 1, 2),  # converted a few images at a time
+    ((1, 2, 380, 370), (2, 1, 2, 3), 1, 1, 2),  # several tiles of one plane
+    ((5, 4, 260, 250), (4, 2, 2, 3), 3, 1, 2),
+    ((3, 40, 9, 9), (40, 1, 3, 3), 2, 1, 40),  # vectors of groups
+    ((2, 150, 30, 3), (150, 1, 3, 3), 1, 1, 150),
+    ((2, 24, 13, 12), (19, 24, 1, 1), 1, 0, 1),  # a matrix product
+    ((2, 20, 13, 12), (280, 20, 1, 1), 2, 0, 1),  # inputs that no output reads
+    ((6, 8, 200, 190), (16, 8, 2, 2), 1, 0, 1),  # a long sum for the weight
 ]
 
 
@@ -47,6 +52,68 @@ def test_large_convolutions(shape, filters, stride, padding, groups, dtype, memo
     gradients = conv_backward(x, grad, w, [padding] * 2, stride, 1, groups, [True] * 3)
     for actual, wanted in zip(found, [expected, *gradients], strict=True):
         np.testing.assert_array_equal(actual.numpy(), wanted)
+
+
+def in_some_layout(rng, values, dtype):
+    x = torch.tensor(values).to(dtype)
+    last = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    return [x, last, torch.stack([x, x + 1], -1)[..., 0], x.mT.contiguous().mT][rng.integers(4)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_windows_of_every_kind(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(15):
+        rank = int(rng.integers(1, 4))
+        groups, inputs, outputs = [(1, 3, 21), (1, 9, 2), (3, 2, 5), (2, 8, 16), (11, 1, 1), (2, 1, 3)][rng.integers(6)]
+        kernel, stride, dilation, padding = (
+            rng.choice(choices, rank) for choices in ([1, 2, 3, 4], [1, 1, 2, 3, 6], [1, 1, 2, 4], [0, 1, 2, 5])
+        )
+        counts = rng.integers(1, [[200], [20, 30], [4, 5, 9]][rank - 1])
+        extra = rng.integers(0, stride)
+        spanned = (counts - 1) * stride + (kernel - 1) * dilation + 1 + extra
+        padding = np.minimum(padding, (spanned - 1) // 2)
+        batch = rng.integers(1, 4)
+        x = whole_numbers(rng, (batch, groups * inputs, *(spanned - 2 * padding)))
+        y = whole_numbers(rng, (batch, groups * outputs, *counts))
+        w = whole_numbers(rng, (groups * outputs, inputs, *kernel))
+        dtype = [torch.float32, torch.float32, torch.float64, torch.bfloat16, torch.int16, torch.int64][rng.integers(6)]
+        images, grads, filters = (in_some_layout(rng, values, dtype) for values in (x, y, w))
+        window = stride.tolist(), padding.tolist(), dilation.tolist()
+        for is_transposed, source, channels in (False, images, y.shape[1]), (True, grads, x.shape[1]):
+            bias = whole_numbers(rng, channels)
+            arguments = torch.tensor(bias).to(dtype), *window, is_transposed, extra.tolist(), groups
+            expected = (
+                conv_transpose(y, w, bias, stride, padding, extra, groups, dilation)
+                if is_transposed
+                else conv(x, w, bias, stride, padding, dilation, groups)
+            )
+            assert torch.equal(torch.convolution(source, filters, *arguments), torch.tensor(expected).to(dtype))
+        if dtype in (torch.float32, torch.float64):
+            result = torch.convolution(images, filters.requires_grad_(), None, *window, False, [0], groups)
+            (found,) = torch.autograd.grad(result, filters, grads)
+            # The result is linear in the weight, so a random direction checks every element.
+            direction = rng.integers(1, 1000, w.shape).astype(np.float64)
+            along = conv(x, direction, None, stride, padding, dilation, groups)
+            assert (found.numpy() * direction).sum() == (along * y).sum()
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(3, 3), (16, 16), (2, 1), (16, 1)])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_a_nan_pixel_spoils_only_the_sums_that_it_is_in(channels, groups, memory_format):
+    x = torch.ones(2, channels, 9, 11).contiguous(memory_format=memory_format)
+    x[:, :, 4, 10] = torch.nan
+    w = torch.ones(channels, channels // groups, 2, 3, requires_grad=True)
+    y = F.conv2d(x, w, groups=groups)
+    assert y.isnan().sum() == y[:, :, 3:5, 8].isnan().sum() == 4 * channels
+    assert torch.autograd.grad(y.sum(), w)[0].isnan().sum((0, 1, 2)).tolist() == [0, 0, w.numel() // 3]
+
+
+def test_a_vast_stride_or_dilation_visits_only_the_input():
+    x, w, vast = torch.ones(1, 1, 2, 2, 2, requires_grad=True), torch.ones(1, 1, 3, 3, 3, requires_grad=True), 2**30
+    for stride, size in (vast, 1), (1, 8):
+        y = F.conv3d(x, w, None, stride, vast, vast).sum()
+        assert [value.sum().item() for value in (y, *torch.autograd.grad(y, (x, w)))] == [size] * 3
 
 
 @pytest.mark.parametrize(("shape", "filters", "stride", "padding", "groups"), LARGE)

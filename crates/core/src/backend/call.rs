@@ -174,6 +174,7 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
         }
         Primitive::Sample(..)
         | Primitive::Cross { .. }
+        | Primitive::Distance(_)
         | Primitive::Attention(_)
         | Primitive::AttentionBackward(_)
         | Primitive::RowNorm { .. }

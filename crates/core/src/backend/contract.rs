@@ -70,10 +70,15 @@ impl Call<'_> {
                     (images.sizes().first_chunk()?, weight.sizes().first_chunk()?);
                 output.sizes().starts_with(&[batch, outputs])
                     && inputs == per_group * convolution.groups
+                    && [weight.ndim(), output.ndim()] == [images.ndim(); 2]
+                    && outputs.is_multiple_of(convolution.groups)
+                    && has_planes(images, window, |axis| axis.input)
+                    && has_planes(weight, window, |axis| axis.kernel)
+                    && has_planes(output, window, |axis| axis.output)
                     && images.numel() == batch * inputs * window.count(|axis| axis.input)
                     && weight.numel() == outputs * per_group * window.count(|axis| axis.kernel)
                     && output.numel() == batch * outputs * window.count(|axis| axis.output)
-                    && self.optional(2).is_none_or(|bias| bias.numel() == *channels)
+                    && self.optional(2).is_none_or(|bias| bias.sizes() == [*channels])
             }
             Primitive::MaxPool(window) => has_planes(input, window, |axis| axis.input),
             Primitive::Search { .. } => input.sizes[0] == self.read(1).sizes[0] && out.numel() == self.read(1).numel(),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Convolution, Generator, Layer, Loss, Movement, Role, Spatial, Tally, Window};
+use super::{Convolution, Distance, Generator, Layer, Loss, Movement, Role, Spatial, Tally, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, ErrorKind};
 use crate::formula::{Kernel, ReduceKernel};
@@ -125,6 +125,7 @@ pub enum Primitive<'a> {
         is_centred: bool,
     },
     // Families of optional primitives, whose members list their operands.
+    Distance(&'a Distance),
     Movement(&'a Movement),
     Tally(&'a Tally),
     Spatial(&'a Spatial),
@@ -262,6 +263,8 @@ pub enum Softmax {
 
 /// `|x|² + |y|² - 2 x·y` has lost too many digits below this share of `|x|²`. A much longer `y` cannot be close to `x`.
 pub const TRUSTED_SHARE: f64 = 1.0 / 16.0;
+/// Up to this many features, the CPU's `Distances` takes such products itself.
+pub const MOST_MULTIPLIED_FEATURES: usize = 1024;
 
 /// A discrete Fourier transform. One side of a real signal's spectrum has `len / 2 + 1` frequencies.
 #[derive(Clone, Copy)]

@@ -186,8 +186,7 @@ impl Backend for Cpu {
         accumulate: bool,
     ) -> Result<()> {
         match bias {
-            Some(bias) if alpha.equals(1.0) && product::try_product_with_bias(out, a, b, bias) => Ok(()),
-            Some(bias) => out.assign(bias).and_then(|()| product::product(out, a, b, alpha, true)),
+            Some(bias) => product::product_with_bias(out, a, b, bias, alpha),
             None => product::product(out, a, b, alpha, accumulate),
         }
     }
@@ -216,6 +215,7 @@ impl Backend for Cpu {
                 sample::sample(call.writes[0], generator, family);
                 Ok(())
             }
+            Primitive::Distance(op) => distance::run(op, call),
             Primitive::Attention(scores) => fused::attention::run_forward(scores, call),
             Primitive::AttentionBackward(scores) => fused::attention::run_backward(scores, call),
             Primitive::RowNorm { eps, is_centred } => {

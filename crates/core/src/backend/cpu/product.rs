@@ -1,76 +1,156 @@
-//! Brings matrix products of every dtype to the real kernels of `gemm`.
+//! Brings matrix products of every dtype to the kernels of `gemm`.
 
-use super::gemm::{GemmElement, Matrix, Shape, gemm, gemm_with_bias};
-use crate::dtype::{C128, DType, Element, Scalar, with_element};
+use num_complex::Complex;
+
+use super::gemm::{GemmElement, Matrix, Shape, complex, gemm, gemm_with_bias, tiny};
+use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
-use crate::strided::{LoopNest, Snapshot};
+use crate::parallel;
+use crate::strided::{Axis, LoopNest, Snapshot};
+
+/// Up to this many results and terms for each of many rows are quickest one row at a time.
+const THIN: usize = 4;
 
 pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
     match out.dtype() {
         _ if out.numel() == 0 => {}
-        DType::F32 => real::<f32>([out, a, b], [0; 3], alpha.real() as f32, accumulate),
-        DType::F64 => real::<f64>([out, a, b], [0; 3], alpha.real(), accumulate),
-        DType::I64 | DType::U64 => real([out, a, b], [0; 3], i64::from_scalar(alpha), accumulate),
-        DType::C64 => complex::<f32>([out, a, b], C128::from_scalar(alpha), accumulate),
-        DType::C128 => complex::<f64>([out, a, b], C128::from_scalar(alpha), accumulate),
+        DType::F32 => of_reals::<f32>([out, a, b], alpha, accumulate),
+        DType::F64 => of_reals::<f64>([out, a, b], alpha, accumulate),
+        DType::I32 | DType::U32 => of_reals::<i32>([out, a, b], alpha, accumulate),
+        DType::I64 | DType::U64 => of_reals::<i64>([out, a, b], alpha, accumulate),
+        DType::C64 => of_complex::<f32>([out, a, b], alpha, accumulate),
+        DType::C128 => of_complex::<f64>([out, a, b], alpha, accumulate),
         _ => super::narrow_product::product(out, a, b, alpha, accumulate)?,
     }
     Ok(())
 }
 
-/// `out = a @ b + bias` in one pass, if those are matrices and a vector that it suits.
-pub fn try_product_with_bias(out: &Snapshot, a: &Snapshot, b: &Snapshot, bias: &Snapshot) -> bool {
-    let (&[m, k], &[_, n], &[len]) = (a.sizes(), b.sizes(), bias.sizes()) else { return false };
-    let suits = len == n && bias.is_contiguous();
-    if !suits {
-        return false;
-    }
-    // SAFETY: the operands are snapshots and have these shapes, and operators keep the output apart.
-    with_element!(out.dtype(), T: Float => unsafe {
-        gemm_with_bias::<T>(Shape { m, n, k }, [out, a, b].map(Matrix::of), bias.ptr().cast())
-    })
-    .unwrap_or(false)
-}
-
-/// Sums real products of the parts, each with the weight that `alpha` and the powers of i give it.
-fn complex<T: GemmElement + Element>(operands: [&Snapshot; 3], alpha: C128, accumulate: bool) {
-    let mut started = [accumulate; 2];
-    for (a_part, b_part) in [(0, 0), (1, 1), (0, 1), (1, 0)] {
-        let weight = alpha * [C128::ONE, C128::I, -C128::ONE][a_part + b_part];
-        for (out_part, weight) in [weight.re, weight.im].into_iter().enumerate() {
-            if weight != 0.0 || alpha == C128::ZERO {
-                real::<T>(operands, [out_part, a_part, b_part], weight.cast(), started[out_part]);
-                started[out_part] = true;
-            }
+/// `out = alpha * a @ b + bias`, in one pass where the shapes suit that.
+pub fn product_with_bias(out: &Snapshot, a: &Snapshot, b: &Snapshot, bias: &Snapshot, alpha: Scalar) -> Result<()> {
+    if alpha.equals(1.0) && bias.dtype() == out.dtype() && out.numel() > 0 {
+        let bias = bias.view(|layout| layout.expand(out.sizes()))?;
+        let is_done = with_element!(out.dtype(), T: Float => {
+            let batch = Batch::<T, 4>::new([out, a, b, &bias]);
+            let (operands, bias) = (|at| [0, 1, 2].map(|operand| batch.matrix(operand, at)), |at| batch.matrix(3, at));
+            // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
+            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias) }
+        });
+        if is_done == Some(true) {
+            return Ok(());
         }
     }
+    out.assign(bias).and_then(|()| product(out, a, b, alpha, true))
 }
 
-/// `parts` selects the real (0) or imaginary (1) part of each complex operand.
-fn real<T: GemmElement + Element>(operands: [&Snapshot; 3], parts: [usize; 3], alpha: T, accumulate: bool) {
-    let [out, a, b] = operands;
-    let last = |x: &Snapshot, from_end: usize| x.sizes()[x.ndim() - from_end];
-    let shape = Shape { m: last(out, 2), n: last(out, 1), k: last(a, 1) };
-    assert!([last(a, 2), last(b, 2), last(b, 1)] == [shape.m, shape.k, shape.n]);
-    assert!(a.dtype() == out.dtype() && b.dtype() == out.dtype());
-    if out.ndim() == 2 && out.dtype() == T::DTYPE {
-        let matrices = [Matrix::of(out), Matrix::of(a), Matrix::of(b)];
-        // SAFETY: as below.
-        return unsafe { gemm(shape, 1, alpha, accumulate, &|_| matrices) };
+/// The matrices of `out`, `a`, `b` and perhaps a bias.
+struct Batch<T, const N: usize> {
+    shape: Shape,
+    first: [Matrix<T>; N],
+    loops: LoopNest,
+    count: usize,
+}
+
+impl<T: Copy, const N: usize> Batch<T, N> {
+    #[inline]
+    fn new(operands: [&Snapshot; N]) -> Self {
+        let (out, a, b) = (operands[0], operands[1], operands[2]);
+        let last = |x: &Snapshot, from_end: usize| x.sizes()[x.ndim() - from_end];
+        let shape = Shape { m: last(out, 2), n: last(out, 1), k: last(a, 1) };
+        assert!([last(a, 2), last(b, 2), last(b, 1)] == [shape.m, shape.k, shape.n]);
+        assert!(operands.iter().all(|x| x.dtype() == out.dtype()) && out.dtype().size() == size_of::<T>());
+        let first = operands.map(|x| {
+            let &[row_stride, col_stride] = x.strides().last_chunk().expect("it has matrices");
+            Matrix { ptr: x.ptr().cast(), row_stride, col_stride }
+        });
+        if out.ndim() == 2 {
+            return Batch { shape, first, loops: LoopNest { axes: Default::default() }, count: 1 };
+        }
+        let mut sizes = out.sizes.clone();
+        sizes[out.ndim() - 2..].fill(1);
+        let loops = LoopNest::new(&sizes, &operands.map(|x| (&**x, size_of::<T>())));
+        Batch { shape, first, count: loops.steps(0), loops }
     }
 
-    let mut batch_sizes = out.sizes.clone();
-    batch_sizes[out.ndim() - 2..].fill(1);
-    let batches = LoopNest::new(&batch_sizes, &operands.map(|x| (&**x, x.dtype().size())));
-    let scale = (out.dtype().size() / size_of::<T>()) as isize;
-    let matrices = |batch: usize| {
-        let offsets = batches.offsets(0, batch);
-        std::array::from_fn(|i| {
-            let stride = |from_end: usize| operands[i].strides()[operands[i].ndim() - from_end].wrapping_mul(scale);
-            let ptr = operands[i].ptr().wrapping_offset(offsets[i]).cast::<T>().wrapping_add(parts[i]);
-            Matrix { ptr, row_stride: stride(2), col_stride: stride(1) }
+    #[inline]
+    fn matrix(&self, operand: usize, at: usize) -> Matrix<T> {
+        self.first[operand].shifted(match &self.loops.axes[..] {
+            [] => 0,
+            [only] => only.strides[operand] * at as isize,
+            _ => self.loops.offsets(0, at)[operand],
         })
-    };
-    // SAFETY: the matrices lie within snapshots of these shapes, and operators keep the output apart.
-    unsafe { gemm(shape, batches.steps(0), alpha, accumulate, &matrices) }
+    }
+}
+
+impl<T: tiny::Term + Element> Batch<T, 3> {
+    #[inline]
+    fn matrices(&self, at: usize) -> [Matrix<T>; 3] {
+        [self.matrix(0, at), self.matrix(1, at), self.matrix(2, at)]
+    }
+
+    /// Makes each row of `out` (`side` 1) or each column (2) a product of its own, with that of the factor at `side`.
+    fn split(&mut self, side: usize) {
+        let len = if side == 1 { &mut self.shape.m } else { &mut self.shape.n };
+        let mut axis = Axis { size: std::mem::replace(len, 1), strides: Default::default() };
+        for operand in [0, side] {
+            let Matrix { row_stride, col_stride, .. } = self.first[operand];
+            axis.strides[operand] = if side == 1 { row_stride } else { col_stride } * size_of::<T>() as isize;
+        }
+        self.loops.axes.insert(0, axis);
+        self.count *= axis.size;
+    }
+
+    /// Multiplies by plain loops, if vectors would stay mostly empty.
+    fn try_plainly(&mut self, alpha: Scalar, accumulate: bool) -> bool {
+        let (Shape { m, n, k }, [c, a, b], is_complex) = (self.shape, self.first, T::DTYPE.is_complex());
+        // An empty sum is zero even when `alpha` is not finite.
+        let alpha = (k > 0 && !alpha.equals(1.0)).then(|| T::from_scalar(alpha));
+        let is_tiny = tiny::suits(self.shape);
+        if !is_tiny && [self.count, m, n] == [1; 3] && (is_complex || [a.col_stride, b.row_stride] != [1; 2]) {
+            // SAFETY: the vectors lie within snapshots of this shape.
+            unsafe {
+                let sum = tiny::dot(a, b, k);
+                let scaled = alpha.map_or(sum, |alpha| sum.product(alpha));
+                c.ptr.write(if accumulate { scaled.sum(*c.ptr) } else { scaled });
+            }
+            return true;
+        }
+        match () {
+            _ if is_tiny => {}
+            _ if n.max(k) <= THIN && m > n && c.col_stride <= c.row_stride && (is_complex || n > 1) => self.split(1),
+            _ if m * k <= THIN && n > m && is_complex => self.split(2),
+            _ => return false,
+        }
+        // A run at a time, since finding each matrix would cost more than multiplying it.
+        let inner = self.loops.axis(0);
+        let steps = [inner.strides[0], inner.strides[1], inner.strides[2]];
+        parallel::for_ranges(self.count, tiny::work(self.shape).saturating_mul(self.count), &|mut rest| {
+            while !rest.is_empty() {
+                let count = rest.len().min(inner.size - rest.start % inner.size);
+                // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
+                unsafe { tiny::multiply(self.shape, (alpha, accumulate), self.matrices(rest.start), (count, steps)) };
+                rest.start += count;
+            }
+        });
+        true
+    }
+}
+
+fn of_reals<T: GemmElement + Element>(operands: [&Snapshot; 3], alpha: Scalar, accumulate: bool) {
+    let mut batch = Batch::<T, 3>::new(operands);
+    if !batch.try_plainly(alpha, accumulate) {
+        // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
+        unsafe { gemm(batch.shape, batch.count, T::from_scalar(alpha), accumulate, &|at| batch.matrices(at)) }
+    }
+}
+
+fn of_complex<T: GemmElement + PartialEq>(operands: [&Snapshot; 3], alpha: Scalar, accumulate: bool)
+where
+    Complex<T>: Element,
+{
+    let mut batch = Batch::<Complex<T>, 3>::new(operands);
+    if !batch.try_plainly(alpha, accumulate) {
+        let alpha = Complex::from_scalar(alpha);
+        // SAFETY: as for reals.
+        unsafe { complex::multiply(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at)) }
+    }
 }

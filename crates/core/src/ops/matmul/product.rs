@@ -4,10 +4,14 @@ use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_into};
-use crate::ops::pointwise::arithmetic::checked_factor;
-use crate::record::{input, record};
+use crate::ops::pointwise::arithmetic::{ADD_PRODUCT, MUL, checked_factor};
+use crate::record::{Out, input, record};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+
+/// A matrix of many rows takes a batch of such narrow ones as a single product, so that it is read only once.
+const FEW_COLUMNS: usize = 12;
+const MANY_ROWS: usize = 48;
 
 fn conjugate(number: Scalar) -> Scalar {
     if let Scalar::Complex(_) = number { C128::from_scalar(number).conj().into() } else { number }
@@ -30,54 +34,102 @@ fn product_shape(a: &Snapshot, b: &Snapshot) -> Result<Dims> {
     Ok(sizes)
 }
 
-/// On the CPU, a complex product with many contiguous rows is quickest as one real product: of the parts as they lie,
-/// and a 2 x 2 block for each element of `b`.
-fn as_real_product([out, a]: [&Snapshot; 2], b: &Snapshot) -> Option<Result<[Snapshot; 3]>> {
-    let suits = matches!(a.dtype(), DType::C64 | DType::C128) && a.device() == crate::Device::Cpu && a.is_contiguous();
-    (suits && a.sizes[a.ndim() - 2] >= 32 && a.numel() > 0 && out.numel() > 0).then(|| {
-        let parts = |rows: &Snapshot| Tensor::from_snapshot(rows.clone()).view_as_real()?.flatten(-2, -1)?.snapshot();
-        let b = Tensor::from_snapshot(b.clone());
-        let turned = b.imag()?.neg()?.complex(&b.real()?)?;
-        Ok([
-            parts(out)?,
-            parts(a)?,
-            parts(&crate::ops::stack(&[b, turned], -2)?.flatten(-3, -2)?.contiguous()?.snapshot()?)?,
-        ])
+/// A vector as a matrix, with a size of 1 at `dim`.
+fn as_matrices(factor: &Tensor, dim: usize) -> Result<Snapshot> {
+    let memory = factor.snapshot()?;
+    if memory.ndim() == 1 { memory.view(|layout| layout.unsqueeze(dim)) } else { Ok(memory) }
+}
+
+/// `alpha * a @ b + beta * addend` for batches of matrices. A vector counts as a row on the left and as a column on the
+/// right, and leaves no dimension in the result.
+fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<(&Tensor, Scalar)>) -> Result<Tensor> {
+    let (left, right, is_vector) = (as_matrices(a, 0)?, as_matrices(b, 1)?, [a, b].map(|x| x.ndim() == 1));
+    let matrices = left.new_empty(&product_shape(&left, &right)?, left.dtype())?;
+    let (mut bias, mut accumulate) = (None, false);
+    if let Some((addend, beta)) = addend {
+        a.check_same_dtype(addend)?;
+        let given = addend.snapshot()?;
+        let given = if is_vector[1] && given.ndim() > 0 { given.view(|x| x.unsqueeze(x.ndim()))? } else { given };
+        let expanded = given.view(|layout| layout.expand(matrices.sizes()))?;
+        bias = match () {
+            _ if beta.equals(1.0) => Some(given),
+            _ if !beta.is_nonzero() => {
+                matrices.device().check_same(given.device())?;
+                None
+            }
+            _ if given.numel() < matrices.numel() => Some(Tensor::from_snapshot(given).mul(beta)?.snapshot()?),
+            _ => {
+                let [addend, result] = [expanded, matrices.clone()].map(Tensor::from_snapshot);
+                MUL.apply(&[(&addend).into(), beta.into()], Out::Into(&result))?;
+                accumulate = true;
+                None
+            }
+        };
+    }
+    let reads = [(&left).into(), (&right).into(), bias.as_ref().into()];
+    submit(Call::new(Primitive::Gemm { alpha, accumulate }, &[&matrices], &reads))?;
+    let result = if is_vector == [false; 2] {
+        matrices
+    } else {
+        let kept = |&dim: &usize| (dim + 2).checked_sub(matrices.ndim()).is_none_or(|side| !is_vector[side]);
+        matrices.view(|layout| {
+            layout.pick((0..matrices.ndim()).filter(kept));
+            Ok(())
+        })?
+    };
+    // A gradient laid out like its input, a transposed weight for one, accumulates without a copy.
+    let is_transposed = [&left, &right].map(|x| x.strides[x.ndim() - 2] == 1 && x.strides[x.ndim() - 1] > 1);
+    let inputs = [a.into(), b.into(), addend.map_or(0.into(), |(addend, _)| addend.into())];
+    let beta = addend.map_or(1.into(), |(_, beta)| conjugate(beta));
+    record("matmul", &inputs, &[input(1), input(0)], Tensor::from_snapshot(result), move |context, which| {
+        let grad = context.grad();
+        if which == 2 {
+            return if beta.is_nonzero() { grad.scaled(beta) } else { grad.zero_gradient() };
+        }
+        let (other, alpha) = (context.input(1 - which)?, conjugate(alpha));
+        // Against a vector nothing is summed.
+        match (is_vector[which], is_vector[1 - which], which) {
+            (true, true, _) => return grad.scaled(alpha)?.mul_conj(&other),
+            (false, true, 0) => return grad.scaled(alpha)?.unsqueeze(-1)?.mul_conj(&other),
+            (false, true, _) => return grad.scaled(alpha)?.unsqueeze(-2)?.mul_conj(&other.unsqueeze(-1)?),
+            _ => {}
+        }
+        let lost = [-2, -1][which];
+        let grad = if is_vector[which] { grad.unsqueeze(lost)? } else { grad.clone() };
+        let (a, b) = if which == 0 { (grad, other.adjoint()?) } else { (other.adjoint()?, grad) };
+        let [a, b] = with_batches_summed(a, b, context.sizes(which))?;
+        match () {
+            _ if is_vector[which] => product(&a, &b, alpha, None)?.squeeze(Some(&[lost])),
+            _ if is_transposed[which] => product(&b.mt()?, &a.mt()?, alpha, None)?.mt(),
+            _ => product(&a, &b, alpha, None),
+        }
     })
 }
 
-/// `alpha * a @ b + addend` for batches of matrices.
-fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<&Tensor>) -> Result<Tensor> {
-    let (left, right) = (a.snapshot()?, b.snapshot()?);
-    let result = left.new_empty(&product_shape(&left, &right)?, left.dtype())?;
-    if let Some(addend) = addend {
-        a.check_same_dtype(addend)?;
+/// The factors of the gradient for an operand of these `sizes`. The batch dimensions along which that was broadcast
+/// join the sum, unless a matrix for each would take less memory than rearranging the factors does.
+fn with_batches_summed(a: Tensor, b: Tensor, sizes: &[usize]) -> Result<[Tensor; 2]> {
+    let batch = a.ndim().max(b.ndim()) - 2;
+    if batch == 0 {
+        return Ok([a, b]);
     }
-    let bias = addend.map(Tensor::snapshot).transpose()?;
-    bias.iter().try_for_each(|bias| crate::Geometry::clone(bias).expand(result.sizes()))?;
-    let gemm = |[out, a, b]: [&Snapshot; 3], bias: Option<&Snapshot>, accumulate| {
-        submit(Call::new(Primitive::Gemm { alpha, accumulate }, &[out], &[a.into(), b.into(), bias.into()]))
+    let (left, right) = (a.with_rank(batch + 2)?, b.with_rank(batch + 2)?);
+    let (own, others) = (left.sizes(), right.sizes());
+    let (m, k, n) = (own[batch], own[batch + 1], others[batch + 1]);
+    let is_broadcast = |dim: usize| (dim + sizes.len()).checked_sub(batch + 2).is_none_or(|dim| sizes[dim] == 1);
+    let (summed, kept): (Vec<usize>, Vec<usize>) =
+        (0..batch).partition(|&dim| is_broadcast(dim) && own[dim] != 1 && own[dim] == others[dim]);
+    if summed.is_empty() || m.saturating_mul(n) <= k.saturating_mul(m + n) / 2 {
+        return Ok([a, b]);
+    }
+    let depth = summed.iter().fold(k, |depth, &dim| depth * own[dim]);
+    let as_rows = |factor: &Tensor| {
+        let mut sizes = factor.sizes();
+        summed.iter().for_each(|&dim| sizes[dim] = 1);
+        sizes[batch + 1] = depth;
+        factor.permuted([&kept[..], &[batch], &summed, &[batch + 1]].concat().into())?.reshaped(&sizes)
     };
-    match (!matches!(alpha, Scalar::Complex(_))).then(|| as_real_product([&result, &left], &right)).flatten() {
-        None => gemm([&result, &left, &right], bias.as_ref(), false)?,
-        Some(real) => {
-            bias.iter().try_for_each(|bias| result.assign(bias))?;
-            gemm(real?.each_ref(), None, bias.is_some())?
-        }
-    }
-    // A gradient laid out like its input, a transposed weight for one, accumulates without a copy.
-    let is_transposed = [&left, &right].map(|x| x.strides[x.ndim() - 2] == 1 && x.strides[x.ndim() - 1] > 1);
-    let inputs = [a.into(), b.into(), addend.map_or(0.into(), Into::into)];
-    record("matmul", &inputs, &[input(1), input(0)], Tensor::from_snapshot(result), move |context, which| {
-        let grad = context.grad().clone();
-        let (a, b) = match which {
-            0 => (grad, context.input(1)?.adjoint()?),
-            1 => (context.input(0)?.adjoint()?, grad),
-            _ => return Ok(grad),
-        };
-        let alpha = conjugate(alpha);
-        if is_transposed[which] { product(&b.mt()?, &a.mt()?, alpha, None)?.mt() } else { product(&a, &b, alpha, None) }
-    })
+    Ok([as_rows(&left)?, as_rows(&right.mt()?)?.mt()?])
 }
 
 impl Tensor {
@@ -95,9 +147,14 @@ impl Tensor {
     pub fn matmul(&self, other: &Tensor) -> Result<Tensor> {
         match (self.ndim(), other.ndim()) {
             (0, _) | (_, 0) => bail!(Runtime, "expected tensors with at least one dimension, got a 0-dim one"),
-            (_, 1) => self.matmul(&other.unsqueeze(1)?)?.squeeze(Some(&[-1])),
-            (1, _) => self.unsqueeze(0)?.matmul(other)?.squeeze(Some(&[-2])),
             (3.., 2) => self.by_rows(|rows| product(rows, other, 1.into(), None)),
+            (2, 3..)
+                if other.size(-1)? <= FEW_COLUMNS
+                    && self.size(0)? >= MANY_ROWS
+                    && self.size(1)? == other.size(-2)? =>
+            {
+                other.mt()?.by_rows(|columns| product(columns, &self.t()?, 1.into(), None))?.mt()?.contiguous()
+            }
             _ => product(self, other, 1.into(), None),
         }
     }
@@ -140,28 +197,43 @@ impl Tensor {
         alpha: Scalar,
     ) -> Result<Tensor> {
         a.check_factors(b, ranks)?;
-        if ranks[1] == 1 {
-            let column = self.with_rank(1)?.unsqueeze(-1)?;
-            return column.add_matmul(a, &b.unsqueeze(1)?, [2, 2], beta, alpha)?.squeeze(Some(&[1]));
+        let (beta, alpha) = (self.checked_scale("beta", beta)?, self.checked_scale("alpha", alpha)?);
+        if !alpha.is_nonzero() {
+            return product(&a.copied()?.fill(0)?, &b.copied()?.fill(0)?, alpha, Some((self, beta)));
         }
-        let factor = |name, factor: Scalar| match (!factor.dtype().is_complex() || factor.equals(factor.real()))
-            && factor.fits(self.dtype())
-        {
+        product(a, b, alpha, Some((self, beta)))
+    }
+
+    /// `beta * self + alpha * outer(column, row)`. Unlike a matrix product, that is formed even for a factor of 0, and
+    /// passes on its NaN. For `bool`, a sum is "or" and a product "and".
+    pub(crate) fn add_outer(&self, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+        column.check_factors(row, [1, 1])?;
+        self.check_same_dtype(column).and(self.check_same_dtype(row))?;
+        let (addend, column) = (self.broadcast_to(&[column.numel(), row.numel()])?, column.unsqueeze(1)?);
+        if self.dtype() == DType::Bool {
+            return addend.mul(beta.is_nonzero())?.add_product(&column.mul(alpha.is_nonzero())?, row);
+        }
+        let (beta, alpha) = (self.checked_scale("beta", beta)?, self.checked_scale("alpha", alpha)?);
+        let column = column.scaled(alpha)?;
+        if beta.equals(1.0) {
+            return addend.add_product(&column, row);
+        }
+        let sum = if beta.is_nonzero() { addend.mul(beta)? } else { addend.copied()?.fill(0)? };
+        ADD_PRODUCT.apply(&[(&sum).into(), (&column).into(), row.into()], Out::InPlace(&sum))
+    }
+
+    /// A number that scales values of this tensor's dtype.
+    fn checked_scale(&self, name: &str, factor: Scalar) -> Result<Scalar> {
+        match (!factor.dtype().is_complex() || factor.equals(factor.real())) && factor.fits(self.dtype()) {
             true => Ok(factor.cast(self.dtype().computed())),
             false => checked_factor(name, factor, self.dtype()),
-        };
-        let (beta, alpha) = (factor("beta", beta)?, factor("alpha", alpha)?);
-        let addend = if beta.is_nonzero() { self.scaled(beta)? } else { self.copied()?.fill(0)? };
-        if !alpha.is_nonzero() {
-            return product(&a.copied()?.fill(0)?, &b.copied()?.fill(0)?, alpha, Some(&addend));
         }
-        product(a, b, alpha, Some(&addend))
     }
 
     /// `self @ weight.T + bias`.
     pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
         if weight.ndim() == 2 && bias.is_none_or(|bias| bias.ndim() <= 1) {
-            return self.by_rows(|rows| product(rows, &weight.t()?, 1.into(), bias));
+            return self.by_rows(|rows| product(rows, &weight.t()?, 1.into(), bias.map(|bias| (bias, 1.into()))));
         }
         let result = self.matmul(&weight.t()?)?;
         bias.map_or(Ok(result.clone()), |bias| result.add(bias))

@@ -6,7 +6,6 @@ use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
 use crate::ops::nn::sliding::{per_dim, result_size, span};
 use crate::ops::pointwise::unsupported;
-use crate::ops::stack;
 use crate::record::{NOTHING, input, record};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
@@ -183,7 +182,7 @@ impl Checked {
         let solve = |a, b, bias: Option<Tensor>| self.solve(unknown, [a, b], bias.as_ref());
         let real = solve(&a_re, &b_re, bias_re)?.sub(&solve(&a_im, &b_im, None)?)?;
         let imaginary = solve(&a_re, &b_im, bias_im)?.add(&solve(&a_im, &b_re, None)?)?;
-        stack(&[real, imaginary], -1)?.contiguous()?.view_as_complex()?.copied_as(a.options(), Some(self.format))
+        real.complex(&imaginary)?.to(a.options(), Some(self.format), false)
     }
 }
 

@@ -1,11 +1,14 @@
-//! Convolution and pooling. Both walk the input in the [`runs`] that one tap reads for consecutive outputs.
+//! Convolution and max pooling.
 
+mod array;
 mod convolve;
-mod depthwise;
-mod framed;
-mod patches;
+mod direct;
+mod frame;
+mod kernels;
+mod plan;
 mod pool;
 mod runs;
+mod weight;
 mod winograd;
 
 use std::ops::Range;

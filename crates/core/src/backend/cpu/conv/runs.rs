@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::backend::cpu::gemm::{GemmElement, Vector, blocks, prefetch};
+use crate::backend::cpu::gemm::{Vector, prefetch};
 use crate::backend::cpu::scratch::{list_of, push};
 use crate::backend::{Axis, Window};
 
@@ -29,8 +29,6 @@ pub fn inside(axis: &Axis, count: usize, step: usize, shift: usize) -> Range<usi
 pub struct Runs {
     axes: [Axis; 3],
     image_stride: usize,
-    /// No run crosses a multiple of this, counted from the start of its tile.
-    panel: usize,
     /// For each axis and tap, the outputs that do not read padding.
     reach: [Vec<Range<usize>>; 3],
     tile: Range<usize>,
@@ -42,18 +40,7 @@ impl Runs {
         let reach = |axis: Axis| {
             list_of((0..axis.kernel).map(|tap| inside(&axis, axis.output, axis.stride, tap * axis.dilation)))
         };
-        Runs {
-            axes: window.0,
-            image_stride,
-            panel: usize::MAX,
-            reach: window.0.map(reach),
-            tile: 0..0,
-            runs: Vec::new(),
-        }
-    }
-
-    pub fn in_panels(self, panel: Option<usize>) -> Runs {
-        Runs { panel: panel.unwrap_or(self.panel), ..self }
+        Runs { axes: window.0, image_stride, reach: window.0.map(reach), tile: 0..0, runs: Vec::new() }
     }
 
     /// The runs of `tile`, by tap and then by output. Outputs are numbered on from one image to the next.
@@ -79,13 +66,11 @@ impl Runs {
                     let ([mut image, mut z, mut y, mut x], mut at) = (first, 0);
                     while at < len {
                         let row_end = width.output.min(x + len - at);
-                        let (mut start, end) = (x.max(xs.start), row_end.min(xs.end));
-                        while start < end && zs.contains(&z) && ys.contains(&y) {
+                        let (start, end) = (x.max(xs.start), row_end.min(xs.end));
+                        if start < end && zs.contains(&z) && ys.contains(&y) {
                             let row = source(depth, z, tap_z) * height.input + source(height, y, tap_y);
                             let from = image * self.image_stride + row * width.input + source(width, start, tap_x);
-                            let len = (end - start).min(self.panel - (at + start - x) % self.panel);
-                            push(&mut self.runs, Run { tap, at: at + start - x, from, len });
-                            start += len;
+                            push(&mut self.runs, Run { tap, at: at + start - x, from, len: end - start });
                         }
                         (at, x, y) = (at + row_end - x, 0, y + 1);
                         if y == height.output {
@@ -155,65 +140,4 @@ pub unsafe fn copy<V: Vector>(to: *mut V::Element, from: *const V::Element, step
             store(load::<V>(from.add(at * step), step, lanes), to.add(at), lanes)
         })
     }
-}
-
-/// [`copy`], which also writes zeros up to the end of a vector, since a partial store is slow on some processors.
-#[inline(always)]
-pub unsafe fn copy_padded<V: Vector>(to: *mut V::Element, from: *const V::Element, step: usize, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        for_vectors!(V, len, |at, lanes| {
-            prefetch(from.wrapping_add(at * step + AHEAD));
-            load::<V>(from.add(at * step), step, lanes).store(to.add(at))
-        })
-    }
-}
-
-/// `to[i] += factor * from[i * step]`.
-#[inline(always)]
-pub unsafe fn collect<V: Vector>(to: *mut V::Element, from: *const V::Element, step: usize, len: usize, factor: V) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        for_vectors!(V, len, |at, lanes| {
-            let sum = load::<V>(from.add(at * step), step, lanes).times_plus(factor, load(to.add(at), 1, lanes));
-            store(sum, to.add(at), lanes)
-        })
-    }
-}
-
-/// `to[i * step] += factor * from[i]`.
-#[inline(always)]
-pub unsafe fn spread<V: Vector>(
-    to: *mut V::Element,
-    from: *const V::Element,
-    step: usize,
-    len: usize,
-    factor: V::Element,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if step == 1 {
-            return collect(to, from, 1, len, V::splat(factor));
-        }
-        for i in 0..len {
-            *to.add(i * step) = factor.times_plus(*from.add(i), *to.add(i * step));
-        }
-    }
-}
-
-/// Adds `dense[i] * strided[i * step]` to the lanes of `sums`.
-#[inline(always)]
-pub unsafe fn dot<V: Vector>(
-    mut sums: V,
-    dense: *const V::Element,
-    strided: *const V::Element,
-    step: usize,
-    len: usize,
-) -> V {
-    for (at, lanes) in blocks(len, V::LANES) {
-        // SAFETY: the caller's promise.
-        sums =
-            unsafe { load::<V>(dense.add(at), 1, lanes).times_plus(load(strided.add(at * step), step, lanes), sums) };
-    }
-    sums
 }

@@ -1,140 +1,29 @@
 //! Distances between all pairs of points, from differences that stay in registers.
 
 mod dots;
+mod gradient;
+mod order;
 
 use std::slice;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::scratch::Scratch;
+use self::order::{HEIGHT, Order, scaled_distance};
+use super::elements;
+use super::gemm::{GemmElement, Matrix, copy_block};
+use super::scratch::Memory;
+use crate::backend::{Call, Distance};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::formula::reduce::fold_lanes;
 use crate::formula::simd::{Isa, vectorised};
-use crate::formula::vmath::{self, Real, madd};
+use crate::formula::vmath::Real;
 use crate::parallel;
 use crate::strided::Snapshot;
 
-/// The rows of a tile. Its columns are a panel: as many points as fill two cache lines, stored feature by feature.
-const HEIGHT: usize = 4;
-/// Features are added in the points' own precision this many at a time, and those sums in double precision.
-const RUN: usize = 128;
 /// A task has at most this many rows, and panels with about this many coordinates.
-const TASK_ROWS: usize = 256;
+const TASK_ROWS: usize = 192;
 const TASK_COORDINATES: usize = 1 << 14;
-
-/// Each function of it is inlined for a known variant, so that every order gets its own loops.
-#[derive(Clone, Copy, PartialEq)]
-enum Order {
-    Zero,
-    One,
-    Two,
-    Infinite,
-    Other(f64),
-    /// Not a norm: the total is the dot product.
-    Dot,
-}
-
-impl Order {
-    #[inline(always)]
-    fn add<T: Real>(self, isa: Isa, total: T, x: T, y: T) -> T {
-        let (difference, size) = (x - y, (x - y).abs());
-        match self {
-            Order::Dot => madd(isa, x, y, total),
-            Order::Zero => total + if size > T::zero() { T::one() } else { size },
-            Order::Two => madd(isa, difference, difference, total),
-            Order::One | Order::Infinite => self.merge(total, size),
-            Order::Other(p) => total + T::nearest(vmath::exp(isa, p * vmath::log(isa, size.as_f64()))),
-        }
-    }
-
-    #[inline(always)]
-    fn merge<T: Real>(self, a: T, b: T) -> T {
-        // Magnitudes are ordered as their bits are, with NaN the greatest.
-        if matches!(self, Order::Infinite) { T::decode(a.encode().max(b.encode())) } else { a + b }
-    }
-
-    #[inline(always)]
-    fn root<T: Real>(self, isa: Isa, total: T) -> T {
-        match self {
-            Order::Two => total.sqrt(),
-            Order::Other(p) => T::nearest(vmath::exp(isa, vmath::log(isa, total.as_f64()) / p)),
-            _ => total,
-        }
-    }
-
-    /// Whether powers in this total may have overflowed or underflowed.
-    #[inline(always)]
-    fn is_doubtful<T: Real>(self, total: T) -> bool {
-        let least = T::min_positive_value() / (T::epsilon() * T::epsilon());
-        matches!(self, Order::Two | Order::Other(_)) & ((total < least) | (total == T::infinity()))
-    }
-
-    /// The total for one pair of points.
-    #[inline(always)]
-    fn total<T: Real>(self, isa: Isa, x: &[T], y: &[T]) -> T {
-        const LANES: usize = 16;
-        let ((x_vectors, x_tail), (y_vectors, y_tail)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
-        let mut total = x_tail.iter().zip(y_tail).fold(T::zero(), |sum, (&x, &y)| self.add(isa, sum, x, y)).as_f64();
-        for (x_run, y_run) in x_vectors.chunks(RUN).zip(y_vectors.chunks(RUN)) {
-            let mut sums = [T::zero(); LANES];
-            for (x, y) in x_run.iter().zip(y_run) {
-                for lane in 0..LANES {
-                    sums[lane] = self.add(isa, sums[lane], x[lane], y[lane]);
-                }
-            }
-            total = self.merge(total, fold_lanes(&sums, 0.0, T::as_f64, |a, b| self.merge(a, b)));
-        }
-        T::nearest(total)
-    }
-
-    /// The totals for `HEIGHT` points against a panel, over some of the features.
-    #[inline(always)]
-    fn run<T: Real, const W: usize>(self, isa: Isa, rows: [&[T]; HEIGHT], panel: &[[T; W]]) -> [[T; W]; HEIGHT] {
-        let [mut a, mut b, mut c, mut d] = [[T::zero(); W]; HEIGHT];
-        let coordinates = rows[0].iter().zip(rows[1]).zip(rows[2]).zip(rows[3]);
-        for (y, (((&xa, &xb), &xc), &xd)) in panel.iter().zip(coordinates) {
-            self.add_row(isa, &mut a, xa, y);
-            self.add_row(isa, &mut b, xb, y);
-            self.add_row(isa, &mut c, xc, y);
-            self.add_row(isa, &mut d, xd, y);
-        }
-        [a, b, c, d]
-    }
-
-    #[inline(always)]
-    fn add_row<T: Real, const W: usize>(self, isa: Isa, totals: &mut [T; W], x: T, y: &[T; W]) {
-        for lane in 0..W {
-            totals[lane] = self.add(isa, totals[lane], x, y[lane]);
-        }
-    }
-
-    #[inline(always)]
-    fn tile<T: Real, const W: usize>(self, isa: Isa, rows: [&[T]; HEIGHT], panel: &[[T; W]]) -> [[T; W]; HEIGHT] {
-        if panel.len() <= RUN {
-            return self.run(isa, rows, panel);
-        }
-        let (mut totals, mut sums) = ([[0.0; W]; HEIGHT], [[T::zero(); W]; HEIGHT]);
-        for (i, part) in panel.chunks(RUN).enumerate() {
-            sums = self.run(isa, rows.map(|row| &row[i * RUN..]), part);
-            for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened_mut()) {
-                *total = self.merge(*total, sum.as_f64());
-                *sum = T::nearest(*total);
-            }
-        }
-        sums
-    }
-}
-
-/// One distance, with the differences divided by the greatest before they are raised to `p`.
-#[inline(never)]
-fn scaled_distance<T: Real>(p: f64, x: &[T], y: &[T]) -> T {
-    let greatest = Order::Infinite.total(Isa::BASELINE, x, y);
-    if greatest == T::zero() || !greatest.is_finite() {
-        return greatest;
-    }
-    let powers = x.iter().zip(y).map(|(&x, &y)| ((x - y).abs().as_f64() / greatest.as_f64()).powf(p));
-    T::nearest(powers.sum::<f64>().powf(p.recip()) * greatest.as_f64())
-}
+/// The most columns of a task that takes dot products, and the side of one that may cross the diagonal.
+const PRODUCT_COLUMNS: usize = 256;
+const CONDENSED_SIDE: usize = 64;
 
 /// Out of line, or the compiler merges it with the copy of a whole tile row, which then is a call too.
 #[inline(never)]
@@ -143,6 +32,7 @@ fn copy_start<T: Copy>(out: &mut [T], values: &[T]) {
 }
 
 /// Some rows against some columns of one matrix of distances.
+#[derive(Clone, Copy)]
 struct Task<'a, T, const W: usize> {
     p: f64,
     features: usize,
@@ -195,7 +85,9 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
     fn store_tiles(&self, isa: Isa, order: Order, top: usize, rows: [&[T]; HEIGHT], panels: &[[T; W]]) {
         let (n, _) = self.counts();
         for (i, panel) in panels.chunks(self.features).enumerate() {
-            for (row, totals) in (top..n).zip(&order.tile(isa, rows, panel)) {
+            let tile = order.tile(isa, rows, panel);
+            for (row, totals) in tile.iter().enumerate().take(n - top) {
+                let row = top + row;
                 // SAFETY: one row is held at a time.
                 let rest = &mut unsafe { self.out_row(row) }[i * W..];
                 match rest.first_chunk_mut() {
@@ -225,14 +117,8 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
         }
     }
 
-    fn run(&self, may_multiply: bool) {
-        let mut first = 0;
-        if may_multiply && self.p == 2.0 && !self.panels.is_empty() && dots::FEATURES.contains(&self.features) {
-            first = vectorised(
-                #[inline(always)]
-                |isa| self.compute_by_dots(isa),
-            );
-        }
+    /// Computes the rows from `first` on by subtracting.
+    fn run(&self, first: usize) {
         macro_rules! compute {
             ($order:expr) => {
                 vectorised(
@@ -241,71 +127,123 @@ impl<T: Real, const W: usize> Task<'_, T, W> {
                 )
             };
         }
-        match self.p {
-            0.0 => compute!(Order::Zero),
-            1.0 => compute!(Order::One),
-            2.0 => compute!(Order::Two),
-            f64::INFINITY => compute!(Order::Infinite),
-            p => compute!(Order::Other(p)),
+        match Order::new(self.p) {
+            Order::Zero => compute!(Order::Zero),
+            Order::One => compute!(Order::One),
+            Order::Two => compute!(Order::Two),
+            Order::Infinite => compute!(Order::Infinite),
+            Order::Halves(halves) => compute!(Order::Halves(halves)),
+            Order::Other(p) => compute!(Order::Other(p)),
         }
     }
 }
 
 pub fn distances(p: f64, may_multiply: bool, out: &Snapshot, rows: &Snapshot, columns: &Snapshot) -> Result<()> {
     match out.dtype() {
-        DType::F32 => all_pairs::<f32, 32>(p, may_multiply, out, rows, columns),
-        _ => all_pairs::<f64, 16>(p, may_multiply, out, rows, columns),
+        DType::F32 => all_pairs::<f32, 16>(p, may_multiply, out, rows, columns),
+        _ => all_pairs::<f64, 8>(p, may_multiply, out, rows, columns),
     }
+    Ok(())
 }
 
-fn all_pairs<T: Real + Element, const W: usize>(
+pub fn run(op: &Distance, call: &Call) -> Result<()> {
+    let (out, rows) = (call.writes[0], call.read(0));
+    let columns = call.optional(1).unwrap_or(rows);
+    let (&[batch, n, features], &[_, m, _]) = (rows.sizes(), columns.sizes()) else {
+        bail!(Runtime, "expected batches")
+    };
+    let is_condensed = |x: &Snapshot| [batch, m] == [1, n] && x.sizes() == [pairs_before(n, n)] && x.is_contiguous();
+    let operands = || call.reads.iter().filter_map(|source| source.tensor());
+    let fits = columns.sizes() == [batch, m, features]
+        && [rows, columns].iter().all(|points| points.is_contiguous() && points.numel() > 0)
+        && operands().all(|operand| operand.dtype() == out.dtype())
+        && match op {
+            Distance::Condensed { .. } => is_condensed(out),
+            Distance::Gradient { .. } => {
+                let given = || operands().skip(2);
+                out.sizes() == rows.sizes()
+                    && (given().all(is_condensed) || given().all(|x| x.sizes() == [batch, n, m]))
+            }
+        };
+    ensure!(fits, Runtime, "expected operands that agree; did a tensor's data change during the call?");
+    match (op, out.dtype()) {
+        (&Distance::Condensed { p }, _) => return distances(p, false, out, rows, rows),
+        (&Distance::Gradient { p }, DType::F32) => gradient::of_rows::<f32, 16>(p, call),
+        (&Distance::Gradient { p }, _) => gradient::of_rows::<f64, 8>(p, call),
+    }
+    Ok(())
+}
+
+/// How many pairs of `count` points start before the point `first`.
+#[inline(always)]
+fn pairs_before(first: usize, count: usize) -> usize {
+    first.saturating_mul(2 * count - first - 1) / 2
+}
+
+/// `out` is a batch of matrices, or a vector of the entries above the diagonal.
+fn all_pairs<T: Real + Element + GemmElement, const W: usize>(
     p: f64,
     may_multiply: bool,
     out: &Snapshot,
     x: &Snapshot,
     y: &Snapshot,
-) -> Result<()> {
-    let (&[batch, n, m], features) = (out.sizes(), x.sizes()[2]) else { unreachable!("a batch of matrices") };
-    assert!([out, x, y].iter().all(|operand| operand.dtype() == T::DTYPE && operand.is_contiguous()));
-    assert!(x.sizes() == [batch, n, features] && y.sizes() == [batch, m, features]);
-    let is_tiled = n >= HEIGHT && m >= W / 4;
-    let width = (TASK_COORDINATES / features).clamp(1, m).next_multiple_of(W);
-    let (down, across) = (n.div_ceil(TASK_ROWS), m.div_ceil(width));
-    let room = if is_tiled { width / W * features } else { 0 };
-    let (work, exhausted) = (out.numel().saturating_mul(features / 4 + 2), AtomicBool::new(false));
-    parallel::for_ranges(batch * across * down, work, &|tasks| {
-        let Some(mut scratch) = Scratch::try_new(room * size_of::<[T; W]>()) else {
-            return exhausted.store(true, Relaxed);
-        };
-        for task in tasks.clone() {
-            let (matrix, left, top) = (task / down / across, task / down % across * width, task % down * TASK_ROWS);
-            let (height, width) = (TASK_ROWS.min(n - top), width.min(m - left));
-            // SAFETY: the operands are contiguous and of the shapes asserted, and the scratch has room for the panels.
-            let (rows, columns, panels) = unsafe {
-                let points = |all: &Snapshot, first: usize, count: usize| {
-                    slice::from_raw_parts(all.ptr().cast::<T>().add(first * features), count * features)
-                };
-                let panels = slice::from_raw_parts_mut(scratch.ptr(), room.min(width.div_ceil(W) * features));
-                (points(x, matrix * n + top, height), points(y, matrix * m + left, width), panels)
-            };
-            if top == 0 || task == tasks.start {
-                pack::<T, W>(panels, columns, features);
+) {
+    let (&[batch, n, features], m) = (x.sizes(), y.sizes()[1]) else { unreachable!("a batch of matrices") };
+    assert!(out.dtype() == T::DTYPE && out.is_contiguous());
+    let (is_tiled, is_condensed) = (n >= HEIGHT && m >= W / 2, out.ndim() == 1);
+    let multiplies = may_multiply && p == 2.0 && is_tiled && dots::FEATURES.contains(&features);
+    let (height, width) = match () {
+        _ if is_condensed => (CONDENSED_SIDE, CONDENSED_SIDE.min(4 * TASK_COORDINATES / features)),
+        _ if multiplies => (TASK_ROWS, PRODUCT_COLUMNS),
+        _ => (TASK_ROWS, TASK_COORDINATES / features),
+    };
+    let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)));
+    let (height, width) = (even(n, height).next_multiple_of(HEIGHT), even(m, width).next_multiple_of(W));
+    let (down, across) = (n.div_ceil(height), m.div_ceil(width));
+    let (x, y) = (elements::<T>(x), elements::<T>(y));
+    parallel::for_ranges(batch * across * down, out.numel().saturating_mul(features / 4 + 2), &|tasks| {
+        let (mut panels, mut block, mut packed) = (Memory::default(), Memory::default(), None);
+        block.zeroed::<T>(if is_condensed { height * width } else { 0 });
+        for task in tasks {
+            // The last columns go first, since above a diagonal they have the most rows.
+            let (matrix, left) = (task / down / across, (across - 1 - task / down % across) * width);
+            let (top, width) = (task % down * height, width.min(m - left));
+            let end = (top + height).min(if is_condensed { left + width - 1 } else { n });
+            if end <= top {
+                continue;
             }
-            let out = out.ptr().cast::<T>().wrapping_add((matrix * n + top) * m + left);
-            Task { p, features, rows, columns, panels, out, width, pitch: m }.run(may_multiply);
+            let rows = &x[(matrix * n + top) * features..(matrix * n + end) * features];
+            let columns = &y[(matrix * m + left) * features..][..width * features];
+            let (first, pitch) = match is_condensed {
+                true => (block.contents::<T>().as_mut_ptr(), width),
+                false => (out.ptr().cast::<T>().wrapping_add((matrix * n + top) * m + left), m),
+            };
+            let work = Task::<T, W> { p, features, rows, columns, panels: &[], out: first, width, pitch };
+            let done = if multiplies { work.compute_by_dots() } else { 0 };
+            if done < end - top {
+                if is_tiled && packed.replace(task / down) != Some(task / down) {
+                    pack::<T, W>(panels.zeroed(width.next_multiple_of(W) * features), columns, features);
+                }
+                Task { panels: panels.contents::<T>().as_chunks().0, ..work }.run(done);
+            }
+            for row in if is_condensed { top..end } else { 0..0 } {
+                let column = left.max(row + 1);
+                // SAFETY: these pairs are in the block and in the result, and are this task's.
+                unsafe {
+                    let to = out.ptr().cast::<T>().add(pairs_before(row, n) + column - row - 1);
+                    to.copy_from_nonoverlapping(first.add((row - top) * pitch + column - left), left + width - column);
+                }
+            }
         }
     });
-    ensure!(!exhausted.into_inner(), OutOfMemory, "not enough memory to rearrange points of {features} features");
-    Ok(())
 }
 
-/// The last point is repeated to fill the last panel.
-fn pack<T: Copy, const W: usize>(panels: &mut [[T; W]], points: &[T], features: usize) {
-    for (panel, points) in panels.chunks_mut(features).zip(points.chunks(W * features)) {
-        for (feature, lanes) in panel.iter_mut().enumerate() {
-            for (lane, value) in lanes.iter_mut().enumerate() {
-                *value = points[(lane * features).min(points.len() - features) + feature];
-            }
-        }
+/// Stores each `W` points feature by feature.
+fn pack<T: GemmElement, const W: usize>(panels: &mut [T], points: &[T], features: usize) {
+    for (panel, points) in panels.chunks_exact_mut(W * features).zip(points.chunks(W * features)) {
+        let from = Matrix::row_major(points.as_ptr().cast_mut(), features).transposed();
+        let (to, count) = (Matrix::row_major(panel.as_mut_ptr(), W), points.len() / features);
+        // SAFETY: the panel has room for these points, and the vector is one that the processor has.
+        unsafe { with_vector!(T, copy_block(from, to, features, count)) }
     }
 }

@@ -32,17 +32,20 @@ fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
 }
 
 pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
-    let product = if cost::<V>(&product.transposed()) < cost::<V>(&product) { product.transposed() } else { product };
+    let transposed = product.transposed();
+    let is_better = cost::<V>(&transposed) < cost::<V>(&product) && transposed.bias(0).is_none_or(tile::takes_bias);
+    let product = if is_better { transposed } else { product };
     let Shape { m, n, k } = product.shape;
     let blocking = Blocking::new::<V>(&product);
     let (row_parts, col_parts) = blocking.grid::<V>(&product);
     parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
         for task in tasks {
-            let [c, a, b] = product.operands(task / (col_parts * row_parts));
+            let batch = task / (col_parts * row_parts);
+            let [c, a, b] = product.operands(batch);
             let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
             let (col, n) = share(n, V::LINE, col_parts, task / row_parts % col_parts);
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
-            let bias = product.bias.map(|bias| bias.starting_at(row, col));
+            let bias = product.bias(batch).map(|bias| bias.starting_at(row, col));
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
             unsafe { blocking.multiply::<V>(Shape { m, n, k }, product.update, operands, bias) }
         }

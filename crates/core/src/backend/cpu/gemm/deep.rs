@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 
-use super::vector::Vector;
 use super::{GemmElement, Matrix, Product, Shape, Update, blocks};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
@@ -15,7 +14,8 @@ const BLOCK_SIDE: usize = 512;
 /// The most partial sums that are held at once.
 const MAX_PARTIALS: usize = BLOCK_SIDE * BLOCK_SIDE;
 
-pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+/// `direct` multiplies the chunks.
+pub unsafe fn multiply<T: GemmElement>(product: Product<T>, direct: unsafe fn(Product<T>)) {
     let Shape { m, n, k } = product.shape;
     let (row_blocks, col_blocks) = (m.div_ceil(BLOCK_SIDE), n.div_ceil(BLOCK_SIDE));
     let multiply_blocks = |tasks: Range<usize>| {
@@ -25,7 +25,7 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let shape = Shape { m: BLOCK_SIDE.min(m - row), n: BLOCK_SIDE.min(n - col), k };
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
             // SAFETY: the caller's promise; the blocks are within `c` and apart.
-            unsafe { multiply_block::<V>(shape, product.update, operands) }
+            unsafe { multiply_block(shape, product.update, operands, direct) }
         }
     };
     // Only the outermost region gets threads, so a few blocks leave them to the chunks.
@@ -37,13 +37,18 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     }
 }
 
-unsafe fn multiply_block<V: Vector>(shape: Shape, update: Update<V::Element>, [c, a, b]: [Matrix<V::Element>; 3]) {
+unsafe fn multiply_block<T: GemmElement>(
+    shape: Shape,
+    update: Update<T>,
+    [c, a, b]: [Matrix<T>; 3],
+    direct: unsafe fn(Product<T>),
+) {
     let Shape { m, n, k } = shape;
     let (whole_chunks, rest) = (k / CHUNK_DEPTH, k % CHUNK_DEPTH);
     let group = (MAX_PARTIALS / (m * n)).min(whole_chunks);
-    let mut scratch = Scratch::new(group * m * n * size_of::<V::Element>());
-    let partials = Matrix::row_major(scratch.ptr::<V::Element>(), n);
-    let mut totals = vec![<V::Element as GemmElement>::Wide::ZERO; m * n];
+    let mut scratch = Scratch::new(group * m * n * size_of::<T>());
+    let partials = Matrix::row_major(scratch.ptr::<T>(), n);
+    let mut totals = vec![T::Wide::ZERO; m * n];
 
     let whole = blocks(whole_chunks, group).map(|(first, chunks)| (first, chunks, CHUNK_DEPTH));
     for (first, chunks, k) in whole.chain((rest > 0).then_some((whole_chunks, 1, rest))) {
@@ -54,7 +59,7 @@ unsafe fn multiply_block<V: Vector>(shape: Shape, update: Update<V::Element>, [c
         let overwrite = Update { alpha: GemmElement::ONE, accumulate: false };
         // SAFETY: the chunks are within the operands, and their products initialise that much of the scratch.
         let sums = unsafe {
-            super::multiply::<V>(Product::new(Shape { m, n, k }, chunks, overwrite, &operands));
+            direct(Product::new(Shape { m, n, k }, chunks, overwrite, &operands));
             std::slice::from_raw_parts(partials.ptr, chunks * m * n)
         };
         for chunk in sums.chunks_exact(m * n) {

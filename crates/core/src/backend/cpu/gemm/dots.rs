@@ -10,7 +10,7 @@ use super::{GemmElement, Matrix, Product, Shape, Update, blocks, pack};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
 
-const MAX_COLS: usize = 4;
+const MAX_COLS: usize = GROUP_ROWS;
 /// Shorter sums do not repay adding up the lanes.
 const MIN_DEPTH_PER_COL: usize = 16;
 const GROUP_ROWS: usize = 4;
@@ -19,7 +19,8 @@ const CHAINS: usize = 2;
 
 pub fn suits<T: Copy>(product: &Product<T>) -> bool {
     let Shape { m, n, k } = product.shape;
-    n <= MAX_COLS.min(m) && k >= MIN_DEPTH_PER_COL * n && (m <= MAX_COLS || product.operands(0)[1].col_stride == 1)
+    let has_dense_rows = |a: Matrix<T>| a.col_stride == 1 || (2..a.row_stride).contains(&a.col_stride);
+    n <= MAX_COLS.min(m) && k >= MIN_DEPTH_PER_COL * n && (m <= MAX_COLS || has_dense_rows(product.operands(0)[1]))
 }
 
 pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
@@ -32,9 +33,12 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let row_of = |task: usize| (task.saturating_sub(batch * groups) * GROUP_ROWS).min(m);
             // SAFETY: the caller's promise; each task has its own rows of `c`.
             unsafe {
-                let a = with_contiguous_rows::<V>(a, m, k, &mut a_scratch);
                 let b = with_contiguous_rows::<V>(b.transposed(), n, k, &mut b_scratch).transposed();
-                multiply_rows::<V>(row_of(tasks.start)..row_of(tasks.end), product.shape, product.update, [c, a, b])
+                let (first, len) = (row_of(tasks.start), row_of(tasks.end) - row_of(tasks.start));
+                for (row, rows) in blocks(len, if a.col_stride == 1 { len } else { GROUP_ROWS }) {
+                    let a = with_contiguous_rows::<V>(a.starting_at(first + row, 0), rows, k, &mut a_scratch);
+                    multiply_rows::<V>(0..rows, product.shape, product.update, [c.starting_at(first + row, 0), a, b])
+                }
             }
         }
     });
@@ -60,7 +64,7 @@ pub unsafe fn multiply_rows<V: Vector>(
     }
 }
 
-/// `matrix` or a copy of it. [`suits`] lets only an operand of a few rows be strided.
+/// `matrix`, or if it is strided a copy of it, for which it must have no more than a group of rows.
 unsafe fn with_contiguous_rows<V: Vector>(
     matrix: Matrix<V::Element>,
     rows: usize,
@@ -70,7 +74,7 @@ unsafe fn with_contiguous_rows<V: Vector>(
     if matrix.col_stride == 1 {
         return matrix;
     }
-    let scratch = scratch.get_or_insert_with(|| Scratch::new(rows * cols * size_of::<V::Element>()));
+    let scratch = scratch.get_or_insert_with(|| Scratch::new(GROUP_ROWS * cols * size_of::<V::Element>()));
     let copy = Matrix::row_major(scratch.ptr(), cols);
     // SAFETY: the caller's promise, and the scratch was sized for the copy.
     unsafe { pack::copy::<V>(matrix, copy, rows, cols) };

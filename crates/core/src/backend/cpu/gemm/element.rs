@@ -4,7 +4,7 @@ use std::ops::{Add, Mul};
 
 use super::vector::{Portable, Vector};
 #[cfg(target_arch = "x86_64")]
-use super::x86::{F32x8, F32x16, F64x4, F64x8};
+use super::x86::{F32x8, F32x16, F64x4, F64x8, I32x8, I64x4};
 use crate::formula::simd::Isa;
 
 /// NEON has 32 registers, SSE only 16.
@@ -73,6 +73,5 @@ macro_rules! element {
 
 element!(f32, f64, F32x8, F32x16, f32::add, f32::mul, f32::mul_add);
 element!(f64, f64, F64x4, F64x8, f64::add, f64::mul, f64::mul_add);
-element!(i64, i64, Self::Baseline, Self::Baseline, i64::wrapping_add, i64::wrapping_mul, |x: i64, y, z| x
-    .times(y)
-    .plus(z));
+element!(i32, i32, I32x8, I32x8, i32::wrapping_add, i32::wrapping_mul, |x: i32, y, z| x.times(y).plus(z));
+element!(i64, i64, I64x4, I64x4, i64::wrapping_add, i64::wrapping_mul, |x: i64, y, z| x.times(y).plus(z));

@@ -4,6 +4,7 @@
 //! bits do not depend on their number.
 
 mod blocked;
+pub mod complex;
 mod deep;
 mod dots;
 mod element;
@@ -11,12 +12,13 @@ mod pack;
 #[cfg(test)]
 mod tests;
 mod tile;
-mod tiny;
+pub mod tiny;
 mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use crate::formula::simd::Level;
+use crate::parallel;
 pub use element::GemmElement;
 pub use pack::{Panels, copy as copy_block};
 pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
@@ -50,6 +52,16 @@ impl<T: Copy> Matrix<T> {
     #[inline(always)]
     pub fn starting_at(self, row: usize, col: usize) -> Self {
         Matrix { ptr: self.at(row, col), ..self }
+    }
+
+    #[inline(always)]
+    pub fn cast<U>(self) -> Matrix<U> {
+        Matrix { ptr: self.ptr.cast(), row_stride: self.row_stride, col_stride: self.col_stride }
+    }
+
+    #[inline(always)]
+    pub fn shifted(self, bytes: isize) -> Self {
+        Matrix { ptr: self.ptr.wrapping_byte_offset(bytes), ..self }
     }
 
     #[inline(always)]
@@ -92,8 +104,8 @@ struct Product<'a, T> {
     update: Update<T>,
     given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     is_transposed: bool,
-    /// A row, repeated, that is added to the sums. Only `blocked` takes one.
-    bias: Option<Matrix<T>>,
+    /// What is added to the sums of each batch element. Only `blocked` takes it.
+    bias: Option<&'a (dyn Fn(usize) -> Matrix<T> + Sync)>,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -109,8 +121,11 @@ impl<'a, T: Copy> Product<'a, T> {
     /// The same product, read as `c.T = b.T @ a.T`.
     fn transposed(self) -> Self {
         let Shape { m, n, k } = self.shape;
-        let bias = self.bias.map(Matrix::transposed);
-        Product { shape: Shape { m: n, n: m, k }, is_transposed: !self.is_transposed, bias, ..self }
+        Product { shape: Shape { m: n, n: m, k }, is_transposed: !self.is_transposed, ..self }
+    }
+
+    fn bias(&self, batch: usize) -> Option<Matrix<T>> {
+        self.bias.map(|bias| if self.is_transposed { bias(batch).transposed() } else { bias(batch) })
     }
 
     /// `[c, a, b]`. The stride of a size-1 dimension is arbitrary, so it reads as contiguous.
@@ -153,8 +168,10 @@ pub unsafe fn gemm<T: GemmElement>(
     let product = Product::new(shape, batches, Update { alpha, accumulate }, operands);
     // SAFETY: the caller's promise, and the current level is one whose features were detected.
     unsafe {
-        if (shape.m * shape.n).saturating_mul(shape.k) <= tiny::MAX_PRODUCTS {
-            return tiny::multiply(product);
+        if tiny::suits(shape) {
+            return parallel::for_ranges(batches, tiny::work(shape).saturating_mul(batches), &|batches| {
+                batches.for_each(|at| tiny::multiply(shape, (Some(alpha), accumulate), operands(at), (1, [0; 3])))
+            });
         }
         #[cfg(target_arch = "x86_64")]
         match Level::current() {
@@ -166,15 +183,23 @@ pub unsafe fn gemm<T: GemmElement>(
     }
 }
 
-/// Sets `c = a @ b + bias`, unless the shape is too slight or too deep for that.
+/// Sets `c = a @ b + bias` for each batch element, unless the shape is too slight or too deep for that, or the rows of
+/// the bias are neither contiguous nor constant.
 ///
 /// # Safety
-/// As for [`gemm`], with an element of `bias` for each column.
-pub unsafe fn gemm_with_bias<T: GemmElement>(shape: Shape, operands: [Matrix<T>; 3], bias: *mut T) -> bool {
-    let suits = shape.m.min(shape.n) > tile::TILE_ROWS && (8..=deep::MAX_DIRECT_DEPTH).contains(&shape.k);
+/// As for [`gemm`], with a bias of the shape of `c`, and a batch that is not empty.
+pub unsafe fn gemm_with_bias<T: GemmElement>(
+    shape: Shape,
+    batches: usize,
+    operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
+    bias: &(dyn Fn(usize) -> Matrix<T> + Sync),
+) -> bool {
+    let suits = shape.m.min(shape.n) > tile::TILE_ROWS
+        && (1..=deep::MAX_DIRECT_DEPTH).contains(&shape.k)
+        && tile::takes_bias(bias(0));
     if suits {
-        let (given, update) = (|_| operands, Update { alpha: T::ONE, accumulate: false });
-        let product = Product { bias: Some(Matrix::row_major(bias, 0)), ..Product::new(shape, 1, update, &given) };
+        let update = Update { alpha: T::ONE, accumulate: false };
+        let product = Product { bias: Some(bias), ..Product::new(shape, batches, update, operands) };
         // SAFETY: the caller's promise, and the vector is one that the processor has.
         unsafe { with_vector!(T, blocked::multiply(product)) }
     }
@@ -195,22 +220,21 @@ pub fn has_paired_products() -> bool {
 pub unsafe fn gemm_of_pairs(shape: Shape, is_bf16: bool, alpha: f32, accumulate: bool, operands: [Matrix<f32>; 3]) {
     let given = |_| operands;
     let product = Product::new(shape, 1, Update { alpha, accumulate }, &given);
+    let (multiply, product): (unsafe fn(Product<f32>), _) = match (has_paired_products(), is_bf16) {
+        (true, true) => (multiply::<x86::Bf16x32>, product),
+        (true, false) => (dots::multiply::<x86::F16x32>, product.transposed()),
+        (false, true) => (dots::multiply::<x86::Bf16x16>, product.transposed()),
+        (false, false) => (dots::multiply::<x86::F16x16>, product.transposed()),
+    };
     // SAFETY: the caller's promise.
-    unsafe {
-        match (has_paired_products(), is_bf16) {
-            (true, true) => multiply::<x86::Bf16x32>(product),
-            (true, false) => dots::multiply::<x86::F16x32>(product.transposed()),
-            (false, true) => dots::multiply::<x86::Bf16x16>(product.transposed()),
-            (false, false) => dots::multiply::<x86::F16x16>(product.transposed()),
-        }
-    }
+    unsafe { if shape.k > deep::MAX_DIRECT_DEPTH { deep::multiply(product, multiply) } else { multiply(product) } }
 }
 
 unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     // SAFETY: the caller's promise.
     unsafe {
         if product.shape.k > deep::MAX_DIRECT_DEPTH {
-            deep::multiply::<V>(product)
+            deep::multiply(product, multiply::<V>)
         } else if let Some(product) = [product, product.transposed()].into_iter().find(dots::suits) {
             dots::multiply::<V>(product)
         } else {

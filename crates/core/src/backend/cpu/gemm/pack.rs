@@ -27,6 +27,13 @@ pub unsafe fn copy<V: Vector>(from: Matrix<V::Element>, to: Matrix<V::Element>, 
                             prefetch(from.at(row + rows, col));
                         }
                     }
+                } else if from.col_stride == 2 {
+                    (done_rows, done_cols) = (rows, cols - cols % V::LANES);
+                    for col in (0..done_cols).step_by(V::LANES) {
+                        for row in 0..rows {
+                            V::load_alternate(from.at(row, col), V::LANES).store(to.at(row, col));
+                        }
+                    }
                 } else if from.row_stride == 1 {
                     let from = Matrix { row_stride: 1, ..from };
                     (done_rows, done_cols) = (rows - rows % V::SQUARE, cols - cols % V::SQUARE);
@@ -39,6 +46,11 @@ pub unsafe fn copy<V: Vector>(from: Matrix<V::Element>, to: Matrix<V::Element>, 
                             V::transpose(from.starting_at(row, col), to.starting_at(row, col));
                         }
                     }
+                } else if from.row_stride.unsigned_abs() < from.col_stride.unsigned_abs() {
+                    for col in 0..cols {
+                        (0..rows).for_each(|row| to.at(row, col).write(*from.at(row, col)));
+                    }
+                    return;
                 }
                 for row in if done_cols == cols { done_rows } else { 0 }..rows {
                     for col in if row < done_rows { done_cols } else { 0 }..cols {
@@ -79,7 +91,8 @@ pub unsafe fn panels<V: Vector>(
 ) -> Panels<V::Element> {
     let first = Matrix::row_major(to, V::TILE_COLS.min(cols.next_multiple_of(V::LANES)));
     let panels = Panels { first, stride: panels_len::<V>(rows, 1) };
-    let band = if from.row_stride == 1 { rows } else { BAND_ROWS };
+    let has_dense_columns = from.row_stride == 1 || (2..from.col_stride).contains(&from.row_stride);
+    let band = if has_dense_columns { rows } else { BAND_ROWS };
     for (row, rows) in blocks(rows, band) {
         for (index, (col, cols)) in blocks(cols, V::TILE_COLS).enumerate() {
             // SAFETY: the caller's promise.

@@ -139,7 +139,8 @@ fn every_level<T: GemmElement>() -> Vec<Multiply<T>> {
 fn matches_the_naive_product() {
     check::<f32>(&every_level(), |random| random.below(9) as f32 - 4.0);
     check::<f64>(&every_level(), |random| random.below(2001) as f64 - 1000.0);
-    check::<i64>(&[public], |random| (random.below(1 << 30) as i64).wrapping_mul(0x1234_5678_9abc_def1));
+    check::<i32>(&every_level(), |random| (random.below(1 << 30) as i32).wrapping_mul(0x1234_5679));
+    check::<i64>(&every_level(), |random| (random.below(1 << 30) as i64).wrapping_mul(0x1234_5678_9abc_def1));
 }
 
 #[test]

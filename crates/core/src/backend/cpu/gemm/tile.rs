@@ -19,8 +19,12 @@ pub struct Strip<T> {
     pub c: Matrix<T>,
     pub a: Matrix<T>,
     pub b: Panels<T>,
-    /// Added to the sums. One of its strides is 0, and the other 1.
+    /// Added to the sums.
     pub bias: Option<Matrix<T>>,
+}
+
+pub fn takes_bias<T>(bias: Matrix<T>) -> bool {
+    matches!(bias.col_stride, 0 | 1)
 }
 
 /// # Safety
@@ -107,25 +111,44 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const LAST: b
             prefetch(c.at(row, 0).wrapping_add(cols - 1));
         }
         let mut sums = [[zero; VECTORS]; ROWS];
-        for step in 0..depth {
-            if LAST && step % V::LINE == 0 {
-                for row in 0..ROWS {
-                    prefetch(a.at(ROWS + row, step));
-                }
-            }
-            let mut b_row = [zero; VECTORS];
-            for vector in 0..VECTORS {
-                let from = b.at(step, vector * V::LANES);
-                if ROWS <= 2 && vector * V::LANES % V::LINE == 0 {
-                    prefetch(from.wrapping_add(TILES_AHEAD * V::TILE_COLS));
-                }
-                b_row[vector] = if is_partial(vector) { V::load_first(from, last_lanes) } else { V::load(from) };
-            }
-            for row in 0..ROWS {
-                let factor = V::splat(*a_rows[row].at(0, step));
+        macro_rules! add_step {
+            ($step:expr, $is_masked:expr) => {{
+                let (mut b_row, step) = ([zero; VECTORS], $step);
                 for vector in 0..VECTORS {
-                    sums[row][vector] = factor.times_plus(b_row[vector], sums[row][vector]);
+                    let from = b.at(step, vector * V::LANES);
+                    if ROWS <= 2 && vector * V::LANES % V::LINE == 0 {
+                        prefetch(from.wrapping_add(TILES_AHEAD * V::TILE_COLS));
+                    }
+                    let is_masked = $is_masked && is_partial(vector);
+                    b_row[vector] = if is_masked { V::load_first(from, last_lanes) } else { V::load(from) };
                 }
+                for row in 0..ROWS {
+                    let factor = V::splat(*a_rows[row].at(0, step));
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = factor.times_plus(b_row[vector], sums[row][vector]);
+                    }
+                }
+            }};
+        }
+        if LAST {
+            for (first, steps) in super::blocks(depth, V::LINE) {
+                for row in 0..ROWS {
+                    prefetch(a.at(ROWS + row, first));
+                }
+                // A masked load takes a slot from the products.
+                if last_lanes == V::LANES {
+                    for step in first..first + steps {
+                        add_step!(step, false);
+                    }
+                } else {
+                    for step in first..first + steps {
+                        add_step!(step, true);
+                    }
+                }
+            }
+        } else {
+            for step in 0..depth {
+                add_step!(step, false);
             }
         }
 

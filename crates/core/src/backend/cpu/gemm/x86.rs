@@ -81,6 +81,11 @@ vector! {
     methods! {
         fn load_first(from: *const f64, count: usize) -> Self = Self(_mm256_maskload_pd(from, first_words(2 * count)));
         fn store_first(self, to: *mut f64, count: usize) = _mm256_maskstore_pd(to, first_words(2 * count), self.0);
+        fn load_alternate(from: *const f64, count: usize) -> Self = {
+            let low = _mm256_maskload_pd(from, first_words(4 * count - 2));
+            let high = _mm256_maskload_pd(from.wrapping_add(4), first_words((4 * count).saturating_sub(10)));
+            Self(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_unpacklo_pd(low, high)))
+        };
     }
 }
 
@@ -127,6 +132,41 @@ vector! {
     }
 }
 
+/// Integers, which are moved as the floats of their size are.
+macro_rules! integers {
+    ($name:ident of $element:ty, like $floats:ident, [$splat:ident, $add:ident, $sub:ident, $mul:ident]) => {
+        #[derive(Clone, Copy)]
+        pub struct $name(__m256i);
+
+        impl Vector for $name {
+            type Element = $element;
+            const LANES: usize = $floats::LANES;
+            const SQUARE: usize = $floats::SQUARE;
+            const TILE_VECTORS: usize = $floats::TILE_VECTORS;
+
+            methods! {
+                fn compiled(body: impl FnOnce()) = $floats::compiled(body);
+                fn splat(value: $element) -> Self = Self($splat(value));
+                fn load(from: *const $element) -> Self = Self(_mm256_loadu_si256(from.cast()));
+                fn store(self, to: *mut $element) = _mm256_storeu_si256(to.cast(), self.0);
+                fn load_first(from: *const $element, count: usize) -> Self =
+                    transmute::<$floats, Self>($floats::load_first(from.cast(), count));
+                fn load_alternate(from: *const $element, count: usize) -> Self =
+                    transmute::<$floats, Self>($floats::load_alternate(from.cast(), count));
+                fn store_first(self, to: *mut $element, count: usize) =
+                    transmute::<Self, $floats>(self).store_first(to.cast(), count);
+                fn plus(self, other: Self) -> Self = Self($add(self.0, other.0));
+                fn minus(self, other: Self) -> Self = Self($sub(self.0, other.0));
+                fn times(self, other: Self) -> Self = Self($mul(self.0, other.0));
+                fn times_plus(self, factor: Self, addend: Self) -> Self = self.times(factor).plus(addend);
+                fn transpose(from: Matrix<$element>, to: Matrix<$element>) = $floats::transpose(from.cast(), to.cast());
+            }
+        }
+    };
+}
+integers!(I32x8 of i32, like F32x8, [_mm256_set1_epi32, _mm256_add_epi32, _mm256_sub_epi32, _mm256_mullo_epi32]);
+integers!(I64x4 of i64, like F64x4, [_mm256_set1_epi64x, _mm256_add_epi64, _mm256_sub_epi64, wrapping_products]);
+
 /// Sums in `float32` of the products of pairs of half-precision values, which are moved as if each were a `float32`.
 macro_rules! paired {
     ($name:ident($register:ty) like $plain:ident, $features:literal, $operations:tt) => {
@@ -166,6 +206,12 @@ fn first_bits(count: usize) -> u16 {
 methods! {
     fn first_words(count: usize) -> __m256i =
         _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+
+    fn wrapping_products(a: __m256i, b: __m256i) -> __m256i = {
+        let (a_high, b_high) = (_mm256_srli_epi64::<32>(a), _mm256_srli_epi64::<32>(b));
+        let crossed = _mm256_add_epi64(_mm256_mul_epu32(a_high, b), _mm256_mul_epu32(a, b_high));
+        _mm256_add_epi64(_mm256_mul_epu32(a, b), _mm256_slli_epi64::<32>(crossed))
+    };
 
     fn add_bf16_products(a: __m512, b: __m512, sums: __m512) -> __m512 =
         _mm512_dpbf16_ps(sums, transmute::<__m512, __m512bh>(a), transmute::<__m512, __m512bh>(b));

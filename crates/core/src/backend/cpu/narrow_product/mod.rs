@@ -33,8 +33,6 @@ enum Method {
     Widened,
     /// `b` is widened in parts that stay in each core's cache.
     Streamed,
-    /// `Streamed`, for `out.T = b.T @ a.T`.
-    StreamedTransposed,
     /// Half precision is multiplied as it is, or widened in registers.
     #[cfg(target_arch = "x86_64")]
     Pairs,
@@ -46,19 +44,11 @@ impl Method {
         let is_half = matches!(a.dtype(), DType::F16 | DType::BF16);
         let is_large = |width: usize| k >= 32 && k * width >= streamed::PART && is_half;
         #[cfg(target_arch = "x86_64")]
-        if is_large(n) && k <= MOST_DEPTH && pairs::suits(m, b) {
+        if is_large(n) && (k <= MOST_DEPTH || m <= 4) && pairs::suits(m, b) {
             return Method::Pairs;
         }
-        let streams = |factor: &Snapshot, width: usize| {
-            is_large(width) && factor.strides.contains(&1) && (k <= MOST_DEPTH || width >= 1024)
-        };
-        if m <= FEW_ROWS && streams(b, n) {
-            Method::Streamed
-        } else if n <= 4 && m * k >= LEAST_TRANSPOSED && streams(a, m) {
-            Method::StreamedTransposed
-        } else {
-            Method::Widened
-        }
+        let streams = m <= FEW_ROWS && is_large(n) && b.strides.contains(&1) && (k <= MOST_DEPTH || n >= 1024);
+        if streams { Method::Streamed } else { Method::Widened }
     }
 }
 
@@ -98,7 +88,7 @@ impl Multiplier {
         let size = self.wide.size();
         match self.method {
             Method::Widened => [size; 3],
-            Method::Streamed | Method::StreamedTransposed => [size, size, 0],
+            Method::Streamed => [size, size, 0],
             #[cfg(target_arch = "x86_64")]
             Method::Pairs => [size, pairs::staged_size(a, 1), pairs::staged_size(b, 0)],
         }
@@ -123,7 +113,7 @@ impl Multiplier {
                 Method::Widened => {
                     super::product::product(&sums, &of_a.widened(a, wide)?, &of_b.widened(b, wide)?, alpha, accumulate)?
                 }
-                Method::Streamed | Method::StreamedTransposed => {
+                Method::Streamed => {
                     streamed::multiply(&sums, &of_a.widened(a, wide)?, b, alpha.real() as f32, accumulate)
                 }
                 #[cfg(target_arch = "x86_64")]
@@ -137,21 +127,29 @@ impl Multiplier {
 
 /// `out` has elements.
 pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
-    let method = Method::of(a, b);
-    if let Method::StreamedTransposed = method {
-        let [out, a, b] = [out, a, b].map(|operand| {
-            operand.view(|layout| {
-                layout.transpose(0, 1);
-                Ok(())
-            })
-        });
-        return in_blocks(method, [&out?, &b?, &a?], alpha, accumulate);
+    let &[m, n] = out.sizes().last_chunk().expect("it has matrices");
+    let matrix = |operand: &Snapshot, order: [usize; 2]| {
+        operand.view(|layout| {
+            layout.pick(order.into_iter().map(|dim| operand.ndim() - 2 + dim));
+            Ok(())
+        })
+    };
+    if out.ndim() > 2 && out.numel() == m * n {
+        return product(&matrix(out, [0, 1])?, &matrix(a, [0, 1])?, &matrix(b, [0, 1])?, alpha, accumulate);
     }
-    in_blocks(method, [out, a, b], alpha, accumulate)
+    // Against a few columns it is `a` that should be read as it lies, as in `out.T = b.T @ a.T`.
+    if out.ndim() == 2 && n <= 4 && m > n && a.numel() >= LEAST_TRANSPOSED {
+        let [out, a, b] = [matrix(out, [1, 0])?, matrix(b, [1, 0])?, matrix(a, [1, 0])?];
+        let method = Method::of(&a, &b);
+        if !matches!(method, Method::Widened) {
+            return in_blocks(method, [&out, &a, &b], alpha, accumulate);
+        }
+    }
+    in_blocks(Method::of(a, b), [out, a, b], alpha, accumulate)
 }
 
 fn in_blocks(method: Method, operands @ [out, a, b]: [&Snapshot; 3], alpha: Scalar, accumulate: bool) -> Result<()> {
-    let wide = if out.dtype().is_inexact() { out.dtype().computed() } else { DType::I64 };
+    let wide = if out.dtype().is_inexact() { out.dtype().computed() } else { DType::I32 };
     let multiplier = || Multiplier { method, wide, alpha, stages: Default::default() };
     if out.numel().saturating_add(a.numel()).saturating_add(b.numel()) <= STAGED_BYTES / wide.size() {
         return multiplier().fill(out, std::iter::once(Ok([a, b])), accumulate);

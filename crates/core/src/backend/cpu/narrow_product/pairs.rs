@@ -36,7 +36,8 @@ pub fn multiply(out: &Snapshot, factors: [(&Snapshot, &mut Stage); 2], alpha: f3
 
 fn is_paired(matrix: &Snapshot, dim: usize) -> bool {
     let is_aligned = matrix.offset.is_multiple_of(2) && matrix.address().is_multiple_of(4);
-    matrix.strides[dim] == 1 && matrix.strides[1 - dim] % 2 == 0 && matrix.sizes[dim].is_multiple_of(2) && is_aligned
+    let has_whole_lines = matrix.sizes[1 - dim] == 1 || matrix.strides[1 - dim] % 2 == 0;
+    matrix.strides[dim] == 1 && has_whole_lines && matrix.sizes[dim].is_multiple_of(2) && is_aligned
 }
 
 /// A matrix of words, each two neighbours along `dim`: the same memory if that has them side by side. A last

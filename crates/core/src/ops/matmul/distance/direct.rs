@@ -1,8 +1,9 @@
 //! Distances from the differences themselves, and their gradient, which holds a block of differences at a time.
 
 use super::{Pairs, spans};
-use crate::backend::{Call, Primitive, submit};
+use crate::backend::{Call, Distance, Primitive, Source, submit, supports};
 use crate::error::Result;
+use crate::record::is_recorded;
 use crate::tensor::Tensor;
 
 /// The coordinates in a block of differences: enough to share among threads, and few enough to stay in cache.
@@ -55,6 +56,29 @@ pub fn distances(pairs: &Pairs) -> Result<Tensor> {
         &[(&rows).into(), (&columns).into()],
     ))?;
     Ok(Tensor::from_snapshot(result))
+}
+
+/// Fills `result` with the distance from each row to each later one, if the device has a kernel for that.
+pub fn try_condensed(pairs: &Pairs, result: &Tensor) -> Result<bool> {
+    let (op, points) = (Primitive::Distance(&Distance::Condensed { p: pairs.p }), pairs.rows.snapshot()?);
+    if pairs.is_empty() || !supports(&Call::new(op, &[], &[(&points).into()]))? {
+        return Ok(false);
+    }
+    let points = pairs.rows.contiguous()?.snapshot()?;
+    submit(Call::new(op, &[&result.snapshot()?], &[(&points).into()])).map(|()| true)
+}
+
+/// [`gradient`] in one kernel, if the device has that and no higher derivative is wanted.
+pub fn fused_gradient(pairs: &Pairs, grad: &Tensor, distances: &Tensor) -> Result<Option<Tensor>> {
+    let (op, grads) = (Primitive::Distance(&Distance::Gradient { p: pairs.p }), grad.snapshot()?);
+    let operands = [&pairs.rows, &pairs.columns, grad, distances];
+    if is_recorded(&operands.map(Into::into)) || !supports(&Call::new(op, &[], &[(&grads).into()]))? {
+        return Ok(None);
+    }
+    let (rows, columns) = (pairs.rows.contiguous()?.snapshot()?, pairs.columns.contiguous()?.snapshot()?);
+    let result = rows.new_empty(rows.sizes(), rows.dtype())?;
+    submit(Call::new(op, &[&result], &[&rows, &columns, &grads, &distances.snapshot()?].map(Source::Tensor)))?;
+    Ok(Some(Tensor::from_snapshot(result)))
 }
 
 pub fn gradient(pairs: &Pairs, grad: &Tensor, distances: &Tensor) -> Result<Tensor> {

@@ -5,17 +5,20 @@ mod euclidean;
 
 use std::str::FromStr;
 
+use crate::backend::MOST_MULTIPLIED_FEATURES;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, broadcast_shapes};
 use crate::ops::pointwise::result_type;
 use crate::ops::{broadcast_tensors, cat};
 use crate::record::{OUTPUT, input, record};
+use crate::storage::Device;
 use crate::tensor::Tensor;
 
 /// Up to this many points on each side, subtracting is quicker than setting up a matrix product.
 const FEW_POINTS: usize = 25;
-/// Up to this many features, the primitive is quicker than a matrix product and the passes over its result.
+/// Up to these many features, the primitives are quicker than a matrix product and the passes over its result.
 const FEW_FEATURES: usize = 128;
+const FEW_GRADIENT_FEATURES: usize = 96;
 /// `pdist` works on this many rows of the distance matrix at a time.
 const BAND: usize = 128;
 
@@ -107,6 +110,9 @@ impl Pairs {
         let plain = Pairs { rows: self.rows.detach(), columns: self.columns.detach(), p, mode };
         let result = match () {
             _ if self.is_empty() => plain.rows.new_zeros(&self.sizes().0)?,
+            _ if self.rows.device() == Device::Cpu && self.sizes().1 <= MOST_MULTIPLIED_FEATURES => {
+                direct::distances(&plain)?
+            }
             _ if self.prefers_product(FEW_FEATURES) => euclidean::distances(&plain)?,
             _ => direct::distances(&plain)?,
         };
@@ -120,10 +126,18 @@ impl Pairs {
 
     /// The gradient of the rows.
     fn gradient(&self, grad: &Tensor, distances: &Tensor) -> Result<Tensor> {
-        match () {
-            _ if self.is_empty() || self.p == 0.0 => self.rows.new_zeros(&self.rows.sizes()),
-            _ if self.prefers_product(2) => euclidean::gradient(self, grad, distances),
-            _ => direct::gradient(self, grad, distances),
+        if self.is_empty() || self.p == 0.0 {
+            return self.rows.new_zeros(&self.rows.sizes());
+        }
+        if !(self.prefers_product(0) && self.sizes().1 > FEW_GRADIENT_FEATURES)
+            && let Some(result) = direct::fused_gradient(self, grad, distances)?
+        {
+            return Ok(result);
+        }
+        if self.prefers_product(2) {
+            euclidean::gradient(self, grad, distances)
+        } else {
+            direct::gradient(self, grad, distances)
         }
     }
 }
@@ -195,6 +209,8 @@ impl Tensor {
         let (joined, features) = pairs.sizes();
         let [grad, distances] = [self, distances].map(|x| x.to_dtype(pairs.rows.dtype())?.reshaped(&joined));
         sizes[self.ndim() - 1] = features;
+        // Only the unrounded distance tells which difference is the greatest.
+        let distances = if p.is_infinite() { pairs.distances() } else { distances };
         pairs.gradient(&grad?, &distances?)?.reshaped(&sizes)?.to_dtype(x.dtype())
     }
 
@@ -205,6 +221,11 @@ impl Tensor {
         let count = self.size(0)?;
         let ordered = count.checked_mul(count.saturating_sub(1));
         ordered.map(|pairs| pairs / 2).ok_or_else(|| error!(Runtime, "expected fewer than 2^32 points, got {count}"))
+    }
+
+    fn among_rows(&self, p: f64) -> Result<Pairs> {
+        let rows = self.to_dtype(self.dtype().computed())?.unsqueeze(0)?;
+        Ok(Pairs { columns: rows.clone(), rows, p, mode: ComputeMode::Direct })
     }
 
     fn bands(&self) -> Result<impl Iterator<Item = Result<Band>>> {
@@ -220,7 +241,18 @@ impl Tensor {
     /// The distance from each row to each later one.
     pub fn pdist(&self, p: f64) -> Result<Tensor> {
         // A result too large to hold is refused before any work.
-        Tensor::empty(&[self.pair_count(p)?], self.options())?;
+        let (result, pairs) = (
+            Tensor::empty(&[self.pair_count(p)?], self.options().with_dtype(self.dtype().computed()))?,
+            self.among_rows(p)?,
+        );
+        if result.numel() > 0 && direct::try_condensed(&pairs, &result)? {
+            let reads = [input(0) | OUTPUT];
+            let result = record("pdist", &[(&pairs.rows).into()], &reads, result, move |context, _| {
+                context.grad().condensed_gradient(&context.input(0)?.select(0, 0)?, p, &context.output()?)?.unsqueeze(0)
+            });
+            return result?.to_dtype(self.dtype());
+        }
+        drop(result);
         let pieces = self.bands()?.map(|band| {
             let Band { rows, columns, listed } = band?;
             let positions = listed.true_positions_or(pairs_in_band(&listed)? as usize)?;
@@ -232,14 +264,29 @@ impl Tensor {
     /// The gradient of `points`, from this gradient of their `pdist`.
     pub fn pdist_backward(&self, points: &Tensor, p: f64, distances: &Tensor) -> Result<Tensor> {
         check_gradient(self, distances, points, &[points.pair_count(p)?])?;
-        let dtype = points.dtype().computed();
-        let (total, mut used) = (Tensor::full(&points.sizes(), 0.into(), points.options().with_dtype(dtype))?, 0);
+        let [grad, wide, distances] = [self, points, distances].map(|x| x.to_dtype(points.dtype().computed()));
+        let wide = wide?;
+        // Only the unrounded distance tells which difference is the greatest.
+        let distances = if p.is_infinite() { wide.pdist(p) } else { distances };
+        grad?.condensed_gradient(&wide, p, &distances?)?.to_dtype(points.dtype())
+    }
+
+    /// `pdist_backward`, in a dtype that kernels compute in.
+    fn condensed_gradient(&self, points: &Tensor, p: f64, distances: &Tensor) -> Result<Tensor> {
+        if p > 0.0
+            && points.numel() > 0
+            && let Some(result) =
+                direct::fused_gradient(&points.among_rows(p)?, &self.contiguous()?, &distances.contiguous()?)?
+        {
+            return result.select(0, 0);
+        }
+        let (total, mut used) = (points.new_zeros(&points.sizes())?, 0);
         for band in points.bands()? {
             let Band { rows, columns, listed } = band?;
             let (len, rest) = (rows.size(0)? as i64, columns.size(0)? as i64);
             let count = pairs_in_band(&listed)?;
             let [grad, distances] = [self, distances].map(|x| {
-                let values = x.narrow(0, used, count)?.to_dtype(dtype)?;
+                let values = x.narrow(0, used, count)?;
                 total.new_zeros(&listed.sizes())?.masked_scatter_in_place(&listed, &values)
             });
             let (grad, distances) = (grad?, distances?);
@@ -249,6 +296,6 @@ impl Tensor {
             total.narrow(0, -rest, rest)?.add_in_place(&of_columns)?;
             used += count;
         }
-        total.to_dtype(points.dtype())
+        Ok(total)
     }
 }

@@ -134,8 +134,10 @@ ops! {
     /// `conv1d` of an input of shape `(time, batch, in)`, with a weight of shape `(kernel, in, out)`.
     conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: i64 = 0) [Function, Functional, CastHalf] => {
         input.check_rank("the input", 3).and(weight.check_rank("the weight", 3))?;
-        let (signals, filters) = (input.permute(&[1, 2, 0])?, weight.permute(&[2, 1, 0])?);
-        let filtered = signals.convolve(1, &filters, Some(bias), Sliding::new(&[1], &[pad], &[1], 1))?;
-        filtered.permute(&[2, 0, 1])?.contiguous()
+        // The batch lies as the width of one channels-last image does, unless it is empty.
+        let (order, back) = if input.size(1)? == 0 { ([1, 2, 0, 3], [2, 0, 1, 3]) } else { ([3, 2, 0, 1], [2, 3, 1, 0]) };
+        let (image, filters) = (input.unsqueeze(3)?.permute(&order)?, weight.unsqueeze(3)?.permute(&[2, 1, 0, 3])?);
+        let filtered = image.convolution(&filters, Some(bias), Sliding::new(&[1], &[pad, 0], &[1], 1))?;
+        filtered.permute(&back)?.squeeze(Some(&[3]))?.contiguous()
     };
 }

@@ -5,15 +5,15 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::convolve::Problem;
-use super::{Shared, part, parts};
+use super::Problem;
 use crate::backend::Role;
+use crate::backend::cpu::conv::{Shared, part, parts};
 use crate::backend::cpu::gemm::{
     GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place, prefetch,
 };
 use crate::backend::cpu::scratch::Scratch;
 use crate::error::Result;
-use crate::formula::simd::{Level, vectorised};
+use crate::formula::simd::vectorised;
 use crate::parallel;
 use crate::storage::{Buffer, Device};
 
@@ -24,11 +24,8 @@ const CHANNELS: usize = 48;
 const PITCH: usize = TILES + MAX_LANES;
 /// The output channels at a time where each task transforms its own filters.
 const OWN_CHANNELS: usize = 6;
-/// With fewer tiles, transforming the filters costs more than it saves; with fewer channels, transforming the images.
-const LEAST_TILES: usize = 12;
-const LEAST_CHANNELS: usize = 16;
-/// Bounds the working memory, and the length of a sum.
-const MOST_CHANNELS: usize = 1024;
+/// The sums for the weight are cut into two to eight shares, which together hold about this many weights.
+const SHARED_WEIGHTS: usize = 1 << 18;
 /// The blocks of tiles whose sums for the weight are carried in single precision.
 const NARROW_BLOCKS: usize = 64;
 
@@ -199,7 +196,7 @@ impl Images {
         points: Points,
         runs: &[Run],
         channels: Range<usize>,
-        problem: &Problem<f32>,
+        problem: &Problem,
     ) -> bool {
         let (plane, mut lanes) = (self.sizes[0] * self.sizes[1], [0.0; MAX_LANES]);
         // SAFETY: the caller's promise; only pixels that exist are written.
@@ -239,21 +236,8 @@ impl Images {
     }
 }
 
-fn suits(problem: &Problem<f32>) -> bool {
-    let [depth, axes @ ..] = problem.window.0;
-    let is_plain = axes.iter().all(|axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1] && axis.output > 2);
-    let has_channels =
-        [problem.inputs, problem.outputs].iter().all(|count| (LEAST_CHANNELS..=MOST_CHANNELS).contains(count));
-    let is_flat = [depth.input, depth.kernel, depth.output, problem.groups] == [1; 4];
-    is_plain
-        && has_channels
-        && is_flat
-        && problem.images * problem.positions >= 4 * LEAST_TILES
-        && Level::current() > Level::Baseline
-}
-
 /// Whether any of these filters' taps is 0. The transforms would let a pixel under it into the rounding of the result.
-unsafe fn has_zero_tap(problem: &Problem<f32>, row: usize, columns: usize) -> bool {
+unsafe fn has_zero_tap(problem: &Problem, row: usize, columns: usize) -> bool {
     // SAFETY: the caller's promise that the weight has this row of nine taps for each column.
     let taps = unsafe { std::slice::from_raw_parts(problem.weight.at(row * 9 * columns), 9 * columns) };
     vectorised(
@@ -262,13 +246,8 @@ unsafe fn has_zero_tap(problem: &Problem<f32>, row: usize, columns: usize) -> bo
     )
 }
 
-/// Solves the problem, unless it is of another kind, a tap is 0, or the result is not finite: differences would turn
-/// an infinity into NaN.
-pub unsafe fn try_solve<V: Vector<Element = f32>>(problem: &Problem<f32>, unknown: Role) -> Result<bool> {
-    // The weight's sums run along the tiles, so it needs more of them.
-    if !suits(problem) || unknown == Role::Weight && problem.images * problem.positions < 8 * TILES {
-        return Ok(false);
-    }
+/// Solves the problem, unless a tap is 0 or the result is not finite.
+pub(super) unsafe fn try_solve<V: Vector<Element = f32>>(problem: &Problem, unknown: Role) -> Result<bool> {
     let [_, axes @ ..] = problem.window.0;
     // The gradient of the input is a convolution too, of the output's with mirrored filters.
     let margins = |role: Role| {
@@ -300,7 +279,7 @@ fn host_floats(len: usize) -> Result<(std::sync::Arc<Buffer>, Shared<f32>)> {
 /// Transforms the filters that make each of the channels `rows` from `columns` others, into the first rows of
 /// `filters`. Tells whether it could: it stops at a tap that is 0.
 unsafe fn spread_filters<V: Vector<Element = f32>>(
-    problem: &Problem<f32>,
+    problem: &Problem,
     filters: Points,
     rows: Range<usize>,
     columns: usize,
@@ -347,7 +326,7 @@ unsafe fn spread_filters<V: Vector<Element = f32>>(
 }
 
 unsafe fn convolve<V: Vector<Element = f32>>(
-    problem: &Problem<f32>,
+    problem: &Problem,
     from: &Images,
     to: &Images,
     is_mirrored: bool,
@@ -414,13 +393,15 @@ unsafe fn convolve<V: Vector<Element = f32>>(
     Ok(is_sound.into_inner())
 }
 
-/// Adds the gradient of the weight to the first of the totals, if all of it is finite.
-unsafe fn correlate<V: Vector<Element = f32>>(problem: &Problem<f32>, input: &Images, output: &Images) -> Result<bool> {
+/// Adds the gradient of the weight to the totals, if all of it is finite.
+unsafe fn correlate<V: Vector<Element = f32>>(problem: &Problem, input: &Images, output: &Images) -> Result<bool> {
     let (inputs, outputs) = (input.channels, output.channels);
     let tiles = problem.images * output.tiles().iter().product::<usize>();
     // The transposed inputs are packed for every product, which only many outputs repay.
     let (group, blocks) = (outputs.min(4 * CHANNELS), tiles.div_ceil(TILES));
-    let shares = problem.shares.clamp(2, 8).max(blocks.div_ceil(NARROW_BLOCKS)).min(blocks);
+    let shares = (1 << (SHARED_WEIGHTS / (9 * inputs * outputs)).clamp(2, 8).ilog2())
+        .max(blocks.div_ceil(NARROW_BLOCKS))
+        .min(blocks);
     let (groups, sums_len) = (outputs.div_ceil(group), Points::len(outputs, inputs));
     let (_memory, sums) = host_floats(shares * sums_len)?;
     let sums = |share: usize| Points::new(sums.at(share * sums_len), outputs, inputs);

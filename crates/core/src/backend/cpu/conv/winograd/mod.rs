@@ -1,0 +1,144 @@
+//! Brings the convolutions that suit Winograd's method to its passes, which take contiguous `float32` operands.
+
+mod passes;
+
+use super::{Shared, parts};
+use crate::backend::{Convolution, Role, Source, Window};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::formula::simd::Level;
+use crate::strided::Snapshot;
+
+/// Operands that need converting go a few images at a time: about this many elements.
+const CONVERTED: usize = 1 << 20;
+/// With fewer outputs, transforming the filters costs more than it saves; with fewer channels, transforming the images.
+const LEAST_POSITIONS: usize = 48;
+const LEAST_CHANNELS: usize = 24;
+/// Images that are not contiguous have to be rearranged as well.
+const LEAST_REARRANGED_CHANNELS: usize = 96;
+/// The weight's sums run along the tiles, so it needs more of them.
+const LEAST_SUMMED_POSITIONS: usize = 512;
+/// Bounds the working memory, and the length of a sum.
+const MOST_CHANNELS: usize = 1024;
+
+/// Contiguous operands, none of them empty. Every unsafe function that takes one needs valid memory behind it, the
+/// unknown operand apart from the others, and the instruction set of its vector.
+struct Problem {
+    window: Window,
+    images: usize,
+    inputs: usize,
+    outputs: usize,
+    input: Shared<f32>,
+    /// When the input is the unknown, it is transposed to `(inputs * taps, outputs)`.
+    weight: Shared<f32>,
+    output: Shared<f32>,
+    bias: Option<Shared<f32>>,
+    /// When the weight is the unknown, it is added to these.
+    totals: Shared<f64>,
+}
+
+impl Problem {
+    fn work(&self) -> usize {
+        (self.images * self.window.count(|axis| axis.output)).saturating_mul(self.inputs * self.outputs)
+    }
+
+    /// # Safety
+    /// The unknown operand has this channel.
+    #[inline(always)]
+    unsafe fn bias(&self, channel: usize) -> f32 {
+        // SAFETY: the caller's promise.
+        self.bias.as_ref().map_or(0.0, |bias| unsafe { *bias.at(channel) })
+    }
+}
+
+fn suits(
+    &Convolution { window, groups }: &Convolution,
+    unknown: Role,
+    [input, weight, output]: [&Snapshot; 3],
+) -> bool {
+    let channels =
+        if input.is_contiguous() && output.is_contiguous() { LEAST_CHANNELS } else { LEAST_REARRANGED_CHANNELS };
+    let [depth, axes @ ..] = window.0;
+    let least = if unknown == Role::Weight { LEAST_SUMMED_POSITIONS } else { LEAST_POSITIONS };
+    axes.iter().all(|axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1] && axis.output > 2)
+        && [depth.input, depth.kernel, depth.output, groups, depth.padding + 1] == [1; 5]
+        && weight.sizes()[..2].iter().all(|count| (channels..=MOST_CHANNELS).contains(count))
+        && input.sizes()[0] * window.count(|axis| axis.output) >= least
+        && weight.dtype().computed() == DType::F32
+        && Level::current() > Level::Baseline
+}
+
+fn is_ready(operand: &Snapshot) -> bool {
+    operand.dtype() == DType::F32 && operand.is_contiguous()
+}
+
+/// `operand` if the passes take it, or else a stand-in, with its values if they are `needed`.
+fn staged(operand: &Snapshot, needed: bool) -> Result<Snapshot> {
+    if is_ready(operand) {
+        return Ok(operand.clone());
+    }
+    let stage = operand.new_empty(operand.sizes(), DType::F32)?;
+    if needed {
+        stage.assign(operand)?;
+    }
+    Ok(stage)
+}
+
+/// Finds the unknown, unless the problem is of another kind, a tap is 0, or the result is not finite: differences would
+/// turn an infinity into NaN. The operands have the shapes that the convolution gives them.
+pub fn try_convolve(
+    convolution: &Convolution,
+    unknown: Role,
+    [input, weight, output]: [&Snapshot; 3],
+    bias: Option<&Snapshot>,
+) -> Result<bool> {
+    let (images, inputs, outputs) = (input.sizes()[0], weight.sizes()[1], weight.sizes()[0]);
+    if !suits(convolution, unknown, [input, weight, output]) {
+        return Ok(false);
+    }
+    let per_image = input.numel().max(output.numel()) / images;
+    let at_once = if is_ready(input) && is_ready(output) { images } else { (CONVERTED / per_image).clamp(1, images) };
+    let bias = bias.map(|bias| staged(bias, true)).transpose()?;
+    let filters = match unknown {
+        Role::Output => staged(weight, true)?,
+        Role::Input => {
+            let transposed = weight.view(|geometry| {
+                geometry.pick((1..weight.ndim()).chain([0]));
+                Ok(())
+            });
+            staged(&transposed?, true)?
+        }
+        Role::Weight => {
+            let totals = weight.new_empty(weight.sizes(), DType::F64)?;
+            totals.assign(Source::Number(0.into())).map(|()| totals)?
+        }
+    };
+    for images in parts(0..images, images.div_ceil(images.div_ceil(at_once))) {
+        let (input, output) = (input.narrowed(0, images.clone())?, output.narrowed(0, images.clone())?);
+        let stages = [staged(&input, unknown != Role::Input)?, staged(&output, unknown != Role::Output)?];
+        let problem = Problem {
+            window: convolution.window,
+            images: images.len(),
+            inputs,
+            outputs,
+            input: Shared::of(&stages[0]),
+            weight: Shared::of(&filters),
+            output: Shared::of(&stages[1]),
+            bias: bias.as_ref().map(Shared::of),
+            totals: Shared::of(&filters),
+        };
+        // SAFETY: the shapes agree, the operator allocated the unknown, and the vector is one that the processor has.
+        if !unsafe { with_vector!(f32, passes::try_solve(&problem, unknown)) }? {
+            return Ok(false);
+        }
+        match unknown {
+            Role::Input if !is_ready(&input) => input.assign(&stages[0])?,
+            Role::Output if !is_ready(&output) => output.assign(&stages[1])?,
+            _ => {}
+        }
+    }
+    if unknown == Role::Weight {
+        weight.assign(&filters)?;
+    }
+    Ok(true)
+}
