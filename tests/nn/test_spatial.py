@@ -44,6 +44,7 @@ def resized(size, mode, **options):
 ON_PLANES = {
     "nearest": ((2, 19, 40, 31), resized((97, 20), "nearest")),
     "nearest, of a long signal": ((1, 2, 9000), resized((36000,), "nearest-exact")),
+    "nearest, shrinking": ((2, 5, 40, 64), resized((20, 16), "nearest-exact")),
     "linear, of a long signal": ((1, 9, 17000), resized((23001,), "linear")),
     "bilinear": ((2, 41, 37, 29), resized((90, 13), "bilinear")),
     "bilinear, in bands": ((1, 3, 150, 140), resized((333, 301), "bilinear", align_corners=True)),
@@ -56,6 +57,7 @@ ON_PLANES = {
     "adaptive_avg_pool2d": ((2, 11, 300, 20), lambda x: F.adaptive_avg_pool2d(x, (2, 33))),
     "max_pool1d": ((2, 19, 3000), lambda x: F.max_pool1d(x, 3, 2, 1, 2)),
     "max_pool2d": ((2, 27, 70, 50), lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True)),
+    "max_pool2d, of few planes": ((1, 5, 90, 70), lambda x: F.max_pool2d(x, 2, 1, 1)),
     "max_pool3d": ((1, 9, 21, 20, 19), lambda x: F.max_pool3d(x, (2, 3, 2), (2, 1, 3), dilation=2)),
     "adaptive_max_pool2d": ((2, 25, 61, 47), lambda x: F.adaptive_max_pool2d(x, (70, 5))),
     "max_unpool2d": ((2, 21, 40, 50), lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)),
@@ -104,6 +106,8 @@ def test_bytes_do_not_depend_on_the_layout(layout):
     for function in (resized((64, 300), "bicubic", antialias=True), resized((300, 64), "nearest")):
         expected = torch.cat([function(plane) for plane in pixels.split(1, 1)], 1)
         assert torch.equal(function(layout(pixels)), expected)
+    smooth = resized((99, 131), "bilinear", antialias=True)
+    assert_close(smooth(layout(pixels)).float(), smooth(pixels.float()), rtol=0, atol=1.02)
 
 
 def test_a_long_window_does_not_drift():
@@ -145,6 +149,7 @@ def test_patches_that_do_not_overlap_fold_back(dtype, layout):
     ("shape", "points", "layout", "align_corners"),
     [
         ((1, 3, 9, 14), (50, 43), channels_last, False),
+        ((1, 3, 220, 210), (130, 100), torch.clone, True),
         ((2, 27, 9, 14), (13, 11), torch.clone, True),
         ((1, 261, 5, 1), (3, 4), channels_last, False),
         ((1, 9, 4, 5, 6), (3, 7, 7), gapped, False),
@@ -161,8 +166,9 @@ def test_sampling_agrees_with_its_composite(shape, points, layout, align_corners
     y, *expected = with_gradients(sample, x, grid, create_graph=True)
     assert_close((y * noise(*y.shape).bfloat16()).sum(), (x * expected[0]).sum())
     assert_close(with_gradients(sample, layout(x), layout(grid), layout=layout), [y, *expected])
-    single = with_gradients(sample, layout(x.float()), grid.float())
-    assert_close(single, [y, *expected], rtol=1e-3, atol=1e-3, check_dtype=False)
+    if shape[-1] < 100:  # In larger images, rounding takes some points across the edge of a pixel.
+        single = with_gradients(sample, layout(x.float()), grid.float())
+        assert_close(single, [y, *expected], rtol=1e-3, atol=1e-3, check_dtype=False)
 
 
 @pytest.mark.parametrize("channels", [1, 16])
@@ -200,6 +206,41 @@ def test_norms_agree_with_their_definitions(kind, shape, layout):
         x, *affine = (each.to(dtype) for each in inputs)
         found = with_gradients(fused, layout(x), *affine, layout=layout)
         assert_close(found, expected, rtol=tolerance, atol=tolerance, check_dtype=False)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("size", [1, 4, 5, 99])
+def test_local_responses_agree_with_their_definition(size, layout):
+    x = noise(2, 23, 19, 17, dtype=torch.float64)
+
+    def defined(x):
+        means = F.pad(x * x, [0, 0, 0, 0, size // 2, (size - 1) // 2]).unfold(1, size, 1).mean(-1)
+        return x / (2 + 0.7 * means) ** 0.6
+
+    found = with_gradients(lambda x: F.local_response_norm(x, size, 0.7, 0.6, 2), layout(x), layout=layout)
+    assert_close(found, with_gradients(defined, x), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2, -1])
+@pytest.mark.parametrize("scale", [1, 1e12, 1e-12])
+def test_weight_norm_agrees_with_its_definition(scale, dim):
+    v, others = noise(70, 300, 5), [at for at in range(3) if at != dim]
+    g = v.sum(others, keepdim=True).cos()
+    expected = with_gradients(lambda v, g: v * g / v.square().sum(others, keepdim=True).sqrt(), v.double(), g.double())
+    found = with_gradients(lambda v, g: torch._weight_norm(v * scale, g, dim), v, g)
+    assert_close(found, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
+
+
+@pytest.mark.parametrize("layout", [gapped, cropped, lambda x: x.T.contiguous().T, lambda x: x[:1].expand_as(x)])
+def test_rows_are_normalised_where_they_lie(layout):
+    x, weight = layout(noise(150, 700)), noise(700)
+
+    def normalised(x, weight):
+        return F.layer_norm(x, [700], weight, weight)
+
+    found = with_gradients(normalised, x, weight, layout=layout)
+    expected = with_gradients(normalised, x.contiguous(), weight, layout=lambda grad: layout(grad).contiguous())
+    assert_close(found, expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("layout", [torch.clone, channels_last])

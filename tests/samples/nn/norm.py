@@ -48,6 +48,16 @@ def renorm(x, p, dim, limit):
     return x * np.where(norms > limit, limit / (norms + 1e-7), 1)
 
 
+def weighing(d):
+    x = d.sized(d.size(), d.size(), *d.choice((), (3,)), domain=NONZERO)
+    dim = d.choice(0, 1, -1)
+    return x, d.sized(*(size if at == dim else 1 for at, size in enumerate(x.shape))), dim
+
+
+def weight_norm(v, g, dim):
+    return v * g / np.sqrt((v * v).sum(tuple(set(range(v.ndim)) - {dim}), keepdims=True))
+
+
 def statistics(x, dims, eps):
     return x.mean(dims, keepdims=True), 1 / np.sqrt(x.var(dims, keepdims=True) + eps)
 
@@ -68,6 +78,7 @@ SAMPLES = [
     Sample("instance_norm", lambda d: (feature_maps(d), per_channel(d)), group_norm, FLOAT, slack=4),
     Sample("normalize", normalizing, lambda x, p, dim: x / np.linalg.norm(x, p, dim, True), INEXACT),
     Sample("renorm", lambda d: (x := d.tensor(2), d.choice(2, 1), d.dim(x), 4.0), renorm, INEXACT),
+    Sample("_weight_norm", weighing, weight_norm, FLOAT, slack=2),
     Sample(
         "native_layer_norm",
         lambda d: (*trailing(0)(d), None, None, 1e-5),

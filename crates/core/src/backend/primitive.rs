@@ -112,7 +112,7 @@ pub enum Primitive<'a> {
     /// The gradients of `queries, keys, values <- grad, out, statistics, queries, keys, values, [mask]`. The last
     /// two have the same batch sizes, and sum over the heads that share one of theirs.
     AttentionBackward(Scores),
-    /// `out, statistics <- values, weight, bias`: normalises the rows of a contiguous matrix. A parameter is a matrix
+    /// `out, statistics <- values, weight, bias`: normalises the rows of a matrix of any strides. A parameter is a matrix
     /// of one row in the dtype of kernels, or a number to leave it out. The statistics are each row's `float64` mean and
     /// inverse deviation. Optional.
     RowNorm {

@@ -33,8 +33,7 @@ def lengths(weight: Tensor, dim: int | None) -> Tensor:
 
 
 def with_lengths(direction: Tensor, length: Tensor, dim: int | None) -> Tensor:
-    wide = widened(direction)
-    return (wide * (length / lengths(wide, dim))).to(direction.dtype)
+    return rtensor._weight_norm(direction, length, -1 if dim is None else dim)
 
 
 def parameter_of(operation: str, module: Module, name: str) -> Parameter:

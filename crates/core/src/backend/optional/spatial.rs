@@ -29,6 +29,8 @@ pub enum Spatial {
     /// The gradients of the `weight, bias, [images] <- images, grad, statistics, [weight], [of_mean], [of_invstd]`. The
     /// first two have a value for each channel of each image that has statistics of its own, or are both empty.
     NormaliseBackward { grouping: Grouping, is_training: bool },
+    /// `out <- images, [grad]`: local response normalisation, or with `grad` the gradient of its images.
+    Response(Response),
 }
 
 #[derive(Clone, Copy)]
@@ -144,4 +146,15 @@ pub enum Grouping {
     Batch,
     /// This many neighbouring channels of one image.
     Channels(usize),
+    /// As for `Batch`, but the mean counts as 0 and the variance as the sum of the squares.
+    Lengths,
+}
+
+/// Each value is divided by `(offset + alpha * mean)^beta`, for the mean square of `size` channels around it.
+#[derive(Clone, Copy)]
+pub struct Response {
+    pub size: usize,
+    pub alpha: f64,
+    pub beta: f64,
+    pub offset: f64,
 }

@@ -1,12 +1,39 @@
 //! Average and adaptive pooling, and what is built on them.
 
 use super::planes::{Images, Linear, last_axes};
-use crate::backend::{Axis, Divisor, Filter, LinearMap, Resampled, Spatial};
+use crate::backend::{Axis, Divisor, Filter, LinearMap, Resampled, Response, Spatial};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, checked_sizes};
 use crate::ops::{Pooling, Sliding};
+use crate::record::{input, is_recorded, record};
 use crate::tensor::Tensor;
+
+impl Response {
+    /// The result, or given `grad` the gradient of the images.
+    fn fused(self, images: &Tensor, grad: Option<&Tensor>) -> Result<Tensor> {
+        let like = Images::like(images, images.ndim().saturating_sub(2));
+        let (planes, grad) = (images.planes(like.rank)?, grad.map(|grad| grad.planes(like.rank)).transpose()?);
+        let (result, out) = like.allocate(planes.dtype(), &planes)?;
+        Spatial::Response(self).run(&[Some(&out)], &[Some(&planes), grad.as_ref()]).map(|()| result)
+    }
+
+    /// Each value is divided by a power of its base.
+    fn bases(self, images: &Tensor) -> Result<Tensor> {
+        let mut squares = images.upcast()?.square()?;
+        if squares.dtype() != DType::F64 && squares.isinf()?.may_hold()? {
+            squares = images.to_dtype(DType::F64)?.square()?;
+        }
+        squares.channel_means(self.size / 2, self.size)?.mul(self.alpha)?.add(self.offset)
+    }
+
+    fn composed_gradient(self, images: &Tensor, grad: &Tensor) -> Result<Tensor> {
+        let bases = self.bases(images)?;
+        let direct = grad.mul(&bases.pow(-self.beta)?)?;
+        let means = direct.mul(images)?.div(&bases)?.channel_means((self.size - 1) / 2, self.size)?;
+        direct.sub(&means.mul(images)?.mul(2.0 * self.alpha * self.beta)?)
+    }
+}
 
 impl Tensor {
     /// The sum of each window, in a dtype that kernels compute in. It is a depthwise convolution with ones.
@@ -79,9 +106,19 @@ impl Tensor {
             return self.abs()?.mul(power.signum())?.max_pool(pooling)?.mul(power.signum());
         }
         let taps = pooling.window(self)?.count(|axis| axis.kernel);
-        let sums = self.upcast()?.pow(power)?.avg_pool(pooling, true, None)?.mul(taps)?;
-        // A window of zeros gets no gradient, rather than an infinite one.
-        sums.ne(0)?.where_(&sums, 0)?.pow(1.0 / power)?.to_dtype(self.dtype())
+        // One step to a statement, so that each temporary is freed before the next is made.
+        let mut values = self.upcast()?.pow(power)?;
+        // A window that overhangs counts as a whole one with the same mean.
+        values = values.avg_pool(pooling, true, (!pooling.ceil_mode).then_some(1))?;
+        if pooling.ceil_mode {
+            values = values.mul(taps)?;
+        }
+        if is_recorded(&[self.into()]) {
+            // A window of zeros gets no gradient, rather than an infinite one.
+            values = values.ne(0)?.where_(&values, 0)?;
+        }
+        values = values.pow(1.0 / power)?;
+        values.to_dtype(self.dtype())
     }
 
     /// Divides by a power of the mean square of `size` neighbouring channels.
@@ -95,29 +132,25 @@ impl Tensor {
             return self.to_dtype(self.dtype().or_float())?.local_response_norm(size, alpha, beta, offset);
         }
         self.dtype().check_float()?;
-        let mut means = self.upcast()?.square()?.channel_means(size)?;
-        if means.dtype() != DType::F64 && means.isinf()?.may_hold()? {
-            means = self.to_dtype(DType::F64)?.square()?.channel_means(size)?;
+        let response = Response { size: size as usize, alpha, beta, offset };
+        if !Spatial::Response(response).takes(self)? {
+            return self.mul(&response.bases(self)?.pow(-beta)?)?.to_dtype(self.dtype());
         }
-        self.mul(&means.mul(alpha)?.add(offset)?.pow(-beta)?)?.to_dtype(self.dtype())
+        record("local_response_norm", &[self.into()], &[input(0)], response.fused(self, None)?, move |context, _| {
+            match context.differentiable {
+                true => response.composed_gradient(&context.input(0)?, context.grad()),
+                false => response.fused(&context.input(0)?, Some(context.grad())),
+            }
+        })
     }
 
-    /// The mean of the `size` channels around each, of which those that do not exist count as zeros.
-    fn channel_means(&self, size: i64) -> Result<Tensor> {
-        let (sizes, kernel) = (self.sizes(), size as usize);
+    /// The mean of the channels around each, of which those that do not exist count as zeros.
+    fn channel_means(&self, before: usize, size: usize) -> Result<Tensor> {
         if self.numel() == 0 {
             return Ok(self.clone());
         }
-        let (channels, pixels) = (sizes[1], sizes[2..].iter().product());
-        let across = Axis { input: channels, output: channels, kernel, padding: kernel / 2, ..Axis::UNIT };
-        let along = Resampled { input: pixels, output: pixels, filter: Filter::Same };
-        let axes = [Resampled::UNIT, Resampled::window(across, Divisor::Fixed(size as f64)), along];
-        match self.reshaped(&[sizes[0], channels, pixels])?.averaged("local_response_norm", 2, axes)? {
-            Some(means) => means.reshaped(&sizes),
-            None => {
-                self.extended(1, size / 2, (size - 1) / 2, "constant")?.unfold(1, size, 1)?.mean(&[-1], false, None)
-            }
-        }
+        let extended = self.extended(1, before as i64, (size - 1 - before) as i64, "constant")?;
+        extended.unfold(1, size as i64, 1)?.mean(&[-1], false, None)
     }
 
     /// The sizes of the last `rank` dimensions of an adaptive pool's result; `None` keeps the input's.

@@ -39,7 +39,6 @@ impl Tensor {
         ensure!(fits, Runtime, "expected room for {output:?} windows of size {kernel:?}, got planes of {plane:?}");
         let wanted = [batch, leading[leading.len() - 1], rank];
         let dense = Pooling { rank, kernel_size, stride: &[1], padding: &[0], dilation: &[1], ceil_mode: false };
-        dense.window(self)?;
         let samples = match samples {
             Some(samples) => samples.detach(),
             None => Generator::or_global(None).rand(&wanted, self.options())?,
@@ -48,7 +47,8 @@ impl Tensor {
         let fits = given.len() == 3 && given[0] >= batch && given[1..] == wanted[1..];
         ensure!(fits, Runtime, "expected random samples of shape {wanted:?}, got {given:?}");
         self.check_same_dtype(&samples)?;
-        let (samples, planes) = (samples.narrow(0, 0, batch as i64)?, batch * wanted[1]);
+        let (samples, planes) =
+            (if given[0] == batch { samples } else { samples.narrow(0, 0, batch as i64)? }, batch * wanted[1]);
         // PyTorch gives an image's first sample to its width, but a volume's to its depth.
         let sample = |dim: usize| if rank == 2 { 1 - dim } else { dim };
         let axes = last_axes(rank, |dim| {

@@ -1,4 +1,4 @@
-//! Batch, group and instance normalisation in one primitive, and its gradient.
+//! Batch, group, instance and weight normalisation in one primitive, and its gradient.
 
 use std::cell::Cell;
 
@@ -73,7 +73,7 @@ impl Tensor {
         let planes = self.planes(images.rank)?;
         let (dtype, [batch, channels]) = (planes.dtype().computed(), [planes.sizes[0], planes.sizes[1]]);
         let groups = match grouping {
-            Grouping::Batch => channels,
+            Grouping::Batch | Grouping::Lengths => channels,
             Grouping::Channels(group) => batch * channels / group,
         };
         let statistics = planes.new_empty(&[3, groups], DType::F64)?;
@@ -96,7 +96,11 @@ impl Tensor {
         let [weight, bias] = [weight, bias].map(|parameter| parameter.map_or(1.into(), Into::into));
         let inputs = [self.into(), weight, bias, (&statistics).into()];
         if is_recorded(&inputs) {
-            let name = if matches!(grouping, Grouping::Batch) { "batch_norm" } else { "group_norm" };
+            let name = match grouping {
+                Grouping::Batch => "batch_norm",
+                Grouping::Channels(_) => "group_norm",
+                Grouping::Lengths => "weight_norm",
+            };
             let reads = [input(0) | input(1) | input(3); 3];
             Recording::new(name, &inputs, &reads, None)?.finish(&results, Rule::Formula(Box::new(rule)))?;
         }
@@ -119,7 +123,7 @@ impl Groups {
         let images = Images::like(operands.values, operands.values.ndim().saturating_sub(2));
         let (planes, grad) = (operands.values.planes(images.rank)?, operands.grad.planes(images.rank)?);
         let (dtype, has_sums) = (planes.dtype().computed(), needed[1] || needed[2]);
-        let sets = if matches!(self.grouping, Grouping::Batch) { 1 } else { planes.sizes[0] };
+        let sets = if matches!(self.grouping, Grouping::Channels(_)) { planes.sizes[0] } else { 1 };
         let shape = [sets, if has_sums { planes.sizes[1] } else { 0 }];
         let new_sums = || planes.new_empty(&shape[usize::from(sets == 1)..], dtype);
         let (sums, out) =
@@ -142,7 +146,7 @@ impl Groups {
     fn differentiable(self, operands: Backward) -> Result<[Option<Tensor>; 3]> {
         let sizes = operands.values.sizes();
         let (sets, group, dims): (_, _, &[i64]) = match self.grouping {
-            Grouping::Batch => (1, 1, &[0, 2, 3]),
+            Grouping::Batch | Grouping::Lengths => (1, 1, &[0, 2, 3]),
             Grouping::Channels(group) => (sizes[0], group, &[2, 3]),
         };
         let shape = [sizes[0], sizes[1] / group, group, sizes[2..].iter().product()];
@@ -151,7 +155,12 @@ impl Groups {
         let saved = [0, 1].map(|row| for_groups(&operands.statistics.select(0, row)?));
         let pulled =
             operands.weight.map_or(Ok(grad.clone()), |weight| grad.mul(&weight.reshaped(&[shape[1], group, 1])?))?;
-        let (scores, of_values) = if self.is_training {
+        let (scores, of_values) = if matches!(self.grouping, Grouping::Lengths) {
+            let lengths = values.vector_norm(2.0, dims, true, None)?;
+            let scores = values.div(&lengths)?;
+            let along = scores.mul(&pulled.mul(&scores)?.sum(dims, true, None)?)?;
+            (scores, pulled.sub(&along)?.div(&lengths)?)
+        } else if self.is_training {
             let scores = Scores::new(&values, saved, dims, self.eps, true)?;
             let (mut of_values, population) = (scores.pull_back(&pulled)?, values.numel() / (sets * shape[1]));
             if let Some(of_mean) = operands.of_statistics[0] {

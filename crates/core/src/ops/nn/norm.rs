@@ -5,9 +5,16 @@ use super::rows::Rows;
 use crate::backend::Grouping;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::{Dims, MemoryFormat};
+use crate::formula::kernels;
+use crate::geometry::{Dims, MemoryFormat, wrap_dim};
 use crate::ops::{Affine, Running};
 use crate::tensor::Tensor;
+
+pointwise! {
+    /// What brings a norm down to a limit.
+    SHRINKAGE shrinkage(x, y): Common, 2 [Float => if x > y { y / (x + 1e-7) } else { 1.0 }]
+        "x > y ? y / (x + T(1e-7)) : T(1)" [|g, x, y, out| x.gt(&y)?.where_(&g.mul(&out)?.div(&x.add(1e-7)?.neg()?)?, 0)];
+}
 
 impl Affine<'_> {
     fn check(self, values: &Tensor, sizes: &[usize]) -> Result<()> {
@@ -189,6 +196,31 @@ impl Tensor {
         Ok(result)
     }
 
+    /// Scales each slice along `dim` to its length in `lengths`. As in PyTorch, -1 stands for the whole tensor.
+    pub(crate) fn weight_norm(&self, lengths: &Tensor, dim: i64) -> Result<Tensor> {
+        self.dtype().check_inexact()?;
+        let sizes = self.sizes();
+        let kept = (dim != -1).then(|| wrap_dim(dim, sizes.len())).transpose()?.filter(|_| !sizes.is_empty());
+        let others: Dims<i64> = (0..sizes.len()).filter(|&dim| Some(dim) != kept).map(|dim| dim as i64).collect();
+        let shape: Dims = (0..sizes.len()).map(|dim| if Some(dim) == kept { sizes[dim] } else { 1 }).collect();
+        if let Some(kept) = kept
+            && lengths.sizes() == shape
+            && lengths.dtype() == self.dtype()
+            && self.has_format(MemoryFormat::Contiguous)
+        {
+            let slices =
+                self.reshaped(&[sizes[..kept].iter().product(), sizes[kept], sizes[kept + 1..].iter().product()])?;
+            let affine = Affine { weight: Some(lengths), bias: None };
+            if let Some(fused) = slices.normalised_by_groups(Grouping::Lengths, affine, None, 0.0, Wanted::Output)? {
+                return fused.results[0].reshaped(&sizes);
+            }
+        }
+        // A norm may overflow half precision where the weight does not.
+        let values = self.upcast()?;
+        let norms = if others.is_empty() { values.abs()? } else { values.vector_norm(2.0, &others, true, None)? };
+        values.mul(&lengths.div(&norms)?)?.to_dtype(self.dtype())
+    }
+
     /// Divides by the norm over `dims`, or by `eps` if that is greater.
     pub(crate) fn normalize(&self, order: f64, dims: &[i64], eps: f64) -> Result<Tensor> {
         let mut values = self.upcast()?;
@@ -210,9 +242,9 @@ impl Tensor {
             Runtime,
             "expected a positive p and a non-negative limit, got {order} and {limit}"
         );
-        let (values, kept) = (self.upcast()?, crate::geometry::wrap_dim(dim, self.ndim())? as i64);
+        let (values, kept) = (self.upcast()?, wrap_dim(dim, self.ndim())? as i64);
         let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept).collect();
         let norms = values.vector_norm(order, &others, true, None)?;
-        values.mul(&norms.gt(limit)?.where_(&norms.add(1e-7)?.reciprocal()?.mul(limit)?, 1)?)?.to_dtype(self.dtype())
+        values.mul(&norms.shrinkage(limit)?)?.to_dtype(self.dtype())
     }
 }

@@ -7,6 +7,7 @@ use smallvec::smallvec;
 use crate::backend::{Call, Primitive, SUMMED_ROWS, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::geometry::Geometry;
 use crate::ops::Affine;
 use crate::record::{Recording, input, is_recorded};
 use crate::strided::Snapshot;
@@ -24,15 +25,22 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    fn matrix(self, tensor: &Tensor, dtype: DType) -> Result<Snapshot> {
-        let rows = tensor.detach().to_dtype(dtype)?.contiguous()?.snapshot()?;
-        let fits = rows.numel() > 0 && rows.numel().is_multiple_of(self.len) && rows.is_contiguous();
+    /// The rows in `dtype`, which are contiguous unless they are only read and the kernel `may_gather` them.
+    fn matrix(self, tensor: &Tensor, dtype: DType, may_gather: bool) -> Result<Snapshot> {
+        let rows = tensor.snapshot()?;
+        let fits = rows.numel() > 0 && rows.numel().is_multiple_of(self.len);
         ensure!(fits, Runtime, "expected rows of {} elements, got shape {}", self.len, rows.shape());
-        rows.view(|layout| {
-            crate::Geometry::contiguous(&[layout.numel() / self.len, self.len]).map(|flat| {
-                *layout = crate::Geometry { offset: layout.offset, ..flat };
-            })
-        })
+        let sizes = [rows.numel() / self.len, self.len];
+        let is_usable = |layout: &Geometry| {
+            let is_by_rows = sizes[0] == 1 || layout.strides[1] <= layout.strides[0].max(1);
+            rows.dtype() == dtype && (layout.is_contiguous() || may_gather && is_by_rows)
+        };
+        if let Some(layout) = rows.reshaped(&sizes).filter(is_usable) {
+            return Snapshot::new(rows.buffer().clone(), layout, dtype);
+        }
+        let copy = rows.new_empty(rows.sizes(), dtype)?;
+        copy.assign(&rows)?;
+        Snapshot::new(copy.buffer().clone(), Geometry::contiguous(&sizes)?, dtype)
     }
 
     fn primitive(self) -> Primitive<'static> {
@@ -47,10 +55,10 @@ impl Rows {
     pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<[Tensor; 2]> {
         let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
         let [weight, bias] =
-            [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype.computed())).transpose());
-        let (rows, weight) = (self.matrix(values, dtype)?, weight?);
+            [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype.computed(), false)).transpose());
+        let (rows, weight) = (self.matrix(values, dtype, true)?, weight?);
         let statistics = rows.new_empty(&[rows.sizes[0], 2], DType::F64)?;
-        let (matrix, bias) = (self.matrix(&out, dtype)?, bias?);
+        let (matrix, bias) = (self.matrix(&out, dtype, false)?, bias?);
         submit(Call::new(
             self.primitive(),
             &[&matrix, &statistics],
@@ -125,14 +133,16 @@ impl Formula for Rows {
             self.differentiable(&context.grad().upcast()?, &values.upcast()?, &weight, &context.input(3)?)?
         } else {
             let (dtype, wide, has_sums) = (values.dtype(), values.dtype().computed(), needed[1] || needed[2]);
-            let (rows, weight) =
-                (self.matrix(&values, dtype)?, self.has_weight.then(|| self.matrix(&weight, wide)).transpose()?);
+            let (rows, weight) = (
+                self.matrix(&values, dtype, true)?,
+                self.has_weight.then(|| self.matrix(&weight, wide, false)).transpose()?,
+            );
             let sums =
                 || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], wide);
             let (results, statistics) =
                 ([rows.new_empty(rows.sizes(), dtype)?, sums()?, sums()?], context.input(3)?.snapshot()?);
             let (grad, op) =
-                (self.matrix(context.grad(), dtype)?, Primitive::RowNormBackward { is_centred: self.is_centred });
+                (self.matrix(context.grad(), dtype, true)?, Primitive::RowNormBackward { is_centred: self.is_centred });
             let reads = [(&grad).into(), (&rows).into(), (&statistics).into(), weight.as_ref().into()];
             submit(Call::new(op, &results.each_ref()[..if has_sums { 3 } else { 1 }], &reads))?;
             results.map(Tensor::from_snapshot)

@@ -17,8 +17,11 @@ use crate::strided::Snapshot;
 
 /// The outputs that every tap passes over in turn.
 const TILE: usize = 1024;
-/// With narrower rows or more taps, it is better to go window by window.
+/// With narrower rows, smaller planes or more taps, it is better to go window by window, across the planes. For indices
+/// that is so as soon as the planes fill a vector.
 const LEAST_WIDTH: usize = 4;
+const LEAST_POSITIONS: usize = 64;
+const MANY_PLANES: usize = 8;
 const MAX_TAPS: usize = 1024;
 /// The index of a window that holds only padding.
 const NOWHERE: i64 = -1;
@@ -36,7 +39,10 @@ struct Pool<T> {
 }
 
 pub fn max_pool(window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
-    let suits_taps = window.0[2].output >= LEAST_WIDTH && window.count(|axis| axis.kernel) <= MAX_TAPS;
+    let suits_taps = window.0[2].output >= LEAST_WIDTH
+        && window.count(|axis| axis.kernel) <= MAX_TAPS
+        && window.count(|axis| axis.output) >= LEAST_POSITIONS
+        && (indices.is_none() || input.numel() / window.count(|axis| axis.input) < MANY_PLANES);
     let operands = (values, indices, input);
     // SAFETY: the operator checked the shapes, and gave all the operands one dense layout.
     unsafe {
@@ -74,11 +80,16 @@ fn beats<T: PartialOrd>(value: T, best: T) -> bool {
 /// Lets `rivals` challenge `values`, and notes `index` where they win.
 #[inline(always)]
 fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>, rivals: &[T], index: i64) {
-    let Some(indices) = indices else {
-        return values.iter_mut().zip(rivals).for_each(|(best, &x)| *best = if beats(x, *best) { x } else { *best });
+    let (len, rivals) = (values.len(), &rivals[..values.len()]);
+    let Some(indices) = indices.map(|indices| &mut indices[..len]) else {
+        for at in 0..len {
+            values[at] = if beats(rivals[at], values[at]) { rivals[at] } else { values[at] };
+        }
+        return;
     };
-    for ((best, place), &x) in values.iter_mut().zip(indices).zip(rivals) {
-        (*best, *place) = if beats(x, *best) { (x, index) } else { (*best, *place) };
+    for at in 0..len {
+        let wins = beats(rivals[at], values[at]);
+        (values[at], indices[at]) = if wins { (rivals[at], index) } else { (values[at], indices[at]) };
     }
 }
 
@@ -165,7 +176,9 @@ impl<T: Element + PartialOrd + GemmElement> Pool<T> {
                         #[inline(always)]
                         || {
                             for runs in runs.chunk_by(|a, b| a.tap == b.tap) {
-                                runs::fill::<V>(rivals.as_mut_ptr(), rivals.len(), self.least);
+                                if runs.iter().map(|run| run.len).sum::<usize>() < rivals.len() {
+                                    runs::fill::<V>(rivals.as_mut_ptr(), rivals.len(), self.least);
+                                }
                                 for run in runs {
                                     runs::copy::<V>(
                                         rivals.as_mut_ptr().add(run.at),

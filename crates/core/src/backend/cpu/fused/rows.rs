@@ -1,25 +1,26 @@
-//! Normalising each row of a contiguous matrix by its own statistics.
+//! Normalising each row of a matrix by its own statistics.
 
 use std::ops::Range;
 use std::slice;
 
-use super::check_operand;
 use super::stage::{Stage, write_back};
+use super::{check_operand, update};
 use crate::backend::SUMMED_ROWS;
 use crate::backend::cpu::CHECKED_DTYPE;
 use crate::backend::cpu::gemm::{blocks, prefetch};
 use crate::backend::cpu::grid::Grid;
+use crate::backend::cpu::spatial::{sum_along, total};
 use crate::dtype::{DType, Element, with_element};
 use crate::error::Result;
 use crate::formula::reduce::fold_lanes;
-use crate::formula::simd::vectorised;
-use crate::formula::vmath::Real;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::{Real, madd};
 use crate::parallel;
 use crate::strided::Snapshot;
 
-const LANES: usize = 16;
+const LANES: usize = 8;
 const ONE_PASS_LEN: usize = 1 << 14;
-/// The elements of half precision that are widened at a time, unless one row has more.
+/// The elements that are widened or gathered at a time, unless one row has more.
 const STAGED: usize = 2048;
 const EXTREME_UNIT: f64 = (1u64 << 40) as f64;
 
@@ -51,7 +52,7 @@ unsafe fn read<'a, T>(operand: &Snapshot, index: usize) -> &'a [T] {
     unsafe { slice::from_raw_parts(operand.ptr().cast::<T>().add(index * len), len) }
 }
 
-/// Passes some rows of contiguous matrices to `visit`, with their index, in the dtype `T`: a row of `out` to fill, and
+/// Passes some rows of matrices to `visit`, with their index, in the dtype `T`: a row of `out` to fill, and
 /// one of each input.
 ///
 /// # Safety
@@ -63,29 +64,41 @@ unsafe fn for_rows<T: Element, const N: usize>(
     (inputs, stages): ([&Snapshot; N], &mut [Stage<T>; N]),
     mut visit: impl FnMut(usize, &mut [T], [&[T]; N]),
 ) {
+    #[inline(always)]
+    fn rows_from(matrix: &Snapshot, first: usize) -> Grid {
+        let (dtype, size) = (matrix.dtype(), matrix.dtype().size() as isize);
+        Grid {
+            ptr: matrix.ptr(),
+            step: matrix.strides[1].wrapping_mul(size),
+            pitch: matrix.strides[0].wrapping_mul(size),
+            dtype,
+        }
+        .at(0, first)
+    }
     let len = out.sizes()[1];
-    let step = if out.dtype() == T::DTYPE { rows.len() } else { (STAGED / len).max(1) };
-    for (first, count) in blocks(rows.len(), step).map(|(at, count)| (rows.start + at, count)) {
-        let block_of = |matrix: &Snapshot| Grid::packed(matrix.ptr(), matrix.dtype(), len).at(0, first);
-        // SAFETY: the caller's promise, and the stages have room for `step` rows. No tile has gaps.
+    for (first, count) in blocks(rows.len(), (STAGED / len).max(1)).map(|(at, count)| (rows.start + at, count)) {
+        // SAFETY: the caller's promise, and the stages have room for this many rows.
         unsafe {
-            let given: [_; N] = std::array::from_fn(|at| stages[at].read_rows(block_of(inputs[at]), count, len));
-            let results = out_stage.rows_for(block_of(out), len);
-            for row in 0..count {
-                let (mut inputs, start) = ([&[][..]; N], row * len);
-                for (input, tile) in inputs.iter_mut().zip(given) {
-                    *input = slice::from_raw_parts(tile.ptr.add(start), len);
-                }
-                visit(first + row, slice::from_raw_parts_mut(results.ptr.add(start), len), inputs);
+            let results = out_stage.rows_for(rows_from(out, first), len);
+            let mut given = [results; N];
+            for at in 0..N {
+                given[at] = stages[at].read_rows(rows_from(inputs[at], first), count, len);
             }
-            write_back(results, block_of(out), count, len);
+            for row in 0..count {
+                let mut inputs = [&[][..]; N];
+                for at in 0..N {
+                    inputs[at] = slice::from_raw_parts(given[at].at(row, 0), len);
+                }
+                visit(first + row, slice::from_raw_parts_mut(results.at(row, 0), len), inputs);
+            }
+            write_back(results, rows_from(out, first), count, len);
         }
     }
 }
 
 /// Takes a value to its standard score. What rounding the mean loses matters if the mean dwarfs the spread.
 #[inline(always)]
-fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
+fn scorer<T: Real>(isa: Isa, mean: f64, scale: f64) -> impl Fn(T) -> T + Copy {
     // An exact change of unit keeps the difference and the scale of an extreme row in range.
     let unit = match scale {
         ..1e-30 => 1.0 / EXTREME_UNIT,
@@ -93,9 +106,45 @@ fn scorer<T: Real>(mean: f64, scale: f64) -> impl Fn(T) -> T {
         _ => 1.0,
     };
     let centre = T::nearest(mean * unit);
-    let [loss, scale, unit] = [mean * unit - centre.as_f64(), scale / unit, unit].map(T::nearest);
+    let (loss, scale, unit) = (T::nearest(mean * unit - centre.as_f64()), T::nearest(scale / unit), T::nearest(unit));
     #[inline(always)]
-    move |x| (x * unit - centre - loss) * scale
+    move |x| (madd(isa, x, unit, -centre) - loss) * scale
+}
+
+/// The sums of `pulled` and of its products with `score`. They are wide, but for groups of four.
+#[inline(always)]
+fn gradient_sums<T: Real>(pulled: &[T], values: &[T], score: impl Fn(T) -> T) -> [f64; 2] {
+    let values = &values[..pulled.len()];
+    let (grads, chunks) = (pulled.as_chunks::<{ 4 * LANES }>().0, values.as_chunks::<{ 4 * LANES }>().0);
+    let (mut plain, mut scored, mut rest) = ([0.0; LANES], [0.0; LANES], [0.0; 2]);
+    for chunk in 0..grads.len() {
+        let (grads, mut products) = (grads[chunk], chunks[chunk]);
+        for at in 0..4 * LANES {
+            products[at] = grads[at] * score(products[at]);
+        }
+        for at in 0..LANES {
+            let (b, c, d) = (at + LANES, at + 2 * LANES, at + 3 * LANES);
+            plain[at] += ((grads[at] + grads[b]) + (grads[c] + grads[d])).as_f64();
+            scored[at] += ((products[at] + products[b]) + (products[c] + products[d])).as_f64();
+        }
+    }
+    for at in grads.len() * 4 * LANES..pulled.len() {
+        rest = [rest[0] + pulled[at].as_f64(), rest[1] + (pulled[at] * score(values[at])).as_f64()];
+    }
+    if grads.is_empty() { rest } else { [total(plain) + rest[0], total(scored) + rest[1]] }
+}
+
+/// Passes `visit` the ranges that cover a row, and meanwhile fetches the rows that follow `ahead` in memory.
+#[inline(always)]
+fn for_parts<T, const N: usize>(len: usize, ahead: [&[T]; N], mut visit: impl FnMut(Range<usize>)) {
+    for (start, count) in blocks(len, 1024 / size_of::<T>()) {
+        for line in 0..(count * size_of::<T>()).div_ceil(64) {
+            for row in &ahead {
+                prefetch(row.as_ptr().wrapping_add(len + start).wrapping_byte_add(64 * line));
+            }
+        }
+        visit(start..start + count);
+    }
 }
 
 impl Normalisation<'_> {
@@ -118,9 +167,9 @@ impl Normalisation<'_> {
         with_element!(dtype, T: Float => parallel::for_ranges(out.sizes()[0], work, &|rows| {
             let (mut stage, mut stages) = (self.stage::<T>(), [self.stage()]);
             // SAFETY: the operands have these rows, and each task writes its own.
-            vectorised(#[inline(always)] |_| unsafe {
+            vectorised(#[inline(always)] |isa| unsafe {
                 for_rows(rows, (out, &mut stage), ([self.values], &mut stages), #[inline(always)] |index, out, [values]| {
-                    self.forward_row(out, values, bias, eps, index)
+                    self.forward_row(isa, out, values, bias, eps, index)
                 })
             })
         }))
@@ -129,21 +178,13 @@ impl Normalisation<'_> {
     }
 
     #[inline(always)]
-    fn moments<T: Real>(&self, values: &[T]) -> (f64, f64) {
+    fn moments<T: Real>(&self, isa: Isa, values: &[T]) -> (f64, f64) {
         let (count, add) = (values.len() as f64, |a, b| a + b);
         // About one of its own values, a row's squares exceed its scatter at most `count` times. Double precision has
         // room for that loss if the values are single, which saves a pass.
         if let (true, 4, 1..=ONE_PASS_LEN) = (self.is_centred, size_of::<T>(), values.len()) {
-            let (first, (chunks, left)) = (values[0].as_f64(), values.as_chunks::<LANES>());
-            let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
-            for chunk in chunks {
-                for lane in 0..LANES {
-                    let gap = chunk[lane].as_f64() - first;
-                    (sums[lane], squares[lane]) = (sums[lane] + gap, squares[lane] + gap * gap);
-                }
-            }
-            let gaps = left.iter().map(|x| x.as_f64() - first);
-            let (sum, square) = gaps.fold((total(sums), total(squares)), |(a, b), gap| (a + gap, b + gap * gap));
+            let first = values[0].as_f64();
+            let [sum, square] = sum_along::<T, false>(isa, values, values, first);
             return (first + sum / count, (square - sum * (sum / count)) / count);
         }
         let mean = if self.is_centred { fold_lanes(values, 0.0, T::as_f64, add) / count } else { 0.0 };
@@ -165,6 +206,7 @@ impl Normalisation<'_> {
     #[inline(always)]
     unsafe fn forward_row<T: Real>(
         &self,
+        isa: Isa,
         out: &mut [T],
         values: &[T],
         bias: Option<&Snapshot>,
@@ -172,15 +214,10 @@ impl Normalisation<'_> {
         index: usize,
     ) {
         // SAFETY: the caller's promise, which is that of `row`.
-        let (statistics, [weight, bias]) = unsafe {
-            let parameters = [self.weight, bias].map(|parameter| parameter.map(|parameter| read::<T>(parameter, 0)));
-            (row::<f64>(self.statistics, index), parameters)
+        let (statistics, weight, bias) = unsafe {
+            (row::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0)), bias.map(|x| read::<T>(x, 0)))
         };
-        // The next row arrives while this one is worked on.
-        for at in (0..values.len().min(2048)).step_by(64 / size_of::<T>()) {
-            prefetch(values.as_ptr().wrapping_add(values.len() + at));
-        }
-        let (mean, variance) = self.moments(values);
+        let (mean, variance) = self.moments(isa, values);
         let (mean, scale) = match variance + eps {
             square if size_of::<T>() == 8 && !square.is_normal() => {
                 self.careful_statistics(values, eps, 2f64.powi(if square < 1.0 { 600 } else { -600 }))
@@ -190,22 +227,23 @@ impl Normalisation<'_> {
             square => (mean, square.sqrt().recip()),
         };
         statistics.copy_from_slice(&[mean, scale]);
-        let score = scorer::<T>(mean, scale);
-        if let (Some(weight), Some(bias)) = (weight, bias) {
-            for (((out, &x), &weight), &bias) in out.iter_mut().zip(values).zip(weight).zip(bias) {
-                *out = score(x) * weight + bias;
-            }
-            return;
-        }
-        for (out, &x) in out.iter_mut().zip(values) {
-            *out = score(x);
-        }
-        for (out, &weight) in out.iter_mut().zip(weight.unwrap_or(&[])) {
-            *out = *out * weight;
-        }
-        for (out, &bias) in out.iter_mut().zip(bias.unwrap_or(&[])) {
-            *out = *out + bias;
-        }
+        let score = scorer::<T>(isa, mean, scale);
+        for_parts(
+            values.len(),
+            [values],
+            #[inline(always)]
+            |part| {
+                let (out, values) = (&mut out[part.clone()], &values[part.clone()]);
+                match (weight.map(|weight| &weight[part.clone()]), bias.map(|bias| &bias[part.clone()])) {
+                    (Some(weight), Some(bias)) => {
+                        update(out, |_, at| madd(isa, score(values[at]), weight[at], bias[at]))
+                    }
+                    (Some(weight), None) => update(out, |_, at| score(values[at]) * weight[at]),
+                    (None, Some(bias)) => update(out, |_, at| score(values[at]) + bias[at]),
+                    (None, None) => update(out, |_, at| score(values[at])),
+                }
+            },
+        );
     }
 
     /// Fills `out` with the gradient of the values. Each of `sums` gets a row for every [`SUMMED_ROWS`]; those add up
@@ -218,14 +256,14 @@ impl Normalisation<'_> {
             let (mut stage, mut stages) = (self.stage::<T>(), [self.stage(), self.stage()]);
             let (own, inputs) = (parts.start * step..rows.min(parts.end * step), [grad, self.values]);
             // SAFETY: the operands have these rows, and each task writes its own.
-            vectorised(#[inline(always)] |_| unsafe {
+            vectorised(#[inline(always)] |isa| unsafe {
                 let mut open = None;
                 for_rows(own, (out, &mut stage), (inputs, &mut stages), #[inline(always)] |index, out, [grad, values]| {
                     if index % SUMMED_ROWS == 0 {
                         open = sums.map(|sums| sums.map(|sum| row::<T>(sum, index / SUMMED_ROWS)));
                         open.iter_mut().flatten().for_each(|sum| sum.fill(0.0));
                     }
-                    self.backward_row(out, grad, values, &mut open, index)
+                    self.backward_row(isa, out, grad, values, &mut open, index)
                 })
             })
         }))
@@ -236,6 +274,7 @@ impl Normalisation<'_> {
     #[inline(always)]
     unsafe fn backward_row<T: Real>(
         &self,
+        isa: Isa,
         out: &mut [T],
         grad: &[T],
         values: &[T],
@@ -245,42 +284,29 @@ impl Normalisation<'_> {
         // SAFETY: the caller's promise, which is that of `row`.
         let (statistics, weight) =
             unsafe { (read::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0))) };
-        let (score, scale) = (scorer::<T>(statistics[0], statistics[1]), T::nearest(statistics[1]));
-        if let Some([of_weight, of_bias]) = sums {
-            for (((of_weight, of_bias), &x), &grad) in
-                of_weight.iter_mut().zip(of_bias.iter_mut()).zip(values).zip(grad)
-            {
-                (*of_weight, *of_bias) = (*of_weight + grad * score(x), *of_bias + grad);
-            }
-        }
-        match weight {
+        let (score, scale) = (scorer::<T>(isa, statistics[0], statistics[1]), T::nearest(statistics[1]));
+        let (len, grad, values) = (out.len(), &grad[..out.len()], &values[..out.len()]);
+        match weight.map(|weight| &weight[..len]) {
             None => out.copy_from_slice(grad),
-            Some(weight) => {
-                for ((out, &grad), &weight) in out.iter_mut().zip(grad).zip(weight) {
-                    *out = grad * weight;
+            Some(weight) => update(out, |_, at| grad[at] * weight[at]),
+        }
+        let [plain, scored] = gradient_sums(out, values, score);
+        let shift = T::nearest(if self.is_centred { plain / len as f64 } else { 0.0 });
+        let slope = T::nearest(scored / len as f64);
+        for_parts(
+            len,
+            [grad, values],
+            #[inline(always)]
+            |part| {
+                let (grad, values) = (&grad[part.clone()], &values[part.clone()]);
+                update(&mut out[part.clone()], |pulled, at| {
+                    madd(isa, -slope, score(values[at]), pulled - shift) * scale
+                });
+                if let Some([of_weight, of_bias]) = sums {
+                    update(&mut of_weight[part.clone()], |sum, at| madd(isa, grad[at], score(values[at]), sum));
+                    update(&mut of_bias[part], |sum, at| sum + grad[at]);
                 }
-            }
-        }
-        let ((grads, grads_left), (chunks, values_left)) = (out.as_chunks::<LANES>(), values.as_chunks::<LANES>());
-        let mut lanes = [0.0; LANES];
-        for (grads, values) in grads.iter().zip(chunks) {
-            for lane in 0..LANES {
-                lanes[lane] += (grads[lane] * score(values[lane])).as_f64();
-            }
-        }
-        for ((lane, &grad), &x) in lanes.iter_mut().zip(grads_left).zip(values_left) {
-            *lane += (grad * score(x)).as_f64();
-        }
-        let plain = if self.is_centred { fold_lanes(out, 0.0, T::as_f64, |a, b| a + b) } else { 0.0 };
-        let [shift, slope] = [plain, total(lanes)].map(|sum| T::nearest(sum / values.len() as f64));
-        for (out, &x) in out.iter_mut().zip(values) {
-            *out = (*out - shift - slope * score(x)) * scale;
-        }
+            },
+        );
     }
-}
-
-/// Out of line, for the reason that `merge_lanes` is.
-#[inline(never)]
-fn total(lanes: [f64; LANES]) -> f64 {
-    lanes.as_chunks::<4>().0.iter().map(|&[a, b, c, d]| (a + b) + (c + d)).sum()
 }

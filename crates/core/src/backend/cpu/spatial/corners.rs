@@ -2,6 +2,7 @@
 
 use num_traits::{Bounded, Zero};
 
+use super::planes::LANES;
 use crate::backend::cpu::gemm::GemmElement;
 use crate::backend::{Interpolation, Padding, Sampling};
 use crate::dtype::Element;
@@ -9,7 +10,7 @@ use crate::formula::simd::vectorised;
 use crate::formula::vmath::Real;
 
 /// The points that are sampled at a time.
-pub const TILE: usize = 128;
+pub const TILE: usize = 64;
 /// The index of a pixel is an `i32`.
 pub const MOST_PIXELS: usize = 1 << 30;
 
@@ -59,6 +60,7 @@ pub struct Corners<'a, T: Real> {
     /// The taps along each dimension, and the slopes of their weights if those are wanted.
     along: Vec<Tap<T>>,
     slopes: Vec<[T; TILE]>,
+    spare: Tap<T>,
     /// Each combination of a tap along every dimension. A pixel that does not exist has no weight.
     pub taps: Vec<Tap<T>>,
 }
@@ -66,22 +68,22 @@ pub struct Corners<'a, T: Real> {
 /// Brings positions outside an axis back, unless the padding is zeros, and gives their slopes the same treatment.
 #[inline(always)]
 fn pad<T: Coordinate>(sampling: &Sampling, len: usize, places: &mut [T], slopes: &mut [T]) {
-    let (zero, last) = (T::zero(), T::nearest((len - 1) as f64));
+    let (zero, last, slopes) = (T::zero(), T::nearest((len - 1) as f64), &mut slopes[..places.len()]);
     let (edge, span) = if sampling.align_corners { (zero, last) } else { (T::nearest(-0.5), T::nearest(len as f64)) };
     if sampling.padding == Padding::Reflection && span > zero {
         let period = span + span;
-        for (place, slope) in places.iter_mut().zip(&mut *slopes) {
-            let distance = (*place - edge).abs();
+        for at in 0..places.len() {
+            let (place, distance) = (places[at], (places[at] - edge).abs());
             let folded = distance - (distance / period).floor() * period;
-            *slope = if (folded > span) != (*place < edge) { -*slope } else { *slope };
-            *place = if folded > span { period - folded } else { folded } + edge;
+            slopes[at] = if (folded > span) != (place < edge) { -slopes[at] } else { slopes[at] };
+            places[at] = if folded > span { period - folded } else { folded } + edge;
         }
     }
     if sampling.padding != Padding::Zeros {
-        for (place, slope) in places.iter_mut().zip(slopes) {
-            *slope = if (*place > zero) & (*place < last) { *slope } else { zero };
-            let low = if *place < zero { zero } else { *place };
-            *place = if low > last { last } else { low };
+        for at in 0..places.len() {
+            let (place, low) = (places[at], if places[at] < zero { zero } else { places[at] });
+            slopes[at] = if (place > zero) & (place < last) { slopes[at] } else { zero };
+            places[at] = if low > last { last } else { low };
         }
     }
 }
@@ -89,13 +91,14 @@ fn pad<T: Coordinate>(sampling: &Sampling, len: usize, places: &mut [T], slopes:
 impl<'a, T: Coordinate> Corners<'a, T> {
     pub fn new(sampling: &'a Sampling, with_slopes: bool) -> Self {
         let (count, zeros) = (sampling.interpolation.weights().len(), [T::zero(); TILE]);
-        let taps = |len| vec![Tap { pixels: [0; TILE], masks: [T::Encoding::zero(); TILE], weights: zeros }; len];
+        let blank = Tap { pixels: [0; TILE], masks: [T::Encoding::zero(); TILE], weights: zeros };
         Corners {
             sampling,
             coordinates: [zeros; 3],
-            along: taps(count * sampling.rank),
+            along: vec![blank.clone(); count * sampling.rank],
             slopes: vec![zeros; usize::from(with_slopes) * count * sampling.rank],
-            taps: taps(count.pow(sampling.rank as u32)),
+            taps: vec![blank.clone(); count.pow(sampling.rank as u32)],
+            spare: blank,
         }
     }
 
@@ -106,9 +109,9 @@ impl<'a, T: Coordinate> Corners<'a, T> {
         dim * count + ((corner >> (count.ilog2() as usize * (sampling.rank - 1 - dim))) & (count - 1))
     }
 
-    /// Finds the taps of the first `count` points.
+    /// Finds the taps of the first `count` points, and of whatever fills their last vector.
     pub fn find(&mut self, count: usize) {
-        let (sampling, count) = (self.sampling, count.min(TILE));
+        let (sampling, count) = (self.sampling, count.min(TILE).div_ceil(LANES) * LANES);
         vectorised(
             #[inline(always)]
             |_| {
@@ -116,13 +119,12 @@ impl<'a, T: Coordinate> Corners<'a, T> {
                     self.find_along(dim, count);
                 }
                 for (corner, joined) in self.taps.iter_mut().enumerate() {
-                    let first = &self.along[Self::tap_of(sampling, corner, 0)];
-                    joined.pixels[..count].copy_from_slice(&first.pixels[..count]);
-                    joined.masks[..count].copy_from_slice(&first.masks[..count]);
-                    joined.weights[..count].copy_from_slice(&first.weights[..count]);
-                    for dim in 1..sampling.rank {
-                        join(joined, &self.along[Self::tap_of(sampling, corner, dim)], sampling.sizes[dim], count);
+                    let tap = |dim: usize| &self.along[Self::tap_of(sampling, corner, dim)];
+                    if sampling.rank == 3 {
+                        join(&mut self.spare, [tap(0), tap(1)], sampling.sizes[1], count);
                     }
+                    let (outer, last) = (if sampling.rank == 3 { &self.spare } else { tap(0) }, sampling.rank - 1);
+                    join(joined, [outer, tap(last)], sampling.sizes[last], count);
                 }
             },
         )
@@ -130,7 +132,7 @@ impl<'a, T: Coordinate> Corners<'a, T> {
 
     #[inline(always)]
     fn find_along(&mut self, dim: usize, count: usize) {
-        let (sampling, len) = (self.sampling, self.sampling.sizes[dim]);
+        let (sampling, len, count) = (self.sampling, self.sampling.sizes[dim], count.min(TILE));
         let (zero, last, polynomials) = (T::zero(), T::nearest((len - 1) as f64), sampling.interpolation.weights());
         let (scale, shift) = if sampling.align_corners { (len - 1, 0.0) } else { (len, 0.5) };
         let (scale, shift) = (T::nearest(scale as f64 / 2.0), T::nearest(shift));
@@ -142,12 +144,13 @@ impl<'a, T: Coordinate> Corners<'a, T> {
         if sampling.interpolation != Interpolation::Cubic {
             pad(sampling, len, places, &mut slopes);
         }
-        for (place, left) in places.iter_mut().zip(&mut lefts) {
-            *left = if polynomials.len() == 1 { place.to_nearest_even() } else { place.floor() };
-            *place = *place - *left;
+        for at in 0..count {
+            lefts[at] = if polynomials.len() == 1 { places[at].to_nearest_even() } else { places[at].floor() };
+            places[at] = places[at] - lefts[at];
         }
-        for (at, polynomial) in polynomials.iter().enumerate() {
-            let (tap, [a, b, c, d]) = (&mut self.along[dim * polynomials.len() + at], polynomial.map(T::nearest));
+        for (at, &[a, b, c, d]) in polynomials.iter().enumerate() {
+            let (a, b, c, d) = (T::nearest(a), T::nearest(b), T::nearest(c), T::nearest(d));
+            let tap = &mut self.along[dim * polynomials.len() + at];
             let offset = T::nearest(at as f64 - ((polynomials.len() - 1) / 2) as f64);
             for point in 0..count {
                 spots[point] = lefts[point] + offset;
@@ -201,10 +204,10 @@ impl<'a, T: Coordinate> Corners<'a, T> {
 
 /// Extends a corner by a tap along the next dimension, which has `len` pixels.
 #[inline(always)]
-fn join<T: Real>(corner: &mut Tap<T>, tap: &Tap<T>, len: usize, count: usize) {
-    for point in 0..count {
-        corner.pixels[point] = corner.pixels[point].wrapping_mul(len as i32).wrapping_add(tap.pixels[point]);
-        corner.masks[point] = corner.masks[point] & tap.masks[point];
-        corner.weights[point] = masked(corner.weights[point] * tap.weights[point], corner.masks[point]);
+fn join<T: Real>(joined: &mut Tap<T>, [corner, tap]: [&Tap<T>; 2], len: usize, count: usize) {
+    for point in 0..count.min(TILE) {
+        let mask = corner.masks[point] & tap.masks[point];
+        joined.pixels[point] = corner.pixels[point].wrapping_mul(len as i32).wrapping_add(tap.pixels[point]);
+        (joined.masks[point], joined.weights[point]) = (mask, masked(corner.weights[point] * tap.weights[point], mask));
     }
 }

@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 
 use super::planes::{Block, Planes, Room};
 use crate::backend::cpu::gemm::{Matrix, blocks};
-use crate::backend::cpu::scratch::list_of;
 use crate::dtype::Element;
 use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{Real, madd};
@@ -208,28 +207,32 @@ fn add_across<T: Real, const GRAD: bool>(
     }
 }
 
+/// The two sums of [`Unit::sums`] over one run of values. `grads` has their length, and counts only with `GRAD`.
 #[inline(always)]
-fn sum_along<T: Real, const GRAD: bool>(isa: Isa, values: &[T], grads: &[T], centre: f64) -> [f64; 2] {
-    let ((values, values_left), (grads, grads_left)) = (values.as_chunks::<LANES>(), grads.as_chunks::<LANES>());
-    let (mut firsts, mut seconds) = ([0.0; LANES], [0.0; LANES]);
-    for (values, grads) in values.iter().zip(grads) {
+pub fn sum_along<T: Real, const GRAD: bool>(isa: Isa, values: &[T], grads: &[T], centre: f64) -> [f64; 2] {
+    let grads = &grads[..values.len()];
+    let (chunks, of_grads) = (values.as_chunks::<LANES>().0, grads.as_chunks::<LANES>().0);
+    let (mut firsts, mut seconds, mut sums) = ([0.0; LANES], [0.0; LANES], [0.0; 2]);
+    for chunk in 0..chunks.len() {
         for at in 0..LANES {
             [firsts[at], seconds[at]] =
-                add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], values[at], grads[at], centre);
+                add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], chunks[chunk][at], of_grads[chunk][at], centre);
         }
     }
-    let mut rest = [0.0; 2];
-    for (&value, &grad) in values_left.iter().zip(grads_left) {
-        rest = add_terms::<T, GRAD>(isa, rest, value, grad, centre);
+    for at in chunks.len() * LANES..values.len() {
+        sums = add_terms::<T, GRAD>(isa, sums, values[at], grads[at], centre);
     }
-    if values.is_empty() { rest } else { [total(firsts) + rest[0], total(seconds) + rest[1]] }
+    if chunks.is_empty() { sums } else { [total(firsts) + sums[0], total(seconds) + sums[1]] }
 }
 
 /// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
 #[inline(never)]
-fn total(lanes: [f64; LANES]) -> f64 {
-    let [a, b, c, d] = [0, 1, 2, 3].map(|at| (lanes[at] + lanes[at + 4]) + (lanes[at + 8] + lanes[at + 12]));
-    (a + c) + (b + d)
+pub fn total<const N: usize>(lanes: [f64; N]) -> f64 {
+    let mut four = [lanes[0], lanes[1], lanes[2], lanes[3]];
+    for at in 4..N {
+        four[at % 4] += lanes[at];
+    }
+    (four[0] + four[2]) + (four[1] + four[3])
 }
 
 impl Tiles<'_> {
@@ -258,11 +261,12 @@ impl Tiles<'_> {
     /// A value for each channel, repeated for each of its places in a line if the channels are interleaved.
     #[inline]
     fn spread<T: Copy>(&self, value: impl Fn(usize) -> T) -> Vec<T> {
-        let repeat = self.unit.interleaved.unwrap_or(1);
-        let mut values = list_of(std::iter::repeat_n(value(0), self.channels.len() * self.fold));
-        for line in values.chunks_exact_mut(self.channels.len()) {
-            line.chunks_exact_mut(repeat).enumerate().for_each(|(channel, places)| places.fill(value(channel)));
+        let mut values = Vec::with_capacity(self.channels.len() * self.fold);
+        match self.unit.interleaved {
+            None | Some(1) => values.extend((0..self.channels.len()).map(value)),
+            Some(repeat) => (0..self.unit.channels.len()).for_each(|at| values.resize((at + 1) * repeat, value(at))),
         }
+        (1..self.fold).for_each(|_| values.extend_from_within(..self.channels.len()));
         values
     }
 
@@ -276,7 +280,7 @@ impl Tiles<'_> {
         centres: &[f64],
     ) -> Vec<[f64; 2]> {
         let (centres, mut rooms) = (self.spread(|channel| centres[channel]), <[Room; 2]>::default());
-        let mut sums = list_of(std::iter::repeat_n(0.0, 2 * centres.len()));
+        let mut sums = vec![0.0; 2 * centres.len()];
         let (firsts, seconds) = sums.split_at_mut(centres.len());
         for index in own {
             let ((first, block), packed) = (self.tile(index), self.fold > 1);
@@ -307,9 +311,14 @@ impl Tiles<'_> {
             }
         }
         let (repeat, width) = (self.unit.interleaved.unwrap_or(1), self.channels.len());
-        let total = |sums: &[f64], channel: usize| {
-            (0..self.fold).map(|line| sums[line * width + channel * repeat..][..repeat].iter().sum::<f64>()).sum()
-        };
-        list_of((0..self.unit.channels.len()).map(|channel| [total(firsts, channel), total(seconds, channel)]))
+        let mut totals = vec![[0.0; 2]; self.unit.channels.len()];
+        for line in 0..self.fold {
+            for (channel, total) in totals.iter_mut().enumerate() {
+                for at in line * width + channel * repeat..line * width + (channel + 1) * repeat {
+                    *total = [total[0] + firsts[at], total[1] + seconds[at]];
+                }
+            }
+        }
+        totals
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::planes::{LANES, Planes, Room, Tiling, check, merge_batches};
+use super::planes::{Block, LANES, Planes, Room, Tiling, check, merge_batches};
 use super::taps::{covering, outermost, plane_sizes};
 use crate::backend::cpu::gemm::Matrix;
 use crate::backend::cpu::scratch::push;
@@ -14,6 +14,9 @@ use crate::error::Result;
 use crate::formula::simd::vectorised;
 use crate::parallel;
 use crate::strided::Snapshot;
+
+/// From this many channels on, it pays to pad them to a vector.
+const FEW_CHANNELS: usize = 3;
 
 /// The windows of a block: along each axis, the pixels from the first that each reads to the last.
 #[derive(Default)]
@@ -171,7 +174,7 @@ pub fn maxima(
     let tiling = match () {
         () if samples.is_some() => Tiling::by_planes(batch, channels, len),
         () if interleaved => Tiling::new([batch, channels, pixels], len, channels, 1),
-        () if channels < LANES => Tiling::new([batch, channels, pixels], len, 1, 1),
+        () if channels < FEW_CHANNELS => Tiling::new([batch, channels, pixels], len, 1, 1),
         () => Tiling::new([batch, channels, pixels], len, 2 * LANES, 3),
     };
     let least = if own.is_float() { f64::NEG_INFINITY.into() } else { Scalar::Int(own.integer_range().0) };
@@ -227,7 +230,9 @@ impl Pool<'_> {
             if let Filter::Fractional { kernel, sample } = axis.filter {
                 spans.clear();
                 let placed = fractional_spans(axis, kernel, numbers[sample], self.from.dtype());
-                placed.for_each(|span| push(spans, span));
+                for span in placed {
+                    push(spans, span);
+                }
             } else if is_first || dim == self.lead {
                 spans.clear();
                 if dim == self.lead { band.clone() } else { 0..axis.output }.for_each(|at| push(spans, axis.span(at)));
@@ -248,12 +253,17 @@ impl Pool<'_> {
         let (old, new) = (self.from.sizes[2] / axis.input, self.to.sizes[2] / axis.output);
         let source = self.from.block(image, &channels, &(read.start * old..read.end * old), true);
         let part = |planes: &Planes| planes.block(image, &channels, &(band.start * new..band.end * new), true);
-        let values = of_values.rows_for::<T>(part(&self.to), false);
-        let indices = self.indices.as_ref().map(|indices| of_indices.rows_for::<I>(part(indices), false));
+        let is_padded = (FEW_CHANNELS..LANES).contains(&channels.len());
+        fn rows_for<T: Element>(room: &mut Room, block: Block, is_padded: bool) -> Matrix<T> {
+            if is_padded { room.padded_rows_for(block, LANES) } else { room.rows_for(block, false) }
+        }
+        let (pixels, values) = (rows_for(of_pixels, source, is_padded), rows_for(of_values, part(&self.to), is_padded));
+        let indices = self.indices.as_ref().map(|indices| rows_for::<I>(of_indices, part(indices), is_padded));
+        let width = if is_padded { LANES } else { channels.len() };
         // SAFETY: the caller's promise; the spans lie within the images.
         unsafe {
-            let pixels = (of_pixels.read(source, false), read.start * old);
-            windows.pool((values, indices), pixels, channels.len(), T::from_scalar(self.least));
+            source.copy_to(pixels);
+            windows.pool((values, indices), (pixels, read.start * old), width, T::from_scalar(self.least));
             part(&self.to).copy_from(values);
             if let Some((planes, indices)) = self.indices.as_ref().zip(indices) {
                 part(planes).copy_from(indices);

@@ -2,18 +2,22 @@
 //!
 //! Each kernel works on a block of [`planes`] at a time, which is converted or transposed in the cache if it has to be.
 
+mod blend;
 mod corners;
 mod groups;
+mod lines;
 mod maxima;
 mod nearest;
 mod norm;
 mod patches;
 mod planes;
 mod resize;
+mod response;
 mod sample;
 mod taps;
 mod unpool;
 
+pub use groups::{sum_along, total};
 pub use maxima::maxima;
 
 use crate::backend::{Call, Filter, Grouping, LinearMap, Spatial};
@@ -45,6 +49,10 @@ pub fn supports(op: &Spatial, call: &Call) -> bool {
             Spatial::Normalise { grouping: Grouping::Channels(_), .. } => {
                 dtype.is_float() && images.sizes().iter().skip(2).product::<usize>() >= LEAST_PIXELS
             }
+            // The kernel takes the logarithm of the divisor's base.
+            Spatial::Response(response) => {
+                dtype.is_float() && response.alpha >= 0.0 && response.offset > 0.0 && response.beta.is_normal()
+            }
             _ => dtype.is_float(),
         }
 }
@@ -53,9 +61,9 @@ pub fn run(op: &Spatial, call: &Call) -> Result<()> {
     let (out, input) = (call.writes[0], call.read(0));
     match *op {
         Spatial::Linear { map: LinearMap::Resize(ref axes), is_transposed } => {
-            let only_moves = axes.iter().all(|axis| matches!(axis.filter, Filter::Same | Filter::Nearest { .. }));
-            match only_moves && !is_transposed {
-                true => nearest::nearest(axes, out, input),
+            let (new, old) = if is_transposed { (input, out) } else { (out, input) };
+            match nearest::only_moves(axes, is_transposed, new) {
+                true => nearest::nearest(axes, is_transposed, new, old),
                 false => resize::resize(axes, is_transposed, out, input),
             }
         }
@@ -66,6 +74,7 @@ pub fn run(op: &Spatial, call: &Call) -> Result<()> {
             unpool::run(unpool::Action::Pick, input, out, call.read(1))
         }
         Spatial::Linear { map: LinearMap::Pick, .. } => unpool::run(unpool::Action::Add, out, input, call.read(1)),
+        Spatial::Response(ref parameters) => response::response(parameters, out, input, call.optional(1)),
         Spatial::Unpool => unpool::run(unpool::Action::Replace, out, input, call.read(1)),
         Spatial::Maxima(ref axes) => maxima(axes, out, call.writes.get(1).copied(), input, call.optional(1)),
         Spatial::Sample(ref sampling) => sample::run(sampling, sample::Pass::Forward, [input, call.read(1), out], None),

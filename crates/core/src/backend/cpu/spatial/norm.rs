@@ -1,4 +1,4 @@
-//! Batch, group and instance normalisation. A unit of channels takes all its passes in turn, so that the later ones
+//! Batch, group, instance and weight normalisation. A unit of channels takes all its passes in turn, so that the later ones
 //! find it in the cache.
 
 use std::ops::Range;
@@ -9,7 +9,6 @@ use super::planes::{BLOCK, Block, Planes, check, merge_batches};
 use crate::backend::cpu::elements;
 use crate::backend::cpu::gemm::Matrix;
 use crate::backend::cpu::grid::Grid;
-use crate::backend::cpu::scratch::list_of;
 use crate::backend::{Call, Grouping};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
@@ -21,7 +20,8 @@ use crate::strided::Snapshot;
 const SHORT_PLANE: usize = 64;
 /// A unit has at least this many neighbouring elements of each image.
 const LEAST_RUN: usize = 1 << 11;
-const LEAST_COLUMNS: usize = 1 << 9;
+/// The same for interleaved channels, each of which takes room in the cache for its sums.
+const LEAST_COLUMNS: usize = 1 << 10;
 
 /// The images, and how they are cut into units.
 struct Layout {
@@ -37,6 +37,8 @@ struct Layout {
     /// The channels of a group, and its elements.
     group: usize,
     population: f64,
+    /// Otherwise the mean counts as 0, and the population as 1.
+    is_centred: bool,
     /// The channels of a unit.
     step: usize,
 }
@@ -54,12 +56,12 @@ impl Layout {
                 }
                 (values.sizes[0], values.sizes[1], group, group * pixels)
             }
-            Grouping::Batch => (1, period, 1, batch * pixels),
+            Grouping::Batch | Grouping::Lengths => (1, period, 1, batch * pixels),
         };
         check(images, dtype.is_float() && group > 0 && period.is_multiple_of(group))?;
         let is_flat =
             |planes: &Planes| pixels == 1 || period == 1 || planes.grid.pitch == planes.grid.step * pixels as isize;
-        let is_short = matches!(grouping, Grouping::Batch) && pixels < SHORT_PLANE && pixels <= 8 * batch;
+        let is_short = !matches!(grouping, Grouping::Channels(_)) && pixels < SHORT_PLANE && pixels <= 8 * batch;
         if is_short && [Some(&values), grad.as_ref(), out.as_ref()].into_iter().flatten().all(is_flat) {
             // One image, with a channel for each element of a sample and a pixel for each sample.
             for planes in [Some(&mut values), grad.as_mut(), out.as_mut()].into_iter().flatten() {
@@ -71,11 +73,12 @@ impl Layout {
         }
         let is_turned = grad.iter().chain(&out).any(Planes::is_interleaved);
         let step = match interleaved {
-            Some(repeat) => LEAST_COLUMNS.div_ceil(repeat),
+            Some(repeat) => channels.div_ceil((channels * repeat / LEAST_COLUMNS).max(1)),
             None => (BLOCK * group / population).max(LEAST_RUN / pixels).max(if is_turned { 16 } else { 1 }),
         };
-        let (step, population) = (step.next_multiple_of(group).min(channels), population as f64);
-        Ok(Layout { values, grad, out, interleaved, sets, channels, period, group, population, step })
+        let (step, is_centred) = (step.next_multiple_of(group).min(channels), !matches!(grouping, Grouping::Lengths));
+        let population = if is_centred { population as f64 } else { 1.0 };
+        Ok(Layout { values, grad, out, interleaved, sets, channels, period, group, population, is_centred, step })
     }
 
     fn groups(&self) -> usize {
@@ -105,19 +108,13 @@ impl Layout {
 
     /// A parameter's value for each of these channels.
     fn parameter<T: Real>(&self, values: Option<&[T]>, places: &Range<usize>, default: f64) -> Vec<f64> {
-        match values {
-            Some(values) => {
-                let repeated = values[places.start % self.period..].iter().chain(values.iter().cycle());
-                list_of(repeated.take(places.len()).map(|value| value.as_f64()))
+        let (mut list, mut at) = (vec![default; places.len()], places.start % self.period);
+        if let Some(values) = values {
+            for value in &mut list {
+                *value = values[at].as_f64();
+                at = if at + 1 == self.period { 0 } else { at + 1 };
             }
-            None => list_of(places.clone().map(|_| default)),
         }
-    }
-
-    /// A value of each group, for each of its channels.
-    fn by_channel(&self, values: impl Iterator<Item = f64>, count: usize) -> Vec<f64> {
-        let mut list = list_of(std::iter::repeat_n(0.0, count));
-        list.chunks_exact_mut(self.group).zip(values).for_each(|(channels, value)| channels.fill(value));
         list
     }
 
@@ -126,36 +123,64 @@ impl Layout {
     /// # Safety
     /// The unit is one of this layout's.
     unsafe fn moments<T: Real + Element>(&self, unit: &Unit) -> Vec<[f64; 2]> {
-        let count = unit.channels.len() / self.group;
-        let (mut moments, repeat) = (list_of(std::iter::repeat_n([0.0; 2], count)), self.interleaved.unwrap_or(1));
-        let start = unit.channels.start * repeat;
-        let grid = self.values.block(unit.images.start, &(start..start), &(0..0), false).grid;
-        let grid = Grid { pitch: grid.pitch * (self.group * repeat) as isize, ..grid };
-        // SAFETY: these are the first elements of the groups.
-        unsafe {
-            Block { grid, width: 1, height: count }.copy_to(Matrix::row_major(moments.as_mut_ptr().cast::<f64>(), 2))
-        };
+        let (count, repeat) = (unit.channels.len() / self.group, self.interleaved.unwrap_or(1));
+        let (mut means, mut moments) = (vec![0.0; count], vec![[0.0; 2]; count]);
+        let (Grid { step, pitch, .. }, start) = (self.values.grid, unit.channels.start * repeat);
+        let between_groups = pitch * (self.group * repeat) as isize;
+        if self.is_centred {
+            let grid = Grid {
+                pitch: between_groups,
+                ..self.values.block(unit.images.start, &(start..start), &(0..0), false).grid
+            };
+            // SAFETY: these are the first elements of the groups.
+            unsafe { Block { grid, width: 1, height: count }.copy_to(Matrix::row_major(means.as_mut_ptr(), 1)) };
+        }
+        // Planes that follow one another are summed as one.
+        let joined = if self.interleaved.is_none() && pitch == step * unit.pixels as isize { self.group } else { 1 };
+        let values = Planes { grid: Grid { pitch: pitch * joined as isize, ..self.values.grid }, ..self.values };
+        let (channels, group) = (unit.channels.start / joined..unit.channels.end / joined, self.group / joined);
+        let unit = Unit { images: unit.images.clone(), channels, pixels: unit.pixels * joined, ..*unit };
         // About one of its own values, a group's squares exceed its scatter at most as many times as it has elements.
         // Double precision has room for that loss if the values are single. Otherwise a second pass is about the mean.
-        for _ in 0..size_of::<T>() / 4 {
-            let centres = self.by_channel(moments.iter().map(|[mean, _]| *mean), unit.channels.len());
+        for _ in 0..if self.is_centred { size_of::<T>() / 4 } else { 1 } {
             // SAFETY: the caller's promise.
-            let sums = unsafe { unit.sums::<T>(&self.values, None, &centres) };
-            for (moments, sums) in moments.iter_mut().zip(sums.chunks_exact(self.group)) {
-                let [gap, square] = [0, 1].map(|at| sums.iter().map(|sums| sums[at]).sum::<f64>() / self.population);
-                let variance = square - gap * gap;
-                *moments = [moments[0] + gap, if variance < 0.0 { 0.0 } else { variance }];
+            let sums = unsafe { unit.sums::<T>(&values, None, &repeated(&means, group)) };
+            for at in 0..count {
+                let [gaps, squares] = weighted_total(&sums[at * group..][..group], |_| 1.0);
+                let gap = if self.is_centred { gaps / self.population } else { 0.0 };
+                let variance = squares / self.population - gap * gap;
+                means[at] += gap;
+                moments[at] = [means[at], if variance < 0.0 { 0.0 } else { variance }];
             }
         }
         moments
     }
 }
 
+fn repeated(values: &[f64], times: usize) -> Vec<f64> {
+    let mut list = Vec::with_capacity(values.len() * times);
+    match times {
+        1 => list.extend_from_slice(values),
+        _ => values.iter().for_each(|&value| list.resize(list.len() + times, value)),
+    }
+    list
+}
+
+#[inline(always)]
+fn weighted_total(sums: &[[f64; 2]], weight: impl Fn(usize) -> f64) -> [f64; 2] {
+    let mut total = [0.0; 2];
+    for (at, [first, second]) in sums.iter().enumerate() {
+        total = [total[0] + weight(at) * first, total[1] + weight(at) * second];
+    }
+    total
+}
+
 /// The factors of [`Unit::map`]. What rounding the mean loses matters if the mean dwarfs the spread.
-#[inline]
+#[inline(always)]
 fn factors<T: Real>(mean: f64, slope: f64, shift: f64, scale: f64) -> [T; 4] {
     let loss = mean - T::nearest(mean).as_f64();
-    [mean, slope, if loss.abs() > 0.0 { shift - loss * slope } else { shift }, scale].map(T::nearest)
+    let shift = if loss.abs() > 0.0 { shift - loss * slope } else { shift };
+    [T::nearest(mean), T::nearest(slope), T::nearest(shift), T::nearest(scale)]
 }
 
 /// An optional operand of `len` contiguous elements.
@@ -189,30 +214,28 @@ fn normalise<T: Real + Element>(layout: &Layout, eps: f64, call: &Call) -> Resul
     let ordinary = if size_of::<T>() == 4 { 1e-18..1e18 } else { 1e-100..1e100 };
     layout.for_units(&|unit, places| {
         let groups = places.start / layout.group..places.end / layout.group;
-        let mut moments = match given {
-            Some((means, variances)) => list_of(groups.clone().map(|at| [means[at].as_f64(), variances[at].as_f64()])),
+        let moments = match given {
+            Some((means, variances)) => groups.clone().map(|at| [means[at].as_f64(), variances[at].as_f64()]).collect(),
             // SAFETY: the unit is the layout's.
             None => unsafe { layout.moments::<T>(unit) },
         };
-        for (group, moments) in groups.zip(&mut moments) {
-            let [mean, variance] = *moments;
+        let (weights, biases) = (layout.parameter(weight, &places, 1.0), layout.parameter(bias, &places, 0.0));
+        let mut list = Vec::with_capacity(places.len());
+        for (at, &[mean, variance]) in moments.iter().enumerate() {
             if given.is_none() && !ordinary.contains(&(variance + eps)) {
                 return is_extreme.store(true, Relaxed);
             }
-            moments[1] = (variance + eps).sqrt().recip();
-            for (row, value) in [mean, moments[1], variance].into_iter().enumerate() {
-                // SAFETY: there is a column for each group, and this one is our own.
-                unsafe { statistics.at(row, group).write(value) };
+            let (invstd, column) = ((variance + eps).sqrt().recip(), statistics.starting_at(0, groups.start + at));
+            // SAFETY: there is a column for each group, and this one is our own.
+            unsafe { (*column.at(0, 0), *column.at(1, 0), *column.at(2, 0)) = (mean, invstd, variance) };
+            for channel in at * layout.group..(at + 1) * layout.group {
+                list.push(factors::<T>(mean, invstd * weights[channel], biases[channel], 0.0));
             }
         }
-        let Some(out) = &layout.out else { return };
-        let (weights, biases) = (layout.parameter(weight, &places, 1.0), layout.parameter(bias, &places, 0.0));
-        let factors = list_of((0..places.len()).map(|at| {
-            let [mean, invstd] = moments[if layout.group == 1 { at } else { at / layout.group }];
-            factors::<T>(mean, invstd * weights[at], biases[at], 0.0)
-        }));
-        // SAFETY: the operands have one shape, and this unit is our own.
-        unsafe { unit.map(out, &layout.values, None, &factors) }
+        if let Some(out) = &layout.out {
+            // SAFETY: the operands have one shape, and this unit is our own.
+            unsafe { unit.map(out, &layout.values, None, &list) }
+        }
     });
     Ok(is_extreme.into_inner())
 }
@@ -234,36 +257,37 @@ fn differentiate<T: Real + Element>(layout: &Layout, is_training: bool, call: &C
     let (of_weight, of_bias) = (of_weight?, of_bias?);
     layout.for_units(&|unit, places| {
         let groups = places.start / layout.group..places.end / layout.group;
-        let [centres, scales] =
-            [means, invstds].map(|row| layout.by_channel(row[groups.clone()].iter().copied(), places.len()));
+        let (centres, scales) =
+            (repeated(&means[groups.clone()], layout.group), repeated(&invstds[groups.clone()], layout.group));
         let sums = match is_training || has_parameters {
             // SAFETY: the unit is the layout's.
             true => unsafe { unit.sums::<T>(&layout.values, Some(grad), &centres) },
             false => Vec::new(),
         };
-        for ((place, [plain, centred]), scale) in places.clone().zip(&sums).zip(&scales).filter(|_| has_parameters) {
+        for at in 0..if has_parameters { places.len() } else { 0 } {
             // SAFETY: there is an element for each channel of each set, and this one is our own.
             unsafe {
-                of_weight.at(0, place).write(T::nearest(centred * scale));
-                of_bias.at(0, place).write(T::nearest(*plain));
+                of_weight.at(0, places.start + at).write(T::nearest(sums[at][1] * scales[at]));
+                of_bias.at(0, places.start + at).write(T::nearest(sums[at][0]));
             }
         }
         let Some(out) = &layout.out else { return };
         let weights = layout.parameter(weight, &places, 1.0);
-        let mut list =
-            list_of(weights.iter().zip(&scales).map(|(weight, scale)| factors::<T>(0.0, weight * scale, 0.0, 0.0)));
+        let mut list = Vec::with_capacity(places.len());
         if !is_training {
+            list.extend((0..places.len()).map(|at| factors::<T>(0.0, weights[at] * scales[at], 0.0, 0.0)));
             // SAFETY: the operands have one shape, and this unit is our own.
             return unsafe { unit.map(out, grad, None, &list) };
         }
-        for (at, group) in groups.enumerate() {
-            let (own, invstd) = (at * layout.group..(at + 1) * layout.group, invstds[group]);
-            let [plain, centred] = [0, 1].map(|sum| own.clone().map(|at| weights[at] * sums[at][sum]).sum::<f64>());
-            let [of_mean, of_invstd] =
-                [of_means, of_invstds].map(|grads| grads.map_or(0.0, |grads| grads[group].as_f64()));
-            let slope = -(centred + of_invstd) * invstd * invstd * invstd / layout.population;
-            let shift = (of_mean - plain * invstd) / layout.population;
-            own.for_each(|at| list[at] = factors(means[group], slope, shift, weights[at] * invstd));
+        for group in groups {
+            let (own, invstd) = (list.len()..list.len() + layout.group, invstds[group]);
+            let [plain, centred] = weighted_total(&sums[own.clone()], |at| weights[own.start + at]);
+            let of = |grads: Option<&[T]>| grads.map_or(0.0, |grads| grads[group].as_f64());
+            let slope = -(centred + of(of_invstds)) * invstd * invstd * invstd / layout.population;
+            let shift = if layout.is_centred { (of(of_means) - plain * invstd) / layout.population } else { 0.0 };
+            for at in own {
+                list.push(factors(means[group], slope, shift, weights[at] * invstd));
+            }
         }
         // SAFETY: as above.
         unsafe { unit.map(out, &layout.values, Some(grad), &list) }

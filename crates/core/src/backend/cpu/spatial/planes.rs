@@ -144,6 +144,14 @@ impl Block {
         self.grid.is_packed(self.width, self.height)
     }
 
+    /// Some of its pixels, which are its rows if it is `interleaved`, and otherwise its columns.
+    pub fn pixels(self, pixels: Range<usize>, interleaved: bool) -> Block {
+        match interleaved {
+            true => Block { grid: self.grid.at(0, pixels.start), height: pixels.len(), ..self },
+            false => Block { grid: self.grid.at(pixels.start, 0), width: pixels.len(), ..self },
+        }
+    }
+
     /// Fills the contiguous rows of a matrix, unless they are this block's own.
     #[inline]
     pub unsafe fn copy_to<T: Element>(self, rows: Matrix<T>) {
@@ -198,6 +206,14 @@ impl Room {
         Matrix { ptr: grid.ptr.cast(), row_stride, col_stride: 1 }
     }
 
+    /// Zeroed rows of `pitch` elements, which is at least the block's width.
+    pub fn padded_rows_for<T: Element>(&mut self, block: Block, pitch: usize) -> Matrix<T> {
+        let rows = Matrix::<T>::row_major(self.bytes(pitch.saturating_mul(block.height), T::DTYPE).cast(), pitch);
+        // SAFETY: there is room for them.
+        unsafe { rows.ptr.write_bytes(0, pitch * block.height) };
+        rows
+    }
+
     /// [`Room::rows_for`], holding the block's values.
     ///
     /// # Safety
@@ -211,9 +227,12 @@ impl Room {
     }
 }
 
-/// As [`blocks`], but a last block of fewer than [`LANES`] starts early enough to have them. `len` is no less.
-pub fn overlapping_blocks(len: usize, step: usize) -> impl Iterator<Item = (usize, usize)> {
-    blocks(len, step).map(move |(start, count)| (start.min(len - LANES), count.max(LANES)))
+/// As [`blocks`], but the last starts early enough to have a multiple of `unit`, if `len` allows.
+pub fn overlapping_blocks(len: usize, step: usize, unit: usize) -> impl Iterator<Item = (usize, usize)> {
+    blocks(len, step).map(move |(start, count)| {
+        let count = count.next_multiple_of(unit).min(len);
+        (start.min(len - count), count)
+    })
 }
 
 /// [`Grid::copy_from`], which here also transposes in vectors while it converts.
@@ -224,13 +243,14 @@ pub unsafe fn transfer(to: Grid, from: Grid, width: usize, height: usize) {
     let runs_down = height > 1 && (width == 1 || to.pitch < to.step);
     let (to, from, width, height) =
         if runs_down { (to.transposed(), from.transposed(), height, width) } else { (to, from, width, height) };
-    let words = [to.dtype, from.dtype].into_iter().filter(|dtype| matches!(dtype.size(), 4 | 8) && !dtype.is_complex());
+    let is_word = |dtype: &DType| matches!(dtype.size(), 4 | 8) && !dtype.is_complex();
+    let turns = width.min(height) >= LANES && (1..from.step).contains(&from.pitch);
     let is_even = |grid: Grid| grid.pitch == grid.step * width as isize;
     // SAFETY: the caller's promise.
     unsafe {
-        match words.min_by_key(|dtype| dtype.size()) {
+        match turns.then(|| [to.dtype, from.dtype].into_iter().filter(is_word).min_by_key(|dtype| dtype.size())) {
             _ if is_even(to) && is_even(from) => to.copy_from(from, width * height, 1),
-            Some(dtype) if width.min(height) >= LANES && (1..from.step).contains(&from.pitch) => {
+            Some(Some(dtype)) => {
                 let is_direct = |grid: Grid| grid.dtype == dtype && grid.has_contiguous_rows(LANES);
                 match [is_direct(to), is_direct(from.transposed())] {
                     [true, true] => transpose(to, from, width, height),
@@ -252,8 +272,8 @@ unsafe fn transpose_by_tiles(to: Grid, from: Grid, [width, height]: [usize; 2], 
     let mut tiles = MaybeUninit::<[[u64; TILE]; 2]>::uninit();
     let tiles = [0, 1].map(|at| tiles.as_mut_ptr().cast::<[u64; TILE]>().wrapping_add(at).cast::<u8>());
     let across = width.min(TILE / height.min(32) / LANES * LANES);
-    for (column, columns) in overlapping_blocks(width, across) {
-        for (row, rows) in overlapping_blocks(height, TILE / across / LANES * LANES) {
+    for (column, columns) in overlapping_blocks(width, across, LANES) {
+        for (row, rows) in overlapping_blocks(height, TILE / across / LANES * LANES, LANES) {
             let (source, target) = (from.at(column, row), to.at(column, row));
             let read = if direct[1] { source } else { Grid::packed(tiles[0], dtype, rows).transposed() };
             let written = if direct[0] { target } else { Grid::packed(tiles[1], dtype, columns) };

@@ -7,186 +7,18 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::lines::Table;
 use super::planes::{Block, LANES, Planes, Room, Tiling, check, merge_batches, overlapping_blocks, transfer};
-use super::taps::{Sum, Taps, outermost, plane_sizes};
+use super::taps::{Sum, outermost, plane_sizes};
 use crate::backend::cpu::grid::Grid;
-use crate::backend::cpu::scratch::list_of;
 use crate::backend::{Filter, Resampled};
-use crate::dtype::{DType, Element, Scalar};
+use crate::dtype::DType;
 use crate::error::Result;
-use crate::formula::simd::{Isa, vectorised};
-use crate::formula::vmath::madd;
 use crate::parallel;
 use crate::strided::Snapshot;
 
 /// Longer sums are taken in double precision.
 const SHORT_SUM: usize = 128;
-
-/// What sums are taken in. `i32` is fixed point, for bytes.
-trait Term: Element {
-    const ZERO: Self;
-    fn plus_product(self, isa: Isa, value: Self, weight: Self) -> Self;
-    fn divided(self, divisor: Self) -> Self;
-}
-
-macro_rules! float_terms {
-    ($($type:ty),+) => {$(
-        impl Term for $type {
-            const ZERO: Self = 0.0;
-
-            #[inline(always)]
-            fn plus_product(self, isa: Isa, value: Self, weight: Self) -> Self {
-                madd(isa, value, weight, self)
-            }
-            #[inline(always)]
-            fn divided(self, divisor: Self) -> Self {
-                self / divisor
-            }
-        }
-    )+};
-}
-float_terms!(f32, f64);
-
-impl Term for i32 {
-    const ZERO: Self = 0;
-
-    #[inline(always)]
-    fn plus_product(self, _: Isa, value: i32, weight: i32) -> i32 {
-        self.wrapping_add(value.wrapping_mul(weight))
-    }
-    /// The divisor is a power of two, of at least 2.
-    #[inline(always)]
-    fn divided(self, divisor: i32) -> i32 {
-        self.wrapping_add(divisor >> 1).wrapping_shr(divisor.trailing_zeros()).clamp(0, 255)
-    }
-}
-
-/// The sums of one pass, with their weights rounded.
-struct Table {
-    sums: Vec<Sum>,
-    weights: Weights,
-    /// The old pixels that a line holds.
-    source: Range<usize>,
-}
-
-enum Weights {
-    Single(Vec<f32>),
-    Double(Vec<f64>),
-    Fixed(Vec<i32>),
-}
-
-impl Table {
-    /// For the whole axis, unless `band` is given.
-    fn new(axis: &Resampled, is_transposed: bool, band: Option<Range<usize>>, dtype: DType) -> Table {
-        let (old, new) = if is_transposed { (axis.output, axis.input) } else { (axis.input, axis.output) };
-        let mut taps = if is_transposed { Taps::transposed } else { Taps::new }(axis, band.clone().unwrap_or(0..new));
-        let source = if band.is_some() { Sum::source(&taps.sums) } else { 0..old };
-        let weights = match dtype {
-            DType::F32 => Weights::Single(list_of(taps.weights.iter().map(|&weight| weight as f32))),
-            DType::F64 => Weights::Double(taps.weights),
-            _ => {
-                // As many bits of fraction as leave each weight within an `int16`, and the sums within an `int32`.
-                let greatest = taps.weights.iter().fold(0.0, |greatest, &weight| weight.max(greatest));
-                let one =
-                    (2..=22).map(|bits| f64::from(1 << bits)).rfind(|one| one * greatest < 32767.5).unwrap_or(2.0);
-                taps.sums.iter_mut().for_each(|sum| sum.divisor = one);
-                Weights::Fixed(list_of(
-                    taps.weights.iter().map(|&weight| (weight * one + 0.5f64.copysign(weight)) as i32),
-                ))
-            }
-        };
-        Table { sums: taps.sums, weights, source }
-    }
-
-    /// From `outer` sets of the source's lines of `inner` elements, to as many sets with a line for each of `sums`.
-    ///
-    /// # Safety
-    /// Both hold that many packed elements of the weights' type.
-    unsafe fn add_lines(&self, sums: &[Sum], source: &Range<usize>, [to, from]: [*mut u8; 2], shape: [usize; 2]) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match &self.weights {
-                Weights::Single(weights) => add_lines(sums, weights, source, to.cast(), from.cast(), shape),
-                Weights::Double(weights) => add_lines(sums, weights, source, to.cast(), from.cast(), shape),
-                Weights::Fixed(weights) => add_lines(sums, weights, source, to.cast(), from.cast(), shape),
-            }
-        }
-    }
-}
-
-/// # Safety
-/// As for [`Table::add_lines`], and the sums read only lines of the source.
-unsafe fn add_lines<T: Term>(
-    sums: &[Sum],
-    weights: &[T],
-    source: &Range<usize>,
-    to: *mut T,
-    from: *const T,
-    [outer, inner]: [usize; 2],
-) {
-    #[inline(always)]
-    unsafe fn add<T: Term, const N: usize>(
-        isa: Isa,
-        to: *mut T,
-        from: *const T,
-        pitch: usize,
-        terms: (&[T], Option<T>),
-    ) {
-        let (mut totals, mut from) = ([T::ZERO; N], from);
-        for &weight in terms.0 {
-            // SAFETY: the caller's promise.
-            let values = unsafe { from.cast::<[T; N]>().read() };
-            for lane in 0..N {
-                totals[lane] = totals[lane].plus_product(isa, values[lane], weight);
-            }
-            from = from.wrapping_add(pitch);
-        }
-        if let Some(divisor) = terms.1 {
-            for total in &mut totals {
-                *total = total.divided(divisor);
-            }
-        }
-        // SAFETY: the caller's promise.
-        unsafe { to.cast::<[T; N]>().write(totals) }
-    }
-    let (origin, len) = (source.start, source.len());
-    vectorised(
-        #[inline(always)]
-        move |isa| {
-            let mut to = to;
-            for set in 0..outer {
-                for sum in sums {
-                    let from = from.wrapping_add((set * len + sum.first).wrapping_sub(origin).wrapping_mul(inner));
-                    let divisor =
-                        if sum.divisor == 1.0 { None } else { Some(T::from_scalar(Scalar::Float(sum.divisor))) };
-                    let (terms, mut at) = ((&weights[sum.weights.clone()], divisor), 0);
-                    // SAFETY: the caller's promise. The last vector overlaps the one before it, to stay in the line.
-                    unsafe {
-                        while at + 4 * LANES <= inner {
-                            add::<T, { 4 * LANES }>(isa, to.add(at), from.wrapping_add(at), inner, terms);
-                            at += 4 * LANES;
-                        }
-                        if at + 2 * LANES <= inner {
-                            add::<T, { 2 * LANES }>(isa, to.add(at), from.wrapping_add(at), inner, terms);
-                            at += 2 * LANES;
-                        }
-                        while at < inner {
-                            if inner >= LANES {
-                                at = at.min(inner - LANES);
-                                add::<T, LANES>(isa, to.add(at), from.wrapping_add(at), inner, terms);
-                                at += LANES;
-                            } else {
-                                add::<T, 1>(isa, to.add(at), from.wrapping_add(at), inner, terms);
-                                at += 1;
-                            }
-                        }
-                        to = to.add(inner);
-                    }
-                }
-            }
-        },
-    )
-}
 
 /// The sums along one axis of a block.
 struct Pass<'a> {
@@ -194,6 +26,12 @@ struct Pass<'a> {
     table: &'a Table,
     sums: &'a [Sum],
     source: Range<usize>,
+}
+
+impl Pass<'_> {
+    fn skips_lines(&self) -> bool {
+        4 * self.sums.iter().map(|sum| sum.weights.len()).sum::<usize>() <= 3 * self.source.len()
+    }
 }
 
 /// A task's working memory, in the dtype of the sums.
@@ -219,7 +57,19 @@ impl Worker {
                 let is_usable = |block: Block| block.is_packed() && (turns || block.grid.dtype == dtype);
                 if step == 0 && !is_usable(source) {
                     from = Grid::packed(self.stages[1].bytes(product(&shape), dtype), dtype, source.width);
-                    transfer(from, source.grid, source.width, source.height);
+                    let (stage, interleaved) = (Block { grid: from, ..source }, shape[4] > 1);
+                    // Lines that no sum reads are not converted.
+                    if !turns && outer == shape[0] && inner >= 4 * LANES && pass.skips_lines() {
+                        let pixels = inner / shape[4];
+                        for sum in pass.sums.iter().filter(|sum| !sum.weights.is_empty()) {
+                            let start = (sum.first - pass.source.start) * pixels;
+                            let part =
+                                |block: Block| block.pixels(start..start + sum.weights.len() * pixels, interleaved);
+                            transfer(part(stage).grid, part(source).grid, part(source).width, part(source).height);
+                        }
+                    } else {
+                        transfer(from, source.grid, source.width, source.height);
+                    }
                 }
                 shape[pass.dim + 1] = pass.sums.len();
                 let to = match step + 1 == passes.len() && is_usable(target) {
@@ -245,10 +95,12 @@ impl Worker {
     unsafe fn add_turned(&mut self, pass: &Pass, to: Grid, from: Grid, [outer, inner]: [usize; 2]) {
         let (old, new, dtype) = (pass.source.len() * inner, pass.sums.len() * inner, self.dtype);
         let (from, to) = (Grid::packed(from.ptr, from.dtype, old), Grid::packed(to.ptr, to.dtype, new));
-        let step = if old + new <= 512 { 4 * LANES } else { 2 * LANES };
+        let step =
+            if (old + new).saturating_mul(dtype.size()) <= 2048 || dtype == DType::U8 { 4 * LANES } else { 2 * LANES };
         let [read, written] =
             [(0, old), (1, new)].map(|(at, len)| self.panels[at].bytes(len.saturating_mul(step), dtype));
-        for (first, sets) in overlapping_blocks(outer, step) {
+        // Bytes are transposed in larger squares.
+        for (first, sets) in overlapping_blocks(outer, step, if dtype == DType::U8 { 2 * LANES } else { LANES }) {
             // SAFETY: the caller's promise, and the panels have room for these sets.
             unsafe {
                 transfer(Grid::packed(read, dtype, sets), from.at(0, first).transposed(), sets, old);
@@ -275,7 +127,7 @@ pub fn resize(axes: &[Resampled; 3], is_transposed: bool, out: &Snapshot, input:
     };
     let most_terms = (0..3).map(terms).fold(1, usize::max);
     let dtype = match own {
-        DType::U8 => DType::I32,
+        DType::U8 => own,
         _ if most_terms > SHORT_SUM => DType::F64,
         _ => own.computed(),
     };
@@ -299,7 +151,11 @@ pub fn resize(axes: &[Resampled; 3], is_transposed: bool, out: &Snapshot, input:
     let rows = if lead == 1 && !(interleaved && channels >= LANES) { 2 * LANES } else { 1 };
     let band = match is_early(lead) {
         true => rows,
-        false => rows.max(4 * terms(lead)).saturating_mul(new[lead]).div_ceil(old[lead]).max(rows),
+        false => rows
+            .max(terms(lead) * if own == DType::U8 { 16 } else { 4 })
+            .saturating_mul(new[lead])
+            .div_ceil(old[lead])
+            .max(rows),
     };
     let tiling = Tiling::new([batch, channels, pixels[0].max(pixels[1])], new[lead], planes, band);
     // The table of a very long axis would outweigh the images, so each band makes its own.

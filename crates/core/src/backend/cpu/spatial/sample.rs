@@ -5,25 +5,20 @@
 
 use std::ops::Range;
 
-use num_traits::Zero;
-
-use super::corners::{Coordinate, Corners, MOST_PIXELS, TILE, Tap, masked};
+use super::blend::{Job, by_channels, by_points};
+use super::corners::{Coordinate, Corners, MOST_PIXELS, TILE};
 use super::planes::{LANES, Planes, Room, check};
 use crate::backend::Sampling;
-use crate::backend::cpu::gemm::{GemmElement, MAX_LANES, Matrix, Vector, blocks, lane_total, prefetch};
-use crate::backend::cpu::scratch::Memory;
+use crate::backend::cpu::gemm::{MAX_LANES, Matrix, blocks};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::formula::simd::vectorised;
-use crate::formula::vmath::{Real, madd};
+use crate::formula::vmath::Real;
 use crate::parallel;
 use crate::strided::Snapshot;
 
 /// The elements of an image that are interleaved at a time, unless the fewest channels have more.
 const INTERLEAVED: usize = 1 << 17;
 const CHANNELS: Range<usize> = 16..256;
-/// Tricubic sampling has the most.
-const MOST_TAPS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pass {
@@ -42,9 +37,14 @@ struct Sampler<'a> {
     /// The samples, or their gradient.
     samples: Planes,
     of_grid: Option<Planes>,
+    /// How a block of the images is laid out, and whether the vectors run along its channels.
     interleaved: bool,
-    /// For one channel of one point.
-    work: usize,
+    by_channels: bool,
+    /// The channels of a block, and the tasks of an image.
+    width: usize,
+    per_image: usize,
+    /// If the tasks are too few for the threads, the work in each block, which they share instead. Otherwise 0.
+    shared_work: usize,
 }
 
 pub fn run(sampling: &Sampling, pass: Pass, operands: [&Snapshot; 3], of_grid: Option<&Snapshot>) -> Result<()> {
@@ -56,73 +56,112 @@ pub fn run(sampling: &Sampling, pass: Pass, operands: [&Snapshot; 3], of_grid: O
     let samples = images.beside(operands[2], points, dtype)?;
     let of_grid = of_grid.map(|of_grid| grid.beside(of_grid, points, dtype.computed())).transpose()?;
     let taps = sampling.interpolation.weights().len().pow(sampling.rank as u32);
-    let is_ready = images.is_interleaved() && dtype == dtype.computed();
-    let interleaved = channels >= LANES && (images.is_interleaved() || points.saturating_mul(taps) >= pixels);
-    let width = match is_ready && pass != Pass::Images {
+    let is_dense = points.saturating_mul(taps) >= pixels;
+    let by_channels = channels >= LANES && (images.is_interleaved() || is_dense);
+    // Once the planes outgrow the cache, even a few are better off sharing its lines.
+    let interleaved =
+        by_channels || images.is_interleaved() || is_dense && channels > 1 && channels * pixels > INTERLEAVED;
+    let width = match images.is_interleaved() && dtype == dtype.computed() && pass != Pass::Images {
         true => CHANNELS.end,
         false => (INTERLEAVED / pixels).clamp(CHANNELS.start, CHANNELS.end) / CHANNELS.start * CHANNELS.start,
     };
-    let sampler = Sampler { sampling, pass, images, grid, samples, of_grid, interleaved, work: 2 * taps };
-    let run = if dtype == DType::F64 { Sampler::block::<f64> } else { Sampler::block::<f32> };
     // The blocks of an image add to the gradient of its grid in turn.
-    let per_image = if pass == Pass::Grid { 1 } else { channels.div_ceil(width) };
-    // If the tasks are few, the threads share the points of each instead.
-    let is_shared = pass != Pass::Images && batch * per_image < 2 * parallel::num_threads() && points >= 16 * TILE;
-    let work = (samples.numel() + 4 * grid.numel()).saturating_mul(sampler.work) + images.numel();
+    let (width, per_image) = (width.min(channels), if pass == Pass::Grid { 1 } else { channels.div_ceil(width) });
+    let work = (samples.numel() + 4 * grid.numel()).saturating_mul(2 * taps).saturating_add(images.numel());
+    let is_shared = pass != Pass::Images && batch * per_image < 2 * parallel::num_threads() && points >= 32 * TILE;
+    let shared_work = if is_shared { work / batch / channels.div_ceil(width) } else { 0 };
+    let sampler = Sampler {
+        sampling,
+        pass,
+        images,
+        grid,
+        samples,
+        of_grid,
+        interleaved,
+        by_channels,
+        width,
+        per_image,
+        shared_work,
+    };
+    let run = if dtype == DType::F64 { Sampler::run::<f64> } else { Sampler::run::<f32> };
     parallel::blocking(work, &|| {
-        parallel::for_ranges(batch * per_image, if is_shared { 0 } else { work }, &|tasks| {
-            let mut room = Room::default();
-            for (image, own) in tasks.map(|task| (task / per_image, task % per_image)) {
-                for (first, count) in blocks(channels, width).skip(own).step_by(per_image) {
-                    // SAFETY: the operands' shapes agree, and each task has its own part of the result.
-                    unsafe { run(&sampler, &mut room, image, first..first + count, is_shared) }
-                }
-            }
+        // SAFETY: the operands' shapes agree, and each task has its own part of the result.
+        parallel::for_ranges(batch * per_image, if is_shared { 0 } else { work }, &|tasks| unsafe {
+            run(&sampler, tasks)
         })
     });
     Ok(())
 }
 
+/// A thread's working memory for a tile of points.
+struct Workspace<'a, T: Real> {
+    corners: Corners<'a, T>,
+    of_weights: Vec<[T; TILE]>,
+    /// The samples, in rows that are padded to whole vectors.
+    tile: Vec<T>,
+    pitch: usize,
+}
+
 impl Sampler<'_> {
+    fn workspace<T: Coordinate>(&self) -> Workspace<'_, T> {
+        let corners = Corners::<T>::new(self.sampling, self.pass == Pass::Grid);
+        let of_weights = vec![[T::zero(); TILE]; if self.pass == Pass::Grid { corners.taps.len() } else { 0 }];
+        let (rows, pitch) = match self.by_channels {
+            true => (self.samples.sizes[2].min(TILE), self.width.next_multiple_of(MAX_LANES)),
+            false => (self.width, TILE),
+        };
+        Workspace { corners, of_weights, tile: vec![T::zero(); rows * pitch], pitch }
+    }
+
     /// # Safety
-    /// This part of the result is the caller's to write. The gradient of the images is not `is_shared`.
-    unsafe fn block<T: Coordinate>(&self, room: &mut Room, image: usize, channels: Range<usize>, is_shared: bool) {
-        let block = self.images.block(image, &channels, &(0..self.images.sizes[2]), self.interleaved);
-        let (pixels, points) = (room.rows_for::<T>(block, false), self.samples.sizes[2]);
-        let work = if is_shared { (points * (channels.len() + LANES)).saturating_mul(self.work) } else { 0 };
-        // SAFETY: the caller's promise, and each thread has its own points.
-        unsafe {
-            if self.pass == Pass::Images {
-                block.clear(pixels)
-            } else {
-                block.copy_to(pixels)
-            }
-            let pixels = &pixels;
-            parallel::for_ranges(points.div_ceil(TILE), work, &|tiles| self.tiles(*pixels, image, &channels, tiles));
-            if self.pass == Pass::Images {
-                block.copy_from(*pixels);
+    /// These tasks' parts of the result are the caller's to write.
+    unsafe fn run<T: Coordinate>(&self, tasks: Range<usize>) {
+        let (mut room, mut workspace) = (Room::default(), self.workspace::<T>());
+        let ([_, channels, len], tiles) = (self.images.sizes, self.samples.sizes[2].div_ceil(TILE));
+        for (image, own) in tasks.map(|task| (task / self.per_image, task % self.per_image)) {
+            for (first, count) in blocks(channels, self.width).skip(own).step_by(self.per_image) {
+                let channels = &(first..first + count);
+                let block = self.images.block(image, channels, &(0..len), self.interleaved);
+                let rows = room.rows_for::<T>(block, false);
+                let planes = &if self.interleaved { rows.transposed() } else { rows };
+                // SAFETY: the caller's promise, and each thread has its own pixels, and then its own points.
+                unsafe {
+                    if self.pass == Pass::Images {
+                        block.clear(rows);
+                        self.sample(&mut workspace, *planes, image, channels, 0..tiles);
+                        block.copy_from(rows);
+                    } else if self.shared_work == 0 {
+                        block.copy_to(rows);
+                        self.sample(&mut workspace, *planes, image, channels, 0..tiles);
+                    } else {
+                        let (block, rows) = (&block, &rows);
+                        parallel::for_ranges(len, len * count, &|part| {
+                            let rows = Matrix { ptr: planes.at(0, part.start), ..*rows };
+                            block.pixels(part, self.interleaved).copy_to(rows)
+                        });
+                        parallel::for_ranges(tiles, self.shared_work, &|tiles| {
+                            self.sample(&mut self.workspace(), *planes, image, channels, tiles)
+                        });
+                    }
+                }
             }
         }
     }
 
     /// # Safety
-    /// As for [`Sampler::block`], and `pixels` stands for these channels of the image.
-    unsafe fn tiles<T: Coordinate>(
+    /// As for [`Sampler::run`], and `planes` has a row for each of these channels of the image.
+    unsafe fn sample<T: Coordinate>(
         &self,
-        pixels: Matrix<T>,
+        Workspace { corners, of_weights, tile, pitch }: &mut Workspace<T>,
+        planes: Matrix<T>,
         image: usize,
         channels: &Range<usize>,
         tiles: Range<usize>,
     ) {
-        let (rank, width, total) = (self.sampling.rank, channels.len(), self.samples.sizes[2]);
-        let (mut corners, mut memory) = (Corners::<T>::new(self.sampling, self.pass == Pass::Grid), Memory::default());
-        let mut of_weights = vec![[T::zero(); TILE]; if self.pass == Pass::Grid { corners.taps.len() } else { 0 }];
-        // The samples of a tile. Its rows are padded to whole vectors.
-        let (rows, pitch) =
-            if self.interleaved { (total.min(TILE), width.next_multiple_of(MAX_LANES)) } else { (width, TILE) };
-        let tile = Matrix::row_major(memory.zeroed::<T>(rows * pitch).as_mut_ptr(), pitch);
+        let (rank, total, tile) =
+            (self.sampling.rank, self.samples.sizes[2], Matrix::row_major(tile.as_mut_ptr(), *pitch));
         for points in tiles.map(|tile| tile * TILE..total.min((tile + 1) * TILE)) {
-            let (samples, count) = (self.samples.block(image, channels, &points, self.interleaved), points.len());
+            let (samples, count) = (self.samples.block(image, channels, &points, self.by_channels), points.len());
             let coordinates = Matrix::row_major(corners.coordinates.as_mut_ptr().cast::<T>(), TILE);
             // SAFETY: the caller's promise. Every tap's pixel is within the image, and the tile holds these samples.
             unsafe {
@@ -131,16 +170,17 @@ impl Sampler<'_> {
                 if self.pass != Pass::Forward {
                     samples.copy_to(tile);
                 }
-                let job = Job { pass: self.pass, taps: &corners.taps, pixels, tile, points: count, channels: width };
-                match self.interleaved {
-                    true => with_vector!(T, by_channels(&job, &mut of_weights)),
-                    false => by_points(&job, &mut of_weights),
+                let job =
+                    Job { pass: self.pass, taps: &corners.taps, planes, tile, points: count, channels: channels.len() };
+                match self.by_channels {
+                    true => with_vector!(T, by_channels(&job, of_weights)),
+                    false => by_points(&job, of_weights),
                 }
                 if self.pass == Pass::Forward {
                     samples.copy_from(tile);
                 }
                 let Some(of_grid) = &self.of_grid else { continue };
-                corners.pull_back(&of_weights, count);
+                corners.pull_back(of_weights, count);
                 let sums = of_grid.block(image, &(0..rank), &points, false).grid;
                 for (row, terms) in corners.coordinates[..rank].iter().enumerate() {
                     for (point, &term) in terms[..count].iter().enumerate() {
@@ -150,165 +190,5 @@ impl Sampler<'_> {
                 }
             }
         }
-    }
-}
-
-/// A pass over a tile of points. The pass for the grid gives the gradients of the taps' weights.
-#[derive(Clone, Copy)]
-struct Job<'a, T: Real> {
-    pass: Pass,
-    taps: &'a [Tap<T>],
-    pixels: Matrix<T>,
-    tile: Matrix<T>,
-    points: usize,
-    channels: usize,
-}
-
-/// # Safety
-/// The matrices have a row for each channel, the tile's of [`TILE`] elements.
-unsafe fn by_points<T: Coordinate>(job: &Job<T>, of_weights: &mut [[T; TILE]]) {
-    #[inline(always)]
-    unsafe fn gather<T: Real>(plane: *const T, tap: &Tap<T>, chunk: usize) -> [T; LANES] {
-        let (pixels, masks) = (&tap.pixels.as_chunks::<LANES>().0[chunk], &tap.masks.as_chunks::<LANES>().0[chunk]);
-        let mut values = [T::zero(); LANES];
-        for lane in 0..LANES {
-            // SAFETY: the caller's promise.
-            values[lane] = masked(unsafe { *plane.add(pixels[lane] as u32 as usize) }, masks[lane]);
-        }
-        values
-    }
-    let Job { pass, taps, pixels, tile, points, channels } = *job;
-    let chunks = points.min(TILE).div_ceil(LANES);
-    // SAFETY: the caller's promise. Lanes past the last point hold earlier pixels, which are within the image too.
-    vectorised(
-        #[inline(always)]
-        move |isa| unsafe {
-            if pass == Pass::Grid {
-                of_weights.as_flattened_mut().fill(T::zero());
-            }
-            for (plane, row) in (0..channels).map(|channel| (pixels.at(channel, 0), tile.at(channel, 0))) {
-                match pass {
-                    Pass::Forward => {
-                        for chunk in 0..chunks {
-                            let mut sums = [T::zero(); LANES];
-                            for tap in taps {
-                                let (values, weights) =
-                                    (gather(plane, tap, chunk), tap.weights.as_chunks::<LANES>().0[chunk]);
-                                for lane in 0..LANES {
-                                    sums[lane] = madd(isa, values[lane], weights[lane], sums[lane]);
-                                }
-                            }
-                            row.cast::<[T; LANES]>().add(chunk).write(sums);
-                        }
-                    }
-                    Pass::Images => {
-                        for point in 0..points.min(TILE) {
-                            let grad = *row.add(point);
-                            for tap in taps {
-                                let sum = plane.add(tap.pixels[point] as usize);
-                                *sum = madd(isa, masked(grad, tap.masks[point]), tap.weights[point], *sum);
-                            }
-                        }
-                    }
-                    Pass::Grid => {
-                        for (tap, sums) in taps.iter().zip(&mut *of_weights) {
-                            for (chunk, sums) in sums.as_chunks_mut::<LANES>().0[..chunks].iter_mut().enumerate() {
-                                let (values, grads) =
-                                    (gather(plane, tap, chunk), row.cast::<[T; LANES]>().add(chunk).read());
-                                let mut totals = *sums;
-                                for lane in 0..LANES {
-                                    totals[lane] = madd(isa, values[lane], grads[lane], totals[lane]);
-                                }
-                                *sums = totals;
-                            }
-                        }
-                    }
-                }
-            }
-        },
-    )
-}
-
-/// # Safety
-/// The matrices have a row for each pixel and each point, the tile's padded to whole vectors, and the processor has
-/// `V`'s instruction set.
-unsafe fn by_channels<V: Vector>(job: &Job<V::Element>, of_weights: &mut [[V::Element; TILE]])
-where
-    V::Element: Real,
-{
-    let Job { pass, taps, pixels, tile, points, channels } = *job;
-    let (zero, whole, points) = (<V::Element as GemmElement>::ZERO, channels / V::LANES * V::LANES, points.min(TILE));
-    // SAFETY: the caller's promise. Only the last vector of a pixel is partial.
-    unsafe {
-        V::compiled(
-            #[inline(always)]
-            move || {
-                let mut found = [(pixels.ptr, zero, 0); MOST_TAPS];
-                for point in 0..points {
-                    let (row, mut count) = (tile.at(point, 0), 0);
-                    for (corner, tap) in taps.iter().enumerate() {
-                        prefetch(pixels.at(tap.pixels[(point + 8) % TILE] as usize, 0));
-                        found[count % MOST_TAPS] =
-                            (pixels.at(tap.pixels[point] as usize, 0), tap.weights[point], corner);
-                        count += usize::from(!tap.masks[point].is_zero());
-                    }
-                    let found = &found[..count];
-                    match pass {
-                        Pass::Forward => {
-                            let mut at = 0;
-                            while at + 2 * V::LANES <= whole {
-                                let (mut low, mut high) = (V::splat(zero), V::splat(zero));
-                                for &(pixel, weight, _) in found {
-                                    low = V::load(pixel.add(at)).times_plus(V::splat(weight), low);
-                                    high = V::load(pixel.add(at + V::LANES)).times_plus(V::splat(weight), high);
-                                }
-                                low.store(row.add(at));
-                                high.store(row.add(at + V::LANES));
-                                at += 2 * V::LANES;
-                            }
-                            while at < channels {
-                                let (mut sum, lanes) = (V::splat(zero), V::LANES.min(channels - at));
-                                for &(pixel, weight, _) in found {
-                                    sum = V::load_first(pixel.add(at), lanes).times_plus(V::splat(weight), sum);
-                                }
-                                sum.store(row.add(at));
-                                at += V::LANES;
-                            }
-                        }
-                        Pass::Images => {
-                            for &(pixel, weight, _) in found {
-                                let (weight, mut at) = (V::splat(weight), 0);
-                                while at < whole {
-                                    V::load(row.add(at))
-                                        .times_plus(weight, V::load(pixel.add(at)))
-                                        .store(pixel.add(at));
-                                    at += V::LANES;
-                                }
-                                if at < channels {
-                                    let sum = V::load_first(pixel.add(at), channels - at);
-                                    V::load(row.add(at))
-                                        .times_plus(weight, sum)
-                                        .store_first(pixel.add(at), channels - at);
-                                }
-                            }
-                        }
-                        Pass::Grid => {
-                            for &(pixel, _, corner) in found {
-                                let (mut sum, mut at) = (V::splat(zero), 0);
-                                while at < whole {
-                                    sum = V::load(pixel.add(at)).times_plus(V::load(row.add(at)), sum);
-                                    at += V::LANES;
-                                }
-                                if at < channels {
-                                    sum = V::load_first(pixel.add(at), channels - at)
-                                        .times_plus(V::load(row.add(at)), sum);
-                                }
-                                of_weights[corner][point] = lane_total(sum);
-                            }
-                        }
-                    }
-                }
-            },
-        )
     }
 }

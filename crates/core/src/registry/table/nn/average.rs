@@ -94,8 +94,8 @@ ops! {
         input.max_unpool(indices, pooling, output_size)
     };
     /// Divides by a power of the mean square of `size` neighbouring channels.
-    local_response_norm(input: Tensor, size: i64, alpha: f64 = 1e-4, beta: f64 = 0.75, k: f64 = 1.0) [Functional]
-        => input.local_response_norm(size, alpha, beta, k);
+    local_response_norm(input: Tensor, size: i64, alpha: f64 = 1e-4, beta: f64 = 0.75, k: f64 = 1.0)
+        [Functional, InputOrder] => input.local_response_norm(size, alpha, beta, k);
     /// The maxima of `adaptive_max_pool1d`, and where each is.
     adaptive_max_pool1d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
         [Functional, Contiguous, NamesKeep] => input.adaptive_max_pool(1, &optional(output_size));

@@ -52,6 +52,8 @@ ops! {
         let result = if is_shaped { result } else { result.reshaped(&input.sizes())? };
         Ok([result.in_image_format_of(input)?, mean, invstd])
     };
+    /// Scales each slice of `v` along `dim`, or the whole of it for -1, to its length in `g`.
+    _weight_norm(v: Tensor, g: Tensor, dim: i64 = 0) [Function] => v.weight_norm(g, dim);
     /// Divides by the `p`-norm over `dim`, or by `eps` if that is greater.
     normalize(input: Tensor, p: f64 = 2.0, dim: Ints = 1, eps: f64 = 1e-12) [Functional, Out, CastSingleOnGpus]
         => input.normalize(p, dim, eps);
