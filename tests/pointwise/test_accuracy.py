@@ -11,12 +11,23 @@ from hypothesis import settings
 
 import rtensor as torch
 
+
+def ndtri(p):
+    if not 0 < p < 1:
+        raise ValueError(p)
+    x = mp.mpf(scipy.special.ndtri(float(p)))
+    return x - (mp.ncdf(x) - p) / mp.npdf(x)
+
+
 REFERENCES = {
     "exp2": lambda x: mp.power(2, x),
     "log2": lambda x: mp.log(x, 2),
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "erfcx": lambda x: mp.exp(x * x) * mp.erfc(x),
     "ndtr": mp.ncdf,
+    "ndtri": ndtri,
+    "sinc": mp.sincpi,
+    "pow": mp.power,
     "log_ndtr": lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
     "logit": lambda x: mp.log(x / (1 - x)),
     "lgamma": lambda x: mp.loggamma(x).real,
@@ -28,8 +39,9 @@ REFERENCES = {
     "softplus": lambda x: mp.log1p(mp.exp(x)),
     "logsigmoid": lambda x: -mp.log1p(mp.exp(-x)),
 }
-LEAST = {"silu": -80, "ndtr": -1, "lgamma": 0, "digamma": 2}
+LEAST = {"silu": -80, "lgamma": 0, "digamma": 2}
 GREATEST = {"log_ndtr": 1}
+PAIRED = {"pow", "hypot", "atan2"}
 OPTIONS = {"softplus": {"threshold": 1000}}
 MANUAL = (Path(__file__).parents[2] / "docs/numerics.md").read_text(encoding="utf-8")
 BOUNDS = {
@@ -53,16 +65,17 @@ def worst_error(name, dtype):
     space = next(space for space in (torch, torch.special, torch.nn.functional) if hasattr(space, name))
     xs, errors = arguments(dtype), []
     xs = xs[(xs >= LEAST.get(name, -np.inf)) & (xs <= GREATEST.get(name, np.inf))]
-    found = getattr(space, name)(torch.from_numpy(xs), **OPTIONS.get(name, {})).tolist()
+    operands = [xs, np.random.default_rng(1).permutation(xs)][: 1 + (name in PAIRED)]
+    found = getattr(space, name)(*map(torch.from_numpy, operands), **OPTIONS.get(name, {})).tolist()
     with mp.workprec(150):
-        for x, y in zip(xs.tolist(), found, strict=True):
+        for x, y in zip(np.stack(operands, 1).tolist(), found, strict=True):
             try:
-                exact = (REFERENCES.get(name) or getattr(mp, name))(mp.mpf(x))
+                exact = (REFERENCES.get(name) or getattr(mp, name))(*map(mp.mpf, x))
             except (ValueError, ZeroDivisionError):
                 continue
             if isinstance(exact, mp.mpf) and float(np.finfo(dtype).tiny) < abs(exact) < float(np.finfo(dtype).max):
                 errors.append((float(abs(y - exact) / float(np.spacing(dtype(abs(exact))))), x))
-    assert len(errors) > 50 and not np.isnan(errors).any()
+    assert len(errors) > 50 and not np.isnan([error for error, _ in errors]).any()
     return max(errors)
 
 
@@ -81,3 +94,10 @@ def test_gelu_is_within_a_few_roundings_of_its_argument():
     x = np.linspace(-8, 8, 200_001, dtype=np.float32)
     found = torch.nn.functional.gelu(torch.from_numpy(x)).numpy()
     assert (abs(found - x * scipy.special.ndtr(x.astype(np.float64))) <= 2e-7 * abs(x)).all()
+
+
+def test_the_slope_of_gelu_is_within_a_few_roundings_of_one():
+    x = torch.linspace(-15, 15, 200_001, requires_grad=True)
+    (found,), wide = torch.autograd.grad(torch.nn.functional.gelu(x).sum(), x), x.detach().double().numpy()
+    exact = scipy.special.ndtr(wide) + wide * np.exp(-wide * wide / 2) / np.sqrt(2 * np.pi)
+    assert abs(found.numpy() - exact).max() <= 3e-7

@@ -82,6 +82,26 @@ template <class T> T common_divisor(T x, T y) {
     return magnitude(x);
 }
 
+template <class T> T common_multiple(T x, T y) {
+    T divisor = common_divisor(x, y);
+    return divisor == 0 ? T(0) : magnitude(T(u64(truncated_quotient(x, divisor)) * u64(y)));
+}
+
+inline double bounded(double x, double limit) { return lesser(greater(x, -limit), limit); }
+
+// In three factors, since the power alone may be out of range when the product is not.
+inline double times_power_of_two(double x, double y) {
+    double half = rint(bounded(y - bounded(y, 1000), 2000) / 2);
+    return x * exp2(half) * exp2(half) * exp2(is_finite(y) ? bounded(y - 2 * half, 1001) : y);
+}
+
+// A minus sign on the absolute tolerance makes NaNs equal.
+template <class T> bool is_close(T x, T y, T relative, T absolute) {
+    auto error = magnitude(x - y);
+    bool is_near = error <= magnitude(y) * magnitude(relative) + magnitude(absolute) && is_finite(error);
+    return is_near || x == y || (is_nan(x) && is_nan(y) && sign_bit(cast<double>(absolute)));
+}
+
 // An integer is whole already.
 #define ROUNDING(name, function) \
     template <class T> T name(T x) { \

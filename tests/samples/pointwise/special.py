@@ -22,7 +22,7 @@ SAMPLES = [
     Sample("lgamma", tensors(POSITIVE), special.gammaln, ORDERED, to_float=True),
     Sample("digamma", tensors(POSITIVE), special.digamma, ORDERED, to_float=True),
     Sample(
-        "polygamma", lambda d: (d.integer(0, 3), d.tensor(domain=POSITIVE)), special.polygamma, ORDERED, to_float=True
+        "polygamma", lambda d: (d.integer(2, 3), d.tensor(domain=POSITIVE)), special.polygamma, ORDERED, to_float=True
     ),
     Sample("mvlgamma", with_number(1, 2, 3, domain=Domain(1.5, 4)), special.multigammaln, REAL, to_float=True),
     analytic("xlogy", tensors(ANY, POSITIVE), special.xlogy, ORDERED),

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::cpu::cast;
+pub use super::cpu::line::{Spread, most_spread, run_spread};
 use super::cpu::reduce::{COLUMN_CHUNK, ROW_CHUNK, ZEROS};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::formula::ReduceKernel;

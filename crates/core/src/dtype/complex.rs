@@ -8,13 +8,13 @@ use super::C128;
 /// Smith's division, which does not overflow on the way to a representable quotient.
 #[inline(always)]
 pub fn divide<T: Float>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
-    if b.im.is_zero() {
-        return Complex::new(a.re / b.re, a.im / b.re);
-    }
-    let (a, b) = if b.re.abs() >= b.im.abs() { (a, b) } else { (Complex::new(a.im, -a.re), Complex::new(b.im, -b.re)) };
-    let ratio = b.im / b.re;
-    let scale = b.re + b.im * ratio;
-    Complex::new((a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale)
+    // Every choice is between values, so that a loop of these vectorises.
+    let keeps_axes = (b.re.abs() >= b.im.abs()) | b.im.is_zero();
+    let (re, im, long, short) = if keeps_axes { (a.re, a.im, b.re, b.im) } else { (a.im, -a.re, b.im, -b.re) };
+    let ratio = short / long;
+    let turned = (re + im * ratio, im - re * ratio, long + short * ratio);
+    let (re, im, scale) = if b.im.is_zero() { (re, im, long) } else { turned };
+    Complex::new(re / scale, im / scale)
 }
 
 /// Kahan's form, in which neither part cancels.

@@ -7,9 +7,6 @@ use crate::strided::MAX_OPERANDS;
 pub const MAX_INPUTS: usize = MAX_OPERANDS - 1;
 pub type Inputs = [*const u8; MAX_INPUTS];
 
-/// Elements screened at a time for rare values: few enough to be in cache for the second pass.
-const SCREENED: usize = 512;
-
 /// A loop over contiguous runs.
 #[derive(Clone, Copy)]
 pub struct Kernel {
@@ -19,6 +16,8 @@ pub struct Kernel {
     pub(crate) run_broadcast: Option<unsafe fn(out: *mut u8, inputs: Inputs, len: usize)>,
     pub inputs: &'static [DType],
     pub output: DType,
+    /// Whether the end of a run is padded to a whole block, which makes short runs dear.
+    pub is_blocked: bool,
 }
 
 /// A tuple with one element from each input.
@@ -69,19 +68,23 @@ pub(crate) unsafe fn conjure<F: Copy>() -> F {
     unsafe { std::mem::zeroed() }
 }
 
-/// Compiles `body` for every instruction set if `T` is a dtype in common use; the rest are not worth the code.
+/// The dtypes in common use. The rest are not worth the code for every instruction set.
+pub(super) const fn is_tuned(dtype: DType) -> bool {
+    matches!(dtype, DType::Bool | DType::I32 | DType::I64 | DType::BF16 | DType::F32 | DType::F64 | DType::C64)
+}
+
+/// Compiles `body` for every instruction set if `T` is tuned, and otherwise for the baseline.
 #[inline(always)]
 pub(crate) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
-    if const {
-        matches!(T::DTYPE, DType::Bool | DType::I32 | DType::I64 | DType::BF16 | DType::F32 | DType::F64 | DType::C64)
-    } {
-        vectorised(body)
-    } else {
-        body(Isa::BASELINE)
-    }
+    if const { is_tuned(T::DTYPE) } { vectorised(body) } else { body(Isa::BASELINE) }
 }
 
 impl Kernel {
+    #[inline]
+    pub(crate) fn of_loop(run: unsafe fn(*mut u8, Inputs, usize), inputs: &'static [DType], output: DType) -> Kernel {
+        Kernel { run, run_broadcast: None, inputs, output, is_blocked: false }
+    }
+
     /// `T` is the dtype that selects this kernel.
     pub fn new<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(_function: F) -> Kernel {
         unsafe fn run<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(
@@ -121,81 +124,70 @@ impl Kernel {
         } else {
             None
         };
-        Kernel { run: run::<T, A, U, F>, run_broadcast, inputs: A::DTYPES, output: U::DTYPE }
-    }
-
-    /// Like [`Kernel::new`], but elements that are `rare` go to `careful`, which need not vectorise.
-    pub fn screened<T: Element, A: Arguments, U: Element, F, R, C>(_fast: F, _rare: R, _careful: C) -> Kernel
-    where
-        F: Fn(Isa, A) -> U + Copy,
-        R: Fn(A) -> bool + Copy,
-        C: Fn(A) -> U + Copy,
-    {
-        // SAFETY: this function was given an `F`, an `R` and a `C`, and the pointers hold `len` elements.
-        let run: unsafe fn(*mut u8, Inputs, usize) = |out, inputs, len| unsafe {
-            tuned_for::<T, _>(
-                #[inline(always)]
-                move |isa| {
-                    let (out, fast, rare, careful) = (out.cast::<U>(), conjure::<F>(), conjure::<R>(), conjure::<C>());
-                    for start in (0..len).step_by(SCREENED) {
-                        let block = start..len.min(start + SCREENED);
-                        let mut rare_count = 0u32;
-                        for i in block.clone() {
-                            rare_count += u32::from(rare(A::read(inputs, i)));
-                        }
-                        if rare_count == 0 {
-                            for i in block {
-                                out.add(i).write(fast(isa, A::read(inputs, i)));
-                            }
-                        } else {
-                            for i in block {
-                                let arguments = A::read(inputs, i);
-                                out.add(i).write(if rare(arguments) {
-                                    careful(arguments)
-                                } else {
-                                    fast(isa, arguments)
-                                });
-                            }
-                        }
-                    }
-                },
-            )
-        };
-        Kernel { run, run_broadcast: None, inputs: A::DTYPES, output: U::DTYPE }
+        Kernel { run_broadcast, ..Kernel::of_loop(run::<T, A, U, F>, A::DTYPES, U::DTYPE) }
     }
 }
 
 /// The CPU side of a pointwise operator: `kernels!((x, y) isa: Float => expression, Complex => expression)`.
 ///
 /// The groups are those of `with_element!`, and the first that holds the dtype wins. In an expression `T` is the
-/// element type, which arguments have unless annotated. Naming `isa` is optional. `fast; if rare => careful`
-/// keeps a slow path out of the vector loop.
+/// element type, which arguments have unless annotated. Naming `isa` is optional.
+///
+/// | Form | For |
+/// |---|---|
+/// | `Float in blocks => ...` | A long formula, which then takes less code but more time on a few elements |
+/// | `Float => fast; if rare => careful` | The same, with a slow path kept out of the vector loop |
+/// | `Integer in lanes => ...` | A formula that iterates: its arguments and its value are whole `Lanes` |
+/// | `Double`, `DoubleComplex` | Groups of both widths that share one kernel, in blocks and in double precision |
 macro_rules! kernels {
     ($arguments:tt: $($rest:tt)+) => { kernels!($arguments _isa: $($rest)+) };
-    ($arguments:tt $isa:ident: $($group:ident => $body:expr $(; if $rare:expr => $careful:expr)?),+ $(,)?) => {
-        |dtype: $crate::dtype::DType| None$(.or_else(|| $crate::dtype::with_element!(
-            dtype, T: $group => kernels!(@kernel T $arguments $isa $body $(, $rare, $careful)?)
-        )))+
+    ($arguments:tt $isa:ident:
+        $($group:ident $(in $form:ident)? => $body:expr $(; if $rare:expr => $careful:expr)?),+ $(,)?
+    ) => {
+        |dtype: $crate::dtype::DType| None$(.or_else(
+            || kernels!(@group dtype $group [$($form)?] $arguments $isa $body $(, $rare, $careful)?)
+        ))+
     };
-    (@kernel $T:ident ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr) => {
-        $crate::formula::Kernel::new::<$T, ($(kernels!(@type $T $($type)?),)+), _, _>(
-            #[inline(always)]
-            #[allow(unused_variables)]
-            |$isa, ($($name,)+)| $body,
+    (@group $dtype:ident Double $($rest:tt)+) => { kernels!(@widened $dtype [f64] $($rest)+) };
+    (@group $dtype:ident DoubleComplex $($rest:tt)+) => { kernels!(@widened $dtype [$crate::dtype::C128] $($rest)+) };
+    (@group $dtype:ident $group:ident $($rest:tt)+) => {
+        $crate::dtype::with_element!($dtype, T: $group => kernels!(@kernel T $($rest)+))
+    };
+    (@widened $dtype:ident $type:tt [] $($rest:tt)+) => { kernels!(@widened $dtype $type [blocks] $($rest)+) };
+    (@widened $dtype:ident [$type:ty] $($rest:tt)+) => {{
+        type T = $type;
+        $crate::formula::Kernel::widened($dtype, || kernels!(@kernel T $($rest)+))
+    }};
+    (@kernel $T:ident [] $arguments:tt $isa:ident $body:expr) => { kernels!(@each new $T $arguments $isa $body) };
+    (@kernel $T:ident [blocks] $arguments:tt $isa:ident $body:expr) => {
+        kernels!(@each blocked $T $arguments $isa $body)
+    };
+    (@kernel $T:ident [lanes] ($($name:ident),+) $isa:ident $body:expr) => {
+        $crate::formula::Kernel::of_lanes::<$T, ($(kernels!(@own $T $name),)+), { [$(stringify!($name)),+].len() }, _>(
+            |[$($name),+]| $body,
         )
     };
-    (@kernel $T:ident ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr, $rare:expr, $careful:expr) => {
+    (@kernel $T:ident [$(blocks)?] ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr, $rare:expr, $careful:expr) => {
         $crate::formula::Kernel::screened::<$T, ($(kernels!(@type $T $($type)?),)+), _, _, _, _>(
             #[inline(always)]
             #[allow(unused_variables)]
             |$isa, ($($name,)+)| $body,
             #[inline(always)]
             #[allow(unused_variables)]
-            |($($name,)+)| $rare,
+            |$isa, ($($name,)+)| $rare,
+            #[inline(never)]
             #[allow(unused_variables)]
             |($($name,)+)| $careful,
         )
     };
+    (@each $new:ident $T:ident ($($name:ident $(: $type:ty)?),+) $isa:ident $body:expr) => {
+        $crate::formula::Kernel::$new::<$T, ($(kernels!(@type $T $($type)?),)+), _, _>(
+            #[inline(always)]
+            #[allow(unused_variables)]
+            |$isa, ($($name,)+)| $body,
+        )
+    };
+    (@own $T:ident $name:ident) => { $T };
     (@type $T:ident) => { $T };
     (@type $T:ident $type:ty) => { $type };
 }

@@ -2,6 +2,7 @@
 //! closure into a loop. Nothing here knows a device or a tensor.
 
 mod bfloat16;
+pub mod blocks;
 pub mod extremum;
 pub mod kernel;
 pub mod reduce;

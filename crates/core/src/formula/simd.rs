@@ -68,6 +68,37 @@ impl Isa {
     pub const BASELINE: Isa = Isa { fma: cfg!(target_arch = "aarch64") };
 }
 
+/// [`vectorised`] for a `body` that fills `out`. The compiler learns that nothing else reaches that memory, so its loop
+/// needs no scalar twin for operands that overlap.
+#[inline(always)]
+pub fn vectorised_into<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn avx2<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
+            body(Isa { fma: true }, out)
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        fn avx512<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
+            body(Isa { fma: true }, out)
+        }
+        match Level::current() {
+            // SAFETY: the current level is one whose features were detected.
+            Level::Avx512 => return unsafe { avx512(out, body) },
+            // SAFETY: as above.
+            Level::Avx2 => return unsafe { avx2(out, body) },
+            Level::Baseline => {}
+        }
+    }
+    baseline_into(out, body)
+}
+
+/// [`vectorised_into`] for the baseline alone.
+#[inline(never)]
+pub fn baseline_into<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
+    body(Isa::BASELINE, out)
+}
+
 /// Runs `body` compiled for the current level. Mark the closure, and all that it calls, `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(body: impl FnOnce(Isa) -> R) -> R {

@@ -3,11 +3,12 @@
 use crate::dtype::{Bool, DType, Element, bf16, with_element};
 use crate::formula::kernel::{Inputs, Kernel};
 use crate::formula::simd::{Level, vectorised};
+use crate::formula::vmath::Real;
 use crate::formula::{round_to_bf16, widen_bf16};
 
 pub fn kernel(from: DType, to: DType) -> Kernel {
     if from == to {
-        return with_element!(from, T => Kernel { run: copy::<T>, run_broadcast: None, inputs: &[T::DTYPE], output: to });
+        return with_element!(from, T => Kernel::of_loop(copy::<T>, &[T::DTYPE], to));
     }
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = f16c::kernel(from, to) {
@@ -21,33 +22,73 @@ pub fn kernel(from: DType, to: DType) -> Kernel {
         (DType::I64, DType::F32) => tuned::<i64, f32>(),
         (DType::Bool, DType::F32) => tuned::<Bool, f32>(),
         (DType::Bool, DType::I64) => tuned::<Bool, i64>(),
+        (DType::U8, DType::F32) => tuned::<u8, f32>(),
+        (DType::F32, DType::Bool) => tuned::<f32, Bool>(),
+        (DType::F64, DType::Bool) => tuned::<f64, Bool>(),
+        (DType::I64, DType::Bool) => tuned::<i64, Bool>(),
+        (DType::I64, DType::I32) => tuned::<i64, i32>(),
+        (DType::F32, _) if to.is_integer() => {
+            with_element!(to, D: Integer => truncating::<f32, D>()).expect("it is one")
+        }
+        (DType::F64, _) if to.is_integer() => {
+            with_element!(to, D: Integer => truncating::<f64, D>()).expect("it is one")
+        }
         _ => with_element!(from, S => with_element!(to, D => rare::<S, D>())),
     }
+}
+
+const fn is_narrow_float(dtype: DType) -> bool {
+    dtype.is_float8() || matches!(dtype, DType::F16 | DType::BF16)
+}
+
+/// A cast that saturates does not vectorise, but within the range of `i32` none is needed.
+fn truncating<S: Element + Real, D: Element>() -> Kernel {
+    #[inline(always)]
+    fn is_short<S: Real>(x: S) -> bool {
+        x.abs() < S::nearest(i32::MAX.into())
+    }
+    Kernel::screened::<f32, (S,), D, _, _, _>(
+        #[inline(always)]
+        |_, (x,)| {
+            let short = if is_short(x) { x } else { S::zero() };
+            // SAFETY: it is finite, and in range.
+            let whole: i32 = unsafe {
+                match S::DTYPE {
+                    DType::F32 => Element::cast::<f32>(short).to_int_unchecked(),
+                    _ => short.as_f64().to_int_unchecked(),
+                }
+            };
+            whole.cast()
+        },
+        #[inline(always)]
+        |_, (x,)| !is_short(x),
+        |(x,)| Element::cast(x),
+    )
 }
 
 fn rare<S: Element, D: Element>() -> Kernel {
     if const {
         let has_single = matches!(S::DTYPE, DType::F32) || matches!(D::DTYPE, DType::F32);
-        (S::DTYPE.is_float8() || D::DTYPE.is_float8()) && !has_single
+        (is_narrow_float(S::DTYPE) || is_narrow_float(D::DTYPE)) && !has_single
     } {
         // SAFETY: a kernel's caller provides `len` elements of each of its dtypes.
         let run = |out, inputs, len| unsafe { through_single([S::DTYPE, D::DTYPE], out, inputs, len) };
-        Kernel { run, run_broadcast: None, inputs: const { &[S::DTYPE] }, output: D::DTYPE }
+        Kernel::of_loop(run, const { &[S::DTYPE] }, D::DTYPE)
     } else {
         // `u8` selects the baseline alone.
         Kernel::new::<u8, _, _, _>(|_, (x,): (S,)| x.cast::<D>())
     }
 }
 
-/// Spares the float8 dtypes a loop for every other.
+/// Spares the narrow floats a loop for every other.
 ///
 /// # Safety
 /// The first input holds `len` elements of `from`, and `out` as many of `to`.
 #[inline(never)]
 unsafe fn through_single([from, to]: [DType; 2], out: *mut u8, inputs: Inputs, len: usize) {
-    const TILE: usize = 256;
+    const TILE: usize = 512;
     let (widen, narrow) = (kernel(from, DType::F32), kernel(DType::F32, to));
-    let (mut tile, mut sources) = ([0f32; TILE], inputs);
+    let (mut tile, mut sources) = (std::mem::MaybeUninit::<[f32; TILE]>::uninit(), inputs);
     let tile = tile.as_mut_ptr().cast::<u8>();
     for start in (0..len).step_by(TILE) {
         let count = TILE.min(len - start);
@@ -115,12 +156,10 @@ mod f16c {
     pub fn kernel(from: DType, to: DType) -> Option<Kernel> {
         match (from, to) {
             _ if Level::current() < Level::Avx2 => None,
-            (DType::F16, DType::F32) => {
-                Some(Kernel { run: widen, run_broadcast: None, inputs: &[DType::F16], output: to })
-            }
+            (DType::F16, DType::F32) => Some(Kernel::of_loop(widen, &[DType::F16], to)),
             (DType::F32, DType::F16) => {
                 let run = if Level::current() == Level::Avx512 { narrow_by_lines } else { narrow };
-                Some(Kernel { run, run_broadcast: None, inputs: &[DType::F32], output: to })
+                Some(Kernel::of_loop(run, &[DType::F32], to))
             }
             _ => None,
         }

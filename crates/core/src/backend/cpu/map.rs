@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::grid::Grid;
+use super::line;
 use super::scratch::Scratch;
 use crate::backend::Source;
 use crate::backend::small::repeat;
@@ -14,9 +15,13 @@ use crate::parallel;
 use crate::strided::{LoopNest, MAX_OPERANDS, Offsets, Snapshot};
 
 /// Elements in a tile: a few staged operands fit the first-level cache together.
-const TILE: usize = 2048;
+pub(super) const TILE: usize = 2048;
+/// The odd lines keep stages out of each other's sets.
+pub(super) const STAGE_BYTES: usize = TILE * size_of::<u128>() + 320;
 /// Shorter rows are packed side by side, since a call for each would cost more than the copy.
 const LONG_ROW: usize = 32;
+/// The same for a kernel that pads each row to whole blocks.
+const LONG_BLOCKED_ROW: usize = 256;
 /// A tile over a transposed operand is this high, so that it uses whole cache lines of that operand.
 const TRANSPOSED_HEIGHT: usize = 32;
 /// Up to this many elements, planning and staging would cost more than even a scalar loop.
@@ -136,6 +141,19 @@ fn map_tiny(kernel: &Kernel, out: &Snapshot, inputs: &[Source], numel: usize) ->
     true
 }
 
+/// Whether to write the result past the caches, if it is contiguous.
+#[inline]
+fn streams(kernel: &Kernel, out: &Snapshot, inputs: &[Source], numel: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if numel >= 64 * TILE && out.dtype() == kernel.output && out.ptr().addr().is_multiple_of(64) {
+        let mut tensors = inputs.iter().filter_map(|input| input.tensor());
+        let read = tensors.clone().map(|x| x.span().map_or(0, |span| span.len()) * x.dtype().size());
+        return super::streaming::pays(numel.saturating_mul(kernel.output.size()), read.fold(0, usize::saturating_add))
+            && !tensors.any(|x| x.may_overlap(out));
+    }
+    false
+}
+
 fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], numel: usize) {
     let mut all_ready = is_ready(out, kernel.output, numel);
     let single = Geometry::default();
@@ -158,23 +176,32 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
         };
     }
     let work = numel.saturating_mul(cost);
-    if all_ready {
-        // Ranges start on cache lines of the output, so that no two threads share one.
+    let streams = streams(&kernel, out, inputs, numel);
+    // Ranges start on cache lines of the output, so that no two threads share one.
+    let elements = |lines: Range<usize>| 64 * lines.start..numel.min(64 * lines.end);
+    if all_ready && !streams {
         return parallel::for_ranges(numel.div_ceil(64), work, &|lines| {
-            let (start, end) = (64 * lines.start, numel.min(64 * lines.end));
-            let starts = std::array::from_fn(|i| grids[i + 1].at(start, 0).ptr.cast_const());
-            #[cfg(target_arch = "x86_64")]
-            if numel * kernel.output.size() >= super::streaming::FROM_BYTES && out.ptr().addr().is_multiple_of(64) {
-                // SAFETY: as below, and the range starts on a cache line.
-                return unsafe { super::streaming::run(&kernel, grids[0].at(start, 0).ptr, starts, end - start) };
-            }
+            let range = elements(lines);
+            let starts = std::array::from_fn(|i| grids[i + 1].at(range.start, 0).ptr.cast_const());
             // SAFETY: each operand is `numel` contiguous elements of the kernel's dtype.
-            unsafe { (kernel.run)(grids[0].at(start, 0).ptr, starts, end - start) }
+            unsafe { (kernel.run)(grids[0].at(range.start, 0).ptr, starts, range.len()) }
         });
     }
 
     let count = inputs.len() + 1;
-    let mut tiling = Tiling::new(LoopNest::new(out.sizes(), &layouts[..count]));
+    let work = if work >= parallel::PARALLEL_WORK && out.may_overlap_itself() { 0 } else { work };
+    let plan = LoopNest::new(out.sizes(), &layouts[..count]);
+    if plan.axes.len() == 1 {
+        for (grid, step) in grids.iter_mut().zip(plan.axis(0).strides) {
+            grid.step = step;
+        }
+        let streams = streams && grids[0].has_contiguous_rows(2);
+        // SAFETY: the loop was planned from these operands, which are snapshots.
+        return parallel::for_ranges(numel.div_ceil(64), work, &|lines| unsafe {
+            line::run(&kernel, &grids[..count], elements(lines), streams)
+        });
+    }
+    let mut tiling = Tiling::new(plan);
     for (operand, grid) in grids[..count].iter_mut().enumerate() {
         *grid = tiling.grid(operand, grid.ptr, grid.dtype);
     }
@@ -188,10 +215,10 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
                 && grid.has_contiguous_rows(2)
                 && (i == 0 || inputs[i - 1].tensor().is_some_and(|x| !x.may_overlap(out)))
     };
-    if numel >= 64 * TILE && tiling.plan.axis(0).size >= LONG_ROW && grids[..count].iter().enumerate().all(lies_ready) {
+    let has_long_rows = !kernel.is_blocked && tiling.plan.axis(0).size >= LONG_ROW;
+    if numel >= 64 * TILE && has_long_rows && grids[..count].iter().enumerate().all(lies_ready) {
         tiling.enlarge();
     }
-    let work = if work >= parallel::PARALLEL_WORK && out.may_overlap_itself() { 0 } else { work };
     // SAFETY: the tiling's plan was made from these operands, which are snapshots.
     parallel::for_ranges(tiling.count(), work, &|tiles| unsafe { run_tiles(&kernel, &tiling, &grids[..count], tiles) });
 }
@@ -200,9 +227,9 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
 /// `operands`, the output first, are the origins of the operands that `tiling` was planned for. The kernel has a
 /// `run_broadcast` only if every input but the first is of its dtype, and constant along rows.
 unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: Range<usize>) {
-    const STAGE_BYTES: usize = TILE * size_of::<u128>() + 320; // the odd lines keep stages out of each other's sets
     let mut scratch = Scratch::new(MAX_OPERANDS * STAGE_BYTES);
     let stages: *mut u8 = scratch.ptr();
+    let long_row = if kernel.is_blocked { LONG_BLOCKED_ROW } else { LONG_ROW };
     // A broadcast input often shows the same elements to tile after tile.
     let mut staged = [(std::ptr::null_mut(), 0, 0); MAX_OPERANDS];
     tiling.for_each(tiles, |offsets, width, height| {
@@ -217,7 +244,7 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
                 views[i] = grid;
                 continue;
             }
-            let usable = grid.is_packed(width, height) || width >= LONG_ROW && grid.has_contiguous_rows(width);
+            let usable = grid.is_packed(width, height) || width >= long_row && grid.has_contiguous_rows(width);
             // The compiler's vector loop is guarded by a check that its output overlaps no input.
             let aliased = i > 0 && grid.ptr == views[0].ptr;
             if usable && grid.dtype == dtype && !aliased {
@@ -236,7 +263,8 @@ unsafe fn run_tiles(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], tiles: 
         }
         let (calls, len) = if packed { (1, width * height) } else { (height, width) };
         for row in 0..calls {
-            let inputs = std::array::from_fn(|i| views[i + 1].at(0, row).ptr.cast_const());
+            let start = |operand: usize| views[operand].at(0, row).ptr.cast_const();
+            let inputs = [start(1), start(2), start(3), start(4)];
             // SAFETY: every view has contiguous rows of the kernel's dtype, and no gaps between them if `packed`.
             // Those that are broadcast have an element for each row.
             unsafe { broadcasts.unwrap_or(kernel.run)(views[0].at(0, row).ptr, inputs, len) };

@@ -27,6 +27,7 @@ mod indexed;
 mod lanes;
 mod layer;
 mod linalg;
+pub(super) mod line;
 mod loss;
 mod map;
 mod movement;
@@ -81,9 +82,13 @@ impl Backend for Cpu {
 
     fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
         // The cheapest operators also have kernels that convert `bfloat16` in registers.
-        let is_bf16 = |source: &Source| source.tensor().is_some_and(|tensor| tensor.dtype() == DType::BF16);
-        let fused =
-            (out.dtype() == DType::BF16 && inputs.iter().all(is_bf16)).then(|| (map.cpu)(DType::BF16)).flatten();
+        let is_bf16 = |source: &Source| match *source {
+            Source::Tensor(tensor) => tensor.dtype() == DType::BF16,
+            Source::Number(number) => number.cast(DType::BF16).equals(number.real()),
+        };
+        let fused = (out.dtype() == DType::BF16 && compute == DType::F32 && inputs.iter().all(is_bf16))
+            .then(|| (map.cpu)(DType::BF16))
+            .flatten();
         map::map(fused.or_else(|| (map.cpu)(compute)).expect(CHECKED_DTYPE), map.cost, out, inputs);
         Ok(())
     }

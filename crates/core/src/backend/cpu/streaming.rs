@@ -3,19 +3,33 @@
 use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
 use std::mem::MaybeUninit;
 
-use crate::formula::kernel::{Inputs, Kernel};
+use crate::formula::kernel::{Inputs, Kernel, MAX_INPUTS};
 
-pub const FROM_BYTES: usize = 32 << 20;
 /// Short, so that reading and writing overlap.
 const STAGED_VECTORS: usize = 32;
 
+/// Whether a call that writes and reads this many bytes would push most of its result out of a cache of 32 MB.
+pub fn pays(written: usize, read: usize) -> bool {
+    written >= 32 << 20 || written >= 8 << 20 && written.saturating_add(read) >= 56 << 20
+}
+
+/// Orders this thread's streamed stores before any other access.
+pub fn fence() {
+    // SAFETY: SSE is part of x86-64.
+    unsafe { _mm_sfence() }
+}
+
 /// # Safety
-/// As for the kernel's own loop, and `out` is aligned to 16 bytes.
+/// As for the kernel's own loop, and `out` is aligned to 16 bytes. A [`fence`] must follow before the result is used.
+#[allow(clippy::needless_range_loop)] // only plain loops are sure to be inlined
 pub unsafe fn run(kernel: &Kernel, mut out: *mut u8, mut inputs: Inputs, len: usize) {
     let mut stage = MaybeUninit::<[__m128i; STAGED_VECTORS]>::uninit();
     let step = size_of_val(&stage) / kernel.output.size();
-    // SAFETY: the steps and the rest cover `len` elements, and the kernel fills the stage before it is read. The fence
-    // orders the stores before any other access.
+    let mut strides = [0; MAX_INPUTS];
+    for i in 0..kernel.inputs.len() {
+        strides[i] = step * kernel.inputs[i].size();
+    }
+    // SAFETY: the steps and the rest cover `len` elements, and the kernel fills the stage before it is read.
     unsafe {
         for _ in 0..len / step {
             (kernel.run)(stage.as_mut_ptr().cast(), inputs, step);
@@ -23,9 +37,10 @@ pub unsafe fn run(kernel: &Kernel, mut out: *mut u8, mut inputs: Inputs, len: us
                 _mm_stream_si128(out.cast(), vector);
                 out = out.add(size_of_val(&vector));
             }
-            inputs.iter_mut().zip(kernel.inputs).for_each(|(input, dtype)| *input = input.add(step * dtype.size()));
+            for i in 0..kernel.inputs.len() {
+                inputs[i] = inputs[i].add(strides[i]);
+            }
         }
-        _mm_sfence();
         (kernel.run)(out, inputs, len % step)
     }
 }

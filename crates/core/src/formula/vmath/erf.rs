@@ -1,8 +1,8 @@
 //! The error function.
 
-use super::Isa;
 use super::exp::{exp_of_moderate, half_decay};
 use super::real::{Polynomial, Real, at_most, by_width, flip_sign, is_single, madd};
+use super::{Isa, exp, fits};
 
 /// `erf(x) / x - 1` in powers of `x²`, for `|x| <= 1`.
 const ERF_EXCESS: Polynomial = Polynomial {
@@ -83,4 +83,21 @@ pub fn normal_cdf<T: Real>(isa: Isa, x: T) -> T {
     let distance = at_most(x.abs(), T::nearest(6.0));
     let tail = half_decay(isa, LOG_TAIL.at(isa, distance) * distance, x.abs() > distance);
     if x < T::zero() { tail } else { T::one() - tail }
+}
+
+/// The derivative of `x * normal_cdf(x)`, within three roundings of 1.
+#[inline(always)]
+pub fn gelu_slope<T: Real>(isa: Isa, x: T) -> T {
+    let twice_peak = T::nearest(std::f64::consts::FRAC_1_SQRT_2 * std::f64::consts::FRAC_2_SQRT_PI);
+    let half = T::nearest(0.5);
+    if !is_single::<T>() {
+        return normal_cdf(isa, x) + x * (twice_peak * half) * exp(isa, -half * x * x);
+    }
+    // The tail is the density times Mills's ratio, so one exponential serves both terms.
+    let distance = at_most(x.abs(), T::nearest(13.0));
+    let near = at_most(distance, T::nearest(6.0));
+    let ratio = madd(isa, near, fits::MILLS.at(isa, near), T::one());
+    let left =
+        half_decay(isa, -half * distance * distance, x.abs() > distance) * madd(isa, -twice_peak, x.abs(), ratio);
+    if x < T::zero() { left } else { T::one() - left }
 }

@@ -2,8 +2,8 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::Isa;
 use super::real::{Extended, Polynomial, Real, at_least, at_most, by_width, flip_sign, madd, round_product};
+use super::{Isa, fits};
 
 /// `(e^r - 1 - r) / r²` for `|r| <= ln(2) / 2`.
 const EXP_CURVATURE: Polynomial = Polynomial {
@@ -33,10 +33,16 @@ struct Reduced<T: Real> {
 impl<T: Real> Reduced<T> {
     #[inline(always)]
     fn new(isa: Isa, x: T, bias: f64) -> Self {
+        Self::of_sum(isa, x, T::neg_zero(), bias)
+    }
+
+    /// For the argument `x + low`, where `low` is of the size of a rounding error of `x`.
+    #[inline(always)]
+    fn of_sum(isa: Isa, x: T, low: T, bias: f64) -> Self {
         let (n, exponent) = round_product(isa, x, LOG2_E, bias);
         let (ln_2_head, ln_2_tail) = Extended::LN_2.split::<T>();
         let head = madd(isa, n, -ln_2_head, x);
-        let correction = n * -ln_2_tail;
+        let correction = n * -ln_2_tail + low;
         let r = head + correction;
         Reduced { exponent, head, tail: madd(isa, r * r, EXP_CURVATURE.at(isa, r), correction) }
     }
@@ -50,7 +56,7 @@ impl<T: Real> Reduced<T> {
 }
 
 #[inline(always)]
-fn power_of_two<T: Real>(biased_exponent: T::Encoding) -> T {
+pub(super) fn power_of_two<T: Real>(biased_exponent: T::Encoding) -> T {
     T::decode(biased_exponent << T::FRACTION_BITS)
 }
 
@@ -60,14 +66,40 @@ fn overflowing<T: Real>() -> T {
     by_width(89.0, 710.0)
 }
 
+/// `x * 2^n`, given `n` with twice the bias. 2^n may be out of range, but its two halves are not, and the last product
+/// overflows or underflows as it should.
+#[inline(always)]
+fn scaled<T: Real>(x: T, exponent: T::Encoding) -> T {
+    let half = exponent >> 1;
+    x * power_of_two(half) * power_of_two(exponent - half)
+}
+
+/// Reduces an `x` that is not far past [`overflowing`], for [`scaled`].
+#[inline(always)]
+fn reduced_for_scaling<T: Real>(isa: Isa, x: T, low: T) -> Reduced<T> {
+    Reduced::of_sum(isa, at_least(x, by_width(-150.0, -1000.0)), low, 2.0 * T::EXPONENT_BIAS)
+}
+
 /// `e^x` for an `x` that is at most [`overflowing`].
 #[inline(always)]
 fn exp_of_capped<T: Real>(isa: Isa, x: T) -> T {
-    let x = at_least(x, by_width(-150.0, -1000.0));
-    let Reduced { exponent, head, tail } = Reduced::new(isa, x, 2.0 * T::EXPONENT_BIAS);
-    // 2^n may be out of range, but its two halves are not, and the last product overflows or underflows as it should.
-    let half = exponent >> 1;
-    (T::one() + (head + tail)) * power_of_two(half) * power_of_two(exponent - half)
+    let Reduced { exponent, head, tail } = reduced_for_scaling(isa, x, T::neg_zero());
+    scaled(T::one() + (head + tail), exponent)
+}
+
+/// `factor * e^(x + low)`, which overflows only if the product does. `x` is less than twice [`overflowing`].
+#[inline(always)]
+pub(super) fn times_exp<T: Real>(isa: Isa, factor: T, x: T, low: T) -> T {
+    let Reduced { exponent, head, tail } = reduced_for_scaling(isa, x, low);
+    scaled(madd(isa, factor, head + tail, factor), exponent)
+}
+
+/// `e^(x + low)`, with so small an error before the last rounding that an exact result is met.
+#[inline(always)]
+pub(super) fn exp_of_sum<T: Real>(isa: Isa, x: T, low: T) -> T {
+    let Reduced { exponent, head, tail } = reduced_for_scaling(isa, at_most(x, overflowing()), low);
+    let sum = T::one() + head;
+    scaled(sum + (T::one() - sum + head + tail), exponent)
 }
 
 /// `e^x` for an `x` whose result is a normal number, well clear of both ends of the range.
@@ -92,6 +124,24 @@ pub(super) fn half_decay<T: Real>(isa: Isa, x: T, vanishes: bool) -> T {
 #[inline(always)]
 pub fn exp<T: Real>(isa: Isa, x: T) -> T {
     exp_of_capped(isa, at_most(x, overflowing()))
+}
+
+/// `2^x`, within 1.5 ULP, and exact at integers.
+#[inline(always)]
+pub fn exp2<T: Real>(isa: Isa, x: T) -> T {
+    let x = at_least(at_most(x, by_width(129.0, 1025.0)), by_width(-200.0, -1500.0));
+    let (n, exponent) = round_product(isa, x, 1.0, 2.0 * T::EXPONENT_BIAS);
+    scaled(madd(isa, x - n, fits::EXP2.at(isa, x - n), T::one()), exponent)
+}
+
+/// The hyperbolic sine and cosine, within 2.5 ULP.
+#[inline(always)]
+pub fn sinh_cosh<T: Real>(isa: Isa, x: T) -> (T, T) {
+    let size = at_most(x.abs(), overflowing::<T>() + T::one());
+    let growth = times_exp(isa, T::nearest(0.5), size, T::neg_zero());
+    let (decay, square) = (T::nearest(0.25) / growth, size * size);
+    let near = madd(isa, size * square, fits::SINH.at(isa, square), size);
+    (flip_sign(if size < T::one() { near } else { growth - decay }, x.encode()), growth + decay)
 }
 
 /// `e^x - 1`, within 1.5 ULP.

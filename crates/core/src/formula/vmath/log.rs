@@ -28,16 +28,23 @@ struct Reduced<T> {
     tail: T,
 }
 
+/// A mantissa from √½ to √2 and its exponent, for a positive, finite and normal `x`.
+#[inline(always)]
+pub(super) fn centred_parts<T: Real>(x: T) -> (T, T) {
+    // The offset makes the exponent field step at √2 rather than at 2, which centres the mantissa on 1.
+    let one = T::one().encode();
+    let field = x.encode().wrapping_add(&(one - T::nearest(FRAC_1_SQRT_2).encode())) >> T::FRACTION_BITS;
+    let mantissa = T::decode(x.encode().wrapping_sub(&(field << T::FRACTION_BITS)).wrapping_add(&one));
+    let origin = integer_scale::<T>() + T::nearest(T::EXPONENT_BIAS);
+    (mantissa, T::decode(integer_scale::<T>().encode() | field) - origin)
+}
+
 impl<T: Real> Reduced<T> {
     /// For a positive, finite and normal `x`, of which the caller has multiplied in `2^scaled_by`.
     #[inline(always)]
     fn of_normal(isa: Isa, x: T, scaled_by: T) -> Self {
-        // The offset makes the exponent field step at √2 rather than at 2, which centres the mantissa on 1.
-        let one = T::one().encode();
-        let field = x.encode().wrapping_add(&(one - T::nearest(FRAC_1_SQRT_2).encode())) >> T::FRACTION_BITS;
-        let mantissa = T::decode(x.encode().wrapping_sub(&(field << T::FRACTION_BITS)).wrapping_add(&one));
-        let origin = integer_scale::<T>() + T::nearest(T::EXPONENT_BIAS);
-        let exponent = T::decode(integer_scale::<T>().encode() | field) - origin - scaled_by;
+        let (mantissa, exponent) = centred_parts(x);
+        let exponent = exponent - scaled_by;
 
         // With f = head and s = f / (2 + f): ln(1 + f) = 2 atanh(s), and 2s = f - f²/2 + s f²/2.
         let head = mantissa - T::one();
@@ -84,15 +91,37 @@ pub fn log<T: Real>(isa: Isa, x: T) -> T {
     with_special_cases(x, Reduced::new(isa, x).natural(isa))
 }
 
+/// [`log`] for a positive, finite and normal `x`.
+#[inline(always)]
+pub(super) fn log_of_normal<T: Real>(isa: Isa, x: T) -> T {
+    Reduced::of_normal(isa, x, T::zero()).natural(isa)
+}
+
+/// `ln(sum + rounded_off)`, for a `sum` that is not subnormal.
+#[inline(always)]
+pub(super) fn log_of_sum<T: Real>(isa: Isa, sum: T, rounded_off: T) -> T {
+    let mut reduced = Reduced::of_normal(isa, sum, T::zero());
+    reduced.tail = reduced.tail + rounded_off / sum;
+    with_special_cases(sum, reduced.natural(isa))
+}
+
 /// `ln(1 + x)`, within 1.5 ULP.
 #[inline(always)]
 pub fn log1p<T: Real>(isa: Isa, x: T) -> T {
     let sum = T::one() + x;
-    let rounded_off = x - (sum - T::one());
-    let mut reduced = Reduced::of_normal(isa, sum, T::zero());
-    reduced.tail = reduced.tail + rounded_off / sum;
-    let logarithm = with_special_cases(sum, reduced.natural(isa));
+    let logarithm = log_of_sum(isa, sum, x - (sum - T::one()));
     if x == T::zero() { x } else { logarithm }
+}
+
+/// `ln(p / (1 - p))`, within 4 ULP. Near one half, the ratio is taken as its distance from 1.
+#[inline(always)]
+pub fn logit<T: Real>(isa: Isa, p: T) -> T {
+    let is_small = p < T::nearest(0.25);
+    let ratio = (if is_small { p } else { p + p - T::one() }) / (T::one() - p);
+    let sum = if is_small { ratio } else { T::one() + ratio };
+    let mut reduced = Reduced::new(isa, sum);
+    reduced.tail = reduced.tail + (if is_small { T::zero() } else { ratio - (sum - T::one()) }) / sum;
+    with_special_cases(sum, reduced.natural(isa))
 }
 
 /// The logarithm to base 2, within 2.5 ULP, and exact at powers of 2.

@@ -53,6 +53,19 @@ pub fn madd<T: Real>(isa: Isa, a: T, b: T, c: T) -> T {
     if isa.fma { a.mul_add(b, c) } else { a * b + c }
 }
 
+/// `a * b + c` for a `c` that cancels most of the product, which is not rounded first even without FMA.
+#[inline(always)]
+pub(super) fn residual<T: Real>(isa: Isa, a: T, b: T, c: T) -> T {
+    if isa.fma {
+        return a.mul_add(b, c);
+    }
+    // Dekker's product, from halves whose own products are exact.
+    let splitter = by_width::<T>(4097.0, 134_217_729.0);
+    let (a_head, b_head) = (a * splitter - (a * splitter - a), b * splitter - (b * splitter - b));
+    let (a_tail, b_tail, product) = (a - a_head, b - b_head, a * b);
+    (product + c) + (a_head * b_head - product + a_head * b_tail + a_tail * b_head + a_tail * b_tail)
+}
+
 #[inline(always)]
 pub(super) fn is_single<T: Real>() -> bool {
     size_of::<T>() == size_of::<f32>()
@@ -91,6 +104,12 @@ pub(super) fn at_least<T: Real>(x: T, limit: T) -> T {
     if x < limit { limit } else { x }
 }
 
+/// `x`, or the nearer of `-limit` and `limit` if it lies beyond them.
+#[inline(always)]
+pub(super) fn within<T: Real>(x: T, limit: T) -> T {
+    at_least(at_most(x, limit), -limit)
+}
+
 /// `x`, negated if the top bit of `bits` is set.
 #[inline(always)]
 pub(super) fn flip_sign<T: Real>(x: T, bits: T::Encoding) -> T {
@@ -103,6 +122,13 @@ pub(super) struct Extended(pub f64, pub f64);
 
 impl Extended {
     pub const LN_2: Extended = Extended(std::f64::consts::LN_2, 2.3190468138462996e-17);
+    pub const QUARTER_PI: Extended = Extended(std::f64::consts::FRAC_PI_4, 3.061616997868383e-17);
+
+    /// The nearest `T`, and what that leaves out.
+    #[inline(always)]
+    pub fn rounded<T: Real>(self) -> (T, T) {
+        (T::nearest(self.0), self.minus(T::nearest(self.0)))
+    }
 
     /// A head and a tail. The head is short enough that its product with any exponent of `T` is exact.
     #[inline(always)]
@@ -127,6 +153,8 @@ pub(super) struct Polynomial {
 impl Polynomial {
     /// Up to this many terms, one chain of multiply-adds is short enough to overlap with the next element's.
     const CHAIN_TERMS: usize = 7;
+    /// And up to this many, two are.
+    const TWO_CHAIN_TERMS: usize = 18;
 
     #[inline(always)]
     pub fn at<T: Real>(&self, isa: Isa, x: T) -> T {
@@ -135,7 +163,15 @@ impl Polynomial {
             return horner(isa, x, terms, 1);
         }
         // The constant term comes last and alone, so that the sum is rounded only once at its full size.
-        let (odd, even) = (horner(isa, x * x, &terms[1..], 2), horner(isa, x * x, &terms[2..], 2));
+        let (square, fourth) = (x * x, (x * x) * (x * x));
+        let (odd, even) = if terms.len() <= Self::TWO_CHAIN_TERMS {
+            (horner(isa, square, &terms[1..], 2), horner(isa, square, &terms[2..], 2))
+        } else {
+            (
+                madd(isa, horner(isa, fourth, &terms[3..], 4), square, horner(isa, fourth, &terms[1..], 4)),
+                madd(isa, horner(isa, fourth, &terms[4..], 4), square, horner(isa, fourth, &terms[2..], 4)),
+            )
+        };
         madd(isa, madd(isa, even, x, odd), x, T::nearest(terms[0]))
     }
 }

@@ -1,9 +1,9 @@
-//! Sine and cosine.
+//! The circular functions.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
-use super::Isa;
-use super::real::{Polynomial, Real, by_width, flip_sign, is_single, madd, round_product};
+use super::real::{Polynomial, Real, by_width, flip_sign, integer_scale, is_single, madd, round_product};
+use super::{Isa, fits};
 
 /// `(sin(r) / r - 1) / r²` in powers of `r²`, for `|r| <= π/4` (0.8 in single, where the quadrant is less exact).
 const SIN_CURVATURE: Polynomial = Polynomial {
@@ -64,28 +64,100 @@ fn minus_quarter_turns<T: Real>(isa: Isa, x: T, n: T) -> T {
     T::nearest(second + (rounded_off - n * HALF_PI_SHORT[2]) - n * HALF_PI_SHORT[3])
 }
 
-/// `sin(x + quarter_turns * π/2)`.
+/// Whether the lowest bit is set.
 #[inline(always)]
-fn shifted_sin<T: Real>(isa: Isa, x: T, quarter_turns: f64) -> T {
+fn is_odd<T: Real>(quadrant: T::Encoding) -> bool {
+    T::decode(quadrant << (8 * size_of::<T>() - 1)).is_sign_negative()
+}
+
+/// The sine and cosine of `x + quarter_turns * π/2`.
+#[inline(always)]
+fn shifted_sin_cos<T: Real>(isa: Isa, x: T, quarter_turns: f64) -> (T, T) {
     let (n, quadrant) = round_product(isa, x, FRAC_2_PI, quarter_turns);
     let r = minus_quarter_turns(isa, x, n);
     let square = r * r;
     let sine = madd(isa, r * square, SIN_CURVATURE.at(isa, square), r);
     let cosine = madd(isa, square, COS_CURVATURE.at(isa, square), T::one());
-    let sign_position = 8 * size_of::<T>() - 1;
-    let is_odd = T::decode(quadrant << sign_position).is_sign_negative();
-    flip_sign(if is_odd { cosine } else { sine }, quadrant << (sign_position - 1))
+    let (sine, cosine) = if is_odd::<T>(quadrant) { (cosine, -sine) } else { (sine, cosine) };
+    let half_turns = quadrant << (8 * size_of::<T>() - 2);
+    (flip_sign(sine, half_turns), flip_sign(cosine, half_turns))
+}
+
+/// [`sin`] and [`cos`] for the price of one.
+#[inline(always)]
+pub fn sin_cos<T: Real>(isa: Isa, x: T) -> (T, T) {
+    // The polynomial would lose the sign of -0.
+    let (sine, cosine) = shifted_sin_cos(isa, x.abs(), 0.0);
+    (flip_sign(sine, x.encode()), cosine)
 }
 
 /// The sine, within 2 ULP. Meaningless where [`needs_exact_reduction`] holds.
 #[inline(always)]
 pub fn sin<T: Real>(isa: Isa, x: T) -> T {
-    // The polynomial would lose the sign of -0.
-    flip_sign(shifted_sin(isa, x.abs(), 0.0), x.encode())
+    sin_cos(isa, x).0
 }
 
 /// The cosine, within 2 ULP. Meaningless where [`needs_exact_reduction`] holds.
 #[inline(always)]
 pub fn cos<T: Real>(isa: Isa, x: T) -> T {
-    shifted_sin(isa, x, 1.0)
+    shifted_sin_cos(isa, x, 1.0).0
+}
+
+/// The tangent, within 1.5 ULP. It is slow without FMA, and meaningless where [`needs_exact_reduction`] holds.
+#[inline(always)]
+pub fn tan<T: Real>(isa: Isa, x: T) -> T {
+    let (n, quadrant) = round_product(isa, x.abs(), FRAC_2_PI, 0.0);
+    let pieces = if is_single::<T>() { HALF_PI_SINGLE } else { HALF_PI_DOUBLE };
+    // The function magnifies a rounding of the reduced argument, so that is carried as `r + low`.
+    let (first, second) = (n.mul_add(T::nearest(-pieces[0]), x.abs()), n * T::nearest(pieces[1]));
+    let rough = first - second;
+    let rest = n.mul_add(T::nearest(-pieces[2]), (first - rough - second) - n.mul_add(T::nearest(pieces[1]), -second));
+    let r = rough + rest;
+    let (low, square) = (rough - r + rest, r * r);
+
+    let excess = (r * square).mul_add(fits::TAN.at(isa, square), low.mul_add(square, low));
+    let tangent = r + excess;
+    let inverse = -T::one() / tangent;
+    let miss = inverse.mul_add(r - tangent + excess, inverse.mul_add(tangent, T::one()));
+    flip_sign(if is_odd::<T>(quadrant) { inverse.mul_add(miss, inverse) } else { tangent }, x.encode())
+}
+
+/// `x` less the nearest even integer, which is exact.
+#[inline(always)]
+fn less_whole_turns<T: Real>(x: T) -> T {
+    let half = x * T::nearest(0.5);
+    // From this size on, every float is an integer.
+    let shift = if half.abs() < integer_scale() { flip_sign(integer_scale(), x.encode()) } else { T::zero() };
+    let turns = half + shift - shift;
+    x - (turns + turns)
+}
+
+/// The `r` from -1/2 to 1/2 at which `sin(πr)` is `sin(πx)`, and `sinc(r)`.
+#[inline(always)]
+fn folded_sinc<T: Real>(isa: Isa, x: T) -> (T, T) {
+    let rest = less_whole_turns(x);
+    let r = if rest.abs() > T::nearest(0.5) { flip_sign(T::one(), rest.encode()) - rest } else { rest };
+    (r, madd(isa, r * r, fits::SINC.at(isa, r * r), T::one()))
+}
+
+/// `sin(πx) / π`, which is 0 at every integer.
+#[inline(always)]
+pub(super) fn sin_pi_over_pi<T: Real>(isa: Isa, x: T) -> T {
+    let (r, ratio) = folded_sinc(isa, x);
+    r * ratio
+}
+
+/// `cos(πx)`, with a small absolute error.
+#[inline(always)]
+pub fn cos_pi<T: Real>(isa: Isa, x: T) -> T {
+    let r = T::nearest(0.5) - less_whole_turns(x).abs();
+    r * T::nearest(PI) * madd(isa, r * r, fits::SINC.at(isa, r * r), T::one())
+}
+
+/// `sin(πx) / (πx)`, within 4 ULP.
+#[inline(always)]
+pub fn sinc<T: Real>(isa: Isa, x: T) -> T {
+    let (r, ratio) = folded_sinc(isa, x);
+    let value = r / x * ratio;
+    if x == T::zero() { T::one() } else { value }
 }

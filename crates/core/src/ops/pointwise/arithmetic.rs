@@ -3,10 +3,12 @@
 use super::complex::complex_power;
 use super::division::RECIPROCAL;
 use super::elementary::{RSQRT, SQRT};
-use super::math::{divide, integer_power};
+use super::integer::integer_powers;
+use super::math::divide;
 use super::{Pointwise, result_type};
-use crate::dtype::{Bool, C128, DType, Element, Scalar};
+use crate::dtype::{Bool, DType, Scalar};
 use crate::error::Result;
+use crate::formula::vmath::complex;
 use crate::formula::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
@@ -26,7 +28,7 @@ pointwise! {
     NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
     SQUARE square(x): Common, 1
         [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] "x * x"
-        [|g, x| g.mul_conj(&x.mul(2)?)];
+        [|g, x| g.mul_conj(&x.mul(2)?) => [g * (x + x)]];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
         [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
@@ -35,35 +37,55 @@ pointwise! {
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
         [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
-        [|g| Ok(g.clone()), |g, z, w| g.mul_conj(&z.mul(&w)?), |g, y, w| g.mul_conj(&y.mul(&w)?),
+        [|g| Ok(g.clone()), |g, z, w| g.mul_conj(&z.mul(&w)?) => [g * (z * w)],
+            |g, y, w| g.mul_conj(&y.mul(&w)?) => [g * (y * w)],
             |g, y, z| g.mul_conj(&y.mul(&z)?)];
     /// `self + w * y / z`.
-    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex => x + divide(w * y, z)] "x + w * y / z" [
+    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex in blocks => x + divide(w * y, z)]
+    "x + w * y / z" [
         |g| Ok(g.clone()),
-        |g, z, w| g.mul_conj(&w.div(&z)?),
-        |g, y, z, w| g.mul_conj(&y.div(&z)?.div(&z)?.mul(&w.neg()?)?),
+        |g, z, w| g.mul_conj(&w.div(&z)?) => [g * (w / z)],
+        |g, y, z, w| g.mul_conj(&y.div(&z)?.div(&z)?.mul(&w.neg()?)?) => [g * (y / z / z * -w)],
         |g, y, z| g.mul_conj(&y.div(&z)?),
     ];
     /// Goes the fraction `z` of the way to `y`, starting from the nearer end so that both are met exactly.
     LERP lerp(x, y, z): Common, 1 [
         Float => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
-        Complex => if z.norm_sqr() < 0.25 { x + z * (y - x) } else { y - (y - x) * (T::ONE - z) }
-    ] "squared_magnitude(z) < 0.25f ? x + z * (y - x) : y - (y - x) * (1 - z)"
-        [|g, z| g.mul_conj(&z.complement()?), |g, z| g.mul_conj(&z), |g, x, y| g.mul_conj(&y.sub(&x)?)];
-    // Single precision has digits to spare in a double logarithm.
-    POW(x, y): Exact, 16 [isa:
-        Float => vmath::exp(isa, y.cast::<f64>() * vmath::log(isa, x.cast::<f64>())).cast::<T>();
-            if (T::DTYPE == DType::F64) | !((x > 0.0) & x.is_finite() & y.is_finite()) => x.powf(y),
-        Complex => complex_power(x.cast::<C128>(), y.cast()).cast::<T>(),
-        Integer => integer_power(x, y),
+        Complex in blocks => {
+            let is_near = z.re * z.re + z.im * z.im < 0.25;
+            (if is_near { x } else { y }) + T::new(z.re - if is_near { 0.0 } else { 1.0 }, z.im) * (y - x)
+        }
+    ] "squared_magnitude(z) < 0.25f ? x + z * (y - x) : y - (y - x) * (1 - z)" [
+        |g, z| g.mul_conj(&z.complement()?) => [g * (1.0 - z)],
+        |g, z| g.mul_conj(&z),
+        |g, x, y| g.mul_conj(&y.sub(&x)?) => [g * (y - x)],
+    ];
+    POW(x, y): Exact, 12 [isa:
+        Float => vmath::pow(isa, x, y); if vmath::is_hard_power(isa, x, y) => x.powf(y),
+        DoubleComplex => complex::pow(isa, x, y); if complex::is_hard_power(isa, x, y) => complex_power(x, y),
+        Integer in lanes => integer_powers(x, y),
         Bool => Bool::new(x.get() | !y.get())
     ] "power(x, y)" [
-        |g, x, y| g.mul_conj(&y.mul(&x.pow(&y.ne(0)?.where_(&y.sub(1)?, 0)?)?)?),
+        |g, x, y| g.mul_conj(&y.mul(&x.pow(&y.ne(0)?.where_(&y.sub(1)?, 0)?)?)?) => [isa:
+            g * (y * vmath::pow(isa, x, lowered(y))); if vmath::is_hard_power(isa, x, y) => g * (y * x.powf(lowered(y)))
+        ],
         |g, x, y, out| {
             let vanishes = x.eq(0)?.logical_and(&y.real()?.ge(0)?)?;
             g.mul_conj(&out.mul(&vanishes.where_(1, &x.to_dtype(out.dtype())?)?.log()?)?)
-        },
+        } => [isa: g * (out * vmath::log(isa, if (x == 0.0) & (y >= 0.0) { 1.0 } else { x }))],
     ];
+    ZEROTH_POWER(x): Common, 1 [Float in blocks => 1.0 as T] "T(1)" [];
+    CUBE(x): Common, 1 [Inexact in blocks => x * x * x, Integer in blocks => x.wrapping_mul(x).wrapping_mul(x)]
+        "x * x * x"
+        [|g, x| g.mul_conj(&x.square()?.mul(3)?) => [g * (x * x * 3.0)]];
+    INVERSE_SQUARE(x): Common, 2 [Float in blocks => (1.0 / x) * (1.0 / x)] "1 / x * (1 / x)"
+        [|g, x, out| g.mul(&out.div(&x)?.mul(-2)?) => [g * (out / x * -2.0)]];
+}
+
+/// The exponent in a power's derivative, which must not make a constant's slope infinite.
+#[inline(always)]
+fn lowered<T: vmath::Real>(exponent: T) -> T {
+    if exponent.is_zero() { exponent } else { exponent - T::one() }
 }
 
 /// Refuses a factor of a higher kind than the operands, which would change the result's dtype.
@@ -120,10 +142,22 @@ pub(crate) fn pow(base: Operand, exponent: Operand, out: Out) -> Result<Tensor> 
             Runtime,
             "expected no negative power of an integer, got {exponent}"
         );
-        let shortcuts = [(2.0, &SQUARE), (0.5, &SQRT), (-0.5, &RSQRT), (-1.0, &RECIPROCAL)];
-        let shortcut = shortcuts.into_iter().find(|(power, _)| exponent.equals(*power));
-        if let Some((_, operator)) = shortcut.filter(|_| dtype.is_inexact() && exponent.dtype().can_cast(dtype)) {
-            return operator.apply(&[base], out);
+        let (is_float, is_inexact) = (dtype.is_float(), dtype.is_inexact());
+        let shortcuts = [
+            (2.0, &SQUARE, dtype != DType::Bool),
+            (3.0, &CUBE, dtype != DType::Bool),
+            (0.5, &SQRT, is_inexact),
+            (-0.5, &RSQRT, is_inexact),
+            (-1.0, &RECIPROCAL, is_inexact),
+            (-2.0, &INVERSE_SQUARE, is_float),
+            (0.0, &ZEROTH_POWER, is_float),
+        ];
+        if exponent.dtype().can_cast(dtype) {
+            if let Some((_, operator, _)) = shortcuts.iter().find(|(power, _, has)| *has && exponent.equals(*power)) {
+                return operator.apply(&[base], out);
+            } else if exponent.equals(1.0) && !dtype.is_complex() {
+                return MUL.apply(&[base, exponent.into()], out);
+            }
         }
     }
     POW.apply(&[base, exponent], out)

@@ -1,9 +1,12 @@
 //! Comparisons, and the operators that choose between values.
 
-use super::result_type;
+use super::{result_type, unsupported};
+use crate::backend::Source;
 use crate::dtype::{Bool, DType, Scalar, greater, is_nan, lesser};
 use crate::error::Result;
 use crate::formula::kernels;
+use crate::formula::vmath::{self, Real};
+use crate::geometry::MemoryFormat;
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
@@ -22,25 +25,61 @@ pointwise! {
 
     WHERE(x: Bool, y, z): Masked, 1 [Any => if x.get() { y } else { z }] "x ? y : z"
         [|g| g.zero_gradient(), |g, x| x.where_(g, 0), |g, x| x.where_(0, g)];
-    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
-        [|g, x, y| g.unless_below(&x, &y), |g, x, y| g.unless_below(&y, &x)];
-    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
-        [|g, x, y| g.unless_below(&y, &x), |g, x, y| g.unless_below(&x, &y)];
-    FMAX(x, y): Exact, 1 [Ordered => if (x >= y) | is_nan(y) { x } else { y }] "x >= y || y != y ? x : y"
-        [|g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(g, 0),
-            |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(0, g)];
-    FMIN(x, y): Exact, 1 [Ordered => if (x <= y) | is_nan(y) { x } else { y }] "x <= y || y != y ? x : y"
-        [|g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(g, 0),
-            |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(0, g)];
-    CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
-        [|g, x, y| x.ge(&y)?.where_(g, 0), |g, x, y| x.lt(&y)?.where_(g, 0)];
-    CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
-        [|g, x, y| x.le(&y)?.where_(g, 0), |g, x, y| x.gt(&y)?.where_(g, 0)];
-    CLAMP clamp(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)" [
-        |g, x, y, z| x.ge(&y)?.logical_and(&x.le(&z)?)?.where_(g, 0),
-        |g, x, y, z| x.lt(&y)?.logical_and(&y.lt(&z)?)?.where_(g, 0),
-        |g, x, y, z| x.gt(&z)?.logical_or(&z.lt(&y)?)?.where_(g, 0),
+    MAXIMUM maximum(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)" [
+        |g, x, y| g.unless_below(&x, &y) => [unless_below(g, x, y)],
+        |g, x, y| g.unless_below(&y, &x) => [unless_below(g, y, x)],
     ];
+    MINIMUM minimum(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)" [
+        |g, x, y| g.unless_below(&y, &x) => [unless_below(g, y, x)],
+        |g, x, y| g.unless_below(&x, &y) => [unless_below(g, x, y)],
+    ];
+    FMAX(x, y): Exact, 1 [Ordered => if (x >= y) | is_nan(y) { x } else { y }] "x >= y || y != y ? x : y" [
+        |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(g, 0) => [only_if((x >= y) | is_nan(y), g)],
+        |g, x, y| x.ge(&y)?.logical_or(&y.isnan()?)?.where_(0, g) => [only_if(!((x >= y) | is_nan(y)), g)],
+    ];
+    FMIN(x, y): Exact, 1 [Ordered => if (x <= y) | is_nan(y) { x } else { y }] "x <= y || y != y ? x : y" [
+        |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(g, 0) => [only_if((x <= y) | is_nan(y), g)],
+        |g, x, y| x.le(&y)?.logical_or(&y.isnan()?)?.where_(0, g) => [only_if(!((x <= y) | is_nan(y)), g)],
+    ];
+    CLAMP_MIN clamp_min(x, y): Exact, 1 [Ordered => greater(x, y)] "greater(x, y)"
+        [|g, x, y| x.ge(&y)?.where_(g, 0) => [only_if(x >= y, g)], |g, x, y| x.lt(&y)?.where_(g, 0)];
+    CLAMP_MAX clamp_max(x, y): Exact, 1 [Ordered => lesser(x, y)] "lesser(x, y)"
+        [|g, x, y| x.le(&y)?.where_(g, 0) => [only_if(x <= y, g)], |g, x, y| x.gt(&y)?.where_(g, 0)];
+    CLAMP clamp(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)" [
+        |g, x, y, z| x.ge(&y)?.logical_and(&x.le(&z)?)?.where_(g, 0) => [only_if((x >= y) & (x <= z), g)],
+        |g, x, y, z| x.lt(&y)?.logical_and(&y.lt(&z)?)?.where_(g, 0) => [only_if((x < y) & (y < z), g)],
+        |g, x, y, z| x.gt(&z)?.logical_or(&z.lt(&y)?)?.where_(g, 0) => [only_if((x > z) | (z < y), g)],
+    ];
+    // What stands for NaN, infinity and minus infinity.
+    NAN_TO_NUM(x, y, z, w): Common, 1
+        [Float => if x.is_finite() { x } else if x > 0.0 { z } else if x < 0.0 { w } else { y }]
+        "is_finite(x) ? x : x > 0 ? z : x < 0 ? w : y"
+        [|g, x| x.isfinite()?.where_(g, 0) => [only_if(x.is_finite(), g)]];
+    // The tolerances are relative and absolute, and a minus sign on the second makes NaNs equal.
+    ISCLOSE(x, y, z, w): Common, 2 [isa:
+        Float => is_close([(x - y).abs(), y.abs(), z, w], x == y, x.is_nan() & y.is_nan()),
+        Complex in blocks => {
+            let sizes = [vmath::hypot(isa, x.re - y.re, x.im - y.im), vmath::hypot(isa, y.re, y.im), z.re, w.re];
+            let are_nan = (x.re.is_nan() | x.im.is_nan()) & (y.re.is_nan() | y.im.is_nan());
+            is_close(sizes, (x.re == y.re) & (x.im == y.im), are_nan)
+        }
+    ] "is_close(x, y, z, w)" [];
+}
+
+#[inline(always)]
+fn only_if<T: Real>(condition: bool, gradient: T) -> T {
+    if condition { gradient } else { T::zero() }
+}
+
+#[inline(always)]
+fn unless_below<T: Real>(gradient: T, own: T, rival: T) -> T {
+    if own < rival { T::zero() } else { gradient * if own == rival { T::nearest(0.5) } else { T::one() } }
+}
+
+#[inline(always)]
+fn is_close<T: Real>([error, size, relative, absolute]: [T; 4], are_equal: bool, are_nan: bool) -> Bool {
+    let is_near = (error <= size * relative + absolute.abs()) & (error < T::infinity());
+    Bool::new(is_near | are_equal | (are_nan & absolute.is_sign_negative()))
 }
 
 pub(crate) fn clamp(x: &Tensor, min: Option<Operand>, max: Option<Operand>, out: Out) -> Result<Tensor> {
@@ -83,12 +122,27 @@ impl Tensor {
         own.lt(rival)?.where_(0, &own.eq(rival)?.where_(&self.mul(0.5)?, self)?)
     }
 
+    /// The answer to a question that the dtype settles, for each element.
+    pub(crate) fn flags(&self, value: bool) -> Result<Tensor> {
+        let flags = self.empty_like(DType::Bool, MemoryFormat::Preserve)?;
+        flags.snapshot()?.assign(Source::Number(value.into())).map(|()| flags)
+    }
+
+    /// Whether each element is this infinity.
+    pub(crate) fn is_infinity(&self, infinity: f64) -> Result<Tensor> {
+        match self.dtype() {
+            dtype if dtype.is_complex() => Err(unsupported(dtype, |dtype| !dtype.is_complex())),
+            dtype if dtype.is_float() && Scalar::Float(infinity).cast(dtype).equals(infinity) => self.eq(infinity),
+            _ => self.flags(false),
+        }
+    }
+
     pub fn isinf(&self) -> Result<Tensor> {
-        if self.dtype().is_inexact() { ISINF.apply(&[self.into()], Out::New) } else { self.ne(self) }
+        if self.dtype().is_inexact() { ISINF.apply(&[self.into()], Out::New) } else { self.flags(false) }
     }
 
     pub fn isfinite(&self) -> Result<Tensor> {
-        if self.dtype().is_inexact() { ISFINITE.apply(&[self.into()], Out::New) } else { self.eq(self) }
+        if self.dtype().is_inexact() { ISFINITE.apply(&[self.into()], Out::New) } else { self.flags(true) }
     }
 
     /// Replaces NaN with 0, and infinities with the extremes of the dtype, unless given other values.
@@ -111,9 +165,8 @@ impl Tensor {
             _ => return self.copied(),
         };
         let rounded = |value: Option<f64>, default: f64| Scalar::Float(value.unwrap_or(default)).cast(self.dtype());
-        let result = self.isnan()?.where_(rounded(nan, 0.0), self)?;
-        let result = self.eq(f64::INFINITY)?.where_(rounded(posinf, largest), &result)?;
-        self.eq(f64::NEG_INFINITY)?.where_(rounded(neginf, -largest), &result)
+        let [nan, posinf, neginf] = [rounded(nan, 0.0), rounded(posinf, largest), rounded(neginf, -largest)];
+        NAN_TO_NUM.apply(&[self.into(), nan.into(), posinf.into(), neginf.into()], Out::New)
     }
 
     pub fn isclose(&self, other: &Tensor, rtol: f64, atol: f64, equal_nan: bool) -> Result<Tensor> {
@@ -123,20 +176,14 @@ impl Tensor {
             Runtime,
             "expected non-negative tolerances, got rtol={rtol} and atol={atol}"
         );
-        let dtype = if self.dtype().is_inexact() { self.dtype().computed() } else { DType::F64 };
-        let (a, b) = (self.detach().to_dtype(dtype)?, other.detach().to_dtype(dtype)?);
-        let error = match self.dtype().is_integer() {
-            // Subtracting first keeps the low digits of large integers; unsigned, the difference cannot overflow.
-            true => self
-                .maximum(other)?
-                .to_dtype(DType::U64)?
-                .sub(&self.minimum(other)?.to_dtype(DType::U64)?)?
-                .to_dtype(dtype)?,
-            false => a.sub(&b)?.abs()?,
-        };
-        let near = error.le(&b.abs()?.mul(rtol)?.add(atol)?)?.logical_and(&error.isfinite()?)?;
-        let close = near.logical_or(&self.eq(other)?)?;
-        if equal_nan { close.logical_or(&a.isnan()?.logical_and(&b.isnan()?)?) } else { Ok(close) }
+        if self.dtype().is_inexact() {
+            let atol = atol.copysign(if equal_nan { -1.0 } else { 1.0 });
+            return ISCLOSE.apply(&[self.into(), other.into(), rtol.into(), atol.into()], Out::New);
+        }
+        // Subtracting first keeps the low digits of large integers; unsigned, the difference cannot overflow.
+        let error = self.maximum(other)?.to_dtype(DType::U64)?.sub(&self.minimum(other)?.to_dtype(DType::U64)?)?;
+        let allowed = other.to_dtype(DType::F64)?.abs()?.mul(rtol)?.add(atol)?;
+        error.to_dtype(DType::F64)?.le(&allowed)?.logical_or(&self.eq(other)?)
     }
 
     /// Whether both have the same shape and values.

@@ -1,4 +1,5 @@
-//! Functions of complex numbers. At infinities and NaNs they follow Annex G of the C standard.
+//! Functions of complex numbers, for the arguments that `vmath::complex` leaves out. At infinities and NaNs they follow
+//! Annex G of the C standard.
 
 use std::f64::consts::FRAC_PI_2;
 
@@ -51,10 +52,10 @@ pub fn complex_tanh(z: C128) -> C128 {
     C128::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
 }
 
-/// Turns a hyperbolic function into its circular twin, or the reverse: `-i f(i z)`.
-pub fn rotated(z: C128, function: impl Fn(C128) -> C128) -> C128 {
-    let value = function(C128::new(-z.im, z.re));
-    C128::new(value.im, -value.re)
+#[inline(never)]
+pub fn complex_logaddexp(x: C128, y: C128) -> C128 {
+    let (top, other) = if x.re > y.re { (x, y) } else { (y, x) };
+    if other.re.is_infinite() { top } else { top + complex_log1p((other - top).exp()) }
 }
 
 /// The square roots of `1 - z` and `1 + z`, from which Kahan builds the inverse functions.

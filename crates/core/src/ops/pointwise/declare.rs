@@ -9,12 +9,15 @@
 /// The kernels are those of `kernels!`, and one CUDA expression serves all their dtypes (see `math.cuh`).
 /// Inputs are called `x`, `y`, `z` and `w`, and the result `out`; a gradient
 /// names the ones that it reads, and just those are saved. An input with no gradient listed gets zeros.
+///
+/// A gradient of several steps may end in `=> [formula]` or `=> [isa: formula]`: the same for one real element, which
+/// the CPU then runs in one pass unless a higher derivative is being recorded.
 macro_rules! pointwise {
     ($(
         $(#[$meta:meta])*
         $STATIC:ident $($method:ident)? ($($arguments:tt)+): $promote:ident, $cost:literal
         [$($kernels:tt)+] $cuda:literal
-        [$(|$g:ident $(, $read:ident)*| $gradient:expr),* $(,)?];
+        [$(|$g:ident $(, $read:ident)*| $gradient:expr $(=> $fused:tt)?),* $(,)?];
     )+) => {$(
         pub(crate) static $STATIC: $crate::ops::pointwise::Pointwise = $crate::ops::pointwise::Pointwise {
             name: pointwise!(@name $($method)? $STATIC),
@@ -27,6 +30,7 @@ macro_rules! pointwise {
             reads: &[$($crate::record::NOTHING $(| pointwise!(@reads $read))*),*],
             gradient: |context, input| {
                 let rules: &[fn(&$crate::tensor::graph::Context) -> $crate::Result<$crate::Tensor>] = &[$(|context| {
+                    pointwise!(@try context $promote $cost ($g $(, $read)*) $($fused)?);
                     let $g = context.grad();
                     $(let $read = pointwise!(@saved context $read)?;)*
                     $gradient
@@ -39,6 +43,17 @@ macro_rules! pointwise {
     (@name $name:ident $($unused:ident)?) => { stringify!($name) };
     (@kernels $arguments:tt $isa:ident: $($rest:tt)+) => { kernels!($arguments $isa: $($rest)+) };
     (@kernels $arguments:tt $($rest:tt)+) => { kernels!($arguments: $($rest)+) };
+    (@try $context:ident $promote:ident $cost:literal $arguments:tt) => {};
+    (@try $context:ident $promote:ident $cost:literal ($g:ident $(, $read:ident)*) [$($formula:tt)+]) => {
+        static STEP: $crate::ops::pointwise::Pointwise =
+            $crate::ops::pointwise::Pointwise::gradient_step($cost, pointwise!(@fused ($g $(, $read)*) $($formula)+));
+        let (reads, promote) = ([$(pointwise!(@reads $read)),*], $crate::ops::pointwise::Promote::$promote);
+        if let Some(gradient) = STEP.fused_gradient($context, &reads, promote)? {
+            return Ok(gradient);
+        }
+    };
+    (@fused $arguments:tt $isa:ident: $($rest:tt)+) => { kernels!($arguments $isa: Float in blocks => $($rest)+) };
+    (@fused $arguments:tt $($rest:tt)+) => { kernels!($arguments: Float in blocks => $($rest)+) };
     (@reads out) => { $crate::record::OUTPUT };
     (@reads $input:ident) => { $crate::record::input(pointwise!(@index $input)) };
     (@saved $context:ident out) => { $context.output() };

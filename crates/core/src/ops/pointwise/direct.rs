@@ -76,7 +76,11 @@ impl Pointwise {
                 let at = |i: usize| starts[i].wrapping_add(if buffers[i].is_some() { done * dtype.size() } else { 0 });
                 // SAFETY: each buffer was checked to hold `len` elements, as does the output; a number fills a step.
                 unsafe {
-                    (kernel.run)(to.add(done * kernel.output.size()), std::array::from_fn(at), step.min(len - done))
+                    (kernel.run)(
+                        to.add(done * kernel.output.size()),
+                        [at(0), at(1), at(2), at(3)],
+                        step.min(len - done),
+                    )
                 };
                 done += step;
             }

@@ -1,28 +1,46 @@
 //! Division in its three roundings, remainders, and rounding to integers.
 
-use super::math::{common_divisor, divide, floored_division, floored_quotient, floored_remainder, truncated_division};
+use super::integer::{
+    common_divisors, common_multiples, floored_division, is_long, short_division, truncated_division,
+};
+use super::math::{divide, floored_quotient, floored_remainder};
 use super::{Pointwise, result_type};
 use crate::error::Result;
 use crate::formula::kernels;
+use crate::formula::vmath::{self, has_long_quotient};
 use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
-    DIV div(x, y): Float, 1 [Float => x / y, Complex => divide(x, y)] "x / y"
-        [|g, y| g.div_conj(&y), |g, x, y| g.neg()?.mul_conj(&x.div(&y)?.div(&y)?)];
-    RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex => divide(T::ONE, x)] "1 / x"
-        [|g, out| g.neg()?.mul_conj(&out.square()?)];
-    FLOOR_DIVIDE(x, y): Exact, 16 [Float => floored_quotient(x, y), Integer => floored_division(x, y).0]
-        "floored_quotient(x, y)" [];
-    TRUNC_DIVIDE(x, y): Exact, 8 [Float => (x / y).trunc(), Integer => truncated_division(x, y).0]
-        "truncated_quotient(x, y)" [];
-    REMAINDER(x, y): Exact, 16 [Float => floored_remainder(x, y), Integer => floored_division(x, y).1]
-        "floored_remainder(x, y)"
-        [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.floor_divide(&y)?)];
-    FMOD(x, y): Exact, 16 [Float => x % y, Integer => truncated_division(x, y).1] "truncated_remainder(x, y)"
-        [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?)];
+    DIV div(x, y): Float, 1 [Float => x / y, Complex in blocks => divide(x, y)] "x / y"
+        [|g, y| g.div_conj(&y), |g, x, y| g.neg()?.mul_conj(&x.div(&y)?.div(&y)?) => [-g * (x / y / y)]];
+    RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex in blocks => divide(T::ONE, x)] "1 / x"
+        [|g, out| g.neg()?.mul_conj(&out.square()?) => [-g * (out * out)]];
+    FLOOR_DIVIDE(x, y): Exact, 4 [isa:
+        Float => vmath::floored_division(x, y).0; if has_long_quotient(isa, x, y) => floored_quotient(x, y),
+        Integer => short_division(x, y, true).0; if is_long(x, y) => floored_division(x, y).0
+    ] "floored_quotient(x, y)" [];
+    TRUNC_DIVIDE(x, y): Exact, 4 [
+        Float => (x / y).trunc(),
+        Integer => short_division(x, y, false).0; if is_long(x, y) => truncated_division(x, y).0
+    ] "truncated_quotient(x, y)" [];
+    REMAINDER(x, y): Exact, 4 [isa:
+        Float => vmath::floored_division(x, y).1; if has_long_quotient(isa, x, y) => floored_remainder(x, y),
+        Integer => short_division(x, y, true).1; if is_long(x, y) => floored_division(x, y).1
+    ] "floored_remainder(x, y)" [
+        |g| Ok(g.clone()),
+        |g, x, y| g.neg()?.mul(&x.floor_divide(&y)?) => [isa:
+            -g * vmath::floored_division(x, y).0; if has_long_quotient(isa, x, y) => -g * floored_quotient(x, y)
+        ],
+    ];
+    FMOD(x, y): Exact, 4 [isa:
+        Float => vmath::truncated_remainder(x, y); if has_long_quotient(isa, x, y) => x % y,
+        Integer => short_division(x, y, false).1; if is_long(x, y) => truncated_division(x, y).1
+    ] "truncated_remainder(x, y)"
+        [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?) => [-g * (x / y).trunc()]];
 
-    GCD gcd(x, y): Common, 32 [Integer => common_divisor(x, y)] "common_divisor(x, y)" [];
+    GCD gcd(x, y): Common, 16 [Integer in lanes => common_divisors(x, y)] "common_divisor(x, y)" [];
+    LCM lcm(x, y): Common, 24 [Integer in lanes => common_multiples(x, y)] "common_multiple(x, y)" [];
     FLOOR floor(x): Common, 1 [Float => x.floor(), Integer => x] "round_down(x)" [];
     CEIL ceil(x): Common, 1 [Float => x.ceil(), Integer => x] "round_up(x)" [];
     TRUNC trunc(x): Common, 1 [Float => x.trunc(), Integer => x] "round_to_zero(x)" [];

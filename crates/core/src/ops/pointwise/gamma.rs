@@ -2,9 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use super::math::{BERNOULLI, EULER, NEGLIGIBLE, double, polygamma, wide};
+use super::math::{BERNOULLI, EULER, NEGLIGIBLE, polygamma};
 use crate::error::Result;
-use crate::formula::kernels;
+use crate::formula::blocks::{LANES, Lanes, lanes};
+use crate::formula::simd::vectorised;
+use crate::formula::{kernels, vmath};
+use crate::record::Out;
 use crate::tensor::Tensor;
 
 /// From this shape on, expansions in its reciprocal replace sums, whose length grows as its square root.
@@ -121,6 +124,181 @@ fn zeta(s: f64, mut q: f64) -> f64 {
     total + q.powf(1.0 - s) * (1.0 / (s - 1.0) + series / q)
 }
 
+/// Shapes and arguments whose sums are short enough to be taken in step. The rest go to the functions above.
+#[inline(always)]
+fn is_ordinary(a: f64, x: f64) -> bool {
+    (a > 1e-30) & (a < 1e4) & (x > 1e-300) & (x < 1e5)
+}
+
+/// Up to here, the series is far shorter than the continued fraction.
+const SHORT_SERIES: f64 = 5.0;
+
+/// For a block, the sum of `x^n / ((a + 1) ... (a + n))`. With `SLOPE`, each term is weighted by `ψ(a + n + 1) - ln(x)`,
+/// of which `weights` are the first. An `x` of 0 costs nothing.
+#[inline(always)]
+fn series_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, mut weights: Lanes) -> Lanes {
+    let (mut terms, mut totals, mut n, mut left) = ([1f64; LANES], [0.0; LANES], 1.0, 1);
+    while left != 0 {
+        left = 0;
+        for i in 0..LANES {
+            let inverse = 1.0 / (a[i] + n);
+            totals[i] += if SLOPE { terms[i] * weights[i] } else { terms[i] };
+            if SLOPE {
+                weights[i] += inverse;
+            }
+            let term = terms[i] * (x[i] * inverse);
+            terms[i] = if term > NEGLIGIBLE { term } else { 0.0 };
+            left |= terms[i].to_bits();
+        }
+        n += 1.0;
+    }
+    totals
+}
+
+/// [`fraction`] for the elements of a block that are `chosen`, where that is not 0.
+#[inline(always)]
+fn fraction_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, chosen: &Lanes) -> (Lanes, Lanes) {
+    let (mut depths, mut rests, mut slopes, mut most) = ([0.0; LANES], [0.0; LANES], [-1.0; LANES], 0);
+    for i in 0..LANES {
+        // The power 3/8 is a little above the cube root.
+        let root = (a[i] + 1.0).sqrt().sqrt();
+        let depth = vmath::nearest_integer(12.0 + 110.0 / x[i] + 11.0 * root * root.sqrt());
+        depths[i] = if chosen[i] == 0.0 { 0.0 } else { depth };
+        rests[i] = x[i] - a[i] + (2.0 * depths[i] + 1.0);
+        most = most.max(vmath::to_integer(depths[i]));
+    }
+    for n in (1..most + 1).rev().map(|n| n as f64) {
+        for i in 0..LANES {
+            let (inverse, has_begun) = (1.0 / rests[i], n <= depths[i]);
+            let part = n * (a[i] - n) * inverse;
+            rests[i] = if has_begun { x[i] - a[i] + (2.0 * n - 1.0) + part } else { rests[i] };
+            if SLOPE {
+                slopes[i] = if has_begun { (n - part * slopes[i]) * inverse - 1.0 } else { slopes[i] };
+            }
+        }
+    }
+    (rests, slopes)
+}
+
+/// [`incomplete_gamma`] for a block.
+fn incomplete_gammas(a: &Lanes, x: &Lanes, upper: bool) -> Lanes {
+    let mut shares = [f64::NAN; LANES];
+    vectorised(
+        #[inline(always)]
+        |isa| {
+            if !isa.fma {
+                return;
+            }
+            // Each argument is in one of the first two, or in neither.
+            let (mut near, mut far, mut masses) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+            for i in 0..LANES {
+                let (a, x) = (a[i], x[i]);
+                let is_near = (x < a + 1.0) | (!upper & (x < SHORT_SERIES));
+                let taken = if is_ordinary(a, x) & !(upper & is_near & (a < 0.5)) { x } else { 0.0 };
+                (near[i], far[i]) = if is_near { (taken, 0.0) } else { (0.0, taken) };
+                masses[i] = vmath::pow_of_positive(isa, x, a) * vmath::exp(isa, -x) / vmath::small_factorial(isa, a);
+            }
+            for i in 0..LANES {
+                if ((a[i] >= 12.0) | (x[i] >= 700.0)) && near[i] + far[i] > 0.0 {
+                    masses[i] = poisson_mass(a[i], x[i]);
+                }
+            }
+            let totals = series_in_step::<false>(a, &near, [0.0; LANES]);
+            let fractions = fraction_in_step::<false>(a, x, &far).0;
+            for i in 0..LANES {
+                let (below, above) = ((masses[i] * totals[i]).min(1.0), masses[i] * a[i] / fractions[i]);
+                let (of_near, of_far) = if upper { (1.0 - below, above) } else { (below, 1.0 - above) };
+                shares[i] = if near[i] > 0.0 {
+                    of_near
+                } else if far[i] > 0.0 {
+                    of_far
+                } else {
+                    f64::NAN
+                };
+            }
+        },
+    );
+    redone(shares, |i| incomplete_gamma(a[i], x[i], upper))
+}
+
+/// For a block, the derivatives of gamma deviates; or with `are_logs`, those of their logarithms, given the logarithms.
+fn deviate_slopes(a: &Lanes, given: &Lanes, are_logs: bool) -> Lanes {
+    let (mut slopes, mut logs) = ([0.0; LANES], [0.0; LANES]);
+    vectorised(
+        #[inline(always)]
+        |isa| {
+            let (mut near, mut far, mut weights) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+            for i in 0..LANES {
+                let (a, exp, log) = (a[i], vmath::exp(isa, given[i]), vmath::log(isa, given[i]));
+                let (x, log) = if are_logs { (exp, given[i]) } else { (given[i], log) };
+                let taken = if is_ordinary(a, x) { x } else { 0.0 };
+                (near[i], far[i]) = if (x < a + 1.0) | (x < SHORT_SERIES) { (taken, 0.0) } else { (0.0, taken) };
+                (logs[i], weights[i]) = (log, vmath::digamma(isa, a.abs() + 1.0) - log);
+            }
+            let totals = series_in_step::<true>(a, &near, weights);
+            let (values, rises) = fraction_in_step::<true>(a, &far, &far);
+            for i in 0..LANES {
+                let of_far = (1.0 / a[i] - weights[i] - rises[i] / values[i]) / values[i];
+                slopes[i] = if near[i] > 0.0 {
+                    totals[i] / a[i]
+                } else if far[i] > 0.0 {
+                    of_far
+                } else {
+                    f64::NAN
+                };
+            }
+        },
+    );
+    let slopes = redone(slopes, |i| log_deviate_slope(a[i], logs[i]));
+    if are_logs { slopes } else { lanes(|i| if given[i] == 0.0 { 0.0 } else { slopes[i] * given[i] }) }
+}
+
+/// [`zeta`] for a block, from ten terms and the estimate of the rest; or NaN where that will not do.
+fn ordinary_zetas(s: &Lanes, q: &Lanes) -> Lanes {
+    const TERMS: u32 = 10;
+    let mut sums = [f64::NAN; LANES];
+    vectorised(
+        #[inline(always)]
+        |isa| {
+            if !isa.fma {
+                return;
+            }
+            let (mut totals, mut terms) = ([0.0; LANES], [0.0; LANES]);
+            for k in (0..TERMS + 1).map(f64::from) {
+                for i in 0..LANES {
+                    totals[i] += terms[i];
+                    terms[i] = vmath::pow_of_positive(isa, q[i] + k, -s[i]);
+                }
+            }
+            for i in 0..LANES {
+                let (s, q, end) = (s[i], q[i], q[i] + f64::from(TERMS));
+                let inverse = 1.0 / end;
+                let (mut factor, mut series, mut k) = (s * 0.5 * inverse, 0.5, 0.0);
+                for bernoulli in BERNOULLI {
+                    k += 2.0;
+                    series += bernoulli * factor;
+                    factor *= (s + k - 1.0) * (s + k) * (inverse * inverse) * (1.0 / ((k + 1.0) * (k + 2.0)));
+                }
+                let sum = totals[i] + terms[i] * (end / (s - 1.0) + series);
+                sums[i] = if (s > 1.0) & (s < 30.0) & (q > 1e-300) & (q < 1e9) { sum } else { f64::NAN };
+            }
+        },
+    );
+    sums
+}
+
+/// [`polygamma`] of one order, from 1 up, for a block.
+pub(super) fn polygammas(order: f64, x: &Lanes) -> Lanes {
+    let factor = libm::tgamma(order + 1.0) * if order % 2.0 == 0.0 { -1.0 } else { 1.0 };
+    let sums = ordinary_zetas(&[order + 1.0; LANES], x);
+    redone(lanes(|i| factor * sums[i]), |i| polygamma(order as i32, x[i]))
+}
+
+/// Replaces each NaN, by its position.
+fn redone(values: Lanes, careful: impl Fn(usize) -> f64) -> Lanes {
+    lanes(|i| if values[i].is_nan() { careful(i) } else { values[i] })
+}
+
 fn no_derivative(by: &str) -> Result<Tensor> {
     bail!(NotImplemented, "expected no gradient to be needed for {by}, got one that requires it")
 }
@@ -132,18 +310,19 @@ fn times_density(g: &Tensor, a: &Tensor, x: &Tensor) -> Result<Tensor> {
 }
 
 pointwise! {
-    IGAMMA(x, y): Float, 256 [Float => wide(x, |a| incomplete_gamma(a, double(y), false))]
+    IGAMMA(x, y): Float, 256 [Double in lanes => incomplete_gammas(x, y, false)]
         "incomplete_gamma(x, y, false)"
         [|_g| no_derivative("the input of igamma"), |g, x, y| times_density(g, &x, &y)];
-    IGAMMAC(x, y): Float, 256 [Float => wide(x, |a| incomplete_gamma(a, double(y), true))]
+    IGAMMAC(x, y): Float, 256 [Double in lanes => incomplete_gammas(x, y, true)]
         "incomplete_gamma(x, y, true)"
         [|_g| no_derivative("the input of igammac"), |g, x, y| times_density(g, &x, &y)?.neg()];
-    /// For these concentrations, the derivative of `y`, the logarithm of a standard gamma deviate.
-    LOG_DEVIATE_SLOPE log_deviate_slope(x, y): Float, 256 [Float => wide(x, |a| log_deviate_slope(a, double(y)))]
-        "log_deviate_slope(x, y)"
+    // For the concentrations `x`, the derivative of `y`: a standard gamma deviate, or if the number `z` is 1 its logarithm.
+    DEVIATE_SLOPE(x, y, z): Float, 256 [Double in lanes => deviate_slopes(x, y, z[0] != 0.0)]
+        "z != 0 ? log_deviate_slope(x, y) : y == 0 ? 0 : y * log_deviate_slope(x, log(double(y)))"
         [|_g| no_derivative("a gamma deviate's gradient"), |_g| no_derivative("a gamma deviate's gradient")];
     /// Hurwitz's zeta function.
-    ZETA zeta(x, y): Float, 256 [Float => wide(x, |s| zeta(s, double(y)))] "hurwitz_zeta(x, y)"
+    ZETA zeta(x, y): Float, 256 [Double in lanes => redone(ordinary_zetas(x, y), |i| zeta(x[i], y[i]))]
+        "hurwitz_zeta(x, y)"
         [|_g| no_derivative("the input of zeta"), |g, x, y| g.mul(&x)?.mul(&x.add(1)?.zeta(&y)?)?.neg()];
 }
 
@@ -151,8 +330,11 @@ impl Tensor {
     /// For these concentrations, the derivative of standard gamma `deviates`.
     pub(crate) fn deviate_slope(&self, deviates: &Tensor) -> Result<Tensor> {
         self.dtype().check_float()?;
-        let x = deviates.to_dtype(crate::DType::F64)?;
-        let slope = self.to_dtype(crate::DType::F64)?.log_deviate_slope(&x.log()?)?.mul(&x)?;
-        x.eq(0)?.where_(0, &slope)?.to_dtype(self.dtype())
+        DEVIATE_SLOPE.apply(&[self.into(), deviates.into(), 0.into()], Out::New)?.to_dtype(self.dtype())
+    }
+
+    /// For these concentrations, the derivative of the `logarithms` of standard gamma deviates.
+    pub(crate) fn log_deviate_slope(&self, logarithms: &Tensor) -> Result<Tensor> {
+        DEVIATE_SLOPE.apply(&[self.into(), logarithms.into(), 1.into()], Out::New)
     }
 }

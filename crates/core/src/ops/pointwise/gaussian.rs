@@ -1,64 +1,29 @@
 //! The error function's inverse and its scaled tail, and the normal distribution's functions that follow from them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use super::activation::PEAK;
 use super::math::wide;
 use crate::formula::kernels;
-
-/// `exp(x²) * erfc(x)`.
-fn erfcx(x: f64) -> f64 {
-    let square = x * x;
-    if x > 25.0 {
-        let series = (1..=8).rev().fold(1.0, |rest, term| 1.0 - rest * f64::from(2 * term - 1) / (2.0 * square));
-        return series * (FRAC_2_SQRT_PI / 2.0) / x;
-    }
-    // The exponential would magnify the rounding of the square.
-    let lost = if x > -27.0 { x.mul_add(x, -square) } else { 0.0 };
-    square.exp() * (1.0 + lost) * libm::erfc(x)
-}
-
-/// The `x` at which `erfc` is `tail`, which is at most one half: Newton's method on the logarithm.
-fn invert_tail(tail: f64) -> f64 {
-    if tail == 0.0 {
-        return f64::INFINITY;
-    }
-    // Winitzki's approximation, good to 0.2%.
-    let log = tail.ln() + (2.0 - tail).ln();
-    let middle = 2.0 / (PI * 0.147) + log / 2.0;
-    let start = ((middle * middle - log / 0.147).sqrt() - middle).sqrt();
-    (0..3).fold(start, |x, _| {
-        let scaled = erfcx(x);
-        x + (scaled.ln() - x * x - tail.ln()) * scaled / FRAC_2_SQRT_PI
-    })
-}
-
-fn erfinv(y: f64) -> f64 {
-    if y.abs() > 0.5 {
-        return invert_tail(1.0 - y.abs()).copysign(y);
-    }
-    let start = y / FRAC_2_SQRT_PI * (1.0 + PI / 12.0 * y * y);
-    (0..3).fold(start, |x, _| x - (libm::erf(x) - y) * (x * x).exp() / FRAC_2_SQRT_PI)
-}
-
-fn ndtri(p: f64) -> f64 {
-    SQRT_2 * if p < 0.25 { -invert_tail(2.0 * p) } else { erfinv(2.0 * p - 1.0) }
-}
-
-fn log_ndtr(x: f64) -> f64 {
-    let t = x * FRAC_1_SQRT_2;
-    if x < -1.0 { (erfcx(-t) / 2.0).ln() - t * t } else { (libm::erfc(t) / -2.0).ln_1p() }
-}
+use crate::formula::vmath::{self, erfinv_tail, is_erfinv_tail};
 
 pointwise! {
-    ERFINV(x): Float, 128 [Float => wide(x, erfinv)] "inverse_erf(x)"
-        [|g, out| g.mul(&out.square()?.exp()?.div(FRAC_2_SQRT_PI)?)];
+    ERFINV(x): Float, 8 [isa: Float => vmath::erfinv(isa, x);
+        if is_erfinv_tail(x) => wide(x, |x: f64| erfinv_tail((1.0 - x) * (1.0 + x)).copysign(x))
+    ] "inverse_erf(x)" [
+        |g, out| g.mul(&out.square()?.exp()?.div(FRAC_2_SQRT_PI)?)
+            => [isa: g * (vmath::exp(isa, out * out) * (1.0 / FRAC_2_SQRT_PI) as T)]
+    ];
     /// `exp(self²) * erfc(self)`.
-    ERFCX erfcx(x): Float, 48 [Float => wide(x, erfcx)] "scaled_erfc(x)"
-        [|g, x, out| g.mul(&x.mul(&out)?.mul(2)?.sub(FRAC_2_SQRT_PI)?)];
-    NDTR(x): Float, 32 [Float => wide(x, |x: f64| libm::erfc(-x * FRAC_1_SQRT_2) / 2.0)] "erfc(x * -SQRT_HALF) / 2"
-        [|g, x| g.mul(&x.normal_density()?)];
-    LOG_NDTR(x): Float, 64 [Float => wide(x, log_ndtr)] "log_ndtr(x)"
-        [|g, x| g.mul(2.0 * PEAK)?.div(&x.mul(-FRAC_1_SQRT_2)?.erfcx()?)];
-    NDTRI(x): Float, 128 [Float => wide(x, ndtri)] "ndtri(x)" [|g, out| g.div(&out.normal_density()?)];
+    ERFCX erfcx(x): Float, 8 [isa: Float in blocks => vmath::erfcx(isa, x)] "scaled_erfc(x)"
+        [|g, x, out| g.mul(&x.mul(&out)?.mul(2)?.sub(FRAC_2_SQRT_PI)?) => [g * (x * out * 2.0 - FRAC_2_SQRT_PI as T)]];
+    NDTR(x): Float, 8 [isa: Float in blocks => vmath::ndtr(isa, x)] "erfc(x * -SQRT_HALF) / 2"
+        [|g, x| g.mul(&x.normal_density()?) => [isa: g * (vmath::exp(isa, x * x * -0.5) * PEAK as T)]];
+    LOG_NDTR(x): Float, 16 [isa: Float in blocks => vmath::log_ndtr(isa, x)] "log_ndtr(x)" [
+        |g, x| g.mul(2.0 * PEAK)?.div(&x.mul(-FRAC_1_SQRT_2)?.erfcx()?)
+            => [isa: g * (2.0 * PEAK) as T / vmath::erfcx(isa, x * -FRAC_1_SQRT_2 as T)]
+    ];
+    NDTRI(x): Float, 8 [isa: Float => vmath::ndtri(isa, x); if is_erfinv_tail(x + x - 1.0)
+        => wide(x, |p: f64| (erfinv_tail(4.0 * p * (1.0 - p)) * SQRT_2).copysign(p - 0.5))
+    ] "ndtri(x)" [|g, out| g.div(&out.normal_density()?) => [isa: g / (vmath::exp(isa, out * out * -0.5) * PEAK as T)]];
 }

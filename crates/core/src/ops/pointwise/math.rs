@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use num_traits::{Float, PrimInt, WrappingMul, WrappingNeg};
+use num_traits::Float;
 
 use crate::dtype::Element;
 pub(super) use crate::dtype::{complex_sqrt, divide};
@@ -13,31 +13,10 @@ pub fn wide<T: Element, Wide: Element>(x: T, function: impl Fn(Wide) -> Wide) ->
     function(x.cast()).cast()
 }
 
-#[inline(always)]
-pub fn double<T: Element>(x: T) -> f64 {
-    x.cast()
-}
-
 /// Euler's constant.
 pub const EULER: f64 = 0.577_215_664_901_532_9;
 /// A series ends at a term that is this share of its sum.
 pub const NEGLIGIBLE: f64 = 1e-17;
-
-/// The quotient rounded towards zero, and its remainder. Operators refuse a zero divisor beforehand.
-#[inline(always)]
-pub fn truncated_division<T: PrimInt + WrappingNeg>(x: T, y: T) -> (T, T) {
-    x.checked_div(&y).map_or((x.wrapping_neg(), T::zero()), |quotient| (quotient, x - quotient * y))
-}
-
-#[inline(always)]
-pub fn floored_division<T: PrimInt + WrappingNeg>(x: T, y: T) -> (T, T) {
-    let (quotient, rest) = truncated_division(x, y);
-    if !rest.is_zero() && (rest < T::zero()) != (y < T::zero()) {
-        (quotient - T::one(), rest + y)
-    } else {
-        (quotient, rest)
-    }
-}
 
 #[inline(always)]
 pub fn floored_remainder<T: Float>(x: T, y: T) -> T {
@@ -56,36 +35,11 @@ pub fn floored_quotient<T: Float>(x: T, y: T) -> T {
     if quotient.is_zero() { T::zero().copysign(x / y) } else { quotient.round() }
 }
 
-pub fn common_divisor<T: PrimInt + WrappingNeg>(mut x: T, mut y: T) -> T {
-    while !y.is_zero() {
-        (x, y) = (y, truncated_division(x, y).1);
-    }
-    if x < T::zero() { x.wrapping_neg() } else { x }
-}
-
-pub fn integer_power<T: PrimInt + WrappingMul>(mut base: T, mut exponent: T) -> T {
-    if exponent < T::zero() && base != T::one() && base != !T::zero() {
-        return T::zero();
-    }
-    let mut power = T::one();
-    while !exponent.is_zero() {
-        if exponent & T::one() == T::one() {
-            power = power.wrapping_mul(&base);
-        }
-        (base, exponent) = (base.wrapping_mul(&base), exponent.unsigned_shr(1));
-    }
-    power
-}
-
 /// `sin(pi x)` and `cos(pi x)`, reduced exactly before the product rounds.
 fn sin_cos_pi(x: f64) -> (f64, f64) {
     let nearest = x.round_ties_even();
     let ((sin, cos), sign) = ((PI * (x - nearest)).sin_cos(), if nearest % 2.0 == 0.0 { 1.0 } else { -1.0 });
     (sign * sin, sign * cos)
-}
-
-pub fn sinc(x: f64) -> f64 {
-    if x == 0.0 { 1.0 } else { sin_cos_pi(x).0 / (PI * x) }
 }
 
 /// The Bernoulli numbers B2 to B16, for the asymptotic series below.

@@ -1,5 +1,7 @@
 //! Pointwise operators: what they all share, from type promotion to `out=`.
 
+#![allow(clippy::needless_range_loop)] // only plain loops are sure to vectorise
+
 #[macro_use]
 mod declare;
 
@@ -13,11 +15,14 @@ pub(crate) mod division;
 pub(crate) mod elementary;
 pub(crate) mod gamma;
 pub(crate) mod gaussian;
+mod gradient;
+mod integer;
 pub(crate) mod logic;
 mod math;
 pub(crate) mod parts;
 pub(crate) mod polynomial;
 pub(crate) mod special;
+mod spread;
 
 use smallvec::SmallVec;
 
@@ -209,6 +214,16 @@ impl Arguments {
     }
 }
 
+/// The dtype of a result, given a kernel's: what half precision computes in is rounded back to it.
+#[inline]
+fn stored_dtype(output: DType, common: DType) -> DType {
+    match output {
+        same if same == common.computed() => common,
+        part if part == common.computed().real() => common.real(),
+        other => other,
+    }
+}
+
 /// Says which kinds of dtype an operator takes.
 #[cold]
 pub(super) fn unsupported(dtype: DType, supports: impl Fn(DType) -> bool) -> Error {
@@ -221,7 +236,8 @@ pub(super) fn unsupported(dtype: DType, supports: impl Fn(DType) -> bool) -> Err
 impl Pointwise {
     #[inline(never)]
     pub fn apply(&'static self, inputs: &[Operand], out: Out) -> Result<Tensor> {
-        self.apply_directly(inputs, out).unwrap_or_else(|| self.apply_by_plan(inputs, out))
+        let small = self.apply_directly(inputs, out).or_else(|| self.apply_spread(inputs, out));
+        small.unwrap_or_else(|| self.apply_by_plan(inputs, out))
     }
 
     /// For an operator with no derivative, whose result is outside the graph.
@@ -252,11 +268,7 @@ impl Pointwise {
         let Some(kernel) = (self.map.cpu)(compute) else {
             return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
         };
-        let dtype = match kernel.output {
-            same if same == compute => common,
-            part if part == compute.real() => common.real(),
-            other => other,
-        };
+        let dtype = stored_dtype(kernel.output, common);
         let (gradient, device) = (self.gradient, arguments.gather_on_one_device(out)?);
         match out {
             Out::New => {
@@ -296,17 +308,5 @@ impl Pointwise {
                 Ok(target.clone())
             }
         }
-    }
-}
-
-impl Tensor {
-    /// This gradient times the conjugate of a derivative.
-    pub(crate) fn mul_conj(&self, derivative: &Tensor) -> Result<Tensor> {
-        self.mul(&derivative.conj()?)
-    }
-
-    /// This gradient over the conjugate of a derivative's reciprocal.
-    pub(crate) fn div_conj(&self, reciprocal: &Tensor) -> Result<Tensor> {
-        self.div(&reciprocal.conj()?)
     }
 }

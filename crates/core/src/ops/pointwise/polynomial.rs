@@ -1,8 +1,9 @@
 //! The classical orthogonal polynomials.
 
-use super::math::{double, wide};
 use crate::error::Result;
+use crate::formula::blocks::{LANES, Lanes};
 use crate::formula::kernels;
+use crate::formula::simd::vectorised;
 use crate::record::Out;
 use crate::tensor::Operand;
 
@@ -27,28 +28,35 @@ pub(crate) enum Polynomial {
 const MAX_DEGREE: f64 = 1e8;
 const LARGE: f64 = 1.157_920_892_373_162e77; // 2^256
 
-/// Runs the recurrence `divisor * p[k + 1] = factor * p[k] - weight * p[k - 1]`.
+/// An element of a higher degree is worked on alone, rather than hold up its block.
+const MOST_IN_STEP: f64 = 256.0;
+
+/// The coefficients in `divisor * p[k + 1] = (slope * x + offset) * p[k] - weight * p[k - 1]`, from `slope` to `divisor`.
+#[inline(always)]
+fn recurrence(kind: u8, k: f64) -> [f64; 4] {
+    use Polynomial::{H, He, Laguerre};
+    match kind {
+        _ if kind < H as u8 && k == 0.0 => {
+            let (slope, offset) = [(1.0, -0.0), (2.0, -0.0), (2.0, -1.0), (2.0, 1.0)][kind as usize % 4];
+            [slope, offset, 0.0, 1.0]
+        }
+        _ if kind < H as u8 => [2.0, -0.0, 1.0, 1.0],
+        _ if kind == H as u8 => [2.0, -0.0, 2.0 * k, 1.0],
+        _ if kind == He as u8 => [1.0, -0.0, k, 1.0],
+        _ if kind == Laguerre as u8 => [-1.0, 2.0 * k + 1.0, k, k + 1.0],
+        _ => [2.0 * k + 1.0, -0.0, k, k + 1.0],
+    }
+}
+
+/// Runs the recurrence for one element, with care for overflow.
 fn evaluate(kind: u8, x: f64, degree: f64) -> f64 {
-    use Polynomial::{H, He, Laguerre, ShiftedT};
-    let degree = degree.trunc();
-    if degree <= 0.0 {
-        return f64::from(degree == 0.0);
-    } else if degree > MAX_DEGREE || degree.is_nan() {
+    if degree > MAX_DEGREE || degree.is_nan() {
         return f64::NAN;
     }
-    let x = if (ShiftedT as u8..H as u8).contains(&kind) { 2.0 * x - 1.0 } else { x };
     let (mut previous, mut value, mut scale) = (0.0f64, 1.0f64, 1.0);
     for k in (0..degree as u32).map(f64::from) {
-        let (factor, weight, divisor) = match kind {
-            _ if kind < H as u8 && k == 0.0 => {
-                ([x, 2.0 * x, 2.0 * x - 1.0, 2.0 * x + 1.0][kind as usize % 4], 0.0, 1.0)
-            }
-            _ if kind < H as u8 => (2.0 * x, 1.0, 1.0),
-            _ if kind == H as u8 => (2.0 * x, 2.0 * k, 1.0),
-            _ if kind == He as u8 => (x, k, 1.0),
-            _ if kind == Laguerre as u8 => (2.0 * k + 1.0 - x, k, k + 1.0),
-            _ => ((2.0 * k + 1.0) * x, k, k + 1.0),
-        };
+        let [slope, offset, weight, divisor] = recurrence(kind, k);
+        let factor = slope * x + offset;
         // Overflow must not end as a difference of infinities.
         let behind = if previous.abs() == f64::INFINITY { 0.0 } else { weight * previous };
         (previous, value) = (value, (factor * value - behind) / divisor);
@@ -59,8 +67,55 @@ fn evaluate(kind: u8, x: f64, degree: f64) -> f64 {
     if value == 0.0 { value } else { value * scale }
 }
 
+/// Runs the recurrence for a block in step, and redoes the elements that it does not leave finite.
+fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
+    let is_shifted = (Polynomial::ShiftedT as u8..Polynomial::H as u8).contains(&kind);
+    let (scale, shift) = if is_shifted { (2.0, 1.0) } else { (1.0, 0.0) };
+    vectorised(
+        #[inline(always)]
+        |_| {
+            let (mut points, mut results, mut most) = ([0.0; LANES], [0.0; LANES], 0);
+            for i in 0..LANES {
+                let (degree, is_low) = (degrees[i], degrees[i] <= MOST_IN_STEP);
+                points[i] = scale * x[i] - shift;
+                results[i] = if !is_low {
+                    f64::NAN
+                } else if degree > -1.0 {
+                    1.0
+                } else {
+                    0.0
+                };
+                // The encodings of positive floats are in their order, and integers' maxima vectorise.
+                most = most.max(if is_low { degree.to_bits() as i64 } else { 0 });
+            }
+            let (mut previous, mut values) = ([0.0; LANES], [1.0; LANES]);
+            for k in (0..f64::from_bits(most as u64) as u32).map(f64::from) {
+                let [slope, offset, weight, divisor] = recurrence(kind, k);
+                for i in 0..LANES {
+                    let next = ((slope * points[i] + offset) * values[i] - weight * previous[i]) / divisor;
+                    (previous[i], values[i]) = (values[i], next);
+                    results[i] = if (degrees[i] >= k + 1.0) & (degrees[i] <= MOST_IN_STEP) { next } else { results[i] };
+                }
+            }
+            let mut failures = 0u64;
+            for result in &results {
+                failures |= u64::from(!result.is_finite());
+            }
+            if failures != 0 {
+                for i in 0..LANES {
+                    if !results[i].is_finite() {
+                        results[i] = evaluate(kind, points[i], degrees[i].trunc());
+                    }
+                }
+            }
+            results
+        },
+    )
+}
+
 pointwise! {
-    POLYNOMIAL(x, y, z): Float, 64 [Float => wide(x, |x| evaluate(z as u8, x, double(y)))]
+    // `z` is a number.
+    POLYNOMIAL(x, y, z): Float, 24 [Double in lanes => evaluate_all(z[0] as u8, x, y)]
         "orthogonal_polynomial(int(z), x, y)" [];
 }
 

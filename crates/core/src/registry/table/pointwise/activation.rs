@@ -138,11 +138,15 @@ ops! {
     logsigmoid(input: Tensor) [Functional, Out, Contiguous, NamesKeep]
         => activate(&LOG_SIGMOID, input, &[], Out::New);
     /// `input / (1 + abs(input))`.
-    softsign(input: Tensor) [Functional, NamesKeep]
-        => input.div(&input.abs()?.add(1)?);
+    softsign(input: Tensor) [Functional, NamesKeep] => match input.dtype().is_float() {
+        true => activate(&SOFTSIGN, input, &[], Out::New),
+        false => input.div(&input.abs()?.add(1)?),
+    };
     /// `input - tanh(input)`.
-    tanhshrink(input: Tensor) [Functional, NamesKeep]
-        => input.sub(&input.tanh()?);
+    tanhshrink(input: Tensor) [Functional, NamesKeep] => match input.dtype().is_float() {
+        true => activate(&TANHSHRINK, input, &[], Out::New),
+        false => input.sub(&input.tanh()?),
+    };
     /// Zeros what is within `lambd` of 0.
     hardshrink(input: Tensor, lambd: f64 = 0.5) [Function, Method, Functional, Out, NamesKeep]
         => activate(&SHRINK, input, &[lambd, 0.0], Out::New);
@@ -152,10 +156,5 @@ ops! {
         activate(&SHRINK, input, &[lambd, lambd], Out::New)
     };
     /// The first half along `dim`, times the sigmoid of the second.
-    glu(input: Tensor, dim: i64 = -1) [Functional, NamesKeep] => {
-        ensure!(input.ndim() > 0, Runtime, "expected at least one dimension, got a 0-dim tensor");
-        let (len, wide) = (input.size(dim)? as i64, input.dtype().check_float().and_then(|()| input.upcast())?);
-        ensure!(len % 2 == 0, Runtime, "expected an even size in dimension {dim}, got {len}");
-        wide.narrow(dim, 0, len / 2)?.mul(&wide.narrow(dim, len / 2, len / 2)?.sigmoid()?)?.to_dtype(input.dtype())
-    };
+    glu(input: Tensor, dim: i64 = -1) [Functional, NamesKeep] => input.glu(dim);
 }

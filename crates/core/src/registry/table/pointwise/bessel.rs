@@ -24,16 +24,16 @@ ops! {
         into out => I1.apply_detached(&[input.into()], out);
     /// The modified Bessel function of the second kind, of order 0. It has no gradient.
     special_modified_bessel_k0(input: Tensor) [Function, Out, NamesUnify]
-        into out => K.apply_detached(&[input.into(), 0.into(), 0.into()], out);
+        into out => K0.apply_detached(&[input.into(), 0.into()], out);
     /// The modified Bessel function of the second kind, of order 1. It has no gradient.
     special_modified_bessel_k1(input: Tensor) [Function, Out, NamesUnify]
-        into out => K.apply_detached(&[input.into(), 1.into(), 0.into()], out);
+        into out => K1.apply_detached(&[input.into(), 0.into()], out);
     /// `exp(x) * modified_bessel_k0(x)`, without underflow. It has no gradient.
     special_scaled_modified_bessel_k0(x: Tensor) [Function, Out, NamesUnify]
-        into out => K.apply_detached(&[x.into(), 0.into(), 1.into()], out);
+        into out => K0.apply_detached(&[x.into(), 1.into()], out);
     /// `exp(x) * modified_bessel_k1(x)`, without underflow. It has no gradient.
     special_scaled_modified_bessel_k1(x: Tensor) [Function, Out, NamesUnify]
-        into out => K.apply_detached(&[x.into(), 1.into(), 1.into()], out);
+        into out => K1.apply_detached(&[x.into(), 1.into()], out);
     /// The Bessel function of the first kind, of order 0. It has no gradient.
     special_bessel_j0(input: Tensor) [Function, Out, NamesUnify]
         into out => J0.apply_detached(&[input.into()], out);

@@ -79,10 +79,10 @@ ops! {
     fmin(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify] into out
         => FMIN.apply(&[input.into(), other.into()], out);
     /// Whether each element is positive infinity.
-    isposinf(input: Tensor) [Function, Method, Out, NamesUnify] => input.isinf()?.logical_and(&input.gt(0)?);
+    isposinf(input: Tensor) [Function, Method, Out, NamesUnify] => input.is_infinity(f64::INFINITY);
     /// Whether each element is negative infinity.
-    isneginf(input: Tensor) [Function, Method, Out, NamesUnify] => input.isinf()?.logical_and(&input.lt(0)?);
+    isneginf(input: Tensor) [Function, Method, Out, NamesUnify] => input.is_infinity(f64::NEG_INFINITY);
     /// Whether each element's imaginary part is zero.
     isreal(input: Tensor) [Function, Method, NamesUnify]
-        => if input.dtype().is_complex() { input.imag()?.eq(0) } else { input.eq(input)?.fill(true) };
+        => if input.dtype().is_complex() { input.imag()?.eq(0) } else { input.flags(true) };
 }

@@ -39,8 +39,6 @@ ops! {
     gcd(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, NamesUnify]
         into out => GCD.apply(&[input.into(), other.into()], out);
     /// The least common multiple.
-    lcm(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, NamesUnify] => {
-        let divisor = input.gcd(other)?;
-        input.floor_divide(&divisor.add(&divisor.eq(0)?)?)?.mul(other)?.abs()
-    };
+    lcm(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, NamesUnify]
+        into out => LCM.apply(&[input.into(), other.into()], out);
 }

@@ -75,10 +75,6 @@ ops! {
     logaddexp(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify]
         into out => LOGADDEXP.apply(&[input.into(), other.into()], out);
     /// `log2(2**input + 2**other)`, without overflow.
-    logaddexp2(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify] => {
-        let dtype = crate::ops::result_type(&[input.into(), other.into()])?;
-        let natural = |x: &Tensor| x.to_dtype(dtype.widest())?.mul(std::f64::consts::LN_2);
-        dtype.check_inexact()?;
-        natural(input)?.logaddexp(&natural(other)?)?.div(std::f64::consts::LN_2)?.to_dtype(dtype)
-    };
+    logaddexp2(input: Tensor, other: Tensor) [Function, Method, Out, NamesUnify]
+        into out => LOGADDEXP2.apply(&[input.into(), other.into()], out);
 }

@@ -31,19 +31,13 @@ ops! {
     };
     /// Complex numbers from their magnitudes and angles.
     polar(abs: Tensor, angle: Tensor) [Function, Out, CastSingle, NamesUnify] => {
-        let (dtype, angles) = (abs.check_same_dtype(angle).and(abs.dtype().paired())?, angle.upcast()?);
-        abs.upcast()?.mul(&angles.cos()?)?.complex(&abs.upcast()?.mul(&angles.sin()?)?)?.to_dtype(dtype)
+        let dtype = abs.check_same_dtype(angle).and(abs.dtype().paired())?;
+        POLAR.apply(&[abs.into(), angle.into()], crate::Out::New)?.to_dtype(dtype)
     };
     /// The conjugate, in memory of its own.
     conj_physical(input: Tensor) [Function, Method, Out, InPlace, NamesUnify] => input.conj()?.copied();
     /// `input * 2**other`.
-    ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, Contiguous, NamesUnify] => {
-        // Two factors, since the power alone may be out of range when the product is not.
-        let dtype = result_type(&[input.into(), other.into()])?.or_float();
-        let powers = other.to_dtype(other.dtype().or_float().widest())?;
-        let half = powers.detach().real()?.div(2)?.trunc()?.clamp(-1000, 1000)?;
-        input.to_dtype(dtype.widest())?.mul(&half.exp2()?)?.mul(&powers.sub(&half)?.exp2()?)?.to_dtype(dtype)
-    };
+    ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, Contiguous, NamesUnify] => input.ldexp(other);
     /// The next float32 or float64 after `input`, in the direction of `other`.
     nextafter(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, NamesUnify] into out => {
         let dtype = result_type(&[input.into(), other.into()])?;

@@ -1,0 +1,151 @@
+//! Feeds a pointwise kernel from operands that one loop walks, which needs no plan of tiles.
+
+#![allow(clippy::needless_range_loop)] // only plain loops are sure to be inlined
+
+use std::ops::Range;
+
+use super::grid::Grid;
+use super::map::{STAGE_BYTES, TILE};
+use super::scratch::Scratch;
+use crate::dtype::DType;
+use crate::formula::kernel::{Kernel, MAX_INPUTS};
+use crate::strided::MAX_OPERANDS;
+
+/// A stage for each operand, taken when the first is needed.
+#[derive(Default)]
+struct Stages(Option<Scratch>);
+
+impl Stages {
+    #[inline]
+    fn of(&mut self, operand: usize, dtype: DType, width: usize) -> Grid {
+        let scratch = self.0.get_or_insert_with(|| Scratch::new(MAX_OPERANDS * STAGE_BYTES));
+        Grid::packed(scratch.ptr::<u8>().wrapping_add(operand * STAGE_BYTES), dtype, width)
+    }
+}
+
+/// Fills the row `to` with the first element of `from`, which is converted once.
+///
+/// # Safety
+/// `to` holds `len` elements, at least one, and `from` has one that is apart from them.
+unsafe fn fill(to: Grid, from: Grid, len: usize) {
+    let mut slot = 0u128;
+    let single = Grid::packed((&raw mut slot).cast(), to.dtype, 1);
+    // SAFETY: the caller's promise, and a slot holds any element.
+    unsafe {
+        if from.dtype != to.dtype {
+            single.copy_from(from, 1, 1);
+        }
+        to.copy_from(Grid { step: 0, ..if from.dtype == to.dtype { from } else { single } }, len, 1)
+    }
+}
+
+/// Runs a kernel over a range of the loop, staging the operands that it cannot take as they lie.
+///
+/// # Safety
+/// `operands`, the output first, are rows that hold the range, which is not empty. An input is the output or apart
+/// from it. If the result `streams`, no input is, and the range starts on a cache line of an output that needs no stage.
+pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, streams: bool) {
+    let (out, inputs) = (operands[0], &operands[1..]);
+    let lies_ready = |grid: Grid, dtype: DType| grid.dtype == dtype && grid.has_contiguous_rows(2);
+    let broadcast = kernel.run_broadcast.filter(|_| !streams && inputs[1..].iter().all(|input| input.step == 0));
+    let mut stages = Stages::default();
+    let result = (!lies_ready(out, kernel.output)).then(|| stages.of(0, kernel.output, 0));
+
+    let (mut views, mut is_staged) = ([out; MAX_INPUTS], [false; MAX_INPUTS]);
+    for i in 0..inputs.len() {
+        let (input, dtype) = (inputs[i], kernel.inputs[i]);
+        // The compiler's vector loop is guarded by a check that its output overlaps no input.
+        is_staged[i] = input.step != 0 && !(lies_ready(input, dtype) && input.ptr != out.ptr);
+        views[i] = if input.step == 0 || is_staged[i] { Grid { step: 0, ..stages.of(i + 1, dtype, 0) } } else { input };
+    }
+
+    // SAFETY: a tile lies within the operands and fits the stages, so the kernel gets contiguous rows of its dtypes.
+    unsafe {
+        for i in 0..inputs.len() {
+            if inputs[i].step == 0 {
+                let len = if i > 0 && broadcast.is_some() { 1 } else { TILE.min(range.len()) };
+                fill(Grid::packed(views[i].ptr, views[i].dtype, 0), inputs[i], len);
+            }
+        }
+        let mut start = range.start;
+        while start < range.end {
+            let (len, mut starts) = (TILE.min(range.end - start), [std::ptr::null(); MAX_INPUTS]);
+            for i in 0..inputs.len() {
+                starts[i] = views[i].at(start, 0).ptr.cast_const();
+                if is_staged[i] {
+                    Grid::packed(views[i].ptr, views[i].dtype, len).copy_from(inputs[i].at(start, 0), len, 1);
+                }
+            }
+            match result {
+                #[cfg(target_arch = "x86_64")]
+                None if streams => super::streaming::run(kernel, out.at(start, 0).ptr, starts, len),
+                None => broadcast.unwrap_or(kernel.run)(out.at(start, 0).ptr, starts, len),
+                Some(result) => {
+                    broadcast.unwrap_or(kernel.run)(result.ptr, starts, len);
+                    out.at(start, 0).copy_from(result, len, 1);
+                }
+            }
+            start += TILE;
+        }
+    }
+    #[cfg(target_arch = "x86_64")]
+    if streams {
+        super::streaming::fence();
+    }
+}
+
+/// How an input of a small call is broadcast: result `i` reads its element `i / hold % period`.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub first: *const u8,
+    pub dtype: DType,
+    /// In bytes.
+    pub step: usize,
+    pub hold: usize,
+    pub period: usize,
+}
+
+/// The most elements of a small call that computes in `dtype`.
+#[inline]
+pub fn most_spread(dtype: DType) -> usize {
+    if dtype == DType::C128 { TILE } else { 2 * TILE }
+}
+
+/// Runs a kernel once, on whole operands that are staged if need be.
+///
+/// # Safety
+/// `out` has room for `len` contiguous elements of `dtype`, from one to [`most_spread`] for each of the kernel's dtypes.
+/// Each input holds its period, is the output or apart from it, and has a `hold * period` that divides `len`.
+pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[Spread], len: usize) {
+    let broadcast = kernel.run_broadcast.filter(|_| inputs[1..].iter().all(|input| input.period == 1));
+    let (mut stages, mut starts) = (Stages::default(), [std::ptr::null(); MAX_INPUTS]);
+    // SAFETY: the caller's promise, by which the operands fit the stages.
+    unsafe {
+        for i in 0..inputs.len() {
+            let (Spread { first, dtype, step, hold, period }, wanted) = (inputs[i], kernel.inputs[i]);
+            let len = if i > 0 && broadcast.is_some() { 1 } else { len };
+            starts[i] = first;
+            if dtype == wanted && first != out && period == len && (len == 1 || step == dtype.size()) {
+                continue;
+            }
+            let from = Grid { ptr: first.cast_mut(), step: step as isize, pitch: 0, dtype };
+            let stage = stages.of(i + 1, wanted, if hold == 1 { period } else { hold });
+            starts[i] = stage.ptr;
+            if period == 1 {
+                fill(stage, from, len);
+            } else if hold == 1 {
+                stage.copy_from(from, period, len / period);
+            } else {
+                for repeat in 0..len / (hold * period) {
+                    stage.at(0, repeat * period).copy_from(from.transposed(), hold, period);
+                }
+            }
+        }
+        if dtype == kernel.output {
+            return broadcast.unwrap_or(kernel.run)(out, starts, len);
+        }
+        let result = stages.of(0, kernel.output, len);
+        broadcast.unwrap_or(kernel.run)(result.ptr, starts, len);
+        Grid::packed(out, dtype, len).copy_from(result, len, 1);
+    }
+}
