@@ -156,6 +156,25 @@ def test_probabilities_out_of_range_are_refused(bad, reduction):
             F.binary_cross_entropy(*operands, torch.zeros(3), reduction=reduction)
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        F.l1_loss,
+        F.kl_div,
+        F.cross_entropy,
+        F.poisson_nll_loss,
+        F.hinge_embedding_loss,
+        lambda x, y: F.cross_entropy(x, y.argmax(1)),
+        lambda x, y: F.gaussian_nll_loss(x, y, y),
+    ],
+)
+def test_an_input_that_pytorch_does_not_save_may_be_overwritten(loss):
+    x, y = torch.randn(5, 40, requires_grad=True), torch.rand(5, 40)
+    expected, result = torch.autograd.grad(loss(x, y), x), loss(x, y)
+    x.detach().zero_()
+    assert_close(torch.autograd.grad(result, x), expected)
+
+
 def ctc_by_recursion(logs, labels):
     states = [0, *(state for label in labels for state in (label, 0))]
     may_skip = torch.tensor([at >= 2 and state != states[at - 2] for at, state in enumerate(states)])

@@ -7,9 +7,9 @@ use crate::dtype::DType;
 pub enum Loss {
     /// `total <- inputs...`: the sum, over `divisor`, of what a `Map` would write.
     Total { map: &'static Map, compute: DType, divisor: f64 },
-    /// `losses, [statistics] <- scores, [partner], [targets], [weights]`. The scores have their classes in dimension 1,
-    /// or are one vector, and the partner has their shape. The others are contiguous. There is a target for each
-    /// sample, and a weight in the dtype of kernels for each class.
+    /// `losses, [copy], [statistics] <- scores, [partner], [targets], [weights]`. The scores have their classes in
+    /// dimension 1, or are one vector; the partner and their copy have their shape. The others are contiguous. There is
+    /// a target for each sample, and a weight in the dtype of kernels for each class.
     Rows(RowLoss, Reduction),
     /// The gradients of `scores, [partner] <- scores, [partner], [targets], [weights], [statistics], grad`.
     RowsBackward(RowLoss, Reduction),

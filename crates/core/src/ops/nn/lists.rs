@@ -130,7 +130,13 @@ impl Lists {
     pub fn sums(&self, table: &Tensor, weights: Option<&Tensor>, is_mean: bool, dtype: DType) -> Result<Tensor> {
         let (out, table) = (self.items.new_empty(&[self.count, table.size(1)?], dtype)?, self.readable(table)?);
         let weights = weights.map(|weights| weights.packed_in(dtype.computed())).transpose()?;
-        self.run(Layer::Sums { skipped: self.skipped, is_mean }, &[&out], [Some(&table), weights.as_ref()])?;
+        // Beside whole rows, widening the items costs little, and the kernel then reads them as they lie.
+        let lists = if out.sizes[1] > 1 {
+            Lists { items: self.items.clone().converted(DType::I64)?, ..self.clone() }
+        } else {
+            self.clone()
+        };
+        lists.run(Layer::Sums { skipped: self.skipped, is_mean }, &[&out], [Some(&table), weights.as_ref()])?;
         Ok(Tensor::from_snapshot(out))
     }
 

@@ -12,6 +12,9 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::strided::Snapshot;
 
+/// How many items ahead the rows of a large table are fetched.
+pub const AHEAD: usize = 16;
+
 #[derive(Clone, Copy)]
 pub enum Items<'a> {
     Narrow(&'a [i32]),
@@ -64,17 +67,16 @@ impl<'a> Lists<'a> {
         self.rows.saturating_mul(table.pitch.unsigned_abs()) > 1 << 19
     }
 
-    /// Where the row of a later item is, or some other address.
-    #[inline(always)]
-    pub fn row_ahead(&self, position: usize, table: Grid) -> *mut u8 {
-        const AHEAD: usize = 16;
-        table.at(0, (self.item((position + AHEAD).min(self.len - 1)) as usize).min(self.rows)).ptr
+    /// The items, if they are `int64` and none is skipped.
+    pub fn all_wide(&self) -> Option<&'a [i64]> {
+        if let (Items::Wide(items), None) = (self.items, self.skipped) { Some(items) } else { None }
     }
 
     /// Asks for the start of a later item's row of `len` elements. The processor fetches the rest by itself.
     #[inline(always)]
     pub fn fetch_ahead(&self, position: usize, table: Grid, len: usize) {
-        let (start, last) = (self.row_ahead(position, table), (len - 1).wrapping_mul(table.step as usize));
+        let row = (self.item((position + AHEAD).min(self.len - 1)) as usize).min(self.rows);
+        let (start, last) = (table.at(0, row).ptr, (len - 1).wrapping_mul(table.step as usize));
         for line in 0..4 {
             prefetch(start.wrapping_add(last.min(64 * line)));
         }

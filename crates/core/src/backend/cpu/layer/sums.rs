@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::lists::{Items, Lists, matrix};
+use super::lists::{AHEAD, Items, Lists, matrix};
 use crate::backend::Source;
 use crate::backend::cpu::fused::stage::{Stage, write_back};
 use crate::backend::cpu::fused::{check_operand, update};
@@ -18,7 +18,7 @@ use crate::formula::vmath::madd;
 use crate::parallel;
 use crate::strided::Snapshot;
 
-/// The rows that are added while some columns' sums stay in registers.
+/// The rows that are added together if they have to be picked or staged first.
 const BATCH: usize = 32;
 /// Terms are added in their own precision this many at a time, and those sums in the widest.
 const RUN: usize = 128;
@@ -121,14 +121,14 @@ impl Sums<'_> {
         let Sums { lists, out, table, count, width, .. } = *self;
         let is_staged = table.dtype != T::DTYPE || !table.has_contiguous_rows(width);
         let columns = width.min(if is_staged { STAGED_COLUMNS } else { COLUMNS });
-        let is_far = lists.are_far(table);
+        // Items that are all wanted, of a table that is ready, are added as they lie.
+        let ready = lists.all_wide().filter(|_| !is_staged && lists.rows > 0);
+        let (is_far, step) = (lists.are_far(table), if ready.is_some() { RUN } else { BATCH });
         let (across, work) = (width.div_ceil(columns), (lists.len + count).saturating_mul(width / 2 + 8));
         parallel::for_ranges(count * across, work, &|tasks| {
             let [mut staged, mut unrounded] = [BATCH, 1].map(|rows| Stage::<T>::new(rows * columns));
-            let (mut wide, mut batch) = (
-                Stage::<T::Wide>::new(columns),
-                [Line { start: std::ptr::null(), later: std::ptr::null(), weight: T::default() }; BATCH],
-            );
+            let (mut wide, mut rows, mut factors) =
+                (Stage::<T::Wide>::new(columns), [0; BATCH], [1u8.cast::<T>(); RUN]);
             for task in tasks {
                 let (list, left) = if across == 1 { (task, 0) } else { (task / across, task % across * columns) };
                 let (positions, len, out) = (lists.positions(list), columns.min(width - left), out.at(left, list));
@@ -141,26 +141,37 @@ impl Sums<'_> {
                         }
                         continue;
                     }
-                    let (sums, mut terms) = (unrounded.rows_for(out, len), 0);
+                    let (sums, table, mut terms) = (unrounded.rows_for(out, len), table.at(left, 0), 0);
                     let totals = (positions.len() > RUN).then(|| wide.room(len).ptr);
-                    for (done, batch_len) in blocks(positions.len(), BATCH) {
-                        let mut filled = 0;
-                        for position in positions.start + done..positions.start + done + batch_len {
-                            let Some(row) = lists.row(position) else { continue };
-                            let mut line = table.at(left, row);
-                            if is_staged {
-                                let room = Grid::packed(staged.room(columns).at(filled, 0).cast(), T::DTYPE, len);
-                                room.copy_from(line, len, 1);
-                                line = room;
+                    for (done, batch_len) in blocks(positions.len(), step) {
+                        let batch = positions.start + done..positions.start + done + batch_len;
+                        let lines = if let Some(items) = ready {
+                            let weights = weights.map_or(&factors[..batch_len], |weights| &weights[batch.clone()]);
+                            Lines { table, last: lists.rows - 1, rows: &items[batch.start..], weights, is_far }
+                        } else {
+                            let room = is_staged.then(|| Grid::packed(staged.room(len).ptr.cast(), T::DTYPE, len));
+                            let mut filled = 0;
+                            for position in batch {
+                                if is_far {
+                                    lists.fetch_ahead(position, table, len);
+                                }
+                                let Some(row) = lists.row(position) else { continue };
+                                if let Some(room) = room {
+                                    room.at(0, filled).copy_from(table.at(0, row), len, 1);
+                                }
+                                rows[filled] = if is_staged { filled } else { row } as i64;
+                                factors[filled] = weights.map_or(factors[filled], |weights| weights[position]);
+                                filled += 1;
                             }
-                            let weight = weights.map_or(1u8.cast(), |weights| weights[position]);
-                            let later = if is_far { lists.row_ahead(position, table.at(left, 0)) } else { line.ptr };
-                            batch[filled] = Line { start: line.ptr.cast(), later: later.cast(), weight };
-                            filled += 1;
+                            let (table, weights) = (room.unwrap_or(table), &factors[..filled]);
+                            Lines { table, last: usize::MAX, rows: &rows, weights, is_far: false }
+                        };
+                        let greatest = lines.add_to(sums.ptr, len, done % RUN == 0);
+                        if greatest > lines.last {
+                            lists.refuse(greatest as i64);
                         }
-                        add_lines(sums.ptr, len, &batch[..filled], done % RUN == 0, is_far);
-                        terms += filled;
-                        let ends_run = (done + BATCH) % RUN == 0 || done + batch_len == positions.len();
+                        terms += lines.weights.len();
+                        let ends_run = (done + step) % RUN == 0 || done + batch_len == positions.len();
                         if let Some(totals) = totals.filter(|_| ends_run) {
                             for (total, sum) in (0..len).map(|at| (totals.add(at), sums.ptr.add(at))) {
                                 total.write(if done < RUN { (*sum).cast() } else { (*total).plus((*sum).cast()) });
@@ -169,7 +180,7 @@ impl Sums<'_> {
                         }
                     }
                     if self.is_mean && terms > 1 {
-                        slice::from_raw_parts_mut(sums.ptr, len).iter_mut().for_each(|sum| *sum = sum.over(terms));
+                        update(slice::from_raw_parts_mut(sums.ptr, len), |sum, _| sum.over(terms));
                     }
                     write_back(sums, out, 1, len);
                 }
@@ -229,58 +240,74 @@ fn by_vector<T: Term, I: Copy + Into<i64>>(
     });
 }
 
+/// Some rows of a table, each with a weight.
 #[derive(Clone, Copy)]
-struct Line<T> {
-    start: *const T,
-    /// A line that is soon wanted.
-    later: *const T,
-    weight: T,
+struct Lines<'a, T> {
+    table: Grid,
+    /// It stands in for any greater row.
+    last: usize,
+    /// Those beyond the weights are wanted next.
+    rows: &'a [i64],
+    weights: &'a [T],
+    is_far: bool,
 }
 
-/// Adds each line times its weight to the sums, which are first zeroed if `is_fresh`. If it `fetches` the later lines,
-/// it does so among its own loads, since a burst of fetches would stall.
-///
-/// # Safety
-/// The sums and the lines have `len` elements.
-#[inline(never)]
-unsafe fn add_lines<T: Term>(sums: *mut T, len: usize, lines: &[Line<T>], is_fresh: bool, fetches: bool) {
-    /// Does as many whole groups of `N` columns as follow `left`, and gives the first column after them.
-    #[inline(always)]
-    unsafe fn in_groups<T: Term, const N: usize>(
-        isa: Isa,
-        (sums, len, lines, is_fresh, fetches): (*mut T, usize, &[Line<T>], bool, bool),
-        mut left: usize,
-    ) -> usize {
-        // Eight registers hold the widest group.
-        while N * size_of::<T>() <= 256 && left + N <= len {
+impl<T: Term> Lines<'_, T> {
+    /// Adds them to the sums, which are first zeroed if `is_fresh`, and gives the greatest row.
+    ///
+    /// # Safety
+    /// The sums and the table's rows have `len` contiguous elements, and it has these rows, once they are clamped.
+    #[inline(never)]
+    unsafe fn add_to(&self, sums: *mut T, len: usize, is_fresh: bool) -> usize {
+        tuned_for::<T, _>(
+            #[inline(always)]
             // SAFETY: the caller's promise.
+            |isa| unsafe {
+                let (lines, work, mut progress) = (*self, (sums, len, is_fresh), (0, 0));
+                lines.add_groups::<64>(isa, work, &mut progress);
+                lines.add_groups::<32>(isa, work, &mut progress);
+                lines.add_groups::<16>(isa, work, &mut progress);
+                lines.add_groups::<8>(isa, work, &mut progress);
+                lines.add_groups::<4>(isa, work, &mut progress);
+                lines.add_groups::<1>(isa, work, &mut progress);
+                progress.1
+            },
+        )
+    }
+
+    /// Does as many whole groups of `N` columns as follow `left`. A group's sums stay in at most eight registers.
+    #[inline(always)]
+    unsafe fn add_groups<const N: usize>(
+        self,
+        isa: Isa,
+        (sums, len, is_fresh): (*mut T, usize, bool),
+        (left, greatest): &mut (usize, usize),
+    ) {
+        let (rows, mut start) = (&self.rows[..self.weights.len()], self.table.ptr.cast::<T>().wrapping_add(*left));
+        while N * size_of::<T>() <= 256 && *left + N <= len {
+            let line = |row: usize| start.wrapping_byte_offset((row as isize).wrapping_mul(self.table.pitch));
+            // SAFETY: the caller's promise, which is that of `add_to`.
             unsafe {
-                let slot = sums.add(left).cast::<[T; N]>();
+                let slot = sums.add(*left).cast::<[T; N]>();
                 let mut group = if is_fresh { [T::default(); N] } else { slot.read() };
-                for &Line { start: line, later, weight } in lines {
-                    for at in 0..if fetches { (N * size_of::<T>()).div_ceil(64) } else { 0 } {
-                        prefetch(later.wrapping_add(left).wrapping_byte_add(64 * at));
+                for (at, &row) in rows.iter().enumerate() {
+                    // Among the loads, since a burst of fetches would stall.
+                    if let Some(&later) = self.rows.get(at + AHEAD).filter(|_| self.is_far) {
+                        for bytes in 0..(N * size_of::<T>()).div_ceil(64) {
+                            prefetch(line(later as usize).wrapping_byte_add(64 * bytes));
+                        }
                     }
+                    *greatest = (row as usize).max(*greatest);
+                    let (line, weight) = (line((row as usize).min(self.last)), self.weights[at]);
                     update(
                         &mut group,
                         #[inline(always)]
-                        |sum, at| sum.plus_product(isa, weight, *line.add(left + at)),
+                        |sum, at| sum.plus_product(isa, weight, *line.add(at)),
                     );
                 }
                 slot.write(group);
             }
-            left += N;
+            (*left, start) = (*left + N, start.wrapping_add(N));
         }
-        left
     }
-    tuned_for::<T, _>(
-        #[inline(always)]
-        // SAFETY: the caller's promise.
-        |isa| unsafe {
-            let work = (sums, len, lines, is_fresh, fetches);
-            let left = in_groups::<T, 32>(isa, work, in_groups::<T, 64>(isa, work, 0));
-            let left = in_groups::<T, 8>(isa, work, in_groups::<T, 16>(isa, work, left));
-            in_groups::<T, 1>(isa, work, in_groups::<T, 4>(isa, work, left));
-        },
-    )
 }

@@ -51,6 +51,8 @@ pub struct Pass<'a, T> {
     pub classes: usize,
     /// How many gradients it fills: none, if it is the forward pass.
     pub gradients: usize,
+    /// Whether the scores are copied into the place of their gradient.
+    copies: bool,
     pub labels: &'a [i64],
     pub weights: Option<&'a [T]>,
     /// For each sample: its loss, which is 0 at first, or the gradient of that.
@@ -69,7 +71,8 @@ fn run_in<T: Float>(loss: RowLoss, reduction: Reduction, is_backward: bool, call
     let (dim, mut sizes) = (usize::from(scores.ndim() > 1), scores.sizes.clone());
     let classes = std::mem::replace(&mut sizes[dim], 1);
     let count = scores.numel() / classes;
-    let operands = [Some(scores), call.optional(1), gradients.first().copied(), gradients.get(1).copied()];
+    let copy = call.writes.get(1).filter(|_| !is_backward);
+    let operands = [Some(scores), call.optional(1), gradients.first().or(copy).copied(), gradients.get(1).copied()];
     let operands = operands.map(|operand| operand.unwrap_or(scores));
     operands.iter().try_for_each(|operand| check_operand(operand, scores.sizes(), operand.dtype()))?;
     let check_len = |operand: &Snapshot, len: usize| -> Result<()> {
@@ -78,7 +81,7 @@ fn run_in<T: Float>(loss: RowLoss, reduction: Reduction, is_backward: bool, call
         Ok(())
     };
     let merged = if is_backward { call.read(5) } else { call.writes[0] };
-    let statistics = if is_backward { call.optional(4) } else { call.writes.get(1).copied() };
+    let statistics = if is_backward { call.optional(4) } else { call.writes.get(2).copied() };
     check_len(merged, if reduction == Reduction::None { count } else { 1 })?;
     call.optional(2).map_or(Ok(()), |targets| check_len(targets, count))?;
     call.optional(3).map_or(Ok(()), |weights| check_len(weights, classes))?;
@@ -96,7 +99,8 @@ fn run_in<T: Float>(loss: RowLoss, reduction: Reduction, is_backward: bool, call
     let labels = call.optional(2).filter(|targets| targets.dtype() == DType::I64).map_or(&[][..], elements);
     let (weights, gradients_len) = (call.optional(3).map(elements::<T>), gradients.len());
     let slots = Matrix::row_major(values.ptr().cast::<f64>(), 1);
-    let pass = Pass { plan, grids, classes, gradients: gradients_len, labels, weights, values: slots };
+    let pass =
+        Pass { plan, grids, classes, gradients: gradients_len, copies: copy.is_some(), labels, weights, values: slots };
     let shares = pass.checked_shares(loss, reduction == Reduction::Mean)?.unwrap_or(count as f64);
     let (divisor, own) =
         (if reduction == Reduction::Mean { shares } else { 1.0 }, Grid::packed(slots.ptr.cast(), DType::F64, 0));
@@ -204,11 +208,23 @@ impl<T: Float> Pass<'_, T> {
         parallel::for_ranges(across * self.plan.steps(1), self.plan.steps(0).saturating_mul(cost), &|blocks| {
             task(&mut blocks.map(|block| {
                 let (first, offsets) = (block % across * len, self.plan.offsets(1, block / across));
+                let (grids, count) =
+                    (std::array::from_fn(|at| self.grids[at].shifted(offsets[at]).at(0, first)), len.min(size - first));
+                if self.copies {
+                    let [from, _, to, _]: [Grid; 4] = grids;
+                    // SAFETY: both have the block's samples, and those of the fresh copy are this task's.
+                    unsafe {
+                        match to.has_contiguous_rows(self.classes) {
+                            true => to.copy_from(from, self.classes, count),
+                            false => to.transposed().copy_from(from.transposed(), count, self.classes),
+                        }
+                    }
+                }
                 Block {
                     first: offsets[4] as usize + first * strides[4] as usize,
                     step: strides[4] as usize,
-                    count: len.min(size - first),
-                    grids: std::array::from_fn(|at| self.grids[at].shifted(offsets[at]).at(0, first)),
+                    count,
+                    grids,
                 }
             }))
         });

@@ -23,16 +23,12 @@ fn slope<const N: usize>(
 }
 
 /// `(x - y) * factor`.
-fn scaled_difference<'a>(x: impl Into<Operand<'a>>, y: &'a Tensor, factor: &'a Tensor) -> Result<Tensor> {
+pub(super) fn scaled_difference<'a>(x: impl Into<Operand<'a>>, y: &'a Tensor, factor: &'a Tensor) -> Result<Tensor> {
     SCALED_DIFFERENCE.apply(&[x.into(), y.into(), factor.into()], Out::New)
 }
 
 fn squared_slope(x: &Tensor, y: &Tensor, g: &Tensor) -> Result<Tensor> {
     slope(&SQUARED_SLOPE, [x, y, g], || x.sub(y)?.mul(2)?.mul(g))
-}
-
-fn absolute_slope(x: &Tensor, y: &Tensor, g: &Tensor) -> Result<Tensor> {
-    slope(&ABSOLUTE_SLOPE, [x, y, g], || x.sub(y)?.sign()?.mul(g))
 }
 
 // Unlike `clamp`, `hardtanh` lets the gradient of NaN through.
@@ -72,10 +68,8 @@ pointwise! {
         [|g, x, y| squared_slope(&x, &y, g), |g, x, y| squared_slope(&y, &x, g)];
     SQUARED_SLOPE(x, y, z): Float, 1 [Float => (x - y) * 2.0 * z] "(x - y) * 2 * z" [];
 
-    L1_LOSS(x, y): Float, 1 [Float => (x - y).abs()] "fabs(x - y)"
-        [|g, x, y| absolute_slope(&x, &y, g), |g, x, y| absolute_slope(&y, &x, g)];
-    ABSOLUTE_SLOPE(x, y, z): Float, 1
-        [Float => z * if x > y { 1.0 } else if x < y { -1.0 } else { 0.0 }] "z * ((x > y) - (x < y))" [];
+    L1_LOSS(x, y): Float, 1 [Float => (x - y).abs()] "fabs(x - y)" [];
+    ERROR_SIGN(x, y): Float, 1 [Float => T::from(u8::from(x > y)) - T::from(u8::from(x < y))] "(x > y) - (x < y)" [];
 
     // Half the squared error up to a width `z`, and linear from there.
     HUBER_LOSS(x, y, z): Float, 2 [Float => {
@@ -99,7 +93,7 @@ pointwise! {
     BINARY_CROSS_ENTROPY(x, y): Float, 10 [isa: Float => {
         let (yes, no) = (greater(vmath::log(isa, x), LEAST_LOG as T), greater(vmath::log1p(isa, -x), LEAST_LOG as T));
         let loss = no * (y - 1.0) - yes * y;
-        if (0.0 <= y) & (y <= 1.0) { loss } else { T::NAN }
+        if lesser(greater(y, 0.0), 1.0) == y { loss } else { T::NAN }
     }] "y >= 0 && y <= 1 ? greater(log1p(-x), T(-100)) * (y - 1) - greater(log(x), T(-100)) * y : T(not_a_number())" [
         |g, x, y| slope(&BINARY_SLOPE, [&x, &y, g], || x.sub(&y)?.div(&x.mul(&x.complement()?)?.clamp_min(1e-12)?)?.mul(g)),
         |g, x| slope(&BINARY_TARGET_SLOPE, [&x, g], || {

@@ -15,7 +15,7 @@ use crate::error::{Result, warn};
 use crate::ops::pointwise::Pointwise;
 use crate::ops::pointwise::arithmetic::MUL;
 use crate::ops::result_type;
-use crate::record::Out;
+use crate::record::{Out, input, is_recorded, record, with_grad};
 use crate::tensor::{Operand, Tensor};
 
 fn weighted(losses: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
@@ -84,7 +84,8 @@ impl Tensor {
         eps: f64,
         reduction: Reduction,
     ) -> Result<Tensor> {
-        let (dtype, inputs) = (dtype_of([self, target])?, [self.into(), target.into(), eps.into()]);
+        let values = self.kept_for_gradient()?;
+        let (dtype, inputs) = (dtype_of([self, target])?, [(&values).into(), target.into(), eps.into()]);
         let (each, inputs) =
             if log_input { (&POISSON_OF_LOGS, &inputs[..2]) } else { (&POISSON_NLL_LOSS, &inputs[..]) };
         if !full {
@@ -103,10 +104,37 @@ impl Tensor {
     pub(crate) fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
         self.warn_unless_shaped_as(target);
         match result_type(&[self.into(), target.into()])? {
-            dtype if dtype.is_float() => reduction.of_each(&L1_LOSS, &[self.into(), target.into()], dtype),
+            dtype if dtype.is_float() => self.real_l1_loss(target, reduction, dtype),
             dtype if dtype.is_complex() => reduction.of([self, target], |[x, y]| x.sub(y)?.abs()),
             _ => reduction.apply(self.sub(target)?.abs()?),
         }
+    }
+
+    /// Keeps only the errors' signs, so that both operands may be overwritten before the backward pass.
+    fn real_l1_loss(&self, target: &Tensor, reduction: Reduction, dtype: DType) -> Result<Tensor> {
+        let inputs = [self.into(), target.into()];
+        if !is_recorded(&inputs) {
+            return reduction.of_each(&L1_LOSS, &inputs, dtype);
+        }
+        let losses = with_grad(false, || reduction.of_each(&L1_LOSS, &inputs, dtype))?;
+        let signs = with_grad(false, || ERROR_SIGN.apply(&inputs, Out::New))?;
+        let share = if reduction == Reduction::Mean { (signs.numel() as f64).recip() } else { 1.0 };
+        record(
+            "l1_loss",
+            &[self.into(), target.into(), (&signs).into()],
+            &[input(2); 2],
+            losses,
+            move |context, which| {
+                let (signs, grad) = (context.input(2)?, context.grad());
+                let grad = if reduction == Reduction::None { grad.clone() } else { grad.upcast()?.mul(share)? };
+                if which == 0 { signs.mul(&grad) } else { scaled_difference(0, &signs, &grad) }
+            },
+        )
+    }
+
+    /// For a loss whose gradient reads it. PyTorch's does not, so a program may overwrite it before the backward pass.
+    fn kept_for_gradient(&self) -> Result<Tensor> {
+        if is_recorded(&[self.into()]) { self.copied() } else { Ok(self.clone()) }
     }
 
     /// Half the squared error up to `delta`, and linear from there.
@@ -186,7 +214,12 @@ impl Tensor {
             variance = variance.to_dtype(dtype.computed())?;
             variance = variance.add(&variance.detach().neg()?.add(eps)?.relu()?)?;
         }
-        reduction.of_each(&GAUSSIAN_NLL_LOSS, &[self.into(), target.into(), (&variance).into(), constant.into()], dtype)
+        let means = self.kept_for_gradient()?;
+        reduction.of_each(
+            &GAUSSIAN_NLL_LOSS,
+            &[(&means).into(), target.into(), (&variance).into(), constant.into()],
+            dtype,
+        )
     }
 
     pub(crate) fn cosine_embedding_loss(
@@ -224,7 +257,7 @@ impl Tensor {
         let (dtype, signs) = (dtype_of([self])?, target.detach());
         reduction.of_each(
             &HINGE_EMBEDDING_LOSS,
-            &[(&self.to_dtype(dtype)?).into(), (&signs).into(), margin.into()],
+            &[(&self.to_dtype(dtype)?.kept_for_gradient()?).into(), (&signs).into(), margin.into()],
             dtype,
         )
     }

@@ -111,6 +111,10 @@ impl Reduction {
     }
 }
 
+fn laid_out_like(given: &Snapshot) -> Result<Snapshot> {
+    Snapshot::allocate(given.packed_as(MemoryFormat::Preserve)?, given.dtype(), given.device())
+}
+
 /// The operands of a [`RowLoss`].
 #[derive(Clone, Copy)]
 pub(in crate::ops::nn) struct Rows<'a> {
@@ -130,7 +134,7 @@ impl<'a> Rows<'a> {
         composite: impl Fn(Rows) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Result<Tensor> {
         let (given, op) = ([Some(self.scores), self.partner, self.targets, self.weights], Loss::Rows(loss, reduction));
-        let operands = given.map(|operand| operand.map_or(0.into(), Operand::from));
+        let mut operands = given.map(|operand| operand.map_or(0.into(), Operand::from));
         let is_together = given.iter().flatten().all(|operand| operand.device() == self.scores.device());
         if !is_together || is_recorded(&operands[2..]) || !self.scores.suits(Primitive::Loss(&op))? {
             return composite(self);
@@ -138,20 +142,25 @@ impl<'a> Rows<'a> {
         let (reads, dtype) = (self.snapshots(loss)?, self.scores.dtype());
         let scores = reads[0].as_ref().expect("there are scores");
         let out = scores.new_empty(if reduction == Reduction::None { shape } else { &[] }, dtype)?;
+        // As with PyTorch's `cross_entropy`, the scores may be overwritten before the backward pass.
+        let copies =
+            matches!(loss, RowLoss::CrossEntropy { .. } | RowLoss::SoftCrossEntropy { .. }) && is_recorded(&operands);
+        let copy = copies.then(|| laid_out_like(scores)).transpose()?;
         let keeps = matches!(loss, RowLoss::CrossEntropy { .. }) && is_recorded(&operands);
         let statistics = keeps.then(|| scores.new_empty(&[shape, &[2]].concat(), dtype.computed())).transpose()?;
-        let writes: SmallVec<[_; 2]> = [&out].into_iter().chain(&statistics).collect();
+        let writes: SmallVec<[_; 3]> = [&out].into_iter().chain(&copy).chain(&statistics).collect();
         submit(Call::new(Primitive::Loss(&op), &writes, &reads.each_ref().map(|read| read.as_ref().into())))?;
         drop(writes);
 
         let (out, statistics) = (Tensor::from_snapshot(out), statistics.map(Tensor::from_snapshot));
+        let copy = copy.map(|copy| self.scores.record_copy(Tensor::from_snapshot(copy))).transpose()?;
+        operands[0] = copy.as_ref().map_or(operands[0], Into::into);
         let saved: SmallVec<[_; 5]> = operands.into_iter().chain(statistics.as_ref().map(Operand::from)).collect();
         let is_given = given.map(|operand| operand.is_some());
         let backward = move |saved: &[Tensor], context: &Context| {
             let [scores, partner, targets, weights] = Rows::of(saved, is_given).snapshots(loss)?;
             let varying = [&scores, &partner].into_iter().flatten().take(1 + usize::from(context.needed()[1]));
-            let like = |x: &Snapshot| Snapshot::allocate(x.packed_as(MemoryFormat::Preserve)?, x.dtype(), x.device());
-            let gradients = varying.map(like).collect::<Result<SmallVec<[_; 2]>>>()?;
+            let gradients = varying.map(laid_out_like).collect::<Result<SmallVec<[_; 2]>>>()?;
             let statistics = saved.get(4).map(|statistics| statistics.packed_in(dtype.computed())).transpose()?;
             let reads = [scores, partner, targets, weights, statistics, Some(context.grad().packed_in(dtype)?)];
             let (op, writes) = (Loss::RowsBackward(loss, reduction), gradients.iter().collect::<SmallVec<[_; 2]>>());
