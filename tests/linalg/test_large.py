@@ -58,7 +58,7 @@ def bands(n):
     }
 
 
-@pytest.mark.parametrize("n", [11, 12, 21, 42, 85, 211])
+@pytest.mark.parametrize("n", [5, 11, 12, 21, 42, 79, 85, 170])
 def test_divide_and_conquer(n):
     for name, (diagonal, beside) in bands(n).items():
         upper = np.diag(beside[:-1].astype(float), 1)
@@ -66,12 +66,13 @@ def test_divide_and_conquer(n):
         check_svd(np.diag(diagonal) + upper, name)
 
 
-def test_small_values_of_a_graded_matrix_keep_their_digits():
-    grades = np.geomspace(1, 1e-30, 60)
+@pytest.mark.parametrize("n", [60, 100])
+def test_small_values_of_a_graded_matrix_keep_their_digits(n):
+    grades = np.geomspace(1, 1e-30, n)
     a = np.diag(grades) + np.diag(grades[1:] / 3, 1)
     for values in (run(torch.linalg.svdvals, a), run(torch.linalg.svd, a)[1]):
         np.testing.assert_allclose(np.log(values).sum(), np.log(grades).sum(), atol=1e-9, rtol=0)
-    np.testing.assert_allclose(np.log(run(torch.linalg.eigvalsh, a @ a.T)).sum(), 2 * np.log(grades).sum(), atol=0.1)
+    np.testing.assert_allclose(np.log(run(torch.linalg.eigvalsh, a @ a.T)).sum(), 2 * np.log(grades).sum(), rtol=1e-4)
 
 
 @pytest.mark.parametrize(("dtype", "n"), [(float, 1090), (complex, 771)])
@@ -162,6 +163,15 @@ def test_solve_differentiates_with_its_factors(dtype):
     inputs = (a + 4 * torch.eye(6)).requires_grad_(), b.requires_grad_()
     assert torch.autograd.gradcheck(torch.linalg.solve, inputs)
     assert torch.autograd.gradgradcheck(torch.linalg.solve, inputs)
+
+
+@pytest.mark.parametrize("scale", [3e-10, 1e8])
+def test_a_determinant_out_of_range_has_its_cofactors(scale):
+    a = (np.random.default_rng(0).normal(size=(5, 5)) * scale).astype(np.float32) + np.eye(5, dtype=np.float32) * scale
+    tensor, wide = torch.from_numpy(a).requires_grad_(), a.astype(float)
+    torch.linalg.det(tensor).backward()
+    cofactors = np.linalg.det(wide) * np.linalg.inv(wide).T
+    np.testing.assert_allclose(tensor.grad, cofactors, atol=1e-5 * abs(cofactors).max())
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.complex128])

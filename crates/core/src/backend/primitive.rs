@@ -329,8 +329,10 @@ pub enum Factor {
     Ldl { hermitian: bool },
     /// `b <- a, pivots`, from the results of `Ldl`. Here `a` may have any strides.
     LdlSolve { hermitian: bool },
-    /// `x, info <- a`: the inverse, as from `Solve`. It and the next four are optional.
+    /// `x, info <- a`: the inverse, as from `Solve`. It and the next five are optional.
     Invert,
+    /// `x <- a`: the inverse of the lower triangle of `a`, which may have any strides.
+    InvertLower,
     /// `b <- a, pivots`, from the results of `Lu`, for the matrix or its adjoint. Here `a` may have any strides.
     LuSolve { adjoint: bool },
     /// `x <- a`: the inverse of the matrix whose lower Cholesky factor is `a`, which may have any strides.

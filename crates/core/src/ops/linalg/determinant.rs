@@ -46,6 +46,16 @@ impl Tensor {
         if !is_extreme.may_hold()? {
             return by_inverse(self);
         }
+        if matrices.dtype != matrices.dtype.widest() {
+            // A determinant that is only out of single precision's range still scales the inverse.
+            let [packed, swaps, _] = self.lu_factor()?;
+            let wide = packed.signed_pivots(&swaps)?.prod(&[-1], false, Some(matrices.dtype.widest()))?;
+            let [inverse, _] = self.inv_ex(false)?;
+            let is_finite = inverse.isfinite()?.all(&[-2, -1], false)?.logical_and(&wide.isfinite()?)?;
+            if !is_finite.logical_and(&wide.ne(0)?)?.logical_not()?.may_hold()? {
+                return inverse.adjoint()?.mul(&per_matrix(grad.mul_conj(&wide)?)?)?.to_dtype(matrices.dtype);
+            }
+        }
         let needs_svd = per_matrix(is_extreme.logical_and(&self.isfinite()?.all(&[-2, -1], false)?)?)?;
         // Each formula gets this in place of the other's matrices: it is regular, and has distinct singular values.
         let harmless = matrices.identity(matrices.rows)?.mul(&Tensor::positions(matrices.rows, self)?.add(1)?)?;

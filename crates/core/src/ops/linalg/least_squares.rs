@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Matrices, QrMode, check_info, factor, unwanted};
+use super::{Matrices, QrMode, check_info, factor, offers, unwanted};
 use crate::backend::{Factor, Triangle};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -144,7 +144,14 @@ impl Reduced {
 
     /// Whether the norms of R and its inverse show every singular value to be above `relative` times the largest.
     fn is_regular(&self, relative: f64) -> Result<bool> {
-        let inverse = self.r.substituted(&Matrices::of(&self.r)?.identity(self.r.size(-1)?)?, Triangle::UPPER)?;
+        let matrices = Matrices::of(&self.r)?;
+        let inverse = if offers(Factor::InvertLower, &self.r)? {
+            let transposed = matrices.allocate(matrices.rows, matrices.rows, matrices.dtype)?;
+            factor(Factor::InvertLower, &[&transposed], &[(&self.r.mt()?.snapshot()?).into()])?;
+            Tensor::from_snapshot(transposed)
+        } else {
+            self.r.substituted(&matrices.identity(matrices.rows)?, Triangle::UPPER)?
+        };
         let [own, others] = [&self.r, &inverse].map(|matrix| matrix.vector_norm(2.0, &[-2, -1], false, None));
         Ok(!own?.mul(&others?)?.mul(relative)?.lt(0.5)?.logical_not()?.may_hold()?)
     }

@@ -21,7 +21,7 @@ const SPACING: usize = 3;
 const STEPS: usize = 20;
 /// A matrix of up to this side is one window.
 const WHOLE: usize = 40;
-/// The rows that a thread takes at a time, in bytes of a column, and the packets of real ones that stay in registers.
+/// The rows that a thread takes at a time, in bytes of a column, and the packets of them that stay in registers.
 const STRIP_BYTES: usize = 256;
 const CARRIED: usize = 4;
 
@@ -31,7 +31,8 @@ pub struct Short<T> {
     pub at: usize,
     len: usize,
     tail: [T; 2],
-    tau: T,
+    /// The multiple of a row's product with the vector that each of its elements gains.
+    factors: [T; 3],
 }
 
 impl<T: Field> Short<T> {
@@ -39,7 +40,7 @@ impl<T: Field> Short<T> {
     #[inline(always)]
     pub fn new(at: usize, len: usize, mut x: [T; 3]) -> (Self, T) {
         let tau = make_reflector(Vector::over(&mut x));
-        (Short { at, len, tail: [x[1], x[2]], tau }, x[0])
+        (Short { at, len, tail: [x[1], x[2]], factors: [-tau, -tau * x[1].conj(), -tau * x[2].conj()] }, x[0])
     }
 
     /// Multiplies `c` by the adjoint from the left.
@@ -51,25 +52,18 @@ impl<T: Field> Short<T> {
     /// For a matrix that starts at the column `first`, and conjugated if asked.
     #[inline(always)]
     fn placed(self, first: usize, conjugates: bool) -> Self {
-        let (at, [v1, v2]) = (self.at - first, self.tail);
-        if conjugates {
-            Short { at, tail: [v1.conj(), v2.conj()], tau: self.tau.conj(), ..self }
-        } else {
-            Short { at, ..self }
+        let (at, [v1, v2], [f0, f1, f2]) = (self.at - first, self.tail, self.factors);
+        match conjugates {
+            true => Short { at, tail: [v1.conj(), v2.conj()], factors: [f0.conj(), f1.conj(), f2.conj()], ..self },
+            false => Short { at, ..self },
         }
-    }
-
-    /// The multiple of a row's product with the vector that each of its elements gains.
-    #[inline(always)]
-    fn factors(self) -> [T; 3] {
-        [-self.tau, -self.tau * self.tail[0].conj(), -self.tau * self.tail[1].conj()]
     }
 
     /// Multiplies `c` from the right, a row at a time.
     #[inline(always)]
     pub fn reflect_singly(self, c: Matrix<T>) {
         let (c, [v1, v2]) = (c.columns(self.at..self.at + self.len), self.tail);
-        let factors = self.factors();
+        let factors = self.factors;
         if c.cols == 3 {
             for row in 0..c.rows {
                 let x = [c.get(row, 0), c.get(row, 1), c.get(row, 2)];
@@ -96,7 +90,7 @@ impl<T: Field> Short<T> {
             return self.reflect_singly(c);
         }
         let columns = [c.col(self.at).ptr(), c.col(self.at + 1).ptr(), c.col(self.at + 2).ptr()];
-        let ([a, b, c], last, factors) = (columns, c.rows - step, self.factors());
+        let ([a, b, c], last, factors) = (columns, c.rows - step, self.factors);
         // SAFETY: a kernel has its instruction set, and every packet lies within the columns.
         unsafe {
             // The last packet overlaps the one before, so it is found first.
@@ -135,7 +129,7 @@ impl<T: Field> Short<T> {
 kernel! {
     /// Multiplies the columns from `first` on, which `c` holds, by the reflectors or their conjugates from the right.
     pub fn replay(c: Matrix<T>, first: usize, reflectors: &[Short<T>], conjugates: bool) {
-        let (height, mut rest) = (CARRIED / T::PARTS * Packet::<V, T>::LEN, c);
+        let (height, mut rest) = (CARRIED * Packet::<V, T>::LEN, c);
         while rest.rows >= height {
             slide::<V, T>(rest, first, reflectors, conjugates);
             rest = rest.from(height, 0);
@@ -151,7 +145,7 @@ kernel! {
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant trip counts keep the arrays in registers")]
 fn slide<V: Simd<Element = T::Part>, T: Field>(c: Matrix<T>, first: usize, reflectors: &[Short<T>], conjugates: bool) {
-    let (count, step) = (CARRIED / T::PARTS, Packet::<V, T>::LEN);
+    let (count, step) = (CARRIED, Packet::<V, T>::LEN);
     let (c, mut index) = (c.rows_in(0..count * step), 0);
     while index < reflectors.len() {
         let mut reflector = reflectors[index].placed(first, conjugates);
@@ -168,7 +162,7 @@ fn slide<V: Simd<Element = T::Part>, T: Field>(c: Matrix<T>, first: usize, refle
                 held[i] = [Packet::load(columns[0].add(i * step)), Packet::load(columns[1].add(i * step))];
             }
             loop {
-                let (at, third, factors) = (reflector.at, c.col(reflector.at + 2).ptr(), reflector.factors());
+                let (at, third, factors) = (reflector.at, c.col(reflector.at + 2).ptr(), reflector.factors);
                 for i in 0..count {
                     let [x, y, z] =
                         reflector.reflected([held[i][0], held[i][1], Packet::load(third.add(i * step))], factors);
@@ -265,7 +259,7 @@ pub fn sweep<T: Field>(h: Matrix<T>, z: Matrix<T>, active: Range<usize>, shifts:
 fn replay_outside<T: Field>(parts: [Matrix<T>; 3], first: usize, log: &[Short<T>]) {
     let height = STRIP_BYTES / size_of::<T>();
     let strips = |part: usize| parts[part].rows.div_ceil(height);
-    let work = (parts[0].rows + parts[1].rows + parts[2].rows) * log.len() * T::PARTS * T::PARTS;
+    let work = (parts[0].rows + parts[1].rows + parts[2].rows) * log.len() * T::PARTS * T::PARTS / 2;
     parallel::for_ranges(strips(0) + strips(1) + strips(2), work, &|tasks| {
         let (mut memory, transposes) = (Memory::default(), tasks.end > strips(0) + strips(1));
         let cols = parts[2].cols;

@@ -1,12 +1,13 @@
 //! Reductions by reflectors to tridiagonal, bidiagonal and Hessenberg form, of finite matrices of a moderate scale.
 
 use super::super::scratch::Memory;
-use super::deferred::{ALIGN, Deferred};
+use super::deferred::Deferred;
 use super::householder::{Apply, apply_reflectors, make_reflector, reflect_columns, reflect_rows};
 use super::matrix::{Field, Matrix, Vector};
 
-/// Up to this many columns, each reflector is simply applied.
-const TINY: usize = ALIGN;
+/// Up to this many columns, each reflector is simply applied: to both sides of a square, or to one side.
+const SMALL_SQUARE: usize = 18;
+const SMALL: usize = 40;
 
 /// Writes a reflector that starts at `start` in full, with its zeros and its 1.
 fn spell_out<T: Field>(out: Vector<T>, start: usize, packed: Vector<T>) {
@@ -15,20 +16,22 @@ fn spell_out<T: Field>(out: Vector<T>, start: usize, packed: Vector<T>) {
     out.set(start, T::one());
 }
 
-fn tiny_hessenberg<T: Field>(a: Matrix<T>, taus: Vector<T>, is_hermitian: bool) {
+fn small_hessenberg<T: Field>(a: Matrix<T>, taus: Vector<T>, is_hermitian: bool, memory: &mut Memory) {
+    let spare = Matrix::zeros(memory, a.rows, 2);
     for k in 0..taus.len {
         let v = a.col(k).from(k + 1);
         taus.set(k, make_reflector(v));
         reflect_columns(a.from(k + 1, k + 1), v, taus.get(k).conj());
-        reflect_rows(a.from(if is_hermitian { k + 1 } else { 0 }, k + 1), v, taus.get(k));
+        reflect_rows(a.from(if is_hermitian { k + 1 } else { 0 }, k + 1), v, taus.get(k), spare);
     }
 }
 
-/// Reads the lower triangle and whole blocks of [`ALIGN`] on the diagonal. Leaves the reflectors below the subdiagonal.
+/// Reads the lower triangle and whole blocks of `ALIGN` on the diagonal. Leaves the reflectors below the subdiagonal.
 pub fn tridiagonal<T: Field>(a: Matrix<T>, taus: Vector<T>, memory: &mut Memory) {
     let n = a.rows;
-    if n <= TINY {
-        return tiny_hessenberg(a, taus, true);
+    if n <= SMALL_SQUARE {
+        a.make_hermitian();
+        return small_hessenberg(a, taus, true, memory);
     }
     let (mut rest, [v, w, other_half, _]) = Deferred::new(a, true, memory);
     for k in 0..n - 1 {
@@ -54,8 +57,8 @@ pub fn tridiagonal<T: Field>(a: Matrix<T>, taus: Vector<T>, memory: &mut Memory)
 /// Zeros everything below the subdiagonal. `z`, which may have no rows, receives the transformation.
 pub fn hessenberg<T: Field>(a: Matrix<T>, z: Matrix<T>, taus: Vector<T>, memory: &mut Memory) {
     let n = a.rows;
-    if n <= TINY {
-        tiny_hessenberg(a, taus, false);
+    if n <= SMALL_SQUARE {
+        small_hessenberg(a, taus, false, memory);
     } else {
         let (mut rest, [v, image, adjoint_image, _]) = Deferred::new(a, false, memory);
         for k in 0..n - 1 {
@@ -93,7 +96,8 @@ pub fn bidiagonal<T: Field>(
     memory: &mut Memory,
 ) {
     let n = a.cols;
-    if n <= TINY {
+    if n <= SMALL {
+        let spare = Matrix::zeros(memory, a.rows, 2);
         for k in 0..n {
             let (column, row) = (a.col(k).from(k), right.col(k).from(k + 1));
             left_taus.set(k, make_reflector(column));
@@ -101,7 +105,7 @@ pub fn bidiagonal<T: Field>(
                 reflect_columns(a.from(k, k + 1), column, left_taus.get(k).conj());
                 (0..row.len).for_each(|i| row.set(i, a.get(k, k + 1 + i).conj()));
                 right_taus.set(k, make_reflector(row));
-                reflect_rows(a.from(k + 1, k + 1), row, right_taus.get(k));
+                reflect_rows(a.from(k + 1, k + 1), row, right_taus.get(k), spare);
             }
         }
         return;

@@ -12,13 +12,16 @@ use super::Patience;
 use super::diagonalise::{of_bidiagonal, of_tridiagonal};
 use super::matrix::{Field, Matrix, Vector};
 use super::merge::{Halves, merge};
+use super::root_free;
 use super::rotations::{LEAF, Rotations};
 use super::sharing::share;
 use crate::parallel;
 
-/// A merge errs by a rounding of the largest value. Where one is less than this share of it, QR steps find the values
-/// again, since they keep more digits of a graded matrix's small ones.
+/// A merge errs by a rounding of the largest value. Where one is less than this share of it, an iteration finds the
+/// values again, since that keeps more digits of a graded matrix's small ones.
 const SMALL: f64 = 1e-6;
+/// The sizes whose values alone are found fastest by the iterations on squares.
+const ROOT_FREE: Range<usize> = 5..80;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -27,6 +30,19 @@ pub enum Form {
 }
 
 impl Form {
+    /// Finds the values alone. Gives whether it converged.
+    fn find_values(self, diagonal: &mut [f64], beside: &mut [f64]) -> bool {
+        let is_found = match self {
+            Form::Tridiagonal => root_free::eigenvalues(diagonal, beside),
+            Form::Bidiagonal => root_free::singular_values(diagonal, beside),
+        };
+        let converged = is_found || self.iterate(diagonal, beside, &mut [Rotations::new(0), Rotations::new(0)]);
+        if self == Form::Bidiagonal {
+            diagonal.iter_mut().for_each(|value| *value = value.abs());
+        }
+        converged
+    }
+
     /// Singular values may be left negative.
     #[inline(always)]
     fn iterate(self, diagonal: &mut [f64], beside: &mut [f64], [left, right]: &mut [Rotations; 2]) -> bool {
@@ -41,7 +57,9 @@ impl Form {
 /// A basis with no rows is not wanted. `beside` has a spare zero at its end. Gives whether it converged.
 pub fn diagonalise(form: Form, diagonal: &mut [f64], beside: &mut [f64], bases: [Matrix<f64>; 2]) -> bool {
     let mut end = diagonal.len();
-    if end <= LEAF {
+    if bases[1].rows == 0 && ROOT_FREE.contains(&end) {
+        return form.find_values(diagonal, beside);
+    } else if end <= LEAF {
         return Problem { form, values: Vector::over(diagonal), beside, bases }.solve_leaf(0..end);
     }
     let patience = Patience::for_bands(diagonal, beside);
@@ -67,12 +85,7 @@ fn solve_unreduced(form: Form, diagonal: &mut [f64], beside: &mut [f64], [left, 
         return false;
     }
     let least = SMALL * diagonal.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    if diagonal.iter().any(|value| value.abs() < least)
-        && form.iterate(&mut original, beside, &mut [Rotations::new(0), Rotations::new(0)])
-    {
-        if form == Form::Bidiagonal {
-            original.iter_mut().for_each(|value| *value = value.abs());
-        }
+    if diagonal.iter().any(|value| value.abs() < least) && form.find_values(&mut original, beside) {
         let mut order = list_of(0..n);
         order.sort_unstable_by(|&i, &j| diagonal[i].total_cmp(&diagonal[j]));
         original.sort_unstable_by(f64::total_cmp);

@@ -55,9 +55,17 @@ pub fn reflect_columns<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T) {
     }
 }
 
-/// Multiplies a tiny `c` by a reflector from the right.
+/// Multiplies a small `c` by a reflector from the right. `spare` has two columns, as long as either side of `c`.
 #[inline]
-pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T) {
+pub fn reflect_rows<T: Field>(c: Matrix<T>, v: Vector<T>, tau: T, spare: Matrix<T>) {
+    if c.rows > FEW / 2 && tau != T::zero() {
+        let (image, weights) = (spare.col(0).part(0..c.rows), spare.col(1).part(0..v.len));
+        image.copy_from(c.col(0));
+        image.add_image(1.0, c.from(0, 1), v.from(1).column());
+        weights.update([v], |_, [x]| tau * x.conj());
+        weights.set(0, tau);
+        return c.subtract_outer(image, weights.column().transposed());
+    }
     for row in 0..if tau == T::zero() { 0 } else { c.rows } {
         let factor = tau * (1..v.len).fold(c.get(row, 0), |sum, col| sum + c.get(row, col) * v.get(col));
         c.set(row, 0, c.get(row, 0) - factor);

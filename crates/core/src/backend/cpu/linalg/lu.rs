@@ -26,17 +26,23 @@ fn take_swaps<T: Field>(
 ) {
     /// More columns than this could compete for one cache set.
     const GROUP: usize = 4;
-    let other = |row: usize| (pivots.get(row) as usize - 1 - offset, row);
-    let swaps = || rows.clone().map(other).filter(|(other, row)| other != row);
     share_columns(b.cols, 8 * pivots.len * b.cols, &|cols| {
         let whole = cols.end - cols.len() % GROUP;
-        for group in (cols.start..whole).step_by(GROUP).map(|first| b.columns(first..first + GROUP)) {
-            swaps().for_each(|(other, row)| group.swap_rows(row, other));
+        for first in (cols.start..whole).step_by(GROUP) {
+            swap_in(b.columns(first..first + GROUP), pivots, offset, rows.clone());
         }
         if whole < cols.end {
-            swaps().for_each(|(other, row)| b.columns(whole..cols.end).swap_rows(row, other));
+            swap_in(b.columns(whole..cols.end), pivots, offset, rows.clone());
         }
     });
+}
+
+#[inline(always)]
+fn swap_in<T: Field>(b: Matrix<T>, pivots: Vector<i32>, offset: usize, rows: impl Iterator<Item = usize>) {
+    let b = b.as_stored();
+    for row in rows {
+        b.swap_rows(row, pivots.get(row) as usize - 1 - offset);
+    }
 }
 
 /// Gives the 1-based position of the first zero pivot, or 0.

@@ -22,6 +22,7 @@ mod lu;
 mod matrix;
 mod merge;
 mod product;
+mod root_free;
 mod rotations;
 mod schur;
 mod secular;
@@ -232,6 +233,9 @@ fn eliminate<T: Field>(factor: Factor, operands: &[&Snapshot]) {
         }
         Factor::LuSolve { adjoint } => for_each(operands, 1, |item, _| {
             lu::solve_factored::<T>(item.matrix(1), item.vector(2), item.matrix(0), adjoint)
+        }),
+        Factor::InvertLower => for_each(operands, 1, |item, _| {
+            triangular::invert_lower::<T>(item.matrix(1), false, item.matrix(0), &|_, _| {})
         }),
         Factor::CholeskyInverse => {
             for_each(operands, 1, |item, _| cholesky::invert::<T>(item.matrix(0), item.matrix(1)))

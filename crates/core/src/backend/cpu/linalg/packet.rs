@@ -65,17 +65,20 @@ impl<V: Simd<Element = T::Part>, T: Field> Packet<V, T> {
             lanes
         };
 
-        pub fn conj(self) -> Self = {
+        /// 1 in the lanes of real parts, and -1 in the others.
+        fn signs() -> V = {
             let mut signs = [GemmElement::ONE; MAX_LANES];
             for lane in 0..V::LANES / 2 * (T::PARTS - 1) {
                 signs[2 * lane + 1] = (-1f64).cast();
             }
-            Self(self.0.times(V::load(signs.as_ptr())), PhantomData)
+            V::load(signs.as_ptr())
         };
 
-        /// Times i.
-        fn turned(self) -> V = {
-            let lanes = self.conj().lanes();
+        pub fn conj(self) -> Self = Self(self.0.times(Self::signs()), PhantomData);
+
+        /// With each element's parts exchanged.
+        fn swapped(self) -> V = {
+            let lanes = self.lanes();
             let mut swapped = lanes;
             for lane in 0..V::LANES {
                 swapped[lane] = lanes[lane ^ 1];
@@ -83,17 +86,21 @@ impl<V: Simd<Element = T::Part>, T: Field> Packet<V, T> {
             V::load(swapped.as_ptr())
         };
 
+        /// `sum + self * i * im`. The signs go with `im`, which is mostly the same throughout a loop.
+        fn turned_plus(self, im: T::Part, sum: V) -> Self = {
+            let factor = V::splat(im).times(Self(Self::signs(), PhantomData).swapped());
+            Self(if T::IS_COMPLEX { self.swapped().times_plus(factor, sum) } else { sum }, PhantomData)
+        };
+
         pub fn times(self, factor: T) -> Self = {
-            let ([re, im], product) = (factor.parts(), self.0);
-            let product = product.times(V::splat(re));
-            Self(if T::IS_COMPLEX { self.turned().times_plus(V::splat(im), product) } else { product }, PhantomData)
+            let [re, im] = factor.parts();
+            self.turned_plus(im, self.0.times(V::splat(re)))
         };
 
         /// `self + other * factor`.
         pub fn plus_times(self, other: Self, factor: T) -> Self = {
             let [re, im] = factor.parts();
-            let sum = other.0.times_plus(V::splat(re), self.0);
-            Self(if T::IS_COMPLEX { other.turned().times_plus(V::splat(im), sum) } else { sum }, PhantomData)
+            other.turned_plus(im, other.0.times_plus(V::splat(re), self.0))
         };
 
         pub fn over(self, divisor: Divisor<T>) -> Self = {
@@ -140,12 +147,12 @@ impl<V: Simd<Element = T::Part>, T: Field> Inner<V, T> {
         pub fn include(&mut self, x: Packet<V, T>, y: Packet<V, T>) = {
             self.0[0] = x.0.times_plus(y.0, self.0[0]);
             if T::IS_COMPLEX {
-                self.0[1] = x.turned().times_plus(y.0, self.0[1]);
+                self.0[1] = x.0.times_plus(y.swapped(), self.0[1]);
             }
         };
 
         pub fn total(self) -> T = {
-            let im = if T::IS_COMPLEX { lane_total(self.0[1]) } else { GemmElement::ZERO };
+            let im = if T::IS_COMPLEX { lane_total(self.0[1].times(Packet::<V, T>::signs())) } else { GemmElement::ZERO };
             T::from_parts([lane_total(self.0[0]), im])
         };
     }
