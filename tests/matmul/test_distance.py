@@ -83,7 +83,7 @@ def test_pdist_and_its_backward(count, p):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 2.3, 3, 7.5, math.inf])
-@pytest.mark.parametrize(("n", "m", "features"), [(70, 133, 5), (19, 3, 200), (150, 9, 1)])
+@pytest.mark.parametrize(("n", "m", "features"), [(70, 133, 5), (19, 3, 200), (150, 9, 1), (101, 270, 27)])
 def test_the_kernels_of_gradients_agree_with_the_composite(n, m, features, p, dtype):
     x, y = (points(2, count, features, seed=count).to(dtype) for count in (n, m))
     x[:, 0], x[:, 1], x[:, 2, 0] = y[:, 0], x[:, 3], y[:, 1, 0]

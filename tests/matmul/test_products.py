@@ -80,3 +80,15 @@ def test_the_gradient_of_a_broadcast_factor_sums_over_the_batch(left, right, dty
 def test_that_gradient_takes_no_matrix_for_each_element():
     setup = "a, b = torch.ones(512, 512, requires_grad=True), torch.ones(100, 512, 4)"
     assert extra_bytes(setup, "torch.autograd.grad((a @ b).sum(), a)") < 16e6
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+def test_a_large_bilinear_form_goes_in_blocks(dtype):
+    rng = np.random.default_rng(0)
+    shapes = (3, 400, 70), (3, 400, 9), (15, 70, 9)
+    inputs = [whole_numbers(rng, shape, dtype).requires_grad_() for shape in shapes]
+    grad, results = whole_numbers(rng, (3, 400, 15), dtype), []
+    for y in torch.bilinear(*inputs), torch.einsum("bni,bnj,oij->bno", *inputs):
+        first = torch.autograd.grad(y, inputs, grad, create_graph=True)
+        results.append([y, *first, *torch.autograd.grad(first, inputs, [x.detach() for x in inputs])])
+    assert all(map(torch.equal, *results))

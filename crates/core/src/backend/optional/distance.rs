@@ -6,6 +6,7 @@ pub enum Distance {
     /// `out <- points`: the `p`-norm distance from each point to each later one, for a batch of one.
     Condensed { p: f64 },
     /// `out <- rows, columns, grad, distances`: the gradient of the rows, for a `p` above 0. The last two are batches of
-    /// matrices, or contiguous vectors as `Condensed` gives them, if the columns are the rows.
-    Gradient { p: f64 },
+    /// matrices, or contiguous vectors as `Condensed` gives them, if the columns are the rows. `may_multiply` is as
+    /// for `Distances`.
+    Gradient { p: f64, may_multiply: bool },
 }

@@ -1,9 +1,47 @@
 //! Products of tensors that are a matrix product, or a pointwise one, in another shape.
 
+use super::spans;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims};
 use crate::ops::shape::view::existing_dim;
+use crate::record::{input, record};
 use crate::tensor::Tensor;
+
+/// The elements of what `bilinear` holds between its two products.
+const HALFWAY: usize = 1 << 19;
+
+/// `x[n] @ weight[o] @ y[n]` for each `n` and `o`, a few matrices of the weight at a time. Only that may be narrow.
+fn bilinear_forms(x: &Tensor, y: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    let (count, outputs, width) = (x.size(0)?, weight.size(0)?, x.size(1)?);
+    let forms = |x: &Tensor, y: &Tensor, matrices: &Tensor| {
+        let halfway = y.matmul(&matrices.upcast()?.flatten(0, 1)?.t()?)?;
+        halfway.reshaped(&[count, matrices.size(0)?, width])?.matmul(&x.unsqueeze(2)?)?.select(2, 0)
+    };
+    let step = x.block_len(HALFWAY / x.numel().max(1));
+    if step >= outputs {
+        return forms(x, y, weight);
+    }
+    let result = x.new_zeros(&[count, outputs])?;
+    for (start, len) in spans(outputs, step) {
+        let found = forms(&x.detach(), &y.detach(), &weight.detach().narrow(0, start, len)?)?;
+        result.narrow(1, start, len)?.copy_from(&found)?;
+    }
+    let reads = [input(1) | input(2), input(0) | input(2), input(0) | input(1)];
+    record("bilinear", &[x.into(), y.into(), weight.into()], &reads, result, move |context, which| {
+        let (grad, conjugate) = (context.grad(), |at: usize| context.input(at)?.conj());
+        if which < 2 {
+            let order = [[1, 0, 2], [2, 0, 1]][which];
+            return bilinear_forms(grad, &conjugate(1 - which)?, &conjugate(2)?.permute(&order)?);
+        }
+        let (x, y, result) = (conjugate(0)?.unsqueeze(1)?, conjugate(1)?, grad.new_zeros(context.sizes(2))?);
+        for (start, len) in spans(outputs, step) {
+            let scaled = grad.narrow(1, start, len)?.unsqueeze(2)?.mul(&x)?.flatten(1, 2)?;
+            let matrices = result.narrow(0, start, len)?;
+            matrices.copy_from(&scaled.t()?.matmul(&y)?.reshaped(&matrices.sizes())?)?;
+        }
+        Ok(result)
+    })
+}
 
 impl Tensor {
     /// Sums the products over pairs of dimensions. The result has the others of this tensor, then those of `other`.
@@ -50,8 +88,9 @@ impl Tensor {
             if a == b && [*left, *right] == sizes[1..]);
         ensure!(fits, Runtime, "expected inputs that suit a weight of shape {sizes:?}, got {a:?} and {b:?}");
         [other, weight].into_iter().chain(bias).try_for_each(|operand| self.check_same_dtype(operand))?;
-        let halfway = self.upcast()?.tensordot(&weight.upcast()?, &[-1], &[1])?;
-        let result = halfway.matmul(&other.upcast()?.unsqueeze(-1)?)?.select(-1, 0)?;
+        let leading = &a[..a.len() - 1];
+        let rows = |x: &Tensor| x.upcast()?.reshaped(&[leading.iter().product(), x.size(-1)?]);
+        let result = bilinear_forms(&rows(self)?, &rows(other)?, weight)?.reshaped(&[leading, &sizes[..1]].concat())?;
         let Some(bias) = bias else { return result.to_dtype(self.dtype()) };
         ensure!(*bias.sizes() == sizes[..1], Runtime, "expected {} biases, got shape {:?}", sizes[0], bias.sizes());
         result.add(bias)?.to_dtype(self.dtype())

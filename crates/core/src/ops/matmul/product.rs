@@ -4,7 +4,7 @@ use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_into};
-use crate::ops::pointwise::arithmetic::{ADD_PRODUCT, MUL, checked_factor};
+use crate::ops::pointwise::arithmetic::{MUL, checked_factor};
 use crate::record::{Out, input, record};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
@@ -197,37 +197,17 @@ impl Tensor {
         alpha: Scalar,
     ) -> Result<Tensor> {
         a.check_factors(b, ranks)?;
-        let (beta, alpha) = (self.checked_scale("beta", beta)?, self.checked_scale("alpha", alpha)?);
+        let factor = |name, factor: Scalar| match (!factor.dtype().is_complex() || factor.equals(factor.real()))
+            && factor.fits(self.dtype())
+        {
+            true => Ok(factor.cast(self.dtype().computed())),
+            false => checked_factor(name, factor, self.dtype()),
+        };
+        let (beta, alpha) = (factor("beta", beta)?, factor("alpha", alpha)?);
         if !alpha.is_nonzero() {
             return product(&a.copied()?.fill(0)?, &b.copied()?.fill(0)?, alpha, Some((self, beta)));
         }
         product(a, b, alpha, Some((self, beta)))
-    }
-
-    /// `beta * self + alpha * outer(column, row)`. Unlike a matrix product, that is formed even for a factor of 0, and
-    /// passes on its NaN. For `bool`, a sum is "or" and a product "and".
-    pub(crate) fn add_outer(&self, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
-        column.check_factors(row, [1, 1])?;
-        self.check_same_dtype(column).and(self.check_same_dtype(row))?;
-        let (addend, column) = (self.broadcast_to(&[column.numel(), row.numel()])?, column.unsqueeze(1)?);
-        if self.dtype() == DType::Bool {
-            return addend.mul(beta.is_nonzero())?.add_product(&column.mul(alpha.is_nonzero())?, row);
-        }
-        let (beta, alpha) = (self.checked_scale("beta", beta)?, self.checked_scale("alpha", alpha)?);
-        let column = column.scaled(alpha)?;
-        if beta.equals(1.0) {
-            return addend.add_product(&column, row);
-        }
-        let sum = if beta.is_nonzero() { addend.mul(beta)? } else { addend.copied()?.fill(0)? };
-        ADD_PRODUCT.apply(&[(&sum).into(), (&column).into(), row.into()], Out::InPlace(&sum))
-    }
-
-    /// A number that scales values of this tensor's dtype.
-    fn checked_scale(&self, name: &str, factor: Scalar) -> Result<Scalar> {
-        match (!factor.dtype().is_complex() || factor.equals(factor.real())) && factor.fits(self.dtype()) {
-            true => Ok(factor.cast(self.dtype().computed())),
-            false => checked_factor(name, factor, self.dtype()),
-        }
     }
 
     /// `self @ weight.T + bias`.

@@ -13,6 +13,7 @@ const MOST_PLACES: usize = 4096;
 const MOST_FRAME_BYTES: usize = 4 << 20;
 /// The channels of an interleaved operand that are moved together, so that its cache lines are used whole.
 const LINE_CHANNELS: usize = 16;
+const MANY_TAPS: usize = 25;
 
 /// A pass from `source` and `filters` to `results`. That for the weight finds the filters from the other two instead.
 #[derive(Clone, Copy)]
@@ -49,10 +50,13 @@ impl Problem {
 
     fn suits_groups(&self) -> bool {
         let [outputs, groups, inputs, ..] = self.filters.sizes;
-        let has_short_rows = 2 * self.walks[2].places() <= self.kernels.lanes;
+        let (across, lanes) = (&self.walks[2], self.kernels.lanes);
+        // Planes repay their transposition if they have many taps, or results that a vector of pixels would scatter.
+        let is_repaid = groups >= 2 * lanes && (self.terms() >= MANY_TAPS || across.result_step() > 1);
+        let has_short_rows = 2 * across.places() <= lanes;
         [outputs, inputs] == [1; 2]
-            && 2 * groups >= self.kernels.lanes
-            && (self.source.is_interleaved() || has_short_rows)
+            && 2 * groups >= lanes
+            && (self.source.is_interleaved() || has_short_rows || is_repaid)
     }
 
     /// The share of the peak that vectors of channels reach. A tile of a single vector has too few sums.

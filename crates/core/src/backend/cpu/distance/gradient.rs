@@ -1,7 +1,7 @@
 //! The gradient of distances. Vectors run along the rows, so no sum crosses lanes however few the features are.
 
+use super::entries::Pairs;
 use super::order::{Order, half_power};
-use super::pairs_before;
 use crate::backend::Call;
 use crate::backend::cpu::elements;
 use crate::backend::cpu::gemm::{GemmElement, Matrix, blocks, copy_block};
@@ -10,7 +10,6 @@ use crate::dtype::Element;
 use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{self, Real, madd};
 use crate::parallel;
-use crate::strided::Snapshot;
 
 /// Columns are added in the points' own precision this many at a time, and those sums in double precision.
 const RUN: usize = 64;
@@ -35,13 +34,14 @@ struct Block<'a, T, const W: usize> {
 /// division by the distance is left to the caller.
 #[inline(always)]
 fn slope<T: Real>(isa: Isa, order: Order, difference: T, distance: T) -> T {
-    let sign = |x: T| if x.abs() > T::zero() { T::one().copysign(x) } else { T::zero() };
+    let size = difference.abs();
+    let sign = |counts: bool| if counts & (size > T::zero()) { T::one().copysign(difference) } else { T::zero() };
     let ratio = if distance == T::zero() { T::zero() } else { difference / distance };
     let power = match order {
         Order::Zero => return T::zero(),
-        Order::One => return sign(difference),
+        Order::One => return sign(true),
         Order::Two => return difference,
-        Order::Infinite => return if difference.abs() == distance { sign(difference) } else { T::zero() },
+        Order::Infinite => return sign(size == distance),
         Order::Halves(halves) => half_power(ratio.abs(), halves - 2),
         Order::Other(p) => vmath::exp(isa, T::nearest(p - 1.0) * vmath::log(isa, ratio.abs())),
     };
@@ -125,30 +125,6 @@ fn add_wide<T: Real, const W: usize>(totals: &mut [[f64; W]], sums: &[[T; W]]) {
     }
 }
 
-/// Copies the entries of some rows, for each of the columns from `left` on.
-fn stage<T: Real + Element + GemmElement, const W: usize>(
-    to: &mut [[T; W]],
-    entries: &Snapshot,
-    [matrix, top, left]: [usize; 3],
-    [rows, points]: [usize; 2],
-) {
-    if let &[apart, col_stride, row_stride] = entries.strides() {
-        let first = entries.ptr().cast::<T>().wrapping_offset(matrix as isize * apart);
-        let from = Matrix { ptr: first, row_stride, col_stride }.starting_at(left, top);
-        // SAFETY: the shapes were checked, and the vector is one that the processor has.
-        return unsafe {
-            with_vector!(T, copy_block(from, Matrix::row_major(to.as_mut_ptr().cast(), W), to.len(), rows))
-        };
-    }
-    let entries = elements::<T>(entries);
-    for (column, lanes) in to.iter_mut().enumerate() {
-        for (row, entry) in lanes[..rows].iter_mut().enumerate() {
-            let (low, high) = ((top + row).min(left + column), (top + row).max(left + column));
-            *entry = if low == high { T::zero() } else { entries[pairs_before(low, points) + high - low - 1] };
-        }
-    }
-}
-
 /// The operands of the call have been checked.
 pub fn of_rows<T: Real + Element + GemmElement, const W: usize>(p: f64, call: &Call) {
     let (out, [rows, columns, grad, distances]) = (call.writes[0], [0, 1, 2, 3].map(|at| call.read(at)));
@@ -172,9 +148,10 @@ pub fn of_rows<T: Real + Element + GemmElement, const W: usize>(p: f64, call: &C
                 unsafe { with_vector!(T, copy_block(from, Matrix::row_major(panel.as_mut_ptr(), W), depth, height)) };
                 let totals = wide.zeroed::<f64>(depth * W).as_chunks_mut::<W>().0;
                 for (left, width) in blocks(m, run) {
-                    stage(&mut grads[..width], grad, [matrix, top, left], [height, n]);
+                    let pairs = Pairs { matrix, top, height, left, width, points: m };
+                    pairs.read(grads.as_flattened_mut(), W, grad);
                     if p != 1.0 {
-                        stage(&mut lengths[..width], distances, [matrix, top, left], [height, n]);
+                        pairs.read(lengths.as_flattened_mut(), W, distances);
                     }
                     // Spare lanes must not look doubtful.
                     grads

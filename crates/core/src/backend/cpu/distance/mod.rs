@@ -1,11 +1,14 @@
 //! Distances between all pairs of points, from differences that stay in registers.
 
 mod dots;
+mod entries;
 mod gradient;
 mod order;
+mod weighted;
 
 use std::slice;
 
+use self::entries::pairs_before;
 use self::order::{HEIGHT, Order, scaled_distance};
 use super::elements;
 use super::gemm::{GemmElement, Matrix, copy_block};
@@ -168,16 +171,12 @@ pub fn run(op: &Distance, call: &Call) -> Result<()> {
     ensure!(fits, Runtime, "expected operands that agree; did a tensor's data change during the call?");
     match (op, out.dtype()) {
         (&Distance::Condensed { p }, _) => return distances(p, false, out, rows, rows),
-        (&Distance::Gradient { p }, DType::F32) => gradient::of_rows::<f32, 16>(p, call),
-        (&Distance::Gradient { p }, _) => gradient::of_rows::<f64, 8>(p, call),
+        (Distance::Gradient { may_multiply: true, .. }, DType::F32) if weighted::try_of_rows::<f32>(call) => {}
+        (Distance::Gradient { may_multiply: true, .. }, DType::F64) if weighted::try_of_rows::<f64>(call) => {}
+        (&Distance::Gradient { p, .. }, DType::F32) => gradient::of_rows::<f32, 16>(p, call),
+        (&Distance::Gradient { p, .. }, _) => gradient::of_rows::<f64, 8>(p, call),
     }
     Ok(())
-}
-
-/// How many pairs of `count` points start before the point `first`.
-#[inline(always)]
-fn pairs_before(first: usize, count: usize) -> usize {
-    first.saturating_mul(2 * count - first - 1) / 2
 }
 
 /// `out` is a batch of matrices, or a vector of the entries above the diagonal.

@@ -101,6 +101,10 @@ impl Order {
         let len = panel.len();
         let (xa, xb, xc, xd) = (&rows[0][..len], &rows[1][..len], &rows[2][..len], &rows[3][..len]);
         for feature in 0..len {
+            if matches!(self, Order::Infinite) {
+                // A maximum may be taken in any order, so the compiler would run its vectors along the features.
+                std::hint::black_box(());
+            }
             self.add_row(isa, &mut a, xa[feature], &panel[feature]);
             self.add_row(isa, &mut b, xb[feature], &panel[feature]);
             self.add_row(isa, &mut c, xc[feature], &panel[feature]);

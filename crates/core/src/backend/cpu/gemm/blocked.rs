@@ -1,7 +1,7 @@
 //! The general path. Each task owns a rectangle of `c` and packs for itself, so no thread waits for another.
 
 use super::pack::{self, Panels};
-use super::tile::{self, Strip, TILE_ROWS};
+use super::tile::{self, STREAMED_DEPTH, Strip, TILE_ROWS};
 use super::vector::Vector;
 use super::{Matrix, Product, Shape, Update, blocks};
 use crate::backend::cpu::scratch::Scratch;
@@ -9,8 +9,6 @@ use crate::parallel::{self, PARALLEL_WORK};
 
 /// The run of `k` that is summed in a register before it is added to `c`.
 const BLOCK_DEPTH: usize = 512;
-/// The rows of `b` that are read side by side when it is streamed.
-const STREAMED_DEPTH: usize = 8;
 /// An operand whose block spans no more than this is as fast in place as packed.
 const L1_BYTES: usize = 32 << 10;
 /// The rows of a strided `a` that are packed at once: whole tiles, and whole cache lines of a column.
@@ -104,7 +102,7 @@ impl Blocking {
             && product.work() >= 32 * PARALLEL_WORK
             && panels >= 2 * threads
         {
-            let tasks = most_col_parts.min(2 * TASKS_PER_THREAD * threads).min(panels.div_ceil(2).max(6));
+            let tasks = most_col_parts.min(TASKS_PER_THREAD * threads).min(panels.div_ceil(2).max(6));
             return (1, col_parts.max(tasks.div_ceil(product.batches)));
         }
         // Cutting the rows packs `b` once more. Cutting the columns has the cores fetch each other's lines of `c`.

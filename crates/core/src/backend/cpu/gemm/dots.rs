@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::vector::{Vector, lane_total};
+use super::vector::{Vector, lane_total, prefetch};
 use super::{GemmElement, Matrix, Product, Shape, Update, blocks, pack};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
@@ -16,6 +16,7 @@ const MIN_DEPTH_PER_COL: usize = 16;
 const GROUP_ROWS: usize = 4;
 /// Independent sums for each row, which hide the latency of an addition.
 const CHAINS: usize = 2;
+const LINES_AHEAD: usize = 24;
 
 pub fn suits<T: Copy>(product: &Product<T>) -> bool {
     let Shape { m, n, k } = product.shape;
@@ -98,6 +99,12 @@ unsafe fn dots<V: Vector, const ROWS: usize>(
                 let mut sums = [[V::splat(GemmElement::ZERO); CHAINS]; ROWS];
                 let rounds = depth / (CHAINS * V::LANES);
                 for round in 0..rounds {
+                    // Two streams alone do not keep the memory busy.
+                    if ROWS == 1 {
+                        let ahead = round * CHAINS * V::LANES + LINES_AHEAD * V::LINE;
+                        prefetch(a.at(0, ahead));
+                        prefetch(b.wrapping_add(ahead));
+                    }
                     for chain in 0..CHAINS {
                         let step = (round * CHAINS + chain) * V::LANES;
                         let factor = V::load(b.add(step));

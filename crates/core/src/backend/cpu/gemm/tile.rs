@@ -10,6 +10,9 @@ use super::{GemmElement, Matrix, Shape, Update};
 pub const TILE_ROWS: usize = 6;
 /// How many tiles ahead a short strip, which is bound by memory, fetches a `b` that it reads in place.
 const TILES_AHEAD: usize = 4;
+const SHORT_ROW_BYTES: usize = 2048;
+/// The rows of `b` that are read side by side when it is streamed.
+pub const STREAMED_DEPTH: usize = 8;
 
 /// A product of at most [`TILE_ROWS`] rows. Its rows of `a` stay in the L1 cache while the panels stream past.
 #[derive(Clone, Copy)]
@@ -110,6 +113,10 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const LAST: b
             }
             prefetch(c.at(row, 0).wrapping_add(cols - 1));
         }
+        // Short rows end too soon to be followed, so the rows that come after them are fetched.
+        let is_short =
+            depth <= STREAMED_DEPTH && b.row_stride.unsigned_abs() <= SHORT_ROW_BYTES / size_of::<V::Element>();
+        let ahead = if is_short { b.row_stride * depth as isize } else { (TILES_AHEAD * V::TILE_COLS) as isize };
         let mut sums = [[zero; VECTORS]; ROWS];
         macro_rules! add_step {
             ($step:expr, $is_masked:expr) => {{
@@ -117,7 +124,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const LAST: b
                 for vector in 0..VECTORS {
                     let from = b.at(step, vector * V::LANES);
                     if ROWS <= 2 && vector * V::LANES % V::LINE == 0 {
-                        prefetch(from.wrapping_add(TILES_AHEAD * V::TILE_COLS));
+                        prefetch(from.wrapping_offset(ahead));
                     }
                     let is_masked = $is_masked && is_partial(vector);
                     b_row[vector] = if is_masked { V::load_first(from, last_lanes) } else { V::load(from) };

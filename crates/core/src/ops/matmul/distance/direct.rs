@@ -70,7 +70,8 @@ pub fn try_condensed(pairs: &Pairs, result: &Tensor) -> Result<bool> {
 
 /// [`gradient`] in one kernel, if the device has that and no higher derivative is wanted.
 pub fn fused_gradient(pairs: &Pairs, grad: &Tensor, distances: &Tensor) -> Result<Option<Tensor>> {
-    let (op, grads) = (Primitive::Distance(&Distance::Gradient { p: pairs.p }), grad.snapshot()?);
+    let op = Primitive::Distance(&Distance::Gradient { p: pairs.p, may_multiply: pairs.prefers_product(0) });
+    let grads = grad.snapshot()?;
     let operands = [&pairs.rows, &pairs.columns, grad, distances];
     if is_recorded(&operands.map(Into::into)) || !supports(&Call::new(op, &[], &[(&grads).into()]))? {
         return Ok(None);

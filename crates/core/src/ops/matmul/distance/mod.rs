@@ -5,6 +5,7 @@ mod euclidean;
 
 use std::str::FromStr;
 
+use super::spans;
 use crate::backend::MOST_MULTIPLIED_FEATURES;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, broadcast_shapes};
@@ -16,9 +17,8 @@ use crate::tensor::Tensor;
 
 /// Up to this many points on each side, subtracting is quicker than setting up a matrix product.
 const FEW_POINTS: usize = 25;
-/// Up to these many features, the primitives are quicker than a matrix product and the passes over its result.
+/// Up to this many features, a GPU's primitive is quicker than a matrix product and the passes over its result.
 const FEW_FEATURES: usize = 128;
-const FEW_GRADIENT_FEATURES: usize = 96;
 /// `pdist` works on this many rows of the distance matrix at a time.
 const BAND: usize = 128;
 
@@ -129,9 +129,7 @@ impl Pairs {
         if self.is_empty() || self.p == 0.0 {
             return self.rows.new_zeros(&self.rows.sizes());
         }
-        if !(self.prefers_product(0) && self.sizes().1 > FEW_GRADIENT_FEATURES)
-            && let Some(result) = direct::fused_gradient(self, grad, distances)?
-        {
+        if let Some(result) = direct::fused_gradient(self, grad, distances)? {
             return Ok(result);
         }
         if self.prefers_product(2) {
@@ -163,11 +161,6 @@ fn pairs_in_band(band: &Tensor) -> Result<i64> {
     Ok(len * (rest - len) + len * (len - 1) / 2)
 }
 
-/// The start and length of each piece of `0..len`.
-fn spans(len: usize, step: usize) -> impl Iterator<Item = (i64, i64)> {
-    (0..len).step_by(step.max(1)).map(move |start| (start as i64, step.max(1).min(len - start) as i64))
-}
-
 /// Some consecutive points, all points from the first of those on, and a mask of the pairs that `pdist` lists.
 struct Band {
     rows: Tensor,
@@ -180,7 +173,7 @@ impl Tensor {
     pub fn pairwise_distance(&self, other: &Tensor, p: f64, eps: f64, keepdim: bool) -> Result<Tensor> {
         let dtype = result_type(&[self.into(), other.into()])?.or_float();
         let difference = self.to_dtype(dtype.computed())?.sub(&other.to_dtype(dtype.computed())?)?;
-        difference.add(eps)?.vector_norm(p, &[-1], keepdim, None)?.to_dtype(dtype.real())
+        difference.add_in_place(eps)?.vector_norm(p, &[-1], keepdim, None)?.to_dtype(dtype.real())
     }
 
     /// Each vector is divided by its norm, or by `eps` if that is greater, before they are multiplied.
@@ -225,7 +218,7 @@ impl Tensor {
 
     fn among_rows(&self, p: f64) -> Result<Pairs> {
         let rows = self.to_dtype(self.dtype().computed())?.unsqueeze(0)?;
-        Ok(Pairs { columns: rows.clone(), rows, p, mode: ComputeMode::Direct })
+        Ok(Pairs { columns: rows.clone(), rows, p, mode: ComputeMode::Automatic })
     }
 
     fn bands(&self) -> Result<impl Iterator<Item = Result<Band>>> {

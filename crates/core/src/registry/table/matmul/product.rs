@@ -2,6 +2,18 @@
 
 use crate::registry::table::prelude::*;
 
+/// For `bool`, which has no matrix product, a sum is "or" and a product "and".
+fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
+    if [input, column, row].iter().any(|operand| operand.dtype() != DType::Bool) {
+        let sum = input.add_matmul(column, row, [2, 2], beta, alpha)?;
+        // Unlike a matrix product's, this product is formed even for a factor of 0, and passes on its NaN.
+        return if alpha.is_nonzero() { Ok(sum) } else { sum.add(&column.mul(false)?.mul(row)?) };
+    }
+    column.check_factors(row, [2, 2])?;
+    let outer = column.mul(row)?.mul(alpha.is_nonzero())?;
+    input.broadcast_to(&outer.sizes())?.mul(beta.is_nonzero())?.add(&outer)
+}
+
 ops! {
     /// The matrix product. A vector counts as a row on the left and as a column on the right; batches broadcast.
     matmul(input: Tensor, other: Tensor) [Function, Method, Out, OutExact, CastHalf, NamesContract]
@@ -38,7 +50,7 @@ ops! {
     /// `beta * input + alpha * outer(vec1, vec2)`.
     addr(input: Tensor, vec1: Tensor, vec2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace, CastWidest]
-        => input.add_outer(vec1, vec2, beta, alpha);
+        => add_outer(input, &vec1.unsqueeze(-1)?, &vec2.unsqueeze(0)?, beta, alpha);
     /// `beta * input + alpha * bmm(batch1, batch2).sum(0)`.
     addbmm(input: Tensor, batch1: Tensor, batch2: Tensor; beta: Scalar = 1, alpha: Scalar = 1)
         [Function, Method, Out, OutExact, InPlace, CastHalf] => {
