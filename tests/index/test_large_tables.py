@@ -127,12 +127,28 @@ def test_a_bad_position_in_a_transposed_table_changes_nothing():
     assert not x.any()
 
 
-@pytest.mark.parametrize("rows", [4, 40_000])
-def test_half_precision_is_rounded_once_however_large_the_table(rows):
-    x = torch.full((rows, 2), 256, dtype=torch.bfloat16)
-    x.index_add_(0, torch.full((100,), 3), torch.full((100, 2), 0.5, dtype=torch.bfloat16))
-    assert x[3].tolist() == [306, 306]
-    assert x.eq(256).sum() == x.numel() - 2
+@pytest.mark.parametrize(("rows", "width"), [(4, 2), (40_000, 2), (5, 1100)])
+def test_half_precision_is_rounded_once_however_large_the_table(rows, width):
+    x, halves = torch.full((rows, width), 256).bfloat16(), torch.full((100, width), 0.5).bfloat16()
+    with pytest.raises(IndexError, match=f"index -1 is out of bounds for dimension 0 of size {rows}"):
+        x.index_add_(0, torch.tensor([3] * 99 + [-1]), halves)
+    x.index_add_(0, torch.full((100,), 3), halves)
+    assert x[3].eq(306).all()
+    assert x.eq(256).sum() == x.numel() - width
+
+
+@EACH_LAYOUT
+@pytest.mark.parametrize("shape", [(40, 2100), (3, 50, 5, 40)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_slices_of_half_precision_combine_as_single_precision_does(dtype, shape, layout):
+    rng = np.random.default_rng(0)
+    x, source = (layout(rng.normal(size=shape), dtype) for _ in range(2))
+    for dim, size in enumerate(shape):
+        index = torch.from_numpy(indices(size, size))
+        assert x.index_add(dim, index, source).equal(x.float().index_add(dim, index, source.float()).to(dtype))
+        for how in "prod", "amax":
+            expected = x.float().index_reduce(dim, index, source.float(), how).to(dtype)
+            assert x.index_reduce(dim, index, source, how).equal(expected)
 
 
 @EACH_LAYOUT

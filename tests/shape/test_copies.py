@@ -50,14 +50,6 @@ def test_a_transpose_of_many_tiles(shape, dtype):
         assert_equal(layout(values, dtype).mT.contiguous(), values.mT)
 
 
-def test_a_result_too_large_for_the_caches():
-    values = np.arange(3001 * 1100).reshape(3001, 1100)
-    x = torch.from_numpy(values)
-    assert_equal(x.clone(), values)
-    assert_equal(x.flip(1), values[:, ::-1])
-    assert_equal(F.pad(x, (1, 2, 300, 0), value=7), np.pad(values, ((300, 0), (1, 2)), constant_values=7))
-
-
 @pytest.mark.parametrize("with_replacement", [False, True])
 def test_combinations(with_replacement):
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
@@ -118,7 +110,7 @@ def padded(values, amounts, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("amounts", [(2, 3, 1, 4), (-2, 3, 4, -1), (0, 0, 1, 0, 2, 2), (-1, -3)])
-@pytest.mark.parametrize("shape", [(2, 3, 6, 7), (2, 20, 50, 61)])
+@pytest.mark.parametrize("shape", [(2, 3, 6, 7), (2, 20, 50, 61), (1, 3, 30, 1100)])
 def test_padding(shape, amounts, mode):
     values = drawn(*shape)
     for layout in torch.contiguous_format, torch.channels_last:

@@ -71,7 +71,7 @@ pub struct Cpu;
 
 impl Backend for Cpu {
     fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
-        if !conjugate && movement::try_copy(out, source) {
+        if !conjugate && movement::try_copy(out, source, None) {
             return Ok(());
         }
         let from = source.tensor().unwrap_or(out).dtype();

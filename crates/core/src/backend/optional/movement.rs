@@ -3,6 +3,10 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
+use crate::backend::{Combiner, IndexedDim};
+use crate::dtype::Scalar;
 use crate::geometry::Dims;
 use crate::strided::Snapshot;
 
@@ -11,6 +15,14 @@ pub enum Movement {
     /// `windows... <- sources...`: copies each source, a number or a tensor of its window's shape. The windows are
     /// parts of one fresh tensor that have elements and share none.
     Assemble,
+    /// `windows... <- sources...`: `Assemble`, but a row is pieced together from runs of a tensor's, which may have
+    /// another length. All rows are contiguous, and of one dtype.
+    Splice { runs: SmallVec<[Run; 3]>, constant: Scalar },
+    /// `out <- parts...`: lays contiguous parts of its own dtype end to end in the contiguous `out`.
+    Concatenate,
+    /// `table <- table, index, values`: `Scatter` of whole slices of a narrow dtype, which combines them in that of
+    /// kernels, and rounds each place once.
+    CombineSlices(IndexedDim, Combiner),
     /// `total <- values`: adds values of the same shape and inexact dtype of kernels. Elements of `total` may share
     /// an address, which then gets all their values.
     Accumulate,
@@ -32,6 +44,15 @@ pub enum Movement {
     /// `out <-`: the rows, and then the columns, of the elements in a triangle of a matrix of `sizes`. They fill the
     /// contiguous `int64` matrix `out`.
     TriangleIndices { cut: TriangleCut, sizes: [usize; 2] },
+}
+
+/// A stretch of a padded dimension.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub start: usize,
+    pub len: usize,
+    /// Where its first element is in the input, and the step to the next; or none for the constant.
+    pub source: Option<(usize, isize)>,
 }
 
 /// The elements on and above a diagonal, or on and below it.

@@ -1,6 +1,8 @@
 //! Putting several tensors together.
 
-use crate::backend::Source;
+use smallvec::SmallVec;
+
+use crate::backend::{Movement, Source};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat, broadcast_shapes, wrap_dim};
@@ -22,8 +24,15 @@ fn common_dtype(parts: &[Snapshot]) -> Result<DType> {
     parts.iter().try_fold(parts[0].dtype(), promoted)
 }
 
-/// Copies each part that has elements to the window of `result` that `cut` makes for its position.
-fn copy_parts(result: &Snapshot, parts: &[Snapshot], cut: impl Fn(usize, &mut Geometry)) -> Result<()> {
+/// Copies each part that has elements to the window of `result` that `cut` makes along `dim` for its position.
+fn copy_parts(result: &Snapshot, parts: &[Snapshot], dim: usize, cut: impl Fn(usize, &mut Geometry)) -> Result<()> {
+    let alike = |part: &Snapshot| (part.dtype(), part.device()) == (result.dtype(), result.device());
+    if result.sizes[..dim].iter().all(|&size| size == 1) && result.is_contiguous() && parts.iter().all(alike) {
+        let reads: SmallVec<[Source; 8]> = parts.iter().map(Source::Tensor).collect();
+        if result.try_movement(Movement::Concatenate, &reads)? {
+            return Ok(());
+        }
+    }
     let (filled, mut windows) =
         (|| (0..parts.len()).filter(|&at| parts[at].numel() > 0), Vec::with_capacity(parts.len()));
     for position in filled() {
@@ -66,7 +75,7 @@ pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let is_shared = |format: &MemoryFormat| !first.is_contiguous() && parts.iter().all(|part| part.has_format(*format));
     let format = [MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d].into_iter().find(is_shared);
     let result = Snapshot::allocate(Geometry::in_format(&sizes, format)?, dtype, first.device())?;
-    copy_parts(&result, &parts, |at, window| window.narrow(dim, starts[at], starts[at + 1] - starts[at]))?;
+    copy_parts(&result, &parts, dim, |at, window| window.narrow(dim, starts[at], starts[at + 1] - starts[at]))?;
     let inputs: Vec<Operand> = tensors.iter().map(Operand::from).collect();
     record("cat", &inputs, &[], Tensor::from_snapshot(result), move |context, input| {
         let (start, end) = (starts[input] as i64, starts[input + 1] as i64);
@@ -88,7 +97,7 @@ pub fn stack(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let dim = wrap_dim(dim, sizes.len() + 1)?;
     sizes.insert(dim, parts.len());
     let result = parts[0].new_empty(&sizes, common_dtype(&parts)?)?;
-    copy_parts(&result, &parts, |at, window| window.select(dim, at))?;
+    copy_parts(&result, &parts, dim, |at, window| window.select(dim, at))?;
     let inputs: Vec<Operand> = tensors.iter().map(Operand::from).collect();
     record("stack", &inputs, &[], Tensor::from_snapshot(result), move |context, input| {
         context.grad().select(dim as i64, input as i64)

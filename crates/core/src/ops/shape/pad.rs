@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::backend::{Call, Movement, Primitive, Source, submit};
+use crate::backend::{Call, Movement, Primitive, Run, Source, submit, supports};
 use crate::dtype::Scalar;
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry, MemoryFormat};
@@ -32,15 +32,6 @@ impl std::str::FromStr for Mode {
             _ => bail!(NotImplemented, "expected the mode constant, reflect, replicate or circular, got {name:?}"),
         })
     }
-}
-
-/// A stretch of a padded dimension.
-#[derive(Clone, Copy)]
-struct Run {
-    start: usize,
-    len: usize,
-    /// Where its first element is in the input, and the step to the next; or none for the constant.
-    source: Option<(usize, isize)>,
 }
 
 /// How one dimension is padded.
@@ -165,23 +156,41 @@ impl Padding {
         Ok(values)
     }
 
+    fn write(&self, result: &Snapshot, values: &Snapshot, constant: Scalar) -> Result<()> {
+        // A kernel may take over the margins of contiguous rows, and leave only blocks of whole ones.
+        let (mut margins, mut splice) = (&self.margins[..], None);
+        if let [outer @ .., last] = margins
+            && result.strides[last.dim..] == [1]
+        {
+            let movement = Movement::Splice { runs: last.runs.clone(), constant };
+            if supports(&Call::new(Primitive::Movement(&movement), &[], &[values.into()]))? {
+                (margins, splice) = (outer, Some(movement));
+            }
+        }
+        let count = margins.iter().fold(1, |count: usize, margins| count.saturating_mul(margins.runs.len()));
+        // The constant's blocks are not cut any further.
+        let has_constant = margins.iter().flat_map(|margins| &margins.runs).any(|run| run.source.is_none());
+        let count = if has_constant { 2 * margins.len() + 1 } else { count };
+        crate::storage::check_room(count, 3 * size_of::<Snapshot>())?;
+        let (mut windows, mut parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for_each_block(margins, [Geometry::clone(result), Geometry::clone(values)], &mut |window, part| {
+            windows.push(result.laid_out(window)?);
+            parts.push(part.map(|part| values.laid_out(part)).transpose()?);
+            Ok(())
+        })?;
+        let sources = parts.iter().map(|part| part.as_ref().map_or(Source::Number(constant), Source::Tensor));
+        let Some(splice) = &splice else { return Snapshot::assign_all(&windows, sources) };
+        let (writes, reads): (SmallVec<[_; 9]>, SmallVec<[_; 9]>) = (windows.iter().collect(), sources.collect());
+        submit(Call::new(Primitive::Movement(splice), &writes, &reads))
+    }
+
     fn apply(self, input: &Tensor, value: Scalar, format: Option<MemoryFormat>) -> Result<Tensor> {
         let values = Padding::snapshot_of(input, &self.sizes)?;
         value.check_fits(values.dtype())?;
         let layout = Geometry::in_format(&self.padded_sizes(), format)?;
-        let result = Snapshot::allocate(layout.clone(), values.dtype(), values.device())?;
+        let result = Snapshot::allocate(layout, values.dtype(), values.device())?;
         if result.numel() > 0 && input.has_values() {
-            let count = self.margins.iter().fold(1, |count: usize, margins| count.saturating_mul(margins.runs.len()));
-            let count = count.min(result.numel());
-            crate::storage::check_room(count, 3 * size_of::<Snapshot>())?;
-            let (mut windows, mut parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
-            for_each_block(&self.margins, [layout, Geometry::clone(&values)], &mut |window, part| {
-                windows.push(result.laid_out(window)?);
-                parts.push(part.map(|part| values.laid_out(part)).transpose()?);
-                Ok(())
-            })?;
-            let sources = parts.iter().map(|part| part.as_ref().map_or(Source::Number(value), Source::Tensor));
-            Snapshot::assign_all(&windows, sources)?;
+            self.write(&result, &values, value)?;
         }
         record("pad", &[input.into()], &[], Tensor::from_snapshot(result), move |context, _| {
             self.clone().fold(context.grad())

@@ -1,6 +1,6 @@
 //! Gather and scatter.
 
-mod tiles;
+pub(super) mod tiles;
 
 use std::ops::Range;
 use std::sync::OnceLock;

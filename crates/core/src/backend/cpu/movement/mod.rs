@@ -8,6 +8,8 @@ mod masks;
 mod positions;
 mod rectangle;
 mod repeat;
+mod slices;
+mod splice;
 mod triangle;
 mod walk;
 
@@ -21,6 +23,9 @@ use crate::error::Result;
 pub fn supports(op: &Movement, call: &Call) -> bool {
     match op {
         Movement::Accumulate => accumulate::takes(call.read(0).dtype()),
+        Movement::Concatenate => assemble::are_short_runs(call.reads),
+        Movement::CombineSlices(along, _) => slices::fit(call.read(0), call.read(1), call.read(2), along.dim),
+        Movement::Splice { .. } => splice::has_short_rows(call.read(0)),
         _ => true,
     }
 }
@@ -29,6 +34,11 @@ pub fn run(op: &Movement, call: &Call) -> Result<()> {
     let out = || call.writes[0];
     match op {
         Movement::Assemble => assemble::assemble(call.writes, call.reads),
+        Movement::Splice { runs, constant } => splice::splice(call.writes, call.reads, runs, *constant),
+        Movement::Concatenate => assemble::concatenate(out(), call.reads),
+        Movement::CombineSlices(along, combiner) => {
+            slices::combine(out(), call.read(1), call.read(2), *along, *combiner)
+        }
         Movement::Accumulate => accumulate::accumulate(out(), call.read(0)),
         Movement::Repeat => repeat::repeat(out(), call.read(0), call.read(1)),
         Movement::Compress(result) => masks::compress(call.read(0), call.read(1)).map(|out| result.set(Some(out))),

@@ -21,7 +21,11 @@ pub unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height:
             return fill_rows::<E>(to, from, width, height);
         }
         if to.step == size && from.step == -size && width >= LONG_ROW {
-            return pack_rows::<E, -1>(to, from, width, height);
+            // The compiler shuffles blocks of narrow elements badly.
+            return match const { size_of::<E>() >= 4 } {
+                true => reverse_rows::<E>(to, from, width, height),
+                false => pack_rows::<E, -1>(to, from, width, height),
+            };
         }
         if const { size_of::<E>() <= 8 } && regroup::<E, 2>(to, from, width, height) {
             return;
@@ -92,24 +96,45 @@ unsafe fn fill_rows<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) 
     )
 }
 
+/// Fills contiguous rows from those that run backwards, in blocks of which the last two may overlap.
+///
+/// # Safety
+/// As for [`move_elements`], and the rows are long.
+unsafe fn reverse_rows<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
+    // Rows of a few kilobytes that run backwards make no stream for the processor to fetch ahead.
+    let fetched = if width * size_of::<E>() > 512 { (width * size_of::<E>()).div_ceil(64).min(32) } else { 0 };
+    // SAFETY: every block lies within a row of the rectangle.
+    vectorised(
+        #[inline(always)]
+        move |_| unsafe {
+            for row in 0..height {
+                for line in 0..if row + 2 < height { fetched } else { 0 } {
+                    prefetch(from.at(0, row + 2).ptr.wrapping_sub(64 * line));
+                }
+                let (to, from) = (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>());
+                for block in 0..width.div_ceil(LONG_ROW) {
+                    let first = (block * LONG_ROW).min(width - LONG_ROW);
+                    let values = from.sub(first + LONG_ROW - 1).cast::<[E; LONG_ROW]>().read_unaligned();
+                    for i in 0..LONG_ROW {
+                        to.add(first + i).write_unaligned(values[LONG_ROW - 1 - i]);
+                    }
+                }
+            }
+        },
+    )
+}
+
 /// Fills contiguous rows from those whose elements are `STEP` apart. With that known, the loop becomes shuffles.
 ///
 /// # Safety
 /// As for [`move_elements`].
 unsafe fn pack_rows<E: Copy, const STEP: isize>(to: Grid, from: Grid, width: usize, height: usize) {
-    let pitch = from.pitch;
     // SAFETY: every address is that of an element of the rectangle.
     vectorised(
         #[inline(always)]
         move |_| unsafe {
             for row in 0..height {
                 let (to, from) = (to.at(0, row).ptr.cast::<E>(), from.at(0, row).ptr.cast::<E>());
-                // Short rows that run backwards make no stream for the processor to fetch ahead.
-                for line in
-                    0..if STEP < 0 && row + 2 < height { (width * size_of::<E>()).div_ceil(64).min(32) } else { 0 }
-                {
-                    prefetch(from.wrapping_byte_offset(2 * pitch).wrapping_byte_sub(64 * line));
-                }
                 for column in 0..width {
                     to.add(column).write_unaligned(from.offset(STEP * column as isize).read_unaligned());
                 }

@@ -248,6 +248,12 @@ impl IndexedDim {
 
     /// Combines in the dtype of kernels, so that each place is rounded once.
     fn combine_widened(self, table: &Snapshot, positions: &Snapshot, values: Snapshot, how: Combiner) -> Result<()> {
+        let values = values.apart_from(table)?;
+        if table
+            .try_movement(Movement::CombineSlices(self, how), &[table.into(), positions.into(), (&values).into()])?
+        {
+            return Ok(());
+        }
         let dtype = table.dtype().computed();
         let values = values.converted(dtype)?;
         if !reaches_few(values.numel(), table) {

@@ -29,12 +29,14 @@ fn repeated(
     Ok(result)
 }
 
-fn powers(x: &Tensor, count: Option<i64>) -> Result<Tensor> {
+fn powers(x: &Tensor, count: Option<i64>, increasing: bool) -> Result<Tensor> {
     let x = &x.with_rank(1)?;
     let count = checked_sizes(&[count.unwrap_or(x.size(-1)? as i64)])?[0];
-    let bases = x.to_dtype(x.dtype().accumulated())?.unsqueeze(-1)?;
-    let repeated = bases.broadcast_to(&[&x.sizes()[..], &[count.saturating_sub(1)]].concat())?;
-    repeated.pad(&[count.min(1) as i64, 0], "constant", true.into())?.cumprod(-1, None)
+    // The powers go first, so that each is a product of long rows.
+    let sizes = [&[count.saturating_sub(1)], &x.sizes()[..]].concat();
+    let higher = x.to_dtype(x.dtype().accumulated())?.broadcast_to(&sizes)?.cumprod(0, None)?;
+    let (higher, one) = (if increasing { higher } else { higher.flip(&[0])? }, count.min(1) as i64);
+    higher.movedim(&[0], &[-1])?.pad(&if increasing { [one, 0] } else { [0, one] }, "constant", true.into())
 }
 
 ops! {
@@ -110,7 +112,7 @@ ops! {
         => input.fill_diagonal(fill_value, wrap);
     /// The first `N` powers of each element of a vector, by default from the highest down.
     vander(x: Tensor, N: Option<i64> = None, increasing: bool = False) [Function]
-        => x.check_rank("x", 1).and_then(|()| if increasing { powers(x, N) } else { powers(x, N)?.flip(&[1]) });
+        => x.check_rank("x", 1).and_then(|()| powers(x, N, increasing));
     /// The first `N` powers of each element, from 1 up.
-    linalg_vander(x: Tensor; N: Option<i64> = None) [Function] => powers(x, N);
+    linalg_vander(x: Tensor; N: Option<i64> = None) [Function] => powers(x, N, true);
 }
