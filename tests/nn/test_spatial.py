@@ -149,7 +149,7 @@ def test_patches_that_do_not_overlap_fold_back(dtype, layout):
     ("shape", "points", "layout", "align_corners"),
     [
         ((1, 3, 9, 14), (50, 43), channels_last, False),
-        ((1, 3, 220, 210), (130, 100), torch.clone, True),
+        ((1, 7, 280, 270), (140, 140), torch.clone, True),
         ((2, 27, 9, 14), (13, 11), torch.clone, True),
         ((1, 261, 5, 1), (3, 4), channels_last, False),
         ((1, 9, 4, 5, 6), (3, 7, 7), gapped, False),

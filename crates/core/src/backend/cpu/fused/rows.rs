@@ -7,9 +7,9 @@ use super::stage::{Stage, write_back};
 use super::{check_operand, update};
 use crate::backend::SUMMED_ROWS;
 use crate::backend::cpu::CHECKED_DTYPE;
-use crate::backend::cpu::gemm::{blocks, prefetch};
+use crate::backend::cpu::gemm::blocks;
 use crate::backend::cpu::grid::Grid;
-use crate::backend::cpu::spatial::{sum_along, total};
+use crate::backend::cpu::spatial::{for_parts, sum_along, total};
 use crate::dtype::{DType, Element, with_element};
 use crate::error::Result;
 use crate::formula::reduce::fold_lanes;
@@ -134,19 +134,6 @@ fn gradient_sums<T: Real>(pulled: &[T], values: &[T], score: impl Fn(T) -> T) ->
     if grads.is_empty() { rest } else { [total(plain) + rest[0], total(scored) + rest[1]] }
 }
 
-/// Passes `visit` the ranges that cover a row, and meanwhile fetches the rows that follow `ahead` in memory.
-#[inline(always)]
-fn for_parts<T, const N: usize>(len: usize, ahead: [&[T]; N], mut visit: impl FnMut(Range<usize>)) {
-    for (start, count) in blocks(len, 1024 / size_of::<T>()) {
-        for line in 0..(count * size_of::<T>()).div_ceil(64) {
-            for row in &ahead {
-                prefetch(row.as_ptr().wrapping_add(len + start).wrapping_byte_add(64 * line));
-            }
-        }
-        visit(start..start + count);
-    }
-}
-
 impl Normalisation<'_> {
     fn check<'a>(&self, alike: &[&Snapshot], parameters: impl IntoIterator<Item = &'a Snapshot>) -> Result<()> {
         let (sizes, dtype) = (self.values.sizes(), self.values.dtype());
@@ -230,7 +217,7 @@ impl Normalisation<'_> {
         let score = scorer::<T>(isa, mean, scale);
         for_parts(
             values.len(),
-            [values],
+            &[values.as_ptr_range().end],
             #[inline(always)]
             |part| {
                 let (out, values) = (&mut out[part.clone()], &values[part.clone()]);
@@ -295,7 +282,7 @@ impl Normalisation<'_> {
         let slope = T::nearest(scored / len as f64);
         for_parts(
             len,
-            [grad, values],
+            &[grad.as_ptr_range().end, values.as_ptr_range().end],
             #[inline(always)]
             |part| {
                 let (grad, values) = (&grad[part.clone()], &values[part.clone()]);

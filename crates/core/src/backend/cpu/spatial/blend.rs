@@ -6,7 +6,7 @@ use super::corners::{Coordinate, TILE, Tap, masked};
 use super::planes::LANES;
 use super::sample::Pass;
 use crate::backend::cpu::gemm::{GemmElement, Matrix, Vector, lane_total, prefetch};
-use crate::formula::simd::vectorised;
+use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{Real, madd};
 
 /// Tricubic sampling has the most.
@@ -25,68 +25,107 @@ pub struct Job<'a, T: Real> {
 }
 
 /// # Safety
-/// The planes have every tap's pixels, and the tile a row of [`TILE`] elements for each channel.
+/// The planes have every tap's pixels, and the tile a row of whole vectors for each channel.
 pub unsafe fn by_points<T: Coordinate>(job: &Job<T>, of_weights: &mut [[T; TILE]]) {
-    #[inline(always)]
-    unsafe fn gather<T: Real>(plane: Matrix<T>, tap: &Tap<T>, chunk: usize) -> [T; LANES] {
-        let (pixels, masks) = (&tap.pixels.as_chunks::<LANES>().0[chunk], &tap.masks.as_chunks::<LANES>().0[chunk]);
-        let mut values = [T::zero(); LANES];
-        for lane in 0..LANES {
-            // SAFETY: the caller's promise.
-            values[lane] = masked(unsafe { *plane.at(0, pixels[lane] as u32 as usize) }, masks[lane]);
-        }
-        values
-    }
-    let Job { pass, taps, planes, tile, points, channels } = *job;
-    let chunks = points.min(TILE).div_ceil(LANES);
-    // SAFETY: the caller's promise. Lanes past the last point hold earlier pixels, which are within the image too.
+    // SAFETY: the caller's promise.
     vectorised(
         #[inline(always)]
         move |isa| unsafe {
-            if pass == Pass::Grid {
+            if job.pass == Pass::Grid {
                 of_weights.as_flattened_mut().fill(T::zero());
             }
-            for (plane, row) in (0..channels).map(|channel| (planes.starting_at(channel, 0), tile.at(channel, 0))) {
-                match pass {
-                    Pass::Forward => {
-                        for chunk in 0..chunks {
-                            let mut sums = [T::zero(); LANES];
-                            for tap in taps {
-                                let (values, weights) =
-                                    (gather(plane, tap, chunk), tap.weights.as_chunks::<LANES>().0[chunk]);
-                                for lane in 0..LANES {
-                                    sums[lane] = madd(isa, values[lane], weights[lane], sums[lane]);
-                                }
-                            }
-                            row.cast::<[T; LANES]>().add(chunk).write(sums);
+            // Three channels at a time share the work of finding a pixel.
+            for first in 0..job.channels / 3 {
+                some_planes::<T, 3>(isa, job, 3 * first, of_weights);
+            }
+            for first in job.channels / 3 * 3..job.channels {
+                some_planes::<T, 1>(isa, job, first, of_weights);
+            }
+        },
+    )
+}
+
+/// # Safety
+/// The plane has the tap's pixels.
+#[inline(always)]
+unsafe fn gather<T: Real>(plane: *const T, tap: &Tap<T>, chunk: usize) -> [T; LANES] {
+    let (offsets, masks) = (&tap.pixels.as_chunks::<LANES>().0[chunk], &tap.masks.as_chunks::<LANES>().0[chunk]);
+    let mut values = [T::zero(); LANES];
+    for lane in 0..LANES {
+        // SAFETY: the caller's promise.
+        values[lane] = masked(unsafe { *plane.add(offsets[lane] as u32 as usize) }, masks[lane]);
+    }
+    values
+}
+
+#[inline(always)]
+fn add_products<T: Real>(isa: Isa, mut sums: [T; LANES], a: [T; LANES], b: [T; LANES]) -> [T; LANES] {
+    for lane in 0..LANES {
+        sums[lane] = madd(isa, a[lane], b[lane], sums[lane]);
+    }
+    sums
+}
+
+/// # Safety
+/// As for [`by_points`], and there are `N` channels from `first` on.
+#[inline(always)]
+unsafe fn some_planes<T: Coordinate, const N: usize>(
+    isa: Isa,
+    job: &Job<T>,
+    first: usize,
+    of_weights: &mut [[T; TILE]],
+) {
+    let (Job { pass, taps, planes, tile, .. }, points) = (*job, job.points.min(TILE));
+    let (mut starts, mut rows) = ([planes.ptr; N], [tile.ptr.cast::<[T; LANES]>(); N]);
+    for at in 0..N {
+        (starts[at], rows[at]) = (planes.at(first + at, 0), tile.at(first + at, 0).cast());
+    }
+    // SAFETY: the caller's promise. The taps of the lanes past the last point are within the image too.
+    unsafe {
+        match pass {
+            Pass::Forward => {
+                for chunk in 0..points.div_ceil(LANES) {
+                    let mut sums = [[T::zero(); LANES]; N];
+                    for tap in taps {
+                        let weights = tap.weights.as_chunks::<LANES>().0[chunk];
+                        for at in 0..N {
+                            sums[at] = add_products(isa, sums[at], gather(starts[at], tap, chunk), weights);
                         }
                     }
-                    Pass::Images => {
-                        for point in 0..points.min(TILE) {
-                            let grad = *row.add(point);
-                            for tap in taps {
-                                let sum = plane.at(0, tap.pixels[point] as usize);
-                                *sum = madd(isa, masked(grad, tap.masks[point]), tap.weights[point], *sum);
-                            }
-                        }
+                    for at in 0..N {
+                        rows[at].add(chunk).write(sums[at]);
                     }
-                    Pass::Grid => {
-                        for (tap, sums) in taps.iter().zip(&mut *of_weights) {
-                            for (chunk, sums) in sums.as_chunks_mut::<LANES>().0[..chunks].iter_mut().enumerate() {
-                                let (values, grads) =
-                                    (gather(plane, tap, chunk), row.cast::<[T; LANES]>().add(chunk).read());
-                                let mut totals = *sums;
-                                for lane in 0..LANES {
-                                    totals[lane] = madd(isa, values[lane], grads[lane], totals[lane]);
-                                }
-                                *sums = totals;
-                            }
+                }
+            }
+            Pass::Images => {
+                for point in 0..points {
+                    let mut grads = [T::zero(); N];
+                    for at in 0..N {
+                        grads[at] = *rows[at].cast::<T>().add(point);
+                    }
+                    for tap in taps {
+                        let (offset, mask, weight) = (tap.pixels[point] as usize, tap.masks[point], tap.weights[point]);
+                        for at in 0..N {
+                            let sum = starts[at].add(offset);
+                            *sum = madd(isa, masked(grads[at], mask), weight, *sum);
                         }
                     }
                 }
             }
-        },
-    )
+            Pass::Grid => {
+                for (corner, tap) in taps.iter().enumerate() {
+                    for chunk in 0..points.div_ceil(LANES) {
+                        let own = &mut of_weights[corner].as_chunks_mut::<LANES>().0[chunk];
+                        let mut sums = *own;
+                        for at in 0..N {
+                            sums = add_products(isa, sums, gather(starts[at], tap, chunk), rows[at].add(chunk).read());
+                        }
+                        *own = sums;
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// # Safety

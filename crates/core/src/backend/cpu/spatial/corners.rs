@@ -11,8 +11,8 @@ use crate::formula::vmath::Real;
 
 /// The points that are sampled at a time.
 pub const TILE: usize = 64;
-/// The index of a pixel is an `i32`.
-pub const MOST_PIXELS: usize = 1 << 30;
+/// The index of a pixel is an `i32`, even times a few channels.
+pub const MOST_PIXELS: usize = i32::MAX as usize / LANES;
 
 /// `f32` or `f64`, with the conversions that vectorise.
 pub trait Coordinate: Real + Element + GemmElement {
@@ -109,8 +109,9 @@ impl<'a, T: Coordinate> Corners<'a, T> {
         dim * count + ((corner >> (count.ilog2() as usize * (sampling.rank - 1 - dim))) & (count - 1))
     }
 
-    /// Finds the taps of the first `count` points, and of whatever fills their last vector.
-    pub fn find(&mut self, count: usize) {
+    /// Finds the taps of the first `count` points, and of whatever fills their last vector. The index of each pixel is
+    /// multiplied by `step`, of at most [`LANES`].
+    pub fn find(&mut self, count: usize, step: usize) {
         let (sampling, count) = (self.sampling, count.min(TILE).div_ceil(LANES) * LANES);
         vectorised(
             #[inline(always)]
@@ -119,12 +120,14 @@ impl<'a, T: Coordinate> Corners<'a, T> {
                     self.find_along(dim, count);
                 }
                 for (corner, joined) in self.taps.iter_mut().enumerate() {
-                    let tap = |dim: usize| &self.along[Self::tap_of(sampling, corner, dim)];
+                    let (last, mut outer) = (sampling.rank - 1, &self.along[Self::tap_of(sampling, corner, 0)]);
                     if sampling.rank == 3 {
-                        join(&mut self.spare, [tap(0), tap(1)], sampling.sizes[1], count);
+                        let middle = &self.along[Self::tap_of(sampling, corner, 1)];
+                        join(&mut self.spare, [outer, middle], [sampling.sizes[1], 1], count);
+                        outer = &self.spare;
                     }
-                    let (outer, last) = (if sampling.rank == 3 { &self.spare } else { tap(0) }, sampling.rank - 1);
-                    join(joined, [outer, tap(last)], sampling.sizes[last], count);
+                    let inner = &self.along[Self::tap_of(sampling, corner, last)];
+                    join(joined, [outer, inner], [sampling.sizes[last] * step, step], count);
                 }
             },
         )
@@ -202,12 +205,13 @@ impl<'a, T: Coordinate> Corners<'a, T> {
     }
 }
 
-/// Extends a corner by a tap along the next dimension, which has `len` pixels.
+/// Extends a corner by a tap along the next dimension. Their indices count in these `steps`.
 #[inline(always)]
-fn join<T: Real>(joined: &mut Tap<T>, [corner, tap]: [&Tap<T>; 2], len: usize, count: usize) {
+fn join<T: Real>(joined: &mut Tap<T>, [corner, tap]: [&Tap<T>; 2], steps: [usize; 2], count: usize) {
     for point in 0..count.min(TILE) {
         let mask = corner.masks[point] & tap.masks[point];
-        joined.pixels[point] = corner.pixels[point].wrapping_mul(len as i32).wrapping_add(tap.pixels[point]);
+        let outer = corner.pixels[point].wrapping_mul(steps[0] as i32);
+        joined.pixels[point] = outer.wrapping_add(tap.pixels[point].wrapping_mul(steps[1] as i32));
         (joined.masks[point], joined.weights[point]) = (mask, masked(corner.weights[point] * tap.weights[point], mask));
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::slice;
 use std::sync::OnceLock;
 
-use super::planes::{Block, Planes, Room};
-use crate::backend::cpu::gemm::{Matrix, blocks};
+use super::planes::{Block, Planes, Room, transfer};
+use crate::backend::cpu::gemm::{Matrix, blocks, prefetch};
+use crate::backend::cpu::grid::Grid;
 use crate::dtype::Element;
 use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{Real, madd};
@@ -16,6 +17,8 @@ const TILE: usize = 1 << 13;
 /// Sums are taken in pieces of at least this many elements, and in no more than so many pieces.
 const PIECE: usize = 1 << 16;
 const MOST_PIECES: usize = 64;
+/// A unit of at most this many elements stays in the cache from one pass to the next.
+const CACHED: usize = 1 << 16;
 const LANES: usize = 16;
 
 /// Some channels of some images, whose statistics need no others.
@@ -55,6 +58,28 @@ impl Unit {
             [(TILE / self.pixels).max(1), TILE]
         };
         Tiles { unit: self, channels, steps, counts: [width.div_ceil(steps[0]), self.pixels.div_ceil(steps[1])], fold }
+    }
+
+    /// Stands for an operand within this unit. If it has to be converted and is small, that is done once, for all passes.
+    ///
+    /// # Safety
+    /// The operand has this unit. The result is valid until `room` is used again.
+    pub unsafe fn staged<T: Element>(&self, operand: &Planes, room: &mut Room) -> Planes {
+        let (channels, is_interleaved) = (self.tiles().channels, self.interleaved.is_some());
+        let block = |image: usize| operand.block(image, &channels, &(0..self.pixels), is_interleaved);
+        let first = block(self.images.start);
+        if self.numel() > CACHED || first.rows::<T>(false).is_some() {
+            return *operand;
+        }
+        let rows = Grid::packed(room.bytes(self.numel(), T::DTYPE), T::DTYPE, first.width);
+        let image = rows.pitch * first.height as isize;
+        for (at, own) in self.images.clone().enumerate() {
+            // SAFETY: the caller's promise, and there is room for every image.
+            unsafe { transfer(rows.shifted(at as isize * image), block(own).grid, first.width, first.height) };
+        }
+        let grid = if is_interleaved { rows.transposed() } else { rows };
+        let before = self.images.start as isize * image + channels.start as isize * grid.pitch;
+        Planes { grid: grid.shifted(-before), image, ..*operand }
     }
 
     /// For each channel, with `gap` for a value less the channel's centre: the sums of `gap` and its square, or those
@@ -104,6 +129,9 @@ impl Unit {
             true => tiles.spread(|channel| factors[channel][at] * scales[at]),
             false => Vec::new(),
         });
+        // The next unit arrives while this one is written.
+        let fetches = self.images.len() == 1 && (TILE..=CACHED).contains(&self.numel());
+        let next = values.grid.pitch * self.channels.len() as isize;
         parallel::for_ranges(tiles.count(), 2 * self.numel(), &|own| {
             let mut rooms = <[Room; 3]>::default();
             for index in own {
@@ -129,7 +157,23 @@ impl Unit {
                                 } else {
                                     let at = first + row;
                                     let (own, scale) = ([a[at], b[at], c[at]], d[at]);
-                                    map_line(isa, out, values, grads, |_| own, |_| scale);
+                                    let ahead = [values.as_ptr().wrapping_byte_offset(next)];
+                                    for_parts(
+                                        len,
+                                        &ahead[..usize::from(fetches)],
+                                        #[inline(always)]
+                                        |part| {
+                                            let grads = grads.map(|grads| &grads[part.clone()]);
+                                            map_line(
+                                                isa,
+                                                &mut out[part.clone()],
+                                                &values[part],
+                                                grads,
+                                                |_| own,
+                                                |_| scale,
+                                            )
+                                        },
+                                    );
                                 }
                             }
                         },
@@ -147,6 +191,19 @@ impl Unit {
 unsafe fn line<'a, T: Copy>(rows: Matrix<T>, row: usize, len: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
     unsafe { slice::from_raw_parts(rows.at(row, 0), len) }
+}
+
+/// Passes `visit` the ranges that cover a line, and meanwhile fetches as many elements at each address `ahead`.
+#[inline(always)]
+pub fn for_parts<T>(len: usize, ahead: &[*const T], mut visit: impl FnMut(Range<usize>)) {
+    for (start, count) in blocks(len, if ahead.is_empty() { len } else { 1024 / size_of::<T>() }) {
+        for next in ahead {
+            for line in 0..(count * size_of::<T>()).div_ceil(64) {
+                prefetch(next.wrapping_add(start).wrapping_byte_add(64 * line));
+            }
+        }
+        visit(start..start + count);
+    }
 }
 
 #[inline(always)]

@@ -55,11 +55,10 @@ impl Term for u8 {
     }
     /// The divisor is a power of two, of at least 2.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, clippy::manual_clamp)] // only plain loops are sure to be vectorised
     fn finish<const N: usize>(totals: [i32; N], divisor: f64) -> [u8; N] {
         let (one, mut bytes) = (divisor as i32, [0; N]);
         for lane in 0..N {
-            bytes[lane] = totals[lane].wrapping_add(one >> 1).wrapping_shr(one.trailing_zeros()).max(0).min(255) as u8;
+            bytes[lane] = totals[lane].wrapping_add(one >> 1).wrapping_shr(one.trailing_zeros()).clamp(0, 255) as u8;
         }
         bytes
     }

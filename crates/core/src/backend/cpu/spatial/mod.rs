@@ -2,6 +2,8 @@
 //!
 //! Each kernel works on a block of [`planes`] at a time, which is converted or transposed in the cache if it has to be.
 
+#![allow(clippy::needless_range_loop, reason = "only plain loops are sure to be vectorised")]
+
 mod blend;
 mod corners;
 mod groups;
@@ -17,7 +19,7 @@ mod sample;
 mod taps;
 mod unpool;
 
-pub use groups::{sum_along, total};
+pub use groups::{for_parts, sum_along, total};
 pub use maxima::maxima;
 
 use crate::backend::{Call, Filter, Grouping, LinearMap, Spatial};

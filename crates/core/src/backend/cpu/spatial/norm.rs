@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::groups::Unit;
-use super::planes::{BLOCK, Block, Planes, check, merge_batches};
+use super::planes::{BLOCK, Block, Planes, Room, check, merge_batches};
 use crate::backend::cpu::elements;
 use crate::backend::cpu::gemm::Matrix;
 use crate::backend::cpu::grid::Grid;
@@ -121,23 +121,21 @@ impl Layout {
     /// The mean and variance of each group of a unit.
     ///
     /// # Safety
-    /// The unit is one of this layout's.
-    unsafe fn moments<T: Real + Element>(&self, unit: &Unit) -> Vec<[f64; 2]> {
+    /// The unit is one of this layout's, and `values` has it.
+    unsafe fn moments<T: Real + Element>(&self, unit: &Unit, values: &Planes) -> Vec<[f64; 2]> {
         let (count, repeat) = (unit.channels.len() / self.group, self.interleaved.unwrap_or(1));
         let (mut means, mut moments) = (vec![0.0; count], vec![[0.0; 2]; count]);
-        let (Grid { step, pitch, .. }, start) = (self.values.grid, unit.channels.start * repeat);
+        let (Grid { step, pitch, .. }, start) = (values.grid, unit.channels.start * repeat);
         let between_groups = pitch * (self.group * repeat) as isize;
         if self.is_centred {
-            let grid = Grid {
-                pitch: between_groups,
-                ..self.values.block(unit.images.start, &(start..start), &(0..0), false).grid
-            };
+            let grid =
+                Grid { pitch: between_groups, ..values.block(unit.images.start, &(start..start), &(0..0), false).grid };
             // SAFETY: these are the first elements of the groups.
             unsafe { Block { grid, width: 1, height: count }.copy_to(Matrix::row_major(means.as_mut_ptr(), 1)) };
         }
         // Planes that follow one another are summed as one.
         let joined = if self.interleaved.is_none() && pitch == step * unit.pixels as isize { self.group } else { 1 };
-        let values = Planes { grid: Grid { pitch: pitch * joined as isize, ..self.values.grid }, ..self.values };
+        let values = Planes { grid: Grid { pitch: pitch * joined as isize, ..values.grid }, ..*values };
         let (channels, group) = (unit.channels.start / joined..unit.channels.end / joined, self.group / joined);
         let unit = Unit { images: unit.images.clone(), channels, pixels: unit.pixels * joined, ..*unit };
         // About one of its own values, a group's squares exceed its scatter at most as many times as it has elements.
@@ -214,10 +212,14 @@ fn normalise<T: Real + Element>(layout: &Layout, eps: f64, call: &Call) -> Resul
     let ordinary = if size_of::<T>() == 4 { 1e-18..1e18 } else { 1e-100..1e100 };
     layout.for_units(&|unit, places| {
         let groups = places.start / layout.group..places.end / layout.group;
+        let mut room = Room::default();
+        let is_read_once = given.is_some() || layout.out.is_none();
+        // SAFETY: the unit is the layout's.
+        let values = &if is_read_once { layout.values } else { unsafe { unit.staged::<T>(&layout.values, &mut room) } };
         let moments = match given {
             Some((means, variances)) => groups.clone().map(|at| [means[at].as_f64(), variances[at].as_f64()]).collect(),
             // SAFETY: the unit is the layout's.
-            None => unsafe { layout.moments::<T>(unit) },
+            None => unsafe { layout.moments::<T>(unit, values) },
         };
         let (weights, biases) = (layout.parameter(weight, &places, 1.0), layout.parameter(bias, &places, 0.0));
         let mut list = Vec::with_capacity(places.len());
@@ -234,7 +236,7 @@ fn normalise<T: Real + Element>(layout: &Layout, eps: f64, call: &Call) -> Resul
         }
         if let Some(out) = &layout.out {
             // SAFETY: the operands have one shape, and this unit is our own.
-            unsafe { unit.map(out, &layout.values, None, &list) }
+            unsafe { unit.map(out, values, None, &list) }
         }
     });
     Ok(is_extreme.into_inner())
@@ -259,9 +261,15 @@ fn differentiate<T: Real + Element>(layout: &Layout, is_training: bool, call: &C
         let groups = places.start / layout.group..places.end / layout.group;
         let (centres, scales) =
             (repeated(&means[groups.clone()], layout.group), repeated(&invstds[groups.clone()], layout.group));
+        let [of_values, of_grad] = &mut <[Room; 2]>::default();
+        let (values, grad) = &match is_training {
+            // SAFETY: the unit is the layout's.
+            true => unsafe { (unit.staged::<T>(&layout.values, of_values), unit.staged::<T>(grad, of_grad)) },
+            false => (layout.values, *grad),
+        };
         let sums = match is_training || has_parameters {
             // SAFETY: the unit is the layout's.
-            true => unsafe { unit.sums::<T>(&layout.values, Some(grad), &centres) },
+            true => unsafe { unit.sums::<T>(values, Some(grad), &centres) },
             false => Vec::new(),
         };
         for at in 0..if has_parameters { places.len() } else { 0 } {
@@ -290,7 +298,7 @@ fn differentiate<T: Real + Element>(layout: &Layout, is_training: bool, call: &C
             }
         }
         // SAFETY: as above.
-        unsafe { unit.map(out, &layout.values, Some(grad), &list) }
+        unsafe { unit.map(out, values, Some(grad), &list) }
     });
     Ok(())
 }

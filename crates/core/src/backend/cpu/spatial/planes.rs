@@ -144,6 +144,15 @@ impl Block {
         self.grid.is_packed(self.width, self.height)
     }
 
+    /// Its rows, if they are contiguous elements of `T`, and have no gaps if they must be `packed`.
+    #[inline]
+    pub fn rows<T: Element>(self, packed: bool) -> Option<Matrix<T>> {
+        let Block { grid, width, height } = self;
+        let fits = grid.dtype == T::DTYPE && if packed { self.is_packed() } else { grid.has_contiguous_rows(width) };
+        let row_stride = if height == 1 { width as isize } else { grid.pitch / size_of::<T>() as isize };
+        fits.then_some(Matrix { ptr: grid.ptr.cast(), row_stride, col_stride: 1 })
+    }
+
     /// Some of its pixels, which are its rows if it is `interleaved`, and otherwise its columns.
     pub fn pixels(self, pixels: Range<usize>, interleaved: bool) -> Block {
         match interleaved {
@@ -198,12 +207,8 @@ impl Room {
     /// Contiguous rows that stand for those of `block`, with no gaps if they must be `packed`: its own if it has such.
     #[inline]
     pub fn rows_for<T: Element>(&mut self, block: Block, packed: bool) -> Matrix<T> {
-        let Block { grid, width, height } = block;
-        if grid.dtype != T::DTYPE || !(if packed { block.is_packed() } else { grid.has_contiguous_rows(width) }) {
-            return Matrix::row_major(self.bytes(width * height, T::DTYPE).cast(), width);
-        }
-        let row_stride = if height == 1 { width as isize } else { grid.pitch / size_of::<T>() as isize };
-        Matrix { ptr: grid.ptr.cast(), row_stride, col_stride: 1 }
+        let room = || Matrix::row_major(self.bytes(block.width * block.height, T::DTYPE).cast(), block.width);
+        block.rows(packed).unwrap_or_else(room)
     }
 
     /// Zeroed rows of `pitch` elements, which is at least the block's width.

@@ -60,7 +60,7 @@ pub fn run(sampling: &Sampling, pass: Pass, operands: [&Snapshot; 3], of_grid: O
     let by_channels = channels >= LANES && (images.is_interleaved() || is_dense);
     // Once the planes outgrow the cache, even a few are better off sharing its lines.
     let interleaved =
-        by_channels || images.is_interleaved() || is_dense && channels > 1 && channels * pixels > INTERLEAVED;
+        by_channels || images.is_interleaved() || is_dense && channels > 1 && channels * pixels > 4 * INTERLEAVED;
     let width = match images.is_interleaved() && dtype == dtype.computed() && pass != Pass::Images {
         true => CHANNELS.end,
         false => (INTERLEAVED / pixels).clamp(CHANNELS.start, CHANNELS.end) / CHANNELS.start * CHANNELS.start,
@@ -122,7 +122,7 @@ impl Sampler<'_> {
             for (first, count) in blocks(channels, self.width).skip(own).step_by(self.per_image) {
                 let channels = &(first..first + count);
                 let block = self.images.block(image, channels, &(0..len), self.interleaved);
-                let rows = room.rows_for::<T>(block, false);
+                let rows = room.rows_for::<T>(block, self.interleaved && !self.by_channels);
                 let planes = &if self.interleaved { rows.transposed() } else { rows };
                 // SAFETY: the caller's promise, and each thread has its own pixels, and then its own points.
                 unsafe {
@@ -166,7 +166,10 @@ impl Sampler<'_> {
             // SAFETY: the caller's promise. Every tap's pixel is within the image, and the tile holds these samples.
             unsafe {
                 self.grid.block(image, &(0..rank), &points, false).copy_to(coordinates);
-                corners.find(count);
+                // A few interleaved channels are packed, so the step between their pixels is short.
+                corners.find(count, if self.by_channels { 1 } else { planes.col_stride as usize });
+                let in_place = !self.by_channels && count.is_multiple_of(LANES);
+                let tile = in_place.then(|| samples.rows(false)).flatten().unwrap_or(tile);
                 if self.pass != Pass::Forward {
                     samples.copy_to(tile);
                 }
