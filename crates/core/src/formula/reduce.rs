@@ -45,21 +45,27 @@ pub(crate) fn fold_lanes<T: Copy, A: Copy>(
     merge: impl Fn(A, A) -> A,
 ) -> A {
     let Some(last) = values.last_chunk::<LANES>() else { return fold_in_turn(values, empty, &lift, &merge) };
-    let (mut lanes, (chunks, tail)) = ([empty; LANES], values.as_chunks::<LANES>());
+    let (mut lanes, (chunks, mut tail)) = ([empty; LANES], values.as_chunks::<LANES>());
     for chunk in chunks {
         for lane in 0..LANES {
             lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
         }
     }
-    if tail.len() < 8 {
-        return fold_in_turn(tail, merge_lanes(lanes, &merge), &lift, &merge);
+    if tail.len() >= 8 {
+        let is_new = in_tail(std::mem::take(&mut tail).len());
+        for lane in 0..LANES {
+            lanes[lane] = merge(lanes[lane], select_unpredictable(is_new[lane] < 0, lift(last[lane]), empty));
+        }
     }
-    // A longer tail is the end of one more chunk, whose other values have been counted.
-    let (mut lanes, counted) = (black_box(lanes), (LANES - tail.len()) as i32);
-    for lane in 0..LANES {
-        lanes[lane] = merge(lanes[lane], select_unpredictable(counted > lane as i32, empty, lift(last[lane])));
-    }
-    merge_lanes(lanes, &merge)
+    fold_in_turn(tail, merge_eight(narrowed(lanes, &merge), &merge), &lift, &merge)
+}
+
+/// A tail is quickest as the end of one more chunk, which reaches back over values that have been counted. This is
+/// negative for the others.
+#[inline(always)]
+fn in_tail(len: usize) -> &'static [i32] {
+    static SIGNS: [[i32; LANES]; 2] = [[0; LANES], [-1; LANES]];
+    &SIGNS.as_flattened()[len % LANES..][..LANES]
 }
 
 #[inline(always)]
@@ -68,11 +74,6 @@ fn fold_in_turn<T: Copy, A: Copy>(values: &[T], mut total: A, lift: &impl Fn(T) 
         total = merge(total, lift(value));
     }
     total
-}
-
-#[inline(always)]
-fn merge_lanes<A: Copy>(lanes: [A; LANES], merge: &impl Fn(A, A) -> A) -> A {
-    merge_eight(narrowed(lanes, merge), merge)
 }
 
 #[inline(always)]
@@ -253,9 +254,11 @@ pub(crate) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
     let Some(last) = values.last_chunk::<LANES>() else {
         return fold_in_turn(values, 0.0, &|x| term(x).as_f64(), &add);
     };
-    let ((groups, rest), mut eight) = (values.as_chunks::<{ 4 * LANES }>(), [0.0; 8]);
-    if !groups.is_empty() {
-        let mut lanes = [0.0; LANES];
+    let (mut rest, mut eight) = (values, [0.0; 8]);
+    // More accumulators repay merging them only in a long run.
+    if values.len() >= 32 * LANES {
+        let (groups, mut lanes);
+        ((groups, rest), lanes) = (values.as_chunks::<{ 4 * LANES }>(), [0.0; LANES]);
         for group in groups {
             for lane in 0..LANES {
                 let at = |part: usize| term(group[part * LANES + lane]);
@@ -264,18 +267,18 @@ pub(crate) fn grouped_sum<T: Real>(values: &[T], term: impl Fn(T) -> T) -> f64 {
         }
         eight = narrowed(lanes, &add);
     }
-    // The last of the narrower groups reaches back over values that have been counted.
-    for start in (0..rest.len().div_ceil(LANES)).map(|group| group * LANES) {
-        let group = rest[start..].first_chunk().unwrap_or(last);
-        let counted = (start + LANES).saturating_sub(rest.len()) as i32;
-        let mut terms = [T::zero(); LANES];
-        for lane in 0..LANES {
-            terms[lane] = select_unpredictable(counted > lane as i32, T::zero(), term(group[lane]));
+    let (groups, tail) = rest.as_chunks::<LANES>();
+    for group in groups {
+        for (lane, total) in eight.iter_mut().enumerate() {
+            let at = |part: usize| term(group[part * 8 + lane]);
+            *total += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
         }
-        for lane in 0..8 {
-            eight[lane] += ((terms[lane] + terms[lane + 8]) + (terms[lane + 16] + terms[lane + 24])).as_f64();
-        }
-        eight = black_box(eight);
+    }
+    let is_new = in_tail(tail.len());
+    for (lane, total) in eight.iter_mut().enumerate() {
+        let at =
+            |part: usize| select_unpredictable(is_new[part * 8 + lane] < 0, term(last[part * 8 + lane]), T::zero());
+        *total += ((at(0) + at(1)) + (at(2) + at(3))).as_f64();
     }
     merge_eight(eight, &add)
 }

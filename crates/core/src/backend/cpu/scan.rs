@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::formula::kernel::tuned_for;
 use crate::formula::simd::vectorised;
 use crate::formula::vmath;
-use crate::strided::Snapshot;
+use crate::strided::{LoopNest, Snapshot};
 
 pub fn scan(scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     let lanes = Lanes { dim, cost: 8, spare: 0 };
@@ -35,6 +35,10 @@ pub fn scan(scan: Scan, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<
     }
 }
 
+/// A shorter lane does not repay vectors, nor staging if there are only a few elements in all.
+const SHORT: usize = 16;
+const FEW: usize = 4096;
+
 /// Scans a lane from its start.
 type Quick<T> = fn(&mut [T], &[T]);
 
@@ -46,6 +50,10 @@ fn running<T: Element, A: Element>(
     merge: impl Fn(A, A) -> A + Sync,
     quick: Option<Quick<T>>,
 ) -> Result<()> {
+    if out.numel() <= FEW && out.sizes[lanes.dim] < SHORT && [out.dtype(), input.dtype()] == [T::DTYPE; 2] {
+        where_they_lie::<T, A>(out, input, lanes.dim, empty, merge);
+        return Ok(());
+    }
     // Lanes that run backwards are read where they lie, from their ends.
     let is_reversed = out.strides()[lanes.dim] < 0;
     let forwards = |operand: &Snapshot| {
@@ -65,7 +73,7 @@ fn running<T: Element, A: Element>(
         };
         match quick {
             _ if is_reversed => (0..len).rev().for_each(step),
-            Some(quick) if len >= 16 => quick(out, values),
+            Some(quick) if len >= SHORT => quick(out, values),
             _ => (0..len).for_each(step),
         }
     };
@@ -88,6 +96,34 @@ fn running<T: Element, A: Element>(
         )
     };
     lanes.run_or(out, [input], lane, Some((across, 0)))
+}
+
+fn where_they_lie<T: Element, A: Element>(
+    out: &Snapshot,
+    input: &Snapshot,
+    dim: usize,
+    empty: A,
+    merge: impl Fn(A, A) -> A,
+) {
+    let mut sizes = out.sizes.clone();
+    let len = std::mem::replace(&mut sizes[dim], 1).min(input.sizes[dim]) as isize;
+    // The strides are counted in elements.
+    let plan = LoopNest::new(&sizes, &[(out, 1), (input, 1)]);
+    let (beside, steps) = (plan.axis(0), [out.strides[dim], input.strides[dim]]);
+    let (to, from) = (out.ptr().cast::<T>(), input.ptr().cast::<T>());
+    for offsets in (0..if out.numel() == 0 { 0 } else { plan.steps(1) }).map(|outer| plan.offsets(1, outer)) {
+        for lane in 0..beside.size as isize {
+            let (place, mut total) =
+                (|i: usize, at: isize| offsets[i] + lane * beside.strides[i] + at * steps[i], empty);
+            for at in 0..len {
+                // SAFETY: the plan was made from these snapshots, and both have `len` elements in each lane.
+                unsafe {
+                    total = merge(total, from.offset(place(1, at)).read().cast());
+                    to.offset(place(0, at)).write(total.cast());
+                }
+            }
+        }
+    }
 }
 
 /// With `total[i] = grad[i] + input[i + 1] * total[i + 1]`, the gradient is that times the product of the elements

@@ -55,8 +55,8 @@ fn by_comparing_all<T: Keyed>(sorted: &[T], values: &[T], found: &mut [i64], pre
                     None => block[..values.len()].copy_from_slice(values),
                 }
                 for &entry in sorted {
-                    // Hidden, so that the vectors run along the block.
-                    let entry = black_box(entry);
+                    // This keeps the vectors running along the block.
+                    black_box(());
                     for lane in 0..WIDTH {
                         counts[lane] = counts[lane] + T::Key::one_if(precedes(entry, block[lane]));
                     }

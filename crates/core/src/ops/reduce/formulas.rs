@@ -1,5 +1,6 @@
 //! Pointwise steps of reductions and their gradients, each of which saves several passes.
 
+use crate::dtype::Bool;
 use crate::formula::{kernels, vmath};
 
 pointwise! {
@@ -21,6 +22,9 @@ pointwise! {
         [|g, z| g.mul_conj(&z.div(2)?), |g, z| g.mul_conj(&z.div(2)?), |g, x, y| g.mul_conj(&x.trapezium(&y, 1)?)];
 
     // These have no derivatives, and serve only where none is recorded.
+    /// Whether the root of this is less than `|y| * z`, or infinite.
+    IS_SLIGHT is_slight_beside(x, y, z): Common, 2 [Float => Bool::new((x.sqrt() < y.abs() * z) | x.is_infinite())]
+        "sqrt(x) < fabs(y) * z || is_infinite(x)" [];
     /// `|self| / y`, or `|self|` if `y` is 0 or not finite.
     MAGNITUDE_OVER magnitude_over(x, y): Common, 1 [Float => x.abs() / if (y == 0.0) | !y.is_finite() { 1.0 } else { y }]
         "fabs(x) / (y == T() || !is_finite(y) ? T(1) : y)" [];

@@ -39,8 +39,7 @@ impl ReducedDims {
             return Ok((mean, scatter));
         }
         let (centre, count) = (mean.detach(), self.count(&tensor.sizes()) as f64);
-        let distance = scatter.reshaped(&centre.sizes())?.sqrt()?;
-        let is_slight = distance.lt(&centre.abs()?.mul(1e-12 * count.sqrt())?)?.logical_or(&distance.isinf()?)?;
+        let is_slight = scatter.reshaped(&centre.sizes())?.is_slight_beside(&centre, 1e-12 * count.sqrt())?;
         if !is_slight.may_hold()? {
             return Ok((mean, scatter));
         }

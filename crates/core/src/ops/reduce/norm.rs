@@ -56,7 +56,7 @@ impl Tensor {
             1.0 => {
                 let total = reduced.reduce(&MAGNITUDES, &values.snapshot()?, own.computed(), own, None)?;
                 return record("norm", &[self.into()], &[input(0)], total, move |context, _| {
-                    context.input(0)?.detach().sign()?.mul(&reduced.restore(context.grad(), context.sizes(0))?)
+                    context.input(0)?.sign()?.mul(&reduced.restore(context.grad(), context.sizes(0))?)
                 });
             }
             _ if order.is_infinite() && is_recorded(&[self.into()]) => {

@@ -47,8 +47,8 @@ fn by_ranks<const MOST: usize, const WIDTH: usize>(entries: &mut [u64]) {
             for (&block, ranks) in blocks.take(len.div_ceil(WIDTH)) {
                 let mut below = [0; WIDTH];
                 for &key in &keys[..len] {
-                    // Hidden, so that the vectors run along the block.
-                    let key = black_box(key);
+                    // This keeps the vectors running along the block.
+                    black_box(());
                     for lane in 0..WIDTH {
                         below[lane] += u32::from(key < block[lane]);
                     }

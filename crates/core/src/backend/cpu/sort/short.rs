@@ -32,15 +32,15 @@ pub fn choose<T: Keyed>(mut positions: Panel<i64>, mut values: Panel<T>, input: 
                 }
                 for at in 0..len {
                     let (own, mut ranks) = (keys[at], [zero; WIDTH]);
-                    // The rows are hidden, so that the vectors run along them. Earlier ones win ties.
+                    // Earlier elements win ties. The barriers keep the vectors running along the rows.
                     for other in &keys[..at] {
-                        let other = black_box(other);
+                        black_box(());
                         for lane in 0..WIDTH {
                             ranks[lane] = ranks[lane] - T::Key::one_if(other[lane] > own[lane]);
                         }
                     }
                     for other in &keys[at + 1..len] {
-                        let other = black_box(other);
+                        black_box(());
                         for lane in 0..WIDTH {
                             ranks[lane] = ranks[lane] + T::Key::one_if(own[lane] > other[lane]);
                         }
