@@ -56,6 +56,27 @@ def test_small_calls_in_place(dtype):
             assert torch.equal(x.mul_(other), expected) and x._version == version + 1
 
 
+@pytest.mark.parametrize("count", [100, 70_001])
+def test_updates_of_a_parameter(count):
+    x, y, z = torch.rand(count, requires_grad=True), torch.rand(count), torch.rand(count) + 1
+    steps = [("add", y), ("sub", 2), ("mul", x), ("div", z), ("addcmul", y, z), ("addcdiv", y, z), ("lerp", y, 0.7)]
+    for name, *others in steps:
+        with torch.no_grad():
+            expected = getattr(x, name)(*others)
+            assert torch.equal(getattr(x, f"{name}_")(*others), expected)
+    assert x._version == len(steps) and x.is_leaf
+    with pytest.raises(RuntimeError, match="leaf"):
+        x.add_(y)
+
+
+@pytest.mark.parametrize("exponent", [0, 1])
+def test_trivial_powers_in_place(exponent):
+    x = torch.tensor([0, -2.0, np.inf], requires_grad=True)
+    y = x.clone().pow_(exponent)
+    assert y.tolist() == [value**exponent for value in x.tolist()]
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [exponent] * 3
+
+
 def test_a_partial_overlap_is_still_refused():
     memory = torch.arange(100)
     with pytest.raises(RuntimeError, match="overlapping"):

@@ -18,6 +18,8 @@ pub struct Kernel {
     pub output: DType,
     /// Whether the end of a run is padded to a whole block, which makes short runs dear.
     pub is_blocked: bool,
+    /// Whether the loops keep their speed when the output is the first input.
+    pub updates: bool,
 }
 
 /// A tuple with one element from each input.
@@ -82,49 +84,79 @@ pub(crate) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
 impl Kernel {
     #[inline]
     pub(crate) fn of_loop(run: unsafe fn(*mut u8, Inputs, usize), inputs: &'static [DType], output: DType) -> Kernel {
-        Kernel { run, run_broadcast: None, inputs, output, is_blocked: false }
+        Kernel { run, run_broadcast: None, inputs, output, is_blocked: false, updates: false }
     }
 
     /// `T` is the dtype that selects this kernel.
-    pub fn new<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(_function: F) -> Kernel {
-        unsafe fn run<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(
+    pub fn new<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(function: F) -> Kernel {
+        Kernel::of_function::<T, A, U, F, false>(function)
+    }
+
+    /// Like [`Kernel::new`], with loops of its own for a `float32` output that is the first input.
+    pub fn updating<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(function: F) -> Kernel {
+        if const { matches!(T::DTYPE, DType::F32) } {
+            Kernel::of_function::<T, A, U, F, true>(function)
+        } else {
+            Kernel::of_function::<T, A, U, F, false>(function)
+        }
+    }
+
+    fn of_function<T: Element, A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy, const UPDATES: bool>(
+        _function: F,
+    ) -> Kernel {
+        /// With `BROADCAST`, every input but the first is a single element.
+        #[inline(always)]
+        unsafe fn each<A: Arguments, U, F: Fn(Isa, A) -> U + Copy, const BROADCAST: bool>(
+            isa: Isa,
             out: *mut u8,
             inputs: Inputs,
             len: usize,
         ) {
+            // SAFETY: `of_function` was given an `F`, and the kernel's caller provides the elements.
+            unsafe {
+                let given = if BROADCAST { Some(A::read(inputs, 0)) } else { None };
+                for i in 0..len {
+                    let arguments = match given {
+                        Some(given) => given.with_first(inputs, i),
+                        None => A::read(inputs, i),
+                    };
+                    out.cast::<U>().add(i).write(conjure::<F>()(isa, arguments))
+                }
+            }
+        }
+        unsafe fn run<
+            T: Element,
+            A: Arguments,
+            U,
+            F: Fn(Isa, A) -> U + Copy,
+            const BROADCAST: bool,
+            const UPDATES: bool,
+        >(
+            out: *mut u8,
+            inputs: Inputs,
+            len: usize,
+        ) {
+            // SAFETY: the caller's promise.
             tuned_for::<T, _>(
                 #[inline(always)]
-                move |isa| {
-                    for i in 0..len {
-                        // SAFETY: `new` was given an `F`, and the pointers hold `len` elements.
-                        unsafe { out.cast::<U>().add(i).write(conjure::<F>()(isa, A::read(inputs, i))) }
-                    }
-                },
-            )
-        }
-        unsafe fn run_broadcast<A: Arguments, U: Element, F: Fn(Isa, A) -> U + Copy>(
-            out: *mut u8,
-            inputs: Inputs,
-            len: usize,
-        ) {
-            // SAFETY: `new` was given an `F`; the output and the first input hold `len` elements, and the rest one.
-            vectorised(
-                #[inline(always)]
                 move |isa| unsafe {
-                    let given = A::read(inputs, 0);
-                    for i in 0..len {
-                        out.cast::<U>().add(i).write(conjure::<F>()(isa, given.with_first(inputs, i)))
+                    // The compiler's vector loop needs operands that are apart, unless it sees that they are the same.
+                    if UPDATES && inputs[0] == out {
+                        each::<A, U, F, BROADCAST>(isa, out, [out, inputs[1], inputs[2], inputs[3]], len)
+                    } else {
+                        each::<A, U, F, BROADCAST>(isa, out, inputs, len)
                     }
                 },
             )
         }
         // Other dtypes are not worth the code.
         let run_broadcast = if const { matches!(T::DTYPE, DType::F32) && A::DTYPES.len() > 1 } {
-            Some(run_broadcast::<A, U, F> as _)
+            Some(run::<T, A, U, F, true, UPDATES> as _)
         } else {
             None
         };
-        Kernel { run_broadcast, ..Kernel::of_loop(run::<T, A, U, F>, A::DTYPES, U::DTYPE) }
+        let kernel = Kernel::of_loop(run::<T, A, U, F, false, UPDATES>, A::DTYPES, U::DTYPE);
+        Kernel { run_broadcast, updates: UPDATES, ..kernel }
     }
 }
 
@@ -135,6 +167,7 @@ impl Kernel {
 ///
 /// | Form | For |
 /// |---|---|
+/// | `Float in place => ...` | The arithmetic of optimisers, whose output is mostly its first input |
 /// | `Float in blocks => ...` | A long formula, which then takes less code but more time on a few elements |
 /// | `Float => fast; if rare => careful` | The same, with a slow path kept out of the vector loop |
 /// | `Integer in lanes => ...` | A formula that iterates: its arguments and its value are whole `Lanes` |
@@ -159,6 +192,9 @@ macro_rules! kernels {
         $crate::formula::Kernel::widened($dtype, || kernels!(@kernel T $($rest)+))
     }};
     (@kernel $T:ident [] $arguments:tt $isa:ident $body:expr) => { kernels!(@each new $T $arguments $isa $body) };
+    (@kernel $T:ident [place] $arguments:tt $isa:ident $body:expr) => {
+        kernels!(@each updating $T $arguments $isa $body)
+    };
     (@kernel $T:ident [blocks] $arguments:tt $isa:ident $body:expr) => {
         kernels!(@each blocked $T $arguments $isa $body)
     };

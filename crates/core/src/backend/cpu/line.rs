@@ -11,16 +11,41 @@ use crate::dtype::DType;
 use crate::formula::kernel::{Kernel, MAX_INPUTS};
 use crate::strided::MAX_OPERANDS;
 
-/// A stage for each operand, taken when the first is needed.
+/// A stage for each operand and a spare one, taken when the first is needed.
 #[derive(Default)]
 struct Stages(Option<Scratch>);
 
 impl Stages {
     #[inline]
     fn of(&mut self, operand: usize, dtype: DType, width: usize) -> Grid {
-        let scratch = self.0.get_or_insert_with(|| Scratch::new(MAX_OPERANDS * STAGE_BYTES));
+        let scratch = self.0.get_or_insert_with(|| Scratch::new((MAX_OPERANDS + 1) * STAGE_BYTES));
         Grid::packed(scratch.ptr::<u8>().wrapping_add(operand * STAGE_BYTES), dtype, width)
     }
+
+    /// Copies a row. One that must be both packed and converted passes whole through a spare stage.
+    ///
+    /// # Safety
+    /// As for [`Grid::copy_from`].
+    #[inline]
+    unsafe fn load(&mut self, to: Grid, from: Grid, len: usize) {
+        let is_direct =
+            from.dtype == to.dtype || from.has_contiguous_rows(len) || len * from.dtype.size() > STAGE_BYTES;
+        // SAFETY: the caller's promise, and the row fits the spare stage.
+        unsafe {
+            if is_direct {
+                return to.copy_from(from, len, 1);
+            }
+            let packed = self.of(MAX_OPERANDS, from.dtype, len);
+            packed.copy_from(from, len, 1);
+            to.copy_from(packed, len, 1)
+        }
+    }
+}
+
+/// Whether an input can be read where it lies. Most vector loops give way to a scalar one if it is also the output.
+#[inline]
+fn may_read(kernel: &Kernel, input: usize, first: *const u8, out: *mut u8) -> bool {
+    first != out || input == 0 && kernel.updates
 }
 
 /// Fills the row `to` with the first element of `from`, which is converted once.
@@ -54,8 +79,7 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
     let (mut views, mut is_staged) = ([out; MAX_INPUTS], [false; MAX_INPUTS]);
     for i in 0..inputs.len() {
         let (input, dtype) = (inputs[i], kernel.inputs[i]);
-        // The compiler's vector loop is guarded by a check that its output overlaps no input.
-        is_staged[i] = input.step != 0 && !(lies_ready(input, dtype) && input.ptr != out.ptr);
+        is_staged[i] = input.step != 0 && !(lies_ready(input, dtype) && may_read(kernel, i, input.ptr, out.ptr));
         views[i] = if input.step == 0 || is_staged[i] { Grid { step: 0, ..stages.of(i + 1, dtype, 0) } } else { input };
     }
 
@@ -73,7 +97,7 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
             for i in 0..inputs.len() {
                 starts[i] = views[i].at(start, 0).ptr.cast_const();
                 if is_staged[i] {
-                    Grid::packed(views[i].ptr, views[i].dtype, len).copy_from(inputs[i].at(start, 0), len, 1);
+                    stages.load(Grid::packed(views[i].ptr, views[i].dtype, len), inputs[i].at(start, 0), len);
                 }
             }
             match result {
@@ -125,7 +149,8 @@ pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[
             let (Spread { first, dtype, step, hold, period }, wanted) = (inputs[i], kernel.inputs[i]);
             let len = if i > 0 && broadcast.is_some() { 1 } else { len };
             starts[i] = first;
-            if dtype == wanted && first != out && period == len && (len == 1 || step == dtype.size()) {
+            if dtype == wanted && may_read(kernel, i, first, out) && period == len && (len == 1 || step == dtype.size())
+            {
                 continue;
             }
             let from = Grid { ptr: first.cast_mut(), step: step as isize, pitch: 0, dtype };
@@ -133,6 +158,8 @@ pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[
             starts[i] = stage.ptr;
             if period == 1 {
                 fill(stage, from, len);
+            } else if period == len {
+                stages.load(stage, from, len);
             } else if hold == 1 {
                 stage.copy_from(from, period, len / period);
             } else {

@@ -10,19 +10,19 @@ use crate::dtype::{Bool, DType, Scalar};
 use crate::error::Result;
 use crate::formula::vmath::complex;
 use crate::formula::{kernels, round_to_bf16, vmath, widen_bf16};
-use crate::record::Out;
+use crate::record::{Out, record};
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
     ADD add(x, y): Common, 1
-        [Inexact => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get()),
+        [Inexact in place => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get()),
             BF16 => round_to_bf16(widen_bf16(x) + widen_bf16(y))] "x + y"
         [|g| Ok(g.clone()), |g| Ok(g.clone())];
     SUB sub(x, y): Common, 1
-        [Inexact => x - y, Integer => x.wrapping_sub(y), BF16 => round_to_bf16(widen_bf16(x) - widen_bf16(y))] "x - y"
+        [Inexact in place => x - y, Integer => x.wrapping_sub(y), BF16 => round_to_bf16(widen_bf16(x) - widen_bf16(y))] "x - y"
         [|g| Ok(g.clone()), |g| g.neg()];
     MUL mul(x, y): Common, 1
-        [Inexact => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get()),
+        [Inexact in place => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get()),
             BF16 => round_to_bf16(widen_bf16(x) * widen_bf16(y))] "x * y"
         [|g, y| g.mul_conj(&y), |g, x| g.mul_conj(&x)];
     NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
@@ -31,17 +31,17 @@ pointwise! {
         [|g, x| g.mul_conj(&x.mul(2)?) => [g * (x + x)]];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
-        [Inexact => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
+        [Inexact in place => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
             Bool => Bool::new(x.get() | y.get() & z.get())] "x + y * z"
         [|g| Ok(g.clone()), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
-        [Inexact => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
+        [Inexact in place => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
         [|g| Ok(g.clone()), |g, z, w| g.mul_conj(&z.mul(&w)?) => [g * (z * w)],
             |g, y, w| g.mul_conj(&y.mul(&w)?) => [g * (y * w)],
             |g, y, z| g.mul_conj(&y.mul(&z)?)];
     /// `self + w * y / z`.
-    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float => x + w * y / z, Complex in blocks => x + divide(w * y, z)]
+    ADDCDIV addcdiv(x, y, z, w): Common, 2 [Float in place => x + w * y / z, Complex in blocks => x + divide(w * y, z)]
     "x + w * y / z" [
         |g| Ok(g.clone()),
         |g, z, w| g.mul_conj(&w.div(&z)?) => [g * (w / z)],
@@ -50,7 +50,7 @@ pointwise! {
     ];
     /// Goes the fraction `z` of the way to `y`, starting from the nearer end so that both are met exactly.
     LERP lerp(x, y, z): Common, 1 [
-        Float => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
+        Float in place => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
         Complex in blocks => {
             let is_near = z.re * z.re + z.im * z.im < 0.25;
             (if is_near { x } else { y }) + T::new(z.re - if is_near { 0.0 } else { 1.0 }, z.im) * (y - x)
@@ -74,12 +74,13 @@ pointwise! {
             g.mul_conj(&out.mul(&vanishes.where_(1, &x.to_dtype(out.dtype())?)?.log()?)?)
         } => [isa: g * (out * vmath::log(isa, if (x == 0.0) & (y >= 0.0) { 1.0 } else { x }))],
     ];
-    ZEROTH_POWER(x): Common, 1 [Float in blocks => 1.0 as T] "T(1)" [];
     CUBE(x): Common, 1 [Inexact in blocks => x * x * x, Integer in blocks => x.wrapping_mul(x).wrapping_mul(x)]
         "x * x * x"
         [|g, x| g.mul_conj(&x.square()?.mul(3)?) => [g * (x * x * 3.0)]];
-    INVERSE_SQUARE(x): Common, 2 [Float in blocks => (1.0 / x) * (1.0 / x)] "1 / x * (1 / x)"
-        [|g, x, out| g.mul(&out.div(&x)?.mul(-2)?) => [g * (out / x * -2.0)]];
+    INVERSE_SQUARE(x): Common, 2
+        [Float in blocks => (1.0 / x) * (1.0 / x), Complex in blocks => divide(T::ONE, x) * divide(T::ONE, x)]
+        "1 / x * (1 / x)"
+        [|g, x, out| g.mul_conj(&out.div(&x)?.mul(-2)?) => [g * (out / x * -2.0)]];
 }
 
 /// The exponent in a power's derivative, which must not make a constant's slope infinite.
@@ -142,21 +143,23 @@ pub(crate) fn pow(base: Operand, exponent: Operand, out: Out) -> Result<Tensor> 
             Runtime,
             "expected no negative power of an integer, got {exponent}"
         );
-        let (is_float, is_inexact) = (dtype.is_float(), dtype.is_inexact());
+        let (is_number, is_inexact) = (dtype != DType::Bool, dtype.is_inexact());
         let shortcuts = [
-            (2.0, &SQUARE, dtype != DType::Bool),
-            (3.0, &CUBE, dtype != DType::Bool),
+            (2.0, &SQUARE, is_number),
+            (3.0, &CUBE, is_number),
             (0.5, &SQRT, is_inexact),
             (-0.5, &RSQRT, is_inexact),
             (-1.0, &RECIPROCAL, is_inexact),
-            (-2.0, &INVERSE_SQUARE, is_float),
-            (0.0, &ZEROTH_POWER, is_float),
+            (-2.0, &INVERSE_SQUARE, is_inexact),
         ];
         if exponent.dtype().can_cast(dtype) {
             if let Some((_, operator, _)) = shortcuts.iter().find(|(power, _, has)| *has && exponent.equals(*power)) {
                 return operator.apply(&[base], out);
-            } else if exponent.equals(1.0) && !dtype.is_complex() {
-                return MUL.apply(&[base, exponent.into()], out);
+            } else if exponent.equals(1.0) {
+                return out.deliver(tensor.copied()?);
+            } else if exponent.equals(0.0) {
+                let ones = tensor.constant_like(dtype, 1.into())?;
+                return out.deliver(record("pow", &[base], &[], ones, |context, _| context.grad().zero_gradient())?);
             }
         }
     }

@@ -17,7 +17,7 @@ pointwise! {
     LE le(x, y): Compare, 1 [Ordered => Bool::new(x <= y)] "x <= y" [];
     GT gt(x, y): Compare, 1 [Ordered => Bool::new(x > y)] "x > y" [];
     GE ge(x, y): Compare, 1 [Ordered => Bool::new(x >= y)] "x >= y" [];
-    ISNAN isnan(x): Float, 1 [Inexact => Bool::new(x.is_nan())] "is_nan(x)" [];
+    ISNAN(x): Common, 1 [Inexact => Bool::new(x.is_nan())] "is_nan(x)" [];
     ISINF(x): Common, 1
         [Float => Bool::new(x.is_infinite()), Complex => Bool::new(x.re.is_infinite() | x.im.is_infinite())]
         "is_infinite(x)" [];
@@ -122,10 +122,15 @@ impl Tensor {
         own.lt(rival)?.where_(0, &own.eq(rival)?.where_(&self.mul(0.5)?, self)?)
     }
 
+    /// A result that the values have no bearing on, in this tensor's order of dimensions.
+    pub(super) fn constant_like(&self, dtype: DType, value: Scalar) -> Result<Tensor> {
+        let result = self.empty_like(dtype, MemoryFormat::Preserve)?;
+        result.snapshot()?.assign(Source::Number(value)).map(|()| result)
+    }
+
     /// The answer to a question that the dtype settles, for each element.
     pub(crate) fn flags(&self, value: bool) -> Result<Tensor> {
-        let flags = self.empty_like(DType::Bool, MemoryFormat::Preserve)?;
-        flags.snapshot()?.assign(Source::Number(value.into())).map(|()| flags)
+        self.constant_like(DType::Bool, value.into())
     }
 
     /// Whether each element is this infinity.
@@ -135,6 +140,10 @@ impl Tensor {
             dtype if dtype.is_float() && Scalar::Float(infinity).cast(dtype).equals(infinity) => self.eq(infinity),
             _ => self.flags(false),
         }
+    }
+
+    pub fn isnan(&self) -> Result<Tensor> {
+        if self.dtype().is_inexact() { ISNAN.apply(&[self.into()], Out::New) } else { self.flags(false) }
     }
 
     pub fn isinf(&self) -> Result<Tensor> {

@@ -12,21 +12,21 @@ use crate::record::Out;
 use crate::tensor::{Operand, Tensor};
 
 pointwise! {
-    DIV div(x, y): Float, 1 [Float => x / y, Complex in blocks => divide(x, y)] "x / y"
+    DIV div(x, y): Float, 1 [Float in place => x / y, Complex in blocks => divide(x, y)] "x / y"
         [|g, y| g.div_conj(&y), |g, x, y| g.neg()?.mul_conj(&x.div(&y)?.div(&y)?) => [-g * (x / y / y)]];
     RECIPROCAL reciprocal(x): Float, 1 [Float => 1.0 / x, Complex in blocks => divide(T::ONE, x)] "1 / x"
         [|g, out| g.neg()?.mul_conj(&out.square()?) => [-g * (out * out)]];
     FLOOR_DIVIDE(x, y): Exact, 4 [isa:
         Float => vmath::floored_division(x, y).0; if has_long_quotient(isa, x, y) => floored_quotient(x, y),
-        Integer => short_division(x, y, true).0; if is_long(x, y) => floored_division(x, y).0
+        Integer => short_division(isa, x, y, true).0; if is_long(x, y) => floored_division(x, y).0
     ] "floored_quotient(x, y)" [];
-    TRUNC_DIVIDE(x, y): Exact, 4 [
+    TRUNC_DIVIDE(x, y): Exact, 4 [isa:
         Float => (x / y).trunc(),
-        Integer => short_division(x, y, false).0; if is_long(x, y) => truncated_division(x, y).0
+        Integer => short_division(isa, x, y, false).0; if is_long(x, y) => truncated_division(x, y).0
     ] "truncated_quotient(x, y)" [];
     REMAINDER(x, y): Exact, 4 [isa:
         Float => vmath::floored_division(x, y).1; if has_long_quotient(isa, x, y) => floored_remainder(x, y),
-        Integer => short_division(x, y, true).1; if is_long(x, y) => floored_division(x, y).1
+        Integer => short_division(isa, x, y, true).1; if is_long(x, y) => floored_division(x, y).1
     ] "floored_remainder(x, y)" [
         |g| Ok(g.clone()),
         |g, x, y| g.neg()?.mul(&x.floor_divide(&y)?) => [isa:
@@ -35,7 +35,7 @@ pointwise! {
     ];
     FMOD(x, y): Exact, 4 [isa:
         Float => vmath::truncated_remainder(x, y); if has_long_quotient(isa, x, y) => x % y,
-        Integer => short_division(x, y, false).1; if is_long(x, y) => truncated_division(x, y).1
+        Integer => short_division(isa, x, y, false).1; if is_long(x, y) => truncated_division(x, y).1
     ] "truncated_remainder(x, y)"
         [|g| Ok(g.clone()), |g, x, y| g.neg()?.mul(&x.div(&y)?.trunc()?) => [-g * (x / y).trunc()]];
 

@@ -171,9 +171,9 @@ fn fraction_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, chosen: &Lanes) -> 
         for i in 0..LANES {
             let (inverse, has_begun) = (1.0 / rests[i], n <= depths[i]);
             let part = n * (a[i] - n) * inverse;
-            rests[i] = if has_begun { x[i] - a[i] + (2.0 * n - 1.0) + part } else { rests[i] };
+            rests[i] = x[i] - a[i] + (2.0 * n - 1.0) + if has_begun { part } else { 0.0 };
             if SLOPE {
-                slopes[i] = if has_begun { (n - part * slopes[i]) * inverse - 1.0 } else { slopes[i] };
+                slopes[i] = (if has_begun { (n - part * slopes[i]) * inverse } else { 0.0 }) - 1.0;
             }
         }
     }

@@ -4,7 +4,7 @@ use num_traits::{PrimInt, WrappingNeg};
 
 use crate::dtype::Element;
 use crate::formula::blocks::{LANES, Lanes, lanes};
-use crate::formula::simd::vectorised;
+use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{from_integer, nearest_integer, to_integer};
 
 const SHORT_BITS: u32 = 50;
@@ -33,12 +33,16 @@ pub fn is_long<T: PrimInt + Element>(x: T, y: T) -> bool {
 
 /// The quotient and its remainder. One that is not whole is too far from an integer for the division to round to it.
 #[inline(always)]
-pub fn short_division<T: Element>(x: T, y: T, floors: bool) -> (T, T) {
+pub fn short_division<T: Element>(isa: Isa, x: T, y: T, floors: bool) -> (T, T) {
     let (x, y) = (from_integer(x.cast()), from_integer(y.cast()));
     let (ratio, nearest) = (x / y, nearest_integer(x / y));
-    let (is_past, step) =
-        if floors { (nearest > ratio, 1.0) } else { (nearest.abs() > ratio.abs(), 1f64.copysign(ratio)) };
-    let quotient = nearest - if is_past { step } else { 0.0 };
+    // Instruction sets with FMA also round in one step.
+    let quotient = match (isa.fma, floors) {
+        (true, true) => ratio.floor(),
+        (true, false) => ratio.trunc(),
+        (false, true) => nearest - if nearest > ratio { 1.0 } else { 0.0 },
+        (false, false) => nearest - if nearest.abs() > ratio.abs() { 1f64.copysign(ratio) } else { 0.0 },
+    };
     (to_integer(quotient).cast(), to_integer(x - quotient * y).cast())
 }
 
@@ -80,7 +84,9 @@ fn euclid(x: &Lanes<u64>, y: &Lanes<u64>) -> Lanes<u64> {
                 left = 0;
                 for i in 0..LANES {
                     let rest = (a[i] - nearest_integer(a[i] / b[i]) * b[i]).abs();
-                    (a[i], b[i]) = if b[i] == 0.0 { (a[i], 0.0) } else { (b[i], rest) };
+                    // A plain choice of the old value would become a masked store, which some processors are slow at.
+                    let (kept, rest) = if b[i] == 0.0 { (a[i], 0.0) } else { (0.0, rest) };
+                    (a[i], b[i]) = (b[i] + kept, rest);
                     left |= b[i].to_bits();
                 }
             }

@@ -74,27 +74,23 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
     vectorised(
         #[inline(always)]
         |_| {
-            let (mut points, mut results, mut most) = ([0.0; LANES], [0.0; LANES], 0);
+            let (mut points, mut steps, mut results, mut most) = ([0.0; LANES], [0.0; LANES], [0.0; LANES], 0);
             for i in 0..LANES {
-                let (degree, is_low) = (degrees[i], degrees[i] <= MOST_IN_STEP);
+                let (degree, is_low) = (degrees[i].trunc(), degrees[i] <= MOST_IN_STEP);
                 points[i] = scale * x[i] - shift;
-                results[i] = if !is_low {
-                    f64::NAN
-                } else if degree > -1.0 {
-                    1.0
-                } else {
-                    0.0
-                };
+                steps[i] = if is_low & (degree > 0.0) { degree } else { 0.0 };
+                results[i] = if is_low { f64::from(degree == 0.0) } else { f64::NAN };
                 // The encodings of positive floats are in their order, and integers' maxima vectorise.
-                most = most.max(if is_low { degree.to_bits() as i64 } else { 0 });
+                most = most.max((steps[i].to_bits() >> 32) as i32);
             }
-            let (mut previous, mut values) = ([0.0; LANES], [1.0; LANES]);
-            for k in (0..f64::from_bits(most as u64) as u32).map(f64::from) {
+            let (mut previous, mut values, mut k) = ([0.0; LANES], [1.0; LANES], 0.0);
+            while k < f64::from_bits((most as u64) << 32) {
                 let [slope, offset, weight, divisor] = recurrence(kind, k);
+                k += 1.0;
                 for i in 0..LANES {
                     let next = ((slope * points[i] + offset) * values[i] - weight * previous[i]) / divisor;
                     (previous[i], values[i]) = (values[i], next);
-                    results[i] = if (degrees[i] >= k + 1.0) & (degrees[i] <= MOST_IN_STEP) { next } else { results[i] };
+                    results[i] += if steps[i] == k { next } else { 0.0 };
                 }
             }
             let mut failures = 0u64;

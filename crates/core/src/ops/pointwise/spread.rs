@@ -9,7 +9,7 @@ use crate::dtype::{DType, Promotion};
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::parallel::PARALLEL_WORK;
-use crate::record::{Out, record};
+use crate::record::{Out, is_grad_enabled, record};
 use crate::storage::{Buffer, Device};
 use crate::tensor::{Operand, Tensor};
 
@@ -156,7 +156,7 @@ impl Pointwise {
                 }
                 if may_record { record(self.name, inputs, self.reads, result, self.gradient) } else { Ok(result) }
             })),
-            Some(_) if may_record => None,
+            Some(_) if may_record && is_grad_enabled() => None,
             Some(target) => Some(target.journal_values().map(|()| {
                 run(spreads[0].first.cast_mut());
                 target.bump_version();

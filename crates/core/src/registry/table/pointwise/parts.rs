@@ -34,8 +34,9 @@ ops! {
         let dtype = abs.check_same_dtype(angle).and(abs.dtype().paired())?;
         POLAR.apply(&[abs.into(), angle.into()], crate::Out::New)?.to_dtype(dtype)
     };
-    /// The conjugate, in memory of its own.
-    conj_physical(input: Tensor) [Function, Method, Out, InPlace, NamesUnify] => input.conj()?.copied();
+    /// The conjugate, in memory of its own. A real tensor is returned as it is.
+    conj_physical(input: Tensor) [Function, Method, Out, InPlace, NamesUnify]
+        => if input.dtype().is_complex() { input.conj()?.copied() } else { Ok(input.clone()) };
     /// `input * 2**other`.
     ldexp(input: Tensor, other: Tensor) [Function, Method, Out, InPlace, Contiguous, NamesUnify] => input.ldexp(other);
     /// The next float32 or float64 after `input`, in the direction of `other`.
