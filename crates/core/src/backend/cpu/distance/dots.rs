@@ -126,6 +126,7 @@ impl<T: Real + Element + GemmElement, const W: usize> Task<'_, T, W> {
         if doubtful as usize > 1 + out.len() / CROWDED {
             return false;
         }
+        #[expect(clippy::needless_range_loop)]
         for column in 0..out.len() {
             if doubtful == 0 {
                 break;
