@@ -52,6 +52,7 @@ ON_PLANES = {
     "antialiased": ((1, 3, 300, 250), resized((41, 9), "bicubic", antialias=True)),
     "trilinear": ((2, 9, 20, 11, 13), resized((31, 25, 5), "trilinear")),
     "avg_pool1d": ((3, 7, 2500), lambda x: F.avg_pool1d(x, 5, 3, 2, True, False)),
+    "avg_pool1d, with long windows": ((1, 2, 17000), lambda x: F.avg_pool1d(x, 300, 1, 150)),
     "avg_pool2d": ((2, 18, 60, 45), lambda x: F.avg_pool2d(x, 3, 2, 1, divisor_override=7)),
     "avg_pool3d": ((1, 10, 30, 9, 21), lambda x: F.avg_pool3d(x, (3, 1, 2), (1, 1, 2), ceil_mode=True)),
     "adaptive_avg_pool2d": ((2, 11, 300, 20), lambda x: F.adaptive_avg_pool2d(x, (2, 33))),
@@ -125,6 +126,15 @@ def test_the_first_maximum_and_the_last_nan_win(dtype):
     taps = np.where(is_nan.any(-1), 5 - is_nan[..., ::-1].argmax(-1), windows.argmax(-1))
     np.testing.assert_array_equal(values.double(), windows.max(-1))
     np.testing.assert_array_equal(indices, (np.arange(2)[:, None] * 3 + taps // 2) * 8 + np.arange(4) * 2 + taps % 2)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_maxima_of_long_rows_need_no_indices(dtype, stride):
+    x = noise(2, 5, 13, 1201, dtype=dtype)
+    x[x > 3] = torch.nan
+    window = (2, 3), stride, 1, (1, 2), True
+    assert_close(F.max_pool2d(x, *window), F.max_pool2d(x, *window, True)[0], rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("index", [-1, 16, 2**40])

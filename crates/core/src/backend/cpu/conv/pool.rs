@@ -5,6 +5,7 @@ use std::slice;
 
 use super::runs::{self, Runs, inside};
 use super::{Shared, part};
+use crate::backend::cpu::fused::update;
 use crate::backend::cpu::gemm::{GemmElement, Vector};
 use crate::backend::cpu::scratch::list_of;
 use crate::backend::cpu::spatial::maxima;
@@ -23,6 +24,8 @@ const LEAST_WIDTH: usize = 4;
 const LEAST_POSITIONS: usize = 64;
 const MANY_PLANES: usize = 8;
 const MAX_TAPS: usize = 1024;
+/// Rows of this many outputs repay a loop for each tap, which reads the input where it lies.
+const LONG_ROW: usize = 128;
 /// The index of a window that holds only padding.
 const NOWHERE: i64 = -1;
 
@@ -93,6 +96,30 @@ fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>
     }
 }
 
+/// Lets every `step`th of `rivals` challenge `values`. The common steps get loops of their own.
+///
+/// # Safety
+/// There are that many rivals.
+#[inline(always)]
+unsafe fn challenge_in_place<T: PartialOrd + Copy>(values: &mut [T], rivals: *const T, step: usize) {
+    #[inline(always)]
+    unsafe fn by_step<T: PartialOrd + Copy>(values: &mut [T], rivals: *const T, step: usize) {
+        update(values, |best, at| {
+            // SAFETY: the caller's promise.
+            let rival = unsafe { *rivals.add(at * step) };
+            if beats(rival, best) { rival } else { best }
+        })
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match step {
+            1 => by_step(values, rivals, 1),
+            2 => by_step(values, rivals, 2),
+            _ => by_step(values, rivals, step),
+        }
+    }
+}
+
 impl<T: Element + PartialOrd + GemmElement> Pool<T> {
     fn new(window: &Window, (values, indices, input): (&Snapshot, Option<&Snapshot>, &Snapshot)) -> Self {
         let (pixels, positions) = (window.count(|axis| axis.input), window.count(|axis| axis.output));
@@ -160,13 +187,17 @@ impl<T: Element + PartialOrd + GemmElement> Pool<T> {
 
     /// The vectors run along the rows of the output.
     unsafe fn by_taps<V: Vector<Element = T>>(&self) {
-        let step = self.window.0[2].stride;
-        parallel::for_ranges(self.positions.div_ceil(TILE) * self.images, self.work(), &|tasks| {
+        let (step, tiles) = (self.window.0[2].stride, self.positions.div_ceil(TILE));
+        let is_long = self.indices.is_none() && self.window.0[2].output >= LONG_ROW;
+        parallel::for_ranges(tiles * self.images, self.work(), &|tasks| {
             let (mut runs, mut rivals) = (Runs::new(&self.window, 0), [self.least; TILE]);
             // For each result of the tile, the pixel that the first tap would read, and for each tap its distance.
             let (mut corners, mut cornered, distances) = (Vec::new(), 0..0, self.distances());
             for task in tasks {
-                let (tile, image) = (part(self.positions, TILE, task / self.images), task % self.images);
+                // A few long runs are quickly found again, and their memory is better read in order.
+                let (tile, image) =
+                    if is_long { (task % tiles, task / tiles) } else { (task / self.images, task % self.images) };
+                let tile = part(self.positions, TILE, tile);
                 let (input, first) = (self.input.at(image * self.pixels), image * self.positions + tile.start);
                 let (rivals, runs) = (&mut rivals[..tile.len()], runs.of(tile.clone()));
                 // SAFETY: the caller's promise; the runs lie within the image and this task's own tile.
@@ -175,6 +206,12 @@ impl<T: Element + PartialOrd + GemmElement> Pool<T> {
                     V::compiled(
                         #[inline(always)]
                         || {
+                            if is_long {
+                                for run in runs {
+                                    challenge_in_place(&mut values[run.at..][..run.len], input.add(run.from), step);
+                                }
+                                return;
+                            }
                             for runs in runs.chunk_by(|a, b| a.tap == b.tap) {
                                 if runs.iter().map(|run| run.len).sum::<usize>() < rivals.len() {
                                     runs::fill::<V>(rivals.as_mut_ptr(), rivals.len(), self.least);

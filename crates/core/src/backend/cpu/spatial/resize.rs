@@ -163,7 +163,7 @@ pub fn resize(axes: &[Resampled; 3], is_transposed: bool, out: &Snapshot, input:
     let table_of = |dim: usize, band| Table::new(&axes[dim], is_transposed, band, dtype);
     let tables = [0, 1, 2].map(|dim| (!(is_same(dim) || dim == lead && is_long)).then(|| table_of(dim, None)));
     let slices = [pixels[0] / old[lead], pixels[1] / new[lead]];
-    let work = (from.numel() + to.numel()).saturating_mul(2);
+    let work = (from.numel() + to.numel()).saturating_mul(2).max(to.numel().saturating_mul(most_terms) / 2);
     parallel::for_ranges(tiling.count(), work, &|tasks| {
         let mut worker = Worker { dtype, stages: Default::default(), panels: Default::default() };
         let mut own_table = None::<(usize, Table)>;

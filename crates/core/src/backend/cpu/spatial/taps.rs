@@ -27,6 +27,25 @@ impl Blend {
             _ => sinc(x) * sinc(x / 3.0),
         }
     }
+
+    /// Appends a weight for each pixel of a new pixel's span.
+    #[inline]
+    fn weigh(self, at: usize, span: Range<usize>, weights: &mut Vec<f64>) {
+        let (start, centre) = (weights.len(), self.centre(at));
+        if self.antialias {
+            span.for_each(|pixel| push(weights, self.weight((pixel as f64 - centre) / self.stretch())));
+            let total: f64 = weights[start..].iter().sum();
+            weights[start..].iter_mut().for_each(|weight| *weight = if total == 0.0 { 0.0 } else { *weight / total });
+            return;
+        }
+        // Taps beyond an edge read the pixel on it.
+        span.clone().for_each(|_| push(weights, 0.0));
+        let (left, radius) = (floor(centre), self.radius as i64);
+        for place in (1 - radius..radius + 1).map(|tap| left.saturating_add(tap)) {
+            let pixel = place.clamp(span.start as i64, span.end as i64 - 1) as usize;
+            weights[start + pixel - span.start] += self.weight(place as f64 - centre);
+        }
+    }
 }
 
 /// `f64::floor`, which the baseline has only as a library call.
@@ -74,35 +93,16 @@ impl Resampled {
         }
     }
 
-    /// Appends a weight for each pixel of the span, and gives what their weighted sum is to be divided by.
+    /// What the sum of an unweighted span of `len` pixels is divided by.
     #[inline]
-    fn weigh(&self, at: usize, span: Range<usize>, weights: &mut Vec<f64>) -> f64 {
-        let start = weights.len();
-        let Filter::Blend(blend) = self.filter else {
-            span.clone().for_each(|_| push(weights, 1.0));
-            return match self.filter {
-                Filter::Window(_, Divisor::Fixed(divisor)) => divisor,
-                Filter::Window(axis, Divisor::PixelsAndPadding) => {
-                    axis.kernel.min(axis.input + 2 * axis.padding - at * axis.stride) as f64
-                }
-                _ => span.len() as f64,
-            };
-        };
-        let centre = blend.centre(at);
-        if blend.antialias {
-            span.for_each(|pixel| push(weights, blend.weight((pixel as f64 - centre) / blend.stretch())));
-            let total: f64 = weights[start..].iter().sum();
-            weights[start..].iter_mut().for_each(|weight| *weight = if total == 0.0 { 0.0 } else { *weight / total });
-            return 1.0;
+    fn divisor(&self, at: usize, len: usize) -> f64 {
+        match self.filter {
+            Filter::Window(_, Divisor::Fixed(divisor)) => divisor,
+            Filter::Window(axis, Divisor::PixelsAndPadding) => {
+                axis.kernel.min(axis.input + 2 * axis.padding - at * axis.stride) as f64
+            }
+            _ => len as f64,
         }
-        // Taps beyond an edge read the pixel on it.
-        span.clone().for_each(|_| push(weights, 0.0));
-        let (left, radius) = (floor(centre), blend.radius as i64);
-        for place in (1 - radius..radius + 1).map(|tap| left.saturating_add(tap)) {
-            let pixel = place.clamp(span.start as i64, span.end as i64 - 1) as usize;
-            weights[start + pixel - span.start] += blend.weight(place as f64 - centre);
-        }
-        1.0
     }
 }
 
@@ -128,11 +128,20 @@ pub struct Taps {
 
 impl Taps {
     pub fn new(axis: &Resampled, results: Range<usize>) -> Taps {
+        let Filter::Blend(blend) = axis.filter else {
+            // Windows may be long and overlap, so they share their weights.
+            let sums = list_of(results.map(|at| {
+                let span = axis.span(at);
+                Sum { first: span.start, weights: 0..span.len(), divisor: axis.divisor(at, span.len()) }
+            }));
+            let longest = sums.iter().map(|sum| sum.weights.end).max().unwrap_or(0);
+            return Taps { sums, weights: list_of(std::iter::repeat_n(1.0, longest)) };
+        };
         let mut weights = Vec::with_capacity(results.len().min(1 << 10) * 4);
         let sums = list_of(results.map(|at| {
             let (span, start) = (axis.span(at), weights.len());
-            let divisor = axis.weigh(at, span.clone(), &mut weights);
-            Sum { first: span.start, weights: start..weights.len(), divisor }
+            blend.weigh(at, span.clone(), &mut weights);
+            Sum { first: span.start, weights: start..weights.len(), divisor: 1.0 }
         }));
         Taps { sums, weights }
     }
@@ -151,15 +160,22 @@ impl Taps {
             false => first_that(&|span| span.end > results.start)..first_that(&|span| span.start >= results.end),
         };
         let forward = Taps::new(axis, readers.clone());
-        let (mut weights, mut first) = (Vec::with_capacity(forward.weights.len().min(1 << 12)), 0);
+        let is_blend = matches!(axis.filter, Filter::Blend(_));
+        let mut weights = match is_blend {
+            true => Vec::with_capacity(forward.weights.len().min(1 << 12)),
+            false => list_of(forward.sums.iter().map(|sum| sum.divisor.recip())),
+        };
+        // The new pixels that read an old one.
+        let (mut first, mut end) = (0, 0);
         let sums = list_of(results.map(|pixel| {
-            first += forward.sums[first..].iter().take_while(|sum| sum.first + sum.weights.len() <= pixel).count();
+            end += forward.sums[end..].iter().take_while(|sum| sum.first <= pixel).count();
+            first += forward.sums[first..end].iter().take_while(|sum| sum.first + sum.weights.len() <= pixel).count();
             let start = weights.len();
-            for sum in forward.sums[first..].iter().take_while(|sum| sum.first <= pixel) {
-                let weight = forward.weights[sum.weights.clone()].get(pixel - sum.first);
-                push(&mut weights, weight.map_or(0.0, |weight| weight / sum.divisor));
+            for sum in forward.sums[first..end].iter().take_while(|_| is_blend) {
+                push(&mut weights, forward.weights[sum.weights.clone()].get(pixel - sum.first).copied().unwrap_or(0.0));
             }
-            Sum { first: readers.start + first, weights: start..weights.len(), divisor: 1.0 }
+            let own = if is_blend { start..weights.len() } else { first..end };
+            Sum { first: readers.start + first, weights: own, divisor: 1.0 }
         }));
         Taps { sums, weights }
     }
