@@ -243,3 +243,10 @@ def test_ramps_and_permutations():
 @pytest.mark.parametrize("name", COMPLEX_FUNCTIONS)
 def test_complex_functions_at_infinities_and_nan(name):
     agree(lambda z: torch.view_as_real(getattr(torch, name)(z)), torch.from_numpy(COMPLEX_SPECIAL_VALUES), roundings=16)
+
+
+def test_the_gradient_of_glu_when_it_is_not_recorded():
+    """The table's tests always record, which takes another path."""
+    leaves = [torch.linspace(-3, 3, 48).view(4, 12).to(device).requires_grad_() for device in ("cpu", "cuda")]
+    expected, found = (torch.autograd.grad(F.glu(x).sum(), x)[0].cpu() for x in leaves)
+    assert torch.allclose(found, expected, atol=1e-6)

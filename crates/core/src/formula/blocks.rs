@@ -4,6 +4,7 @@
 #![allow(clippy::needless_range_loop)] // only plain loops are sure to be inlined
 
 use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
 
 use super::kernel::{Arguments, Inputs, Kernel, MAX_INPUTS, conjure, is_tuned};
 use super::simd::{Isa, baseline_into, vectorised, vectorised_into};
@@ -13,6 +14,32 @@ use crate::dtype::{DType, Element};
 pub const LANES: usize = 32;
 /// A block of one operand, for a formula that iterates on all its elements in step.
 pub type Lanes<T = f64> = [T; LANES];
+
+/// Working memory that starts on a cache line. A loop whose vectors straddle lines may take twice the time.
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);
+
+impl<T> Deref for Aligned<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+/// An aligned block of one value, for the state of an iteration.
+#[inline(always)]
+pub fn filled<T: Copy>(value: T) -> Aligned<Lanes<T>> {
+    Aligned([value; LANES])
+}
 
 /// `array::from_fn` for a block, in a loop that is sure to be inlined.
 #[inline(always)]
@@ -66,7 +93,7 @@ unsafe fn run_blocks(step: Step, dtypes: &[DType], output: DType, out: *mut u8, 
 unsafe fn run_widened(kernel: Kernel, out: *mut u8, inputs: Inputs, len: usize) {
     const TILE: usize = 8 * LANES;
     let parts = kernel.output.size() / size_of::<f64>();
-    let mut tiles = MaybeUninit::<[[f64; TILE]; MAX_INPUTS + 1]>::uninit();
+    let mut tiles = MaybeUninit::<Aligned<[[f64; TILE]; MAX_INPUTS + 1]>>::uninit();
     let first = tiles.as_mut_ptr().cast::<f64>();
     let tile = |operand: usize| first.wrapping_add(operand * TILE);
     for start in (0..len * parts).step_by(TILE) {

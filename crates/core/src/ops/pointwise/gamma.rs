@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::math::{BERNOULLI, EULER, NEGLIGIBLE, polygamma};
 use crate::error::Result;
-use crate::formula::blocks::{LANES, Lanes, lanes};
+use crate::formula::blocks::{LANES, Lanes, filled, lanes};
 use crate::formula::simd::vectorised;
 use crate::formula::{kernels, vmath};
 use crate::record::Out;
@@ -137,7 +137,7 @@ const SHORT_SERIES: f64 = 5.0;
 /// of which `weights` are the first. An `x` of 0 costs nothing.
 #[inline(always)]
 fn series_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, mut weights: Lanes) -> Lanes {
-    let (mut terms, mut totals, mut n, mut left) = ([1f64; LANES], [0.0; LANES], 1.0, 1);
+    let (mut terms, mut totals, mut n, mut left) = (filled(1f64), filled(0f64), 1.0, 1);
     while left != 0 {
         left = 0;
         for i in 0..LANES {
@@ -152,13 +152,13 @@ fn series_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, mut weights: Lanes) -
         }
         n += 1.0;
     }
-    totals
+    *totals
 }
 
 /// [`fraction`] for the elements of a block that are `chosen`, where that is not 0.
 #[inline(always)]
 fn fraction_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, chosen: &Lanes) -> (Lanes, Lanes) {
-    let (mut depths, mut rests, mut slopes, mut most) = ([0.0; LANES], [0.0; LANES], [-1.0; LANES], 0);
+    let (mut depths, mut rests, mut slopes, mut most) = (filled(0f64), filled(0f64), filled(-1f64), 0);
     for i in 0..LANES {
         // The power 3/8 is a little above the cube root.
         let root = (a[i] + 1.0).sqrt().sqrt();
@@ -177,7 +177,7 @@ fn fraction_in_step<const SLOPE: bool>(a: &Lanes, x: &Lanes, chosen: &Lanes) -> 
             }
         }
     }
-    (rests, slopes)
+    (*rests, *slopes)
 }
 
 /// [`incomplete_gamma`] for a block.

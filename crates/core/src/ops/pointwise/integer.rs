@@ -3,7 +3,7 @@
 use num_traits::{PrimInt, WrappingNeg};
 
 use crate::dtype::Element;
-use crate::formula::blocks::{LANES, Lanes, lanes};
+use crate::formula::blocks::{Aligned, LANES, Lanes, filled, lanes};
 use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::{from_integer, nearest_integer, to_integer};
 
@@ -75,7 +75,7 @@ fn euclid(x: &Lanes<u64>, y: &Lanes<u64>) -> Lanes<u64> {
     vectorised(
         #[inline(always)]
         |_| {
-            let (mut a, mut b, mut divisors) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
+            let (mut a, mut b, mut divisors) = (filled(0f64), filled(0f64), [0; LANES]);
             for i in 0..LANES {
                 (a[i], b[i]) = (from_integer(x[i] as i64), from_integer(y[i] as i64));
             }
@@ -111,18 +111,18 @@ pub fn common_multiples<T: PrimInt + Element>(x: &Lanes<T>, y: &Lanes<T>) -> Lan
 }
 
 /// By squaring, all in step.
-fn wrapping_powers(mut bases: Lanes<u64>, exponents: &Lanes<u64>) -> Lanes<u64> {
+fn wrapping_powers(bases: Lanes<u64>, exponents: &Lanes<u64>) -> Lanes<u64> {
     vectorised(
         #[inline(always)]
         |_| {
-            let mut powers = [1u64; LANES];
+            let (mut powers, mut bases) = (filled(1u64), Aligned(bases));
             for bit in 0..u64::BITS - union(exponents).leading_zeros() {
                 for i in 0..LANES {
                     powers[i] = powers[i].wrapping_mul(if exponents[i] >> bit & 1 == 1 { bases[i] } else { 1 });
                     bases[i] = bases[i].wrapping_mul(bases[i]);
                 }
             }
-            powers
+            *powers
         },
     )
 }

@@ -1,7 +1,7 @@
 //! The classical orthogonal polynomials.
 
 use crate::error::Result;
-use crate::formula::blocks::{LANES, Lanes};
+use crate::formula::blocks::{LANES, Lanes, filled};
 use crate::formula::kernels;
 use crate::formula::simd::vectorised;
 use crate::record::Out;
@@ -74,7 +74,7 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
     vectorised(
         #[inline(always)]
         |_| {
-            let (mut points, mut steps, mut results, mut most) = ([0.0; LANES], [0.0; LANES], [0.0; LANES], 0);
+            let (mut points, mut steps, mut results, mut most) = (filled(0f64), filled(0f64), filled(0f64), 0);
             for i in 0..LANES {
                 let (degree, is_low) = (degrees[i].trunc(), degrees[i] <= MOST_IN_STEP);
                 points[i] = scale * x[i] - shift;
@@ -83,7 +83,7 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
                 // The encodings of positive floats are in their order, and integers' maxima vectorise.
                 most = most.max((steps[i].to_bits() >> 32) as i32);
             }
-            let (mut previous, mut values, mut k) = ([0.0; LANES], [1.0; LANES], 0.0);
+            let (mut previous, mut values, mut k) = (filled(0f64), filled(1f64), 0.0);
             while k < f64::from_bits((most as u64) << 32) {
                 let [slope, offset, weight, divisor] = recurrence(kind, k);
                 k += 1.0;
@@ -94,7 +94,7 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
                 }
             }
             let mut failures = 0u64;
-            for result in &results {
+            for result in &*results {
                 failures |= u64::from(!result.is_finite());
             }
             if failures != 0 {
@@ -104,7 +104,7 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
                     }
                 }
             }
-            results
+            *results
         },
     )
 }
