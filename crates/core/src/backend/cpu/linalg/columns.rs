@@ -65,12 +65,20 @@ impl<T: Field> Vector<'_, T> {
     }
 
     /// The first of the largest elements, and its size. NaN counts as zero.
-    #[inline]
+    #[inline(always)]
     pub fn largest(self) -> (usize, f64) {
         if self.is_short() {
-            let sizes = (0..self.len).map(|i| self.get(i).size()).enumerate();
-            return sizes.fold((0, 0.0), |best, next| if next.1 > best.1 { next } else { best });
+            let mut best = (0, 0.0);
+            for i in 0..self.len {
+                let size = self.get(i).size();
+                best = if size > best.1 { (i, size) } else { best };
+            }
+            return best;
         }
+        self.largest_by_keys()
+    }
+
+    fn largest_by_keys(self) -> (usize, f64) {
         let key = vectorised(
             #[inline(always)]
             move |_| {
@@ -88,11 +96,13 @@ impl<T: Field> Vector<'_, T> {
 
 impl<T: Field> Matrix<'_, T> {
     /// `self -= column @ row`.
-    #[inline]
+    #[inline(always)]
     pub fn subtract_outer(self, column: Vector<T>, row: Matrix<T>) {
-        match column.is_short() {
-            true => (0..self.cols).for_each(|col| self.col(col).subtract(row.get(0, col), column)),
-            false => subtract_outer(self, column, row),
+        if !column.is_short() {
+            return subtract_outer(self, column, row);
+        }
+        for col in 0..self.cols {
+            self.col(col).subtract(row.get(0, col), column);
         }
     }
 

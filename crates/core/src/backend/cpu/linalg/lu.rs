@@ -49,7 +49,13 @@ fn swap_in<T: Field>(b: Matrix<T>, pivots: Vector<i32>, offset: usize, rows: imp
 pub fn lu<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
     let steps = pivots.len;
     if a.cols <= NARROW || steps <= 1 || a.rows * a.cols * size_of::<T>() <= SMALL_BYTES {
-        return eliminate(a, pivots);
+        // Constant sizes unroll the loops.
+        return match (a.rows, a.cols) {
+            (2, 2) => eliminate(a.block(0..2, 0..2), pivots.part(0..2)),
+            (3, 3) => eliminate(a.block(0..3, 0..3), pivots.part(0..3)),
+            (4, 4) => eliminate(a.block(0..4, 0..4), pivots.part(0..4)),
+            _ => eliminate(a, pivots),
+        };
     }
     let split = if steps <= NARROW { steps } else { half(steps) };
     let (left, right) = (a.columns(0..split), a.from(0, split));
@@ -68,6 +74,7 @@ pub fn lu<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
 }
 
 /// [`lu`], one column at a time.
+#[inline(always)]
 fn eliminate<T: Field>(a: Matrix<T>, pivots: Vector<i32>) -> usize {
     let mut first_zero = 0;
     for k in 0..pivots.len {

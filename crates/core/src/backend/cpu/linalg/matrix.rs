@@ -95,7 +95,6 @@ impl<'a, T: Copy> Vector<'a, T> {
 
     /// Replaces each element with a function of it and its partners in `others`.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "iterator adapters may not be inlined")]
     pub fn update<const N: usize>(self, others: [Vector<T>; N], function: impl Fn(T, [T; N]) -> T) {
         self.check_lengths(&others);
         for i in 0..self.len {

@@ -4,8 +4,6 @@
 //! A root is held as its offset from the nearer pole, so that its distance to every pole has all its digits. Several
 //! roots are found side by side, in the lanes of vectors.
 
-#![expect(clippy::needless_range_loop, reason = "the loops over lanes become vector instructions")]
-
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::super::scratch::Memory;

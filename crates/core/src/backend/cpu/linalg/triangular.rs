@@ -37,7 +37,7 @@ pub fn invert_lower<T: Field>(a: Matrix<T>, unit: bool, x: Matrix<T>, finish: &(
 
 fn solve_halves<T: Field>(a: Matrix<T>, triangle: Triangle, b: Matrix<T>, memory: &mut Memory) {
     let n = a.rows;
-    if n <= SMALL_FOR_FEW && (b.cols < FEW_SIDES || n * n * b.cols <= 128) {
+    if n <= SMALL_FOR_FEW && (b.cols < FEW_SIDES || n * n * b.cols <= 256) {
         return if triangle.upper {
             substitute(a.mirrored().upside_down(), triangle.unit, b.upside_down())
         } else {
