@@ -258,7 +258,7 @@ impl Tensor {
             data.geometry.split_elements(2)
         };
         self.viewed("view_as_real", change, |context, _| {
-            context.grad().select(-1, 0)?.complex(&context.grad().select(-1, 1)?)
+            context.grad().view_as_complex().or_else(|_| context.grad().packed_copy()?.view_as_complex())
         })
     }
 
