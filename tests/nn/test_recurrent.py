@@ -128,3 +128,13 @@ def test_the_kernels_match_the_composite_at_any_thread_count(mode, hidden, batch
         assert_close(results(False), found, rtol=0, atol=0)
     finally:
         torch.set_num_threads(threads)
+
+
+def test_the_input_of_a_frozen_cell_may_be_overwritten():
+    cell = torch.nn.GRUCell(3, 4).requires_grad_(False)
+    leaf = torch.linspace(-1, 1, 15).view(5, 3).requires_grad_()
+    (wanted,) = torch.autograd.grad(cell(leaf).sum(), leaf)
+    given = leaf.clone()
+    total = cell(given).sum()
+    given.mul_(2)
+    assert torch.equal(torch.autograd.grad(total, leaf)[0], wanted)

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat, checked_sizes};
 use crate::ops::stack;
 use crate::record::{input, record};
-use crate::storage::check_room;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
@@ -204,26 +203,23 @@ impl Tensor {
             self.dtype()
         );
         let (maps, sizes) = (self.upcast()?, checked_sizes(sizes)?);
-        let centre = |at: usize, len: usize| {
-            (2.0 * at as f64 - (len - 1) as f64) / if align_corners { (len - 1).max(1) } else { len } as f64
+        let centres = |len: usize| {
+            let span = if align_corners { (len - 1).max(1) } else { len };
+            Tensor::arange((1 - len as i64).into(), len.into(), 2.into(), maps.options())?.div(span)
         };
-        let matrix = |[rows, columns]: [usize; 2], entry: &dyn Fn(usize, usize) -> f64| {
-            check_room(rows, 2 * columns * size_of::<f64>())?;
-            let mut entries = Vec::with_capacity(rows * columns);
-            (0..rows).for_each(|row| entries.extend((0..columns).map(|column| entry(row, column))));
-            Tensor::from_slice(&entries, &[rows, columns])?.to(maps.options(), None, false)
-        };
+        // A row of points is a blend of `rank` rows: its own along the width, and one for each other coordinate.
         let (depth, height, width) = (if rank == 3 { sizes[2] } else { 1 }, sizes[rank], sizes[rank + 1]);
-        let others = matrix([depth.saturating_mul(height), rank], &|row, column| match column {
-            0 => 1.0,
-            1 => centre(row % height, height),
-            _ => centre(row / height, depth),
-        })?;
-        let basis = matrix([width.saturating_mul(rank), rank + 1], &|row, column| match (row / width, column) {
-            (0, 0) => centre(row, width),
-            (0, _) => f64::from(column == rank),
-            (own, _) => f64::from(column == own),
-        })?;
+        let others = maps.new_full(&[depth, height, rank], 1.into())?;
+        others.select(2, 1)?.copy_from(&centres(height)?)?;
+        if rank == 3 {
+            others.select(2, 2)?.copy_from(&centres(depth)?.unsqueeze(1)?)?;
+        }
+        let basis = maps.new_zeros(&[rank, width, rank + 1])?;
+        basis.diagonal(0, 0, 2)?.fill(1)?;
+        let own = basis.select(0, 0)?;
+        own.select(1, 0)?.copy_from(&centres(width)?)?;
+        own.select(1, -1)?.fill(1)?;
+        let (others, basis) = (others.flatten(0, 1)?, basis.flatten(0, 1)?);
         let rows = basis.matmul(&maps.mt()?)?.reshaped(&[sizes[0], rank, width * rank])?;
         let points = others.broadcast_to(&[sizes[0], depth * height, rank])?.matmul(&rows)?;
         points.reshaped(&[&sizes[..1], &sizes[2..], &[rank]].concat())?.to_dtype(self.dtype())

@@ -32,6 +32,9 @@ impl Recurrence {
 
         let mut results: Vec<_> = written.into_iter().map(Tensor::from_snapshot).collect();
         let kept: Vec<_> = results.drain(1..4).collect();
+        // With frozen weights no gradient reads the input, so its owner may overwrite it.
+        let is_unread = rows.requires_grad() && !weights[0].requires_grad();
+        let rows = if is_unread { &rows.copied()? } else { rows };
         let saved: Vec<_> = [rows].into_iter().chain(state).chain(weights).chain(&kept).map(Into::into).collect();
         let (layer, first_weight, first_kept) = (self.clone(), 1 + state.len(), saved.len() - kept.len());
         record_fused(
