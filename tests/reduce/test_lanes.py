@@ -121,3 +121,15 @@ def test_every_length_of_tail_counts_each_element_once(dtype):
         x = contiguous(values, dtype)
         assert x.sum(1).tolist() == x.nansum(1).tolist() == values.sum(1).tolist()
         assert x.count_nonzero(1).tolist() == np.count_nonzero(values, 1).tolist()
+
+
+@pytest.mark.parametrize("factors", [[0.1] * 30 + [10.0] * 45, [1.0, 0, 0] + [2.0] * 200], ids=["dip", "zeros"])
+@pytest.mark.parametrize("lanes", [1, 9])
+def test_the_gradient_of_a_running_product_whose_later_factors_overflow(lanes, factors):
+    x = torch.tensor(factors)[:, None].repeat(1, lanes)
+    expected = gradient(lambda x: x.cumprod(0).sum(), x.double(), None, create_graph=True)
+    np.testing.assert_allclose(gradient(lambda x: x.cumprod(0).sum(), x, None), expected.detach(), 1e-6)
+
+
+def test_the_gradient_of_a_sum_of_magnitudes_has_a_derivative():
+    assert gradient(lambda x: x.norm(1), torch.tensor([1.0, -2]), None, create_graph=True).requires_grad

@@ -127,8 +127,15 @@ fn where_they_lie<T: Element, A: Element>(
 }
 
 /// With `total[i] = grad[i] + input[i + 1] * total[i + 1]`, the gradient is that times the product of the elements
-/// before `i`. Nothing is divided, so a factor may be zero.
+/// before `i`. Nothing is divided, so a factor may be zero. The products wait in `out`, since they fit it where the
+/// forward result did; the totals may not.
 pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
+    /// Zero prevails over a total that has overflowed.
+    #[inline(always)]
+    fn times<A: Element + Mul<Output = A>>(factor: A, total: A) -> A {
+        let zero = 0i64.cast();
+        if factor == zero { zero } else { factor * total }
+    }
     fn run<T: Element, A: Element + Add<Output = A> + Mul<Output = A>>(
         out: &Snapshot,
         inputs: [&Snapshot; 2],
@@ -138,12 +145,12 @@ pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: 
         let lane = |out: &mut [T], [grad, input]: [&[T]; 2], _: &mut [u128]| {
             let (len, mut later, mut earlier) = (out.len(), zero, one);
             let (grad, input) = (&grad[..len], &input[..len]);
+            for at in 0..len {
+                (out[at], earlier) = (earlier.cast(), earlier * input[at].cast());
+            }
             for at in (0..len).rev() {
                 let total = grad[at].cast::<A>() + later;
-                (out[at], later) = (total.cast(), total * input[at].cast());
-            }
-            for at in 0..len {
-                (out[at], earlier) = ((out[at].cast::<A>() * earlier).cast(), earlier * input[at].cast());
+                (out[at], later) = (times(out[at].cast(), total).cast(), times(input[at].cast(), total));
             }
         };
         let across: Across<T, T, 2> = &|mut out, [grad, input], mut state| {
@@ -152,20 +159,19 @@ pub fn product_backward(out: &Snapshot, grad: &Snapshot, input: &Snapshot, dim: 
                 move |_| {
                     let width = out.width;
                     let (later, earlier) = (&mut state.filled(zero)[..width], &mut state.filled(one)[..width]);
+                    for at in 0..out.len {
+                        let (out, input) = (&mut out.row_mut(at)[..width], &input.row(at)[..width]);
+                        for lane in 0..width {
+                            (out[lane], earlier[lane]) = (earlier[lane].cast(), earlier[lane] * input[lane].cast());
+                        }
+                    }
                     for at in (0..out.len).rev() {
                         let (out, grad, input) =
                             (&mut out.row_mut(at)[..width], &grad.row(at)[..width], &input.row(at)[..width]);
                         for lane in 0..width {
                             let total = grad[lane].cast::<A>() + later[lane];
-                            (out[lane], later[lane]) = (total.cast(), total * input[lane].cast());
-                        }
-                    }
-                    for at in 0..out.len {
-                        let (out, input) = (&mut out.row_mut(at)[..width], &input.row(at)[..width]);
-                        for lane in 0..width {
-                            let before = earlier[lane];
-                            (out[lane], earlier[lane]) =
-                                ((out[lane].cast::<A>() * before).cast(), before * input[lane].cast());
+                            (out[lane], later[lane]) =
+                                (times(out[lane].cast(), total).cast(), times(input[lane].cast(), total));
                         }
                     }
                 },
