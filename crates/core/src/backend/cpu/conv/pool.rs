@@ -12,6 +12,7 @@ use crate::backend::cpu::spatial::maxima;
 use crate::backend::{Axis, Divisor, Resampled, Window};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
+use crate::formula::vmath::Real;
 use crate::geometry::Geometry;
 use crate::parallel;
 use crate::strided::Snapshot;
@@ -80,19 +81,27 @@ fn beats<T: PartialOrd>(value: T, best: T) -> bool {
     (value > best) | value.partial_cmp(&value).is_none()
 }
 
+/// The rival if it [`beats`] the best. Written as that choice, it would compile to a masked store, which is slow.
+#[inline(always)]
+fn winner<T: Real>(rival: T, best: T) -> T {
+    let (greater, nan) = (if rival > best { rival } else { best }, if rival.is_nan() { rival } else { T::zero() });
+    T::decode(greater.encode() | nan.encode())
+}
+
 /// Lets `rivals` challenge `values`, and notes `index` where they win.
 #[inline(always)]
-fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>, rivals: &[T], index: i64) {
+fn challenge<T: Real>(values: &mut [T], indices: Option<&mut [i64]>, rivals: &[T], index: i64) {
     let (len, rivals) = (values.len(), &rivals[..values.len()]);
     let Some(indices) = indices.map(|indices| &mut indices[..len]) else {
         for at in 0..len {
-            values[at] = if beats(rivals[at], values[at]) { rivals[at] } else { values[at] };
+            values[at] = winner(rivals[at], values[at]);
         }
         return;
     };
     for at in 0..len {
-        let wins = beats(rivals[at], values[at]);
-        (values[at], indices[at]) = if wins { (rivals[at], index) } else { (values[at], indices[at]) };
+        // Each challenge has a greater index than those before it.
+        indices[at] = indices[at].max(if beats(rivals[at], values[at]) { index } else { NOWHERE });
+        values[at] = winner(rivals[at], values[at]);
     }
 }
 
@@ -101,13 +110,13 @@ fn challenge<T: PartialOrd + Copy>(values: &mut [T], indices: Option<&mut [i64]>
 /// # Safety
 /// There are that many rivals.
 #[inline(always)]
-unsafe fn challenge_in_place<T: PartialOrd + Copy>(values: &mut [T], rivals: *const T, step: usize) {
+unsafe fn challenge_in_place<T: Real>(values: &mut [T], rivals: *const T, step: usize) {
     #[inline(always)]
-    unsafe fn by_step<T: PartialOrd + Copy>(values: &mut [T], rivals: *const T, step: usize) {
+    unsafe fn by_step<T: Real>(values: &mut [T], rivals: *const T, step: usize) {
         update(values, |best, at| {
             // SAFETY: the caller's promise.
             let rival = unsafe { *rivals.add(at * step) };
-            if beats(rival, best) { rival } else { best }
+            winner(rival, best)
         })
     }
     // SAFETY: the caller's promise.
@@ -120,7 +129,7 @@ unsafe fn challenge_in_place<T: PartialOrd + Copy>(values: &mut [T], rivals: *co
     }
 }
 
-impl<T: Element + PartialOrd + GemmElement> Pool<T> {
+impl<T: Element + Real + GemmElement> Pool<T> {
     fn new(window: &Window, (values, indices, input): (&Snapshot, Option<&Snapshot>, &Snapshot)) -> Self {
         let (pixels, positions) = (window.count(|axis| axis.input), window.count(|axis| axis.output));
         Pool {
