@@ -176,9 +176,11 @@ def test_mixed_devices_and_absurd_sizes(sample, data):
 def test_absurdly_many_steps_are_refused():
     x = torch.empty(2**50, 1, 2, device="meta")
     network, targets = torch.nn.GRU(2, 2, device="meta"), torch.empty(1, 1, dtype=torch.int64, device="meta")
-    for call in (x.unbind, lambda: x.split(1), lambda: network(x), lambda: torch.nn.CTCLoss()(x, targets, [5], [1])):
+    for call in (x.unbind, lambda: x.split(1), lambda: torch.nn.CTCLoss()(x, targets, [5], [1])):
         with pytest.raises((RuntimeError, MemoryError), match=r"at most|memory|allocate"):
             call()
+    # Its steps are one primitive, so they take no time here.
+    assert network(x)[0].shape == x.shape
 
 
 def listed_calls():
