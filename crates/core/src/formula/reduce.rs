@@ -52,6 +52,8 @@ pub(crate) fn fold_lanes<T: Copy, A: Copy>(
         }
     }
     if tail.len() >= 8 {
+        // If the compiler leaves this loop scalar, it must not do the same to the one above.
+        lanes = black_box(lanes);
         let is_new = in_tail(std::mem::take(&mut tail).len());
         for lane in 0..LANES {
             lanes[lane] = merge(lanes[lane], select_unpredictable(is_new[lane] < 0, lift(last[lane]), empty));

@@ -69,6 +69,17 @@ impl Options {
         Ok(Tensor::from_snapshot(result))
     }
 
+    /// Two ramps end to end. Each is a length, an origin, a step, and the steps from the origin to its first element.
+    pub(crate) fn ramps(self, halves: [(usize, f64, f64, i64); 2]) -> Result<Tensor> {
+        let (result, mut done) = (self.allocate(Geometry::contiguous(&[halves[0].0 + halves[1].0])?)?, 0);
+        for (len, origin, step, first) in halves {
+            let ramp = Sequence::Ramp { start: origin.into(), step: step.into(), first };
+            submit(Call::new(Primitive::Generate(ramp), &[&result.narrowed(0, done..done + len)?], &[]))?;
+            done += len;
+        }
+        Ok(Tensor::from_snapshot(result))
+    }
+
     fn ramp(self, len: usize, start: impl Into<Scalar>, step: impl Into<Scalar>, first: i64) -> Result<Tensor> {
         self.generate(Geometry::contiguous(&[len])?, Sequence::Ramp { start: start.into(), step: step.into(), first })
     }
@@ -204,13 +215,10 @@ impl Spacing {
         let part = |start: f64, end: f64| -> Result<Tensor> {
             let step = if self.steps > 1 { (end / 2.0 - start / 2.0) / (self.steps - 1) as f64 * 2.0 } else { 0.0 };
             let head = self.steps.div_ceil(2).saturating_sub(first).min(len);
-            let result = options.with_dtype(dtype.real()).allocate(Geometry::contiguous(&[len])?)?;
-            for (range, origin, index) in [(0..head, start, 0), (head..len, end, self.steps as i64 - 1)] {
-                let first = (first + range.start) as i64 - index;
-                let ramp = Sequence::Ramp { start: origin.into(), step: step.into(), first };
-                submit(Call::new(Primitive::Generate(ramp), &[&result.narrowed(0, range)?], &[]))?;
-            }
-            Ok(Tensor::from_snapshot(result))
+            let from_end = (first + head) as i64 - (self.steps as i64 - 1);
+            options
+                .with_dtype(dtype.real())
+                .ramps([(head, start, step, first as i64), (len - head, end, step, from_end)])
         };
         let real = part(self.start.re, self.end.re)?;
         if dtype.is_complex() { real.complex(&part(self.start.im, self.end.im)?) } else { Ok(real) }

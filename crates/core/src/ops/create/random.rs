@@ -240,8 +240,9 @@ impl Generator {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
         let logs = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?;
-        let shares = logs.softmax(-1, None)?.to_dtype(dtype)?;
-        shares.clamp(least_normal(dtype), 1)
+        let shares = logs.softmax(-1, None)?;
+        drop(logs);
+        shares.clamp(least_normal(dtype), 1)?.to_dtype(dtype)
     }
 
     /// The logarithm of [`Generator::gamma`], which does not underflow.

@@ -1,9 +1,8 @@
 //! Fourier transforms over several dimensions, with NumPy's conventions for sizes and scales.
 
 use crate::backend::Fourier;
-use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::{Dims, Geometry};
+use crate::geometry::Dims;
 use crate::ops::Options;
 use crate::ops::shape::view::existing_dim;
 use crate::tensor::Tensor;
@@ -65,7 +64,12 @@ impl Transform {
             values = values.extended(dim, 0, held - values.size(dim)? as i64, "constant")?;
             values.fourier(form, dim, (len as f64).powf(power))
         };
-        let mut values = input.to_dtype(input.dtype().or_float().computed())?;
+        // What a later step would cut off is not worth transforming.
+        let mut values = input.clone();
+        for &(dim, len) in axes.iter().filter(|&&(dim, len)| input.size(dim).is_ok_and(|own| len < own as i64)) {
+            values = values.narrow(dim, 0, len)?;
+        }
+        values = values.to_dtype(input.dtype().or_float().computed())?;
         // The kernels for real values go one way each, and the other way is the conjugate.
         if let (Signal::RealInput, Some(axis)) = (self.signal, half) {
             values = step(values, Fourier::FromReal, axis)?;
@@ -86,14 +90,9 @@ pub(crate) fn frequencies(len: i64, spacing: f64, signal: Signal, options: Optio
     let one_sided = !matches!(signal, Signal::Complex);
     ensure!(len >= 0, Runtime, "expected a non-negative number of points, got {len}");
     options.chosen_dtype().check_inexact()?;
-    let (count, wide) = (if one_sided { len / 2 + 1 } else { len }, options.with_dtype(DType::F64));
-    options.in_pieces(Geometry::contiguous(&[count as usize])?, &|first, count| {
-        let mut bins = Tensor::arange(first.into(), (first + count).into(), 1.into(), wide)?;
-        if !one_sided {
-            bins = bins.add_product(&bins.ge(len - len / 2)?, -len)?;
-        }
-        bins.div(len as f64 * spacing)
-    })
+    let (step, len) = ((len as f64 * spacing).recip(), len as usize);
+    let (positive, negative) = if one_sided { (len / 2 + 1, 0) } else { (len.div_ceil(2), len / 2) };
+    options.ramps([(positive, 0.0, step, 0), (negative, 0.0, step, -(negative as i64))])
 }
 
 impl Tensor {

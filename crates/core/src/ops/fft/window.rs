@@ -8,17 +8,21 @@ use crate::geometry::Geometry;
 use crate::ops::Options;
 use crate::tensor::Tensor;
 
-/// `shape` is given each point's position and that of the end, which a `periodic` window leaves out.
-fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64) -> Result<Tensor>) -> Result<Tensor> {
+/// `make` is given the position of the end, which a `periodic` window leaves out.
+fn checked(len: i64, periodic: bool, options: Options, make: &dyn Fn(i64) -> Result<Tensor>) -> Result<Tensor> {
     let dtype = options.chosen_dtype();
     ensure!(len >= 0, Runtime, "expected a non-negative window_length, got {len}");
     ensure!(dtype.is_float(), Runtime, "expected a floating-point dtype, got {dtype}");
-    if len <= 1 {
-        return Tensor::full(&[len as usize], 1.into(), options);
-    }
-    options.in_pieces(Geometry::contiguous(&[len as usize])?, &|first, count| {
-        let steps = Tensor::arange(first.into(), (first + count).into(), 1.into(), options.with_dtype(DType::F64))?;
-        shape(steps, (len - i64::from(!periodic)) as f64)
+    if len <= 1 { Tensor::full(&[len as usize], 1.into(), options) } else { make(len - i64::from(!periodic)) }
+}
+
+/// `shape` is given each point's position and that of the end.
+fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64) -> Result<Tensor>) -> Result<Tensor> {
+    checked(len, periodic, options, &|end| {
+        options.in_pieces(Geometry::contiguous(&[len as usize])?, &|first, count| {
+            let steps = Tensor::arange(first.into(), (first + count).into(), 1.into(), options.with_dtype(DType::F64))?;
+            shape(steps, end as f64)
+        })
     })
 }
 
@@ -38,7 +42,10 @@ impl Tensor {
 
     /// A triangle from 0 to 1 and back.
     pub fn bartlett_window(len: i64, periodic: bool, options: Options) -> Result<Tensor> {
-        window(len, periodic, options, &|steps, end| steps.div(end / 2.0)?.sub(1)?.abs()?.complement())
+        checked(len, periodic, options, &|end| {
+            let (rising, step) = (end / 2 + 1, 2.0 / end as f64);
+            options.ramps([(rising as usize, 0.0, step, 0), ((len - rising) as usize, 0.0, -step, rising - end)])
+        })
     }
 
     /// `i0(beta * sqrt(1 - t²)) / i0(beta)` for `t` from -1 to 1.

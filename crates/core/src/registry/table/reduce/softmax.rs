@@ -50,9 +50,14 @@ ops! {
     /// A differentiable sample of the classes. A `hard` one is one-hot, with the gradient of the soft one.
     gumbel_softmax(logits: Tensor, tau: f64 = 1, hard: bool = False, _eps: f64 = 1e-10, dim: i64 = -1)
         [Functional, NamesKeep] => {
-        let scores = logits.upcast()?;
-        let noise = Generator::global().exponential(&scores.detach().contiguous()?, 1.0)?.log()?;
-        let soft = scores.sub(&noise)?.div(tau)?.softmax(dim, None)?;
+        // Each step frees the one before it.
+        let mut soft = logits.upcast()?;
+        let mut noise = Generator::global().exponential(&soft.detach().contiguous()?, 1.0)?;
+        noise = noise.log()?;
+        soft = soft.sub(&noise)?;
+        drop(noise);
+        soft = soft.div(tau)?;
+        soft = soft.softmax(dim, None)?;
         if !hard {
             return soft.to_dtype(logits.dtype()).map(Value::from);
         }
