@@ -3,11 +3,12 @@
 use std::mem::MaybeUninit;
 
 use super::cpu::cast;
-pub use super::cpu::line::{Spread, most_spread, run_spread};
+use super::cpu::line;
+use super::cpu::map::TILE;
 use super::cpu::reduce::{COLUMN_CHUNK, ROW_CHUNK, ZEROS};
 use crate::dtype::{DType, Element, Scalar, with_element};
-use crate::formula::ReduceKernel;
 use crate::formula::reduce::Rows;
+use crate::formula::{Kernel, ReduceKernel};
 use crate::storage::{Buffer, audit};
 use crate::strided::Snapshot;
 
@@ -54,6 +55,34 @@ pub unsafe fn reduce(
         }
         (cast::kernel(kernel.accumulator, out.1).run)(out.0, [totals.cast_const(); _], matrices * columns)
     }
+}
+
+/// How an input of a small call is broadcast: result `i` reads its element `i / hold % period`.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub first: *const u8,
+    pub dtype: DType,
+    /// In bytes.
+    pub step: usize,
+    pub hold: usize,
+    pub period: usize,
+}
+
+/// The most elements of a small call that computes in `dtype`.
+#[inline]
+pub fn most_spread(dtype: DType) -> usize {
+    if dtype == DType::C128 { TILE } else { 2 * TILE }
+}
+
+/// Runs a kernel once, on whole operands that are staged if need be.
+///
+/// # Safety
+/// `out` has room for `len` contiguous elements of `dtype`, from one to [`most_spread`] for each of the kernel's dtypes.
+/// Each input holds its period, is the output or apart from it, and has a `hold * period` that divides `len`.
+#[inline(always)]
+pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[Spread], len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { line::run_spread(kernel, out, dtype, inputs, len) }
 }
 
 /// The first byte of a host buffer, for a small call to work on.

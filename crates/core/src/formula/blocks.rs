@@ -131,7 +131,7 @@ unsafe fn fill<T: Element, U>(out: *mut u8, len: usize, body: impl FnOnce(Isa, &
     // SAFETY: the caller's promise.
     let out = unsafe { std::slice::from_raw_parts_mut(out.cast(), len.next_multiple_of(LANES)) };
     if const { is_tuned(T::DTYPE) || matches!(T::DTYPE, DType::C128) } {
-        vectorised_into(out, body)
+        vectorised_into::<T, _>(out, body)
     } else {
         baseline_into(out, body)
     }

@@ -1,6 +1,6 @@
 //! Turns a function of elements into a vectorised loop behind a plain function pointer.
 
-use super::simd::{Isa, vectorised};
+use super::simd::{Isa, vectorised_for};
 use crate::dtype::{DType, Element};
 use crate::strided::MAX_OPERANDS;
 
@@ -75,10 +75,10 @@ pub(super) const fn is_tuned(dtype: DType) -> bool {
     matches!(dtype, DType::Bool | DType::I32 | DType::I64 | DType::BF16 | DType::F32 | DType::F64 | DType::C64)
 }
 
-/// Compiles `body` for every instruction set if `T` is tuned, and otherwise for the baseline.
+/// Compiles `body` for its instruction sets if `T` is tuned, and otherwise for the baseline.
 #[inline(always)]
 pub(crate) fn tuned_for<T: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
-    if const { is_tuned(T::DTYPE) } { vectorised(body) } else { body(Isa::BASELINE) }
+    if const { is_tuned(T::DTYPE) } { vectorised_for::<T, R>(body) } else { body(Isa::BASELINE) }
 }
 
 impl Kernel {

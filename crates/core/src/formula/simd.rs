@@ -6,6 +6,8 @@
 
 use std::sync::LazyLock;
 
+use crate::dtype::{DType, Element};
+
 const LEVEL_VARIABLE: &str = "RTENSOR_SIMD";
 
 /// An instruction set that the CPU kernels are compiled for.
@@ -68,10 +70,10 @@ impl Isa {
     pub const BASELINE: Isa = Isa { fma: cfg!(target_arch = "aarch64") };
 }
 
-/// [`vectorised`] for a `body` that fills `out`. The compiler learns that nothing else reaches that memory, so its loop
+/// [`vectorised_for`] with a `body` that fills `out`. The compiler learns that nothing else reaches that memory, so its loop
 /// needs no scalar twin for operands that overlap.
 #[inline(always)]
-pub fn vectorised_into<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
+pub fn vectorised_into<E: Element, T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma,f16c")]
@@ -84,9 +86,9 @@ pub fn vectorised_into<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
         }
         match Level::current() {
             // SAFETY: the current level is one whose features were detected.
-            Level::Avx512 => return unsafe { avx512(out, body) },
+            Level::Avx512 if const { has_widest(E::DTYPE) } => return unsafe { avx512(out, body) },
             // SAFETY: as above.
-            Level::Avx2 => return unsafe { avx2(out, body) },
+            Level::Avx512 | Level::Avx2 => return unsafe { avx2(out, body) },
             Level::Baseline => {}
         }
     }
@@ -102,6 +104,18 @@ pub fn baseline_into<T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
 /// Runs `body` compiled for the current level. Mark the closure, and all that it calls, `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(body: impl FnOnce(Isa) -> R) -> R {
+    vectorised_for::<f32, R>(body)
+}
+
+/// Only real floats gain enough from AVX-512 to be worth its code.
+#[cfg(target_arch = "x86_64")]
+const fn has_widest(dtype: DType) -> bool {
+    matches!(dtype, DType::BF16 | DType::F32 | DType::F64)
+}
+
+/// [`vectorised`] for the levels that suit elements of type `E`.
+#[inline(always)]
+pub fn vectorised_for<E: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma,f16c")]
@@ -114,9 +128,9 @@ pub fn vectorised<R>(body: impl FnOnce(Isa) -> R) -> R {
         }
         match Level::current() {
             // SAFETY: the current level is one whose features were detected.
-            Level::Avx512 => return unsafe { avx512(body) },
+            Level::Avx512 if const { has_widest(E::DTYPE) } => return unsafe { avx512(body) },
             // SAFETY: as above.
-            Level::Avx2 => return unsafe { avx2(body) },
+            Level::Avx512 | Level::Avx2 => return unsafe { avx2(body) },
             Level::Baseline => {}
         }
     }

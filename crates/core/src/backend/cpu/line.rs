@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::grid::Grid;
 use super::map::{STAGE_BYTES, TILE};
 use super::scratch::Scratch;
+use crate::backend::small::Spread;
 use crate::dtype::DType;
 use crate::formula::kernel::{Kernel, MAX_INPUTS};
 use crate::strided::MAX_OPERANDS;
@@ -118,28 +119,8 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
     }
 }
 
-/// How an input of a small call is broadcast: result `i` reads its element `i / hold % period`.
-#[derive(Clone, Copy)]
-pub struct Spread {
-    pub first: *const u8,
-    pub dtype: DType,
-    /// In bytes.
-    pub step: usize,
-    pub hold: usize,
-    pub period: usize,
-}
-
-/// The most elements of a small call that computes in `dtype`.
-#[inline]
-pub fn most_spread(dtype: DType) -> usize {
-    if dtype == DType::C128 { TILE } else { 2 * TILE }
-}
-
-/// Runs a kernel once, on whole operands that are staged if need be.
-///
 /// # Safety
-/// `out` has room for `len` contiguous elements of `dtype`, from one to [`most_spread`] for each of the kernel's dtypes.
-/// Each input holds its period, is the output or apart from it, and has a `hold * period` that divides `len`.
+/// As for [`small::run_spread`](crate::backend::small::run_spread).
 pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[Spread], len: usize) {
     let broadcast = kernel.run_broadcast.filter(|_| inputs[1..].iter().all(|input| input.period == 1));
     let (mut stages, mut starts) = (Stages::default(), [std::ptr::null(); MAX_INPUTS]);

@@ -15,7 +15,7 @@ use crate::parallel;
 use crate::strided::{LoopNest, MAX_OPERANDS, Offsets, Snapshot};
 
 /// Elements in a tile: a few staged operands fit the first-level cache together.
-pub(super) const TILE: usize = 2048;
+pub const TILE: usize = 2048;
 /// The odd lines keep stages out of each other's sets.
 pub(super) const STAGE_BYTES: usize = TILE * size_of::<u128>() + 320;
 /// Shorter rows are packed side by side, since a call for each would cost more than the copy.

@@ -29,7 +29,7 @@ mod layer;
 mod linalg;
 pub(super) mod line;
 mod loss;
-mod map;
+pub(super) mod map;
 mod movement;
 mod narrow_product;
 mod nonzero;
