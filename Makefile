@@ -124,7 +124,7 @@ $(EMULATED)/lib/%.o: crates/cuda/emulator/%.cpp $(wildcard crates/cuda/emulator/
 
 release: $(RELEASE)/bin/maturin
 	rm -rf dist
-	$(RELEASE)/bin/maturin build --release --interpreter $(RELEASE)/bin/python --out dist
+	$(RELEASE)/bin/maturin build --release --compression-level 9 --interpreter $(RELEASE)/bin/python --out dist
 	$(RELEASE)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
 	$(RELEASE)/bin/pip install --quiet numpy
 
@@ -132,7 +132,8 @@ release: $(RELEASE)/bin/maturin
 dist: $(RELEASE)/bin/maturin
 	rm -rf dist
 	$(RELEASE)/bin/pip install --quiet "maturin[zig]"
-	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --sdist --zig --compatibility manylinux_2_28 --out dist
+	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --compression-level 9 --sdist --zig \
+		--compatibility manylinux_2_28 --out dist
 
 # Each source but a wheel costs release builds. For the wheel alone: make check-install FROM="dist/*.whl"
 # Older releases of pip take an extra only from a URL that has a host.

@@ -250,3 +250,13 @@ def test_the_gradient_of_glu_when_it_is_not_recorded():
     leaves = [torch.linspace(-3, 3, 48).view(4, 12).to(device).requires_grad_() for device in ("cpu", "cuda")]
     expected, found = (torch.autograd.grad(F.glu(x).sum(), x)[0].cpu() for x in leaves)
     assert torch.allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("order", [2, 3, -1, 0.5])
+def test_the_gradient_of_a_norm_in_a_pass_that_is_not_recorded(order):
+    def gradient(x):
+        norms = torch.linalg.vector_norm(x.requires_grad_(), order, 1)
+        return torch.autograd.grad(norms.sum(), x)[0].cpu()
+
+    x = torch.linspace(-3, 2, 60, dtype=torch.float64).view(4, 15)
+    torch.testing.assert_close(gradient(x.cuda()), gradient(x))

@@ -24,3 +24,14 @@ def test_quantizing():
     x = torch.linspace(-20, 20, 999)
     found, expected = (torch.quantize_per_tensor(t, 0.1, 3, torch.qint8) for t in (x.cuda(), x))
     assert found.is_cuda and torch.equal(found.dequantize().cpu(), expected.dequantize())
+
+
+def test_quantizing_per_channel():
+    def work(x, scales, zero_points):
+        faked = torch.fake_quantize_per_channel_affine(x.requires_grad_(), scales, zero_points.int(), 0, -128, 127)
+        quantized = torch.quantize_per_channel(x.detach(), scales, zero_points, 0, torch.qint8)
+        return [faked.detach(), *torch.autograd.grad(faked.sum(), x), quantized.dequantize()]
+
+    operands = torch.linspace(-20, 20, 999).view(3, -1), torch.tensor([0.1, 0.01, 0.3]), torch.tensor([3, 0, -7])
+    for found, expected in zip(work(*(x.cuda() for x in operands)), work(*operands), strict=True):
+        assert found.is_cuda and torch.equal(found.cpu(), expected)

@@ -141,8 +141,10 @@ def derivatives(call, layout, emulator):
         if outputs:
             weights = [layout(np.cos(np.arange(y.numel())).reshape(y.shape), y.dtype) for y in outputs]
             with staying_on_the_gpu(emulator, call.sample.name):
+                # A pass that is not recorded may take other formulas.
+                plain = torch.autograd.grad(outputs, leaves, weights, retain_graph=True, allow_unused=True)
                 outputs = torch.autograd.grad(outputs, leaves, weights, create_graph=True, allow_unused=True)
-            found += [to_numpy(gradient) for gradient in outputs if gradient is not None]
+            found += [to_numpy(gradient) for gradient in (*plain, *outputs) if gradient is not None]
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _ops
 from rtensor.nn.modules._hooks import WeightHook
 from rtensor.nn.modules.module import Module
 from rtensor.nn.parameter import Parameter, is_lazy
@@ -33,7 +33,7 @@ def lengths(weight: Tensor, dim: int | None) -> Tensor:
 
 
 def with_lengths(direction: Tensor, length: Tensor, dim: int | None) -> Tensor:
-    return rtensor._weight_norm(direction, length, -1 if dim is None else dim)
+    return _ops._weight_norm(direction, length, -1 if dim is None else dim)
 
 
 def parameter_of(operation: str, module: Module, name: str) -> Parameter:
