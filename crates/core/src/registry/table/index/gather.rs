@@ -5,7 +5,7 @@ use crate::ops::Reducer;
 use crate::registry::table::prelude::*;
 
 pub(crate) fn coordinates(input: &Tensor) -> Result<Vec<Tensor>> {
-    Ok(input.with_rank(1)?.nonzero()?.unbind(1)?.iter().map(Tensor::detach).collect())
+    Ok(input.with_rank(1)?.nonzero()?.t()?.contiguous()?.unbind(0)?.iter().map(Tensor::detach).collect())
 }
 
 /// [`Out::update`] for a contiguous result, which then needs no second copy.
