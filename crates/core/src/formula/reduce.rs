@@ -45,21 +45,31 @@ pub(crate) fn fold_lanes<T: Copy, A: Copy>(
     merge: impl Fn(A, A) -> A,
 ) -> A {
     let Some(last) = values.last_chunk::<LANES>() else { return fold_in_turn(values, empty, &lift, &merge) };
-    let (mut lanes, (chunks, mut tail)) = ([empty; LANES], values.as_chunks::<LANES>());
-    for chunk in chunks {
-        for lane in 0..LANES {
-            lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
-        }
-    }
+    let (mut lanes, mut tail) = fold_chunks(values, empty, &lift, &merge);
     if tail.len() >= 8 {
-        // If the compiler leaves this loop scalar, it must not do the same to the one above.
-        lanes = black_box(lanes);
         let is_new = in_tail(std::mem::take(&mut tail).len());
         for lane in 0..LANES {
             lanes[lane] = merge(lanes[lane], select_unpredictable(is_new[lane] < 0, lift(last[lane]), empty));
         }
     }
     fold_in_turn(tail, merge_eight(narrowed(lanes, &merge), &merge), &lift, &merge)
+}
+
+/// The accumulators after all whole chunks, and the values that are left.
+#[inline(always)]
+fn fold_chunks<'a, T: Copy, A: Copy>(
+    values: &'a [T],
+    empty: A,
+    lift: &impl Fn(T) -> A,
+    merge: &impl Fn(A, A) -> A,
+) -> ([A; LANES], &'a [T]) {
+    let (mut lanes, (chunks, tail)) = ([empty; LANES], values.as_chunks::<LANES>());
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = merge(lanes[lane], lift(chunk[lane]));
+        }
+    }
+    (lanes, tail)
 }
 
 /// A tail is quickest as the end of one more chunk, which reaches back over values that have been counted. This is
@@ -232,6 +242,19 @@ impl ReduceKernel {
                 // No square has overflowed, and those that underflowed do not matter.
                 total @ 1e-25..f64::MAX => total,
                 _ => fold_lanes(row, 0.0, |x| f64::from(x) * f64::from(x), |a, b| a + b),
+            },
+        )
+    }
+
+    /// For the rows of a real product, which the compiler leaves scalar if the tail is one more chunk.
+    pub fn with_product_rows<T: Element + Real>(self) -> ReduceKernel {
+        self.with_rows(
+            #[inline(always)]
+            |row: &[T]| {
+                let (lift, times) = (|x: T| x.as_f64(), |a: f64, b: f64| a * b);
+                let (lanes, tail) = fold_chunks(row, 1.0, &lift, &times);
+                let whole = if row.len() < LANES { 1.0 } else { merge_eight(narrowed(lanes, &times), &times) };
+                fold_in_turn(tail, whole, &lift, &times)
             },
         )
     }

@@ -93,10 +93,13 @@ pub static XOR: ReduceOp = ReduceOp {
 pub static PRODUCT: ReduceOp = ReduceOp {
     combine: &PRODUCT,
     cuda: "Product",
-    cpu: reductions! {
-        Float => f64: 1.0, |x, _| x.cast(), |a, b| a * b;
-        Complex => C128: C128::ONE, |x, _| x.cast(), |a, b| a * b;
-        Ordered => i64: 1, |x, _| x.cast(), i64::wrapping_mul;
+    cpu: |dtype| {
+        let kernels = reductions! {
+            Float => f64: 1.0, |x, _| x.cast(), |a, b| a * b;
+            Complex => C128: C128::ONE, |x, _| x.cast(), |a, b| a * b;
+            Ordered => i64: 1, |x, _| x.cast(), i64::wrapping_mul;
+        };
+        kernels(dtype).map(|kernel| with_element!(dtype, T: Float => kernel.with_product_rows::<T>()).unwrap_or(kernel))
     },
 };
 
