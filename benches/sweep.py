@@ -7,7 +7,6 @@ Run it with a Python that has both libraries. Each is timed in a process of its 
 import argparse
 import json
 import os
-import re
 import statistics
 import sys
 import warnings
@@ -100,15 +99,14 @@ def measure(ours: Worker, theirs: Worker, row: Row, runs: int) -> bool:
 
 def candidates(options: argparse.Namespace) -> Iterator[Row]:
     if options.again:
-        chosen = {index for index, _, sample in samples(options.topics) if re.search(options.k, sample.name)}
+        chosen = {index for index, _, _ in samples(options.topics, options.k)}
         earlier = (Row(**json.loads(line)) for line in options.again.read_text().splitlines())
         yield from (row for row in earlier if row.plan["sample"] in chosen and options.size in (None, row.size))
         return
-    for index, topic, sample in samples(options.topics):
-        if re.search(options.k, sample.name):
-            for size, plan in plans(torch, index, options.quick):
-                if options.size in (None, size):
-                    yield Row(topic, sample.name, size, asdict(plan), described(plan))
+    for index, topic, sample in samples(options.topics, options.k):
+        for size, plan in plans(torch, index, options.quick):
+            if options.size in (None, size):
+                yield Row(topic, sample.name, size, asdict(plan), described(plan))
 
 
 def is_heavy(row: Row) -> bool:
@@ -169,7 +167,7 @@ def main() -> int:
             worker.process.kill()
         if options.save:
             options.save.write_text("".join(json.dumps(asdict(row)) + "\n" for row in rows))
-        names = {sample.name for _, _, sample in samples(options.topics) if re.search(options.k, sample.name)}
+        names = {sample.name for _, _, sample in samples(options.topics, options.k)}
         report(rows, set() if options.again or options.size else names, options.above)
     return int(not rows or any(row.fault for row in rows))
 

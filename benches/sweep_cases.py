@@ -3,6 +3,7 @@
 import functools
 import math
 import random
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -69,21 +70,19 @@ def dtype_name(dtype: object) -> str:
     return str(dtype).rpartition(".")[2]
 
 
+# Drawing values takes far longer than most operators do.
+@functools.lru_cache(24)
 def filled(library: ModuleType, domain: Any, shape: tuple[int, ...], dtype: str) -> Any:
     values = domain.fill(np.random.default_rng(0), shape, getattr(rtensor, dtype))
     return library.from_numpy(np.array(values, order="C")).to(getattr(library, dtype), copy=True)
 
 
-# Drawing values takes far longer than most operators do.
-_cached_fill = functools.lru_cache(24)(filled)
-
-
 def values(library: ModuleType, x: Input, dtype: str, position: int) -> Any:
     if not isinstance(x.domain, Domain):
-        return _cached_fill(library, x.domain, x.shape, dtype)
+        return filled(library, x.domain, x.shape, dtype)
     count, start = math.prod(x.shape), 4099 * (position % 16)
     size = POOL_ELEMENTS if start + count > POOL_ELEMENTS >> 5 else POOL_ELEMENTS >> 5
-    pool = _cached_fill(library, x.domain, (max(size, start + count),), dtype)
+    pool = filled(library, x.domain, (max(size, start + count),), dtype)
     return pool[start : start + count].view(x.shape)
 
 
@@ -165,7 +164,8 @@ class Case:
         return flattened(result, self.library.Tensor)
 
 
-def samples(chosen: list[str]) -> Iterator[tuple[int, str, Sample]]:
+def samples(topics: list[str], pattern: str) -> Iterator[tuple[int, str, Sample]]:
     for index, (topic, sample) in enumerate(SAMPLES):
-        if not chosen or topic in chosen or topic.partition("/")[0] in chosen:
+        is_chosen = not topics or topic in topics or topic.partition("/")[0] in topics
+        if is_chosen and re.search(pattern, sample.name):
             yield index, topic, sample

@@ -45,7 +45,7 @@ def first_call(library: ModuleType, case: Case, weighs: bool) -> dict[str, Any]:
     if weighs:
         peak, made = resident("VmHWM") - before, sum(x.nbytes for x in results)
         found = {"working": peak - made, "bytes": made + sum(x.nbytes for x in case.operands)}
-    return found | {"values": [fingerprint(x) for x in results[:8]], "shapes": [x.shape for x in case.operands[:3]]}
+    return found | {"values": [fingerprint(x) for x in results[:8]]}
 
 
 def best_seconds(case: Case) -> float:
