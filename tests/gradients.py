@@ -7,7 +7,7 @@ STEP = 1e-6
 TOLERANCE = 1e-5
 
 
-def _noise(rng, like):
+def noise(rng, like):
     real, imaginary = rng.uniform(-1, 1, (2, *like.shape))
     return contiguous(real + 1j * imaginary if like.dtype.is_complex else real, like.dtype)
 
@@ -33,7 +33,7 @@ def _leaves(tensors):
 def check_gradients(function, inputs, rng, order):
     """`function` maps tensors of double precision to a list of such tensors."""
     outputs = function(*_leaves(inputs))
-    weights = [_noise(rng, output) for output in outputs]
+    weights = [noise(rng, output) for output in outputs]
 
     # With an empty input a result may be NaN, such as a mean, and only the gradients' shapes are checked.
     is_empty = any(x.numel() == 0 for x in inputs)
@@ -44,7 +44,7 @@ def check_gradients(function, inputs, rng, order):
         def at(leaf, position=position):
             return function(*inputs[:position], leaf, *inputs[position + 1 :])
 
-        direction = _noise(rng, x)
+        direction = noise(rng, x)
         leaf, ahead, behind = _leaves([x, x + STEP * direction, x - STEP * direction])
         (gradient,) = _pull_back(at(leaf), [leaf], weights, create_graph=False)
         assert (gradient.shape, gradient.dtype) == (x.shape, x.dtype)

@@ -16,7 +16,7 @@ NO_SCRIPT_FILES = (
 )
 NO_EXPORT = "cannot export a model: save its state_dict(), and export that with PyTorch"
 NO_EXTENSIONS = "cannot run an extension that links to libtorch: write the operator with torch.library.custom_op"
-NO_TRANSFORMS = "has no dual or batched tensors: use the transforms of torch.func"
+NO_TRANSFORMS = "does not show how its transforms work inside: use the functions of torch.func"
 NO_DISPATCHER = "has no dispatcher to extend: use __torch_function__"
 NO_SHARDING = "does not shard models: use DistributedDataParallel"
 NO_RPC = "has no remote procedure calls: use the collectives of torch.distributed"
@@ -230,7 +230,8 @@ TABLE = {
     ),
     "_C._functorch": Part(
         NO_TRANSFORMS,
-        no="is_batchedtensor is_functorch_wrapped_tensor is_legacy_batchedtensor",
+        no="is_legacy_batchedtensor",
+        real={"rtensor._C": "is_batchedtensor=_is_batched is_functorch_wrapped_tensor=_is_batched"},
         answers={"get_interpreter_stack": None, "maybe_current_level": None},
         refused="_add_batch_dim _remove_batch_dim",
     ),
@@ -254,7 +255,6 @@ TABLE = {
         answers={"_get_current_dispatch_mode": None, "_get_current_dispatch_mode_stack": ()},
         classes="TorchDispatchMode",
     ),
-    "autograd.forward_ad": Part(NO_TRANSFORMS, refused="dual_level make_dual", real={"torch._tangents": "unpack_dual"}),
     "nn.utils._per_sample_grad": Part(NO_TRANSFORMS, refused="call_for_per_sample_grads"),
     # Quantizers
     "ao.quantization": _QUANTIZER,

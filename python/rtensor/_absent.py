@@ -8,7 +8,6 @@ _WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetenso
 # What to do without each part.
 _ADVICE = {
     **dict.fromkeys(["compile", "compiler", "_dynamo", "_inductor", "jit", "fx"], _EAGER),
-    "autograd.forward_ad": "use func.jvp",
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
     **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),

@@ -263,6 +263,8 @@ def tensor_repr(tensor: Tensor, name: str | None = None, contents: str | None = 
 
     `contents` stands in for its values.
     """
+    if contents is None and rtensor._C._is_batched(tensor):
+        return tensor_repr(rtensor._C._across_batch(tensor), "batched")
     if name is None:
         name = "tensor" if type(tensor) is rtensor.Tensor else type(tensor).__name__
     options = copy.copy(PRINT_OPTS)

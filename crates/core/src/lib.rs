@@ -57,6 +57,7 @@ pub mod th;
 #[forbid(unsafe_code)]
 pub mod registry;
 
+pub use backend::batched::count_loops;
 pub use backend::{Generator, flops};
 pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
@@ -64,6 +65,7 @@ pub use formula::simd::Level as SimdLevel;
 pub use geometry::{Dims, Geometry, Layout, MAX_DIMS, MemoryFormat, Shape, broadcast_shapes, checked_sizes};
 pub use record::Out;
 pub use storage::audit::count_stray_accesses;
+pub use storage::batch::{Level, Randomness};
 pub use storage::{
     Allocator, Deferred, Device, ExportGuard, Mapping, Storage, check_reserve, check_room, cuda, drop_link,
     release_caches,

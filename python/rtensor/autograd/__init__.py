@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation."""
+"""Differentiation, in reverse and in forward mode."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ from rtensor import _absent, _public
 from rtensor._C import _has_torch_function as has_torch_function
 from rtensor._C import _profiler_enabled as _profiler_enabled
 from rtensor._C import _stop_profiler as _disable_profiler  # noqa: F401
-from rtensor.autograd import function, functional, graph
+from rtensor.autograd import forward_ad, function, functional, graph
 from rtensor.autograd._passes import backward, grad
 from rtensor.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rtensor.autograd.function import Function, FunctionCtx
@@ -33,6 +33,7 @@ __all__ = [
     "detect_anomaly",
     "enable_grad",
     "enforce_grad_layout_policy",
+    "forward_ad",
     "function",
     "functional",
     "grad",

@@ -7,8 +7,9 @@ from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._dispatch import handle_torch_function
 from rtensor._grad_mode import set_grad_enabled
-from rtensor._ops import stack, zeros_like
+from rtensor._ops import zeros_like
 from rtensor.autograd import _endings
+from rtensor.autograd._running import Batch
 from rtensor.autograd.graph import GradientEdge
 
 _Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
@@ -95,16 +96,14 @@ def backward(
 def _batched_grad(
     roots: list[tuple[Tensor, Tensor | None]], inputs: list[Tensor], retain: bool, create: bool, allow_unused: bool
 ) -> tuple[Any, ...]:
-    sizes = {len(batch) if batch.dim() else 0 for _, batch in roots if batch is not None}
-    if len(sizes) != 1 or 0 in sizes:
+    sizes = {len(batch) if batch.dim() else -1 for _, batch in roots if batch is not None}
+    if len(sizes) != 1 or -1 in sizes:
         shapes = [None if batch is None else list(batch.shape) for _, batch in roots]
-        raise RuntimeError(f"grad: expected batched grad_outputs of one positive first size, got the shapes {shapes}")
-    count, passes = sizes.pop(), []
-    for index in range(count):
-        rows = [(output, None if batch is None else batch[index]) for output, batch in roots]
-        passes.append(_C._grad(rows, inputs, retain or index < count - 1, create, allow_unused))
-    with set_grad_enabled(create):
-        return tuple(None if found[0] is None else stack(found) for found in zip(*passes, strict=True))
+        raise RuntimeError(f"grad: expected batched grad_outputs of one first size, got the shapes {shapes}")
+    with Batch(sizes.pop(), "same") as level, set_grad_enabled(create):
+        samples = [(output, None if batch is None else level.batch(batch, 0)) for output, batch in roots]
+        found = _C._grad(samples, inputs, retain, create, allow_unused)
+        return tuple(None if gradient is None else level.unbatch(gradient, 0) for gradient in found)
 
 
 def grad(
@@ -128,7 +127,7 @@ def grad(
         create_graph: Record the pass itself, for higher derivatives.
         only_inputs: Has no effect, as in PyTorch. Many gradient penalties pass it.
         allow_unused: Give None for an input that the outputs do not depend on, instead of raising.
-        is_grads_batched: `grad_outputs` and the results have a first dimension more. Each position takes a pass.
+        is_grads_batched: `grad_outputs` and the results have a first dimension more, and one pass serves it all.
         materialize_grads: Give zeros for such an input.
     """
     if materialize_grads and allow_unused is False:
@@ -147,4 +146,10 @@ def grad(
     if not materialize_grads:
         return found
     pairs = zip(found, inputs, strict=True)
-    return tuple(zeros_like(input, requires_grad=create_graph) if got is None else got for got, input in pairs)
+    batch = [len(given) for _, given in roots if given is not None][:is_grads_batched]
+    return tuple(
+        zeros_like(input.expand(*batch, *input.shape) if batch else input, requires_grad=create_graph)
+        if got is None
+        else got
+        for got, input in pairs
+    )

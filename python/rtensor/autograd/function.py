@@ -9,8 +9,8 @@ from typing import Any
 import rtensor
 from rtensor import _C
 from rtensor._C import Tensor
-from rtensor._grad_mode import no_grad
-from rtensor._ops import zeros
+from rtensor._ops import zeros, zeros_like
+from rtensor.autograd._running import innermost_batch, this_thread
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
@@ -22,6 +22,13 @@ def _tensor_or_none(value: object) -> Tensor | None:
     return value if isinstance(value, Tensor) else None
 
 
+def _checked_saved(operation: str, tensors: _Saved) -> _Saved:
+    for tensor in tensors:
+        if not (tensor is None or isinstance(tensor, Tensor)):
+            raise TypeError(f"{operation}: expected tensors or None, got {type(tensor).__name__}")
+    return tensors
+
+
 class FunctionCtx:
     """What `forward` hands on to `backward`. Any attribute may be set on it; tensors go through `save_for_backward`."""
 
@@ -31,6 +38,7 @@ class FunctionCtx:
         self._name = f"{function.__name__}Backward"
         self._takes_tensor = [isinstance(arg, Tensor) for arg in args]
         self._to_save: _Saved = ()
+        self._for_forward: _Saved = ()
         self._dirty: tuple[Tensor, ...] = ()
         self._non_differentiable: tuple[Tensor, ...] = ()
         self._materialize = True
@@ -39,13 +47,11 @@ class FunctionCtx:
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which fails if they have been changed in place meanwhile."""
-        for tensor in tensors:
-            if not (tensor is None or isinstance(tensor, Tensor)):
-                raise TypeError(f"save_for_backward: expected tensors or None, got {type(tensor).__name__}")
-        self._to_save = tensors
+        self._to_save = _checked_saved("save_for_backward", tensors)
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
-        """Keeps nothing, since only `jvp` could read these tensors."""
+        """Keep tensors for `jvp`, which finds them in `saved_tensors`."""
+        self._for_forward = _checked_saved("save_for_forward", tensors)
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that `forward` changed in place. It must return them."""
@@ -56,12 +62,12 @@ class FunctionCtx:
         self._non_differentiable = args
 
     def set_materialize_grads(self, value: bool) -> None:
-        """Whether `backward` gets zeros, or None, for an output that no gradient has reached."""
+        """Whether `backward` and `jvp` get zeros, or None, for a tensor that has no gradient or tangent."""
         self._materialize = value
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        """What `save_for_backward` was given."""
+        """What `save_for_backward` was given, or inside `jvp` what `save_for_forward` was."""
         if get_ident() not in self._unpacked:
             raise RuntimeError("saved_tensors: expected to be read inside backward, got a read outside it")
         return self._unpacked[get_ident()]
@@ -77,8 +83,42 @@ class FunctionCtx:
         self._output_types = [None if out is None else (out.shape, out.dtype, out.device) for out in tensors]
         present = [tensor for tensor in saved if tensor is not None]
         inputs = [_tensor_or_none(arg) for arg in args]
-        recorded = _C._record_function(self, inputs, tensors, present, dirty, non_differentiable)
+        self._call = inputs, tensors, dirty, non_differentiable
+        try:
+            recorded = _C._record_function(self, inputs, tensors, present, dirty, non_differentiable)
+        finally:
+            del self._call
+            self._for_forward = ()
         return tuple(output if tensor is None else tensor for output, tensor in zip(outputs, recorded, strict=True))
+
+    def _run_jvp(self, tangents: _Saved) -> list[Tensor | None]:
+        """The engine calls this while it records the call."""
+        inputs, outputs, dirty, non_differentiable = self._call
+
+        def given(tangent: Tensor | None, input: Tensor | None) -> Tensor | None:
+            if tangent is None:
+                return zeros_like(input) if input is not None and self._materialize else None
+            # The rule changes the tangent of a dirty input in place, and other tensors may share that.
+            return tangent.clone() if any(input is written for written in dirty) else tangent
+
+        self._unpacked[get_ident()] = self._for_forward
+        try:
+            returned = self._function.jvp(self, *map(given, tangents, inputs))
+        finally:
+            del self._unpacked[get_ident()]
+        found, name = returned if isinstance(returned, tuple) else (returned,), f"{self._function.__name__}.jvp"
+        if len(found) != len(outputs):
+            raise RuntimeError(f"{name}: expected a tangent for each of {len(outputs)} outputs, got {len(found)}")
+
+        def checked(tangent: Any, output: Tensor | None) -> Tensor | None:
+            if tangent is None or output is None or any(output is marked for marked in non_differentiable):
+                return None
+            if not (isinstance(tangent, Tensor) and tangent.shape == output.shape):
+                got = f"one of shape {list(tangent.shape)}" if isinstance(tangent, Tensor) else type(tangent).__name__
+                raise RuntimeError(f"{name}: expected a Tensor of shape {list(output.shape)} as a tangent, got {got}")
+            return tangent.to(output)
+
+        return list(map(checked, found, outputs))
 
     def _run_backward(self, saved: tuple[Tensor, ...], grads: _Saved) -> _Saved:
         """The engine calls this."""
@@ -112,8 +152,12 @@ class FunctionCtx:
 class Function:
     """Subclass this with static methods `forward(ctx, *args)` and `backward(ctx, *grads)`, and call `apply`.
 
-    With a static `setup_context(ctx, inputs, output)`, `forward` takes no context.
+    With a static `setup_context(ctx, inputs, output)`, `forward` takes no context. For the transforms of `func` it may
+    also have `jvp` and `vmap`.
     """
+
+    # Without a `vmap`, the methods run on batched tensors as they are, whatever this says.
+    generate_vmap_rule = False
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -137,8 +181,13 @@ class Function:
 
     @staticmethod
     def jvp(ctx: Any, *grad_inputs: Any) -> Any:
-        """The rule for forward-mode autograd, which rtensor does not have. Nothing calls it."""
-        raise NotImplementedError("this Function does not define jvp")
+        """From a tangent for each input, one for each output."""
+        raise NotImplementedError(f"jvp: expected {ctx._function.__name__} to define jvp for forward mode, got none")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[Any, Any]:
+        """The outputs of a whole batch and their batch dimensions, for a `forward` that cannot take batched tensors."""
+        raise NotImplementedError("this Function does not define vmap")
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -150,12 +199,27 @@ class Function:
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
             raise TypeError(f"{cls.__name__}.apply: expected positional arguments, got the keyword {min(kwargs)!r}")
+        batch, is_dual = None, False
+        if this_thread.transforms:
+            is_dual = any(isinstance(arg, Tensor) and _C._has_tangent(arg) for arg in args)
+            if cls.vmap is not Function.vmap:
+                if not has_setup:
+                    raise RuntimeError(f"{cls.__name__}: expected setup_context beside vmap, got a forward that takes ctx")
+                batch, is_differentiated = innermost_batch(args)
+                if batch and not is_differentiated:
+                    return batch.apply_rule(cls, args)
         ctx = FunctionCtx(cls, args)
-        is_recorded = _C.is_grad_enabled() and any(ctx.needs_input_grad)
-        with no_grad():
-            output = cls.forward(*args) if has_setup else cls.forward(ctx, *args)
+        is_recorded = is_dual or (_C.is_grad_enabled() and any(ctx.needs_input_grad))
+        reverse, forward = _C._set_grad_enabled(False), _C._set_forward_levels(0)
+        try:
             if has_setup:
+                output = batch.apply_rule(cls, args) if batch else cls.forward(*args)
                 cls.setup_context(ctx, args, output)
+            else:
+                output = cls.forward(ctx, *args)
+        finally:
+            _C._set_grad_enabled(reverse)
+            _C._set_forward_levels(forward)
         if not is_recorded:
             return output
         return ctx._record(args, output) if isinstance(output, tuple) else ctx._record(args, (output,))[0]

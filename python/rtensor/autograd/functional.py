@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import rtensor
-from rtensor import Tensor
+from rtensor import _C, Tensor
 from rtensor.autograd._passes import grad
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -40,7 +40,10 @@ class _Call:
 
     def variable(self, tensor: Tensor) -> Tensor:
         """A tensor of its own, so that an input that is given twice counts as two."""
-        return tensor.clone() if self.create_graph and tensor.requires_grad else tensor.detach().requires_grad_()
+        if self.create_graph and tensor.requires_grad:
+            return tensor.clone()
+        with rtensor.no_grad():  # unlike `detach`, this keeps tangents
+            return _C._stand_in(tensor).requires_grad_()
 
     def vector(self, v: _Tensors | None, like: list[Tensor]) -> list[Tensor]:
         shapes = [list(tensor.shape) for tensor in like]
@@ -83,16 +86,13 @@ class _Call:
             )
         return self.pull_back(self.outputs, [rtensor.ones_like(self.outputs[0])], self.inputs, True)
 
-    def jacobian_of(self, output: Tensor) -> Any:
-        rows = []
-        for position in range(output.numel()):
-            unit = output.new_zeros(output.numel())
-            unit[position] = 1
-            rows.append(self.pull_back([output], [unit.view(output.shape)], self.inputs, self.create_graph))
-        blocks = [
-            (rtensor.stack([row[number] for row in rows]) if rows else x.new_zeros(0)).reshape(output.shape + x.shape)
-            for number, x in enumerate(self.inputs)
-        ]
+    def jacobian_of(self, output: Tensor, vectorize: bool) -> Any:
+        def row(unit: Tensor) -> list[Tensor]:
+            return self.pull_back([output], [unit], self.inputs, self.create_graph)
+
+        from rtensor.func._jacobians import rows_of
+
+        blocks = rows_of(row, output, self.inputs, None if vectorize else 1)
         return self.result(blocks, self.has_many_inputs)
 
     def result(self, tensors: list[Tensor], is_tuple: bool) -> Any:
@@ -106,9 +106,22 @@ def _nested(items: list[Any], is_tuple: bool) -> Any:
     return tuple(items) if is_tuple else items[0]
 
 
-def _check_strategy(operation: str, strategy: str) -> None:
+def _is_forward(operation: str, strategy: str, strict: bool) -> bool:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f"{operation}: expected 'reverse-mode' or 'forward-mode' as the strategy, got {strategy!r}")
+    if strict and strategy == "forward-mode":
+        raise RuntimeError(f"{operation}: expected strict=False in forward mode, got True")
+    return strategy == "forward-mode"
+
+
+def _forward_jacobian(func: _Func, inputs: _Tensors, create_graph: bool) -> Any:
+    from rtensor.func import jacfwd
+    from rtensor.utils._pytree import tree_map
+
+    given = inputs if isinstance(inputs, tuple) else (inputs,)
+    argnums = tuple(range(len(given))) if isinstance(inputs, tuple) else 0
+    found = jacfwd(func, argnums, randomness="same")(*given)
+    return found if create_graph else tree_map(Tensor.detach, found)
 
 
 @rtensor.enable_grad()
@@ -160,11 +173,13 @@ def jacobian(
 ) -> Any:
     """For each output and each input, the derivatives, with the dimensions of the output and then of the input.
 
-    It takes a backward pass for each element of the outputs, whatever `vectorize` and `strategy` say.
+    In reverse mode it takes a backward pass for each element of the outputs, or with `vectorize` one batched pass.
+    Forward mode is always batched, and suits more outputs than inputs.
     """
-    _check_strategy("jacobian", strategy)
+    if _is_forward("jacobian", strategy, strict):
+        return _forward_jacobian(func, inputs, create_graph)
     call = _Call("jacobian", func, inputs, create_graph, strict)
-    return _nested(list(map(call.jacobian_of, call.outputs)), call.has_many_outputs)
+    return _nested([call.jacobian_of(output, vectorize) for output in call.outputs], call.has_many_outputs)
 
 
 @rtensor.enable_grad()
@@ -177,6 +192,12 @@ def hessian(
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
     """The `jacobian` of the gradient of a scalar function."""
-    _check_strategy("hessian", outer_jacobian_strategy)
+    if _is_forward("hessian", outer_jacobian_strategy, strict):
+
+        def gradient(*given: Tensor) -> Any:
+            call = _Call("hessian", func, given, True, False)
+            return _nested(call.gradient(), isinstance(inputs, tuple))
+
+        return _forward_jacobian(gradient, inputs, create_graph)
     call = _Call("hessian", func, inputs, create_graph, strict)
-    return _nested(list(map(call.jacobian_of, call.gradient())), call.has_many_inputs)
+    return _nested([call.jacobian_of(part, vectorize) for part in call.gradient()], call.has_many_inputs)

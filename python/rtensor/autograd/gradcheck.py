@@ -1,10 +1,12 @@
 """Checking gradients against finite differences."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import rtensor
 from rtensor._C import Tensor
+from rtensor.autograd import forward_ad
 from rtensor.autograd._passes import grad
 from rtensor.autograd.function import Function
 
@@ -82,8 +84,8 @@ class _Checker:
         self.func, self.args, self.eps, self.atol, self.rtol = func, args, eps, atol, rtol
         self.outputs = self._run()
 
-    def _run(self) -> list[Tensor]:
-        results = _as_tuple(self.func(*self.args))
+    def _run(self, args: tuple[Any, ...] | None = None) -> list[Tensor]:
+        results = _as_tuple(self.func(*(args or self.args)))
         tensors = [_dense(output) for output in results if isinstance(output, Tensor) and output.numel()]
         return [output for output in tensors if output.is_floating_point() or output.is_complex()]
 
@@ -112,6 +114,41 @@ class _Checker:
                 f"gradcheck: for input {position}, expected the {what}\n{numerical}\ngot\n{analytical}"
             )
 
+    def _pushed_forward(self, position: int, step: Tensor) -> Tensor:
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(self.args[position], step)
+            outputs = self._run(tuple(dual if arg is self.args[position] else arg for arg in self.args))
+            pairs = map(forward_ad.unpack_dual, outputs)
+            tangents = [rtensor.zeros_like(primal) if tangent is None else tangent for primal, tangent in pairs]
+            return rtensor.cat([_real_vector(tangent.detach()) for tangent in tangents])
+
+    def compare_forward(self, position: int, is_fast: bool) -> None:
+        input = self.args[position]
+        steps = list(_steps(input, rtensor.Generator() if is_fast else None))
+        analytical = rtensor.stack([self._pushed_forward(position, step) for step in steps], 1)
+        numerical = _numerical(self._evaluate, input, steps, self.eps)
+        if not rtensor.allclose(analytical, numerical, rtol=self.rtol, atol=self.atol):
+            raise GradcheckError(
+                f"gradcheck: for input {position}, expected in forward mode the Jacobian\n{numerical}\ngot\n{analytical}"
+            )
+
+    def check_batched(self, position: int, is_forward: bool) -> None:
+        """`vmap` over two tangents, or over two gradients of each output, must give what a loop does."""
+        input, draws = self.args[position], rtensor.Generator()
+        if is_forward:
+            products = [(input, partial(self._pushed_forward, position))]
+        else:
+            products = [(output, partial(_pulled_back, output, input)) for output in self.outputs]
+        what = f"for input {position}, expected batched {'tangents' if is_forward else 'gradients'}"
+        for like, product in products:
+            steps = rtensor.stack([*_steps(like, draws), *_steps(like, draws)])
+            try:
+                batched = rtensor.vmap(product, randomness="same")(steps)
+            except RuntimeError as error:
+                raise GradcheckError(f"gradcheck: {what} to be computed, got {error!r}") from error
+            if not rtensor.allclose(batched, looped := rtensor.stack([product(step) for step in steps]), equal_nan=True):
+                raise GradcheckError(f"gradcheck: {what} of\n{looped}\ngot\n{batched}")
+
     def check_undefined(self, inputs: list[Tensor]) -> None:
         """None, as the gradient of any one output, must count as zeros."""
         outputs = list(filter(_wants_grad, self.outputs))
@@ -132,14 +169,6 @@ class _Checker:
                 raise GradcheckError(
                     f"gradcheck: expected None for output {position} to act as zeros, got a difference"
                 )
-
-
-def _refuse(operation: str, **checks: bool) -> None:
-    for name, is_wanted in checks.items():
-        if is_wanted:
-            raise NotImplementedError(
-                f"{operation}: expected {name}=False, as there are no batched or dual tensors, got True"
-            )
 
 
 def gradcheck(
@@ -166,18 +195,15 @@ def gradcheck(
         nondet_tol: By how much two backward passes may differ.
         check_undefined_grad: Also check that None, as an output's gradient, counts as zeros.
         check_grad_dtypes: Always holds, since the engine gives each gradient its input's dtype.
-        check_batched_grad: Must be False, as must the checks of forward mode.
+        check_batched_grad: Also check that the backward pass works under `vmap`.
+        check_batched_forward_grad: The same for forward mode.
+        check_forward_ad: Check the Jacobian that forward mode gives.
+        check_backward_ad: Check the one that backward passes give.
         fast_mode: Compare one random projection for each input and output, and not the whole Jacobian.
         masked: Move only the stored elements of a sparse input. Otherwise all of them are stored first.
     """
-    _refuse(
-        "gradcheck",
-        check_batched_grad=check_batched_grad,
-        check_batched_forward_grad=check_batched_forward_grad,
-        check_forward_ad=check_forward_ad,
-    )
-    if not check_backward_ad:
-        raise ValueError("gradcheck: expected something to check, got check_backward_ad=False")
+    if not (check_backward_ad or check_forward_ad):
+        raise ValueError("gradcheck: expected something to check, got neither check_backward_ad nor check_forward_ad")
     given = _as_tuple(inputs)
     if not any(map(_wants_grad, given)):
         raise ValueError("gradcheck: expected at least one input that requires grad, got none")
@@ -190,8 +216,15 @@ def gradcheck(
     try:
         for position, input in enumerate(args):
             if checker.outputs and _wants_grad(input) and input.numel():
-                checker.compare(position, fast_mode, nondet_tol)
-        if check_undefined_grad:
+                if check_backward_ad:
+                    checker.compare(position, fast_mode, nondet_tol)
+                if check_forward_ad:
+                    checker.compare_forward(position, fast_mode)
+                if check_batched_grad:
+                    checker.check_batched(position, is_forward=False)
+                if check_batched_forward_grad:
+                    checker.check_batched(position, is_forward=True)
+        if check_undefined_grad and check_backward_ad:
             checker.check_undefined(list(filter(_wants_grad, args)))
     except GradcheckError:
         if raise_exception:
@@ -237,9 +270,10 @@ def gradgradcheck(
 
     By default the gradients of its outputs are random, and with `gen_non_contig_grad_outputs` not contiguous.
     """
-    _refuse("gradgradcheck", check_batched_grad=check_batched_grad, check_fwd_over_rev=check_fwd_over_rev)
-    if not check_rev_over_rev:
-        raise ValueError("gradgradcheck: expected something to check, got check_rev_over_rev=False")
+    if not (check_rev_over_rev or check_fwd_over_rev):
+        raise ValueError(
+            "gradgradcheck: expected something to check, got neither check_rev_over_rev nor check_fwd_over_rev"
+        )
     args = _as_tuple(inputs)
 
     def outputs(*args: Any) -> list[Tensor]:
@@ -266,6 +300,9 @@ def gradgradcheck(
         nondet_tol=nondet_tol,
         check_undefined_grad=check_undefined_grad,
         check_grad_dtypes=check_grad_dtypes,
+        check_batched_grad=check_batched_grad,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
         fast_mode=fast_mode,
         masked=masked,
     )

@@ -44,3 +44,12 @@ def stack_module_state(models: Sequence[nn.Module]) -> tuple[_State, _State]:
         raise RuntimeError(f"stack_module_state: expected modules of one class and mode, got {sorted(kinds)}")
     parameters = _stacked([dict(model.named_parameters()) for model in models])
     return parameters, _stacked([dict(model.named_buffers()) for model in models])
+
+
+def replace_all_batch_norm_modules_(root: nn.Module) -> nn.Module:
+    """Drop the running statistics of every batch normalisation, which the samples of `vmap` cannot all update."""
+    for module in root.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.running_mean = module.running_var = module.num_batches_tracked = None
+            module.track_running_stats = False
+    return root

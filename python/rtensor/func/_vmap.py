@@ -1,4 +1,4 @@
-"""`vmap`, as a loop over the batch."""
+"""`vmap`: one call of a function, on tensors that each stand for a whole batch."""
 
 from __future__ import annotations
 
@@ -7,24 +7,32 @@ from collections.abc import Callable
 from typing import Any
 
 import rtensor
-from rtensor import Tensor
-from rtensor.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
-from rtensor.utils.checkpoint import get_device_states, set_device_states
+from rtensor import _C, Tensor
+from rtensor.autograd._running import Batch
+from rtensor.utils._pytree import TreeSpec, tree_flatten
 
 
-def _dim_of_each_leaf(name: str, dims: Any, tree: Any) -> list[int | None]:
-    """`dims` has the structure of `tree`, or stops short of it at an int or None."""
+def check_options(operation: str, randomness: str, chunk_size: int | None) -> None:
+    if randomness not in ("error", "same", "different"):
+        raise RuntimeError(f"{operation}: expected 'error', 'same' or 'different' as randomness, got {randomness!r}")
+    if chunk_size is not None and not (isinstance(chunk_size, int) and chunk_size >= 1):
+        raise ValueError(f"{operation}: expected a chunk_size of at least 1, got {chunk_size!r}")
+
+
+def dim_of_each_leaf(operation: str, name: str, dims: Any, structure: TreeSpec) -> list[int | None]:
+    """`dims` has this structure, or stops short of it at an int or None."""
     if dims is None or isinstance(dims, int):
-        return [dims] * len(tree_leaves(tree))
-    if isinstance(dims, dict) and isinstance(tree, dict) and dims.keys() == tree.keys():
-        dims, tree = [dims[key] for key in tree], list(tree.values())
-    if not (isinstance(dims, list | tuple) and isinstance(tree, list | tuple) and len(dims) == len(tree)):
-        raise ValueError(f"vmap: expected {name} with the structure {tree_flatten(tree)[1]}, got {dims!r}")
-    return [dim for part, branch in zip(dims, tree, strict=True) for dim in _dim_of_each_leaf(name, part, branch)]
+        return [dims] * structure.num_leaves
+    children = structure.children_specs or [structure] * structure.is_leaf()
+    if isinstance(dims, dict) and isinstance(structure.context, list) and dims.keys() == set(structure.context):
+        dims = [dims[key] for key in structure.context]
+    if not (isinstance(dims, list | tuple) and len(dims) == len(children)):
+        raise ValueError(f"{operation}: expected {name} with the structure {structure}, got {dims!r}")
+    pairs = zip(dims, children, strict=True)
+    return [dim for part, child in pairs for dim in dim_of_each_leaf(operation, name, part, child)]
 
 
-def _slices(leaves: list[Any], dims: list[int | None]) -> tuple[int, list[Any]]:
-    """The size of the batch, and what each leaf is in each call. An empty batch has one call, to learn the shapes."""
+def _batch_size(leaves: list[Any], dims: list[int | None]) -> int:
     batched = [(leaf, dim) for leaf, dim in zip(leaves, dims, strict=True) if dim is not None]
     for leaf, dim in batched:
         if not (isinstance(leaf, Tensor) and -leaf.ndim <= dim < leaf.ndim):
@@ -32,22 +40,56 @@ def _slices(leaves: list[Any], dims: list[int | None]) -> tuple[int, list[Any]]:
             raise ValueError(f"vmap: expected a Tensor with a dimension {dim} to map over, got {got}")
     if len(sizes := {leaf.size(dim) for leaf, dim in batched}) != 1:
         raise ValueError(f"vmap: expected mapped dimensions of one size, got the sizes {sorted(sizes)}")
-    size = sizes.pop()
-    return size, [
-        [leaf] * max(size, 1) if dim is None else leaf.unbind(dim) or [leaf.sum(dim).to(leaf.dtype)]
-        for leaf, dim in zip(leaves, dims, strict=True)
-    ]
+    size: int = sizes.pop()
+    return size
 
 
-def _joined(results: tuple[Any, ...], dim: int | None, size: int) -> Any:
-    first = results[0]
+def _whole(level: _C._Level, result: Any, dim: int | None, inputs: list[Tensor]) -> Any:
+    """What the caller gets for one result."""
     if dim is None:
-        if isinstance(first, Tensor) and not all(first is other or first.equal(other) for other in results):
+        if isinstance(result, Tensor) and level.holds(result):
             raise ValueError("vmap: expected one result for the whole batch where out_dims is None, got several")
-        return first
-    if not isinstance(first, Tensor):
-        raise ValueError(f"vmap: expected a function that returns Tensors, got {type(first).__name__}")
-    return rtensor.stack(results, dim).narrow(dim, 0, size)
+        return result
+    if not isinstance(result, Tensor):
+        raise ValueError(f"vmap: expected a function that returns Tensors, got {type(result).__name__}")
+    whole = level.unbatch(result, dim)
+    # The history of an input could not follow a write to this alias of it, which a stand-in refuses.
+    is_alias = whole.requires_grad and any(input is result or input is result._base for input in inputs)
+    return _C._stand_in(whole) if is_alias else whole
+
+
+_Results = tuple[list[Any], list[int | None], TreeSpec]
+
+
+def _call(
+    func: Callable[[list[Any]], Any], leaves: list[Any], dims: list[int | None], out_dims: Any, randomness: str
+) -> _Results:
+    with Batch(_batch_size(leaves, dims), randomness) as level:
+        samples = [leaf if dim is None else level.batch(leaf, dim) for leaf, dim in zip(leaves, dims, strict=True)]
+        mapped = [(*each, _C._history(each[1])) for each in zip(leaves, samples, dims, strict=True) if each[2] is not None]
+        results, structure = tree_flatten(func(samples))
+        for leaf, sample, dim, history in mapped:
+            if _C._history(sample) != history:  # it was written to
+                _C._take_history(leaf, level.unbatch(sample, dim))
+        places, inputs = dim_of_each_leaf("vmap", "out_dims", out_dims, structure), [each[1] for each in mapped]
+        return [_whole(level, *pair, inputs) for pair in zip(results, places, strict=True)], places, structure
+
+
+def _call_in_chunks(
+    call: Callable[[list[Any]], _Results], leaves: list[Any], dims: list[int | None], step: int, is_same: bool
+) -> _Results:
+    from rtensor.utils.checkpoint import get_device_states, set_device_states
+
+    size, on_cpu, on_gpus, chunks = _batch_size(leaves, dims), rtensor.get_rng_state(), get_device_states(leaves), []
+    for first in range(0, size or 1, step):
+        if is_same:
+            rtensor.set_rng_state(on_cpu)
+            set_device_states(*on_gpus)
+        count, pairs = min(step, size - first), zip(leaves, dims, strict=True)
+        chunks.append(call([leaf if dim is None else leaf.narrow(dim, first, count) for leaf, dim in pairs]))
+    _, places, structure = chunks[0]
+    columns = zip(zip(*(chunk[0] for chunk in chunks), strict=True), places, strict=True)
+    return [parts[0] if dim is None else rtensor.cat(parts, dim) for parts, dim in columns], places, structure
 
 
 def vmap(
@@ -58,39 +100,28 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """A function that calls `func` on each slice of a batch in turn, and stacks the results.
+    """A function that gives what `func` would on each slice of a batch, stacked, by calling it once.
 
     Args:
         in_dims: The dimension to slice in each positional argument, or None to pass it whole, as keywords are.
         out_dims: Where the batch goes in each result.
-        randomness: Whether the calls draw the "same" numbers from the default generators, or "different" ones. With
-            "error" they may draw none.
-        chunk_size: Changes nothing, since each call has one slice.
+        randomness: Whether the slices draw the "same" numbers or "different" ones. With "error" they may draw none.
+        chunk_size: The most slices in one call, which bounds the memory.
     """
-    if randomness not in ("error", "same", "different"):
-        raise RuntimeError(f"vmap: expected 'error', 'same' or 'different' as randomness, got {randomness!r}")
-    if chunk_size is not None and chunk_size < 1:
-        raise ValueError(f"vmap: expected a chunk_size of at least 1, got {chunk_size}")
+    check_options("vmap", randomness, chunk_size)
 
     @functools.wraps(func)
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = tree_flatten(args)
-        size, columns = _slices(leaves, _dim_of_each_leaf("in_dims", in_dims, args))
-        is_flat = len(leaves) == len(args) and all(leaf is arg for leaf, arg in zip(leaves, args, strict=True))
-        on_cpu, (gpus, on_gpus), results = rtensor.get_rng_state(), get_device_states(leaves), []
-        for row in zip(*columns, strict=True):
-            if randomness == "same":
-                rtensor.set_rng_state(on_cpu)
-                set_device_states(gpus, on_gpus)
-            results.append(func(*(row if is_flat else tree_unflatten(row, structure)), **kwargs))
-        states = zip([on_cpu, *on_gpus], [rtensor.get_rng_state(), *get_device_states(leaves)[1]], strict=True)
-        if randomness == "error" and not all(before.equal(after) for before, after in states):
-            raise RuntimeError("vmap: expected randomness='same' or 'different' for a function that draws, got 'error'")
-        if isinstance(results[0], Tensor):
-            (dim,) = _dim_of_each_leaf("out_dims", out_dims, results[:1])
-            return _joined(tuple(results), dim, size)
-        dims = _dim_of_each_leaf("out_dims", out_dims, results[0])
-        outputs = zip(zip(*map(tree_leaves, results), strict=True), dims, strict=True)
-        return tree_unflatten([_joined(output, dim, size) for output, dim in outputs], tree_flatten(results[0])[1])
+        leaves, inputs = tree_flatten(args)
+        dims = dim_of_each_leaf("vmap", "in_dims", in_dims, inputs)
+
+        def call(given: list[Any]) -> _Results:
+            return _call(lambda samples: func(*inputs.unflatten(samples), **kwargs), given, dims, out_dims, randomness)
+
+        if chunk_size is None:
+            results, _, outputs = call(leaves)
+        else:
+            results, _, outputs = _call_in_chunks(call, leaves, dims, chunk_size, randomness == "same")
+        return outputs.unflatten(results)
 
     return mapped

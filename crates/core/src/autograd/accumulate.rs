@@ -5,12 +5,12 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::geometry::MemoryFormat;
 use crate::parallel;
-use crate::record::is_grad_enabled;
+use crate::record::is_recording;
 use crate::tensor::Tensor;
 
 /// `Ok` with a tensor that alone reaches the memory, or `Err` with one that shows the same values.
 pub fn claim(grad: Tensor) -> Result<Tensor, Tensor> {
-    if is_grad_enabled() || !grad.is_sole_handle() || grad.is_special() {
+    if is_recording() || !grad.is_sole_handle() || grad.is_special() {
         return Err(grad);
     }
     // Dropping the original lets go of a base that only it kept alive.
@@ -37,6 +37,7 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
 
     grad.check_is_gradient_of(&tensor.sizes(), tensor.dtype())?;
     tensor.device().check_same(grad.device())?;
+    tensor.check_keeps_levels_of(&grad)?;
     // Only a sparse tensor's own places have a gradient.
     let claimed = claim(if tensor.is_sparse() && !grad.is_sparse() { grad.sparse_mask(tensor)? } else { grad });
     let (Ok(grad) | Err(grad)) = &claimed;
@@ -46,7 +47,7 @@ pub fn add_to_grad(tensor: &Tensor, grad: Tensor) -> Result<()> {
         Some(old) if old.is_special() || grad.is_special() => old.add_any_layouts(grad)?,
         None if grad.is_sparse() => grad.sparse_copy()?,
         None if grad.is_special() => grad.unwrapped()?.copied()?.wrapped()?,
-        Some(old) if is_grad_enabled() || old.geometry().is_expanded() => old.add(grad)?,
+        Some(old) if is_recording() || old.geometry().is_expanded() => old.add(grad)?,
         Some(old) => old.add_in_place(grad)?,
         None if claimed.is_ok()
             && grad.geometry().strides == tensor.geometry().packed_as(MemoryFormat::Preserve)?.strides =>

@@ -9,9 +9,11 @@ use smallvec::{SmallVec, smallvec};
 use super::accumulate::{add_to_grad, sum};
 use super::hooks::run_node_hooks;
 use super::{Pass, Root, is_anomaly_enabled};
+use crate::backend::batched::scope;
 use crate::error::Result;
 use crate::profile::{self, Kind, Span};
-use crate::record::with_grad;
+use crate::record::{is_grad_enabled, is_recording, with_grad};
+use crate::storage::batch;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Edge, Gradients, HookStage, Input, Node, Registered, Rule};
 use crate::tensor::saved::Saved;
@@ -37,8 +39,9 @@ pub struct Graph {
 }
 
 fn required_edge(tensor: &Tensor, role: &str, position: usize) -> Result<Edge> {
+    scope::check_not_escaped(&tensor.levels())?;
     tensor
-        .edge()
+        .reverse_edge()
         .ok_or_else(|| error!(Runtime, "expected {role} {position} to require grad, got a tensor that does not"))
 }
 
@@ -95,7 +98,8 @@ impl Graph {
                 tasks.reserve(node.inputs.len());
             }
             for input in node.inputs.iter().filter(|_| node.sequence > oldest) {
-                let source = input.as_ref().map(|input| task_of(&mut tasks, &input.edge.node));
+                let source = input.as_ref().map(|input| &input.edge.node).filter(|source| source.is_reverse);
+                let source = source.map(|source| task_of(&mut tasks, source));
                 source
                     .iter()
                     .for_each(|&source| tasks[source].oldest_user = tasks[source].oldest_user.min(node.sequence));
@@ -129,6 +133,7 @@ impl Graph {
         for (position, requested) in self.requested.iter().enumerate().filter(|_| !accumulate) {
             requested.iter().for_each(|&(task, output)| captures.entry(task).or_default().push((position, output)));
         }
+        let _pass = batch::is_in_use().then(scope::begin_pass);
         with_grad(pass.create_graph, || {
             for index in std::mem::take(&mut self.order) {
                 let task = &mut self.tasks[index];
@@ -138,6 +143,7 @@ impl Graph {
                 }
                 crate::parallel::check_interrupt()?;
                 let _span = if profile::is_on() { span_of(&node, &grads) } else { None };
+                let _batched = is_batched(&grads).then(scope::with_batched_gradients);
                 let hooks = run_hooks(&node, &mut grads, accumulate)?;
                 for &(position, output) in captures.get(&index).into_iter().flatten() {
                     results[position] = grads[output].clone();
@@ -162,7 +168,7 @@ impl Graph {
         if !needed.contains(&true) {
             return Ok(());
         }
-        if let (Rule::View(window), [], false) = (&node.rule, hooks, pass.create_graph || is_anomaly_enabled())
+        if let (Rule::View(window), [], false) = (&node.rule, hooks, is_recording() || is_anomaly_enabled())
             && let ([Some(source)], [Some(input)], [Some(grad)]) = (&sources[..], &node.inputs[..], &grads[..])
             && window.try_add(&mut self.tasks[*source].grads[input.edge.output], grad)?
         {
@@ -184,6 +190,11 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn is_batched(grads: &[Option<Tensor>]) -> bool {
+    batch::is_in_use() && grads.iter().flatten().any(Tensor::is_batched)
 }
 
 #[cold]
@@ -257,14 +268,25 @@ fn evaluate_between(
     Ok(results)
 }
 
-fn evaluate(node: &Arc<Node>, mut grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
+pub(super) fn evaluate(node: &Arc<Node>, mut grads: Gradients, needed: &[bool], pass: Pass) -> Result<Gradients> {
     let mut only_gradient = || grads[0].take().expect("a node runs only when it has a gradient");
     let formula = match &node.rule {
-        Rule::Leaf => return Ok(Gradients::new()),
+        Rule::Leaf | Rule::Tangents => return Ok(Gradients::new()),
         Rule::View(window) => return Ok(smallvec![Some(window.outer_gradient(&only_gradient())?)]),
         Rule::Overwrite(window) => return Ok(window.split_gradient(only_gradient(), needed[0])?.into_iter().collect()),
         Rule::Formula(formula) => formula,
     };
+    with_context(node, &grads, needed, pass, |context| formula.backward(context))
+}
+
+#[inline]
+pub(super) fn with_context<R>(
+    node: &Arc<Node>,
+    grads: &[Option<Tensor>],
+    needed: &[bool],
+    pass: Pass,
+    run: impl FnOnce(&Context) -> Result<R>,
+) -> Result<R> {
     let mut saved = {
         let mut state = node.state.lock();
         ensure!(
@@ -278,22 +300,25 @@ fn evaluate(node: &Arc<Node>, mut grads: Gradients, needed: &[bool], pass: Pass)
         if pass.retain_graph { state.saved.clone() } else { std::mem::take(&mut state.saved) }
     };
     saved.iter_mut().try_for_each(Saved::unpack)?;
-    let context = Context {
+    run(&Context {
         node,
-        grads: &grads,
+        grads,
         saved: &saved,
         needed,
-        differentiable: pass.create_graph,
+        differentiable: is_recording() || is_batched(grads),
         is_last: !pass.retain_graph,
         differentiate: |roots, inputs| {
-            Graph::new(roots, inputs)?.run(Pass { retain_graph: true, create_graph: true }, false)
+            Graph::new(roots, inputs)?.run(Pass { retain_graph: true, create_graph: is_grad_enabled() }, false)
         },
-    };
-    formula.backward(&context)
+    })
 }
 
-/// Undoes the broadcasting, type promotion and change of device that an input went through.
-fn conform(grad: Tensor, &Input { ref sizes, dtype, device, .. }: &Input) -> Result<Tensor> {
+/// Undoes the broadcasting, type promotion and change of device that an input went through, and its sharing among the
+/// samples of a `vmap` that has ended.
+pub(super) fn conform(mut grad: Tensor, &Input { ref sizes, dtype, device, ref levels, .. }: &Input) -> Result<Tensor> {
+    for level in grad.levels().as_slice().iter().filter(|level| level.is_summed() && !levels.contains(level)) {
+        grad = grad.sum_over(level)?;
+    }
     let fits = |data: &crate::tensor::Data| {
         data.dtype == dtype && data.geometry.sizes() == &sizes[..] && data.storage.device() == device
     };

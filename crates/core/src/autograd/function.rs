@@ -50,26 +50,22 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
             },
         )
     });
-    let mut saved: Vec<Saved> = saved.collect();
-    Saved::pack_all(&mut saved)?;
-    let node = Node::new("a custom Function", inputs, call.outputs.len(), Rule::Formula(Box::new(formula)), saved);
+    let (count, rule) = (call.outputs.len(), Rule::Formula(Box::new(formula)));
+    let node = Node::new("a custom Function", inputs, count, rule, saved.collect());
 
-    for dirty in call.dirty.iter().filter(|dirty| differentiable(dirty)) {
-        position(call.outputs, dirty).into_iter().for_each(|output| dirty.rebase(Edge { node: node.clone(), output }));
-    }
     let attach = |output: usize, tensor: &Tensor| {
         let edge = Edge { node: node.clone(), output };
         if among(call.dirty, tensor) {
             return Ok(tensor.clone());
         }
         if !differentiable(tensor) {
-            return Ok(if tensor.requires_grad() { tensor.detach() } else { tensor.clone() });
+            return Ok(if tensor.edge().is_some() { tensor.detach() } else { tensor.clone() });
         }
         // A tensor that existed before keeps its own history, and a write to memory shared with one would bypass
         // the formula.
         let storage = tensor.storage().id();
         let input = call.inputs.iter().flatten().find(|input| input.storage().id() == storage);
-        let result = match (input.or(tensor.requires_grad().then_some(tensor)), tensor.base()) {
+        let result = match (input.or(tensor.edge().map(|_| tensor)), tensor.base()) {
             (Some(shared), _) => custom_view(tensor, shared)?,
             (None, Some(_)) => tensor.detach(),
             (None, None) => tensor.clone(),
@@ -77,9 +73,20 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
         result.set_history(edge);
         Ok(result)
     };
-    call.outputs
-        .iter()
-        .enumerate()
-        .map(|(output, tensor)| tensor.as_ref().map(|tensor| attach(output, tensor)).transpose())
-        .collect()
+    let attached = call.outputs.iter().enumerate().map(|(at, tensor)| tensor.as_ref().map(|tensor| attach(at, tensor)));
+    let results = attached.map(Option::transpose).collect::<Result<Vec<_>>>()?;
+
+    // The formula finds the tangents from the outputs as they now are, with their history.
+    let kept = node.clone().settle(&[])?;
+    for (output, result) in results.iter().enumerate().filter_map(|(at, result)| Some((at, result.as_ref()?))) {
+        let edge = kept.clone().map(|node| Edge { node, output });
+        if among(call.dirty, result) {
+            if differentiable(result) && position(call.outputs, result) == Some(output) {
+                result.rebase(edge, result.levels())?;
+            }
+        } else if result.meta().edge.as_ref().is_some_and(|own| own.node.sequence == node.sequence) {
+            let _unsettled = std::mem::replace(&mut result.meta().edge, edge);
+        }
+    }
+    Ok(results)
 }

@@ -23,7 +23,7 @@ impl HookHandle {
 
 impl Tensor {
     pub fn register_hook(&self, stage: HookStage, hook: impl Hook) -> Result<HookHandle> {
-        let Some(edge) = self.edge() else {
+        let Some(edge) = self.reverse_edge() else {
             bail!(Runtime, "expected a tensor that requires grad, got one that does not")
         };
         ensure!(
@@ -36,7 +36,7 @@ impl Tensor {
 
     /// The node and output that this tensor's gradient goes to, and an alias of `values` whose gradient goes there too.
     pub fn lend_edge(&self, values: &Tensor) -> Result<(Arc<Node>, usize, Tensor)> {
-        let Some(edge) = self.edge() else {
+        let Some(edge) = self.reverse_edge() else {
             bail!(Runtime, "expected a tensor that requires grad, got one that does not")
         };
         Ok((edge.node.clone(), edge.output, values.with_edge(Some(edge))))

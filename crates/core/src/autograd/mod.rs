@@ -1,7 +1,8 @@
-//! Reverse-mode differentiation.
+//! Differentiation, in reverse and in forward mode.
 
 mod accumulate;
 mod engine;
+mod forward;
 mod function;
 mod hooks;
 mod ownership;
@@ -18,7 +19,8 @@ use rustc_hash::FxHashSet;
 use crate::error::Result;
 use crate::geometry::MemoryFormat;
 pub use crate::record::journal::Journal;
-pub use crate::record::{is_grad_enabled, set_grad_enabled, with_grad};
+pub use crate::record::mode::{is_grad_enabled, set_forward_levels, set_grad_enabled, unrecorded, with_grad};
+pub use crate::record::tangents::DualLevel;
 use crate::tensor::Tensor;
 pub use crate::tensor::graph::{Context, Formula, Gradients, Hook, HookStage, Node};
 pub use crate::tensor::saved::{Pack, Unpack, is_packing, set_pack_hook};
@@ -54,6 +56,22 @@ pub fn backward(roots: &[Root], inputs: &[Tensor], pass: Pass) -> Result<()> {
         graph.run(pass, true)
     };
     run().map(drop).map_err(|error| error.during("backward"))
+}
+
+/// Whether a backward pass from `outputs` could reach a leaf without passing through one of `ends`.
+pub fn leads_beyond(outputs: &[Tensor], ends: &[Tensor]) -> bool {
+    let nodes = |tensors: &[Tensor]| tensors.iter().filter_map(|tensor| Some(tensor.reverse_edge()?.node)).collect();
+    let (mut waiting, ends): (Vec<_>, Vec<_>) = (nodes(outputs), nodes(ends));
+    let mut seen: FxHashSet<u64> = ends.iter().map(|node| node.sequence).collect();
+    while let Some(node) = waiting.pop() {
+        if seen.insert(node.sequence) {
+            if node.is_leaf() {
+                return true;
+            }
+            waiting.extend(node.next().flatten().map(|(earlier, _)| earlier.clone()));
+        }
+    }
+    false
 }
 
 /// The gradient of each of `inputs`. One that the roots do not depend on is an error unless `allow_unused`.

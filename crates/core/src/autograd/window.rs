@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
 use crate::record::is_recorded;
 use crate::strided::Snapshot;
-use crate::tensor::Tensor;
+use crate::tensor::{Operand, Tensor};
 use crate::tensor::graph::{Placement, Window};
 
 /// A dense tensor in the inner dtype that stands for the storage from `start`, in bytes, onwards.
@@ -76,7 +76,7 @@ impl Frame {
 
 impl Window {
     /// Whether the inner tensor has elements, and they are some of those of a dense outer one, read in the same way.
-    fn is_plain(&self) -> bool {
+    pub(super) fn is_plain(&self) -> bool {
         let Window { outer, inner } = self;
         let (Some(whole), Some(part)) = (outer.geometry.span(), inner.geometry.span()) else { return false };
         (outer.dtype, outer.conj, inner.conj) == (inner.dtype, false, false)
@@ -119,6 +119,19 @@ impl Window {
         frame.at(&self.inner)?.add_in_place(grad)?;
         *total = Some(frame.memory);
         Ok(true)
+    }
+
+    /// The part of the outer tensor's tangent that a plain window shows.
+    pub(super) fn inner_of(&self, tangent: &Tensor) -> Result<Tensor> {
+        Frame::holding(&self.outer, tangent.clone(), false)?.at(&self.inner)
+    }
+
+    /// The outer tensor's tangent after a write through a plain window. At least one of the two is given.
+    pub(super) fn overwritten(&self, old: Option<&Tensor>, new: Option<&Tensor>) -> Result<Tensor> {
+        let zeros = || new.expect("one is given").new_zeros(self.outer.geometry.sizes());
+        let frame = Frame::holding(&self.outer, old.cloned().map_or_else(zeros, Ok)?, true)?;
+        frame.at(&self.inner)?.copy_from(new.map_or(0.into(), Operand::from))?;
+        Ok(frame.memory)
     }
 
     /// The outer tensor's gradient from the inner one's.

@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::cpu::Cpu;
 use super::device::{Backend, BadIndex, Lookup, SparseRows};
-use super::{Factor, IndexedDim, Primitive, Role};
+use super::{Factor, IndexedDim, Primitive, Role, batched};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::storage::{Device, audit};
+use crate::storage::{Device, audit, batch};
 use crate::strided::Snapshot;
 
 /// An operand that a call reads.
@@ -74,13 +74,13 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    fn tensors(&self) -> impl Iterator<Item = &'a Snapshot> {
+    pub(super) fn tensors(&self) -> impl Iterator<Item = &'a Snapshot> {
         self.writes.iter().copied().chain(self.reads.iter().filter_map(|source| source.tensor()))
     }
 
     /// Where the operands are. They must be together.
     #[inline]
-    fn device(&self) -> Result<Device> {
+    pub(super) fn device(&self) -> Result<Device> {
         let mut devices = self.tensors().map(Snapshot::device);
         let first = devices.next().expect("a call has an operand");
         devices.try_for_each(|other| first.check_same(other)).map(|()| first)
@@ -89,27 +89,27 @@ impl<'a> Call<'a> {
 
 /// Whether the operands' device has an optional primitive; if not, the operator composes it. Only the reads count.
 ///
-/// `meta` answers as the CPU does, so that its results have the CPU's strides.
+/// `meta` answers as the CPU does, so that its results have the CPU's strides. Under `vmap` no other device has any.
 pub fn supports(call: &Call) -> Result<bool> {
     Ok(match call.device()? {
-        Device::Cpu | Device::Meta => Cpu.supports(call),
+        Device::Meta => Cpu.supports(call),
+        _ if batch::is_in_use() && (batched::scope::is_batching() || call.tensors().any(Snapshot::is_batched)) => false,
+        Device::Cpu => Cpu.supports(call),
         gpu => gpu.gpu()?.supports(call),
     })
 }
 
 /// Runs a call on its operands' device. On `meta`, where there is no memory, that takes nothing.
 pub fn submit(call: Call) -> Result<()> {
+    if batch::is_in_use() { batched::submit(call) } else { submit_plain(call) }
+}
+
+pub(super) fn submit_plain(call: Call) -> Result<()> {
     let _access = audit::permit();
     if let Primitive::Transfer { overlap } = call.op {
         return transfer(call.writes[0], call.read(0), overlap);
     }
-    if !call.keeps_contract() {
-        let shapes: Vec<_> = call.tensors().map(|operand| operand.sizes()).collect();
-        bail!(
-            Runtime,
-            "expected operands whose shapes agree, got {shapes:?}; did a tensor's data change during the call?"
-        );
-    }
+    call.check_contract()?;
     super::flops::count(&call);
     match call.device()? {
         Device::Cpu => run(&Cpu, &call),

@@ -3,6 +3,7 @@
 //! Operators have checked all this, but on tensors, whose data another thread may replace before the snapshots are taken.
 
 use super::{Axis, Call, Factor, Fourier, Primitive, Role, Window};
+use crate::error::Result;
 use crate::strided::Snapshot;
 
 fn broadcasts(sizes: &[usize], to: &[usize]) -> bool {
@@ -34,10 +35,21 @@ fn has_planes(operand: &Snapshot, window: &Window, size: fn(&Axis) -> usize) -> 
 }
 
 impl Call<'_> {
+    #[inline]
+    pub(super) fn check_contract(&self) -> Result<()> {
+        ensure!(
+            self.keeps_contract(),
+            Runtime,
+            "expected operands whose shapes agree, got {:?}; did a tensor's data change during the call?",
+            self.tensors().map(|operand| operand.sizes()).collect::<Vec<_>>()
+        );
+        Ok(())
+    }
+
     /// Pointwise calls, reductions and products are left out, since they take their shapes from the snapshots
     /// themselves; and so are the optional primitives, which check their own.
     #[inline]
-    pub(super) fn keeps_contract(&self) -> bool {
+    fn keeps_contract(&self) -> bool {
         match self.op {
             Primitive::Map { .. } | Primitive::Reduce { .. } | Primitive::Gemm { .. } => true,
             Primitive::Copy { .. } => {

@@ -71,6 +71,7 @@ impl Snapshot {
 
     /// These values in contiguous host memory.
     pub fn on_host(self) -> Result<Snapshot> {
+        self.buffer().check_unbatched()?;
         match self.device() {
             Device::Cpu if self.is_contiguous() => return Ok(self),
             Device::Meta if self.numel() > 0 => return Err(Device::no_values()),
@@ -95,6 +96,20 @@ impl Snapshot {
     /// These values in `dtype`, copied only if that differs.
     pub fn converted(self, dtype: DType) -> Result<Snapshot> {
         if self.dtype() == dtype { Ok(self) } else { self.duplicate(dtype, false) }
+    }
+
+    /// These values in contiguous memory of `dtype`, copied only if need be.
+    pub fn packed_in(self, dtype: DType) -> Result<Snapshot> {
+        if self.dtype() == dtype && self.is_contiguous() {
+            return Ok(self);
+        }
+        let copy = self.new_empty(self.sizes(), dtype)?;
+        copy.assign(&self).map(|()| copy)
+    }
+
+    pub fn packed(self) -> Result<Snapshot> {
+        let dtype = self.dtype();
+        self.packed_in(dtype)
     }
 
     /// These values, copied only if writing to `out` could change them.

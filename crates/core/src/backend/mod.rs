@@ -1,6 +1,7 @@
 //! The primitives that operators are built from, and the devices that run them. Operators see only [`submit`], and the
 //! path of [`small`] calls.
 
+pub(crate) mod batched;
 mod call;
 mod contract;
 mod copy;

@@ -8,7 +8,7 @@ pub mod sparse;
 use crate::error::Result;
 use crate::geometry::Layout;
 use crate::ops::Index;
-use crate::record::{is_grad_enabled, with_grad};
+use crate::record::{is_grad_enabled, unrecorded};
 use crate::tensor::Tensor;
 use crate::tensor::repr::{Quantizer, Repr};
 
@@ -49,14 +49,14 @@ impl Tensor {
         ensure!(own == theirs, Runtime, "expected a {theirs} tensor to hold the result, got a {own} one");
         self.device().check_same(result.device())?;
         self.check_takes(result.dtype())?;
-        let edge = result.edge().filter(|_| is_grad_enabled());
+        let edge = result.reverse_edge().filter(|_| is_grad_enabled());
         if is_grad_enabled() {
             self.check_mutable(edge.is_some() || self.requires_grad())?;
         }
         let memory = |tensor: &Tensor| tensor.stored_values().unwrap_or_else(|_| tensor.with_repr(None));
         let lies_alike = self.layout() == Layout::Mkldnn || self.has_pattern_of(result);
         if edge.is_none() && lies_alike && self.sizes() == result.sizes() {
-            return with_grad(false, || memory(self).copy_from(&memory(result))).map(drop);
+            return unrecorded(|| memory(self).copy_from(&memory(result))).map(drop);
         }
         let result = match result.layout() {
             _ if result.dtype() == self.dtype() => result.clone(),

@@ -1,7 +1,7 @@
 //! The ways in which an operator may look at values, which stalls a GPU and has no answer on `meta`. An operator that
 //! uses any other, such as `item`, has a result whose size depends on values, and refuses `meta`; a test lists them.
 
-use crate::dtype::Scalar;
+use crate::dtype::{Element, Scalar};
 use crate::error::Result;
 use crate::storage::Device;
 use crate::tensor::Tensor;
@@ -15,13 +15,13 @@ macro_rules! require {
 
 /// Whether an element is known to be false: the test of `require!`, for a check that words its own error or warning.
 pub(crate) fn is_violated(condition: &Tensor) -> Result<bool> {
-    Ok(condition.all(&[], false)?.known_item()?.is_some_and(|holds| !holds.is_nonzero()))
+    Ok(condition.across_batch()?.all(&[], false)?.known_item()?.is_some_and(|holds| !holds.is_nonzero()))
 }
 
 impl Tensor {
     /// False only if no element is known to be true. True must lead to the method that is always right.
     pub(crate) fn may_hold(&self) -> Result<bool> {
-        Ok(self.any(&[], false)?.known_item()?.is_none_or(Scalar::is_nonzero))
+        Ok(self.across_batch()?.any(&[], false)?.known_item()?.is_none_or(Scalar::is_nonzero))
     }
 
     /// Whether an element may be NaN, or lie outside this range.
@@ -29,9 +29,16 @@ impl Tensor {
         self.clamp(low, high)?.ne(self)?.may_hold()
     }
 
-    /// The only element, for an error's message or to size the work but not the result. `meta` has none.
+    /// The only element, for an error's message or to size the work but not the result. `meta` has none, and
+    /// `vmap` refuses: what serves every sample is found [across the batch](Tensor::across_batch).
     pub(crate) fn known_item(&self) -> Result<Option<Scalar>> {
         self.has_values().then(|| self.item()).transpose()
+    }
+
+    /// The greatest of these integers in any sample, to size the work. There is none on `meta`, or among none.
+    pub(crate) fn known_greatest(&self) -> Result<Option<i64>> {
+        let all = self.across_batch()?;
+        Ok(if all.numel() == 0 { None } else { all.amax(&[], false)?.known_item()?.map(i64::from_scalar) })
     }
 
     /// The only element, which decides values of a result that is put beside `user`. If that is `meta`, any will do.

@@ -6,6 +6,7 @@ pub(crate) mod host;
 #[macro_use]
 pub(crate) mod pointwise;
 
+mod batch;
 pub(crate) mod create;
 pub(crate) mod fft;
 pub(crate) mod index;

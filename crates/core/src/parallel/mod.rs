@@ -29,16 +29,16 @@ thread_local! {
     static KEEPS_HOST_LOCK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sets one of this thread's flags until it is dropped.
-pub(crate) struct Flag(&'static LocalKey<Cell<bool>>, bool);
+/// Changes one of this thread's settings until it is dropped.
+pub(crate) struct Flag<T: Copy + 'static = bool>(&'static LocalKey<Cell<T>>, T);
 
-impl Flag {
-    pub fn set(flag: &'static LocalKey<Cell<bool>>, value: bool) -> Flag {
+impl<T: Copy> Flag<T> {
+    pub fn set(flag: &'static LocalKey<Cell<T>>, value: T) -> Flag<T> {
         Flag(flag, flag.replace(value))
     }
 }
 
-impl Drop for Flag {
+impl<T: Copy> Drop for Flag<T> {
     fn drop(&mut self) {
         self.0.set(self.1);
     }

@@ -5,21 +5,66 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::per_input;
+use super::mode::Mode;
+use super::{per_input, record, with_grad};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::graph::{Edge, Node, Placement, Rule, Window};
 use crate::tensor::{Tensor, ViewOrigin};
 
+pub(crate) const STAND_IN: &str = "alias_input";
+
 impl Tensor {
-    #[inline]
-    pub fn requires_grad(&self) -> bool {
+    /// Whether it has a node of which `holds` is true.
+    #[inline(always)]
+    fn has_node(&self, holds: impl Fn(&Node) -> bool) -> bool {
         let meta = self.meta();
-        if meta.live_edge().is_some() || meta.view.is_none() {
-            return meta.live_edge().is_some();
+        let own = meta.live_edge().is_some_and(|edge| holds(&edge.node));
+        if own || meta.view.is_none() {
+            return own;
         }
         drop(meta);
-        self.edge().is_some()
+        self.edge().is_some_and(|edge| holds(&edge.node))
+    }
+
+    #[inline]
+    pub fn requires_grad(&self) -> bool {
+        self.has_node(|node| node.is_reverse)
+    }
+
+    /// Whether it has a tangent that this thread carries along.
+    pub fn has_tangent(&self) -> bool {
+        self.has_node(|node| node.dual_bits() & Mode::current().forward != 0)
+    }
+
+    /// Whether an operation on it would be recorded.
+    #[inline]
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.has_node(|node| {
+            let mode = Mode::current();
+            mode.reverse && node.is_reverse || node.dual_bits() & mode.forward != 0
+        })
+    }
+
+    /// [`Tensor::edge`] for backward passes, which do not follow one that only carries tangents.
+    pub(crate) fn reverse_edge(&self) -> Option<Edge> {
+        self.edge().filter(|edge| edge.node.is_reverse)
+    }
+
+    /// Changes whenever the tensor gets another history.
+    pub fn history(&self) -> u64 {
+        self.meta().history()
+    }
+
+    /// The same memory with a node of its own, at which a pass can stop. It is no view.
+    pub fn stand_in(&self) -> Result<Tensor> {
+        record(STAND_IN, &[self.into()], &[], self.detach(), |context, _| Ok(context.grad().clone()))
+    }
+
+    /// A stand-in that requires grad, in any mode.
+    pub(crate) fn variable(&self) -> Result<Tensor> {
+        let variable = with_grad(true, || self.stand_in())?;
+        variable.set_requires_grad(true).map(|()| variable)
     }
 
     /// Where this tensor's gradient goes. A view whose base has a new history gets a new edge here.
@@ -44,7 +89,8 @@ impl Tensor {
             }),
             _ => Rule::View(window),
         };
-        let node = Node::new("as_strided", smallvec![view.base.as_input()], 1, rule, Vec::new());
+        let mut node = Node::new("as_strided", smallvec![view.base.as_input()], 1, rule, Vec::new());
+        Arc::get_mut(&mut node).expect("it is new").follows_base = true;
         let edge = Edge { node, output: 0 };
         self.set_history(edge.clone());
         self.meta().view.iter_mut().for_each(|view| view.base_history = history);
@@ -83,7 +129,7 @@ impl Tensor {
 
     /// The node that made this tensor, and which of its outputs this is.
     pub fn grad_fn(&self) -> Option<(Arc<Node>, usize)> {
-        self.edge().filter(|edge| !edge.node.is_leaf()).map(|edge| (edge.node, edge.output))
+        self.reverse_edge().filter(|edge| !edge.node.is_leaf()).map(|edge| (edge.node, edge.output))
     }
 
     pub fn is_leaf(&self) -> bool {
@@ -106,17 +152,24 @@ impl Tensor {
             "expected a floating-point or complex tensor to require grad, got {dtype}"
         );
         self.journal_metadata();
+        let dual = self.edge().filter(|edge| edge.node.dual_bits() != 0);
         let mut meta = self.meta();
-        meta.frozen = !required;
-        if required && meta.edge.is_none() {
-            let node = Node::new("accumulate_grad", smallvec![], 1, Rule::Leaf, Vec::new());
-            node.state.lock().keepers.push((0, self.downgrade()));
-            meta.edge = Some(Edge { node, output: 0 });
-            // Gradients of this tensor's own views must stop here, so it becomes their root.
-            let former_base = meta.view.take();
-            drop(meta);
-            former_base.inspect(|_| self.relink());
+        let has_leaf = meta.edge.as_ref().is_some_and(|edge| edge.node.is_leaf());
+        if required == has_leaf && (required || dual.is_some()) || !required && dual.is_none() {
+            meta.frozen = !required && has_leaf;
+            return Ok(());
         }
+        drop(meta);
+        let rule = if required { Rule::Leaf } else { Rule::Tangents };
+        let node = Node::new("accumulate_grad", smallvec![], 1, rule, Vec::new());
+        dual.iter().try_for_each(|edge| node.adopt_tangents(edge))?;
+        node.state.lock().keepers.extend(required.then(|| (0, self.downgrade())));
+        let mut meta = self.meta();
+        meta.frozen = false;
+        // Gradients of this tensor's own views must stop here, so it becomes their root.
+        let (_former_edge, former_base) = (meta.edge.replace(Edge { node, output: 0 }), meta.view.take());
+        drop(meta);
+        former_base.inspect(|_| self.relink());
         Ok(())
     }
 
@@ -127,7 +180,7 @@ impl Tensor {
 
     /// Makes backward passes fill in this tensor's `grad` although it is not a leaf.
     pub fn retain_grad(&self) -> Result<()> {
-        let Some(edge) = self.edge() else {
+        let Some(edge) = self.reverse_edge() else {
             bail!(Runtime, "expected a tensor that requires grad, got one that does not")
         };
         if !edge.node.is_leaf() && !self.retains_grad() {
@@ -140,11 +193,24 @@ impl Tensor {
         if let Some(grad) = &grad {
             ensure!(!grad.is(self), Runtime, "expected another tensor as the gradient, got the tensor itself");
             grad.check_is_gradient_of(&self.sizes(), self.dtype())?;
+            self.check_keeps_levels_of(grad)?;
             self.device().check_same(grad.device())?;
         }
         self.journal_metadata();
         let _old = replace(&mut self.meta().grad, grad);
         self.relink();
+        Ok(())
+    }
+
+    /// A `grad` outlives the call of `vmap` that batched it, unless its tensor is batched too.
+    pub(crate) fn check_keeps_levels_of(&self, grad: &Tensor) -> Result<()> {
+        let own = self.levels();
+        ensure!(
+            grad.levels().as_slice().iter().all(|level| own.contains(level)),
+            Runtime,
+            "expected one gradient for a tensor that all samples of vmap share, got one for each; \
+             use func.grad, or call backward outside vmap"
+        );
         Ok(())
     }
 
@@ -162,7 +228,7 @@ impl Tensor {
     /// Forgets this tensor's history.
     pub fn detach_in_place(&self) -> Result<()> {
         ensure!(self.base().is_none(), Runtime, "expected a tensor that is not a view, got a view; use detach()");
-        if self.is_leaf() {
+        if self.is_leaf() && !self.has_tangent() {
             return self.set_requires_grad(false);
         }
         self.journal_metadata();

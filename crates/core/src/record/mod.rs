@@ -2,37 +2,24 @@
 
 mod history;
 pub mod journal;
+pub(crate) mod mode;
+pub(crate) mod tangents;
 mod views;
 mod write;
 
-use std::cell::Cell;
+use std::sync::Arc;
 
+pub(crate) use history::STAND_IN;
+pub use mode::{is_grad_enabled, is_recording, unrecorded, with_grad};
+use smallvec::smallvec;
+pub(crate) use write::BATCHED;
 pub use write::Out;
 
 use crate::error::Result;
 use crate::geometry::dims_of;
-use crate::parallel::Flag;
 use crate::tensor::graph::{Context, Edge, Formula, Gradients, Input, Inputs, Node, Rule};
 use crate::tensor::saved::{Saved, SavedHistory};
 use crate::tensor::{Operand, Tensor};
-
-thread_local!(static GRAD_ENABLED: Cell<bool> = const { Cell::new(true) });
-
-/// Whether this thread records operations for autograd.
-#[inline]
-pub fn is_grad_enabled() -> bool {
-    GRAD_ENABLED.get()
-}
-
-pub fn set_grad_enabled(enabled: bool) {
-    GRAD_ENABLED.set(enabled);
-}
-
-/// Runs `body` with recording switched on or off.
-pub fn with_grad<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
-    let _restore = Flag::set(&GRAD_ENABLED, enabled);
-    body()
-}
 
 /// The values that one input's gradient reads, as a union of [`input`]s and [`OUTPUT`].
 pub type Reads = u32;
@@ -57,9 +44,35 @@ pub fn per_input(gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + S
     Rule::Formula(Box::new(PerInput(gradient)))
 }
 
+/// A formula of one output with a rule of its own for the tangent.
+struct WithTangent<F, T>(PerInput<F>, T);
+
+impl<F, T> Formula for WithTangent<F, T>
+where
+    PerInput<F>: Formula,
+    F: 'static,
+    T: Fn(&Context, &[Option<Tensor>]) -> Result<Tensor> + Send + Sync + 'static,
+{
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        self.0.backward(context)
+    }
+
+    fn tangents(&self, context: &Context, given: &[Option<Tensor>]) -> Option<Result<Gradients>> {
+        Some(self.1(context, given).map(|tangent| smallvec![Some(tangent)]))
+    }
+}
+
+/// For an operator whose tangent is much cheaper than the transpose of its gradient, or is not that transpose.
+pub fn with_tangent(
+    gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static,
+    tangent: impl Fn(&Context, &[Option<Tensor>]) -> Result<Tensor> + Send + Sync + 'static,
+) -> Rule {
+    Rule::Formula(Box::new(WithTangent(PerInput(gradient), tangent)))
+}
+
 #[inline]
 pub fn is_recorded(inputs: &[Operand]) -> bool {
-    inputs.iter().any(|operand| operand.tensor().is_some_and(Tensor::requires_grad)) && is_grad_enabled()
+    inputs.iter().any(|operand| operand.tensor().is_some_and(Tensor::is_tracked))
 }
 
 /// Gives `output` its history, if any input requires grad. `reads` says what each input's gradient needs saved.
@@ -73,8 +86,19 @@ pub fn record(
     output: Tensor,
     gradient: impl Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Result<Tensor> {
+    record_rule(name, inputs, reads, output, || per_input(gradient))
+}
+
+#[inline]
+pub fn record_rule(
+    name: &'static str,
+    inputs: &[Operand],
+    reads: &[Reads],
+    output: Tensor,
+    rule: impl FnOnce() -> Rule,
+) -> Result<Tensor> {
     if is_recorded(inputs) && output.dtype().is_inexact() {
-        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&output), per_input(gradient))?;
+        Recording::new(name, inputs, reads, None)?.finish(std::slice::from_ref(&output), rule())?;
     }
     Ok(output)
 }
@@ -133,18 +157,17 @@ impl Recording {
         Ok(Recording { name, inputs, saved, saves_output: read & OUTPUT != 0 })
     }
 
-    fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> Result<std::sync::Arc<Node>> {
+    fn into_node(mut self, outputs: &[Tensor], rule: Rule) -> Result<Option<Arc<Node>>> {
         if self.saves_output {
             self.saved
                 .extend(outputs.iter().enumerate().map(|(i, output)| Saved::new(output, SavedHistory::OwnOutput(i))));
         }
-        Saved::pack_all(&mut self.saved)?;
-        Ok(Node::new(self.name, self.inputs, outputs.len(), rule, self.saved))
+        Node::new(self.name, self.inputs, outputs.len(), rule, self.saved).settle(outputs)
     }
 
     /// Attaches the node to fresh outputs.
     pub fn finish(self, outputs: &[Tensor], rule: Rule) -> Result<()> {
-        let node = self.into_node(outputs, rule)?;
+        let Some(node) = self.into_node(outputs, rule)? else { return Ok(()) };
         for (output, tensor) in outputs.iter().enumerate() {
             tensor.meta().edge = Some(Edge { node: node.clone(), output });
         }
@@ -159,7 +182,7 @@ impl Tensor {
 
     #[inline]
     fn input_at(&self, edge: Edge) -> Input {
-        let data = &self.meta().data;
-        Input { edge, sizes: dims_of(data.geometry.sizes()), dtype: data.dtype, device: data.storage.device() }
+        let (levels, data) = (self.levels(), &self.meta().data);
+        Input { edge, sizes: dims_of(data.geometry.sizes()), dtype: data.dtype, device: data.storage.device(), levels }
     }
 }

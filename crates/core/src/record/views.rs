@@ -2,7 +2,8 @@
 
 use std::slice;
 
-use super::{Recording, is_grad_enabled, is_recorded, record};
+use super::mode::Mode;
+use super::{Recording, is_recorded, record};
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat};
 use crate::tensor::graph::{Context, Placement, Rule, Window};
@@ -23,8 +24,10 @@ impl Tensor {
         change: impl FnOnce(&mut Data) -> Result<()>,
     ) -> Result<(Tensor, bool)> {
         crate::storage::check_reserve()?;
-        let origin = if is_grad_enabled() { origin } else { ViewOrigin::NoGrad };
-        let meta = self.meta();
+        let (mode, meta) = (Mode::current(), self.meta());
+        // Tangents are carried under `no_grad` too, and a write may yet give the base one.
+        let is_followed = mode.reverse || mode.forward != 0 && meta.live_edge().is_none_or(|edge| !edge.node.is_leaf());
+        let origin = if is_followed { origin } else { ViewOrigin::NoGrad };
         meta.data.check_dense()?;
         let view = match &meta.view {
             Some(view) => ViewOf { origin: origin.max(view.origin), ..view.clone() },

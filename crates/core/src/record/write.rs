@@ -6,13 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::smallvec;
 
-use super::{Reads, Recording, is_grad_enabled, is_recorded};
+use super::history::STAND_IN;
+use super::{Reads, Recording, is_grad_enabled, is_recorded, is_recording, per_input};
+use crate::backend::batched::scope;
 use crate::dtype::DType;
 use crate::error::{Result, warn};
 use crate::geometry::{Geometry, Shape};
 use crate::storage::Device;
+use crate::storage::batch::{self, Levels};
 use crate::strided::Snapshot;
-use crate::tensor::graph::{Edge, Node, Rule};
+use crate::tensor::graph::{Edge, Input, Node, Rule};
 use crate::tensor::{Data, Operand, Tensor, ViewOrigin};
 
 /// Where an operator puts its result.
@@ -23,6 +26,18 @@ pub enum Out<'a> {
     Into(&'a Tensor),
     /// The operator's first input.
     InPlace(&'a Tensor),
+}
+
+pub(crate) const BATCHED: &str = "vmap_input";
+
+impl Node {
+    /// Whether its tensor shows values whose history a write could not change: those of a leaf, or of what it stands for.
+    fn is_protected(&self) -> bool {
+        match (self.name, &self.inputs[..]) {
+            (BATCHED, [Some(source)]) => source.edge.node.is_protected(),
+            (name, _) => self.is_leaf() || name == STAND_IN && self.is_reverse,
+        }
+    }
 }
 
 impl Tensor {
@@ -43,6 +58,7 @@ impl Tensor {
     pub(crate) fn write(&self, kernel: impl FnOnce(&Snapshot) -> Result<()>) -> Result<()> {
         let (memory, conj) = self.writable_snapshot()?;
         self.journal_values()?;
+        let _limit = batch::is_in_use().then(|| scope::limit_levels(memory.buffer(), self.newest_level_allowed()));
         let resolved = conj.then(|| memory.duplicate(memory.dtype(), true)).transpose()?;
         kernel(resolved.as_ref().unwrap_or(&memory))?;
         if let Some(values) = &resolved {
@@ -50,6 +66,12 @@ impl Tensor {
         }
         self.bump_version();
         Ok(())
+    }
+
+    /// A temporary becomes batched when batched values are written to it. What the host has seen does not.
+    fn newest_level_allowed(&self) -> u64 {
+        let is_seen = !self.base().as_ref().unwrap_or(self).host_handle().load(Relaxed).is_null();
+        if is_seen { 0 } else { self.storage().epoch() }
     }
 
     #[inline]
@@ -81,17 +103,31 @@ impl Tensor {
         kernel: impl FnOnce(&Snapshot) -> Result<()>,
         rule: impl FnOnce() -> Rule,
     ) -> Result<()> {
+        self.record_write(name, inputs, reads, || self.write(kernel), rule)
+    }
+
+    #[inline]
+    pub(crate) fn record_write(
+        &self,
+        name: &'static str,
+        inputs: &[Operand],
+        reads: &[Reads],
+        write: impl FnOnce() -> Result<()>,
+        rule: impl FnOnce() -> Rule,
+    ) -> Result<()> {
         let mut recording = None;
-        if is_grad_enabled() {
-            let recorded = (self.requires_grad() || is_recorded(inputs)) && self.dtype().is_inexact();
-            self.check_mutable(recorded)?;
+        if is_recording() {
+            let recorded = (self.is_tracked() || is_recorded(inputs)) && self.dtype().is_inexact();
+            if recorded || is_grad_enabled() {
+                self.check_mutable(recorded)?;
+            }
             recording = recorded.then(|| Recording::new(name, inputs, reads, Some(self))).transpose()?;
         }
-        self.write(kernel)?;
-        if let Some(recording) = recording {
-            self.rebase(Edge { node: recording.into_node(slice::from_ref(self), rule())?, output: 0 });
-        }
-        Ok(())
+        let levels = recording.as_ref().map(|_| self.levels());
+        write()?;
+        let Some((recording, levels)) = recording.zip(levels) else { return Ok(()) };
+        let node = recording.into_node(slice::from_ref(self), rule())?;
+        self.rebase(node.map(|node| Edge { node, output: 0 }), levels)
     }
 
     /// Refuses the writes that autograd could not follow.
@@ -114,7 +150,9 @@ impl Tensor {
             _ if sticks_out && own.storage.id() == whole.storage.id() => {
                 "a view that reaches beyond its base; clone it first"
             }
-            ViewOrigin::Plain if !(root.requires_grad() && root.is_leaf()) => return Ok(()),
+            ViewOrigin::Plain if !root.edge().is_some_and(|edge| edge.node.is_protected()) => return Ok(()),
+            ViewOrigin::Plain if !root.is_leaf() => "the input of a transform, which requires grad; clone it first",
+            _ if !is_grad_enabled() => "a leaf that requires grad, and values with tangents; compute a new tensor",
             ViewOrigin::Plain if view.is_none() => "a leaf that requires grad; do it under no_grad()",
             ViewOrigin::Plain => "a view of a leaf that requires grad; do it under no_grad()",
             ViewOrigin::OneOfSeveral => "one of several views returned by one call; clone it first",
@@ -124,17 +162,29 @@ impl Tensor {
         bail!(Runtime, "expected a tensor that autograd allows to change in place, got {problem}")
     }
 
-    /// Makes `edge` the history of this tensor's new values. For a view, that changes the history of its base.
-    pub(crate) fn rebase(&self, edge: Edge) {
-        match self.base().and_then(|base| Some((self.window_in(&base)?, base))) {
-            None => self.set_history(edge),
+    /// Makes `edge` the history of this tensor's new values, which had `levels` before. For a view, that changes the
+    /// history of its base.
+    pub(crate) fn rebase(&self, edge: Option<Edge>, levels: Levels) -> Result<()> {
+        let old = |root: &Tensor| root.as_input().map(|input| Input { levels: levels.clone(), ..input });
+        let (root, mut edge) = match self.base().and_then(|base| Some((self.window_in(&base)?, base))) {
+            None => (self.clone(), edge),
             Some((window, base)) => {
-                let written = self.input_at(edge);
-                let inputs = smallvec![base.as_input(), Some(written)];
+                let inputs = smallvec![old(&base), edge.map(|edge| self.input_at(edge))];
                 let node = Node::new("copy_slices", inputs, 1, Rule::Overwrite(window), Vec::new());
-                base.set_history(Edge { node, output: 0 });
+                let node = node.settle(slice::from_ref(&base))?;
+                (base, node.map(|node| Edge { node, output: 0 }))
             }
+        };
+        // Under `no_grad` a write changes only the tangents.
+        if !is_grad_enabled() && root.requires_grad() {
+            let rule = per_input(|context, _| Ok(context.grad().clone()));
+            let node = Node::new("alias", smallvec![old(&root)], 1, rule, Vec::new());
+            edge.iter().try_for_each(|edge| node.adopt_tangents(edge))?;
+            edge = Some(Edge { node, output: 0 });
         }
+        let none = || Edge { node: Node::new("alias", smallvec![], 1, Rule::Tangents, Vec::new()), output: 0 };
+        root.set_history(edge.unwrap_or_else(none));
+        Ok(())
     }
 
     /// Points this tensor at `data`, growing the storage if need be. Nothing changes on failure.
@@ -148,8 +198,8 @@ impl Tensor {
 
     /// Takes over the layout and history of `view`, a view of this tensor: the in-place form of a view operator.
     pub(crate) fn become_view(&self, view: &Tensor) -> Result<()> {
-        let edge = view.edge().filter(|_| is_grad_enabled());
-        if edge.is_some() {
+        let edge = view.edge().filter(|_| is_recording());
+        if edge.is_some() && self.requires_grad() {
             ensure!(
                 !self.is_leaf(),
                 Runtime,
@@ -210,11 +260,10 @@ impl Tensor {
 impl Out<'_> {
     /// Refuses `out=` where a gradient would be lost.
     pub(crate) fn check_unrecorded<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
-        let recorded = is_grad_enabled() && tensors.into_iter().any(Tensor::requires_grad);
         ensure!(
-            !recorded,
+            !tensors.into_iter().any(Tensor::is_tracked),
             Runtime,
-            "expected no argument to require grad, since out= is not differentiable, got one that does"
+            "expected no argument to require grad or have a tangent, since out= is not differentiable, got one that does"
         );
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::row::Form;
 use super::{Arg, Kind, Overload, Returns, Value};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::record::{Out, is_grad_enabled};
+use crate::record::Out;
 use crate::tensor::Tensor;
 
 #[inline(always)]
@@ -98,7 +98,7 @@ impl Overload {
 
     fn overwrite(&self, target: &Tensor, args: &[Arg]) -> Result<Value> {
         // The gradient may read the old values, so every argument that shows them is replaced by a copy.
-        let recorded = is_grad_enabled() && tensors(args).any(Tensor::requires_grad);
+        let recorded = tensors(args).any(Tensor::is_tracked);
         let copy = |arg: &Arg| match arg {
             Arg::Tensor(tensor) if recorded && tensor.storage().id() == target.storage().id() => {
                 tensor.copied().map(Some)

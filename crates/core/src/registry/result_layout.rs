@@ -1,4 +1,4 @@
-//! Gives results the strides that PyTorch's have, where a row asks for that.
+//! Gives results the strides and the batch that PyTorch's have, where a row asks for that.
 
 use super::dispatch::tensors;
 use super::row::Form;
@@ -11,7 +11,7 @@ impl Form {
     pub(super) const fn layout_among(forms: &[Form]) -> Option<Form> {
         match forms {
             [] => None,
-            [form @ (Form::Contiguous | Form::ImageFormat | Form::InputOrder), ..] => Some(*form),
+            [form @ (Form::Contiguous | Form::ImageFormat | Form::InputOrder | Form::BatchedAlike), ..] => Some(*form),
             [_, rest @ ..] => Form::layout_among(rest),
         }
     }
@@ -31,6 +31,7 @@ impl Form {
     fn laid_out(self, result: &Tensor, input: &Tensor) -> Result<Tensor> {
         match self {
             Form::InputOrder if !input.has_format(MemoryFormat::Contiguous) => result.in_order_of(&input.geometry()),
+            Form::BatchedAlike => result.batch_like(input).map(|()| result.clone()),
             Form::ImageFormat => result.in_image_format_of(input),
             _ => result.contiguous(),
         }

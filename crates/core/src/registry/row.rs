@@ -42,6 +42,8 @@ pub enum Form {
     ImageFormat,
     /// The result's dimensions lie in the order of the first operand's.
     InputOrder,
+    /// Under `vmap` the result is batched as the first operand is, although its values do not depend on that.
+    BatchedAlike,
     /// The expression sees to sparse, quantized and mkldnn tensors itself, or reads only what all tensors have.
     AnyLayout,
     /// The in-place form may change its tensor's shape.

@@ -3,8 +3,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use rtensor_cuda::{Allocation, PageLocked};
 
+use super::batch::Batch;
 use super::block::Block;
 use super::mapping::Part;
 use super::{Device, drop_link, lent};
@@ -22,6 +24,10 @@ pub struct Buffer {
     /// The profiler's recording that saw it allocated, or 0.
     recording: u32,
     owner: Owner,
+    /// Spares plain buffers the lock.
+    is_batched: AtomicBool,
+    /// If there is one, its samples count and these bytes do not.
+    batch: Mutex<Option<Arc<Batch>>>,
 }
 
 enum Owner {
@@ -41,6 +47,8 @@ enum Owner {
     Shared(Box<Part>),
     /// Another buffer, which holds these bytes.
     Alias(Arc<Buffer>),
+    /// There are only the samples of its batch.
+    Samples,
 }
 
 // SAFETY: the bytes are reached only through raw pointers, and the owner may be dropped on any thread.
@@ -49,17 +57,25 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
+    #[inline(always)]
+    fn at(ptr: NonNull<u8>, len: usize, device: Device, writable: bool, owner: Owner) -> Buffer {
+        let (exports, is_batched, batch) = (0.into(), false.into(), None.into());
+        Buffer { ptr, len, device, writable, exports, recording: 0, owner, is_batched, batch }
+    }
+
     #[inline]
     fn owned(ptr: NonNull<u8>, len: usize, device: Device, owner: Owner) -> Arc<Buffer> {
-        let recording = if device == Device::Meta { 0 } else { profile::note_allocation(len, device != Device::Cpu) };
-        Arc::new(Buffer { ptr, len, device, writable: true, exports: 0.into(), recording, owner })
+        let mut buffer = Buffer::at(ptr, len, device, true, owner);
+        if device != Device::Meta {
+            buffer.recording = profile::note_allocation(len, device != Device::Cpu);
+        }
+        Arc::new(buffer)
     }
 
     /// # Safety
     /// `len` bytes at `ptr` must lie in the mapping of `part`.
     pub(super) unsafe fn shared(ptr: NonNull<u8>, len: usize, part: Part) -> Buffer {
-        let owner = Owner::Shared(Box::new(part));
-        Buffer { ptr, len, device: Device::Cpu, writable: true, exports: 0.into(), recording: 0, owner }
+        Buffer::at(ptr, len, Device::Cpu, true, Owner::Shared(Box::new(part)))
     }
 
     pub(super) fn writable_if(mut self, writable: bool) -> Buffer {
@@ -112,20 +128,36 @@ impl Buffer {
         let ptr = NonNull::new(ptr).unwrap_or(NonNull::<u128>::dangling().cast());
         let first = lent::find(ptr.as_ptr() as usize, len).filter(|first| first.device == device);
         let owner = first.map_or(Owner::Foreign { keeper, was_lent: false.into() }, Owner::Alias);
-        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), recording: 0, owner })
+        Arc::new(Buffer::at(ptr, len, device, writable, owner))
     }
 
     pub(super) fn read_only(self: Arc<Buffer>) -> Arc<Buffer> {
-        let (ptr, len, device) = (self.ptr, self.len, self.device);
-        Arc::new(Buffer {
-            ptr,
-            len,
-            device,
-            writable: false,
-            exports: 0.into(),
-            recording: 0,
-            owner: Owner::Alias(self),
-        })
+        let alias = Buffer::at(self.ptr, self.len, self.device, false, Owner::Alias(self.clone()));
+        self.batch().into_iter().for_each(|batch| alias.set_batch(batch));
+        Arc::new(alias)
+    }
+
+    /// A buffer of `len` bytes for each sample of `batch`, which lies in this one's memory.
+    pub(crate) fn standing_for(&self, batch: Batch, len: usize) -> Arc<Buffer> {
+        let buffer = Buffer::at(batch.memory.ptr, len, self.device, self.writable, Owner::Samples);
+        buffer.set_batch(Arc::new(batch));
+        Arc::new(buffer)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_batched(&self) -> bool {
+        self.is_batched.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn batch(&self) -> Option<Arc<Batch>> {
+        if self.is_batched() { self.batch.lock().clone() } else { None }
+    }
+
+    /// Every tensor that shows this buffer becomes batched at once.
+    pub(crate) fn set_batch(&self, batch: Arc<Batch>) {
+        let _former = self.batch.lock().replace(batch);
+        self.is_batched.store(true, Relaxed);
     }
 
     /// Some of these bytes. `keeper` must hold this buffer.
@@ -134,7 +166,7 @@ impl Buffer {
         let ptr = self.ptr.map_addr(|address| address.saturating_add(range.start));
         let (len, device, writable) = (range.len(), self.device, self.writable);
         let owner = Owner::Foreign { keeper, was_lent: false.into() };
-        Arc::new(Buffer { ptr, len, device, writable, exports: 0.into(), recording: 0, owner })
+        Arc::new(Buffer::at(ptr, len, device, writable, owner))
     }
 
     pub(crate) fn is_read_only_copy(&self) -> bool {
@@ -144,6 +176,7 @@ impl Buffer {
     /// For reaching the bytes, which the audit notes.
     #[inline]
     pub(crate) fn ptr(&self) -> *mut u8 {
+        assert!(!self.is_batched(), "the samples of a batch are reached through `submit`");
         super::audit::note_access();
         self.ptr.as_ptr()
     }
@@ -170,11 +203,11 @@ impl Buffer {
     }
 
     pub(super) fn is_owned(&self) -> bool {
-        !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_) | Owner::Shared(_))
+        !matches!(self.owner, Owner::Foreign { .. } | Owner::Alias(_) | Owner::Shared(_) | Owner::Samples)
     }
 
     /// Whether only the engine can reach it.
-    pub(super) fn is_private(&self) -> bool {
+    pub(crate) fn is_private(&self) -> bool {
         self.is_owned() && !self.is_exported()
     }
 
@@ -184,7 +217,7 @@ impl Buffer {
 
     #[inline]
     pub(super) fn is_block_within(&self, bytes: usize) -> bool {
-        matches!(&self.owner, Owner::Host(block) if block.size() <= bytes)
+        matches!(&self.owner, Owner::Host(block) if block.size() <= bytes) && !self.is_batched()
     }
 
     /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.
@@ -206,6 +239,7 @@ impl Buffer {
     }
 
     pub(super) fn check_replaceable(&self) -> Result<()> {
+        self.check_unbatched()?;
         ensure!(!self.is_read_only_copy(), Runtime, "expected resizable storage, got a read-only copy; clone it first");
         match self.part() {
             Some(part) => ensure!(part.is_resizable, Runtime, "expected resizable storage, got shared memory"),

@@ -1,6 +1,7 @@
 //! The memory that views share.
 
 pub mod audit;
+pub(crate) mod batch;
 mod block;
 mod buffer;
 pub(crate) mod cache;
@@ -125,6 +126,7 @@ impl Storage {
     /// A storage that shares some of these bytes. Neither can be resized while it lives.
     pub fn slice(&self, range: Range<usize>) -> Result<Storage> {
         let buffer = self.buffer();
+        buffer.check_unbatched()?;
         check_slice(&range, buffer.len())?;
         if range.is_empty() || self.device() == Device::Meta {
             return Storage::new(range.len(), self.device());
@@ -191,9 +193,10 @@ impl Storage {
         self.0.buffer.lock().len()
     }
 
-    /// Null on `meta`.
+    /// Null on `meta`, and for a batch.
     pub fn data_ptr(&self) -> *mut u8 {
-        if self.device() == Device::Meta { std::ptr::null_mut() } else { self.0.buffer.lock().ptr() }
+        let buffer = self.0.buffer.lock();
+        if self.device() == Device::Meta || buffer.is_batched() { std::ptr::null_mut() } else { buffer.ptr() }
     }
 
     pub fn device(&self) -> Device {
@@ -225,7 +228,12 @@ impl Storage {
     /// Whether nothing else, inside the engine or outside, can reach this memory.
     pub(crate) fn is_exclusive(&self) -> bool {
         let buffer = self.0.buffer.lock();
-        Arc::strong_count(&self.0) == 1 && Arc::strong_count(&buffer) == 1 && buffer.is_owned()
+        let has_own_samples = buffer.batch().is_none_or(|batch| Arc::strong_count(&batch.memory) == 1);
+        self.is_sole_handle() && Arc::strong_count(&buffer) == 1 && buffer.is_owned() && has_own_samples
+    }
+
+    pub(crate) fn is_sole_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
     }
 
     /// Whether nothing else can reach this storage or its buffer, which is a block of at most `bytes` of the host's

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, MAX_DIMS};
+use crate::storage::batch::Level;
 use crate::storage::{Buffer, Device};
 
 /// A snapshot of a tensor for a kernel. It keeps the memory alive, and its elements are proven to be aligned and to
@@ -92,6 +93,25 @@ impl Snapshot {
         &self.buffer
     }
 
+    #[inline]
+    pub fn is_batched(&self) -> bool {
+        self.buffer.is_batched()
+    }
+
+    /// All the samples of `level` along a new dimension `dim`, if this has that level.
+    pub fn unbatched(&self, level: &Level, dim: usize) -> Result<Option<Snapshot>> {
+        let Some((buffer, stride)) = self.buffer.without_level(level) else { return Ok(None) };
+        let (mut geometry, dtype) = (self.geometry.clone(), self.dtype);
+        ensure!(self.ndim() < MAX_DIMS, Runtime, "expected at most {MAX_DIMS} dimensions with the batch, got more");
+        ensure!(
+            stride.is_multiple_of(dtype.size()) || level.size <= 1,
+            Runtime,
+            "expected samples that lie whole {dtype} elements apart, got {stride} bytes; clone before viewing as that"
+        );
+        geometry.insert(dim, level.size, (stride / dtype.size()) as isize);
+        Snapshot::new(buffer, Geometry::new(geometry.sizes(), geometry.strides(), geometry.offset)?, dtype).map(Some)
+    }
+
     /// The first element, which the host can reach.
     #[inline]
     pub fn ptr(&self) -> *mut u8 {
@@ -116,10 +136,25 @@ impl Snapshot {
         self.span().map_or(0..0, |span| address(span.start)..address(span.end))
     }
 
+    /// Whether their addresses tell how they lie in every sample.
+    #[inline]
+    fn lines_up_with(&self, other: &Snapshot) -> bool {
+        !(self.is_batched() || other.is_batched()) || Arc::ptr_eq(&self.buffer, &other.buffer)
+    }
+
+    #[cold]
+    fn batch_addresses(&self) -> Range<usize> {
+        let Some(batch) = self.buffer.batch() else { return self.addresses() };
+        batch.memory.address()..batch.memory.address() + batch.memory.len()
+    }
+
     /// Compares addresses rather than storages, since two imports of one array have a storage each.
     #[inline]
     pub fn may_overlap(&self, other: &Snapshot) -> bool {
-        let (ours, theirs) = (self.addresses(), other.addresses());
+        let (ours, theirs) = match self.lines_up_with(other) {
+            true => (self.addresses(), other.addresses()),
+            false => (self.batch_addresses(), other.batch_addresses()),
+        };
         ours.start < theirs.end && theirs.start < ours.end && self.device() != Device::Meta
     }
 
@@ -128,6 +163,7 @@ impl Snapshot {
         (self.address(), self.dtype.size(), self.sizes()) == (other.address(), other.dtype.size(), other.sizes())
             && (0..self.ndim()).all(|dim| self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
             && !self.may_overlap_itself()
+            && self.lines_up_with(other)
     }
 
     #[inline]

@@ -43,7 +43,8 @@ impl Tensor {
     pub fn from_storage(storage: Storage, dtype: DType, geometry: Geometry) -> Result<Tensor> {
         let memory = Snapshot::new(storage.buffer(), geometry.clone(), dtype)?;
         if geometry.strides().iter().any(|&stride| stride < 0) {
-            return Ok(Tensor::from_snapshot(packed_copy(&memory)?));
+            let copy = memory.new_empty(memory.sizes(), dtype)?;
+            return copy.assign(&memory).map(|()| Tensor::from_snapshot(copy));
         }
         storage.note_dtype(dtype);
         Ok(Tensor::new(Data { storage, geometry, dtype, conj: false, private_version: None, repr: None }, None))
@@ -70,6 +71,7 @@ impl Tensor {
     /// The address of the first element, or null if there is none.
     pub fn data_ptr(&self) -> Result<*mut u8> {
         let (memory, _) = self.raw_snapshot()?;
+        memory.buffer().check_unbatched()?;
         Ok(if memory.numel() == 0 || memory.device() == Device::Meta {
             std::ptr::null_mut()
         } else {
@@ -87,6 +89,7 @@ impl Tensor {
 
     pub fn export_from_any_device(&self) -> Result<Export> {
         let (memory, conj) = self.raw_snapshot()?;
+        memory.buffer().check_unbatched()?;
         check_plain(conj)?;
         ensure!(memory.device() != Device::Meta, Type, "expected a tensor with memory, got one on the meta device");
         self.storage().note_unversioned_write();
@@ -94,10 +97,4 @@ impl Tensor {
         let (buffer, geometry, dtype) = memory.into_parts();
         Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
     }
-}
-
-fn packed_copy(values: &Snapshot) -> Result<Snapshot> {
-    let copy = values.new_empty(values.sizes(), values.dtype())?;
-    copy.assign(values)?;
-    Ok(copy)
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -14,6 +14,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
 use crate::storage::Device;
+use crate::storage::batch::Levels;
 
 /// One gradient for each input or output of a node; `None` stands for zeros.
 pub type Gradients = SmallVec<[Option<Tensor>; 3]>;
@@ -25,12 +26,13 @@ pub(crate) struct Edge {
     pub output: usize,
 }
 
-/// An input that requires grad, and the shape, dtype and device that its gradient is brought to.
+/// An input that requires grad or has a tangent, and what its gradient is brought to.
 pub(crate) struct Input {
     pub edge: Edge,
     pub sizes: Dims,
     pub dtype: DType,
     pub device: Device,
+    pub levels: Levels,
 }
 
 pub(crate) type Inputs = SmallVec<[Option<Input>; 2]>;
@@ -43,11 +45,19 @@ pub struct Node {
     pub(crate) inputs: Inputs,
     pub(crate) outputs: usize,
     pub(crate) rule: Rule,
+    /// Whether it leads to a leaf. If not, it is there only for its tangents.
+    pub(crate) is_reverse: bool,
+    /// A view's node that was made afresh when its base changed, and finds its tangents in the base's on demand.
+    pub(crate) follows_base: bool,
+    /// A bit for each dual level at which it has tangents.
+    pub(crate) duals: AtomicU32,
     pub(crate) state: Mutex<NodeState>,
 }
 
 pub(crate) enum Rule {
     Leaf,
+    /// It only carries tangents.
+    Tangents,
     Formula(Box<dyn Formula>),
     /// The output shows part of the input's memory.
     View(Box<Window>),
@@ -64,8 +74,17 @@ pub(crate) struct NodeState {
     pub hooks: BTreeMap<u64, Registered>,
     /// The tensors whose `grad` receives the gradient of an output.
     pub keepers: Vec<(usize, WeakTensor)>,
+    pub tangents: Vec<Tangents>,
     /// Whatever the host wants to keep with the node.
     pub metadata: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// Those of a node's outputs, at one dual level.
+#[derive(Clone)]
+pub(crate) struct Tangents {
+    pub level: u64,
+    pub bit: u32,
+    pub values: Gradients,
 }
 
 /// How one tensor lies in the memory of another.
@@ -90,6 +109,11 @@ impl From<&Data> for Placement {
 /// The backward step of an operation. It must hold no tensors: those go through the node's saved values.
 pub trait Formula: Any + Send + Sync {
     fn backward(&self, context: &Context) -> Result<Gradients>;
+
+    /// The outputs' tangents from the inputs'. With `None` they come from `backward`, whose transpose they are.
+    fn tangents(&self, _context: &Context, _given: &[Option<Tensor>]) -> Option<Result<Gradients>> {
+        None
+    }
 
     /// What the profiler calls it, if not by the name of its node.
     fn label(&self) -> Option<String> {
@@ -130,8 +154,23 @@ pub(crate) fn next_sequence_number() -> u64 {
 
 impl Node {
     pub(crate) fn new(name: &'static str, inputs: Inputs, outputs: usize, rule: Rule, saved: Vec<Saved>) -> Arc<Node> {
-        let state = Mutex::new(NodeState { saved, ..NodeState::default() });
-        Arc::new(Node { name, sequence: next_sequence_number(), inputs, outputs, rule, state })
+        let (state, sequence) = (Mutex::new(NodeState { saved, ..NodeState::default() }), next_sequence_number());
+        let is_reverse = matches!(rule, Rule::Leaf) || inputs.iter().flatten().any(|input| input.edge.node.is_reverse);
+        let (follows_base, duals) = (false, 0.into());
+        Arc::new(Node { name, sequence, inputs, outputs, rule, is_reverse, follows_base, duals, state })
+    }
+
+    #[inline]
+    pub(crate) fn dual_bits(&self) -> u32 {
+        match &self.inputs[..] {
+            [Some(base)] if self.follows_base => base.edge.node.dual_bits(),
+            _ => self.duals.load(Relaxed),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        self.is_reverse || self.dual_bits() != 0
     }
 
     /// The name of the operation that was recorded.
@@ -164,11 +203,15 @@ impl Node {
 
     /// The node and output that each input came from.
     pub fn next(&self) -> impl Iterator<Item = Option<(&Arc<Node>, usize)>> {
-        self.inputs.iter().map(|input| input.as_ref().map(|input| (&input.edge.node, input.edge.output)))
+        let edges = self.inputs.iter().map(|input| input.as_ref().map(|input| (&input.edge.node, input.edge.output)));
+        edges.map(|edge| edge.filter(|(node, _)| node.is_reverse))
     }
 
     fn take_edges(&mut self, unvisited: &mut SmallVec<[Arc<Node>; 4]>) {
         unvisited.extend(self.inputs.drain(..).flatten().map(|input| input.edge.node));
+        if !self.state.get_mut().tangents.is_empty() {
+            crate::storage::drop_link(std::mem::take(&mut self.state.get_mut().tangents));
+        }
         for saved in self.state.get_mut().saved.drain(..) {
             if let Saved::Tensor { history: SavedHistory::Edge(edge), .. } = saved {
                 unvisited.push(edge.node);
@@ -190,20 +233,22 @@ impl Drop for Node {
     }
 }
 
-/// What a [`Formula`] can see.
+/// What a [`Formula`] can see. While it finds tangents, the gradients are ones.
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub(crate) node: &'a Arc<Node>,
     pub(crate) grads: &'a [Option<Tensor>],
     pub(crate) saved: &'a [Saved],
     pub(crate) needed: &'a [bool],
-    /// Whether saved values get their history back.
+    /// Whether the gradient must be composed of operators, since it is recorded or batched. Saved values then get their
+    /// history back.
     pub(crate) differentiable: bool,
     /// Whether this pass frees the saved values.
     pub is_last: bool,
     pub(crate) differentiate: Differentiate,
 }
 
-/// Runs a recorded pass of its own: the gradients of some inputs, if they have any, from those of some outputs.
+/// Runs a pass of its own: the gradients of some inputs, if they have any, from those of some outputs.
 pub(crate) type Differentiate = fn(&[(Tensor, Option<Tensor>)], &[Tensor]) -> Result<Vec<Option<Tensor>>>;
 
 impl Context<'_> {

@@ -19,7 +19,8 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat, dims_of, wrap_dim};
-use crate::storage::{Device, Storage};
+use crate::storage::batch::{self, Levels};
+use crate::storage::{Buffer, Device, Storage};
 use crate::strided::Snapshot;
 
 /// A strided view of a storage. Cloning gives another handle to the same tensor; [`Tensor::copied`] copies.
@@ -48,9 +49,22 @@ pub(crate) struct Data {
     /// Whether the values are the conjugates of what the memory holds.
     pub conj: bool,
     /// Counts this tensor's writes in place of its storage's counter.
-    pub private_version: Option<Arc<AtomicU64>>,
+    pub private_version: Option<Arc<Version>>,
     /// Unless the tensor is plain strided memory.
     pub repr: Option<Arc<repr::Repr>>,
+}
+
+/// A count of writes other than that of the tensor's storage.
+pub(crate) enum Version {
+    Own(AtomicU64),
+    /// That of another storage over the same memory, as where one is a batch of the other.
+    Of(Storage),
+}
+
+impl Default for Version {
+    fn default() -> Version {
+        Version::Own(0.into())
+    }
 }
 
 /// Never hold its lock across a kernel, a callback, another tensor's lock, or the drop of anything it held.
@@ -92,7 +106,11 @@ pub(crate) fn check_plain(conj: bool) -> Result<()> {
 impl Data {
     #[inline]
     pub fn version(&self) -> &AtomicU64 {
-        self.private_version.as_deref().unwrap_or(self.storage.version())
+        match self.private_version.as_deref() {
+            None => self.storage.version(),
+            Some(Version::Own(count)) => count,
+            Some(Version::Of(storage)) => storage.version(),
+        }
     }
 
     #[inline]
@@ -107,7 +125,7 @@ impl Data {
 impl Meta {
     #[inline]
     pub fn live_edge(&self) -> Option<&Edge> {
-        self.edge.as_ref().filter(|_| !self.frozen)
+        self.edge.as_ref().filter(|edge| !self.frozen && edge.node.is_live())
     }
 
     /// A view may, through its base.
@@ -299,6 +317,17 @@ impl Tensor {
 
     pub fn is_conj(&self) -> bool {
         self.meta().data.conj
+    }
+
+    /// Whether it has a value for each sample of a `vmap`.
+    #[inline]
+    pub fn is_batched(&self) -> bool {
+        batch::is_in_use() && self.meta().data.storage.with_buffer(Buffer::is_batched)
+    }
+
+    #[inline]
+    pub(crate) fn levels(&self) -> Levels {
+        if batch::is_in_use() { self.meta().data.storage.with_buffer(Buffer::levels) } else { Levels::default() }
     }
 
     /// How many times this tensor, or one that shares its storage, has been written.

@@ -3,10 +3,9 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use super::graph::Edge;
-use super::{Data, Tensor};
+use super::{Data, Tensor, Version};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Dims;
@@ -44,11 +43,14 @@ pub trait Unpack: Any + Send + Sync {
     fn unpack(&self) -> Result<Tensor>;
 }
 
+/// The shape, dtype, device, layout and number of `vmap` levels.
+type Kind = (Dims, DType, Device, &'static str, usize);
+
 pub(crate) struct Packed {
     pub contents: Box<dyn Unpack>,
-    kind: (Dims, DType, Device, &'static str),
+    kind: Kind,
     storage: WeakStorage,
-    private_version: Option<Arc<AtomicU64>>,
+    private_version: Option<Arc<Version>>,
 }
 
 thread_local!(static PACK: RefCell<Option<Box<dyn Pack>>> = const { RefCell::new(None) });
@@ -64,8 +66,15 @@ pub fn is_packing() -> bool {
     PACK.with_borrow(Option::is_some)
 }
 
-fn kind(tensor: &Tensor) -> (Dims, DType, Device, &'static str) {
-    (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name())
+/// Runs `body` with no hook.
+pub(crate) fn unpacked<R>(body: impl FnOnce() -> R) -> R {
+    let (hook, result) = (PACK.take(), body());
+    PACK.set(hook);
+    result
+}
+
+fn kind(tensor: &Tensor) -> Kind {
+    (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name(), tensor.levels().as_slice().len())
 }
 
 impl Saved {
@@ -109,8 +118,8 @@ impl Saved {
             data.private_version.clone_from(&packed.private_version);
         }
         let tensor = Tensor::new(data, None);
-        let describe = |(sizes, dtype, device, layout): &(Dims, DType, Device, &str)| {
-            format!("{layout} {dtype} of shape {sizes:?} on {device}")
+        let describe = |(sizes, dtype, device, layout, levels): &Kind| {
+            format!("{}{layout} {dtype} of shape {sizes:?} on {device}", "batched ".repeat(*levels))
         };
         ensure!(
             kind(&tensor) == packed.kind,

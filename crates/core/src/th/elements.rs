@@ -21,6 +21,7 @@ pub struct Data {
 pub fn data(tensor: &Tensor) -> Result<Data> {
     let (memory, _) = tensor.raw_snapshot()?;
     ensure!(memory.device() == Device::Cpu, Runtime, "expected a tensor on the cpu, got one on {}", memory.device());
+    memory.buffer().check_unbatched()?;
     Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.ptr() as usize }, _memory: memory })
 }
 
@@ -41,7 +42,7 @@ fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
 pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
     let meta = tensor.meta();
     let data = &meta.data;
-    if data.dtype != dtype || data.repr.is_some() || value.is_some() && meta.may_require_grad() {
+    if data.dtype != dtype || data.repr.is_some() || data.storage.with_buffer(|buffer| buffer.is_batched()) || value.is_some() && meta.may_require_grad() {
         return None;
     }
     let at = position(&data.geometry, indices)?;

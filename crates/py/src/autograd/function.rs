@@ -91,6 +91,14 @@ impl Formula for PyFormula {
         Python::attach(|py| self.run(py, context)?.map_err(Error::foreign))
     }
 
+    fn tangents(&self, _context: &Context, given: &[Option<Tensor>]) -> Option<Result<Gradients>> {
+        let call = |py: Python| {
+            let found = self.context.bind(py).call_method1("_run_jvp", (tuple_of(py, given.iter().cloned())?,))?;
+            Ok(optional(found.extract()?).into())
+        };
+        Some(Python::attach(call).map_err(|error: PyErr| Error::foreign(error)))
+    }
+
     fn label(&self) -> Option<String> {
         Python::attach(|py| self.context.bind(py).getattr("_name").ok()?.extract().ok())
     }

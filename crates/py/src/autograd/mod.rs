@@ -2,6 +2,7 @@
 
 mod function;
 mod node;
+mod transforms;
 
 use function::{IS_RECORDING_GRADS, PyFormula};
 pub use node::node_object;
@@ -76,7 +77,7 @@ impl Pack for PyCallback {
     fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>> {
         let call = |py: Python| {
             let args = (wrap(py, tensor.detach())?, known(py, &tensor));
-            autograd::with_grad(false, || self.0.call1(py, args))
+            autograd::unrecorded(|| self.0.call1(py, args))
         };
         Ok(Box::new(PyCallback(Python::attach(call).map_err(|error: PyErr| Error::foreign(error))?)))
     }
@@ -222,6 +223,7 @@ fn _set_anomaly_enabled(enabled: bool) -> bool {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: _backward, _grad, function::_record_function, _set_pack_hook, _checksum);
     module.add_class::<PyJournal>()?;
+    transforms::register(module)?;
     add_functions!(module: is_grad_enabled, _set_grad_enabled, is_anomaly_enabled, _set_anomaly_enabled);
     add_functions!(module: node::_gradient_edge, node::_increment_version, node::_is_unreferenced);
     module.add_class::<node::PyNode>()?;

@@ -143,7 +143,10 @@ impl Tensor {
                     tensor.sizes()
                 );
                 if tensor.dtype() != self.dtype() {
-                    tensor.known_item()?.iter().try_for_each(|value| value.check_fits(self.dtype()))?;
+                    let all = tensor.across_batch()?;
+                    if all.has_values() {
+                        all.scalars()?.try_for_each(|value| value.check_fits(self.dtype()))?;
+                    }
                 }
                 tensor.to(self.options(), None, false)
             }

@@ -264,7 +264,7 @@ impl Generator {
         let (sizes, options, d) = (alpha.sizes(), alpha.options(), alpha.add(2.0 / 3.0)?);
         let (mut logs, mut is_open) = (alpha.log()?, alpha.gt(0)?.logical_and(&alpha.isfinite()?)?);
         let offset = d.log()?.sub(&self.exponential(&alpha, 1.0)?.div(&alpha)?)?;
-        while is_open.any_true()? {
+        while is_open.may_hold()? {
             let normal = self.randn(&sizes, options)?;
             let log_cube = normal.div(&d.sqrt()?.mul(3)?)?.log1p()?.mul(3)?;
             let bound = normal.square()?.div(2)?.add_product(&log_cube.sub(&log_cube.expm1()?)?, &d)?;
@@ -287,13 +287,13 @@ impl Generator {
         let rates = rates.to_dtype(DType::F64)?;
         let (uniform, mut is_open) = (|| self.rand(&rates.sizes(), rates.options()), rates.ge(POISSON_REJECTION)?);
         let (mut counts, mut time_left) = (rates.new_zeros(&rates.sizes())?, is_open.where_(0, &rates)?);
-        while time_left.gt(0)?.any_true()? {
+        while time_left.gt(0)?.may_hold()? {
             time_left = time_left.add(&uniform()?.log()?)?;
             counts = counts.add(&time_left.gt(0)?)?;
         }
         let b = rates.sqrt()?.mul(2.53)?.add(0.931)?;
         let (a, hat) = (b.mul(0.02483)?.sub(0.059)?, b.sub(3.4)?.reciprocal()?.mul(1.1328)?.add(1.1239)?);
-        while is_open.any_true()? {
+        while is_open.may_hold()? {
             let (u, v) = (uniform()?.sub(0.5)?, uniform()?);
             let edge = u.abs()?.neg()?.add(0.5)?;
             let drawn = rates.add(0.43)?.add_product(&b.add_product(&a.div(&edge)?, 2)?, &u)?.floor()?;
@@ -319,7 +319,7 @@ impl Generator {
         // The median of the trials' uniform values is a beta deviate, and settles half of them.
         let (mut left, mut p) = (both[0].to_dtype(DType::F64)?.floor()?, both[1].to_dtype(DType::F64)?);
         let mut successes = left.new_zeros(&left.sizes())?;
-        while left.gt(0)?.any_true()? {
+        while left.gt(0)?.may_hold()? {
             let (is_open, rank) = (left.gt(0)?, left.div(2)?.ceil()?);
             let above = left.sub(&rank)?;
             let median = self.draw_log_gamma(&rank)?.sub(&self.draw_log_gamma(&above.add(1)?)?)?.sigmoid()?;

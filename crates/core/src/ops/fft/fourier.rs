@@ -16,7 +16,7 @@ impl Tensor {
     /// The transform of the last dimension times the vector `taper`, in one pass where no gradient needs the product.
     pub(crate) fn tapered_fourier(&self, form: Fourier, scale: f64, taper: &Tensor) -> Result<Tensor> {
         let is_plain = matches!(form, Fourier::FromReal) && taper.dtype() == self.dtype().computed();
-        match is_plain && !is_recorded(&[self.into(), taper.into()]) {
+        match is_plain && !taper.is_batched() && !is_recorded(&[self.into(), taper.into()]) {
             true => self.transformed(form, -1, scale, Some(&taper.contiguous()?.snapshot()?)),
             false => self.mul(taper)?.fourier(form, -1, scale),
         }

@@ -78,7 +78,7 @@ impl Index {
                 DType::U64 if crate::ops::host::is_violated(&tensor.le(i64::MAX)?)? => {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
-                _ if tensor.ndim() == 0 => Index::Int(tensor.item_for(like)?.map_or(0, i64::from_scalar)),
+                _ if tensor.ndim() == 0 && !tensor.is_batched() => Index::Int(tensor.item_for(like)?.map_or(0, i64::from_scalar)),
                 _ => beside(tensor, DType::I64)?,
             },
             basic => basic.clone(),
@@ -302,6 +302,7 @@ impl Tensor {
             }
         };
         let view = &partial.view;
+        let is_one = |value: &Tensor, mask: &Tensor| mask.is_batched() && value.numel() == 1;
         match (&partial.advanced[..], value, accumulate) {
             ([], Operand::Tensor(value), _) if !partial.reversed.is_empty() => {
                 let value = without_surplus_dims(value, view.ndim())?.broadcast_to(&view.sizes())?;
@@ -312,7 +313,9 @@ impl Tensor {
             ([], Operand::Tensor(value), _) => {
                 return view.copy_from(&without_surplus_dims(value, view.ndim())?).map(drop);
             }
-            ([(dims, mask)], Operand::Number(_), false) if mask.dtype() == DType::Bool => {
+            ([(dims, mask)], _, false) if mask.dtype() == DType::Bool && value.tensor().is_none_or(|one| is_one(one, mask)) => {
+                let single = value.tensor().map(|value| value.reshaped(&[])).transpose()?;
+                let value = single.as_ref().map_or(value, Operand::from);
                 let mask =
                     (dims.end..view.ndim()).try_fold(mask.to_device(view.device())?, |mask, _| mask.unsqueeze(-1))?;
                 return view.masked_fill_into(&mask, value, Out::InPlace(view)).map(drop);

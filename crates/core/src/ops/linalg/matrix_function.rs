@@ -1,6 +1,6 @@
 //! Powers and exponentials of square matrices, and other operators made of matrix products.
 
-use crate::dtype::{DType, Element};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::broadcast_shapes;
 use crate::ops::cat;
@@ -77,9 +77,8 @@ impl Dual {
         drop(powers);
 
         let squarings = early.add(&late)?;
-        let [fewest, most] = [Tensor::amin, Tensor::amax].map(|bound| bound(&squarings, &[], false)?.known_item());
-        let fewest = fewest?.map_or(0, i64::from_scalar);
-        for done in 0..most?.map_or(0, i64::from_scalar) {
+        let fewest = -squarings.neg()?.known_greatest()?.unwrap_or(0);
+        for done in 0..squarings.known_greatest()?.unwrap_or(0) {
             let squared = result.matmul(&result)?;
             let choose = |new: &Tensor, old: &Tensor| squarings.gt(done)?.where_(new, old);
             result = if done < fewest { squared } else { squared.combine(&result, choose)? };

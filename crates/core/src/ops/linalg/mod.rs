@@ -155,6 +155,7 @@ fn unwanted(like: &Tensor) -> Result<Tensor> {
 
 /// Raises for the first matrix whose `info` is not zero. `problem` says what was expected and found.
 fn check_info(info: &Tensor, problem: impl FnOnce(i64) -> String) -> Result<()> {
+    let info = &info.across_batch()?;
     let is_clear = info.numel() == 1 && info.known_item()?.is_none_or(|status| !status.is_nonzero());
     if is_clear || !super::host::is_violated(&info.eq(0)?)? {
         return Ok(());

@@ -5,9 +5,10 @@ use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Dims, broadcast_into};
 use crate::ops::pointwise::arithmetic::{MUL, checked_factor};
-use crate::record::{Out, input, record};
+use crate::record::{Out, input, record_rule, with_tangent};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+use crate::tensor::graph::Context;
 
 /// A matrix of many rows takes a batch of such narrow ones as a single product, so that it is read only once.
 const FEW_COLUMNS: usize = 12;
@@ -81,29 +82,47 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<(&Tensor, Scala
     let is_transposed = [&left, &right].map(|x| x.strides[x.ndim() - 2] == 1 && x.strides[x.ndim() - 1] > 1);
     let inputs = [a.into(), b.into(), addend.map_or(0.into(), |(addend, _)| addend.into())];
     let beta = addend.map_or(1.into(), |(_, beta)| conjugate(beta));
-    record("matmul", &inputs, &[input(1), input(0)], Tensor::from_snapshot(result), move |context, which| {
+    let gradient = move |context: &Context, which: usize| {
         let grad = context.grad();
         if which == 2 {
             return if beta.is_nonzero() { grad.scaled(beta) } else { grad.zero_gradient() };
         }
         let (other, alpha) = (context.input(1 - which)?, conjugate(alpha));
+        let sums_samples = !context.summed_levels(which).is_empty();
         // Against a vector nothing is summed.
         match (is_vector[which], is_vector[1 - which], which) {
             (true, true, _) => return grad.scaled(alpha)?.mul_conj(&other),
+            _ if sums_samples => {}
             (false, true, 0) => return grad.scaled(alpha)?.unsqueeze(-1)?.mul_conj(&other),
             (false, true, _) => return grad.scaled(alpha)?.unsqueeze(-2)?.mul_conj(&other.unsqueeze(-1)?),
             _ => {}
         }
         let lost = [-2, -1][which];
-        let grad = if is_vector[which] { grad.unsqueeze(lost)? } else { grad.clone() };
-        let (a, b) = if which == 0 { (grad, other.adjoint()?) } else { (other.adjoint()?, grad) };
+        let (summed, grad) = ([-1, -2][which], if is_vector[which] { grad.unsqueeze(lost)? } else { grad.clone() });
+        let (grad, other) = match is_vector[1 - which] {
+            true => (grad.unsqueeze(summed)?, other.conj()?.unsqueeze(lost)?),
+            false => (grad, other.adjoint()?),
+        };
+        let [grad, other] = context.with_samples_summed(which, (grad, summed), (other, lost))?;
+        let (a, b) = if which == 0 { (grad, other) } else { (other, grad) };
         let [a, b] = with_batches_summed(a, b, context.sizes(which))?;
         match () {
             _ if is_vector[which] => product(&a, &b, alpha, None)?.squeeze(Some(&[lost])),
             _ if is_transposed[which] => product(&b.mt()?, &a.mt()?, alpha, None)?.mt(),
             _ => product(&a, &b, alpha, None),
         }
-    })
+    };
+    let tangent = move |context: &Context, given: &[Option<Tensor>]| {
+        let mut total = given[2].clone().filter(|_| beta.is_nonzero()).map(|addend| (addend, conjugate(beta)));
+        for (which, tangent) in given[..2].iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?))) {
+            let (other, addend) = (context.input(1 - which)?, total.as_ref().map(|(addend, beta)| (addend, *beta)));
+            let [a, b] = if which == 0 { [tangent, &other] } else { [&other, tangent] };
+            total = Some((product(a, b, alpha, addend)?, 1.into()));
+        }
+        total.map_or_else(|| context.grad().zero_gradient(), |(total, beta)| total.scaled(beta))
+    };
+    let (reads, result) = ([input(1), input(0)], Tensor::from_snapshot(result));
+    record_rule("matmul", &inputs, &reads, result, || with_tangent(gradient, tangent))
 }
 
 /// The factors of the gradient for an operand of these `sizes`. The batch dimensions along which that was broadcast

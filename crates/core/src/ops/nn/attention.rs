@@ -6,7 +6,7 @@ use crate::backend::{Call, Generator, Primitive, Scores, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, broadcast_shapes};
-use crate::record::{OUTPUT, Recording, input, is_recorded, record, with_grad};
+use crate::record::{OUTPUT, Recording, input, is_recorded, record, unrecorded};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
@@ -139,8 +139,8 @@ impl Scoring {
     fn attend_carefully(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
         let [queries, keys, values] = operands.each_ref().map(|x| x.isfinite()?.where_(x, 0));
         let result = Scoring { may_overflow: true, ..self }.attend(&[queries?, keys?, values?], mask, dropout)?;
-        let faults = with_grad(false, || self.visible_faults(operands, mask))?;
-        let faulty = with_grad(false, || result.add(&faults))?;
+        let faults = unrecorded(|| self.visible_faults(operands, mask))?;
+        let faulty = unrecorded(|| result.add(&faults))?;
         // A result that the loss leaves out, as it does padding, spoils no gradient.
         record(
             "scaled_dot_product_attention",

@@ -171,8 +171,12 @@ impl Checked {
             }
             let (roles, other) = (others(unknown), context.input(1 - which)?);
             let comes_first = others(roles[which])[0] == unknown;
-            let known = if comes_first { [context.grad(), &other] } else { [&other, context.grad()] };
-            self.solve(roles[which], known, None)
+            let [grad, other] = match roles[which] {
+                Role::Weight => context.with_samples_summed(which, (context.grad().clone(), 0), (other, 0))?,
+                _ => [context.grad().clone(), other],
+            };
+            let batch = if roles[which] == Role::Weight { grad.size(0)? } else { self.batch };
+            Checked { batch, ..self }.solve(roles[which], if comes_first { [&grad, &other] } else { [&other, &grad] }, None)
         })
     }
 

@@ -169,8 +169,9 @@ impl Tensor {
     pub fn one_hot(&self, mut count: i64) -> Result<Tensor> {
         ensure!(self.dtype() == DType::I64, Runtime, "expected int64 class indices, got {}", self.dtype());
         ensure!(count >= -1, Runtime, "expected a number of classes, or -1, got {count}");
-        if count == -1 || self.numel() > 0 && self.has_values() {
-            let [least, greatest] = self.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar);
+        let all = if count == -1 { self.clone() } else { self.across_batch()? };
+        if count == -1 || all.numel() > 0 && all.has_values() {
+            let [least, greatest] = all.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar);
             count = if count == -1 { greatest.saturating_add(1) } else { count };
             ensure!(
                 least >= 0 && greatest < count,

@@ -1,7 +1,7 @@
 //! The loss of connectionist temporal classification. In the composite, all sequences of a batch advance together.
 
 use crate::backend::{Call, Loss, Primitive, submit};
-use crate::dtype::{DType, Element};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::{Reduction, stack};
 use crate::record::{input, is_recorded, record};
@@ -51,8 +51,7 @@ impl Ctc<'_> {
     /// Each target with blanks around and between its labels, and then up to the longest.
     fn states(&self, lengths: &Tensor, classes: usize) -> Result<Tensor> {
         let (targets, batch) = (self.targets.to(lengths.options(), None, false)?, lengths.size(0)?);
-        let longest =
-            if batch == 0 { 0 } else { lengths.amax(&[], false)?.known_item()?.map_or(0, i64::from_scalar) as usize };
+        let longest = lengths.known_greatest()?.unwrap_or(0) as usize;
         let starts = match *targets.sizes() {
             [rows, width] if rows == batch => Tensor::positions(batch, lengths)?.unsqueeze(1)?.mul(width)?,
             [total] if batch == 1 || !crate::ops::host::is_violated(&lengths.sum_all()?.eq(total)?)? => {

@@ -5,7 +5,7 @@ use crate::backend::{Call, Layer, Primitive, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::Reducer;
-use crate::record::{NOTHING, input, is_recorded, record, with_grad};
+use crate::record::{NOTHING, input, is_recorded, record, record_rule, with_tangent, unrecorded};
 use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
 
@@ -49,11 +49,22 @@ impl Embedding {
         let mut rows = table.detach().index_select(0, &flat)?;
         if let Some([limit, order]) = self.max_norm {
             rows = rows.renorm(order, 0, limit)?;
-            with_grad(false, || table.index_copy_in_place(0, &flat.to_dtype(DType::I64)?, &rows))?;
+            unrecorded(|| table.index_copy_in_place(0, &flat.to_dtype(DType::I64)?, &rows))?;
         }
-        let rows = record("embedding", &[table.into(), (&flat).into()], &[input(1)], rows, move |context, _| {
-            Embedding { padding, ..self }.table_gradient(context.sizes(0), &context.input(1)?, context.grad())
-        })?;
+        let gradient = move |context: &Context, _| {
+            let [grad, indices] = [context.grad().clone(), context.input(1)?];
+            let [grad, indices] = match self.scale_by_frequency {
+                true => [grad, indices],
+                false => context.with_samples_summed(0, (grad, 0), (indices, 0))?,
+            };
+            Embedding { padding, ..self }.table_gradient(context.sizes(0), &indices, &grad)
+        };
+        // Padding and scaling shape the gradient only.
+        let tangent = |context: &Context, given: &[Option<Tensor>]| {
+            given[0].as_ref().expect("indices have no tangent").index_select(0, &context.input(1)?)
+        };
+        let inputs = [table.into(), (&flat).into()];
+        let rows = record_rule("embedding", &inputs, &[input(1)], rows, || with_tangent(gradient, tangent))?;
         rows.reshaped(&[&indices.sizes()[..], &[table.size(1)?]].concat())
     }
 
@@ -119,7 +130,7 @@ impl Embedding {
                 true => Lists::starts_of(&flat, rows)?.diff(1, 0)?.gt(0)?.true_positions_or(rows)?,
                 false => flat.clone(),
             };
-            with_grad(false, || self.look_up(table, &named))?;
+            unrecorded(|| self.look_up(table, &named))?;
         }
         merge.fused(table, &flat, &starts, weights.as_ref())
     }
@@ -171,6 +182,11 @@ impl Merge {
             return Ok(Members { indices: indices.clone(), owners, weights: weights.cloned(), positions: None });
         }
         let is_kept = indices.ne(padding.unwrap_or(i64::MIN))?.logical_and(&owners.lt(self.count)?)?;
+        if is_kept.is_batched() {
+            // Each sample would keep another number, so the rest go to a spare bag.
+            let owners = is_kept.where_(&owners, self.count)?;
+            return Ok(Members { indices: indices.clone(), owners, weights: weights.cloned(), positions: None });
+        }
         let positions = is_kept.true_positions_or(indices.numel())?;
         let kept = |all: &Tensor| all.select_found(0, &positions);
         Ok(Members {
@@ -185,14 +201,15 @@ impl Merge {
         if let (Some(row), Some(_)) = (self.embedding.padding, self.embedding.max_norm) {
             // It joins no bag, but is scaled down in the table like any row that is named.
             let first = indices.eq(row)?.true_positions_or(indices.numel())?.slice(0, None, Some(1), 1)?;
-            with_grad(false, || self.embedding.look_up(table, &indices.select_found(0, &first)?))?;
+            unrecorded(|| self.embedding.look_up(table, &indices.select_found(0, &first)?))?;
         }
         let Members { indices, owners, weights, .. } = self.members(indices, starts, weights)?;
         let rows = self.embedding.look_up(table, &indices)?.upcast()?;
         let rows = weights.map_or(Ok(rows.clone()), |weights| rows.mul(&weights.unsqueeze(1)?))?;
-        let (zeros, owners) =
-            (rows.new_zeros(&[self.count, table.size(1)?])?, owners.unsqueeze(1)?.broadcast_to(&rows.sizes())?);
-        zeros.scatter_reduce(0, &owners, (&rows).into(), self.reducer, false)?.to_dtype(table.dtype())
+        let zeros = rows.new_zeros(&[self.count + usize::from(owners.is_batched()), table.size(1)?])?;
+        let owners = owners.unsqueeze(1)?.broadcast_to(&rows.sizes())?;
+        let bags = zeros.scatter_reduce(0, &owners, (&rows).into(), self.reducer, false)?;
+        bags.narrow(0, 0, self.count as i64)?.to_dtype(table.dtype())
     }
 
     fn fused(self, table: &Tensor, indices: &Tensor, starts: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
@@ -249,7 +266,7 @@ impl Merge {
 
 /// `chosen` has the row of the table that each maximum is from, or -1.
 fn gradient_of_maxima(sizes: &[usize], chosen: &Tensor, grad: &Tensor) -> Result<Tensor> {
-    if is_recorded(&[grad.into()]) {
+    if is_recorded(&[grad.into()]) || grad.is_batched() {
         let grad = chosen.ge(0)?.where_(grad, 0)?;
         return grad.new_zeros(sizes)?.scatter_in_place(0, &chosen.clamp_min(0)?, (&grad).into(), true);
     }

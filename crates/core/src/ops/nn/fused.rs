@@ -3,7 +3,7 @@
 use crate::backend::{Call, Primitive, supports};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::record::{Recording, is_recorded, record};
+use crate::record::{Recording, is_recorded, with_grad};
 use crate::strided::Snapshot;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
 use crate::tensor::{Operand, Tensor};
@@ -11,17 +11,12 @@ use crate::tensor::{Operand, Tensor};
 impl Tensor {
     /// A contiguous snapshot in `dtype`, which is a copy only if it must be.
     pub(crate) fn packed_in(&self, dtype: DType) -> Result<Snapshot> {
-        let values = self.snapshot()?;
-        if values.dtype() == dtype && values.is_contiguous() {
-            return Ok(values);
-        }
-        let packed = values.new_empty(values.sizes(), dtype)?;
-        packed.assign(&values).map(|()| packed)
+        self.snapshot()?.packed_in(dtype)
     }
 
     /// Whether its device has an optional primitive for it, of those that judge by one operand.
     pub(crate) fn suits(&self, op: Primitive) -> Result<bool> {
-        supports(&Call::new(op, &[], &[(&self.snapshot()?).into()]))
+        supports(&Call::new(op, &[], &[(&self.raw_snapshot()?.0).into()]))
     }
 }
 
@@ -36,7 +31,7 @@ struct Fused {
 }
 
 /// Gives a kernel's outputs their history, and saves the inputs and what else it left for `backward`. That has no
-/// derivative itself, so a pass that is recorded runs the composite and differentiates that instead.
+/// derivative itself, so a pass that is recorded or batched runs the composite and differentiates that instead.
 pub(super) fn record_fused(
     name: &'static str,
     saved: &[Operand],
@@ -62,11 +57,10 @@ impl Formula for Fused {
         // Each gets a node of its own, so that the inner pass stops there even if one tensor was given twice.
         let mut variables = Vec::new();
         for (input, _) in saved.iter_mut().zip(needed).filter(|(_, needed)| **needed) {
-            *input =
-                record("alias", &[(&*input).into()], &[], input.detach(), |context, _| Ok(context.grad().clone()))?;
+            *input = input.variable()?;
             variables.push(input.clone());
         }
-        let roots = (self.composite)(&saved)?.into_iter().zip(context.grads().iter().cloned());
+        let roots = with_grad(true, || (self.composite)(&saved))?.into_iter().zip(context.grads().iter().cloned());
         let roots: Vec<_> = roots.filter(|(output, grad)| grad.is_some() && output.requires_grad()).collect();
         let mut found = (context.differentiate)(&roots, &variables)?.into_iter();
         Ok(needed.iter().map(|&needed| if needed { found.next().flatten() } else { None }).collect())

@@ -128,7 +128,7 @@ impl Linear {
         let places = indices.map(|indices| indices.planes(self.from.rank)).transpose()?;
         let (result, out) = self.to.allocate(planes.dtype(), &planes)?;
         op.run(&[Some(&out)], &[Some(&planes), places.as_ref()])?;
-        if !images.requires_grad() {
+        if !images.is_tracked() {
             return Ok(result);
         }
         let (from, to, has_indices) = (self.to.clone(), self.from.clone(), indices.is_some());

@@ -10,7 +10,7 @@ use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Dims;
 use crate::parallel::PARALLEL_WORK;
-use crate::record::{Out, record};
+use crate::record::Out;
 use crate::storage::{Buffer, Device};
 use crate::tensor::{Operand, Tensor};
 
@@ -61,6 +61,7 @@ impl Pointwise {
             let (buffer, width) = (data.storage.buffer(), if dtype == DType::F32 { 4 } else { 8 });
             if geometry.offset.saturating_add(len).saturating_mul(width) > buffer.len()
                 || buffer.address() & (width - 1) != 0
+                || buffer.is_batched()
             {
                 return None;
             }
@@ -88,7 +89,7 @@ impl Pointwise {
         let Out::InPlace(target) = out else {
             return Some(Tensor::fresh(&sizes, kernel.output).and_then(|(result, to)| {
                 run(to);
-                if may_record { record(self.name, inputs, self.reads, result, self.gradient) } else { Ok(result) }
+                if may_record { self.record(inputs, result) } else { Ok(result) }
             }));
         };
         let is_apart = |&start: &*const u8| start == starts[0] || start.addr().abs_diff(starts[0].addr()) >= bytes;

@@ -1,6 +1,6 @@
 //! What the gradients of pointwise operators share.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::math::divide;
 use super::{MAX_INPUTS, Pointwise, Promote};
@@ -8,9 +8,9 @@ use crate::backend::Map;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::{Kernel, kernels};
-use crate::record::{OUTPUT, Out, Reads, is_recorded};
+use crate::record::{OUTPUT, Out, Reads, is_recorded, record_rule};
 use crate::storage::Device;
-use crate::tensor::graph::Context;
+use crate::tensor::graph::{Context, Formula, Gradients, Rule};
 use crate::tensor::saved::Saved;
 use crate::tensor::{Operand, Tensor};
 
@@ -20,7 +20,38 @@ pointwise! {
         [|g, y| g.div(&y), |g, y, out| out.div_conj(&y)?.mul_conj(g)?.neg()];
 }
 
+struct Elementwise(fn(&Context, usize) -> Result<Tensor>);
+
+impl Formula for Elementwise {
+    fn backward(&self, context: &Context) -> Result<Gradients> {
+        let gradient = |(input, &needed): (usize, &bool)| needed.then(|| self.0(context, input)).transpose();
+        context.needed().iter().enumerate().map(gradient).collect()
+    }
+
+    /// A real derivative is a diagonal matrix, which is its own transpose.
+    fn tangents(&self, context: &Context, given: &[Option<Tensor>]) -> Option<Result<Gradients>> {
+        let like = context.grad();
+        let add_term = |total: Option<Tensor>, (input, tangent): (usize, &Option<Tensor>)| {
+            let Some(tangent) = tangent else { return Ok(total) };
+            let grads = &[Some(tangent.to(like.options(), None, false)?.expanded_like(like)?)];
+            let term = self.0(&Context { grads, ..*context }, input)?;
+            total.map_or(Ok(term.clone()), |total| total.add(&term)).map(Some)
+        };
+        let is_real = given.iter().flatten().chain([like]).all(|tensor| tensor.dtype().is_float());
+        is_real.then(|| Ok(smallvec![given.iter().enumerate().try_fold(None, add_term)?]))
+    }
+}
+
 impl Pointwise {
+    pub(super) fn rule(&self) -> Rule {
+        Rule::Formula(Box::new(Elementwise(self.gradient)))
+    }
+
+    #[inline]
+    pub(super) fn record(&self, inputs: &[Operand], result: Tensor) -> Result<Tensor> {
+        record_rule(self.name, inputs, self.reads, result, || self.rule())
+    }
+
     /// A whole gradient as one formula. It is never recorded, and never runs on a GPU.
     pub(crate) const fn gradient_step(cost: usize, cpu: fn(DType) -> Option<Kernel>) -> Pointwise {
         Pointwise {
@@ -70,6 +101,11 @@ impl Pointwise {
 }
 
 impl Tensor {
+    pub(crate) fn expanded_like(self, model: &Tensor) -> Result<Tensor> {
+        let sizes = model.sizes();
+        if self.sizes() == sizes { Ok(self) } else { self.broadcast_to(&sizes) }
+    }
+
     /// Whether taking the conjugate of this tensor would cost a pass over it.
     fn is_plain_complex(&self) -> bool {
         self.dtype().is_complex() && !self.is_conj()

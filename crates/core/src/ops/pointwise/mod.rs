@@ -30,7 +30,7 @@ use crate::backend::{Call, Map, Primitive, Source, submit};
 use crate::dtype::{DType, Promotion, Scalar};
 use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry, broadcast_shapes, stride_order};
-use crate::record::{Out, Reads, per_input, record};
+use crate::record::{Out, Reads};
 use crate::storage::Device;
 use crate::strided::{MAX_OPERANDS, Snapshot};
 use crate::tensor::graph::Context;
@@ -191,7 +191,7 @@ impl Arguments {
         for input in self.tensors[..self.count].iter_mut().flatten() {
             if input.may_overlap(out) && !input.coincides(out) {
                 ensure!(
-                    !(refuse && input.is_dense() && out.is_dense()),
+                    !(refuse && input.is_dense() && out.is_dense()) || input.is_batched() || out.is_batched(),
                     Runtime,
                     "expected an input that is the output or lies apart from it, got an overlapping one; clone it"
                 );
@@ -269,12 +269,12 @@ impl Pointwise {
             return Err(unsupported(common, |dtype| (self.map.cpu)(dtype).is_some()));
         };
         let dtype = stored_dtype(kernel.output, common);
-        let (gradient, device) = (self.gradient, arguments.gather_on_one_device(out)?);
+        let device = arguments.gather_on_one_device(out)?;
         match out {
             Out::New => {
                 let result = Snapshot::allocate(layout, dtype, device)?;
                 arguments.run(&self.map, compute, &result)?;
-                record(self.name, inputs, self.reads, Tensor::from_snapshot(result), gradient)
+                self.record(inputs, Tensor::from_snapshot(result))
             }
             Out::Into(target) => {
                 Out::check_unrecorded(inputs.iter().filter_map(|input| input.tensor()).chain([target]))?;
@@ -304,7 +304,7 @@ impl Pointwise {
                     }
                     arguments.separate_from(memory, true).and_then(|()| arguments.run(&self.map, compute, memory))
                 };
-                target.mutate(self.name, inputs, self.reads, kernel, || per_input(gradient))?;
+                target.mutate(self.name, inputs, self.reads, kernel, || self.rule())?;
                 Ok(target.clone())
             }
         }

@@ -9,7 +9,7 @@ use crate::dtype::{DType, Promotion};
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::parallel::PARALLEL_WORK;
-use crate::record::{Out, is_grad_enabled, record};
+use crate::record::{Out, is_recording};
 use crate::storage::{Buffer, Device};
 use crate::tensor::{Operand, Tensor};
 
@@ -128,6 +128,7 @@ impl Pointwise {
             let span = step.checked_mul(period - 1)?.checked_add(1)?;
             if geometry.offset.checked_add(span)?.checked_mul(width)? > buffer.len()
                 || buffer.address() & (data.dtype.real().size() - 1) != 0
+                || buffer.is_batched()
             {
                 return None;
             }
@@ -154,9 +155,9 @@ impl Pointwise {
                 if is_permuted {
                     result.meta().data.geometry.strides.copy_from_slice(model.strides());
                 }
-                if may_record { record(self.name, inputs, self.reads, result, self.gradient) } else { Ok(result) }
+                if may_record { self.record(inputs, result) } else { Ok(result) }
             })),
-            Some(_) if may_record && is_grad_enabled() => None,
+            Some(_) if may_record && is_recording() => None,
             Some(target) => Some(target.journal_values().map(|()| {
                 run(spreads[0].first.cast_mut());
                 target.bump_version();

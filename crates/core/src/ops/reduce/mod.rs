@@ -107,6 +107,7 @@ impl ReducedDims {
             && let Some(sizes) = self.as_matrices(values.sizes())
             && small::can_reduce(sizes)
             && values.is_contiguous()
+            && !values.is_batched()
         {
             let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
             // SAFETY: the values are such matrices, and the sizes were checked.

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::geometry::wrap_dim;
 use crate::ops::cat;
 use crate::ops::sort::order::Picks;
-use crate::record::{OUTPUT, input, record, with_grad};
+use crate::record::{OUTPUT, input, record, unrecorded};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
@@ -126,7 +126,7 @@ impl Tensor {
             let sums = if reverse { logs.scan_backwards(Scan::LogSumExp, dim) } else { logs.logcumsumexp(dim) };
             sums?.add(outer)?.exp()
         };
-        let sums = with_grad(false, || match self.dtype().is_complex() {
+        let sums = unrecorded(|| match self.dtype().is_complex() {
             true => part(self, self.ne(0)?),
             false => part(self, self.le(0)?.logical_not()?)?.sub(&part(&self.neg()?, self.lt(0)?)?),
         })?;

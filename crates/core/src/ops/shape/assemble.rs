@@ -32,10 +32,17 @@ impl Tensor {
         self.search_sorted(&Tensor::positions(count, self)?, true)
     }
 
-    /// The sum of these counts. `meta` needs to be told it.
+    /// The sum of these counts. `meta` and `vmap` need to be told it.
     fn total_count(&self, assumed: Option<i64>) -> Result<usize> {
         // In double precision, so that an absurd total cannot wrap round to a plausible one.
-        let total = self.sum(&[], false, Some(DType::F64))?.known_item()?.map(i64::from_scalar);
+        let sum = self.sum(&[], false, Some(DType::F64))?;
+        let total = match assumed.filter(|_| sum.is_batched()) {
+            Some(total) => {
+                require!(sum.eq(total)?, Runtime, "expected repeats that add up to {total} in every sample, got others");
+                None
+            }
+            None => sum.known_item()?.map(i64::from_scalar),
+        };
         Ok(checked_sizes(&[total.or(assumed).ok_or_else(crate::Device::no_values)?])?[0])
     }
 

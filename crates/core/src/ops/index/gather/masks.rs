@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::backend::{Call, Combiner, IndexedDim, Movement, Primitive, Source, submit, supports};
+use crate::backend::{Call, Combiner, IndexedDim, Movement, Primitive, Source, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{MemoryFormat, broadcast_shapes};
@@ -11,33 +11,22 @@ use crate::storage::Device;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
-/// These values in contiguous memory of `dtype`, copied only if need be.
-fn packed(values: Snapshot, dtype: DType) -> Result<Snapshot> {
-    if values.dtype() == dtype && values.is_contiguous() {
-        return Ok(values);
-    }
-    let copy = values.new_empty(values.sizes(), dtype)?;
-    copy.assign(&values).map(|()| copy)
-}
-
 /// Whether a kernel can move these tensors' elements by the mask itself. A gradient needs their positions instead.
 fn moves_by_mask(movement: &Movement, mask: &Tensor, tensors: &[&Tensor]) -> Result<bool> {
     mask.check_is_mask()?;
     Ok(mask.has_values()
         && tensors.iter().all(|&tensor| tensor.device() == mask.device() && !is_recorded(&[tensor.into()]))
-        && supports(&Call::new(Primitive::Movement(movement), &[], &[(&mask.snapshot()?).into()]))?)
+        && mask.suits(Primitive::Movement(movement))?)
 }
 
 fn broadcast_packed(tensor: &Tensor, sizes: &[usize]) -> Result<Snapshot> {
-    let values = tensor.snapshot()?.view(|geometry| geometry.expand(sizes))?;
-    let dtype = values.dtype();
-    packed(values, dtype)
+    tensor.snapshot()?.view(|geometry| geometry.expand(sizes))?.packed()
 }
 
 impl Tensor {
     /// The coordinates of the non-zero elements, one to a row.
     pub fn nonzero(&self) -> Result<Tensor> {
-        let (mask, found) = (packed(self.snapshot()?, DType::Bool)?, Cell::new(None));
+        let (mask, found) = (self.packed_in(DType::Bool)?, Cell::new(None));
         submit(Call::new(Primitive::Nonzero(&found), &[], &[(&mask).into()]))?;
         Ok(Tensor::from_snapshot(found.into_inner().expect("the device has left them there")))
     }
@@ -49,7 +38,7 @@ impl Tensor {
             return Tensor::full(&[count, self.ndim()], fill.into(), options);
         }
         let (result, mask) = (Tensor::empty(&[count, self.ndim()], options)?, self.detach());
-        if self.device() == Device::Cpu {
+        if self.device() == Device::Cpu && !self.is_batched() {
             // The host learns how many there are without waiting, so it looks at ever more slices until it has enough.
             let len = self.size(0)?;
             let mut slices = count.saturating_mul(4).max(256).div_ceil((self.numel() / len.max(1)).max(1)).min(len);
@@ -100,7 +89,7 @@ impl Tensor {
             self.check_same_dtype(source)?;
             let kernel = |memory: &Snapshot| {
                 let mask = broadcast_packed(mask, memory.sizes())?.apart_from(memory)?;
-                let values = packed(source.snapshot()?, memory.dtype())?.apart_from(memory)?;
+                let values = source.packed_in(memory.dtype())?.apart_from(memory)?;
                 submit(Call::new(
                     Primitive::Movement(&Movement::Expand),
                     &[memory],
@@ -113,6 +102,13 @@ impl Tensor {
             return self.mutate("masked_scatter", &[self.into()], &[], kernel, rule).map(|()| self.clone());
         }
         let mask = mask.broadcast_to(&self.sizes())?;
+        if mask.is_batched() {
+            self.check_same_dtype(source)?;
+            let (taken, count) = (mask.flat()?.cumsum(0, None)?, source.numel());
+            require!(taken.le(count)?, Runtime, "expected a value for each true element, got only {count}");
+            let padded = source.flat()?.extended(0, 1, 0, "constant")?;
+            return self.copy_from(&mask.where_(&padded.select_found(0, &taken)?.reshaped(&self.sizes())?, self)?);
+        }
         let positions = mask.true_positions_or(source.numel().min(mask.numel()))?;
         let (wanted, count) = (positions.numel(), source.numel());
         ensure!(wanted <= count, Runtime, "expected a value for each of {wanted} true elements, got {count}");

@@ -7,9 +7,10 @@ use crate::dtype::{DType, Element};
 use crate::error::{ErrorKind, Result};
 use crate::formula::Kernel;
 use crate::geometry::{Dims, Geometry, wrap_dim, wrap_index};
-use crate::record::{NOTHING, input, per_input, record};
+use crate::record::{NOTHING, input, record, with_tangent};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+use crate::tensor::graph::Context;
 
 /// Copying a table of this many elements costs as much as the calls that would avoid it.
 const CHEAP_COPY: usize = 4096;
@@ -62,10 +63,11 @@ pub(crate) fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], i
     }
     let positions = Tensor::from_snapshot(positions);
     if !is_trusted
-        && positions.numel() > 0
-        && positions.amin(&[], false)?.known_item()?.is_some_and(|least| least.real() < 0.0)
+        && positions.across_batch()?.numel() > 0
+        && positions.across_batch()?.amin(&[], false)?.known_item()?.is_some_and(|least| least.real() < 0.0)
     {
         for Coordinate { dim, size, index } in coordinates {
+            let index = index.across_batch()?;
             for bound in [index.amax(&[], false)?, index.amin(&[], false)?] {
                 bound.known_item()?.map(|at| wrap_index(i64::from_scalar(at), *size, *dim)).transpose()?;
             }
@@ -157,8 +159,12 @@ impl Places {
         let result = self.along.fetch(&joined.table, &joined.positions, sizes)?;
         let inputs = [table.into(), index.into()];
         record("gather", &inputs, &[input(1)], Tensor::from_snapshot(result), move |context, _| {
-            let zeros = context.grad().new_zeros(context.sizes(0))?;
-            self.trusted().scatter(&zeros, &context.input(1)?, context.grad(), Combiner::Add)
+            let ([grad, index], dim) = ([context.grad().clone(), context.input(1)?], self.along.dim as i64);
+            let [grad, index] = match index.sizes().get(self.along.dim) {
+                Some(&len) if len == grad.size(dim)? => context.with_samples_summed(0, (grad, dim), (index, dim))?,
+                _ => [grad, index],
+            };
+            self.trusted().scatter(&grad.new_zeros(context.sizes(0))?, &index, &grad, Combiner::Add)
         })
     }
 
@@ -177,13 +183,21 @@ impl Places {
         };
         let rule = || {
             let sizes = values.sizes();
-            per_input(move |context, which| match (which, combiner) {
+            let gradient = move |context: &Context, which| match (which, combiner) {
                 (0, Combiner::Add) => Ok(context.grad().clone()),
                 (0, _) => {
                     let zeros = context.grad().new_zeros(&[])?.broadcast_to(&sizes)?;
                     self.trusted().scatter(&context.grad().copied()?, &context.input(1)?, &zeros, combiner)
                 }
                 _ => self.trusted().gather(context.grad(), &context.input(1)?, &sizes),
+            };
+            // Of several values for one place the gradient credits all, but only one is kept.
+            let shape = values.sizes();
+            with_tangent(gradient, move |context, given| {
+                let zeros = || context.grad().zero_gradient();
+                let (table, values) = (given[0].clone().map_or_else(zeros, Ok)?.copied()?, given[2].clone());
+                let values = values.map_or_else(|| table.new_zeros(&[])?.broadcast_to(&shape), Ok)?;
+                self.trusted().scatter(&table, &context.input(1)?, &values, combiner)
             })
         };
         let inputs = [table.into(), index.into(), values.into()];

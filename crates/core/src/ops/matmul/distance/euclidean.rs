@@ -46,9 +46,16 @@ impl Centred {
 struct Close(Tensor);
 
 impl Close {
-    /// The entries of `values` up to their row's limit, or `None` if there are too many.
+    /// The entries of `values` up to their row's limit, or `None` if there are too many, or a batch has them.
     fn find(values: &Tensor, limits: &Tensor) -> Result<Option<Close>> {
-        let positions = values.le(limits)?.true_positions()?;
+        let mut is_close = values.le(limits)?;
+        if is_close.is_batched() {
+            if is_close.may_hold()? {
+                return Ok(None);
+            }
+            is_close = is_close.new_zeros(&[0])?;
+        }
+        let positions = is_close.true_positions()?;
         let (count, [batch, n, _]) = (positions.numel(), [0, 1, 2].map(|dim| values.sizes()[dim]));
         Ok((count <= (values.numel() / CROWDED).max(batch * n)).then_some(Close(positions)))
     }

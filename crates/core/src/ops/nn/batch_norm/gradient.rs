@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use super::{Channels, Running, Statistics};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::record::{Recording, input, is_recorded, with_grad};
+use crate::record::{Recording, input, is_recorded, unrecorded};
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
 
@@ -87,7 +87,7 @@ pub(super) fn normalise_batch(
     affine: &[Tensor; 2],
     eps: f64,
 ) -> Result<Tensor> {
-    let output = with_grad(false, || statistics.normalise(values, affine))?;
+    let output = unrecorded(|| statistics.normalise(values, affine))?;
     let (mean, invstd) = (statistics.mean.detach(), statistics.invstd.detach());
     let inputs = [values, &affine[0], &affine[1], &mean, &invstd].map(Into::into);
     if is_recorded(&inputs) {

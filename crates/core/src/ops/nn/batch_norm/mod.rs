@@ -13,7 +13,7 @@ use super::groups::{Normalised, Wanted};
 use crate::backend::Grouping;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::record::with_grad;
+use crate::record::unrecorded;
 use crate::tensor::Tensor;
 
 /// The learnt scale and shift of each channel.
@@ -39,7 +39,7 @@ pub struct Update(Vec<(Tensor, Tensor)>);
 
 impl Update {
     pub fn commit(self) -> Result<()> {
-        with_grad(false, || self.0.iter().try_for_each(|(running, values)| running.copy_from(values).map(drop)))
+        unrecorded(|| self.0.iter().try_for_each(|(running, values)| running.copy_from(values).map(drop)))
     }
 }
 
@@ -95,7 +95,7 @@ impl Running<'_> {
             let Some(running) = running else { continue };
             let sizes = running.sizes();
             channels.check(role, running).and(running.check_out(&sizes, running.dtype(), running.device()))?;
-            let values = with_grad(false, || {
+            let values = unrecorded(|| {
                 let new = if new.sizes() == sizes { new.clone() } else { new.reshaped(&sizes)? };
                 running.to_dtype(DType::F64)?.mul(1.0 - self.momentum)?.add_product(&new, self.momentum * correction)
             })?;

@@ -15,7 +15,7 @@ use crate::error::{Result, warn};
 use crate::ops::pointwise::Pointwise;
 use crate::ops::pointwise::arithmetic::MUL;
 use crate::ops::result_type;
-use crate::record::{Out, input, is_recorded, record, with_grad};
+use crate::record::{Out, input, is_recorded, record, unrecorded};
 use crate::tensor::{Operand, Tensor};
 
 fn weighted(losses: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
@@ -116,8 +116,8 @@ impl Tensor {
         if !is_recorded(&inputs) {
             return reduction.of_each(&L1_LOSS, &inputs, dtype);
         }
-        let losses = with_grad(false, || reduction.of_each(&L1_LOSS, &inputs, dtype))?;
-        let signs = with_grad(false, || ERROR_SIGN.apply(&inputs, Out::New))?;
+        let losses = unrecorded(|| reduction.of_each(&L1_LOSS, &inputs, dtype))?;
+        let signs = unrecorded(|| ERROR_SIGN.apply(&inputs, Out::New))?;
         let share = if reduction == Reduction::Mean { (signs.numel() as f64).recip() } else { 1.0 };
         record(
             "l1_loss",
@@ -336,7 +336,7 @@ impl Tensor {
         require!(labels.is_within(-1, rows[1] - 1)?, Runtime, "expected labels from -1 to {}, got others", rows[1] - 1);
         let counts = labels.lt(0)?.cumsum(1, None)?.eq(0)?;
         // Only as many columns take part as the longest list has labels.
-        let longest = counts.any(&[0], false)?.sum_all()?.known_item()?.map_or(rows[1], |count| count.real() as usize);
+        let longest = counts.any(&[0], false)?.sum_all()?.known_greatest()?.map_or(rows[1], |count| count as usize);
         let (labels, counts) =
             (labels.narrow(1, 0, longest as i64)?.clamp_min(0)?, counts.narrow(1, 0, longest as i64)?);
         let uses =

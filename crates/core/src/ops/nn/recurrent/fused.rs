@@ -5,7 +5,7 @@ use crate::backend::{self, Call, Cell, Primitive, Recurrence, submit};
 use crate::error::Result;
 use crate::ops::cat;
 use crate::ops::nn::fused::record_fused;
-use crate::record::with_grad;
+use crate::record::unrecorded;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Gradients};
@@ -19,7 +19,7 @@ impl Recurrence {
         }
         let (dtype, weight) = (rows.dtype(), weights[1].snapshot()?);
         let (len, units) = (self.start_of(self.steps), weights[1].size(1)?);
-        let gates = with_grad(false, || rows.linear(&weights[0], weights.get(2)))?.packed_in(dtype)?;
+        let gates = unrecorded(|| rows.linear(&weights[0], weights.get(2)))?.packed_in(dtype)?;
         let [output, previous, extra] = [true, true, self.cell.has_extra()]
             .map(|is_used| weight.new_empty(&[len, usize::from(is_used) * units], dtype));
         let mut written = vec![output?, gates, previous?, extra?];

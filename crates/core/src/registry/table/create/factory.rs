@@ -54,7 +54,7 @@ ops! {
     empty_strided(size: Ints, stride: Ints; options: Options) [Function]
         => options.allocate(geometry(size, stride, 0)?).map(Tensor::from_snapshot);
     /// Uninitialised values of this tensor's dtype and device, with the given strides.
-    new_empty_strided(input: Tensor, size: Ints, stride: Ints; options: Options) [Method, NamesOwn]
+    new_empty_strided(input: Tensor, size: Ints, stride: Ints; options: Options) [Method, BatchedAlike, NamesOwn]
         => options.or_like(input).allocate(geometry(size, stride, 0)?).map(Tensor::from_snapshot);
     /// Uninitialised values whose dimensions lie in memory in the order of `physical_layout`, outermost first.
     empty_permuted(size: Ints, physical_layout: Ints; options: Options) [Function] => {
@@ -80,28 +80,28 @@ ops! {
     /// A 0-dim tensor, of the default floating-point dtype unless given another.
     scalar_tensor(s: Scalar; options: Options) [Function] => full(&[], s, options);
     /// Uninitialised values, like `input` in whatever is not given.
-    empty_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, NamesKeep]
+    empty_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, BatchedAlike, NamesKeep]
         => options.or_like(input).allocate(input.layout_like(memory_format)?).map(Tensor::from_snapshot);
     /// Zeros, like `input` in whatever is not given.
-    zeros_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, NamesKeep]
+    zeros_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, BatchedAlike, NamesKeep]
         => full_like(input, 0, options, memory_format);
     /// Ones, like `input` in whatever is not given.
-    ones_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, NamesKeep]
+    ones_like(input: Tensor; options: Options, memory_format: Option<MemoryFormat> = None) [Function, BatchedAlike, NamesKeep]
         => full_like(input, 1, options, memory_format);
     /// One value throughout, like `input` in whatever is not given.
     full_like(input: Tensor, fill_value: Scalar; options: Options, memory_format: Option<MemoryFormat> = None)
-        [Function, NamesKeep] => full_like(input, fill_value, options, memory_format);
+        [Function, BatchedAlike, NamesKeep] => full_like(input, fill_value, options, memory_format);
     /// Uninitialised values of this tensor's dtype and device.
-    new_empty(input: Tensor, size: Spread<Ints>; options: Options) [Method, NamesOwn]
+    new_empty(input: Tensor, size: Spread<Ints>; options: Options) [Method, BatchedAlike, NamesOwn]
         => Tensor::empty(&checked_sizes(size)?, options.or_like(input));
     /// Zeros of this tensor's dtype and device.
-    new_zeros(input: Tensor, size: Spread<Ints>; options: Options) [Method, NamesOwn]
+    new_zeros(input: Tensor, size: Spread<Ints>; options: Options) [Method, BatchedAlike, NamesOwn]
         => full(size, 0, options.or_like(input));
     /// Ones of this tensor's dtype and device.
-    new_ones(input: Tensor, size: Spread<Ints>; options: Options) [Method, NamesOwn]
+    new_ones(input: Tensor, size: Spread<Ints>; options: Options) [Method, BatchedAlike, NamesOwn]
         => full(size, 1, options.or_like(input));
     /// One value throughout, of this tensor's dtype and device.
-    new_full(input: Tensor, size: Ints, fill_value: Scalar; options: Options) [Method, NamesOwn]
+    new_full(input: Tensor, size: Ints, fill_value: Scalar; options: Options) [Method, BatchedAlike, NamesOwn]
         => full(size, fill_value, options.or_like(input));
     /// The identity matrix.
     eye(n: i64; options: Options) [Function, Out] => eye(n, n, options);

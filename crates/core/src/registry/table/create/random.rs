@@ -51,12 +51,12 @@ ops! {
     /// Uniform values, like `input` in whatever is not given.
     rand_like(
         input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None
-    ) [Function, NamesKeep]
+    ) [Function, BatchedAlike, NamesKeep]
         => Generator::or_global(generator).uniform(input.layout_like(memory_format)?, options.or_like(input), 0.0, 1.0);
     /// Standard normal values, like `input` in whatever is not given.
     randn_like(
         input: Tensor; generator: Option<Generator> = None, options: Options, memory_format: Option<MemoryFormat> = None
-    ) [Function, NamesKeep] => {
+    ) [Function, BatchedAlike, NamesKeep] => {
         let layout = input.layout_like(memory_format)?;
         let is_contiguous = layout.is_contiguous();
         Generator::or_global(generator).normal(layout, options.or_like(input), [0.0, 1.0], is_contiguous)
@@ -104,11 +104,11 @@ ops! {
     /// Integers from 0 up to, but not including, `high`, like `input` in whatever is not given.
     randint_like(input: Tensor, high: i64; low: i64 = 0, generator: Option<Generator> = None, options: Options,
         memory_format: Option<MemoryFormat> = None)
-        [Function, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
+        [Function, BatchedAlike, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
     /// Integers from `low` up to, but not including, `high`, like `input` in whatever is not given.
     randint_like(input: Tensor, low: i64, high: i64; generator: Option<Generator> = None, options: Options,
         memory_format: Option<MemoryFormat> = None)
-        [Function, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
+        [Function, BatchedAlike, NamesKeep] => integers_like(input, [low, high], generator, options, memory_format);
     /// Fills with integers from 0 up to `to`, or up to where the dtype stops holding them all.
     random_(input: Tensor, to: Option<i64> = None; generator: Option<Generator> = None) [Method, NamesKeep]
         => input.copy_from(&match to {
