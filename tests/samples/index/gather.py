@@ -88,7 +88,7 @@ SAMPLES = [
     Sample("take", lambda d: (d.sized(n := d.grown(3), 4), d.indices(4 * n, *d.shape(1), negative=True)), np.take),
     Sample("masked_select", masking, lambda x, mask: x[np.broadcast_to(mask, x.shape)]),
     Sample("masked_scatter", filling, masked_scatter),
-    Sample("nonzero", tensors(Domain(0, 1)), np.argwhere, special=True),
+    *(Sample(name, tensors(Domain(0, 1)), np.argwhere, special=True) for name in ("nonzero", "argwhere")),
     Sample(
         "nonzero", lambda d: (d.tensor(1, domain=Domain(0, 1)), {"as_tuple": True}), lambda x, as_tuple: x.nonzero()
     ),

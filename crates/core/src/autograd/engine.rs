@@ -143,7 +143,7 @@ impl Graph {
                 }
                 crate::parallel::check_interrupt()?;
                 let _span = if profile::is_on() { span_of(&node, &grads) } else { None };
-                let _batched = is_batched(&grads).then(scope::with_batched_gradients);
+                let _batched = is_batched(&node, &grads).then(scope::with_batched_gradients);
                 let hooks = run_hooks(&node, &mut grads, accumulate)?;
                 for &(position, output) in captures.get(&index).into_iter().flatten() {
                     results[position] = grads[output].clone();
@@ -193,8 +193,9 @@ impl Graph {
 }
 
 #[inline]
-fn is_batched(grads: &[Option<Tensor>]) -> bool {
-    batch::is_in_use() && grads.iter().flatten().any(Tensor::is_batched)
+fn is_batched(node: &Node, grads: &[Option<Tensor>]) -> bool {
+    let has_levels = |input: &Input| !input.levels.as_slice().is_empty();
+    batch::is_in_use() && (grads.iter().flatten().any(Tensor::is_batched) || node.inputs.iter().flatten().any(has_levels))
 }
 
 #[cold]
@@ -305,7 +306,7 @@ pub(super) fn with_context<R>(
         grads,
         saved: &saved,
         needed,
-        differentiable: is_recording() || is_batched(grads),
+        differentiable: is_recording() || is_batched(node, grads),
         is_last: !pass.retain_graph,
         differentiate: |roots, inputs| {
             Graph::new(roots, inputs)?.run(Pass { retain_graph: true, create_graph: is_grad_enabled() }, false)

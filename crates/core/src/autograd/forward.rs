@@ -109,7 +109,7 @@ fn transposed(node: &Arc<Node>, probes: &Gradients, needed: &[bool], given: Grad
         for ((grad, input), tangent) in pulled.into_iter().zip(&node.inputs).zip(given) {
             if let (Some(grad), Some(input), Some(tangent)) = (grad, input, tangent) {
                 let grad = conform(if grad.is_sparse() { grad.to_dense()? } else { grad }, input)?;
-                roots.extend(grad.requires_grad().then_some((grad, Some(tangent))));
+                roots.extend((grad.requires_grad() && grad.numel() > 0).then_some((grad, Some(tangent))));
             }
         }
         Ok(())

@@ -5,15 +5,11 @@ use std::sync::Arc;
 use crate::backend::batched::scope::check_not_escaped;
 use crate::error::Result;
 use crate::geometry::wrap_dim;
-use crate::record::{BATCHED, per_input, record_rule, with_tangent};
+use crate::record::{BATCHED, only_tangent, per_input, record_rule, with_tangent};
 use crate::storage::batch::Level;
 use crate::strided::Snapshot;
 use crate::tensor::graph::Context;
 use crate::tensor::{Tensor, Version};
-
-fn only(tangents: &[Option<Tensor>]) -> &Tensor {
-    tangents[0].as_ref().expect("a tangent is asked for only if an input has one")
-}
 
 impl Tensor {
     /// `memory`, which is this tensor's, under a storage of its own that counts the same writes.
@@ -48,7 +44,7 @@ impl Tensor {
             let (backward, forward) = (level.clone(), level.clone());
             with_tangent(
                 move |context, _| context.grad().unbatched(&backward, dim),
-                move |_, tangents| only(tangents).batched(&forward, dim),
+                move |_, tangents| only_tangent(tangents).batched(&forward, dim),
             )
         })
     }
@@ -66,7 +62,7 @@ impl Tensor {
             let (backward, forward) = (level.clone(), level.clone());
             with_tangent(
                 move |context, _| context.grad().batched(&backward, dim),
-                move |_, tangents| only(tangents).unbatched(&forward, dim),
+                move |_, tangents| only_tangent(tangents).unbatched(&forward, dim),
             )
         })
     }

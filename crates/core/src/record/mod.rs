@@ -70,6 +70,11 @@ pub fn with_tangent(
     Rule::Formula(Box::new(WithTangent(PerInput(gradient), tangent)))
 }
 
+/// That of the first input, where no other can have one.
+pub fn only_tangent(given: &[Option<Tensor>]) -> &Tensor {
+    given[0].as_ref().expect("a tangent is asked for only if an input has one")
+}
+
 #[inline]
 pub fn is_recorded(inputs: &[Operand]) -> bool {
     inputs.iter().any(|operand| operand.tensor().is_some_and(Tensor::is_tracked))

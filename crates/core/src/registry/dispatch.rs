@@ -27,7 +27,7 @@ impl Overload {
             || self.inplace_flag.is_some_and(is_given);
         let is_cast = self.autocast.is_some() && super::autocast::is_on();
         let out = match args.first() {
-            _ if has_options || is_cast || args.iter().any(has_unusual) => None,
+            _ if has_options || is_cast || self.may_loop || args.iter().any(has_unusual) => None,
             Some(&Arg::Tensor(target)) if self.in_place && self.row.writes_directly => Some(Out::InPlace(target)),
             _ => (!self.writes).then_some(Out::New),
         };
@@ -53,6 +53,7 @@ impl Overload {
     pub fn call(&self, args: &[Arg]) -> Result<Value> {
         let result = match args.iter().any(has_unusual) {
             false if self.autocast.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
+            false if self.may_loop && crate::storage::batch::is_in_use() => self.dispatch_or_loop(args),
             false => self.dispatch(args),
             true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
             true => self.dispatch_named(args),

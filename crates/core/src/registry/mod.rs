@@ -10,6 +10,7 @@ mod overload;
 mod replay;
 mod result_layout;
 mod row;
+mod samples;
 mod table;
 mod value;
 

@@ -95,6 +95,7 @@ pub struct Overload {
     /// The position of a flag `inplace`, with which it does so.
     pub(super) inplace_flag: Option<usize>,
     pub(super) autocast: Option<Form>,
+    pub(super) may_loop: bool,
 }
 
 pub struct OverloadSet {
@@ -170,6 +171,7 @@ pub(super) static OVERLOADS: LazyLock<Vec<Overload>> = LazyLock::new(|| {
                 writes,
                 inplace_flag,
                 autocast,
+                may_loop: row.forms.contains(&Form::MayLoop),
             };
             if (plain.has(Form::InPlace) || plain.has(Form::InPlaceOnly)) && submodule_of(name).is_none() {
                 let name = in_place_name(name);

@@ -44,6 +44,8 @@ pub enum Form {
     InputOrder,
     /// Under `vmap` the result is batched as the first operand is, although its values do not depend on that.
     BatchedAlike,
+    /// Under `vmap` it runs a sample at a time if it cannot take the batch whole.
+    MayLoop,
     /// The expression sees to sparse, quantized and mkldnn tensors itself, or reads only what all tensors have.
     AnyLayout,
     /// The in-place form may change its tensor's shape.

@@ -62,13 +62,30 @@ pub fn into_first_dims(samples: &Samples) -> Result<()> {
     samples.run(samples.call.op, &writes, &samples.reads()?.iter().flatten().map(alike).collect::<Result<Reads>>()?)
 }
 
+/// For a primitive on planes of any strides. An operator that chose it for plain images may get batched gradients.
+pub fn into_images(samples: &Samples) -> Result<()> {
+    let reads = samples.reads()?.into_iter().map(|read| read.map(|read| fold(&read, 0)).transpose());
+    let reads = reads.collect::<Result<Reads>>()?;
+    write_folded(&samples.writes()?[0], 0, |out| samples.run(samples.call.op, &[out], &reads))
+}
+
 /// One sorted row serves all the samples' values as one row.
-pub fn search_one_row(samples: &Samples) -> Result<()> {
-    let (out, values) = (&samples.writes()?[0], samples.read(1)?.expect("it reads values").packed()?);
-    let as_row = |operand: &Snapshot| {
-        operand.laid_out(operand.reshaped(&[1, operand.numel()]).expect("packed values take any shape"))
+pub fn search(samples: &Samples) -> Result<()> {
+    let sorted = match samples.call.read(0) {
+        row if samples.is_shared(0) && row.sizes[0] == 1 => row.clone(),
+        _ => fold(&samples.read(0)?.expect("it reads rows"), 0)?.packed()?,
     };
-    samples.run(samples.call.op, &[as_row(out)?], &[Some(samples.call.read(0).clone()), Some(as_row(&values)?)])
+    let values = samples.read(1)?.expect("it reads values").packed()?;
+    let rows = [sorted.sizes[0], values.numel() / sorted.sizes[0].max(1)];
+    let values = values.laid_out(Geometry { offset: values.offset, ..Geometry::contiguous(&rows)? })?;
+    samples.run(samples.call.op, &samples.writes()?, &[Some(sorted), Some(values)])
+}
+
+/// The samples of the dense factor stand side by side.
+pub fn sparse_product(samples: &Samples) -> Result<()> {
+    let mut reads: Reads = (0..3).map(|index| samples.call.optional(index).cloned()).collect();
+    reads.push(samples.read(3)?.map(|table| fold(&table, 1)?.packed()).transpose()?);
+    write_folded(&samples.writes()?[0], 1, |out| samples.run(samples.call.op, &[out], &reads))
 }
 
 /// A factor that the samples share is read once, where their rows or columns make one matrix.

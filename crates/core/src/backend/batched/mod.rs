@@ -7,7 +7,7 @@ pub(crate) mod scope;
 
 use std::sync::Arc;
 
-pub use rules::count_loops;
+pub use rules::{count_loops, note_loop};
 
 use super::call::submit_plain;
 use super::{Call, Primitive, Sequence, Source};

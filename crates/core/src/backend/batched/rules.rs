@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use smallvec::SmallVec;
 
 use super::{folds, rewrite};
-use crate::backend::{Call, IndexedDim, Primitive, Sequence, Source};
+use crate::backend::{Call, IndexedDim, Primitive, Sequence, Source, Spatial};
 use crate::error::Result;
 use crate::storage::batch::{Level, Levels};
 use crate::strided::Snapshot;
@@ -16,6 +16,10 @@ static LOOPS: AtomicUsize = AtomicUsize::new(0);
 /// How many calls have run a sample at a time, for want of a rule.
 pub fn count_loops() -> usize {
     LOOPS.load(Relaxed)
+}
+
+pub fn note_loop() {
+    LOOPS.fetch_add(1, Relaxed);
 }
 
 pub(super) type Writes = SmallVec<[Snapshot; 2]>;
@@ -79,7 +83,7 @@ impl Samples<'_> {
     }
 
     fn one_by_one(&self) -> Result<()> {
-        LOOPS.fetch_add(1, Relaxed);
+        note_loop();
         let (writes, reads) = (self.writes()?, self.reads()?);
         (0..self.level.size).try_for_each(|at| {
             crate::parallel::check_interrupt()?;
@@ -105,11 +109,9 @@ pub(super) fn over(level: &Level, call: Call) -> Result<()> {
             (call.op, Reads::new())
         }
         Primitive::Reduce { .. } => {
-            let mut reads = samples.reads()?;
-            for centre in reads.iter_mut().skip(1).flatten() {
-                *centre = centre.clone().packed()?;
-            }
-            (call.op, reads)
+            let (shape, centre) = (samples.writes()?[0].sizes.clone(), samples.broadcast_reads()?.into_iter().nth(1));
+            let centre = centre.flatten().map(|centre| centre.view(|geometry| geometry.expand(&shape))?.packed());
+            (call.op, [samples.read(0)?, centre.transpose()?].into_iter().collect())
         }
         Primitive::Scan { scan, dim } => (Primitive::Scan { scan, dim: dim + 1 }, samples.reads()?),
         Primitive::Sort { op, dim } => (Primitive::Sort { op, dim: dim + 1 }, samples.reads()?),
@@ -125,12 +127,10 @@ pub(super) fn over(level: &Level, call: Call) -> Result<()> {
         }
         Primitive::Gemm { .. } => return folds::product(&samples),
         Primitive::Convolve { convolution, unknown } => return folds::convolve(&samples, convolution, unknown),
-        Primitive::Search { .. } if samples.is_shared(0) && call.read(0).sizes[0] == 1 => {
-            return folds::search_one_row(&samples);
-        }
-        Primitive::MaxPool(_) | Primitive::Search { .. } | Primitive::Distances { .. } => {
-            return folds::into_first_dims(&samples);
-        }
+        Primitive::Search { .. } => return folds::search(&samples),
+        Primitive::Spmm if (0..3).all(|index| samples.is_shared(index)) => return folds::sparse_product(&samples),
+        Primitive::MaxPool(_) | Primitive::Distances { .. } => return folds::into_first_dims(&samples),
+        Primitive::Spatial(Spatial::Linear { .. } | Spatial::Unpool) => return folds::into_images(&samples),
         _ => return samples.one_by_one(),
     };
     samples.run(op, &samples.writes()?, &reads)

@@ -5,10 +5,10 @@ use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, Layout, MemoryFormat};
 use crate::ops::pointwise::arithmetic::pow;
-use crate::record::Out;
+use crate::record::{Out, unrecorded};
 use crate::storage::Device;
 use crate::strided::Snapshot;
-use crate::tensor::Tensor;
+use crate::tensor::{Operand, Tensor};
 
 /// The dtype and device of a new tensor, where the caller chooses them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -185,6 +185,37 @@ impl Tensor {
         let wide = options.with_dtype(if options.chosen_dtype().is_complex() { DType::C128 } else { DType::F64 });
         let piece = |first, len| pow(base.into(), (&spacing.points(first, len, wide)?).into(), Out::New);
         options.in_pieces(spacing.layout()?, &piece)
+    }
+
+    /// [`Tensor::linspace`], or with a `base` [`Tensor::logspace`], where an end may be a tensor.
+    pub(crate) fn spaced_between(ends: [Operand; 2], steps: i64, base: Option<f64>, options: Options) -> Result<Tensor> {
+        let is_batched = ends.iter().any(|end| end.tensor().is_some_and(Tensor::is_batched));
+        let number = |end: Operand| match end {
+            Operand::Number(number) => Ok(number),
+            Operand::Tensor(tensor) => {
+                tensor.check_rank("an end", 0)?;
+                // Then only its kind counts.
+                if is_batched { Ok(Scalar::from(0).cast(tensor.dtype())) } else { tensor.item() }
+            }
+        };
+        let (start, end) = (number(ends[0])?, number(ends[1])?);
+        if !is_batched {
+            let logspace = |base| Tensor::logspace(start, end, steps, base, options);
+            return base.map_or_else(|| Tensor::linspace(start, end, steps, options), logspace);
+        }
+        let (Spacing { steps, .. }, options) = Spacing::new(start, end, steps, options)?;
+        let dtype = options.chosen_dtype();
+        let wide = options.with_dtype(if dtype.is_complex() { DType::C128 } else { DType::F64 });
+        let [start, end] = ends.map(|end| {
+            let bound = Tensor::empty(&[], wide)?;
+            unrecorded(|| bound.copy_from(end))?;
+            if dtype.is_integer() { bound.trunc() } else { Ok(bound) }
+        });
+        let (start, end, last) = (start?, end?, steps.max(2) - 1);
+        let (step, counts) = (end.sub(&start)?.div(last)?, Tensor::positions(steps, &start)?);
+        let [rising, falling] = [start.add(&counts.mul(&step)?)?, end.add(&counts.sub(last)?.mul(&step)?)?];
+        let points = counts.lt(steps.div_ceil(2))?.where_(&rising, &falling)?;
+        base.map_or(Ok(points.clone()), |base| pow(base.into(), (&points).into(), Out::New))?.to_dtype(dtype)
     }
 }
 

@@ -117,7 +117,11 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<(&Tensor, Scala
         for (which, tangent) in given[..2].iter().enumerate().filter_map(|(at, own)| Some((at, own.as_ref()?))) {
             let (other, addend) = (context.input(1 - which)?, total.as_ref().map(|(addend, beta)| (addend, *beta)));
             let [a, b] = if which == 0 { [tangent, &other] } else { [&other, tangent] };
-            total = Some((product(a, b, alpha, addend)?, 1.into()));
+            let sum = match addend {
+                Some((addend, beta)) if is_vector[0] => product(a, b, alpha, None)?.add(&addend.scaled(beta)?)?,
+                _ => product(a, b, alpha, addend)?,
+            };
+            total = Some((sum, 1.into()));
         }
         total.map_or_else(|| context.grad().zero_gradient(), |(total, beta)| total.scaled(beta))
     };

@@ -23,6 +23,9 @@ impl Tensor {
         ensure!((0.0..=1.0).contains(&p), Runtime, "expected a probability from 0 to 1, got {p}");
         let first = |part: Tensor, dim: usize| part.slice(dim as i64, None, Some(1), 1);
         let like = (own_dims..self.ndim()).try_fold(self.detach(), first)?;
+        if p == 1.0 {
+            return like.options().with_dtype(DType::Bool).fill(like.layout_like(None)?, false.into());
+        }
         let op = Layer::Chance { generator: generator.clone(), p: 1.0 - p };
         if !like.suits(Primitive::Layer(&op))? {
             return generator.chance(&like, 1.0 - p);

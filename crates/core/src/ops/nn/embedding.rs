@@ -5,7 +5,7 @@ use crate::backend::{Call, Layer, Primitive, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::Reducer;
-use crate::record::{NOTHING, input, is_recorded, record, record_rule, with_tangent, unrecorded};
+use crate::record::{NOTHING, input, is_recorded, only_tangent, record, record_rule, with_tangent, unrecorded};
 use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
 
@@ -61,7 +61,7 @@ impl Embedding {
         };
         // Padding and scaling shape the gradient only.
         let tangent = |context: &Context, given: &[Option<Tensor>]| {
-            given[0].as_ref().expect("indices have no tangent").index_select(0, &context.input(1)?)
+            only_tangent(given).index_select(0, &context.input(1)?)
         };
         let inputs = [table.into(), (&flat).into()];
         let rows = record_rule("embedding", &inputs, &[input(1)], rows, || with_tangent(gradient, tangent))?;
@@ -198,7 +198,8 @@ impl Merge {
     }
 
     fn composed(self, table: &Tensor, indices: &Tensor, starts: &Tensor, weights: Option<&Tensor>) -> Result<Tensor> {
-        if let (Some(row), Some(_)) = (self.embedding.padding, self.embedding.max_norm) {
+        let has_spare_bag = indices.is_batched() || starts.is_batched();
+        if let (Some(row), Some(_), false) = (self.embedding.padding, self.embedding.max_norm, has_spare_bag) {
             // It joins no bag, but is scaled down in the table like any row that is named.
             let first = indices.eq(row)?.true_positions_or(indices.numel())?.slice(0, None, Some(1), 1)?;
             unrecorded(|| self.embedding.look_up(table, &indices.select_found(0, &first)?))?;
@@ -206,7 +207,7 @@ impl Merge {
         let Members { indices, owners, weights, .. } = self.members(indices, starts, weights)?;
         let rows = self.embedding.look_up(table, &indices)?.upcast()?;
         let rows = weights.map_or(Ok(rows.clone()), |weights| rows.mul(&weights.unsqueeze(1)?))?;
-        let zeros = rows.new_zeros(&[self.count + usize::from(owners.is_batched()), table.size(1)?])?;
+        let zeros = rows.new_zeros(&[self.count + usize::from(has_spare_bag), table.size(1)?])?;
         let owners = owners.unsqueeze(1)?.broadcast_to(&rows.sizes())?;
         let bags = zeros.scatter_reduce(0, &owners, (&rows).into(), self.reducer, false)?;
         bags.narrow(0, 0, self.count as i64)?.to_dtype(table.dtype())

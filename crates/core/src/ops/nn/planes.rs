@@ -6,7 +6,8 @@ use crate::backend::{Call, LinearMap, Primitive, Resampled, Source, Spatial, sub
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
-use crate::record::{NOTHING, input, record};
+use crate::record::{NOTHING, input, only_tangent, record_rule, with_tangent};
+use crate::tensor::graph::Context;
 use crate::strided::Snapshot;
 use crate::tensor::{Operand, Tensor};
 
@@ -134,9 +135,17 @@ impl Linear {
         let (from, to, has_indices) = (self.to.clone(), self.from.clone(), indices.is_some());
         let transposed = Linear { is_transposed: !self.is_transposed, from, to, ..*self };
         let inputs = [images.into(), indices.map_or(Operand::from(0), Into::into)];
-        record(self.name, &inputs, &[if has_indices { input(1) } else { NOTHING }], result, move |context, _| {
-            let indices = has_indices.then(|| context.input(1)).transpose()?;
-            transposed.apply_as(&transposed.op(), context.grad(), indices.as_ref())
-        })
+        let indices = move |context: &Context| has_indices.then(|| context.input(1)).transpose();
+        let gradient = move |context: &Context, _| {
+            transposed.apply_as(&transposed.op(), context.grad(), indices(context)?.as_ref())
+        };
+        // Where unpooling is given one place twice, it keeps one value, which the transpose of its gradient would not.
+        let (own, unpools) = (self.clone(), matches!(op, Spatial::Unpool));
+        let tangent = move |context: &Context, given: &[Option<Tensor>]| {
+            let op = if unpools { Spatial::Unpool } else { own.op() };
+            own.apply_as(&op, only_tangent(given), indices(context)?.as_ref())
+        };
+        let reads = [if has_indices { input(1) } else { NOTHING }];
+        record_rule(self.name, &inputs, &reads, result, || with_tangent(gradient, tangent))
     }
 }

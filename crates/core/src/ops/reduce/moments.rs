@@ -4,7 +4,8 @@ use super::ReducedDims;
 use super::kernels::{SQUARES, SUM};
 use crate::dtype::DType;
 use crate::error::{Result, warn};
-use crate::record::{NOTHING, OUTPUT, input, record};
+use crate::record::{NOTHING, OUTPUT, input, record, only_tangent, record_rule, with_tangent};
+use crate::tensor::graph::Context;
 use crate::tensor::Tensor;
 
 #[derive(PartialEq)]
@@ -53,9 +54,13 @@ impl Tensor {
     pub fn mean(&self, dims: &[i64], keepdim: bool, dtype: Option<DType>) -> Result<Tensor> {
         let (reduced, dtype) = (ReducedDims::new(dims, keepdim, self.ndim())?, dtype.unwrap_or(self.dtype()));
         dtype.check_inexact()?;
-        record("mean", &[self.into()], &[], reduced.wide_mean(self, dtype)?.to_dtype(dtype)?, move |context, _| {
+        let gradient = move |context: &Context, _| {
             let sizes = context.sizes(0);
             reduced.restore(&context.grad().div(reduced.count(sizes).max(1))?, sizes)?.broadcast_to(sizes)
+        };
+        record_rule("mean", &[self.into()], &[], reduced.wide_mean(self, dtype)?.to_dtype(dtype)?, || {
+            let dims = crate::Dims::from_slice(dims);
+            with_tangent(gradient, move |_, given| only_tangent(given).mean(&dims, keepdim, Some(dtype)))
         })
     }
 

@@ -119,6 +119,12 @@ ops! {
     /// `base` to the power of `steps` evenly spaced values from `start` to `end`.
     logspace(start: Scalar, end: Scalar, steps: i64, base: f64 = 10.0; options: Options) [Function, Out]
         => Tensor::logspace(start, end, steps, base, options);
+    /// The same with 0-dim tensors for the ends, which `vmap` may have batched.
+    linspace(start: Operand, end: Operand, steps: i64; options: Options) [Function, Out]
+        => Tensor::spaced_between([start, end], steps, None, options);
+    /// The same with 0-dim tensors for the ends, which `vmap` may have batched.
+    logspace(start: Operand, end: Operand, steps: i64, base: f64 = 10.0; options: Options) [Function, Out]
+        => Tensor::spaced_between([start, end], steps, Some(base), options);
     /// Uninitialised values with named dimensions.
     empty(size: Spread<Ints>; names: Option<Names>, options: Options) [Function]
         => new_named(size, names, |sizes| Tensor::empty(sizes, options));

@@ -83,7 +83,9 @@ ops! {
     nonzero_static(input: Tensor; size: i64, fill_value: i64 = -1) [Function, Method, Out]
         => input.nonzero_static(checked_sizes(&[size])?[0], fill_value);
     /// The coordinates of the non-zero elements, one to a row.
-    nonzero | argwhere(input: Tensor) [Function, Method, Out, NamesOwn] => input.nonzero();
+    nonzero(input: Tensor) [Function, Method, Out, NamesOwn] => input.nonzero();
+    /// As `nonzero`. Under `vmap`, every sample must have as many.
+    argwhere(input: Tensor) [Function, Method, Out, NamesOwn, MayLoop] => input.nonzero();
     /// With `as_tuple`, the coordinates of the non-zero elements as one vector for each dimension.
     nonzero(input: Tensor; as_tuple: bool) -> Any [Function, Method, Out, NamesOwn] into out => match (as_tuple, out) {
         (false, _) => out.deliver(input.nonzero()?).map(Value::from),

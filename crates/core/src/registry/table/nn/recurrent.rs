@@ -100,8 +100,11 @@ fn drops_out(network: &Recurrent, p: f64, train: bool) -> Result<bool> {
 
 /// The reserve holds the seed of the dropout masks, so that the backward call can draw them again.
 fn new_reserve(input: &Tensor, drops_out: bool) -> Result<Tensor> {
-    let layout = Geometry::contiguous(&[usize::from(drops_out)])?;
-    Generator::global().integers(layout, input.options().with_dtype(DType::I64), 0, i64::MAX)
+    let options = input.options().with_dtype(DType::I64);
+    match drops_out {
+        true => Generator::global().integers(Geometry::contiguous(&[1])?, options, 0, i64::MAX),
+        false => Tensor::empty(&[0], options),
+    }
 }
 
 fn masks_of(reserve: &Tensor, input: &Tensor) -> Result<Generator> {

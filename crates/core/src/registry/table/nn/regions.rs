@@ -13,13 +13,13 @@ ops! {
     roi_align(
         input: Tensor, boxes: Tensor, output_size: Ints, spatial_scale: f64 = 1.0, sampling_ratio: i64 = -1,
         aligned: bool = False
-    ) [Functional]
+    ) [Functional, MayLoop]
         => RoiAlign::new(&input.sizes(), output_size, spatial_scale, sampling_ratio, aligned)?.forward(input, boxes);
     /// The gradient of `nn.functional.roi_align` for an input of shape `input_size`.
     _roi_align_backward(
         grad: Tensor, boxes: Tensor, input_size: IntList, output_size: Ints, spatial_scale: f64, sampling_ratio: i64,
         aligned: bool
-    ) [Function] => {
+    ) [Function, MayLoop] => {
         let images = checked_sizes(input_size)?;
         RoiAlign::new(&images, output_size, spatial_scale, sampling_ratio, aligned)?.backward(grad, boxes)
     };

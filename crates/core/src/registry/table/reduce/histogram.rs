@@ -39,23 +39,23 @@ fn histogramdd(points: &Tensor, edges: Vec<Tensor>, weight: Option<&Tensor>, den
 
 ops! {
     /// How often each non-negative integer occurs, or the sum of its `weights`.
-    bincount(input: Tensor, weights: Option<Tensor> = None, minlength: i64 = 0) [Function, Method]
+    bincount(input: Tensor, weights: Option<Tensor> = None, minlength: i64 = 0) [Function, Method, MayLoop]
         => input.bincount(weights, minlength);
     /// The counts in equal bins from `min` to `max`, or over the elements' range if those are equal.
-    histc(input: Tensor, bins: i64 = 100, min: f64 = 0, max: f64 = 0) [Function, Method, Out]
+    histc(input: Tensor, bins: i64 = 100, min: f64 = 0, max: f64 = 0) [Function, Method, Out, MayLoop]
         => input.histc(bins, [min, max]);
     /// The counts, or sums of `weight`, between the ascending edges `bins`. A `density` integrates to 1.
     histogram(input: Tensor, bins: Tensor; weight: Option<Tensor> = None, density: bool = False) -> (hist, bin_edges)
-        [Function, Method, Out] => histogram(input, bins.detach().copied()?, weight, density);
+        [Function, Method, Out, MayLoop] => histogram(input, bins.detach().copied()?, weight, density);
     /// With equal bins over `range`, which by default is that of the elements.
     histogram(
         input: Tensor, bins: i64 = 100; range: Option<Floats> = None, weight: Option<Tensor> = None,
         density: bool = False
-    ) -> (hist, bin_edges) [Function, Method, Out] => histogram(input, input.bin_edges(bins, range)?, weight, density);
+    ) -> (hist, bin_edges) [Function, Method, Out, MayLoop] => histogram(input, input.bin_edges(bins, range)?, weight, density);
     /// `histogram` of points whose coordinates are the last dimension, with the edges for each.
     histogramdd(
         input: Tensor, bins: Tensors, range: Option<Floats> = None, weight: Option<Tensor> = None, density: bool = False
-    ) -> (hist, bin_edges) [Function] => {
+    ) -> (hist, bin_edges) [Function, MayLoop] => {
         ensure!(range.is_none(), Runtime, "expected either edges or a range, got both");
         coordinate_count(input)?;
         histogramdd(input, bins.iter().map(|edges| edges.detach().copied()).collect::<Result<_>>()?, weight, density)
@@ -63,10 +63,10 @@ ops! {
     /// With a number of equal bins for each coordinate. `range` lists both ends for one after another.
     histogramdd(
         input: Tensor, bins: IntList, range: Option<Floats> = None, weight: Option<Tensor> = None, density: bool = False
-    ) -> (hist, bin_edges) [Function] => histogramdd(input, even_grid(input, bins, range)?, weight, density);
+    ) -> (hist, bin_edges) [Function, MayLoop] => histogramdd(input, even_grid(input, bins, range)?, weight, density);
     /// With as many equal bins for every coordinate.
     histogramdd(
         input: Tensor, bins: i64, range: Option<Floats> = None, weight: Option<Tensor> = None, density: bool = False
-    ) -> (hist, bin_edges) [Function]
+    ) -> (hist, bin_edges) [Function, MayLoop]
         => histogramdd(input, even_grid(input, &vec![bins; coordinate_count(input)?], range)?, weight, density);
 }
