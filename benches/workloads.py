@@ -25,6 +25,27 @@ step = stepper(nn.Sequential(nn.Embedding(1000, 128), *layers, nn.Linear(128, 10
 x = i(1000, s(16), 64); k = i(1000, x.numel())
 """
 
+PER_SAMPLE = """
+nn, fn = torch.nn, torch.func
+net = fixed(nn.Sequential({}))
+loss = lambda weights, x, k: F.cross_entropy(fn.functional_call(net, weights, x[None]), k[None])
+weights, gradients = dict(net.named_parameters()), fn.vmap(fn.grad(loss), (None, 0, 0))
+x = f(s(64), {}); k = i(10, len(x))
+"""
+SMALL_MLP = "nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)"
+SMALL_CNN = """nn.Conv2d(1, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 32, 3), nn.ReLU(), nn.MaxPool2d(2),
+    nn.Flatten(), nn.Linear(800, 10)"""
+ENCODER = "nn.TransformerEncoderLayer(64, 4, 128, dropout=0, batch_first=True), nn.Flatten(), nn.Linear(2048, 10)"
+FIRST_GRADIENT = "next(iter(gradients(weights, x, k).values()))"
+ENSEMBLE = f"""
+nn, fn = torch.nn, torch.func
+nets = [fixed(nn.Sequential({SMALL_MLP})) for _ in range(16)]
+weights, x = fn.stack_module_state(nets)[0], f(s(64), 256)
+ensemble = fn.vmap(lambda weights, x: fn.functional_call(nets[0], weights, x), (0, None))
+"""
+SQUARE = "x = f(s(200)); a = f(len(x), len(x)) / len(x); g = lambda x: (a @ (a @ x).tanh()).sin() * x"
+ROSENBROCK = "x = f(s(1000), 4); g = lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()"
+
 WORKLOADS = [
     ("call", "add", TINY, "x + y", "x + y"),
     ("call", "mul by a scalar", TINY, "x * 2.0", "x * 2.0"),
@@ -183,6 +204,13 @@ WORKLOADS = [
     ("other", "randn", "n = s(1 << 20)", "torch.randn(n)", "rng.standard_normal(n, np.float32)"),
     ("models", "CNN training step", CNN, "step(x, k)", None),
     ("models", "transformer training step", TRANSFORMER, "step(x, k)", None),
+    ("func", "per-sample gradients, MLP", PER_SAMPLE.format(SMALL_MLP, "256"), FIRST_GRADIENT, None),
+    ("func", "per-sample gradients, CNN", PER_SAMPLE.format(SMALL_CNN, "1, 28, 28"), FIRST_GRADIENT, None),
+    ("func", "per-sample gradients, transformer", PER_SAMPLE.format(ENCODER, "32, 64"), FIRST_GRADIENT, None),
+    ("func", "ensemble of 16 MLPs", ENSEMBLE, "ensemble(weights, x)", None),
+    ("func", "jacrev, 200 by 200", SQUARE, "torch.func.jacrev(g)(x)", None),
+    ("func", "jacfwd, 200 by 200", SQUARE, "torch.func.jacfwd(g)(x)", None),
+    ("func", "1,000 Hessians", ROSENBROCK, "torch.vmap(torch.func.hessian(g))(x)", None),
     ("half", "1024 bfloat16", MAT + "; x = x.bfloat16(); y = y.bfloat16()", "x @ y", None),
     ("half", "1024 float16", MAT + "; x = x.half(); y = y.half()", "x @ y", None),
     ("half", "one row bfloat16", ROW + "; x = x.bfloat16(); w = w.bfloat16()", "x @ w.T", None),

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from rtensor import _C
+from rtensor import _C, _host
 from rtensor._C import Tensor
 
 _Message = Callable[[], object] | None
@@ -24,7 +24,7 @@ def _check_with(error_type: type[Exception], cond: object, message: _Message = N
 
 
 def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: _Message = None) -> None:
-    _check_with(error_type, cond.is_meta or bool(cond.all()), message)
+    _check_with(error_type, not _host.is_violated(cond), message)
 
 
 def _check_is_size(i: int, message: _Message = None, *, max: int | None = None) -> None:

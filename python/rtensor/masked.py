@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from math import inf, nan
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 
 __all__ = [
     "amax",
@@ -154,7 +154,7 @@ def median(input: Tensor, dim: int = -1, *, keepdim: bool = False, dtype: _DType
     if input.is_floating_point():
         return _filled("median", input, mask, nan).nanmedian(dim, keepdim).values.to(dtype or input.dtype)
     count = _kept("median", input, mask).sum(dim, keepdim=True)
-    if not count.is_meta and not count.all():
+    if _host.is_violated(count):
         raise ValueError("masked.median: expected an element in each slice of integers, got a slice that is all hidden")
     middle = _filled("median", input, mask, _highest(input)).sort(dim).values.gather(dim, (count - 1) // 2)
     return (middle if keepdim else middle.squeeze(dim)).to(dtype or input.dtype)

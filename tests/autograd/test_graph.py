@@ -103,8 +103,6 @@ def test_gradcheck_finds_faults(fast_mode):
     assert gradcheck(unsteady, x, fast_mode=fast_mode, nondet_tol=1e-6)
     with pytest.raises(GradcheckError, match="nondet_tol"):
         gradcheck(unsteady, x, fast_mode=fast_mode)
-    with pytest.raises(NotImplementedError, match="check_forward_ad"):
-        gradcheck(rt.sin, x, check_forward_ad=True)
 
 
 @pytest.mark.parametrize("masked", [False, True])

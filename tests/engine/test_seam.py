@@ -69,9 +69,9 @@ KNOWN_READS = {
     "the result is a Python value": "input.item input.equal eq.all_true isclose.all_true all.item any.item",
     "they size the result": """input.nonzero with_rank.nonzero flat.nonzero index.true_positions
         broadcast_to.true_positions is_new.true_positions amax.item cuts.to_vec batch_sizes.to_vec ranked.to_vec""",
-    "the operand is a number on the host": "y.item tensor.only_value",
+    "the operand is a number on the host": "y.item tensor.only_value tensor.item all.scalars",
     "a check has failed": "info.scalars",
-    "meta and the CPU take another path": "le.true_positions narrow.nonzero is_open.any_true gt.any_true boxes.to_vec",
+    "meta and the CPU take another path": "is_close.true_positions narrow.nonzero is_open.any_true gt.any_true boxes.to_vec",
 }
 
 

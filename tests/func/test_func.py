@@ -79,7 +79,7 @@ def test_an_ensemble():
     assert_close(found, rtensor.stack([model(x) for model in models]))
 
 
-def test_forward_mode_allows_no_grad_that_loses_no_tangent():
+def test_constants_made_under_no_grad_have_no_tangent():
     weight, average, x = f64(3).requires_grad_(), f64(3), f64(3)
 
     def scaled(x):
@@ -105,9 +105,7 @@ class Opaque(rtensor.autograd.Function):
         (lambda x: func.grad(rtensor.sum, has_aux=True)(x), "pair"),
         (lambda x: func.vjp(rtensor.sin, x)[1](x[:1]), "cotangents of the shapes"),
         (lambda x: func.jvp(rtensor.ones_like, (x,), (x,), strict=True), "depend"),
-        (lambda x: func.jvp(Opaque.apply, (x,), (x,)), "custom"),
-        (lambda x: func.jvp(rtensor.no_grad()(rtensor.sin), (x,), (x,)), "through no_grad"),
-        (lambda x: func.jacfwd(lambda x: x * rtensor.no_grad()(lambda: x[:1].exp())())(x), "through no_grad"),
+        (lambda x: func.jvp(Opaque.apply, (x,), (x,)), "Opaque to define jvp"),
     ],
 )
 def test_misuse(call, message):

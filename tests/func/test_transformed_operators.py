@@ -5,8 +5,6 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -16,10 +14,11 @@ from calls import Call, as_list, drawn, flattened, replaced
 from gradients import STEP, TOLERANCE, noise
 from rtensor.func import jvp, vjp, vmap
 from samples import SAMPLES
+from table import NAMES
 from test_operators import DOUBLES, can_overwrite, each, routes_of, run
 
 BATCH = 3
-NEEDS_VALUES = "has a value for each sample|whose size depends on values"
+NEEDS_VALUES = "has a value for each sample|a result of one shape for every sample"
 PAGE = (Path(__file__).parents[2] / "docs/func.md").read_text()
 
 
@@ -53,7 +52,7 @@ def function_of(call, route):
     def function(*tensors):
         rest = iter(x.clone() if route.in_place or route.mutates else x for x in tensors)
         results = as_list(run(route, *replaced(call.tensors(), torch.Tensor, lambda _: next(rest))))
-        return [y for y in results if isinstance(y, torch.Tensor)]
+        return flattened(results, torch.Tensor)
 
     return function
 
@@ -71,7 +70,7 @@ def check_rows(sample, batched, rows, invariants=None):
         assert [(y.shape, y.dtype) for y in found] == [(y.shape, y.dtype) for y in expected]
         if sample.compare is not assert_close or not found:
             continue
-        for actual, wanted in zip(*((invariants or list_of)(*each) for each in (found, expected)), strict=True):
+        for actual, wanted in zip(*((invariants or list_of)(*own) for own in (found, expected)), strict=True):
             tolerance = sample.slack * max(16 * EPSILON[actual.dtype], 1e-10) if actual.dtype in INEXACT else 0
             assert_close(to_numpy(actual), to_numpy(wanted), tolerance, scale=1)
 
@@ -99,7 +98,7 @@ def tensors_of(call):
 
 def test_the_docs_list_few_loops_and_only_real_operators():
     assert 0 < len(LOOPING) <= 10
-    assert len(SAMPLES) < 700 or LOOPING | REFUSING <= set(__import__("table").NAMES)
+    assert LOOPING | REFUSING <= NAMES
 
 
 @each(SAMPLES)
@@ -124,7 +123,7 @@ def test_vmap_gives_what_a_loop_does(sample, data):
                     batched = vmap(function, dims, randomness="different")(*wholes)
             except RuntimeError as error:
                 writes_shared = "all samples share" in str(error) and len(chosen) < len(dims)
-                if not (sample.name in REFUSING and re.search(NEEDS_VALUES, str(error)) or writes_shared):
+                if not ((sample.name in REFUSING | LOOPING and re.search(NEEDS_VALUES, str(error))) or writes_shared):
                     raise
                 assert not writes_shared or writes_arguments(function, samples[0]), error
                 continue
@@ -132,7 +131,8 @@ def test_vmap_gives_what_a_loop_does(sample, data):
             if is_random:
                 assert [y.shape[1:] for y in batched] == [y.shape for y in expected[0]]
             else:
-                check_rows(sample, batched, expected, sample.invariants)
+                # Those of `histogramdd` want its edges as one list.
+                check_rows(sample, batched, expected, None if sample.name in LOOPING else sample.invariants)
 
 
 def writes_arguments(function, tensors):

@@ -83,7 +83,11 @@ def derivatives(call, layout):
         if outputs:
             weights = [layout(np.ones(tuple(y.shape)), y.dtype) for y in outputs]
             outputs = torch.autograd.grad(outputs, leaves, weights, create_graph=True, allow_unused=True)
-            yield f"derivative {order + 1}", outputs
+            # Only the gradient of a contiguous input has a promised layout.
+            yield (
+                f"derivative {order + 1}",
+                [y if y is None or layout is contiguous else y.contiguous() for y in outputs],
+            )
 
 
 def results(call, layout):

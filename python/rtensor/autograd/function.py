@@ -204,7 +204,7 @@ class Function:
             is_dual = any(isinstance(arg, Tensor) and _C._has_tangent(arg) for arg in args)
             if cls.vmap is not Function.vmap:
                 if not has_setup:
-                    raise RuntimeError(f"{cls.__name__}: expected setup_context beside vmap, got a forward that takes ctx")
+                    raise RuntimeError(f"{cls.__name__}: expected setup_context beside vmap, got none")
                 batch, is_differentiated = innermost_batch(args)
                 if batch and not is_differentiated:
                     return batch.apply_rule(cls, args)

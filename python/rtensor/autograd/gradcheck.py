@@ -129,7 +129,7 @@ class _Checker:
         numerical = _numerical(self._evaluate, input, steps, self.eps)
         if not rtensor.allclose(analytical, numerical, rtol=self.rtol, atol=self.atol):
             raise GradcheckError(
-                f"gradcheck: for input {position}, expected in forward mode the Jacobian\n{numerical}\ngot\n{analytical}"
+                f"gradcheck: for input {position}, expected from forward mode\n{numerical}\ngot\n{analytical}"
             )
 
     def check_batched(self, position: int, is_forward: bool) -> None:
@@ -146,7 +146,8 @@ class _Checker:
                 batched = rtensor.vmap(product, randomness="same")(steps)
             except RuntimeError as error:
                 raise GradcheckError(f"gradcheck: {what} to be computed, got {error!r}") from error
-            if not rtensor.allclose(batched, looped := rtensor.stack([product(step) for step in steps]), equal_nan=True):
+            looped = rtensor.stack([product(step) for step in steps])
+            if not rtensor.allclose(batched, looped, equal_nan=True):
                 raise GradcheckError(f"gradcheck: {what} of\n{looped}\ngot\n{batched}")
 
     def check_undefined(self, inputs: list[Tensor]) -> None:

@@ -9,6 +9,7 @@ from rtensor import Tensor, where
 from rtensor.distributions._arguments import Shape
 from rtensor.distributions._location_scale import LocationScale
 from rtensor.distributions._stable import log1p_square
+from rtensor.distributions.utils import _blank
 
 __all__ = ["Cauchy"]
 
@@ -25,7 +26,7 @@ class Cauchy(LocationScale):
         return rtensor.full_like(self.loc, math.inf)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).cauchy_() * self.scale
+        return self.loc + _blank(self.loc, self._extended_shape(sample_shape)).cauchy_() * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

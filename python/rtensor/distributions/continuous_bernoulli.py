@@ -10,6 +10,7 @@ from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._stable import log1mexp, log_or_minus_inf, rounded_like
 from rtensor.distributions._trial import Trial
 from rtensor.distributions.exp_family import ExponentialFamily
+from rtensor.distributions.utils import _blank
 
 __all__ = ["ContinuousBernoulli"]
 
@@ -78,7 +79,7 @@ class ContinuousBernoulli(Trial, ExponentialFamily):
         return rounded_like(self._variance().sqrt(), self._param)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.icdf(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
+        return self.icdf(_blank(self._param, self._extended_shape(sample_shape)).uniform_())
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

@@ -10,7 +10,7 @@ from rtensor.distributions import constraints
 from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._stable import times
 from rtensor.distributions.exp_family import ExponentialFamily
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["Exponential"]
 
@@ -44,7 +44,7 @@ class Exponential(ExponentialFamily):
         return self.mean
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
+        return _blank(self.rate, self._extended_shape(sample_shape)).exponential_() / self.rate
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

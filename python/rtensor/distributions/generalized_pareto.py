@@ -13,7 +13,7 @@ from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._location_scale import LocationScale, standardised
 from rtensor.distributions._stable import log1mexp, rounded_like, times
 from rtensor.distributions.constraints import Constraint
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["GeneralizedPareto"]
 
@@ -64,7 +64,7 @@ class GeneralizedPareto(LocationScale):
         return where(exists, (self.scale / (1 - bend)).square() / (1 - 2 * bend), math.nan)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        value = self.icdf(self.loc.new_empty(self._extended_shape(sample_shape)).uniform_())
+        value = self.icdf(_blank(self.loc, self._extended_shape(sample_shape)).uniform_())
         return value.minimum(self._end()).clamp(max=rtensor.finfo(value.dtype).max)
 
     def _hazard(self, value: Tensor) -> Tensor:

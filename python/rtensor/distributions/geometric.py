@@ -10,6 +10,7 @@ from rtensor.distributions import constraints
 from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._stable import rounded_like, times
 from rtensor.distributions._trial import Trial
+from rtensor.distributions.utils import _blank
 
 __all__ = ["Geometric"]
 
@@ -47,7 +48,7 @@ class Geometric(Trial):
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         with rtensor.no_grad():
             limits = rtensor.finfo(self._param.dtype)
-            noise = self._param.new_empty(self._extended_shape(sample_shape)).uniform_(limits.tiny, 1)
+            noise = _blank(self._param, self._extended_shape(sample_shape)).uniform_(limits.tiny, 1)
             return (noise.log() / -self._log_chances()[0].abs()).floor().clamp(max=limits.max)
 
     def log_prob(self, value: Tensor) -> Tensor:

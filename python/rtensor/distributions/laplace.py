@@ -8,6 +8,7 @@ import rtensor
 from rtensor import Tensor, where
 from rtensor.distributions._arguments import Shape
 from rtensor.distributions._location_scale import LocationScale
+from rtensor.distributions.utils import _blank
 
 __all__ = ["Laplace"]
 
@@ -24,7 +25,7 @@ class Laplace(LocationScale):
         return math.sqrt(2) * self.scale
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = self.loc.new_empty(self._extended_shape(sample_shape))
+        noise = _blank(self.loc, self._extended_shape(sample_shape))
         noise.uniform_(rtensor.finfo(noise.dtype).eps - 1, 1)  # -1 would give infinity
         return self.loc + self.scale * (-noise.abs()).log1p().copysign(noise)
 

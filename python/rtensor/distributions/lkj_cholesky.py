@@ -12,7 +12,7 @@ from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._gamma import log_gamma_noise
 from rtensor.distributions._stable import kept_positive, log_beta, rounded_like, times
 from rtensor.distributions.distribution import Distribution
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["LKJCholesky"]
 
@@ -45,7 +45,7 @@ class LKJCholesky(Distribution):
                 .unbind(-1)
             )
             on[..., 0] = 1
-            noise = self.concentration.new_empty(shape).normal_().double().tril(-1)
+            noise = _blank(self.concentration, shape).normal_().double().tril(-1)
             below = rounded_like(rtensor.nn.functional.normalize(noise, dim=-1) * off.unsqueeze(-1), self.concentration)
             return below + kept_positive(on.type_as(below)).diag_embed()
 

@@ -11,7 +11,7 @@ from rtensor.distributions._arguments import Shape
 from rtensor.distributions._stable import LOG_ROOT_TAU, rounded_like
 from rtensor.distributions.distribution import Distribution
 from rtensor.distributions.multivariate_normal import _batch_mv
-from rtensor.distributions.utils import lazy_property
+from rtensor.distributions.utils import _blank, lazy_property
 
 __all__ = ["LowRankMultivariateNormal"]
 
@@ -104,8 +104,8 @@ class LowRankMultivariateNormal(Distribution):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        shared = self.loc.new_empty((*shape[:-1], self.cov_factor.shape[-1])).normal_()
-        own = self.loc.new_empty(shape).normal_()
+        shared = _blank(self.loc, (*shape[:-1], self.cov_factor.shape[-1])).normal_()
+        own = _blank(self.loc, shape).normal_()
         return self.loc + _batch_mv(self._unbroadcasted_cov_factor, shared) + self._unbroadcasted_cov_diag.sqrt() * own
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from rtensor.distributions._covariance import Covariance
 from rtensor.distributions._covariance import _precision_to_scale_tril as _precision_to_scale_tril
 from rtensor.distributions._stable import LOG_ROOT_TAU
 from rtensor.distributions.distribution import Distribution as Distribution  # libraries take it from here
+from rtensor.distributions.utils import _blank
 
 __all__ = ["MultivariateNormal"]
 
@@ -88,7 +89,7 @@ class MultivariateNormal(Covariance):
         return rtensor.linalg.vector_norm(self._unbroadcasted_scale_tril, dim=-1).expand((*self._batch_shape, -1))
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
+        noise = _blank(self.loc, self._extended_shape(sample_shape)).normal_()
         return self.loc + _batch_mv(self._unbroadcasted_scale_tril, noise)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from rtensor.distributions._arguments import Shape
 from rtensor.distributions._location_scale import LocationScale
 from rtensor.distributions._stable import LOG_ROOT_TAU
 from rtensor.distributions.exp_family import ExponentialFamily
+from rtensor.distributions.utils import _blank
 
 __all__ = ["Normal"]
 
@@ -28,7 +29,7 @@ class Normal(LocationScale, ExponentialFamily):
         return self.scale.square()
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).normal_() * self.scale
+        return self.loc + _blank(self.loc, self._extended_shape(sample_shape)).normal_() * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

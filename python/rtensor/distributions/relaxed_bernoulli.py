@@ -10,7 +10,7 @@ from rtensor.distributions._arguments import Shape, Value, of_base
 from rtensor.distributions._trial import Trial
 from rtensor.distributions.transformed_distribution import TransformedDistribution
 from rtensor.distributions.transforms import SigmoidTransform
-from rtensor.distributions.utils import broadcast_all, clamp_probs
+from rtensor.distributions.utils import _blank, broadcast_all, clamp_probs
 from rtensor.nn.functional import logsigmoid
 
 __all__ = ["LogitRelaxedBernoulli", "RelaxedBernoulli"]
@@ -35,7 +35,7 @@ class LogitRelaxedBernoulli(Trial):
         super().__init__(self._param.shape, (), validate_args)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = clamp_probs(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
+        noise = clamp_probs(_blank(self._param, self._extended_shape(sample_shape)).uniform_())
         return (noise.logit() + self._finite_logits()) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from rtensor.distributions._choice import Choice
 from rtensor.distributions._stable import kept_positive
 from rtensor.distributions.transformed_distribution import TransformedDistribution
 from rtensor.distributions.transforms import ExpTransform
-from rtensor.distributions.utils import broadcast_all, clamp_probs
+from rtensor.distributions.utils import _blank, broadcast_all, clamp_probs
 
 __all__ = ["ExpRelaxedCategorical", "RelaxedOneHotCategorical"]
 
@@ -41,7 +41,7 @@ class ExpRelaxedCategorical(Choice):
         return where(self.logits == -math.inf, math.log(rtensor.finfo(self.logits.dtype).eps), self.logits)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        noise = clamp_probs(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
+        noise = clamp_probs(_blank(self._param, self._extended_shape(sample_shape)).uniform_())
         return ((self._finite_logits() - (-noise.log()).log()) / self.temperature).log_softmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:

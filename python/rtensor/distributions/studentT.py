@@ -12,7 +12,7 @@ from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._gamma import log_gamma_noise
 from rtensor.distributions._location_scale import LocationScale, standardised
 from rtensor.distributions._stable import digamma_rest, log1p_square, log_beta, rounded_like, times
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["StudentT"]
 
@@ -42,7 +42,7 @@ class StudentT(LocationScale):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         shape, half = self._extended_shape(sample_shape), self.df.double() / 2
-        noise = self.loc.new_empty(shape).normal_()
+        noise = _blank(self.loc, shape).normal_()
         log_stretch = ((half.log() - log_gamma_noise(half, shape)) / 2).clamp(max=700)
         value = rounded_like(self.loc + self.scale * (noise * log_stretch.exp()), self.loc, self.scale)
         return value.clamp(rtensor.finfo(value.dtype).min, rtensor.finfo(value.dtype).max)

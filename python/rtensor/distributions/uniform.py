@@ -10,7 +10,7 @@ from rtensor.distributions import constraints
 from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions.constraints import Constraint
 from rtensor.distributions.distribution import Distribution
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["Uniform"]
 
@@ -54,7 +54,7 @@ class Uniform(Distribution):
         return self._radius / math.sqrt(3)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        value = self.icdf(self.low.new_empty(self._extended_shape(sample_shape)).uniform_())
+        value = self.icdf(_blank(self.low, self._extended_shape(sample_shape)).uniform_())
         # Rounding may reach `high`, which is excluded. The step back keeps the gradient.
         limits = rtensor.finfo(value.dtype)
         below = (self.high - self.high.abs().clamp(min=limits.tiny) * limits.eps).maximum(self.low)

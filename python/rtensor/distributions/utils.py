@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, overload
 
 import rtensor
 from rtensor import Tensor
+from rtensor.autograd._running import Batch, this_thread
 
 __all__ = [
     "broadcast_all",
@@ -39,7 +40,16 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
 
 
 def _standard_normal(shape: Sequence[int], dtype: rtensor.dtype, device: rtensor.device) -> Tensor:
-    return rtensor.empty(shape, dtype=dtype, device=device).normal_()
+    return rtensor.randn(shape, dtype=dtype, device=device)
+
+
+def _blank(like: Tensor, shape: Sequence[int]) -> Tensor:
+    """Room for draws. Under `vmap` each sample that draws for itself has its own, even if all share `like`."""
+    blank = like.new_empty(shape)
+    for batch in this_thread.transforms:
+        if isinstance(batch, Batch) and batch.info.randomness == "different" and not batch.level.holds(like):
+            blank = batch.level.batch(blank.new_empty((batch.info.batch_size, *shape)), 0)
+    return blank
 
 
 def _sum_rightmost(value: Tensor, dim: int) -> Tensor:

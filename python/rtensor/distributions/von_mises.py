@@ -11,7 +11,7 @@ from rtensor.distributions import constraints
 from rtensor.distributions._arguments import Shape, Value
 from rtensor.distributions._stable import rounded_like
 from rtensor.distributions.distribution import Distribution
-from rtensor.distributions.utils import broadcast_all
+from rtensor.distributions.utils import _blank, broadcast_all
 
 __all__ = ["VonMises"]
 
@@ -52,7 +52,7 @@ class VonMises(Distribution):
         gap = half + half.square() / (1 + (1 + half.square()).sqrt())
         angle, is_done = kappa.new_zeros(shape), kappa.new_zeros(shape, dtype=rtensor.bool)
         while _host.is_violated(is_done):
-            turn, height, side = kappa.new_empty((3, *shape)).uniform_()
+            turn, height, side = _blank(kappa, (3, *shape)).uniform_()
             sine, cosine = (turn * (math.pi / 2)).sin(), (turn * (math.pi / 2)).cos()
             haversine = gap * sine.square() / (gap + 2 * cosine.square())
             depth = kappa * (gap + 2 * haversine)

@@ -14,7 +14,7 @@ from rtensor.distributions._stable import LOG_ROOT_TAU, rounded_like
 from rtensor.distributions.constraints import Constraint
 from rtensor.distributions.exp_family import ExponentialFamily
 from rtensor.distributions.gamma import Gamma
-from rtensor.distributions.utils import vec_to_tril_matrix
+from rtensor.distributions.utils import _blank, vec_to_tril_matrix
 
 __all__ = ["Wishart"]
 
@@ -75,7 +75,7 @@ class Wishart(Covariance, ExponentialFamily):
         *shape, size, _ = self._extended_shape(sample_shape)
         scale = self._unbroadcasted_scale_tril
         diagonal = ((log_gamma_noise(self._halves(), (*shape, size)) + math.log(2)) / 2).exp().type_as(scale)
-        below = vec_to_tril_matrix(scale.new_empty((*shape, size * (size - 1) // 2)).normal_(), -1)
+        below = vec_to_tril_matrix(_blank(scale, (*shape, size * (size - 1) // 2)).normal_(), -1)
         factor = scale @ (diagonal.diag_embed() + below)
         product = factor @ factor.mT
         return product.tril() + product.tril(-1).mT

@@ -66,12 +66,12 @@ def _call(
 ) -> _Results:
     with Batch(_batch_size(leaves, dims), randomness) as level:
         samples = [leaf if dim is None else level.batch(leaf, dim) for leaf, dim in zip(leaves, dims, strict=True)]
-        mapped = [(*each, _C._history(each[1])) for each in zip(leaves, samples, dims, strict=True) if each[2] is not None]
+        histories = {at: (dim, _C._history(samples[at])) for at, dim in enumerate(dims) if dim is not None}
         results, structure = tree_flatten(func(samples))
-        for leaf, sample, dim, history in mapped:
-            if _C._history(sample) != history:  # it was written to
-                _C._take_history(leaf, level.unbatch(sample, dim))
-        places, inputs = dim_of_each_leaf("vmap", "out_dims", out_dims, structure), [each[1] for each in mapped]
+        for at, (dim, history) in histories.items():
+            if _C._history(samples[at]) != history:  # it was written to
+                _C._take_history(leaves[at], level.unbatch(samples[at], dim))
+        places, inputs = dim_of_each_leaf("vmap", "out_dims", out_dims, structure), [samples[at] for at in histories]
         return [_whole(level, *pair, inputs) for pair in zip(results, places, strict=True)], places, structure
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import rtensor
-from rtensor import Tensor
+from rtensor import Tensor, _host
 from rtensor.nn import functional
 
 # Attention multiplies two projections of its input, which could overflow from here on.
@@ -18,7 +18,7 @@ def clean_padding(input: Tensor, padding: Tensor, batch_first: bool) -> Tensor:
     Hiding those from attention is not enough, since a weight's gradient multiplies them by zero.
     """
     # Looking at a GPU's result would stall it for longer than the work takes.
-    if input.is_cpu and rtensor.linalg.vector_norm(input.detach()).item() < _HUGE:
+    if input.is_cpu and not _host.is_violated(rtensor.linalg.vector_norm(input.detach()) < _HUGE):
         return input
     is_padded = padding == -math.inf if padding.is_floating_point() else padding
     is_padded = is_padded.T if is_padded.dim() == 2 and not batch_first else is_padded
@@ -35,7 +35,10 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float)
     scores = q @ k.mT
     weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1).to(v.dtype), dropout)
     output = weights @ v
-    if mask is None or output.is_meta or math.isfinite(sum(x.detach().sum(dtype=rtensor.float32) for x in (output, k))):
+    if mask is None:
+        return output, weights
+    first, second = (x.detach().sum(dtype=rtensor.float32) for x in (output, k))
+    if not _host.is_violated((first + second).isfinite()):
         return output, weights
 
     # Products are taken of the finite values, and the plain results put back where another one is in view.

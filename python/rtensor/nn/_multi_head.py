@@ -67,7 +67,7 @@ class Attention(NamedTuple):
 
     def _additive(self, name: str, mask: Tensor, like: Tensor) -> Tensor:
         if mask.dtype == rtensor.bool:
-            return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
+            return rtensor.zeros_like(mask, dtype=like.dtype).masked_fill_(mask, -math.inf)
         if not mask.is_floating_point():
             raise AssertionError(f"{self.name}: expected a bool or floating-point {name}, got {mask.dtype}")
         return mask.to(like.dtype)

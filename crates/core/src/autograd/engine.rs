@@ -195,7 +195,8 @@ impl Graph {
 #[inline]
 fn is_batched(node: &Node, grads: &[Option<Tensor>]) -> bool {
     let has_levels = |input: &Input| !input.levels.as_slice().is_empty();
-    batch::is_in_use() && (grads.iter().flatten().any(Tensor::is_batched) || node.inputs.iter().flatten().any(has_levels))
+    batch::is_in_use()
+        && (grads.iter().flatten().any(Tensor::is_batched) || node.inputs.iter().flatten().any(has_levels))
 }
 
 #[cold]

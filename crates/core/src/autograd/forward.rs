@@ -69,7 +69,9 @@ fn push(node: &Arc<Node>, outputs: &[Tensor], given: Gradients) -> Result<Gradie
         output.dtype().is_inexact().then(|| ones(&output.sizes(), output.options())).transpose()
     };
     let probes: Gradients = match (&node.rule, &given[..]) {
-        (Rule::View(window), [Some(outer)]) if window.is_plain() => return Ok(smallvec![Some(window.inner_of(outer)?)]),
+        (Rule::View(window), [Some(outer)]) if window.is_plain() => {
+            return Ok(smallvec![Some(window.inner_of(outer)?)]);
+        }
         (Rule::Overwrite(window), [old, new]) if window.is_plain() => {
             return Ok(smallvec![Some(window.overwritten(old.as_ref(), new.as_ref())?)]);
         }

@@ -85,13 +85,14 @@ pub fn grad(roots: &[Root], inputs: &[Tensor], pass: Pass, allow_unused: bool) -
                 "expected every input to be used in the graph, got unused input {unused}; pass allow_unused=True"
             );
         }
-        // Laid out like its input, as `grad` is, a gradient can be viewed as the input can, on every device alike.
-        // A view of a given gradient lies as the caller chose, and a copy of it would cost more than the whole pass.
+        // The gradient of a contiguous input can be viewed as that can, on every device alike. Any other needs only its
+        // own memory. A view of a given gradient lies as the caller chose: a copy would cost more than the whole pass.
         let given = LazyCell::new(|| -> FxHashSet<_> {
             roots.iter().filter_map(|(_, grad)| Some(grad.as_ref()?.storage().id())).collect()
         });
         let stays = |grad: &Tensor, input: &Tensor| {
-            [grad, input].iter().all(|tensor| tensor.has_format(MemoryFormat::Contiguous))
+            grad.has_format(MemoryFormat::Contiguous)
+                || !input.has_format(MemoryFormat::Contiguous) && grad.geometry().is_dense()
                 || given.contains(&grad.storage().id())
         };
         let like_input = |(found, input): (Option<Tensor>, &Tensor)| match found {

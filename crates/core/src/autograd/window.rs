@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
 use crate::record::is_recorded;
 use crate::strided::Snapshot;
-use crate::tensor::{Operand, Tensor};
 use crate::tensor::graph::{Placement, Window};
+use crate::tensor::{Operand, Tensor};
 
 /// A dense tensor in the inner dtype that stands for the storage from `start`, in bytes, onwards.
 struct Frame {

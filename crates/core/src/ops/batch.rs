@@ -77,7 +77,11 @@ impl Tensor {
 
     /// Gives this fresh tensor the levels of `model`, so that it can take values that are batched like those.
     pub(crate) fn batch_like(&self, model: &Tensor) -> Result<()> {
-        if model.is_batched() && !self.is_special() { self.raw_snapshot()?.0.gain(&model.levels(), true) } else { Ok(()) }
+        if model.is_batched() && !self.is_special() {
+            self.raw_snapshot()?.0.gain(&model.levels(), true)
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives this tensor the history of `source`, through which its memory has been written.

@@ -64,9 +64,9 @@ impl Tensor {
         let (view, may_require_grad) = self.alias_and_hint(ViewOrigin::Plain, |data| change(&mut data.geometry))?;
         if may_require_grad && is_recorded(&[self.into()]) {
             // Measured in a packed input, the gradient needs no more memory than the input has elements. That of a
-            // leaf ends up in the leaf's order, so it starts there.
+            // leaf ends up in the leaf's order, so it starts there, unless windows overlap and must be added up.
             let own = self.geometry();
-            let geometry = match !own.is_contiguous() && self.is_leaf() {
+            let geometry = match !own.is_contiguous() && self.is_leaf() && !view.geometry().may_overlap_itself() {
                 true => own.packed_as(MemoryFormat::Preserve)?,
                 false => Geometry::contiguous(own.sizes())?,
             };

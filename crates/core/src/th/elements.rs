@@ -42,7 +42,11 @@ fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
 pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
     let meta = tensor.meta();
     let data = &meta.data;
-    if data.dtype != dtype || data.repr.is_some() || data.storage.with_buffer(|buffer| buffer.is_batched()) || value.is_some() && meta.may_require_grad() {
+    if data.dtype != dtype
+        || data.repr.is_some()
+        || data.storage.with_buffer(|buffer| buffer.is_batched())
+        || value.is_some() && meta.may_require_grad()
+    {
         return None;
     }
     let at = position(&data.geometry, indices)?;

@@ -126,5 +126,7 @@ pub fn convolve(samples: &Samples, convolution: &Convolution, unknown: Role) -> 
     let reads = known.map(|role| dims[role as usize]).chain([bias_dim]).enumerate().map(read);
     let (reads, convolution) = (reads.collect::<Result<Reads>>()?, &Convolution { groups, ..*convolution });
     let dim = dims[unknown as usize].expect("what is written is not shared");
-    write_folded(&samples.writes()?[0], dim, |out| samples.run(Primitive::Convolve { convolution, unknown }, &[out], &reads))
+    write_folded(&samples.writes()?[0], dim, |out| {
+        samples.run(Primitive::Convolve { convolution, unknown }, &[out], &reads)
+    })
 }

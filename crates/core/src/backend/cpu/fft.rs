@@ -52,7 +52,11 @@ where
     match form {
         Fourier::Complex { inverse } => {
             let plan = planned(|plans, has_room| T::complex_plan(plans, len, inverse, has_room))?;
-            lanes(plan.get_inplace_scratch_len()).run(out, [input], |out: &mut [Complex<T>], [values], spare| {
+            let scratch = plan.get_inplace_scratch_len().max(plan.get_immutable_scratch_len());
+            lanes(scratch).run(out, [input], |out: &mut [Complex<T>], [values], spare| {
+                if scale == T::one() {
+                    return plan.process_immutable_with_scratch(values, out, numbers(spare));
+                }
                 copy_scaled(out, values, scale);
                 plan.process_with_scratch(out, numbers(spare));
             })

@@ -108,6 +108,17 @@ impl Grid {
         }
         let mut blocks = MaybeUninit::<[[u128; CONVERTED]; 2]>::uninit();
         let blocks = [0, 1].map(|i| blocks.as_mut_ptr().cast::<[u128; CONVERTED]>().wrapping_add(i).cast::<u8>());
+        if source.step == 0 && width >= LONG_ROW {
+            for row in (0..height).step_by(CONVERTED) {
+                let (column, height) = (Grid::packed(blocks[0], self.dtype, 1), CONVERTED.min(height - row));
+                // SAFETY: the source has one element for each of these rows, and they fit a block.
+                unsafe {
+                    column.copy_from(source.at(0, row), 1, height);
+                    self.at(0, row).copy_from(Grid { step: 0, ..column }, width, height);
+                }
+            }
+            return;
+        }
         let rows = (CONVERTED / width.max(1)).max(1);
         for column in (0..width).step_by(CONVERTED) {
             for row in (0..height).step_by(rows) {

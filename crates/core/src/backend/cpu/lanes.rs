@@ -246,11 +246,17 @@ impl Lanes {
         };
         let extent = |i: usize, count: usize| if together.is_some() { (count, lens[i]) } else { (lens[i], count) };
 
+        // Lanes that lie a multiple of a large power of two apart would all compete for one set of the cache.
+        let pitch = |i: usize, width: usize| match operands[i].1.size() {
+            size if together.is_none() && batch > 1 && (width * size).is_multiple_of(1024) => width + 64 / size,
+            _ => width,
+        };
+
         // Each operand's place in the scratch memory, if it has to be staged.
         let (mut stages, mut spare_end) = ([None; MAX_OPERANDS], spare);
         for i in (0..grids.len()).filter(|&i| !is_direct(i, grids[i], extent(i, batch).0)) {
             stages[i] = Some(spare_end);
-            spare_end = spare_end.saturating_add((batch * lens[i]).div_ceil(16 / operands[i].1.size()));
+            spare_end = spare_end.saturating_add((batch * pitch(i, lens[i])).div_ceil(16 / operands[i].1.size()));
         }
         let scratch_bytes = spare_end.saturating_mul(size_of::<u128>());
 
@@ -267,8 +273,8 @@ impl Lanes {
                 own.count = batch.min(beside.size - first);
                 for (i, stage) in stages.iter().enumerate().take(grids.len()) {
                     let (width, height) = extent(i, own.count);
-                    own.grids[i] =
-                        stage.map_or(origin(i), |at| Grid::packed(room.wrapping_add(at).cast(), operands[i].1, width));
+                    let staged = |at| Grid::packed(room.wrapping_add(at).cast(), operands[i].1, pitch(i, width));
+                    own.grids[i] = stage.map_or(origin(i), staged);
                     if stage.is_some() && (1..=inputs).contains(&i) {
                         // SAFETY: the operand has `count` lanes from here, and its stage has room for a batch.
                         unsafe { own.grids[i].copy_from(origin(i), width, height) };

@@ -53,6 +53,11 @@ impl Tensor {
         self.to_dtype(self.dtype().computed())
     }
 
+    /// Where the next step may put its result: over this tensor, if that is an unrecorded copy of `original`.
+    pub(crate) fn as_spare_for(&self, original: &Tensor) -> Out<'_> {
+        if self.is(original) || self.is_tracked() { Out::New } else { Out::InPlace(self) }
+    }
+
     pub fn to_device(&self, device: Device) -> Result<Tensor> {
         self.to(Options::default().with_device(device), None, false)
     }

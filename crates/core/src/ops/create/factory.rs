@@ -188,7 +188,12 @@ impl Tensor {
     }
 
     /// [`Tensor::linspace`], or with a `base` [`Tensor::logspace`], where an end may be a tensor.
-    pub(crate) fn spaced_between(ends: [Operand; 2], steps: i64, base: Option<f64>, options: Options) -> Result<Tensor> {
+    pub(crate) fn spaced_between(
+        ends: [Operand; 2],
+        steps: i64,
+        base: Option<f64>,
+        options: Options,
+    ) -> Result<Tensor> {
         let is_batched = ends.iter().any(|end| end.tensor().is_some_and(Tensor::is_batched));
         let number = |end: Operand| match end {
             Operand::Number(number) => Ok(number),

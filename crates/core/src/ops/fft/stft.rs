@@ -2,7 +2,8 @@
 
 use crate::backend::Fourier;
 use crate::error::{Result, warn};
-use crate::record::record;
+use crate::ops::pointwise::arithmetic::MUL;
+use crate::record::{Out, is_recorded, record};
 use crate::tensor::Tensor;
 
 /// Where the squared windows add up to less than this, a signal cannot be recovered.
@@ -116,7 +117,12 @@ impl Tensor {
             }
         };
         let window = frames.padded_window(width, self)?;
-        let signal = pieces.mul(&window)?.overlap_add(hop)?;
+        let fits =
+            !is_recorded(&[(&pieces).into(), (&window).into()]) && window.dtype().real() == pieces.dtype().real();
+        let signal =
+            MUL.apply(&[(&pieces).into(), (&window).into()], if fits { Out::InPlace(&pieces) } else { Out::New })?;
+        drop(pieces);
+        let signal = { signal }.overlap_add(hop)?;
         let squares = window.to_dtype(signal.dtype())?.square()?;
         let envelope = squares.broadcast_to(&[count, n_fft as usize])?.overlap_add(hop)?;
 

@@ -78,7 +78,9 @@ impl Index {
                 DType::U64 if crate::ops::host::is_violated(&tensor.le(i64::MAX)?)? => {
                     bail!(Index, "expected indices below 2^63, got a larger one")
                 }
-                _ if tensor.ndim() == 0 && !tensor.is_batched() => Index::Int(tensor.item_for(like)?.map_or(0, i64::from_scalar)),
+                _ if tensor.ndim() == 0 && !tensor.is_batched() => {
+                    Index::Int(tensor.item_for(like)?.map_or(0, i64::from_scalar))
+                }
                 _ => beside(tensor, DType::I64)?,
             },
             basic => basic.clone(),
@@ -313,7 +315,9 @@ impl Tensor {
             ([], Operand::Tensor(value), _) => {
                 return view.copy_from(&without_surplus_dims(value, view.ndim())?).map(drop);
             }
-            ([(dims, mask)], _, false) if mask.dtype() == DType::Bool && value.tensor().is_none_or(|one| is_one(one, mask)) => {
+            ([(dims, mask)], _, false)
+                if mask.dtype() == DType::Bool && value.tensor().is_none_or(|one| is_one(one, mask)) =>
+            {
                 let single = value.tensor().map(|value| value.reshaped(&[])).transpose()?;
                 let value = single.as_ref().map_or(value, Operand::from);
                 let mask =

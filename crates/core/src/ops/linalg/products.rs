@@ -94,6 +94,9 @@ impl Tensor {
     pub fn vecdot(&self, other: &Tensor, dim: i64) -> Result<Tensor> {
         self.check_same_dtype(other)?;
         self.dtype().check_inexact()?;
+        if self.ndim() == 1 && self.sizes() == other.sizes() {
+            return wrap_dim(dim, 1).and_then(|_| self.conj()?.matmul(other));
+        }
         let compute = self.dtype().computed();
         self.conj()?.to_dtype(compute)?.mul(other)?.sum(&[dim], false, None)?.to_dtype(self.dtype())
     }

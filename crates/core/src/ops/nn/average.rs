@@ -5,6 +5,7 @@ use crate::backend::{Axis, Divisor, Filter, LinearMap, Resampled, Response, Spat
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, checked_sizes};
+use crate::ops::pointwise::arithmetic::pow;
 use crate::ops::{Pooling, Sliding};
 use crate::record::{input, is_recorded, record};
 use crate::tensor::Tensor;
@@ -107,7 +108,8 @@ impl Tensor {
         }
         let taps = pooling.window(self)?.count(|axis| axis.kernel);
         // One step to a statement, so that each temporary is freed before the next is made.
-        let mut values = self.upcast()?.pow(power)?;
+        let mut values = self.upcast()?;
+        values = pow((&values).into(), power.into(), values.as_spare_for(self))?;
         // A window that overhangs counts as a whole one with the same mean.
         values = values.avg_pool(pooling, true, (!pooling.ceil_mode).then_some(1))?;
         if pooling.ceil_mode {

@@ -176,7 +176,11 @@ impl Checked {
                 _ => [context.grad().clone(), other],
             };
             let batch = if roles[which] == Role::Weight { grad.size(0)? } else { self.batch };
-            Checked { batch, ..self }.solve(roles[which], if comes_first { [&grad, &other] } else { [&other, &grad] }, None)
+            Checked { batch, ..self }.solve(
+                roles[which],
+                if comes_first { [&grad, &other] } else { [&other, &grad] },
+                None,
+            )
         })
     }
 

@@ -5,7 +5,7 @@ use crate::backend::{Call, Layer, Primitive, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::Reducer;
-use crate::record::{NOTHING, input, is_recorded, only_tangent, record, record_rule, with_tangent, unrecorded};
+use crate::record::{NOTHING, input, is_recorded, only_tangent, record, record_rule, unrecorded, with_tangent};
 use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
 
@@ -60,9 +60,8 @@ impl Embedding {
             Embedding { padding, ..self }.table_gradient(context.sizes(0), &indices, &grad)
         };
         // Padding and scaling shape the gradient only.
-        let tangent = |context: &Context, given: &[Option<Tensor>]| {
-            only_tangent(given).index_select(0, &context.input(1)?)
-        };
+        let tangent =
+            |context: &Context, given: &[Option<Tensor>]| only_tangent(given).index_select(0, &context.input(1)?);
         let inputs = [table.into(), (&flat).into()];
         let rows = record_rule("embedding", &inputs, &[input(1)], rows, || with_tangent(gradient, tangent))?;
         rows.reshaped(&[&indices.sizes()[..], &[table.size(1)?]].concat())

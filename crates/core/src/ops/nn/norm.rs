@@ -7,6 +7,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::kernels;
 use crate::geometry::{Dims, MemoryFormat, wrap_dim};
+use crate::ops::pointwise::arithmetic::MUL;
 use crate::ops::{Affine, Running};
 use crate::tensor::Tensor;
 
@@ -245,6 +246,7 @@ impl Tensor {
         let (values, kept) = (self.upcast()?, wrap_dim(dim, self.ndim())? as i64);
         let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept).collect();
         let norms = values.vector_norm(order, &others, true, None)?;
-        values.mul(&norms.shrinkage(limit)?)?.to_dtype(self.dtype())
+        MUL.apply(&[(&values).into(), (&norms.shrinkage(limit)?).into()], values.as_spare_for(self))?
+            .to_dtype(self.dtype())
     }
 }

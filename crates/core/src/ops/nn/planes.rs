@@ -7,8 +7,8 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry, MemoryFormat};
 use crate::record::{NOTHING, input, only_tangent, record_rule, with_tangent};
-use crate::tensor::graph::Context;
 use crate::strided::Snapshot;
+use crate::tensor::graph::Context;
 use crate::tensor::{Operand, Tensor};
 
 /// The shape and format of some images, whose last `rank` dimensions are spatial.

@@ -4,13 +4,32 @@ use crate::backend::{Binning, Call, Primitive, Source, Tally, submit, supports};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::checked_sizes;
+use crate::ops::stack;
 use crate::record::is_recorded;
+use crate::storage::Device;
 use crate::tensor::Tensor;
+
+const CACHED_BYTES: usize = 2 << 20;
 
 impl Tensor {
     /// The least and the greatest element, if they are known.
     pub(crate) fn known_bounds(&self) -> Result<Option<[Scalar; 2]>> {
-        Ok(self.amin(&[], false)?.known_item()?.zip(self.amax(&[], false)?.known_item()?).map(Into::into))
+        let [least, greatest] = self.bounds()?;
+        Ok(least.known_item()?.zip(greatest.known_item()?).map(Into::into))
+    }
+
+    /// The least and the greatest element. Memory is read once, in pieces that are still cached for the second.
+    pub(crate) fn bounds(&self) -> Result<[Tensor; 2]> {
+        let (len, step) = (self.numel() as i64, (CACHED_BYTES / self.dtype().size()) as i64);
+        let is_large = len > 4 * step && self.device() == Device::Cpu && self.geometry().is_contiguous();
+        if !is_large || is_recorded(&[self.into()]) {
+            return Ok([self.amin(&[], false)?, self.amax(&[], false)?]);
+        }
+        let (flat, mut found) = (self.flat()?, Vec::new());
+        for start in (0..len).step_by(step as usize) {
+            found.extend(flat.narrow(0, start, step.min(len - start))?.bounds()?);
+        }
+        stack(&found, 0)?.bounds()
     }
 
     /// The totals of these points in cells of shape `sizes`, if one primitive can give them.

@@ -4,9 +4,9 @@ use super::ReducedDims;
 use super::kernels::{SQUARES, SUM};
 use crate::dtype::DType;
 use crate::error::{Result, warn};
-use crate::record::{NOTHING, OUTPUT, input, record, only_tangent, record_rule, with_tangent};
-use crate::tensor::graph::Context;
+use crate::record::{NOTHING, OUTPUT, input, only_tangent, record, record_rule, with_tangent};
 use crate::tensor::Tensor;
+use crate::tensor::graph::Context;
 
 #[derive(PartialEq)]
 enum Dispersion {

@@ -3,12 +3,23 @@
 use crate::backend::{Call, Primitive, Softmax, Tally, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::formula::{kernels, vmath};
 use crate::geometry::{MemoryFormat, wrap_dim};
-use crate::ops::pointwise::unsupported;
+use crate::ops::Reduction;
+use crate::ops::pointwise::arithmetic::MUL;
+use crate::ops::pointwise::{Pointwise, unsupported};
 use crate::ops::reduce::ReducedDims;
-use crate::record::{OUTPUT, input, is_recorded, record};
+use crate::record::{OUTPUT, Out, input, is_recorded, record};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+
+/// A lane of this length is worth the threads, which the primitive gives only to whole lanes.
+const LONG_LANE: usize = 1 << 17;
+
+// Of the gradient, the output, and the lane's total.
+static STEP: Pointwise = Pointwise::gradient_step(1, kernels!((x, y, z): Float in blocks => (x - z) * y));
+static LOG_STEP: Pointwise =
+    Pointwise::gradient_step(4, kernels!((x, y, z) isa: Float in blocks => x - vmath::exp(isa, y) * z));
 
 impl Tensor {
     fn normalised(&self, form: Softmax, dim: i64, dtype: DType) -> Result<Tensor> {
@@ -63,6 +74,15 @@ impl Tensor {
         let reads = [(&grad).into(), (&output).into()];
         if !supports(&Call::new(Primitive::Tally(&op), &[], &reads))? {
             return Ok(None);
+        }
+        if grad.numel() >= LONG_LANE && grad.numel() == self.size(dim)? {
+            let (output, compute) = (Tensor::from_snapshot(output), grad.dtype().computed());
+            let total = match is_log {
+                true => self.sum(&[], false, Some(compute))?,
+                false => Reduction::Sum.of_each(&MUL, &[self.into(), (&output).into()], compute)?,
+            };
+            let step = if is_log { &LOG_STEP } else { &STEP };
+            return step.apply(&[self.into(), (&output).into(), (&total).into()], Out::New).map(Some);
         }
         let layout = if grad.is_expanded() { &output } else { &grad }.packed_as(MemoryFormat::Preserve)?;
         let result = Snapshot::allocate(layout, grad.dtype(), grad.device())?;

@@ -38,7 +38,11 @@ impl Tensor {
         let sum = self.sum(&[], false, Some(DType::F64))?;
         let total = match assumed.filter(|_| sum.is_batched()) {
             Some(total) => {
-                require!(sum.eq(total)?, Runtime, "expected repeats that add up to {total} in every sample, got others");
+                require!(
+                    sum.eq(total)?,
+                    Runtime,
+                    "expected repeats that add up to {total} in every sample, got others"
+                );
                 None
             }
             None => sum.known_item()?.map(i64::from_scalar),

@@ -7,6 +7,7 @@ use crate::ops::Options;
 use crate::record::record;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
+use crate::tensor::graph::Context;
 
 /// Copies `source` into `out`, rotated along each dimension by its shift, in two blocks for each that has one.
 fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[usize]) -> Result<()> {
@@ -49,24 +50,34 @@ impl Tensor {
 
     /// A contiguous copy of `self` in the shape `single`, broadcast to `repeated`, in the shape `sizes`.
     pub(super) fn spread(&self, single: &[usize], repeated: &[usize], sizes: &[usize]) -> Result<Tensor> {
+        if repeated.contains(&0) {
+            let zeros = |context: &Context, _| context.grad().new_zeros(context.sizes(0));
+            return record("repeat", &[self.into()], &[], Tensor::empty(sizes, self.options())?, zeros);
+        }
         // A transpose costs more than a copy, so it is done once and not for each repeat.
         let layout = self.geometry();
         let is_transposed = layout.strides().last().is_some_and(|&step| step > 1) && layout.is_dense();
-        let source = if is_transposed && !repeated.contains(&0) { self.contiguous()? } else { self.clone() };
+        let source = if is_transposed { self.contiguous()? } else { self.clone() };
         source.reshaped(single)?.broadcast_to(repeated)?.packed_copy()?.reshaped(sizes)
     }
 
     pub fn flip(&self, dims: &[i64]) -> Result<Tensor> {
+        self.flip_into(dims, MemoryFormat::Preserve)
+    }
+
+    fn flip_into(&self, dims: &[i64], format: MemoryFormat) -> Result<Tensor> {
         let values = self.snapshot()?;
         let flipped = DimSet::new(dims, values.ndim())?;
-        let result = Snapshot::allocate(values.packed_as(MemoryFormat::Preserve)?, values.dtype(), values.device())?;
+        let result = Snapshot::allocate(values.packed_as(format)?, values.dtype(), values.device())?;
         let reversed = values.view(|geometry| {
             (0..geometry.ndim()).filter(|&dim| flipped.contains(dim)).for_each(|dim| geometry.reverse(dim));
             Ok(())
         })?;
         result.assign(&reversed)?;
-        let dims = Dims::from_slice(dims);
-        record("flip", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| context.grad().flip(&dims))
+        // The gradient of a contiguous input ends up contiguous, so one pass both flips and reorders it.
+        let format = if values.is_contiguous() { MemoryFormat::Contiguous } else { MemoryFormat::Preserve };
+        let (dims, result) = (Dims::from_slice(dims), Tensor::from_snapshot(result));
+        record("flip", &[self.into()], &[], result, move |context, _| context.grad().flip_into(&dims, format))
     }
 
     /// With no `dims`, rolls the flattened elements.

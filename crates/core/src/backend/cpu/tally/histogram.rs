@@ -112,7 +112,7 @@ fn between_edges<T: Keyed>(points: &Snapshot, edges: &[&Snapshot], tile: Range<u
 fn accumulate<A: Element + AddAssign>(totals: &Snapshot, len: usize, weights: Option<Vector>, locate: Locate) {
     let cells = totals.numel();
     let ways = if cells <= FEW_CELLS && len >= WAYS * cells { WAYS } else { 1 };
-    let parts = (len / PART.max(cells.saturating_mul(8))).clamp(1, MOST_PARTS);
+    let parts = 1 << (len / PART.max(cells.saturating_mul(4))).clamp(1, MOST_PARTS).ilog2();
     // A spare cell takes the points that have none. The tables share no cache line.
     let pitch = ((cells + 1) * ways).next_multiple_of(16);
     let mut scratch = Scratch::new((parts * pitch).saturating_mul(size_of::<A>()));

@@ -77,12 +77,7 @@ impl Reduction {
     }
 
     /// Reduces a formula's values, and rounds once to `dtype`.
-    pub(in crate::ops::nn) fn of_each(
-        self,
-        each: &'static Pointwise,
-        inputs: &[Operand],
-        dtype: DType,
-    ) -> Result<Tensor> {
+    pub(in crate::ops) fn of_each(self, each: &'static Pointwise, inputs: &[Operand], dtype: DType) -> Result<Tensor> {
         if self == Reduction::None {
             return each.apply(inputs, Out::New)?.to_dtype(dtype);
         }

@@ -5,7 +5,14 @@ use crate::registry::table::prelude::*;
 /// For `bool`, which has no matrix product, a sum is "or" and a product "and".
 fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
     if [input, column, row].iter().any(|operand| operand.dtype() != DType::Bool) {
-        let sum = input.add_matmul(column, row, [2, 2], beta, alpha)?;
+        // The result lies as a transposed input does, so that both are walked along their rows.
+        let sum = match input.geometry().strides() {
+            &[1, pitch] if pitch > 1 && *input.sizes() == [column.size(0)?, row.size(1)?] => {
+                column.check_factors(row, [2, 2])?;
+                input.t()?.add_matmul(&row.t()?, &column.t()?, [2, 2], beta, alpha)?.t()?
+            }
+            _ => input.add_matmul(column, row, [2, 2], beta, alpha)?,
+        };
         // Unlike a matrix product's, this product is formed even for a factor of 0, and passes on its NaN.
         return if alpha.is_nonzero() { Ok(sum) } else { sum.add(&column.mul(false)?.mul(row)?) };
     }

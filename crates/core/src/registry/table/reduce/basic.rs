@@ -8,6 +8,11 @@ pub(crate) fn listed(dims: Option<&[i64]>) -> &[i64] {
 }
 
 fn extremes(input: &Tensor, dim: Option<i64>, keepdim: bool) -> Result<[Tensor; 2]> {
+    if dim.is_none() && !keepdim || input.ndim() == 1 && matches!(dim, None | Some(0 | -1)) {
+        let [least, greatest] = input.bounds()?;
+        let sizes = vec![1; usize::from(keepdim)];
+        return Ok([least.reshaped(&sizes)?, greatest.reshaped(&sizes)?]);
+    }
     Ok([input.amin(dim.as_slice(), keepdim)?, input.amax(dim.as_slice(), keepdim)?])
 }
 

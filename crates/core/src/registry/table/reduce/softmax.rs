@@ -1,5 +1,9 @@
 //! Softmax and its logarithms.
 
+use crate::Out;
+use crate::ops::pointwise::arithmetic::NEG;
+use crate::ops::pointwise::division::DIV;
+use crate::ops::pointwise::elementary::LOG;
 use crate::registry::table::prelude::*;
 
 fn implicit_dim(input: &Tensor) -> i64 {
@@ -50,13 +54,13 @@ ops! {
     /// A differentiable sample of the classes. A `hard` one is one-hot, with the gradient of the soft one.
     gumbel_softmax(logits: Tensor, tau: f64 = 1, hard: bool = False, _eps: f64 = 1e-10, dim: i64 = -1)
         [Functional, NamesKeep] => {
-        // Each step frees the one before it.
-        let mut soft = logits.upcast()?;
-        let mut noise = Generator::global().exponential(&soft.detach().contiguous()?, 1.0)?;
-        noise = noise.log()?;
-        soft = soft.sub(&noise)?;
-        drop(noise);
-        soft = soft.div(tau)?;
+        // The steps work in place, so that two temporaries are the most there are.
+        let like = Tensor::empty(&logits.sizes(), logits.options().with_dtype(logits.dtype().computed()))?;
+        let mut soft = Generator::global().exponential(&like, 1.0)?;
+        drop(like);
+        LOG.apply(&[(&soft).into()], Out::InPlace(&soft))?;
+        NEG.apply(&[(&soft).into()], Out::InPlace(&soft))?.add_in_place(logits)?;
+        DIV.apply(&[(&soft).into(), tau.into()], Out::InPlace(&soft))?;
         soft = soft.softmax(dim, None)?;
         if !hard {
             return soft.to_dtype(logits.dtype()).map(Value::from);

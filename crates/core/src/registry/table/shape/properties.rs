@@ -21,7 +21,7 @@ ops! {
     /// The bytes in all the elements.
     nbytes(input: Tensor) -> int [Property] => Ok(Scalar::Int(input.numel() as i128 * input.dtype().size() as i128));
     /// Where the first element lies in the storage, in elements.
-    storage_offset(input: Tensor) -> int [Method] => Ok(input.geometry().offset());
+    storage_offset(input: Tensor) -> int [Method] => Ok(input.meta().data.geometry.offset());
     /// Whether the elements lie with no gaps, in row-major order or that of `memory_format`.
     is_contiguous(input: Tensor; memory_format: Option<MemoryFormat> = None) -> bool [Method]
         => Ok(input.has_format(memory_format.unwrap_or(MemoryFormat::Contiguous)));
