@@ -31,7 +31,7 @@ IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RT
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
-.PHONY: bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
+.PHONY: release-beside-peers bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
 .PHONY: drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
 .PHONY: compare-libraries compare-models compare-quick-starts
 .PHONY: emulated cuda-emulated check-cuda check-gpu
@@ -142,14 +142,17 @@ check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh $(FROM)
 
 # For some workloads, and no libraries: make bench ARGS="matmul -k 1024"
-bench: release $(filter .venv-peers/%,$(PEERS)) $(if $(ARGS),,drop-in-release $(PEERS_WITH_LIBRARIES))
-	$(RELEASE)/bin/python benches/compare.py --peers $(PEERS) $(ARGS)
+bench: release-beside-peers $(if $(ARGS),,drop-in-release $(PEERS_WITH_LIBRARIES))
+	PYTHONPATH=target/bench $(PEERS) benches/compare.py $(ARGS)
 	$(if $(ARGS),,$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS))
 
 # Every operator. For some: make bench-all ARGS="nn/pool sort --size large"
-bench-all: release $(filter .venv-peers/%,$(PEERS)) $(UV)
-	$(UV) pip install --quiet --python $(PEERS) --reinstall --no-deps --target target/sweep dist/*.whl
-	PYTHONPATH=target/sweep $(PEERS) benches/sweep.py $(ARGS)
+bench-all: release-beside-peers
+	PYTHONPATH=target/bench $(PEERS) benches/sweep.py $(ARGS)
+
+# Builds of Python differ in the cost of a call, so all libraries are timed in one.
+release-beside-peers: release $(filter .venv-peers/%,$(PEERS)) $(UV)
+	$(UV) pip install --quiet --python $(PEERS) --reinstall --no-deps --target target/bench dist/*.whl
 
 bench-libraries: drop-in-release $(PEERS_WITH_LIBRARIES)
 	$(DROP_IN)-release/bin/python benches/libraries.py --peers $(PEERS) $(ARGS)

@@ -256,6 +256,8 @@ def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield f"grad_fn=<{node.name()}>"
     elif tensor.requires_grad:
         yield "requires_grad=True"
+    if rtensor._C._has_tangent(tensor):
+        yield f"tangent={rtensor.autograd.forward_ad.unpack_dual(tensor).tangent!r}"
 
 
 def tensor_repr(tensor: Tensor, name: str | None = None, contents: str | None = None) -> str:

@@ -37,8 +37,9 @@ def test_the_package_can_be_pickled_among_a_functions_globals():
     assert pickle.loads(pickle.dumps(torch)) is torch
 
 
-def test_no_tensor_has_a_tangent():
-    primal, tangent = torch.autograd.forward_ad.unpack_dual(x := torch.ones(1))
+def test_only_a_dual_tensor_has_a_tangent():
+    forward_ad = torch.autograd.forward_ad
+    primal, tangent = forward_ad.unpack_dual(x := torch.ones(1))
     assert primal is x and tangent is None
-    with pytest.raises(NotImplementedError, match="no dual or batched tensors"):
-        torch.autograd.forward_ad.make_dual(x, x)
+    with forward_ad.dual_level():
+        assert forward_ad.unpack_dual(3 * forward_ad.make_dual(x, x)).tangent.item() == 3

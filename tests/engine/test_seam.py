@@ -71,7 +71,7 @@ KNOWN_READS = {
         broadcast_to.true_positions is_new.true_positions amax.item cuts.to_vec batch_sizes.to_vec ranked.to_vec""",
     "the operand is a number on the host": "y.item tensor.only_value tensor.item all.scalars",
     "a check has failed": "info.scalars",
-    "meta and the CPU take another path": "is_close.true_positions narrow.nonzero is_open.any_true gt.any_true boxes.to_vec",
+    "meta and the CPU take another path": "is_close.true_positions narrow.nonzero boxes.to_vec",
 }
 
 

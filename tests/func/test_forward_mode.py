@@ -172,7 +172,7 @@ def test_gradcheck_finds_a_wrong_jvp_and_a_backward_that_cannot_be_batched():
         (lambda x: make_dual(x, x[:1]), r"shape \[3\]"),
         (lambda x: make_dual(make_dual(x, x), x), "a dual tensor"),
         (lambda x: rtensor.sin(make_dual(x, x), out=f64(3)), "out="),
-        (lambda x: make_dual(f64(3, requires_grad=True), x).mul_(2), "clone it first"),
+        (lambda x: make_dual(f64(3, requires_grad=True), x).mul_(2), "a leaf that requires grad"),
     ],
 )
 def test_misuse(call, message):

@@ -113,14 +113,9 @@ def test_a_write_reaches_the_input_and_its_history():
 def test_a_write_to_a_leaf_is_refused_before_it_happens():
     x = f64(3, 2, requires_grad=True)
     before = x.detach().clone()
-    with pytest.raises(RuntimeError, match="clone it first"):
+    with pytest.raises(RuntimeError, match="a leaf that requires grad"):
         vmap(rtensor.relu_)(x)
     assert_close(x, before)
-
-
-def test_a_result_that_aliases_an_input_with_history_refuses_writes():
-    with pytest.raises(RuntimeError, match="clone it first"):
-        vmap(lambda row: row[0])(f64(3, 2, requires_grad=True) * 1).mul_(2)
 
 
 @pytest.mark.parametrize("changed", ["input", "result"])
@@ -206,8 +201,9 @@ def test_a_batched_tensor_prints_its_samples():
         (lambda x: x[x > 0], "keep the shape fixed"),
         (lambda x: rtensor.zeros(2).add_(x), "new_zeros"),
         (lambda x: rtensor.zeros(3, 2)[0].copy_(x), "out-of-place"),
-        (lambda x: nn.BatchNorm1d(1)(x[:, None]), "all samples share"),
-        (lambda x: (x @ rtensor.ones(2, requires_grad=True)).backward(), "use func.grad"),
+        (lambda x: nn.BatchNorm1d(1)(x[:, None]), "replace_all_batch_norm_modules_"),
+        (lambda x: x.clone().share_memory_(), "outside vmap"),
+        (lambda x: (x @ rtensor.ones(2, requires_grad=True)).backward() or x, "use func.grad"),
     ],
 )
 def test_misuse_inside_says_what_to_do(function, advice):

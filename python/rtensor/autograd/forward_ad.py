@@ -39,7 +39,7 @@ def _enter(is_recorded: bool) -> _C._DualLevel:
 
 def _exit(level: _C._DualLevel) -> None:
     level.close()
-    this_thread.transforms.remove(level)
+    del this_thread.transforms[this_thread.transforms.index(level) :]
 
 
 def enter_dual_level() -> int:
@@ -49,7 +49,7 @@ def enter_dual_level() -> int:
 
 
 def exit_dual_level(*, level: int | None = None) -> None:
-    """Close the innermost level, and drop its tangents."""
+    """Close a level, by default the innermost, with those inside it, and drop their tangents."""
     _exit(_level("exit_dual_level", level))
 
 

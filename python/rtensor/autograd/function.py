@@ -10,7 +10,7 @@ import rtensor
 from rtensor import _C
 from rtensor._C import Tensor
 from rtensor._ops import zeros, zeros_like
-from rtensor.autograd._running import innermost_batch, this_thread
+from rtensor.autograd._running import apply_rule, innermost_level, this_thread
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
@@ -199,21 +199,20 @@ class Function:
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
             raise TypeError(f"{cls.__name__}.apply: expected positional arguments, got the keyword {min(kwargs)!r}")
-        batch, is_dual = None, False
-        if this_thread.transforms:
-            is_dual = any(isinstance(arg, Tensor) and _C._has_tangent(arg) for arg in args)
-            if cls.vmap is not Function.vmap:
-                if not has_setup:
-                    raise RuntimeError(f"{cls.__name__}: expected setup_context beside vmap, got none")
-                batch, is_differentiated = innermost_batch(args)
-                if batch and not is_differentiated:
-                    return batch.apply_rule(cls, args)
+        level = None
+        if cls.vmap is not Function.vmap:
+            level, is_differentiated = innermost_level(args)
+            if level and not has_setup:
+                raise RuntimeError(f"{cls.__name__}: expected setup_context beside vmap, got none")
+            if level and not is_differentiated:
+                return apply_rule(cls, level, args)
+        is_dual = this_thread.transforms and any(isinstance(arg, Tensor) and _C._has_tangent(arg) for arg in args)
         ctx = FunctionCtx(cls, args)
         is_recorded = is_dual or (_C.is_grad_enabled() and any(ctx.needs_input_grad))
         reverse, forward = _C._set_grad_enabled(False), _C._set_forward_levels(0)
         try:
             if has_setup:
-                output = batch.apply_rule(cls, args) if batch else cls.forward(*args)
+                output = apply_rule(cls, level, args) if level else cls.forward(*args)
                 cls.setup_context(ctx, args, output)
             else:
                 output = cls.forward(ctx, *args)

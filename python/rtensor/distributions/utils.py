@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, overload
 
 import rtensor
 from rtensor import Tensor
-from rtensor.autograd._running import Batch, this_thread
+from rtensor.autograd._running import this_thread
 
 __all__ = [
     "broadcast_all",
@@ -46,9 +46,9 @@ def _standard_normal(shape: Sequence[int], dtype: rtensor.dtype, device: rtensor
 def _blank(like: Tensor, shape: Sequence[int]) -> Tensor:
     """Room for draws. Under `vmap` each sample that draws for itself has its own, even if all share `like`."""
     blank = like.new_empty(shape)
-    for batch in this_thread.transforms:
-        if isinstance(batch, Batch) and batch.info.randomness == "different" and not batch.level.holds(like):
-            blank = batch.level.batch(blank.new_empty((batch.info.batch_size, *shape)), 0)
+    for level in this_thread.transforms:
+        if isinstance(level, rtensor._C._Level) and level.randomness == "different" and not level.holds(like):
+            blank = level.batch(blank.new_empty((level.size, *shape)), 0)
     return blank
 
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import rtensor
-from rtensor import _C, Tensor
+from rtensor import Tensor
 from rtensor.autograd import forward_ad
-from rtensor.func._reverse import pull
+from rtensor.autograd._running import leads_beyond
+from rtensor.func._reverse import pull, settled
 from rtensor.func._trees import Function, is_inexact, tensors_like, tensors_of, without_aux
 from rtensor.utils._pytree import TreeSpec
 
@@ -23,7 +24,7 @@ class Pushed(NamedTuple):
 
     def tangents_or_zeros(self) -> list[Tensor]:
         pairs = zip(self.values, self.tangents, strict=True)
-        return [rtensor.zeros_like(value) if tangent is None else tangent for value, tangent in pairs]
+        return settled([rtensor.zeros_like(value) if tangent is None else tangent for value, tangent in pairs])
 
 
 def push(
@@ -71,11 +72,11 @@ def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
     tangents = pushed.tangents_or_zeros()
     probes = [rtensor.ones_like(value).requires_grad_() for value in pushed.values if is_inexact(value)]
     transposed = pull(list(filter(is_inexact, tangents)), variables, probes, record=True)
-    is_nested = _C._leads_beyond(transposed, variables + probes)
+    is_nested = leads_beyond(transposed, variables + probes)
 
     def product(*given: Any) -> Any:
         seeds = tensors_like("linearize", "tangents", given, inputs, structure)
-        record = rtensor.is_grad_enabled() and (is_nested or any(seed.requires_grad for seed in seeds))
+        record = rtensor.is_grad_enabled() and (is_nested or leads_beyond(seeds))
         found = iter(pull(transposed, probes, seeds, record))
         return pushed.structure.unflatten(next(found) if is_inexact(x) else x.clone() for x in tangents)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import rtensor
 from rtensor import _C, Tensor, autograd
-from rtensor.autograd._running import this_thread
+from rtensor.autograd._running import leads_beyond, this_thread
 from rtensor.func._trees import Function, Positions, of_positions, tensors_like, tensors_of, without_aux
 from rtensor.utils._pytree import tree_leaves, tree_map_only
 
@@ -26,9 +26,15 @@ def pull(
 
 
 def without_history(tree: Any) -> Any:
-    """Unlike `detach`, this keeps tangents."""
+    """Unlike `detach`, this keeps tangents. A tensor with a history gives a copy, which no write ties to it."""
     with rtensor.no_grad():
-        return tree_map_only(Tensor, lambda x: _C._stand_in(x) if x.requires_grad else x, tree)
+        return tree_map_only(Tensor, lambda x: x.clone() if x.requires_grad else x, tree)
+
+
+def settled(tensors: list[Tensor]) -> list[Tensor]:
+    """Drops a history that leads only to the variables of transforms that have ended."""
+    is_idle = any(x.requires_grad for x in tensors) and not leads_beyond(tensors)
+    return without_history(tensors) if is_idle else tensors
 
 
 class Recording:
@@ -37,32 +43,33 @@ class Recording:
     def __init__(self, operation: str, func: Function, primals: Any, has_aux: bool) -> None:
         self._operation = operation
         given, self.input_structure = tensors_of(operation, "inputs", primals)
-        self.inputs = [_C._stand_in(x) for x in given]
-        # Whether an outer transform, or `backward`, may differentiate the results.
-        self._is_nested = any(x.requires_grad for x in self.inputs)
-        this_thread.transforms.append(None)
+        self.inputs = list(map(_C._variable, given))
+        this_thread.transforms.append(self.inputs)
         try:
             with rtensor.inference_mode(False):
-                result = func(self.input_structure.unflatten([x.requires_grad_() for x in self.inputs]))
+                result = func(self.input_structure.unflatten(self.inputs))
         finally:
             this_thread.transforms.pop()
         self._result = without_aux(operation, result, has_aux)
         self.outputs, self.output_structure = tensors_of(operation, "results", self._result[0])
-        if rtensor.is_grad_enabled() and not self._is_nested:
-            extras = [leaf for leaf in tree_leaves(self._result[1]) if isinstance(leaf, Tensor)] if has_aux else []
-            self._is_nested = _C._leads_beyond(self.outputs + extras, self.inputs)
+        extras = [leaf for leaf in tree_leaves(self._result[1]) if isinstance(leaf, Tensor)] if has_aux else []
+        # Whether an outer transform, or `backward`, may differentiate the results.
+        self._is_nested = leads_beyond(self.outputs + extras) or leads_beyond(self.inputs)
+
+    def _for_caller(self, tree: Any) -> Any:
+        return tree if self._is_nested and rtensor.is_grad_enabled() else without_history(tree)
 
     @property
     def value(self) -> Any:
-        return self._result[0] if self._is_nested else without_history(self._result[0])
+        return self._for_caller(self._result[0])
 
     @property
     def aux(self) -> Any:
-        return self._result[1] if self._is_nested else without_history(self._result[1])
+        return self._for_caller(self._result[1])
 
     def backward(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor], retain: bool = True) -> list[Tensor]:
         """For a vector like each of some outputs, its product with the Jacobian."""
-        record = rtensor.is_grad_enabled() and (self._is_nested or any(seed.requires_grad for seed in seeds))
+        record = rtensor.is_grad_enabled() and (self._is_nested or leads_beyond(seeds))
         return pull(outputs, self.inputs, seeds, record, retain or self._is_nested)
 
     def gradient(self) -> Any:

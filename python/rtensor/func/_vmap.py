@@ -44,7 +44,7 @@ def _batch_size(leaves: list[Any], dims: list[int | None]) -> int:
     return size
 
 
-def _whole(level: _C._Level, result: Any, dim: int | None, inputs: list[Tensor]) -> Any:
+def _whole(level: _C._Level, result: Any, dim: int | None, is_last: bool) -> Any:
     """What the caller gets for one result."""
     if dim is None:
         if isinstance(result, Tensor) and level.holds(result):
@@ -52,10 +52,7 @@ def _whole(level: _C._Level, result: Any, dim: int | None, inputs: list[Tensor])
         return result
     if not isinstance(result, Tensor):
         raise ValueError(f"vmap: expected a function that returns Tensors, got {type(result).__name__}")
-    whole = level.unbatch(result, dim)
-    # The history of an input could not follow a write to this alias of it, which a stand-in refuses.
-    is_alias = whole.requires_grad and any(input is result or input is result._base for input in inputs)
-    return _C._stand_in(whole) if is_alias else whole
+    return level.unbatch(result, dim, is_last)
 
 
 _Results = tuple[list[Any], list[int | None], TreeSpec]
@@ -66,13 +63,10 @@ def _call(
 ) -> _Results:
     with Batch(_batch_size(leaves, dims), randomness) as level:
         samples = [leaf if dim is None else level.batch(leaf, dim) for leaf, dim in zip(leaves, dims, strict=True)]
-        histories = {at: (dim, _C._history(samples[at])) for at, dim in enumerate(dims) if dim is not None}
         results, structure = tree_flatten(func(samples))
-        for at, (dim, history) in histories.items():
-            if _C._history(samples[at]) != history:  # it was written to
-                _C._take_history(leaves[at], level.unbatch(samples[at], dim))
-        places, inputs = dim_of_each_leaf("vmap", "out_dims", out_dims, structure), [samples[at] for at in histories]
-        return [_whole(level, *pair, inputs) for pair in zip(results, places, strict=True)], places, structure
+        places = dim_of_each_leaf("vmap", "out_dims", out_dims, structure)
+        are_distinct = len(set(map(id, results))) == len(results)
+        return [_whole(level, *pair, are_distinct) for pair in zip(results, places, strict=True)], places, structure
 
 
 def _call_in_chunks(

@@ -223,7 +223,7 @@ fn run_hooks(node: &Node, grads: &mut Gradients, accumulate: bool) -> Result<Vec
         {
             replacement.check_is_gradient_of(&grad.sizes(), grad.dtype())?;
             grad.device().check_same(replacement.device())?;
-            *grad = replacement;
+            *grad = replacement.for_each_sample(&grad.levels())?;
         }
     }
     // Accumulating is all that a leaf's node does.
@@ -321,6 +321,7 @@ pub(super) fn conform(mut grad: Tensor, &Input { ref sizes, dtype, device, ref l
     for level in grad.levels().as_slice().iter().filter(|level| level.is_summed() && !levels.contains(level)) {
         grad = grad.sum_over(level)?;
     }
+    grad = grad.for_each_sample(levels)?;
     let fits = |data: &crate::tensor::Data| {
         data.dtype == dtype && data.geometry.sizes() == &sizes[..] && data.storage.device() == device
     };

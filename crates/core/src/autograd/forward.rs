@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ops::Options;
 use crate::record::mode::Mode;
 use crate::record::tangents::DualLevel;
-use crate::record::{STAND_IN, is_grad_enabled, with_grad};
+use crate::record::{is_grad_enabled, with_grad};
 use crate::storage::batch;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Edge, Gradients, Node, Rule};
@@ -24,7 +24,7 @@ impl DualLevel {
     }
 
     /// A tensor over the memory of `primal` that has `tangent` at this level.
-    pub fn make_dual(&self, primal: &Tensor, tangent: &Tensor) -> Result<Tensor> {
+    pub fn make_dual(self: &Arc<Self>, primal: &Tensor, tangent: &Tensor) -> Result<Tensor> {
         primal.dtype().check_inexact()?;
         primal.check_dense().and_then(|()| tangent.check_dense())?;
         let (wanted, got) = (primal.sizes(), tangent.sizes());
@@ -37,22 +37,42 @@ impl DualLevel {
             Runtime,
             "expected a primal and a tangent with no tangents at this level, got a dual tensor"
         );
-        let (dual, tangent) = (primal.stand_in()?, tangent.to_dtype(primal.dtype())?);
-        let carrier = || Edge { node: Node::new(STAND_IN, smallvec![], 1, Rule::Tangents, Vec::new()), output: 0 };
-        let edge = dual.edge().unwrap_or_else(carrier);
-        self.store(&edge.node, smallvec![Some(tangent)]);
-        dual.meta().edge = Some(edge);
-        Ok(dual)
+        // A write to the dual must not change its own tangent.
+        let overlaps = primal.raw_snapshot()?.0.may_overlap(&tangent.raw_snapshot()?.0);
+        let dual = self.paired(primal, Some(tangent.to(primal.options(), None, overlaps)?))?;
+        let (inward, outward) = (self.clone(), self.clone());
+        Ok(dual.linked_to(
+            primal,
+            move |primal, dual| inward.paired(primal, inward.tangent(dual)?),
+            move |primal, dual| outward.paired(dual, outward.tangent(primal)?),
+        ))
+    }
+
+    /// A tensor over the memory of `dual` with no tangent at this level.
+    pub fn primal(self: &Arc<Self>, dual: &Tensor) -> Result<Tensor> {
+        let (outward, inward) = (self.clone(), self.clone());
+        Ok(self.paired(dual, None)?.linked_to(
+            dual,
+            move |dual, _| outward.paired(dual, None),
+            move |dual, primal| inward.paired(primal, inward.tangent(dual)?),
+        ))
+    }
+
+    /// The memory and the history of `values`, with this tangent in place of any that they have at this level.
+    fn paired(&self, values: &Tensor, tangent: Option<Tensor>) -> Result<Tensor> {
+        let mode = Mode::current();
+        let alias = Mode { forward: mode.forward & !self.bit(), ..mode }.run(|| values.passed_on("alias"))?;
+        if tangent.is_some() {
+            let carrier = || Edge { node: Node::new("alias", smallvec![], 1, Rule::Tangents, Vec::new()), output: 0 };
+            let edge = alias.edge().unwrap_or_else(carrier);
+            self.store(&edge.node, smallvec![tangent]);
+            alias.meta().edge = Some(edge);
+        }
+        Ok(alias)
     }
 
     pub fn tangent(&self, dual: &Tensor) -> Result<Option<Tensor>> {
         dual.edge().map_or(Ok(None), |edge| self.tangent_at(&edge))
-    }
-
-    /// A view of `dual` with no tangent at this level.
-    pub fn primal(&self, dual: &Tensor) -> Result<Tensor> {
-        let mode = Mode::current();
-        Mode { forward: mode.forward & !self.bit(), ..mode }.run(|| dual.stand_in())
     }
 }
 
@@ -88,6 +108,10 @@ fn push(node: &Arc<Node>, outputs: &[Tensor], given: Gradients) -> Result<Gradie
     let direct = node.formula().map(|formula| {
         with_context(node, &probes, &needed, pass, |context| formula.tangents(context, &given).transpose())
     });
+    // A rule may hand a tangent on. Unless the outputs are views, theirs must not change with it.
+    let sources: SmallVec<[_; 4]> = given.iter().flatten().map(Tensor::storage).collect();
+    let is_view = outputs.first().is_none_or(|output| output.base().is_some());
+    let is_shared = |tangent: &Tensor| !is_view && sources.iter().any(|source| source.id() == tangent.storage().id());
     let found = match direct.transpose()?.flatten() {
         Some(found) if outputs.is_empty() => return Ok(found),
         Some(found) => found,
@@ -96,7 +120,9 @@ fn push(node: &Arc<Node>, outputs: &[Tensor], given: Gradients) -> Result<Gradie
     let like_output = |(tangent, like): (Option<Tensor>, &Option<Tensor>)| match (tangent, like) {
         (_, None) => Ok(None),
         (None, Some(like)) => like.detach().zero_gradient().map(Some),
-        (Some(tangent), Some(like)) => tangent.to(like.options(), None, false)?.expanded_like(like).map(Some),
+        (Some(tangent), Some(like)) => {
+            tangent.to(like.options(), None, is_shared(&tangent))?.expanded_like(like).map(Some)
+        }
     };
     found.into_iter().zip(&probes).map(like_output).collect()
 }

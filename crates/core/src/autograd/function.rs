@@ -37,6 +37,7 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
             "expected every tensor marked dirty to be returned, got one that is not"
         );
         dirty.check_mutable(true)?;
+        dirty.base().as_ref().unwrap_or(dirty).check_source_mutable()?;
         dirty.bump_version();
     }
     let inputs = call.inputs.iter().map(|input| input.as_ref()?.as_input()).collect();
@@ -77,7 +78,16 @@ pub fn record_custom(call: CustomCall, formula: impl Formula) -> Result<Vec<Opti
     let results = attached.map(Option::transpose).collect::<Result<Vec<_>>>()?;
 
     // The formula finds the tangents from the outputs as they now are, with their history.
-    let kept = node.clone().settle(&[])?;
+    let swap_in = |dirty: &Tensor| {
+        let output = position(call.outputs, dirty).filter(|_| differentiable(dirty));
+        // A stale view would otherwise find itself a new edge.
+        dirty.edge();
+        std::mem::replace(&mut dirty.meta().edge, output.map(|output| Edge { node: node.clone(), output }))
+    };
+    let former: Vec<_> = call.dirty.iter().map(swap_in).collect();
+    let kept = node.clone().settle(&[]);
+    call.dirty.iter().zip(former).rev().for_each(|(dirty, edge)| dirty.meta().edge = edge);
+    let kept = kept?;
     for (output, result) in results.iter().enumerate().filter_map(|(at, result)| Some((at, result.as_ref()?))) {
         let edge = kept.clone().map(|node| Edge { node, output });
         if among(call.dirty, result) {

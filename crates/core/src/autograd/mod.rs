@@ -58,14 +58,16 @@ pub fn backward(roots: &[Root], inputs: &[Tensor], pass: Pass) -> Result<()> {
     run().map(drop).map_err(|error| error.during("backward"))
 }
 
-/// Whether a backward pass from `outputs` could reach a leaf without passing through one of `ends`.
-pub fn leads_beyond(outputs: &[Tensor], ends: &[Tensor]) -> bool {
+/// Whether anyone could want a backward pass from `outputs` that does not pass through one of `ends`: whether it
+/// reaches a user's leaf, or one of the variables of the transforms that are `running`.
+pub fn leads_beyond(outputs: &[Tensor], ends: &[Tensor], running: &[Tensor]) -> bool {
     let nodes = |tensors: &[Tensor]| tensors.iter().filter_map(|tensor| Some(tensor.reverse_edge()?.node)).collect();
-    let (mut waiting, ends): (Vec<_>, Vec<_>) = (nodes(outputs), nodes(ends));
+    let [mut waiting, ends, running]: [Vec<_>; 3] = [outputs, ends, running].map(nodes);
+    let running: FxHashSet<u64> = running.iter().map(|node| node.sequence).collect();
     let mut seen: FxHashSet<u64> = ends.iter().map(|node| node.sequence).collect();
     while let Some(node) = waiting.pop() {
         if seen.insert(node.sequence) {
-            if node.is_leaf() {
+            if node.is_leaf() && !node.is_variable() || running.contains(&node.sequence) {
                 return true;
             }
             waiting.extend(node.next().flatten().map(|(earlier, _)| earlier.clone()));

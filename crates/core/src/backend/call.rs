@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
 pub fn supports(call: &Call) -> Result<bool> {
     Ok(match call.device()? {
         Device::Meta => Cpu.supports(call),
-        _ if batch::is_in_use() && (batched::scope::is_batching() || call.tensors().any(Snapshot::is_batched)) => false,
+        _ if batch::is_in_use() && batched::must_compose(call) => false,
         Device::Cpu => Cpu.supports(call),
         gpu => gpu.gpu()?.supports(call),
     })

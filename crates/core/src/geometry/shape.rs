@@ -40,7 +40,7 @@ pub fn checked_sizes(sizes: &[i64]) -> Result<Dims> {
 }
 
 /// The shape of `numel` elements that `sizes` describes, where one size may be -1.
-#[inline]
+#[inline(always)]
 pub fn infer_sizes(sizes: &[i64], numel: usize) -> Result<Dims> {
     check_rank(sizes.len())?;
     let free = sizes.iter().position(|&size| size == -1);

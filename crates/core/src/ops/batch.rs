@@ -5,42 +5,21 @@ use std::sync::Arc;
 use crate::backend::batched::scope::check_not_escaped;
 use crate::error::Result;
 use crate::geometry::wrap_dim;
-use crate::record::{BATCHED, only_tangent, per_input, record_rule, with_tangent};
-use crate::storage::batch::Level;
-use crate::strided::Snapshot;
+use crate::record::{only_tangent, record_rule, with_tangent};
+use crate::storage::batch::{Level, Levels};
+use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
-use crate::tensor::{Tensor, Version};
 
 impl Tensor {
-    /// `memory`, which is this tensor's, under a storage of its own that counts the same writes.
-    fn alias_of(&self, memory: Snapshot) -> Tensor {
-        let (alias, own) = (Tensor::from_snapshot(memory), self.meta());
-        let is_shared = !own.data.storage.is_sole_handle() || alias.storage().buffer().is_batched();
-        let shared = || is_shared.then(|| Arc::new(Version::Of(own.data.storage.clone())));
-        let (version, conj) = (own.data.private_version.clone().or_else(shared), own.data.conj);
-        drop(own);
-        let mut meta = alias.meta();
-        (meta.data.private_version, meta.data.conj) = (version, conj);
-        drop(meta);
-        alias
-    }
-
     pub fn has_level(&self, level: &Level) -> bool {
         self.levels().contains(level)
     }
 
     /// The slices along `dim`, as the samples of `level`.
-    pub fn batched(&self, level: &Arc<Level>, dim: i64) -> Result<Tensor> {
+    pub(crate) fn batched(&self, level: &Arc<Level>, dim: i64) -> Result<Tensor> {
         ensure!(!self.has_names(), Runtime, "expected a tensor without names, got a named one; use rename(None)");
-        let (buffer, mut geometry, dtype) = self.raw_snapshot()?.0.into_parts();
-        let at = wrap_dim(dim, geometry.ndim())?;
-        let fits = geometry.sizes.get(at) == Some(&level.size) && !self.has_level(level);
-        ensure!(fits, Runtime, "expected {} samples along dimension {dim}, got shape {}", level.size, geometry.shape());
-        let is_single = geometry.numel() == 0 || level.size == 1;
-        let stride = geometry.remove(at).1 as usize * usize::from(!is_single) * dtype.size();
-        let buffer = buffer.with_level(level, stride, geometry.bytes_needed(dtype.size())?);
-        let samples = self.alias_of(Snapshot::new(buffer, geometry, dtype)?);
-        record_rule(BATCHED, &[self.into()], &[], samples, || {
+        let memory = self.raw_snapshot()?.0.batched(level, wrap_dim(dim, self.ndim())?)?;
+        record_rule("vmap_input", &[self.into()], &[], self.alias_over(memory, true), || {
             let (backward, forward) = (level.clone(), level.clone());
             with_tangent(
                 move |context, _| context.grad().unbatched(&backward, dim),
@@ -50,7 +29,7 @@ impl Tensor {
     }
 
     /// The samples of `level` along a new dimension `dim`. A tensor that they share is expanded.
-    pub fn unbatched(&self, level: &Arc<Level>, dim: i64) -> Result<Tensor> {
+    pub(crate) fn unbatched(&self, level: &Arc<Level>, dim: i64) -> Result<Tensor> {
         check_not_escaped(&self.levels())?;
         let at = wrap_dim(dim, self.ndim() + 1)?;
         let Some(all) = self.raw_snapshot()?.0.unbatched(level, at)? else {
@@ -58,7 +37,8 @@ impl Tensor {
             sizes.insert(at, level.size);
             return self.unsqueeze(dim)?.broadcast_to(&sizes);
         };
-        record_rule("vmap", &[self.into()], &[], self.alias_of(all), || {
+        let is_shared = all.is_batched() || !self.meta().data.storage.is_sole_handle();
+        record_rule("vmap", &[self.into()], &[], self.alias_over(all, is_shared), || {
             let (backward, forward) = (level.clone(), level.clone());
             with_tangent(
                 move |context, _| context.grad().batched(&backward, dim),
@@ -84,13 +64,44 @@ impl Tensor {
         }
     }
 
-    /// Gives this tensor the history of `source`, through which its memory has been written.
-    pub fn take_history(&self, source: &Tensor) -> Result<()> {
-        let gradient = |context: &Context, which| match which {
-            0 => context.grad().zero_gradient(),
-            _ => Ok(context.grad().clone()),
-        };
-        self.record_write("copy", &[self.into(), source.into()], &[], || Ok(()), || per_input(gradient))
+    /// [`Tensor::batched`] for a caller who may write to either tensor.
+    pub fn to_samples(&self, level: &Arc<Level>, dim: i64) -> Result<Tensor> {
+        let (inward, outward) = (level.clone(), level.clone());
+        Ok(self.batched(level, dim)?.linked_to(
+            self,
+            move |whole, _| whole.batched(&inward, dim),
+            move |_, samples| samples.unbatched(&outward, dim),
+        ))
+    }
+
+    /// The same for [`Tensor::unbatched`]. If this `is_last` use of a tensor that shares nothing, it is let go.
+    pub fn to_whole(&self, level: &Arc<Level>, dim: i64, is_last: bool) -> Result<Tensor> {
+        let is_sole = self.meta().data.storage.is_sole_handle();
+        let _shared = (!is_last).then(|| self.storage());
+        let (whole, inward, outward) = (self.unbatched(level, dim)?, level.clone(), level.clone());
+        if is_last && is_sole || !self.has_level(level) {
+            return Ok(whole);
+        }
+        Ok(whole.linked_to(
+            self,
+            move |samples, _| samples.unbatched(&outward, dim),
+            move |_, whole| whole.batched(&inward, dim),
+        ))
+    }
+
+    /// The newest level that it has.
+    pub fn innermost_level(&self) -> Option<Arc<Level>> {
+        self.levels().as_slice().last().cloned()
+    }
+
+    /// This gradient for each sample of those `levels` that will be summed over, even if they all have the same.
+    pub(crate) fn for_each_sample(mut self, levels: &Levels) -> Result<Tensor> {
+        for level in levels.as_slice().iter().filter(|level| level.is_summed()) {
+            if !self.has_level(level) && !self.is_special() {
+                self = self.unbatched(level, 0)?.batched(level, 0)?;
+            }
+        }
+        Ok(self)
     }
 
     pub(crate) fn sum_over(&self, level: &Arc<Level>) -> Result<Tensor> {

@@ -6,13 +6,22 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::mode::Mode;
-use super::{per_input, record, with_grad};
+use super::{per_input, record};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::graph::{Edge, Node, Placement, Rule, Window};
 use crate::tensor::{Tensor, ViewOrigin};
 
-pub(crate) const STAND_IN: &str = "alias_input";
+/// The name of a node that no write may pass, since the history of what it stands for would not follow.
+pub(super) const STAND_IN: &str = "alias_input";
+/// That of a leaf which only a transform wants the gradient of.
+const VARIABLE: &str = "accumulate_input";
+
+impl Node {
+    pub(crate) fn is_variable(&self) -> bool {
+        self.is_leaf() && self.name == VARIABLE
+    }
+}
 
 impl Tensor {
     /// Whether it has a node of which `holds` is true.
@@ -51,20 +60,19 @@ impl Tensor {
         self.edge().filter(|edge| edge.node.is_reverse)
     }
 
-    /// Changes whenever the tensor gets another history.
-    pub fn history(&self) -> u64 {
-        self.meta().history()
-    }
-
     /// The same memory with a node of its own, at which a pass can stop. It is no view.
     pub fn stand_in(&self) -> Result<Tensor> {
-        record(STAND_IN, &[self.into()], &[], self.detach(), |context, _| Ok(context.grad().clone()))
+        self.passed_on(STAND_IN)
     }
 
-    /// A stand-in that requires grad, in any mode.
-    pub(crate) fn variable(&self) -> Result<Tensor> {
-        let variable = with_grad(true, || self.stand_in())?;
-        variable.set_requires_grad(true).map(|()| variable)
+    pub(crate) fn passed_on(&self, name: &'static str) -> Result<Tensor> {
+        record(name, &[self.into()], &[], self.detach(), |context, _| Ok(context.grad().clone()))
+    }
+
+    /// A stand-in that requires grad.
+    pub fn variable(&self) -> Result<Tensor> {
+        let variable = self.stand_in()?;
+        variable.set_leaf(true, VARIABLE).map(|()| variable)
     }
 
     /// Where this tensor's gradient goes. A view whose base has a new history gets a new edge here.
@@ -127,6 +135,12 @@ impl Tensor {
         }
     }
 
+    /// [`Tensor::set_history`], where none is also a change that views must notice.
+    pub(super) fn replace_history(&self, edge: Option<Edge>) {
+        let none = || Edge { node: Node::new("alias", smallvec![], 1, Rule::Tangents, Vec::new()), output: 0 };
+        self.set_history(edge.unwrap_or_else(none));
+    }
+
     /// The node that made this tensor, and which of its outputs this is.
     pub fn grad_fn(&self) -> Option<(Arc<Node>, usize)> {
         self.reverse_edge().filter(|edge| !edge.node.is_leaf()).map(|edge| (edge.node, edge.output))
@@ -137,6 +151,10 @@ impl Tensor {
     }
 
     pub fn set_requires_grad(&self, required: bool) -> Result<()> {
+        self.set_leaf(required, "accumulate_grad")
+    }
+
+    fn set_leaf(&self, required: bool, name: &'static str) -> Result<()> {
         if !self.is_leaf() {
             ensure!(
                 required,
@@ -161,7 +179,7 @@ impl Tensor {
         }
         drop(meta);
         let rule = if required { Rule::Leaf } else { Rule::Tangents };
-        let node = Node::new("accumulate_grad", smallvec![], 1, rule, Vec::new());
+        let node = Node::new(name, smallvec![], 1, rule, Vec::new());
         dual.iter().try_for_each(|edge| node.adopt_tangents(edge))?;
         node.state.lock().keepers.extend(required.then(|| (0, self.downgrade())));
         let mut meta = self.meta();
@@ -170,6 +188,7 @@ impl Tensor {
         let (_former_edge, former_base) = (meta.edge.replace(Edge { node, output: 0 }), meta.view.take());
         drop(meta);
         former_base.inspect(|_| self.relink());
+        self.unlink();
         Ok(())
     }
 
@@ -204,9 +223,8 @@ impl Tensor {
 
     /// A `grad` outlives the call of `vmap` that batched it, unless its tensor is batched too.
     pub(crate) fn check_keeps_levels_of(&self, grad: &Tensor) -> Result<()> {
-        let own = self.levels();
         ensure!(
-            grad.levels().as_slice().iter().all(|level| own.contains(level)),
+            self.has_levels_of(grad),
             Runtime,
             "expected one gradient for a tensor that all samples of vmap share, got one for each; \
              use func.grad, or call backward outside vmap"
@@ -232,6 +250,7 @@ impl Tensor {
             return self.set_requires_grad(false);
         }
         self.journal_metadata();
+        self.unlink();
         let old = self.meta().edge.take();
         old.iter().for_each(|edge| edge.node.state.lock().keepers.retain(|(_, keeper)| !keeper.is(self)));
         Ok(())

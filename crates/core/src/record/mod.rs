@@ -2,6 +2,7 @@
 
 mod history;
 pub mod journal;
+mod links;
 pub(crate) mod mode;
 pub(crate) mod tangents;
 mod views;
@@ -9,10 +10,8 @@ mod write;
 
 use std::sync::Arc;
 
-pub(crate) use history::STAND_IN;
 pub use mode::{is_grad_enabled, is_recording, unrecorded, with_grad};
 use smallvec::smallvec;
-pub(crate) use write::BATCHED;
 pub use write::Out;
 
 use crate::error::Result;
@@ -35,8 +34,7 @@ struct PerInput<F>(F);
 
 impl<F: Fn(&Context, usize) -> Result<Tensor> + Send + Sync + 'static> Formula for PerInput<F> {
     fn backward(&self, context: &Context) -> Result<Gradients> {
-        let gradient = |(input, &needed): (usize, &bool)| needed.then(|| self.0(context, input)).transpose();
-        context.needed().iter().enumerate().map(gradient).collect()
+        context.each_needed(&self.0)
     }
 }
 

@@ -12,7 +12,7 @@ use super::mode::{Mode, set_forward_levels};
 use crate::error::Result;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Edge, Gradients, Node, Rule, Tangents, next_sequence_number};
-use crate::tensor::saved::{Saved, unpacked};
+use crate::tensor::saved::{OwnPacking, Saved};
 
 /// Finds the tangents of a node's outputs, which are like these tensors, from those of its inputs.
 pub(crate) type Push = fn(&Arc<Node>, &[Tensor], Gradients) -> Result<Gradients>;
@@ -21,7 +21,7 @@ pub(crate) type Push = fn(&Arc<Node>, &[Tensor], Gradients) -> Result<Gradients>
 pub struct DualLevel {
     id: u64,
     bit: u32,
-    /// Whether tangents get a history even under `no_grad`.
+    /// Whether tangents get a history that lasts: even under `no_grad`, and whatever is written later.
     is_recorded: bool,
     push: Push,
     /// A tangent's history may lead to the node that holds it, so the level must let go of them when it closes.
@@ -41,10 +41,16 @@ impl DualLevel {
         Ok(level)
     }
 
-    /// Drops every tangent of this level, which must be the thread's innermost.
+    /// Drops every tangent of this level, and of those inside it that are still open.
     pub fn close(&self) -> Result<()> {
-        let closed = OPEN.with_borrow_mut(|open| open.pop_if(|level| level.id == self.id));
-        ensure!(closed.is_some(), Runtime, "expected this thread's innermost dual level, got another");
+        let closed = OPEN.with_borrow_mut(|open| Some(open.split_off(open.iter().position(|own| own.id == self.id)?)));
+        let closed =
+            closed.ok_or_else(|| error!(Runtime, "expected a level that this thread has open, got another"))?;
+        closed.iter().rev().for_each(|level| level.release());
+        Ok(())
+    }
+
+    fn release(&self) {
         set_forward_levels(Mode::current().forward & !self.bit);
         let holders = std::mem::take(&mut *self.holders.lock());
         for node in holders.iter().filter_map(Weak::upgrade) {
@@ -53,7 +59,6 @@ impl DualLevel {
             node.duals.store(state.tangents.iter().fold(0, |bits, own| bits | own.bit), Relaxed);
             drop(state);
         }
-        Ok(())
     }
 
     pub(crate) fn bit(&self) -> u32 {
@@ -61,7 +66,10 @@ impl DualLevel {
     }
 
     pub(crate) fn store(&self, node: &Arc<Node>, values: Gradients) {
-        node.state.lock().tangents.push(Tangents { level: self.id, bit: self.bit, values });
+        let mut state = node.state.lock();
+        let former: Vec<_> = state.tangents.extract_if(.., |own| own.level == self.id).collect();
+        state.tangents.push(Tangents { level: self.id, bit: self.bit, values });
+        drop((state, former));
         node.duals.fetch_or(self.bit, Relaxed);
         let mut holders = self.holders.lock();
         if holders.len() == holders.capacity() {
@@ -88,7 +96,8 @@ impl DualLevel {
             return Ok(None);
         }
         let mode = Mode { reverse: reverse || self.is_recorded, forward: Mode::current().forward & (self.bit - 1) };
-        unpacked(|| mode.run(|| (self.push)(node, outputs, given))).map(Some)
+        let _packing = OwnPacking::new(self.is_recorded);
+        mode.run(|| (self.push)(node, outputs, given)).map(Some)
     }
 }
 
@@ -133,7 +142,7 @@ impl Node {
 
     /// Gives this node of one output the tangents at `edge`.
     pub(crate) fn adopt_tangents(self: &Arc<Node>, edge: &Edge) -> Result<()> {
-        open_levels(edge.node.dual_bits())
+        open_levels(edge.node.dual_bits() | self.dual_bits())
             .try_for_each(|level| level.tangent_at(edge).map(|tangent| level.store(self, smallvec![tangent])))
     }
 }

@@ -15,7 +15,7 @@ use crate::geometry::{Geometry, Shape};
 use crate::storage::Device;
 use crate::storage::batch::{self, Levels};
 use crate::strided::Snapshot;
-use crate::tensor::graph::{Edge, Input, Node, Rule};
+use crate::tensor::graph::{Edge, Input, Node, Rule, next_sequence_number};
 use crate::tensor::{Data, Operand, Tensor, ViewOrigin};
 
 /// Where an operator puts its result.
@@ -26,18 +26,6 @@ pub enum Out<'a> {
     Into(&'a Tensor),
     /// The operator's first input.
     InPlace(&'a Tensor),
-}
-
-pub(crate) const BATCHED: &str = "vmap_input";
-
-impl Node {
-    /// Whether its tensor shows values whose history a write could not change: those of a leaf, or of what it stands for.
-    fn is_protected(&self) -> bool {
-        match (self.name, &self.inputs[..]) {
-            (BATCHED, [Some(source)]) => source.edge.node.is_protected(),
-            (name, _) => self.is_leaf() || name == STAND_IN && self.is_reverse,
-        }
-    }
 }
 
 impl Tensor {
@@ -107,7 +95,7 @@ impl Tensor {
     }
 
     #[inline]
-    pub(crate) fn record_write(
+    pub(super) fn record_write(
         &self,
         name: &'static str,
         inputs: &[Operand],
@@ -118,10 +106,11 @@ impl Tensor {
         let mut recording = None;
         if is_recording() {
             let recorded = (self.is_tracked() || is_recorded(inputs)) && self.dtype().is_inexact();
-            if recorded || is_grad_enabled() {
-                self.check_mutable(recorded)?;
+            self.check_mutable(recorded)?;
+            if recorded {
+                self.base().as_ref().unwrap_or(self).check_source_mutable()?;
+                recording = Some(Recording::new(name, inputs, reads, Some(self))?);
             }
-            recording = recorded.then(|| Recording::new(name, inputs, reads, Some(self))).transpose()?;
         }
         let levels = recording.as_ref().map(|_| self.levels());
         write()?;
@@ -135,7 +124,7 @@ impl Tensor {
         let view = self.meta().view.clone();
         let root = view.as_ref().map_or(self, |view| &view.base);
         let origin = view.as_ref().map_or(ViewOrigin::Plain, |view| view.origin);
-        if !recorded && (origin == ViewOrigin::Plain || !root.requires_grad()) {
+        if !recorded && (origin == ViewOrigin::Plain || !root.requires_grad() || !is_grad_enabled()) {
             return Ok(());
         }
         let (own, whole) = (self.data(), root.data());
@@ -146,13 +135,13 @@ impl Tensor {
         };
         let (inner, outer) = (bytes(&own), bytes(&whole));
         let sticks_out = !inner.is_empty() && (inner.start < outer.start || inner.end > outer.end);
+        let is_protected = |edge: Edge| edge.node.is_leaf() || edge.node.name == STAND_IN;
         let problem = match origin {
             _ if sticks_out && own.storage.id() == whole.storage.id() => {
                 "a view that reaches beyond its base; clone it first"
             }
-            ViewOrigin::Plain if !root.edge().is_some_and(|edge| edge.node.is_protected()) => return Ok(()),
+            ViewOrigin::Plain if !(is_grad_enabled() && root.reverse_edge().is_some_and(is_protected)) => return Ok(()),
             ViewOrigin::Plain if !root.is_leaf() => "the input of a transform, which requires grad; clone it first",
-            _ if !is_grad_enabled() => "a leaf that requires grad, and values with tangents; compute a new tensor",
             ViewOrigin::Plain if view.is_none() => "a leaf that requires grad; do it under no_grad()",
             ViewOrigin::Plain => "a view of a leaf that requires grad; do it under no_grad()",
             ViewOrigin::OneOfSeveral => "one of several views returned by one call; clone it first",
@@ -176,15 +165,18 @@ impl Tensor {
             }
         };
         // Under `no_grad` a write changes only the tangents.
-        if !is_grad_enabled() && root.requires_grad() {
-            let rule = per_input(|context, _| Ok(context.grad().clone()));
-            let node = Node::new("alias", smallvec![old(&root)], 1, rule, Vec::new());
+        if let Some(kept) = root.reverse_edge().filter(|_| !is_grad_enabled()) {
+            let rule = || per_input(|context, _| Ok(context.grad().clone()));
+            let passing = || Node::new("alias", smallvec![old(&root)], 1, rule(), Vec::new());
+            let node = if kept.node.is_leaf() { kept.node } else { passing() };
             edge.iter().try_for_each(|edge| node.adopt_tangents(edge))?;
+            node.revision.store(next_sequence_number(), Relaxed);
             edge = Some(Edge { node, output: 0 });
         }
-        let none = || Edge { node: Node::new("alias", smallvec![], 1, Rule::Tangents, Vec::new()), output: 0 };
-        root.set_history(edge.unwrap_or_else(none));
-        Ok(())
+        if !(root.requires_grad() && root.is_leaf()) || is_grad_enabled() {
+            root.replace_history(edge);
+        }
+        root.share_history()
     }
 
     /// Points this tensor at `data`, growing the storage if need be. Nothing changes on failure.

@@ -2,7 +2,7 @@
 
 use super::row::Form;
 use super::{Arg, Kind, Overload, Returns, Value};
-use crate::dtype::DType;
+use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::record::Out;
 use crate::tensor::Tensor;
@@ -39,6 +39,11 @@ impl Overload {
                     _ => {}
                 }
                 Ok(Some(tensor))
+            }
+            // Moving the whole value just after its parts were written would stall the processor.
+            Ok(Value::Number(Scalar::Int(number))) => {
+                *other = Some(Value::Number(Scalar::Int(number)));
+                Ok(None)
             }
             Ok(value) => {
                 other.insert(value).stand_alone();

@@ -12,7 +12,7 @@ pub fn replayed_gradients(
 ) -> Result<Vec<Tensor>> {
     let recorded = is_grad_enabled() && inputs.iter().chain(grads.iter().copied().flatten()).any(Tensor::requires_grad);
     // Each input gets a node of its own, so that the pass stops there even if one tensor is given twice.
-    let variables = inputs.iter().map(Tensor::variable).collect::<Result<Vec<_>>>()?;
+    let variables = with_grad(true, || inputs.iter().map(Tensor::variable).collect::<Result<Vec<_>>>())?;
     let mut roots = Vec::new();
     for (output, given) in with_grad(true, || forward(&variables))?.into_iter().zip(grads) {
         if let Some(given) = given {

@@ -28,9 +28,9 @@ pub enum Randomness {
 /// One call of `vmap`.
 pub struct Level {
     /// The epoch at which it began.
-    pub(crate) id: u64,
+    pub id: u64,
     pub size: usize,
-    pub(crate) randomness: Randomness,
+    pub randomness: Randomness,
     has_ended: AtomicBool,
 }
 
@@ -89,7 +89,7 @@ impl Levels {
         }
     }
 
-    fn without(&self, at: usize) -> Levels {
+    pub fn without(&self, at: usize) -> Levels {
         let mut levels: SmallVec<_> = self.as_slice().iter().cloned().collect();
         levels.remove(at);
         Levels(Some(Arc::new(levels)))

@@ -81,6 +81,7 @@ impl Mapping {
     pub fn adopt(self: &Arc<Self>, storage: &Storage, offset: usize, keeper: Keeper) -> Result<()> {
         ensure!(storage.device() == Device::Cpu, Runtime, "expected memory on the cpu, got {}", storage.device());
         let old = storage.buffer();
+        old.check_unbatched()?;
         let new = Arc::new(self.buffer(offset, old.len(), keeper, false)?.writable_if(old.is_writable()));
         new.copy_from(0, &old, 0, old.len(), false)?;
         *storage.0.buffer.lock() = new;

@@ -98,6 +98,16 @@ impl Snapshot {
         self.buffer.is_batched()
     }
 
+    /// The slices along `dim`, as the samples of `level`.
+    pub fn batched(self, level: &Arc<Level>, dim: usize) -> Result<Snapshot> {
+        let (buffer, mut geometry, dtype) = self.into_parts();
+        let fits = geometry.sizes.get(dim) == Some(&level.size) && !buffer.levels().contains(level);
+        ensure!(fits, Runtime, "expected {} samples along dimension {dim}, got shape {}", level.size, geometry.shape());
+        let is_single = geometry.numel() == 0 || level.size == 1;
+        let stride = geometry.remove(dim).1 as usize * usize::from(!is_single) * dtype.size();
+        Snapshot::new(buffer.with_level(level, stride, geometry.bytes_needed(dtype.size())?), geometry, dtype)
+    }
+
     /// All the samples of `level` along a new dimension `dim`, if this has that level.
     pub fn unbatched(&self, level: &Level, dim: usize) -> Result<Option<Snapshot>> {
         let Some((buffer, stride)) = self.buffer.without_level(level) else { return Ok(None) };

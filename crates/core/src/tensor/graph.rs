@@ -42,6 +42,8 @@ pub struct Node {
     pub(crate) name: &'static str,
     /// Greater than that of every node that this one leads to.
     pub(crate) sequence: u64,
+    /// The sequence number, or a later one if its tangents have been replaced. Views compare it with what they saw.
+    pub(crate) revision: AtomicU64,
     pub(crate) inputs: Inputs,
     pub(crate) outputs: usize,
     pub(crate) rule: Rule,
@@ -156,8 +158,8 @@ impl Node {
     pub(crate) fn new(name: &'static str, inputs: Inputs, outputs: usize, rule: Rule, saved: Vec<Saved>) -> Arc<Node> {
         let (state, sequence) = (Mutex::new(NodeState { saved, ..NodeState::default() }), next_sequence_number());
         let is_reverse = matches!(rule, Rule::Leaf) || inputs.iter().flatten().any(|input| input.edge.node.is_reverse);
-        let (follows_base, duals) = (false, 0.into());
-        Arc::new(Node { name, sequence, inputs, outputs, rule, is_reverse, follows_base, duals, state })
+        let (follows_base, duals, revision) = (false, 0.into(), sequence.into());
+        Arc::new(Node { name, sequence, revision, inputs, outputs, rule, is_reverse, follows_base, duals, state })
     }
 
     #[inline]
@@ -264,6 +266,15 @@ impl Context<'_> {
     /// For each input, whether this pass wants its gradient.
     pub fn needed(&self) -> &[bool] {
         self.needed
+    }
+
+    /// The gradient of each input that this pass wants.
+    pub(crate) fn each_needed(&self, gradient: &dyn Fn(&Context, usize) -> Result<Tensor>) -> Result<Gradients> {
+        self.needed
+            .iter()
+            .enumerate()
+            .map(|(input, needed)| needed.then(|| gradient(self, input)).transpose())
+            .collect()
     }
 
     /// The shape of an input that requires grad.

@@ -77,6 +77,25 @@ pub(crate) struct Meta {
     pub view: Option<ViewOf>,
     pub grad: Option<Tensor>,
     pub names: Option<Arc<Vec<names::Name>>>,
+    pub links: Option<Box<Links>>,
+}
+
+/// What a root shares its memory with, besides its views. `record/links.rs` keeps their histories in step.
+#[derive(Default)]
+pub(crate) struct Links {
+    pub source: Option<Arc<Link>>,
+    pub aliases: Vec<WeakTensor>,
+    pub is_sharing: bool,
+}
+
+type Remake = Box<dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync>;
+
+pub(crate) struct Link {
+    pub source: Tensor,
+    /// How the source and the alias lay when they were tied.
+    pub layouts: [Data; 2],
+    pub to_alias: Remake,
+    pub to_source: Remake,
 }
 
 #[derive(Clone)]
@@ -136,7 +155,7 @@ impl Meta {
 
     #[inline]
     pub fn history(&self) -> u64 {
-        self.live_edge().map_or(0, |edge| edge.node.sequence)
+        self.live_edge().map_or(0, |edge| edge.node.revision.load(Relaxed))
     }
 }
 
@@ -147,12 +166,19 @@ impl Drop for Meta {
         if let Some(grad) = self.grad.take() {
             crate::storage::drop_link(grad);
         }
+        if let Some(links) = self.links.take() {
+            crate::storage::drop_link(links);
+        }
     }
 }
 
 impl WeakTensor {
     pub fn upgrade(&self) -> Option<Tensor> {
         self.0.upgrade().map(Tensor)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
     }
 
     pub fn is(&self, tensor: &Tensor) -> bool {
@@ -164,7 +190,7 @@ impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
         let (special, may_be_view) = (data.repr.is_some().into(), view.is_some().into());
-        let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None });
+        let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None, links: None });
         Tensor(Arc::new(Inner {
             meta,
             host_handle: AtomicPtr::default(),
@@ -330,6 +356,10 @@ impl Tensor {
         if batch::is_in_use() { self.meta().data.storage.with_buffer(Buffer::levels) } else { Levels::default() }
     }
 
+    pub(crate) fn has_levels_of(&self, other: &Tensor) -> bool {
+        other.levels().as_slice().iter().all(|level| self.levels().contains(level))
+    }
+
     /// How many times this tensor, or one that shares its storage, has been written.
     pub fn version(&self) -> u64 {
         self.meta().data.version().load(Relaxed)
@@ -350,6 +380,17 @@ impl Tensor {
     /// The same memory, with no history, and with writes that autograd does not notice.
     pub fn untracked(&self) -> Tensor {
         Tensor::new(Data { private_version: Some(Arc::default()), ..self.data() }, None)
+    }
+
+    /// `memory`, which is this tensor's under other levels, with no history. If it `shares_version`, both count the
+    /// same writes, and it keeps this storage alive.
+    pub(crate) fn alias_over(&self, memory: Snapshot, shares_version: bool) -> Tensor {
+        let (alias, Data { storage, private_version, conj, .. }) = (Tensor::from_snapshot(memory), self.data());
+        let version = private_version.or_else(|| shares_version.then(|| Arc::new(Version::Of(storage))));
+        let mut meta = alias.meta();
+        (meta.data.private_version, meta.data.conj) = (version, conj);
+        drop(meta);
+        alias
     }
 
     /// The tensor that this one is a view of.

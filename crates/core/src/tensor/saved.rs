@@ -9,6 +9,7 @@ use super::{Data, Tensor, Version};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::Dims;
+use crate::storage::batch::Levels;
 use crate::storage::{Device, WeakStorage};
 
 #[derive(Clone)]
@@ -43,14 +44,15 @@ pub trait Unpack: Any + Send + Sync {
     fn unpack(&self) -> Result<Tensor>;
 }
 
-/// The shape, dtype, device, layout and number of `vmap` levels.
-type Kind = (Dims, DType, Device, &'static str, usize);
+type Kind = (Dims, DType, Device, &'static str);
 
 pub(crate) struct Packed {
     pub contents: Box<dyn Unpack>,
     kind: Kind,
     storage: WeakStorage,
     private_version: Option<Arc<Version>>,
+    /// The hook gets a batched tensor whole, with these as its leading dimensions.
+    levels: Levels,
 }
 
 thread_local!(static PACK: RefCell<Option<Box<dyn Pack>>> = const { RefCell::new(None) });
@@ -66,15 +68,41 @@ pub fn is_packing() -> bool {
     PACK.with_borrow(Option::is_some)
 }
 
-/// Runs `body` with no hook.
-pub(crate) fn unpacked<R>(body: impl FnOnce() -> R) -> R {
-    let (hook, result) = (PACK.take(), body());
-    PACK.set(hook);
-    result
+/// Keeps a copy of each tensor, which later writes cannot change.
+struct Copies;
+
+impl Pack for Copies {
+    fn pack(&self, tensor: Tensor) -> Result<Box<dyn Unpack>> {
+        if tensor.is_special() {
+            return Ok(Box::new(tensor.detach()));
+        }
+        Ok(Box::new(Tensor::from_snapshot(tensor.snapshot()?.duplicate(tensor.dtype(), false)?)))
+    }
+}
+
+impl Unpack for Tensor {
+    fn unpack(&self) -> Result<Tensor> {
+        Ok(self.clone())
+    }
+}
+
+/// Sets this thread's hook aside until it is dropped.
+pub(crate) struct OwnPacking(Option<Box<dyn Pack>>);
+
+impl OwnPacking {
+    pub fn new(keeps_copies: bool) -> OwnPacking {
+        OwnPacking(PACK.replace(keeps_copies.then(|| Box::new(Copies) as _)))
+    }
+}
+
+impl Drop for OwnPacking {
+    fn drop(&mut self) {
+        PACK.set(self.0.take());
+    }
 }
 
 fn kind(tensor: &Tensor) -> Kind {
-    (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name(), tensor.levels().as_slice().len())
+    (tensor.sizes(), tensor.dtype(), tensor.device(), tensor.layout_name())
 }
 
 impl Saved {
@@ -98,10 +126,15 @@ impl Saved {
         if let Saved::Tensor { value, .. } = self
             && let SavedValue::Plain(alias) = value
         {
-            let (kind, Data { storage, private_version, .. }) = (kind(alias), alias.data());
-            let contents = hook.pack(alias.clone())?;
-            *value =
-                SavedValue::Packed(Arc::new(Packed { contents, kind, storage: storage.downgrade(), private_version }));
+            let (levels, mut whole) = (alias.levels(), alias.clone());
+            for level in levels.as_slice().iter().rev() {
+                whole = whole.alias_over(whole.raw_snapshot()?.0.unbatched(level, 0)?.expect("it has the level"), true);
+            }
+            let (kind, Data { storage, private_version, .. }) = (kind(&whole), whole.data());
+            // That of a batch would keep the memory that the hook may want to free.
+            let private_version = private_version.filter(|_| levels.as_slice().is_empty());
+            let (contents, storage) = (hook.pack(whole)?, storage.downgrade());
+            *value = SavedValue::Packed(Arc::new(Packed { contents, kind, storage, private_version, levels }));
         }
         Ok(())
     }
@@ -114,13 +147,12 @@ impl Saved {
         let mut data = packed.contents.unpack()?.data();
         // Memory that the hook only held on to is still checked for writes.
         let is_original = packed.storage.is(&data.storage);
-        if is_original {
+        if is_original && packed.levels.as_slice().is_empty() {
             data.private_version.clone_from(&packed.private_version);
         }
-        let tensor = Tensor::new(data, None);
-        let describe = |(sizes, dtype, device, layout, levels): &Kind| {
-            format!("{}{layout} {dtype} of shape {sizes:?} on {device}", "batched ".repeat(*levels))
-        };
+        let mut tensor = Tensor::new(data, None);
+        let describe =
+            |(sizes, dtype, device, layout): &Kind| format!("{layout} {dtype} of shape {sizes:?} on {device}");
         ensure!(
             kind(&tensor) == packed.kind,
             Runtime,
@@ -130,6 +162,9 @@ impl Saved {
         );
         if !is_original {
             *version = tensor.version();
+        }
+        for level in packed.levels.as_slice() {
+            tensor = tensor.alias_over(tensor.raw_snapshot()?.0.batched(level, 0)?, true);
         }
         *value = SavedValue::Plain(tensor);
         Ok(())

@@ -25,7 +25,8 @@ impl Tensor {
             return;
         }
         let Some(Inner { meta, legacy_flags, .. }) = Arc::get_mut(&mut self.0) else { return };
-        let Meta { data, edge: None, frozen: false, view: None, grad: None, names: None } = meta.get_mut() else {
+        let Meta { data, edge: None, frozen: false, view: None, grad: None, names: None, links: None } = meta.get_mut()
+        else {
             return;
         };
         let Data { storage, conj: false, private_version: None, repr: None, .. } = data else { return };

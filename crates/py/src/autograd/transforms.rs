@@ -27,6 +27,26 @@ impl PyLevel {
         })
     }
 
+    /// The newest level of any of the tensors.
+    #[staticmethod]
+    fn innermost(tensors: Vec<Given>) -> Option<PyLevel> {
+        tensors.iter().filter_map(|tensor| tensor.0.innermost_level()).max_by_key(|level| level.id).map(PyLevel)
+    }
+
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size
+    }
+
+    #[getter]
+    fn randomness(&self) -> &str {
+        match self.0.randomness {
+            Randomness::Error => "error",
+            Randomness::Same => "same",
+            Randomness::Different => "different",
+        }
+    }
+
     fn enter(&self) {
         self.0.enter();
     }
@@ -44,11 +64,13 @@ impl PyLevel {
     }
 
     fn batch<'py>(&self, py: Python<'py>, tensor: Given, dim: i64) -> Wrapped<'py> {
-        wrap(py, during(py, "vmap", || tensor.0.batched(&self.0, dim))?)
+        wrap(py, during(py, "vmap", || tensor.0.to_samples(&self.0, dim))?)
     }
 
-    fn unbatch<'py>(&self, py: Python<'py>, tensor: Given, dim: i64) -> Wrapped<'py> {
-        wrap(py, during(py, "vmap", || tensor.0.unbatched(&self.0, dim))?)
+    /// With `is_last`, the caller promises to use `tensor` no more.
+    #[pyo3(signature = (tensor, dim, is_last = false))]
+    fn unbatch<'py>(&self, py: Python<'py>, tensor: Given, dim: i64, is_last: bool) -> Wrapped<'py> {
+        wrap(py, during(py, "vmap", || tensor.0.to_whole(&self.0, dim, is_last))?)
     }
 }
 
@@ -114,25 +136,20 @@ fn _stand_in(py: Python, tensor: Given) -> Wrapped {
     wrap(py, during(py, "func", || tensor.0.stand_in())?)
 }
 
-/// A number that changes whenever the tensor gets another history.
+/// A stand-in that requires grad.
 #[pyfunction]
-fn _history(tensor: Given) -> u64 {
-    tensor.0.history()
+fn _variable(py: Python, tensor: Given) -> Wrapped {
+    wrap(py, during(py, "func", || tensor.0.variable())?)
 }
 
 #[pyfunction]
-fn _take_history(py: Python, tensor: Given, source: Given) -> PyResult<()> {
-    during(py, "vmap", || tensor.0.take_history(&source.0))
-}
-
-#[pyfunction]
-fn _leads_beyond(outputs: Vec<Given>, ends: Vec<Given>) -> bool {
-    autograd::leads_beyond(&plain(outputs), &plain(ends))
+fn _leads_beyond(outputs: Vec<Given>, ends: Vec<Given>, running: Vec<Given>) -> bool {
+    autograd::leads_beyond(&plain(outputs), &plain(ends), &plain(running))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module: _set_forward_levels, _has_tangent, _is_batched, _across_batch, _count_vmap_loops);
-    add_functions!(module: _stand_in, _history, _take_history, _leads_beyond);
+    add_functions!(module: _stand_in, _variable, _leads_beyond);
     module.add_class::<PyLevel>()?;
     module.add_class::<PyDualLevel>()
 }

@@ -106,6 +106,9 @@ impl Binding {
         if let Some(tensor) = tensor {
             return wrap(py, tensor).map(Bound::into_any);
         }
+        if let Some(Value::Number(Scalar::Int(number))) = other {
+            return Ok(crate::number::to_python(py, Scalar::Int(number)));
+        }
         match (other, &self.named_tuple) {
             (Some(Value::Tuple(values)), Some(class)) => {
                 tuples::instance(class.bind(py), convert::results(py, values)?)

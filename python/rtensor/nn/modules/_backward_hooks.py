@@ -41,6 +41,10 @@ class _Tap(Function):
     def backward(ctx: Any, *grads: Tensor | None) -> _Grads:
         return None, *ctx.callback(grads)
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> _Grads:
+        return tangents[1:]
+
 
 def _tapped(values: tuple[Any, ...], callback: Callable[[_Grads], _Grads]) -> tuple[Any, ...] | None:
     """The callback takes and returns one gradient for each value. None if no value can have a gradient."""

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use rules::{count_loops, note_loop};
 
 use super::call::submit_plain;
-use super::{Call, Primitive, Sequence, Source};
+use super::{Call, Layer, Primitive, Sequence, Source};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
@@ -35,6 +35,18 @@ pub(super) fn submit(call: Call) -> Result<()> {
         }
     }
     rewrite(call, levels)
+}
+
+/// Whether an optional primitive must give way to its composite.
+#[cold]
+pub(super) fn must_compose(call: &Call) -> bool {
+    let is_batched = || call.tensors().any(Snapshot::is_batched);
+    match call.op {
+        // Its operand only stands for the device.
+        Primitive::Layer(Layer::Chance { .. }) => !scope::draws_plainly(),
+        Primitive::Sample(..) => !scope::draws_plainly() || is_batched(),
+        _ => scope::is_batching() || is_batched(),
+    }
 }
 
 /// Runs a call for each sample of its operands' levels, and of `more`.

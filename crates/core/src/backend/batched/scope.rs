@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::parallel::Flag;
-use crate::storage::batch::{Level, Levels, escaped};
+use crate::storage::batch::{Level, Levels, Randomness, escaped};
 use crate::storage::{Buffer, next_epoch};
 
 thread_local! {
@@ -25,8 +25,9 @@ impl Level {
     }
 
     pub fn leave(&self) {
-        let others = running().as_slice().iter().filter(|own| own.id != self.id).cloned().collect::<Vec<_>>();
-        RUNNING.set(others.iter().fold(Levels::default(), |all, level| all.with(level)));
+        RUNNING.with_borrow_mut(|running| {
+            running.position(self).into_iter().for_each(|at| *running = running.without(at));
+        });
     }
 
     /// Whether a gradient is summed over this level on reaching an input that lacks it. While the level runs, each
@@ -41,8 +42,13 @@ pub(super) fn running() -> Levels {
 }
 
 /// Whether operators may meet batched operands, for which the optional primitives have no rules.
-pub(crate) fn is_batching() -> bool {
+pub(super) fn is_batching() -> bool {
     HAS_BATCHED_GRADIENTS.get() || RUNNING.with_borrow(|running| !running.as_slice().is_empty())
+}
+
+/// Whether all samples draw what a plain call would, so that the draws can take the same way.
+pub(super) fn draws_plainly() -> bool {
+    running().as_slice().iter().all(|level| level.randomness == Randomness::Same)
 }
 
 pub(crate) fn check_not_escaped(levels: &Levels) -> Result<()> {

@@ -199,6 +199,7 @@ impl Tensor {
             Operand::Number(number) => Ok(number),
             Operand::Tensor(tensor) => {
                 tensor.check_rank("an end", 0)?;
+                ensure!(!tensor.has_tangent(), NotImplemented, "expected an end with no tangent, got a dual tensor");
                 // Then only its kind counts.
                 if is_batched { Ok(Scalar::from(0).cast(tensor.dtype())) } else { tensor.item() }
             }

@@ -1,6 +1,6 @@
 //! Random tensors, drawn as PyTorch draws them on the CPU.
 
-use crate::backend::{Call, Family, Generator, POISSON_REJECTION, Primitive, Sequence, submit, supports};
+use crate::backend::{Call, Family, Generator, POISSON_REJECTION, Primitive, Sequence, submit};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, broadcast_shapes};
@@ -190,7 +190,7 @@ impl Generator {
     /// A draw for each element of `parameters`, which have one shape, in row-major order, if their device can do that.
     fn sample(&self, parameters: &[&Tensor], family: Family) -> Result<Option<Tensor>> {
         let (op, like) = (Primitive::Sample(self, family), parameters[0]);
-        if !supports(&Call::new(op, &[], &[(&like.snapshot()?).into()]))? {
+        if parameters.iter().any(|values| values.is_batched()) || !like.suits(op)? {
             return Ok(None);
         }
         let rows = parameters.iter().map(|values| values.detach().flat()?.snapshot()).collect::<Result<Vec<_>>>()?;

@@ -117,12 +117,11 @@ impl Tensor {
             }
         };
         let window = frames.padded_window(width, self)?;
-        let fits =
+        let is_spare =
             !is_recorded(&[(&pieces).into(), (&window).into()]) && window.dtype().real() == pieces.dtype().real();
-        let signal =
-            MUL.apply(&[(&pieces).into(), (&window).into()], if fits { Out::InPlace(&pieces) } else { Out::New })?;
+        let out = if is_spare { Out::InPlace(&pieces) } else { Out::New };
+        let signal = MUL.apply(&[(&pieces).into(), (&window).into()], out)?.overlap_add(hop)?;
         drop(pieces);
-        let signal = { signal }.overlap_add(hop)?;
         let squares = window.to_dtype(signal.dtype())?.square()?;
         let envelope = squares.broadcast_to(&[count, n_fft as usize])?.overlap_add(hop)?;
 

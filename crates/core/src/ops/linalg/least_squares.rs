@@ -106,13 +106,18 @@ impl Factored {
     }
 }
 
+enum Q {
+    Matrix(Tensor),
+    Reflectors(Tensor, Tensor),
+}
+
 /// A least-squares problem that QR has brought to a square triangular system.
 struct Reduced {
     r: Tensor,
     /// For a tall matrix, multiplied by the adjoint of Q.
     sides: Tensor,
     /// That of a wide matrix's adjoint.
-    q: Option<Tensor>,
+    q: Option<Q>,
 }
 
 impl Reduced {
@@ -120,8 +125,9 @@ impl Reduced {
     fn new(a: &Tensor, b: &Tensor, matrices: &Matrices) -> Result<Reduced> {
         let Matrices { rows, cols, dtype, .. } = *matrices;
         if rows < cols {
-            let [q, r] = a.adjoint()?.to_dtype(dtype)?.qr(QrMode::Reduced)?;
-            return Ok(Reduced { r, sides: b.to_dtype(dtype)?, q: Some(q) });
+            let [packed, taus] = a.adjoint()?.to_dtype(dtype)?.reflectors()?;
+            let r = packed.narrow(-2, 0, rows as i64)?.triu(0)?;
+            return Ok(Reduced { r, sides: b.to_dtype(dtype)?, q: Some(Q::Reflectors(packed, taus)) });
         }
         // Factoring `b` along with the matrix saves forming Q.
         let count = b.size(-1)?;
@@ -136,7 +142,8 @@ impl Reduced {
     fn with_q(a: &Tensor, b: &Tensor) -> Result<Reduced> {
         let matrices = Matrices::of(a)?;
         if matrices.rows < matrices.cols {
-            return Reduced::new(a, b, &matrices);
+            let [q, r] = a.adjoint()?.qr(QrMode::Reduced)?;
+            return Ok(Reduced { r, sides: b.clone(), q: Some(Q::Matrix(q)) });
         }
         let [q, r] = a.qr(QrMode::Reduced)?;
         Ok(Reduced { r, sides: q.adjoint()?.matmul(b)?, q: None })
@@ -165,9 +172,14 @@ impl Reduced {
 
     /// The solution of least norm for a matrix of full rank.
     fn solution(&self) -> Result<Tensor> {
-        match &self.q {
-            None => self.r.substituted(&self.sides, Triangle::UPPER),
-            Some(q) => q.matmul(&self.r.adjoint()?.substituted(&self.sides, Triangle::LOWER)?),
+        let Some(q) = &self.q else { return self.r.substituted(&self.sides, Triangle::UPPER) };
+        let reduced = self.r.adjoint()?.substituted(&self.sides, Triangle::LOWER)?;
+        match q {
+            Q::Matrix(q) => q.matmul(&reduced),
+            Q::Reflectors(packed, taus) => {
+                let missing = packed.size(-2)? - reduced.size(-2)?;
+                packed.reflect(taus, &reduced.extended(-2, 0, missing as i64, "constant")?, true, false)
+            }
         }
     }
 }

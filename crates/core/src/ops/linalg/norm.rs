@@ -108,6 +108,9 @@ impl Tensor {
             return self.vector_norm(order, &[], false, None);
         }
         let kept = crate::ops::shape::view::existing_dim(dim, self.ndim())? as i64;
+        if self.ndim() == 1 && order != 0.0 && self.dtype().is_inexact() {
+            return self.abs();
+        }
         // The added dimension leaves a vector something to reduce.
         let others: Vec<i64> = (0..=self.ndim() as i64).filter(|&dim| dim != kept).collect();
         self.unsqueeze(-1)?.vector_norm(order, &others, true, None)?.squeeze(Some(&[-1]))

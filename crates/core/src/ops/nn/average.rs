@@ -251,3 +251,20 @@ impl Tensor {
         planes(&result)?.scatter_in_place(-1, &planes(indices)?, (&planes(self)?).into(), false).map(|_| result)
     }
 }
+
+impl Tensor {
+    /// Pools along the last dimension. If the channels lie closest, they stay so, as those of images do.
+    pub(crate) fn pooled_sequences<const N: usize>(
+        &self,
+        sizes: &[Option<i64>],
+        pool: impl Fn(&Tensor, usize, &[Option<i64>]) -> Result<[Tensor; N]>,
+    ) -> Result<[Tensor; N]> {
+        let results = match (self.geometry().strides(), sizes) {
+            (&[_, 1, step], &[size]) if step > 1 && self.size(1)? > 1 => {
+                pool(&self.unsqueeze(2)?, 2, &[None, size])?.map(|result| result.select(2, 0)?.mt()?.contiguous()?.mt())
+            }
+            _ => pool(self, 1, sizes)?.map(|result| result.contiguous()),
+        };
+        Ok(results.into_iter().collect::<Result<Vec<_>>>()?.try_into().expect("there are so many"))
+    }
+}

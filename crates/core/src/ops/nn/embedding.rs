@@ -82,6 +82,7 @@ impl Embedding {
             let whole = grad.new_zeros(sizes)?.index_add_in_place(0, &indices, &grad, 1.into())?;
             return self.padding.map_or(Ok(()), |row| whole.select(0, row)?.fill(0).map(drop)).map(|()| whole);
         };
+        ensure!(!grad.is_batched(), Runtime, "expected sparse=False for gradients under vmap, got True");
         if let Some(row) = self.padding {
             let kept = indices.ne(row)?.true_positions_or(indices.numel())?;
             (indices, grad) = (indices.select_found(0, &kept)?, grad.select_found(0, &kept)?);

@@ -57,7 +57,7 @@ impl Formula for Fused {
         // Each gets a node of its own, so that the inner pass stops there even if one tensor was given twice.
         let mut variables = Vec::new();
         for (input, _) in saved.iter_mut().zip(needed).filter(|(_, needed)| **needed) {
-            *input = input.variable()?;
+            *input = with_grad(true, || input.variable())?;
             variables.push(input.clone());
         }
         let roots = with_grad(true, || (self.composite)(&saved))?.into_iter().zip(context.grads().iter().cloned());

@@ -24,8 +24,7 @@ struct Elementwise(fn(&Context, usize) -> Result<Tensor>);
 
 impl Formula for Elementwise {
     fn backward(&self, context: &Context) -> Result<Gradients> {
-        let gradient = |(input, &needed): (usize, &bool)| needed.then(|| self.0(context, input)).transpose();
-        context.needed().iter().enumerate().map(gradient).collect()
+        context.each_needed(&self.0)
     }
 
     /// A real derivative is a diagonal matrix, which is its own transpose.

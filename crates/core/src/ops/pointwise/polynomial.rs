@@ -88,9 +88,16 @@ fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
                 let [slope, offset, weight, divisor] = recurrence(kind, k);
                 k += 1.0;
                 for i in 0..LANES {
-                    let next = ((slope * points[i] + offset) * values[i] - weight * previous[i]) / divisor;
+                    let next = (slope * points[i] + offset) * values[i] - weight * previous[i];
                     (previous[i], values[i]) = (values[i], next);
-                    results[i] += if steps[i] == k { next } else { 0.0 };
+                }
+                if divisor != 1.0 {
+                    for i in 0..LANES {
+                        values[i] /= divisor;
+                    }
+                }
+                for i in 0..LANES {
+                    results[i] += if steps[i] == k { values[i] } else { 0.0 };
                 }
             }
             let mut failures = 0u64;

@@ -9,7 +9,7 @@ use crate::record::is_recorded;
 use crate::storage::Device;
 use crate::tensor::Tensor;
 
-const CACHED_BYTES: usize = 2 << 20;
+const CACHED_BYTES: usize = 3 << 18;
 
 impl Tensor {
     /// The least and the greatest element, if they are known.
@@ -21,7 +21,7 @@ impl Tensor {
     /// The least and the greatest element. Memory is read once, in pieces that are still cached for the second.
     pub(crate) fn bounds(&self) -> Result<[Tensor; 2]> {
         let (len, step) = (self.numel() as i64, (CACHED_BYTES / self.dtype().size()) as i64);
-        let is_large = len > 4 * step && self.device() == Device::Cpu && self.geometry().is_contiguous();
+        let is_large = len > 16 * step && self.device() == Device::Cpu && self.geometry().is_contiguous();
         if !is_large || is_recorded(&[self.into()]) {
             return Ok([self.amin(&[], false)?, self.amax(&[], false)?]);
         }

@@ -9,7 +9,7 @@ use crate::ops::Reduction;
 use crate::ops::pointwise::arithmetic::MUL;
 use crate::ops::pointwise::{Pointwise, unsupported};
 use crate::ops::reduce::ReducedDims;
-use crate::record::{OUTPUT, Out, input, is_recorded, record};
+use crate::record::{OUTPUT, Out, input, is_recorded, record, unrecorded};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
@@ -50,11 +50,21 @@ impl Tensor {
 
     /// The gradient of the input of `softmax`, from this gradient of its `output`. Half precision may be left widened.
     pub fn softmax_backward(&self, output: &Tensor, dim: i64) -> Result<Tensor> {
-        if let Some(gradient) = self.fused_backward(output, dim, false)? {
-            return Ok(gradient);
-        }
-        let grad = self.to_dtype(self.dtype().computed())?;
-        grad.sub(&grad.mul(output)?.sum(&[dim], true, None)?)?.mul(output)
+        let Some(gradient) = unrecorded(|| self.fused_backward(output, dim, false))? else {
+            let grad = self.upcast()?;
+            return grad.sub(&grad.mul(output)?.sum(&[dim], true, None)?)?.mul(output);
+        };
+        let (inputs, reads) = ([self.into(), output.into()], [input(1), input(0) | input(1)]);
+        record("softmax_backward", &inputs, &reads, gradient, move |context, which| {
+            let (outer, output) = (context.grad(), context.input(1)?);
+            if which == 0 {
+                return outer.softmax_backward(&output, dim);
+            }
+            let (grad, wide) = (context.input(0)?, output.upcast()?);
+            let [own, others] = [&grad, outer].map(|terms| wide.mul(terms)?.sum(&[dim], true, None));
+            drop(wide);
+            grad.sub(&own?)?.mul(outer)?.addcmul(&grad, &others?, -1)
+        })
     }
 
     /// Checks the shapes, and gives the gradient if one primitive can.

@@ -37,6 +37,9 @@ pub unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height:
         }
         #[cfg(target_arch = "x86_64")]
         if const { size_of::<E>() <= 8 } && width.min(height) * size_of::<E>() >= 16 {
+            // Upside down, a source whose columns run backwards is a plain transpose.
+            let flip = |grid: Grid| Grid { pitch: -grid.pitch, ..grid.at(0, height - 1) };
+            let (to, from) = if to.step == size && from.pitch == -size { (flip(to), flip(from)) } else { (to, from) };
             if to.step == size && from.pitch == size {
                 return x86::transpose::<E>(to, from, width, height);
             } else if to.pitch == size && from.step == size {
@@ -248,6 +251,11 @@ mod x86 {
                 if goes_down && j % 4 == 0 {
                     for next in column + 8.max(N)..column + 8.max(N) + N {
                         prefetch(from.at(next, row).ptr);
+                    }
+                }
+                if !goes_down && j % 4 == 0 {
+                    for next in row + 8.max(N)..row + 8.max(N) + N {
+                        prefetch(to.at(column, next).ptr);
                     }
                 }
                 // SAFETY: the square lies within the rectangle.

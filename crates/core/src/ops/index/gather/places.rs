@@ -62,10 +62,8 @@ pub(crate) fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], i
         outer = (&positions).into();
     }
     let positions = Tensor::from_snapshot(positions);
-    if !is_trusted
-        && positions.across_batch()?.numel() > 0
-        && positions.across_batch()?.amin(&[], false)?.known_item()?.is_some_and(|least| least.real() < 0.0)
-    {
+    let all = positions.across_batch()?;
+    if !is_trusted && all.numel() > 0 && all.amin(&[], false)?.known_item()?.is_some_and(|least| least.real() < 0.0) {
         for Coordinate { dim, size, index } in coordinates {
             let index = index.across_batch()?;
             for bound in [index.amax(&[], false)?, index.amin(&[], false)?] {

@@ -39,6 +39,12 @@ pub struct Update(Vec<(Tensor, Tensor)>);
 
 impl Update {
     pub fn commit(self) -> Result<()> {
+        ensure!(
+            self.0.iter().all(|(running, values)| running.has_levels_of(values)),
+            Runtime,
+            "expected running statistics for each sample of vmap, got ones that all samples share; call eval(), or \
+             func.replace_all_batch_norm_modules_"
+        );
         unrecorded(|| self.0.iter().try_for_each(|(running, values)| running.copy_from(values).map(drop)))
     }
 }

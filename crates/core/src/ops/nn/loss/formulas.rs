@@ -143,8 +143,12 @@ pointwise! {
     ];
     KL_DIV_OF_LOGS(x, y): Float, 4 [isa: Float => vmath::exp(isa, y) * (y - x)] "exp(y) * (y - x)" [
         |g, y| scaled_difference(0, &y.upcast()?.exp()?, g),
-        |g, x, y| y.upcast().and_then(|y| scaled_difference(&y.add(1)?, &x, &y.exp()?)?.mul(g)),
+        |g, x, y| slope(&KL_LOG_TARGET_SLOPE, [&x, &y, g], || {
+            y.upcast().and_then(|y| scaled_difference(&y.add(1)?, &x, &y.exp()?)?.mul(g))
+        }),
     ];
+    KL_LOG_TARGET_SLOPE(x, y, z): Float, 4 [isa: Float => (y + 1.0 - x) * vmath::exp(isa, y) * z]
+        "(y + 1 - x) * exp(y) * z" [];
 
     POISSON_OF_LOGS(x, y): Float, 4 [isa: Float => vmath::exp(isa, x) - y * x] "exp(x) - y * x"
         [|g, x, y| scaled_difference(&x.upcast()?.exp()?, &y, g), |g, x| scaled_difference(0, &x, g)];

@@ -26,12 +26,15 @@ ops! {
         [Functional]
         => input.lp_pool(norm_type, pooling(1, [kernel_size, stride.unwrap_or(&[]), &[0], &[1]], ceil_mode));
     /// The means of `output_size` windows that cover one spatial dimension.
-    adaptive_avg_pool1d(input: Tensor, output_size: Sizes) [Function, Functional, Contiguous]
-        => input.adaptive_avg_pool(1, &optional(output_size));
+    adaptive_avg_pool1d(input: Tensor, output_size: Sizes) [Function, Functional]
+        => input.pooled_sequences(&optional(output_size), |x, rank, sizes| Ok([x.adaptive_avg_pool(rank, sizes)?]))
+            .map(|[means]| means);
     /// The maxima of `output_size` windows that cover one spatial dimension, and on request where each is.
     adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any
-        [Functional, Contiguous, NamesKeep]
-        => adaptive_max_pool(input, 1, output_size, return_indices);
+        [Functional, NamesKeep] => {
+        let [values, indices] = input.pooled_sequences(&optional(output_size), Tensor::adaptive_max_pool)?;
+        Ok(if return_indices { Value::from([values, indices]) } else { values.into() })
+    };
     /// Zeros, with the maxima of `max_pool1d` back in their places.
     max_unpool1d(
         input: Tensor, indices: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0,
@@ -98,7 +101,7 @@ ops! {
         [Functional, InputOrder] => input.local_response_norm(size, alpha, beta, k);
     /// The maxima of `adaptive_max_pool1d`, and where each is.
     adaptive_max_pool1d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
-        [Functional, Contiguous, NamesKeep] => input.adaptive_max_pool(1, &optional(output_size));
+        [Functional, NamesKeep] => input.pooled_sequences(&optional(output_size), Tensor::adaptive_max_pool);
     /// The maxima of `adaptive_max_pool2d`, and where each is.
     adaptive_max_pool2d_with_indices(input: Tensor, output_size: Sizes, _return_indices: bool = False) -> (_, _)
         [Functional, ImageFormat, NamesKeep] => input.adaptive_max_pool(2, &optional(output_size));
