@@ -183,3 +183,10 @@ def test_misuse(call, message):
 def test_a_dual_needs_a_level():
     with pytest.raises(RuntimeError, match="dual_level"):
         forward_ad.make_dual(f64(1), f64(1))
+
+
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+@pytest.mark.parametrize("count", [0, 1])
+def test_an_undefined_deviation_has_an_undefined_tangent(count):
+    value, tangent = func.jvp(rtensor.std, (rtensor.ones(count),), (rtensor.ones(count),))
+    assert value.isnan() and tangent.isnan()

@@ -203,7 +203,7 @@ def test_a_batched_tensor_prints_its_samples():
         (lambda x: rtensor.zeros(3, 2)[0].copy_(x), "out-of-place"),
         (lambda x: nn.BatchNorm1d(1)(x[:, None]), "replace_all_batch_norm_modules_"),
         (lambda x: x.clone().share_memory_(), "outside vmap"),
-        (lambda x: (x @ rtensor.ones(2, requires_grad=True)).backward() or x, "use func.grad"),
+        (lambda x: (x @ (leaf := rtensor.ones(2, requires_grad=True))).backward() or leaf, "use func.grad"),
     ],
 )
 def test_misuse_inside_says_what_to_do(function, advice):

@@ -95,6 +95,10 @@ impl Tensor {
     }
 
     pub fn std(&self, dims: &[i64], correction: f64, keepdim: bool) -> Result<Tensor> {
+        // With no element to carry it, the rule's NaN would not reach the tangent.
+        if self.numel() == 0 {
+            return self.var(dims, correction, keepdim)?.sqrt();
+        }
         self.dispersion(Dispersion::Deviation, dims, correction, keepdim)
     }
 
