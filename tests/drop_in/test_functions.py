@@ -4,7 +4,6 @@ import copy
 import inspect
 import pickle
 
-import pytest
 import torch
 from torch.nn import functional as F
 

@@ -83,17 +83,17 @@ class FunctionCtx:
         self._output_types = [None if out is None else (out.shape, out.dtype, out.device) for out in tensors]
         present = [tensor for tensor in saved if tensor is not None]
         inputs = [_tensor_or_none(arg) for arg in args]
-        self._call = inputs, tensors, dirty, non_differentiable
+        self._being_recorded = inputs, tensors, dirty, non_differentiable
         try:
             recorded = _C._record_function(self, inputs, tensors, present, dirty, non_differentiable)
         finally:
-            del self._call
+            del self._being_recorded
             self._for_forward = ()
         return tuple(output if tensor is None else tensor for output, tensor in zip(outputs, recorded, strict=True))
 
     def _run_jvp(self, tangents: _Saved) -> list[Tensor | None]:
         """The engine calls this while it records the call."""
-        inputs, outputs, dirty, non_differentiable = self._call
+        inputs, outputs, dirty, non_differentiable = self._being_recorded
 
         def given(tangent: Tensor | None, input: Tensor | None) -> Tensor | None:
             if tangent is None:

@@ -12,7 +12,7 @@ from rtensor.distributions._arguments import Shape, one_of
 from rtensor.distributions._stable import log_or_minus_inf, times
 from rtensor.distributions.constraints import Constraint
 from rtensor.distributions.distribution import Distribution
-from rtensor.distributions.utils import _blank, broadcast_all, lazy_property
+from rtensor.distributions.utils import broadcast_all, lazy_property
 
 __all__ = ["Categorical"]
 
@@ -98,7 +98,7 @@ class Categorical(Distribution):
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         shape = (*sample_shape, *self.batch_shape)
         if 0 in shape:
-            return _blank(self.probs, shape, dtype=rtensor.int64)
+            return self.probs.new_empty(shape, dtype=rtensor.int64)
         rows = self.probs.detach().reshape(-1, self._num_events)
         return rtensor.multinomial(rows, math.prod(sample_shape), True).t().reshape(shape)
 

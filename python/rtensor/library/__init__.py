@@ -11,6 +11,7 @@ from rtensor.library._registration import (
     register_autograd,
     register_fake,
     register_kernel,
+    register_vmap,
 )
 from rtensor.library._schema import infer_schema
 
@@ -26,6 +27,7 @@ __all__ = [
     "register_autograd",
     "register_fake",
     "register_kernel",
+    "register_vmap",
 ]
 
 _public.publish(__name__)

@@ -40,6 +40,10 @@ class CustomOpDef:
         """`library.register_autocast` for this operator."""
         _registration.register_autocast(self, device_type, cast_inputs)
 
+    def register_vmap(self, func: Kernel | None = None) -> Any:
+        """`library.register_vmap` for this operator."""
+        return _registration.register_vmap(self, func)
+
     def __repr__(self) -> str:
         return f"<CustomOpDef({self._opoverload.name()})>"
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import rtensor
-from rtensor import Tensor
+from rtensor import _C, Tensor
 from rtensor.amp.autocast_mode import _cast
 from rtensor.autograd import Function
+from rtensor.autograd._running import apply_rule, innermost_level
 from rtensor.library._operators import OpOverload
 from rtensor.library._schema import Schema
 from rtensor.utils._pytree import TreeSpec, tree_flatten, tree_leaves
@@ -61,6 +64,7 @@ class Defined(OpOverload):
                 return lowering(*bound[0], **bound[1])
         recorder = self._find(f"Autograd{backend}", "Autograd")
         is_recorded = rtensor.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        is_recorded = is_recorded or any(map(_C._has_tangent, tensors))
         if recorder and (is_recorded or not self._find(backend, *_ANY_DEVICE)):
             return self._schema.results(recorder(*bound[0], **bound[1]))
         if is_recorded and (self.is_opaque or self._find("backward")):
@@ -73,6 +77,8 @@ class Defined(OpOverload):
         return _tensors([value for argument, value in pairs if argument.is_write])
 
     def _compute(self, backend: str, bound: _Call) -> Any:
+        if (rule := self._find("FuncTorchBatched")) and (level := innermost_level(bound[0])[0]):
+            return apply_rule(SimpleNamespace(vmap=partial(rule, **bound[1]), __name__=self.name()), level, bound[0])
         kernel = self._find(backend) if backend == "Meta" and self.is_opaque else self._find(backend, *_ANY_DEVICE)
         if kernel is None:
             if backend == "Meta" and not self._schema.returns:
@@ -107,7 +113,9 @@ class Defined(OpOverload):
 
 def _memory(tensor: Tensor) -> int:
     has_memory = tensor.layout is rtensor.strided and tensor.numel() and not tensor.is_meta
-    return tensor.untyped_storage().data_ptr() if has_memory else id(tensor)
+    if not has_memory:
+        return id(tensor)
+    return tensor.untyped_storage()._cdata if _C._is_batched(tensor) else tensor.untyped_storage().data_ptr()
 
 
 class _RecordedCall:
@@ -136,6 +144,11 @@ class _Recorded(Function):
                 call.setup_context(ctx, args, result)
         outputs, call.results = tree_flatten(result)
         return tuple(outputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        name = ctx._call.operator.name()
+        raise NotImplementedError(f"{name}: expected no tangent, got one; call it from a Function that defines jvp")
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:

@@ -194,3 +194,8 @@ def register_autocast(op: Any, device_type: str, cast_inputs: rtensor.dtype, /, 
     if not rtensor.amp.is_autocast_available(device_type) or not isinstance(cast_inputs, rtensor.dtype):
         raise ValueError(f"register_autocast: expected 'cpu' or 'cuda' and a dtype, got {device_type!r}, {cast_inputs}")
     _register(lib, _resolve(op), f"Autocast{key_of(device_type)}", cast_inputs)
+
+
+def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: Library | None = None) -> Any:
+    """Give the operator a rule `func(info, in_dims, *args)` for whole batches, as a `Function`'s `vmap` is."""
+    return _applied(lambda rule: _register(lib, _resolve(op), "FuncTorchBatched", rule), func)

@@ -124,8 +124,12 @@ fn offer<'py>(name: &str, args: &Args<'_, 'py>) -> PyResult<Option<Bound<'py, Py
 
 #[inline(always)]
 fn get<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let mut indices = Indices::new();
     let tensor = unwrap(this);
+    // One integer is the commonest index, and needs no list.
+    if let Some(position) = number::plain_int(key).filter(|_| !tensor.is_special() && !tensor.has_names()) {
+        return wrap(this.py(), during(this.py(), "index", || tensor.row(position))?).map(Bound::into_any);
+    }
+    let mut indices = Indices::new();
     parse(key, &mut indices, &|| tensor.requires_grad())?;
     let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
     wrap(this.py(), during(this.py(), "index", index)?).map(Bound::into_any)

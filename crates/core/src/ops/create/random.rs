@@ -239,7 +239,7 @@ impl Generator {
     pub(crate) fn dirichlet(&self, concentrations: &Tensor) -> Result<Tensor> {
         let dtype = concentrations.dtype();
         dtype.check_float()?;
-        let logs = self.draw_log_gamma(&concentrations.detach().to_dtype(DType::F64)?)?;
+        let logs = self.draw_log_gamma(&concentrations.detach().contiguous()?.to_dtype(DType::F64)?)?;
         let shares = logs.softmax(-1, None)?;
         drop(logs);
         shares.clamp(least_normal(dtype), 1)?.to_dtype(dtype)

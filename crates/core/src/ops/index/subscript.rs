@@ -267,6 +267,15 @@ impl Tensor {
         view.named(Some(&names))
     }
 
+    /// [`Tensor::index`] with one integer, for a tensor with no names.
+    #[inline]
+    pub fn row(&self, position: i64) -> Result<Tensor> {
+        self.subview("select", |geometry| match geometry.sizes.first() {
+            Some(&size) => wrap_index(position, size, 0).map(|position| geometry.select(0, position)),
+            None => apply_basic(geometry, &[Index::Int(position)], |_, _| {}),
+        })
+    }
+
     #[inline]
     fn index_unnamed(&self, indices: &[Index]) -> Result<Tensor> {
         if indices.iter().all(Index::makes_view) {

@@ -107,6 +107,15 @@ impl Tensor {
             return self.abs()?.mul(power.signum())?.max_pool(pooling)?.mul(power.signum());
         }
         let taps = pooling.window(self)?.count(|axis| axis.kernel);
+        let Pooling { rank, ceil_mode, .. } = pooling;
+        let lists = [pooling.kernel_size, pooling.stride, pooling.padding, pooling.dilation].map(Dims::from_slice);
+        self.in_bands("lp_pool", 0..self.ndim() - rank, move |images| {
+            let [kernel_size, stride, padding, dilation] = lists.each_ref().map(|list| &list[..]);
+            images.window_norms(power, Pooling { rank, kernel_size, stride, padding, dilation, ceil_mode }, taps)
+        })
+    }
+
+    fn window_norms(&self, power: f64, pooling: Pooling, taps: usize) -> Result<Tensor> {
         // One step to a statement, so that each temporary is freed before the next is made.
         let mut values = self.upcast()?;
         values = pow((&values).into(), power.into(), values.as_spare_for(self))?;
@@ -217,6 +226,20 @@ impl Tensor {
         let candidates = self.flatten(-(rank as i64), -1)?.select_found(-1, &table)?;
         let [values, taps] = candidates.max_along(-1, true)?;
         Ok([values.select(-1, 0)?, table.broadcast_to(&candidates.sizes())?.gather_found(-1, &taps)?.select(-1, 0)?])
+    }
+
+    /// The maxima alone, with no room taken for their positions unless a gradient needs them.
+    pub(crate) fn adaptive_maxima(&self, rank: usize, sizes: &[Option<i64>]) -> Result<[Tensor; 1]> {
+        let plane = self.adaptive_sizes(rank, sizes)?;
+        let op = Spatial::Maxima(self.adaptive_axes(&plane));
+        let results = Images::like(self, rank).with_plane(plane.iter().copied()).contiguous_if(rank == 3);
+        if is_recorded(&[self.into()]) || results.sizes.contains(&0) || !op.takes(self)? {
+            return self.adaptive_max_pool(rank, sizes).map(|[values, _]| [values]);
+        }
+        let planes = self.planes(rank)?;
+        let (values, written) = results.allocate(planes.dtype(), &planes)?;
+        op.run(&[Some(&written), None], &[Some(&planes), None])?;
+        Ok([values])
     }
 
     /// Zeros, with these values at `indices` among the flattened spatial dimensions.

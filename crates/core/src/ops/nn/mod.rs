@@ -2,6 +2,7 @@
 
 pub(crate) mod attention;
 pub(crate) mod average;
+mod bands;
 pub(crate) mod batch_norm;
 pub(crate) mod convolution;
 pub(crate) mod cross_entropy;

@@ -207,7 +207,7 @@ impl Tensor {
         if let Some(kept) = kept
             && lengths.sizes() == shape
             && lengths.dtype() == self.dtype()
-            && self.has_format(MemoryFormat::Contiguous)
+            && self.geometry().packed_as(MemoryFormat::Preserve)?.has_format(MemoryFormat::Contiguous)
         {
             let slices =
                 self.reshaped(&[sizes[..kept].iter().product(), sizes[kept], sizes[kept + 1..].iter().product()])?;
@@ -224,6 +224,13 @@ impl Tensor {
 
     /// Divides by the norm over `dims`, or by `eps` if that is greater.
     pub(crate) fn normalize(&self, order: f64, dims: &[i64], eps: f64) -> Result<Tensor> {
+        let (rank, owned) = (self.ndim(), Dims::from_slice(dims));
+        let is_free =
+            |&dim: &usize| !dims.is_empty() && dims.iter().all(|&own| wrap_dim(own, rank).is_ok_and(|own| own != dim));
+        self.in_bands("normalize", (0..rank).filter(is_free), move |band| band.over_norms(order, &owned, eps))
+    }
+
+    fn over_norms(&self, order: f64, dims: &[i64], eps: f64) -> Result<Tensor> {
         let mut values = self.upcast()?;
         let mut norms = values.vector_norm(order, dims, true, None)?;
         let overflows = norms.isinf()?;

@@ -15,13 +15,14 @@ pub(crate) fn existing_dim(dim: i64, ndim: usize) -> Result<usize> {
 
 impl Tensor {
     /// A view of the same elements in the same order.
-    #[inline]
+    #[inline(always)]
     fn regrouped(&self, name: &'static str, change: impl FnOnce(&mut Geometry) -> Result<()>) -> Result<Tensor> {
         let change = |data: &mut Data| change(&mut data.geometry);
         self.viewed(name, change, |context, _| context.grad().reshaped(context.sizes(0)))
     }
 
     /// One size may be -1.
+    #[inline]
     pub fn view(&self, sizes: &[i64]) -> Result<Tensor> {
         self.regrouped("view", |geometry| {
             ensure!(

@@ -8,8 +8,13 @@ fn optional(sizes: &[i64]) -> Vec<Option<i64>> {
 }
 
 fn adaptive_max_pool(input: &Tensor, rank: usize, sizes: &[i64], return_indices: bool) -> Result<Value> {
-    let [values, indices] = input.adaptive_max_pool(rank, &optional(sizes))?;
-    Ok(if return_indices { [values, indices].into() } else { values.into() })
+    let sizes = &optional(sizes);
+    match (return_indices, rank) {
+        (true, 1) => input.pooled_sequences(sizes, Tensor::adaptive_max_pool).map(Value::from),
+        (true, _) => input.adaptive_max_pool(rank, sizes).map(Value::from),
+        (false, 1) => input.pooled_sequences(sizes, Tensor::adaptive_maxima).map(|[values]| values.into()),
+        (false, _) => input.adaptive_maxima(rank, sizes).map(|[values]| values.into()),
+    }
 }
 
 ops! {
@@ -31,10 +36,7 @@ ops! {
             .map(|[means]| means);
     /// The maxima of `output_size` windows that cover one spatial dimension, and on request where each is.
     adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any
-        [Functional, NamesKeep] => {
-        let [values, indices] = input.pooled_sequences(&optional(output_size), Tensor::adaptive_max_pool)?;
-        Ok(if return_indices { Value::from([values, indices]) } else { values.into() })
-    };
+        [Functional, NamesKeep] => adaptive_max_pool(input, 1, output_size, return_indices);
     /// Zeros, with the maxima of `max_pool1d` back in their places.
     max_unpool1d(
         input: Tensor, indices: Tensor, kernel_size: Ints, stride: Option<Ints> = None, padding: Ints = 0,
