@@ -124,7 +124,9 @@ impl Reduced {
     /// Works in the dtype of `matrices`, whose batch `b` must broadcast to, and records nothing for a tall `a`.
     fn new(a: &Tensor, b: &Tensor, matrices: &Matrices) -> Result<Reduced> {
         let Matrices { rows, cols, dtype, .. } = *matrices;
-        if rows < cols {
+        if rows < cols && !offers(Factor::ReflectorProduct, a)? {
+            return Reduced::with_q(&a.to_dtype(dtype)?, &b.to_dtype(dtype)?);
+        } else if rows < cols {
             let [packed, taus] = a.adjoint()?.to_dtype(dtype)?.reflectors()?;
             let r = packed.narrow(-2, 0, rows as i64)?.triu(0)?;
             return Ok(Reduced { r, sides: b.to_dtype(dtype)?, q: Some(Q::Reflectors(packed, taus)) });
