@@ -10,6 +10,7 @@ CASES = {
     "normalize": (lambda x: F.normalize(x, dim=1), lambda x: x),
     "normalize, transposed": (lambda x: F.normalize(x, 1.0, -1), lambda x: x.transpose(1, 3)),
     "normalize, only inner dimensions free": (lambda x: F.normalize(x, dim=(0, 1)), lambda x: x),
+    "renorm": (lambda x: x.renorm(2, 2, 100.0), lambda x: x),
     "lp_pool": (lambda x: F.lp_pool2d(x, 2, 3, 2, ceil_mode=True), lambda x: x),
     "lp_pool, channels last": (lambda x: F.lp_pool2d(x, 2, 2), lambda x: x.to(memory_format=rtensor.channels_last)),
 }

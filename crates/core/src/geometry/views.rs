@@ -46,14 +46,18 @@ impl Geometry {
     }
 
     /// A Python slice, whose bounds may count from the end and are clamped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn slice(&mut self, dim: usize, start: Option<i64>, stop: Option<i64>, step: i64) -> Result<()> {
         ensure!(step > 0, Value, "expected a slice step above zero, got {step}");
         let size = self.sizes[dim] as i64;
         let clamp = |bound: i64| if bound < 0 { (bound + size).max(0) } else { bound.min(size) } as usize;
         let (start, stop) = (start.map_or(0, clamp), stop.map_or(size as usize, clamp));
         let len = stop.saturating_sub(start);
-        self.narrow(dim, start, if step == 1 { len } else { len.div_ceil(step as usize) });
+        let step_len = step as usize;
+        // A division is a large part of the cost of a slice.
+        let count =
+            if step_len.is_power_of_two() { (len + step_len - 1) >> step.ilog2() } else { len.div_ceil(step_len) };
+        self.narrow(dim, start, count);
         self.strides[dim] = self.strides[dim].checked_mul(step as isize).unwrap_or(self.strides[dim]);
         Ok(())
     }

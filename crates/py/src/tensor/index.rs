@@ -107,7 +107,8 @@ fn too_large(item: &Bound<PyAny>) -> PyErr {
 
 #[inline(always)]
 fn may_be_overridden(this: &Bound<PyAny>, key: &Bound<PyAny>) -> bool {
-    let is_unusual = || may_override(key) || any_item(key, may_override);
+    let is_special = |item: &Bound<PyAny>| !item.is_exact_instance_of::<PySlice>() && may_override(item);
+    let is_unusual = || may_override(key) || any_item(key, is_special);
     any_mode()
         || !is_plain(this)
         || !key.is_exact_instance_of::<PyInt>() && !key.is_exact_instance_of::<PySlice>() && is_unusual()

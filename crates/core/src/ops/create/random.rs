@@ -279,7 +279,8 @@ impl Generator {
     pub(crate) fn poisson(&self, rates: &Tensor) -> Result<Tensor> {
         let (dtype, rates) = (rates.dtype(), rates.detach());
         dtype.check_float()?;
-        require!(rates.upcast()?.is_within(0, 1e12)?, Runtime, "expected rates from 0 to 1e12, got others");
+        let greatest = if dtype == DType::F16 { 65504.0 } else { 1e12 };
+        require!(rates.is_within(0, greatest)?, Runtime, "expected rates from 0 to 1e12, got others");
         if let Some(counts) = self.sample(&[&rates], Family::Poisson)? {
             return Ok(counts);
         }

@@ -100,7 +100,7 @@ fn slice_forwards(geometry: &mut Geometry, dim: usize, start: Option<i64>, stop:
 
 /// Applies the basic indices, but for the order of a negative step. `unfinished` learns which dimensions each such
 /// slice, and each tensor index, is left with.
-#[inline]
+#[inline(always)]
 fn apply_basic(
     geometry: &mut Geometry,
     indices: &[Index],
@@ -232,7 +232,7 @@ fn without_surplus_dims(value: &Tensor, ndim: usize) -> Result<Tensor> {
 }
 
 impl Tensor {
-    #[inline]
+    #[inline(always)]
     fn basic_index(&self, indices: &[Index]) -> Result<Tensor> {
         let name = if matches!(indices, [Index::Int(_)]) { "select" } else { "slice" };
         self.subview(name, |geometry| apply_basic(geometry, indices, |_, _| {}))
@@ -240,6 +240,7 @@ impl Tensor {
 
     /// A view if all the indices are basic and no step is negative, and otherwise a copy.
     /// One that NumPy would make a view is read-only.
+    #[inline]
     pub fn index(&self, indices: &[Index]) -> Result<Tensor> {
         if self.has_names() { self.index_named(indices) } else { self.index_unnamed(indices) }
     }

@@ -250,10 +250,13 @@ impl Tensor {
             Runtime,
             "expected a positive p and a non-negative limit, got {order} and {limit}"
         );
-        let (values, kept) = (self.upcast()?, wrap_dim(dim, self.ndim())? as i64);
-        let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept).collect();
-        let norms = values.vector_norm(order, &others, true, None)?;
-        MUL.apply(&[(&values).into(), (&norms.shrinkage(limit)?).into()], values.as_spare_for(self))?
-            .to_dtype(self.dtype())
+        let kept = wrap_dim(dim, self.ndim())?;
+        let others: Dims<i64> = (0..self.ndim() as i64).filter(|&dim| dim != kept as i64).collect();
+        self.in_bands("renorm", kept..kept + 1, move |band| {
+            let values = band.upcast()?;
+            let norms = values.vector_norm(order, &others, true, None)?;
+            MUL.apply(&[(&values).into(), (&norms.shrinkage(limit)?).into()], values.as_spare_for(band))?
+                .to_dtype(band.dtype())
+        })
     }
 }

@@ -14,6 +14,8 @@ use crate::strided::{LoopNest, Snapshot};
 const LONGEST_ROW: usize = 1024;
 /// Shorter runs are copied an element at a time.
 const LONG_RUN: usize = 8;
+/// Each run is copied for as many rows at once as stay in the nearest cache.
+const CACHED_BYTES: usize = 8 << 10;
 
 pub fn has_short_rows(operand: &Snapshot) -> bool {
     matches!((operand.sizes(), operand.strides()), ([.., ..=LONGEST_ROW], [.., 1]))
@@ -22,23 +24,32 @@ pub fn has_short_rows(operand: &Snapshot) -> bool {
 /// # Safety
 /// Each element of the grids starts a contiguous row that holds its side of every run.
 unsafe fn splice_rows<E: Copy>(to: Grid, from: Grid, width: usize, height: usize, runs: &[Run], constant: E) {
-    for row in 0..height {
-        for column in 0..width {
-            let (to, from) = (to.at(column, row).ptr.cast::<E>(), from.at(column, row).ptr.cast::<E>().cast_const());
-            for &Run { start, len, source } in runs {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let (to, (from, step)) = (
-                        to.add(start),
-                        source.map_or((&raw const constant, 0), |(first, step)| (from.add(first), step)),
-                    );
-                    if step == 1 && len >= LONG_RUN {
-                        to.cast::<u8>().copy_from_nonoverlapping(from.cast(), len * size_of::<E>());
-                    } else {
-                        for i in 0..len {
-                            to.add(i).write_unaligned(from.offset(i as isize * step).read_unaligned());
-                        }
+    let row_bytes = runs.iter().map(|run| run.len).sum::<usize>() * size_of::<E>();
+    let together = (CACHED_BYTES / row_bytes.max(1)).max(1);
+    for (row, first) in (0..height).flat_map(|row| (0..width).step_by(together).map(move |first| (row, first))) {
+        let (to, from, count) = (to.at(first, row), from.at(first, row), together.min(width - first));
+        for &Run { start, len, source } in runs {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let target = |column: usize| to.at(column, 0).ptr.cast::<E>().add(start);
+                let (origin, pitch, step) = match source {
+                    Some((first, step)) => (from.ptr.cast::<E>().add(first).cast_const(), from.step, step),
+                    None => (&raw const constant, 0, 0),
+                };
+                let origin = |column: usize| origin.byte_offset(column as isize * pitch);
+                let copy = |column: usize, i: usize| {
+                    target(column).add(i).write_unaligned(origin(column).offset(i as isize * step).read_unaligned())
+                };
+                if step == 1 && len >= LONG_RUN {
+                    for column in 0..count {
+                        target(column)
+                            .cast::<u8>()
+                            .copy_from_nonoverlapping(origin(column).cast(), len * size_of::<E>());
                     }
+                } else if len < LONG_RUN {
+                    (0..len).for_each(|i| (0..count).for_each(|column| copy(column, i)));
+                } else {
+                    (0..count).for_each(|column| (0..len).for_each(|i| copy(column, i)));
                 }
             }
         }

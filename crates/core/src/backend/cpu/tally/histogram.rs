@@ -28,6 +28,13 @@ const FEW_CELLS: usize = 512;
 /// Gives some points their cells. A point that has none gets any number from that of the cells up.
 type Locate<'a> = &'a (dyn Fn(Range<usize>, &mut [u64]) + Sync);
 
+#[derive(Clone, Copy)]
+enum Cells<'a> {
+    /// The points are the numbers of their cells, and are read where they lie.
+    Given(Vector<'a>),
+    Located(Locate<'a>),
+}
+
 pub fn shapes_agree(binning: Binning, call: &Call) -> bool {
     let (totals, points) = (call.writes[0], call.read(0));
     let has_edges = |(axis, &bins): (usize, &usize)| {
@@ -47,18 +54,16 @@ pub fn shapes_agree(binning: Binning, call: &Call) -> bool {
 
 pub fn histogram(binning: Binning, call: &Call) -> Result<()> {
     let (totals, points) = (call.writes[0], call.read(0));
-    let count = |locate: Locate| match call.optional(1) {
-        Some(weights) => accumulate::<f64>(totals, points.sizes[0], Some(Vector::new(weights)), locate),
-        None => accumulate::<i64>(totals, points.sizes[0], None, locate),
+    let add_up = |cells: Cells| match call.optional(1) {
+        Some(weights) => accumulate::<f64>(totals, points.sizes[0], Some(Vector::new(weights)), cells),
+        None => accumulate::<i64>(totals, points.sizes[0], None, cells),
     };
+    let count = |locate: Locate| add_up(Cells::Located(locate));
     let (bins, is_single) = (totals.numel(), points.dtype().computed() == DType::F32);
     let edges: Vec<_> = (0..totals.ndim()).filter_map(|axis| call.optional(2 + axis)).collect();
     match binning {
         _ if bins == 0 => {}
-        Binning::Direct => count(&|tile, cells| {
-            let mut stage = Stage::<i64>::new();
-            cells.iter_mut().zip(Vector::new(points).read(tile, &mut stage)).for_each(|(cell, &x)| *cell = x as u64)
-        }),
+        Binning::Direct => add_up(Cells::Given(Vector::new(points))),
         Binning::Even { low, high } if is_single => {
             count(&|tile, cells| even::<f32>(points, tile, [low, high], bins, cells))
         }
@@ -109,7 +114,7 @@ fn between_edges<T: Keyed>(points: &Snapshot, edges: &[&Snapshot], tile: Range<u
     }
 }
 
-fn accumulate<A: Element + AddAssign>(totals: &Snapshot, len: usize, weights: Option<Vector>, locate: Locate) {
+fn accumulate<A: Element + AddAssign>(totals: &Snapshot, len: usize, weights: Option<Vector>, places: Cells) {
     let cells = totals.numel();
     let ways = if cells <= FEW_CELLS && len >= WAYS * cells { WAYS } else { 1 };
     let parts = 1 << (len / PART.max(cells.saturating_mul(4))).clamp(1, MOST_PARTS).ilog2();
@@ -122,10 +127,19 @@ fn accumulate<A: Element + AddAssign>(totals: &Snapshot, len: usize, weights: Op
         let table = unsafe { slice::from_raw_parts_mut(tables.at(0, part).ptr.cast::<A>(), pitch) };
         table.fill(0i64.cast());
         let (mut found, mut stage, share) = ([0; TILE], Stage::<A>::new(), len.div_ceil(parts));
+        let (mut given, shift) = (Stage::<i64>::new(), ways.ilog2());
         for tile in tiles(part * share..len.min((part + 1) * share)) {
-            let found = &mut found[..tile.len()];
-            locate(tile.clone(), found);
-            let (found, shift) = (&*found, ways.ilog2());
+            let found: &[u64] = match places {
+                Cells::Given(points) => {
+                    let numbers = points.read(tile.clone(), &mut given);
+                    // SAFETY: the two types have one size and alignment, and any bits are valid in both.
+                    unsafe { slice::from_raw_parts(numbers.as_ptr().cast(), numbers.len()) }
+                }
+                Cells::Located(locate) => {
+                    locate(tile.clone(), &mut found[..tile.len()]);
+                    &found[..tile.len()]
+                }
+            };
             let place = move |i: usize| ((found[i].min(cells as u64) as usize) << shift) + (i & (ways - 1));
             match weights.map(|weights| weights.read(tile, &mut stage)) {
                 Some(weights) => in_groups(found.len(), |i| (place(i), weights[i]), |(at, weight)| table[at] += weight),
