@@ -84,10 +84,8 @@ def derivatives(call, layout):
             weights = [layout(np.ones(tuple(y.shape)), y.dtype) for y in outputs]
             outputs = torch.autograd.grad(outputs, leaves, weights, create_graph=True, allow_unused=True)
             # Only the gradient of a contiguous input has a promised layout.
-            yield (
-                f"derivative {order + 1}",
-                [y if y is None or layout is contiguous else y.contiguous() for y in outputs],
-            )
+            pairs = zip(leaves, outputs, strict=True)
+            yield f"derivative {order + 1}", [y if y is None or x.is_contiguous() else y.contiguous() for x, y in pairs]
 
 
 def results(call, layout):
