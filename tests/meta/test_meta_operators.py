@@ -191,7 +191,7 @@ def listed_calls():
     weights = [torch.empty(2, 2, device="meta")] * 2
     packed = x, index, torch.empty(1, 1, 2, device="meta"), weights, False, 1, 0.0, False, False
     return {
-        **{name: partial(getattr(torch, name), x) for name in ("nonzero", "unique", "unique_consecutive")},
+        **{name: partial(getattr(torch, name), x) for name in ("nonzero", "argwhere", "unique", "unique_consecutive")},
         **{name: partial(getattr(torch, name), x, x) for name in ("equal", "allclose")},
         **{name: partial(getattr(torch, name), *packed) for name in ("rnn_tanh", "rnn_relu", "gru")},
         "lstm": lambda: torch.lstm(*packed[:2], [packed[2]] * 2, *packed[3:]),
