@@ -260,3 +260,10 @@ def test_the_gradient_of_a_norm_in_a_pass_that_is_not_recorded(order):
 
     x = torch.linspace(-3, 2, 60, dtype=torch.float64).view(4, 15)
     torch.testing.assert_close(gradient(x.cuda()), gradient(x))
+
+
+def test_the_gradient_of_a_divergence_for_a_target_in_logs():
+    x, y = noise(41, 300).cuda() / 3, (noise(41, 300, seed=1).cuda() / 3).requires_grad_()
+    (found,) = torch.autograd.grad(F.kl_div(x, y, reduction="sum", log_target=True), y)
+    x, y = to_numpy(x.cpu()), to_numpy(y.detach().cpu())
+    np.testing.assert_allclose(to_numpy(found.cpu()), (y + 1 - x) * np.exp(y), rtol=1e-4, atol=1e-4)
