@@ -41,6 +41,7 @@ def extra_bytes(setup, results):
     """The most memory that an expression for some tensors takes, beyond them and what `setup` left."""
     peak, output = _peak_and_output(f"""
 import rtensor as torch
+import rtensor.nn.functional  # its 6 MB of modules would otherwise load inside the expression
 torch.set_num_threads(4)
 {setup}
 before = int(open('/proc/self/status').read().split('VmRSS:')[1].split()[0]) * 1024
