@@ -58,6 +58,13 @@ def test_combinations(with_replacement):
         assert_equal(found, list(choose(range(9), count)))
 
 
+def test_the_gradient_of_many_combinations():
+    x = torch.zeros(700, dtype=torch.float64, requires_grad=True)
+    pairs = torch.combinations(x, 2)
+    pairs.backward(torch.tensor([1.0, 3.0], dtype=torch.float64).expand_as(pairs))
+    assert_equal(x.grad, (699 - np.arange(700)) + 3.0 * np.arange(700))
+
+
 @EACH_SIZE
 def test_rows_of_any_length_and_step_are_copied_and_filled(dtype):
     values = drawn(70, 290, dtype=dtype)

@@ -61,6 +61,14 @@ def test_order_statistics(shape, kind, dtype):
         assert_equal(x.mode(1), order.mode(values, 1, False))
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.int16, torch.uint8], ids=str)
+@pytest.mark.parametrize("kind", ["spread", "few", "special"])
+def test_the_mode_of_a_long_narrow_lane_is_counted(kind, dtype):
+    x = gapped(drawn(kind, (2, 600_000), dtype), dtype)
+    for found, expected in zip(x.mode(1), x.float().mode(1), strict=True):
+        assert torch.equal(found.to(expected.dtype), expected)
+
+
 def test_selection_survives_a_sample_that_misleads():
     """The elements that are sampled are all at one end of the order."""
     size, step = 20_480, 16

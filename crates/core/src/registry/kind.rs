@@ -182,7 +182,8 @@ impl Declared for Options {
         });
     }
 
-    #[inline]
+    // Its bytes are written singly, and a caller that read them as one word would stall.
+    #[inline(always)]
     fn unpack<'a>(args: &mut Iter<'a, Arg<'a>>) -> Result<Options> {
         let (dtype, layout) = (Option::<DType>::unpack(args)?, Option::<Layout>::unpack(args)?);
         let (device, pin_memory) = (Option::<Device>::unpack(args)?, Option::<bool>::unpack(args)?);

@@ -95,15 +95,22 @@ impl Tensor {
         options.allocate(Geometry::contiguous(sizes)?).map(Tensor::from_snapshot)
     }
 
-    #[inline]
     pub fn full(sizes: &[usize], value: Scalar, options: Options) -> Result<Tensor> {
+        Tensor::full_inlined(sizes, value, options)
+    }
+
+    /// For the factories that programs call most, whose constant value then needs no check and no conversion.
+    #[inline(always)]
+    pub(crate) fn full_inlined(sizes: &[usize], value: Scalar, options: Options) -> Result<Tensor> {
         let (dtype, count) =
             (options.chosen_dtype(), sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size)));
         let is_plain = options.layout == Layout::Strided && !options.pin_memory && count <= 1 << 10;
         if !is_plain || options.device.unwrap_or_else(Device::for_new_tensors) != Device::Cpu {
             return options.fill(Geometry::contiguous(sizes)?, value);
         }
-        value.check_fits(dtype)?;
+        if !matches!(value, Scalar::Int(0 | 1)) {
+            value.check_fits(dtype)?;
+        }
         let (result, to) = Tensor::fresh(sizes, dtype)?;
         // SAFETY: the result has `count` elements.
         unsafe { crate::backend::small::repeat(to, value, dtype, count) };

@@ -65,20 +65,24 @@ impl Transform {
             values.fourier(form, dim, (len as f64).powf(power))
         };
         // What a later step would cut off is not worth transforming.
+        let frequencies = half.filter(|_| self.signal == Signal::RealOutput).map(|(dim, len)| (dim, len / 2 + 1));
         let mut values = input.clone();
-        for &(dim, len) in axes.iter().filter(|&&(dim, len)| input.size(dim).is_ok_and(|own| len < own as i64)) {
-            values = values.narrow(dim, 0, len)?;
+        for (dim, len) in axes.iter().copied().chain(frequencies) {
+            values = if len < input.size(dim)? as i64 { values.narrow(dim, 0, len)? } else { values };
         }
         values = values.to_dtype(input.dtype().or_float().computed())?;
-        // The kernels for real values go one way each, and the other way is the conjugate.
         if let (Signal::RealInput, Some(axis)) = (self.signal, half) {
             values = step(values, Fourier::FromReal, axis)?;
-            values = if self.inverse { values.conj()?.resolve_conj()? } else { values };
         } else if axes.is_empty() && half.is_none() {
             return values.copied_as(values.options().with_dtype(values.dtype().complex()), None);
         }
+        // The kernels for real values go one way each, and the other way is the conjugate.
+        let is_conjugated = self.inverse && self.signal == Signal::RealInput;
         for &axis in axes.iter().rev() {
-            values = step(values, Fourier::Complex { inverse: self.inverse }, axis)?;
+            values = step(values, Fourier::Complex { inverse: self.inverse && !is_conjugated }, axis)?;
+        }
+        if is_conjugated {
+            return values.conj()?.resolve_conj();
         }
         let (Signal::RealOutput, Some(axis)) = (self.signal, half) else { return Ok(values) };
         step(if self.inverse { values } else { values.conj()? }, Fourier::ToReal { len: axis.1 as usize }, axis)

@@ -31,9 +31,18 @@ impl Tensor {
         let square = |matrix: &Tensor| matrix.narrow(-2, 0, steps)?.narrow(-1, 0, steps);
         let head = record("lu", &[(&square(self)?).into()], &[OUTPUT], square(packed)?.copied()?, |context, _| {
             let (grad, packed) = (context.grad(), context.output()?);
-            let [lower, upper] = packed.unpacked()?;
-            let of_lower = lower.adjoint()?.matmul(&grad.tril(-1)?)?.tril(-1)?;
-            let inner = of_lower.add(&grad.triu(0)?.matmul(&upper.adjoint()?)?.triu(0)?)?;
+            // One factor at a time, so that few whole matrices are held. L's diagonal of ones gives the second term.
+            let of_lower = packed.tril(-1)?.adjoint()?.matmul(&grad.tril(-1)?)?;
+            let of_lower = of_lower.add(grad)?;
+            let of_upper = grad.triu(0)?.matmul(&packed.triu(0)?.adjoint()?)?;
+            let is_lower = Tensor::full(
+                &packed.sizes()[packed.ndim() - 2..],
+                true.into(),
+                packed.options().with_dtype(DType::Bool),
+            )?
+            .tril(-1)?;
+            let inner = is_lower.where_(&of_lower, &of_upper)?;
+            drop((of_lower, of_upper));
             let adjoint = packed.adjoint()?;
             adjoint.solve_triangular(&adjoint.solve_triangular(&inner, true, true, true)?, false, false, false)
         })?;

@@ -231,15 +231,13 @@ impl Tensor {
     /// The maxima alone, with no room taken for their positions unless a gradient needs them.
     pub(crate) fn adaptive_maxima(&self, rank: usize, sizes: &[Option<i64>]) -> Result<[Tensor; 1]> {
         let plane = self.adaptive_sizes(rank, sizes)?;
-        let op = Spatial::Maxima(self.adaptive_axes(&plane));
         let results = Images::like(self, rank).with_plane(plane.iter().copied()).contiguous_if(rank == 3);
-        if is_recorded(&[self.into()]) || results.sizes.contains(&0) || !op.takes(self)? {
-            return self.adaptive_max_pool(rank, sizes).map(|[values, _]| [values]);
+        if !is_recorded(&[self.into()])
+            && let Some((values, _)) = self.window_maxima(self.adaptive_axes(&plane), &results, None, false)?
+        {
+            return Ok([values]);
         }
-        let planes = self.planes(rank)?;
-        let (values, written) = results.allocate(planes.dtype(), &planes)?;
-        op.run(&[Some(&written), None], &[Some(&planes), None])?;
-        Ok([values])
+        self.adaptive_max_pool(rank, sizes).map(|[values, _]| [values])
     }
 
     /// Zeros, with these values at `indices` among the flattened spatial dimensions.
@@ -273,9 +271,7 @@ impl Tensor {
         let planes = |tensor: &Tensor| tensor.flatten(first as i64, -1);
         planes(&result)?.scatter_in_place(-1, &planes(indices)?, (&planes(self)?).into(), false).map(|_| result)
     }
-}
 
-impl Tensor {
     /// Pools along the last dimension. If the channels lie closest, they stay so, as those of images do.
     pub(crate) fn pooled_sequences<const N: usize>(
         &self,

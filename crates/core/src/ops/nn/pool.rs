@@ -129,7 +129,26 @@ impl Tensor {
         Ok([values, indices])
     }
 
-    /// The maxima of windows of any size, and their indices, if the device has a primitive for them.
+    /// The maxima of windows of any size, without history, if the device has a primitive for them.
+    pub(super) fn window_maxima(
+        &self,
+        axes: [Resampled; 3],
+        results: &Images,
+        samples: Option<&Tensor>,
+        with_indices: bool,
+    ) -> Result<Option<(Tensor, Option<Tensor>)>> {
+        let op = Spatial::Maxima(axes);
+        if results.sizes.contains(&0) || !op.takes(self)? {
+            return Ok(None);
+        }
+        let (planes, samples) = (self.planes(results.rank)?, samples.map(|samples| samples.planes(1)).transpose()?);
+        let (values, written) = results.allocate(planes.dtype(), &planes)?;
+        let (indices, positions) = with_indices.then(|| results.allocate(DType::I64, &planes)).transpose()?.unzip();
+        op.run(&[Some(&written), positions.as_ref()], &[Some(&planes), samples.as_ref()])?;
+        Ok(Some((values, indices)))
+    }
+
+    /// Those maxima with their history, and their indices.
     pub(super) fn maxima(
         &self,
         name: &'static str,
@@ -137,14 +156,8 @@ impl Tensor {
         results: Images,
         samples: Option<&Tensor>,
     ) -> Result<Option<[Tensor; 2]>> {
-        let op = Spatial::Maxima(axes);
-        if results.sizes.contains(&0) || !op.takes(self)? {
-            return Ok(None);
-        }
-        let (planes, samples) = (self.planes(results.rank)?, samples.map(|samples| samples.planes(1)).transpose()?);
-        let (values, indices) = (results.allocate(planes.dtype(), &planes)?, results.allocate(DType::I64, &planes)?);
-        op.run(&[Some(&values.1), Some(&indices.1)], &[Some(&planes), samples.as_ref()])?;
-        self.with_gradient_of_maxima(name, [values.0, indices.0], results.rank, false).map(Some)
+        let Some((values, Some(indices))) = self.window_maxima(axes, &results, samples, true)? else { return Ok(None) };
+        self.with_gradient_of_maxima(name, [values, indices], results.rank, false).map(Some)
     }
 
     /// The gradient of these images, from that of their `max_pool`.

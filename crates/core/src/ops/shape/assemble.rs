@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::geometry::{Dims, broadcast_shapes, checked_sizes};
 use crate::ops::shape::view::existing_dim;
 use crate::ops::stack;
-use crate::record::is_recorded;
+use crate::record::{is_recorded, record};
 use crate::tensor::Tensor;
 
 /// Views in which each vector varies along a dimension of its own.
@@ -143,13 +143,12 @@ impl Tensor {
             i64::try_from(i128::from(rows) * (i128::from(count.max(choices - 1)) + i128::from(k)) / i128::from(k)).ok()
         });
         let sizes = checked_sizes(&[rows.unwrap_or(i64::MAX), count])?;
-        // A gradient needs the positions that were chosen.
-        let by_position = is_recorded(&[self.into()]);
-        let values = if by_position { Tensor::positions(len as usize, self)? } else { self.clone() }.snapshot()?;
+        let values = self.snapshot()?;
         let result = values.new_empty(&sizes, values.dtype())?;
         if result.try_movement(Movement::Combinations { with_replacement }, &[(&values).into()])? {
-            let result = Tensor::from_snapshot(result);
-            return if by_position { self.select_found(0, &result) } else { Ok(result) };
+            return record("combinations", &[self.into()], &[], Tensor::from_snapshot(result), move |context, _| {
+                context.grad().sums_by_choice(len as usize, with_replacement)
+            });
         }
         drop(result);
         let chosen = Tensor::empty(&sizes, self.options().with_dtype(DType::I64))?;
@@ -166,6 +165,21 @@ impl Tensor {
             ancestors = parents.select_found(0, &ancestors)?;
         }
         self.select_found(0, &chosen)
+    }
+
+    /// For each of `len` elements, the sum of this gradient of their combinations wherever that one was chosen.
+    fn sums_by_choice(&self, len: usize, with_replacement: bool) -> Result<Tensor> {
+        let positions = Tensor::positions(len, self)?;
+        let positions = if i32::try_from(len).is_ok() { positions.to_dtype(DType::I32)? } else { positions };
+        let chosen = positions.combinations(self.size(1)? as i64, with_replacement)?;
+        let sums = Tensor::full(&[len], 0.into(), self.options().with_dtype(self.dtype().computed()))?;
+        // Indexing widens its positions to eight bytes, so it takes a band at a time.
+        let rows = self.size(0)?.div_ceil(8).max(1 << 16);
+        for start in (0..self.size(0)?).step_by(rows) {
+            let band = |whole: &Tensor| whole.slice(0, Some(start as i64), Some((start + rows) as i64), 1)?.flat();
+            sums.index_add_in_place(0, &band(&chosen)?, &band(self)?.upcast()?, 1.into())?;
+        }
+        Ok(sums)
     }
 
     /// Views between the cuts along `dim`.

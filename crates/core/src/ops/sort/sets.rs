@@ -3,6 +3,7 @@
 use crate::backend::{Call, Groups, Primitive, Tally, submit, supports};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::geometry::stride_order;
 use crate::ops::shape::view::existing_dim;
 use crate::ops::{cat, result_type};
 use crate::tensor::Tensor;
@@ -36,7 +37,13 @@ impl Tensor {
 
     /// `unique`, or some of it.
     pub(crate) fn distinct(&self, extras: Extras) -> Result<Grouping> {
-        let flat = self.detach().flat()?;
+        // Only the inverse depends on the order of the elements, so a permuted tensor needs no copy without it.
+        let (geometry, mut values) = (self.geometry(), self.detach());
+        if !extras.inverse && !geometry.is_contiguous() {
+            values =
+                values.permuted(stride_order(geometry.sizes(), &[geometry.strides()]).into_iter().rev().collect())?;
+        }
+        let flat = values.flat()?;
         let found =
             match flat.grouped(&Tally::Distinct { groups: Groups::default(), is_counted: extras.counts }, extras)? {
                 Some(found) => found,

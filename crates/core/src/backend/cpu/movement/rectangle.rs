@@ -209,19 +209,24 @@ mod x86 {
     /// # Safety
     /// As for [`move_elements`](super::move_elements).
     pub unsafe fn transpose<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
-        if size_of::<E>() == 4
+        let size = size_of::<E>() as isize;
+        if const { size_of::<E>() >= 4 }
             && width.min(height) >= 8
-            && (to.pitch | from.step) & 3 == 0
-            && (to.ptr.addr() | from.ptr.addr()) & 3 == 0
+            && (to.pitch | from.step) % size == 0
+            && (to.ptr.addr() | from.ptr.addr()).is_multiple_of(size_of::<E>())
             && to.pitch.abs() < from.step.abs()
         {
-            let matrix = |grid: Grid| Matrix::<f32> {
-                ptr: grid.ptr.cast(),
-                row_stride: grid.pitch / 4,
-                col_stride: grid.step / 4,
-            };
+            fn matrix<T>(grid: Grid) -> Matrix<T> {
+                let size = size_of::<T>() as isize;
+                Matrix { ptr: grid.ptr.cast(), row_stride: grid.pitch / size, col_stride: grid.step / size }
+            }
             // SAFETY: the caller's promise; the words are aligned, and only moved.
-            return unsafe { with_vector!(f32, copy_block(matrix(from), matrix(to), height, width)) };
+            return unsafe {
+                match const { size_of::<E>() } {
+                    4 => with_vector!(f32, copy_block(matrix::<f32>(from), matrix(to), height, width)),
+                    _ => with_vector!(f64, copy_block(matrix::<f64>(from), matrix(to), height, width)),
+                }
+            };
         }
         let side = 16 / size_of::<E>();
         let (across, down) = (width / side * side, height / side * side);

@@ -100,6 +100,9 @@ fn choose_among<T: Keyed>(choice: Choice, results: Results, input: &Snapshot, di
             select::position_at(lane, middle(len, nans, skip_nan), room)
         }),
         Choice::Rank(rank) => find(16, room_for(len), &|lane, room| select::position_at(lane, rank.min(len - 1), room)),
+        Choice::Mode if input.dtype().size() <= 2 && len >= order::NARROW_KEYS => {
+            find(8, order::NARROW_KEYS, &order::counted_mode)
+        }
         Choice::Mode => find(32, len, &order::mode),
         Choice::GivenRanks => {
             // Each selection costs a good part of a sort.

@@ -97,3 +97,21 @@ pub fn mode<T: Keyed>(values: &[T], room: &mut [u64]) -> usize {
     }
     best as usize
 }
+
+/// The keys of a dtype of at most 16 bits differ in this many of their bits.
+pub const NARROW_KEYS: usize = 1 << 19;
+
+/// [`mode`] of values that came from such a dtype, with a count for each of [`NARROW_KEYS`].
+pub fn counted_mode<T: Keyed>(values: &[T], counts: &mut [u64]) -> usize {
+    // A `float16` has ten of the 23 bits of a `float32`'s fraction.
+    let slot = |value: T| match T::DTYPE.is_float() {
+        true => (value.unsigned_key() >> 13) as usize % NARROW_KEYS,
+        false => (value.unsigned_key() as usize).wrapping_add(NARROW_KEYS / 2) % NARROW_KEYS,
+    };
+    let counts = &mut counts[..NARROW_KEYS];
+    counts.fill(0);
+    values.iter().for_each(|&value| counts[slot(value)] += u64::from(!value.is_nan()));
+    let longest = counts.iter().copied().max().filter(|&longest| longest > 0);
+    let best = counts.iter().position(|&count| Some(count) == longest);
+    values.iter().rposition(|&value| Some(slot(value)) == best).unwrap_or(0)
+}

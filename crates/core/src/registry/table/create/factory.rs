@@ -69,11 +69,12 @@ ops! {
     };
     /// Zeros.
     zeros(size: Spread<Ints>; options: Options) [Function, Out] => match options.layout {
-        crate::Layout::Strided => full(size, 0, options),
+        crate::Layout::Strided => Tensor::full_inlined(&checked_sizes(size)?, 0.into(), options),
         layout => Tensor::sparse_zeros(layout, &checked_sizes(size)?, size.len(), options),
     };
     /// Ones.
-    ones(size: Spread<Ints>; options: Options) [Function, Out] => full(size, 1, options);
+    ones(size: Spread<Ints>; options: Options) [Function, Out]
+        => Tensor::full_inlined(&checked_sizes(size)?, 1.into(), options);
     /// One value throughout, which decides the dtype unless that is given.
     full(size: Ints, fill_value: Scalar; options: Options) [Function, Out]
         => full(size, fill_value, options.or_dtype(fill_value.dtype()));
