@@ -57,3 +57,26 @@ def test_a_column_that_was_overwritten_is_refused(column, shape):
     x.col_indices()[7] = column
     with pytest.raises(RuntimeError, match="expected indices from 0 to below 700"):
         x @ torch.ones(700, *shape)
+
+
+@pytest.mark.parametrize("reduce", ["amax", "amin"])
+def test_extreme_products_of_many_rows(reduce):
+    torch.manual_seed(0)
+    sparse = scattered(torch.float64).to_sparse_csr()
+    sparse.values().normal_()
+    matrix, dense = sparse.to_dense().requires_grad_(), torch.randn(700, 600, dtype=torch.float64, requires_grad=True)
+    rows = [(row[row != 0, None] * dense[row != 0]) if row.any() else dense[:1] * 0 for row in matrix]
+    expected = torch.stack([getattr(terms, reduce)(0) for terms in rows])
+    assert_close(torch.sparse.mm(sparse, dense.detach(), reduce), expected)
+    found = torch.autograd.grad(torch.sparse.mm(sparse.requires_grad_(), dense, reduce).sum(), [sparse, dense])
+    assert_close([found[0].to_dense(), found[1]], torch.autograd.grad(expected.sum(), [matrix, dense]))
+
+
+def test_rows_columns_and_their_sums():
+    torch.manual_seed(0)
+    sparse = scattered(torch.float32)
+    dense = sparse.to_dense()
+    for x in in_every_layout(sparse):
+        for dim, index in [(0, 0), (0, 5), (0, -1), (1, 3)]:
+            assert_close(x.select(dim, index).to_dense(), dense.select(dim, index))
+        assert_close([x.sum(1, keepdim=True).to_dense(), x.sum()], [dense.sum(1, keepdim=True), dense.sum()])

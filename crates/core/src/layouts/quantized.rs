@@ -36,6 +36,7 @@ pointwise! {
 pointwise! {
     DEQUANTIZE_U8(x: u8, y, z): Float, 1 [Float => ((x.cast::<i32>() as T - y) * z).cast::<f32>()] "(T(x) - y) * z" [];
     DEQUANTIZE_I8(x: i8, y, z): Float, 1 [Float => ((x.cast::<i32>() as T - y) * z).cast::<f32>()] "(T(x) - y) * z" [];
+    DEQUANTIZE_I32(x: i32, y, z): Float, 1 [Float => ((x as T - y) * z).cast::<f32>()] "(T(x) - y) * z" [];
 }
 
 impl Quantizer {
@@ -166,7 +167,7 @@ impl Tensor {
         let each = match dtype {
             DType::U8 => &DEQUANTIZE_U8,
             DType::I8 => &DEQUANTIZE_I8,
-            _ => return integers.sub(&zero_points)?.mul(&scales)?.to_dtype(DType::F32),
+            _ => &DEQUANTIZE_I32,
         };
         each.apply(&[&integers, &zero_points, &scales].map(Into::into), Out::New)
     }

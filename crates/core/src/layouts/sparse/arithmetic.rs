@@ -6,8 +6,9 @@ use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Layout};
 use crate::ops::pointwise::arithmetic::checked_factor;
-use crate::ops::{Index, result_type};
+use crate::ops::{Index, Reducer, cat, result_type};
 use crate::tensor::Tensor;
+use crate::tensor::repr::Pattern;
 
 fn check_same_shape(a: &Tensor, b: &Tensor) -> Result<()> {
     ensure!(a.sizes() == b.sizes(), Runtime, "expected tensors of one shape, got {:?} and {:?}", a.sizes(), b.sizes());
@@ -82,23 +83,36 @@ impl Tensor {
     /// Sums over `dims`, or all. Summing every sparse dimension gives a dense tensor, unless CSR or CSC keeps them.
     pub(crate) fn sparse_sum(&self, dims: &[i64], keepdim: bool, dtype: Option<crate::DType>) -> Result<Tensor> {
         let dtype = dtype.unwrap_or(self.dtype().accumulated());
-        let (entries, summed) = (self.entries(dtype != self.dtype())?, DimSet::or_all(dims, self.ndim())?);
-        let sparse_dim = entries.sizes.len();
+        let (summed, sparse_dim) = (DimSet::or_all(dims, self.ndim())?, self.sparse_dim());
+        let (source, values) = self.opened(dtype != self.dtype())?;
         let inner: Dims<i64> = (sparse_dim..self.ndim())
             .filter(|&dim| summed.contains(dim))
             .map(|dim| (dim - sparse_dim + 1) as i64)
             .collect();
-        let values = if inner.is_empty() {
-            entries.values.to_dtype(dtype)?
-        } else {
-            entries.values.sum(&inner, keepdim, Some(dtype))?
-        };
+        let values =
+            if inner.is_empty() { values.to_dtype(dtype)? } else { values.sum(&inner, keepdim, Some(dtype))? };
         let left: Dims = (0..sparse_dim).filter(|&dim| keepdim || !summed.contains(dim)).collect();
         if left.iter().all(|&dim| summed.contains(dim)) && (left.is_empty() || self.layout() == Layout::SparseCoo) {
             let total = values.sum(&[0], false, Some(dtype))?;
             return total.with_rank(left.len() + total.ndim());
         }
-        let entries = Entries { values, is_coalesced: false, ..entries };
+        if let (Pattern::Compressed { starts, others, by_columns: false }, [0, 1]) = (self.parts()?.0, &left[..])
+            && [0, 1].map(|dim| summed.contains(dim)) == [false, true]
+            && dtype.is_float()
+            && values.numel() > 0
+            && starts.has_values()
+        {
+            // Each row's values follow one another, and one that has any keeps an entry.
+            let lengths = starts.slice(0, Some(1), None, 1)?.sub(&starts.slice(0, None, Some(-1), 1)?)?;
+            let (sums, is_filled) =
+                (values.segment_reduce(Reducer::Sum, Some(&lengths), 0, true, None)?, lengths.gt(0)?);
+            let sums = sums.select_found(0, &is_filled.true_positions()?)?;
+            let starts = cat(&[starts.new_zeros(&[1])?, is_filled.cumsum(0, Some(starts.dtype()))?], 0)?;
+            let pattern =
+                Pattern::Compressed { starts, others: others.new_zeros(&[sums.size(0)?])?, by_columns: false };
+            return pattern.holding(&sums, &[self.size(0)?, 1]);
+        }
+        let entries = Entries { values, is_coalesced: false, ..source.detach().entries(false)? };
         entries
             .rearranged(left.iter().map(|&dim| Some(dim).filter(|&dim| !summed.contains(dim))))?
             .coalesced()?

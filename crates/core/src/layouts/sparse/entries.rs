@@ -59,6 +59,18 @@ impl Tensor {
 }
 
 impl Entries {
+    /// The entries of a row of a CSR matrix, or of a column of a CSC one, as a vector with values of its own.
+    pub fn of_line(matrix: &Tensor, [starts, others]: [&Tensor; 2], line: usize, len: usize) -> Result<Entries> {
+        let bounds = starts.narrow(0, line as i64, 2)?.to_vec::<i64>()?;
+        let (start, end, count) = (bounds[0], bounds[1], others.numel() as i64);
+        let fits = 0 <= start && start <= end && end <= count;
+        ensure!(fits, Runtime, "expected compressed indices that rise from 0 to {count}, got {start} and then {end}");
+        let part = |all: &Tensor| all.narrow(0, start, end - start);
+        let indices = part(others)?.unsqueeze(0)?.copied_as(others.options().with_dtype(DType::I64), None)?;
+        let values = part(&matrix.opened(false)?.1)?.copied()?;
+        Ok(Entries { indices, values, sizes: [len][..].into(), is_coalesced: true })
+    }
+
     pub fn count(&self) -> usize {
         self.indices.sizes()[1]
     }

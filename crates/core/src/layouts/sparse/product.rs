@@ -174,6 +174,53 @@ fn by_sparse(a: Entries, b: Entries) -> Result<Entries> {
     Ok(Entries { indices: cat(&indices, 1)?, values: cat(&values, 0)?, sizes, is_coalesced: true })
 }
 
+/// The greatest or least product in each row of a CSR matrix, some rows at a time. Of equal ones, the first takes the
+/// whole gradient.
+fn extreme_products(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Result<Tensor> {
+    let (entries, is_recorded) = (sparse.entries(true)?, is_recorded(&[sparse.into(), dense.into()]));
+    let (count, height, width) = (entries.count() as i64, entries.sizes[0] as i64, dense.size(1)?);
+    let (rows, columns, values, table) =
+        (entries.along(0)?, entries.along(1)?, entries.values.detach(), dense.detach());
+    let step = dense.block_len((TERMS / 8 / width.max(1)).max(1)) as i64;
+    let results = Tensor::empty(&[height as usize, width], if is_recorded { rows.options() } else { dense.options() })?;
+    let (mut first, mut top) = (0, 0);
+    loop {
+        let (end, bottom) = if count - first > step {
+            let last = rows.select(0, first + step - 1)?;
+            (number(&rows.search_sorted(&last, true)?)?, number(&last)? + 1)
+        } else {
+            (count, height)
+        };
+        let part = |all: &Tensor| all.narrow(0, first, end - first);
+        let terms = table.index_select(0, &part(&columns)?)?.mul(&part(&values)?.unsqueeze(1)?)?;
+        let own_rows = part(&rows)?.sub(top)?;
+        let index = own_rows.unsqueeze(1)?.broadcast_to(&terms.sizes())?;
+        let mut found = terms.reduce_by_index(0, &index, reducer, Some(bottom - top))?;
+        if is_recorded {
+            // Positions count back from the end, so an empty row is left with the one that follows all the entries.
+            let is_extreme = terms.eq(&found.index_select(0, &own_rows)?)?.logical_or(&terms.ne(&terms)?)?;
+            let places = Tensor::positions((end - first) as usize, &rows)?.add(first - count)?.unsqueeze(1)?;
+            found = is_extreme
+                .where_(&places, 0)?
+                .reduce_by_index(0, &index, Reducer::Min, Some(bottom - top))?
+                .add(count)?;
+        }
+        results.narrow(0, top, bottom - top)?.copy_from(&found)?;
+        if bottom == height {
+            break;
+        }
+        (first, top) = (end, bottom);
+    }
+    if !is_recorded {
+        return Ok(results);
+    }
+    // An empty row takes a value of 0, and a row of zeros.
+    let padded = |all: &Tensor, last: Tensor| cat(&[all.clone(), last], 0);
+    let chosen = padded(&columns, columns.new_full(&[1], dense.size(0)?.into())?)?.select_found(0, &results)?;
+    let factors = padded(dense, dense.new_zeros(&[1, width])?)?.gather(0, &chosen)?;
+    factors.mul(&padded(&entries.values, values.new_zeros(&[1])?)?.select_found(0, &results)?)
+}
+
 /// Reduces the products of each row's stored entries; a row with none gives 0.
 pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Result<Tensor> {
     let sparse = &if sparse.layout() == Layout::SparseCsc { sparse.stored_by_rows()? } else { sparse.clone() };
@@ -183,20 +230,7 @@ pub fn reduced_product(sparse: &Tensor, dense: &Tensor, reducer: Reducer) -> Res
     ensure!(dense.dtype().is_float(), Runtime, "expected floating-point values, got {}", dense.dtype());
     ensure!(reducer != Reducer::Product, Runtime, "expected reduce to be sum, mean, amax or amin, got \"prod\"");
     if let Reducer::Max | Reducer::Min = reducer {
-        let entries = sparse.entries(true)?;
-        let terms = dense.index_select(0, &entries.along(1)?)?.mul(&entries.values.unsqueeze(1)?)?;
-        let rows = entries.along(0)?.unsqueeze(1)?.broadcast_to(&terms.sizes())?;
-        let height = entries.sizes[0];
-        let extremes = terms.detach().reduce_by_index(0, &rows, reducer, Some(height as i64))?;
-        if !is_recorded(&[(&terms).into()]) {
-            return Ok(extremes);
-        }
-        // Of equal terms, the first takes the whole gradient. An empty row takes the zero that follows all the terms.
-        let (count, found) = (entries.count(), terms.detach());
-        let is_extreme = found.eq(&extremes.index_select(0, &entries.along(0)?)?)?.logical_or(&found.ne(&found)?)?;
-        let places = is_extreme.where_(&Tensor::positions(count, &rows)?.unsqueeze(1)?, count)?;
-        let firsts = places.sub(count)?.reduce_by_index(0, &rows, Reducer::Min, Some(height as i64))?.add(count)?;
-        return cat(&[terms, dense.new_zeros(&[1, dense.size(1)?])?], 0)?.gather(0, &firsts);
+        return extreme_products(sparse, dense, reducer);
     }
     let (total, starts) = (by_dense(sparse, dense)?, sparse.stored_indices(Layout::SparseCsr)?.remove(0));
     let counts = starts.slice(0, Some(1), None, 1)?.sub(&starts.slice(0, None, Some(-1), 1)?)?;

@@ -47,20 +47,23 @@ impl Tensor {
     /// Sparse dimensions may only change places with each other, and dense ones likewise. If those of a CSR
     /// matrix do, it becomes a CSC one with the same indices, and the reverse.
     pub(crate) fn sparse_permute(&self, dims: &[i64]) -> Result<Tensor> {
-        let (ndim, entries) = (self.ndim(), self.entries(false)?.with_own_values()?);
+        let (ndim, sizes) = (self.ndim(), self.sizes());
         ensure!(dims.len() == ndim, Runtime, "expected an order of all {ndim} dimensions, got {dims:?}");
         DimSet::new(dims, ndim)?;
         let order = dims.iter().map(|&dim| wrap_dim(dim, ndim)).collect::<Result<Dims>>()?;
-        let (sparse, dense) = order.split_at(entries.sizes.len());
-        let Some(inner) = dense.iter().map(|&dim| entries.in_values(dim)).collect::<Option<Dims<i64>>>() else {
+        let (sparse, dense) = order.split_at(self.sparse_dim());
+        let in_values = |&dim: &usize| dim.checked_sub(sparse.len()).map(|dense| dense as i64 + 1);
+        let Some(inner) = dense.iter().map(in_values).collect::<Option<Dims<i64>>>() else {
             bail!(Runtime, "expected an order that keeps the {} sparse dimensions first, got {dims:?}", sparse.len())
         };
-        let values = entries.values.permute(&[&[0], &inner[..]].concat())?;
+        let permuted = |values: &Tensor| values.copied()?.permute(&[&[0], &inner[..]].concat());
         if let (Pattern::Compressed { starts, others, by_columns }, [1, 0]) = (self.parts()?.0, sparse) {
             let flipped = Pattern::Compressed { starts, others, by_columns: !by_columns }.map(Tensor::copied)?;
-            return flipped.holding(&values, &[entries.sizes[1], entries.sizes[0]]);
+            return flipped.holding(&permuted(&self.opened(false)?.1)?, &[sizes[1], sizes[0]]);
         }
-        let entries = Entries { values, is_coalesced: entries.is_coalesced && sparse.is_sorted(), ..entries };
+        let entries = self.entries(false)?;
+        let (values, is_coalesced) = (permuted(&entries.values)?, entries.is_coalesced && sparse.is_sorted());
+        let entries = Entries { values, is_coalesced, ..entries };
         entries.rearranged(sparse.iter().copied().map(Some))?.into_layout_of(self)
     }
 
@@ -85,7 +88,14 @@ impl Tensor {
     /// A slice, which is dense once no sparse dimension is left.
     pub(crate) fn sparse_select(&self, dim: i64, index: i64) -> Result<Tensor> {
         let (size, dim) = (self.size(dim)?, wrap_dim(dim, self.ndim())?);
-        let slice = self.entries(false)?.narrowed(dim, wrap_index(index, size, dim)? as i64, 1)?;
+        let index = wrap_index(index, size, dim)?;
+        if let Pattern::Compressed { starts, others, by_columns } = self.parts()?.0
+            && dim == usize::from(by_columns)
+            && starts.has_values()
+        {
+            return Entries::of_line(self, [&starts, &others], index, self.sizes()[1 - dim])?.into_coo();
+        }
+        let slice = self.entries(false)?.narrowed(dim, index as i64, 1)?;
         match (slice.in_values(dim), slice.sizes.len()) {
             (Some(dim), _) => Entries { values: slice.values.select(dim, 0)?, ..slice }.into_layout_of(self),
             (None, 1) => slice.values.sum(&[0], false, Some(self.dtype())),
@@ -145,20 +155,25 @@ pub fn cat(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let sparse_dim = first.parts()?.0.sparse_dim();
     ensure!(dim < sparse_dim, Runtime, "expected one of the {sparse_dim} sparse dimensions, got {dim}");
     let (mut indices, mut values, mut sizes) = (Vec::new(), Vec::new(), first.sizes());
-    let mut end = 0usize;
+    let (mut end, mut shifts) = (0usize, Vec::new());
     for tensor in tensors {
         let (entries, own) = (tensor.entries(false)?, tensor.sizes());
         let fits = entries.sizes.len() == sparse_dim
             && own.len() == sizes.len()
             && (0..own.len()).all(|at| at == dim || own[at] == sizes[at]);
         ensure!(fits, Runtime, "expected tensors like {sizes:?} except in dimension {dim}, got {own:?}");
-        let entries = entries.shifted(dim, end as i64, 0)?;
+        shifts.push((entries.count() as i64, end as i64));
         indices.push(entries.indices);
         values.push(entries.values);
         end = end.saturating_add(own[dim]);
     }
     sizes[dim] = end;
     let (indices, values) = (ops::cat(&indices, 1)?, ops::cat(&values, 0)?);
+    let (along, mut start) = (indices.select(0, dim as i64)?, 0);
+    for (count, shift) in shifts {
+        along.narrow(0, start, count)?.add_in_place(shift)?;
+        start += count;
+    }
     Entries { indices, values, sizes: sizes[..sparse_dim].into(), is_coalesced: false }.into_layout_of(first)
 }
 

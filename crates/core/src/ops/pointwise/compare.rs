@@ -198,7 +198,39 @@ impl Tensor {
     /// Whether both have the same shape and values.
     pub fn equal(&self, other: &Tensor) -> Result<bool> {
         result_type(&[self.into(), other.into()])?;
-        Ok(self.sizes() == other.sizes() && self.eq(other)?.all_true()?)
+        if self.sizes() != other.sizes() {
+            return Ok(false);
+        }
+        let mut pair = [self.detach(), other.detach()];
+        // Narrow integers are compared eight bytes at a time.
+        let is_words = |x: &Tensor| {
+            let (geometry, dtype) = (x.geometry(), x.dtype());
+            let is_whole = (geometry.numel() * dtype.size()).is_multiple_of(8) && geometry.offset() == 0;
+            dtype.is_integer() && dtype != DType::Bool && dtype == self.dtype() && is_whole && geometry.is_contiguous()
+        };
+        if self.numel() >= 1 << 12 && pair.iter().all(|x| is_words(x) && x.storage().address().is_multiple_of(8)) {
+            pair = [pair[0].flat()?.view_dtype(DType::I64)?, pair[1].flat()?.view_dtype(DType::I64)?];
+        }
+        pair[0].has_values_of(&pair[1])
+    }
+
+    /// On the CPU it goes through growing blocks of the first long dimension, and stops at one that differs.
+    fn has_values_of(&self, other: &Tensor) -> Result<bool> {
+        const FIRST_BLOCK: usize = 1 << 12;
+        let (sizes, numel) = (self.sizes(), self.numel());
+        let dim = sizes.iter().position(|&size| size >= 8);
+        let Some(dim) = dim.filter(|_| numel >= 16 * FIRST_BLOCK && self.device() == crate::Device::Cpu) else {
+            return self.eq(other)?.all_true();
+        };
+        let (mut start, mut len) = (0, FIRST_BLOCK.div_ceil(numel / sizes[dim]));
+        while start < sizes[dim] {
+            let block = |x: &Tensor| x.narrow(dim as i64, start as i64, len.min(sizes[dim] - start) as i64);
+            if !block(self)?.eq(&block(other)?)?.all_true()? {
+                return Ok(false);
+            }
+            (start, len) = (start + len, len.saturating_mul(16));
+        }
+        Ok(true)
     }
 
     pub(crate) fn check_same_dtype(&self, other: &Tensor) -> Result<()> {
