@@ -1,9 +1,8 @@
-"""What `compile`, `jit.script` and `jit.trace` return: the same code, which runs eagerly."""
+"""What `jit.script` and `jit.trace` return: the same code, which runs eagerly."""
 
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeVar, get_args, get_origin
 
@@ -13,71 +12,6 @@ from torch._stand_ins import refuse
 from torch._table import NO_COMPILER, NO_SCRIPT_FILES
 
 _Value = TypeVar("_Value")
-
-
-class OptimizedModule(nn.Module):
-    """A compiled module. As in PyTorch it holds the original, so its `state_dict` has keys such as "_orig_mod.bias"."""
-
-    __module__ = "torch._dynamo.eval_frame"
-
-    def __init__(self, mod: nn.Module) -> None:
-        super().__init__()
-        super().__setattr__("_orig_mod", mod)
-        vars(self).pop("training")  # the original's is the only one
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._orig_mod(*args, **kwargs)
-
-    @staticmethod
-    def dynamo_ctx(function: _Value) -> _Value:
-        """Compiles another function with the same options."""
-        return function
-
-    def _is_own(self, name: str) -> bool:
-        return (
-            name in ("_orig_mod", "forward") or name in vars(self) or "_orig_mod" not in vars(self).get("_modules", ())
-        )
-
-    def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state)
-        vars(self).pop("training")
-
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name) if self._is_own(name) else getattr(self._orig_mod, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_own(name):
-            super().__setattr__(name, value)
-        else:
-            setattr(self._orig_mod, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        if self._is_own(name):
-            super().__delattr__(name)
-        else:
-            delattr(self._orig_mod, name)
-
-
-def compile(
-    model: Callable[..., Any] | None = None,
-    *,
-    fullgraph: bool = False,
-    dynamic: bool | None = None,
-    backend: str | Callable[..., Any] = "inductor",
-    mode: str | None = None,
-    options: dict[str, Any] | None = None,
-    name: str | None = None,
-    disable: bool = False,
-    recompile_limit: int | None = None,
-) -> Callable[..., Any]:
-    """A callable that runs `model` eagerly. The options choose among ways to the same result."""
-    if callable(backend):
-        refuse("torch.compile", "captures no graph to give to a back end")
-    if model is None:
-        return functools.partial(compile, disable=disable)
-    if not callable(model):
-        raise RuntimeError(f"torch.compile: expected a function or a module, got {type(model).__name__}")
-    return OptimizedModule(model) if isinstance(model, nn.Module) and not disable else model
 
 
 class GraphModule(nn.Module):

@@ -26,11 +26,6 @@ def _answering(answer: object) -> Callable[..., object]:
     return lambda *args, **kwargs: answer
 
 
-def compile_in_place(self: object, **options: Any) -> None:
-    """Checks the options of `torch.compile`. The module goes on running eagerly."""
-    import_module("torch.compiler").compile(self, **options)
-
-
 def _hint() -> Callable[..., Any]:
     """Serves as `@hint`, as `@hint(options)` and as `hint(function)`."""
 

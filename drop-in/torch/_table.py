@@ -7,10 +7,10 @@ asking whether it exists. Whatever can compute belongs in rtensor. `Part` descri
 from types import SimpleNamespace
 
 import rtensor
-from torch._stand_ins import Constant, Part, compile_in_place
+from torch._stand_ins import Constant, Part
 from torch.torch_version import __version__
 
-NO_COMPILER = "runs code eagerly and captures no graph"
+NO_COMPILER = "captures no graph"
 NO_SCRIPT_FILES = (
     "cannot read or write TorchScript files, since they need libtorch: save and load the model's state_dict() instead"
 )
@@ -82,29 +82,27 @@ TABLE = {
     "version": Part(values={"__version__": __version__, "cuda": None}),
     # Compilers and tracers
     "compiler": Part(
-        no="is_compiling is_dynamo_compiling is_exporting",
-        hints="allow_in_graph assume_constant_result disable nested_compile_region",
+        no="is_dynamo_compiling is_exporting",
+        hints="allow_in_graph assume_constant_result nested_compile_region",
         ignored="cudagraph_mark_step_begin reset",
         settings="set_stance",
         answers={"list_backends": []},
-        real={_EAGER: "compile"},
     ),
-    "nn.modules.module": Part(values={"Module.compile": compile_in_place}),
     "_dynamo": Part(
         NO_COMPILER,
         no="is_compiling",
-        hints="allow_in_graph assume_constant_result disable disallow_in_graph",
+        hints="allow_in_graph assume_constant_result disallow_in_graph",
         ignored="graph_break mark_dynamic mark_static mark_static_address maybe_mark_dynamic reset",
         refused="explain export optimize",
         answers={"list_backends": []},
-        real={_EAGER: "OptimizedModule"},
+        real={"rtensor.compiler": "OptimizedModule disable"},
     ),
     "_dynamo.config": Part(
         settings="patch",
         values={"cache_size_limit": 8, "recompile_limit": 8, "accumulated_cache_size_limit": 256}
         | dict.fromkeys(["capture_scalar_outputs", "suppress_errors", "verbose"], False),
     ),
-    "_dynamo.eval_frame": Part(no="is_dynamo_supported", real={_EAGER: "OptimizedModule"}),
+    "_dynamo.eval_frame": Part(no="is_dynamo_supported", real={"rtensor.compiler": "OptimizedModule"}),
     "_dynamo.utils": Part(no="is_compile_supported"),
     "_dynamo._trace_wrapped_higher_order_op": Part(settings="TransformGetItemToIndex"),
     "_logging": Part(ignored="set_logs"),
@@ -340,7 +338,6 @@ FUNCTORCH = Part(
 
 # The package offers these too, each from a module above.
 SHORTCUTS = {
-    "compile": "compiler",
     "ScriptFunction": "jit",
     "ScriptModule": "jit",
     "Stream": "cuda",

@@ -43,6 +43,7 @@ _SUBMODULES = (
     "array_api",
     "autograd",
     "backends",
+    "compiler",
     "cpu",
     "cuda",
     "distributed",
@@ -141,6 +142,7 @@ _LAZY_NAMES = {
     "cond": "_control_flow",
     "while_loop": "_control_flow",
     "vmap": "func",
+    "compile": "compiler",
     "get_device_module": "_any_device",
     "Event": "_any_device",
     "FatalError": "_errors",
@@ -161,6 +163,7 @@ if TYPE_CHECKING:
     from rtensor import array_api as array_api
     from rtensor import autograd as autograd
     from rtensor import backends as backends
+    from rtensor import compiler as compiler
     from rtensor import cpu as cpu
     from rtensor import cuda as cuda
     from rtensor import distributed as distributed
@@ -252,6 +255,7 @@ if TYPE_CHECKING:
     from rtensor.amp import autocast as autocast
     from rtensor.amp import get_autocast_dtype as get_autocast_dtype
     from rtensor.amp import is_autocast_enabled as is_autocast_enabled
+    from rtensor.compiler import compile as compile
     from rtensor.func import vmap as vmap
     from rtensor.futures import Future as Future
     from rtensor.random import thread_safe_generator as thread_safe_generator

@@ -2,12 +2,12 @@
 
 import sys
 
-_EAGER = "operations run eagerly, so use the function or model as it is, or the drop-in `torch`, which has these names"
+_EAGER = "nothing is traced, so use the model as it is or with `compile`, or the drop-in `torch`, which has these names"
 _WEIGHTS = "save the model's state_dict() with rtensor.save or rtensor.safetensors"
 
 # What to do without each part.
 _ADVICE = {
-    **dict.fromkeys(["compile", "compiler", "_dynamo", "_inductor", "jit", "fx"], _EAGER),
+    **dict.fromkeys(["_dynamo", "_inductor", "jit", "fx"], _EAGER),
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
     **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),

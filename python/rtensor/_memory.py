@@ -34,7 +34,7 @@ def bytes_of(storage: UntypedStorage) -> memoryview:
     if not storage.nbytes():
         return memoryview(bytearray())
     export = whole(storage).__dlpack__(max_version=(1, 0))
-    region = Region.from_address(storage.data_ptr())
+    region = Region.from_address(storage._address())
     region.owner = export
     return region.first(storage.nbytes())
 

@@ -6,7 +6,7 @@ import rtensor as torch
 from processes import output_of
 
 
-@pytest.mark.parametrize("part", ["compile", "jit", "onnx", "utils.cpp_extension"])
+@pytest.mark.parametrize("part", ["fx", "jit", "onnx", "utils.cpp_extension"])
 @pytest.mark.parametrize(
     ("statement", "error"),
     [("{0}.{1}", AttributeError), ("import {0}.{1}.more", ModuleNotFoundError), ("from {0} import {1}", ImportError)],
@@ -18,11 +18,11 @@ def test_an_absent_part_says_so(part, statement, error):
 
 def test_an_absent_part_points_to_the_drop_in_that_stands_in_for_it():
     with pytest.raises(AttributeError, match="the drop-in `torch`"):
-        torch.compile  # noqa: B018
+        torch.jit  # noqa: B018
 
 
 def test_other_names_fail_as_usual():
-    assert not hasattr(torch, "compile") and "compile" not in dir(torch)
+    assert not hasattr(torch, "jit") and "jit" not in dir(torch)
     with pytest.raises(AttributeError, match="has no attribute 'nonsense'"):
         torch.nonsense  # noqa: B018
     with pytest.raises(ModuleNotFoundError, match="No module named 'jit'"):

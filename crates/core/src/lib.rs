@@ -58,7 +58,7 @@ pub mod th;
 pub mod registry;
 
 pub use backend::batched::count_loops;
-pub use backend::{Generator, flops};
+pub use backend::{Generator, flops, queue};
 pub use dtype::{Bool, C64, C128, DType, Element, Scalar, bf16, f16};
 pub use error::{Error, ErrorKind, Result, has_warnings, take_warnings};
 pub use formula::simd::Level as SimdLevel;
@@ -68,7 +68,7 @@ pub use storage::audit::count_stray_accesses;
 pub use storage::batch::{Level, Randomness};
 pub use storage::{
     Allocator, Deferred, Device, ExportGuard, Mapping, Storage, check_reserve, check_room, cuda, drop_link,
-    release_caches,
+    packed_bytes, release_caches,
 };
 pub use tensor::host::set_relink_hook;
 pub use tensor::names::Name;

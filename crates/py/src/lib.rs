@@ -20,6 +20,7 @@ macro_rules! entry_points {
 
 mod autograd;
 mod call;
+mod compile;
 mod constants;
 mod construct;
 mod cuda;
@@ -68,6 +69,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     tensor::install_in_place(module.py())?;
     autograd::register(module)?;
     call::register(module)?;
+    compile::register(module)?;
     constants::register(module)?;
     construct::register(module)?;
     cuda::register(module)?;

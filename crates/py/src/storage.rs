@@ -95,7 +95,7 @@ impl PyStorage {
         };
         let storage = allocate(bytes.len() as i64, Device::Cpu)?;
         // SAFETY: the new storage has this length on the host, and nothing else can reach it.
-        unsafe { storage.data_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe { (storage.address() as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         during(py, "UntypedStorage", || Ok(elements(&storage, DType::U8)?.to_device(device)?.storage().into()))
     }
 
@@ -141,7 +141,12 @@ impl PyStorage {
 
     /// The address of the first byte.
     fn data_ptr(&self, py: Python) -> PyResult<usize> {
-        during(py, "data_ptr", || Ok(self.storage()?.data_ptr() as usize))
+        during(py, "data_ptr", || Ok(self.storage()?.data_ptr()? as usize))
+    }
+
+    /// `data_ptr` for comparing, or for use while the memory is exported.
+    fn _address(&self, py: Python) -> PyResult<usize> {
+        during(py, "data_ptr", || Ok(self.storage()?.address()))
     }
 
     /// Whether `resize_` may change the size.
@@ -235,8 +240,8 @@ impl PyTypedStorage {
     }
 
     /// The address of the first byte.
-    fn data_ptr(&self) -> usize {
-        self.0.data_ptr() as usize
+    fn data_ptr(&self, py: Python) -> PyResult<usize> {
+        during(py, "data_ptr", || Ok(self.0.data_ptr()? as usize))
     }
 
     /// The elements as a list of Python numbers.

@@ -84,7 +84,7 @@ def broadcast(tensor: Tensor, src: int, group: ProcessGroup | None = None, async
 
 def _gather(communicator: Any, joined: Tensor, tensor: Tensor) -> Any:
     sent = _mpi.packed(tensor)
-    if sent.untyped_storage().data_ptr() == joined.untyped_storage().data_ptr():
+    if sent.untyped_storage()._address() == joined.untyped_storage()._address():
         sent = sent.clone()  # MPI forbids overlap
     return communicator.Iallgather(_mpi.memory_of(sent), _mpi.memory_of(joined))
 
@@ -105,7 +105,7 @@ def all_gather(
     def steps(communicator: Any) -> Steps:
         # Each part is received in its own memory.
         sent = _mpi.packed(tensor)
-        if any(part.untyped_storage().data_ptr() == sent.untyped_storage().data_ptr() for part in parts):
+        if any(part.untyped_storage()._address() == sent.untyped_storage()._address() for part in parts):
             sent = sent.clone()
         for root, part in enumerate(parts):
             with _mpi.overwriting(part) as values:

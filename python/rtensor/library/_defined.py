@@ -115,7 +115,7 @@ def _memory(tensor: Tensor) -> int:
     has_memory = tensor.layout is rtensor.strided and tensor.numel() and not tensor.is_meta
     if not has_memory:
         return id(tensor)
-    return tensor.untyped_storage()._cdata if _C._is_batched(tensor) else tensor.untyped_storage().data_ptr()
+    return tensor.untyped_storage()._cdata if _C._is_batched(tensor) else tensor.untyped_storage()._address()
 
 
 class _RecordedCall:

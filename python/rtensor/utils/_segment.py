@@ -205,4 +205,4 @@ def _address(tensor: Tensor) -> int | None:
     if not is_plain:
         return None
     storage = tensor.untyped_storage()
-    return storage._cdata if tensor.is_meta else storage.data_ptr()
+    return storage._cdata if tensor.is_meta else storage._address()

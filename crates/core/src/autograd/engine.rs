@@ -10,6 +10,7 @@ use super::accumulate::{add_to_grad, sum};
 use super::hooks::run_node_hooks;
 use super::{Pass, Root, is_anomaly_enabled};
 use crate::backend::batched::scope;
+use crate::backend::queue;
 use crate::error::Result;
 use crate::profile::{self, Kind, Span};
 use crate::record::{is_grad_enabled, is_recording, with_grad};
@@ -134,7 +135,8 @@ impl Graph {
             requested.iter().for_each(|&(task, output)| captures.entry(task).or_default().push((position, output)));
         }
         let _pass = batch::is_in_use().then(scope::begin_pass);
-        with_grad(pass.create_graph, || {
+        let is_compiled = queue::is_queueing() || self.tasks.iter().any(|task| task.node.is_compiled);
+        let run = || {
             for index in std::mem::take(&mut self.order) {
                 let task = &mut self.tasks[index];
                 let (node, mut grads) = (task.node.clone(), std::mem::take(&mut task.grads));
@@ -151,7 +153,9 @@ impl Graph {
                 self.propagate(index, &node, grads, &hooks, pass)?;
             }
             Ok(results)
-        })
+        };
+        let (results, flushed) = queue::scope(is_compiled, || with_grad(pass.create_graph, run));
+        results.and_then(|results| flushed.map(|()| results))
     }
 
     fn propagate(

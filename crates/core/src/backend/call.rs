@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::cpu::Cpu;
 use super::device::{Backend, BadIndex, Lookup, SparseRows};
-use super::{Factor, IndexedDim, Primitive, Role, batched};
+use super::{Factor, IndexedDim, Primitive, Role, batched, queue};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::storage::{Device, audit, batch};
@@ -99,23 +99,28 @@ pub fn supports(call: &Call) -> Result<bool> {
     })
 }
 
-/// Runs a call on its operands' device. On `meta`, where there is no memory, that takes nothing.
+/// Runs a call on its operands' device, or under `compile` may queue it. On `meta`, where there is no memory, that takes nothing.
 pub fn submit(call: Call) -> Result<()> {
     if batch::is_in_use() { batched::submit(call) } else { submit_plain(call) }
 }
 
 pub(super) fn submit_plain(call: Call) -> Result<()> {
+    call.check_contract()?;
+    super::flops::count(&call);
+    if queue::is_involved(&call) { queue::submit(&call) } else { execute(&call) }
+}
+
+/// Runs a call that has been checked, on operands that are ready for it.
+pub(super) fn execute(call: &Call) -> Result<()> {
     let _access = audit::permit();
     if let Primitive::Transfer { overlap } = call.op {
         return transfer(call.writes[0], call.read(0), overlap);
     }
-    call.check_contract()?;
-    super::flops::count(&call);
     match call.device()? {
-        Device::Cpu => run(&Cpu, &call),
+        Device::Cpu => run(&Cpu, call),
         Device::Meta if matches!(call.op, Primitive::Nonzero(_)) => Err(Device::no_values()),
         Device::Meta => Ok(()),
-        gpu => run(gpu.gpu()?, &call),
+        gpu => run(gpu.gpu()?, call),
     }
 }
 

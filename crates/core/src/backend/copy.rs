@@ -7,7 +7,7 @@ use super::{Call, Movement, Primitive, Source, submit, supports};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::geometry::{Geometry, MemoryFormat};
-use crate::storage::{Device, Storage};
+use crate::storage::{Access, Device, Storage};
 use crate::strided::Snapshot;
 
 impl Snapshot {
@@ -73,12 +73,13 @@ impl Snapshot {
     pub fn on_host(self) -> Result<Snapshot> {
         self.buffer().check_unbatched()?;
         match self.device() {
-            Device::Cpu if self.is_contiguous() => return Ok(self),
+            Device::Cpu if self.is_contiguous() => return self.buffer().settle(Access::Read).map(|()| self),
             Device::Meta if self.numel() > 0 => return Err(Device::no_values()),
             _ => {}
         }
         let copy = Snapshot::allocate(Geometry::contiguous(self.sizes())?, self.dtype(), Device::Cpu)?;
-        copy.receive(&self, false, false).map(|()| copy)
+        copy.receive(&self, false, false)?;
+        copy.buffer().settle(Access::Read).map(|()| copy)
     }
 
     /// The value of an operand with one element.

@@ -13,6 +13,7 @@ mod flops;
 mod generator;
 mod optional;
 mod primitive;
+pub mod queue;
 pub mod small;
 mod window;
 

@@ -181,6 +181,7 @@ pub enum Family {
 
 /// A pointwise function.
 pub struct Map {
+    pub name: &'static str,
     /// The time for one element, in additions; it decides when threads pay.
     pub cost: usize,
     /// It also decides which dtypes the function takes and gives.

@@ -49,6 +49,11 @@ pub(crate) fn keep_host_lock() -> Flag {
     Flag::set(&KEEPS_HOST_LOCK, true)
 }
 
+/// Whether this thread is running a task of a kernel.
+pub(crate) fn is_in_region() -> bool {
+    IN_REGION.get()
+}
+
 /// Installs the hook that wraps every long computation. Only the first call has an effect.
 pub fn set_blocking_hook(hook: BlockingHook) {
     BLOCKING_HOOK.get_or_init(|| hook);

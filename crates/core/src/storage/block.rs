@@ -54,6 +54,11 @@ impl Block {
         Block::fresh(Layout::from_size_align(bytes.max(1), 64).ok()?)
     }
 
+    /// A fresh block that will be kept for long, in huge pages if it fills one.
+    pub fn kept(bytes: usize) -> Option<Block> {
+        Block::fresh(Layout::from_size_align(bytes.max(1), if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE }).ok()?)
+    }
+
     #[inline]
     fn cached(layout: Layout) -> Option<Block> {
         cache_for(layout)?.take(|block| block.layout == layout)

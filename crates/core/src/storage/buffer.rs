@@ -9,7 +9,8 @@ use rtensor_cuda::{Allocation, PageLocked};
 use super::batch::Batch;
 use super::block::Block;
 use super::mapping::Part;
-use super::{Device, drop_link, lent};
+use super::tracking::Tracking;
+use super::{Access, Device, drop_link, lent};
 use crate::error::Result;
 use crate::profile;
 
@@ -28,6 +29,7 @@ pub struct Buffer {
     is_batched: AtomicBool,
     /// If there is one, its samples count and these bytes do not.
     batch: Mutex<Option<Arc<Batch>>>,
+    pub(super) tracking: Tracking,
 }
 
 enum Owner {
@@ -60,7 +62,18 @@ impl Buffer {
     #[inline(always)]
     fn at(ptr: NonNull<u8>, len: usize, device: Device, writable: bool, owner: Owner) -> Buffer {
         let (exports, is_batched, batch) = (0.into(), false.into(), None.into());
-        Buffer { ptr, len, device, writable, exports, recording: 0, owner, is_batched, batch }
+        Buffer {
+            ptr,
+            len,
+            device,
+            writable,
+            exports,
+            recording: 0,
+            owner,
+            is_batched,
+            batch,
+            tracking: Tracking::default(),
+        }
     }
 
     #[inline]
@@ -173,7 +186,7 @@ impl Buffer {
         matches!(&self.owner, Owner::Alias(whole) if whole.is_owned())
     }
 
-    /// For reaching the bytes, which the audit notes.
+    /// For reaching the bytes, which the audit notes. Outside `submit`, it must have been [settled](Buffer::settle).
     #[inline]
     pub(crate) fn ptr(&self) -> *mut u8 {
         assert!(!self.is_batched(), "the samples of a batch are reached through `submit`");
@@ -217,7 +230,13 @@ impl Buffer {
 
     #[inline]
     pub(super) fn is_block_within(&self, bytes: usize) -> bool {
-        matches!(&self.owner, Owner::Host(block) if block.size() <= bytes) && !self.is_batched()
+        matches!(&self.owner, Owner::Host(block) if block.size() <= bytes)
+            && !self.is_batched()
+            && self.is_untouched_by_compile()
+    }
+
+    pub(super) fn is_host_block(&self) -> bool {
+        matches!(self.owner, Owner::Host(_)) && !self.is_batched()
     }
 
     /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.
@@ -312,12 +331,13 @@ impl Drop for Buffer {
 pub struct ExportGuard(Arc<Buffer>);
 
 impl ExportGuard {
-    pub(crate) fn new(buffer: Arc<Buffer>) -> ExportGuard {
+    pub(crate) fn new(buffer: Arc<Buffer>) -> Result<ExportGuard> {
+        buffer.settle(Access::Write)?;
         buffer.exports.fetch_add(1, Relaxed);
         if matches!(&buffer.owner, Owner::Foreign { was_lent, .. } if !was_lent.swap(true, Relaxed)) {
             lent::remember(&buffer);
         }
-        ExportGuard(buffer)
+        Ok(ExportGuard(buffer))
     }
 }
 

@@ -11,6 +11,7 @@ mod lent;
 mod mapping;
 mod shortage;
 mod teardown;
+pub(crate) mod tracking;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -29,6 +30,8 @@ pub use rtensor_cuda as cuda;
 pub(crate) use shortage::can_start_thread;
 pub use shortage::{Allocator, check_reserve, check_room};
 pub use teardown::drop_link;
+pub(crate) use tracking::Access;
+pub use tracking::packed_bytes;
 
 use crate::error::Result;
 
@@ -132,7 +135,7 @@ impl Storage {
             return Storage::new(range.len(), self.device());
         }
         self.note_unversioned_write();
-        Ok(Storage::holding(buffer.window(range, Box::new(ExportGuard::new(buffer.clone())))))
+        Ok(Storage::holding(buffer.window(range, Box::new(ExportGuard::new(buffer.clone())?))))
     }
 
     pub fn is_resizable(&self) -> bool {
@@ -151,8 +154,10 @@ impl Storage {
     }
 
     /// The same memory, refusing writes.
-    pub(crate) fn read_only(&self) -> Storage {
-        Storage::holding(self.buffer().read_only())
+    pub(crate) fn read_only(&self) -> Result<Storage> {
+        let buffer = self.buffer();
+        buffer.batch().map_or_else(|| buffer.expose(), |batch| batch.memory.expose())?;
+        Ok(Storage::holding(buffer.read_only()))
     }
 
     /// Whether [`Storage::read_only`] made this from memory of the engine's own.
@@ -193,10 +198,16 @@ impl Storage {
         self.0.buffer.lock().len()
     }
 
-    /// Null on `meta`, and for a batch.
-    pub fn data_ptr(&self) -> *mut u8 {
+    /// For reaching the bytes at any later time. It is null on `meta`, and for a batch.
+    pub fn data_ptr(&self) -> Result<*mut u8> {
+        audit::note_access();
+        self.buffer().expose().map(|()| self.address() as _)
+    }
+
+    /// `data_ptr` for comparing, or for use while the memory is exported.
+    pub fn address(&self) -> usize {
         let buffer = self.0.buffer.lock();
-        if self.device() == Device::Meta || buffer.is_batched() { std::ptr::null_mut() } else { buffer.ptr() }
+        if self.device() == Device::Meta || buffer.is_batched() { 0 } else { buffer.address() }
     }
 
     pub fn device(&self) -> Device {

@@ -72,6 +72,7 @@ impl Tensor {
     pub fn data_ptr(&self) -> Result<*mut u8> {
         let (memory, _) = self.raw_snapshot()?;
         memory.buffer().check_unbatched()?;
+        memory.buffer().expose()?;
         Ok(if memory.numel() == 0 || memory.device() == Device::Meta {
             std::ptr::null_mut()
         } else {
@@ -95,6 +96,6 @@ impl Tensor {
         self.storage().note_unversioned_write();
         let (ptr, device) = (memory.ptr_on_any_device(), memory.device());
         let (buffer, geometry, dtype) = memory.into_parts();
-        Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer) })
+        Ok(Export { ptr, device, geometry, dtype, writable: buffer.is_writable(), guard: ExportGuard::new(buffer)? })
     }
 }

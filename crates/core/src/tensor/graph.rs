@@ -51,6 +51,8 @@ pub struct Node {
     pub(crate) is_reverse: bool,
     /// A view's node that was made afresh when its base changed, and finds its tangents in the base's on demand.
     pub(crate) follows_base: bool,
+    /// Whether it was recorded under `compile`, where its gradient then runs too.
+    pub(crate) is_compiled: bool,
     /// A bit for each dual level at which it has tangents.
     pub(crate) duals: AtomicU32,
     pub(crate) state: Mutex<NodeState>,
@@ -159,7 +161,20 @@ impl Node {
         let (state, sequence) = (Mutex::new(NodeState { saved, ..NodeState::default() }), next_sequence_number());
         let is_reverse = matches!(rule, Rule::Leaf) || inputs.iter().flatten().any(|input| input.edge.node.is_reverse);
         let (follows_base, duals, revision) = (false, 0.into(), sequence.into());
-        Arc::new(Node { name, sequence, revision, inputs, outputs, rule, is_reverse, follows_base, duals, state })
+        let is_compiled = crate::backend::queue::is_queueing();
+        Arc::new(Node {
+            name,
+            sequence,
+            revision,
+            inputs,
+            outputs,
+            rule,
+            is_reverse,
+            follows_base,
+            is_compiled,
+            duals,
+            state,
+        })
     }
 
     #[inline]

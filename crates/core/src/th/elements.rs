@@ -5,7 +5,7 @@ use crate::backend::Source;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::geometry::Geometry;
-use crate::storage::{Device, Storage};
+use crate::storage::{Access, Device, Storage};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
@@ -22,6 +22,7 @@ pub fn data(tensor: &Tensor) -> Result<Data> {
     let (memory, _) = tensor.raw_snapshot()?;
     ensure!(memory.device() == Device::Cpu, Runtime, "expected a tensor on the cpu, got one on {}", memory.device());
     memory.buffer().check_unbatched()?;
+    memory.buffer().expose()?;
     Ok(Data { address: if memory.buffer().len() == 0 { 0 } else { memory.ptr() as usize }, _memory: memory })
 }
 
@@ -41,10 +42,10 @@ fn position(geometry: &Geometry, indices: &[i64]) -> Option<usize> {
 #[inline]
 pub fn access_element(tensor: &Tensor, dtype: DType, indices: &[i64], value: Option<Scalar>) -> Option<Scalar> {
     let meta = tensor.meta();
-    let data = &meta.data;
+    let (data, access) = (&meta.data, if value.is_some() { Access::Write } else { Access::Read });
     if data.dtype != dtype
         || data.repr.is_some()
-        || data.storage.with_buffer(|buffer| buffer.is_batched())
+        || data.storage.with_buffer(|buffer| buffer.is_batched() || !buffer.is_ready_for(access))
         || value.is_some() && meta.may_require_grad()
     {
         return None;

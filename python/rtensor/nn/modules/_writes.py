@@ -33,10 +33,17 @@ class Slot(NamedTuple):
         return (self.module._parameters if self.is_parameter else self.module._buffers).get(self.name)
 
 
+def _address(tensor: Tensor) -> int:
+    """`data_ptr`, which would keep `compile` from packing the tensor."""
+    if tensor.is_meta or not tensor.numel():
+        return 0
+    return tensor.untyped_storage()._address() + tensor.storage_offset() * tensor.element_size()
+
+
 def is_same_view(a: Tensor, b: Tensor) -> bool:
     if not (_layouts.is_plain(a) and _layouts.is_plain(b)):
         return a is b
-    first, second = ((x.device, x.data_ptr(), x.dtype, x.shape, x.stride(), x.is_conj()) for x in (a, b))
+    first, second = ((x.device, _address(x), x.dtype, x.shape, x.stride(), x.is_conj()) for x in (a, b))
     return first == second
 
 

@@ -116,11 +116,18 @@ class Module(Hookable):
             )
         except KeyError:
             raise AttributeError(f"cannot call {type(self).__name__} before Module.__init__() call") from None
+        if "_is_compiled" in state:
+            return rtensor._C._call_queued(True, call_with_hooks, (self, args, kwargs), {})
         if has_hooks or ON_CALL:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     _call_impl = __call__
+
+    def compile(self, **options: Any) -> None:
+        """Run this module's later calls under [`compile`](../compile.md), whose options it takes."""
+        if getattr(rtensor.compile(Module(), **options), "_queues", False):
+            self.__dict__["_is_compiled"] = True
 
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__

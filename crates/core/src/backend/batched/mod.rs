@@ -109,6 +109,7 @@ impl Snapshot {
             let samples = Snapshot::new(buffer.standing_for((*batch).clone(), buffer.len()), whole.clone(), dtype)?;
             samples.assign(&Snapshot::new(buffer.clone(), whole, dtype)?)?;
         }
+        buffer.settle(crate::storage::Access::Write)?;
         buffer.set_batch(batch);
         Ok(())
     }

@@ -16,6 +16,7 @@ macro_rules! with_vector {
 }
 
 pub(super) mod cast;
+pub(super) mod chain;
 mod conv;
 mod distance;
 mod fft;
@@ -33,6 +34,7 @@ pub(super) mod map;
 mod movement;
 mod narrow_product;
 mod nonzero;
+mod packed;
 mod product;
 pub(super) mod reduce;
 mod sample;
@@ -53,8 +55,9 @@ use super::{
 use super::{CHECKED_DTYPE, Call, Convolution, Primitive, Role, SparseRows, Window};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
-use crate::formula::kernels;
+use crate::formula::{Kernel, kernels};
 use crate::strided::Snapshot;
+pub use conv::channels_last_gain;
 use fused::rows::Normalisation;
 
 /// The elements of a contiguous operand.
@@ -65,6 +68,19 @@ fn elements<T: Element>(operand: &Snapshot) -> &[T] {
     }
     // SAFETY: the snapshot is this many contiguous elements.
     unsafe { std::slice::from_raw_parts(operand.ptr().cast(), operand.numel()) }
+}
+
+fn is_bf16(source: &Source) -> bool {
+    match *source {
+        Source::Tensor(tensor) => tensor.dtype() == DType::BF16,
+        Source::Number(number) => number.cast(DType::BF16).equals(number.real()),
+    }
+}
+
+/// The cheapest operators also have kernels that convert `bfloat16` in registers.
+fn kernel_of(map: &Map, compute: DType, is_all_bf16: bool) -> Kernel {
+    let fused = (is_all_bf16 && compute == DType::F32).then(|| (map.cpu)(DType::BF16)).flatten();
+    fused.or_else(|| (map.cpu)(compute)).expect(CHECKED_DTYPE)
 }
 
 pub struct Cpu;
@@ -81,15 +97,12 @@ impl Backend for Cpu {
     }
 
     fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
-        // The cheapest operators also have kernels that convert `bfloat16` in registers.
-        let is_bf16 = |source: &Source| match *source {
-            Source::Tensor(tensor) => tensor.dtype() == DType::BF16,
-            Source::Number(number) => number.cast(DType::BF16).equals(number.real()),
-        };
-        let fused = (out.dtype() == DType::BF16 && compute == DType::F32 && inputs.iter().all(is_bf16))
-            .then(|| (map.cpu)(DType::BF16))
-            .flatten();
-        map::map(fused.or_else(|| (map.cpu)(compute)).expect(CHECKED_DTYPE), map.cost, out, inputs);
+        map::map(
+            kernel_of(map, compute, out.dtype() == DType::BF16 && inputs.iter().all(is_bf16)),
+            map.cost,
+            out,
+            inputs,
+        );
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 
-use super::gemm::{GemmElement, Matrix, Shape, complex, gemm, gemm_with_bias, tiny};
+use super::gemm::{GemmElement, Matrix, Shape, complex, gemm_by_weight, gemm_with_bias, tiny};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::parallel;
@@ -34,7 +34,7 @@ pub fn product_with_bias(out: &Snapshot, a: &Snapshot, b: &Snapshot, bias: &Snap
             let batch = Batch::<T, 4>::new([out, a, b, &bias]);
             let (operands, bias) = (|at| [0, 1, 2].map(|operand| batch.matrix(operand, at)), |at| batch.matrix(3, at));
             // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias) }
+            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias, batch.weight(b)) }
         });
         if is_done == Some(true) {
             return Ok(());
@@ -70,6 +70,12 @@ impl<T: Copy, const N: usize> Batch<T, N> {
         sizes[out.ndim() - 2..].fill(1);
         let loops = LoopNest::new(&sizes, &operands.map(|x| (&**x, size_of::<T>())));
         Batch { shape, first, count: loops.steps(0), loops }
+    }
+
+    /// `b`, if the whole batch shares one matrix of it.
+    #[inline]
+    fn weight<'a>(&self, b: &'a Snapshot) -> Option<&'a Snapshot> {
+        self.loops.axes.iter().all(|axis| axis.strides[2] == 0).then_some(b)
     }
 
     #[inline]
@@ -140,8 +146,9 @@ impl<T: tiny::Term + Element> Batch<T, 3> {
 fn of_reals<T: GemmElement + Element>(operands: [&Snapshot; 3], alpha: Scalar, accumulate: bool) {
     let mut batch = Batch::<T, 3>::new(operands);
     if !batch.try_plainly(alpha, accumulate) {
+        let (alpha, weight) = (T::from_scalar(alpha), batch.weight(operands[2]));
         // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-        unsafe { gemm(batch.shape, batch.count, T::from_scalar(alpha), accumulate, &|at| batch.matrices(at)) }
+        unsafe { gemm_by_weight(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at), weight) }
     }
 }
 

@@ -20,9 +20,9 @@ macro_rules! pointwise {
         [$(|$g:ident $(, $read:ident)*| $gradient:expr $(=> $fused:tt)?),* $(,)?];
     )+) => {$(
         pub(crate) static $STATIC: $crate::ops::pointwise::Pointwise = $crate::ops::pointwise::Pointwise {
-            name: pointwise!(@name $($method)? $STATIC),
             promote: $crate::ops::pointwise::Promote::$promote,
             map: $crate::backend::Map {
+                name: pointwise!(@name $($method)? $STATIC),
                 cost: $cost,
                 cpu: pointwise!(@kernels ($($arguments)+) $($kernels)+),
                 cuda: $cuda,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::geometry::Dims;
 use crate::parallel::PARALLEL_WORK;
 use crate::record::Out;
-use crate::storage::{Buffer, Device};
+use crate::storage::{Access, Buffer, Device};
 use crate::tensor::{Operand, Tensor};
 
 /// A number is repeated this many times, and the kernel run on as many elements at a time.
@@ -62,6 +62,7 @@ impl Pointwise {
             if geometry.offset.saturating_add(len).saturating_mul(width) > buffer.len()
                 || buffer.address() & (width - 1) != 0
                 || buffer.is_batched()
+                || !buffer.is_ready_for(Access::Read)
             {
                 return None;
             }
@@ -93,7 +94,8 @@ impl Pointwise {
             }));
         };
         let is_apart = |&start: &*const u8| start == starts[0] || start.addr().abs_diff(starts[0].addr()) >= bytes;
-        let is_plain = !may_record && target.is(first) && kernel.output == dtype && buffers[0].as_ref()?.is_writable();
+        let is_writable = buffers[0].as_ref().is_some_and(|own| own.is_writable() && own.is_ready_for(Access::Write));
+        let is_plain = !may_record && target.is(first) && kernel.output == dtype && is_writable;
         // A loop whose output is its input does not vectorise, so longer ones are staged.
         (is_plain && len <= 32 && starts[1..inputs.len()].iter().all(is_apart)).then(|| {
             target.journal_values()?;

@@ -48,15 +48,14 @@ impl Pointwise {
 
     #[inline]
     pub(super) fn record(&self, inputs: &[Operand], result: Tensor) -> Result<Tensor> {
-        record_rule(self.name, inputs, self.reads, result, || self.rule())
+        record_rule(self.map.name, inputs, self.reads, result, || self.rule())
     }
 
     /// A whole gradient as one formula. It is never recorded, and never runs on a GPU.
     pub(crate) const fn gradient_step(cost: usize, cpu: fn(DType) -> Option<Kernel>) -> Pointwise {
         Pointwise {
-            name: "gradient",
             promote: Promote::Common,
-            map: Map { cost, cpu, cuda: "" },
+            map: Map { name: "gradient", cost, cpu, cuda: "" },
             reads: &[],
             gradient: |_, _| unreachable!("a fused gradient is not recorded"),
         }

@@ -55,7 +55,6 @@ pub(crate) enum Promote {
 }
 
 pub(crate) struct Pointwise {
-    pub name: &'static str,
     pub promote: Promote,
     pub map: Map,
     pub reads: &'static [Reads],
@@ -304,7 +303,7 @@ impl Pointwise {
                     }
                     arguments.separate_from(memory, true).and_then(|()| arguments.run(&self.map, compute, memory))
                 };
-                target.mutate(self.name, inputs, self.reads, kernel, || self.rule())?;
+                target.mutate(self.map.name, inputs, self.reads, kernel, || self.rule())?;
                 Ok(target.clone())
             }
         }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::parallel::PARALLEL_WORK;
 use crate::record::{Out, is_recording};
-use crate::storage::{Buffer, Device};
+use crate::storage::{Access, Buffer, Device};
 use crate::tensor::{Operand, Tensor};
 
 /// The step in elements, the hold and the period of the [`Spread`] that broadcasts `geometry` to `sizes`, if one does.
@@ -129,6 +129,7 @@ impl Pointwise {
             if geometry.offset.checked_add(span)?.checked_mul(width)? > buffer.len()
                 || buffer.address() & (data.dtype.real().size() - 1) != 0
                 || buffer.is_batched()
+                || !buffer.is_ready_for(if target.is_some() && i == 0 { Access::Write } else { Access::Read })
             {
                 return None;
             }

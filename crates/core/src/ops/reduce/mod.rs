@@ -108,6 +108,7 @@ impl ReducedDims {
             && small::can_reduce(sizes)
             && values.is_contiguous()
             && !values.is_batched()
+            && values.buffer().is_ready_for(crate::storage::Access::Read)
         {
             let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
             // SAFETY: the values are such matrices, and the sizes were checked.

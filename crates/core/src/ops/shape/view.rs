@@ -288,7 +288,7 @@ impl Tensor {
     /// Makes a fresh copy, which a user may take for a view, refuse the writes that would be lost in it.
     pub(crate) fn into_read_only(self) -> Result<Tensor> {
         self.standalone();
-        self.repoint(Data { storage: self.storage().read_only(), ..self.data() })?;
+        self.repoint(Data { storage: self.storage().read_only()?, ..self.data() })?;
         Ok(self)
     }
 

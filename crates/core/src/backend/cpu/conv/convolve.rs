@@ -48,7 +48,18 @@ pub fn convolve(
             let to = Array::dense(terms, problem.dtype, [1, 1, 1, 1, 1, channels]);
             to.copy_from(&Array { ptr: bias.ptr(), dtype: bias.dtype(), strides: [bias.strides[0]; 6], ..to });
         }
-        direct::solve(problem, terms)
+        direct::solve(problem, terms, operands[1])
+    }
+}
+
+/// Roughly the cycles that each result of a forward pass saves if its images are channels-last. It may be negative.
+pub fn channels_last_gain(&Convolution { window, groups }: &Convolution, weight: &[usize]) -> f32 {
+    let is_plain = |axis: &Axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1];
+    match () {
+        _ if crate::backend::cpu::chain::knob("CL", 1) == 0 => -1.0,
+        _ if groups == 1 && weight[1] >= 24 && window.0[1..].iter().all(is_plain) => -0.2 * weight[1] as f32,
+        _ if weight[0] < 8 || groups > 1 && (2..8).contains(&(weight[0] / groups)) => -1.0,
+        _ => 0.5,
     }
 }
 

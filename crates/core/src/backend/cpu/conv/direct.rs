@@ -7,11 +7,13 @@ use super::array::{Array, CHANNEL, GROUP, IMAGE, SPACE};
 use super::frame::{Frame, Phase, Tile, Tiling, results_of, spread};
 use super::kernels::{Lanes, Point, Sums, for_rows, list_pixels};
 use super::plan::Problem;
-use super::{part, parts};
+use super::{Shared, part, parts};
+use crate::backend::cpu::packed::{self, Packer};
 use crate::backend::cpu::scratch::{Scratch, push};
 use crate::error::Result;
 use crate::parallel;
 use crate::storage::{Buffer, Device};
+use crate::strided::Snapshot;
 
 /// The most channels of the result in a task, and the least that they are cut to for the sake of threads.
 const MOST_CHANNELS: usize = 128;
@@ -54,8 +56,9 @@ struct Workspace {
 }
 
 /// # Safety
-/// The problem's arrays are valid, its result is apart from the others, and `bias` is as [`Pass`] describes it.
-pub unsafe fn solve(problem: Problem, bias: *mut u8) -> Result<()> {
+/// The problem's arrays are valid, its result is apart from the others, and `bias` is as [`Pass`] describes it. The
+/// filters are those of `weight`.
+pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot) -> Result<()> {
     let pass = Pass::new(problem, bias);
     let ([_, groups, channels, ..], dtype) = (pass.problem.results.sizes, pass.problem.dtype);
     let (group_blocks, channel_blocks) = (groups.div_ceil(pass.block[0]), channels.div_ceil(pass.block[1]));
@@ -65,14 +68,19 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8) -> Result<()> {
         [groups, part(channels, pass.block[1], task % channel_blocks)]
     };
     let block_bytes = pass.block[0] * pass.block[1].next_multiple_of(pass.width) * pass.depth * dtype.size();
-    // With a single tile each filter is used once, so it is packed just before, and stays in the cache.
-    let shared = (tiles > 1).then(|| Buffer::new(blocks * block_bytes, Device::Cpu)).transpose()?;
-    if let Some(shared) = &shared {
+    let pack_all = |memory: *mut u8| {
+        let memory = Shared(memory);
         parallel::for_ranges(blocks, 2 * pass.problem.filters.len(), &|blocks| {
             // SAFETY: the caller's promise; each block has its own part of the memory.
-            blocks.for_each(|at| unsafe { pass.pack(shared.ptr().add(at * block_bytes), &block_of(at)) })
+            blocks.for_each(|at| unsafe { pass.pack(memory.at(at * block_bytes), &block_of(at)) })
         });
-    }
+        true
+    };
+    let kept = packed::kept(weight, Packer::Convolution, &pass.packing(), blocks * block_bytes, &pack_all);
+    // With a single tile each filter is used once, so it is packed just before, and stays in the cache.
+    let fresh = (kept.is_none() && tiles > 1).then(|| Buffer::new(blocks * block_bytes, Device::Cpu)).transpose()?;
+    let fresh_start = fresh.as_ref().map(|fresh| fresh.ptr()).inspect(|&start| _ = pack_all(start));
+    let shared = kept.as_ref().map(|kept| kept.ptr()).or(fresh_start).map(Shared);
     parallel::for_ranges(tiles * blocks, pass.problem.work(), &|tasks| {
         let bytes = |len: usize| len.saturating_mul(dtype.size()).min(usize::MAX / 4).next_multiple_of(64);
         let (framed, buffered) = (bytes(pass.frame.len), bytes(pass.buffer.map_or(0, |(_, len)| len)));
@@ -90,7 +98,7 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8) -> Result<()> {
                 } else if task == tasks.start || block[1].start == 0 {
                     pass.frame.fill(workspace.frame, source, &tile, &mut zeroed);
                 }
-                let filters = shared.as_ref().map_or(own, |shared| shared.ptr().add(task % blocks * block_bytes));
+                let filters = shared.as_ref().map_or(own, |shared| shared.at(task % blocks * block_bytes));
                 if shared.is_none() {
                     pass.pack(filters, &block);
                 }
@@ -148,6 +156,14 @@ impl Pass {
         };
         let bias = Array { ptr: bias, dtype, strides: [0, all_channels as isize, 1, 0, 0, 0], ..results };
         Pass { problem, lanes, bias, block: [groups, channels], tiling, frame, terms, has_gaps, depth, width, buffer }
+    }
+
+    /// All that decides how the filters are packed.
+    fn packing(&self) -> Vec<usize> {
+        let Array { sizes, strides, .. } = self.problem.filters;
+        let taps = self.terms.iter().flat_map(|terms| terms.phases).flat_map(|x| [x.first_tap, x.tap_step, x.taps]);
+        let layout = sizes.into_iter().chain(strides.map(|stride| stride as usize));
+        self.block.into_iter().chain([self.width, self.depth]).chain(layout).chain(taps).collect()
     }
 
     /// Packs a block's filters: for each group its panels, and in each of those the rows of one phase after another.

@@ -13,7 +13,7 @@ mod winograd;
 
 use std::ops::Range;
 
-pub use convolve::convolve;
+pub use convolve::{channels_last_gain, convolve};
 pub use pool::max_pool;
 pub use runs::inside;
 

@@ -1,9 +1,12 @@
 //! The general path. Each task owns a rectangle of `c` and packs for itself, so no thread waits for another.
 
+use std::sync::Arc;
+
 use super::pack::{self, Panels};
 use super::tile::{self, STREAMED_DEPTH, Strip, TILE_ROWS};
 use super::vector::Vector;
 use super::{Matrix, Product, Shape, Update, blocks};
+use crate::backend::cpu::packed::{self, Packed, Packer};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel::{self, PARALLEL_WORK};
 
@@ -32,20 +35,29 @@ fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
 pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     let transposed = product.transposed();
     let is_better = cost::<V>(&transposed) < cost::<V>(&product) && transposed.bias(0).is_none_or(tile::takes_bias);
-    let product = if is_better { transposed } else { product };
-    let Shape { m, n, k } = product.shape;
-    let blocking = Blocking::new::<V>(&product);
+    let oriented = if is_better { transposed } else { product };
+    let blocking = Blocking::new::<V>(&oriented);
+    // SAFETY: the caller's promise.
+    let kept = unsafe { blocking.kept_weight::<V>(&product) };
+    // The depth alone decides the order of each sum, so keeping the weight changes no bit.
+    let (product, blocking) = match kept {
+        Some(_) => (product, Blocking { depth: blocking.depth, ..Blocking::new::<V>(&product) }),
+        None => (oriented, blocking),
+    };
+    let (Shape { m, n, k }, unit) = (product.shape, if kept.is_some() { V::LINE.max(V::TILE_COLS) } else { V::LINE });
     let (row_parts, col_parts) = blocking.grid::<V>(&product);
+    let (col_parts, kept) = (col_parts.min(n.div_ceil(unit)), kept.as_deref());
     parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
         for task in tasks {
             let batch = task / (col_parts * row_parts);
             let [c, a, b] = product.operands(batch);
             let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
-            let (col, n) = share(n, V::LINE, col_parts, task / row_parts % col_parts);
+            let (col, cols) = share(n, unit, col_parts, task / row_parts % col_parts);
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
             let bias = product.bias(batch).map(|bias| bias.starting_at(row, col));
+            let panels = |step| kept.map(|kept| blocking.kept_panels::<V>(kept.ptr(), product.shape, step, col));
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-            unsafe { blocking.multiply::<V>(Shape { m, n, k }, product.update, operands, bias) }
+            unsafe { blocking.multiply::<V>(Shape { m, n: cols, k }, product.update, operands, bias, &panels) }
         }
     });
 }
@@ -56,6 +68,7 @@ fn share(len: usize, unit: usize, parts: usize, part: usize) -> (usize, usize) {
     (cut(part), cut(part + 1) - cut(part))
 }
 
+#[derive(Clone, Copy)]
 struct Blocking {
     depth: usize,
     packs_a: bool,
@@ -83,6 +96,47 @@ impl Blocking {
             packs_a: !streams_b && !is_compact(a.col_stride),
             packs_b: !streams_b && !b_is_compact && !is_brief,
         }
+    }
+
+    /// All of `b` as panels, if it is a weight that is kept so.
+    ///
+    /// # Safety
+    /// That of the product.
+    unsafe fn kept_weight<V: Vector>(&self, product: &Product<V::Element>) -> Option<Arc<Packed>> {
+        let (weight, Shape { n, k, .. }) = (product.weight.filter(|_| !product.is_transposed)?, product.shape);
+        let [c, a, b] = product.operands(0);
+        if c.col_stride != 1 || a.col_stride != 1 || n < V::TILE_COLS || self.depth < k.min(4 * STREAMED_DEPTH) {
+            return None;
+        }
+        let fill = |memory: *mut u8| {
+            let memory = Matrix::row_major(memory, 0);
+            parallel::for_ranges(n.div_ceil(V::TILE_COLS), 2 * n * k, &|panels| {
+                for col in panels.map(|panel| panel * V::TILE_COLS) {
+                    for (step, rows) in blocks(k, self.depth) {
+                        let to = self.kept_panels::<V>(memory.at(0, 0), product.shape, step, col).first;
+                        // SAFETY: the block is within `b`, and the memory has a panel for it.
+                        unsafe { pack::copy::<V>(b.starting_at(step, col), to, rows, V::TILE_COLS.min(n - col)) }
+                    }
+                }
+            });
+            true
+        };
+        let bytes = k * n.next_multiple_of(V::TILE_COLS) * size_of::<V::Element>();
+        packed::kept(weight, Packer::Product, &[self.depth], bytes, &fill)
+    }
+
+    /// The panels of a kept weight from `col` on, for the block of rows that starts at `step`. They have no gaps, so a
+    /// task reads one stream.
+    fn kept_panels<V: Vector>(
+        &self,
+        memory: *mut u8,
+        Shape { n, k, .. }: Shape,
+        step: usize,
+        col: usize,
+    ) -> Panels<V::Element> {
+        let rows = self.depth.min(k - step);
+        let first = memory.cast::<V::Element>().wrapping_add(step * n.next_multiple_of(V::TILE_COLS) + col * rows);
+        Panels { first: Matrix::row_major(first, V::TILE_COLS), stride: rows * V::TILE_COLS }
     }
 
     /// Into how many parts the rows and the columns of each `c` are cut.
@@ -124,11 +178,13 @@ impl Blocking {
         update: Update<V::Element>,
         [c, a, b]: [Matrix<V::Element>; 3],
         bias: Option<Matrix<V::Element>>,
+        kept: &dyn Fn(usize) -> Option<Panels<V::Element>>,
     ) {
         let scratch = |len: usize| Scratch::new(len * size_of::<V::Element>());
         // The spare vector keeps the packed rows out of each other's cache sets.
         let a_stride = self.depth + V::LANES;
-        let mut b_scratch = self.packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
+        let packs_b = self.packs_b && kept(0).is_none();
+        let mut b_scratch = packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
         let unaliases_a = self.packs_b
             && shape.n * size_of::<V::Element>() >= WIDE_BYTES
             && a.row_stride.unsigned_abs().is_multiple_of(ALIASING_BYTES / size_of::<V::Element>());
@@ -139,7 +195,7 @@ impl Blocking {
             let b = match &mut b_scratch {
                 // SAFETY: the block is within `b`, and the scratch was sized for it.
                 Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
-                None => Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS },
+                None => kept(step).unwrap_or(Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS }),
             };
             for (row, rows) in blocks(shape.m, a_rows) {
                 let (c, mut a) = (c.starting_at(row, 0), a.starting_at(row, step));

@@ -19,6 +19,7 @@ mod x86;
 
 use crate::formula::simd::Level;
 use crate::parallel;
+use crate::strided::Snapshot;
 pub use element::GemmElement;
 pub use pack::{Panels, copy as copy_block};
 pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
@@ -35,7 +36,7 @@ pub struct Matrix<T> {
 unsafe impl<T: Sync> Sync for Matrix<T> {}
 
 impl<T: Copy> Matrix<T> {
-    pub fn of(operand: &crate::strided::Snapshot) -> Self {
+    pub fn of(operand: &Snapshot) -> Self {
         Matrix { ptr: operand.ptr().cast(), row_stride: operand.strides[0], col_stride: operand.strides[1] }
     }
 
@@ -106,6 +107,8 @@ struct Product<'a, T> {
     is_transposed: bool,
     /// What is added to the sums of each batch element. Only `blocked` takes it.
     bias: Option<&'a (dyn Fn(usize) -> Matrix<T> + Sync)>,
+    /// The tensor that is `b` as given, if there is one matrix of it, which `blocked` may then keep packed.
+    weight: Option<&'a Snapshot>,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -115,7 +118,7 @@ impl<'a, T: Copy> Product<'a, T> {
         update: Update<T>,
         given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     ) -> Self {
-        Product { shape, batches, update, given, is_transposed: false, bias: None }
+        Product { shape, batches, update, given, is_transposed: false, bias: None, weight: None }
     }
 
     /// The same product, read as `c.T = b.T @ a.T`.
@@ -160,12 +163,26 @@ pub unsafe fn gemm<T: GemmElement>(
     accumulate: bool,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
 ) {
+    // SAFETY: the caller's promise.
+    unsafe { gemm_by_weight(shape, batches, alpha, accumulate, operands, None) }
+}
+
+/// # Safety
+/// As for [`gemm`]. If there is a `weight`, it is every `b`.
+pub unsafe fn gemm_by_weight<T: GemmElement>(
+    shape: Shape,
+    batches: usize,
+    alpha: T,
+    accumulate: bool,
+    operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
+    weight: Option<&Snapshot>,
+) {
     if batches == 0 || shape.m == 0 || shape.n == 0 {
         return;
     }
     // An empty sum is zero even when `alpha` is not finite.
     let alpha = if shape.k == 0 { T::ONE } else { alpha };
-    let product = Product::new(shape, batches, Update { alpha, accumulate }, operands);
+    let product = Product { weight, ..Product::new(shape, batches, Update { alpha, accumulate }, operands) };
     // SAFETY: the caller's promise, and the current level is one whose features were detected.
     unsafe {
         if tiny::suits(shape) {
@@ -187,19 +204,20 @@ pub unsafe fn gemm<T: GemmElement>(
 /// the bias are neither contiguous nor constant.
 ///
 /// # Safety
-/// As for [`gemm`], with a bias of the shape of `c`, and a batch that is not empty.
+/// As for [`gemm_by_weight`], with a bias of the shape of `c`, and a batch that is not empty.
 pub unsafe fn gemm_with_bias<T: GemmElement>(
     shape: Shape,
     batches: usize,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     bias: &(dyn Fn(usize) -> Matrix<T> + Sync),
+    weight: Option<&Snapshot>,
 ) -> bool {
     let suits = shape.m.min(shape.n) > tile::TILE_ROWS
         && (1..=deep::MAX_DIRECT_DEPTH).contains(&shape.k)
         && tile::takes_bias(bias(0));
     if suits {
         let update = Update { alpha: T::ONE, accumulate: false };
-        let product = Product { bias: Some(bias), ..Product::new(shape, batches, update, operands) };
+        let product = Product { bias: Some(bias), weight, ..Product::new(shape, batches, update, operands) };
         // SAFETY: the caller's promise, and the vector is one that the processor has.
         unsafe { with_vector!(T, blocked::multiply(product)) }
     }

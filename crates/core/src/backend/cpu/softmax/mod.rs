@@ -25,7 +25,7 @@ const BLOCK: usize = 1024;
 /// The share of a long lane that a thread takes at a time.
 const PART: usize = 1 << 14;
 /// A shorter lane leaves too many exponentials to a scalar tail.
-const SHORT: usize = 32;
+pub const SHORT: usize = 32;
 
 pub fn softmax(form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     with_element!(out.dtype().computed(), T: Float => Lanes { dim, cost: 6, spare: 0 }.run_or(
@@ -37,7 +37,7 @@ pub fn softmax(form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> R
     .expect(CHECKED_DTYPE)
 }
 
-fn lane<T: Real + Element + Extreme>(form: Softmax, out: &mut [T], values: &[T]) {
+pub fn lane<T: Real + Element + Extreme>(form: Softmax, out: &mut [T], values: &[T]) {
     if values.len() >= 2 * PART {
         return long_lane(form, out, values);
     }

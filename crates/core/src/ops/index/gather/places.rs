@@ -22,6 +22,7 @@ fn reaches_few(count: usize, table: &Snapshot) -> bool {
 
 /// The row-major position `x`, extended by the index `y` into a dimension of size `z`. One out of range gives -1.
 static EXTEND_POSITION: Map = Map {
+    name: "position",
     cost: 2,
     cpu: |_| {
         Some(Kernel::new::<i64, (i64, i64, i64), _, _>(

@@ -1,9 +1,10 @@
 //! Moves values of each channel into and out of double precision, and applies them to a batch.
 
-use super::{Moments, Statistics};
-use crate::dtype::DType;
+use super::{Affine, Moments, Statistics};
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::formula::kernels;
+use crate::formula::vmath::madd;
 use crate::geometry::Dims;
 use crate::ops::Options;
 use crate::storage::Device;
@@ -13,6 +14,11 @@ pointwise! {
     /// `(self - y) * z + w`. Halving is exact, and keeps the difference in range.
     RESCALE rescale(x, y, z, w): Common, 1 [Float => (x * 0.5 - y * 0.5) * z * 2.0 + w] "(x / 2 - y / 2) * z * 2 + w"
         [|g, z| g.mul(&z), |g, z| g.mul(&z.neg()?), |g, x, y| x.rescale(&y, g, 0), |g| Ok(g.clone())];
+    /// The factor of a channel of this variance, from `eps` and its weight. It and the next never run on a GPU.
+    CHANNEL_SCALE channel_scale(x, y, z): Common, 8 [Float => ((x + y).sqrt().recip() * z).cast::<f32>()] "" [];
+    /// `rescale` as the CPU's primitive rounds it.
+    BATCH_NORM standardise(x, y, z, w): Common, 1
+        [isa: Float => madd(isa, madd(isa, x, 0.5, y * -0.5), z * 2.0, w)] "" [];
 }
 
 /// How a batch divides into channels.
@@ -60,6 +66,14 @@ impl Channels {
             values.sizes()
         );
         self.check_options(role, values)
+    }
+
+    /// Checks the parameters, and any `given` mean and variance.
+    pub fn check_all(&self, affine: Affine, given: Option<[&Tensor; 2]>) -> Result<()> {
+        let [mean, variance] = given.map_or([None; 2], |given| given.map(Some));
+        [("weight", affine.weight), ("bias", affine.bias), ("running_var", variance), ("running_mean", mean)]
+            .into_iter()
+            .try_for_each(|(role, values)| values.map_or(Ok(()), |values| self.check(role, values)))
     }
 
     /// Always a copy, since running statistics may move while a graph still needs their old values.

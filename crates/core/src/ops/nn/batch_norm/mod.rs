@@ -10,11 +10,13 @@ use channels::Channels;
 pub use replicas::Replicas;
 
 use super::groups::{Normalised, Wanted};
-use crate::backend::Grouping;
+use crate::backend::{Grouping, queue};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::record::unrecorded;
-use crate::tensor::Tensor;
+use crate::geometry::MemoryFormat;
+use crate::record::{is_recorded, unrecorded};
+use crate::storage::Device;
+use crate::tensor::{Operand, Tensor};
 
 /// The learnt scale and shift of each channel.
 #[derive(Clone, Copy)]
@@ -149,12 +151,7 @@ impl Tensor {
         wanted: Wanted,
     ) -> Result<Option<(Normalised, Update)>> {
         let (channels, given) = (Channels::of(self)?, running.mean.zip(running.variance).filter(|_| !training));
-        let (mean, variance) = given.unzip();
-        for (role, values) in
-            [("weight", affine.weight), ("bias", affine.bias), ("running_var", variance), ("running_mean", mean)]
-        {
-            values.map_or(Ok(()), |values| channels.check(role, values))?;
-        }
+        channels.check_all(affine, given.map(Into::into))?;
         if !training && given.is_none() {
             return Ok(None);
         }
@@ -167,6 +164,25 @@ impl Tensor {
             false => Update::default(),
         };
         Ok(Some((fused, update)))
+    }
+
+    /// Normalises by the running statistics in a pointwise call, which `compile` can fuse, to the primitive's own bits.
+    fn queued_batch(&self, affine: Affine, running: Running, eps: f64) -> Result<Option<Tensor>> {
+        let (Some(mean), Some(variance)) = (running.mean, running.variance) else { return Ok(None) };
+        let operands = [self, mean, variance].into_iter().chain(affine.weight).chain(affine.bias);
+        let is_plain = |x: &Tensor| x.dtype() == DType::F32 && x.device() == Device::Cpu && !is_recorded(&[x.into()]);
+        let is_packed = || self.has_format(self.channels_last_format().unwrap_or(MemoryFormat::Contiguous));
+        if !queue::would_queue(self.numel()) || !operands.clone().all(is_plain) || !is_packed() {
+            return Ok(None);
+        }
+        let channels = Channels::of(self)?;
+        channels.check_all(affine, Some([mean, variance]))?;
+        let [mean, variance] = [channels.shaped(mean)?, channels.shaped(variance)?];
+        let [weight, bias] = [affine.weight, affine.bias].map(|x| x.map(|x| channels.shaped(x)).transpose());
+        let (weight, bias) = (weight?, bias?);
+        let slope =
+            variance.to_dtype(DType::F64)?.channel_scale(eps, weight.as_ref().map_or(Operand::from(1), Into::into))?;
+        self.standardise(&mean, &slope, bias.as_ref().map_or(Operand::from(0), Into::into)).map(Some)
     }
 
     /// The output, and the batch's mean and inverse standard deviation, which are empty outside `training`.
@@ -219,6 +235,9 @@ impl Tensor {
             let mean = channels.widen_or("running_mean", running.mean, 0.0)?;
             let invstd = channels.widen_or("running_var", running.variance, 1.0)?;
             return Statistics { mean, invstd }.normalise(self, &affine.as_float64(&channels)?);
+        }
+        if !training && let Some(output) = self.queued_batch(affine, running, eps)? {
+            return Ok(output);
         }
         if let Some((mut fused, update)) = self.fused_batch(affine, running, training, eps, Wanted::Output)? {
             return update.commit().map(|()| fused.results.remove(0));

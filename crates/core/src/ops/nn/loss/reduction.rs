@@ -97,7 +97,7 @@ impl Reduction {
         }
         let total = snapshots.iter().flatten().next().expect("a loss has a tensor").new_empty(&[], dtype)?;
         submit(Call::new(Primitive::Loss(&op), &[&total], &sources))?;
-        record(each.name, inputs, each.reads, Tensor::from_snapshot(total), move |context, which| {
+        record(each.map.name, inputs, each.reads, Tensor::from_snapshot(total), move |context, which| {
             // Every element has this gradient. With no dimensions, it does not widen the formula's result.
             let grads = [Some(context.grad().to_dtype(compute)?.scaled(divisor.recip().into())?)];
             let found = (each.gradient)(&Context { grads: &grads, ..*context }, which)?;

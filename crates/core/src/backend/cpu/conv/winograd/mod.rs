@@ -31,6 +31,8 @@ struct Problem {
     input: Shared<f32>,
     /// When the input is the unknown, it is transposed to `(inputs * taps, outputs)`.
     weight: Shared<f32>,
+    /// The tensor there.
+    filters: Snapshot,
     output: Shared<f32>,
     bias: Option<Shared<f32>>,
     /// When the weight is the unknown, it is added to these.
@@ -123,6 +125,7 @@ pub fn try_convolve(
             outputs,
             input: Shared::of(&stages[0]),
             weight: Shared::of(&filters),
+            filters: filters.clone(),
             output: Shared::of(&stages[1]),
             bias: bias.as_ref().map(Shared::of),
             totals: Shared::of(&filters),

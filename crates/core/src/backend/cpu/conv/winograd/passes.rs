@@ -11,6 +11,7 @@ use crate::backend::cpu::conv::{Shared, part, parts};
 use crate::backend::cpu::gemm::{
     GemmElement, MAX_LANES, Matrix, Shape, Vector, copy_block, gemm, multiply_in_place, prefetch,
 };
+use crate::backend::cpu::packed::{self, Packer};
 use crate::backend::cpu::scratch::Scratch;
 use crate::error::Result;
 use crate::formula::simd::vectorised;
@@ -335,16 +336,25 @@ unsafe fn convolve<V: Vector<Element = f32>>(
         (problem.images * to.tiles().iter().product::<usize>(), from.channels.next_multiple_of(MAX_LANES) + MAX_LANES);
     // With a single block each filter is used once, so it is transformed just before, and stays in the cache.
     let (blocks, vectors) = (tiles.div_ceil(TILES), tiles.div_ceil(MAX_LANES));
-    let (group, filter_rows) = if blocks == 1 { (OWN_CHANNELS, 0) } else { (CHANNELS, to.channels) };
-    let (_memory, start) = host_floats(Points::len(filter_rows, pitch))?;
-    let shared = Points::new(start.0, filter_rows, pitch);
-    let is_sound = AtomicBool::new(true);
-    parallel::for_ranges(filter_rows, POINTS * filter_rows * pitch, &|rows| {
-        // SAFETY: the caller's promise, and the memory was sized for the filters.
-        if !unsafe { spread_filters::<V>(problem, shared.starting_at(rows.start), rows, from.channels, is_mirrored) } {
-            is_sound.store(false, Relaxed);
-        }
-    });
+    let spread_all = |memory: *mut u8| {
+        let (all, is_sound) = (Points::new(memory.cast(), to.channels, pitch), AtomicBool::new(true));
+        parallel::for_ranges(to.channels, POINTS * to.channels * pitch, &|rows| {
+            // SAFETY: the caller's promise, and the memory was sized for the filters.
+            if !unsafe { spread_filters::<V>(problem, all.starting_at(rows.start), rows, from.channels, is_mirrored) } {
+                is_sound.store(false, Relaxed);
+            }
+        });
+        is_sound.into_inner()
+    };
+    let bytes = Points::len(to.channels, pitch) * size_of::<f32>();
+    let kept = packed::kept(&problem.filters, Packer::Winograd, &[is_mirrored.into()], bytes, &spread_all);
+    let fresh = (kept.is_none() && blocks > 1).then(|| Buffer::new(bytes, Device::Cpu)).transpose()?;
+    if fresh.as_ref().is_some_and(|fresh| !spread_all(fresh.ptr())) {
+        return Ok(false);
+    }
+    let start = kept.as_ref().map(|kept| kept.ptr()).or(fresh.as_ref().map(|fresh| fresh.ptr()));
+    let shared = start.map(|start| Points::new(start.cast(), to.channels, pitch));
+    let (group, is_sound) = (if blocks == 1 { OWN_CHANNELS } else { CHANNELS }, AtomicBool::new(true));
     // Blocks of equal size, in whole vectors.
     let (bound, groups) =
         (|block: usize| (vectors * block / blocks * MAX_LANES).min(tiles), to.channels.div_ceil(group));
@@ -371,10 +381,11 @@ unsafe fn convolve<V: Vector<Element = f32>>(
                     runs = to.runs(block.clone(), V::LANES);
                     from.spread_inputs::<V>(inputs, &runs);
                 }
-                if blocks == 1 && !spread_filters::<V>(problem, own, channels.clone(), from.channels, is_mirrored) {
+                if shared.is_none() && !spread_filters::<V>(problem, own, channels.clone(), from.channels, is_mirrored)
+                {
                     return is_sound.store(false, Relaxed);
                 }
-                let filters = if blocks == 1 { own } else { shared.starting_at(channels.start) };
+                let filters = shared.map_or(own, |shared| shared.starting_at(channels.start));
                 for point in 0..POINTS {
                     let shape = Shape { m: channels.len(), n: block.len(), k: from.channels };
                     multiply_in_place::<V>(

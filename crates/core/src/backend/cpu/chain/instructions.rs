@@ -1,0 +1,317 @@
+//! Turns a chain into instructions on one tile: kernel calls, and the copies that bring them their operands.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::tiles::Tiling;
+use super::{Action, Chain, Input, Link, Place};
+use crate::backend::cpu::{CHECKED_DTYPE, reduce};
+use crate::backend::{ReduceOp, Softmax};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::formula::kernel::{Inputs, Kernel, MAX_INPUTS};
+use crate::formula::reduce::ReduceKernel;
+use crate::geometry::Geometry;
+use crate::storage::{Buffer, Device};
+use crate::strided::Snapshot;
+
+/// Shorter lines are packed side by side, since a call for each would cost more than the copy.
+const LONG_LINE: usize = 64;
+const LONG_BLOCKED_LINE: usize = 256;
+
+/// An index into [`Script::registers`].
+pub type Id = usize;
+
+pub enum Home {
+    /// The first element, and the stride of each loop.
+    Memory(*mut u8, SmallVec<[isize; 6]>),
+    /// The same of a number's own slot.
+    Number(Scalar, usize),
+    /// One of a thread's slots of working memory.
+    Slot(usize),
+}
+
+/// A tile's elements of an operand. `step` is along a row, and `pitch` from one row to the next, both in bytes.
+pub struct Register {
+    pub home: Home,
+    pub dtype: DType,
+    pub step: isize,
+    pub pitch: isize,
+    /// Whether every tile finds the same elements there.
+    is_constant: bool,
+}
+
+pub enum Operation {
+    Copy,
+    /// With one call for all the lines, or one for each.
+    Map {
+        run: unsafe fn(*mut u8, Inputs, usize),
+        is_packed: bool,
+    },
+    Softmax(Softmax),
+    ReduceRows(ReduceKernel),
+    /// Each tile's total goes to its place behind the address.
+    ReduceTile(ReduceKernel, *mut u8),
+}
+
+pub struct Instruction {
+    pub operation: Operation,
+    pub is_per_row: bool,
+    pub out: Id,
+    pub inputs: SmallVec<[Id; MAX_INPUTS]>,
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub registers: Vec<Register>,
+    /// What a thread runs once, and what it runs for each tile.
+    pub prologue: Vec<Instruction>,
+    pub body: Vec<Instruction>,
+    pub slots: usize,
+    pub slot_bytes: usize,
+    /// The reductions of tiles' totals to their results.
+    totals: Vec<(&'static ReduceOp, Snapshot, Snapshot)>,
+}
+
+// SAFETY: its addresses are followed only by `Tiling::run`, which gives each thread tiles of its own.
+unsafe impl Sync for Script {}
+
+struct Writer<'a, 'm> {
+    script: Script,
+    tiling: &'a Tiling,
+    memory: &'a dyn Fn(usize) -> Option<&'m Arc<Buffer>>,
+    /// Where each operand is as it was made or found, and the packed copies that exist of registers.
+    places: Vec<(&'a Place, Id)>,
+    copies: Vec<((Id, DType, bool), Id)>,
+}
+
+impl Script {
+    pub fn new<'m>(
+        chain: &Chain,
+        tiling: &Tiling,
+        memory: &dyn Fn(usize) -> Option<&'m Arc<Buffer>>,
+        stored: &[usize],
+    ) -> Result<Script> {
+        let mut writer = Writer { script: Script::default(), tiling, memory, places: Vec::new(), copies: Vec::new() };
+        chain.links.iter().try_for_each(|link| writer.write(link, stored.contains(&link.out.value)))?;
+        writer.script.share_slots();
+        Ok(writer.script)
+    }
+
+    /// Lets registers whose lives do not meet have one slot, so that few are in the cache.
+    fn share_slots(&mut self) {
+        let mut last_uses = vec![0; self.registers.len()];
+        for (at, instruction) in self.body.iter().enumerate() {
+            instruction.inputs.iter().chain([&instruction.out]).for_each(|&id| last_uses[id] = at);
+        }
+        let (mut free, mut slots) = (Vec::new(), 0..);
+        for register in self.registers.iter_mut().filter(|register| register.is_constant) {
+            if let Home::Slot(slot) | Home::Number(_, slot) = &mut register.home {
+                *slot = slots.next().expect("they do not end");
+            }
+        }
+        for (at, instruction) in self.body.iter().enumerate() {
+            if let Home::Slot(slot) = &mut self.registers[instruction.out].home {
+                *slot = free.pop().or_else(|| slots.next()).expect("they do not end");
+            }
+            for &id in [&instruction.out].into_iter().chain(&instruction.inputs) {
+                match self.registers[id] {
+                    Register { home: Home::Slot(slot), is_constant: false, .. } if last_uses[id] == at => {
+                        last_uses[id] = usize::MAX;
+                        free.push(slot)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.slots = slots.start;
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.totals.iter().try_for_each(|(op, out, totals)| reduce::reduce(op, totals.dtype(), out, totals, None))
+    }
+}
+
+impl<'a> Writer<'a, '_> {
+    fn add(&mut self, register: Register) -> Id {
+        self.script.registers.push(register);
+        self.script.registers.len() - 1
+    }
+
+    /// Working memory whose lines are packed.
+    fn slot(&mut self, dtype: DType, is_per_row: bool, is_constant: bool) -> Id {
+        let (size, [width, height]) = (dtype.size() as isize, self.tiling.tile.map(|len| len as isize));
+        let (step, pitch) = match () {
+            _ if is_per_row => (0, size),
+            _ if self.tiling.is_across => (height * size, size),
+            _ => (size, width * size),
+        };
+        let bytes = size * height * if is_per_row { 1 } else { width };
+        self.script.slot_bytes = self.script.slot_bytes.max(bytes as usize);
+        self.add(Register { home: Home::Slot(0), dtype, step, pitch, is_constant })
+    }
+
+    fn in_memory(&mut self, place: &Place, is_input: bool) -> Id {
+        let first = (self.memory)(place.value).expect("it is stored").ptr().wrapping_add(place.offset);
+        let strides: SmallVec<_> = self.tiling.cuts().map(|cut| place.walk.stride_at(cut)).collect();
+        let (step, pitch) = (strides[0], strides[1]);
+        let is_constant = is_input && self.tiling.shows_same_tile(&strides);
+        self.add(Register { home: Home::Memory(first, strides), dtype: place.dtype, step, pitch, is_constant })
+    }
+
+    /// A number is read in `dtype`.
+    fn input(&mut self, input: &'a Input, dtype: DType) -> Id {
+        let place = match input {
+            Input::Tensor(place) => place,
+            &Input::Number(number) => {
+                return self.add(Register {
+                    home: Home::Number(number, 0),
+                    dtype,
+                    step: 0,
+                    pitch: 0,
+                    is_constant: true,
+                });
+            }
+        };
+        let is_same = |(known, _): &&(&Place, Id)| known.value == place.value && known.lines_up_with(place);
+        self.places.iter().find(is_same).map(|&(_, id)| id).unwrap_or_else(|| {
+            let id = self.in_memory(place, true);
+            self.places.push((place, id));
+            id
+        })
+    }
+
+    /// The distances along a line, which is what a kernel's vectors run along, and from one line to the next.
+    fn strides(&self, id: Id, is_per_row: bool) -> [isize; 2] {
+        let Register { step, pitch, .. } = self.script.registers[id];
+        if is_per_row || self.tiling.is_across { [pitch, step] } else { [step, pitch] }
+    }
+
+    fn has_lines(&self, id: Id, dtype: DType, is_per_row: bool) -> bool {
+        self.script.registers[id].dtype == dtype && self.strides(id, is_per_row)[0] == dtype.size() as isize
+    }
+
+    /// Whether its lines follow each other with no gap, in every tile.
+    fn is_packed(&self, id: Id, is_per_row: bool) -> bool {
+        let ([step, pitch], [len, lines]) =
+            (self.strides(id, is_per_row), self.tiling.lines(self.tiling.tile, is_per_row));
+        lines == 1 || !self.tiling.is_across && pitch == step * len as isize
+    }
+
+    /// The elements as contiguous lines of `dtype`, which are packed too unless they are this `long`.
+    fn staged(&mut self, id: Id, dtype: DType, is_per_row: bool, long: usize) -> Id {
+        let is_long = self.tiling.is_across || self.tiling.lines(self.tiling.tile, is_per_row)[0] >= long;
+        if self.has_lines(id, dtype, is_per_row) && (is_long || self.is_packed(id, is_per_row)) {
+            return id;
+        }
+        let key = (id, dtype, is_per_row);
+        self.copies.iter().find(|(known, _)| *known == key).map(|&(_, copy)| copy).unwrap_or_else(|| {
+            let copy = self.slot(dtype, is_per_row, self.script.registers[id].is_constant);
+            self.emit(Operation::Copy, is_per_row, copy, &[id]);
+            self.copies.push((key, copy));
+            copy
+        })
+    }
+
+    fn emit(&mut self, operation: Operation, is_per_row: bool, out: Id, inputs: &[Id]) {
+        let script = &mut self.script;
+        let list = if script.registers[out].is_constant { &mut script.prologue } else { &mut script.body };
+        list.push(Instruction { operation, is_per_row, out, inputs: inputs.into() });
+    }
+
+    fn is_same_memory(&self, a: Id, b: Id) -> bool {
+        let homes = [a, b].map(|id| &self.script.registers[id].home);
+        matches!(homes, [Home::Memory(a, _), Home::Memory(b, _)] if a == b)
+    }
+
+    fn write(&mut self, link: &'a Link, is_stored: bool) -> Result<()> {
+        let &Link { action, is_per_row, ref out, ref inputs } = link;
+        if let Action::ReduceTiles(op, compute, span) = action {
+            return self.reduce_tiles(link, op, compute, span);
+        }
+        let has_row_results = is_per_row || matches!(action, Action::ReduceRows(..));
+        let target = is_stored.then(|| self.in_memory(out, false));
+        // Where a kernel writes: in place if it can. Most loops give way to scalar ones if their output is an input.
+        let result = |writer: &mut Self, dtype: DType, inputs: &[Id]| {
+            let suits = |&target: &Id| {
+                writer.has_lines(target, dtype, has_row_results)
+                    && !inputs.iter().any(|&input| writer.is_same_memory(input, target))
+            };
+            target.filter(suits).unwrap_or_else(|| writer.slot(dtype, has_row_results, false))
+        };
+        let mut made = match action {
+            Action::Copy => {
+                let source = self.input(&inputs[0], out.dtype);
+                let made = result(self, out.dtype, &[source]);
+                self.emit(Operation::Copy, is_per_row, made, &[source]);
+                made
+            }
+            Action::Map(kernel) => {
+                let (ids, run) = self.map_inputs(link, &kernel);
+                let made = result(self, kernel.output, &ids[usize::from(kernel.updates)..]);
+                let is_packed = ids.iter().chain([&made]).all(|&id| self.is_packed(id, is_per_row));
+                self.emit(Operation::Map { run, is_packed }, is_per_row, made, &ids);
+                made
+            }
+            Action::Softmax(form) => {
+                let (source, dtype) = (self.input(&inputs[0], out.dtype), out.dtype.computed());
+                let source = self.staged(source, dtype, false, 0);
+                let made = result(self, dtype, &[source]);
+                self.emit(Operation::Softmax(form), false, made, &[source]);
+                made
+            }
+            Action::ReduceRows(op, compute) => {
+                let (kernel, mut ids) = ((op.cpu)(compute).expect(CHECKED_DTYPE), Vec::new());
+                for (input, (dtype, is_per_row)) in inputs.iter().zip([(compute, false), (DType::F64, true)]) {
+                    let id = self.input(input, dtype);
+                    ids.push(self.staged(id, dtype, is_per_row, 0));
+                }
+                let made = result(self, kernel.accumulator, &ids);
+                self.emit(Operation::ReduceRows(kernel), false, made, &ids);
+                made
+            }
+            Action::ReduceTiles(..) => unreachable!("it was written above"),
+        };
+        if self.script.registers[made].dtype != out.dtype {
+            let (wide, narrow) = (made, result(self, out.dtype, &[]));
+            self.emit(Operation::Copy, has_row_results, narrow, &[wide]);
+            made = narrow;
+        }
+        if let Some(target) = target.filter(|&target| target != made) {
+            self.emit(Operation::Copy, has_row_results, target, &[made]);
+        }
+        self.places.push((out, made));
+        Ok(())
+    }
+
+    /// The registers that a pointwise kernel reads, and the loop that takes them.
+    fn map_inputs(&mut self, link: &'a Link, kernel: &Kernel) -> (Vec<Id>, unsafe fn(*mut u8, Inputs, usize)) {
+        let (is_per_row, long) = (link.is_per_row, if kernel.is_blocked { LONG_BLOCKED_LINE } else { LONG_LINE });
+        let mut ids: Vec<_> = link.inputs.iter().zip(kernel.inputs).map(|(x, &dtype)| self.input(x, dtype)).collect();
+        let is_long = self.tiling.lines(self.tiling.tile, is_per_row)[0] >= long;
+        let is_single = |(&id, &dtype): (&Id, &DType)| {
+            let [step, pitch] = self.strides(id, is_per_row);
+            self.script.registers[id].dtype == dtype && step == 0 && (pitch == 0 || is_long)
+        };
+        let broadcast = kernel.run_broadcast.filter(|_| ids.iter().zip(kernel.inputs).skip(1).all(is_single));
+        for (id, &dtype) in ids.iter_mut().zip(kernel.inputs).take(if broadcast.is_some() { 1 } else { MAX_INPUTS }) {
+            *id = self.staged(*id, dtype, is_per_row, long);
+        }
+        (ids, broadcast.unwrap_or(kernel.run))
+    }
+
+    fn reduce_tiles(&mut self, link: &'a Link, op: &'static ReduceOp, compute: DType, span: usize) -> Result<()> {
+        let (kernel, results) = ((op.cpu)(compute).expect(CHECKED_DTYPE), self.tiling.total() / span);
+        let layout = Geometry::contiguous(&[results, self.tiling.count() / results])?;
+        let totals = Snapshot::allocate(layout, kernel.accumulator, Device::Cpu)?;
+        let source = self.input(&link.inputs[0], compute);
+        let (source, unused) =
+            (self.staged(source, compute, link.is_per_row, usize::MAX), self.slot(compute, true, false));
+        self.emit(Operation::ReduceTile(kernel, totals.ptr()), link.is_per_row, unused, &[source]);
+        let memory = (self.memory)(link.out.value).expect("no link reads it, so it is stored").clone();
+        let out = Snapshot::new(memory, Geometry::contiguous(&[results, 1])?, link.out.dtype)?;
+        self.script.totals.push((op.combine, out, totals));
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+"""What `compile` fuses, and that the fused passes are right."""
+
+import pytest
+
+import rtensor as torch
+from processes import extra_bytes, output_of
+from rtensor import nn
+from rtensor.testing import assert_close
+
+
+def noise(*shape, dtype=torch.float32, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(dtype)
+
+
+def passes(function, *inputs):
+    return [each for run in torch.compiler.explain(function)(*inputs).runs for each in run.passes]
+
+
+def layer_norm(x):
+    return (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True) + 1e-5).sqrt() * x[0]
+
+
+CHAINS = {
+    "polynomial": (lambda x: ((x * x + 2) * x - 1) / (x.abs() + 1), (70_001,), True),
+    "stencil": (lambda x: x[1:-1, 1:-1] / 5 + 0.2 * (x[2:, 1:-1] + x[1:-1, :-2]), (200, 300), True),
+    "masked softmax": (lambda x: (x / 8).masked_fill(x[0, :, :1].expand(70, 90) != 0, -9).softmax(-1), (7, 70, 90), True),
+    "reshaped": (lambda x: (x * 2).view(6, 50, 200).exp() + x[0], (300, 200), True),
+    "layer norm": (layer_norm, (301, 200), False),
+    "short rows": (layer_norm, (20_001, 3), False),
+    "long rows": (lambda x: (x.abs() + 1).log().sum(1), (3, 20_001), False),
+    "bodies": (lambda x: (((x[:, None] - x) ** 2).sum(-1) + 0.01).rsqrt().sum(1), (500, 3), False),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_chain_is_one_pass_that_stores_only_its_result(name, dtype):
+    function, shape, is_exact = CHAINS[name]
+    x = noise(*shape, dtype=dtype)
+    assert_close(torch.compile(function)(x), function(x), **{"rtol": 0, "atol": 0} if is_exact else {})
+    if dtype == torch.float32:
+        assert [each.stored for each in passes(function, x)] == [1]
+
+
+def test_the_backward_pass_of_a_compiled_region_is_fused():
+    def loss(x):
+        return ((1 - x.sigmoid()) ** 2 * -x.sigmoid().log()).sum()
+
+    x = noise(50_000).requires_grad_()
+    expected, (compiled, eager) = torch.autograd.grad(loss(x), x), (torch.compile(loss)(x), loss(x))
+    found, logs = [], []
+    for root in compiled, eager:
+        logs.append(torch._C._log_queue(lambda root=root: found.append(torch.autograd.grad(root, x))))
+    assert_close(found, [expected] * 2, rtol=0, atol=0)
+    assert [[stored for _, _, stored, _ in groups] for _, groups in logs[0]] == [[1]] and logs[1] == []
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    output_of("""
+import rtensor as torch
+x, results = torch.randn(700, 900), []
+for threads in 1, 5:
+    torch.set_num_threads(threads)
+    results.append(torch.compile(lambda: torch.stack([(x * x).sum(), (x.exp().mean(1) * 3).sum()]))())
+assert torch.equal(*results)
+""")
+
+
+@pytest.mark.parametrize(
+    ("body", "tensors"),
+    [
+        ("return [((xs[0] * 2 + xs[1]).sin() * xs[2]).exp()]", -1),
+        ("for i in range(len(xs)): xs[i] = xs[i] * 2 + 1", 0),
+        ("for _ in range(20): xs[0] += torch.randn(len(xs[0]))", 1),
+    ],
+)
+def test_memory_beyond_what_eager_takes(body, tensors):
+    setup = f"import rtensor.compiler\nxs = [torch.ones(1 << 22) for _ in range(8)]\ndef run():\n    {body}\n    return []"
+    assert extra_bytes(setup, "torch.compile(run)()") < extra_bytes(setup, "run()") + (tensors + 0.25) * (4 << 22)
+
+
+def block(inputs, outputs, size, stride=1, groups=1):
+    norm = nn.BatchNorm2d(outputs)
+    norm.running_mean.normal_(), norm.running_var.uniform_(0.5, 2), nn.init.normal_(norm.weight)
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups), norm, nn.ReLU6(True))
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(block(3, 16, 3), nn.MaxPool2d(3, 2, 1))
+        self.body = nn.Sequential(block(16, 72, 1), block(72, 72, 3, groups=72), block(72, 16, 1))
+        self.head = nn.Sequential(block(16, 40, 5, 2), block(40, 40, 3), block(40, 24, 1))
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.head(x + self.body(x)), x[:, :2]
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 130, 122), (5, 3, 67, 70)], ids=str)
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_a_convolutional_network(shape, memory_format):
+    torch.manual_seed(0)
+    network, x = Network().eval().requires_grad_(False), noise(*shape).contiguous(memory_format=memory_format)
+    for part in network, nn.Sequential(network.stem, network.body, network.head):
+        first, *later = (torch.compile(part)(x) for _ in range(3))
+        assert_close(first, part(x), rtol=1e-4, atol=1e-4, check_stride=True)
+        assert_close(later, [first] * 2, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("affine", [False, True])
+def test_batch_norm_outside_training_keeps_its_bits_and_is_fused(affine):
+    norm, x = nn.BatchNorm2d(24, affine=affine).eval().requires_grad_(False), noise(2, 24, 30, 31)
+    for seed, values in enumerate([norm.running_mean, norm.running_var, *norm.parameters()]):
+        values.copy_(noise(24, seed=seed).abs())
+    assert torch.equal(torch.compile(norm)(x), norm(x))
+    assert [each.calls for each in passes(lambda: norm(x).relu())] == [["standardise", "relu"]]
