@@ -16,7 +16,7 @@ def templates() -> set[str]:
 def expressions() -> set[str]:
     sources = "".join(path.read_text() for path in (ROOT / "crates/core/src").rglob("*.rs"))
     declarations = "".join(re.findall(r"^pointwise! \{\n.*?^\}", sources, re.S | re.M))
-    return {f"#define EXPRESSION {code}\n" for code in re.findall(r'\]\s+"(.*?)"', declarations)}
+    return {f"#define EXPRESSION {code}\n" for code in re.findall(r'\]\s+"([^"]+)"', declarations)}
 
 
 def main() -> None:

@@ -115,3 +115,49 @@ def test_batch_norm_outside_training_keeps_its_bits_and_is_fused(affine):
         values.copy_(noise(24, seed=seed).abs())
     assert torch.equal(torch.compile(norm)(x), norm(x))
     assert [each.calls for each in passes(lambda: norm(x).relu())] == [["standardise", "relu"]]
+
+
+HEADS = {
+    "linear": (lambda: nn.Linear(70, 333), (3, 100, 70), (333,)),
+    "deep linear": (lambda: nn.Linear(1100, 40, bias=False), (1000, 1100), (1000, 1)),
+    "1 x 1": (lambda: nn.Conv2d(20, 50, 1), (2, 20, 31, 33), (50, 1, 1)),
+    "depthwise": (lambda: nn.Conv2d(150, 150, 3, 2, groups=150), (2, 150, 41, 43), (150, 1, 1)),
+    "groups": (lambda: nn.Conv2d(6, 36, 3, groups=3), (3, 6, 40, 300), (3, 1, 1, 1)),
+    "wide": (lambda: nn.Conv2d(3, 300, 5), (1, 3, 40, 30), (300, 1, 1)),
+    "transposed": (lambda: nn.ConvTranspose2d(4, 24, 3, 2), (2, 4, 20, 20), (41,)),
+    "winograd": (lambda: nn.Conv2d(32, 32, 3), (2, 32, 30, 30), (32, 1, 1)),
+}
+
+
+@pytest.mark.parametrize("is_channels_last", [False, True])
+@pytest.mark.parametrize("name", HEADS)
+def test_pointwise_calls_run_inside_the_product_or_convolution_before_them(name, is_channels_last):
+    make, shape, broadcast = HEADS[name]
+    layer, x, scale = make().requires_grad_(False), noise(*shape), noise(*broadcast, seed=1)
+    x = x.contiguous(memory_format=torch.channels_last) if is_channels_last and x.dim() == 4 else x
+    residual = layer(x).sin()
+
+    def whole():
+        return (layer(x) * scale + residual).relu_()
+
+    def parts():
+        y = layer(x)
+        return y, y.half() > 0, residual.clone().add_(y.tanh())
+
+    for function in whole, whole, parts:
+        assert_close(torch.compile(function)(), function(), rtol=1e-5, atol=1e-5)
+    assert len(passes(whole)) == 1
+
+
+def test_a_product_may_be_added_to_its_own_input():
+    weight, x = noise(300, 300) / 17, noise(400, 300)
+    expected = x + x @ weight
+    torch.compile(lambda: x.add_(x @ weight))()
+    assert torch.equal(x, expected)
+
+
+def test_an_optimisers_step_is_one_pass_for_each_large_parameter():
+    parameter = noise(300, 300).requires_grad_()
+    parameter.grad, optimizer = noise(300, 300, seed=1), torch.optim.AdamW([parameter])
+    optimizer.step()
+    assert [stored for _, groups in torch._C._log_queue(optimizer.step) for _, _, stored, _ in groups] == [3]

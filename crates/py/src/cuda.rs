@@ -89,6 +89,7 @@ impl PyGpu {
     }
 
     fn synchronize(&self, py: Python) -> PyResult<()> {
+        during(py, "synchronize", || rtensor_core::queue::flush_own("a GPU was waited for"))?;
         waiting(py, "synchronize", || self.0.synchronize())
     }
 }
@@ -104,7 +105,9 @@ impl PyEvent {
     }
 
     fn record(&self, py: Python) -> PyResult<()> {
-        during(py, "Event.record", || Ok(self.0.record()?))
+        during(py, "Event.record", || {
+            rtensor_core::queue::flush_own("an event was recorded").and_then(|()| Ok(self.0.record()?))
+        })
     }
 
     fn is_done(&self, py: Python) -> PyResult<bool> {

@@ -170,7 +170,7 @@ class Optimizer(Hooked):
                     with recording():
                         self._update(group, gradients)
                 else:
-                    self._update(group, gradients)
+                    rtensor._C._call_queued(True, self._update, (group, gradients), {})
         Optimizer._steps.count += 1
         return loss
 

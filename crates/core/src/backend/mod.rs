@@ -3,6 +3,7 @@
 
 pub(crate) mod batched;
 mod call;
+mod chain;
 mod contract;
 mod copy;
 mod cpu;

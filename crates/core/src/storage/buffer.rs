@@ -235,8 +235,8 @@ impl Buffer {
             && self.is_untouched_by_compile()
     }
 
-    pub(super) fn is_host_block(&self) -> bool {
-        matches!(self.owner, Owner::Host(_)) && !self.is_batched()
+    pub(super) fn is_plain_block(&self) -> bool {
+        matches!(self.owner, Owner::Host(_) | Owner::Gpu { .. }) && !self.is_batched()
     }
 
     /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.

@@ -96,7 +96,7 @@ impl Buffer {
 
     /// Whether every access to it passes through the engine, which may therefore put one off.
     pub(crate) fn is_trackable(&self) -> bool {
-        self.is_host_block() && !self.is_exported() && self.state() & (EXPOSED | LOST) == 0
+        self.is_plain_block() && !self.is_exported() && self.state() & (EXPOSED | LOST) == 0
     }
 
     /// Makes it ready for an access.

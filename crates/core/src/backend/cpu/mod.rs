@@ -170,7 +170,7 @@ impl Backend for Cpu {
         operands: [&Snapshot; 3],
         bias: Option<&Snapshot>,
     ) -> Result<()> {
-        conv::convolve(convolution, unknown, operands, bias)
+        conv::convolve(convolution, unknown, operands, bias, None)
     }
 
     fn max_pool(&self, window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
@@ -204,7 +204,7 @@ impl Backend for Cpu {
         accumulate: bool,
     ) -> Result<()> {
         match bias {
-            Some(bias) => product::product_with_bias(out, a, b, bias, alpha),
+            Some(_) => product::product_then([out, a, b], bias, alpha, None),
             None => product::product(out, a, b, alpha, accumulate),
         }
     }

@@ -2,7 +2,8 @@
 
 use num_complex::Complex;
 
-use super::gemm::{GemmElement, Matrix, Shape, complex, gemm_by_weight, gemm_with_bias, tiny};
+use super::chain::Epilogue;
+use super::gemm::{Context, GemmElement, Matrix, Shape, complex, gemm_in, gemm_with_bias, tiny};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::parallel;
@@ -13,34 +14,49 @@ const THIN: usize = 4;
 const FEW_COMPLEX: usize = 512;
 
 pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
+    of_any([out, a, b], alpha, accumulate, None)
+}
+
+fn of_any(
+    operands @ [out, a, b]: [&Snapshot; 3],
+    alpha: Scalar,
+    accumulate: bool,
+    epilogue: Option<&Epilogue>,
+) -> Result<()> {
     match out.dtype() {
         _ if out.numel() == 0 => {}
-        DType::F32 => of_reals::<f32>([out, a, b], alpha, accumulate),
-        DType::F64 => of_reals::<f64>([out, a, b], alpha, accumulate),
-        DType::I32 | DType::U32 => of_reals::<i32>([out, a, b], alpha, accumulate),
-        DType::I64 | DType::U64 => of_reals::<i64>([out, a, b], alpha, accumulate),
-        DType::C64 => of_complex::<f32>([out, a, b], alpha, accumulate),
-        DType::C128 => of_complex::<f64>([out, a, b], alpha, accumulate),
+        DType::F32 => of_reals::<f32>(operands, alpha, accumulate, epilogue),
+        DType::F64 => of_reals::<f64>(operands, alpha, accumulate, epilogue),
+        DType::I32 | DType::U32 => of_reals::<i32>(operands, alpha, accumulate, epilogue),
+        DType::I64 | DType::U64 => of_reals::<i64>(operands, alpha, accumulate, epilogue),
+        DType::C64 => of_complex::<f32>(operands, alpha, accumulate),
+        DType::C128 => of_complex::<f64>(operands, alpha, accumulate),
         _ => super::narrow_product::product(out, a, b, alpha, accumulate)?,
     }
     Ok(())
 }
 
-/// `out = alpha * a @ b + bias`, in one pass where the shapes suit that.
-pub fn product_with_bias(out: &Snapshot, a: &Snapshot, b: &Snapshot, bias: &Snapshot, alpha: Scalar) -> Result<()> {
+/// `out = alpha * a @ b + bias`, in one pass where the shapes suit that. Some shapes take the epilogue too.
+pub fn product_then(
+    operands @ [out, a, b]: [&Snapshot; 3],
+    bias: Option<&Snapshot>,
+    alpha: Scalar,
+    epilogue: Option<&Epilogue>,
+) -> Result<()> {
+    let Some(bias) = bias else { return of_any(operands, alpha, false, epilogue) };
     if alpha.equals(1.0) && bias.dtype() == out.dtype() && out.numel() > 0 {
         let bias = bias.view(|layout| layout.expand(out.sizes()))?;
         let is_done = with_element!(out.dtype(), T: Float => {
             let batch = Batch::<T, 4>::new([out, a, b, &bias]);
             let (operands, bias) = (|at| [0, 1, 2].map(|operand| batch.matrix(operand, at)), |at| batch.matrix(3, at));
             // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias, batch.weight(b)) }
+            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias, batch.context(b, epilogue)) }
         });
         if is_done == Some(true) {
             return Ok(());
         }
     }
-    out.assign(bias).and_then(|()| product(out, a, b, alpha, true))
+    out.assign(bias).and_then(|()| of_any(operands, alpha, true, epilogue))
 }
 
 /// The matrices of `out`, `a`, `b` and perhaps a bias.
@@ -72,10 +88,9 @@ impl<T: Copy, const N: usize> Batch<T, N> {
         Batch { shape, first, count: loops.steps(0), loops }
     }
 
-    /// `b`, if the whole batch shares one matrix of it.
     #[inline]
-    fn weight<'a>(&self, b: &'a Snapshot) -> Option<&'a Snapshot> {
-        self.loops.axes.iter().all(|axis| axis.strides[2] == 0).then_some(b)
+    fn context<'a>(&self, b: &'a Snapshot, epilogue: Option<&'a Epilogue>) -> Context<'a> {
+        Context { weight: self.loops.axes.iter().all(|axis| axis.strides[2] == 0).then_some(b), epilogue }
     }
 
     #[inline]
@@ -143,12 +158,17 @@ impl<T: tiny::Term + Element> Batch<T, 3> {
     }
 }
 
-fn of_reals<T: GemmElement + Element>(operands: [&Snapshot; 3], alpha: Scalar, accumulate: bool) {
+fn of_reals<T: GemmElement + Element>(
+    operands: [&Snapshot; 3],
+    alpha: Scalar,
+    accumulate: bool,
+    epilogue: Option<&Epilogue>,
+) {
     let mut batch = Batch::<T, 3>::new(operands);
     if !batch.try_plainly(alpha, accumulate) {
-        let (alpha, weight) = (T::from_scalar(alpha), batch.weight(operands[2]));
+        let (alpha, context) = (T::from_scalar(alpha), batch.context(operands[2], epilogue));
         // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-        unsafe { gemm_by_weight(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at), weight) }
+        unsafe { gemm_in(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at), context) }
     }
 }
 

@@ -17,7 +17,7 @@ pub const PACKED_FROM: usize = 1 << 12;
 const TILE: usize = 32;
 
 /// A number as an element of `dtype`.
-fn words(number: Scalar, dtype: DType) -> [u64; 2] {
+pub fn words(number: Scalar, dtype: DType) -> [u64; 2] {
     let mut words = [0u64; 2];
     // SAFETY: two words are as large, and as aligned, as any element.
     with_element!(dtype, T => unsafe { words.as_mut_ptr().cast::<T>().write(T::from_scalar(number)) });

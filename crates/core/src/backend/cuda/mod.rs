@@ -1,5 +1,6 @@
 //! The CUDA backend. It lays operands out for the kernels in `rtensor-cuda`, and for NVIDIA's libraries.
 
+pub(super) mod chain;
 mod convolve;
 mod distance;
 mod factor;

@@ -3,10 +3,13 @@
 //! Convolutions take and give either layout. The images that pointwise calls and pooling join must share one, and it is
 //! channels-last if that suits the convolutions around them.
 
-use super::program::{Input, Op, Operand, Step, Value};
+use std::sync::Arc;
+
+use super::program::{Input, Op, Operand, Step};
 use crate::backend::cpu::channels_last_gain;
 use crate::backend::{Primitive, Role};
 use crate::geometry::{Geometry, MemoryFormat};
+use crate::storage::{Buffer, Device};
 
 /// Sets of values that must lie alike.
 struct Sets(Vec<usize>);
@@ -25,13 +28,16 @@ impl Sets {
     }
 }
 
-pub fn choose(steps: &mut [Step], values: &[Value]) {
-    if !steps.iter().any(|step| matches!(step.op, Op::Convolve(..))) {
+/// Only a value with no buffer yet may change.
+pub fn choose(steps: &mut [Step], buffers: &[Option<Arc<Buffer>>]) {
+    if !steps.iter().any(|step| matches!(step.op, Op::Convolve(..)))
+        || steps.iter().any(|step| step.device != Device::Cpu)
+    {
         return;
     }
-    let (mut sets, mut gains) = (Sets((0..values.len()).collect()), vec![0f32; values.len()]);
-    let mut made: Vec<Option<&Geometry>> = vec![None; values.len()];
-    let mut is_fixed: Vec<bool> = values.iter().map(|value| value.memory.is_some()).collect();
+    let (mut sets, mut gains) = (Sets((0..buffers.len()).collect()), vec![0f32; buffers.len()]);
+    let mut made: Vec<Option<&Geometry>> = vec![None; buffers.len()];
+    let mut is_fixed: Vec<bool> = buffers.iter().map(Option::is_some).collect();
     for step in steps.iter() {
         let out = &step.writes[0];
         step.writes.iter().for_each(|out| made[out.value] = Some(&out.geometry));
@@ -54,8 +60,8 @@ pub fn choose(steps: &mut [Step], values: &[Value]) {
             _ => step.inputs().chain(&step.writes).for_each(|operand| is_fixed[operand.value] = true),
         }
     }
-    let mut totals = vec![0f32; values.len()];
-    for value in (0..values.len()).filter(|&value| is_fixed[value] || made[value].is_some()) {
+    let mut totals = vec![0f32; buffers.len()];
+    for value in (0..buffers.len()).filter(|&value| is_fixed[value] || made[value].is_some()) {
         totals[sets.root(value)] += if is_fixed[value] { f32::NEG_INFINITY } else { gains[value] };
     }
     for step in steps {

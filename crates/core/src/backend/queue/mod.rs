@@ -20,7 +20,7 @@ use super::call::execute;
 use crate::error::Result;
 use crate::parallel::{self, Flag};
 use crate::storage::tracking::RUN_QUEUES;
-use crate::storage::{Access, Buffer};
+use crate::storage::{Access, Buffer, Device};
 use crate::strided::Snapshot;
 
 /// Calls on fewer elements stay in a core's cache anyway, so they run at once unless they must follow a queued one.
@@ -132,7 +132,8 @@ pub(super) fn submit(call: &Call) -> Result<()> {
         let is_large =
             call.writes.iter().copied().any(is_large) || op.is_some_and(Op::reduces) && is_large(call.read(0));
         match op {
-            Some(op) if must_wait || is_large => return push(op, call),
+            // On a GPU even the smallest call costs a launch.
+            Some(op) if must_wait || is_large || call.writes[0].device() != Device::Cpu => return push(op, call),
             // The queue keeps inputs alive that the program has dropped, so it runs before more memory is filled.
             None if must_wait || is_large => flush_own(report::obstacle(call))?,
             _ => {}
@@ -161,7 +162,8 @@ fn push(op: Op, call: &Call) -> Result<()> {
     })
 }
 
-fn flush_own(reason: &'static str) -> Result<()> {
+/// Runs what this thread has queued.
+pub fn flush_own(reason: &'static str) -> Result<()> {
     OWN.try_with(|queue| flush(queue, reason)).unwrap_or(Ok(()))
 }
 

@@ -11,7 +11,7 @@ use super::accesses;
 use crate::backend::{Call, Convolution, Primitive, Role, Source, Window};
 use crate::dtype::{DType, Scalar};
 use crate::geometry::Geometry;
-use crate::storage::{Access, Buffer};
+use crate::storage::{Access, Buffer, Device};
 use crate::strided::Snapshot;
 
 const MOST_STEPS: usize = 1024;
@@ -48,7 +48,7 @@ impl Op {
         };
         let is_whole = |out: &&Snapshot| out.numel() * out.dtype().size() == out.buffer().len() && out.is_dense();
         let is_trackable = |operand: &Snapshot| operand.numel() > 0 && operand.buffer().is_trackable();
-        (call.writes.iter().all(is_whole) && call.tensors().all(is_trackable)).then_some(op)
+        (call.device().is_ok() && call.writes.iter().all(is_whole) && call.tensors().all(is_trackable)).then_some(op)
     }
 
     pub fn primitive(&self) -> Primitive<'_> {
@@ -78,6 +78,7 @@ pub enum Input {
 
 pub struct Step {
     pub op: Op,
+    pub device: Device,
     pub writes: Vec<Operand>,
     pub reads: Vec<Input>,
 }
@@ -92,8 +93,6 @@ impl Step {
 pub struct Value {
     pub home: Weak<Buffer>,
     pub bytes: usize,
-    /// Where it is. Until the program runs, only its inputs have one.
-    pub memory: Option<Arc<Buffer>>,
     pub is_result: bool,
     /// Whether no later step writes its buffer.
     pub is_latest: bool,
@@ -103,6 +102,8 @@ pub struct Value {
 pub struct Program {
     pub(super) steps: Vec<Step>,
     pub(super) values: Vec<Value>,
+    /// Where each value is. Until the program runs, only its inputs are anywhere.
+    pub(super) buffers: Vec<Option<Arc<Buffer>>>,
     /// For the address of each buffer that is used.
     latest: FxHashMap<usize, usize>,
     /// The large inputs.
@@ -126,7 +127,7 @@ impl Program {
                 known => buffer.awaits_queues(access, known.is_some().into()),
             }
         };
-        let inputs = self.watched.iter().filter_map(|&value| self.values[value].memory.as_ref());
+        let inputs = self.watched.iter().filter_map(|&value| self.buffers[value].as_ref());
         let dropped_bytes: usize = inputs.filter(|input| Arc::strong_count(input) == 1).map(|input| input.len()).sum();
         match () {
             _ if accesses(call).any(is_contested) => Some("another thread had queued a call on a tensor"),
@@ -150,7 +151,7 @@ impl Program {
         };
         self.work =
             self.work.saturating_add(call.tensors().map(|x| x.numel()).max().unwrap_or(0).saturating_mul(weight));
-        self.steps.push(Step { op, writes, reads });
+        self.steps.push(Step { op, device: call.writes[0].device(), writes, reads });
     }
 
     fn operand(&mut self, tensor: &Snapshot, access: Access) -> Operand {
@@ -167,8 +168,8 @@ impl Program {
         } else if buffer.len() >= WATCHED_BYTES {
             self.watched.push(value);
         }
-        let (home, memory) = (Arc::downgrade(buffer), (!is_result).then(|| buffer.clone()));
-        self.values.push(Value { home, bytes: buffer.len(), memory, is_result, is_latest: true });
+        self.values.push(Value { home: Arc::downgrade(buffer), bytes: buffer.len(), is_result, is_latest: true });
+        self.buffers.push((!is_result).then(|| buffer.clone()));
         self.latest.insert(address, value);
         self.largest_bytes = self.largest_bytes.max(if is_result { buffer.len() } else { 0 });
         operand(value)

@@ -47,12 +47,11 @@ fn name(op: Primitive) -> &'static str {
 /// Why a call that cannot be queued made the queue run.
 pub(super) fn obstacle(call: &Call) -> &'static str {
     match call.op {
-        _ if !call.tensors().all(|operand| operand.buffer().is_trackable()) => {
-            "a call used shared or exported memory, or another device"
-        }
+        _ if !call.tensors().all(|operand| operand.buffer().is_trackable()) => "a call used shared or exported memory",
         Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Nonzero(_) => "a tensor was indexed",
         Primitive::Generate(_) | Primitive::Sample(..) => "a large tensor was filled or drawn",
         Primitive::Copy { .. } | Primitive::Map { .. } => "part of a tensor was written",
+        Primitive::Transfer { .. } => "a tensor went to another device or storage",
         Primitive::Movement(_) => "tensors were joined or rearranged",
         _ => "an operator with a kernel of its own ran",
     }

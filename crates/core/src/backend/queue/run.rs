@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::program::{Input, Operand, Program, Step, Value};
+use smallvec::SmallVec;
+
+use super::program::{Input, Op, Operand, Program, Step, Value};
 use super::report::Group;
 use crate::backend::call::execute;
-use crate::backend::cpu::chain::{Argument, Chain, Tensor};
-use crate::backend::{Call, Source};
+use crate::backend::chain::{Argument, Chain, Memory, Tensor};
+use crate::backend::{Call, Primitive, Source, cpu, cuda};
 use crate::error::Result;
 use crate::storage::{Buffer, Device, audit};
 use crate::strided::Snapshot;
@@ -17,29 +19,33 @@ const KEPT: usize = usize::MAX;
 
 struct Machine {
     values: Vec<Value>,
+    buffers: Vec<Option<Arc<Buffer>>>,
     /// For each value, the last step that reads it.
     last_uses: Vec<Option<usize>>,
-    /// The steps that have run.
-    done: usize,
     /// For each result, the step that makes it.
     makers: Vec<usize>,
+    /// The steps that have run.
+    done: usize,
+}
+
+/// How many steps ran as one pass, and how many results they stored.
+struct Ran {
+    steps: usize,
+    stored: usize,
 }
 
 impl Program {
     pub fn run(self, mut log: Option<&mut Vec<Group>>) -> Result<()> {
         let (mut machine, mut steps) = Machine::new(self);
-        super::layout::choose(&mut steps, &machine.values);
+        super::layout::choose(&mut steps, &machine.buffers);
         let _access = audit::permit();
         while machine.done < steps.len() {
             let (rest, start) = (&steps[machine.done..], log.is_some().then(Instant::now));
-            let chain = machine.chain(rest);
-            let group = &rest[..chain.as_ref().map_or(1, Chain::len)];
-            let stored = match chain {
-                Some(chain) => machine.run_chain(chain, group)?,
-                None => machine.run_step(&group[0])?,
-            };
-            log.iter_mut().zip(start).for_each(|(log, start)| log.push(Group::of(group, stored, start.elapsed())));
-            machine.finish(group);
+            let Ran { steps: count, stored } = machine.run_next(rest)?;
+            log.iter_mut()
+                .zip(start)
+                .for_each(|(log, start)| log.push(Group::of(&rest[..count], stored, start.elapsed())));
+            machine.finish(&rest[..count]);
         }
         Ok(())
     }
@@ -47,12 +53,12 @@ impl Program {
 
 impl Machine {
     /// Also gives the steps that are needed.
-    fn new(Program { mut steps, mut values, .. }: Program) -> (Machine, Vec<Step>) {
-        for value in values.iter_mut().filter(|value| value.is_result) {
-            value.memory = value.home.upgrade();
+    fn new(Program { mut steps, values, mut buffers, .. }: Program) -> (Machine, Vec<Step>) {
+        let mut last_uses = vec![None; values.len()];
+        for (at, value) in values.iter().enumerate().filter(|(_, value)| value.is_result) {
+            buffers[at] = value.home.upgrade();
+            last_uses[at] = (value.is_latest && buffers[at].is_some()).then_some(KEPT);
         }
-        let is_kept = |value: &Value| value.is_result && value.is_latest && value.memory.is_some();
-        let mut last_uses: Vec<_> = values.iter().map(|value| is_kept(value).then_some(KEPT)).collect();
         steps.reverse();
         steps.retain(|step| {
             let is_needed = step.writes.iter().any(|out| last_uses[out.value].is_some());
@@ -65,26 +71,38 @@ impl Machine {
             step.inputs().for_each(|input| last_uses[input.value] = last_uses[input.value].max(Some(at)));
             step.writes.iter().for_each(|out| makers[out.value] = at);
         }
-        (Machine { values, last_uses, done: 0, makers }, steps)
+        (Machine { values, buffers, last_uses, makers, done: 0 }, steps)
     }
 
-    /// The longest run of these steps that fuses, if that is more than one.
-    fn chain(&self, steps: &[Step]) -> Option<Chain> {
-        if !steps.get(..2)?.iter().all(|step| Chain::takes(step.op.primitive())) {
-            return None;
-        }
-        let mut chain = Chain::default();
-        for step in steps {
-            let argument = |input| match input {
-                &Input::Tensor(ref operand) => Argument::Tensor(self.tensor(operand)),
-                &Input::Number(number) => Argument::Number(number),
-            };
-            let arguments: smallvec::SmallVec<[_; 4]> = step.reads.iter().map(argument).collect();
+    /// Runs the first of these steps, and those that fuse with it.
+    fn run_next(&mut self, steps: &[Step]) -> Result<Ran> {
+        let (first, is_followed) = (&steps[0], steps.get(1).is_some_and(|next| Chain::takes(next.op.primitive())));
+        let ran = match first.op {
+            _ if !is_followed => None,
+            Op::Convolve(..) | Op::Plain(Primitive::Gemm { .. }) => self.run_with_epilogue(first, &steps[1..])?,
+            _ => self.run_chain(steps)?,
+        };
+        ran.map_or_else(
+            || self.with_call(first, |_, call| execute(call)).map(|()| Ran { steps: 1, stored: first.writes.len() }),
+            Ok,
+        )
+    }
+
+    /// The longest run of these steps that fuses.
+    fn chain(&self, steps: &[Step]) -> Chain {
+        let mut chain = Chain::new(steps[0].device != Device::Cpu);
+        for step in steps.iter().take_while(|step| step.device == steps[0].device && Chain::takes(step.op.primitive()))
+        {
+            let arguments = step.reads.iter().map(|input| match *input {
+                Input::Tensor(ref operand) => Argument::Tensor(self.tensor(operand)),
+                Input::Number(number) => Argument::Number(number),
+            });
+            let arguments: SmallVec<[_; 4]> = arguments.collect();
             if !chain.try_push(step.op.primitive(), self.tensor(&step.writes[0]), &arguments) {
                 break;
             }
         }
-        (chain.len() > 1).then_some(chain)
+        chain
     }
 
     fn tensor<'a>(&self, &Operand { value, ref geometry, dtype }: &'a Operand) -> Tensor<'a> {
@@ -92,59 +110,128 @@ impl Machine {
     }
 
     /// Gives a result its own buffer, or else a temporary one.
-    fn house(&mut self, value: usize) -> Result<()> {
-        let Value { memory, bytes, .. } = &mut self.values[value];
-        match memory {
+    fn house(&mut self, value: usize, device: Device) -> Result<()> {
+        match &self.buffers[value] {
             Some(home) => home.drop_forms(),
-            None => *memory = Some(Buffer::new(*bytes, Device::Cpu)?),
+            None => self.buffers[value] = Some(Buffer::new(self.values[value].bytes, device)?),
         }
         Ok(())
     }
 
-    fn snapshot(&self, operand: &Operand) -> Result<Snapshot> {
-        let memory = self.values[operand.value].memory.clone().expect("a value is stored until its last use");
-        Snapshot::new(memory, operand.geometry.clone(), operand.dtype)
-    }
-
-    /// Gives the number of results that it stored.
-    fn run_step(&mut self, step: &Step) -> Result<usize> {
-        step.writes.iter().try_for_each(|out| self.house(out.value))?;
-        let snapshots = |operands: &mut dyn Iterator<Item = &Operand>| -> Result<Vec<_>> {
-            operands.map(|operand| self.snapshot(operand)).collect()
-        };
-        let (writes, inputs) = (snapshots(&mut step.writes.iter())?, snapshots(&mut step.inputs())?);
-        let mut inputs = inputs.iter();
+    fn with_call<T>(&mut self, step: &Step, run: impl FnOnce(&Self, &Call) -> Result<T>) -> Result<T> {
+        step.writes.iter().try_for_each(|out| self.house(out.value, step.device))?;
+        let operands = self.snapshots(step)?;
+        let (writes, mut inputs) = (&operands[..step.writes.len()], operands[step.writes.len()..].iter());
         let source = |input: &Input| match *input {
             Input::Tensor(_) => inputs.next().into(),
             Input::Number(number) => Source::Number(number),
         };
-        let reads: Vec<_> = step.reads.iter().map(source).collect();
-        execute(&Call::new(step.op.primitive(), &writes.iter().collect::<Vec<_>>(), &reads)).map(|()| writes.len())
+        let reads: SmallVec<[_; 4]> = step.reads.iter().map(source).collect();
+        run(self, &Call::new(step.op.primitive(), &writes.iter().collect::<SmallVec<[_; 2]>>(), &reads))
     }
 
-    fn run_chain(&mut self, chain: Chain, steps: &[Step]) -> Result<usize> {
-        let (end, mut stored) = (self.done + steps.len(), Vec::new());
-        for (link, out) in steps.iter().map(|step| &step.writes[0]).enumerate() {
-            if self.last_uses[out.value] < Some(end) {
-                continue;
+    /// Of a step's results, and then of its inputs.
+    fn snapshots(&self, step: &Step) -> Result<Vec<Snapshot>> {
+        let snapshot = |operand: &Operand| {
+            let buffer = self.buffers[operand.value].clone().expect("a value is stored until its last use");
+            Snapshot::new(buffer, operand.geometry.clone(), operand.dtype)
+        };
+        step.writes.iter().chain(step.inputs()).map(snapshot).collect()
+    }
+
+    /// The results that are used after a chain whose first link is step `first`.
+    fn stored_by(&self, chain: &Chain, first: usize) -> Vec<usize> {
+        let results = chain.links.iter().map(|link| link.out.value);
+        results.filter(|&value| self.last_uses[value] >= Some(first + chain.len())).collect()
+    }
+
+    /// Whether `result` may be written over `input`, which a chain reads for the last time and in step with it.
+    fn may_replace(&self, chain: &Chain, first: usize, result: usize, input: usize) -> bool {
+        self.last_uses[input] <= Some(self.makers[result])
+            && self.values[input].bytes == self.values[result].bytes
+            && chain.is_aligned(self.makers[result] - first, input)
+    }
+
+    /// Houses a chain's results. Memory that was just read is in the cache, so a temporary takes that over if it may.
+    fn house_all(
+        &mut self,
+        chain: &Chain,
+        first: usize,
+        stored: &[usize],
+        device: Device,
+        donors: &[usize],
+    ) -> Result<()> {
+        for &result in stored {
+            if self.buffers[result].is_none() {
+                let is_temporary = |own: &&Arc<Buffer>| Arc::strong_count(own) == 1 && own.queues() == 0;
+                let mut spent = donors.iter().filter(|&&input| self.may_replace(chain, first, result, input));
+                self.buffers[result] =
+                    spent.find_map(|&input| self.buffers[input].as_ref().filter(is_temporary).cloned());
             }
-            if self.values[out.value].memory.is_none() {
-                // Memory that was just read is in the cache, so a temporary takes over that of an input which ends here.
-                let is_spent = |&input: &usize| {
-                    let Value { memory, bytes, .. } = &self.values[input];
-                    self.last_uses[input] <= Some(self.done + link)
-                        && *bytes == self.values[out.value].bytes
-                        && memory.as_ref().is_some_and(|own| Arc::strong_count(own) == 1 && own.queues() == 0)
-                };
-                let spent = chain.inputs_aligned_with(link).find(is_spent);
-                self.values[out.value].memory = spent.and_then(|input| self.values[input].memory.clone());
-            }
-            self.house(out.value)?;
-            stored.push(out.value);
+            self.house(result, device)?;
         }
-        let memory = |value: usize| self.values[value].memory.as_ref();
+        Ok(())
+    }
+
+    fn run_chain(&mut self, steps: &[Step]) -> Result<Option<Ran>> {
+        let (chain, device) = (self.chain(steps), steps[0].device);
+        if chain.len() < 2 {
+            return Ok(None);
+        }
+        let stored = self.stored_by(&chain, self.done);
+        let launch = match device {
+            Device::Cpu => None,
+            _ => match cuda::chain::Launch::new(&chain, &stored) {
+                None => return Ok(None),
+                launch => launch,
+            },
+        };
+        self.house_all(&chain, self.done, &stored, device, &chain.inputs())?;
+        let memory = Memory { buffers: &self.buffers, stored: &stored };
         // SAFETY: every operand was checked against a buffer of its value's size, and a temporary is laid out as densely.
-        unsafe { chain.run(&memory, &stored) }.map(|()| stored.len())
+        unsafe {
+            match launch {
+                Some(launch) => launch.run(device.gpu()?, memory),
+                None => cpu::chain::run(&chain, memory),
+            }
+        }?;
+        Ok(Some(Ran { steps: chain.len(), stored: stored.len() }))
+    }
+
+    /// Runs a product or a convolution together with the pointwise steps that read its result.
+    fn run_with_epilogue(&mut self, head: &Step, rest: &[Step]) -> Result<Option<Ran>> {
+        let (chain, result, first) = (self.chain(rest), head.writes[0].value, self.done + 1);
+        if head.device != Device::Cpu || !chain.is_pointwise() || !chain.follows(result, self.values[result].bytes) {
+            return Ok(None);
+        }
+        // Another thread may still be reading whatever else was given.
+        let stored = self.stored_by(&chain, first);
+        let given = head.inputs().map(|input| input.value).chain(chain.inputs()).filter(|&value| value != result);
+        let given: Vec<_> = given.filter_map(|value| self.buffers[value].as_ref().map(Arc::as_ptr)).collect();
+        if stored.iter().filter_map(|&value| self.buffers[value].as_ref()).any(|own| given.contains(&Arc::as_ptr(own)))
+        {
+            return Ok(None);
+        }
+        if self.buffers[result].is_none() {
+            let heir = stored.iter().find(|&&heir| self.may_replace(&chain, first, heir, result));
+            self.buffers[result] = heir.and_then(|&heir| self.buffers[heir].clone());
+        }
+        self.house(result, Device::Cpu)?;
+        self.house_all(&chain, first, &stored, Device::Cpu, &[result])?;
+        self.with_call(head, |machine, call| {
+            let memory = Memory { buffers: &machine.buffers, stored: &stored };
+            // SAFETY: as in `run_chain`, and the chain has just been found to be an epilogue.
+            unsafe {
+                match cpu::chain::execute_with(call, &chain, memory, result)? {
+                    true => Ok(()),
+                    false => cpu::chain::run(&chain, memory),
+                }
+            }
+        })?;
+        let is_apart = !stored
+            .iter()
+            .any(|&own| self.buffers[own].as_ref().map(Arc::as_ptr) == self.buffers[result].as_ref().map(Arc::as_ptr));
+        Ok(Some(Ran { steps: 1 + chain.len(), stored: stored.len() + usize::from(is_apart) }))
     }
 
     /// Frees what these steps were the last to use.
@@ -152,7 +239,7 @@ impl Machine {
         self.done += steps.len();
         for operand in steps.iter().flat_map(|step| step.inputs().chain(&step.writes)) {
             if self.last_uses[operand.value] < Some(self.done) {
-                self.values[operand.value].memory = None;
+                self.buffers[operand.value] = None;
             }
         }
     }

@@ -1,19 +1,17 @@
 //! Turns a chain into instructions on one tile: kernel calls, and the copies that bring them their operands.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
 use super::tiles::Tiling;
-use super::{Action, Chain, Input, Link, Place};
-use crate::backend::cpu::{CHECKED_DTYPE, reduce};
-use crate::backend::{ReduceOp, Softmax};
+use crate::backend::chain::{Action, Chain, Input, Link, Memory, Place};
+use crate::backend::cpu::{CHECKED_DTYPE, is_bf16, kernel_of, reduce};
+use crate::backend::{ReduceOp, Softmax, Source};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::formula::kernel::{Inputs, Kernel, MAX_INPUTS};
 use crate::formula::reduce::ReduceKernel;
 use crate::geometry::Geometry;
-use crate::storage::{Buffer, Device};
+use crate::storage::Device;
 use crate::strided::Snapshot;
 
 /// Shorter lines are packed side by side, since a call for each would cost more than the copy.
@@ -39,7 +37,7 @@ pub struct Register {
     pub step: isize,
     pub pitch: isize,
     /// Whether every tile finds the same elements there.
-    is_constant: bool,
+    pub is_constant: bool,
 }
 
 pub enum Operation {
@@ -74,27 +72,25 @@ pub struct Script {
     totals: Vec<(&'static ReduceOp, Snapshot, Snapshot)>,
 }
 
-// SAFETY: its addresses are followed only by `Tiling::run`, which gives each thread tiles of its own.
+// SAFETY: its addresses are followed only by workers, which each have elements of their own.
 unsafe impl Sync for Script {}
 
-struct Writer<'a, 'm> {
+struct Writer<'a> {
     script: Script,
     tiling: &'a Tiling,
-    memory: &'a dyn Fn(usize) -> Option<&'m Arc<Buffer>>,
+    memory: Memory<'a>,
+    /// A value that is still being made when the script starts.
+    unfinished: Option<usize>,
     /// Where each operand is as it was made or found, and the packed copies that exist of registers.
     places: Vec<(&'a Place, Id)>,
     copies: Vec<((Id, DType, bool), Id)>,
 }
 
 impl Script {
-    pub fn new<'m>(
-        chain: &Chain,
-        tiling: &Tiling,
-        memory: &dyn Fn(usize) -> Option<&'m Arc<Buffer>>,
-        stored: &[usize],
-    ) -> Result<Script> {
-        let mut writer = Writer { script: Script::default(), tiling, memory, places: Vec::new(), copies: Vec::new() };
-        chain.links.iter().try_for_each(|link| writer.write(link, stored.contains(&link.out.value)))?;
+    pub fn new(chain: &Chain, tiling: &Tiling, memory: Memory, unfinished: Option<usize>) -> Result<Script> {
+        let mut writer =
+            Writer { script: Script::default(), tiling, memory, unfinished, places: Vec::new(), copies: Vec::new() };
+        chain.links.iter().try_for_each(|link| writer.write(link, memory.stored.contains(&link.out.value)))?;
         writer.script.share_slots();
         Ok(writer.script)
     }
@@ -133,7 +129,7 @@ impl Script {
     }
 }
 
-impl<'a> Writer<'a, '_> {
+impl<'a> Writer<'a> {
     fn add(&mut self, register: Register) -> Id {
         self.script.registers.push(register);
         self.script.registers.len() - 1
@@ -153,10 +149,10 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn in_memory(&mut self, place: &Place, is_input: bool) -> Id {
-        let first = (self.memory)(place.value).expect("it is stored").ptr().wrapping_add(place.offset);
+        let first = self.memory.of(place.value).ptr().wrapping_add(place.offset);
         let strides: SmallVec<_> = self.tiling.cuts().map(|cut| place.walk.stride_at(cut)).collect();
         let (step, pitch) = (strides[0], strides[1]);
-        let is_constant = is_input && self.tiling.shows_same_tile(&strides);
+        let is_constant = is_input && self.unfinished != Some(place.value) && self.tiling.shows_same_tile(&strides);
         self.add(Register { home: Home::Memory(first, strides), dtype: place.dtype, step, pitch, is_constant })
     }
 
@@ -247,7 +243,12 @@ impl<'a> Writer<'a, '_> {
                 self.emit(Operation::Copy, is_per_row, made, &[source]);
                 made
             }
-            Action::Map(kernel) => {
+            Action::Map(map, compute) => {
+                let is_bf16 = |input: &Input| match *input {
+                    Input::Tensor(ref place) => place.dtype == DType::BF16,
+                    Input::Number(number) => is_bf16(&Source::Number(number)),
+                };
+                let kernel = kernel_of(map, compute, out.dtype == DType::BF16 && inputs.iter().all(is_bf16));
                 let (ids, run) = self.map_inputs(link, &kernel);
                 let made = result(self, kernel.output, &ids[usize::from(kernel.updates)..]);
                 let is_packed = ids.iter().chain([&made]).all(|&id| self.is_packed(id, is_per_row));
@@ -309,7 +310,7 @@ impl<'a> Writer<'a, '_> {
         let (source, unused) =
             (self.staged(source, compute, link.is_per_row, usize::MAX), self.slot(compute, true, false));
         self.emit(Operation::ReduceTile(kernel, totals.ptr()), link.is_per_row, unused, &[source]);
-        let memory = (self.memory)(link.out.value).expect("no link reads it, so it is stored").clone();
+        let memory = self.memory.of(link.out.value).clone();
         let out = Snapshot::new(memory, Geometry::contiguous(&[results, 1])?, link.out.dtype)?;
         self.script.totals.push((op.combine, out, totals));
         Ok(())

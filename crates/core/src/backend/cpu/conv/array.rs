@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::backend::cpu::gemm::{Matrix, Vector, prefetch};
 use crate::backend::cpu::grid::Grid;
 use crate::dtype::DType;
@@ -55,6 +57,34 @@ impl Array {
 
     pub fn len(&self) -> usize {
         self.sizes.iter().product()
+    }
+
+    /// For dense images, the channels of a pixel if those lie together, or else the pixels of a plane.
+    pub fn row_len(&self) -> usize {
+        let dims = if self.is_interleaved() { GROUP..SPACE } else { SPACE..RANK };
+        self.sizes[dims].iter().product()
+    }
+
+    /// Covers this part of dense images with rectangles in their rows of `row_len`: a first element, a width and a height.
+    pub fn for_rectangles(&self, row_len: usize, visit: &mut dyn FnMut(*const u8, usize, usize)) {
+        let mut dims: SmallVec<[_; RANK]> = self.strides.into_iter().zip(self.sizes).filter(|dim| dim.1 > 1).collect();
+        dims.sort_unstable();
+        let (mut width, mut height) = (1, 1);
+        dims.retain(|&mut (stride, size)| {
+            match stride as usize {
+                stride if stride == width && stride < row_len => width *= size,
+                stride if stride == height * row_len => height *= size,
+                _ => return true,
+            }
+            false
+        });
+        for at in 0..dims.iter().map(|dim| dim.1).product() {
+            let (mut offset, mut rest) = (0, at);
+            for &(stride, size) in &dims {
+                (offset, rest) = (offset + stride * (rest % size) as isize, rest / size);
+            }
+            visit(self.at(offset), width, height);
+        }
     }
 
     /// The address that is `elements` after the first element.

@@ -4,8 +4,9 @@ use super::array::{Array, CHANNEL, GROUP, IMAGE, SPACE};
 use super::frame::Walk;
 use super::plan::Problem;
 use super::{direct, kernels, weight, winograd};
+use crate::backend::cpu::chain::Epilogue;
 use crate::backend::cpu::gemm::MAX_LANES;
-use crate::backend::cpu::product::{product, product_with_bias};
+use crate::backend::cpu::product::product_then;
 use crate::backend::cpu::scratch::Memory;
 use crate::backend::{Axis, Convolution, Role};
 use crate::dtype::DType;
@@ -22,9 +23,10 @@ pub fn convolve(
     unknown: Role,
     operands: [&Snapshot; 3],
     bias: Option<&Snapshot>,
+    epilogue: Option<&Epilogue>,
 ) -> Result<()> {
     if winograd::try_convolve(convolution, unknown, operands, bias)?
-        || try_product(convolution, unknown, operands, bias)?
+        || try_product(convolution, unknown, operands, bias, epilogue)?
     {
         return Ok(());
     }
@@ -48,7 +50,7 @@ pub fn convolve(
             let to = Array::dense(terms, problem.dtype, [1, 1, 1, 1, 1, channels]);
             to.copy_from(&Array { ptr: bias.ptr(), dtype: bias.dtype(), strides: [bias.strides[0]; 6], ..to });
         }
-        direct::solve(problem, terms, operands[1])
+        direct::solve(problem, terms, operands[1], epilogue)
     }
 }
 
@@ -56,7 +58,6 @@ pub fn convolve(
 pub fn channels_last_gain(&Convolution { window, groups }: &Convolution, weight: &[usize]) -> f32 {
     let is_plain = |axis: &Axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1];
     match () {
-        _ if crate::backend::cpu::chain::knob("CL", 1) == 0 => -1.0,
         _ if groups == 1 && weight[1] >= 24 && window.0[1..].iter().all(is_plain) => -0.2 * weight[1] as f32,
         _ if weight[0] < 8 || groups > 1 && (2..8).contains(&(weight[0] / groups)) => -1.0,
         _ => 0.5,
@@ -111,6 +112,7 @@ fn try_product(
     unknown: Role,
     [input, weight, output]: [&Snapshot; 3],
     bias: Option<&Snapshot>,
+    epilogue: Option<&Epilogue>,
 ) -> Result<bool> {
     let is_pointwise =
         |axis: &Axis| [axis.kernel, axis.stride, axis.padding + 1] == [1; 3] && axis.input == axis.output;
@@ -142,9 +144,5 @@ fn try_product(
         Ok(())
     })?;
     let (results, source) = if unknown == Role::Input { (input, output) } else { (output, input) };
-    match bias {
-        Some(bias) => product_with_bias(&results, &source, &filters, bias, 1.into())?,
-        None => product(&results, &source, &filters, 1.into(), false)?,
-    }
-    Ok(true)
+    product_then([&results, &source, &filters], bias, 1.into(), epilogue).map(|()| true)
 }

@@ -8,6 +8,7 @@ use super::frame::{Frame, Phase, Tile, Tiling, results_of, spread};
 use super::kernels::{Lanes, Point, Sums, for_rows, list_pixels};
 use super::plan::Problem;
 use super::{Shared, part, parts};
+use crate::backend::cpu::chain::Epilogue;
 use crate::backend::cpu::packed::{self, Packer};
 use crate::backend::cpu::scratch::{Scratch, push};
 use crate::error::Result;
@@ -58,7 +59,7 @@ struct Workspace {
 /// # Safety
 /// The problem's arrays are valid, its result is apart from the others, and `bias` is as [`Pass`] describes it. The
 /// filters are those of `weight`.
-pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot) -> Result<()> {
+pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot, epilogue: Option<&Epilogue>) -> Result<()> {
     let pass = Pass::new(problem, bias);
     let ([_, groups, channels, ..], dtype) = (pass.problem.results.sizes, pass.problem.dtype);
     let (group_blocks, channel_blocks) = (groups.div_ceil(pass.block[0]), channels.div_ceil(pass.block[1]));
@@ -81,7 +82,10 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot) -> Resul
     let fresh = (kept.is_none() && tiles > 1).then(|| Buffer::new(blocks * block_bytes, Device::Cpu)).transpose()?;
     let fresh_start = fresh.as_ref().map(|fresh| fresh.ptr()).inspect(|&start| _ = pack_all(start));
     let shared = kept.as_ref().map(|kept| kept.ptr()).or(fresh_start).map(Shared);
+    let finisher = epilogue.and_then(|epilogue| epilogue.take(problem.results.row_len()));
     parallel::for_ranges(tiles * blocks, pass.problem.work(), &|tasks| {
+        // SAFETY: it gets the results of this thread's tasks, once those are done.
+        let mut finish = finisher.as_ref().map(|finisher| (finisher.width(), unsafe { finisher.worker() }));
         let bytes = |len: usize| len.saturating_mul(dtype.size()).min(usize::MAX / 4).next_multiple_of(64);
         let (framed, buffered) = (bytes(pass.frame.len), bytes(pass.buffer.map_or(0, |(_, len)| len)));
         let mut scratch = Scratch::new(framed + buffered + if shared.is_some() { 0 } else { block_bytes });
@@ -103,6 +107,10 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot) -> Resul
                     pass.pack(filters, &block);
                 }
                 pass.compute(&mut workspace, filters, &tile, &block);
+            }
+            if let Some((width, finish)) = &mut finish {
+                let results = results_of(pass.problem.results, &pass.problem.walks, &tile);
+                results.narrowed(GROUP, &block[0]).narrowed(CHANNEL, &block[1]).for_rectangles(*width, finish);
             }
         }
     });

@@ -20,6 +20,8 @@ const PACKED_ROWS: usize = 48;
 const ALIASING_BYTES: usize = 2048;
 /// The width of `c` from which copying such rows of `a` pays.
 const WIDE_BYTES: usize = 1024;
+/// The elements that an epilogue is given at a time.
+const FINISHED: usize = 2048;
 const TASKS_PER_THREAD: usize = 4;
 
 /// Roughly the cycles that a product takes as it is oriented.
@@ -47,7 +49,12 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     let (Shape { m, n, k }, unit) = (product.shape, if kept.is_some() { V::LINE.max(V::TILE_COLS) } else { V::LINE });
     let (row_parts, col_parts) = blocking.grid::<V>(&product);
     let (col_parts, kept) = (col_parts.min(n.div_ceil(unit)), kept.as_deref());
+    let is_dense = |[c, ..]: [Matrix<V::Element>; 3]| [c.row_stride, c.col_stride] == [n as isize, 1];
+    let finisher = product.context.epilogue.filter(|_| is_dense(product.operands(0))).and_then(|chain| chain.take(n));
+    let finisher = finisher.as_ref();
     parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
+        // SAFETY: it gets the finished rows of this thread's rectangles.
+        let mut finish = finisher.map(|finisher| unsafe { finisher.worker() });
         for task in tasks {
             let batch = task / (col_parts * row_parts);
             let [c, a, b] = product.operands(batch);
@@ -56,8 +63,9 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
             let bias = product.bias(batch).map(|bias| bias.starting_at(row, col));
             let panels = |step| kept.map(|kept| blocking.kept_panels::<V>(kept.ptr(), product.shape, step, col));
+            let finish = finish.as_mut().map(|finish| finish as _);
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-            unsafe { blocking.multiply::<V>(Shape { m, n: cols, k }, product.update, operands, bias, &panels) }
+            unsafe { blocking.multiply::<V>(Shape { m, n: cols, k }, product.update, operands, bias, &panels, finish) }
         }
     });
 }
@@ -103,7 +111,7 @@ impl Blocking {
     /// # Safety
     /// That of the product.
     unsafe fn kept_weight<V: Vector>(&self, product: &Product<V::Element>) -> Option<Arc<Packed>> {
-        let (weight, Shape { n, k, .. }) = (product.weight.filter(|_| !product.is_transposed)?, product.shape);
+        let (weight, Shape { n, k, .. }) = (product.context.weight.filter(|_| !product.is_transposed)?, product.shape);
         let [c, a, b] = product.operands(0);
         if c.col_stride != 1 || a.col_stride != 1 || n < V::TILE_COLS || self.depth < k.min(4 * STREAMED_DEPTH) {
             return None;
@@ -179,6 +187,7 @@ impl Blocking {
         [c, a, b]: [Matrix<V::Element>; 3],
         bias: Option<Matrix<V::Element>>,
         kept: &dyn Fn(usize) -> Option<Panels<V::Element>>,
+        mut finish: Option<&mut dyn FnMut(*const u8, usize, usize)>,
     ) {
         let scratch = |len: usize| Scratch::new(len * size_of::<V::Element>());
         // The spare vector keeps the packed rows out of each other's cache sets.
@@ -197,6 +206,7 @@ impl Blocking {
                 Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
                 None => kept(step).unwrap_or(Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS }),
             };
+            let (whole, mut finished) = (c, 0);
             for (row, rows) in blocks(shape.m, a_rows) {
                 let (c, mut a) = (c.starting_at(row, 0), a.starting_at(row, step));
                 let bias = bias.filter(|_| step + k == shape.k).map(|bias| bias.starting_at(row, 0));
@@ -211,6 +221,12 @@ impl Blocking {
                     let (shape, bias) = (Shape { m, n: shape.n, k }, bias.map(|bias| bias.starting_at(row, 0)));
                     // SAFETY: the strip is within the operands.
                     unsafe { tile::multiply::<V>(&Strip { shape, update, c, a, b, bias }) }
+                }
+                if let Some(finish) = finish.as_mut().filter(|_| step + k == shape.k)
+                    && ((row + rows - finished) * shape.n >= FINISHED || row + rows == shape.m)
+                {
+                    finish(whole.at(finished, 0).cast(), shape.n, row + rows - finished);
+                    finished = row + rows;
                 }
             }
         }

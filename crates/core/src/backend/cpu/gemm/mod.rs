@@ -17,6 +17,7 @@ mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use crate::backend::cpu::chain::Epilogue;
 use crate::formula::simd::Level;
 use crate::parallel;
 use crate::strided::Snapshot;
@@ -97,6 +98,15 @@ impl<T: GemmElement> Update<T> {
     }
 }
 
+/// What `compile` adds to a product. Only `blocked` uses it.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    /// The tensor that is every `b` as given, which may then be kept packed.
+    pub weight: Option<&'a Snapshot>,
+    /// Of a result that the `c`s make up.
+    pub epilogue: Option<&'a Epilogue<'a>>,
+}
+
 /// The arguments of [`gemm`]. Every unsafe function that takes one has `gemm`'s contract.
 #[derive(Clone, Copy)]
 struct Product<'a, T> {
@@ -107,8 +117,7 @@ struct Product<'a, T> {
     is_transposed: bool,
     /// What is added to the sums of each batch element. Only `blocked` takes it.
     bias: Option<&'a (dyn Fn(usize) -> Matrix<T> + Sync)>,
-    /// The tensor that is `b` as given, if there is one matrix of it, which `blocked` may then keep packed.
-    weight: Option<&'a Snapshot>,
+    context: Context<'a>,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -118,7 +127,7 @@ impl<'a, T: Copy> Product<'a, T> {
         update: Update<T>,
         given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     ) -> Self {
-        Product { shape, batches, update, given, is_transposed: false, bias: None, weight: None }
+        Product { shape, batches, update, given, is_transposed: false, bias: None, context: Context::default() }
     }
 
     /// The same product, read as `c.T = b.T @ a.T`.
@@ -164,25 +173,25 @@ pub unsafe fn gemm<T: GemmElement>(
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
 ) {
     // SAFETY: the caller's promise.
-    unsafe { gemm_by_weight(shape, batches, alpha, accumulate, operands, None) }
+    unsafe { gemm_in(shape, batches, alpha, accumulate, operands, Context::default()) }
 }
 
 /// # Safety
-/// As for [`gemm`]. If there is a `weight`, it is every `b`.
-pub unsafe fn gemm_by_weight<T: GemmElement>(
+/// As for [`gemm`], in a context that is as its type describes.
+pub unsafe fn gemm_in<T: GemmElement>(
     shape: Shape,
     batches: usize,
     alpha: T,
     accumulate: bool,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
-    weight: Option<&Snapshot>,
+    context: Context,
 ) {
     if batches == 0 || shape.m == 0 || shape.n == 0 {
         return;
     }
     // An empty sum is zero even when `alpha` is not finite.
     let alpha = if shape.k == 0 { T::ONE } else { alpha };
-    let product = Product { weight, ..Product::new(shape, batches, Update { alpha, accumulate }, operands) };
+    let product = Product { context, ..Product::new(shape, batches, Update { alpha, accumulate }, operands) };
     // SAFETY: the caller's promise, and the current level is one whose features were detected.
     unsafe {
         if tiny::suits(shape) {
@@ -204,20 +213,20 @@ pub unsafe fn gemm_by_weight<T: GemmElement>(
 /// the bias are neither contiguous nor constant.
 ///
 /// # Safety
-/// As for [`gemm_by_weight`], with a bias of the shape of `c`, and a batch that is not empty.
+/// As for [`gemm_in`], with a bias of the shape of `c`, and a batch that is not empty.
 pub unsafe fn gemm_with_bias<T: GemmElement>(
     shape: Shape,
     batches: usize,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     bias: &(dyn Fn(usize) -> Matrix<T> + Sync),
-    weight: Option<&Snapshot>,
+    context: Context,
 ) -> bool {
     let suits = shape.m.min(shape.n) > tile::TILE_ROWS
         && (1..=deep::MAX_DIRECT_DEPTH).contains(&shape.k)
         && tile::takes_bias(bias(0));
     if suits {
         let update = Update { alpha: T::ONE, accumulate: false };
-        let product = Product { bias: Some(bias), weight, ..Product::new(shape, batches, update, operands) };
+        let product = Product { bias: Some(bias), context, ..Product::new(shape, batches, update, operands) };
         // SAFETY: the caller's promise, and the vector is one that the processor has.
         unsafe { with_vector!(T, blocked::multiply(product)) }
     }

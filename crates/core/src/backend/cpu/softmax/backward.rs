@@ -1,7 +1,7 @@
 //! The gradients of softmax and of its logarithm.
 
 use super::panel::for_terms;
-use super::{BLOCK, SHORT};
+use super::{BLOCK, SHORT_LANE};
 use crate::backend::CHECKED_DTYPE;
 use crate::backend::cpu::lanes::{Across, Lanes};
 use crate::dtype::{Element, with_element};
@@ -90,5 +90,5 @@ fn gradient<T: Real + Element, const IS_LOG: bool>(out: &Snapshot, inputs: [&Sna
             },
         )
     };
-    Lanes { dim, cost: 4, spare: 0 }.run_or(out, inputs, lane, Some((across, if IS_LOG { SHORT / 2 } else { 8 })))
+    Lanes { dim, cost: 4, spare: 0 }.run_or(out, inputs, lane, Some((across, if IS_LOG { SHORT_LANE / 2 } else { 8 })))
 }

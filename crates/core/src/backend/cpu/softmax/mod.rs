@@ -12,6 +12,7 @@ use super::lanes::Lanes;
 use super::scratch::list_of;
 use super::sort::count;
 use crate::backend::Softmax;
+use crate::backend::chain::SHORT_LANE;
 use crate::dtype::{Element, greater, with_element};
 use crate::error::Result;
 use crate::formula::extremum::Extreme;
@@ -24,15 +25,13 @@ use crate::strided::Snapshot;
 const BLOCK: usize = 1024;
 /// The share of a long lane that a thread takes at a time.
 const PART: usize = 1 << 14;
-/// A shorter lane leaves too many exponentials to a scalar tail.
-pub const SHORT: usize = 32;
 
 pub fn softmax(form: Softmax, out: &Snapshot, input: &Snapshot, dim: usize) -> Result<()> {
     with_element!(out.dtype().computed(), T: Float => Lanes { dim, cost: 6, spare: 0 }.run_or(
         out,
         [input],
         |out, [values], _| lane::<T>(form, out, values),
-        Some((&|out, [values], state| vectorised(#[inline(always)] |isa| panel::<T>(isa, form, out, values, state)), SHORT)),
+        Some((&|out, [values], state| vectorised(#[inline(always)] |isa| panel::<T>(isa, form, out, values, state)), SHORT_LANE)),
     ))
     .expect(CHECKED_DTYPE)
 }
