@@ -34,4 +34,4 @@ def test_a_sample_gives_its_eager_result(sample, data, queue_everything):
         layout = data.draw(st.sampled_from(layouts(sample))) if route is routes[0] else contiguous
         inputs = [layout(values, dtype) for values in call.values]
         arguments = call, route, layout, inputs, bool(sample.order) and dtype in INEXACT and route is routes[0]
-        assert_close(torch.compile(outcome)(*arguments), outcome(*arguments), rtol=1e-12, atol=1e-12, equal_nan=True)
+        assert_close(torch.compile(outcome)(*arguments), outcome(*arguments), rtol=0, atol=0, equal_nan=True)

@@ -1,11 +1,14 @@
 """What `compile` fuses, and that the fused passes are right."""
 
+import random
+
 import pytest
 
 import rtensor as torch
 from processes import extra_bytes, output_of
 from rtensor import nn
 from rtensor.testing import assert_close
+from rtensor.utils.checkpoint import checkpoint
 
 
 def noise(*shape, dtype=torch.float32, seed=0):
@@ -21,23 +24,24 @@ def layer_norm(x):
 
 
 CHAINS = {
-    "polynomial": (lambda x: ((x * x + 2) * x - 1) / (x.abs() + 1), (70_001,), True),
-    "stencil": (lambda x: x[1:-1, 1:-1] / 5 + 0.2 * (x[2:, 1:-1] + x[1:-1, :-2]), (200, 300), True),
-    "masked softmax": (lambda x: (x / 8).masked_fill(x[0, :, :1].expand(70, 90) != 0, -9).softmax(-1), (7, 70, 90), True),
-    "reshaped": (lambda x: (x * 2).view(6, 50, 200).exp() + x[0], (300, 200), True),
-    "layer norm": (layer_norm, (301, 200), False),
-    "short rows": (layer_norm, (20_001, 3), False),
-    "long rows": (lambda x: (x.abs() + 1).log().sum(1), (3, 20_001), False),
-    "bodies": (lambda x: (((x[:, None] - x) ** 2).sum(-1) + 0.01).rsqrt().sum(1), (500, 3), False),
+    "polynomial": (lambda x: ((x * x + 2) * x - 1) / (x.abs() + 1), (70_001,)),
+    "stencil": (lambda x: x[1:-1, 1:-1] / 5 + 0.2 * (x[2:, 1:-1] + x[1:-1, :-2]), (200, 300)),
+    "masked softmax": (lambda x: (x / 8).masked_fill(x[0, :, :1].expand(70, 90) != 0, -9).softmax(-1), (7, 70, 90)),
+    "reshaped": (lambda x: (x * 2).view(6, 50, 200).exp() + x[0], (300, 200)),
+    "layer norm": (layer_norm, (301, 200)),
+    "short rows": (layer_norm, (20_001, 3)),
+    "long rows": (lambda x: (x.abs() + 1).log().sum(1), (3, 70_001)),
+    "total": (lambda x: (x[:, 1:] * x[0, 1:]).sum(), (500, 301)),
+    "bodies": (lambda x: (((x[:, None] - x) ** 2).sum(-1) + 0.01).rsqrt().sum(1), (500, 3)),
 }
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_chain_is_one_pass_that_stores_only_its_result(name, dtype):
-    function, shape, is_exact = CHAINS[name]
+    function, shape = CHAINS[name]
     x = noise(*shape, dtype=dtype)
-    assert_close(torch.compile(function)(x), function(x), **{"rtol": 0, "atol": 0} if is_exact else {})
+    assert_close(torch.compile(function)(x), function(x), rtol=0, atol=0)
     if dtype == torch.float32:
         assert [each.stored for each in passes(function, x)] == [1]
 
@@ -104,7 +108,7 @@ def test_a_convolutional_network(shape, memory_format):
     network, x = Network().eval().requires_grad_(False), noise(*shape).contiguous(memory_format=memory_format)
     for part in network, nn.Sequential(network.stem, network.body, network.head):
         first, *later = (torch.compile(part)(x) for _ in range(3))
-        assert_close(first, part(x), rtol=1e-4, atol=1e-4, check_stride=True)
+        assert_close(first, part(x), rtol=0, atol=0, check_stride=True)
         assert_close(later, [first] * 2, rtol=0, atol=0)
 
 
@@ -145,7 +149,7 @@ def test_pointwise_calls_run_inside_the_product_or_convolution_before_them(name,
         return y, y.half() > 0, residual.clone().add_(y.tanh())
 
     for function in whole, whole, parts:
-        assert_close(torch.compile(function)(), function(), rtol=1e-5, atol=1e-5)
+        assert_close(torch.compile(function)(), function(), rtol=0, atol=0)
     assert len(passes(whole)) == 1
 
 
@@ -161,3 +165,28 @@ def test_an_optimisers_step_is_one_pass_for_each_large_parameter():
     parameter.grad, optimizer = noise(300, 300, seed=1), torch.optim.AdamW([parameter])
     optimizer.step()
     assert [stored for _, groups in torch._C._log_queue(optimizer.step) for _, _, stored, _ in groups] == [3]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_layout_of_a_chain_of_convolutions_changes_no_bit(seed, queue_everything):
+    rng, layers, channels = random.Random(seed), [], 3
+    for _ in range(5):
+        size, is_depthwise = rng.choice([1, 1, 3, 5]), rng.random() < 0.3
+        outputs = channels if is_depthwise else rng.choice([5, 16, 24, 40, 100] + [600] * (size == 1))
+        layers.append(block(channels, outputs, size, rng.choice([1, 1, 1, 2]), channels if is_depthwise else 1))
+        channels = outputs
+    dtype = rng.choice([torch.float32, torch.float32, torch.float64, torch.bfloat16])
+    network = nn.Sequential(*layers).eval().requires_grad_(False).to(dtype)
+    x = noise(rng.choice([1, 1, 2]), 3, rng.randrange(2, 30), rng.randrange(2, 30), dtype=dtype)
+    assert_close([torch.compile(network)(x) for _ in range(3)], [network(x)] * 3, rtol=0, atol=0, check_stride=True)
+
+
+def test_a_checkpoint_finds_the_same_values_in_its_second_run():
+    layers, x = nn.Sequential(block(3, 16, 3), block(16, 48, 1), nn.Softmax(3)), noise(2, 3, 40, 40).requires_grad_()
+
+    def loss(x):
+        y = layers(x)
+        return (y / y.square().sum()).sin().sum()
+
+    found = torch.autograd.grad(torch.compile(checkpoint)(loss, x, use_reentrant=False), x)
+    assert_close(found, torch.autograd.grad(loss(x), x), rtol=0, atol=0)

@@ -9,6 +9,8 @@ import pytest
 import rtensor as torch
 from rtensor.testing import assert_close
 
+pytestmark = pytest.mark.filterwarnings("ignore:the degrees of freedom")
+
 SHAPES = [(130, 260), (4, 90, 100), (12_000, 3), (3, 17_000), (2, 5, 33, 101), (40_001,), (3, 70, 70, 3), (190, 190)]
 DTYPES = [torch.float32, torch.float32, torch.float64, torch.bfloat16, torch.float16, torch.int64, torch.uint8]
 UNARY = ["neg", "abs", "square", "sin", "sigmoid", "relu", "tanh", "floor", "clone", "contiguous"]
@@ -50,10 +52,9 @@ class Program:
         return other if self.rng.random() < 0.8 else self.rng.choice([2, 0.5, -3])
 
     def reduction(self, x):
-        """Those whose order cannot matter, so that all results can be compared exactly."""
         dims = tuple(range(self.rng.randrange(x.dim()), x.dim())) if self.rng.random() < 0.8 else (0,)
-        reduced = self.rng.choice([x.amax, x.amin, (x > 1).sum])(dims, keepdim=True)
-        return self.rng.choice([lambda: reduced, lambda: x - reduced * 2, lambda: (reduced * 2).amax(0)])()
+        reduced = self.rng.choice([x.amax, x.sum, x.sum, x.mean, x.var])(dims, keepdim=True)
+        return self.rng.choice([lambda: reduced, lambda: x - reduced * 2, lambda: (reduced * 2).sum()])()
 
     def step(self):
         rng, x = self.rng, self.pick()

@@ -11,8 +11,8 @@ from rtensor._C import _packed_bytes
 from rtensor.th import float as th
 
 LAYERS = {
-    "linear": (lambda: nn.Linear(700, 75), (40, 700)),
-    "batch of rows": (lambda: nn.Linear(64, 200, bias=False), (3, 9, 64)),
+    "linear": (lambda: nn.Linear(700, 75), (400, 700)),
+    "batch of rows": (lambda: nn.Linear(64, 200, bias=False), (3, 19, 64)),
     "convolution": (lambda: nn.Conv2d(5, 40, 5, 2), (2, 5, 30, 30)),
     "transposed": (lambda: nn.ConvTranspose2d(5, 40, 4, 2), (2, 5, 13, 13)),
     "depthwise": (lambda: nn.Conv2d(40, 40, 3, groups=40), (2, 40, 13, 13)),

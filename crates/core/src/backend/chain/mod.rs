@@ -10,6 +10,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use walk::Walk;
 
+use super::cpu::reduce::{Method, SHORT_ROW};
 use super::{Map, Primitive, ReduceOp, Softmax};
 use crate::dtype::{DType, Scalar};
 use crate::geometry::Geometry;
@@ -24,8 +25,6 @@ pub const MOST_GPU_LOOPS: usize = 4;
 pub const SHORT_LANE: usize = 32;
 /// The longest row that a tile holds whole.
 const LONGEST_ROW: usize = 1 << 13;
-/// Vectors run across rows that are shorter than this.
-pub const SHORT_ROW: usize = 16;
 /// The two innermost loops must make a tile of this many elements.
 const LEAST_TILE: usize = 256;
 
@@ -72,8 +71,15 @@ pub enum Action {
     Softmax(Softmax),
     /// Of each row, which later links may read.
     ReduceRows(&'static ReduceOp, DType),
-    /// Of this many elements, in whole tiles. The result is ready only after the chain.
-    ReduceTiles(&'static ReduceOp, DType, usize),
+    /// Of longer runs, a chunk at a time. The result is ready only after the chain.
+    ReduceChunks(&'static ReduceOp, DType, Chunks),
+}
+
+/// The indices that make one result of a reduction, and those that make one of its partial results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Chunks {
+    pub span: usize,
+    pub len: usize,
 }
 
 pub struct Link {
@@ -101,6 +107,7 @@ pub struct Chain {
     /// The indices at which some operand's stride changes, in order. Each divides the next, and the last is the total.
     pub cuts: SmallVec<[usize; 6]>,
     pub row_len: Option<usize>,
+    pub chunks: Option<Chunks>,
     pub work: usize,
 }
 
@@ -133,23 +140,23 @@ impl Chain {
         cuts.dedup();
         let is_nested = cuts.windows(2).all(|pair| pair[1].is_multiple_of(pair[0]));
         let is_tiled = cuts[1.min(cuts.len() - 1)] >= LEAST_TILE.min(total) && row_len.is_none_or(|len| len == cuts[0]);
-        // Partial results need a packed tile, which short rows do not make.
-        let needs_packed = |link: &Link| matches!(link.action, Action::ReduceTiles(..)) && !link.is_per_row;
-        let is_packed =
-            row_len.is_none_or(|len| len >= SHORT_ROW) || !self.links.iter().chain([&link]).any(needs_packed);
+        // Threads share out one kind of chunk, and a tile has whole rows.
+        let chunks = if let Action::ReduceChunks(.., chunks) = link.action { Some(chunks) } else { self.chunks };
+        let is_chunked = self.chunks.is_none_or(|own| chunks == Some(own))
+            && chunks.zip(row_len).is_none_or(|(chunks, len)| chunks.len.is_multiple_of(len));
         let suits = match self.is_on_gpu {
             true => {
                 matches!(link.action, Action::Copy | Action::Map(..))
                     && self.len() < MOST_GPU_LINKS
                     && cuts.len() <= MOST_GPU_LOOPS
             }
-            false => is_tiled && is_packed && self.len() < MOST_LINKS,
+            false => is_tiled && is_chunked && self.len() < MOST_LINKS,
         };
         let fits = is_nested && suits && self.keeps_order(&link);
         if fits {
             let cost = if let Primitive::Map { map, .. } = op { map.cost } else { 2 };
             self.work = self.work.saturating_add(if link.is_per_row { 0 } else { total.saturating_mul(cost) });
-            (self.cuts, self.row_len) = (cuts, row_len);
+            (self.cuts, self.row_len, self.chunks) = (cuts, row_len, chunks);
             self.links.push(link);
         }
         fits
@@ -159,9 +166,9 @@ impl Chain {
     fn keeps_order(&self, new: &Link) -> bool {
         let is_ready = |read: &Place| {
             let maker = self.links.iter().find(|link| link.out.value == read.value);
-            maker.is_none_or(|maker| !matches!(maker.action, Action::ReduceTiles(..)) && maker.out.lines_up_with(read))
+            maker.is_none_or(|maker| !matches!(maker.action, Action::ReduceChunks(..)) && maker.out.lines_up_with(read))
         };
-        let is_late = matches!(new.action, Action::ReduceTiles(..));
+        let is_late = matches!(new.action, Action::ReduceChunks(..));
         let mut earlier = self.links.iter().chain([new]).flat_map(Link::places);
         new.reads().all(is_ready)
             && (is_late || earlier.all(|place| place.home != new.out.home || place.lines_up_with(&new.out)))
@@ -213,10 +220,16 @@ impl Chain {
             Primitive::Reduce { op, compute } => {
                 let span = result.walk.repeats(out.dtype.size()).filter(|&span| span > scale)?;
                 inputs.retain(|input| matches!(input, Input::Tensor(_)));
+                // It is fused only where the reduction's own order of additions can be kept.
+                let loops @ [(len, _), _] = [0, 1].map(|depth| (nest.axis(depth).size, nest.axis(depth).strides[0]));
+                let Method { by_rows, chunk } = Method::new(loops, operands[0].dtype, compute);
                 match () {
-                    _ if nest.axis(0).size == span && takes_rows(span) => Action::ReduceRows(op, compute),
-                    _ if inputs.len() == 1 && (span > LONGEST_ROW || span >= 4 * LEAST_TILE && scale > 1) => {
-                        Action::ReduceTiles(op, compute, span)
+                    _ if len * scale != span => return None,
+                    _ if len <= chunk && by_rows == (len >= SHORT_ROW) && takes_rows(len) => {
+                        Action::ReduceRows(op, compute)
+                    }
+                    _ if by_rows && inputs.len() == 1 && span >= 4 * LEAST_TILE => {
+                        Action::ReduceChunks(op, compute, Chunks { span, len: chunk.min(len) * scale })
                     }
                     _ => return None,
                 }

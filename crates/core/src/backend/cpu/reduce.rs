@@ -16,6 +16,8 @@ const INPUT: usize = 0;
 const OUT: usize = 1;
 const CENTRE: usize = 2;
 
+/// Vectors run across rows that are shorter than this.
+pub const SHORT_ROW: usize = 32;
 pub const ROW_CHUNK: usize = 4096;
 /// For narrow elements that are read where they lie: they need no stage, and their accumulators have digits to spare.
 const NARROW_ROW_CHUNK: usize = 1 << 15;
@@ -26,6 +28,29 @@ const STAGED: usize = 8192;
 
 /// The centres of a reduction that has none.
 pub static ZEROS: [f64; RESULTS] = [0.0; RESULTS];
+
+/// How a stage folds its loop, which decides the bits of its results.
+pub struct Method {
+    /// Whether vectors run along that loop.
+    pub by_rows: bool,
+    pub chunk: usize,
+}
+
+impl Method {
+    /// From the size and the input's stride of the folded loop, and of the innermost other one.
+    #[inline]
+    pub fn new([(len, step), (others, pitch)]: [(usize, isize); 2], input: DType, compute: DType) -> Method {
+        // Vectors run along the folded loop if it is the contiguous one and long enough, or if the other is too short.
+        let by_rows = len > others && others < 8 || step.unsigned_abs() <= pitch.unsigned_abs() && len >= SHORT_ROW;
+        let is_narrow_run = compute.size() <= 4 && input == compute && step == compute.size() as isize;
+        let chunk = match (by_rows, is_narrow_run) {
+            (true, true) => NARROW_ROW_CHUNK,
+            (true, false) => ROW_CHUNK,
+            (false, _) => COLUMN_CHUNK,
+        };
+        Method { by_rows, chunk }
+    }
+}
 
 pub fn reduce(
     fold: &ReduceOp,
@@ -58,16 +83,8 @@ unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut oper
     let longest = (0..plan.axes.len()).filter(|&i| is_folded(&plan.axes[i])).max_by_key(|&i| plan.axes[i].size);
     let folded = longest.map_or(Axis { size: 1, strides: Default::default() }, |depth| plan.axes.remove(depth));
     let beside = plan.axis(0);
-    // Vectors run along the folded loop if it is the contiguous one and long enough, or if the other is too short.
-    let is_inner = folded.strides[INPUT].unsigned_abs() <= beside.strides[INPUT].unsigned_abs();
-    let by_rows = folded.size > beside.size && beside.size < 8 || is_inner && folded.size >= 32;
-    let is_narrow_run =
-        compute.size() <= 4 && operands[INPUT].dtype == compute && folded.strides[INPUT] == compute.size() as isize;
-    let chunk = match (by_rows, is_narrow_run) {
-        (true, true) => NARROW_ROW_CHUNK,
-        (true, false) => ROW_CHUNK,
-        (false, _) => COLUMN_CHUNK,
-    };
+    let loops = [folded, beside].map(|axis| (axis.size, axis.strides[INPUT]));
+    let Method { by_rows, chunk } = Method::new(loops, operands[INPUT].dtype, compute);
     let chunks = folded.size.div_ceil(chunk).max(1);
 
     let (mut chunk_stride, mut next) = (0, None);

@@ -47,7 +47,8 @@ pub fn choose(steps: &mut [Step], buffers: &[Option<Arc<Buffer>>]) {
         }
         match (step.op, &step.reads[..]) {
             (Op::Convolve(convolution, Role::Output), [Input::Tensor(images), Input::Tensor(weight), ..]) => {
-                let gain = channels_last_gain(&convolution, weight.geometry.sizes()) * out.geometry.numel() as f32;
+                let gain = channels_last_gain(&convolution, out.geometry.sizes()[0], weight.geometry.sizes())
+                    * out.geometry.numel() as f32;
                 [images, out].into_iter().for_each(|operand| gains[operand.value] += gain);
                 is_fixed[weight.value] = true;
             }

@@ -62,9 +62,9 @@ pub fn is_queueing() -> bool {
     QUEUEING.load(Relaxed) != 0 && MODE.get() == Mode::Queueing
 }
 
-/// Whether a call that writes this many elements would be queued.
-pub(crate) fn would_queue(numel: usize) -> bool {
-    is_queueing() && numel >= LARGE.load(Relaxed)
+/// Whether a pointwise call on this input would be queued.
+pub(crate) fn would_queue(input: &Snapshot) -> bool {
+    is_queueing() && (input.numel() >= LARGE.load(Relaxed) || input.buffer().awaits_queues(Access::Read, 0))
 }
 
 /// Lets tests queue small calls too. Gives the former number of elements.
@@ -128,9 +128,13 @@ pub(super) fn submit(call: &Call) -> Result<()> {
     let must_wait = accesses(call).any(|(operand, access)| operand.buffer().awaits_queues(access, 0));
     if mode == Mode::Queueing {
         let op = Op::of(call);
-        let is_large = |operand: &Snapshot| operand.numel() >= LARGE.load(Relaxed);
-        let is_large =
-            call.writes.iter().copied().any(is_large) || op.is_some_and(Op::reduces) && is_large(call.read(0));
+        // A convolution's result is worth queueing at a smaller size, since its layout is then free.
+        let numel = match op {
+            Some(Op::Convolve(..)) => call.writes[0].numel().saturating_mul(8),
+            Some(op) if op.reduces() => call.read(0).numel(),
+            _ => call.writes.iter().map(|out| out.numel()).max().unwrap_or(0),
+        };
+        let is_large = numel >= LARGE.load(Relaxed);
         match op {
             // On a GPU even the smallest call costs a launch.
             Some(op) if must_wait || is_large || call.writes[0].device() != Device::Cpu => return push(op, call),

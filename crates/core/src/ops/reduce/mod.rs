@@ -108,8 +108,9 @@ impl ReducedDims {
             && small::can_reduce(sizes)
             && values.is_contiguous()
             && !values.is_batched()
-            && values.buffer().is_ready_for(crate::storage::Access::Read)
         {
+            // The engine may add in another order, so this waits for a queue rather than joining it.
+            values.buffer().settle(crate::storage::Access::Read)?;
             let (result, to) = Tensor::fresh(&self.shape(values.sizes()), dtype)?;
             // SAFETY: the values are such matrices, and the sizes were checked.
             unsafe { small::reduce(kernel, (to, dtype), values, sizes) };

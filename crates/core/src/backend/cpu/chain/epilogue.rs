@@ -83,7 +83,7 @@ impl Finisher {
             let (row, column) = (index / self.width(), index % self.width());
             assert!(column + width <= self.width() && (row + height) * self.width() <= self.tiling.total());
             // SAFETY: the caller's promise.
-            unsafe { worker.run_rectangle(column..column + width, row..row + height) }
+            unsafe { worker.run_rectangle(column..column + width, row..row + height, false) }
         }
     }
 }

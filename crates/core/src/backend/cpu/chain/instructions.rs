@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::tiles::Tiling;
-use crate::backend::chain::{Action, Chain, Input, Link, Memory, Place};
+use crate::backend::chain::{Action, Chain, Chunks, Input, Link, Memory, Place};
 use crate::backend::cpu::{CHECKED_DTYPE, is_bf16, kernel_of, reduce};
 use crate::backend::{ReduceOp, Softmax, Source};
 use crate::dtype::{DType, Scalar};
@@ -28,6 +28,8 @@ pub enum Home {
     Number(Scalar, usize),
     /// One of a thread's slots of working memory.
     Slot(usize),
+    /// A thread's copy of the chunk that a [`Reduction`] folds, at this position among them, and the stride of each loop.
+    Chunk(usize, SmallVec<[isize; 6]>),
 }
 
 /// A tile's elements of an operand. `step` is along a row, and `pitch` from one row to the next, both in bytes.
@@ -49,8 +51,6 @@ pub enum Operation {
     },
     Softmax(Softmax),
     ReduceRows(ReduceKernel),
-    /// Each tile's total goes to its place behind the address.
-    ReduceTile(ReduceKernel, *mut u8),
 }
 
 pub struct Instruction {
@@ -68,8 +68,20 @@ pub struct Script {
     pub body: Vec<Instruction>,
     pub slots: usize,
     pub slot_bytes: usize,
-    /// The reductions of tiles' totals to their results.
-    totals: Vec<(&'static ReduceOp, Snapshot, Snapshot)>,
+    pub reductions: Vec<Reduction>,
+}
+
+/// A reduction of whole chunks.
+pub struct Reduction {
+    pub kernel: ReduceKernel,
+    pub register: Id,
+    /// The indices for each of its elements, and the room for a chunk of them.
+    pub scale: usize,
+    pub bytes: usize,
+    /// A partial result for each chunk.
+    pub totals: Snapshot,
+    combine: &'static ReduceOp,
+    out: Snapshot,
 }
 
 // SAFETY: its addresses are followed only by workers, which each have elements of their own.
@@ -125,7 +137,10 @@ impl Script {
     }
 
     pub fn finish(self) -> Result<()> {
-        self.totals.iter().try_for_each(|(op, out, totals)| reduce::reduce(op, totals.dtype(), out, totals, None))
+        self.reductions.iter().try_for_each(|Reduction { totals, combine, out, .. }| match totals.sizes()[1] {
+            1 => out.assign(totals),
+            _ => reduce::reduce(combine, totals.dtype(), out, totals, None),
+        })
     }
 }
 
@@ -223,8 +238,8 @@ impl<'a> Writer<'a> {
 
     fn write(&mut self, link: &'a Link, is_stored: bool) -> Result<()> {
         let &Link { action, is_per_row, ref out, ref inputs } = link;
-        if let Action::ReduceTiles(op, compute, span) = action {
-            return self.reduce_tiles(link, op, compute, span);
+        if let Action::ReduceChunks(op, compute, chunks) = action {
+            return self.reduce_chunks(link, op, compute, chunks);
         }
         let has_row_results = is_per_row || matches!(action, Action::ReduceRows(..));
         let target = is_stored.then(|| self.in_memory(out, false));
@@ -272,7 +287,7 @@ impl<'a> Writer<'a> {
                 self.emit(Operation::ReduceRows(kernel), false, made, &ids);
                 made
             }
-            Action::ReduceTiles(..) => unreachable!("it was written above"),
+            Action::ReduceChunks(..) => unreachable!("it was written above"),
         };
         if self.script.registers[made].dtype != out.dtype {
             let (wide, narrow) = (made, result(self, out.dtype, &[]));
@@ -290,29 +305,38 @@ impl<'a> Writer<'a> {
     fn map_inputs(&mut self, link: &'a Link, kernel: &Kernel) -> (Vec<Id>, unsafe fn(*mut u8, Inputs, usize)) {
         let (is_per_row, long) = (link.is_per_row, if kernel.is_blocked { LONG_BLOCKED_LINE } else { LONG_LINE });
         let mut ids: Vec<_> = link.inputs.iter().zip(kernel.inputs).map(|(x, &dtype)| self.input(x, dtype)).collect();
-        let is_long = self.tiling.lines(self.tiling.tile, is_per_row)[0] >= long;
+        let len = self.tiling.lines(self.tiling.tile, is_per_row)[0];
+        let (is_long, is_very_long) = (len >= long, len >= 2 * LONG_BLOCKED_LINE);
         let is_single = |(&id, &dtype): (&Id, &DType)| {
             let [step, pitch] = self.strides(id, is_per_row);
             self.script.registers[id].dtype == dtype && step == 0 && (pitch == 0 || is_long)
         };
         let broadcast = kernel.run_broadcast.filter(|_| ids.iter().zip(kernel.inputs).skip(1).all(is_single));
         for (id, &dtype) in ids.iter_mut().zip(kernel.inputs).take(if broadcast.is_some() { 1 } else { MAX_INPUTS }) {
+            // What every tile shares is packed only once.
+            let long = if self.script.registers[*id].is_constant && !is_very_long { usize::MAX } else { long };
             *id = self.staged(*id, dtype, is_per_row, long);
         }
         (ids, broadcast.unwrap_or(kernel.run))
     }
 
-    fn reduce_tiles(&mut self, link: &'a Link, op: &'static ReduceOp, compute: DType, span: usize) -> Result<()> {
-        let (kernel, results) = ((op.cpu)(compute).expect(CHECKED_DTYPE), self.tiling.total() / span);
-        let layout = Geometry::contiguous(&[results, self.tiling.count() / results])?;
+    fn reduce_chunks(&mut self, link: &'a Link, op: &'static ReduceOp, compute: DType, chunks: Chunks) -> Result<()> {
+        let (kernel, results) = ((op.cpu)(compute).expect(CHECKED_DTYPE), self.tiling.total() / chunks.span);
+        let layout = Geometry::contiguous(&[results, chunks.span.div_ceil(chunks.len)])?;
         let totals = Snapshot::allocate(layout, kernel.accumulator, Device::Cpu)?;
+        let out = Snapshot::new(
+            self.memory.of(link.out.value).clone(),
+            Geometry::contiguous(&[results, 1])?,
+            link.out.dtype,
+        )?;
+        let scale = if link.is_per_row { self.tiling.sizes[0] } else { 1 };
+        let strides: SmallVec<[_; 6]> = self.tiling.cuts().map(|cut| (cut / scale * compute.size()) as isize).collect();
+        let (step, pitch, home) = (strides[0], strides[1], Home::Chunk(self.script.reductions.len(), strides));
+        let register = self.add(Register { home, dtype: compute, step, pitch, is_constant: false });
         let source = self.input(&link.inputs[0], compute);
-        let (source, unused) =
-            (self.staged(source, compute, link.is_per_row, usize::MAX), self.slot(compute, true, false));
-        self.emit(Operation::ReduceTile(kernel, totals.ptr()), link.is_per_row, unused, &[source]);
-        let memory = self.memory.of(link.out.value).clone();
-        let out = Snapshot::new(memory, Geometry::contiguous(&[results, 1])?, link.out.dtype)?;
-        self.script.totals.push((op.combine, out, totals));
+        self.emit(Operation::Copy, link.is_per_row, register, &[source]);
+        let bytes = chunks.len / scale * compute.size();
+        self.script.reductions.push(Reduction { kernel, register, scale, bytes, totals, combine: op.combine, out });
         Ok(())
     }
 }

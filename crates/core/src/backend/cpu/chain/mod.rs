@@ -11,7 +11,7 @@ use instructions::Script;
 use tiles::Tiling;
 use worker::Worker;
 
-use crate::backend::chain::{Chain, Memory};
+use crate::backend::chain::{Chain, Chunks, Memory};
 use crate::error::Result;
 use crate::parallel;
 
@@ -20,9 +20,17 @@ use crate::parallel;
 pub unsafe fn run(chain: &Chain, memory: Memory) -> Result<()> {
     let tiling = Tiling::new(chain, chain.loops());
     let script = Script::new(chain, &tiling, memory, None)?;
-    // SAFETY: the caller's promise, and each thread has tiles of its own.
-    parallel::for_ranges(tiling.count(), chain.work, &|tiles| unsafe {
-        Worker::new(&tiling, &script).run_tiles(tiles)
+    let (total, whole) = (tiling.total(), Chunks { span: tiling.total(), len: tiling.tile[0] * tiling.tile[1] });
+    let Chunks { span, len } = chain.chunks.unwrap_or(whole);
+    let parts = span.div_ceil(len);
+    let start = |chunk: usize| chunk / parts * span + chunk % parts * len;
+    // SAFETY: the caller's promise, and each thread has elements of its own, in whole rows if the chain has any.
+    parallel::for_ranges(total / span * parts, chain.work, &|chunks| unsafe {
+        let mut worker = Worker::new(&tiling, &script);
+        match chain.chunks {
+            Some(_) => chunks.for_each(|chunk| worker.run_chunk(chunk, start(chunk)..start(chunk + 1))),
+            None => worker.run_range(start(chunks.start)..start(chunks.end)),
+        }
     });
     script.finish()
 }

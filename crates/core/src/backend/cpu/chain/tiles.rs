@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::backend::chain::{Chain, Link, SHORT_ROW};
-use crate::backend::cpu::reduce::ZEROS;
+use crate::backend::chain::{Chain, Link};
+use crate::backend::cpu::reduce::{SHORT_ROW, ZEROS};
 
 /// Of one operand. Several fit the first-level cache, beside the next tile's as those arrive.
 const TILE_BYTES: usize = 4 << 10;
@@ -43,23 +43,13 @@ impl Tiling {
         self.sizes.iter().product()
     }
 
-    /// How far a tile reaches along a loop.
-    #[inline(always)]
-    pub fn extent(&self, depth: usize) -> usize {
-        self.tile.get(depth).copied().unwrap_or(1)
-    }
-
-    /// How many steps from tile to tile a loop takes.
-    pub fn steps(&self, depth: usize) -> usize {
-        self.sizes[depth].div_ceil(self.extent(depth))
-    }
-
-    pub fn count(&self) -> usize {
-        (0..self.sizes.len()).map(|depth| self.steps(depth)).product()
+    /// Whether one tile covers a loop.
+    pub fn spans(&self, depth: usize) -> bool {
+        self.sizes[depth] <= self.tile.get(depth).copied().unwrap_or(1)
     }
 
     pub fn shows_same_tile(&self, strides: &[isize]) -> bool {
-        strides.iter().enumerate().all(|(depth, &stride)| stride == 0 || self.steps(depth) == 1)
+        strides.iter().enumerate().all(|(depth, &stride)| stride == 0 || self.spans(depth))
     }
 
     /// The length and the number of the lines that a kernel runs along, in a tile of this width and height.

@@ -5,7 +5,7 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::instructions::{Home, Instruction, Operation, Script};
+use super::instructions::{Home, Instruction, Operation, Reduction, Script};
 use super::tiles::Tiling;
 use crate::backend::cpu::gemm::prefetch;
 use crate::backend::cpu::grid::Grid;
@@ -38,6 +38,8 @@ pub struct Worker<'a> {
     script: &'a Script,
     grids: Vec<Grid>,
     moving: Vec<Moving>,
+    /// For each reduction.
+    chunks: Vec<Scratch>,
     _slots: Scratch,
 }
 
@@ -48,18 +50,22 @@ impl<'a> Worker<'a> {
         // The odd lines keep slots out of each other's cache sets.
         let slot_bytes = script.slot_bytes.next_multiple_of(64) + 320;
         let (mut slots, mut grids, mut moving) = (Scratch::new(script.slots * slot_bytes), Vec::new(), Vec::new());
+        let mut chunks: Vec<_> = script.reductions.iter().map(|reduction| Scratch::new(reduction.bytes)).collect();
         for (id, register) in script.registers.iter().enumerate() {
             let ptr = match register.home {
                 Home::Memory(first, _) => first,
+                Home::Chunk(at, _) => chunks[at].ptr(),
                 Home::Slot(slot) | Home::Number(_, slot) => slots.ptr::<u8>().wrapping_add(slot * slot_bytes),
             };
             match register.home {
-                Home::Memory(_, ref strides) => moving.push(Moving { id, first: ptr, strides: strides.clone() }),
+                Home::Memory(_, ref strides) | Home::Chunk(_, ref strides) => {
+                    moving.push(Moving { id, first: ptr, strides: strides.clone() })
+                }
                 // SAFETY: a slot holds any element.
                 Home::Number(number, _) => unsafe { repeat(ptr, number, register.dtype, 1) },
                 // It holds the whole of each loop that one tile spans, and a rectangle may start inside that.
                 Home::Slot(_) if register.is_constant => {
-                    let stride = |(depth, stride)| if tiling.steps(depth) == 1 { stride } else { 0 };
+                    let stride = |(depth, stride)| if tiling.spans(depth) { stride } else { 0 };
                     let strides = [(0, register.step), (1, register.pitch)].map(stride)[..].into();
                     moving.push(Moving { id, first: ptr, strides });
                 }
@@ -67,62 +73,55 @@ impl<'a> Worker<'a> {
             }
             grids.push(Grid { ptr, step: register.step, pitch: register.pitch, dtype: register.dtype });
         }
-        let worker = Worker { tiling, script, grids, moving, _slots: slots };
+        let worker = Worker { tiling, script, grids, moving, chunks, _slots: slots };
         // SAFETY: the caller's promise; what the prologue reads is the same in the first tile as in any.
-        script.prologue.iter().for_each(|instruction| unsafe { worker.execute(instruction, tiling.tile, 0) });
+        script.prologue.iter().for_each(|instruction| unsafe { worker.execute(instruction, tiling.tile) });
         worker
     }
 
-    #[inline(always)]
-    fn go_to(&mut self, position: &[usize]) {
-        self.moving.iter().for_each(|moving| self.grids[moving.id].ptr = moving.at(position));
-    }
-
-    /// # Safety
-    /// The tiling has these tiles, and no other thread does.
-    pub unsafe fn run_tiles(&mut self, tiles: Range<usize>) {
-        let (tiling, body, mut rest, mut position) = (self.tiling, &self.script.body, tiles.start, Position::new());
-        for depth in 0..tiling.sizes.len() {
-            position.push(rest % tiling.steps(depth) * tiling.extent(depth));
-            rest /= tiling.steps(depth);
-        }
-        // Only the first instructions read memory, so each fetches a share of the next tile while it computes.
-        let mut ahead: Vec<(*mut u8, usize)> = Vec::new();
-        for tile in tiles {
-            let extents = [0, 1].map(|depth| tiling.tile[depth].min(tiling.sizes[depth] - position[depth]));
-            self.go_to(&position);
-            for (depth, at) in position.iter_mut().enumerate() {
-                *at += tiling.extent(depth);
-                if *at < tiling.sizes[depth] {
-                    break;
-                }
-                *at = 0;
-            }
-            ahead.clear();
-            for moving in &self.moving {
-                let (grid, next) = (self.grids[moving.id], moving.at(&position));
-                if grid.is_packed(extents[0], extents[1]) && grid.step != 0 && next != grid.ptr {
-                    ahead.push((next, (extents[0] * extents[1] * grid.dtype.size()).div_ceil(64 * body.len())));
-                }
-            }
-            for instruction in body {
-                for (next, lines) in &mut ahead {
-                    for _ in 0..*lines {
-                        prefetch(*next);
-                        *next = next.wrapping_add(64);
-                    }
-                }
-                // SAFETY: the caller's promise, and the grids are at this tile.
-                unsafe { self.execute(instruction, extents, tile) };
-            }
-        }
-    }
-
-    /// Runs a pointwise script on some columns of the innermost loop, in consecutive rows of it.
+    /// Runs the indices of one chunk, and folds it for each reduction.
     ///
     /// # Safety
-    /// The loops have these elements, and no other thread does.
-    pub unsafe fn run_rectangle(&mut self, columns: Range<usize>, mut rows: Range<usize>) {
+    /// As for [`Worker::run_range`], with the chunk that has this position among all.
+    pub unsafe fn run_chunk(&mut self, chunk: usize, indices: Range<usize>) {
+        let reductions = &self.script.reductions;
+        for (reduction, room) in reductions.iter().zip(&mut self.chunks) {
+            let moving = self.moving.iter_mut().find(|moving| moving.id == reduction.register).expect("it moves");
+            let before = indices.start / reduction.scale * self.grids[moving.id].dtype.size();
+            moving.first = room.ptr::<u8>().wrapping_sub(before);
+        }
+        // SAFETY: the caller's promise; each room holds a chunk, which the script fills.
+        unsafe {
+            self.run_range(indices.clone());
+            for (Reduction { kernel, totals, scale, .. }, room) in reductions.iter().zip(&mut self.chunks) {
+                let (total, row) =
+                    (totals.ptr().add(chunk * totals.dtype().size()), Rows { first: room.ptr(), pitch: 0 });
+                (kernel.rows)(total, row, ZEROS.as_ptr(), indices.len() / scale, 1)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Worker::run_rectangle`].
+    pub unsafe fn run_range(&mut self, mut indices: Range<usize>) {
+        let width = self.tiling.sizes[0];
+        while !indices.is_empty() {
+            let (row, column) = (indices.start / width, indices.start % width);
+            let (len, rows) = match indices.len() / width {
+                rows @ 1.. if column == 0 => (width, rows),
+                _ => (indices.len().min(width - column), 1),
+            };
+            // SAFETY: the caller's promise.
+            unsafe { self.run_rectangle(column..column + len, row..row + rows, true) };
+            indices.start += len * rows;
+        }
+    }
+
+    /// Runs some columns of the innermost loop, in consecutive rows of it. If it `fetches`, what follows comes next.
+    ///
+    /// # Safety
+    /// The loops have these elements, and no other thread does. If the chain has rows, they are whole.
+    pub unsafe fn run_rectangle(&mut self, columns: Range<usize>, mut rows: Range<usize>, fetches: bool) {
         let Tiling { ref sizes, tile: [most_width, most_height], .. } = *self.tiling;
         let mut position = Position::from_elem(0, sizes.len());
         while !rows.is_empty() {
@@ -134,12 +133,9 @@ impl<'a> Worker<'a> {
             position[0] = columns.start;
             while position[0] < columns.end {
                 let width = most_width.min(columns.end - position[0]);
-                self.go_to(&position);
+                self.moving.iter().for_each(|moving| self.grids[moving.id].ptr = moving.at(&position));
                 // SAFETY: the caller's promise, and the part is no larger than a tile.
-                self.script
-                    .body
-                    .iter()
-                    .for_each(|instruction| unsafe { self.execute(instruction, [width, height], 0) });
+                unsafe { self.run_tile([width, height], fetches) };
                 position[0] += width;
             }
             rows.start += height;
@@ -147,9 +143,31 @@ impl<'a> Worker<'a> {
     }
 
     /// # Safety
-    /// The grids are at this tile, which has these extents.
+    /// As for [`Worker::execute`].
+    #[inline(always)]
+    unsafe fn run_tile(&self, extents @ [width, height]: [usize; 2], fetches: bool) {
+        // Only the first instructions read memory, so each fetches a share of the next tile while it computes.
+        let (body, mut ahead) = (&self.script.body, SmallVec::<[(*mut u8, usize); 8]>::new());
+        for &Moving { id, .. } in if fetches { &self.moving[..] } else { &[] } {
+            let (grid, bytes) = (self.grids[id], width * height * self.grids[id].dtype.size());
+            if grid.step != 0 && grid.is_packed(width, height) && !self.script.registers[id].is_constant {
+                ahead.push((grid.ptr.wrapping_add(bytes), bytes.div_ceil(64 * body.len())));
+            }
+        }
+        for instruction in body {
+            for (next, lines) in &mut ahead {
+                (0..*lines).for_each(|line| prefetch(next.wrapping_add(64 * line)));
+                *next = next.wrapping_add(64 * *lines);
+            }
+            // SAFETY: the caller's promise.
+            unsafe { self.execute(instruction, extents) };
+        }
+    }
+
+    /// # Safety
+    /// The grids are at a tile of these extents.
     #[inline(never)]
-    unsafe fn execute(&self, instruction: &Instruction, extents: [usize; 2], tile: usize) {
+    unsafe fn execute(&self, instruction: &Instruction, extents: [usize; 2]) {
         let (tiling, grids) = (self.tiling, &self.grids[..]);
         let &Instruction { ref operation, is_per_row, out, ref inputs } = instruction;
         let ([len, lines], is_turned) = (tiling.lines(extents, is_per_row), is_per_row || tiling.is_across);
@@ -181,11 +199,6 @@ impl<'a> Worker<'a> {
                     let centres = inputs.get(1).map_or(ZEROS.as_ptr(), |&id| grids[id].ptr.cast());
                     let run = if tiling.is_across { kernel.columns } else { kernel.rows };
                     run(out.ptr, input.rows(), centres, extents[0], extents[1])
-                }
-                Operation::ReduceTile(kernel, totals) => {
-                    let (total, row) =
-                        (totals.add(tile * kernel.accumulator.size()), Rows { first: input.ptr, pitch: 0 });
-                    (kernel.rows)(total, row, ZEROS.as_ptr(), len * lines, 1)
                 }
             }
         }

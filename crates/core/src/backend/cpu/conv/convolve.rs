@@ -5,7 +5,7 @@ use super::frame::Walk;
 use super::plan::Problem;
 use super::{direct, kernels, weight, winograd};
 use crate::backend::cpu::chain::Epilogue;
-use crate::backend::cpu::gemm::MAX_LANES;
+use crate::backend::cpu::gemm::{MAX_LANES, sums_alike_transposed};
 use crate::backend::cpu::product::product_then;
 use crate::backend::cpu::scratch::Memory;
 use crate::backend::{Axis, Convolution, Role};
@@ -54,14 +54,21 @@ pub fn convolve(
     }
 }
 
-/// Roughly the cycles that each result of a forward pass saves if its images are channels-last. It may be negative.
-pub fn channels_last_gain(&Convolution { window, groups }: &Convolution, weight: &[usize]) -> f32 {
-    let is_plain = |axis: &Axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1];
+/// Roughly the cycles that each result of a forward pass saves if its images are channels-last. It is minus infinity
+/// where the layout would choose another method, and so change bits.
+pub fn channels_last_gain(&Convolution { window, groups }: &Convolution, images: usize, weight: &[usize]) -> f32 {
+    let ([outputs, inputs], pixels) = ([weight[0], weight[1]], window.count(|axis| axis.output));
+    let is_product = groups == 1 && window.0.iter().all(is_pointwise) && inputs.min(outputs) >= PRODUCT_CHANNELS;
+    let is_alike = (images == 1 || pixels >= PRODUCT_PIXELS) && sums_alike_transposed(pixels.min(outputs), inputs);
     match () {
-        _ if groups == 1 && weight[1] >= 24 && window.0[1..].iter().all(is_plain) => -0.2 * weight[1] as f32,
-        _ if weight[0] < 8 || groups > 1 && (2..8).contains(&(weight[0] / groups)) => -1.0,
+        _ if winograd::may_suit(window, groups, weight) || is_product && !is_alike => f32::NEG_INFINITY,
+        _ if outputs < 8 || groups > 1 && (2..8).contains(&(outputs / groups)) => -1.0,
         _ => 0.5,
     }
+}
+
+fn is_pointwise(axis: &Axis) -> bool {
+    [axis.kernel, axis.stride, axis.padding + 1] == [1; 3] && axis.input == axis.output
 }
 
 fn problem(&Convolution { window, groups }: &Convolution, unknown: Role, operands: [&Snapshot; 3]) -> Problem {
@@ -114,8 +121,6 @@ fn try_product(
     bias: Option<&Snapshot>,
     epilogue: Option<&Epilogue>,
 ) -> Result<bool> {
-    let is_pointwise =
-        |axis: &Axis| [axis.kernel, axis.stride, axis.padding + 1] == [1; 3] && axis.input == axis.output;
     let suits = window.0.iter().all(is_pointwise)
         && groups == 1
         && unknown != Role::Weight

@@ -19,6 +19,7 @@ use crate::strided::Snapshot;
 /// The most channels of the result in a task, and the least that they are cut to for the sake of threads.
 const MOST_CHANNELS: usize = 128;
 const LEAST_CHANNELS: usize = 32;
+const MANY_PLACES: usize = 512;
 
 /// One phase along each axis, and the offsets of its terms.
 struct Terms {
@@ -125,14 +126,17 @@ impl Pass {
         let ([_, all_groups, all_channels, ..], inputs) = (results.sizes, problem.filters.sizes[CHANNEL]);
         let width = problem.panel_width(lanes);
         let even = |most: usize| all_channels.div_ceil(all_channels.div_ceil(most)).next_multiple_of(width);
-        let mut channels = even(MOST_CHANNELS).min(all_channels);
+        // Depthwise channels share nothing, so whole pixels are quicker to copy than parts of them.
+        let most =
+            if lanes == Lanes::Groups && problem.places() >= MANY_PLACES { 2 * MOST_CHANNELS } else { MOST_CHANNELS };
+        let mut channels = even(most).min(all_channels);
         let framed = |channels: usize| if lanes == Lanes::Groups { channels } else { inputs };
         let wanted_tasks = if problem.work() < parallel::PARALLEL_WORK { 1 } else { 4 * parallel::num_threads() };
         let (groups, tiling) = problem.cut(lanes, [framed(channels), channels], 1, wanted_tasks);
         let groups = if channels < all_channels { 1 } else { groups };
         let blocks = wanted_tasks.div_ceil(tiling.count() * all_groups.div_ceil(groups));
         if groups == 1 {
-            channels = even(all_channels.div_ceil(blocks).clamp(LEAST_CHANNELS, MOST_CHANNELS)).min(all_channels);
+            channels = even(all_channels.div_ceil(blocks).clamp(LEAST_CHANNELS, most)).min(all_channels);
         }
         let frame = Frame::new(&problem, lanes, tiling.extents, [groups, framed(channels)]);
 

@@ -22,7 +22,14 @@ const ALIASING_BYTES: usize = 2048;
 const WIDE_BYTES: usize = 1024;
 /// The elements that an epilogue is given at a time.
 const FINISHED: usize = 2048;
+const STREAMED_ROWS: usize = 40;
 const TASKS_PER_THREAD: usize = 4;
+
+/// Whether a product of this depth, whose result's shorter side is this long, has the same bits whatever its strides.
+pub fn sums_alike_transposed(side: usize, depth: usize) -> bool {
+    side > 2 * TILE_ROWS
+        && (depth <= BLOCK_DEPTH || side > 4 * super::MAX_LANES && depth <= super::deep::MAX_DIRECT_DEPTH)
+}
 
 /// Roughly the cycles that a product takes as it is oriented.
 fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
@@ -39,8 +46,10 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
     let is_better = cost::<V>(&transposed) < cost::<V>(&product) && transposed.bias(0).is_none_or(tile::takes_bias);
     let oriented = if is_better { transposed } else { product };
     let blocking = Blocking::new::<V>(&oriented);
+    // Against few rows a weight is read where it lies, which overlaps its fetching with the products.
+    let is_streamed = is_better && product.shape.m < STREAMED_ROWS;
     // SAFETY: the caller's promise.
-    let kept = unsafe { blocking.kept_weight::<V>(&product) };
+    let kept = if is_streamed { None } else { unsafe { blocking.kept_weight::<V>(&product) } };
     // The depth alone decides the order of each sum, so keeping the weight changes no bit.
     let (product, blocking) = match kept {
         Some(_) => (product, Blocking { depth: blocking.depth, ..Blocking::new::<V>(&product) }),

@@ -21,6 +21,7 @@ use crate::backend::cpu::chain::Epilogue;
 use crate::formula::simd::Level;
 use crate::parallel;
 use crate::strided::Snapshot;
+pub use blocked::sums_alike_transposed;
 pub use element::GemmElement;
 pub use pack::{Panels, copy as copy_block};
 pub use vector::{MAX_LANES, Vector, lane_total, prefetch};

@@ -172,7 +172,11 @@ impl Tensor {
         let operands = [self, mean, variance].into_iter().chain(affine.weight).chain(affine.bias);
         let is_plain = |x: &Tensor| x.dtype() == DType::F32 && x.device() == Device::Cpu && !is_recorded(&[x.into()]);
         let is_packed = || self.has_format(self.channels_last_format().unwrap_or(MemoryFormat::Contiguous));
-        if !queue::would_queue(self.numel()) || !operands.clone().all(is_plain) || !is_packed() {
+        if !queue::is_queueing()
+            || !operands.clone().all(is_plain)
+            || !is_packed()
+            || !queue::would_queue(&self.snapshot()?)
+        {
             return Ok(None);
         }
         let channels = Channels::of(self)?;

@@ -53,6 +53,13 @@ impl Problem {
     }
 }
 
+/// Whether some layout and batch would suit.
+pub fn may_suit(Window([depth, axes @ ..]): Window, groups: usize, weight: &[usize]) -> bool {
+    axes.iter().all(|axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1] && axis.output > 2)
+        && [depth.input, depth.kernel, depth.output, groups, depth.padding + 1] == [1; 5]
+        && weight[..2].iter().all(|count| (LEAST_CHANNELS..=MOST_CHANNELS).contains(count))
+}
+
 fn suits(
     &Convolution { window, groups }: &Convolution,
     unknown: Role,
@@ -60,11 +67,9 @@ fn suits(
 ) -> bool {
     let channels =
         if input.is_contiguous() && output.is_contiguous() { LEAST_CHANNELS } else { LEAST_REARRANGED_CHANNELS };
-    let [depth, axes @ ..] = window.0;
     let least = if unknown == Role::Weight { LEAST_SUMMED_POSITIONS } else { LEAST_POSITIONS };
-    axes.iter().all(|axis| [axis.kernel, axis.stride, axis.dilation] == [3, 1, 1] && axis.output > 2)
-        && [depth.input, depth.kernel, depth.output, groups, depth.padding + 1] == [1; 5]
-        && weight.sizes()[..2].iter().all(|count| (channels..=MOST_CHANNELS).contains(count))
+    may_suit(window, groups, weight.sizes())
+        && weight.sizes()[..2].iter().all(|count| *count >= channels)
         && input.sizes()[0] * window.count(|axis| axis.output) >= least
         && weight.dtype().computed() == DType::F32
         && Level::current() > Level::Baseline
