@@ -79,7 +79,9 @@ assert torch.equal(*results)
     ],
 )
 def test_memory_beyond_what_eager_takes(body, tensors):
-    setup = f"import rtensor.compiler\nxs = [torch.ones(1 << 22) for _ in range(8)]\ndef run():\n    {body}\n    return []"
+    setup = (
+        f"import rtensor.compiler\nxs = [torch.ones(1 << 22) for _ in range(8)]\ndef run():\n    {body}\n    return []"
+    )
     assert extra_bytes(setup, "torch.compile(run)()") < extra_bytes(setup, "run()") + (tensors + 0.25) * (4 << 22)
 
 

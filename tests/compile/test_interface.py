@@ -43,7 +43,9 @@ def test_a_method_and_a_class():
     assert not is_fused(lambda: Scale()(X))
 
 
-@pytest.mark.parametrize("clone", [lambda module: module, copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+@pytest.mark.parametrize(
+    "clone", [lambda module: module, copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))]
+)
 def test_a_module_is_wrapped_or_compiled_in_place(clone):
     in_place = Scale()
     in_place.compile()
@@ -88,7 +90,9 @@ def test_the_queue_is_bounded():
         return x
 
     explanation = torch.compiler.explain(long)(X)
-    assert explanation.result.eq(3001).all() and [run.reason for run in explanation.runs][:2] == ["the queue was full"] * 2
+    assert (
+        explanation.result.eq(3001).all() and [run.reason for run in explanation.runs][:2] == ["the queue was full"] * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -139,3 +143,14 @@ for call in lambda: run(torch.ones(10_000)), lambda: kept[0] + 1, lambda: kept[0
 """
     first, *later = output_of(code).splitlines()
     assert "not enough memory" in first and ["failed before it could write" in line for line in later] == [True] * 2
+
+
+def test_explain_inside_a_compiled_call():
+    explained = torch.compile(lambda: torch.compiler.explain(lambda: X * 2 + 1)())
+    assert [each.calls for run in explained().runs for each in run.passes] == [["mul", "add"]]
+
+
+def test_a_queued_tensor_moves_to_shared_memory_with_its_values():
+    x = X.clone()
+    fresh, _ = torch.compile(lambda: ((x * 17 + 1).share_memory_(), x.add_(4).share_memory_()))()
+    assert fresh.is_shared() and fresh.eq(18).all() and x.eq(5).all()

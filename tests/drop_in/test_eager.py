@@ -1,4 +1,4 @@
-"""`compile`, `jit.script` and `jit.trace` give callables that run eagerly."""
+"""`compile`, `jit.script` and `jit.trace` give callables that run the same Python code."""
 
 import copy
 import io

@@ -30,8 +30,9 @@ def test_a_pages_examples_run_in_order(page, tmp_path):
     assert process.returncode == 0, process.stderr
 
 
-def test_the_tutorial_prints_what_it_shows(tmp_path):
-    page = ROOT / "docs/tutorial.md"
+@pytest.mark.parametrize("name", ["tutorial.md", "compile.md"])
+def test_a_page_prints_what_it_shows(name, tmp_path):
+    page = ROOT / "docs" / name
     process = run(blocks(page, "python"), tmp_path)
     assert (process.stdout, process.stderr) == (blocks(page, "text"), "")
 

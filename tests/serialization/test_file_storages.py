@@ -206,3 +206,11 @@ def test_what_cannot_be_read_is_refused_at_once(path):
         with pytest.raises(RuntimeError, match="from_file: expected"):
             torch.UntypedStorage.from_file(name, False, size)
     assert descriptors() == before
+
+
+@pytest.mark.parametrize("end", [100, MB // 2 + 100])
+def test_a_slice_sees_the_queued_writes_to_one_that_it_overlaps(end, tmp_path):
+    (tmp_path / "zeros").write_bytes(bytes(MB))
+    first = tensor(storage := opened(tmp_path / "zeros"), 0, MB // 2)
+    second = torch.compile(lambda: (first.add_(7), tensor(storage, 96, end).clone())[1])()
+    assert second[:4].tolist() == [7] * 4 and first.eq(7).all()

@@ -37,13 +37,13 @@ template <class Stored, class T, int WIDTH> struct Operand {
 
 template <class Stored, int WIDTH> void store_packet(char* start, const Packet<Stored, WIDTH>& results, int count) {
     using Whole = Packet<Stored, WIDTH>;
-        if (WIDTH == 1 || (count == WIDTH && u64(start) % alignof(Whole) == 0)) {
-            *pointer<Whole>(start) = results;
-        } else {
+    if (WIDTH == 1 || (count == WIDTH && u64(start) % alignof(Whole) == 0)) {
+        *pointer<Whole>(start) = results;
+    } else {
 #pragma unroll
-            for (int i = 0; i < WIDTH; i++)
-                if (i < count) pointer<Stored>(start)[i] = results.at[i];
-        }
+        for (int i = 0; i < WIDTH; i++)
+            if (i < count) pointer<Stored>(start)[i] = results.at[i];
+    }
 }
 
 // How many elements a thread has. The innermost of `loops` counts the packets in a row.

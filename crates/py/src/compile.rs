@@ -25,11 +25,13 @@ type Log = Vec<(&'static str, Vec<(Vec<&'static str>, Vec<usize>, usize, f64)>)>
 /// How the queue ran during `body()`.
 #[pyfunction]
 fn _log_queue(body: &Bound<PyAny>) -> PyResult<Log> {
+    let flush = || during(body.py(), "explain", || queue::flush_own("the function returned"));
+    flush()?;
     let outer = queue::replace_log(Some(Vec::new()));
-    let outcome = body.call0();
+    let outcome = body.call0().and_then(|_| flush());
     let runs = queue::replace_log(outer).into_iter().flatten();
     let group = |group: queue::Group| (group.calls, group.sizes.to_vec(), group.stored, group.time.as_secs_f64());
-    outcome.map(|_| runs.map(|run| (run.reason, run.groups.into_iter().map(group).collect())).collect())
+    outcome.map(|()| runs.map(|run| (run.reason, run.groups.into_iter().map(group).collect())).collect())
 }
 
 /// Sets from how many elements a call is queued, and gives the former number.

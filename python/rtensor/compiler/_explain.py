@@ -41,7 +41,9 @@ class Explanation(NamedTuple):
     runs: list[Run]
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.runs)) or "Nothing was queued: every call was small, or had to run at once."
+        return (
+            "\n".join(map(str, self.runs)) or "Nothing was queued: every call was small, disabled, or could not wait."
+        )
 
 
 def explain(function: Callable[..., Any]) -> Callable[..., Explanation]:

@@ -116,7 +116,7 @@ def compile(  # type: ignore[misc]
         raise RuntimeError(f"compile: expected a mode among {', '.join(_MODES)}, got {mode!r}")
     if model is None:
         return functools.partial(compile, backend=backend, disable=disable)
-    return model if disable and callable(model) else _wrap("compile", model, backend not in _UNFUSED_BACKENDS)  # type: ignore[no-any-return]
+    return model if disable and callable(model) else _wrap("compile", model, backend not in _UNFUSED_BACKENDS)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:

@@ -277,7 +277,7 @@ impl Buffer {
     }
 
     /// Copies `bytes` bytes from another buffer on any device. If it may `overlap` with the host's work, a copy to or
-    /// from page-locked memory is only queued.
+    /// from page-locked memory is only queued. Both must have been [settled](Buffer::settle).
     pub(crate) fn copy_from(
         self: &Arc<Buffer>,
         at: usize,

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Buffer, Device, Shared, Storage, WeakStorage};
+use super::{Access, Buffer, Device, Shared, Storage, WeakStorage};
 use crate::dtype::DType;
 use crate::error::Result;
 
@@ -133,6 +133,9 @@ impl Deferred {
         if range.is_empty() {
             return Storage::new(0, Device::Cpu);
         }
+        // These may be moved or shown by windows, behind the back of any queue that uses them.
+        let overlapping: Vec<_> = self.state.lock().overlapping(&range).map(|run| run.buffer.clone()).collect();
+        overlapping.iter().try_for_each(|buffer| buffer.settle(Access::Write))?;
         let (mut held, mut fetched) = (Vec::new(), None);
         loop {
             let mut state = self.state.lock();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Buffer, Device, Storage, WeakStorage};
+use super::{Access, Buffer, Device, Storage, WeakStorage};
 use crate::error::Result;
 
 /// What the host attaches to a part of a mapping. It is dropped once nothing can reach those bytes.
@@ -82,6 +82,7 @@ impl Mapping {
         ensure!(storage.device() == Device::Cpu, Runtime, "expected memory on the cpu, got {}", storage.device());
         let old = storage.buffer();
         old.check_unbatched()?;
+        old.settle(Access::Write)?;
         let new = Arc::new(self.buffer(offset, old.len(), keeper, false)?.writable_if(old.is_writable()));
         new.copy_from(0, &old, 0, old.len(), false)?;
         *storage.0.buffer.lock() = new;

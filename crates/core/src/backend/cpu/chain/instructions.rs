@@ -21,6 +21,8 @@ const LONG_BLOCKED_LINE: usize = 256;
 /// An index into [`Script::registers`].
 pub type Id = usize;
 
+type Loop = unsafe fn(*mut u8, Inputs, usize);
+
 pub enum Home {
     /// The first element, and the stride of each loop.
     Memory(*mut u8, SmallVec<[isize; 6]>),
@@ -46,7 +48,7 @@ pub enum Operation {
     Copy,
     /// With one call for all the lines, or one for each.
     Map {
-        run: unsafe fn(*mut u8, Inputs, usize),
+        run: Loop,
         is_packed: bool,
     },
     Softmax(Softmax),
@@ -302,7 +304,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The registers that a pointwise kernel reads, and the loop that takes them.
-    fn map_inputs(&mut self, link: &'a Link, kernel: &Kernel) -> (Vec<Id>, unsafe fn(*mut u8, Inputs, usize)) {
+    fn map_inputs(&mut self, link: &'a Link, kernel: &Kernel) -> (Vec<Id>, Loop) {
         let (is_per_row, long) = (link.is_per_row, if kernel.is_blocked { LONG_BLOCKED_LINE } else { LONG_LINE });
         let mut ids: Vec<_> = link.inputs.iter().zip(kernel.inputs).map(|(x, &dtype)| self.input(x, dtype)).collect();
         let len = self.tiling.lines(self.tiling.tile, is_per_row)[0];
