@@ -58,9 +58,24 @@ class _Mode:
             _C._set_grad_enabled(recording)
 
     def __call__(self, function: _Function) -> _Function:
+        import functools
+        import inspect
+
         from rtensor.utils._contextlib import context_decorator
 
-        return context_decorator(self, function)  # type: ignore[no-any-return]
+        if type(self) not in (no_grad, enable_grad) or inspect.isgeneratorfunction(function):
+            return context_decorator(self, function)  # type: ignore[no-any-return]
+        recording = self._recording
+
+        # A call ends on the thread that made it, so it needs none of a block's bookkeeping.
+        def call(*args: Any, **kwargs: Any) -> Any:
+            outer = _C._set_grad_enabled(recording)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                _C._set_grad_enabled(outer)
+
+        return functools.wraps(function)(call)  # type: ignore[return-value]
 
 
 class no_grad(_Mode):

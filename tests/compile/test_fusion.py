@@ -174,13 +174,35 @@ def test_the_layout_of_a_chain_of_convolutions_changes_no_bit(seed, queue_everyt
     rng, layers, channels = random.Random(seed), [], 3
     for _ in range(5):
         size, is_depthwise = rng.choice([1, 1, 3, 5]), rng.random() < 0.3
-        outputs = channels if is_depthwise else rng.choice([5, 16, 24, 40, 100] + [600] * (size == 1))
+        outputs = channels if is_depthwise else rng.choice([5, 16, 24, 32, 48, 100] + [600] * (size == 1))
         layers.append(block(channels, outputs, size, rng.choice([1, 1, 1, 2]), channels if is_depthwise else 1))
         channels = outputs
     dtype = rng.choice([torch.float32, torch.float32, torch.float64, torch.bfloat16])
     network = nn.Sequential(*layers).eval().requires_grad_(False).to(dtype)
     x = noise(rng.choice([1, 1, 2]), 3, rng.randrange(2, 30), rng.randrange(2, 30), dtype=dtype)
     assert_close([torch.compile(network)(x) for _ in range(3)], [network(x)] * 3, rtol=0, atol=0, check_stride=True)
+
+
+READERS = {
+    "mean": lambda y: y.mean((2, 3)),
+    "gate": lambda y: y * y.mean((2, 3), keepdim=True).sigmoid(),
+    "slice": lambda y: y[:, 1:, ::2] * 2,
+    "softmax": lambda y: y.softmax(1),
+    "flat": lambda y: y.flatten(1) + y.view(torch.int32).flatten(1),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_another_reader_of_channels_last_images_gets_a_contiguous_copy(reader):
+    first, second = (block(*each).eval().requires_grad_(False) for each in [(3, 32, 3), (32, 32, 3, 1, 32)])
+    x = noise(2, 3, 40, 41)
+
+    def run():
+        y = first(x)
+        return READERS[reader](y), second(y)
+
+    assert_close(torch.compile(run)(), run(), rtol=0, atol=0, check_stride=True)
+    assert any("copy" in each.calls[:1] for each in passes(run))
 
 
 def test_a_checkpoint_finds_the_same_values_in_its_second_run():

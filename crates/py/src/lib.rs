@@ -27,6 +27,7 @@ mod cuda;
 mod error;
 mod generator;
 mod interop;
+mod members;
 mod number;
 mod overrides;
 mod profiler;
@@ -75,6 +76,7 @@ fn extension(module: &Bound<PyModule>) -> PyResult<()> {
     cuda::register(module)?;
     generator::register(module)?;
     interop::register(module)?;
+    members::register(module)?;
     profiler::register(module)?;
     settings::register(module)?;
     shared::register(module)?;

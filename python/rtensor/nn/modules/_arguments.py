@@ -73,14 +73,6 @@ def changed_settings(module: object, **defaults: object) -> str:
     return "".join(f", {name}={value}" for name in defaults if (value := getattr(module, name)) != defaults[name])
 
 
-class _InFunctional:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return getattr(functional, self._name)
-
-
 def in_functional(name: str) -> Any:
     """A class attribute that looks a function up at each use, since profilers replace those of `nn.functional`."""
-    return _InFunctional(name)
+    return rtensor._C._Forwarded(functional, name)

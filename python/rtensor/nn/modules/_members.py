@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from rtensor._C import _Member
+
 if TYPE_CHECKING:
     from rtensor.nn.modules.module import Module
 
@@ -52,22 +54,12 @@ def make_room(module: Module, registry: str, name: str, value: object, expected:
         unregister(module, other, name)
 
 
-class _Shortcut:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, module: Module | None, owner: type[Module]) -> Any:
-        if module is None:
-            raise AttributeError(f"type object {owner.__name__!r} has no attribute {self.name!r}")
-        return owner.__getattr__(module, self.name)
-
-
 def member() -> Any:
     """Declares, in a layer's class, a member that `forward` reads. It changes only the speed of reading it.
 
     Python 3.11 builds an AttributeError before it turns to `__getattr__`, and that costs several calls.
     """
-    return _Shortcut()
+    return _Member()
 
 
 def uncover(cls: type) -> None:
@@ -75,6 +67,6 @@ def uncover(cls: type) -> None:
     found: dict[str, Any] = {}
     for base in cls.__mro__:
         for name, value in list(vars(base).items()):
-            if isinstance(found.setdefault(name, value), _Shortcut) and not isinstance(value, _Shortcut):
+            if isinstance(found.setdefault(name, value), _Member) and not isinstance(value, _Member):
                 found[name] = value
                 setattr(cls, name, value)

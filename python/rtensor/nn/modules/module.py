@@ -120,7 +120,7 @@ class Module(Hookable):
             return rtensor._C._call_queued(True, call_with_hooks, (self, args, kwargs), {})
         if has_hooks or ON_CALL:
             return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
 
     _call_impl = __call__
 
@@ -562,3 +562,6 @@ def _member(module: Module, registry: str, name: str) -> Any:
 
 # Pickles name these two by PyTorch's paths. The modules that define them cannot import this one.
 _IncompatibleKeys.__module__ = _WrappedHook.__module__ = __name__
+
+
+rtensor._C._Member.set_plain_getattr(Module.__getattr__)

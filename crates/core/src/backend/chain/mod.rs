@@ -263,6 +263,13 @@ impl Chain {
         self.links.iter().all(|link| matches!(link.action, Action::Copy | Action::Map(..)))
     }
 
+    /// The elements from one row of `width` indices to the next, if those are contiguous: the width, or 0 for a repeated row.
+    pub fn pitch_of(&self, place: &Place, width: usize) -> Option<usize> {
+        let (rows, size) = (self.cuts.last()? / width, place.dtype.size() as isize);
+        let walk = |pitch: usize| Walk::new(1, [(width, size), (rows, pitch as isize * size)].into_iter());
+        [width, 0].into_iter().find(|&pitch| place.walk == walk(pitch))
+    }
+
     /// Whether some link reads a value, and each reads all of it in the order of the index.
     pub fn follows(&self, value: usize, bytes: usize) -> bool {
         let total = self.cuts.last().copied().unwrap_or(0);

@@ -203,9 +203,9 @@ impl Backend for Cpu {
         alpha: Scalar,
         accumulate: bool,
     ) -> Result<()> {
-        match bias {
-            Some(_) => product::product_then([out, a, b], bias, alpha, None),
-            None => product::product(out, a, b, alpha, accumulate),
+        match accumulate && bias.is_none() {
+            true => product::product(out, a, b, alpha, true),
+            false => product::product_then([out, a, b], bias, alpha, None),
         }
     }
 

@@ -3,7 +3,8 @@
 use num_complex::Complex;
 
 use super::chain::Epilogue;
-use super::gemm::{Context, GemmElement, Matrix, Shape, complex, gemm_in, gemm_with_bias, tiny};
+use super::gemm::{GemmElement, Matrix, Shape, complex, gemm_then, gemm_with_bias, tiny, try_gemm_kept};
+use crate::backend::queue;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::parallel;
@@ -43,6 +44,9 @@ pub fn product_then(
     alpha: Scalar,
     epilogue: Option<&Epilogue>,
 ) -> Result<()> {
+    if queue::keeps_weights() && alpha.equals(1.0) && try_kept(operands, bias, epilogue) {
+        return Ok(());
+    }
     let Some(bias) = bias else { return of_any(operands, alpha, false, epilogue) };
     if alpha.equals(1.0) && bias.dtype() == out.dtype() && out.numel() > 0 {
         let bias = bias.view(|layout| layout.expand(out.sizes()))?;
@@ -50,13 +54,25 @@ pub fn product_then(
             let batch = Batch::<T, 4>::new([out, a, b, &bias]);
             let (operands, bias) = (|at| [0, 1, 2].map(|operand| batch.matrix(operand, at)), |at| batch.matrix(3, at));
             // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias, batch.context(b, epilogue)) }
+            unsafe { gemm_with_bias(batch.shape, batch.count, &operands, &bias, epilogue) }
         });
         if is_done == Some(true) {
             return Ok(());
         }
     }
     out.assign(bias).and_then(|()| of_any(operands, alpha, true, epilogue))
+}
+
+/// The same for a single product, if `b` is a weight that is kept packed.
+fn try_kept(operands @ [out, _, b]: [&Snapshot; 3], bias: Option<&Snapshot>, epilogue: Option<&Epilogue>) -> bool {
+    let is_row = |bias: &Snapshot| bias.sizes() == &out.sizes()[out.ndim() - 1..] && bias.dtype() == DType::F32;
+    if out.dtype() != DType::F32 || !bias.is_none_or(is_row) {
+        return false;
+    }
+    let batch = Batch::<f32, 3>::new(operands);
+    let bias = bias.map(|bias| Matrix { ptr: bias.ptr().cast(), row_stride: 0, col_stride: bias.strides[0] });
+    // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
+    batch.count == 1 && unsafe { with_vector!(f32, try_gemm_kept(batch.shape, batch.first, b, bias, epilogue)) }
 }
 
 /// The matrices of `out`, `a`, `b` and perhaps a bias.
@@ -86,11 +102,6 @@ impl<T: Copy, const N: usize> Batch<T, N> {
         sizes[out.ndim() - 2..].fill(1);
         let loops = LoopNest::new(&sizes, &operands.map(|x| (&**x, size_of::<T>())));
         Batch { shape, first, count: loops.steps(0), loops }
-    }
-
-    #[inline]
-    fn context<'a>(&self, b: &'a Snapshot, epilogue: Option<&'a Epilogue>) -> Context<'a> {
-        Context { weight: self.loops.axes.iter().all(|axis| axis.strides[2] == 0).then_some(b), epilogue }
     }
 
     #[inline]
@@ -166,9 +177,9 @@ fn of_reals<T: GemmElement + Element>(
 ) {
     let mut batch = Batch::<T, 3>::new(operands);
     if !batch.try_plainly(alpha, accumulate) {
-        let (alpha, context) = (T::from_scalar(alpha), batch.context(operands[2], epilogue));
+        let alpha = T::from_scalar(alpha);
         // SAFETY: the matrices lie within snapshots of this shape, and operators keep the output apart.
-        unsafe { gemm_in(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at), context) }
+        unsafe { gemm_then(batch.shape, batch.count, alpha, accumulate, &|at| batch.matrices(at), epilogue) }
     }
 }
 

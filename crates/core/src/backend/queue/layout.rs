@@ -1,15 +1,18 @@
 //! Chooses the layout of the images that only a program sees.
 //!
 //! Convolutions take and give either layout. The images that pointwise calls and pooling join must share one, and it is
-//! channels-last if that suits the convolutions around them.
+//! channels-last if that suits the convolutions around them. Any other call that reads one gets a contiguous copy.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::program::{Input, Op, Operand, Step};
+use super::program::{Input, Op, Operand, Step, Value};
 use crate::backend::cpu::channels_last_gain;
 use crate::backend::{Primitive, Role};
-use crate::geometry::{Geometry, MemoryFormat};
+use crate::geometry::MemoryFormat;
 use crate::storage::{Buffer, Device};
+
+/// Roughly the cycles that copying an element to the other layout takes.
+const COPY_COST: f32 = 0.6;
 
 /// Sets of values that must lie alike.
 struct Sets(Vec<usize>);
@@ -28,47 +31,98 @@ impl Sets {
     }
 }
 
+/// Whether a step takes this input in either layout, if it is all of a value.
+fn is_flexible(step: &Step, input: &Operand) -> bool {
+    match step.op {
+        Op::Convolve(_, Role::Output) => step.inputs().next().is_some_and(|images| std::ptr::eq(images, input)),
+        Op::MaxPool(_) => true,
+        Op::Plain(Primitive::Map { .. } | Primitive::Copy { .. }) => {
+            input.geometry.sizes() == step.writes[0].geometry.sizes()
+        }
+        _ => false,
+    }
+}
+
 /// Only a value with no buffer yet may change.
-pub fn choose(steps: &mut [Step], buffers: &[Option<Arc<Buffer>>]) {
+pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<Option<Arc<Buffer>>>) {
     if !steps.iter().any(|step| matches!(step.op, Op::Convolve(..)))
         || steps.iter().any(|step| step.device != Device::Cpu)
     {
         return;
     }
-    let (mut sets, mut gains) = (Sets((0..buffers.len()).collect()), vec![0f32; buffers.len()]);
-    let mut made: Vec<Option<&Geometry>> = vec![None; buffers.len()];
+    let (mut sets, mut gains) = (Sets((0..values.len()).collect()), vec![0f32; values.len()]);
+    let mut made: Vec<Option<&Operand>> = vec![None; values.len()];
     let mut is_fixed: Vec<bool> = buffers.iter().map(Option::is_some).collect();
-    for step in steps.iter() {
-        let out = &step.writes[0];
-        step.writes.iter().for_each(|out| made[out.value] = Some(&out.geometry));
-        for Operand { value, geometry, .. } in step.inputs().chain(&step.writes) {
-            let is_whole = made[*value].is_some_and(|made| made.sizes() == geometry.sizes()) && geometry.offset() == 0;
-            is_fixed[*value] |= !(is_whole && geometry.ndim() == 4 && geometry.is_contiguous());
+    // The step and the position among its inputs of each read that needs the contiguous layout.
+    let (mut plain_reads, mut is_copied) = (Vec::new(), vec![false; values.len()]);
+    for (at, step) in steps.iter().enumerate() {
+        let (out, mut is_bound) = (&step.writes[0], false);
+        for (position, input) in step.inputs().enumerate() {
+            let Operand { value, ref geometry, dtype } = *input;
+            let is_whole = |made: &Operand| (made.geometry.sizes(), made.dtype) == (geometry.sizes(), dtype);
+            if made[value].is_some_and(is_whole) && geometry.is_contiguous() && is_flexible(step, input) {
+                if !matches!(step.op, Op::Convolve(..)) {
+                    sets.join(value, out.value);
+                }
+                continue;
+            }
+            is_bound |= is_flexible(step, input) && !matches!(step.op, Op::Convolve(..));
+            plain_reads.push((at, position));
+            if !std::mem::replace(&mut is_copied[value], true) {
+                gains[value] -= COPY_COST * made[value].map_or(0, |made| made.geometry.numel()) as f32;
+            }
         }
         match (step.op, &step.reads[..]) {
             (Op::Convolve(convolution, Role::Output), [Input::Tensor(images), Input::Tensor(weight), ..]) => {
                 let gain = channels_last_gain(&convolution, out.geometry.sizes()[0], weight.geometry.sizes())
                     * out.geometry.numel() as f32;
                 [images, out].into_iter().for_each(|operand| gains[operand.value] += gain);
-                is_fixed[weight.value] = true;
             }
-            (Op::MaxPool(_) | Op::Plain(Primitive::Map { .. } | Primitive::Copy { .. }), _) => {
-                let is_image = |input: &&Operand| {
-                    matches!(step.op, Op::MaxPool(_)) || input.geometry.sizes() == out.geometry.sizes()
-                };
-                step.inputs().filter(is_image).chain(&step.writes).for_each(|other| sets.join(other.value, out.value));
-            }
-            _ => step.inputs().chain(&step.writes).for_each(|operand| is_fixed[operand.value] = true),
+            (Op::MaxPool(_) | Op::Plain(Primitive::Map { .. } | Primitive::Copy { .. }), _) => {}
+            _ => is_bound = true,
+        }
+        for own in &step.writes {
+            made[own.value] = Some(own);
+            sets.join(own.value, out.value);
+            is_fixed[own.value] |= is_bound || own.geometry.ndim() != 4 || !own.geometry.is_contiguous();
         }
     }
-    let mut totals = vec![0f32; buffers.len()];
-    for value in (0..buffers.len()).filter(|&value| is_fixed[value] || made[value].is_some()) {
+    let mut totals = vec![0f32; values.len()];
+    for value in 0..values.len() {
         totals[sets.root(value)] += if is_fixed[value] { f32::NEG_INFINITY } else { gains[value] };
     }
-    for step in steps {
+    // The plain form of each value that changes.
+    let plain = |(value, made): (usize, &Option<&Operand>)| made.filter(|_| totals[sets.root(value)] > 0.0).cloned();
+    let changed: Vec<Option<Operand>> = made.iter().enumerate().map(plain).collect();
+    let turned = |plain: &Operand| Operand {
+        geometry: plain.geometry.packed_as(MemoryFormat::ChannelsLast).expect("it has four dimensions"),
+        ..*plain
+    };
+    let (mut plain_reads, mut copies) = (plain_reads.into_iter().peekable(), vec![None; changed.len()]);
+    for (at, mut step) in std::mem::take(steps).into_iter().enumerate() {
         let inputs = step.reads.iter_mut().filter_map(|x| if let Input::Tensor(x) = x { Some(x) } else { None });
-        for Operand { geometry, .. } in inputs.chain(&mut step.writes).filter(|x| totals[sets.root(x.value)] > 0.0) {
-            *geometry = geometry.packed_as(MemoryFormat::ChannelsLast).expect("it has four dimensions");
+        for (position, input) in inputs.enumerate() {
+            let needs_plain = plain_reads.next_if_eq(&(at, position)).is_some();
+            let Some(plain) = &changed[input.value] else { continue };
+            if !needs_plain {
+                *input = turned(plain);
+                continue;
+            }
+            input.value = *copies[plain.value].get_or_insert_with(|| {
+                let (value, bytes) = (values.len(), values[plain.value].bytes);
+                values.push(Value { home: Weak::new(), bytes, is_result: true, is_latest: false });
+                buffers.push(None);
+                let (writes, reads) = (vec![Operand { value, ..plain.clone() }], vec![Input::Tensor(turned(plain))]);
+                steps.push(Step {
+                    op: Op::Plain(Primitive::Copy { conjugate: false }),
+                    device: Device::Cpu,
+                    writes,
+                    reads,
+                });
+                value
+            });
         }
+        step.writes.iter_mut().filter(|out| changed[out.value].is_some()).for_each(|out| *out = turned(out));
+        steps.push(step);
     }
 }

@@ -110,10 +110,10 @@ pub(super) fn is_involved(call: &Call) -> bool {
 
 #[inline]
 fn is_ready(call: &Call) -> bool {
-    call.writes.iter().all(|out| out.buffer().is_ready_for(Access::Write))
-        && call.reads.iter().filter_map(|source| source.tensor()).all(|x| x.buffer().is_ready_for(Access::Read))
+    accesses(call).all(|(operand, access)| operand.buffer().is_ready_for(access))
 }
 
+#[inline]
 fn accesses<'a>(call: &Call<'a>) -> impl Iterator<Item = (&'a Snapshot, Access)> {
     let reads = call.reads.iter().filter_map(|source| source.tensor());
     reads.map(|input| (input, Access::Read)).chain(call.writes.iter().map(|&out| (out, Access::Write)))

@@ -65,6 +65,7 @@ impl Op {
 }
 
 /// Elements of a value.
+#[derive(Clone)]
 pub struct Operand {
     pub value: usize,
     pub geometry: Geometry,

@@ -36,8 +36,7 @@ struct Ran {
 
 impl Program {
     pub fn run(self, mut log: Option<&mut Vec<Group>>) -> Result<()> {
-        let (mut machine, mut steps) = Machine::new(self);
-        super::layout::choose(&mut steps, &machine.buffers);
+        let (mut machine, steps) = Machine::new(self);
         let _access = audit::permit();
         while machine.done < steps.len() {
             let (rest, start) = (&steps[machine.done..], log.is_some().then(Instant::now));
@@ -53,7 +52,7 @@ impl Program {
 
 impl Machine {
     /// Also gives the steps that are needed.
-    fn new(Program { mut steps, values, mut buffers, .. }: Program) -> (Machine, Vec<Step>) {
+    fn new(Program { mut steps, mut values, mut buffers, .. }: Program) -> (Machine, Vec<Step>) {
         let mut last_uses = vec![None; values.len()];
         for (at, value) in values.iter().enumerate().filter(|(_, value)| value.is_result) {
             buffers[at] = value.home.upgrade();
@@ -66,6 +65,8 @@ impl Machine {
             is_needed
         });
         steps.reverse();
+        super::layout::choose(&mut steps, &mut values, &mut buffers);
+        last_uses.resize(values.len(), None);
         let mut makers = vec![0; values.len()];
         for (at, step) in steps.iter().enumerate() {
             step.inputs().for_each(|input| last_uses[input.value] = last_uses[input.value].max(Some(at)));

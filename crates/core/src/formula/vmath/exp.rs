@@ -83,7 +83,9 @@ fn reduced_for_scaling<T: Real>(isa: Isa, x: T, low: T) -> Reduced<T> {
 /// `e^x` for an `x` that is at most [`overflowing`].
 #[inline(always)]
 fn exp_of_capped<T: Real>(isa: Isa, x: T) -> T {
-    let Reduced { exponent, head, tail } = reduced_for_scaling(isa, x, T::neg_zero());
+    // At this limit the scale is exactly 0, so a masked score is spared an underflow, which processors are slow at.
+    let x = at_least(x, by_width(-176.0, -1418.0));
+    let Reduced { exponent, head, tail } = Reduced::new(isa, x, 2.0 * T::EXPONENT_BIAS);
     scaled(T::one() + (head + tail), exponent)
 }
 

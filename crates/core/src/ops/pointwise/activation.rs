@@ -124,7 +124,7 @@ pointwise! {
     }];
 
     /// `clamp`, with no gradient at the bounds.
-    HARDTANH hardtanh(x, y, z): Exact, 1 [Ordered => lesser(greater(x, y), z)] "lesser(greater(x, y), z)"
+    HARDTANH hardtanh(x, y, z): Exact, 1 [Ordered => lesser(z, greater(y, x))] "lesser(z, greater(y, x))"
         [|g, x, y, z| x.le(&y)?.logical_or(&x.ge(&z)?)?.where_(0, g) => [if (x <= y) | (x >= z) { 0.0 } else { g }]];
     HARDSIGMOID hardsigmoid(x): Common, 2 [Float => (x + 3.0).clamp(0.0, 6.0) / 6.0]
         "lesser(greater(x + 3, T(0)), T(6)) / 6"

@@ -1,5 +1,7 @@
 //! Copies whose elements are repeated, reordered or replaced.
 
+use smallvec::SmallVec;
+
 use crate::backend::Source;
 use crate::error::Result;
 use crate::geometry::{DimSet, Dims, Geometry, MemoryFormat, checked_sizes, wrap_dim};
@@ -15,7 +17,7 @@ fn copy_rolled(out: &Snapshot, source: &Snapshot, shifts: &[usize]) -> Result<()
     // There are no more blocks than elements.
     let count = 1usize << rolled().count();
     crate::storage::check_room(count, 2 * size_of::<Snapshot>())?;
-    let (mut windows, mut parts) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let (mut windows, mut parts) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
     for block in 0..count {
         let (mut window, mut part) = (Geometry::clone(out), Geometry::clone(source));
         for (bit, (dim, shift)) in rolled().enumerate() {
@@ -83,7 +85,7 @@ impl Tensor {
     /// With no `dims`, rolls the flattened elements.
     pub fn roll(&self, shifts: &[i64], dims: &[i64]) -> Result<Tensor> {
         if dims.is_empty() && shifts.len() == 1 {
-            return self.flat()?.roll(shifts, &[0])?.reshaped(&self.sizes());
+            return self.in_shape(&[self.numel()])?.roll(shifts, &[0])?.in_shape(&self.sizes());
         }
         ensure!(
             !shifts.is_empty() && shifts.len() == dims.len(),

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Script, Tiling, Worker};
+use super::{Script, Tail, Tiling, Worker};
 use crate::backend::chain::{Chain, Memory};
+use crate::backend::cpu::gemm::Vector;
 use crate::backend::cpu::{conv, product};
 use crate::backend::{Call, Primitive};
 use crate::error::Result;
@@ -21,6 +22,8 @@ pub struct Epilogue<'a> {
 pub struct Finisher {
     tiling: Tiling,
     script: Script,
+    /// The same in one loop, for rectangles of whole vectors.
+    tail: Option<Tail>,
     /// The result's address, and the size of its elements.
     start: usize,
     size: usize,
@@ -48,6 +51,21 @@ pub unsafe fn execute_with(call: &Call, chain: &Chain, memory: Memory, result: u
 }
 
 impl Epilogue<'_> {
+    /// For a kernel that sees the result as rows of `width` channels, and may yet give up.
+    pub fn tail(&self, width: usize) -> Option<Tail> {
+        Tail::of(self.chain, self.memory, self.result, width)
+    }
+
+    /// Says that the kernel applies the chain to every element.
+    pub fn mark_taken(&self) {
+        self.is_taken.store(true, Relaxed);
+    }
+
+    /// If there is one, the kernel must apply it to every element.
+    pub fn take_tail(&self, width: usize) -> Option<Tail> {
+        self.tail(width).inspect(|_| self.mark_taken())
+    }
+
     /// For a kernel that sees the result as rows of `width` elements. If there is one, the kernel must pass it every
     /// element once.
     pub fn take(&self, width: usize) -> Option<Finisher> {
@@ -61,8 +79,9 @@ impl Epilogue<'_> {
         let tiling = Tiling::new(self.chain, sizes);
         let script = Script::new(self.chain, &tiling, self.memory, Some(self.result)).ok()?;
         let result = self.memory.of(self.result);
-        self.is_taken.store(true, Relaxed);
-        Some(Finisher { start: result.address(), size: result.len() / tiling.total(), tiling, script })
+        self.mark_taken();
+        let (start, size) = (result.address(), result.len() / tiling.total());
+        Some(Finisher { start, size, tiling, script, tail: self.tail(width) })
     }
 }
 
@@ -76,14 +95,23 @@ impl Finisher {
     /// # Safety
     /// Each rectangle that it is given lies in the result, is finished, and is that thread's.
     pub unsafe fn worker(&self) -> impl FnMut(*const u8, usize, usize) {
-        // SAFETY: the epilogue's memory outlives its call.
-        let mut worker = unsafe { Worker::new(&self.tiling, &self.script) };
+        fn lanes<V: Vector>() -> usize {
+            V::LANES
+        }
+        let mut worker = None;
         move |first, width, height| {
             let index = (first.addr() - self.start) / self.size;
             let (row, column) = (index / self.width(), index % self.width());
             assert!(column + width <= self.width() && (row + height) * self.width() <= self.tiling.total());
-            // SAFETY: the caller's promise.
-            unsafe { worker.run_rectangle(column..column + width, row..row + height, false) }
+            // SAFETY: the caller's promise; the epilogue's memory outlives its call.
+            unsafe {
+                if let Some(tail) = self.tail.filter(|_| width.is_multiple_of(with_vector!(f32, lanes()))) {
+                    let rows = (first.cast_mut().cast(), self.width());
+                    return with_vector!(f32, Tail::apply_in_place(&tail, rows, [row, column], [width, height]));
+                }
+                let worker = worker.get_or_insert_with(|| Worker::new(&self.tiling, &self.script));
+                worker.run_rectangle(column..column + width, row..row + height, false)
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::arithmetic::{self, Formula, Op};
 use super::tiles::Tiling;
 use crate::backend::chain::{Action, Chain, Chunks, Input, Link, Memory, Place};
 use crate::backend::cpu::{CHECKED_DTYPE, is_bf16, kernel_of, reduce};
@@ -49,6 +50,12 @@ pub enum Operation {
     /// With one call for all the lines, or one for each.
     Map {
         run: Loop,
+        is_packed: bool,
+        /// The same as a step of a formula.
+        arithmetic: Option<[Op; 2]>,
+    },
+    Formula {
+        formula: Formula,
         is_packed: bool,
     },
     Softmax(Softmax),
@@ -105,6 +112,7 @@ impl Script {
         let mut writer =
             Writer { script: Script::default(), tiling, memory, unfinished, places: Vec::new(), copies: Vec::new() };
         chain.links.iter().try_for_each(|link| writer.write(link, memory.stored.contains(&link.out.value)))?;
+        writer.script.merge_arithmetic();
         writer.script.share_slots();
         Ok(writer.script)
     }
@@ -269,7 +277,11 @@ impl<'a> Writer<'a> {
                 let (ids, run) = self.map_inputs(link, &kernel);
                 let made = result(self, kernel.output, &ids[usize::from(kernel.updates)..]);
                 let is_packed = ids.iter().chain([&made]).all(|&id| self.is_packed(id, is_per_row));
-                self.emit(Operation::Map { run, is_packed }, is_per_row, made, &ids);
+                let [len, lines] = self.tiling.lines(self.tiling.tile, is_per_row);
+                let is_long = if is_packed { len * lines } else { len } >= arithmetic::LEAST_LEN;
+                let arithmetic = Op::of(map.name, kernel.output)
+                    .filter(|_| is_long && !is_per_row && kernel.inputs.iter().all(|&dtype| dtype == kernel.output));
+                self.emit(Operation::Map { run, is_packed, arithmetic }, is_per_row, made, &ids);
                 made
             }
             Action::Softmax(form) => {

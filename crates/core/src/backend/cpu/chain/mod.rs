@@ -1,13 +1,17 @@
 //! Runs a chain a tile at a time through its calls' own kernels, so that what passes between them stays in a core's
 //! cache. Each element gets the bits that it gets eagerly.
 
+mod arithmetic;
 mod epilogue;
 mod instructions;
+mod merge;
+mod tail;
 mod tiles;
 mod worker;
 
 pub use epilogue::{Epilogue, execute_with};
 use instructions::Script;
+pub use tail::Tail;
 use tiles::Tiling;
 use worker::Worker;
 

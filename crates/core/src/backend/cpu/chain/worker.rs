@@ -148,7 +148,7 @@ impl<'a> Worker<'a> {
     unsafe fn run_tile(&self, extents @ [width, height]: [usize; 2], fetches: bool) {
         // Only the first instructions read memory, so each fetches a share of the next tile while it computes.
         let (body, mut ahead) = (&self.script.body, SmallVec::<[(*mut u8, usize); 8]>::new());
-        for &Moving { id, .. } in if fetches { &self.moving[..] } else { &[] } {
+        for &Moving { id, .. } in if fetches && body.len() > 1 { &self.moving[..] } else { &[] } {
             let (grid, bytes) = (self.grids[id], width * height * self.grids[id].dtype.size());
             if grid.step != 0 && grid.is_packed(width, height) && !self.script.registers[id].is_constant {
                 ahead.push((grid.ptr.wrapping_add(bytes), bytes.div_ceil(64 * body.len())));
@@ -177,7 +177,14 @@ impl<'a> Worker<'a> {
         unsafe {
             match *operation {
                 Operation::Copy => out.copy_from(input, len, lines),
-                Operation::Map { run, is_packed } => {
+                Operation::Formula { ref formula, is_packed } => {
+                    let inputs: SmallVec<[_; 8]> = inputs.iter().map(|&id| view(id)).collect();
+                    match is_packed && (lines == 1 || len == tiling.tile[0]) {
+                        true => formula.run(out, &inputs, len * lines, 1),
+                        false => formula.run(out, &inputs, len, lines),
+                    }
+                }
+                Operation::Map { run, is_packed, .. } => {
                     let (mut starts, mut pitches) = ([std::ptr::null(); MAX_INPUTS], [0; MAX_INPUTS]);
                     for (at, &id) in inputs.iter().enumerate().take(MAX_INPUTS) {
                         (starts[at], pitches[at]) = (view(id).ptr.cast_const(), view(id).pitch);

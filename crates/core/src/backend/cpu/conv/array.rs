@@ -59,6 +59,16 @@ impl Array {
         self.sizes.iter().product()
     }
 
+    /// Whether it has no gaps, and the channels of each pixel lie together.
+    pub fn is_dense_by_pixels(&self) -> bool {
+        let mut len = 1;
+        [CHANNEL, GROUP, SPACE + 2, SPACE + 1, SPACE, IMAGE].into_iter().all(|dim| {
+            let inner = len;
+            len *= self.sizes[dim];
+            self.sizes[dim] == 1 || self.strides[dim] == inner as isize
+        })
+    }
+
     /// For dense images, the channels of a pixel if those lie together, or else the pixels of a plane.
     pub fn row_len(&self) -> usize {
         let dims = if self.is_interleaved() { GROUP..SPACE } else { SPACE..RANK };

@@ -3,7 +3,7 @@
 use super::array::{Array, CHANNEL, GROUP, IMAGE, SPACE};
 use super::frame::Walk;
 use super::plan::Problem;
-use super::{direct, kernels, weight, winograd};
+use super::{depthwise, direct, kernels, weight, winograd};
 use crate::backend::cpu::chain::Epilogue;
 use crate::backend::cpu::gemm::{MAX_LANES, sums_alike_transposed};
 use crate::backend::cpu::product::product_then;
@@ -25,7 +25,7 @@ pub fn convolve(
     bias: Option<&Snapshot>,
     epilogue: Option<&Epilogue>,
 ) -> Result<()> {
-    if winograd::try_convolve(convolution, unknown, operands, bias)?
+    if winograd::try_convolve(convolution, unknown, operands, bias, epilogue)?
         || try_product(convolution, unknown, operands, bias, epilogue)?
     {
         return Ok(());
@@ -50,7 +50,8 @@ pub fn convolve(
             let to = Array::dense(terms, problem.dtype, [1, 1, 1, 1, 1, channels]);
             to.copy_from(&Array { ptr: bias.ptr(), dtype: bias.dtype(), strides: [bias.strides[0]; 6], ..to });
         }
-        direct::solve(problem, terms, operands[1], epilogue)
+        let solve = if depthwise::suits(&problem) { depthwise::solve } else { direct::solve };
+        solve(problem, terms, operands[1], epilogue)
     }
 }
 
@@ -61,7 +62,8 @@ pub fn channels_last_gain(&Convolution { window, groups }: &Convolution, images:
     let is_product = groups == 1 && window.0.iter().all(is_pointwise) && inputs.min(outputs) >= PRODUCT_CHANNELS;
     let is_alike = (images == 1 || pixels >= PRODUCT_PIXELS) && sums_alike_transposed(pixels.min(outputs), inputs);
     match () {
-        _ if winograd::may_suit(window, groups, weight) || is_product && !is_alike => f32::NEG_INFINITY,
+        _ if winograd::may_suit(window, groups, weight) && !winograd::takes_channels_last(weight) => f32::NEG_INFINITY,
+        _ if is_product && !is_alike => f32::NEG_INFINITY,
         _ if outputs < 8 || groups > 1 && (2..8).contains(&(outputs / groups)) => -1.0,
         _ => 0.5,
     }
@@ -71,7 +73,11 @@ fn is_pointwise(axis: &Axis) -> bool {
     [axis.kernel, axis.stride, axis.padding + 1] == [1; 3] && axis.input == axis.output
 }
 
-fn problem(&Convolution { window, groups }: &Convolution, unknown: Role, operands: [&Snapshot; 3]) -> Problem {
+pub(super) fn problem(
+    &Convolution { window, groups }: &Convolution,
+    unknown: Role,
+    operands: [&Snapshot; 3],
+) -> Problem {
     // Axes of one pixel go first, so that rows are long.
     let mut order = [0, 1, 2];
     order.sort_by_key(|&dim| window.0[dim].input.max(window.0[dim].output) > 1);

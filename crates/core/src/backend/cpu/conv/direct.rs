@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::array::{Array, CHANNEL, GROUP, IMAGE, SPACE};
 use super::frame::{Frame, Phase, Tile, Tiling, results_of, spread};
 use super::kernels::{Lanes, Point, Sums, for_rows, list_pixels};
@@ -13,7 +15,6 @@ use crate::backend::cpu::packed::{self, Packer};
 use crate::backend::cpu::scratch::{Scratch, push};
 use crate::error::Result;
 use crate::parallel;
-use crate::storage::{Buffer, Device};
 use crate::strided::Snapshot;
 
 /// The most channels of the result in a task, and the least that they are cut to for the sake of threads.
@@ -78,11 +79,10 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot, epilogue
         });
         true
     };
-    let kept = packed::kept(weight, Packer::Convolution, &pass.packing(), blocks * block_bytes, &pack_all);
     // With a single tile each filter is used once, so it is packed just before, and stays in the cache.
-    let fresh = (kept.is_none() && tiles > 1).then(|| Buffer::new(blocks * block_bytes, Device::Cpu)).transpose()?;
-    let fresh_start = fresh.as_ref().map(|fresh| fresh.ptr()).inspect(|&start| _ = pack_all(start));
-    let shared = kept.as_ref().map(|kept| kept.ptr()).or(fresh_start).map(Shared);
+    let form =
+        packed::kept_or_new(weight, Packer::Convolution, &pass.packing(), blocks * block_bytes, tiles > 1, &pack_all)?;
+    let shared = form.as_ref().map(|form| Shared(form.ptr()));
     let finisher = epilogue.and_then(|epilogue| epilogue.take(problem.results.row_len()));
     parallel::for_ranges(tiles * blocks, pass.problem.work(), &|tasks| {
         // SAFETY: it gets the results of this thread's tasks, once those are done.
@@ -171,7 +171,7 @@ impl Pass {
     }
 
     /// All that decides how the filters are packed.
-    fn packing(&self) -> Vec<usize> {
+    fn packing(&self) -> SmallVec<[usize; 32]> {
         let Array { sizes, strides, .. } = self.problem.filters;
         let taps = self.terms.iter().flat_map(|terms| terms.phases).flat_map(|x| [x.first_tap, x.tap_step, x.taps]);
         let layout = sizes.into_iter().chain(strides.map(|stride| stride as usize));

@@ -12,7 +12,7 @@ use crate::backend::cpu::scratch::push;
 /// The points of a tile whose vectors run along channels.
 pub const POINTS: usize = 6;
 /// The terms that are summed in a register before they are added to the result.
-const DEPTH: usize = 256;
+pub const DEPTH: usize = 256;
 
 /// What a vector holds neighbours of.
 #[derive(Clone, Copy, PartialEq, Eq)]

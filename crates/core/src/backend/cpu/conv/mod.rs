@@ -2,6 +2,7 @@
 
 mod array;
 mod convolve;
+mod depthwise;
 mod direct;
 mod frame;
 mod kernels;

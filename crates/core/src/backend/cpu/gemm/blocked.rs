@@ -1,12 +1,9 @@
 //! The general path. Each task owns a rectangle of `c` and packs for itself, so no thread waits for another.
 
-use std::sync::Arc;
-
 use super::pack::{self, Panels};
 use super::tile::{self, STREAMED_DEPTH, Strip, TILE_ROWS};
 use super::vector::Vector;
 use super::{Matrix, Product, Shape, Update, blocks};
-use crate::backend::cpu::packed::{self, Packed, Packer};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel::{self, PARALLEL_WORK};
 
@@ -22,13 +19,15 @@ const ALIASING_BYTES: usize = 2048;
 const WIDE_BYTES: usize = 1024;
 /// The elements that an epilogue is given at a time.
 const FINISHED: usize = 2048;
-const STREAMED_ROWS: usize = 40;
 const TASKS_PER_THREAD: usize = 4;
 
 /// Whether a product of this depth, whose result's shorter side is this long, has the same bits whatever its strides.
 pub fn sums_alike_transposed(side: usize, depth: usize) -> bool {
+    fn tile_cols<V: Vector>() -> usize {
+        V::TILE_COLS
+    }
     side > 2 * TILE_ROWS
-        && (depth <= BLOCK_DEPTH || side > 4 * super::MAX_LANES && depth <= super::deep::MAX_DIRECT_DEPTH)
+        && (depth <= BLOCK_DEPTH || side > with_vector!(f32, tile_cols()) && depth <= super::deep::MAX_DIRECT_DEPTH)
 }
 
 /// Roughly the cycles that a product takes as it is oriented.
@@ -41,25 +40,25 @@ fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
     0.5 * m * vectors * k + strided(c, 1.5 * m * n) + strided(a, 0.5 * m * k) + strided(b, 0.5 * k * n)
 }
 
-pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+/// The product or its transpose, whichever is quicker.
+fn oriented<V: Vector>(product: Product<V::Element>) -> Product<V::Element> {
     let transposed = product.transposed();
     let is_better = cost::<V>(&transposed) < cost::<V>(&product) && transposed.bias(0).is_none_or(tile::takes_bias);
-    let oriented = if is_better { transposed } else { product };
-    let blocking = Blocking::new::<V>(&oriented);
-    // Against few rows a weight is read where it lies, which overlaps its fetching with the products.
-    let is_streamed = is_better && product.shape.m < STREAMED_ROWS;
-    // SAFETY: the caller's promise.
-    let kept = if is_streamed { None } else { unsafe { blocking.kept_weight::<V>(&product) } };
-    // The depth alone decides the order of each sum, so keeping the weight changes no bit.
-    let (product, blocking) = match kept {
-        Some(_) => (product, Blocking { depth: blocking.depth, ..Blocking::new::<V>(&product) }),
-        None => (oriented, blocking),
-    };
-    let (Shape { m, n, k }, unit) = (product.shape, if kept.is_some() { V::LINE.max(V::TILE_COLS) } else { V::LINE });
+    if is_better { transposed } else { product }
+}
+
+/// The terms of each sum that are added up apart. That alone decides the bits.
+pub fn depth_of<V: Vector>(product: Product<V::Element>) -> usize {
+    Blocking::new::<V>(&oriented::<V>(product)).depth
+}
+
+pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
+    let product = oriented::<V>(product);
+    let (Shape { m, n, k }, blocking) = (product.shape, Blocking::new::<V>(&product));
     let (row_parts, col_parts) = blocking.grid::<V>(&product);
-    let (col_parts, kept) = (col_parts.min(n.div_ceil(unit)), kept.as_deref());
+    let col_parts = col_parts.min(n.div_ceil(V::LINE));
     let is_dense = |[c, ..]: [Matrix<V::Element>; 3]| [c.row_stride, c.col_stride] == [n as isize, 1];
-    let finisher = product.context.epilogue.filter(|_| is_dense(product.operands(0))).and_then(|chain| chain.take(n));
+    let finisher = product.epilogue.filter(|_| is_dense(product.operands(0))).and_then(|chain| chain.take(n));
     let finisher = finisher.as_ref();
     parallel::for_ranges(product.batches * col_parts * row_parts, product.work(), &move |tasks| {
         // SAFETY: it gets the finished rows of this thread's rectangles.
@@ -68,19 +67,18 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
             let batch = task / (col_parts * row_parts);
             let [c, a, b] = product.operands(batch);
             let (row, m) = share(m, TILE_ROWS, row_parts, task % row_parts);
-            let (col, cols) = share(n, unit, col_parts, task / row_parts % col_parts);
+            let (col, cols) = share(n, V::LINE, col_parts, task / row_parts % col_parts);
             let operands = [c.starting_at(row, col), a.starting_at(row, 0), b.starting_at(0, col)];
             let bias = product.bias(batch).map(|bias| bias.starting_at(row, col));
-            let panels = |step| kept.map(|kept| blocking.kept_panels::<V>(kept.ptr(), product.shape, step, col));
             let finish = finish.as_mut().map(|finish| finish as _);
             // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-            unsafe { blocking.multiply::<V>(Shape { m, n: cols, k }, product.update, operands, bias, &panels, finish) }
+            unsafe { blocking.multiply::<V>(Shape { m, n: cols, k }, product.update, operands, bias, finish) }
         }
     });
 }
 
 /// The start and length of one of `parts` nearly equal parts of `0..len`, cut at multiples of `unit`.
-fn share(len: usize, unit: usize, parts: usize, part: usize) -> (usize, usize) {
+pub fn share(len: usize, unit: usize, parts: usize, part: usize) -> (usize, usize) {
     let cut = |part: usize| (len.div_ceil(unit) * part / parts * unit).min(len);
     (cut(part), cut(part + 1) - cut(part))
 }
@@ -113,47 +111,6 @@ impl Blocking {
             packs_a: !streams_b && !is_compact(a.col_stride),
             packs_b: !streams_b && !b_is_compact && !is_brief,
         }
-    }
-
-    /// All of `b` as panels, if it is a weight that is kept so.
-    ///
-    /// # Safety
-    /// That of the product.
-    unsafe fn kept_weight<V: Vector>(&self, product: &Product<V::Element>) -> Option<Arc<Packed>> {
-        let (weight, Shape { n, k, .. }) = (product.context.weight.filter(|_| !product.is_transposed)?, product.shape);
-        let [c, a, b] = product.operands(0);
-        if c.col_stride != 1 || a.col_stride != 1 || n < V::TILE_COLS || self.depth < k.min(4 * STREAMED_DEPTH) {
-            return None;
-        }
-        let fill = |memory: *mut u8| {
-            let memory = Matrix::row_major(memory, 0);
-            parallel::for_ranges(n.div_ceil(V::TILE_COLS), 2 * n * k, &|panels| {
-                for col in panels.map(|panel| panel * V::TILE_COLS) {
-                    for (step, rows) in blocks(k, self.depth) {
-                        let to = self.kept_panels::<V>(memory.at(0, 0), product.shape, step, col).first;
-                        // SAFETY: the block is within `b`, and the memory has a panel for it.
-                        unsafe { pack::copy::<V>(b.starting_at(step, col), to, rows, V::TILE_COLS.min(n - col)) }
-                    }
-                }
-            });
-            true
-        };
-        let bytes = k * n.next_multiple_of(V::TILE_COLS) * size_of::<V::Element>();
-        packed::kept(weight, Packer::Product, &[self.depth], bytes, &fill)
-    }
-
-    /// The panels of a kept weight from `col` on, for the block of rows that starts at `step`. They have no gaps, so a
-    /// task reads one stream.
-    fn kept_panels<V: Vector>(
-        &self,
-        memory: *mut u8,
-        Shape { n, k, .. }: Shape,
-        step: usize,
-        col: usize,
-    ) -> Panels<V::Element> {
-        let rows = self.depth.min(k - step);
-        let first = memory.cast::<V::Element>().wrapping_add(step * n.next_multiple_of(V::TILE_COLS) + col * rows);
-        Panels { first: Matrix::row_major(first, V::TILE_COLS), stride: rows * V::TILE_COLS }
     }
 
     /// Into how many parts the rows and the columns of each `c` are cut.
@@ -195,14 +152,12 @@ impl Blocking {
         update: Update<V::Element>,
         [c, a, b]: [Matrix<V::Element>; 3],
         bias: Option<Matrix<V::Element>>,
-        kept: &dyn Fn(usize) -> Option<Panels<V::Element>>,
         mut finish: Option<&mut dyn FnMut(*const u8, usize, usize)>,
     ) {
         let scratch = |len: usize| Scratch::new(len * size_of::<V::Element>());
         // The spare vector keeps the packed rows out of each other's cache sets.
         let a_stride = self.depth + V::LANES;
-        let packs_b = self.packs_b && kept(0).is_none();
-        let mut b_scratch = packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
+        let mut b_scratch = self.packs_b.then(|| scratch(pack::panels_len::<V>(self.depth, shape.n)));
         let unaliases_a = self.packs_b
             && shape.n * size_of::<V::Element>() >= WIDE_BYTES
             && a.row_stride.unsigned_abs().is_multiple_of(ALIASING_BYTES / size_of::<V::Element>());
@@ -213,7 +168,7 @@ impl Blocking {
             let b = match &mut b_scratch {
                 // SAFETY: the block is within `b`, and the scratch was sized for it.
                 Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
-                None => kept(step).unwrap_or(Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS }),
+                None => Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS },
             };
             let (whole, mut finished) = (c, 0);
             for (row, rows) in blocks(shape.m, a_rows) {

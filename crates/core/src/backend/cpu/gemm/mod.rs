@@ -8,7 +8,9 @@ pub mod complex;
 mod deep;
 mod dots;
 mod element;
+mod kept;
 mod pack;
+mod prepacked;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -23,8 +25,10 @@ use crate::parallel;
 use crate::strided::Snapshot;
 pub use blocked::sums_alike_transposed;
 pub use element::GemmElement;
+pub use kept::try_multiply as try_gemm_kept;
 pub use pack::{Panels, copy as copy_block};
-pub use vector::{MAX_LANES, Vector, lane_total, prefetch};
+pub use prepacked::Block;
+pub use vector::{Dividing, FloatVector, MAX_LANES, Vector, lane_total, prefetch};
 
 /// Strides count elements and may have any value.
 #[derive(Clone, Copy)]
@@ -99,15 +103,6 @@ impl<T: GemmElement> Update<T> {
     }
 }
 
-/// What `compile` adds to a product. Only `blocked` uses it.
-#[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
-    /// The tensor that is every `b` as given, which may then be kept packed.
-    pub weight: Option<&'a Snapshot>,
-    /// Of a result that the `c`s make up.
-    pub epilogue: Option<&'a Epilogue<'a>>,
-}
-
 /// The arguments of [`gemm`]. Every unsafe function that takes one has `gemm`'s contract.
 #[derive(Clone, Copy)]
 struct Product<'a, T> {
@@ -118,7 +113,8 @@ struct Product<'a, T> {
     is_transposed: bool,
     /// What is added to the sums of each batch element. Only `blocked` takes it.
     bias: Option<&'a (dyn Fn(usize) -> Matrix<T> + Sync)>,
-    context: Context<'a>,
+    /// Of a result that the `c`s make up. Only `blocked` takes it.
+    epilogue: Option<&'a Epilogue<'a>>,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -128,7 +124,7 @@ impl<'a, T: Copy> Product<'a, T> {
         update: Update<T>,
         given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     ) -> Self {
-        Product { shape, batches, update, given, is_transposed: false, bias: None, context: Context::default() }
+        Product { shape, batches, update, given, is_transposed: false, bias: None, epilogue: None }
     }
 
     /// The same product, read as `c.T = b.T @ a.T`.
@@ -174,25 +170,25 @@ pub unsafe fn gemm<T: GemmElement>(
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
 ) {
     // SAFETY: the caller's promise.
-    unsafe { gemm_in(shape, batches, alpha, accumulate, operands, Context::default()) }
+    unsafe { gemm_then(shape, batches, alpha, accumulate, operands, None) }
 }
 
 /// # Safety
-/// As for [`gemm`], in a context that is as its type describes.
-pub unsafe fn gemm_in<T: GemmElement>(
+/// As for [`gemm`], and the epilogue is that of the `c`s.
+pub unsafe fn gemm_then<T: GemmElement>(
     shape: Shape,
     batches: usize,
     alpha: T,
     accumulate: bool,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
-    context: Context,
+    epilogue: Option<&Epilogue>,
 ) {
     if batches == 0 || shape.m == 0 || shape.n == 0 {
         return;
     }
     // An empty sum is zero even when `alpha` is not finite.
     let alpha = if shape.k == 0 { T::ONE } else { alpha };
-    let product = Product { context, ..Product::new(shape, batches, Update { alpha, accumulate }, operands) };
+    let product = Product { epilogue, ..Product::new(shape, batches, Update { alpha, accumulate }, operands) };
     // SAFETY: the caller's promise, and the current level is one whose features were detected.
     unsafe {
         if tiny::suits(shape) {
@@ -214,20 +210,20 @@ pub unsafe fn gemm_in<T: GemmElement>(
 /// the bias are neither contiguous nor constant.
 ///
 /// # Safety
-/// As for [`gemm_in`], with a bias of the shape of `c`, and a batch that is not empty.
+/// As for [`gemm_then`], with a bias of the shape of `c`, and a batch that is not empty.
 pub unsafe fn gemm_with_bias<T: GemmElement>(
     shape: Shape,
     batches: usize,
     operands: &(dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     bias: &(dyn Fn(usize) -> Matrix<T> + Sync),
-    context: Context,
+    epilogue: Option<&Epilogue>,
 ) -> bool {
     let suits = shape.m.min(shape.n) > tile::TILE_ROWS
         && (1..=deep::MAX_DIRECT_DEPTH).contains(&shape.k)
         && tile::takes_bias(bias(0));
     if suits {
         let update = Update { alpha: T::ONE, accumulate: false };
-        let product = Product { bias: Some(bias), context, ..Product::new(shape, batches, update, operands) };
+        let product = Product { bias: Some(bias), epilogue, ..Product::new(shape, batches, update, operands) };
         // SAFETY: the caller's promise, and the vector is one that the processor has.
         unsafe { with_vector!(T, blocked::multiply(product)) }
     }

@@ -1,7 +1,7 @@
 //! What the kernels need from a SIMD register, and a portable stand-in for one.
 
 use std::array;
-use std::ops::Range;
+use std::ops::{Div, Range};
 
 use super::{GemmElement, Matrix};
 
@@ -79,6 +79,17 @@ pub trait Vector: Copy {
     unsafe fn times_plus(self, factor: Self, addend: Self) -> Self;
     /// Copies a square from contiguous columns to contiguous rows.
     unsafe fn transpose(from: Matrix<Self::Element>, to: Matrix<Self::Element>);
+}
+
+/// A vector of `float32` that can finish a layer.
+pub trait FloatVector: Vector<Element = f32> {
+    /// A lane stays as it is unless it is beyond a bound, so NaN stays too.
+    unsafe fn clamp(self, low: Self, high: Self) -> Self;
+}
+
+/// A vector of either floating-point type.
+pub trait Dividing: Vector {
+    unsafe fn over(self, divisor: Self) -> Self;
 }
 
 /// A bit for each element of two vectors.
@@ -181,5 +192,24 @@ impl<T: GemmElement, const LANES: usize, const TILE_VECTORS: usize> Vector for P
             let cols: [Self; LANES] = array::from_fn(|col| Self::load(from.at(0, col)));
             (0..LANES).for_each(|row| Self(array::from_fn(|col| cols[col].0[row])).store(to.at(row, 0)));
         }
+    }
+}
+
+impl<const LANES: usize, const TILE_VECTORS: usize> FloatVector for Portable<f32, LANES, TILE_VECTORS> {
+    #[inline(always)]
+    unsafe fn clamp(self, low: Self, high: Self) -> Self {
+        Self(array::from_fn(|lane| {
+            let raised = if low.0[lane] > self.0[lane] { low.0[lane] } else { self.0[lane] };
+            if high.0[lane] < raised { high.0[lane] } else { raised }
+        }))
+    }
+}
+
+impl<T: GemmElement + Div<Output = T>, const LANES: usize, const TILE_VECTORS: usize> Dividing
+    for Portable<T, LANES, TILE_VECTORS>
+{
+    #[inline(always)]
+    unsafe fn over(self, divisor: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane] / divisor.0[lane]))
     }
 }

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::Matrix;
-use super::vector::{Vector, Window};
+use super::vector::{Dividing, FloatVector, Vector, Window};
 
 /// Defines methods whose bodies are unsafe under the contract of [`Vector`].
 macro_rules! methods {
@@ -130,6 +130,24 @@ vector! {
             Self(_mm512_maskz_loadu_pd(first_bits(count) as u8, from));
         fn store_first(self, to: *mut f64, count: usize) = _mm512_mask_storeu_pd(to, first_bits(count) as u8, self.0);
     }
+}
+
+macro_rules! dividing {
+    ($($name:ident by $div:ident),+) => {$(
+        impl Dividing for $name {
+            methods! { fn over(self, divisor: Self) -> Self = Self($div(self.0, divisor.0)); }
+        }
+    )+};
+}
+dividing!(F32x8 by _mm256_div_ps, F64x4 by _mm256_div_pd, F32x16 by _mm512_div_ps, F64x8 by _mm512_div_pd);
+
+// These instructions give their second operand unless the first wins.
+impl FloatVector for F32x8 {
+    methods! { fn clamp(self, low: Self, high: Self) -> Self = Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))); }
+}
+
+impl FloatVector for F32x16 {
+    methods! { fn clamp(self, low: Self, high: Self) -> Self = Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))); }
 }
 
 /// Integers, which are moved as the floats of their size are.

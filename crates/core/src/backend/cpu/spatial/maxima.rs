@@ -113,7 +113,15 @@ impl Windows {
                             // SAFETY: the caller's promise. The last vector overlaps the one before it.
                             unsafe {
                                 while size_of::<T>() == 4 && at + 2 * LANES <= channels {
-                                    pool!(2 * LANES, window, columns, at);
+                                    if indices.is_some() {
+                                        pool!(2 * LANES, window, columns, at);
+                                    } else {
+                                        // A search of its own, from which the compiler drops the places.
+                                        let from = (pixels.0.wrapping_add(at), pixels.1);
+                                        let (best, _) =
+                                            search::<T, I, { 2 * LANES }>(from, (rows, columns, step), least);
+                                        values.at(result + window, 0).add(at).cast::<[T; 2 * LANES]>().write(best);
+                                    }
                                     at += 2 * LANES;
                                 }
                                 while at < channels {

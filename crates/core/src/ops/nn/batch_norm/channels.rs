@@ -1,13 +1,14 @@
 //! Moves values of each channel into and out of double precision, and applies them to a batch.
 
 use super::{Affine, Moments, Statistics};
-use crate::dtype::{DType, Element};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::kernels;
-use crate::formula::vmath::madd;
+use crate::formula::vmath::{Real, madd};
 use crate::geometry::Dims;
 use crate::ops::Options;
 use crate::storage::Device;
+use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
 pointwise! {
@@ -15,7 +16,7 @@ pointwise! {
     RESCALE rescale(x, y, z, w): Common, 1 [Float => (x * 0.5 - y * 0.5) * z * 2.0 + w] "(x / 2 - y / 2) * z * 2 + w"
         [|g, z| g.mul(&z), |g, z| g.mul(&z.neg()?), |g, x, y| x.rescale(&y, g, 0), |g| Ok(g.clone())];
     /// The factor of a channel of this variance, from `eps` and its weight. It and the next never run on a GPU.
-    CHANNEL_SCALE channel_scale(x, y, z): Common, 8 [Float => ((x + y).sqrt().recip() * z).cast::<f32>()] "" [];
+    CHANNEL_SCALE(x, y: f64, z): Exact, 8 [Float => T::nearest((x.as_f64() + y).sqrt().recip() * z.as_f64())] "" [];
     /// `rescale` as the CPU's primitive rounds it.
     BATCH_NORM standardise(x, y, z, w): Common, 1
         [isa: Float => madd(isa, madd(isa, x, 0.5, y * -0.5), z * 2.0, w)] "" [];
@@ -55,6 +56,14 @@ impl Channels {
         let mut shape = Dims::from_elem(1, self.others.len() + 1);
         shape[1] = self.count;
         values.reshaped(&shape)
+    }
+
+    /// The memory of [`Channels::shaped`].
+    pub fn spread(&self, values: &Tensor) -> Result<Snapshot> {
+        values
+            .in_shape(&[self.count])?
+            .snapshot()?
+            .view(|layout| (1..self.others.len()).try_for_each(|dim| layout.unsqueeze(dim)))
     }
 
     pub fn check(&self, role: &str, values: &Tensor) -> Result<()> {

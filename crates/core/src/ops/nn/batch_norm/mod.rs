@@ -6,16 +6,17 @@ mod channels;
 mod gradient;
 mod replicas;
 
-use channels::Channels;
+use channels::{BATCH_NORM, CHANNEL_SCALE, Channels};
 pub use replicas::Replicas;
 
 use super::groups::{Normalised, Wanted};
-use crate::backend::{Grouping, queue};
+use crate::backend::{Call, Grouping, Primitive, queue, submit};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::MemoryFormat;
-use crate::record::{is_recorded, unrecorded};
+use crate::record::{Out, is_recorded, unrecorded};
 use crate::storage::Device;
+use crate::strided::Snapshot;
 use crate::tensor::{Operand, Tensor};
 
 /// The learnt scale and shift of each channel.
@@ -171,22 +172,25 @@ impl Tensor {
         let (Some(mean), Some(variance)) = (running.mean, running.variance) else { return Ok(None) };
         let operands = [self, mean, variance].into_iter().chain(affine.weight).chain(affine.bias);
         let is_plain = |x: &Tensor| x.dtype() == DType::F32 && x.device() == Device::Cpu && !is_recorded(&[x.into()]);
-        let is_packed = || self.has_format(self.channels_last_format().unwrap_or(MemoryFormat::Contiguous));
-        if !queue::is_queueing()
-            || !operands.clone().all(is_plain)
-            || !is_packed()
-            || !queue::would_queue(&self.snapshot()?)
-        {
+        if !queue::is_queueing() || !operands.clone().all(is_plain) {
+            return Ok(None);
+        }
+        let (values, format) = (self.snapshot()?, self.channels_last_format().unwrap_or(MemoryFormat::Contiguous));
+        if !values.has_format(format) || !queue::would_queue(&values) {
             return Ok(None);
         }
         let channels = Channels::of(self)?;
         channels.check_all(affine, Some([mean, variance]))?;
-        let [mean, variance] = [channels.shaped(mean)?, channels.shaped(variance)?];
-        let [weight, bias] = [affine.weight, affine.bias].map(|x| x.map(|x| channels.shaped(x)).transpose());
-        let (weight, bias) = (weight?, bias?);
-        let slope =
-            variance.to_dtype(DType::F64)?.channel_scale(eps, weight.as_ref().map_or(Operand::from(1), Into::into))?;
-        self.standardise(&mean, &slope, bias.as_ref().map_or(Operand::from(0), Into::into)).map(Some)
+        let flat = |values: &Tensor| values.in_shape(&[channels.count]);
+        let (variance, weight) = (flat(variance)?, affine.weight.map(flat).transpose()?);
+        let factors = [(&variance).into(), eps.into(), weight.as_ref().map_or(Operand::from(1), Into::into)];
+        let slope = CHANNEL_SCALE.apply(&factors, Out::New)?;
+        let [mean, slope] = [channels.spread(mean)?, channels.spread(&slope)?];
+        let bias = affine.bias.map(|bias| channels.spread(bias)).transpose()?;
+        let output = Snapshot::allocate(values.packed_as(format)?, DType::F32, Device::Cpu)?;
+        let reads = [(&values).into(), (&mean).into(), (&slope).into(), bias.as_ref().into()];
+        submit(Call::new(Primitive::Map { map: &BATCH_NORM.map, compute: DType::F32 }, &[&output], &reads))?;
+        Ok(Some(Tensor::from_snapshot(output)))
     }
 
     /// The output, and the batch's mean and inverse standard deviation, which are empty outside `training`.

@@ -1,11 +1,10 @@
-//! 3 x 3 convolutions of stride 1 by Winograd's F(2 x 2, 3 x 3): 16 products give a tile of four outputs, in place of
-//! 36. Its factors are only 1 and 1/2, and no output reads beyond its own window, so it is about as accurate as the
-//! plain sum. Vectors run along the tiles of a row.
+//! The three passes, where the images are planes. Vectors run along the tiles of a row.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Problem;
+use super::transforms::{POINTS, both_ways, has_zero, of_filter, of_pixels, of_products};
 use crate::backend::Role;
 use crate::backend::cpu::conv::{Shared, part, parts};
 use crate::backend::cpu::gemm::{
@@ -14,11 +13,9 @@ use crate::backend::cpu::gemm::{
 use crate::backend::cpu::packed::{self, Packer};
 use crate::backend::cpu::scratch::Scratch;
 use crate::error::Result;
-use crate::formula::simd::vectorised;
 use crate::parallel;
 use crate::storage::{Buffer, Device};
 
-const POINTS: usize = 16;
 /// The tiles and the output channels that are multiplied at a time.
 const TILES: usize = 64;
 const CHANNELS: usize = 48;
@@ -78,29 +75,6 @@ impl Points {
     }
 }
 
-/// Applies a one-dimensional transform to the columns of a square, and then to its rows.
-#[inline(always)]
-fn both_ways<T: Copy, const N: usize, const M: usize>(
-    square: [[T; N]; N],
-    transform: impl Fn([T; N]) -> [T; M],
-) -> [[T; M]; M] {
-    let (mut halfway, mut result) = ([[square[0][0]; N]; M], [[square[0][0]; M]; M]);
-    for column in 0..N {
-        let mut line = square[0];
-        for row in 0..N {
-            line[row] = square[row][column];
-        }
-        let line = transform(line);
-        for row in 0..M {
-            halfway[row][column] = line[row];
-        }
-    }
-    for row in 0..M {
-        result[row] = transform(halfway[row]);
-    }
-    result
-}
-
 impl Images {
     fn tiles(&self) -> [usize; 2] {
         self.sizes.map(|size| size.div_ceil(2))
@@ -138,7 +112,7 @@ impl Images {
         points: Points,
         runs: &[Run],
         channels: Range<usize>,
-        transform: impl Fn([V; N]) -> [V; 4] + Copy,
+        transform: impl Fn([[V; N]; N]) -> [[V; 4]; 4],
     ) {
         let (plane, lines) = (self.sizes[0] * self.sizes[1], self.lines::<V, N>(runs));
         for (at, channel) in channels.enumerate() {
@@ -155,7 +129,7 @@ impl Images {
                         prefetch(start.wrapping_add(2 * plane));
                         prefetch(start.wrapping_add(2 * plane + V::LANES));
                     }
-                    let square = both_ways(square, transform);
+                    let square = transform(square);
                     // The next run overwrites the surplus lanes, and a spare line ends each row.
                     for point in 0..POINTS {
                         square[point / 4][point % 4].store(points.matrix(point).at(at, run.at));
@@ -184,7 +158,7 @@ impl Images {
                         runs,
                         0..self.channels,
                         #[inline(always)]
-                        |[a, b, c, d]| [a.minus(c), b.plus(c), c.minus(b), b.minus(d)],
+                        |square| of_pixels(square),
                     )
                 },
             )
@@ -214,11 +188,7 @@ impl Images {
                                 square[point / 4][point % 4] =
                                     V::load_first(points.matrix(point).at(at, run.at), run.len);
                             }
-                            let square = both_ways(
-                                square,
-                                #[inline(always)]
-                                |[a, b, c, d]| [a.plus(b).plus(c), b.minus(c).minus(d)],
-                            );
+                            let square = of_products(square);
                             for (&(start, [window, _]), [left, right]) in lines.iter().zip(square) {
                                 V::store_pairs(
                                     [left.plus(bias), right.plus(bias)],
@@ -235,16 +205,6 @@ impl Images {
         }
         lanes.iter().all(|&lane| lane == 0.0)
     }
-}
-
-/// Whether any of these filters' taps is 0. The transforms would let a pixel under it into the rounding of the result.
-unsafe fn has_zero_tap(problem: &Problem, row: usize, columns: usize) -> bool {
-    // SAFETY: the caller's promise that the weight has this row of nine taps for each column.
-    let taps = unsafe { std::slice::from_raw_parts(problem.weight.at(row * 9 * columns), 9 * columns) };
-    vectorised(
-        #[inline(always)]
-        |_| taps.iter().fold(0, |found, &tap| found | u32::from(tap == 0.0)) != 0,
-    )
 }
 
 /// Solves the problem, unless a tap is 0 or the result is not finite.
@@ -298,23 +258,19 @@ unsafe fn spread_filters<V: Vector<Element = f32>>(
                 (0..9 * columns).step_by(V::LINE).for_each(|next| prefetch(given.at(9, next)));
                 copy_block::<V>(Matrix::row_major(given.ptr, 9).transposed(), taps, 9, columns);
             }
-            if has_zero_tap(problem, row, columns) {
+            if has_zero(std::slice::from_raw_parts(problem.weight.at(row * 9 * columns), 9 * columns)) {
                 return false;
             }
             V::compiled(
                 #[inline(always)]
                 || {
                     for column in (0..columns).step_by(V::LANES) {
-                        let (mut square, half) = ([[V::splat(0.0); 3]; 3], V::splat(0.5));
+                        let mut square = [[V::splat(0.0); 3]; 3];
                         for tap in 0..9 {
                             square[tap / 3][tap % 3] =
                                 V::load_first(taps.at(tap, column), V::LANES.min(columns - column));
                         }
-                        let square = both_ways(
-                            square,
-                            #[inline(always)]
-                            |[a, b, c]| [a, a.plus(c).plus(b).times(half), a.plus(c).minus(b).times(half), c],
-                        );
+                        let square = of_filter(square);
                         for point in 0..POINTS {
                             square[point / 4][point % 4].store(filters.matrix(point).at(at, column));
                         }
@@ -336,25 +292,21 @@ unsafe fn convolve<V: Vector<Element = f32>>(
         (problem.images * to.tiles().iter().product::<usize>(), from.channels.next_multiple_of(MAX_LANES) + MAX_LANES);
     // With a single block each filter is used once, so it is transformed just before, and stays in the cache.
     let (blocks, vectors) = (tiles.div_ceil(TILES), tiles.div_ceil(MAX_LANES));
+    let is_sound = AtomicBool::new(true);
     let spread_all = |memory: *mut u8| {
-        let (all, is_sound) = (Points::new(memory.cast(), to.channels, pitch), AtomicBool::new(true));
+        let all = Points::new(memory.cast(), to.channels, pitch);
         parallel::for_ranges(to.channels, POINTS * to.channels * pitch, &|rows| {
             // SAFETY: the caller's promise, and the memory was sized for the filters.
             if !unsafe { spread_filters::<V>(problem, all.starting_at(rows.start), rows, from.channels, is_mirrored) } {
                 is_sound.store(false, Relaxed);
             }
         });
-        is_sound.into_inner()
+        is_sound.load(Relaxed)
     };
-    let bytes = Points::len(to.channels, pitch) * size_of::<f32>();
-    let kept = packed::kept(&problem.filters, Packer::Winograd, &[is_mirrored.into()], bytes, &spread_all);
-    let fresh = (kept.is_none() && blocks > 1).then(|| Buffer::new(bytes, Device::Cpu)).transpose()?;
-    if fresh.as_ref().is_some_and(|fresh| !spread_all(fresh.ptr())) {
-        return Ok(false);
-    }
-    let start = kept.as_ref().map(|kept| kept.ptr()).or(fresh.as_ref().map(|fresh| fresh.ptr()));
-    let shared = start.map(|start| Points::new(start.cast(), to.channels, pitch));
-    let (group, is_sound) = (if blocks == 1 { OWN_CHANNELS } else { CHANNELS }, AtomicBool::new(true));
+    let (bytes, plan) = (Points::len(to.channels, pitch) * size_of::<f32>(), [is_mirrored.into()]);
+    let form = packed::kept_or_new(&problem.filters, Packer::Winograd, &plan, bytes, blocks > 1, &spread_all)?;
+    let shared = form.as_ref().map(|form| Points::new(form.ptr().cast(), to.channels, pitch));
+    let group = if blocks == 1 { OWN_CHANNELS } else { CHANNELS };
     // Blocks of equal size, in whole vectors.
     let (bound, groups) =
         (|block: usize| (vectors * block / blocks * MAX_LANES).min(tiles), to.channels.div_ceil(group));
@@ -436,7 +388,13 @@ unsafe fn correlate<V: Vector<Element = f32>>(problem: &Problem, input: &Images,
                             &runs,
                             channels.clone(),
                             #[inline(always)]
-                            |[a, b]| [a, a.plus(b), a.minus(b), V::splat(0.0).minus(b)],
+                            |square| {
+                                both_ways(
+                                    square,
+                                    #[inline(always)]
+                                    |[a, b]| [a, a.plus(b), a.minus(b), V::splat(0.0).minus(b)],
+                                )
+                            },
                         )
                     },
                 );
