@@ -185,7 +185,7 @@ def test_the_layout_of_a_chain_of_convolutions_changes_no_bit(seed, queue_everyt
 
 READERS = {
     "mean": lambda y: y.mean((2, 3)),
-    "gate": lambda y: y * y.mean((2, 3), keepdim=True).sigmoid(),
+    "gate": lambda y: nn.functional.conv2d(y * y.mean((2, 3), keepdim=True).sigmoid(), noise(16, 32, 1, 1)),
     "slice": lambda y: y[:, 1:, ::2] * 2,
     "softmax": lambda y: y.softmax(1),
     "flat": lambda y: y.flatten(1) + y.view(torch.int32).flatten(1),

@@ -15,7 +15,9 @@ fn _call_queued<'py>(
     kwargs: &Bound<'py, PyDict>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = function.py();
-    let (result, flushed) = during(py, "compile", || Ok(queue::scope(queues, || function.call(args, Some(kwargs)))))?;
+    let (result, flushed) = during(py, "compile", || {
+        Ok(queue::scope(queues, || function.call(args, Some(kwargs).filter(|kwargs| !kwargs.is_empty()))))
+    })?;
     result.and_then(|result| during(py, "compile", || flushed).map(|()| result))
 }
 

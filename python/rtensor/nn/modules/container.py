@@ -32,7 +32,7 @@ class _ModuleSequence(Module):
         return len(_children(self))
 
     def __iter__(self) -> Iterator[Module]:
-        return iter(_children(self).values())
+        return iter(self.__dict__["_modules"].values())
 
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):

@@ -3,7 +3,7 @@
 use num_complex::Complex;
 
 use super::chain::Epilogue;
-use super::gemm::{GemmElement, Matrix, Shape, complex, gemm_then, gemm_with_bias, tiny, try_gemm_kept};
+use super::gemm::{GemmElement, Matrix, Shape, TILE_ROWS, complex, gemm_then, gemm_with_bias, tiny, try_gemm_kept};
 use crate::backend::queue;
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
@@ -44,11 +44,13 @@ pub fn product_then(
     alpha: Scalar,
     epilogue: Option<&Epilogue>,
 ) -> Result<()> {
-    if queue::keeps_weights() && alpha.equals(1.0) && try_kept(operands, bias, epilogue) {
+    // A few rows take neither kernel, and are spared the questions.
+    let has_rows = out.sizes()[out.ndim() - 2] > TILE_ROWS;
+    if has_rows && queue::keeps_weights() && alpha.equals(1.0) && try_kept(operands, bias, epilogue) {
         return Ok(());
     }
     let Some(bias) = bias else { return of_any(operands, alpha, false, epilogue) };
-    if alpha.equals(1.0) && bias.dtype() == out.dtype() && out.numel() > 0 {
+    if has_rows && alpha.equals(1.0) && bias.dtype() == out.dtype() && out.numel() > 0 {
         let bias = bias.view(|layout| layout.expand(out.sizes()))?;
         let is_done = with_element!(out.dtype(), T: Float => {
             let batch = Batch::<T, 4>::new([out, a, b, &bias]);

@@ -1,7 +1,8 @@
 //! Chooses the layout of the images that only a program sees.
 //!
 //! Convolutions take and give either layout. The images that pointwise calls and pooling join must share one, and it is
-//! channels-last if that suits the convolutions around them. Any other call that reads one gets a contiguous copy.
+//! channels-last if that suits the convolutions around them. Any other call that reads one gets a contiguous copy, and
+//! so does the user who holds one.
 
 use std::sync::{Arc, Weak};
 
@@ -13,6 +14,8 @@ use crate::storage::{Buffer, Device};
 
 /// Roughly the cycles that copying an element to the other layout takes.
 const COPY_COST: f32 = 0.6;
+/// The same for a copy that outlives the program, whose memory is not in the cache.
+const KEPT_COST: f32 = 1.2;
 
 /// Sets of values that must lie alike.
 struct Sets(Vec<usize>);
@@ -43,7 +46,6 @@ fn is_flexible(step: &Step, input: &Operand) -> bool {
     }
 }
 
-/// Only a value with no buffer yet may change.
 pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<Option<Arc<Buffer>>>) {
     if !steps.iter().any(|step| matches!(step.op, Op::Convolve(..)))
         || steps.iter().any(|step| step.device != Device::Cpu)
@@ -52,9 +54,11 @@ pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<
     }
     let (mut sets, mut gains) = (Sets((0..values.len()).collect()), vec![0f32; values.len()]);
     let mut made: Vec<Option<&Operand>> = vec![None; values.len()];
-    let mut is_fixed: Vec<bool> = buffers.iter().map(Option::is_some).collect();
+    let mut is_fixed: Vec<bool> = values.iter().map(|value| !value.is_result).collect();
+    let is_kept: Vec<bool> =
+        values.iter().zip(&*buffers).map(|(value, own)| value.is_latest && own.is_some()).collect();
     // The step and the position among its inputs of each read that needs the contiguous layout.
-    let (mut plain_reads, mut is_copied) = (Vec::new(), vec![false; values.len()]);
+    let (mut plain_reads, mut is_copied) = (Vec::new(), is_kept.clone());
     for (at, step) in steps.iter().enumerate() {
         let (out, mut is_bound) = (&step.writes[0], false);
         for (position, input) in step.inputs().enumerate() {
@@ -84,6 +88,7 @@ pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<
         for own in &step.writes {
             made[own.value] = Some(own);
             sets.join(own.value, out.value);
+            gains[own.value] -= if is_kept[own.value] { KEPT_COST * own.geometry.numel() as f32 } else { 0.0 };
             is_fixed[own.value] |= is_bound || own.geometry.ndim() != 4 || !own.geometry.is_contiguous();
         }
     }
@@ -94,35 +99,52 @@ pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<
     // The plain form of each value that changes.
     let plain = |(value, made): (usize, &Option<&Operand>)| made.filter(|_| totals[sets.root(value)] > 0.0).cloned();
     let changed: Vec<Option<Operand>> = made.iter().enumerate().map(plain).collect();
-    let turned = |plain: &Operand| Operand {
-        geometry: plain.geometry.packed_as(MemoryFormat::ChannelsLast).expect("it has four dimensions"),
-        ..*plain
-    };
     let (mut plain_reads, mut copies) = (plain_reads.into_iter().peekable(), vec![None; changed.len()]);
     for (at, mut step) in std::mem::take(steps).into_iter().enumerate() {
         let inputs = step.reads.iter_mut().filter_map(|x| if let Input::Tensor(x) = x { Some(x) } else { None });
         for (position, input) in inputs.enumerate() {
-            let needs_plain = plain_reads.next_if_eq(&(at, position)).is_some();
-            let Some(plain) = &changed[input.value] else { continue };
-            if !needs_plain {
-                *input = turned(plain);
-                continue;
+            match (plain_reads.next_if_eq(&(at, position)), &changed[input.value]) {
+                (_, None) => {}
+                (None, Some(plain)) => *input = turned(plain),
+                (Some(_), Some(plain)) => {
+                    input.value = *copies[plain.value].get_or_insert_with(|| copy(plain, steps, values, buffers))
+                }
             }
-            input.value = *copies[plain.value].get_or_insert_with(|| {
-                let (value, bytes) = (values.len(), values[plain.value].bytes);
-                values.push(Value { home: Weak::new(), bytes, is_result: true, is_latest: false });
-                buffers.push(None);
-                let (writes, reads) = (vec![Operand { value, ..plain.clone() }], vec![Input::Tensor(turned(plain))]);
-                steps.push(Step {
-                    op: Op::Plain(Primitive::Copy { conjugate: false }),
-                    device: Device::Cpu,
-                    writes,
-                    reads,
-                });
-                value
-            });
         }
+        let results: Vec<&Operand> = step.writes.iter().filter_map(|out| changed[out.value].as_ref()).collect();
         step.writes.iter_mut().filter(|out| changed[out.value].is_some()).for_each(|out| *out = turned(out));
         steps.push(step);
+        for plain in results {
+            if is_kept[plain.value] {
+                // The copy takes over the user's buffer.
+                let copy = copy(plain, steps, values, buffers);
+                values.swap(plain.value, copy);
+                buffers.swap(plain.value, copy);
+                copies[plain.value] = Some(copy);
+            }
+            buffers[plain.value] = None;
+        }
     }
+}
+
+fn turned(plain: &Operand) -> Operand {
+    Operand {
+        geometry: plain.geometry.packed_as(MemoryFormat::ChannelsLast).expect("it has four dimensions"),
+        ..*plain
+    }
+}
+
+/// Adds a step that makes a new temporary, which is `plain` again.
+fn copy(
+    plain: &Operand,
+    steps: &mut Vec<Step>,
+    values: &mut Vec<Value>,
+    buffers: &mut Vec<Option<Arc<Buffer>>>,
+) -> usize {
+    let (value, bytes) = (values.len(), values[plain.value].bytes);
+    values.push(Value { home: Weak::new(), bytes, is_result: true, is_latest: false });
+    buffers.push(None);
+    let (writes, reads) = (vec![Operand { value, ..plain.clone() }], vec![Input::Tensor(turned(plain))]);
+    steps.push(Step { op: Op::Plain(Primitive::Copy { conjugate: false }), device: Device::Cpu, writes, reads });
+    value
 }

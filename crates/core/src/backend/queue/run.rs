@@ -53,11 +53,14 @@ impl Program {
 impl Machine {
     /// Also gives the steps that are needed.
     fn new(Program { mut steps, mut values, mut buffers, .. }: Program) -> (Machine, Vec<Step>) {
-        let mut last_uses = vec![None; values.len()];
-        for (at, value) in values.iter().enumerate().filter(|(_, value)| value.is_result) {
-            buffers[at] = value.home.upgrade();
-            last_uses[at] = (value.is_latest && buffers[at].is_some()).then_some(KEPT);
+        for (value, buffer) in values.iter().zip(&mut buffers).filter(|(value, _)| value.is_result) {
+            *buffer = value.home.upgrade();
         }
+        let kept = |values: &[Value], buffers: &[Option<Arc<Buffer>>]| -> Vec<_> {
+            let is_kept = |at: usize| values[at].is_result && values[at].is_latest && buffers[at].is_some();
+            (0..values.len()).map(|at| is_kept(at).then_some(KEPT)).collect()
+        };
+        let mut last_uses = kept(&values, &buffers);
         steps.reverse();
         steps.retain(|step| {
             let is_needed = step.writes.iter().any(|out| last_uses[out.value].is_some());
@@ -66,8 +69,7 @@ impl Machine {
         });
         steps.reverse();
         super::layout::choose(&mut steps, &mut values, &mut buffers);
-        last_uses.resize(values.len(), None);
-        let mut makers = vec![0; values.len()];
+        let (mut last_uses, mut makers) = (kept(&values, &buffers), vec![0; values.len()]);
         for (at, step) in steps.iter().enumerate() {
             step.inputs().for_each(|input| last_uses[input.value] = last_uses[input.value].max(Some(at)));
             step.writes.iter().for_each(|out| makers[out.value] = at);

@@ -3,9 +3,9 @@
 use crate::backend::{Call, Primitive, submit};
 use crate::dtype::{C128, DType, Element, Scalar};
 use crate::error::Result;
-use crate::geometry::{Dims, broadcast_into};
+use crate::geometry::{Dims, Geometry, broadcast_into};
 use crate::ops::pointwise::arithmetic::{MUL, checked_factor};
-use crate::record::{Out, input, record_rule, with_tangent};
+use crate::record::{Out, input, is_recorded, record_rule, with_tangent};
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::Context;
@@ -36,6 +36,7 @@ fn product_shape(a: &Snapshot, b: &Snapshot) -> Result<Dims> {
 }
 
 /// A vector as a matrix, with a size of 1 at `dim`.
+#[inline(always)]
 fn as_matrices(factor: &Tensor, dim: usize) -> Result<Snapshot> {
     let memory = factor.snapshot()?;
     if memory.ndim() == 1 { memory.view(|layout| layout.unsqueeze(dim)) } else { Ok(memory) }
@@ -51,7 +52,10 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<(&Tensor, Scala
         a.check_same_dtype(addend)?;
         let given = addend.snapshot()?;
         let given = if is_vector[1] && given.ndim() > 0 { given.view(|x| x.unsqueeze(x.ndim()))? } else { given };
-        let expanded = given.view(|layout| layout.expand(matrices.sizes()))?;
+        let expanded = || given.view(|layout| layout.expand(matrices.sizes()));
+        if given.sizes() != &matrices.sizes()[matrices.ndim() - 1..] {
+            expanded()?;
+        }
         bias = match () {
             _ if beta.equals(1.0) => Some(given),
             _ if !beta.is_nonzero() => {
@@ -60,7 +64,7 @@ fn product(a: &Tensor, b: &Tensor, alpha: Scalar, addend: Option<(&Tensor, Scala
             }
             _ if given.numel() < matrices.numel() => Some(Tensor::from_snapshot(given).mul(beta)?.snapshot()?),
             _ => {
-                let [addend, result] = [expanded, matrices.clone()].map(Tensor::from_snapshot);
+                let [addend, result] = [expanded()?, matrices.clone()].map(Tensor::from_snapshot);
                 MUL.apply(&[(&addend).into(), beta.into()], Out::Into(&result))?;
                 accumulate = true;
                 None
@@ -233,8 +237,38 @@ impl Tensor {
         product(a, b, alpha, Some((self, beta)))
     }
 
+    /// The usual layer of inference, with no tensors for its views. Anything else, or an error, is left to the general way.
+    fn unrecorded_linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Option<Tensor>> {
+        if is_recorded(&[self.into(), weight.into(), bias.map_or(0.into(), Into::into)]) || !self.dtype().is_float() {
+            return Ok(None);
+        }
+        let (input, weight, bias) = (self.snapshot()?, weight.snapshot()?, bias.map(Tensor::snapshot).transpose()?);
+        let (&[n, k], Some((&width, batch))) = (weight.sizes(), input.sizes().split_last()) else { return Ok(None) };
+        let agrees = width == k
+            && weight.dtype() == input.dtype()
+            && bias.as_ref().is_none_or(|bias| bias.sizes() == [n] && bias.dtype() == input.dtype());
+        let m = batch.iter().product();
+        let Some(rows) = input.reshaped(&[m, k]).filter(|_| agrees) else { return Ok(None) };
+        let columns = weight.view(|layout| {
+            layout.pick([1, 0].into_iter());
+            Ok(())
+        })?;
+        let (rows, matrix) = (input.laid_out(rows)?, input.new_empty(&[m, n], input.dtype())?);
+        let reads = [(&rows).into(), (&columns).into(), bias.as_ref().into()];
+        submit(Call::new(Primitive::Gemm { alpha: 1.into(), accumulate: false }, &[&matrix], &reads))?;
+        if batch.len() == 1 {
+            return Ok(Some(Tensor::from_snapshot(matrix)));
+        }
+        let mut sizes = Dims::from_slice(batch);
+        sizes.push(n);
+        Ok(Some(Tensor::from_snapshot(matrix.laid_out(Geometry::contiguous(&sizes)?)?)))
+    }
+
     /// `self @ weight.T + bias`.
     pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+        if let Some(result) = self.unrecorded_linear(weight, bias)? {
+            return Ok(result);
+        }
         if weight.ndim() == 2 && bias.is_none_or(|bias| bias.ndim() <= 1) {
             return self.by_rows(|rows| product(rows, &weight.t()?, 1.into(), bias.map(|bias| (bias, 1.into()))));
         }

@@ -1,5 +1,8 @@
 //! The epilogue that nearly every convolutional network has, in a form that a kernel applies to its sums in registers.
 
+// Constant trip counts over indices are what lets the compiler keep the arrays in registers.
+#![expect(clippy::needless_range_loop)]
+
 use crate::backend::chain::{Action, Chain, Input, Link, Memory, Place};
 use crate::backend::cpu::gemm::{FloatVector, prefetch};
 use crate::dtype::{DType, Element};
@@ -75,7 +78,6 @@ impl Tail {
     /// # Safety
     /// The result has those elements, and the processor has `V`'s instruction set.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "constant trip counts keep the arrays in registers")]
     pub unsafe fn apply<V: FloatVector, const ROWS: usize, const VECTORS: usize>(
         &self,
         values: &mut [[V; VECTORS]; ROWS],
@@ -128,13 +130,20 @@ impl Tail {
             V::compiled(
                 #[inline(always)]
                 move || {
+                    const ROWS: usize = 6;
                     let tail = *self;
-                    for down in 0..height {
+                    for down in (0..height).step_by(ROWS) {
+                        // Spare rows repeat the last, and store what it stores.
+                        let own: [usize; ROWS] = std::array::from_fn(|at| (down + at).min(height - 1));
                         for across in (0..width / V::LANES).map(|vector| vector * V::LANES) {
-                            let at = first.add(down * pitch + across);
-                            let mut values = [[V::load(at)]];
-                            tail.apply(&mut values, [row + down], column + across);
-                            values[0][0].store(at);
+                            let mut values = [[V::splat(0.0)]; ROWS];
+                            for at in 0..ROWS {
+                                values[at][0] = V::load(first.add(own[at] * pitch + across));
+                            }
+                            tail.apply(&mut values, own.map(|down| row + down), column + across);
+                            for at in 0..ROWS {
+                                values[at][0].store(first.add(own[at] * pitch + across));
+                            }
                         }
                     }
                 },

@@ -21,6 +21,7 @@ use crate::strided::Snapshot;
 const MOST_CHANNELS: usize = 128;
 const LEAST_CHANNELS: usize = 32;
 const MANY_PLACES: usize = 512;
+const FEW_TILES: usize = 6;
 
 /// One phase along each axis, and the offsets of its terms.
 struct Terms {
@@ -84,7 +85,12 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot, epilogue
         packed::kept_or_new(weight, Packer::Convolution, &pass.packing(), blocks * block_bytes, tiles > 1, &pack_all)?;
     let shared = form.as_ref().map(|form| Shared(form.ptr()));
     let finisher = epilogue.and_then(|epilogue| epilogue.take(problem.results.row_len()));
-    parallel::for_ranges(tiles * blocks, pass.problem.work(), &|tasks| {
+    // Every piece fills the frames of the tiles that it touches, so with few tiles there are few pieces.
+    let shares_frames = pass.lanes != Lanes::Groups && channel_blocks > 1 && tiles * group_blocks <= FEW_TILES;
+    let pieces = if shares_frames { parallel::num_threads().min(tiles * blocks) } else { tiles * blocks };
+    parallel::for_ranges(pieces, pass.problem.work(), &|own| {
+        let bound = |piece: usize| if shares_frames { piece * tiles * blocks / pieces } else { piece };
+        let tasks = bound(own.start)..bound(own.end);
         // SAFETY: it gets the results of this thread's tasks, once those are done.
         let mut finish = finisher.as_ref().map(|finisher| (finisher.width(), unsafe { finisher.worker() }));
         let bytes = |len: usize| len.saturating_mul(dtype.size()).min(usize::MAX / 4).next_multiple_of(64);

@@ -127,18 +127,26 @@ unsafe fn along_channels<V: Vector, const DEPTHWISE: bool>(sums: &Sums) {
     let vectors = sums.channels.div_ceil(V::LANES);
     let (whole, rest) = (vectors / V::TILE_VECTORS, vectors % V::TILE_VECTORS);
     for sums in sums.in_parts::<V::Element>() {
-        for points in sums.points.chunks(POINTS) {
+        // Large filters come from memory, so each strip fetches its share of the rows that follow these.
+        let (row_bytes, strips) = (sums.width * size_of::<V::Element>(), sums.points.len().div_ceil(POINTS));
+        let step = row_bytes.div_ceil(strips.max(1));
+        for (at, points) in sums.points.chunks(POINTS).enumerate() {
+            let ahead = [sums.steps.len() * (row_bytes + at * step), step];
             // SAFETY: the caller's promise; each tile is as wide as its panel.
             unsafe {
                 match whole {
                     0 => {}
-                    _ if const { V::TILE_VECTORS == 4 } => strip::<V, 4, DEPTHWISE>(&sums, points, 0..whole),
-                    _ => strip::<V, 2, DEPTHWISE>(&sums, points, 0..whole),
+                    _ if const { V::TILE_VECTORS == 4 } => strip::<V, 4, DEPTHWISE>(&sums, points, 0..whole, ahead),
+                    _ => strip::<V, 2, DEPTHWISE>(&sums, points, 0..whole, ahead),
                 }
                 match rest {
-                    1 => strip::<V, 1, DEPTHWISE>(&sums, points, whole..whole + 1),
-                    2 if const { V::TILE_VECTORS == 4 } => strip::<V, 2, DEPTHWISE>(&sums, points, whole..whole + 1),
-                    3 if const { V::TILE_VECTORS == 4 } => strip::<V, 3, DEPTHWISE>(&sums, points, whole..whole + 1),
+                    1 => strip::<V, 1, DEPTHWISE>(&sums, points, whole..whole + 1, ahead),
+                    2 if const { V::TILE_VECTORS == 4 } => {
+                        strip::<V, 2, DEPTHWISE>(&sums, points, whole..whole + 1, ahead)
+                    }
+                    3 if const { V::TILE_VECTORS == 4 } => {
+                        strip::<V, 3, DEPTHWISE>(&sums, points, whole..whole + 1, ahead)
+                    }
                     _ => {}
                 }
             }
@@ -146,11 +154,13 @@ unsafe fn along_channels<V: Vector, const DEPTHWISE: bool>(sums: &Sums) {
     }
 }
 
-/// A few points by some panels. Their terms stay in the L1 cache while the panels stream past.
+/// A few points by some panels. Their terms stay in the L1 cache while the panels stream past. It fetches from
+/// `ahead` bytes into each panel on.
 unsafe fn strip<V: Vector, const VECTORS: usize, const DEPTHWISE: bool>(
     job: &Sums,
     points: &[Point],
     panels: Range<usize>,
+    [ahead, ahead_step]: [usize; 2],
 ) {
     // SAFETY: the caller's promise. Spare rows repeat the last point, and are not stored.
     unsafe {
@@ -169,7 +179,10 @@ unsafe fn strip<V: Vector, const VECTORS: usize, const DEPTHWISE: bool>(
                     }
                     let mut factors = job.factors.cast::<V::Element>().add(panel * job.panel_stride);
                     let (mut sums, width) = ([[zero; VECTORS]; POINTS], job.width);
+                    let mut next = factors.wrapping_byte_add(ahead);
                     for &step in job.steps {
+                        prefetch(next);
+                        next = next.wrapping_byte_add(ahead_step);
                         let mut weights = [zero; VECTORS];
                         for vector in 0..VECTORS {
                             weights[vector] = V::load(factors.add(vector * V::LANES));

@@ -28,6 +28,7 @@ pub use element::GemmElement;
 pub use kept::try_multiply as try_gemm_kept;
 pub use pack::{Panels, copy as copy_block};
 pub use prepacked::Block;
+pub use tile::TILE_ROWS;
 pub use vector::{Dividing, FloatVector, MAX_LANES, Vector, lane_total, prefetch};
 
 /// Strides count elements and may have any value.
