@@ -214,3 +214,15 @@ def test_a_checkpoint_finds_the_same_values_in_its_second_run():
 
     found = torch.autograd.grad(torch.compile(checkpoint)(loss, x, use_reentrant=False), x)
     assert_close(found, torch.autograd.grad(loss(x), x), rtol=0, atol=0)
+
+
+def test_a_backward_pass_takes_no_more_memory_than_it_does_eagerly():
+    setup = """import rtensor.compiler
+x, y = torch.rand(1 << 22, requires_grad=True), torch.rand(1 << 22)
+def loss():
+    return ((1 - x.sigmoid()) ** 2 * y * -x.sigmoid().log()).sum()
+"""
+    steps = "[torch.autograd.grad({}(), x)[0].sum() for _ in range(4)]"
+    assert extra_bytes(setup, steps.format("torch.compile(loss)")) < extra_bytes(setup, steps.format("loss")) + (
+        4 << 20
+    )

@@ -89,4 +89,6 @@ def test_hardtanh_keeps_the_sign_of_zero():
 @pytest.mark.parametrize("channels", [3, 700])
 def test_batch_norm_takes_its_epsilon_in_double_precision(channels, queue_everything):
     x, (mean, variance) = torch.randn(4, channels), torch.rand(2, channels) / 1000
-    assert torch.equal(torch.compile(F.batch_norm)(x, mean, variance, eps=0.1), F.batch_norm(x, mean, variance, eps=0.1))
+    assert torch.equal(
+        torch.compile(F.batch_norm)(x, mean, variance, eps=0.1), F.batch_norm(x, mean, variance, eps=0.1)
+    )

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use super::cache::{BLOCKS, Cache, SMALL_BLOCKS, release_all};
 use super::shortage::check_reserve;
+use super::tracking::RELEASE_INPUTS;
 use crate::error::Result;
 
 const ALIGNED_FROM: usize = 1 << 10;
@@ -45,7 +46,14 @@ impl Block {
     #[inline]
     pub fn new(bytes: usize) -> Result<Block> {
         check_reserve()?;
-        let block = layout_for(bytes).and_then(|layout| Block::cached(layout).or_else(|| Block::fresh(layout)));
+        let layout = layout_for(bytes);
+        if let Some(block) = layout.and_then(Block::cached) {
+            return Ok(block);
+        }
+        // A queue may be holding memory that would be free by now without it.
+        let was_freed = bytes >= LARGE_FROM && RELEASE_INPUTS.get().map_or(Ok(false), |release| release(bytes))?;
+        let block = layout
+            .and_then(|layout| was_freed.then(|| Block::cached(layout)).flatten().or_else(|| Block::fresh(layout)));
         block.ok_or_else(|| error!(OutOfMemory, "not enough memory to allocate {bytes} bytes"))
     }
 

@@ -25,6 +25,9 @@ static PACKED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// Runs the queues that stand in the way of an access.
 pub(crate) static RUN_QUEUES: OnceLock<fn(&Buffer, Access) -> Result<()>> = OnceLock::new();
 
+/// Runs this thread's queue if that frees about so many bytes, and tells whether it did.
+pub(crate) static RELEASE_INPUTS: OnceLock<fn(usize) -> Result<bool>> = OnceLock::new();
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,

@@ -19,7 +19,7 @@ use super::Call;
 use super::call::execute;
 use crate::error::Result;
 use crate::parallel::{self, Flag};
-use crate::storage::tracking::RUN_QUEUES;
+use crate::storage::tracking::{RELEASE_INPUTS, RUN_QUEUES};
 use crate::storage::{Access, Buffer, Device};
 use crate::strided::Snapshot;
 
@@ -50,6 +50,7 @@ thread_local! {
     static MODE: Cell<Mode> = const { Cell::new(Mode::Eager) };
     static OWN: Arc<Mutex<Queue>> = {
         RUN_QUEUES.get_or_init(|| run_queues);
+        RELEASE_INPUTS.get_or_init(|| release_inputs);
         let (queue, mut all) = (Arc::default(), QUEUES.lock());
         all.retain(|(queue, _)| queue.strong_count() > 0);
         all.push((Arc::downgrade(&queue), std::process::id()));
@@ -126,7 +127,8 @@ pub(super) fn submit(call: &Call) -> Result<()> {
         return execute(call);
     }
     let must_wait = accesses(call).any(|(operand, access)| operand.buffer().awaits_queues(access, 0));
-    if mode == Mode::Queueing {
+    let is_slight = |operand: &Snapshot| operand.numel() < LARGE.load(Relaxed) / 8 && operand.device() == Device::Cpu;
+    if mode == Mode::Queueing && (must_wait || !call.writes.iter().copied().chain(call.optional(0)).all(is_slight)) {
         let op = Op::of(call);
         // A convolution's result is worth queueing at a smaller size, since its layout is then free.
         let numel = match op {
@@ -183,6 +185,17 @@ fn flush(queue: &Mutex<Queue>, reason: &'static str) -> Result<()> {
         log.iter_mut().for_each(|log| log.extend(groups.take().map(|groups| Run { reason, groups })));
     });
     outcome.into_inner()
+}
+
+fn release_inputs(bytes: usize) -> Result<bool> {
+    let holds_enough =
+        |queue: &Arc<Mutex<Queue>>| queue.try_lock().is_some_and(|own| own.program.dropped_bytes() >= bytes / 2);
+    if !is_queueing() || parallel::is_in_region() || !OWN.try_with(holds_enough).unwrap_or(false) {
+        return Ok(false);
+    }
+    // Whoever is allocating may hold a lock that the host's other threads want.
+    let _host_lock = parallel::keep_host_lock();
+    flush_own(program::HELD_INPUTS).map(|()| true)
 }
 
 fn run_queues(buffer: &Buffer, access: Access) -> Result<()> {

@@ -19,6 +19,7 @@ const MOST_STEPS: usize = 1024;
 const MOST_WORK: usize = 1 << 28;
 /// Inputs of fewer bytes are not worth watching.
 const WATCHED_BYTES: usize = 256 << 10;
+pub const HELD_INPUTS: &str = "the queue held inputs that had been dropped";
 
 /// A primitive that owns its parameters, cannot fail on values, and writes all of its results.
 #[derive(Clone, Copy)]
@@ -119,6 +120,12 @@ impl Program {
         (!self.steps.is_empty()).then_some(self.work)
     }
 
+    /// Of the large inputs that nothing else holds.
+    pub fn dropped_bytes(&self) -> usize {
+        let inputs = self.watched.iter().filter_map(|&value| self.buffers[value].as_ref());
+        inputs.filter(|input| Arc::strong_count(input) == 1).map(|input| input.len()).sum()
+    }
+
     /// Why this program must run before it takes the call.
     pub fn obstacle_to(&self, call: &Call) -> Option<&'static str> {
         let is_contested = |(operand, access): (&Snapshot, Access)| {
@@ -128,12 +135,10 @@ impl Program {
                 known => buffer.awaits_queues(access, known.is_some().into()),
             }
         };
-        let inputs = self.watched.iter().filter_map(|&value| self.buffers[value].as_ref());
-        let dropped_bytes: usize = inputs.filter(|input| Arc::strong_count(input) == 1).map(|input| input.len()).sum();
         match () {
             _ if accesses(call).any(is_contested) => Some("another thread had queued a call on a tensor"),
             _ if self.steps.len() >= MOST_STEPS || self.work >= MOST_WORK => Some("the queue was full"),
-            _ if dropped_bytes > self.largest_bytes => Some("the queue held inputs that had been dropped"),
+            _ if self.dropped_bytes() > self.largest_bytes => Some(HELD_INPUTS),
             _ => None,
         }
     }
