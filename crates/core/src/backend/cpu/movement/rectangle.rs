@@ -210,11 +210,16 @@ mod x86 {
     /// As for [`move_elements`](super::move_elements).
     pub unsafe fn transpose<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
         let size = size_of::<E>() as isize;
+        // Each cache line of one side is used up at once: the side that has many short runs, or else the one with the
+        // larger stride, since its lines compete for few sets.
+        let is_thin = width.min(height) <= 16 && width.max(height) >= 64;
+        let goes_down = if is_thin { height < width } else { to.pitch.unsigned_abs() <= from.step.unsigned_abs() };
         if const { size_of::<E>() >= 4 }
             && width.min(height) >= 8
             && (to.pitch | from.step) % size == 0
             && (to.ptr.addr() | from.ptr.addr()).is_multiple_of(size_of::<E>())
-            && to.pitch.abs() < from.step.abs()
+            && goes_down
+            && (is_thin || to.pitch.abs() < from.step.abs())
         {
             fn matrix<T>(grid: Grid) -> Matrix<T> {
                 let size = size_of::<T>() as isize;
@@ -233,10 +238,10 @@ mod x86 {
         // SAFETY: the squares and the remainders lie within the rectangle.
         unsafe {
             match side {
-                2 => squares::<2>(to, from, across, down),
-                4 => squares::<4>(to, from, across, down),
-                8 => squares::<8>(to, from, across, down),
-                _ => squares::<16>(to, from, across, down),
+                2 => squares::<2>(to, from, across, down, goes_down),
+                4 => squares::<4>(to, from, across, down, goes_down),
+                8 => squares::<8>(to, from, across, down, goes_down),
+                _ => squares::<16>(to, from, across, down, goes_down),
             }
             move_one_by_one::<E>(to.at(across, 0), from.at(across, 0), width - across, height);
             move_one_by_one::<E>(to.at(0, down), from.at(0, down), across, height - down);
@@ -245,9 +250,7 @@ mod x86 {
 
     /// # Safety
     /// As for [`transpose`], with `N` elements to a register, and sizes that are multiples of that.
-    unsafe fn squares<const N: usize>(to: Grid, from: Grid, width: usize, height: usize) {
-        // The side with the larger stride uses up each cache line at once, since its lines compete for few sets.
-        let goes_down = from.step.unsigned_abs() >= to.pitch.unsigned_abs();
+    unsafe fn squares<const N: usize>(to: Grid, from: Grid, width: usize, height: usize, goes_down: bool) {
         let (outer, inner) = if goes_down { (width / N, height / N) } else { (height / N, width / N) };
         for i in 0..outer {
             for j in 0..inner {

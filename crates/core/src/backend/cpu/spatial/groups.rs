@@ -20,6 +20,10 @@ const MOST_PIECES: usize = 64;
 /// A unit of at most this many elements stays in the cache from one pass to the next.
 const CACHED: usize = 1 << 16;
 const LANES: usize = 16;
+/// The interleaved rows that are added at a time.
+const BAND: usize = 4;
+/// A piece has sums of its own for every channel, which this many rows repay.
+const PIECE_ROWS: usize = 128;
 
 /// Some channels of some images, whose statistics need no others.
 pub struct Unit {
@@ -94,7 +98,8 @@ impl Unit {
         centres: &[f64],
     ) -> Vec<[f64; 2]> {
         let tiles = self.tiles();
-        let step = tiles.count().div_ceil((self.numel() / PIECE).clamp(1, MOST_PIECES));
+        let least = if self.interleaved.is_some() { PIECE.max(PIECE_ROWS * tiles.channels.len()) } else { PIECE };
+        let step = tiles.count().div_ceil((self.numel() / least).clamp(1, MOST_PIECES));
         let piece = |at: usize| at * step..tiles.count().min((at + 1) * step);
         // SAFETY: the caller's promise.
         let sums = |at: usize| unsafe { tiles.sums::<T>(piece(at), values, grad, centres) };
@@ -247,20 +252,27 @@ fn add_terms<T: Real, const GRAD: bool>(
     [first + factor, madd(isa, factor, gap, second)]
 }
 
+/// Adds some rows in turn, so that the sums are loaded and stored once for all of them.
+///
+/// # Safety
+/// The operands have those rows, with an element for each centre.
 #[inline(always)]
-fn add_across<T: Real, const GRAD: bool>(
+unsafe fn add_across<T: Real, const GRAD: bool, const LINES: usize>(
     isa: Isa,
     firsts: &mut [f64],
     seconds: &mut [f64],
-    values: &[T],
-    grads: &[T],
+    [values, grads]: [Matrix<T>; 2],
     centres: &[f64],
 ) {
-    let len = values.len();
-    let (firsts, seconds, grads, centres) = (&mut firsts[..len], &mut seconds[..len], &grads[..len], &centres[..len]);
-    for at in 0..len {
-        [firsts[at], seconds[at]] =
-            add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], values[at], grads[at], centres[at]);
+    let (firsts, seconds) = (&mut firsts[..centres.len()], &mut seconds[..centres.len()]);
+    for at in 0..centres.len() {
+        let mut sums = [firsts[at], seconds[at]];
+        for row in 0..LINES {
+            // SAFETY: the caller's promise.
+            let (value, grad) = unsafe { (*values.at(row, 0).add(at), *grads.at(row, 0).add(at)) };
+            sums = add_terms::<T, GRAD>(isa, sums, value, grad, centres[at]);
+        }
+        [firsts[at], seconds[at]] = sums;
     }
 }
 
@@ -346,14 +358,26 @@ impl Tiles<'_> {
                 let (lines, inputs) = (self.lines(block(values)), rooms[0].read::<T>(block(values), packed));
                 let grads = grad.map_or(inputs, |grad| rooms[1].read::<T>(block(grad), packed));
                 let (is_interleaved, has_grad) = (self.unit.interleaved.is_some(), grad.is_some());
+                let banded = if is_interleaved && !packed { block(values).height / BAND * BAND } else { 0 };
                 vectorised(
                     #[inline(always)]
                     |isa| {
-                        for (row, len) in lines {
+                        let from = |row: usize| [inputs, grads].map(|rows| rows.starting_at(row, 0));
+                        for row in (0..banded).step_by(BAND) {
+                            match has_grad {
+                                true => add_across::<T, true, BAND>(isa, firsts, seconds, from(row), &centres),
+                                false => add_across::<T, false, BAND>(isa, firsts, seconds, from(row), &centres),
+                            }
+                        }
+                        for (row, len) in lines.filter(|&(row, _)| row >= banded) {
                             let (values, grads, at) = (line(inputs, row, len), line(grads, row, len), first + row);
                             match (is_interleaved, has_grad) {
-                                (true, true) => add_across::<T, true>(isa, firsts, seconds, values, grads, &centres),
-                                (true, false) => add_across::<T, false>(isa, firsts, seconds, values, grads, &centres),
+                                (true, true) => {
+                                    add_across::<T, true, 1>(isa, firsts, seconds, from(row), &centres[..len])
+                                }
+                                (true, false) => {
+                                    add_across::<T, false, 1>(isa, firsts, seconds, from(row), &centres[..len])
+                                }
                                 (false, _) => {
                                     let [a, b] = match has_grad {
                                         true => sum_along::<T, true>(isa, values, grads, centres[at]),
