@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import itertools
 
 import pytest
 
@@ -72,6 +73,19 @@ def test_a_write_is_seen(name, writer):
     compiled(x), compiled(x)
     next(steps, None)
     assert torch.equal(compiled(x), layer(x)) and not torch.equal(compiled(x), old)
+
+
+@pytest.mark.parametrize("groups", [1, 4, 32])
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 1), (3, 5), (3, 3, 3)], ids=str)
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_one_weight_serves_images_of_every_shape(kernel, groups, is_transposed, queue_everything):
+    name = f"Conv{'Transpose' * is_transposed}{len(kernel)}d"
+    layer = getattr(nn, name)(32, 32, kernel, padding=[size // 2 for size in kernel], groups=groups)
+    compiled = torch.compile(layer.requires_grad_(False))
+    for sizes in itertools.product([9, 1], repeat=len(kernel)):
+        x = torch.randn(2, *sizes, 32).movedim(-1, 1)
+        for images in x, x, x.contiguous(), x.contiguous():
+            assert torch.equal(compiled(images), layer(images))
 
 
 def test_they_go_with_their_weights_and_survive_saving(tmp_path):

@@ -237,7 +237,7 @@ impl Tensor {
         product(a, b, alpha, Some((self, beta)))
     }
 
-    /// The usual layer of inference, with no tensors for its views. Anything else, or an error, is left to the general way.
+    /// The usual layer of inference, with no tensors for its views. Operands that do not agree are left to the general way.
     fn unrecorded_linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Option<Tensor>> {
         if is_recorded(&[self.into(), weight.into(), bias.map_or(0.into(), Into::into)]) || !self.dtype().is_float() {
             return Ok(None);

@@ -58,8 +58,11 @@ pub unsafe fn solve(problem: Problem, bias: *mut u8, weight: &Snapshot, epilogue
         unsafe { rows.copy_from(&filters) };
         true
     };
-    let bytes = filters.len() * size_of::<f32>();
-    let form = packed::kept_or_new(weight, Packer::Depthwise, &[], bytes, true, &pack)?.expect("it was asked for");
+    // The images decide the order of the axes, and so that of the taps.
+    let (bytes, plan) =
+        (filters.len() * size_of::<f32>(), [filters.sizes, filters.strides.map(|stride| stride as usize)]);
+    let form = packed::kept_or_new(weight, Packer::Depthwise, plan.as_flattened(), bytes, true, &pack)?
+        .expect("it was asked for");
     let tap = |mut index: usize| {
         let (mut place, mut offset) = ([0; 3], 0isize);
         for (dim, walk) in walks.iter().enumerate().rev() {
