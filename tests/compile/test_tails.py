@@ -12,6 +12,8 @@ LAYERS = {
     "linear": (lambda: nn.Linear(70, 88), (401, 70)),
     "linear, few rows": (lambda: nn.Linear(1100, 200), (13, 1100)),
     "linear, deep": (lambda: nn.Linear(1301, 24, bias=False), (499, 1301)),
+    "linear, ragged": (lambda: nn.Linear(1100, 75), (50, 1100)),
+    "linear, narrow": (lambda: nn.Linear(600, 7), (90, 600)),
     "1 x 1": (lambda: nn.Conv2d(20, 112, 1), (2, 20, 31, 33)),
     "depthwise": (lambda: nn.Conv2d(48, 48, 3, padding=1, groups=48), (2, 48, 17, 23)),
     "depthwise, strided": (lambda: nn.Conv2d(72, 72, (5, 2), (2, 3), (4, 1), (2, 1), groups=72), (3, 72, 11, 29)),

@@ -32,7 +32,8 @@ class _ModuleSequence(Module):
         return len(_children(self))
 
     def __iter__(self) -> Iterator[Module]:
-        return iter(self.__dict__["_modules"].values())
+        children: dict[str, Module] = self.__dict__["_modules"]  # not `_children`, since every forward pass comes here
+        return iter(children.values())
 
     def _name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::blocked::{depth_of, share};
 use super::prepacked::Block;
-use super::tile::TILE_ROWS;
+use super::tile::{self, Strip, TILE_ROWS};
 use super::vector::FloatVector;
-use super::{Matrix, Product, Shape, Update, blocks, deep, pack, tiny};
+use super::{Matrix, Panels, Product, Shape, Update, blocks, deep, pack, tiny};
 use crate::backend::cpu::chain::Epilogue;
 use crate::backend::cpu::packed::{self, Packed, Packer};
 use crate::parallel::{self, PARALLEL_WORK};
@@ -70,7 +70,6 @@ pub unsafe fn try_multiply<V: FloatVector>(
     epilogue: Option<&Epilogue>,
 ) -> bool {
     let suits = m.min(n) > TILE_ROWS
-        && n.is_multiple_of(V::LANES)
         && (1..=deep::MAX_DIRECT_DEPTH).contains(&k)
         && !tiny::suits(shape)
         && [c.row_stride, c.col_stride, a.col_stride] == [n as isize, 1, 1]
@@ -84,7 +83,7 @@ pub unsafe fn try_multiply<V: FloatVector>(
     // SAFETY: the caller's promise.
     let Some(packed) = (unsafe { layout.kept::<V>(weight, b) }) else { return false };
 
-    let tail = epilogue.and_then(|epilogue| epilogue.take_tail(n));
+    let tail = epilogue.filter(|_| n.is_multiple_of(V::LANES)).and_then(|epilogue| epilogue.take_tail(n));
     let finisher = epilogue.filter(|_| tail.is_none()).and_then(|epilogue| epilogue.take(n));
     let cuts_rows = m >= n || m > FEW_ROWS && n * k * size_of::<f32>() <= SHARED_BYTES;
     let (len, unit) = if cuts_rows { (m, TILE_ROWS) } else { (n, V::TILE_COLS.max(V::LINE)) };
@@ -117,11 +116,37 @@ pub unsafe fn try_multiply<V: FloatVector>(
                         corner: [row, left + col],
                     };
                     // SAFETY: the caller's promise; the rectangles are within `c` and apart.
-                    unsafe { block.multiply::<V>() }
+                    unsafe { multiply_ragged::<V>(block) }
                 }
             }
             finish.iter_mut().for_each(|finish| finish(c.at(row, left).cast(), width, rows));
         }
     });
     true
+}
+
+/// Multiplies a block whose last vector may be partial. If it is, there is no tail.
+///
+/// # Safety
+/// As for [`Block::multiply`].
+unsafe fn multiply_ragged<V: FloatVector>(block: Block) {
+    let Shape { m, n, k } = block.shape;
+    let whole = n - n % V::LANES;
+    if whole > 0 {
+        // SAFETY: the caller's promise.
+        unsafe { Block { shape: Shape { m, n: whole, k }, ..block }.multiply::<V>() }
+    }
+    let first = block.b.wrapping_add((whole - whole % V::TILE_COLS) * k + whole % V::TILE_COLS).cast_mut();
+    for (row, m) in blocks(if whole < n { m } else { 0 }, TILE_ROWS) {
+        let strip = Strip {
+            shape: Shape { m, n: n - whole, k },
+            update: Update { alpha: 1.0, accumulate: block.accumulate },
+            c: block.c.starting_at(row, whole),
+            a: block.a.starting_at(row, 0),
+            b: Panels { first: Matrix::row_major(first, V::TILE_COLS), stride: 0 },
+            bias: block.bias.map(|bias| Matrix::row_major(bias.wrapping_add(whole).cast_mut(), 0)),
+        };
+        // SAFETY: the caller's promise; these are the block's last columns.
+        unsafe { tile::multiply::<V>(&strip) }
+    }
 }

@@ -51,7 +51,7 @@ impl Points {
     /// Spare lines keep the rows and the matrices out of each other's cache sets.
     fn new(tiles: usize, channels: usize) -> Points {
         let pitch = if channels.is_multiple_of(256) { channels + MAX_LANES } else { channels };
-        Points { first: Matrix::row_major(std::ptr::null_mut(), pitch), stride: tiles * pitch | MAX_LANES }
+        Points { first: Matrix::row_major(std::ptr::null_mut(), pitch), stride: (tiles * pitch) | MAX_LANES }
     }
 
     fn bytes(self) -> usize {
