@@ -119,15 +119,17 @@ unsafe fn run_line<V: Dividing>(terms: &[Term<V::Element>], out: *mut V::Element
             }
             return;
         }
-        // The last vectors reach back. The output may be an input, so they are found first and stored last.
-        let (mut last, mut at) = (MaybeUninit::<[V; VECTORS]>::uninit(), len - step);
-        let mut to = last.as_mut_ptr().cast::<V::Element>();
-        for next in 0..len.div_ceil(step) {
+        // The last vectors reach back. The output may be an input, so they are found before those that they overlap, and
+        // stored after them. Finding them any sooner would break the streams that the processor fetches ahead.
+        let (mut last, count) = (MaybeUninit::<[V; VECTORS]>::uninit(), len.div_ceil(step));
+        let turn = if len.is_multiple_of(step) { count - 1 } else { count - 2 };
+        for next in 0..count {
+            let at = if next == turn { len - step } else { next.min(turn) * step };
+            let to = if next == turn { last.as_mut_ptr().cast::<V::Element>() } else { out.add(at) };
             let values = evaluate::<V, VECTORS>(terms, at, V::LANES);
             for vector in 0..VECTORS {
                 values[vector].store(to.add(vector * V::LANES));
             }
-            (at, to) = (next * step, out.wrapping_add(next * step));
         }
         out.add(len - step).cast::<[V; VECTORS]>().write_unaligned(last.assume_init());
     }
