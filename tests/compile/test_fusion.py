@@ -120,7 +120,7 @@ def test_batch_norm_outside_training_keeps_its_bits_and_is_fused(affine):
     for seed, values in enumerate([norm.running_mean, norm.running_var, *norm.parameters()]):
         values.copy_(noise(24, seed=seed).abs())
     assert torch.equal(torch.compile(norm)(x), norm(x))
-    assert [each.calls for each in passes(lambda: norm(x).relu())] == [["standardise", "relu"]]
+    assert [each.calls for each in passes(lambda: norm(x).relu())] == [["BATCH_NORM", "relu"]]
 
 
 HEADS = {

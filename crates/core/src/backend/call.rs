@@ -133,8 +133,13 @@ fn transfer(out: &Snapshot, source: &Snapshot, overlap: bool) -> Result<()> {
 #[inline(always)]
 fn run(backend: &impl Backend, call: &Call) -> Result<()> {
     let (out, input) = (|| call.writes[0], || call.read(0));
-    let lookup =
-        |IndexedDim { dim, allow_negative, is_trusted, .. }, index| Lookup { dim, index, allow_negative, is_trusted };
+    let lookup = |IndexedDim { dim, allow_negative, is_trusted, is_copy, .. }, index| Lookup {
+        dim,
+        index,
+        allow_negative,
+        is_trusted,
+        is_copy,
+    };
     let refuse = |found: Option<BadIndex>, along: IndexedDim, table| {
         found.map_or(Ok(()), |bad| Err(along.refusal(bad.0, table)))
     };

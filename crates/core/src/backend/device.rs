@@ -14,6 +14,7 @@ pub struct Lookup<'a> {
     pub index: &'a Snapshot,
     pub allow_negative: bool,
     pub is_trusted: bool,
+    pub is_copy: bool,
 }
 
 /// The sparse matrix of [`Spmm`](super::Primitive::Spmm).

@@ -150,6 +150,8 @@ pub struct IndexedDim {
     pub allow_negative: bool,
     /// The engine made or has checked the positions, so a GPU need not be waited for to check them.
     pub is_trusted: bool,
+    /// The table is a fresh copy that an error discards, so the positions may be checked as they are used.
+    pub is_copy: bool,
     /// PyTorch's class for an index out of range, which varies by operator. Nothing is written then.
     pub error: ErrorKind,
 }

@@ -7,7 +7,7 @@ mod views;
 
 use std::ops::Range;
 
-pub(crate) use shape::{DimSet, broadcast_into, infer_sizes, wrap_dim, wrap_index};
+pub(crate) use shape::{DimSet, broadcast_into, infer_sizes, with_inferred_sizes, wrap_dim, wrap_index};
 pub use shape::{MAX_DIMS, Shape, broadcast_shapes, checked_sizes};
 use smallvec::{SmallVec, smallvec};
 

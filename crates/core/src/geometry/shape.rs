@@ -1,8 +1,9 @@
 //! Checks of the shapes, dimensions and indices that users give.
 
 use std::fmt;
+use std::mem::MaybeUninit;
 
-use super::{Dims, dims_from_fn};
+use super::{Dims, dims_from_fn, dims_of};
 use crate::error::Result;
 
 /// The most dimensions that a tensor may have.
@@ -42,12 +43,25 @@ pub fn checked_sizes(sizes: &[i64]) -> Result<Dims> {
 /// The shape of `numel` elements that `sizes` describes, where one size may be -1.
 #[inline(always)]
 pub fn infer_sizes(sizes: &[i64], numel: usize) -> Result<Dims> {
+    with_inferred_sizes(sizes, numel, |inferred| Ok(dims_of(inferred)))
+}
+
+/// Lends [`infer_sizes`] to `body`, since moving sizes that were just written stalls the processor.
+#[inline(always)]
+pub(crate) fn with_inferred_sizes<T>(
+    sizes: &[i64],
+    numel: usize,
+    body: impl FnOnce(&[usize]) -> Result<T>,
+) -> Result<T> {
     check_rank(sizes.len())?;
     let free = sizes.iter().position(|&size| size == -1);
     let valid = sizes.iter().enumerate().all(|(dim, &size)| size >= 0 || Some(dim) == free);
     ensure!(valid, Runtime, "expected non-negative sizes and at most one -1, got {sizes:?}");
-    let mut inferred = dims_from_fn(sizes.len(), |dim| sizes[dim].unsigned_abs() as usize);
-    check_shape(&inferred)?;
+    let mut room = [const { MaybeUninit::uninit() }; MAX_DIMS];
+    room.iter_mut().zip(sizes).for_each(|(slot, size)| _ = slot.write(size.unsigned_abs() as usize));
+    // SAFETY: the rank has been checked, so these have just been written.
+    let inferred = unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast::<usize>(), sizes.len()) };
+    check_shape(inferred)?;
     let known: usize = inferred.iter().product();
     match free {
         Some(_) if known == 0 && numel == 0 => bail!(Runtime, "expected no -1 beside a size of 0, got {sizes:?}"),
@@ -55,7 +69,7 @@ pub fn infer_sizes(sizes: &[i64], numel: usize) -> Result<Dims> {
         None if known == numel => {}
         _ => bail!(Runtime, "expected a shape of {numel} elements, got {sizes:?}"),
     }
-    Ok(inferred)
+    body(inferred)
 }
 
 /// Widens `shape` so that `other` broadcasts to it.

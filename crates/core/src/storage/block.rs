@@ -57,6 +57,11 @@ impl Block {
         block.ok_or_else(|| error!(OutOfMemory, "not enough memory to allocate {bytes} bytes"))
     }
 
+    /// Whether so many of this size can be had without the process growing much.
+    pub fn are_at_hand(bytes: usize, count: usize) -> bool {
+        bytes < LARGE_FROM || layout_for(bytes).is_some_and(|layout| BLOCKS.has(count, |block| block.layout == layout))
+    }
+
     /// A fresh block of just this size, aligned to a cache line.
     pub fn exact(bytes: usize) -> Option<Block> {
         Block::fresh(Layout::from_size_align(bytes.max(1), 64).ok()?)

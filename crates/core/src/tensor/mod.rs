@@ -189,16 +189,23 @@ impl WeakTensor {
 impl Tensor {
     #[inline(always)]
     pub(crate) fn new(data: Data, view: Option<ViewOf>) -> Tensor {
+        Tensor::built(view, || data)
+    }
+
+    /// Allocates first, so that the fields are written where they will stay.
+    #[inline(always)]
+    fn built(view: Option<ViewOf>, data: impl FnOnce() -> Data) -> Tensor {
+        let inner = Arc::<Inner>::new_uninit();
+        let data = data();
         let (special, may_be_view) = (data.repr.is_some().into(), view.is_some().into());
         let meta = Mutex::new(Meta { data, edge: None, frozen: false, view, grad: None, names: None, links: None });
-        Tensor(Arc::new(Inner {
-            meta,
-            host_handle: AtomicPtr::default(),
-            may_be_view,
-            named: false.into(),
-            special,
-            legacy_flags: 1.into(),
-        }))
+        let (host_handle, named, legacy_flags) = (AtomicPtr::default(), false.into(), 1.into());
+        // SAFETY: nothing else has the allocation, and all of it is written.
+        unsafe {
+            let place = Arc::as_ptr(&inner).cast::<Inner>().cast_mut();
+            place.write(Inner { meta, host_handle, may_be_view, named, special, legacy_flags });
+            Tensor(inner.assume_init())
+        }
     }
 
     /// A new view of `source`, whose lock is released before `change` runs.
@@ -208,7 +215,7 @@ impl Tensor {
         view: ViewOf,
         change: impl FnOnce(&mut Data) -> Result<()>,
     ) -> Result<Tensor> {
-        let tensor = Tensor::new(source.data.clone(), Some(view));
+        let tensor = Tensor::built(Some(view), || source.data.clone());
         drop(source);
         // Changed where it will stay, since moving fields that were just written stalls the processor.
         // SAFETY: nothing else can reach the new tensor yet.

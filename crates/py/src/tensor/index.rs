@@ -55,6 +55,15 @@ fn stands_for_tuple(items: &Bound<PyList>) -> bool {
 
 #[inline(always)]
 fn push(item: &Bound<PyAny>, indices: &mut Indices, is_recorded: IsRecorded) -> PyResult<()> {
+    if !push_basic(item, indices)? {
+        *indices.last_mut().expect("a placeholder was pushed") = other_index(item, is_recorded)?;
+    }
+    Ok(())
+}
+
+/// Pushes an int, a slice, `None` or an ellipsis, or else a placeholder. Tells which it was.
+#[inline(always)]
+fn push_basic(item: &Bound<PyAny>, indices: &mut Indices) -> PyResult<bool> {
     // Overwriting a placeholder builds the index where it will stay.
     indices.push(Index::NewAxis);
     let slot = indices.last_mut().expect("it was just pushed");
@@ -68,16 +77,15 @@ fn push(item: &Bound<PyAny>, indices: &mut Indices, is_recorded: IsRecorded) -> 
         }
         let stop = (stop != isize::MAX || step < 0).then_some(stop as i64);
         *slot = Index::Slice { start: Some(start as i64), stop, step: step as i64 };
+    } else if item.is_instance_of::<PyEllipsis>() {
+        *slot = Index::Ellipsis;
     } else if !item.is_none() {
-        *slot = other_index(item, is_recorded)?;
+        return Ok(false);
     }
-    Ok(())
+    Ok(true)
 }
 
 fn other_index(item: &Bound<PyAny>, is_recorded: IsRecorded) -> PyResult<Index> {
-    if item.is_instance_of::<PyEllipsis>() {
-        return Ok(Index::Ellipsis);
-    }
     if let Some(tensor) = as_tensor(item) {
         return Ok(Index::Tensor(tensor.clone()));
     }
@@ -132,8 +140,26 @@ fn get<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>) -> PyResult<Bo
     }
     let mut indices = Indices::new();
     parse(key, &mut indices, &|| tensor.requires_grad())?;
-    let index = || if tensor.is_special() { tensor.index_special(&indices) } else { tensor.index(&indices) };
+    indexed(this, &indices)
+}
+
+#[inline(always)]
+fn indexed<'py>(this: &Bound<'py, PyTensor>, indices: &[Index]) -> PyResult<Bound<'py, PyAny>> {
+    let tensor = unwrap(this);
+    let index = || if tensor.is_special() { tensor.index_special(indices) } else { tensor.index(indices) };
     wrap(this.py(), during(this.py(), "index", index)?).map(Bound::into_any)
+}
+
+/// Parses a tuple of basic indices, which cannot override anything, in one pass. Tells whether it was one.
+#[inline(always)]
+fn parse_basic(key: &Bound<PyAny>, indices: &mut Indices) -> PyResult<bool> {
+    let Ok(items) = key.cast_exact::<PyTuple>() else { return Ok(false) };
+    for item in items.iter_borrowed() {
+        if indices.len() == MOST_INDICES || !push_basic(&item, indices)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 #[inline(always)]
@@ -178,6 +204,10 @@ fn offer_set<'py>(this: &Bound<'py, PyTensor>, key: &Bound<'py, PyAny>, value: &
 #[pymethods]
 impl PyTensor {
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let mut indices = Indices::new();
+        if !any_mode() && is_plain(this) && parse_basic(key, &mut indices)? {
+            return indexed(this, &indices);
+        }
         if may_be_overridden(this, key) { offer_get(this, key) } else { get(this, key) }
     }
 

@@ -244,9 +244,13 @@ mod x86 {
         let (out, input) = (out.cast::<f16>(), inputs[0].cast::<f32>());
         // SAFETY: both hold `len` elements.
         unsafe {
-            for i in (0..len / 8).map(|block| 8 * block) {
-                let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(input.add(i)));
-                _mm_storeu_si128(out.add(i).cast(), halves);
+            let halves = |i: usize| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(input.add(i)));
+            for i in (0..len / 16).map(|block| 16 * block) {
+                prefetch(out.wrapping_add(i + AHEAD));
+                _mm256_storeu_si256(out.add(i).cast(), _mm256_set_m128i(halves(i + 8), halves(i)));
+            }
+            if len % 16 >= 8 {
+                _mm_storeu_si128(out.add(len / 16 * 16).cast(), halves(len / 16 * 16));
             }
             (len / 8 * 8..len).for_each(|i| out.add(i).write(f16::from_f32(input.add(i).read())));
         }

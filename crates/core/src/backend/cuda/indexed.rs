@@ -123,7 +123,12 @@ fn sort_index(gpu: &Gpu, Lookup { dim, index, .. }: Lookup, count: usize, size: 
     map(gpu, "x < 0 ? x + y : x", [DType::I64; 3], &places, &[Source::Tensor(&index), Source::Number(size.into())])?;
     let (sorted, order) = (index.new_empty(index.sizes(), DType::I64)?, index.new_empty(index.sizes(), DType::I64)?);
     sort(gpu, SortOp::Leading { descending: false }, &order, &places, dim)?;
-    gather(gpu, &sorted, &index, Lookup { dim, index: &order, allow_negative: false, is_trusted: true })?;
+    gather(
+        gpu,
+        &sorted,
+        &index,
+        Lookup { dim, index: &order, allow_negative: false, is_trusted: true, is_copy: false },
+    )?;
     Ok([sorted, order])
 }
 

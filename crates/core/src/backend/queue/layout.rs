@@ -52,13 +52,23 @@ pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<
     {
         return;
     }
+    let is_kept: Vec<bool> = values.iter().zip(&*buffers).map(|(value, own)| value.is_kept(own)).collect();
+    let choice = decide(steps, values, &is_kept);
+    rewrite(choice, &is_kept, steps, values, buffers);
+}
+
+struct Choice {
+    /// The plain form of each value that becomes channels-last.
+    changed: Vec<Option<Operand>>,
+    /// The step and the position among its inputs of each read that needs the contiguous layout.
+    plain_reads: Vec<(usize, usize)>,
+}
+
+fn decide(steps: &[Step], values: &[Value], is_kept: &[bool]) -> Choice {
     let (mut sets, mut gains) = (Sets((0..values.len()).collect()), vec![0f32; values.len()]);
     let mut made: Vec<Option<&Operand>> = vec![None; values.len()];
     let mut is_fixed: Vec<bool> = values.iter().map(|value| !value.is_result).collect();
-    let is_kept: Vec<bool> =
-        values.iter().zip(&*buffers).map(|(value, own)| value.is_latest && own.is_some()).collect();
-    // The step and the position among its inputs of each read that needs the contiguous layout.
-    let (mut plain_reads, mut is_copied) = (Vec::new(), is_kept.clone());
+    let (mut plain_reads, mut is_copied) = (Vec::new(), is_kept.to_vec());
     for (at, step) in steps.iter().enumerate() {
         let (out, mut is_bound) = (&step.writes[0], false);
         for (position, input) in step.inputs().enumerate() {
@@ -96,9 +106,17 @@ pub fn choose(steps: &mut Vec<Step>, values: &mut Vec<Value>, buffers: &mut Vec<
     for value in 0..values.len() {
         totals[sets.root(value)] += if is_fixed[value] { f32::NEG_INFINITY } else { gains[value] };
     }
-    // The plain form of each value that changes.
     let plain = |(value, made): (usize, &Option<&Operand>)| made.filter(|_| totals[sets.root(value)] > 0.0).cloned();
-    let changed: Vec<Option<Operand>> = made.iter().enumerate().map(plain).collect();
+    Choice { changed: made.iter().enumerate().map(plain).collect(), plain_reads }
+}
+
+fn rewrite(
+    Choice { changed, plain_reads }: Choice,
+    is_kept: &[bool],
+    steps: &mut Vec<Step>,
+    values: &mut Vec<Value>,
+    buffers: &mut Vec<Option<Arc<Buffer>>>,
+) {
     let (mut plain_reads, mut copies) = (plain_reads.into_iter().peekable(), vec![None; changed.len()]);
     for (at, mut step) in std::mem::take(steps).into_iter().enumerate() {
         let inputs = step.reads.iter_mut().filter_map(|x| if let Input::Tensor(x) = x { Some(x) } else { None });

@@ -20,7 +20,7 @@ use super::call::execute;
 use crate::error::Result;
 use crate::parallel::{self, Flag};
 use crate::storage::tracking::{RELEASE_INPUTS, RUN_QUEUES};
-use crate::storage::{Access, Buffer, Device};
+use crate::storage::{Access, Block, Buffer, Device};
 use crate::strided::Snapshot;
 
 /// Calls on fewer elements stay in a core's cache anyway, so they run at once unless they must follow a queued one.
@@ -171,6 +171,16 @@ fn push(op: Op, call: &Call) -> Result<()> {
 /// Runs what this thread has queued.
 pub fn flush_own(reason: &'static str) -> Result<()> {
     OWN.try_with(|queue| flush(queue, reason)).unwrap_or(Ok(()))
+}
+
+/// Runs this thread's queue before one more result takes the last spare block that one of its temporaries will need.
+/// It is for a backward pass, whose memory is at its peak.
+#[inline]
+pub(crate) fn flush_if_memory_is_short() -> Result<()> {
+    let is_short = |queue: &Arc<Mutex<Queue>>| {
+        queue.lock().program.temporary_bytes().is_some_and(|bytes| !Block::are_at_hand(bytes, 2))
+    };
+    if is_queueing() && OWN.with(is_short) { flush_own("a temporary needed the last spare memory") } else { Ok(()) }
 }
 
 /// Whoever holds a queue's lock never asks for the host's, so a thread may wait for the one while it holds the other.

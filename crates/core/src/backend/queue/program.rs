@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::accesses;
+use crate::backend::chain::Chain;
 use crate::backend::{Call, Convolution, Primitive, Role, Source, Window};
 use crate::dtype::{DType, Scalar};
 use crate::geometry::Geometry;
@@ -17,8 +18,10 @@ use crate::strided::Snapshot;
 const MOST_STEPS: usize = 1024;
 /// In elements. A running queue cannot be interrupted.
 const MOST_WORK: usize = 1 << 28;
-/// Inputs of fewer bytes are not worth watching.
+/// Inputs of fewer bytes are not worth watching at every call.
 const WATCHED_BYTES: usize = 256 << 10;
+/// Older temporaries can borrow the memory of later results.
+const RECENT: usize = 8;
 pub const HELD_INPUTS: &str = "the queue held inputs that had been dropped";
 
 /// A primitive that owns its parameters, cannot fail on values, and writes all of its results.
@@ -100,6 +103,13 @@ pub struct Value {
     pub is_latest: bool,
 }
 
+impl Value {
+    /// Whether it outlives the program, given where it is.
+    pub fn is_kept(&self, buffer: &Option<Arc<Buffer>>) -> bool {
+        self.is_result && self.is_latest && buffer.is_some()
+    }
+}
+
 #[derive(Default)]
 pub struct Program {
     pub(super) steps: Vec<Step>,
@@ -110,6 +120,8 @@ pub struct Program {
     latest: FxHashMap<usize, usize>,
     /// The large inputs.
     watched: Vec<usize>,
+    /// The results that are read or made by a step which no chain takes, and so must be stored.
+    stored: Vec<usize>,
     largest_bytes: usize,
     work: usize,
 }
@@ -120,10 +132,20 @@ impl Program {
         (!self.steps.is_empty()).then_some(self.work)
     }
 
-    /// Of the large inputs that nothing else holds.
+    /// Of the inputs that nothing else holds.
     pub fn dropped_bytes(&self) -> usize {
-        let inputs = self.watched.iter().filter_map(|&value| self.buffers[value].as_ref());
+        self.dropped_among(0..self.buffers.len())
+    }
+
+    fn dropped_among(&self, values: impl Iterator<Item = usize>) -> usize {
+        let inputs = values.filter_map(|value| self.buffers[value].as_ref());
         inputs.filter(|input| Arc::strong_count(input) == 1).map(|input| input.len()).sum()
+    }
+
+    /// Of the largest recent result that has been dropped, but will need memory when the program runs.
+    pub fn temporary_bytes(&self) -> Option<usize> {
+        let recent = self.stored.iter().rev().take(RECENT).map(|&value| &self.values[value]);
+        recent.filter(|value| value.home.strong_count() == 0).map(|value| value.bytes).max()
     }
 
     /// Why this program must run before it takes the call.
@@ -138,7 +160,7 @@ impl Program {
         match () {
             _ if accesses(call).any(is_contested) => Some("another thread had queued a call on a tensor"),
             _ if self.steps.len() >= MOST_STEPS || self.work >= MOST_WORK => Some("the queue was full"),
-            _ if self.dropped_bytes() > self.largest_bytes => Some(HELD_INPUTS),
+            _ if self.dropped_among(self.watched.iter().copied()) > self.largest_bytes => Some(HELD_INPUTS),
             _ => None,
         }
     }
@@ -157,7 +179,12 @@ impl Program {
         };
         self.work =
             self.work.saturating_add(call.tensors().map(|x| x.numel()).max().unwrap_or(0).saturating_mul(weight));
-        self.steps.push(Step { op, device: call.writes[0].device(), writes, reads });
+        let step = Step { op, device: call.writes[0].device(), writes, reads };
+        if step.device == Device::Cpu && !Chain::takes(op.primitive()) {
+            let values = step.inputs().chain(&step.writes).map(|operand| operand.value);
+            self.stored.extend(values.filter(|&value| self.values[value].is_result));
+        }
+        self.steps.push(step);
     }
 
     fn operand(&mut self, tensor: &Snapshot, access: Access) -> Operand {

@@ -11,7 +11,7 @@ use crate::backend::call::execute;
 use crate::backend::chain::{Argument, Chain, Memory, Tensor};
 use crate::backend::{Call, Primitive, Source, cpu, cuda};
 use crate::error::Result;
-use crate::storage::{Buffer, Device, audit};
+use crate::storage::{Block, Buffer, Device, audit};
 use crate::strided::Snapshot;
 
 /// The last use of a value that outlives the program.
@@ -24,6 +24,8 @@ struct Machine {
     last_uses: Vec<Option<usize>>,
     /// For each result, the step that makes it.
     makers: Vec<usize>,
+    /// The results whose buffers lie idle until they are made, each with the first step that may be fused with its maker.
+    idle: Vec<(usize, usize)>,
     /// The steps that have run.
     done: usize,
 }
@@ -57,8 +59,7 @@ impl Machine {
             *buffer = value.home.upgrade();
         }
         let kept = |values: &[Value], buffers: &[Option<Arc<Buffer>>]| -> Vec<_> {
-            let is_kept = |at: usize| values[at].is_result && values[at].is_latest && buffers[at].is_some();
-            (0..values.len()).map(|at| is_kept(at).then_some(KEPT)).collect()
+            values.iter().zip(buffers).map(|(value, own)| value.is_kept(own).then_some(KEPT)).collect()
         };
         let mut last_uses = kept(&values, &buffers);
         steps.reverse();
@@ -70,11 +71,15 @@ impl Machine {
         steps.reverse();
         super::layout::choose(&mut steps, &mut values, &mut buffers);
         let (mut last_uses, mut makers) = (kept(&values, &buffers), vec![0; values.len()]);
+        let (mut idle, mut pass) = (Vec::new(), 0);
         for (at, step) in steps.iter().enumerate() {
+            pass = if Chain::takes(step.op.primitive()) { pass } else { at };
+            let is_idle = |out: &&Operand| buffers[out.value].is_some();
+            idle.extend(step.writes.iter().filter(is_idle).map(|out| (out.value, pass)));
             step.inputs().for_each(|input| last_uses[input.value] = last_uses[input.value].max(Some(at)));
             step.writes.iter().for_each(|out| makers[out.value] = at);
         }
-        (Machine { values, buffers, last_uses, makers, done: 0 }, steps)
+        (Machine { values, buffers, last_uses, makers, idle, done: 0 }, steps)
     }
 
     /// Runs the first of these steps, and those that fuse with it.
@@ -116,9 +121,25 @@ impl Machine {
     fn house(&mut self, value: usize, device: Device) -> Result<()> {
         match &self.buffers[value] {
             Some(home) => home.drop_forms(),
-            None => self.buffers[value] = Some(Buffer::new(self.values[value].bytes, device)?),
+            None => {
+                let bytes = self.values[value].bytes;
+                let borrowed = (device == Device::Cpu && !Block::are_at_hand(bytes, 1)).then(|| self.idle_for(value));
+                self.buffers[value] = Some(borrowed.flatten().map_or_else(|| Buffer::new(bytes, device), Ok)?);
+            }
         }
         Ok(())
+    }
+
+    /// The buffer of a result that is made only after this temporary's last use. Eagerly it would not exist yet.
+    fn idle_for(&self, value: usize) -> Option<Arc<Buffer>> {
+        let (bytes, end) = (self.values[value].bytes, self.last_uses[value].unwrap_or(self.makers[value]));
+        let suits = |&&(result, pass): &&(usize, usize)| pass > end && self.values[result].bytes == bytes;
+        let is_free = |home: &Arc<Buffer>| {
+            home.device() == Device::Cpu
+                && self.buffers.iter().flatten().filter(|own| Arc::ptr_eq(own, home)).count() == 1
+        };
+        let home = self.idle.iter().filter(suits).find_map(|(result, _)| self.buffers[*result].clone().filter(is_free));
+        home.inspect(|home| home.drop_forms())
     }
 
     fn with_call<T>(&mut self, step: &Step, run: impl FnOnce(&Self, &Call) -> Result<T>) -> Result<T> {
@@ -215,9 +236,11 @@ impl Machine {
         {
             return Ok(None);
         }
-        if self.buffers[result].is_none() {
-            let heir = stored.iter().find(|&&heir| self.may_replace(&chain, first, heir, result));
-            self.buffers[result] = heir.and_then(|&heir| self.buffers[heir].clone());
+        if self.buffers[result].is_none()
+            && let Some(&heir) = stored.iter().find(|&&heir| self.may_replace(&chain, first, heir, result))
+        {
+            self.house(heir, Device::Cpu)?;
+            self.buffers[result] = self.buffers[heir].clone();
         }
         self.house(result, Device::Cpu)?;
         self.house_all(&chain, first, &stored, Device::Cpu, &[result])?;

@@ -2,7 +2,7 @@
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::geometry::{DimSet, Dims, Geometry, infer_sizes, wrap_dim, wrap_index};
+use crate::geometry::{DimSet, Dims, Geometry, infer_sizes, with_inferred_sizes, wrap_dim, wrap_index};
 use crate::record::Out;
 use crate::tensor::{Data, Tensor, check_plain};
 
@@ -26,7 +26,7 @@ impl Tensor {
     pub fn view(&self, sizes: &[i64]) -> Result<Tensor> {
         self.regrouped("view", |geometry| {
             ensure!(
-                geometry.try_reshape(&infer_sizes(sizes, geometry.numel())?),
+                with_inferred_sizes(sizes, geometry.numel(), |sizes| Ok(geometry.try_reshape(sizes)))?,
                 Runtime,
                 "expected a shape that the strides allow, got {sizes:?} for {geometry}; use reshape()"
             );

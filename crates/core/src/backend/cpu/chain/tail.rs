@@ -50,7 +50,7 @@ impl Tail {
                 return None;
             }
             match (map.name, &inputs[..]) {
-                ("standardise", [x, mean, slope, bias]) if is_previous(x) && previous == result => {
+                ("BATCH_NORM", [x, mean, slope, bias]) if is_previous(x) && previous == result => {
                     tail.norm = Some([row(mean)?, row(slope)?, row(bias)?])
                 }
                 ("add", [x, y]) if (is_previous(x) || is_previous(y)) && tail.addend.is_none() => {

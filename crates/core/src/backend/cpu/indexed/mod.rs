@@ -146,8 +146,12 @@ pub fn gather(out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<(), Ba
 
 pub fn scatter(table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Combiner) -> Result<(), BadIndex> {
     assert!(lookup.index.dtype() == DType::I64);
-    check(lookup, table.sizes[lookup.dim])?;
-    if values.numel() == 0 || table.numel() == 0 {
+    let is_empty = values.numel() == 0 || table.numel() == 0;
+    // The threads that share a vector do not report on its indices.
+    if is_empty || !lookup.is_copy || values.ndim() == 1 {
+        check(lookup, table.sizes[lookup.dim])?;
+    }
+    if is_empty {
         return Ok(());
     }
     let pairing = Pairing { run: combining(combiner, table.dtype()), values, table, lookup };
@@ -168,16 +172,14 @@ pub fn scatter(table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Co
             others.max_by_key(|&(dim, size)| size / grain(dim))
         }
     };
+    let are_valid = AtomicBool::new(true);
+    let run = |part| _ = are_valid.fetch_and(pairing.run(part, 0), Relaxed);
     match split {
         Some((dim, size)) => {
             let step = size.div_ceil(parallel::num_threads()).next_multiple_of(grain(dim));
-            parallel::run(size.div_ceil(step), work, &|i| {
-                pairing.run(Some((dim, i * step..size.min((i + 1) * step))), 0);
-            });
+            parallel::run(size.div_ceil(step), work, &|i| run(Some((dim, i * step..size.min((i + 1) * step)))));
         }
-        None => parallel::run(1, work, &|_| {
-            pairing.run(None, 0);
-        }),
+        None => parallel::run(1, work, &|_| run(None)),
     }
-    Ok(())
+    if are_valid.into_inner() { Ok(()) } else { check(lookup, table.sizes[lookup.dim]) }
 }

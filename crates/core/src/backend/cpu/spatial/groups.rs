@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::slice;
 use std::sync::OnceLock;
 
+use super::group_loops::{BAND, add_across, add_brain, for_parts, line, map_brain, map_line, sum_along};
 use super::planes::{Block, Planes, Room, transfer};
-use crate::backend::cpu::gemm::{Matrix, blocks, prefetch};
+use crate::backend::cpu::gemm::{Matrix, blocks};
 use crate::backend::cpu::grid::Grid;
-use crate::dtype::Element;
-use crate::formula::simd::{Isa, vectorised};
-use crate::formula::vmath::{Real, madd};
+use crate::dtype::{Element, bf16};
+use crate::formula::simd::vectorised;
+use crate::formula::vmath::Real;
 use crate::parallel;
 
 /// The elements that are converted at a time.
@@ -19,9 +20,6 @@ const PIECE: usize = 1 << 16;
 const MOST_PIECES: usize = 64;
 /// A unit of at most this many elements stays in the cache from one pass to the next.
 const CACHED: usize = 1 << 16;
-const LANES: usize = 16;
-/// The interleaved rows that are added at a time.
-const BAND: usize = 4;
 /// A piece has sums of its own for every channel, which this many rows repay.
 const PIECE_ROWS: usize = 128;
 
@@ -32,6 +30,8 @@ pub struct Unit {
     pub pixels: usize,
     /// If the vectors run across the channels, how many of the operands' neighbouring channels make up one of these.
     pub interleaved: Option<usize>,
+    /// Otherwise the centres are 0, and the first of each pair of sums may be left out.
+    pub is_centred: bool,
 }
 
 /// How a unit is cut into tiles, and those into lines for the vector loops.
@@ -57,7 +57,7 @@ impl Unit {
         let (width, mut fold) = (channels.len(), 1);
         let steps = if self.interleaved.is_some() {
             fold = (256 / width).min(self.pixels / 16).max(1);
-            [width, (TILE / width).max(16).next_multiple_of(fold)]
+            [width, (TILE / width).max(16).next_multiple_of(if fold == 1 { BAND } else { fold })]
         } else {
             [(TILE / self.pixels).max(1), TILE]
         };
@@ -142,6 +142,13 @@ impl Unit {
             for index in own {
                 let (first, block) = tiles.tile(index);
                 let (target, packed) = (block(out), tiles.fold > 1);
+                if let Some([out, values, grads]) =
+                    tiles.brain_rows::<T, 3>([target, block(values), block(grad.unwrap_or(values))])
+                {
+                    // SAFETY: the caller's promise, and each task has its own tiles.
+                    unsafe { map_brain(target, out, values, grad.map(|_| grads), &columns) };
+                    continue;
+                }
                 // SAFETY: the caller's promise, and each task has its own tiles.
                 unsafe {
                     let (results, inputs) =
@@ -190,120 +197,6 @@ impl Unit {
     }
 }
 
-/// # Safety
-/// The row has this many elements.
-#[inline(always)]
-unsafe fn line<'a, T: Copy>(rows: Matrix<T>, row: usize, len: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
-    unsafe { slice::from_raw_parts(rows.at(row, 0), len) }
-}
-
-/// Passes `visit` the ranges that cover a line, and meanwhile fetches as many elements at each address `ahead`.
-#[inline(always)]
-pub fn for_parts<T>(len: usize, ahead: &[*const T], mut visit: impl FnMut(Range<usize>)) {
-    for (start, count) in blocks(len, if ahead.is_empty() { len } else { 1024 / size_of::<T>() }) {
-        for next in ahead {
-            for line in 0..(count * size_of::<T>()).div_ceil(64) {
-                prefetch(next.wrapping_add(start).wrapping_byte_add(64 * line));
-            }
-        }
-        visit(start..start + count);
-    }
-}
-
-#[inline(always)]
-fn map_line<T: Real>(
-    isa: Isa,
-    out: &mut [T],
-    values: &[T],
-    grads: Option<&[T]>,
-    factors: impl Fn(usize) -> [T; 3],
-    scale: impl Fn(usize) -> T,
-) {
-    let (values, half) = (&values[..out.len()], T::nearest(0.5));
-    match grads.map(|grads| &grads[..out.len()]) {
-        None => {
-            for at in 0..out.len() {
-                let [centre, slope, shift] = factors(at);
-                out[at] = madd(isa, madd(isa, values[at], half, centre), slope, shift);
-            }
-        }
-        Some(grads) => {
-            for at in 0..out.len() {
-                let [centre, slope, shift] = factors(at);
-                let own = madd(isa, madd(isa, values[at], half, centre), slope, shift);
-                out[at] = madd(isa, grads[at], scale(at), own);
-            }
-        }
-    }
-}
-
-/// Adds one element's terms to the two sums.
-#[inline(always)]
-fn add_terms<T: Real, const GRAD: bool>(
-    isa: Isa,
-    [first, second]: [f64; 2],
-    value: T,
-    grad: T,
-    centre: f64,
-) -> [f64; 2] {
-    let gap = value.as_f64() - centre;
-    let factor = if GRAD { grad.as_f64() } else { gap };
-    [first + factor, madd(isa, factor, gap, second)]
-}
-
-/// Adds some rows in turn, so that the sums are loaded and stored once for all of them.
-///
-/// # Safety
-/// The operands have those rows, with an element for each centre.
-#[inline(always)]
-unsafe fn add_across<T: Real, const GRAD: bool, const LINES: usize>(
-    isa: Isa,
-    firsts: &mut [f64],
-    seconds: &mut [f64],
-    [values, grads]: [Matrix<T>; 2],
-    centres: &[f64],
-) {
-    let (firsts, seconds) = (&mut firsts[..centres.len()], &mut seconds[..centres.len()]);
-    for at in 0..centres.len() {
-        let mut sums = [firsts[at], seconds[at]];
-        for row in 0..LINES {
-            // SAFETY: the caller's promise.
-            let (value, grad) = unsafe { (*values.at(row, 0).add(at), *grads.at(row, 0).add(at)) };
-            sums = add_terms::<T, GRAD>(isa, sums, value, grad, centres[at]);
-        }
-        [firsts[at], seconds[at]] = sums;
-    }
-}
-
-/// The two sums of [`Unit::sums`] over one run of values. `grads` has their length, and counts only with `GRAD`.
-#[inline(always)]
-pub fn sum_along<T: Real, const GRAD: bool>(isa: Isa, values: &[T], grads: &[T], centre: f64) -> [f64; 2] {
-    let grads = &grads[..values.len()];
-    let (chunks, of_grads) = (values.as_chunks::<LANES>().0, grads.as_chunks::<LANES>().0);
-    let (mut firsts, mut seconds, mut sums) = ([0.0; LANES], [0.0; LANES], [0.0; 2]);
-    for chunk in 0..chunks.len() {
-        for at in 0..LANES {
-            [firsts[at], seconds[at]] =
-                add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], chunks[chunk][at], of_grads[chunk][at], centre);
-        }
-    }
-    for at in chunks.len() * LANES..values.len() {
-        sums = add_terms::<T, GRAD>(isa, sums, values[at], grads[at], centre);
-    }
-    if chunks.is_empty() { sums } else { [total(firsts) + sums[0], total(seconds) + sums[1]] }
-}
-
-/// Out of line, since the compiler otherwise narrows the main loop's vectors to suit the end of this tree.
-#[inline(never)]
-pub fn total<const N: usize>(lanes: [f64; N]) -> f64 {
-    let mut four = [lanes[0], lanes[1], lanes[2], lanes[3]];
-    for at in 4..N {
-        four[at % 4] += lanes[at];
-    }
-    (four[0] + four[2]) + (four[1] + four[3])
-}
-
 impl Tiles<'_> {
     fn count(&self) -> usize {
         self.unit.images.len() * self.counts[0] * self.counts[1]
@@ -319,6 +212,14 @@ impl Tiles<'_> {
         let (pixels, interleaved) =
             (pixel..self.unit.pixels.min(pixel + self.steps[1]), self.unit.interleaved.is_some());
         (first, move |planes: &Planes| planes.block(image, &channels, &pixels, interleaved))
+    }
+
+    /// The rows of some blocks, if each is one line of interleaved `bfloat16`.
+    #[inline]
+    fn brain_rows<T, const N: usize>(&self, blocks: [Block; N]) -> Option<[Matrix<bf16>; N]> {
+        let rows = blocks.map(|block| block.rows::<bf16>(false));
+        let suits = size_of::<T>() == size_of::<f32>() && self.unit.interleaved.is_some() && self.fold == 1;
+        (suits && rows.iter().all(Option::is_some)).then(|| rows.map(Option::unwrap))
     }
 
     /// The first row and the length of each line of a tile.
@@ -353,6 +254,12 @@ impl Tiles<'_> {
         let (firsts, seconds) = sums.split_at_mut(centres.len());
         for index in own {
             let ((first, block), packed) = (self.tile(index), self.fold > 1);
+            let (height, operands) = (block(values).height, [block(values), block(grad.unwrap_or(values))]);
+            if let Some(rows) = self.brain_rows::<T, 2>(operands).filter(|_| height.is_multiple_of(BAND)) {
+                // SAFETY: the caller's promise.
+                unsafe { add_brain([firsts, seconds], rows, height, &centres, grad.is_some(), self.unit.is_centred) };
+                continue;
+            }
             // SAFETY: the caller's promise.
             unsafe {
                 let (lines, inputs) = (self.lines(block(values)), rooms[0].read::<T>(block(values), packed));
@@ -365,19 +272,31 @@ impl Tiles<'_> {
                         let from = |row: usize| [inputs, grads].map(|rows| rows.starting_at(row, 0));
                         for row in (0..banded).step_by(BAND) {
                             match has_grad {
-                                true => add_across::<T, true, BAND>(isa, firsts, seconds, from(row), &centres),
-                                false => add_across::<T, false, BAND>(isa, firsts, seconds, from(row), &centres),
+                                true => {
+                                    add_across::<T, T, true, BAND>(isa, [firsts, seconds], from(row), &centres, |x| x)
+                                }
+                                false => {
+                                    add_across::<T, T, false, BAND>(isa, [firsts, seconds], from(row), &centres, |x| x)
+                                }
                             }
                         }
                         for (row, len) in lines.filter(|&(row, _)| row >= banded) {
                             let (values, grads, at) = (line(inputs, row, len), line(grads, row, len), first + row);
                             match (is_interleaved, has_grad) {
-                                (true, true) => {
-                                    add_across::<T, true, 1>(isa, firsts, seconds, from(row), &centres[..len])
-                                }
-                                (true, false) => {
-                                    add_across::<T, false, 1>(isa, firsts, seconds, from(row), &centres[..len])
-                                }
+                                (true, true) => add_across::<T, T, true, 1>(
+                                    isa,
+                                    [firsts, seconds],
+                                    from(row),
+                                    &centres[..len],
+                                    |x| x,
+                                ),
+                                (true, false) => add_across::<T, T, false, 1>(
+                                    isa,
+                                    [firsts, seconds],
+                                    from(row),
+                                    &centres[..len],
+                                    |x| x,
+                                ),
                                 (false, _) => {
                                     let [a, b] = match has_grad {
                                         true => sum_along::<T, true>(isa, values, grads, centres[at]),

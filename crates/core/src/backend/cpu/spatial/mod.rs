@@ -6,6 +6,7 @@
 
 mod blend;
 mod corners;
+mod group_loops;
 mod groups;
 mod lines;
 mod maxima;
@@ -19,7 +20,7 @@ mod sample;
 mod taps;
 mod unpool;
 
-pub use groups::{for_parts, sum_along, total};
+pub use group_loops::{for_parts, sum_along, total};
 pub use maxima::maxima;
 
 use crate::backend::{Call, Filter, Grouping, LinearMap, Spatial};

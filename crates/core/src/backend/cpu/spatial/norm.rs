@@ -98,7 +98,13 @@ impl Layout {
                         (set * images..(set + 1) * images, start..self.channels.min(start + self.step));
                     let places = set * self.channels + channels.start..set * self.channels + channels.end;
                     visit(
-                        &Unit { images, channels, pixels: self.values.sizes[2], interleaved: self.interleaved },
+                        &Unit {
+                            images,
+                            channels,
+                            pixels: self.values.sizes[2],
+                            interleaved: self.interleaved,
+                            is_centred: self.is_centred,
+                        },
                         places,
                     );
                 }

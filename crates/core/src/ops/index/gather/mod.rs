@@ -82,6 +82,13 @@ impl Tensor {
         along.scatter(self, &index, &source, if accumulate { Combiner::Add } else { Combiner::Replace })
     }
 
+    /// The same, into a contiguous copy.
+    pub fn scatter(&self, dim: i64, index: &Tensor, source: Operand, accumulate: bool) -> Result<Tensor> {
+        let (along, index, source) = self.scattered(dim, index, source)?;
+        let combiner = if accumulate { Combiner::Add } else { Combiner::Replace };
+        IndexedDim { is_copy: true, ..along }.scatter(&self.packed_copy()?, &index, &source, combiner)
+    }
+
     pub fn index_select(&self, dim: i64, index: &Tensor) -> Result<Tensor> {
         let error = if wrap_dim(dim, self.ndim())? == 0 { ErrorKind::Index } else { ErrorKind::Runtime };
         IndexedDim::strict(dim, self.ndim(), error)?.select(self, index)

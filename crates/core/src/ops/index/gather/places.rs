@@ -229,15 +229,15 @@ impl Places {
 impl IndexedDim {
     /// As in Python: an index may count from the end.
     pub fn subscript(dim: usize) -> IndexedDim {
-        IndexedDim { dim, allow_negative: true, is_trusted: false, error: ErrorKind::Index }
+        IndexedDim { dim, allow_negative: true, is_trusted: false, is_copy: false, error: ErrorKind::Index }
     }
 
     pub(super) fn strict(dim: i64, ndim: usize, error: ErrorKind) -> Result<IndexedDim> {
-        Ok(IndexedDim { dim: wrap_dim(dim, ndim)?, allow_negative: false, is_trusted: false, error })
+        Ok(IndexedDim { dim: wrap_dim(dim, ndim)?, allow_negative: false, is_trusted: false, is_copy: false, error })
     }
 
     pub fn trusted(self) -> IndexedDim {
-        IndexedDim { is_trusted: true, ..self }
+        IndexedDim { is_trusted: true, is_copy: false, ..self }
     }
 
     /// This dimension and those after it, `count` in all, as one.

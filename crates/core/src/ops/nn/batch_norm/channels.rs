@@ -18,7 +18,7 @@ pointwise! {
     /// The factor of a channel of this variance, from `eps` and its weight. It and the next never run on a GPU.
     CHANNEL_SCALE(x, y: f64, z): Exact, 8 [Float => T::nearest((x.as_f64() + y).sqrt().recip() * z.as_f64())] "" [];
     /// `rescale` as the CPU's primitive rounds it.
-    BATCH_NORM standardise(x, y, z, w): Common, 1
+    BATCH_NORM(x, y, z, w): Common, 1
         [isa: Float => madd(isa, madd(isa, x, 0.5, y * -0.5), z * 2.0, w)] "" [];
 }
 

@@ -13,6 +13,20 @@ fn update_packed(out: Out, input: &Tensor, update: impl FnOnce(&Tensor) -> Resul
     if let Out::New = out { update(&input.packed_copy()?) } else { out.update(input, update) }
 }
 
+fn scatter(
+    out: Out,
+    input: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    source: crate::Operand,
+    accumulate: bool,
+) -> Result<Tensor> {
+    match out {
+        Out::New => input.scatter(dim, index, source, accumulate),
+        _ => out.update(input, |target| target.scatter_in_place(dim, index, source, accumulate)),
+    }
+}
+
 ops! {
     /// For each element of `index`, the element of `input` at that position along `dim`.
     gather(input: Tensor, dim: Dim, index: Tensor) [Function, Method, Out, OutExact, NamesKeep]
@@ -20,11 +34,11 @@ ops! {
     /// Writes each element of `src` to the position along `dim` that `index` gives.
     scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, src, false));
+        into out => scatter(out, input, dim, index, src, false);
     /// Writes `value` to each position along `dim` that `index` gives.
     scatter(input: Tensor, dim: Dim, index: Tensor, value: Scalar)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, value.into(), false));
+        into out => scatter(out, input, dim, index, value.into(), false);
     /// Like `scatter`, but with `reduce` "add" or "multiply" in place of overwriting.
     scatter(input: Tensor, dim: Dim, index: Tensor, src: Operand; reduce: Str)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep] => match reduce {
@@ -35,7 +49,7 @@ ops! {
     /// Adds each element of `src` to the position along `dim` that `index` gives.
     scatter_add(input: Tensor, dim: Dim, index: Tensor, src: Tensor)
         [Function, Method, Out, OutExact, InPlace, CastWidest, Contiguous, NamesKeep]
-        into out => update_packed(out, input, |target| target.scatter_in_place(dim, index, src.into(), true));
+        into out => scatter(out, input, dim, index, src.into(), true);
     /// Merges the elements of `src` that meet in one position by "sum", "prod", "mean", "amax" or "amin".
     scatter_reduce(input: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Str; include_self: bool = True)
         [Function, Method, Out, OutExact, InPlace, Contiguous]
