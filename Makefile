@@ -32,7 +32,7 @@ CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
 .PHONY: release-beside-peers bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
-.PHONY: bench-serving drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
+.PHONY: bench-serving bench-quantized drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
 .PHONY: compare-libraries compare-models compare-quick-starts
 .PHONY: emulated cuda-emulated check-cuda check-gpu
 
@@ -160,6 +160,10 @@ bench-libraries: drop-in-release $(PEERS_WITH_LIBRARIES)
 bench-serving: drop-in-release $(PEERS_WITH_LIBRARIES)
 	$(UV) pip install --quiet --python $(PEERS) onnx onnxruntime
 	$(DROP_IN)-release/bin/python benches/serving.py --peers $(PEERS)
+
+bench-quantized: drop-in-release $(PEERS_WITH_LIBRARIES)
+	$(UV) pip install --quiet --python $(DROP_IN)-release gguf
+	$(DROP_IN)-release/bin/python benches/quantized.py --peers $(PEERS)
 
 bench-footprint: drop-in-release $(PEERS_WITH_LIBRARIES)
 	$(DROP_IN)-release/bin/python benches/footprint.py --peers $(PEERS)

@@ -1,4 +1,4 @@
-// The machine's limits, for docs/performance.md: a register-only FMA loop, and a plain threaded add.
+// The machine's limits, for docs/performance.md: a register-only FMA loop, a plain threaded add, and reading memory.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,6 +39,31 @@ static double best_add(long count) {
     return best;
 }
 
+// Each thread reads several streams, which keeps more requests in flight than one does.
+static double best_read_rate(void) {
+    enum { STREAMS = 4, BYTES = 1 << 29, LENGTH = BYTES / STREAMS / sizeof(Vector) + 72 };
+    Vector* x = aligned_alloc(HUGE_PAGE, BYTES + HUGE_PAGE);
+    madvise(x, BYTES + HUGE_PAGE, MADV_HUGEPAGE);
+    for (long i = 0; i < STREAMS * LENGTH; i++) x[i] = opaque + (Vector){0};
+    double best = 1e9;
+    for (int round = 0; round < ROUNDS / 5; round++) {
+        double start = omp_get_wtime();
+#pragma omp parallel
+        {
+            Vector sums[STREAMS] = {0};
+#pragma omp for
+            for (long i = 0; i < LENGTH; i++)
+                for (int stream = 0; stream < STREAMS; stream++) sums[stream] += x[stream * LENGTH + i];
+            for (int stream = 0; stream < STREAMS; stream++)
+                for (unsigned lane = 0; lane < sizeof(Vector) / sizeof(float); lane++)
+                    if (sums[stream][lane] < 0) opaque = 0;
+        }
+        if (omp_get_wtime() - start < best) best = omp_get_wtime() - start;
+    }
+    free(x);
+    return STREAMS * LENGTH * sizeof(Vector) / best;
+}
+
 int main(void) {
     double best = 1e9;
     for (int round = 0; round < ROUNDS; round++) {
@@ -49,5 +74,6 @@ int main(void) {
     }
     double operations = 2.0 * CHAINS * STEPS * omp_get_max_threads() * sizeof(Vector) / sizeof(float);
     printf("FMA peak %.0f GFLOP/s\n", operations / best / 1e9);
+    printf("read %.0f GB/s\n", best_read_rate() / 1e9);
     printf("add 1M %.0f us\nadd 16M %.0f us\n", best_add(1 << 20) * 1e6, best_add(1 << 24) * 1e6);
 }

@@ -143,6 +143,7 @@ _LAZY_NAMES = {
     "while_loop": "_control_flow",
     "vmap": "func",
     "compile": "compiler",
+    "quantize_": "_quantize",
     "get_device_module": "_any_device",
     "Event": "_any_device",
     "FatalError": "_errors",
@@ -231,6 +232,7 @@ if TYPE_CHECKING:
     from rtensor._older_names import native_norm as native_norm
     from rtensor._older_names import saddmm as saddmm
     from rtensor._older_names import spmm as spmm
+    from rtensor._quantize import quantize_ as quantize_
     from rtensor._range import range as range
     from rtensor._switches import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
     from rtensor._switches import compiled_with_cxx11_abi as compiled_with_cxx11_abi

@@ -171,7 +171,7 @@ def is_csc(tensor: Tensor) -> bool:
 
 
 def is_plain(tensor: Tensor) -> bool:
-    return tensor.layout is _C.strided and not tensor.is_quantized
+    return tensor.layout is _C.strided and not (tensor.is_quantized or tensor._bits)
 
 
 # What makes each kind of tensor from its parts. Pickles hold the keys.
@@ -180,6 +180,7 @@ MAKERS: dict[str, Callable[..., Tensor]] = {
     "sparse_csr": _ops._sparse_csr_tensor,
     "sparse_csc": sparse_csc_tensor,
     "mkldnn": Tensor.to_mkldnn,
+    "grouped": _ops._from_grouped_bytes,
     "per_tensor_affine": _ops._make_per_tensor_quantized_tensor,
     "per_channel_affine": _ops._make_per_channel_quantized_tensor,
 }
@@ -196,6 +197,8 @@ def take_apart(tensor: Tensor) -> tuple[str, tuple[Any, ...]]:
         return "sparse_csc", (tensor.ccol_indices(), tensor.row_indices(), tensor.values(), tuple(tensor.shape))
     if tensor.is_mkldnn:
         return "mkldnn", (tensor.to_dense(),)
+    if tensor._bits:
+        return "grouped", (_ops._grouped_bytes(tensor),)
     if tensor.qscheme() is _C.per_tensor_affine:
         return "per_tensor_affine", (tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
     channels = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()

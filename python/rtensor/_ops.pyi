@@ -10,7 +10,25 @@ from rtensor._typing import Bool, Device, DType, Float, Floats, Int, Ints, Numbe
 def _aminmax(input: Tensor, dim: Int | None = ..., keepdim: Bool = ...) -> tuple[Tensor, Tensor]: ...
 def _compute_linear_combination(input: Tensor, coefficients: Tensor, *, out: Tensor | None = ...) -> Tensor: ...
 def _euclidean_dist(x1: Tensor, x2: Tensor) -> Tensor: ...
+def _from_grouped_bytes(input: Tensor) -> Tensor: ...
+_grouped_bytes = abs_ = absolute_ = acos_ = acosh_ = adjoint = _from_grouped_bytes
+arccos_ = arccosh_ = arcsin_ = arcsinh_ = arctan_ = arctanh_ = _from_grouped_bytes
+asin_ = asinh_ = atan_ = atanh_ = bitwise_not_ = ccol_indices_copy = _from_grouped_bytes
+ceil_ = col_indices_copy = conj = conj_physical_ = corrcoef = cos_ = _from_grouped_bytes
+cosh_ = crow_indices_copy = deg2rad_ = dequantize = det = detach = _from_grouped_bytes
+detach_ = digamma_ = erf_ = erfc_ = erfinv_ = exp2_ = _from_grouped_bytes
+exp_ = expm1_ = fix_ = fliplr = flipud = floor_ = _from_grouped_bytes
+frac_ = i0_ = imag = indices_copy = int_repr = isfinite = _from_grouped_bytes
+isinf = isnan = isreal = lgamma_ = log10_ = log1p_ = _from_grouped_bytes
+log2_ = log_ = logdet = logical_not_ = matrix_exp = neg_ = _from_grouped_bytes
+negative_ = positive = q_per_channel_scales = q_per_channel_zero_points = rad2deg_ = ravel = _from_grouped_bytes
+real = reciprocal_ = relu = relu_ = resolve_conj = resolve_neg = _from_grouped_bytes
+row_indices_copy = rsqrt_ = selu = selu_ = sgn_ = sigmoid_ = _from_grouped_bytes
+sign_ = sin_ = sinc_ = sinh_ = sqrt_ = square_ = _from_grouped_bytes
+t = t_ = tan_ = tanh_ = trace = trunc_ = _from_grouped_bytes
+values_copy = view_as_complex = view_as_real = zero_ = _from_grouped_bytes
 def _grouped_mm(input: Tensor, mat2: Tensor, offs: Tensor | None = ..., bias: Tensor | None = ..., out_dtype: DType | None = ...) -> Tensor: ...
+def _grouped_zeros(input: Tensor, device: Device | None) -> Tensor: ...
 def _log_softmax(input: Tensor, dim: Int, half_to_float: Bool, *, out: Tensor | None = ...) -> Tensor: ...
 def _log_softmax_backward_data(grad_output: Tensor, output: Tensor, dim: Int, input_dtype: DType, *, out: Tensor | None = ...) -> Tensor: ...
 _softmax_backward_data = _log_softmax_backward_data
@@ -50,6 +68,7 @@ lcm_ = ldexp_ = logical_and_ = logical_or_ = logical_xor_ = nextafter_ = _sparse
 def _sparse_sum(input: Tensor, dim: Ints | None = ..., *, dtype: DType | None = ...) -> Tensor: ...
 def _spdiags(diagonals: Tensor, offsets: Tensor, shape: Ints, layout: layout | None = ...) -> Tensor: ...
 def _standard_gamma_grad(input: Tensor, output: Tensor) -> Tensor: ...
+def _to_grouped(input: Tensor, bits: Int) -> Tensor: ...
 def _weight_norm(v: Tensor, g: Tensor, dim: Int = ...) -> Tensor: ...
 def abs(input: Tensor, *, out: Tensor | None = ...) -> Tensor: ...
 absolute = acos = acosh = alias_copy = angle = arccos = abs
@@ -63,23 +82,6 @@ logical_not = msort = neg = negative = rad2deg = reciprocal = abs
 rsqrt = sgn = sigmoid = sign = signbit = sin = abs
 sinc = sinh = sqrt = square = t_copy = tan = abs
 tanh = trunc = view_as_complex_copy = view_as_real_copy = abs
-def abs_(input: Tensor) -> Tensor: ...
-absolute_ = acos_ = acosh_ = adjoint = arccos_ = arccosh_ = abs_
-arcsin_ = arcsinh_ = arctan_ = arctanh_ = asin_ = asinh_ = abs_
-atan_ = atanh_ = bitwise_not_ = ccol_indices_copy = ceil_ = col_indices_copy = abs_
-conj = conj_physical_ = corrcoef = cos_ = cosh_ = crow_indices_copy = abs_
-deg2rad_ = dequantize = det = detach = detach_ = digamma_ = abs_
-erf_ = erfc_ = erfinv_ = exp2_ = exp_ = expm1_ = abs_
-fix_ = fliplr = flipud = floor_ = frac_ = i0_ = abs_
-imag = indices_copy = int_repr = isfinite = isinf = isnan = abs_
-isreal = lgamma_ = log10_ = log1p_ = log2_ = log_ = abs_
-logdet = logical_not_ = matrix_exp = neg_ = negative_ = positive = abs_
-q_per_channel_scales = q_per_channel_zero_points = rad2deg_ = ravel = real = reciprocal_ = abs_
-relu = relu_ = resolve_conj = resolve_neg = row_indices_copy = rsqrt_ = abs_
-selu = selu_ = sgn_ = sigmoid_ = sign_ = sin_ = abs_
-sinc_ = sinh_ = sqrt_ = square_ = t = t_ = abs_
-tan_ = tanh_ = trace = trunc_ = values_copy = view_as_complex = abs_
-view_as_real = zero_ = abs_
 def adaptive_avg_pool1d(input: Tensor, output_size: Int | Sequence[Int | None]) -> Tensor: ...
 @overload
 def add(input: Operand, other: Operand, *, alpha: Number = ..., out: Tensor | None = ...) -> Tensor: ...

@@ -57,7 +57,7 @@ def new_tensor(
 @overridable
 def new(self: Tensor, *args: Any, device: _C.device | str | int | None = None) -> Tensor:
     """A tensor of this one's dtype and device with the given data, or an uninitialised one of the given sizes."""
-    if not _layouts.is_plain(self):
+    if not (_layouts.is_plain(self) or self._bits):
         raise RuntimeError("new: expected a plain strided tensor, got a sparse, quantized or mkldnn one")
     return _C._legacy_tensor(self.dtype, self.device if device is None else _C.device(device), args)
 

@@ -244,6 +244,8 @@ def _suffixes(tensor: Tensor, options: _Options) -> Iterator[str]:
         yield f"dtype={tensor.dtype}"
     if tensor.is_quantized:
         yield from _quantization(tensor)
+    if tensor._bits:
+        yield f"bits={tensor._bits}"
     if tensor.layout is not rtensor.strided:
         yield f"layout={tensor.layout}"
     try:

@@ -93,6 +93,10 @@ def _rebuild_sparse_tensor(layout: rtensor.layout, data: Sequence[Any]) -> Tenso
     return _layouts.MAKERS[name](*data)
 
 
+def _rebuild_grouped_tensor(stored: Tensor) -> Tensor:
+    return _layouts.MAKERS["grouped"](stored)
+
+
 def _set_obj_state(obj: Tensor, state: Any) -> Tensor:
     if hasattr(type(obj), "__setstate__"):
         obj.__setstate__(state)  # type: ignore[attr-defined]

@@ -226,3 +226,18 @@ def loss():
     assert extra_bytes(setup, steps.format("torch.compile(loss)")) < extra_bytes(setup, steps.format("loss")) + (
         4 << 20
     )
+
+
+def test_training_a_residual_network_takes_no_more_memory_than_it_does_eagerly():
+    setup = """import rtensor.compiler
+from rtensor import nn
+blocks = [nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU()) for _ in range(3)]
+images = torch.rand(16, 8, 128, 128)
+def loss(x):
+    for block in blocks:
+        x = (x + block(block(x))).relu()
+    return x.square().mean()
+"""
+    steps = "[torch.autograd.grad({}(images), blocks[0][0].weight)[0] for _ in range(4)]"
+    compiled, eager = (extra_bytes(setup, steps.format(name)) for name in ("torch.compile(loss)", "loss"))
+    assert compiled < eager + (4 << 20)

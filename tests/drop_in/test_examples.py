@@ -1,5 +1,6 @@
 """The examples print what they print on PyTorch, with real weights from the Hugging Face hub."""
 
+import io
 import runpy
 from pathlib import Path
 
@@ -54,3 +55,9 @@ def test_classifying(run, tmp_path):
     numbered = run("classify_image", tmp_path / "16.png", "--model", folder, "--labels", "")
     assert named[:2] == ["  9.6%  ping-pong ball", "  8.2%  mouse, computer mouse"]
     assert numbered[:2] == ["  9.6%  722", "  8.2%  673"]
+
+
+def test_chatting_keeps_the_conversation(run, monkeypatch):
+    assert "Paris" in run("chat", "What is the capital of France?", "--tokens", 12)[0]
+    monkeypatch.setattr("sys.stdin", io.StringIO("My name is Ada.\n\nWhat is my name?\n"))
+    assert "Ada" in run("chat", "--tokens", 12, "--bits", 8)[-1]

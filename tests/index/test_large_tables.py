@@ -164,3 +164,15 @@ def test_masks(shape, share, dtype, layout):
     assert_equal(x.masked_select(mask[0]), values[np.broadcast_to(chosen[0], shape)])
     x.masked_scatter_(mask, contiguous(source, dtype))
     assert_equal(x, written(values, chosen, source[: chosen.sum()], False))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("name", ["scatter", "scatter_add", "scatter_", "scatter_add_"])
+def test_one_bad_index_among_many_changes_nothing(name, shape):
+    for dim, size in enumerate(shape):
+        for bad in (size, -1):
+            table, index = torch.zeros(shape), torch.tensor(indices(size, *shape))
+            index.view(-1)[-2] = bad
+            with pytest.raises(RuntimeError, match=f"index {bad} is out of bounds"):
+                getattr(table, name)(dim, index, torch.ones(shape))
+            assert not table.any()

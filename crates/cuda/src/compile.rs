@@ -21,9 +21,9 @@ macro_rules! headers {
 /// The name and text of each file in `kernels`.
 const HEADERS: &[(&str, &str)] = headers!(
     "bessel.cuh" "chain.cuh" "complex.cuh" "convolve.cuh" "device.cuh" "distance.cuh" "element.cuh" "factor.cuh"
-    "folds.cuh" "gamma.cuh" "generate.cuh" "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh" "packets.cuh"
-    "polynomial.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh" "softmax.cuh" "sort.cuh" "sparse.cuh"
-    "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
+    "folds.cuh" "gamma.cuh" "generate.cuh" "grouped.cuh" "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh"
+    "packets.cuh" "polynomial.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh" "softmax.cuh" "sort.cuh"
+    "sparse.cuh" "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
 );
 
 pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {

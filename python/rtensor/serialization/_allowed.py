@@ -28,7 +28,7 @@ _STANDARD = {
     }.items()
     for name in names.split()
 }
-_REBUILT = """device_tensor_from_cpu_tensor device_tensor_from_numpy meta_tensor_no_storage parameter
+_REBUILT = """device_tensor_from_cpu_tensor device_tensor_from_numpy grouped_tensor meta_tensor_no_storage parameter
     parameter_with_state qtensor sparse_tensor tensor tensor_v2 tensor_v3"""
 _PYTORCHS = {
     ("torch", "device"),

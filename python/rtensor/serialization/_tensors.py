@@ -89,6 +89,8 @@ class Describer:
         if _layouts.is_plain(x):
             return self._dense(x)
         _, parts = _layouts.take_apart(x)
+        if x._bits:
+            return _utils._rebuild_grouped_tensor, parts
         if not x.is_quantized:
             return _utils._rebuild_sparse_tensor, (x.layout, parts)
         integers = parts[0].clone()

@@ -193,6 +193,7 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
         | Primitive::Tally(_)
         | Primitive::Spatial(_)
         | Primitive::Loss(_)
-        | Primitive::Layer(_) => backend.optional(call),
+        | Primitive::Layer(_)
+        | Primitive::Grouped(..) => backend.optional(call),
     }
 }

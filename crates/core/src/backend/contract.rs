@@ -105,6 +105,7 @@ impl Call<'_> {
                     && operand.sizes().get(dim) == Some(&3)
                     && broadcasts(operand.sizes(), out.sizes())
             }),
+            Primitive::Grouped(op, packing) => op.fits(packing, self),
             Primitive::Factor(factor) => {
                 let ((batch, [rows, columns]), (own_batch, first)) = (matrices(out)?, matrices(input)?);
                 broadcasts(own_batch, batch)

@@ -31,9 +31,7 @@ pub struct BadIndex(pub i64);
 /// A device's kernels. Each is that of a [`Primitive`](super::Primitive), whose operands are all on the device.
 pub trait Backend: Sync {
     /// Whether it has an optional primitive for these operands. It is not given one that it lacks.
-    fn supports(&self, _call: &Call) -> bool {
-        false
-    }
+    fn supports(&self, call: &Call) -> bool;
 
     fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()>;
     fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()>;
@@ -90,10 +88,5 @@ pub trait Backend: Sync {
     ) -> Result<()>;
 
     /// Runs a call that it [`supports`](Backend::supports).
-    fn optional(&self, _call: &Call) -> Result<()> {
-        bail!(
-            Runtime,
-            "expected a device that has this kernel, got one that does not; did a tensor move during the call?"
-        )
-    }
+    fn optional(&self, call: &Call) -> Result<()>;
 }

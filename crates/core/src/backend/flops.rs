@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Call, Layer, Primitive};
+use super::{Call, Grouped, Layer, Primitive};
 use crate::strided::Snapshot;
 
 thread_local!(static COUNTS: Cell<[u128; 3]> = const { Cell::new([0; 3]) });
@@ -18,6 +18,7 @@ pub(super) fn count(call: &Call) {
     let from_end = |operand: &Snapshot, place: usize| operand.sizes[operand.sizes.len() - place] as u128;
     let (kind, products) = match call.op {
         Primitive::Gemm { .. } => (0, size(call.writes[0]) * from_end(call.read(0), 1)),
+        Primitive::Grouped(Grouped::Product, packing) => (0, size(call.writes[0]) * packing.cols as u128),
         Primitive::Convolve { unknown, .. } => {
             let [_, weight, output] = call.by_role(unknown);
             (1, size(output) * size(weight) / weight.sizes[0] as u128)

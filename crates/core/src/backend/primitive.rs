@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Convolution, Distance, Generator, Layer, Loss, Movement, Role, Spatial, Tally, Window};
+use super::{Convolution, Distance, Generator, Grouped, Layer, Loss, Movement, Packing, Role, Spatial, Tally, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, ErrorKind};
 use crate::formula::{Kernel, ReduceKernel};
@@ -131,6 +131,7 @@ pub enum Primitive<'a> {
     Spatial(&'a Spatial),
     Loss(&'a Loss),
     Layer(&'a Layer),
+    Grouped(Grouped, Packing),
 }
 
 pub const SUMMED_ROWS: usize = 64;

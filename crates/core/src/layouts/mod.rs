@@ -1,6 +1,7 @@
-//! Sparse, quantized and mkldnn tensors, built from dense operators. The registry routes calls here.
+//! Sparse, quantized, grouped and mkldnn tensors, built from dense operators. The registry routes calls here.
 
 mod fake_quantize;
+pub(crate) mod grouped;
 mod mkldnn;
 mod quantized;
 pub mod sparse;
@@ -16,7 +17,7 @@ impl Tensor {
     /// A strided tensor of the same values. One that is strided already is returned itself.
     pub fn to_dense(&self) -> Result<Tensor> {
         match self.layout() {
-            Layout::Strided => Ok(self.clone()),
+            Layout::Strided => self.as_weight().map_or_else(|| Ok(self.clone()), |weight| weight.values()),
             Layout::Mkldnn => self.unwrapped()?.copied(),
             _ => self.scattered_to_dense(),
         }
@@ -30,6 +31,7 @@ impl Tensor {
             }
             Some(Repr::Quantized(_)) => Ok(self.per_channel_views(|x| Ok(vec![x.index(indices)?]))?.remove(0)),
             Some(Repr::Sparse { .. }) => self.sparse_index(indices),
+            Some(Repr::Grouped { .. }) => self.to_dense()?.into_read_only()?.index(indices),
             _ => self.index(indices),
         }
     }

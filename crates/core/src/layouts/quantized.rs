@@ -159,7 +159,10 @@ impl Tensor {
     /// The real numbers, in `float32`. A tensor that is not quantized is only converted.
     pub fn dequantize(&self) -> Result<Tensor> {
         let Ok(quantizer) = self.quantizer() else {
-            return self.check_dense().and_then(|()| self.to_dtype(DType::F32));
+            return match self.as_weight() {
+                Some(weight) => super::grouped::Weight { dtype: DType::F32, ..weight }.values(),
+                None => self.check_dense().and_then(|()| self.to_dtype(DType::F32)),
+            };
         };
         let (integers, dtype) = (self.with_repr(None), self.dtype());
         let is_single = dtype != DType::I32 && matches!(quantizer, Quantizer::PerTensor { .. });

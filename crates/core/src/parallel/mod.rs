@@ -2,6 +2,7 @@
 
 mod interrupt;
 mod pool;
+mod read_ahead;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -10,12 +11,16 @@ use std::thread::LocalKey;
 
 pub(crate) use interrupt::check_interrupt;
 pub use interrupt::set_interrupt_hook;
+pub(crate) use pool::note_weight;
 pub use pool::{MAX_THREADS, num_threads, set_num_threads};
+pub use read_ahead::prefetch;
 
 /// Work is counted in units of about one float32 addition in a streaming loop. Less than this stays on one thread.
 pub const PARALLEL_WORK: usize = 1 << 16;
 /// Giving up a host's lock can cost milliseconds when another thread wants it, so only long work does.
 const BLOCKING_WORK: usize = 1 << 19;
+/// Work that takes under a millisecond.
+pub const BRIEF_WORK: usize = 1 << 22;
 /// More pieces than threads let a thread that starts late, or is descheduled, hand its share to the others.
 const PIECES_PER_THREAD: usize = 4;
 
@@ -97,5 +102,5 @@ pub fn for_ranges(len: usize, work: usize, task: &(dyn Fn(Range<usize>) + Sync))
     }
     let pieces = (num_threads() * PIECES_PER_THREAD).min(2 * (work / PARALLEL_WORK));
     let step = len.div_ceil(pieces).max(1);
-    run(len.div_ceil(step), work, &|piece| task(piece * step..len.min((piece + 1) * step)));
+    run(len.div_ceil(step), work, &move |piece| task(piece * step..len.min((piece + 1) * step)));
 }

@@ -1,6 +1,7 @@
 //! The worker threads. They spin briefly after a job, since the next one usually follows at once, and then sleep.
 
 use std::any::Any;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -9,6 +10,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+
+use super::read_ahead::{Span, Trail, prefetch};
 
 /// The most threads that [`set_num_threads`] grants.
 pub const MAX_THREADS: usize = 1024;
@@ -63,6 +66,8 @@ struct Pool {
     jobs_posted: AtomicUsize,
     /// Workers that may be holding the `job` pointer.
     inside: AtomicUsize,
+    /// Apart, so that its lock does not share a cache line with what the workers watch.
+    trail: Box<Mutex<Trail>>,
 }
 
 impl Pool {
@@ -84,9 +89,13 @@ impl Pool {
     }
 
     fn serve(&self, rank: usize) {
-        let mut seen = 0;
+        let (mut seen, mut piece) = (0, 0..0);
         loop {
-            wait_until(|| self.jobs_posted.load(Acquire) != seen && rank < num_threads(), thread::park);
+            let has_job = || self.jobs_posted.load(Acquire) != seen && rank < num_threads();
+            if rank == 1 {
+                self.read_ahead(&mut piece, has_job);
+            }
+            wait_until(has_job, thread::park);
             seen = self.jobs_posted.load(Acquire);
             self.inside.fetch_add(1, SeqCst);
             // SAFETY: the job's owner clears the pointer and then waits for `inside` to reach zero before it returns.
@@ -95,6 +104,39 @@ impl Pool {
             }
             self.inside.fetch_sub(1, Release);
         }
+    }
+
+    /// Fetches the rest of `piece`, and then others, until there is a job or nothing left to fetch.
+    fn read_ahead(&self, piece: &mut Range<usize>, has_job: impl Fn() -> bool) {
+        const STEP_BYTES: usize = 256;
+        const PIECES_PER_TURN: usize = 8;
+        for turn in 1usize.. {
+            while piece.start < piece.end {
+                if has_job() {
+                    return;
+                }
+                (0..STEP_BYTES / 64)
+                    .for_each(|line| prefetch(std::ptr::without_provenance::<u8>(piece.start + 64 * line)));
+                piece.start += STEP_BYTES;
+                // A core drops the requests that come faster than memory answers.
+                std::hint::spin_loop();
+            }
+            let Some(next) = self.trail.lock().claim() else { return };
+            *piece = next;
+            // With more threads than cores, the host may need this one.
+            if turn.is_multiple_of(PIECES_PER_TURN) {
+                thread::yield_now();
+            }
+        }
+    }
+}
+
+/// Says that a product with few rows is about to read a weight, whose `parts` of so many bytes the threads each share out.
+pub fn note_weight(first: *const u8, parts: usize, bytes: usize) {
+    // Only the worker's own share, which is at the back and the larger for being fetched. Cores may have no cache in common.
+    let len = bytes / num_threads() / 8 * 9;
+    if num_threads() > 1 && len > 0 {
+        Pool::get().trail.lock().note(Span { start: first.addr() + bytes - len, len, parts, pitch: bytes });
     }
 }
 

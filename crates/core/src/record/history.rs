@@ -9,7 +9,9 @@ use super::mode::Mode;
 use super::{per_input, record};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::tensor::Data;
 use crate::tensor::graph::{Edge, Node, Placement, Rule, Window};
+use crate::tensor::repr::Repr;
 use crate::tensor::{Tensor, ViewOrigin};
 
 /// The name of a node that no write may pass, since the history of what it stands for would not follow.
@@ -169,6 +171,11 @@ impl Tensor {
             Runtime,
             "expected a floating-point or complex tensor to require grad, got {dtype}"
         );
+        ensure!(
+            !(required && self.is_special()) || !matches!(self.repr().as_deref(), Some(Repr::Grouped { .. })),
+            Runtime,
+            "expected a plain tensor to require grad, got a weight from quantize_; to train it, set weight.data = weight.to_dense()"
+        );
         self.journal_metadata();
         let dual = self.edge().filter(|edge| edge.node.dual_bits() != 0);
         let mut meta = self.meta();
@@ -266,7 +273,14 @@ impl Tensor {
             "expected floating-point or complex data for a tensor that requires grad, got {dtype}"
         );
         let (own, theirs) = (self.layout_name(), source.layout_name());
-        ensure!(own == theirs, Runtime, "expected {own} data, like the tensor's, got {theirs} data");
+        let is_grouped = |data: &Data| matches!(data.repr.as_deref(), Some(Repr::Grouped { .. }));
+        ensure!(
+            !is_grouped(&data) || !self.requires_grad(),
+            Runtime,
+            "expected plain data for a tensor that requires grad, got {theirs} data"
+        );
+        let are_weights = [&self.data(), &data].iter().all(|data| data.repr.is_none() || is_grouped(data));
+        ensure!(own == theirs || are_weights, Runtime, "expected {own} data, like the tensor's, got {theirs} data");
         self.journal_metadata();
         self.replace_data(data);
         Ok(())

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
-use super::dispatch::tensors;
+use super::dispatch::{tensors, with_tensors};
 use super::row::Form;
 use super::{Arg, Overload, Value};
 use crate::dtype::DType;
@@ -72,8 +72,19 @@ fn convert(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     Ok(copy)
 }
 
-fn is_eligible(tensor: &Tensor) -> bool {
-    matches!(tensor.dtype(), DType::F32 | DType::F16 | DType::BF16)
+fn is_eligible(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+/// The dtype of products, if autocast applies to a tensor like this.
+#[inline]
+pub(super) fn half_for(dtype: DType, device: Device) -> Option<DType> {
+    dtypes()[usize::from(device != Device::Cpu)].filter(|_| is_eligible(dtype) && device != Device::Meta)
+}
+
+/// An operand of a product.
+pub(super) fn halved(tensor: &Tensor) -> Result<Tensor> {
+    Form::CastHalf.converted(tensor, false)
 }
 
 impl Form {
@@ -84,11 +95,8 @@ impl Form {
 
     /// An operand as this rule converts it. `are_mixed` tells whether the call's operands differ in dtype.
     fn converted(self, tensor: &Tensor, are_mixed: bool) -> Result<Tensor> {
-        let (on_gpu, on_meta) = (tensor.device() != Device::Cpu, tensor.device() == Device::Meta);
-        let Some(half) = dtypes()[usize::from(on_gpu)].filter(|_| is_eligible(tensor) && !on_meta) else {
-            return Ok(tensor.clone());
-        };
-        match (self, on_gpu) {
+        let Some(half) = half_for(tensor.dtype(), tensor.device()) else { return Ok(tensor.clone()) };
+        match (self, tensor.device() != Device::Cpu) {
             (Form::CastHalf, _) | (Form::CastHalfOnGpus, true) => convert(tensor, half),
             (Form::CastSingle, _) | (Form::CastSingleOnGpus, true) => convert(tensor, DType::F32),
             (Form::CastWidest | Form::CastHalfOnGpus, _) if are_mixed => convert(tensor, DType::F32),
@@ -99,7 +107,7 @@ impl Form {
 
 /// The product that autocast asks for, for an operator that only sometimes multiplies matrices.
 pub(super) fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    Form::CastHalf.converted(a, false)?.matmul(&Form::CastHalf.converted(b, false)?)
+    halved(a)?.matmul(&halved(b)?)
 }
 
 impl Overload {
@@ -107,15 +115,9 @@ impl Overload {
     pub(super) fn dispatch_autocast(&self, args: &[Arg]) -> Result<Value> {
         let has_out = self.takes_out && !matches!(args.last(), Some(Arg::None));
         let Some(rule) = self.autocast.filter(|_| !has_out) else { return self.dispatch(args) };
-        let mut dtypes = tensors(args).filter(|tensor| is_eligible(tensor)).map(Tensor::dtype);
+        let mut dtypes = tensors(args).map(Tensor::dtype).filter(|&dtype| is_eligible(dtype));
         let are_mixed = dtypes.next().is_some_and(|first| dtypes.any(|dtype| dtype != first));
         let converted = tensors(args).map(|tensor| rule.converted(tensor, are_mixed)).collect::<Result<Vec<_>>>()?;
-        let mut rest = converted.iter();
-        let replace = |arg| match arg {
-            &Arg::Tensor(tensor) => Arg::Tensor(rest.next().unwrap_or(tensor)),
-            Arg::Tensors(list) => Arg::Tensors(rest.by_ref().take(list.len()).cloned().collect()),
-            other => Arg::clone(other),
-        };
-        self.dispatch(&args.iter().map(replace).collect::<Vec<_>>())
+        self.dispatch(&with_tensors(args, &converted))
     }
 }

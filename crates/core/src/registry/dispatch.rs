@@ -56,13 +56,7 @@ impl Overload {
     /// Takes an argument of the right kind for each parameter.
     #[inline(never)]
     pub fn call(&self, args: &[Arg]) -> Result<Value> {
-        let result = match args.iter().any(has_unusual) {
-            false if self.autocast.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
-            false if self.may_loop && crate::storage::batch::is_in_use() => self.dispatch_or_loop(args),
-            false => self.dispatch(args),
-            true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
-            true => self.dispatch_named(args),
-        };
+        let result = self.route(args);
         if (self.writes || self.inplace_flag.is_some_and(|at| matches!(args[at], Arg::Bool(true))))
             && let Ok(Value::Tensor(written)) = &result
         {
@@ -71,6 +65,17 @@ impl Overload {
             tensors(&args[args.len() - 1..]).for_each(|out| out.note_writer(self.name));
         }
         result.map_err(|error| error.during(self.name))
+    }
+
+    #[inline]
+    pub(super) fn route(&self, args: &[Arg]) -> Result<Value> {
+        match args.iter().any(has_unusual) {
+            false if self.autocast.is_some() && super::autocast::is_on() => self.dispatch_autocast(args),
+            false if self.may_loop && crate::storage::batch::is_in_use() => self.dispatch_or_loop(args),
+            false => self.dispatch(args),
+            true if tensors(args).any(Tensor::is_special) => self.dispatch_special(args),
+            true => self.dispatch_named(args),
+        }
     }
 
     #[inline]
@@ -188,4 +193,15 @@ pub(super) fn tensors<'a>(args: &'a [Arg]) -> impl Iterator<Item = &'a Tensor> {
         Arg::Tensors(tensors) => tensors,
         _ => &[],
     })
+}
+
+/// The same arguments with other [`tensors`].
+pub(super) fn with_tensors<'a>(args: &[Arg<'a>], replacements: &'a [Tensor]) -> Vec<Arg<'a>> {
+    let mut rest = replacements.iter();
+    let replace = |arg: &Arg<'a>| match arg {
+        &Arg::Tensor(tensor) => Arg::Tensor(rest.next().unwrap_or(tensor)),
+        Arg::Tensors(list) => Arg::Tensors(rest.by_ref().take(list.len()).cloned().collect()),
+        other => Arg::clone(other),
+    };
+    args.iter().map(replace).collect()
 }

@@ -215,7 +215,7 @@ impl Call<'_> {
 
 impl Overload {
     /// Whether the row sees to every layout itself, or reads only what all tensors have.
-    fn suits_any_layout(&self, args: &[Arg]) -> bool {
+    pub(super) fn suits_any_layout(&self, args: &[Arg]) -> bool {
         let name = self.canonical_name();
         let is_template =
             |position: usize| matches!(args.get(position), Some(Arg::Tensor(tensor)) if !tensor.is_special());
@@ -233,7 +233,9 @@ impl Overload {
             Runtime,
             "expected tensors without names beside this layout, got a named one"
         );
-        if self.suits_any_layout(args) {
+        if let Some(result) = self.dispatch_grouped(args) {
+            return result;
+        } else if self.suits_any_layout(args) {
             return self.dispatch(args);
         }
         // In place on the memory alone, it would bypass the tensor's history and its duplicates.

@@ -2,6 +2,7 @@
 
 pub mod autocast;
 mod dispatch;
+mod grouped;
 mod kind;
 mod layouts;
 mod mangle;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Data, Tensor};
+use crate::backend::Packing;
 use crate::error::{Error, Result};
 use crate::geometry::Layout;
 
@@ -19,6 +20,11 @@ pub(crate) enum Repr {
     Mkldnn,
     /// Strided integers that stand for real numbers.
     Quantized(Quantizer),
+    /// A matrix of 4 or 8 bits a value. It has its bytes' storage, and a geometry that is only a shape.
+    Grouped {
+        packing: Packing,
+        bytes: Tensor,
+    },
 }
 
 /// Where a sparse tensor's values are.
@@ -55,7 +61,7 @@ impl Repr {
             Repr::Sparse { pattern: Pattern::Compressed { by_columns: true, .. }, .. } => Layout::SparseCsc,
             Repr::Sparse { .. } => Layout::SparseCsr,
             Repr::Mkldnn => Layout::Mkldnn,
-            Repr::Quantized(_) => Layout::Strided,
+            Repr::Quantized(_) | Repr::Grouped { .. } => Layout::Strided,
         }
     }
 
@@ -63,6 +69,7 @@ impl Repr {
         match self {
             Repr::Quantized(Quantizer::PerChannel { .. }) => "per-channel quantized",
             Repr::Quantized(_) => "quantized",
+            Repr::Grouped { .. } => "group-quantized",
             other => other.layout().name().trim_start_matches('_'),
         }
     }

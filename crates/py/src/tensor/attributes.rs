@@ -137,6 +137,12 @@ impl PyTensor {
         self.tensor().is_quantized()
     }
 
+    /// 4 or 8 for a weight from `quantize_`, and otherwise None.
+    #[getter]
+    fn _bits(&self) -> Option<usize> {
+        self.tensor().grouped_bits()
+    }
+
     /// The bytes that this tensor shares with its views.
     fn untyped_storage(&self, py: Python) -> PyResult<PyStorage> {
         self.check_strided(py, "untyped_storage").map(|()| self.tensor().storage().into())

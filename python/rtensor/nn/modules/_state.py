@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rtensor
-from rtensor import Tensor, _layouts
+from rtensor import Tensor, _layouts, _ops
 from rtensor.nn.modules._writes import Slot, Writes, is_same_view
 from rtensor.nn.parameter import is_lazy
 
@@ -35,6 +35,15 @@ def own_state(module: Module) -> Iterator[tuple[str, Tensor]]:
     for name, tensor in (*module._parameters.items(), *module._buffers.items()):
         if tensor is not None and name not in module._non_persistent_buffers_set:
             yield name, tensor
+
+
+def stored(tensor: Tensor) -> Tensor:
+    """A weight from `quantize_` is stored as plain bytes, which any format can hold."""
+    return _ops._grouped_bytes(tensor) if tensor._bits else tensor.detach()
+
+
+def _is_stored_weight(source: Tensor, target: Tensor) -> bool:
+    return source.dtype is rtensor.uint8 and source.dim() == 1 and target.dim() == 2 and target.is_floating_point()
 
 
 def overrides(module: Module, method: str) -> bool:
@@ -76,6 +85,13 @@ def load_own(
                 side = "checkpoint" if is_lazy(source) else "model"
                 faults.append(f'While copying the parameter named "{key}", expected a shape, got none in the {side}.')
             continue
+        if _is_stored_weight(source, target):
+            try:
+                is_own_kind = source.is_meta and target._bits and source.numel() == target.nbytes
+                source = target.detach().to("meta") if is_own_kind else _ops._from_grouped_bytes(source)
+            except (RuntimeError, ValueError) as error:
+                faults.append(f'While copying the parameter named "{key}", {str(error).partition(": ")[2]}.')
+                continue
         if target.dim() == 0 and tuple(source.shape) == (1,):
             source = source[0]  # old checkpoints hold scalars as vectors
         if source.shape != target.shape:
@@ -116,6 +132,7 @@ def _apart_from(root: Module, state: dict[str, Any]) -> dict[str, Any]:
     own = dict[str, Tensor](root.named_parameters(remove_duplicate=False)) | dict(
         root.named_buffers(remove_duplicate=False)
     )
+    own = {key: stored(x) if not is_lazy(x) and x._bits else x for key, x in own.items()}
     own = {key: tensor for key, tensor in own.items() if _has_storage(tensor)}
     storages = {tensor.untyped_storage()._cdata for tensor in own.values()}
 

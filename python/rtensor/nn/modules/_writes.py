@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rtensor
-from rtensor import Tensor, _layouts
+from rtensor import Tensor, _layouts, _ops
 from rtensor.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
@@ -40,9 +40,18 @@ def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage()._address() + tensor.storage_offset() * tensor.element_size()
 
 
+def view_key(x: Tensor) -> Hashable:
+    """Equal for tensors that show the same elements of one storage in the same way."""
+    if x._bits:
+        return x._bits, view_key(_ops._grouped_bytes(x))
+    if not _layouts.is_plain(x):
+        return id(x)
+    return x.untyped_storage()._cdata, x.storage_offset(), x.dtype, x.shape, x.stride(), x.is_conj()
+
+
 def is_same_view(a: Tensor, b: Tensor) -> bool:
     if not (_layouts.is_plain(a) and _layouts.is_plain(b)):
-        return a is b
+        return view_key(a) == view_key(b)
     first, second = ((x.device, _address(x), x.dtype, x.shape, x.stride(), x.is_conj()) for x in (a, b))
     return first == second
 
@@ -50,12 +59,17 @@ def is_same_view(a: Tensor, b: Tensor) -> bool:
 def _have_same_values(a: Tensor, b: Tensor) -> bool:
     if is_same_view(a, b) or a.is_meta or b.is_meta:
         return a.is_meta == b.is_meta
+    if a._bits and b._bits:
+        a, b = _ops._grouped_bytes(a), _ops._grouped_bytes(b)
+        return a.equal(b.to(a.device))
     a, b = (x.detach().dequantize() if x.is_quantized else x.detach().to_dense() for x in (a, b))
     b = b.to(a.device)
     return bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 def _cannot_fail(target: Tensor, source: Tensor) -> bool:
+    if target._bits and target._bits == source._bits:
+        target, source = _ops._grouped_bytes(target), _ops._grouped_bytes(source)
     if not (_layouts.is_plain(target) and _layouts.is_plain(source)) or source.is_complex() > target.is_complex():
         return False
     if 0 in target.stride() or target.has_names() or source.has_names():
@@ -118,7 +132,7 @@ class Writes:
     def _adopt(self, slots: list[Slot], source: Tensor) -> None:
         if any(slot.is_parameter for slot in slots):
             source = source if isinstance(source, Parameter) else Parameter(source, requires_grad=False)
-            source.requires_grad_(slots[0].tensor.requires_grad)
+            source.requires_grad_(slots[0].tensor.requires_grad and not source._bits)
         for slot in slots:
             self._keep_members(slot.module)
             if slot.is_parameter:

@@ -404,7 +404,7 @@ class Module(Hookable):
 
     def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
         """Give parameters and buffers new memory on `device`, without copying their values."""
-        return _convert(self, lambda tensor: rtensor.empty_like(tensor, device=device), recurse=recurse)
+        return _convert(self, lambda tensor: _empty_like(tensor, device), recurse=recurse)
 
     def type(self, dst_type: Any) -> Self:
         """Cast all parameters and buffers, integers too, as `Tensor.type` does."""
@@ -451,7 +451,7 @@ class Module(Hookable):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for name, tensor in _state.own_state(self):
-            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else _state.stored(tensor)
         if _state.overrides(self, "get_extra_state"):
             destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 
@@ -542,6 +542,12 @@ def _convert(
 
 def _is_inexact(dtype: rtensor.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
+
+
+def _empty_like(tensor: Tensor, device: Device) -> Tensor:
+    if not is_lazy(tensor) and tensor._bits:
+        return rtensor._ops._grouped_zeros(tensor, device)
+    return rtensor.empty_like(tensor, device=device)
 
 
 def _caster(dtype: rtensor.dtype) -> Callable[[Tensor], Tensor]:

@@ -15,6 +15,18 @@ macro_rules! with_vector {
     }};
 }
 
+/// Defines methods whose bodies are unsafe under the contract of a trait for vectors.
+#[cfg(target_arch = "x86_64")]
+macro_rules! methods {
+    ($(fn $name:ident $arguments:tt $(-> $result:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        unsafe fn $name $arguments $(-> $result)? {
+            // SAFETY: the caller has the instruction set and valid memory. Masked lanes are not accessed.
+            unsafe { $body }
+        }
+    )*};
+}
+
 pub(super) mod cast;
 pub(super) mod chain;
 mod conv;
@@ -24,6 +36,7 @@ mod fused;
 mod gemm;
 mod generate;
 mod grid;
+mod grouped;
 mod indexed;
 mod lanes;
 mod layer;
@@ -257,6 +270,10 @@ impl Backend for Cpu {
             Primitive::Spatial(op) => spatial::run(op, call),
             Primitive::Loss(op) => loss::run(op, call),
             Primitive::Layer(op) => layer::run(op, call),
+            Primitive::Grouped(op, packing) => {
+                grouped::run(op, packing, call);
+                Ok(())
+            }
             _ => unreachable!("every device has this primitive"),
         }
     }

@@ -24,6 +24,9 @@ fn of_any(
     accumulate: bool,
     epilogue: Option<&Epilogue>,
 ) -> Result<()> {
+    if out.ndim() == 2 && a.sizes[a.ndim() - 2] <= THIN && b.numel() >= parallel::PARALLEL_WORK && b.is_dense() {
+        parallel::note_weight(b.ptr(), 1, b.numel() * b.dtype().size());
+    }
     match out.dtype() {
         _ if out.numel() == 0 => {}
         DType::F32 => of_reals::<f32>(operands, alpha, accumulate, epilogue),

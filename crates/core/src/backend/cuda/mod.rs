@@ -7,6 +7,7 @@ mod factor;
 mod fft;
 mod gemm;
 mod generate;
+mod grouped;
 mod indexed;
 mod launch;
 mod map;
@@ -25,12 +26,26 @@ use rtensor_cuda::Gpu;
 use super::{
     Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
 };
-use super::{Convolution, Role, SparseRows, Window};
+use super::{Call, Convolution, Primitive, Role, SparseRows, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::strided::Snapshot;
 
 impl Backend for Gpu {
+    fn supports(&self, call: &Call) -> bool {
+        matches!(call.op, Primitive::Grouped(op, packing) if grouped::supports(op, packing, call))
+    }
+
+    fn optional(&self, call: &Call) -> Result<()> {
+        match call.op {
+            Primitive::Grouped(op, packing) => grouped::run(self, op, packing, call),
+            _ => bail!(
+                Runtime,
+                "expected a device that has this kernel, got one that does not; did a tensor move during the call?"
+            ),
+        }
+    }
+
     fn copy(&self, out: &Snapshot, source: Source, conjugate: bool) -> Result<()> {
         map::copy(self, out, source, conjugate)
     }

@@ -18,8 +18,9 @@ pub enum Movement {
     /// `windows... <- sources...`: `Assemble`, but a row is pieced together from runs of a tensor's, which may have
     /// another length. All rows are contiguous, and of one dtype.
     Splice { runs: SmallVec<[Run; 3]>, constant: Scalar },
-    /// `out <- parts...`: lays contiguous parts of its own dtype end to end in the contiguous `out`.
-    Concatenate,
+    /// `out <- parts...`: lays parts of its own dtype side by side in the contiguous `out`. Each is evenly spaced rows, whose
+    /// contiguous elements are those of its dimensions from `dim` on.
+    Concatenate { dim: usize },
     /// `table <- table, index, values`: `Scatter` of whole slices of a narrow dtype, which combines them in that of
     /// kernels, and rounds each place once.
     CombineSlices(IndexedDim, Combiner),

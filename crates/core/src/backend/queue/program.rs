@@ -132,9 +132,13 @@ impl Program {
         (!self.steps.is_empty()).then_some(self.work)
     }
 
-    /// Of the inputs that nothing else holds.
+    /// Of the inputs that nothing else holds. Small ones are not worth cutting a chain short.
     pub fn dropped_bytes(&self) -> usize {
-        self.dropped_among(0..self.buffers.len())
+        if self.stored.is_empty() {
+            self.dropped_among(self.watched.iter().copied())
+        } else {
+            self.dropped_among(0..self.buffers.len())
+        }
     }
 
     fn dropped_among(&self, values: impl Iterator<Item = usize>) -> usize {

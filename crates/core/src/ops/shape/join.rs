@@ -27,9 +27,9 @@ fn common_dtype(parts: &[Snapshot]) -> Result<DType> {
 /// Copies each part that has elements to the window of `result` that `cut` makes along `dim` for its position.
 fn copy_parts(result: &Snapshot, parts: &[Snapshot], dim: usize, cut: impl Fn(usize, &mut Geometry)) -> Result<()> {
     let alike = |part: &Snapshot| (part.dtype(), part.device()) == (result.dtype(), result.device());
-    if result.sizes[..dim].iter().all(|&size| size == 1) && result.is_contiguous() && parts.iter().all(alike) {
+    if result.is_contiguous() && parts.iter().all(alike) {
         let reads: SmallVec<[Source; 8]> = parts.iter().map(Source::Tensor).collect();
-        if result.try_movement(Movement::Concatenate, &reads)? {
+        if result.try_movement(Movement::Concatenate { dim }, &reads)? {
             return Ok(());
         }
     }

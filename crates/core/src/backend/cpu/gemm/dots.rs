@@ -47,7 +47,7 @@ pub unsafe fn multiply<V: Vector>(product: Product<V::Element>) {
 
 /// Fills some rows of `c`, from contiguous rows of `a` and contiguous columns of `b`.
 #[inline(always)]
-pub unsafe fn multiply_rows<V: Vector>(
+unsafe fn multiply_rows<V: Vector>(
     Range { start, end }: Range<usize>,
     Shape { n, k, .. }: Shape,
     update: Update<V::Element>,
@@ -123,6 +123,57 @@ unsafe fn dots<V: Vector, const ROWS: usize>(
                 for row in 0..ROWS {
                     let [even, odd] = sums[row];
                     update.apply(c.at(row, 0), lane_total(even.plus(odd)));
+                }
+            },
+        )
+    }
+}
+
+/// Sets `c = alpha * a @ b` by short dot products, eight at a time. An element's bits depend on its row and column alone.
+///
+/// # Safety
+/// The rows of `a`, and the columns of `b` and `c`, are contiguous. The processor has `V`'s instruction set.
+pub unsafe fn multiply_short<V: Vector>(
+    Shape { m, n, k }: Shape,
+    alpha: V::Element,
+    [c, a, b]: [Matrix<V::Element>; 3],
+) {
+    const ROWS: usize = 8;
+    // SAFETY: the caller's promise. Spare rows repeat the last, and lanes past `k` are masked.
+    unsafe {
+        V::compiled(
+            #[inline(always)]
+            move || {
+                let whole = k - k % V::LANES;
+                for (first, count) in blocks(m, ROWS) {
+                    let mut rows = [a.ptr; ROWS];
+                    for row in 0..ROWS {
+                        rows[row] = a.at(first + row.min(count - 1), 0);
+                    }
+                    for col in 0..n {
+                        let (mut sums, column) = ([V::splat(GemmElement::ZERO); ROWS], b.at(0, col));
+                        for step in (0..whole / V::LANES).map(|vector| vector * V::LANES) {
+                            let factor = V::load(column.add(step));
+                            for row in 0..ROWS {
+                                sums[row] = V::load(rows[row].add(step)).times_plus(factor, sums[row]);
+                            }
+                        }
+                        if whole < k {
+                            let factor = V::load_first(column.add(whole), k - whole);
+                            for row in 0..ROWS {
+                                sums[row] =
+                                    V::load_first(rows[row].add(whole), k - whole).times_plus(factor, sums[row]);
+                            }
+                        }
+                        let mut totals = V::totals(sums);
+                        for row in 0..ROWS {
+                            totals[row] = totals[row].times(alpha);
+                        }
+                        match count {
+                            ROWS => c.at(first, col).cast::<[V::Element; ROWS]>().write(totals),
+                            _ => c.at(first, col).copy_from_nonoverlapping(totals.as_ptr(), count),
+                        }
+                    }
                 }
             },
         )

@@ -24,12 +24,13 @@ use crate::formula::simd::Level;
 use crate::parallel;
 use crate::strided::Snapshot;
 pub use blocked::sums_alike_transposed;
+pub use dots::multiply_short as multiply_by_dots;
 pub use element::GemmElement;
 pub use kept::try_multiply as try_gemm_kept;
 pub use pack::{Panels, copy as copy_block};
 pub use prepacked::Block;
 pub use tile::TILE_ROWS;
-pub use vector::{Dividing, FloatVector, MAX_LANES, Vector, lane_total, prefetch};
+pub use vector::{Dividing, FloatVector, MAX_LANES, Portable, Vector, lane_total, prefetch};
 
 /// Strides count elements and may have any value.
 #[derive(Clone, Copy)]
@@ -302,16 +303,6 @@ pub unsafe fn multiply_panels<V: Vector>(
         // SAFETY: the caller's promise.
         unsafe { tile::multiply::<V>(&tile::Strip { shape, update, c, a, b, bias }) }
     }
-}
-
-/// Sets `c = alpha * a @ b` by dot products, so that an element's bits depend on its row and column alone. The rows of
-/// `a` and the columns of `b` are contiguous.
-///
-/// # Safety
-/// As for [`multiply_in_place`].
-pub unsafe fn multiply_by_dots<V: Vector>(shape: Shape, alpha: V::Element, operands: [Matrix<V::Element>; 3]) {
-    // SAFETY: the caller's promise.
-    unsafe { dots::multiply_rows::<V>(0..shape.m, shape, Update { alpha, accumulate: false }, operands) }
 }
 
 /// The consecutive blocks of at most `step` that cover `0..len`, each as its start and length.

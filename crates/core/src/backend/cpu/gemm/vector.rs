@@ -4,6 +4,7 @@ use std::array;
 use std::ops::{Div, Range};
 
 use super::{GemmElement, Matrix};
+pub use crate::parallel::prefetch;
 
 /// Every method is unsafe because it needs its instruction set, and valid memory behind the lanes that it touches.
 pub trait Vector: Copy {
@@ -77,6 +78,16 @@ pub trait Vector: Copy {
     unsafe fn minus(self, other: Self) -> Self;
     unsafe fn times(self, other: Self) -> Self;
     unsafe fn times_plus(self, factor: Self, addend: Self) -> Self;
+    /// The [`lane_total`] of each, in some order of addition that is the same for all.
+    #[inline(always)]
+    unsafe fn totals(vectors: [Self; 8]) -> [Self::Element; 8] {
+        let mut totals = [GemmElement::ZERO; 8];
+        for (total, vector) in totals.iter_mut().zip(vectors) {
+            // SAFETY: the caller's promise.
+            *total = unsafe { lane_total(vector) };
+        }
+        totals
+    }
     /// Copies a square from contiguous columns to contiguous rows.
     unsafe fn transpose(from: Matrix<Self::Element>, to: Matrix<Self::Element>);
 }
@@ -119,16 +130,6 @@ pub unsafe fn lane_total<V: Vector>(vector: V) -> V::Element {
     halve::<V, 2>(&mut lanes);
     halve::<V, 1>(&mut lanes);
     lanes[0]
-}
-
-/// Asks for the cache line at an address, which need not be valid.
-#[inline(always)]
-pub fn prefetch<T>(_address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
-    }
 }
 
 /// An array that the compiler maps onto the baseline registers.

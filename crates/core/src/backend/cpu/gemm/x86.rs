@@ -6,17 +6,6 @@ use std::mem::transmute;
 use super::Matrix;
 use super::vector::{Dividing, FloatVector, Vector, Window};
 
-/// Defines methods whose bodies are unsafe under the contract of [`Vector`].
-macro_rules! methods {
-    ($(fn $name:ident $arguments:tt $(-> $result:ty)? = $body:expr;)*) => {$(
-        #[inline(always)]
-        unsafe fn $name $arguments $(-> $result)? {
-            // SAFETY: the caller has the instruction set and valid memory. Masked lanes are not accessed.
-            unsafe { $body }
-        }
-    )*};
-}
-
 macro_rules! vector {
     ($name:ident($register:ty) of $element:ty, $features:literal, $transpose:ident,
      [$splat:ident, $load:ident, $store:ident, $add:ident, $sub:ident, $mul:ident, $fmadd:ident], $($rest:tt)*) => {
@@ -55,6 +44,12 @@ vector! {
     methods! {
         fn load_first(from: *const f32, count: usize) -> Self = Self(_mm256_maskload_ps(from, first_words(count)));
         fn store_first(self, to: *mut f32, count: usize) = _mm256_maskstore_ps(to, first_words(count), self.0);
+        fn totals(v: [Self; 8]) -> [f32; 8] = {
+            let low = neighbour_sums(neighbour_sums(v[0].0, v[1].0), neighbour_sums(v[2].0, v[3].0));
+            let high = neighbour_sums(neighbour_sums(v[4].0, v[5].0), neighbour_sums(v[6].0, v[7].0));
+            let crossed = _mm256_permute2f128_ps::<0x21>(low, high);
+            transmute::<__m256, [f32; 8]>(_mm256_add_ps(_mm256_blend_ps::<0xf0>(low, high), crossed))
+        };
         fn load_pairs(from: *const f32, window: Window) -> [Self; 2] = {
             let low = _mm256_maskload_ps(from, marked_words(window));
             let high = _mm256_maskload_ps(from.wrapping_add(8), marked_words(window >> 8));
@@ -273,6 +268,9 @@ methods! {
         u8::MAX => _mm256_storeu_ps(to, values),
         _ => _mm256_maskstore_ps(to, marked_words(window), values),
     };
+
+    fn neighbour_sums(a: __m256, b: __m256) -> __m256 =
+        _mm256_add_ps(_mm256_shuffle_ps::<0b10_00_10_00>(a, b), _mm256_shuffle_ps::<0b11_01_11_01>(a, b));
 
     fn middle_swapped(quarters: __m256) -> __m256 =
         _mm256_castpd_ps(_mm256_permute4x64_pd::<0b11_01_10_00>(_mm256_castps_pd(quarters)));

@@ -77,31 +77,54 @@ pub fn assemble(windows: &[&Snapshot], sources: &[Source]) -> Result<()> {
     Ok(())
 }
 
-/// Whether these parts are runs of one dtype, and so short that planning a copy for each would cost more than it does.
-pub fn are_short_runs(parts: &[Source]) -> bool {
-    let (dtype, mut bytes) = (parts[0].tensor().map(Snapshot::dtype), 0usize);
+/// The pitch in bytes, the length and the number of a part's rows, if it has such as [`Concatenate`](crate::backend::Movement::Concatenate) needs.
+fn rows_of(part: &Snapshot, dim: usize) -> Option<(isize, usize, usize)> {
+    let (mut len, mut count, mut pitch) = (1, 1, 0);
+    for (at, (&size, &stride)) in
+        part.sizes().iter().zip(part.strides()).enumerate().rev().filter(|(_, (size, _))| **size != 1)
+    {
+        match (at >= dim, count) {
+            (true, _) if stride == len as isize => len *= size,
+            (false, 1) => (count, pitch) = (size, stride),
+            (false, _) if Some(stride) == pitch.checked_mul(count as isize) => count *= size,
+            _ => return None,
+        }
+    }
+    Some((pitch.wrapping_mul(part.dtype().size() as isize), len, count))
+}
+
+/// Whether these parts are rows of one dtype, and so small that planning a copy for each would cost more than it does.
+pub fn are_short_runs(parts: &[Source], dim: usize) -> bool {
+    let (dtype, mut bytes, mut height) = (parts[0].tensor().map(Snapshot::dtype), 0usize, 1);
     parts.iter().all(|part| {
         part.tensor().is_some_and(|part| {
             bytes = bytes.saturating_add(part.numel().saturating_mul(part.dtype().size()));
-            Some(part.dtype()) == dtype && part.is_contiguous()
+            let mut has_rows = || rows_of(part, dim).inspect(|rows| height = rows.2).is_some();
+            Some(part.dtype()) == dtype && (part.numel() == 0 || has_rows())
         })
-    }) && bytes / parts.len() <= SHORT_RUN_BYTES
+    }) && bytes / if height == 1 { parts.len() } else { 1 } <= SHORT_RUN_BYTES
 }
 
-pub fn concatenate(out: &Snapshot, parts: &[Source]) -> Result<()> {
-    let (to, size, mut end) = (Grid::flat(out), out.dtype().size(), 0usize);
-    let mut runs: SmallVec<[_; 8]> = SmallVec::with_capacity(parts.len());
-    for part in parts.iter().filter_map(|part| part.tensor()) {
-        check(part.dtype() == out.dtype() && part.is_contiguous())?;
-        let start = end;
-        end = start.saturating_add(part.numel());
-        runs.push((Grid::flat(part), start..end));
+pub fn concatenate(out: &Snapshot, parts: &[Source], dim: usize) -> Result<()> {
+    let (size, mut end) = (out.dtype().size(), 0usize);
+    let (height, mut runs) = (out.sizes()[..dim].iter().product(), SmallVec::<[_; 8]>::with_capacity(parts.len()));
+    for part in parts.iter().filter_map(|part| part.tensor()).filter(|part| part.numel() > 0) {
+        let Some((pitch, len, count)) = rows_of(part, dim) else { return check(false) };
+        check(part.dtype() == out.dtype() && count == height)?;
+        runs.push((Grid { pitch, ..Grid::flat(part) }, end, len));
+        end = end.saturating_add(len);
     }
-    check(out.is_contiguous() && end == out.numel())?;
-    parallel::for_ranges(runs.len(), end, &|range| {
-        for (from, places) in &runs[range] {
-            // SAFETY: the parts' places follow one another, up to the end of `out`.
-            unsafe { copy_bytes(to.at(places.start, 0).ptr, from.ptr, places.len() * size) }
+    check(out.is_contiguous() && end.checked_mul(height) == Some(out.numel()))?;
+    let to = Grid::packed(out.ptr(), out.dtype(), end);
+    parallel::for_ranges(runs.len(), out.numel(), &|range| {
+        for &(from, start, len) in &runs[range] {
+            // SAFETY: the parts' places follow one another, up to the end of each row of `out`.
+            unsafe {
+                match height {
+                    1 => copy_bytes(to.at(start, 0).ptr, from.ptr, len * size),
+                    _ => to.at(start, 0).copy_from(from, len, height),
+                }
+            }
         }
     });
     Ok(())

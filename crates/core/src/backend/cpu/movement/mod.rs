@@ -23,7 +23,7 @@ use crate::error::Result;
 pub fn supports(op: &Movement, call: &Call) -> bool {
     match op {
         Movement::Accumulate => accumulate::takes(call.read(0).dtype()),
-        Movement::Concatenate => assemble::are_short_runs(call.reads),
+        Movement::Concatenate { dim } => assemble::are_short_runs(call.reads, *dim),
         Movement::CombineSlices(along, _) => slices::fit(call.read(0), call.read(1), call.read(2), along.dim),
         Movement::Splice { .. } => splice::has_short_rows(call.read(0)),
         _ => true,
@@ -35,7 +35,7 @@ pub fn run(op: &Movement, call: &Call) -> Result<()> {
     match op {
         Movement::Assemble => assemble::assemble(call.writes, call.reads),
         Movement::Splice { runs, constant } => splice::splice(call.writes, call.reads, runs, *constant),
-        Movement::Concatenate => assemble::concatenate(out(), call.reads),
+        Movement::Concatenate { dim } => assemble::concatenate(out(), call.reads, *dim),
         Movement::CombineSlices(along, combiner) => {
             slices::combine(out(), call.read(1), call.read(2), *along, *combiner)
         }

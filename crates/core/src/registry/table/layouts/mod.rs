@@ -1,7 +1,8 @@
 //! What only sparse, quantized and mkldnn tensors have.
 
+pub(super) mod grouped;
 pub(super) mod mkldnn;
 pub(super) mod quantized;
 pub(super) mod sparse;
 
-topics!(mkldnn, quantized, sparse);
+topics!(grouped, mkldnn, quantized, sparse);

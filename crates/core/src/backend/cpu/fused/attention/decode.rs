@@ -7,7 +7,7 @@ use std::slice;
 
 use super::{Float, Heads, masked, read_mask, shift};
 use crate::backend::cpu::fused::stage::{Stage, write_back};
-use crate::backend::cpu::gemm::{Matrix, Shape, blocks, multiply_by_dots, multiply_in_place};
+use crate::backend::cpu::gemm::{Matrix, Shape, blocks, multiply_by_dots, multiply_in_place, prefetch};
 use crate::backend::cpu::scratch::Scratch;
 use crate::dtype::greater;
 use crate::formula::reduce::fold_lanes;
@@ -20,6 +20,7 @@ const MOST_ROWS: usize = 32;
 /// The elements in a tile of keys or values, and the most keys in it.
 const TILE: usize = 16 << 10;
 const MOST_KEYS: usize = 256;
+const KEYS_AT_ONCE: usize = 8;
 /// Fewer groups of heads than this have their keys cut into spans, which threads can share.
 const LEAST_TASKS: usize = 16;
 const LEAST_SPAN: usize = 1024;
@@ -91,6 +92,8 @@ impl<'a, T: Float> Worker<'a, T> {
         let (rows, queries) = (self.group * len, Matrix::row_major(self.scratch.ptr::<T>(), depth));
         let scores = Matrix::row_major(queries.at(rows, 0), self.step);
         let [all_keys, all_values] = [heads.keys, heads.values].map(|operand| heads.matrix(operand, head));
+        let value_lines =
+            if all_values.has_contiguous_rows(width) { (width * all_values.dtype.size()).div_ceil(64) } else { 0 };
         // SAFETY: the caller's promise; the scratch and the stage were sized for these tiles.
         unsafe {
             for member in 0..self.group {
@@ -103,7 +106,14 @@ impl<'a, T: Float> Worker<'a, T> {
             }
             for (key, count) in blocks(keys.len(), self.step).map(|(at, count)| (keys.start + at, count)) {
                 let scored = stage.read_rows(all_keys.at(0, key), count, depth);
-                dot_products(Shape { m: rows, n: count, k: depth }, T::nearest(heads.scale), [scores, queries, scored]);
+                for (at, n) in blocks(count, KEYS_AT_ONCE) {
+                    // The values arrive from memory while the keys are scored.
+                    for own in (key + at..key + at + n).map(|key| all_values.at(0, key).ptr) {
+                        (0..value_lines).for_each(|line| prefetch(own.wrapping_add(64 * line)));
+                    }
+                    let operands = [scores.starting_at(0, at), queries, scored.starting_at(at, 0)];
+                    dot_products(Shape { m: rows, n, k: depth }, T::nearest(heads.scale), operands);
+                }
                 for row in 0..rows {
                     let scores = slice::from_raw_parts_mut(scores.at(row, 0), count);
                     mask_scores(heads, stage, scores, [head + row / len, row % len, key]);
