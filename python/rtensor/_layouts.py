@@ -174,13 +174,20 @@ def is_plain(tensor: Tensor) -> bool:
     return tensor.layout is _C.strided and not (tensor.is_quantized or tensor._bits)
 
 
+def _grouped(stored: Tensor, shape: Sequence[int], dtype: _C.dtype, bits: int) -> Tensor:
+    """The other arguments repeat the header, for bytes on `meta`."""
+    if stored.is_meta:
+        return _ops._to_grouped(stored.new_empty(shape, dtype=dtype), bits)
+    return _ops._from_grouped_bytes(stored)
+
+
 # What makes each kind of tensor from its parts. Pickles hold the keys.
 MAKERS: dict[str, Callable[..., Tensor]] = {
     "sparse_coo": _ops._sparse_coo_tensor,
     "sparse_csr": _ops._sparse_csr_tensor,
     "sparse_csc": sparse_csc_tensor,
     "mkldnn": Tensor.to_mkldnn,
-    "grouped": _ops._from_grouped_bytes,
+    "grouped": _grouped,
     "per_tensor_affine": _ops._make_per_tensor_quantized_tensor,
     "per_channel_affine": _ops._make_per_channel_quantized_tensor,
 }
@@ -198,7 +205,7 @@ def take_apart(tensor: Tensor) -> tuple[str, tuple[Any, ...]]:
     if tensor.is_mkldnn:
         return "mkldnn", (tensor.to_dense(),)
     if tensor._bits:
-        return "grouped", (_ops._grouped_bytes(tensor),)
+        return "grouped", (_ops._grouped_bytes(tensor), tuple(tensor.shape), tensor.dtype, tensor._bits)
     if tensor.qscheme() is _C.per_tensor_affine:
         return "per_tensor_affine", (tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
     channels = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()

@@ -21,7 +21,7 @@ def _skipped(model: nn.Module, skip: str | Iterable[str]) -> set[int]:
         if not isinstance(name, str):
             raise TypeError(f"quantize_: expected names of modules in skip, got {type(name).__name__}")
         named = [module for path, module in modules if f".{path}".endswith(f".{name}")]
-        if not named:
+        if not (name and named):
             raise ValueError(f"quantize_: expected names of the model's modules in skip, got {name!r}")
         found.update(id(inner) for module in named for inner in module.modules())
     return found

@@ -93,8 +93,8 @@ def _rebuild_sparse_tensor(layout: rtensor.layout, data: Sequence[Any]) -> Tenso
     return _layouts.MAKERS[name](*data)
 
 
-def _rebuild_grouped_tensor(stored: Tensor) -> Tensor:
-    return _layouts.MAKERS["grouped"](stored)
+def _rebuild_grouped_tensor(*parts: Any) -> Tensor:
+    return _layouts.MAKERS["grouped"](*parts)
 
 
 def _set_obj_state(obj: Tensor, state: Any) -> Tensor:

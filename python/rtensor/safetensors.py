@@ -135,7 +135,11 @@ def _check(operation: str, tensors: Mapping[str, Tensor], metadata: dict[str, st
         if tensor.is_meta:
             raise ValueError(f"{operation}: expected a tensor with values, got one on the meta device for {name!r}")
         if not _layouts.is_plain(tensor) or tensor.dtype not in _DTYPES.values():
-            got = f"{tensor.dtype} in {tensor.layout}"
+            got = (
+                "a weight from quantize_, not its state_dict entry,"
+                if tensor._bits
+                else f"{tensor.dtype} in {tensor.layout}"
+            )
             raise ValueError(
                 f"{operation}: expected a dense tensor of a dtype that the format has, got {got} for {name!r}"
             )

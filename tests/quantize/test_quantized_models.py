@@ -82,6 +82,7 @@ def test_weights_that_share_memory_share_their_codes():
         ({"bits": 4.0}, ValueError, "expected 4 or 8 bits, got 4.0"),
         ({"skip": ["ead"]}, ValueError, "names of the model's modules in skip, got 'ead'"),
         ({"skip": [nn.Linear]}, TypeError, "names of modules in skip, got type"),
+        ({"skip": ""}, ValueError, "names of the model's modules in skip, got ''"),
         ({"skip": 3}, TypeError, "names of modules in skip, got int"),
         ({}, ValueError, "expected finite weights, got 'body.2.weight'"),
     ],
@@ -110,6 +111,14 @@ def test_bad_input():
         model.head(torch.ones(2, 39))
     with pytest.raises(RuntimeError, match="linear: expected tensors of the same dtype"):
         model.head(torch.ones(2, 40).double())
+    with pytest.raises(RuntimeError, match="padding_idx within 50 rows"):
+        nn.functional.embedding(TOKENS, model.embed.weight, 99)
+    with pytest.raises(ValueError, match="copy_: expected values that are finite"):
+        model.half().head.weight.copy_(torch.full((50, 40), 1e7))
+    model = made(4, skip="embed").requires_grad_(False)
+    with pytest.raises(RuntimeError, match="got a weight from quantize_"):
+        model.requires_grad_()
+    assert not model.embed.weight.requires_grad
 
 
 def test_other_operators_read_the_values_and_no_write_is_lost():
@@ -214,9 +223,15 @@ def test_a_damaged_weight_changes_nothing(spoil, message):
 def test_whole_models_are_copied(route):
     model = made(4)
     other = route(model)
-    model.head.weight.copy_(torch.zeros(()))
+    model.head.weight.copy_(0)
     assert torch.equal(other(TOKENS), made(4)(TOKENS)) and other.head.weight is other.embed.weight
     assert torch.equal(through_checkpoint(other.head.weight), other.head.weight)
+
+
+def test_a_whole_model_loads_onto_meta():
+    loaded = through_checkpoint(made(8), weights_only=False, map_location="meta")
+    for model in (loaded, through_checkpoint(loaded, weights_only=False)):
+        assert model(TOKENS.to("meta")).shape == (1, 4, 50) and model.head.weight._bits == 8
 
 
 def test_a_file_of_version_1_opens():

@@ -37,7 +37,7 @@ class OptimizedModule(Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Call the original."""
-        return _call_queued(self._queues, self._modules["_orig_mod"], args, kwargs)
+        return _call_queued(self._queues, self.__dict__["_modules"]["_orig_mod"], args, kwargs)
 
     def dynamo_ctx(self, function: Callable[_Params, _Result]) -> Callable[_Params, _Result]:
         """Compile another function as this module is."""

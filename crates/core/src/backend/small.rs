@@ -66,6 +66,8 @@ pub struct Spread {
     pub step: usize,
     pub hold: usize,
     pub period: usize,
+    /// The bytes from one period to the next, which are 0 unless the `hold` is 1.
+    pub pitch: usize,
 }
 
 /// The most elements of a small call that computes in `dtype`.
@@ -78,7 +80,7 @@ pub fn most_spread(dtype: DType) -> usize {
 ///
 /// # Safety
 /// `out` has room for `len` contiguous elements of `dtype`, from one to [`most_spread`] for each of the kernel's dtypes.
-/// Each input holds its period, is the output or apart from it, and has a `hold * period` that divides `len`.
+/// Each input holds its periods, is the output or apart from it, and has a `hold * period` that divides `len`.
 #[inline(always)]
 pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[Spread], len: usize) {
     // SAFETY: the caller's promise.

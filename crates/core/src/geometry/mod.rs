@@ -210,6 +210,9 @@ impl Geometry {
     pub fn has_format(&self, format: MemoryFormat) -> bool {
         match format {
             MemoryFormat::Contiguous | MemoryFormat::Preserve => self.is_contiguous(),
+            // Wording the error of another rank would cost more than most calls do.
+            MemoryFormat::ChannelsLast if self.ndim() != 4 => false,
+            MemoryFormat::ChannelsLast3d if self.ndim() != 5 => false,
             _ => format.order(self.ndim()).is_ok_and(|order| self.is_packed(order)),
         }
     }

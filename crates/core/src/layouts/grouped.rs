@@ -61,7 +61,7 @@ impl Tensor {
             .maximum(&values.amin(&[], false)?.neg()?)?
             .to_dtype(DType::F64)?
             .le(f64::from(f32::MAX))?;
-        require!(is_finite, Value, "expected values that are finite in float32, got others");
+        require!(is_finite, Value, "expected values that are finite, in float32 too, got others");
         let values = if self.has_values() { values.snapshot()?.on_host()? } else { values.snapshot()? };
         let bytes = values.new_empty(&[packing.bytes()], DType::U8)?;
         submit(Call::new(Primitive::Grouped(Grouped::Pack, packing), &[&bytes], &[(&values).into()]))?;
@@ -155,7 +155,7 @@ impl Weight {
             None => source
                 .detach()
                 .to_dense()?
-                .upcast()?
+                .to_dtype(self.dtype)?
                 .broadcast_to(&[rows, cols])?
                 .to_grouped(bits as i64)?
                 .grouped_bytes()?,

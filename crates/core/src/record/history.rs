@@ -172,7 +172,7 @@ impl Tensor {
             "expected a floating-point or complex tensor to require grad, got {dtype}"
         );
         ensure!(
-            !(required && self.is_special()) || !matches!(self.repr().as_deref(), Some(Repr::Grouped { .. })),
+            !(required && self.is_special() && matches!(self.repr().as_deref(), Some(Repr::Grouped { .. }))),
             Runtime,
             "expected a plain tensor to require grad, got a weight from quantize_; to train it, set weight.data = weight.to_dense()"
         );

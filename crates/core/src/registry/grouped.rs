@@ -31,13 +31,22 @@ impl Overload {
         use Arg::Tensor as T;
         let weight = tensors(args).filter(|tensor| tensor.is_special()).find_map(Tensor::as_weight)?;
         let is_plain = |arg: &Arg| !matches!(arg, T(tensor) if tensor.is_special());
+        let rows = weight.packing.rows as i64;
+        let is_row = |arg: &Arg| !matches!(arg, Arg::Int(row) if !(-rows..rows).contains(row));
         let result = match (self.canonical_name(), args) {
             ("linear", [T(x), _, bias, Arg::None]) if is_plain(&args[0]) && is_plain(bias) => {
                 linear(x, weight, if let T(bias) = bias { Some(bias) } else { None })
             }
-            ("embedding", [T(indices), _, _, Arg::None, ..]) if is_plain(&args[0]) => weight.look_up(indices),
+            ("embedding", [T(indices), _, padding, Arg::None, ..]) if is_plain(&args[0]) && is_row(padding) => {
+                weight.look_up(indices)
+            }
             ("copy_", [T(target), T(source), _]) if target.grouped_bits().is_some() => {
                 weight.assign(source).map(|()| (*target).clone())
+            }
+            ("copy_", [T(target), Arg::Number(number), _]) => {
+                Tensor::full(&[], *number, weight.bytes.options().with_dtype(weight.dtype))
+                    .and_then(|source| weight.assign(&source))
+                    .map(|()| (*target).clone())
             }
             (name, [T(own), ..]) if CONVERSIONS.contains(&name) && own.grouped_bits().is_some() => {
                 self.convert(own, &weight, args)
@@ -73,7 +82,7 @@ impl Overload {
                 .flatten()
                 .any(|arg| tensors(std::slice::from_ref(arg)).any(|x| x.grouped_bits().is_some())),
             Runtime,
-            "expected a plain tensor to write to, got a weight from quantize_; change weight.to_dense(), and copy_ that in"
+            "expected a plain tensor to write to, got a weight from quantize_; first set weight.data = weight.to_dense()"
         );
         let values =
             |tensor: &Tensor| tensor.as_weight().map_or(Ok(tensor.clone()), |own| own.values()?.into_read_only());

@@ -182,8 +182,8 @@ impl Snapshot {
             true => Ok(()),
             false if self.buffer.is_read_only_copy() => bail!(
                 Runtime,
-                "expected a writable tensor, got a read-only copy, such as a slice with a negative step; \
-                 assign to the original, or clone it first"
+                "expected a writable tensor, got a read-only copy, such as a slice with a negative step or a view of \
+                 a quantized weight; clone it first, or write to the original"
             ),
             false => bail!(Runtime, "expected a writable tensor, got read-only memory; clone it first"),
         }

@@ -76,6 +76,12 @@ impl Repr {
 
     #[cold]
     pub fn refusal(&self) -> Error {
+        if let Repr::Grouped { .. } = self {
+            return error!(
+                Runtime,
+                "expected a plain strided tensor, got a weight from quantize_; convert it with to_dense()"
+            );
+        }
         let conversion = if let Repr::Quantized(_) = self { "dequantize" } else { "to_dense" };
         error!(Runtime, "expected a plain strided tensor, got a {} one; convert it with {conversion}()", self.name())
     }

@@ -353,7 +353,8 @@ class Module(Hookable):
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freeze or unfreeze all parameters."""
-        for parameter in self.parameters():
+        # Those that will refuse go first, so that then none has changed.
+        for parameter in sorted(self.parameters(), key=lambda x: is_lazy(x) or not x._bits):
             parameter.requires_grad_(requires_grad)
         return self
 

@@ -127,14 +127,14 @@ pub unsafe fn run_spread(kernel: &Kernel, out: *mut u8, dtype: DType, inputs: &[
     // SAFETY: the caller's promise, by which the operands fit the stages.
     unsafe {
         for i in 0..inputs.len() {
-            let (Spread { first, dtype, step, hold, period }, wanted) = (inputs[i], kernel.inputs[i]);
+            let (Spread { first, dtype, step, hold, period, pitch }, wanted) = (inputs[i], kernel.inputs[i]);
             let len = if i > 0 && broadcast.is_some() { 1 } else { len };
             starts[i] = first;
             if dtype == wanted && may_read(kernel, i, first, out) && period == len && (len == 1 || step == dtype.size())
             {
                 continue;
             }
-            let from = Grid { ptr: first.cast_mut(), step: step as isize, pitch: 0, dtype };
+            let from = Grid { ptr: first.cast_mut(), step: step as isize, pitch: pitch as isize, dtype };
             let stage = stages.of(i + 1, wanted, if hold == 1 { period } else { hold });
             starts[i] = stage.ptr;
             if period == 1 {

@@ -1,5 +1,5 @@
 //! Other small calls with no plan: host tensors of any dtypes that are evenly spaced, broadcast along the outer or the
-//! inner dimensions, or permuted alike. Whatever is unusual, or an error, is left to the general path.
+//! inner dimensions, or permuted alike, or one whose rows have gaps. Whatever is unusual, or an error, is left to the general path.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use super::{MAX_INPUTS, Pointwise, Promote, stored_dtype};
 use crate::backend::small::{self, Spread};
 use crate::dtype::{DType, Promotion};
 use crate::error::Result;
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, stride_order};
 use crate::parallel::PARALLEL_WORK;
 use crate::record::{Out, is_recording};
 use crate::storage::{Access, Buffer, Device};
@@ -35,6 +35,17 @@ fn pattern(geometry: &Geometry, sizes: &[usize]) -> Option<[usize; 3]> {
         }
     }
     Some([step, hold, period])
+}
+
+/// The pitch in elements and the length of a geometry's rows, if they are contiguous and evenly spaced, with gaps between.
+fn gapped_rows(geometry: &Geometry) -> Option<[usize; 2]> {
+    let mut dims = geometry.sizes().iter().zip(geometry.strides()).filter(|(size, _)| **size != 1).rev();
+    let ((&len, &1), (&count, &pitch)) = (dims.next()?, dims.next()?) else { return None };
+    let outer = |extent: isize, (&size, &stride): (&usize, &isize)| {
+        (stride == extent).then(|| extent.checked_mul(size as isize))?
+    };
+    dims.try_fold(pitch.checked_mul(count as isize)?, outer)?;
+    (pitch > len as isize).then_some([pitch as usize, len])
 }
 
 impl Pointwise {
@@ -88,11 +99,13 @@ impl Pointwise {
         let is_permuted = pattern(&model, sizes).is_none();
         let most = small::most_spread(compute).min(small::most_spread(kernel.output));
         let is_small = len <= most && len * self.map.cost < PARALLEL_WORK;
-        if !is_small || is_permuted && !model.is_dense() {
+        let is_only_tensor = || target.is_none() && inputs.iter().filter_map(|input| input.tensor()).count() == 1;
+        let rows = (is_permuted && is_only_tensor()).then(|| gapped_rows(&model)).flatten();
+        if !is_small || is_permuted && rows.is_none() && !model.is_dense() {
             return None;
         }
 
-        let single = Spread { first: std::ptr::null(), dtype: compute, step: 0, hold: len, period: 1 };
+        let single = Spread { first: std::ptr::null(), dtype: compute, step: 0, hold: len, period: 1, pitch: 0 };
         let (mut spreads, mut numbers, mut may_record) = ([single; MAX_INPUTS], [0u128; MAX_INPUTS], false);
         let mut buffers: [Option<Arc<Buffer>>; MAX_INPUTS] = [const { None }; MAX_INPUTS];
         let (slots, mut written) = (numbers.as_mut_ptr(), 0..0);
@@ -115,17 +128,21 @@ impl Pointwise {
             let meta = tensor.meta();
             let (data, geometry) = (&meta.data, &meta.data.geometry);
             let [step, hold, period] = match is_permuted {
-                true if geometry.sizes() == sizes && geometry.strides() == model.strides() => [1, 1, len],
+                true if geometry.sizes() == sizes && geometry.strides() == model.strides() => {
+                    [1, 1, rows.map_or(len, |rows| rows[1])]
+                }
                 true => pattern(geometry, sizes).filter(|pattern| pattern[2] == 1)?,
                 false => pattern(geometry, sizes)?,
             };
             // Where a dimension has one element, the general path decides on its stride.
-            let is_ambiguous = sizes.contains(&1) && !geometry.is_contiguous();
+            let is_ambiguous = rows.is_none() && sizes.contains(&1) && !geometry.is_contiguous();
             if is_ambiguous || data.conj || data.repr.is_some() || data.storage.device() != Device::Cpu {
                 return None;
             }
             let (buffer, width) = (data.storage.buffer(), data.dtype.size());
-            let span = step.checked_mul(period - 1)?.checked_add(1)?;
+            let pitch = rows.filter(|_| period > 1).map_or(0, |rows| rows[0]);
+            let skipped = if pitch == 0 { 0 } else { pitch.checked_mul(len / period - 1)? };
+            let span = step.checked_mul(period - 1)?.checked_add(skipped)?.checked_add(1)?;
             if geometry.offset.checked_add(span)?.checked_mul(width)? > buffer.len()
                 || buffer.address() & (data.dtype.real().size() - 1) != 0
                 || buffer.is_batched()
@@ -144,7 +161,7 @@ impl Pointwise {
                 return None;
             }
             may_record |= meta.may_require_grad();
-            spreads[i] = Spread { first, dtype: data.dtype, step: step * width, hold, period };
+            spreads[i] = Spread { first, dtype: data.dtype, step: step * width, hold, period, pitch: pitch * width };
             buffers[i] = Some(buffer);
         }
 
@@ -153,7 +170,9 @@ impl Pointwise {
         match target {
             None => Some(Tensor::fresh(sizes, dtype).and_then(|(result, to)| {
                 run(to);
-                if is_permuted {
+                if rows.is_some() {
+                    result.meta().data.geometry = Geometry::packed(sizes, stride_order(sizes, &[model.strides()]))?;
+                } else if is_permuted {
                     result.meta().data.geometry.strides.copy_from_slice(model.strides());
                 }
                 if may_record { self.record(inputs, result) } else { Ok(result) }

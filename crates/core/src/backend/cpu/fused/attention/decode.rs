@@ -7,7 +7,7 @@ use std::slice;
 
 use super::{Float, Heads, masked, read_mask, shift};
 use crate::backend::cpu::fused::stage::{Stage, write_back};
-use crate::backend::cpu::gemm::{Matrix, Shape, blocks, multiply_by_dots, multiply_in_place, prefetch};
+use crate::backend::cpu::gemm::{Matrix, Shape, blocks, multiply_by_dots, multiply_in_place};
 use crate::backend::cpu::scratch::Scratch;
 use crate::dtype::greater;
 use crate::formula::reduce::fold_lanes;
@@ -107,9 +107,9 @@ impl<'a, T: Float> Worker<'a, T> {
             for (key, count) in blocks(keys.len(), self.step).map(|(at, count)| (keys.start + at, count)) {
                 let scored = stage.read_rows(all_keys.at(0, key), count, depth);
                 for (at, n) in blocks(count, KEYS_AT_ONCE) {
-                    // The values arrive from memory while the keys are scored.
+                    // The values arrive while the keys are scored. Loads start the core's own stream, as hints do not.
                     for own in (key + at..key + at + n).map(|key| all_values.at(0, key).ptr) {
-                        (0..value_lines).for_each(|line| prefetch(own.wrapping_add(64 * line)));
+                        (0..value_lines).for_each(|line| _ = own.add(64 * line).read_volatile());
                     }
                     let operands = [scores.starting_at(0, at), queries, scored.starting_at(at, 0)];
                     dot_products(Shape { m: rows, n, k: depth }, T::nearest(heads.scale), operands);
