@@ -18,8 +18,8 @@ use crate::tuples;
 
 pub struct Binding {
     overload: &'static Overload,
-    /// One for each parameter.
-    sources: Vec<Source>,
+    /// With the position of each parameter, but for those that stay `None`. A factory has many of those.
+    sources: Vec<(usize, Source)>,
     named_tuple: Option<Py<PyType>>,
 }
 
@@ -32,15 +32,15 @@ enum Source {
     Default(Arg<'static>),
 }
 
-/// The arguments of one call. Dropping only those in use, and only if they may own memory, saves a call for each.
-struct Slots<'s, 'a>(&'s mut [Arg<'a>]);
+/// The arguments of one call. Dropping only those that were filled, and only if they may own memory, saves a call for each.
+struct Slots<'s, 'a>(&'s mut [Arg<'a>], &'s [(usize, Source)]);
 
 impl<'s, 'a> Slots<'s, 'a> {
     #[inline(always)]
-    fn new(memory: &'s mut [MaybeUninit<Arg<'a>>]) -> Self {
+    fn new(memory: &'s mut [MaybeUninit<Arg<'a>>], sources: &'s [(usize, Source)]) -> Self {
         memory.iter_mut().for_each(|slot| _ = slot.write(Arg::None));
         // SAFETY: every element has just been written.
-        Slots(unsafe { &mut *(std::ptr::from_mut(memory) as *mut [Arg<'a>]) })
+        Slots(unsafe { &mut *(std::ptr::from_mut(memory) as *mut [Arg<'a>]) }, sources)
     }
 }
 
@@ -49,7 +49,11 @@ impl Drop for Slots<'_, '_> {
     fn drop(&mut self) {
         let is_plain =
             |arg: &Arg| matches!(arg, Arg::None | Arg::Tensor(_) | Arg::Number(_) | Arg::Int(_) | Arg::Bool(_));
-        self.0.iter_mut().filter(|arg| !is_plain(arg)).for_each(|arg| *arg = Arg::None);
+        for &(at, _) in self.1 {
+            if !is_plain(&self.0[at]) {
+                self.0[at] = Arg::None;
+            }
+        }
     }
 }
 
@@ -86,7 +90,9 @@ impl Binding {
                 _ => Source::Default(owned(convert::argument(param.kind, what)?)?),
             })
         };
-        let sources = overload.params.iter().zip(&answer.sources).map(source).collect::<PyResult<_>>()?;
+        let sources = overload.params.iter().zip(&answer.sources).map(source).collect::<PyResult<Vec<_>>>()?;
+        let is_filled = |(_, source): &(usize, Source)| !matches!(source, Source::Default(Arg::None));
+        let sources = sources.into_iter().enumerate().filter(is_filled).collect();
         Ok((Binding { overload, sources, named_tuple: answer.named_tuple }, answer.suits_any_tensor))
     }
 
@@ -95,10 +101,10 @@ impl Binding {
         let mut other = None;
         let tensor = {
             let (mut on_stack, mut on_heap) = ([const { MaybeUninit::uninit() }; 12], None);
-            let count = self.sources.len();
+            let count = self.overload.params.len();
             let args = match on_stack.get_mut(..count) {
-                Some(memory) => Slots::new(memory),
-                None => Slots(on_heap.insert(vec![Arg::None; count])),
+                Some(memory) => Slots::new(memory, &self.sources),
+                None => Slots(on_heap.insert(vec![Arg::None; count]), &self.sources),
             };
             self.fill(py, args.0, given)?;
             engine(py, || self.overload.call_into(args.0, &mut other))?
@@ -119,13 +125,13 @@ impl Binding {
 
     #[inline(always)]
     fn fill<'a>(&self, py: Python, slots: &mut [Arg<'a>], given: &'a Args) -> PyResult<()> {
-        for ((source, param), slot) in self.sources.iter().zip(&self.overload.params).zip(slots) {
+        for (at, source) in &self.sources {
+            let (param, slot) = (&self.overload.params[*at], &mut slots[*at]);
             let blame = |error| self.blame(py, param, error);
             match source {
                 Source::Given(position) => put_argument(slot, param.kind, &given[*position]).map_err(blame)?,
                 Source::Spread(range) => put_spread(slot, param.kind, &given[range.clone()]).map_err(blame)?,
                 Source::Entry(position) => put(slot, self.entry(param, &given[*position]).map_err(blame)?),
-                Source::Default(Arg::None) => {}
                 Source::Default(Arg::Bool(value)) => put(slot, Arg::Bool(*value)),
                 Source::Default(Arg::Number(Scalar::Int(value))) => put(slot, Arg::Number(Scalar::Int(*value))),
                 Source::Default(arg) => put(slot, arg.clone()),

@@ -31,7 +31,7 @@ pub(super) fn as_strided(input: &Tensor, size: &[i64], stride: &[i64], offset: O
 
 ops! {
     /// The same memory under another shape, in which one size may be -1.
-    view(input: Tensor, size: Spread<Ints>) [Method] => input.view(size);
+    view(input: Tensor, size: Spread<Ints>) [Method] into out => out.relayout(input.view(size)?);
     /// The same bytes as another dtype.
     view(input: Tensor, dtype: DType) [Method] => input.view_dtype(dtype);
     /// The same memory under the shape of `other`.
