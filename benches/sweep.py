@@ -75,25 +75,20 @@ def is_determined(index: int) -> bool:
     return (sample.compare.__name__, sample.invariants.__name__) == ("assert_close", "unchanged")
 
 
-def measure(ours: Worker, theirs: Worker, row: Row, runs: int) -> bool:
-    """Fills in the row, and tells whether PyTorch could run it. A loss is timed again, and its best ratio kept."""
-    for run in range(runs):
-        peer = theirs.ask(plan=row.plan, is_first=not run, weighs=False)
-        if isinstance(peer, str):
-            return False
-        own = ours.ask(plan=row.plan, is_first=not run, weighs=row.size == "large")
-        row.fault = own if isinstance(own, str) else ""
-        if row.fault:
-            break
-        if not run:
-            row.working, row.bytes = own.get("working", 0), own.get("bytes", 0)
-            row.differs = is_determined(row.plan["sample"]) and not agree(
-                own["values"], peer["values"], row.plan["dtype"]
-            )
-        if not run or own["seconds"] / peer["seconds"] < row.ratio:
-            row.ours, row.theirs = own["seconds"], peer["seconds"]
-        if row.ratio <= LOSS:
-            break
+def measure(ours: Worker, theirs: Worker, row: Row, is_first: bool) -> bool:
+    """Times the row once more and keeps its best ratio. Tells whether PyTorch could run it."""
+    peer = theirs.ask(plan=row.plan, weighs=False)
+    if isinstance(peer, str):
+        return False
+    own = ours.ask(plan=row.plan, weighs=is_first and row.size == "large")
+    row.fault = own if isinstance(own, str) else ""
+    if row.fault:
+        return True
+    if is_first:
+        row.working, row.bytes = own.get("working", 0), own.get("bytes", 0)
+        row.differs = is_determined(row.plan["sample"]) and not agree(own["values"], peer["values"], row.plan["dtype"])
+    if is_first or own["seconds"] / peer["seconds"] < row.ratio:
+        row.ours, row.theirs = own["seconds"], peer["seconds"]
     return True
 
 
@@ -156,12 +151,17 @@ def main() -> int:
     workers = [
         Worker(sys.executable, Path(__file__).with_name("sweep_worker.py"), name) for name in ("rtensor", "torch")
     ]
-    rows = []
+    rows, fresh = [], []
     try:
         for row in candidates(options):
             is_settled = row.ours and not (row.fault or row.ratio > options.above or is_heavy(row))
-            if is_settled or measure(*workers, row, 1 if options.quick else RUNS):
+            if is_settled or measure(*workers, row, is_first=True):
                 rows.append(row)
+                fresh += [] if is_settled else [row]
+        # A disturbance outlasts a row, so a loss has its other runs in later passes.
+        for row in fresh * (0 if options.quick else RUNS - 1):
+            if not row.fault and row.ratio > LOSS:
+                measure(*workers, row, is_first=False)
     finally:
         for worker in workers:
             worker.process.kill()

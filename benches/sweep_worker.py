@@ -67,7 +67,7 @@ def main() -> None:
         request = json.loads(line)
         try:
             case = build(Plan(**request["plan"]))
-            answer = first_call(library, case, request["weighs"]) if request["is_first"] else {}
+            answer = first_call(library, case, request["weighs"])
             answer["seconds"] = best_seconds(case)
         except Exception as error:
             answer = f"{type(error).__name__}: {error}"[:200]

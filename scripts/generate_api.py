@@ -199,7 +199,7 @@ def main() -> int:
     files: dict[Path, str | None] = {
         path.relative_to(ROOT): None for path in (ROOT / namespace_reference.FOLDER).glob("*.md")
     }
-    files |= {**dict(stubs(table)), Path("docs/reference.md"): reference(table), **namespace_reference.pages()}
+    files |= {**dict(stubs(table)), Path("docs/reference.md"): reference(_C._table()), **namespace_reference.pages()}
     status = 0
     for path, text in files.items():
         target = ROOT / path

@@ -74,6 +74,7 @@ assert torch.equal(*results)
     ("body", "tensors"),
     [
         ("return [((xs[0] * 2 + xs[1]).sin() * xs[2]).exp()]", -1),
+        ("for _ in range(4): ((xs[0] * 2 + 1).sin() * xs[1]).exp()", -1),
         ("for i in range(len(xs)): xs[i] = xs[i] * 2 + 1", 0),
         ("for _ in range(20): xs[0] += torch.randn(len(xs[0]))", 1),
     ],
@@ -223,9 +224,7 @@ def loss():
     return ((1 - x.sigmoid()) ** 2 * y * -x.sigmoid().log()).sum()
 """
     steps = "[torch.autograd.grad({}(), x)[0].sum() for _ in range(4)]"
-    assert extra_bytes(setup, steps.format("torch.compile(loss)")) < extra_bytes(setup, steps.format("loss")) + (
-        4 << 20
-    )
+    assert extra_bytes(setup, steps.format("torch.compile(loss)")) < extra_bytes(setup, steps.format("loss"))
 
 
 def test_training_a_residual_network_takes_no_more_memory_than_it_does_eagerly():
@@ -240,4 +239,4 @@ def loss(x):
 """
     steps = "[torch.autograd.grad({}(images), blocks[0][0].weight)[0] for _ in range(4)]"
     compiled, eager = (extra_bytes(setup, steps.format(name)) for name in ("torch.compile(loss)", "loss"))
-    assert compiled < eager + (4 << 20)
+    assert compiled < eager + (1 << 20)

@@ -92,3 +92,14 @@ def test_a_large_bilinear_form_goes_in_blocks(dtype):
         first = torch.autograd.grad(y, inputs, grad, create_graph=True)
         results.append([y, *first, *torch.autograd.grad(first, inputs, [x.detach() for x in inputs])])
     assert all(map(torch.equal, *results))
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(5, 5, 18), (3, 33, 2), (13, 7, 9), (1, 60, 3)])
+@pytest.mark.parametrize(("beta", "alpha"), [(0, 1), (2, 1j)])
+def test_small_complex_products(dtype, m, k, n, beta, alpha):
+    rng = np.random.default_rng(0)
+    c, a, b = (rng.integers(-4, 5, (3, *shape, 2)) @ [1, 1j] for shape in [(m, n), (m, k), (k, n)])
+    for layout in (lambda x: x), (lambda x: x.mT.contiguous().mT):
+        operands = [layout(torch.tensor(x, dtype=dtype)) for x in (c, a, b)]
+        assert np.array_equal(torch.baddbmm(*operands, beta=beta, alpha=alpha).numpy(), beta * c + alpha * a @ b)

@@ -92,3 +92,12 @@ def test_one_loop_over_spaced_operands(count):
     np.testing.assert_array_equal((x.flatten() - 1).numpy(), values.flatten() - 1)
     x[:, 2].mul_(torch.tensor(2))
     np.testing.assert_array_equal(x.numpy(), values * [1, 1, 2])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16], ids=str)
+def test_long_operands_with_gaps(dtype):
+    values = np.random.default_rng(0).integers(-50, 50, (517, 1030))
+    x, wanted = torch.tensor(values, dtype=dtype), values[:, ::2]
+    assert np.array_equal((x[:, ::2] * x[:, 1::2]).numpy(), wanted * values[:, 1::2])
+    assert np.array_equal(x[:, ::2].T.contiguous().numpy(), wanted.T)
+    assert np.array_equal(torch.stack(torch.unbind_copy(x[:, ::2], 1)).numpy(), wanted.T)

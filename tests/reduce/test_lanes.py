@@ -133,3 +133,17 @@ def test_the_gradient_of_a_running_product_whose_later_factors_overflow(lanes, f
 
 def test_the_gradient_of_a_sum_of_magnitudes_has_a_derivative():
     assert gradient(lambda x: x.norm(1), torch.tensor([1.0, -2]), None, create_graph=True).requires_grad
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_the_bounds_of_many_elements(layout, dtype):
+    values = np.random.default_rng(0).integers(-100, 100, (300, 301))
+    # As floats, the bits of the widest integers would be NaN.
+    values[7, 300], values[299, 0] = (-(2**51) - 1, 2**63 - 2) if dtype == torch.int64 else (-128, 256)
+    x = layout(values, dtype)
+    least, greatest = torch.aminmax(x)
+    assert (least.item(), greatest.item(), least.dtype, least.shape) == (values.min(), values.max(), dtype, ())
+    if dtype.is_floating_point:
+        x[150, 3] = torch.nan
+        assert all(bound.isnan() for bound in torch.aminmax(x))

@@ -144,7 +144,6 @@ impl Graph {
                     continue;
                 }
                 crate::parallel::check_interrupt()?;
-                queue::flush_if_memory_is_short()?;
                 let _span = if profile::is_on() { span_of(&node, &grads) } else { None };
                 let _batched = is_batched(&node, &grads).then(scope::with_batched_gradients);
                 let hooks = run_hooks(&node, &mut grads, accumulate)?;

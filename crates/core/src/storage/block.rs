@@ -5,7 +5,6 @@ use std::ptr::NonNull;
 
 use super::cache::{BLOCKS, Cache, SMALL_BLOCKS, release_all};
 use super::shortage::check_reserve;
-use super::tracking::RELEASE_INPUTS;
 use crate::error::Result;
 
 const ALIGNED_FROM: usize = 1 << 10;
@@ -46,20 +45,8 @@ impl Block {
     #[inline]
     pub fn new(bytes: usize) -> Result<Block> {
         check_reserve()?;
-        let layout = layout_for(bytes);
-        if let Some(block) = layout.and_then(Block::cached) {
-            return Ok(block);
-        }
-        // A queue may be holding memory that would be free by now without it.
-        let was_freed = bytes >= LARGE_FROM && RELEASE_INPUTS.get().map_or(Ok(false), |release| release(bytes))?;
-        let block = layout
-            .and_then(|layout| was_freed.then(|| Block::cached(layout)).flatten().or_else(|| Block::fresh(layout)));
+        let block = layout_for(bytes).and_then(|layout| Block::cached(layout).or_else(|| Block::fresh(layout)));
         block.ok_or_else(|| error!(OutOfMemory, "not enough memory to allocate {bytes} bytes"))
-    }
-
-    /// Whether so many of this size can be had without the process growing much.
-    pub fn are_at_hand(bytes: usize, count: usize) -> bool {
-        bytes < LARGE_FROM || layout_for(bytes).is_some_and(|layout| BLOCKS.has(count, |block| block.layout == layout))
     }
 
     /// A fresh block of just this size, aligned to a cache line.

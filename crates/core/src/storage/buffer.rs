@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rtensor_cuda::{Allocation, PageLocked};
@@ -9,14 +9,14 @@ use rtensor_cuda::{Allocation, PageLocked};
 use super::batch::Batch;
 use super::block::Block;
 use super::mapping::Part;
-use super::tracking::Tracking;
+use super::tracking::{Tracking, may_come_late};
 use super::{Access, Device, drop_link, lent};
 use crate::error::Result;
 use crate::profile;
 
 /// A run of bytes that never moves or changes size. Kernels and exports keep it alive while they use it.
 pub struct Buffer {
-    /// Only the host's own memory may be followed.
+    /// Only the host's own memory may be followed. A late buffer's tells only its alignment.
     ptr: NonNull<u8>,
     len: usize,
     device: Device,
@@ -49,6 +49,8 @@ enum Owner {
     Shared(Box<Part>),
     /// Another buffer, which holds these bytes.
     Alias(Arc<Buffer>),
+    /// Made under `compile`. It gets memory when that is first needed, which for a fused result is never.
+    Late(OnceLock<Arc<Buffer>>),
     /// There are only the samples of its batch.
     Samples,
 }
@@ -103,6 +105,57 @@ impl Buffer {
     /// Uninitialised memory.
     #[inline]
     pub(crate) fn new(len: usize, device: Device) -> Result<Arc<Buffer>> {
+        if may_come_late(len, device) { Buffer::late(len, device.resolved()) } else { Buffer::at_once(len, device) }
+    }
+
+    #[inline(never)]
+    fn late(len: usize, device: Device) -> Result<Arc<Buffer>> {
+        if device != Device::Cpu {
+            device.gpu()?;
+        }
+        let owner = Owner::Late(OnceLock::new());
+        Ok(Arc::new(Buffer::at(NonNull::<u128>::dangling().cast(), len, device, true, owner)))
+    }
+
+    /// Gives a late buffer its memory.
+    pub(crate) fn place(&self) -> Result<()> {
+        if !self.is_placed() {
+            self.take_over(&Buffer::at_once(self.len, self.device)?);
+        }
+        Ok(())
+    }
+
+    /// Gives a late buffer the memory of one of its size that nothing will use again, unless it has its own.
+    pub(crate) fn take_over(&self, former: &Arc<Buffer>) {
+        if let Owner::Late(memory) = &self.owner {
+            memory.get_or_init(|| former.memory().clone());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_placed(&self) -> bool {
+        !matches!(&self.owner, Owner::Late(memory) if memory.get().is_none())
+    }
+
+    /// The buffer that owns a placed one's bytes.
+    pub(crate) fn memory(self: &Arc<Buffer>) -> &Arc<Buffer> {
+        if let Owner::Late(memory) = &self.owner { memory.get().unwrap_or(self) } else { self }
+    }
+
+    #[inline(always)]
+    fn start(&self) -> NonNull<u8> {
+        if let Owner::Late(memory) = &self.owner { self.start_of_late(memory) } else { self.ptr }
+    }
+
+    /// Addresses come with no error, so a refusal unwinds, as that of working space does.
+    #[inline(never)]
+    fn start_of_late(&self, memory: &OnceLock<Arc<Buffer>>) -> NonNull<u8> {
+        self.place().unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)));
+        memory.get().expect("it has just been placed").ptr
+    }
+
+    #[inline]
+    fn at_once(len: usize, device: Device) -> Result<Arc<Buffer>> {
         if device != Device::Cpu {
             return Buffer::off_host(len, device.resolved());
         }
@@ -145,14 +198,14 @@ impl Buffer {
     }
 
     pub(super) fn read_only(self: Arc<Buffer>) -> Arc<Buffer> {
-        let alias = Buffer::at(self.ptr, self.len, self.device, false, Owner::Alias(self.clone()));
+        let alias = Buffer::at(self.start(), self.len, self.device, false, Owner::Alias(self.clone()));
         self.batch().into_iter().for_each(|batch| alias.set_batch(batch));
         Arc::new(alias)
     }
 
     /// A buffer of `len` bytes for each sample of `batch`, which lies in this one's memory.
     pub(crate) fn standing_for(&self, batch: Batch, len: usize) -> Arc<Buffer> {
-        let buffer = Buffer::at(batch.memory.ptr, len, self.device, self.writable, Owner::Samples);
+        let buffer = Buffer::at(batch.memory.start(), len, self.device, self.writable, Owner::Samples);
         buffer.set_batch(Arc::new(batch));
         Arc::new(buffer)
     }
@@ -176,7 +229,7 @@ impl Buffer {
     /// Some of these bytes. `keeper` must hold this buffer.
     pub(super) fn window(&self, range: Range<usize>, keeper: Box<dyn Send + Sync>) -> Arc<Buffer> {
         assert!(range.start <= range.end && range.end <= self.len);
-        let ptr = self.ptr.map_addr(|address| address.saturating_add(range.start));
+        let ptr = self.start().map_addr(|address| address.saturating_add(range.start));
         let (len, device, writable) = (range.len(), self.device, self.writable);
         let owner = Owner::Foreign { keeper, was_lent: false.into() };
         Arc::new(Buffer::at(ptr, len, device, writable, owner))
@@ -191,13 +244,19 @@ impl Buffer {
     pub(crate) fn ptr(&self) -> *mut u8 {
         assert!(!self.is_batched(), "the samples of a batch are reached through `submit`");
         super::audit::note_access();
-        self.ptr.as_ptr()
+        self.start().as_ptr()
     }
 
     /// For comparing, or for a GPU.
     #[inline]
     pub(crate) fn address(&self) -> usize {
-        self.ptr.as_ptr().addr()
+        self.start().as_ptr().addr()
+    }
+
+    /// For a power of two, up to the size of the widest element.
+    #[inline(always)]
+    pub(crate) fn is_aligned_to(&self, bytes: usize) -> bool {
+        self.ptr.as_ptr().addr() & (bytes - 1) == 0
     }
 
     #[inline]
@@ -236,7 +295,7 @@ impl Buffer {
     }
 
     pub(super) fn is_plain_block(&self) -> bool {
-        matches!(self.owner, Owner::Host(_) | Owner::Gpu { .. }) && !self.is_batched()
+        matches!(self.owner, Owner::Host(_) | Owner::Gpu { .. } | Owner::Late(_)) && !self.is_batched()
     }
 
     /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.

@@ -70,12 +70,6 @@ impl<T> Cache<T> {
         items.remove(position).map(|entry| entry.item)
     }
 
-    pub fn has(&self, count: usize, suits: impl Fn(&T) -> bool) -> bool {
-        self.items.try_lock().is_some_and(|items| {
-            items.entries.iter().rev().filter(|entry| suits(&entry.item)).take(count).count() == count
-        })
-    }
-
     /// Drops the item, or keeps it in place of the oldest ones.
     #[inline]
     pub fn put(&self, item: T, bytes: usize) {

@@ -1,12 +1,13 @@
 //! What `compile` knows about a buffer: which queued calls use it, and the packed forms that are kept of it.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Block, Buffer};
+use super::{Block, Buffer, Device};
 use crate::error::Result;
 
 /// Something may reach it that the engine does not see.
@@ -25,8 +26,20 @@ static PACKED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// Runs the queues that stand in the way of an access.
 pub(crate) static RUN_QUEUES: OnceLock<fn(&Buffer, Access) -> Result<()>> = OnceLock::new();
 
-/// Runs this thread's queue if that frees about so many bytes, and tells whether it did.
-pub(crate) static RELEASE_INPUTS: OnceLock<fn(usize) -> Result<bool>> = OnceLock::new();
+/// Whether this thread is queueing its calls.
+pub(crate) static IS_QUEUEING: OnceLock<fn() -> bool> = OnceLock::new();
+
+/// Less of the host's memory is not worth putting off. More is asked for at once, so that a refusal comes at the call.
+const LATE_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 30;
+
+#[inline(always)]
+pub(super) fn may_come_late(bytes: usize, device: Device) -> bool {
+    let suits = match device {
+        Device::Cpu => LATE_BYTES.contains(&bytes),
+        _ => matches!(device, Device::Cuda(_)) && (1..=*LATE_BYTES.end()).contains(&bytes),
+    };
+    suits && IS_QUEUEING.get().is_some_and(|is_queueing| is_queueing())
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {

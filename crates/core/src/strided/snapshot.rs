@@ -20,7 +20,7 @@ impl Snapshot {
     #[inline(always)]
     pub fn new(buffer: Arc<Buffer>, geometry: Geometry, dtype: DType) -> Result<Snapshot> {
         geometry.check_within(dtype.size(), buffer.len())?;
-        let aligned = buffer.address() & (dtype.real().size() - 1) == 0;
+        let aligned = buffer.is_aligned_to(dtype.real().size());
         ensure!(aligned, Runtime, "expected memory aligned for {dtype}, got address {:#x}", buffer.address());
         Ok(Snapshot { buffer, geometry, dtype })
     }
@@ -141,9 +141,19 @@ impl Snapshot {
         self.buffer.ptr().wrapping_add(self.geometry.offset.wrapping_mul(self.dtype.size()))
     }
 
-    fn addresses(&self) -> Range<usize> {
-        let address = |element: usize| self.buffer.address() + element * self.dtype.size();
+    /// Of its bytes, in a buffer that starts at `origin`.
+    fn addresses(&self, origin: usize) -> Range<usize> {
+        let address = |element: usize| origin + element * self.dtype.size();
         self.span().map_or(0..0, |span| address(span.start)..address(span.end))
+    }
+
+    /// Where the two buffers start, or as good as that for comparing, unless one has no memory yet to share.
+    #[inline]
+    fn origins(&self, other: &Snapshot) -> Option<[usize; 2]> {
+        if Arc::ptr_eq(&self.buffer, &other.buffer) {
+            return Some([0; 2]);
+        }
+        (self.buffer.is_placed() && other.buffer.is_placed()).then(|| [self.buffer.address(), other.buffer.address()])
     }
 
     /// Whether their addresses tell how they lie in every sample.
@@ -154,23 +164,26 @@ impl Snapshot {
 
     #[cold]
     fn batch_addresses(&self) -> Range<usize> {
-        let Some(batch) = self.buffer.batch() else { return self.addresses() };
+        let Some(batch) = self.buffer.batch() else { return self.addresses(self.buffer.address()) };
         batch.memory.address()..batch.memory.address() + batch.memory.len()
     }
 
     /// Compares addresses rather than storages, since two imports of one array have a storage each.
     #[inline]
     pub fn may_overlap(&self, other: &Snapshot) -> bool {
-        let (ours, theirs) = match self.lines_up_with(other) {
-            true => (self.addresses(), other.addresses()),
-            false => (self.batch_addresses(), other.batch_addresses()),
+        let (ours, theirs) = match (self.lines_up_with(other), self.origins(other)) {
+            (true, None) => return false,
+            (true, Some([ours, theirs])) => (self.addresses(ours), other.addresses(theirs)),
+            (false, _) => (self.batch_addresses(), other.batch_addresses()),
         };
         ours.start < theirs.end && theirs.start < ours.end && self.device() != Device::Meta
     }
 
     /// Whether each element is at the same address in both, so that a pointwise kernel may work in place.
     pub fn coincides(&self, other: &Snapshot) -> bool {
-        (self.address(), self.dtype.size(), self.sizes()) == (other.address(), other.dtype.size(), other.sizes())
+        let first = |x: &Snapshot, origin: usize| origin.wrapping_add(x.offset.wrapping_mul(x.dtype.size()));
+        self.origins(other).is_some_and(|[ours, theirs]| first(self, ours) == first(other, theirs))
+            && (self.dtype.size(), self.sizes()) == (other.dtype.size(), other.sizes())
             && (0..self.ndim()).all(|dim| self.sizes[dim] == 1 || self.strides[dim] == other.strides[dim])
             && !self.may_overlap_itself()
             && self.lines_up_with(other)

@@ -35,6 +35,35 @@ impl PyTensor {
         tuples::size(py, &self.tensor().sizes())
     }
 
+    // The table has the next five too, but programs ask so often that they skip its binding of arguments.
+
+    /// The number of dimensions.
+    fn dim(&self) -> usize {
+        self.tensor().ndim()
+    }
+
+    /// The number of dimensions.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.tensor().ndim()
+    }
+
+    /// The number of elements.
+    fn numel(&self) -> usize {
+        self.tensor().numel()
+    }
+
+    /// The bytes in one element.
+    fn element_size(&self) -> usize {
+        self.tensor().dtype().size()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.element_size()
+    }
+
     /// The shape, or the size of one dimension.
     #[pyo3(signature = (dim = None))]
     fn size<'py>(&self, py: Python<'py>, dim: Option<&Bound<PyAny>>) -> PyResult<Bound<'py, PyAny>> {

@@ -144,13 +144,16 @@ impl Chain {
         let chunks = if let Action::ReduceChunks(.., chunks) = link.action { Some(chunks) } else { self.chunks };
         let is_chunked = self.chunks.is_none_or(|own| chunks == Some(own))
             && chunks.zip(row_len).is_none_or(|(chunks, len)| chunks.len.is_multiple_of(len));
+        // Chunks pass through a stage, which pays only for elements that the chain has at hand anyway.
+        let is_at_hand = |read: &Place| self.links.iter().flat_map(Link::places).any(|own| own.value == read.value);
+        let gains = !matches!(link.action, Action::ReduceChunks(..)) || link.reads().any(is_at_hand);
         let suits = match self.is_on_gpu {
             true => {
                 matches!(link.action, Action::Copy | Action::Map(..))
                     && self.len() < MOST_GPU_LINKS
                     && cuts.len() <= MOST_GPU_LOOPS
             }
-            false => is_tiled && is_chunked && self.len() < MOST_LINKS,
+            false => is_tiled && is_chunked && gains && self.len() < MOST_LINKS,
         };
         let fits = is_nested && suits && self.keeps_order(&link);
         if fits {

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::gemm::prefetch;
 use super::grid::Grid;
 use super::map::{STAGE_BYTES, TILE};
 use super::scratch::Scratch;
@@ -11,6 +12,9 @@ use crate::backend::small::Spread;
 use crate::dtype::DType;
 use crate::formula::kernel::{Kernel, MAX_INPUTS};
 use crate::strided::MAX_OPERANDS;
+
+/// Inputs with gaps are packed this many at a time, so that fetching the next ones overlaps with the kernel.
+const FETCHED_STEP: usize = 128;
 
 /// A stage for each operand and a spare one, taken when the first is needed.
 #[derive(Default)]
@@ -92,14 +96,20 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
                 fill(Grid::packed(views[i].ptr, views[i].dtype, 0), inputs[i], len);
             }
         }
-        let mut start = range.start;
+        let has_gaps = |&i: &usize| is_staged[i] && !inputs[i].has_contiguous_rows(2);
+        let fetches = range.len() > 16 * TILE && (1..=2).contains(&(0..inputs.len()).filter(has_gaps).count());
+        let (mut start, step) = (range.start, if fetches { FETCHED_STEP } else { TILE });
         while start < range.end {
-            let (len, mut starts) = (TILE.min(range.end - start), [std::ptr::null(); MAX_INPUTS]);
+            let (len, mut starts) = (step.min(range.end - start), [std::ptr::null(); MAX_INPUTS]);
             for i in 0..inputs.len() {
                 starts[i] = views[i].at(start, 0).ptr.cast_const();
                 if is_staged[i] {
                     stages.load(Grid::packed(views[i].ptr, views[i].dtype, len), inputs[i].at(start, 0), len);
                 }
+            }
+            for i in (0..if fetches { inputs.len() } else { 0 }).filter(has_gaps) {
+                let ahead = inputs[i].at(start + 2 * step, 0);
+                (0..step).step_by((64 / ahead.step.unsigned_abs()).max(1)).for_each(|at| prefetch(ahead.at(at, 0).ptr));
             }
             match result {
                 #[cfg(target_arch = "x86_64")]
@@ -110,7 +120,7 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
                     out.at(start, 0).copy_from(result, len, 1);
                 }
             }
-            start += TILE;
+            start += step;
         }
     }
     #[cfg(target_arch = "x86_64")]

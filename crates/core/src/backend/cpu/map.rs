@@ -195,7 +195,7 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
         for (grid, step) in grids.iter_mut().zip(plan.axis(0).strides) {
             grid.step = step;
         }
-        let streams = streams && grids[0].has_contiguous_rows(2);
+        let streams = streams && grids[..count].iter().all(|grid| grid.step == 0 || grid.has_contiguous_rows(2));
         // SAFETY: the loop was planned from these operands, which are snapshots.
         return parallel::for_ranges(numel.div_ceil(64), work, &|lines| unsafe {
             line::run(&kernel, &grids[..count], elements(lines), streams)

@@ -61,6 +61,7 @@ mod spatial;
 mod streaming;
 mod tally;
 mod tiles;
+mod transfer;
 
 use super::{
     Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,

@@ -12,7 +12,6 @@ use crate::strided::{Axis, LoopNest, Snapshot};
 
 /// Up to this many results and terms for each of many rows are quickest one row at a time.
 const THIN: usize = 4;
-const FEW_COMPLEX: usize = 512;
 
 pub fn product(out: &Snapshot, a: &Snapshot, b: &Snapshot, alpha: Scalar, accumulate: bool) -> Result<()> {
     of_any([out, a, b], alpha, accumulate, None)
@@ -142,8 +141,7 @@ impl<T: tiny::Term + Element> Batch<T, 3> {
         let (Shape { m, n, k }, [c, a, b], is_complex) = (self.shape, self.first, T::DTYPE.is_complex());
         // An empty sum is zero even when `alpha` is not finite.
         let alpha = (k > 0 && !alpha.equals(1.0)).then(|| T::from_scalar(alpha));
-        // A complex product would first rearrange its factors.
-        let is_tiny = tiny::suits(self.shape) || is_complex && k <= 8 && (m * n).saturating_mul(k) <= FEW_COMPLEX;
+        let is_tiny = tiny::suits(self.shape);
         if !is_tiny && [self.count, m, n] == [1; 3] && (is_complex || [a.col_stride, b.row_stride] != [1; 2]) {
             // SAFETY: the vectors lie within snapshots of this shape.
             unsafe {

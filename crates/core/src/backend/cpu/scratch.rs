@@ -50,7 +50,9 @@ impl Scratch {
         if bytes > KEPT_BYTES {
             return Block::new(bytes).ok().map(|block| Scratch(ManuallyDrop::new(block)));
         }
-        let spare = STOCK.with(|stock| stock.take(|_| true)).filter(|block| block.size() >= bytes);
+        // A block that is too small makes way for the new one, so that the stock does not grow in number.
+        let spare = STOCK.with(|stock| stock.take(|block| block.size() >= bytes).or_else(|| stock.take(|_| true)));
+        let spare = spare.filter(|block| block.size() >= bytes);
         let block = spare.or_else(|| Block::exact(bytes.checked_next_multiple_of(64)?))?;
         Some(Scratch(ManuallyDrop::new(block)))
     }

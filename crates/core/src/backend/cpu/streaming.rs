@@ -8,9 +8,9 @@ use crate::formula::kernel::{Inputs, Kernel, MAX_INPUTS};
 /// Short, so that reading and writing overlap.
 const STAGED_VECTORS: usize = 32;
 
-/// Whether a call that writes and reads this many bytes would push most of its result out of a cache of 32 MB.
+/// Whether a call that writes and reads this many bytes would push most of its result out of the caches.
 pub fn pays(written: usize, read: usize) -> bool {
-    written >= 32 << 20 || written >= 8 << 20 && written.saturating_add(read) >= 56 << 20
+    written >= 32 << 20 || written >= 8 << 20 && written.saturating_add(read) >= 72 << 20
 }
 
 /// Orders this thread's streamed stores before any other access.

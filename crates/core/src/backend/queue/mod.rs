@@ -19,8 +19,8 @@ use super::Call;
 use super::call::execute;
 use crate::error::Result;
 use crate::parallel::{self, Flag};
-use crate::storage::tracking::{RELEASE_INPUTS, RUN_QUEUES};
-use crate::storage::{Access, Block, Buffer, Device};
+use crate::storage::tracking::{IS_QUEUEING, RUN_QUEUES};
+use crate::storage::{Access, Buffer, Device};
 use crate::strided::Snapshot;
 
 /// Calls on fewer elements stay in a core's cache anyway, so they run at once unless they must follow a queued one.
@@ -50,7 +50,6 @@ thread_local! {
     static MODE: Cell<Mode> = const { Cell::new(Mode::Eager) };
     static OWN: Arc<Mutex<Queue>> = {
         RUN_QUEUES.get_or_init(|| run_queues);
-        RELEASE_INPUTS.get_or_init(|| release_inputs);
         let (queue, mut all) = (Arc::default(), QUEUES.lock());
         all.retain(|(queue, _)| queue.strong_count() > 0);
         all.push((Arc::downgrade(&queue), std::process::id()));
@@ -90,6 +89,7 @@ pub fn scope<T>(queues: bool, body: impl FnOnce() -> T) -> (T, Result<()>) {
     if queues == is_queueing() {
         return (body(), Ok(()));
     }
+    IS_QUEUEING.get_or_init(|| is_queueing);
     let result = {
         let _mode = Flag::set(&MODE, if queues { Mode::Queueing } else { Mode::Eager });
         let _count = queues.then(|| (QUEUEING.fetch_add(1, Relaxed), Count));
@@ -146,6 +146,7 @@ pub(super) fn submit(call: &Call) -> Result<()> {
         }
     }
     accesses(call).try_for_each(|(operand, access)| operand.buffer().settle(access))?;
+    call.tensors().try_for_each(|operand| operand.buffer().place())?;
     let _mode = (mode == Mode::Queueing).then(|| Flag::set(&MODE, Mode::Running));
     execute(call)
 }
@@ -173,16 +174,6 @@ pub fn flush_own(reason: &'static str) -> Result<()> {
     OWN.try_with(|queue| flush(queue, reason)).unwrap_or(Ok(()))
 }
 
-/// Runs this thread's queue before one more result takes the last spare block that one of its temporaries will need.
-/// It is for a backward pass, whose memory is at its peak.
-#[inline]
-pub(crate) fn flush_if_memory_is_short() -> Result<()> {
-    let is_short = |queue: &Arc<Mutex<Queue>>| {
-        queue.lock().program.temporary_bytes().is_some_and(|bytes| !Block::are_at_hand(bytes, 2))
-    };
-    if is_queueing() && OWN.with(is_short) { flush_own("a temporary needed the last spare memory") } else { Ok(()) }
-}
-
 /// Whoever holds a queue's lock never asks for the host's, so a thread may wait for the one while it holds the other.
 fn flush(queue: &Mutex<Queue>, reason: &'static str) -> Result<()> {
     let Some(work) = queue.lock().program.work() else { return Ok(()) };
@@ -195,17 +186,6 @@ fn flush(queue: &Mutex<Queue>, reason: &'static str) -> Result<()> {
         log.iter_mut().for_each(|log| log.extend(groups.take().map(|groups| Run { reason, groups })));
     });
     outcome.into_inner()
-}
-
-fn release_inputs(bytes: usize) -> Result<bool> {
-    let holds_enough =
-        |queue: &Arc<Mutex<Queue>>| queue.try_lock().is_some_and(|own| own.program.dropped_bytes() >= bytes / 2);
-    if !is_queueing() || parallel::is_in_region() || !OWN.try_with(holds_enough).unwrap_or(false) {
-        return Ok(false);
-    }
-    // Whoever is allocating may hold a lock that the host's other threads want.
-    let _host_lock = parallel::keep_host_lock();
-    flush_own(program::HELD_INPUTS).map(|()| true)
 }
 
 fn run_queues(buffer: &Buffer, access: Access) -> Result<()> {

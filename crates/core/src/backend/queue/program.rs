@@ -1,14 +1,13 @@
 //! Queued calls as steps on values. A step writes whole buffers, and so each write makes a new value.
 //!
-//! The program holds its results' buffers weakly. One that the user has dropped is freed at once, as it is eagerly, and
-//! its value then need never be stored.
+//! The program holds its results' buffers weakly. They have no memory until it runs, and the value of one that the user
+//! has dropped by then need never be stored.
 
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
 use super::accesses;
-use crate::backend::chain::Chain;
 use crate::backend::{Call, Convolution, Primitive, Role, Source, Window};
 use crate::dtype::{DType, Scalar};
 use crate::geometry::Geometry;
@@ -20,9 +19,6 @@ const MOST_STEPS: usize = 1024;
 const MOST_WORK: usize = 1 << 28;
 /// Inputs of fewer bytes are not worth watching at every call.
 const WATCHED_BYTES: usize = 256 << 10;
-/// Older temporaries can borrow the memory of later results.
-const RECENT: usize = 8;
-pub const HELD_INPUTS: &str = "the queue held inputs that had been dropped";
 
 /// A primitive that owns its parameters, cannot fail on values, and writes all of its results.
 #[derive(Clone, Copy)]
@@ -120,8 +116,6 @@ pub struct Program {
     latest: FxHashMap<usize, usize>,
     /// The large inputs.
     watched: Vec<usize>,
-    /// The results that are read or made by a step which no chain takes, and so must be stored.
-    stored: Vec<usize>,
     largest_bytes: usize,
     work: usize,
 }
@@ -132,24 +126,10 @@ impl Program {
         (!self.steps.is_empty()).then_some(self.work)
     }
 
-    /// Of the inputs that nothing else holds. Small ones are not worth cutting a chain short.
-    pub fn dropped_bytes(&self) -> usize {
-        if self.stored.is_empty() {
-            self.dropped_among(self.watched.iter().copied())
-        } else {
-            self.dropped_among(0..self.buffers.len())
-        }
-    }
-
-    fn dropped_among(&self, values: impl Iterator<Item = usize>) -> usize {
-        let inputs = values.filter_map(|value| self.buffers[value].as_ref());
+    /// Of the large inputs that nothing else holds.
+    fn dropped_bytes(&self) -> usize {
+        let inputs = self.watched.iter().filter_map(|&value| self.buffers[value].as_ref());
         inputs.filter(|input| Arc::strong_count(input) == 1).map(|input| input.len()).sum()
-    }
-
-    /// Of the largest recent result that has been dropped, but will need memory when the program runs.
-    pub fn temporary_bytes(&self) -> Option<usize> {
-        let recent = self.stored.iter().rev().take(RECENT).map(|&value| &self.values[value]);
-        recent.filter(|value| value.home.strong_count() == 0).map(|value| value.bytes).max()
     }
 
     /// Why this program must run before it takes the call.
@@ -164,7 +144,7 @@ impl Program {
         match () {
             _ if accesses(call).any(is_contested) => Some("another thread had queued a call on a tensor"),
             _ if self.steps.len() >= MOST_STEPS || self.work >= MOST_WORK => Some("the queue was full"),
-            _ if self.dropped_among(self.watched.iter().copied()) > self.largest_bytes => Some(HELD_INPUTS),
+            _ if self.dropped_bytes() > self.largest_bytes => Some("the queue held inputs that had been dropped"),
             _ => None,
         }
     }
@@ -183,12 +163,7 @@ impl Program {
         };
         self.work =
             self.work.saturating_add(call.tensors().map(|x| x.numel()).max().unwrap_or(0).saturating_mul(weight));
-        let step = Step { op, device: call.writes[0].device(), writes, reads };
-        if step.device == Device::Cpu && !Chain::takes(op.primitive()) {
-            let values = step.inputs().chain(&step.writes).map(|operand| operand.value);
-            self.stored.extend(values.filter(|&value| self.values[value].is_result));
-        }
-        self.steps.push(step);
+        self.steps.push(Step { op, device: call.writes[0].device(), writes, reads });
     }
 
     fn operand(&mut self, tensor: &Snapshot, access: Access) -> Operand {

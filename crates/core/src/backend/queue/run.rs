@@ -11,7 +11,7 @@ use crate::backend::call::execute;
 use crate::backend::chain::{Argument, Chain, Memory, Tensor};
 use crate::backend::{Call, Primitive, Source, cpu, cuda};
 use crate::error::Result;
-use crate::storage::{Block, Buffer, Device, audit};
+use crate::storage::{Buffer, Device, audit};
 use crate::strided::Snapshot;
 
 /// The last use of a value that outlives the program.
@@ -24,8 +24,6 @@ struct Machine {
     last_uses: Vec<Option<usize>>,
     /// For each result, the step that makes it.
     makers: Vec<usize>,
-    /// The results whose buffers lie idle until they are made, each with the first step that may be fused with its maker.
-    idle: Vec<(usize, usize)>,
     /// The steps that have run.
     done: usize,
 }
@@ -71,15 +69,11 @@ impl Machine {
         steps.reverse();
         super::layout::choose(&mut steps, &mut values, &mut buffers);
         let (mut last_uses, mut makers) = (kept(&values, &buffers), vec![0; values.len()]);
-        let (mut idle, mut pass) = (Vec::new(), 0);
         for (at, step) in steps.iter().enumerate() {
-            pass = if Chain::takes(step.op.primitive()) { pass } else { at };
-            let is_idle = |out: &&Operand| buffers[out.value].is_some();
-            idle.extend(step.writes.iter().filter(is_idle).map(|out| (out.value, pass)));
             step.inputs().for_each(|input| last_uses[input.value] = last_uses[input.value].max(Some(at)));
             step.writes.iter().for_each(|out| makers[out.value] = at);
         }
-        (Machine { values, buffers, last_uses, makers, idle, done: 0 }, steps)
+        (Machine { values, buffers, last_uses, makers, done: 0 }, steps)
     }
 
     /// Runs the first of these steps, and those that fuse with it.
@@ -120,26 +114,9 @@ impl Machine {
     /// Gives a result its own buffer, or else a temporary one.
     fn house(&mut self, value: usize, device: Device) -> Result<()> {
         match &self.buffers[value] {
-            Some(home) => home.drop_forms(),
-            None => {
-                let bytes = self.values[value].bytes;
-                let borrowed = (device == Device::Cpu && !Block::are_at_hand(bytes, 1)).then(|| self.idle_for(value));
-                self.buffers[value] = Some(borrowed.flatten().map_or_else(|| Buffer::new(bytes, device), Ok)?);
-            }
+            Some(home) => home.place().map(|()| home.drop_forms()),
+            None => Buffer::new(self.values[value].bytes, device).map(|new| self.buffers[value] = Some(new)),
         }
-        Ok(())
-    }
-
-    /// The buffer of a result that is made only after this temporary's last use. Eagerly it would not exist yet.
-    fn idle_for(&self, value: usize) -> Option<Arc<Buffer>> {
-        let (bytes, end) = (self.values[value].bytes, self.last_uses[value].unwrap_or(self.makers[value]));
-        let suits = |&&(result, pass): &&(usize, usize)| pass > end && self.values[result].bytes == bytes;
-        let is_free = |home: &Arc<Buffer>| {
-            home.device() == Device::Cpu
-                && self.buffers.iter().flatten().filter(|own| Arc::ptr_eq(own, home)).count() == 1
-        };
-        let home = self.idle.iter().filter(suits).find_map(|(result, _)| self.buffers[*result].clone().filter(is_free));
-        home.inspect(|home| home.drop_forms())
     }
 
     fn with_call<T>(&mut self, step: &Step, run: impl FnOnce(&Self, &Call) -> Result<T>) -> Result<T> {
@@ -176,7 +153,14 @@ impl Machine {
             && chain.is_aligned(self.makers[result] - first, input)
     }
 
-    /// Houses a chain's results. Memory that was just read is in the cache, so a temporary takes that over if it may.
+    /// The memory of a value that nothing but this program holds. A GPU's other streams may still be using an input.
+    fn spendable(&self, value: usize) -> Option<&Arc<Buffer>> {
+        let (own, is_input) = (self.buffers[value].as_ref()?, !self.values[value].is_result);
+        let is_sole = [own, own.memory()].map(Arc::strong_count) == [1; 2] && own.is_placed();
+        (is_sole && (!is_input || own.device() == Device::Cpu) && self.last_uses[value] != Some(KEPT)).then_some(own)
+    }
+
+    /// Houses a chain's results. Memory that was just read is in the cache, so a result takes that over if it may.
     fn house_all(
         &mut self,
         chain: &Chain,
@@ -186,11 +170,14 @@ impl Machine {
         donors: &[usize],
     ) -> Result<()> {
         for &result in stored {
-            if self.buffers[result].is_none() {
-                let is_temporary = |own: &&Arc<Buffer>| Arc::strong_count(own) == 1 && own.queues() == 0;
-                let mut spent = donors.iter().filter(|&&input| self.may_replace(chain, first, result, input));
-                self.buffers[result] =
-                    spent.find_map(|&input| self.buffers[input].as_ref().filter(is_temporary).cloned());
+            let mut spent = donors.iter().filter(|&&input| self.may_replace(chain, first, result, input));
+            match (spent.find_map(|&input| self.spendable(input)).cloned(), &self.buffers[result]) {
+                (None, _) => {}
+                (Some(former), Some(home)) => home.take_over(&former),
+                (Some(former), None) => {
+                    former.drop_forms();
+                    self.buffers[result] = Some(former);
+                }
             }
             self.house(result, device)?;
         }
@@ -254,9 +241,8 @@ impl Machine {
                 }
             }
         })?;
-        let is_apart = !stored
-            .iter()
-            .any(|&own| self.buffers[own].as_ref().map(Arc::as_ptr) == self.buffers[result].as_ref().map(Arc::as_ptr));
+        let address = |value: usize| self.buffers[value].as_ref().map(|own| own.address());
+        let is_apart = !stored.iter().any(|&own| address(own) == address(result));
         Ok(Some(Ran { steps: 1 + chain.len(), stored: stored.len() + usize::from(is_apart) }))
     }
 

@@ -31,9 +31,15 @@ struct Reduced<T> {
 /// A mantissa from √½ to √2 and its exponent, for a positive, finite and normal `x`.
 #[inline(always)]
 pub(super) fn centred_parts<T: Real>(x: T) -> (T, T) {
-    // The offset makes the exponent field step at √2 rather than at 2, which centres the mantissa on 1.
+    parts_from(x, T::nearest(FRAC_1_SQRT_2))
+}
+
+/// The same with a mantissa from `least`, which is below 1, to twice that.
+#[inline(always)]
+fn parts_from<T: Real>(x: T, least: T) -> (T, T) {
+    // The offset makes the exponent field step at `least` rather than at 1.
     let one = T::one().encode();
-    let field = x.encode().wrapping_add(&(one - T::nearest(FRAC_1_SQRT_2).encode())) >> T::FRACTION_BITS;
+    let field = x.encode().wrapping_add(&one.wrapping_sub(&least.encode())) >> T::FRACTION_BITS;
     let mantissa = T::decode(x.encode().wrapping_sub(&(field << T::FRACTION_BITS)).wrapping_add(&one));
     let origin = integer_scale::<T>() + T::nearest(T::EXPONENT_BIAS);
     (mantissa, T::decode(integer_scale::<T>().encode() | field) - origin)
@@ -113,15 +119,17 @@ pub fn log1p<T: Real>(isa: Isa, x: T) -> T {
     if x == T::zero() { x } else { logarithm }
 }
 
-/// `ln(p / (1 - p))`, within 4 ULP. Near one half, the ratio is taken as its distance from 1.
+/// `ln(p / (1 - p))`, within 4 ULP. `p` is scaled to within √2 of `1 - p`, so that one division gives the series its `s`.
 #[inline(always)]
 pub fn logit<T: Real>(isa: Isa, p: T) -> T {
-    let is_small = p < T::nearest(0.25);
-    let ratio = (if is_small { p } else { p + p - T::one() }) / (T::one() - p);
-    let sum = if is_small { ratio } else { T::one() + ratio };
-    let mut reduced = Reduced::new(isa, sum);
-    reduced.tail = reduced.tail + (if is_small { T::zero() } else { ratio - (sum - T::one()) }) / sum;
-    with_special_cases(sum, reduced.natural(isa))
+    let (rest, subnormal) = (T::one() - p, p < T::min_positive_value());
+    let scaled = if subnormal { p * integer_scale() } else { p };
+    let (mantissa, exponent) = parts_from(scaled, rest * T::nearest(FRAC_1_SQRT_2));
+    let exponent = exponent - if subnormal { T::nearest(T::FRACTION_BITS as f64) } else { T::zero() };
+    let s = (mantissa - rest - (T::one() - rest - p)) / (mantissa + rest);
+    let reduced = Reduced { exponent, head: s + s, tail: s * s * s * ATANH_CURVATURE.at(isa, s * s) };
+    let at_ends = if (p == T::zero()) | (rest == T::zero()) { (p - rest) * T::infinity() } else { T::nan() };
+    if (p > T::zero()) & (rest > T::zero()) { reduced.natural(isa) } else { at_ends }
 }
 
 /// The logarithm to base 2, within 2.5 ULP, and exact at powers of 2.

@@ -34,6 +34,9 @@ pointwise! {
         [Inexact in place => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
             Bool => Bool::new(x.get() | y.get() & z.get())] "x + y * z"
         [|g| Ok(g.clone()), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
+    /// `w * self + y * z`. Real numbers get that from a matrix product.
+    SCALED_ADD_PRODUCT scaled_add_product(x, y, z, w): Common, 2 [Complex in blocks => w * x + y * z] "w * x + y * z"
+        [|g, w| g.mul_conj(&w), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
         [Inexact in place => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"

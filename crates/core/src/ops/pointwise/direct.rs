@@ -60,7 +60,7 @@ impl Pointwise {
             }
             let (buffer, width) = (data.storage.buffer(), if dtype == DType::F32 { 4 } else { 8 });
             if geometry.offset.saturating_add(len).saturating_mul(width) > buffer.len()
-                || buffer.address() & (width - 1) != 0
+                || !buffer.is_aligned_to(width)
                 || buffer.is_batched()
                 || !buffer.is_ready_for(Access::Read)
             {

@@ -144,7 +144,7 @@ impl Pointwise {
             let skipped = if pitch == 0 { 0 } else { pitch.checked_mul(len / period - 1)? };
             let span = step.checked_mul(period - 1)?.checked_add(skipped)?.checked_add(1)?;
             if geometry.offset.checked_add(span)?.checked_mul(width)? > buffer.len()
-                || buffer.address() & (data.dtype.real().size() - 1) != 0
+                || !buffer.is_aligned_to(data.dtype.real().size())
                 || buffer.is_batched()
                 || !buffer.is_ready_for(if target.is_some() && i == 0 { Access::Write } else { Access::Read })
             {

@@ -1,15 +1,14 @@
 //! Counting the values that fall in each bin.
 
+use super::ReducedDims;
+use super::kernels::{FLOAT_BOUNDS, INTEGER_BOUNDS};
 use crate::backend::{Binning, Call, Primitive, Source, Tally, submit, supports};
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::geometry::checked_sizes;
-use crate::ops::stack;
 use crate::record::is_recorded;
 use crate::storage::Device;
 use crate::tensor::Tensor;
-
-const CACHED_BYTES: usize = 3 << 18;
 
 impl Tensor {
     /// The least and the greatest element, if they are known.
@@ -18,18 +17,18 @@ impl Tensor {
         Ok(least.known_item()?.zip(greatest.known_item()?).map(Into::into))
     }
 
-    /// The least and the greatest element. Memory is read once, in pieces that are still cached for the second.
+    /// The least and the greatest element. Many on the CPU are read once.
     pub(crate) fn bounds(&self) -> Result<[Tensor; 2]> {
-        let (len, step) = (self.numel() as i64, (CACHED_BYTES / self.dtype().size()) as i64);
-        let is_large = len > 16 * step && self.device() == Device::Cpu && self.geometry().is_contiguous();
-        if !is_large || is_recorded(&[self.into()]) {
+        let (dtype, compute) = (self.dtype(), self.dtype().computed());
+        let (op, wide) = if dtype.is_float() { (&FLOAT_BOUNDS, DType::F64) } else { (&INTEGER_BOUNDS, DType::I64) };
+        let is_large = self.numel() >= 1 << 16 && self.device() == Device::Cpu && !dtype.is_complex();
+        if !is_large || (op.cpu)(compute).is_none() || is_recorded(&[self.into()]) {
             return Ok([self.amin(&[], false)?, self.amax(&[], false)?]);
         }
-        let (flat, mut found) = (self.flat()?, Vec::new());
-        for start in (0..len).step_by(step as usize) {
-            found.extend(flat.narrow(0, start, step.min(len - start))?.bounds()?);
-        }
-        stack(&found, 0)?.bounds()
+        let pair =
+            ReducedDims::new(&[], false, self.ndim())?.reduce(op, &self.snapshot()?, compute, DType::C128, None)?;
+        let pair = pair.view_as_real()?.view_dtype(wide)?;
+        Ok([pair.select(0, 0)?.to(self.options(), None, true)?, pair.select(0, 1)?.to(self.options(), None, true)?])
     }
 
     /// The totals of these points in cells of shape `sizes`, if one primitive can give them.

@@ -3,6 +3,7 @@
 use crate::backend::ReduceOp;
 use crate::dtype::{Bool, C128, DType, Element, greater, lesser, with_element};
 use crate::formula::ReduceKernel;
+use crate::formula::extremum::Extreme;
 
 /// `Group => accumulator type: empty, |element, centre| lifted, |a, b| merged;` for each group of dtypes.
 macro_rules! reductions {
@@ -169,6 +170,58 @@ pub static MIN: ReduceOp = ReduceOp {
             Bool => T: Bool::new(true), |x, _| x, |a, b| Bool::new(a.get() & b.get());
         };
         with_extreme_rows::<false>(dtype, kernel(dtype))
+    },
+};
+
+/// The least and the greatest of some floats, as the parts of one number. It and the next never run on a GPU.
+pub static FLOAT_BOUNDS: ReduceOp = ReduceOp {
+    combine: &FLOAT_BOUNDS,
+    cuda: "",
+    cpu: |dtype| {
+        const EMPTY: C128 = C128::new(f64::INFINITY, f64::NEG_INFINITY);
+        let join = |a: C128, b: C128| C128::new(lesser(a.re, b.re), greater(a.im, b.im));
+        let of_floats = with_element!(dtype, T: Float => {
+            ReduceKernel::new::<T, _, _, _, _>(|| EMPTY, |x, _| C128::new(x.cast(), x.cast()), join).with_rows(
+                #[inline(always)]
+                |row: &[T]| match row.is_empty() {
+                    true => EMPTY,
+                    false => C128::new(T::extreme(row, false).cast(), T::extreme(row, true).cast()),
+                },
+            )
+        });
+        of_floats.or((dtype == DType::C128).then(|| ReduceKernel::new::<C128, _, _, _, _>(|| EMPTY, |x, _| x, join)))
+    },
+};
+
+/// The same for wide integers. The parts hold the bits of `int64`.
+pub static INTEGER_BOUNDS: ReduceOp = ReduceOp {
+    combine: &INTEGER_BOUNDS,
+    cuda: "",
+    cpu: |dtype| {
+        fn pair(least: i64, greatest: i64) -> C128 {
+            C128::new(f64::from_bits(least as u64), f64::from_bits(greatest as u64))
+        }
+        fn join(a: C128, b: C128) -> C128 {
+            let bits = |part: f64| part.to_bits() as i64;
+            pair(bits(a.re).min(bits(b.re)), bits(a.im).max(bits(b.im)))
+        }
+        fn of<T: Element + Ord + Into<i64>>() -> ReduceKernel {
+            ReduceKernel::new::<T, _, _, _, _>(|| pair(i64::MAX, i64::MIN), |x, _| pair(x.into(), x.into()), join)
+                .with_rows(
+                    #[inline(always)]
+                    |row: &[T]| {
+                        let Some(&first) = row.first() else { return pair(i64::MAX, i64::MIN) };
+                        let (least, greatest) = row.iter().fold((first, first), |(a, b), &x| (a.min(x), b.max(x)));
+                        pair(least.into(), greatest.into())
+                    },
+                )
+        }
+        match dtype {
+            DType::I32 => Some(of::<i32>()),
+            DType::I64 => Some(of::<i64>()),
+            DType::C128 => Some(ReduceKernel::new::<C128, _, _, _, _>(|| pair(i64::MAX, i64::MIN), |x, _| x, join)),
+            _ => None,
+        }
     },
 };
 

@@ -171,7 +171,7 @@ impl Normalisation<'_> {
         // room for that loss if the values are single, which saves a pass.
         if let (true, 4, 1..=ONE_PASS_LEN) = (self.is_centred, size_of::<T>(), values.len()) {
             let first = values[0].as_f64();
-            let [sum, square] = sum_along::<T, false>(isa, values, values, first);
+            let [sum, square] = sum_along::<T, T, false>(isa, values, values, first);
             return (first + sum / count, (square - sum * (sum / count)) / count);
         }
         let mean = if self.is_centred { fold_lanes(values, 0.0, T::as_f64, add) / count } else { 0.0 };

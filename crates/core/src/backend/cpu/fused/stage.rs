@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use crate::backend::cpu::gemm::Matrix;
 use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::scratch::Scratch;
+use crate::backend::cpu::transfer::transfer;
 use crate::dtype::Element;
 
 /// Room for a tile, which is taken only once an operand cannot be used where it lies. A tile is valid until the next.
@@ -42,7 +43,7 @@ impl<T: Element> Stage<T> {
         let tile = self.rows_for(grid, cols);
         if tile.ptr.cast() != grid.ptr {
             // SAFETY: the caller's promise.
-            unsafe { Grid::packed(tile.ptr.cast(), T::DTYPE, cols).copy_from(grid, cols, rows) }
+            unsafe { transfer(Grid::packed(tile.ptr.cast(), T::DTYPE, cols), grid, cols, rows) }
         }
         tile
     }
@@ -68,6 +69,6 @@ impl<T: Element> Stage<T> {
 pub unsafe fn write_back<T: Element>(tile: Matrix<T>, grid: Grid, rows: usize, cols: usize) {
     if tile.ptr.cast() != grid.ptr {
         // SAFETY: the caller's promise.
-        unsafe { grid.copy_from(Grid::packed(tile.ptr.cast(), T::DTYPE, cols), cols, rows) }
+        unsafe { transfer(grid, Grid::packed(tile.ptr.cast(), T::DTYPE, cols), cols, rows) }
     }
 }

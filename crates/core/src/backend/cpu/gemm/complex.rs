@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_complex::Complex;
 
 use super::tiny::Term;
-use super::{GemmElement, Matrix, Shape, blocks, gemm};
+use super::{GemmElement, Matrix, Shape, blocks, gemm, multiply_in_place};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
 
@@ -13,6 +13,8 @@ use crate::parallel;
 const FEW: usize = 32;
 /// The rows that are copied side by side, so that a transposed source's cache lines are used whole.
 const BAND_ROWS: usize = 8;
+/// A product of up to so many terms is done before the general kernel has made its plan.
+const FEW_TERMS: usize = 4096;
 
 type Operands<T> = [Matrix<Complex<T>>; 3];
 
@@ -37,7 +39,9 @@ pub unsafe fn multiply<T: GemmElement + PartialEq>(
             let has_dense_columns = shape.m == 1 || a.row_stride.unsigned_abs() < a.col_stride.unsigned_abs();
             // SAFETY: the caller's promise.
             unsafe {
-                if shape.n < FEW && 2 * shape.n <= k && has_dense_columns {
+                if (m * n).saturating_mul(k) <= FEW_TERMS {
+                    in_place(shape, alpha, accumulate, operands, &mut stages)
+                } else if shape.n < FEW && 2 * shape.n <= k && has_dense_columns {
                     by_parts(shape, alpha, accumulate, operands, &mut stages)
                 } else {
                     by_blocks(shape, alpha, accumulate, operands, &mut stages)
@@ -166,5 +170,43 @@ unsafe fn by_parts<T: GemmElement + PartialEq>(
             let part = |of_a: usize, of_b: usize| *sums.at(2 * row + of_a, 2 * col + of_b);
             Complex::new(part(0, 0).minus(part(1, 1)), part(0, 1).plus(part(1, 0)))
         });
+    }
+}
+
+/// Each part of `a`, where it lies, by a copy of `b`.
+unsafe fn in_place<T: GemmElement + PartialEq>(
+    shape @ Shape { m, n, k }: Shape,
+    alpha: Complex<T>,
+    accumulate: bool,
+    [c, a, b]: Operands<T>,
+    [of_c, _, of_b]: &mut Stages,
+) {
+    // Rows are padded to whole vectors, since a masked store would cost more than their sums.
+    let width = n.next_multiple_of(4);
+    let (sums, padded) = (room::<Complex<T>>(of_c, 2 * m, width), room::<Complex<T>>(of_b, k, width));
+    let [row_stride, col_stride] = [a.row_stride, a.col_stride].map(|stride| stride.wrapping_mul(2));
+    let real = |rows: Matrix<Complex<T>>| Matrix::row_major(rows.ptr.cast::<T>(), 2 * width);
+    // SAFETY: the caller's promise, and the stages have room for their matrices.
+    unsafe {
+        for row in 0..k {
+            padded.at(row, width - 4).write_bytes(0, 4);
+            match b.col_stride {
+                1 => padded.at(row, 0).copy_from_nonoverlapping(b.at(row, 0), n),
+                _ => (0..n).for_each(|col| padded.at(row, col).write(*b.at(row, col))),
+            }
+        }
+        for part in 0..2 {
+            let a = Matrix { ptr: a.ptr.cast::<T>().add(part), row_stride, col_stride };
+            let operands = [real(sums.starting_at(part * m, 0)), a, real(padded)];
+            with_vector!(T, multiply_in_place(Shape { n: 2 * width, ..shape }, T::ONE, false, operands));
+        }
+        let sum = move |row: usize, col: usize| {
+            let (by_real, by_imaginary) = (*sums.at(row, 0).add(col), *sums.at(m + row, 0).add(col));
+            Complex::new(by_real.re.minus(by_imaginary.im), by_real.im.plus(by_imaginary.re))
+        };
+        if accumulate || c.col_stride != 1 || alpha != Complex::new(T::ONE, T::ZERO) {
+            return deliver(shape, (alpha, accumulate), c, sum);
+        }
+        (0..m).for_each(|row| (0..n).for_each(|col| c.at(row, 0).add(col).write(sum(row, col))));
     }
 }

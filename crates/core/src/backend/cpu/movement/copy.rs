@@ -83,6 +83,16 @@ pub fn try_copy(out: &Snapshot, source: Source, band: Option<&Band>) -> bool {
 /// As for [`Grid::copy_from`].
 unsafe fn transpose_staged(to: Grid, from: Grid, width: usize, height: usize) {
     let bytes = width * to.dtype.size();
+    if from.pitch.unsigned_abs() != to.dtype.size() && from.pitch.unsigned_abs() < from.step.unsigned_abs() {
+        // Columns with gaps are packed first, so that each is read as a stream, and can then be turned in vectors.
+        let mut scratch = Scratch::new(height * bytes);
+        let columns = Grid::packed(scratch.ptr(), to.dtype, height);
+        // SAFETY: the caller's promise, and the stage holds the rectangle.
+        return unsafe {
+            columns.copy_from(from.transposed(), height, width);
+            transpose_staged(to, columns.transposed(), width, height)
+        };
+    }
     if to.is_packed(width, height) && bytes < 512 {
         // SAFETY: the caller's promise.
         return unsafe { to.copy_from(from, width, height) };

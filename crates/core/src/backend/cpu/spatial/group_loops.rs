@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::slice;
 
-use super::planes::Block;
 use crate::backend::cpu::gemm::{Matrix, blocks, prefetch};
 use crate::dtype::bf16;
 use crate::formula::simd::{Isa, vectorised};
@@ -35,12 +34,45 @@ pub fn for_parts<T>(len: usize, ahead: &[*const T], mut visit: impl FnMut(Range<
     }
 }
 
+/// How the elements of a line lie in memory, for loops that compute in `T`.
+pub trait Stored<T>: Copy {
+    fn widen(self) -> T;
+    fn narrow(value: T) -> Self;
+}
+
+impl<T: Real> Stored<T> for T {
+    #[inline(always)]
+    fn widen(self) -> T {
+        self
+    }
+    #[inline(always)]
+    fn narrow(value: T) -> T {
+        value
+    }
+}
+
+/// A `bfloat16` that is converted in registers.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Brain(bf16);
+
+impl<T: Real> Stored<T> for Brain {
+    #[inline(always)]
+    fn widen(self) -> T {
+        T::nearest(widen_bf16(self.0).into())
+    }
+    #[inline(always)]
+    fn narrow(value: T) -> Brain {
+        Brain(round_to_bf16(value.as_f64() as f32))
+    }
+}
+
 #[inline(always)]
-pub fn map_line<T: Real>(
+pub fn map_line<T: Real, S: Stored<T>>(
     isa: Isa,
-    out: &mut [T],
-    values: &[T],
-    grads: Option<&[T]>,
+    out: &mut [S],
+    values: &[S],
+    grads: Option<&[S]>,
     factors: impl Fn(usize) -> [T; 3],
     scale: impl Fn(usize) -> T,
 ) {
@@ -49,60 +81,17 @@ pub fn map_line<T: Real>(
         None => {
             for at in 0..out.len() {
                 let [centre, slope, shift] = factors(at);
-                out[at] = madd(isa, madd(isa, values[at], half, centre), slope, shift);
+                out[at] = S::narrow(madd(isa, madd(isa, values[at].widen(), half, centre), slope, shift));
             }
         }
         Some(grads) => {
             for at in 0..out.len() {
                 let [centre, slope, shift] = factors(at);
-                let own = madd(isa, madd(isa, values[at], half, centre), slope, shift);
-                out[at] = madd(isa, grads[at], scale(at), own);
+                let own = madd(isa, madd(isa, values[at].widen(), half, centre), slope, shift);
+                out[at] = S::narrow(madd(isa, grads[at].widen(), scale(at), own));
             }
         }
     }
-}
-
-/// [`super::groups::Unit::map`] on an interleaved tile of `bfloat16`, which is converted in registers.
-///
-/// # Safety
-/// The matrices have the block's shape, and `out` is the caller's to write.
-pub unsafe fn map_brain<T: Real>(
-    Block { width, height, .. }: Block,
-    out: Matrix<bf16>,
-    values: Matrix<bf16>,
-    grads: Option<Matrix<bf16>>,
-    [a, b, c, d]: &[Vec<T>; 4],
-) {
-    let single = |x: T| x.as_f64() as f32;
-    vectorised(
-        #[inline(always)]
-        |isa| {
-            let (a, b, c) = (&a[..width], &b[..width], &c[..width]);
-            for row in 0..height {
-                // SAFETY: the caller's promise.
-                let (out, values, grads) = unsafe {
-                    let grads = grads.map(|grads| line(grads, row, width));
-                    (slice::from_raw_parts_mut(out.at(row, 0), width), line(values, row, width), grads)
-                };
-                let own = |at: usize| {
-                    madd(isa, madd(isa, widen_bf16(values[at]), 0.5, single(a[at])), single(b[at]), single(c[at]))
-                };
-                match grads {
-                    None => {
-                        for at in 0..width {
-                            out[at] = round_to_bf16(own(at));
-                        }
-                    }
-                    Some(grads) => {
-                        let d = &d[..width];
-                        for at in 0..width {
-                            out[at] = round_to_bf16(madd(isa, widen_bf16(grads[at]), single(d[at]), own(at)));
-                        }
-                    }
-                }
-            }
-        },
-    )
 }
 
 /// Adds one element's terms to the two sums.
@@ -191,18 +180,28 @@ unsafe fn add_products(isa: Isa, totals: &mut [f64], [left, right]: [Matrix<bf16
 
 /// The two sums of [`super::groups::Unit::sums`] over one run of values. `grads` has their length, and counts only with `GRAD`.
 #[inline(always)]
-pub fn sum_along<T: Real, const GRAD: bool>(isa: Isa, values: &[T], grads: &[T], centre: f64) -> [f64; 2] {
+pub fn sum_along<T: Real, S: Stored<T>, const GRAD: bool>(
+    isa: Isa,
+    values: &[S],
+    grads: &[S],
+    centre: f64,
+) -> [f64; 2] {
     let grads = &grads[..values.len()];
     let (chunks, of_grads) = (values.as_chunks::<LANES>().0, grads.as_chunks::<LANES>().0);
     let (mut firsts, mut seconds, mut sums) = ([0.0; LANES], [0.0; LANES], [0.0; 2]);
     for chunk in 0..chunks.len() {
         for at in 0..LANES {
-            [firsts[at], seconds[at]] =
-                add_terms::<T, GRAD>(isa, [firsts[at], seconds[at]], chunks[chunk][at], of_grads[chunk][at], centre);
+            [firsts[at], seconds[at]] = add_terms::<T, GRAD>(
+                isa,
+                [firsts[at], seconds[at]],
+                chunks[chunk][at].widen(),
+                of_grads[chunk][at].widen(),
+                centre,
+            );
         }
     }
     for at in chunks.len() * LANES..values.len() {
-        sums = add_terms::<T, GRAD>(isa, sums, values[at], grads[at], centre);
+        sums = add_terms::<T, GRAD>(isa, sums, values[at].widen(), grads[at].widen(), centre);
     }
     if chunks.is_empty() { sums } else { [total(firsts) + sums[0], total(seconds) + sums[1]] }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::slice;
 use std::sync::OnceLock;
 
-use super::group_loops::{BAND, add_across, add_brain, for_parts, line, map_brain, map_line, sum_along};
+use super::group_loops::{BAND, Brain, Stored, add_across, add_brain, for_parts, line, map_line, sum_along};
 use super::planes::{Block, Planes, Room, transfer};
 use crate::backend::cpu::gemm::{Matrix, blocks};
 use crate::backend::cpu::grid::Grid;
@@ -72,7 +72,8 @@ impl Unit {
         let (channels, is_interleaved) = (self.tiles().channels, self.interleaved.is_some());
         let block = |image: usize| operand.block(image, &channels, &(0..self.pixels), is_interleaved);
         let first = block(self.images.start);
-        if self.numel() > CACHED || first.rows::<T>(false).is_some() {
+        let is_usable = first.rows::<T>(false).is_some() || !is_interleaved && first.rows::<bf16>(false).is_some();
+        if self.numel() > CACHED || is_usable {
             return *operand;
         }
         let rows = Grid::packed(room.bytes(self.numel(), T::DTYPE), T::DTYPE, first.width);
@@ -142,54 +143,18 @@ impl Unit {
             for index in own {
                 let (first, block) = tiles.tile(index);
                 let (target, packed) = (block(out), tiles.fold > 1);
-                if let Some([out, values, grads]) =
-                    tiles.brain_rows::<T, 3>([target, block(values), block(grad.unwrap_or(values))])
-                {
-                    // SAFETY: the caller's promise, and each task has its own tiles.
-                    unsafe { map_brain(target, out, values, grad.map(|_| grads), &columns) };
-                    continue;
-                }
+                let (blocks, ahead) = ([target, block(values), block(grad.unwrap_or(values))], fetches.then_some(next));
                 // SAFETY: the caller's promise, and each task has its own tiles.
                 unsafe {
-                    let (results, inputs) =
-                        (rooms[0].rows_for::<T>(target, packed), rooms[1].read(block(values), packed));
-                    let grads = grad.map(|grad| rooms[2].read::<T>(block(grad), packed));
-                    let (lines, is_interleaved) = (tiles.lines(target), self.interleaved.is_some());
-                    vectorised(
-                        #[inline(always)]
-                        |isa| {
-                            for (row, len) in lines {
-                                let (out, values) =
-                                    (slice::from_raw_parts_mut(results.at(row, 0), len), line(inputs, row, len));
-                                let grads = grads.map(|grads| line(grads, row, len));
-                                let ([a, b, c, _], d) = (&columns, &columns[2 + usize::from(grads.is_some())]);
-                                if is_interleaved {
-                                    let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
-                                    map_line(isa, out, values, grads, |at| [a[at], b[at], c[at]], |at| d[at]);
-                                } else {
-                                    let at = first + row;
-                                    let (own, scale) = ([a[at], b[at], c[at]], d[at]);
-                                    let ahead = [values.as_ptr().wrapping_byte_offset(next)];
-                                    for_parts(
-                                        len,
-                                        &ahead[..usize::from(fetches)],
-                                        #[inline(always)]
-                                        |part| {
-                                            let grads = grads.map(|grads| &grads[part.clone()]);
-                                            map_line(
-                                                isa,
-                                                &mut out[part.clone()],
-                                                &values[part],
-                                                grads,
-                                                |_| own,
-                                                |_| scale,
-                                            )
-                                        },
-                                    );
-                                }
-                            }
-                        },
-                    );
+                    if const { size_of::<T>() == size_of::<f32>() }
+                        && let Some(rows) = tiles.brain_rows::<T, 3>(blocks)
+                    {
+                        tiles.map::<T, Brain>((first, target), rows.map(Matrix::cast), grad.is_some(), &columns, ahead);
+                        continue;
+                    }
+                    let (results, inputs) = (rooms[0].rows_for::<T>(target, packed), rooms[1].read(blocks[1], packed));
+                    let grads = if grad.is_some() { rooms[2].read(blocks[2], packed) } else { inputs };
+                    tiles.map::<T, T>((first, target), [results, inputs, grads], grad.is_some(), &columns, ahead);
                     target.copy_from(results);
                 }
             }
@@ -214,11 +179,81 @@ impl Tiles<'_> {
         (first, move |planes: &Planes| planes.block(image, &channels, &pixels, interleaved))
     }
 
-    /// The rows of some blocks, if each is one line of interleaved `bfloat16`.
+    /// [`Unit::map`] on one tile. It fetches the values that lie so many bytes `ahead`.
+    ///
+    /// # Safety
+    /// The matrices have the tile's shape, and the first is the caller's to write.
+    unsafe fn map<T: Real, S: Stored<T>>(
+        &self,
+        (first, tile): (usize, Block),
+        [results, inputs, grads]: [Matrix<S>; 3],
+        has_grad: bool,
+        columns: &[Vec<T>; 4],
+        ahead: Option<isize>,
+    ) {
+        let ([a, b, c, _], d) = (columns, &columns[2 + usize::from(has_grad)]);
+        let (lines, is_interleaved) = (self.lines(tile), self.unit.interleaved.is_some());
+        vectorised(
+            #[inline(always)]
+            |isa| {
+                for (row, len) in lines {
+                    // SAFETY: the caller's promise.
+                    let (out, values, grads) = unsafe {
+                        let grads = has_grad.then(|| line(grads, row, len));
+                        (slice::from_raw_parts_mut(results.at(row, 0), len), line(inputs, row, len), grads)
+                    };
+                    if is_interleaved {
+                        let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
+                        map_line(isa, out, values, grads, |at| [a[at], b[at], c[at]], |at| d[at]);
+                        continue;
+                    }
+                    let (own, scale) = ([a[first + row], b[first + row], c[first + row]], d[first + row]);
+                    for_parts(
+                        len,
+                        ahead.map(|bytes| values.as_ptr().wrapping_byte_offset(bytes)).as_slice(),
+                        #[inline(always)]
+                        |part| {
+                            let grads = grads.map(|grads| &grads[part.clone()]);
+                            map_line(isa, &mut out[part.clone()], &values[part], grads, |_| own, |_| scale)
+                        },
+                    );
+                }
+            },
+        )
+    }
+
+    /// Adds the sums of each row, which is part of one channel.
+    ///
+    /// # Safety
+    /// The matrices have a row of `len` elements for each centre.
+    unsafe fn add_rows<T: Real, S: Stored<T>>(
+        [firsts, seconds]: [&mut [f64]; 2],
+        rows: [Matrix<S>; 2],
+        len: usize,
+        centres: &[f64],
+        has_grad: bool,
+    ) {
+        vectorised(
+            #[inline(always)]
+            |isa| {
+                for (at, &centre) in centres.iter().enumerate() {
+                    // SAFETY: the caller's promise.
+                    let (values, grads) = unsafe { (line(rows[0], at, len), line(rows[1], at, len)) };
+                    let [a, b] = match has_grad {
+                        true => sum_along::<T, S, true>(isa, values, grads, centre),
+                        false => sum_along::<T, S, false>(isa, values, grads, centre),
+                    };
+                    (firsts[at], seconds[at]) = (firsts[at] + a, seconds[at] + b);
+                }
+            },
+        )
+    }
+
+    /// The rows of some blocks, if each is one line of `bfloat16`.
     #[inline]
     fn brain_rows<T, const N: usize>(&self, blocks: [Block; N]) -> Option<[Matrix<bf16>; N]> {
         let rows = blocks.map(|block| block.rows::<bf16>(false));
-        let suits = size_of::<T>() == size_of::<f32>() && self.unit.interleaved.is_some() && self.fold == 1;
+        let suits = size_of::<T>() == size_of::<f32>() && self.fold == 1;
         (suits && rows.iter().all(Option::is_some)).then(|| rows.map(Option::unwrap))
     }
 
@@ -254,56 +289,46 @@ impl Tiles<'_> {
         let (firsts, seconds) = sums.split_at_mut(centres.len());
         for index in own {
             let ((first, block), packed) = (self.tile(index), self.fold > 1);
-            let (height, operands) = (block(values).height, [block(values), block(grad.unwrap_or(values))]);
-            if let Some(rows) = self.brain_rows::<T, 2>(operands).filter(|_| height.is_multiple_of(BAND)) {
-                // SAFETY: the caller's promise.
-                unsafe { add_brain([firsts, seconds], rows, height, &centres, grad.is_some(), self.unit.is_centred) };
-                continue;
-            }
+            let operands @ [Block { width, height, .. }, _] = [block(values), block(grad.unwrap_or(values))];
+            let (brain_rows, has_grad) = (self.brain_rows::<T, 2>(operands), grad.is_some());
             // SAFETY: the caller's promise.
             unsafe {
-                let (lines, inputs) = (self.lines(block(values)), rooms[0].read::<T>(block(values), packed));
-                let grads = grad.map_or(inputs, |grad| rooms[1].read::<T>(block(grad), packed));
-                let (is_interleaved, has_grad) = (self.unit.interleaved.is_some(), grad.is_some());
-                let banded = if is_interleaved && !packed { block(values).height / BAND * BAND } else { 0 };
+                let mut read = || {
+                    let inputs = rooms[0].read::<T>(operands[0], packed);
+                    [inputs, if has_grad { rooms[1].read(operands[1], packed) } else { inputs }]
+                };
+                if self.unit.interleaved.is_none() {
+                    let (sums, centres) = ([&mut firsts[first..], &mut seconds[first..]], &centres[first..][..height]);
+                    match brain_rows {
+                        Some(rows) if const { size_of::<T>() == size_of::<f32>() } => {
+                            Self::add_rows::<T, Brain>(sums, rows.map(Matrix::cast), width, centres, has_grad)
+                        }
+                        _ => Self::add_rows::<T, T>(sums, read(), width, centres, has_grad),
+                    }
+                    continue;
+                }
+                if let Some(rows) = brain_rows.filter(|_| height.is_multiple_of(BAND)) {
+                    add_brain([firsts, seconds], rows, height, &centres, has_grad, self.unit.is_centred);
+                    continue;
+                }
+                let (lines, rows, banded) =
+                    (self.lines(operands[0]), read(), if packed { 0 } else { height / BAND * BAND });
                 vectorised(
                     #[inline(always)]
                     |isa| {
-                        let from = |row: usize| [inputs, grads].map(|rows| rows.starting_at(row, 0));
+                        let from = |row: usize| rows.map(|rows| rows.starting_at(row, 0));
                         for row in (0..banded).step_by(BAND) {
+                            let sums = [&mut *firsts, &mut *seconds];
                             match has_grad {
-                                true => {
-                                    add_across::<T, T, true, BAND>(isa, [firsts, seconds], from(row), &centres, |x| x)
-                                }
-                                false => {
-                                    add_across::<T, T, false, BAND>(isa, [firsts, seconds], from(row), &centres, |x| x)
-                                }
+                                true => add_across::<T, T, true, BAND>(isa, sums, from(row), &centres, |x| x),
+                                false => add_across::<T, T, false, BAND>(isa, sums, from(row), &centres, |x| x),
                             }
                         }
                         for (row, len) in lines.filter(|&(row, _)| row >= banded) {
-                            let (values, grads, at) = (line(inputs, row, len), line(grads, row, len), first + row);
-                            match (is_interleaved, has_grad) {
-                                (true, true) => add_across::<T, T, true, 1>(
-                                    isa,
-                                    [firsts, seconds],
-                                    from(row),
-                                    &centres[..len],
-                                    |x| x,
-                                ),
-                                (true, false) => add_across::<T, T, false, 1>(
-                                    isa,
-                                    [firsts, seconds],
-                                    from(row),
-                                    &centres[..len],
-                                    |x| x,
-                                ),
-                                (false, _) => {
-                                    let [a, b] = match has_grad {
-                                        true => sum_along::<T, true>(isa, values, grads, centres[at]),
-                                        false => sum_along::<T, false>(isa, values, grads, centres[at]),
-                                    };
-                                    (firsts[at], seconds[at]) = (firsts[at] + a, seconds[at] + b);
-                                }
+                            let (sums, centres) = ([&mut *firsts, &mut *seconds], &centres[..len]);
+                            match has_grad {
+                                true => add_across::<T, T, true, 1>(isa, sums, from(row), centres, |x| x),
+                                false => add_across::<T, T, false, 1>(isa, sums, from(row), centres, |x| x),
                             }
                         }
                     },

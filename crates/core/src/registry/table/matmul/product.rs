@@ -4,7 +4,18 @@ use crate::registry::table::prelude::*;
 
 /// For `bool`, which has no matrix product, a sum is "or" and a product "and".
 fn add_outer(input: &Tensor, column: &Tensor, row: &Tensor, beta: Scalar, alpha: Scalar) -> Result<Tensor> {
-    if [input, column, row].iter().any(|operand| operand.dtype() != DType::Bool) {
+    let (operands, dtype) = ([input, column, row], input.dtype());
+    let is_complex = matches!(dtype, DType::C64 | DType::C128) && operands.iter().all(|own| own.dtype() == dtype);
+    if is_complex && [beta, alpha].iter().all(|factor| factor.is_nonzero() && factor.fits(dtype)) {
+        column.check_factors(row, [2, 2])?;
+        let (addend, column) = (input.broadcast_to(&[column.size(0)?, row.size(1)?])?, column.scaled(alpha)?);
+        return if beta.equals(1.0) {
+            addend.add_product(&column, row)
+        } else {
+            addend.scaled_add_product(&column, row, beta)
+        };
+    }
+    if operands.iter().any(|operand| operand.dtype() != DType::Bool) {
         // The result lies as a transposed input does, so that both are walked along their rows.
         let sum = match input.geometry().strides() {
             &[1, pitch] if pitch > 1 && *input.sizes() == [column.size(0)?, row.size(1)?] => {

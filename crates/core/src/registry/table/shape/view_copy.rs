@@ -58,5 +58,9 @@ ops! {
     split_with_sizes_copy(input: Tensor, split_sizes: Ints, dim: i64 = 0) -> [_] [Function, Out]
         => copies(input.split_with_sizes(split_sizes, dim)?);
     /// `unbind`, as copies.
-    unbind_copy(input: Tensor, dim: i64 = 0) -> [_] [Function, Out] => copies(input.unbind(dim)?);
+    unbind_copy(input: Tensor, dim: i64 = 0) -> [_] [Function, Out] => {
+        // Slices that share every cache line are first put apart in one pass.
+        let is_interleaved = input.numel() >= 1 << 16 && input.size(dim)? > 4 && input.stride(dim)?.abs() <= 2;
+        copies(if is_interleaved { input.movedim(&[dim], &[0])?.contiguous()?.unbind(0)? } else { input.unbind(dim)? })
+    };
 }
