@@ -26,6 +26,7 @@ unexport PYTHONDONTWRITEBYTECODE
 EMULATED := $(CURDIR)/target/emulated
 STAND_INS := $(patsubst crates/cuda/emulator/%.cpp,$(EMULATED)/lib/%.o,$(wildcard crates/cuda/emulator/*.cpp))
 OPENBLAS = $(shell $(DEV)/bin/python -c "import scipy_openblas32 as blas; print(blas.get_lib_dir())")
+COUNTING := $(CURDIR)/target/counting
 KERNEL_CACHE ?= $(EMULATED)/kernels
 IN_EMULATED := $(IN_DEV) RTENSOR_EMULATOR=1 LD_LIBRARY_PATH="$(EMULATED)/lib" RTENSOR_CACHE_DIR="$(KERNEL_CACHE)"
 CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
@@ -34,7 +35,7 @@ CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 .PHONY: release-beside-peers bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
 .PHONY: bench-serving bench-quantized drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
 .PHONY: compare-libraries compare-models compare-quick-starts
-.PHONY: emulated cuda-emulated check-cuda check-gpu
+.PHONY: emulated cuda-emulated drop-in-emulated check-cuda check-gpu count-gpu
 
 demo: release
 	$(RELEASE)/bin/pip install --quiet scikit-learn
@@ -93,30 +94,43 @@ $(addprefix $(DROP_IN),$(addsuffix /installed,-mpi -quick-starts -release) /inst
 	$(UV) pip install --quiet --python $(@D) --editable drop-in --requirement $(LIBRARIES) pytest $(MORE)
 	touch $@
 
-check-cuda: emulated
+check-cuda: emulated count-gpu
 	rm -f $(EMULATED)/kernels.log
 	$(IN_EMULATED) RTENSOR_KERNEL_LOG=$(EMULATED)/kernels.log pytest --numprocesses=logical --dist=worksteal tests/cuda
 	$(IN_DEV) python scripts/check_kernel_log.py $(EMULATED)/kernels.log
+	$(IN_DEV) python scripts/check_machine_code.py --hot $(COUNTING)/kernels.log $(EMULATED)/kernels.log
 
-# For a machine with a GPU, PyTorch, pytest-xdist, hypothesis and SciPy. It takes the wheel that `make release` left in
-# dist, and needs neither Rust nor a network. Out of time, pytest is interrupted, so that it still reports its failures.
-check-gpu: export PYTHONPATH := $(CURDIR)/target/gpu
+# Launches, waits and memory at full size, on a driver that only counts.
+count-gpu: develop $(COUNTING)/libcuda.so.1
+	rm -f $(COUNTING)/kernels.log
+	$(IN_DEV) LD_LIBRARY_PATH=$(COUNTING) RTENSOR_CACHE_DIR=$(KERNEL_CACHE) RTENSOR_KERNEL_LOG=$(COUNTING)/kernels.log \
+		python benches/count_gpu.py
+
+$(COUNTING)/libcuda.so.1: crates/cuda/emulator/counting.c
+	mkdir -p $(@D)
+	$(CC) -std=c17 -D_GNU_SOURCE -O1 -Wall -Werror -fPIC -shared -o $@ $<
+	for name in cublas cublasLt; do ln -sf $(@F) $(@D)/lib$$name.so.13; done
+
+# For a machine with a GPU. The script says what it needs. For some stages: make check-gpu ARGS="smoke speed"
 check-gpu:
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target $(PYTHONPATH) dist/*.whl
-	$(PYTHON) -c "import rtensor; print(rtensor.ones(1, device='cuda'))"
-	timeout --signal=INT --kill-after=10 330 \
-		$(PYTHON) -m pytest --numprocesses=logical --maxprocesses=12 --tb=short --maxfail=40 tests/cuda; \
-	tests=$$?; timeout 120 $(PYTHON) benches/gpu.py && exit $$tests
+	PYTHON=$(PYTHON) scripts/check_gpu.sh $(ARGS)
 
 # For example: make cuda-emulated RUN="python examples/digits.py --device cuda"
 cuda-emulated: emulated
 	$(IN_EMULATED) $(RUN)
 
+# The same, with the libraries. Their environment borrows NVRTC.
+drop-in-emulated: drop-in emulated
+	$(IN_EMULATED) PATH="$(CURDIR)/$(DROP_IN)/bin:$$PATH" \
+		LD_LIBRARY_PATH="$(EMULATED)/lib:$(call site,$(DEV)/bin/python)/nvidia/cu13/lib" $(RUN)
+
 emulated: develop $(EMULATED)/lib/libcuda.so
 
 $(EMULATED)/lib/libcuda.so: $(STAND_INS)
 	$(CXX) -shared -o $@ $^ -L$(OPENBLAS) -Wl,-rpath,$(OPENBLAS) -lscipy_openblas
-	for name in cublas cusolver cufft; do ln -sf libcuda.so $(@D)/lib$$name.so; done
+	for name in cublas.so cublasLt.so cudnn.so cusolver.so cufft.so nvidia-ml.so nccl.so.2; do \
+		ln -sf libcuda.so $(@D)/lib$$name; \
+	done
 
 $(EMULATED)/lib/%.o: crates/cuda/emulator/%.cpp $(wildcard crates/cuda/emulator/*.h) | $(DEV)/installed
 	mkdir -p $(@D)

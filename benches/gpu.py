@@ -13,6 +13,7 @@ import timeit
 from types import ModuleType
 from typing import Any
 
+import gpu_models
 import numpy as np
 from compare import agree, fingerprint
 
@@ -23,6 +24,12 @@ SQUARE = "x = f(s(8192), s(8192)); y = x + 1"
 HALF = SQUARE + "; x = x.bfloat16(); y = y.bfloat16()"
 IMAGES = "x = f(s(32), 64, s(56), s(56)); w = f(64, 64, 3, 3)"
 DEFINITE = "a = f(s(2048), s(2048)).double(); a = a @ a.T / len(a) + torch.eye(len(a), device='cuda')"
+HEADS = "x = [f(8, 12, s(1024), 64).bfloat16().requires_grad_() for _ in range(3)]"
+CACHE = "q = f(1, 32, 1, 128).bfloat16(); k = f(1, 8, s(4096), 128).bfloat16(); v = k.flip(2)"
+CAUSAL = "F.scaled_dot_product_attention(*x, is_causal=True)"
+SCORES = "x = f(s(8192), s(50304)).bfloat16().requires_grad_(); k = i(x.shape[1], len(x))"
+GPT2 = "parts = models.training(torch, models.gpt2(torch, s(12), s(50304)), i(s(50304), s(8), s(1024)))"
+LLAMA = "step = models.llama(torch, s(32), s(128256), s(4096))"
 
 # Name, inputs, statement, and how many times the size of x it must read and write if memory bounds it.
 WORKLOADS = [
@@ -49,9 +56,19 @@ WORKLOADS = [
     ("product: float32", SQUARE, "x @ y", None),
     ("product: bfloat16", HALF, "x @ y", None),
     ("product: batched", "x = f(96, s(512), 64).half()", "x @ x.mT", None),
-    ("nn: conv 3x3", IMAGES, "torch.nn.functional.conv2d(x, w, padding=1)", None),
-    ("nn: max_pool2d", IMAGES, "torch.nn.functional.max_pool2d(x, 3, 2, 1)", None),
-    ("nn: batch_norm", IMAGES, "torch.nn.functional.batch_norm(x, None, None, training=True)", None),
+    ("nn: conv 3x3", IMAGES, "F.conv2d(x, w, padding=1)", None),
+    ("nn: max_pool2d", IMAGES, "F.max_pool2d(x, 3, 2, 1)", None),
+    ("nn: batch_norm", IMAGES, "F.batch_norm(x, None, None, training=True)", None),
+    ("nn: layer_norm", HALF, "F.layer_norm(x, x.shape[1:], y[0], y[1])", 2),
+    ("nn: rms_norm", HALF, "F.rms_norm(x, x.shape[1:], y[0])", 2),
+    ("nn: linear", HALF, "F.linear(x, y, y[0])", None),
+    ("nn: cross_entropy, with backward", SCORES, "torch.autograd.grad(F.cross_entropy(x, k), x)[0]", 3),
+    ("attention: causal", HEADS, CAUSAL, None),
+    ("attention: with backward", HEADS, f"torch.autograd.grad({CAUSAL}, x, x[0])[2]", None),
+    ("attention: one token", CACHE, "F.scaled_dot_product_attention(q, k, v, enable_gqa=True)", None),
+    ("step: GPT-2 training", GPT2, "[part() for part in parts][0]", None),
+    ("step: Llama token", LLAMA, "step()", None),
+    ("step: Llama token, as a graph", LLAMA + "; step = models.replaying(torch, step)", "step()", None),
     ("linalg: solve", DEFINITE, "torch.linalg.solve(a, a[0] + 1)", None),
     ("linalg: eigvalsh", DEFINITE, "torch.linalg.eigvalsh(a)", None),
     ("other: stft", "x = f(s(4800000)); w = f(400)", "torch.stft(x, 400, 160, window=w, return_complex=True)", None),
@@ -62,11 +79,14 @@ def prepared(torch: ModuleType, inputs: str, scale: float) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     scope = {
         "torch": torch,
+        "F": torch.nn.functional,
+        "models": gpu_models,
         "s": lambda size: max(2, round(size * scale)),
         "f": lambda *shape: torch.tensor(rng.random(shape, np.float32) + 0.1, device="cuda"),
         "i": lambda high, *shape: torch.tensor(rng.integers(0, high, shape), device="cuda"),
     }
-    exec(inputs, scope)
+    with torch.device("cuda"):
+        exec(inputs, scope)
     return scope
 
 

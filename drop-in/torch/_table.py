@@ -23,7 +23,6 @@ NO_RPC = "has no remote procedure calls: use the collectives of torch.distribute
 NO_STORES = "has no key-value stores: start the ranks with mpiexec, and call init_process_group"
 NO_QUANTIZER = "has quantized tensors, but not PyTorch's tools that quantize a model"
 NO_FLEX = "has no flex attention: give scaled_dot_product_attention a mask"
-NO_STREAMS = "gives each GPU one stream, and records no CUDA graphs"
 NO_NESTED = "has no nested tensors: pad the data, and use a mask"
 NO_PIPES = "has IterDataPipe, but none of the ready-made pipes: use an IterableDataset"
 OTHER_DEVICE = "runs on 'cpu' and 'cuda' only"
@@ -260,17 +259,11 @@ TABLE = {
     "quantization": _QUANTIZER,
     "ao.nn.quantized": _QUANTIZED_LAYERS,
     "nn.quantized": _QUANTIZED_LAYERS,
-    # Other devices, and streams
+    # Other devices
     "mps": _OTHER_DEVICE,
     "mtia": _OTHER_DEVICE,
     "xpu": _OTHER_DEVICE,
-    "cuda": Part(
-        NO_STREAMS,
-        no="is_current_stream_capturing",
-        ignored="ipc_collect",
-        classes="CUDAGraph Stream StreamContext graph",
-        refused="current_stream default_stream stream",
-    ),
+    "cuda": Part(ignored="ipc_collect"),
     "cuda.amp.autocast_mode": Part(real={"rtensor.cuda.amp": "autocast custom_bwd custom_fwd"}),
     "cuda.amp.grad_scaler": Part(real={"rtensor.cuda.amp": "GradScaler"}),
     "cuda.nvtx": Part(ignored="mark range_pop range_push", settings="range"),

@@ -40,7 +40,7 @@ class Event:
         self._on_gpu = rtensor.cuda.Event(enable_timing, blocking, interprocess)
         self._moment: float | None = None
 
-    def record(self, stream: None = None) -> None:
+    def record(self, stream: rtensor.cuda.Stream | None = None) -> None:
         """Mark the end of the work that the device has been given so far."""
         if self.device.type == "cpu":
             self._moment = time.perf_counter()
@@ -56,7 +56,7 @@ class Event:
         """Wait for the work before the event."""
         self._on_gpu.synchronize()
 
-    def wait(self, stream: None = None) -> None:
+    def wait(self, stream: rtensor.cuda.Stream | None = None) -> None:
         """Make later work on the current device wait for the event."""
         if self.device.type == "cuda":
             self._on_gpu.wait(stream)

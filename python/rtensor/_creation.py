@@ -51,12 +51,13 @@ def from_dlpack(ext_tensor: Any, *, device: _C.device | str | int | None = None,
     """A tensor that shares the memory of a DLPack capsule, or of an object with `__dlpack__`.
 
     Memory with a negative stride is copied. Work on a GPU waits for what the object's library has queued; a bare
-    capsule must have been made for the legacy default stream.
+    capsule must have been made for the current stream.
     """
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
         on_gpu = hasattr(ext_tensor, "__dlpack_device__") and ext_tensor.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
-        ordering = {"stream": _LEGACY_DEFAULT_STREAM} if on_gpu else {}
+        gpu = _C._Gpu.if_open("from_dlpack", ext_tensor.__dlpack_device__()[1]) if on_gpu else None
+        ordering = {"stream": (gpu and gpu.current_stream().identity[1]) or _LEGACY_DEFAULT_STREAM} if on_gpu else {}
         try:
             capsule = ext_tensor.__dlpack__(max_version=(1, 0), **ordering)
         except TypeError:  # a producer from before DLPack 1.0

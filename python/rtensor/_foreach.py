@@ -13,6 +13,16 @@ _WITH_IN_PLACE_FORMS = """
 """
 
 
+def each(function: Callable[..., Any], tensors: Sequence[Any], *others: Sequence[Any]) -> list[Any]:
+    """`map` as a list. On a GPU the calls are queued, so that those of many tensors share their launches."""
+
+    def run() -> list[Any]:
+        return list(map(function, tensors, *others))
+
+    is_on_gpu = len(tensors) > 1 and isinstance(tensors[0], Tensor) and tensors[0].is_cuda
+    return rtensor._C._call_queued(True, run, (), {}) if is_on_gpu else run()
+
+
 def _norm(tensor: Tensor, ord: float = 2, dtype: rtensor.dtype | None = None) -> Tensor:
     return rtensor.linalg.vector_norm(tensor, ord, dtype=dtype)
 
@@ -48,13 +58,15 @@ def _over_lists(name: str, operator: Callable[..., Any]) -> Callable[..., Any]:
         return value[position] if is_list else value
 
     def function(*args: Any, **kwargs: Any) -> Sequence[Tensor]:
-        lengths = [len(value) for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]
+        lists = [value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]
+        lengths = list(map(len, lists))
         if len(set(lengths)) != 1 or not lengths[0]:
             raise RuntimeError(f"{name}: expected lists of one length, which is not 0, got lengths {lengths}")
-        results = tuple(
-            operator(*(item(value, i) for value in args), **{key: item(value, i) for key, value in kwargs.items()})
-            for i in range(lengths[0])
-        )
+
+        def call(_: Any, i: int) -> Any:
+            return operator(*(item(value, i) for value in args), **{key: item(own, i) for key, own in kwargs.items()})
+
+        results = tuple(each(call, lists[0], range(lengths[0])))
         return args[0] if name.endswith("_") else results
 
     function.__name__ = function.__qualname__ = name

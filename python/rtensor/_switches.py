@@ -1,4 +1,4 @@
-"""PyTorch's switches. Those between speed and exactness are remembered, but rtensor always takes the exact side."""
+"""PyTorch's switches. Those between speed and exactness are remembered, but only TF32 ever makes rtensor less exact."""
 
 from rtensor import _C
 from rtensor._creation import TENSOR_TYPES, TensorType
@@ -9,7 +9,7 @@ _deterministic = _warn_only = _warn_always = False
 _checks_nan = True
 _interop_threads: int | None = None
 _type_chose_gpu = False
-_matmul_precision = "highest"
+_lesser_precision = "high"
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -26,16 +26,17 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Set the least precision that `float32` matrix products may have. They always have the highest."""
-    global _matmul_precision
+    """Unless `precision` is "highest", let a GPU's `float32` matrix products use TF32."""
+    global _lesser_precision
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"set_float32_matmul_precision: expected 'highest', 'high' or 'medium', got {precision!r}")
-    _matmul_precision = precision
+    _lesser_precision = "medium" if precision == "medium" else "high"
+    _C._cuda_switch("tf32_products", precision != "highest")
 
 
 def get_float32_matmul_precision() -> str:
-    """What `set_float32_matmul_precision` was last given."""
-    return _matmul_precision
+    """What `set_float32_matmul_precision` was last given, or "high" if TF32 was allowed in another way."""
+    return _lesser_precision if _C._cuda_switch("tf32_products") else "highest"
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:

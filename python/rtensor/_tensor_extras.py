@@ -97,9 +97,12 @@ def module_load(self: Tensor, other: Tensor, assign: bool = False) -> Tensor:
 @method
 @overridable
 def record_stream(self: Tensor, stream: Any) -> None:
-    """Keep the memory of a GPU's tensor from reuse until `stream` has run. With one stream to a GPU, it always is."""
+    """Keep the memory of a GPU's tensor from reuse until `stream` has run. Only another library's work needs this."""
     if not self.is_cuda:
         raise NotImplementedError(f"record_stream: expected a tensor on a GPU, got one on {self.device}")
+    if not isinstance(stream, rtensor.cuda.Stream):
+        raise TypeError(f"record_stream: expected a Stream, got {type(stream).__name__}")
+    stream._own.note_use_of(self)
 
 
 @method

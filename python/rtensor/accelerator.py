@@ -8,16 +8,21 @@ from rtensor.cuda._devices import Device
 __all__ = [
     "current_accelerator",
     "current_device_index",
+    "current_stream",
     "device_count",
     "device_index",
     "empty_cache",
     "get_memory_info",
     "is_available",
     "max_memory_allocated",
+    "max_memory_reserved",
     "memory_allocated",
     "memory_reserved",
+    "memory_stats",
+    "reset_accumulated_memory_stats",
     "reset_peak_memory_stats",
     "set_device_index",
+    "set_stream",
     "synchronize",
 ]
 
@@ -56,4 +61,7 @@ def get_memory_info(device_index: Device = None, /) -> tuple[int, int]:
 
 memory_allocated, max_memory_allocated = cuda.memory_allocated, cuda.max_memory_allocated
 memory_reserved, reset_peak_memory_stats = cuda.memory_reserved, cuda.reset_peak_memory_stats
+max_memory_reserved, memory_stats = cuda.max_memory_reserved, cuda.memory_stats
+reset_accumulated_memory_stats = cuda.reset_accumulated_memory_stats
+current_stream, set_stream = cuda.current_stream, cuda.set_stream
 current_device_idx, set_device_idx = current_device_index, set_device_index

@@ -12,10 +12,13 @@ import pytest
 KERNELS = Path(__file__).parents[2] / "crates/cuda/kernels"
 BARRIER = "__syncthreads();"
 TESTS = {
+    "attention": "test_attention",
+    "attention_backward": "test_attention",
     "convolve": "convolution",
     "distance": "distances",
     "generate": "philox",
     "indexed": "scatters",
+    "merged": "test_merging",
     "nonzero": "nonzero",
     "packets": "packets",
     "pool": "pooling",
@@ -52,7 +55,7 @@ def test_a_fault_is_caught(name, start, old, new, emulator, tmp_path):
     path = shutil.copytree(KERNELS, tmp_path / "kernels") / f"{name}.cuh"
     text = path.read_text()
     path.write_text(text[:start] + new + text[start + len(old) :])
-    files = [Path(__file__).with_name(file) for file in ("test_kernels.py", "test_libraries.py")]
+    files = [Path(__file__).with_name(f"test_{file}.py") for file in ("kernels", "libraries", "attention", "merging")]
     command = [sys.executable, "-m", "pytest", "-xs", *files, "-k", TESTS[name]]
     environment = os.environ | {"RTENSOR_KERNEL_FOLDER": str(path.parent)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)

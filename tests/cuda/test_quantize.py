@@ -27,7 +27,7 @@ def test_layers_compute_with_the_cpus_values(rows, cols, bits):
         torch.testing.assert_close(*results)
         torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
     with pytest.raises(IndexError, match="out of bounds"):
-        F.embedding(torch.tensor([rows]).cuda(), layer.weight)
+        F.embedding(torch.tensor([rows]).cuda(), layer.weight).cpu()
 
 
 def test_one_row_takes_one_launch(emulator):

@@ -66,7 +66,7 @@ def test_misused_events_say_so():
         timed.elapsed_time(fresh)
     with pytest.raises(TypeError, match="expected an Event, got int"):
         timed.elapsed_time(0)
-    with pytest.raises(TypeError, match="expected no stream"):
+    with pytest.raises(TypeError, match="expected a Stream"):
         timed.record(1)
 
 
@@ -187,10 +187,10 @@ def test_more_than_the_gpu_has(size):
 
 def test_a_full_gpu_gives_up_its_cache_and_then_refuses(emulator):
     capacity = ctypes.c_size_t.in_dll(emulator.library, "emulator_capacity")
-    gc.collect()
-    usual, capacity.value = capacity.value, cuda.memory_allocated() + 8 * MIB
+    gc.collect(), cuda.empty_cache()
+    free, usual = cuda.mem_get_info()
+    capacity.value = usual - free + 8 * MIB
     try:
-        cuda.empty_cache()
         [block(MIB) for _ in range(8)]
         kept = block(6 * MIB)
         with pytest.raises(cuda.OutOfMemoryError, match="smaller batch"):

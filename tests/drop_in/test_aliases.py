@@ -155,7 +155,7 @@ def test_rtensor_does_not_import_torch_and_keeps_its_names():
         import io, sys, rtensor
         rtensor.save(rtensor.nn.Linear(1, 1), file := io.BytesIO())
         layer = rtensor.load(io.BytesIO(file.getvalue()), weights_only=False)
-        print("torch" in sys.modules, layer.bias.dtype, layer.bias.shape, hasattr(rtensor.cuda, "Stream"))"""
+        print("torch" in sys.modules, layer.bias.dtype, layer.bias.shape, hasattr(rtensor.cuda, "ipc_collect"))"""
     assert output_of(code) == "False rtensor.float32 rtensor.Size([1]) False"
 
 

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::fmt;
 
+use rtensor_cuda::Fault;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
@@ -30,6 +32,8 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     operation: Option<&'static str>,
+    /// Whether it is that of an earlier operation, whose name it keeps.
+    is_late: bool,
     message: String,
     source: Option<Source>,
 }
@@ -37,7 +41,7 @@ struct Details {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: fmt::Arguments) -> Error {
-        Error(Box::new(Details { kind, operation: None, message: message.to_string(), source: None }))
+        Error(Box::new(Details { kind, operation: None, is_late: false, message: message.to_string(), source: None }))
     }
 
     /// Carries a failure of the caller's own code, such as a hook, through the engine.
@@ -47,6 +51,7 @@ impl Error {
         Error(Box::new(Details {
             kind: ErrorKind::Runtime,
             operation: None,
+            is_late: false,
             message: "a callback failed".into(),
             source,
         }))
@@ -55,7 +60,7 @@ impl Error {
     /// Names the operation that the user called.
     #[cold]
     pub fn during(mut self, operation: &'static str) -> Error {
-        self.0.operation = Some(operation);
+        self.0.operation = self.0.operation.filter(|_| self.0.is_late).or(Some(operation));
         self
     }
 
@@ -64,9 +69,40 @@ impl Error {
     }
 }
 
+/// How an index out of range is refused. PyTorch's class for that varies by operator.
+#[derive(Clone, Copy)]
+pub(crate) enum BadIndex {
+    Subscript,
+    Argument,
+    /// The class of a sample.
+    Target,
+}
+
+impl BadIndex {
+    pub fn of(kind: ErrorKind) -> BadIndex {
+        if kind == ErrorKind::Index { BadIndex::Subscript } else { BadIndex::Argument }
+    }
+
+    pub fn error(self, index: i64, dim: usize, size: usize) -> Error {
+        let kind = if let BadIndex::Argument = self { ErrorKind::Runtime } else { ErrorKind::Index };
+        match self {
+            BadIndex::Target => {
+                Error::new(kind, format_args!("expected targets from 0 to {}, got {index} out of bounds", size - 1))
+            }
+            _ => Error::new(kind, format_args!("index {index} is out of bounds for dimension {dim} of size {size}")),
+        }
+    }
+}
+
 impl From<rtensor_cuda::Error> for Error {
     #[cold]
     fn from(error: rtensor_cuda::Error) -> Error {
+        if let Some(&Fault { operation, class, dim, size, index }) = error.fault.as_deref() {
+            let class = [BadIndex::Subscript, BadIndex::Argument, BadIndex::Target][usize::from(class)];
+            let Details { kind, message, .. } = *class.error(index, dim as usize, size as usize).0;
+            let message = format!("{message}; found by the GPU, and raised at the call if CUDA_LAUNCH_BLOCKING=1");
+            return Error(Box::new(Details { kind, operation: Some(operation), is_late: true, message, source: None }));
+        }
         let kind = if error.is_out_of_memory { ErrorKind::OutOfMemory } else { ErrorKind::Accelerator };
         Error::new(kind, format_args!("{}", error.message))
     }

@@ -25,11 +25,21 @@ constexpr int DEVICES = 2;
 // The device of the calling thread's context. It is a fault to have none.
 int current_device();
 
-// Queues work on a stream of the current device; the default is its legacy stream.
-void enqueue(std::function<void()> work, void* stream = nullptr);
-void enqueue_on(int device, std::function<void()> work);
-// Runs what is queued on the legacy stream of `device`.
-void finish(int device);
+// An integer from the environment.
+int setting(const char* name, int otherwise);
+
+// Queues work on a stream of the current device, or adds it to the graph that is being captured from that.
+void enqueue(std::function<void()> work, void* stream);
+void enqueue_on(int device, void* stream, std::function<void()> work);
+bool is_captured(void* stream);
+// Runs what is queued on a stream.
+void finish(void* stream);
+
+// Suspends a kernel's thread until its whole warp has come with the same `instruction`, which is given all their
+// offers.
+void meet_warp(void (*instruction)(void* const* offers), void* offer);
+// Whether this is the running block's shared memory.
+bool is_shared(const void* place);
 
 // Where `bytes` bytes at a device address are kept. They must lie in one live block of `device`.
 char* resolve(Address address, size_t bytes, int device);
@@ -51,4 +61,5 @@ struct Counts {
 };
 extern "C" Counts emulator_counts;
 
-constexpr int SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_HANDLE = 400, NOT_READY = 600;
+constexpr int SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_HANDLE = 400, NOT_READY = 600,
+              NOT_SUPPORTED = 801;

@@ -121,6 +121,11 @@ int cufftMakePlanMany64(int handle, int rank, long long* lengths, long long* in_
     return on_host(work_bytes) = plan.work_bytes = len & (len - 1) ? len + count : 0, SUCCESS;
 }
 
+int cufftSetStream(int handle, void* stream) {
+    LOCKED;
+    return plan_of(handle).stream = stream, SUCCESS;
+}
+
 int cufftSetWorkArea(int handle, char* work) {
     LOCKED;
     return plan_of(handle).work = work, SUCCESS;

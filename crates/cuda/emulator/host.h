@@ -10,6 +10,11 @@ extern Coordinate threadIdx, blockIdx, gridDim;
 void __syncthreads();
 // Every thread of the warp must call this at once. Gives the value of the thread in `lane`.
 unsigned emulator_exchange(unsigned value, unsigned lane);
+int __syncthreads_or(int holds);
+void emulator_multiply(int format, float* sums, const unsigned* a, unsigned b0, unsigned b1);
+void emulator_load_squares(unsigned* words, const void* row, bool is_turned);
+void start_copy(void* shared, const void* global);
+void finish_copies();
 void emulator_misaligned();
 float emulator_half_to_float(unsigned short);
 unsigned short emulator_float_to_half(float);
@@ -23,6 +28,27 @@ inline float half_to_float(unsigned short bits) { return emulator_half_to_float(
 inline unsigned short float_to_half(float x) { return emulator_float_to_half(x); }
 
 inline unsigned shuffle_word(unsigned value, unsigned lane) { return emulator_exchange(value, lane); }
+
+inline unsigned pack_halves(float low, float high) { return float_to_half(low) | unsigned(float_to_half(high)) << 16; }
+inline unsigned pack_brains(float low, float high) {
+    auto rounded = [](float x) {
+        unsigned bits = __builtin_bit_cast(unsigned, x);
+        return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    };
+    return rounded(low) | rounded(high) << 16;
+}
+
+#define MULTIPLY(name, format) \
+    inline void name(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \
+        emulator_multiply(format, sums, a, b0, b1); \
+    }
+MULTIPLY(multiply_halves, 0)
+MULTIPLY(multiply_brains, 1)
+MULTIPLY(multiply_singles, 2)
+
+inline void load_squares(unsigned (&words)[4], const void* row) { emulator_load_squares(words, row, false); }
+inline void load_turned_squares(unsigned (&words)[4], const void* row) { emulator_load_squares(words, row, true); }
+inline float quick_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
     return (unsigned __int128)a * b >> 64;
@@ -86,6 +112,7 @@ MATH2(copysign)
 MATH2(nextafter)
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline float fmaxf(float x, float y) { return x > y || y != y ? x : y; }
 inline double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
 }  // namespace math
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "emulator.h"
@@ -24,7 +25,7 @@ int emulator_order = 2;
 namespace {
 
 constexpr unsigned THREADS = 256, WARP = 32;
-constexpr size_t STACK_BYTES = 128 << 10, MAX_ARGUMENT_BYTES = 4096, MAX_SHARED_BYTES = 48 << 10;
+constexpr size_t STACK_BYTES = 128 << 10, MAX_ARGUMENT_BYTES = 32764, MAX_SHARED_BYTES = 48 << 10;
 
 // As in host.h.
 struct KernelEntry {
@@ -44,8 +45,14 @@ enum State { RUNNABLE, AT_SHUFFLE, AT_BARRIER, FINISHED };
 struct Fiber {
     jmp_buf resume;
     State state;
-    unsigned offered, source, received;
+    void (*instruction)(void* const*);
+    // Those to shared memory that have been started.
+    std::vector<std::pair<void*, const void*>> copies;
 } fibers[THREADS];
+
+void* offers[THREADS];
+// Whether a thread's condition held, at the last barrier and at the next.
+bool has_held, holds;
 
 jmp_buf scheduler;
 const KernelEntry* running;
@@ -88,7 +95,8 @@ void run_warp(unsigned first, bool backwards) {
     for (;;) {
         for (unsigned lane = 0; lane < WARP; lane++) resume(first + (backwards ? WARP - 1 - lane : lane));
         if (common_state(warp, WARP) != AT_SHUFFLE) return;
-        for (unsigned lane = 0; lane < WARP; lane++) warp[lane].received = warp[warp[lane].source % WARP].offered;
+        for (unsigned lane = 0; lane < WARP; lane++) REQUIRE(warp[lane].instruction == warp->instruction);
+        warp->instruction(offers + first);
     }
 }
 
@@ -101,20 +109,36 @@ void run_grid(const KernelEntry* entry, unsigned blocks, const void* arguments, 
         do {
             for (unsigned first = 0; first < THREADS; first += WARP)
                 run_warp(backwards ? THREADS - WARP - first : first, backwards);
+            has_held = std::exchange(holds, false);
         } while (common_state(fibers, THREADS) == AT_BARRIER);
+        for (Fiber& fiber : fibers) REQUIRE(fiber.copies.empty());
     }
 }
 
 }  // namespace
 
+void meet_warp(void (*instruction)(void* const*), void* offer) {
+    fibers[threadIdx.x].instruction = instruction, offers[threadIdx.x] = offer;
+    yield(AT_SHUFFLE);
+}
+
+bool is_shared(const void* place) { return running->shared_start <= place && place < running->shared_end; }
+
 extern "C" {
 
 void __syncthreads() { yield(AT_BARRIER); }
 
-unsigned emulator_exchange(unsigned value, unsigned lane) {
-    Fiber& own = fibers[threadIdx.x];
-    own.offered = value, own.source = lane;
-    return yield(AT_SHUFFLE), own.received;
+int __syncthreads_or(int own) { return holds |= own, yield(AT_BARRIER), has_held; }
+
+// The target is undefined until the copy is waited for.
+void start_copy(void* shared, const void* global) {
+    REQUIRE(is_shared(shared) && uintptr_t(shared) % 16 == 0 && uintptr_t(global) % 16 == 0);
+    poison((char*)shared, 16);
+    fibers[threadIdx.x].copies.emplace_back(shared, global);
+}
+
+void finish_copies() {
+    for (auto [shared, global] : std::exchange(fibers[threadIdx.x].copies, {})) memcpy(shared, global, 16);
 }
 
 void emulator_misaligned() { fault("a kernel used a misaligned address"); }

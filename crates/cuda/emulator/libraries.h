@@ -23,16 +23,38 @@ enum Side { LEFT, RIGHT };
 // Batched routines have failed on more matrices than a grid has rows.
 constexpr int MAX_BATCH = 65535;
 
+// That of the routine that is being called.
+inline thread_local void* library_stream;
+
+inline void enqueue(std::function<void()> work) { enqueue(std::move(work), library_stream); }
+
 // A handle belongs to the device that was current when it was made.
 struct Handle {
     int device = current_device();
+    void* stream = nullptr;
 
     // Every routine that queues work begins with this.
     void enter() const {
         REQUIRE(device == current_device());
-        emulator_counts.library_calls++;
+        emulator_counts.library_calls++, library_stream = stream;
     }
 };
+
+struct BFloat16 {
+    uint16_t bits;
+
+    BFloat16(float x) {
+        uint32_t wide = __builtin_bit_cast(uint32_t, x);
+        bits = x != x ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+    }
+
+    operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
+};
+
+// With the 10 bits of fraction that TF32 has.
+inline float to_tf32(float x) {
+    return x != x ? x : __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, x) + 0x1000) & 0xffffe000);
+}
 
 template <class T> T* array(const T* address, size_t count) {
     REQUIRE(uintptr_t(address) % sizeof(T) == 0);
@@ -56,7 +78,7 @@ template <class T> T& on_host(T* address) {
 // The matrices that an array in device memory lists. Queued work fills the array, so that has to run first.
 template <class T> std::vector<T*> listed(const T* const* addresses, int count, int rows, int columns, int leading) {
     REQUIRE(count >= 0 && count <= MAX_BATCH);
-    finish(current_device()), emulator_counts.waits--;
+    finish(library_stream);
     const T* const* stored = array(addresses, count);
     std::vector<T*> matrices;
     for (int i = 0; i < count; i++) matrices.push_back(matrix((const T*)tagged(stored[i]), rows, columns, leading));

@@ -4,7 +4,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "emulator.h"
 
@@ -24,12 +26,15 @@ struct Block {
     size_t capacity;
     // The bytes in use, or -1 if the engine keeps the block for later.
     ptrdiff_t extent;
+    bool is_pooled;
+    // The extent as far as the stream has run. A graph may never run.
+    std::shared_ptr<ptrdiff_t> guarded = std::make_shared<ptrdiff_t>(-1);
 };
 
 struct Pool {
     int device;
     bool keeps_memory = false;
-    size_t used = 0, reserved = 0;
+    size_t used = 0, reserved = 0, plain = 0;
 };
 
 auto& blocks = *new std::map<char*, Block>;
@@ -56,6 +61,28 @@ void check_margin(const char* start, size_t bytes) {
 bool is_page_locked(const void* start, size_t bytes) {
     auto found = page_locked.upper_bound((const char*)start);
     return found != page_locked.begin() && (--found, (const char*)start + bytes <= found->first + found->second);
+}
+
+int allocate(Address* address, size_t bytes, bool is_pooled) {
+    Pool& pool = pools[current_device()];
+    REQUIRE(bytes > 0);
+    if (pool.used + pool.plain + bytes > emulator_capacity) return OUT_OF_MEMORY;
+    char* start = (char*)aligned_alloc(MARGIN, (bytes / MARGIN + 3) * MARGIN);
+    if (!start) return OUT_OF_MEMORY;
+    poison(start, MARGIN);
+    blocks[start + MARGIN] = {pool.device, bytes, ptrdiff_t(bytes), is_pooled};
+    (is_pooled ? pool.used : pool.plain) += bytes;
+    pool.reserved = std::max(pool.reserved, pool.used);
+    return *address = tagged(start + MARGIN), SUCCESS;
+}
+
+// Gives the start of the host's allocation.
+char* forget(Address address, bool is_pooled) {
+    Block block = blocks.at(host(address));
+    REQUIRE(block.device == current_device() && block.is_pooled == is_pooled);
+    blocks.erase(host(address));
+    (is_pooled ? pools[block.device].used : pools[block.device].plain) -= block.capacity;
+    return host(address) - MARGIN;
 }
 
 void count_download(size_t bytes) {
@@ -90,16 +117,16 @@ uint64_t translated(uint64_t word) {
 
 extern "C" {
 
-void emulator_set_extent(Address address, ptrdiff_t extent) {
+void emulator_set_extent(Address address, ptrdiff_t extent, void* stream) {
     LOCKED;
     char* start = host(address);
     Block& block = blocks.at(start);
-    ptrdiff_t old = block.extent;
-    REQUIRE(extent <= ptrdiff_t(block.capacity) && (old >= 0 || extent >= 0));
+    REQUIRE(extent <= ptrdiff_t(block.capacity) && (block.extent >= 0 || extent >= 0));
     block.extent = extent;
-    enqueue_on(block.device, [=] {
+    enqueue_on(block.device, stream, [=, guarded = block.guarded] {
+        ptrdiff_t old = std::exchange(*guarded, extent);
         if (extent >= 0) return poison(start, extent), poison(start + extent, MARGIN);
-        check_margin(start - MARGIN, MARGIN), check_margin(start + old, MARGIN), poison(start, old);
+        if (old >= 0) check_margin(start - MARGIN, MARGIN), check_margin(start + old, MARGIN), poison(start, old);
     });
 }
 
@@ -109,6 +136,7 @@ struct PoolProperties {
 
 int cuMemPoolCreate(Pool** pool, const PoolProperties* properties) {
     REQUIRE(properties->allocation_type == 1 && properties->handle_types == 0 && properties->location_type == 1);
+    if (!setting("EMULATOR_POOLS", 1)) return NOT_SUPPORTED;
     return *pool = &pools[properties->device], SUCCESS;
 }
 
@@ -125,28 +153,32 @@ int cuMemPoolGetAttribute(Pool* pool, int attribute, uint64_t* reserved) {
 int cuMemPoolTrimTo(Pool* pool, size_t kept) { return pool->reserved = std::max(pool->used, kept), SUCCESS; }
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
-    return *total = emulator_capacity, *free = *total - std::min(*total, pools[current_device()].reserved), SUCCESS;
+    Pool& pool = pools[current_device()];
+    return *total = emulator_capacity, *free = *total - std::min(*total, pool.reserved + pool.plain), SUCCESS;
 }
 
+// In a capture these two would become nodes of the graph, which the engine does not want.
 int cuMemAllocFromPoolAsync(Address* address, size_t bytes, Pool* pool, void* stream) {
     LOCKED;
-    REQUIRE(bytes > 0 && pool->device == current_device() && !stream);
-    if (pool->used + bytes > emulator_capacity) return OUT_OF_MEMORY;
-    char* start = (char*)aligned_alloc(MARGIN, (bytes / MARGIN + 3) * MARGIN);
-    if (!start) return OUT_OF_MEMORY;
-    poison(start, MARGIN);
-    blocks[start + MARGIN] = {pool->device, bytes, ptrdiff_t(bytes)};
-    pool->reserved = std::max(pool->reserved, pool->used += bytes);
-    return *address = tagged(start + MARGIN), SUCCESS;
+    REQUIRE(pool->device == current_device() && !is_captured(stream));
+    return allocate(address, bytes, true);
 }
 
 int cuMemFreeAsync(Address address, void* stream) {
     LOCKED;
-    Block block = blocks.at(host(address));
-    REQUIRE(block.device == current_device());
-    blocks.erase(host(address));
-    pools[block.device].used -= block.capacity;
-    return enqueue([=] { free(host(address) - MARGIN); }, stream), SUCCESS;
+    REQUIRE(!is_captured(stream));
+    return enqueue([start = forget(address, true)] { free(start); }, stream), SUCCESS;
+}
+
+int cuMemAlloc_v2(Address* address, size_t bytes) {
+    LOCKED;
+    return allocate(address, bytes, false);
+}
+
+// It is not sure to wait for the work that uses the block.
+int cuMemFree_v2(Address address) {
+    LOCKED;
+    return free(forget(address, false)), SUCCESS;
 }
 
 int cuPointerGetAttribute(int* device, int attribute, Address address) {
@@ -170,30 +202,19 @@ int cuMemFreeHost(char* start) {
     return free(start), SUCCESS;
 }
 
-int cuMemcpyHtoD_v2(Address to, const char* from, size_t bytes) {
+// Pageable bytes are read at once.
+int cuMemcpyHtoDAsync_v2(Address to, const char* from, size_t bytes, void* stream) {
     LOCKED;
     char* target = resolve(to, bytes, current_device());
     emulator_counts.uploads++;
-    return finish(current_device()), std::copy_n(from, bytes, target), SUCCESS;
-}
-
-int cuMemcpyDtoH_v2(char* to, Address from, size_t bytes) {
-    LOCKED;
-    const char* source = resolve(from, bytes, current_device());
-    count_download(bytes);
-    return finish(current_device()), std::copy_n(source, bytes, to), SUCCESS;
-}
-
-int cuMemcpyHtoDAsync_v2(Address to, const char* from, size_t bytes, void* stream) {
-    LOCKED;
-    REQUIRE(is_page_locked(from, bytes));
-    emulator_counts.uploads++;
-    return enqueue([=, to = resolve(to, bytes, current_device())] { std::copy_n(from, bytes, to); }, stream), SUCCESS;
+    if (is_page_locked(from, bytes)) return enqueue([=] { std::copy_n(from, bytes, target); }, stream), SUCCESS;
+    REQUIRE(!is_captured(stream));
+    return enqueue([=, staged = std::string(from, bytes)] { staged.copy(target, bytes); }, stream), SUCCESS;
 }
 
 int cuMemcpyDtoHAsync_v2(char* to, Address from, size_t bytes, void* stream) {
     LOCKED;
-    REQUIRE(is_page_locked(to, bytes));
+    REQUIRE(is_page_locked(to, bytes) || !is_captured(stream));
     count_download(bytes);
     return enqueue([=, from = resolve(from, bytes, current_device())] { std::copy_n(from, bytes, to); }, stream),
            SUCCESS;
@@ -206,10 +227,11 @@ int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, void* stream) {
     return enqueue([=] { std::copy_n(source, bytes, target); }, stream), SUCCESS;
 }
 
-// A context begins with the index of its device.
-int cuMemcpyPeer(Address to, const int* to_device, Address from, const int* from_device, size_t bytes) {
+// A context is the index of its device.
+int cuMemcpyPeerAsync(Address to, const int* to_device, Address from, const int* from_device, size_t bytes,
+                      void* stream) {
     LOCKED;
-    finish(*to_device), finish(*from_device);
-    return std::copy_n(resolve(from, bytes, *from_device), bytes, resolve(to, bytes, *to_device)), SUCCESS;
+    char *target = resolve(to, bytes, *to_device), *source = resolve(from, bytes, *from_device);
+    return enqueue([=] { std::copy_n(source, bytes, target); }, stream), SUCCESS;
 }
 }

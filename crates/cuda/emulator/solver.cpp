@@ -116,6 +116,8 @@ template <class T> int ormqr(int side, int operation, int m, int n, int k, const
     }
 
 extern "C" {
+int cusolverDnSetStream(Handle* handle, void* stream) { return handle->stream = stream, SUCCESS; }
+
 int cusolverDnCreate(Handle** handle) { return *handle = new Handle, SUCCESS; }
 
 FOR_EACH_PRECISION(DEFINE)

@@ -27,7 +27,15 @@ struct Philox {
     }
 };
 
-// Each sequence has three words, and makes 16 bytes of its `Value`.
+// In a graph it lies in memory, since each replay has another.
+struct Key {
+    u64 value;
+    const u64* place;
+
+    operator u64() const { return place ? *place : value; }
+};
+
+// Each sequence makes 16 bytes of its `Value`.
 template <class T> using Values = Packet<T, 16 / sizeof(T)>;
 
 template <class Out> struct IntegerRamp {
@@ -52,7 +60,8 @@ template <class Out> struct FloatRamp {
 // A count of 0 stands for 2^64.
 template <class Out> struct Integers {
     using Value = i64;
-    u64 key, low, count;
+    Key key;
+    u64 low, count;
 
     Values<i64> make(u64 index) const {
         Philox draws(key, index);
@@ -63,7 +72,7 @@ template <class Out> struct Integers {
 
 template <class Out> struct Uniform {
     using Value = Computed<Out>;
-    u64 key;
+    Key key;
     double low, high;
 
     Values<Value> make(u64 index) const {
@@ -82,7 +91,7 @@ template <class Out> struct Uniform {
 
 template <class Out> struct Normal {
     using Value = Computed<Out>;
-    u64 key;
+    Key key;
     double mean, deviation;
 
     Values<Value> make(u64 index) const {

@@ -1,4 +1,5 @@
 // Gather and scatter. A scatter uses no atomics: values that meet in one place do so in a fixed order.
+#include "fault.cuh"
 #include "folds.cuh"
 #include "loops.cuh"
 
@@ -6,38 +7,57 @@
 struct Along {
     i64 size, stride;
 
-    // Indices are checked beforehand. The clamp keeps one that has changed since inside the table.
+    // The clamp keeps an index that has changed since it was checked inside the table.
     i64 position(const char* index) const {
         i64 given = load<i64>(index);
         return least<u64>(given < 0 ? given + size : given, size - 1);
     }
 };
 
-// Stores one of the indices that are out of range, if there is any.
-template <int DEPTH> struct FindBadIndex {
-    const char* indices;
-    i64* found;
+// The indices that are allowed.
+struct Range {
     i64 low, high;
-    Loops<DEPTH, 1> loops;
+    Reporter reporter;
 
-    void run() const {
-        if (thread_index() >= loops.steps) return;
-        i64 index = load<i64>(indices + loops.at(thread_index()).of[0]);
-        if (index < low || index >= high) *found = index;
+    bool check(const char* address) const {
+        i64 index = load<i64>(address);
+        if (index < low || index >= high) return reporter.report(index, high), false;
+        return true;
     }
 };
 
+// Sets `stops` if an index is out of range. A single block also clears it otherwise.
+template <int DEPTH> struct FindBadIndex {
+    const char* indices;
+    u64* stops;
+    u64 blocks;
+    Range range;
+    Loops<DEPTH, 1> loops;
+
+    void run() const {
+        bool is_bad = false;
+#pragma unroll 4
+        for (u64 step = thread_index(); step < loops.steps; step += blocks * BLOCK)
+            is_bad |= !range.check(indices + loops.at(step).of[0]);
+        is_bad = __syncthreads_or(is_bad);
+        if (threadIdx.x == 0 && (is_bad || blocks == 1)) *stops = is_bad;
+    }
+};
+
+// A bad index gives zeros.
 template <int DEPTH, class T> struct Gather {
     char* out;
     const char *indices, *table;
     Along along;
+    Range range;
     Loops<DEPTH, 3> loops;
 
     void run() const {
         if (thread_index() >= loops.steps) return;
         auto offsets = loops.at(thread_index());
-        i64 place = offsets.of[2] + along.position(indices + offsets.of[1]) * along.stride;
-        *pointer<T>(out + offsets.of[0]) = *pointer<T>(table + place);
+        const char* index = indices + offsets.of[1];
+        *pointer<T>(out + offsets.of[0]) =
+            range.check(index) ? *pointer<T>(table + offsets.of[2] + along.position(index) * along.stride) : T();
     }
 };
 
@@ -47,6 +67,8 @@ template <int DEPTH, template <class> class FoldOf, class Stored> struct Scatter
 
     const char *values, *indices;
     char* table;
+    // Null if the indices need no check.
+    const u64* stops;
     Along along;
     i64 count, value_step, index_step;
     Loops<DEPTH, 3> lanes;
@@ -54,7 +76,7 @@ template <int DEPTH, template <class> class FoldOf, class Stored> struct Scatter
     static auto lifted(const char* address) { return Fold::lift(load<Stored>(address), 0, 0); }
 
     void run() const {
-        if (thread_index() >= lanes.steps) return;
+        if (thread_index() >= lanes.steps || (stops && *stops)) return;
         auto offsets = lanes.at(thread_index());
         for (i64 i = 0; i < count; i++) {
             char* place =
@@ -77,12 +99,13 @@ template <int DEPTH, template <class> class FoldOf, class Stored> struct Scatter
     // Null in the first launch, whose loops take a chunk at a time.
     char* table;
     char* totals;
+    const u64* stops;
     Along along;
     i64 count, chunk, value_step, index_step, total_step;
     Loops<DEPTH, 5> loops;
 
     void run() const {
-        if (thread_index() >= loops.steps) return;
+        if (thread_index() >= loops.steps || (stops && *stops)) return;
         auto offsets = loops.at(thread_index());
         i64 first = offsets.of[RANK], lane = offsets.of[INDICES] - first * index_step;
         auto position = [&](i64 rank) { return along.position(sorted + lane + rank * index_step); };

@@ -15,6 +15,14 @@ template <class T> bool sign_bit(T x) {
         return x < T(0);
 }
 
+// An integer as one whose sums and products wrap. Those of a signed one must not overflow.
+template <class T> auto wrapping(T x) {
+    if constexpr (is_same<Widest<T>, i64> && !is_same<T, bool>)
+        return If<sizeof(T) == 8, u64, u32>(x);
+    else
+        return x;
+}
+
 template <class T> auto magnitude(T x) {
     if constexpr (is_complex<T>)
         return hypot(x.re, x.im);

@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use cudarc::cublas::sys::cublasComputeType_t::{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F};
+use cudarc::cublas::sys::cublasComputeType_t::{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_64F};
 use cudarc::cublas::sys::cublasDiagType_t::{CUBLAS_DIAG_NON_UNIT, CUBLAS_DIAG_UNIT};
 use cudarc::cublas::sys::cublasFillMode_t::{CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER};
 use cudarc::cublas::sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
@@ -11,9 +11,9 @@ use cudarc::cublas::sys::{self, cublasHandle_t, cublasOperation_t, cublasStatus_
 
 use crate::library::Library;
 use crate::matrices::{Addresses, Matrices, Precision, Stack, batches, int};
-use crate::{Error, Gpu, Result};
+use crate::{Address, Error, Gpu, Result, Stream, Switch};
 
-static LIBRARY: Library = Library::new("cuBLAS", &["libcublasLt.so."], "libcublas.so.13");
+pub(crate) static LIBRARY: Library = Library::new("cuBLAS", &["libcublasLt.so."], "libcublas.so.13");
 
 fn check(function: &str, status: cublasStatus_t) -> Result<()> {
     match status {
@@ -22,17 +22,29 @@ fn check(function: &str, status: cublasStatus_t) -> Result<()> {
     }
 }
 
-/// A new handle is on the legacy default stream, and reads factors from the host.
-fn create() -> Result<cublasHandle_t> {
-    let mut handle = null_mut();
-    // This mode also leaves TF32 off.
+/// What NVIDIA recommends from Hopper on.
+pub(crate) const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// A stream's handle, which reads factors from the host. With a workspace of ours, its calls allocate nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Blas {
+    pub handle: cublasHandle_t,
+    pub workspace: Address,
+}
+
+fn create(stream: &Stream) -> Result<Blas> {
+    let (mut handle, mut workspace) = (null_mut(), 0);
+    // This mode also leaves TF32 off, unless a call asks for it.
     let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-    // SAFETY: the library is loaded, and a context is current.
+    // SAFETY: a context is current, and the workspace is never freed. Setting a stream would undo it, so it is last.
     unsafe {
         call!(cublasCreate_v2(&mut handle))?;
         call!(cublasSetMathMode(handle, mode))?;
+        call!(cublasSetStream_v2(handle, stream.handle.cast()))?;
+        driver!(cuMemAlloc_v2(&mut workspace, WORKSPACE_BYTES))?;
+        call!(cublasSetWorkspace_v2(handle, workspace as _, WORKSPACE_BYTES))?;
     }
-    Ok(handle)
+    Ok(Blas { handle, workspace })
 }
 
 fn operation(matrices: &Matrices) -> cublasOperation_t {
@@ -50,6 +62,14 @@ pub struct Product {
     /// Its real and imaginary parts.
     pub alpha: [f64; 2],
     pub accumulate: bool,
+    /// What may allow it TF32.
+    pub switch: Option<Switch>,
+}
+
+impl Product {
+    pub(crate) fn is_tf32(&self) -> bool {
+        self.precision == Precision::F32 && self.switch.is_some_and(Switch::is_on)
+    }
 }
 
 /// `count` triangular systems `a @ x = b`, where `b` has this shape.
@@ -69,8 +89,9 @@ pub struct Systems {
 // The arguments of the calls are grouped by operand.
 #[rustfmt::skip]
 impl Gpu {
-    fn with_blas(&self, work: impl FnOnce(cublasHandle_t) -> Result<()>) -> Result<()> {
-        self.with_handle(&self.libraries.blas, create, work)
+    pub(crate) fn with_blas<T>(&self, work: impl FnOnce(Blas) -> Result<T>) -> Result<T> {
+        let stream = self.stream();
+        self.with_handle(&stream.libraries.blas, || create(stream), work)
     }
 
     /// # Safety
@@ -84,6 +105,7 @@ impl Gpu {
         let (kind, compute) = match precision {
             Precision::F16 => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
             Precision::BF16 => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
+            Precision::F32 if product.is_tf32() => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32),
             Precision::F32 => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
             Precision::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
             Precision::C64 => (CUDA_C_32F, CUBLAS_COMPUTE_32F),
@@ -92,7 +114,7 @@ impl Gpu {
         let algorithm = sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
         let stride = |matrices: &Matrices| (matrices.step / precision.size()) as i64;
         // SAFETY: the caller's promise. The factors are read before each call returns.
-        self.with_blas(|handle| batches(product.count).try_for_each(|(first, count)| unsafe {
+        self.with_blas(|Blas { handle, .. }| batches(product.count).try_for_each(|(first, count)| unsafe {
             match count {
                 1 => call!(cublasGemmEx(
                     handle, operation(&a), operation(&b), m, n, k,
@@ -119,7 +141,7 @@ impl Gpu {
         let diagonal = if systems.unit { CUBLAS_DIAG_UNIT } else { CUBLAS_DIAG_NON_UNIT };
         if !systems.together {
             // SAFETY: the caller's promise.
-            return self.with_blas(|handle| (0..systems.count).try_for_each(|i| unsafe {
+            return self.with_blas(|Blas { handle, .. }| (0..systems.count).try_for_each(|i| unsafe {
                 call_in!(systems.precision, [
                     F32: cublasStrsm_v2, F64: cublasDtrsm_v2, C64: cublasCtrsm_v2, C128: cublasZtrsm_v2
                 ](
@@ -131,7 +153,7 @@ impl Gpu {
         let listed = |matrices: Matrices| Addresses::new(self, matrices.address, matrices.step, systems.count);
         let (of_a, of_b) = (listed(a)?, listed(b)?);
         // SAFETY: the caller's promise.
-        self.with_blas(|handle| batches(systems.count).try_for_each(|(first, count)| unsafe {
+        self.with_blas(|Blas { handle, .. }| batches(systems.count).try_for_each(|(first, count)| unsafe {
             call_in!(systems.precision, [
                 F32: cublasStrsmBatched, F64: cublasDtrsmBatched, C64: cublasCtrsmBatched, C128: cublasZtrsmBatched
             ](
@@ -148,7 +170,7 @@ impl Gpu {
     pub unsafe fn lu_together(&self, precision: Precision, [a, pivots, info]: [Stack; 3]) -> Result<()> {
         let of_a = Addresses::of(self, &a)?;
         // SAFETY: the caller's promise.
-        self.with_blas(|handle| batches(a.count).try_for_each(|(first, count)| unsafe {
+        self.with_blas(|Blas { handle, .. }| batches(a.count).try_for_each(|(first, count)| unsafe {
             call_in!(precision, [
                 F32: cublasSgetrfBatched, F64: cublasDgetrfBatched, C64: cublasCgetrfBatched, C128: cublasZgetrfBatched
             ](handle, a.rows, of_a.at(first) as _, a.rows, pivots.at(first) as _, info.at(first) as _, count))
@@ -164,7 +186,7 @@ impl Gpu {
         // It is on the host, and says no more than the status.
         let mut info = 0;
         // SAFETY: the caller's promise.
-        self.with_blas(|handle| batches(a.count).try_for_each(|(first, count)| unsafe {
+        self.with_blas(|Blas { handle, .. }| batches(a.count).try_for_each(|(first, count)| unsafe {
             call_in!(precision, [
                 F32: cublasSgeqrfBatched, F64: cublasDgeqrfBatched, C64: cublasCgeqrfBatched, C128: cublasZgeqrfBatched
             ](handle, a.rows, a.columns, of_a.at(first) as _, a.rows, of_taus.at(first) as _, &mut info, count))

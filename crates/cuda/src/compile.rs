@@ -9,7 +9,7 @@ use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 use crate::library::Library;
 use crate::{Error, Result, cache};
 
-static LIBRARY: Library = Library::new("NVRTC", &["libnvrtc-builtins.so."], "libnvrtc.so.13");
+pub(crate) static LIBRARY: Library = Library::new("NVRTC", &["libnvrtc-builtins.so."], "libnvrtc.so.13");
 
 /// Unfused products and sums round as they do on the CPU.
 const OPTIONS: [&str; 3] = ["--std=c++17", "--device-as-default-execution-space", "--fmad=false"];
@@ -20,13 +20,16 @@ macro_rules! headers {
 
 /// The name and text of each file in `kernels`.
 const HEADERS: &[(&str, &str)] = headers!(
-    "bessel.cuh" "chain.cuh" "complex.cuh" "convolve.cuh" "device.cuh" "distance.cuh" "element.cuh" "factor.cuh"
-    "folds.cuh" "gamma.cuh" "generate.cuh" "grouped.cuh" "indexed.cuh" "loops.cuh" "map.cuh" "math.cuh" "nonzero.cuh"
-    "packets.cuh" "polynomial.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh" "softmax.cuh" "sort.cuh"
-    "sparse.cuh" "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
+    "attention.cuh" "attention_backward.cuh" "attention_tiles.cuh" "bessel.cuh" "chain.cuh" "complex.cuh" "convolve.cuh"
+    "cross_entropy.cuh" "device.cuh" "distance.cuh" "element.cuh" "exponentials.cuh" "factor.cuh" "fault.cuh" "folds.cuh"
+    "gamma.cuh" "generate.cuh" "grouped.cuh" "indexed.cuh" "lane.cuh" "loops.cuh" "map.cuh" "math.cuh" "merged.cuh"
+    "nonzero.cuh" "norm.cuh" "packets.cuh" "polynomial.cuh" "pool.cuh" "product.cuh" "reduce.cuh" "scan.cuh" "softmax.cuh"
+    "sort.cuh" "sparse.cuh" "special.cuh" "teams.cuh" "transpose.cuh" "window.cuh"
 );
 
 pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>> {
+    #[cfg(feature = "emulator")]
+    crate::emulator::log(source);
     let mut version = [0; 2];
     // SAFETY: both results have room.
     unsafe { call!(nvrtcVersion(&mut version[0], &mut version[1])) }?;
@@ -36,7 +39,7 @@ pub(crate) fn cubin(source: &str, (major, minor): (i32, i32)) -> Result<Vec<u8>>
     cache::get_or_build(&format!("{version:?} {options:?} {headers:?} {source}"), || build(source, &headers, &options))
 }
 
-fn header(name: &str) -> Option<String> {
+pub(crate) fn header(name: &str) -> Option<String> {
     #[cfg(feature = "emulator")]
     if crate::is_emulated() {
         return crate::emulator::header(name);
@@ -105,7 +108,7 @@ fn build(source: &str, headers: &[(String, String)], options: &[&str]) -> Result
     if let Err(Error { message, .. }) = status {
         let log = output!(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog)?;
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-        return Err(Error::new(format!("{message}; it needs compute capability 7.5 or later\n{source}{log}")));
+        return Err(Error::new(format!("{message}\n{source}{log}")));
     }
     output!(program, nvrtcGetCUBINSize, nvrtcGetCUBIN)
 }

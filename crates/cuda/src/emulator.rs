@@ -11,8 +11,10 @@ use crate::{Address, Error, Result, cache};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 const HOST_HEADER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/emulator/host.h");
+/// NVRTC may assume that signed integers never overflow, so here an overflow ends the process.
 const FLAGS: &str = "-x c++ -std=c++17 -O1 -w -pipe -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-builtin \
-    -fno-threadsafe-statics -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fwrapv";
+    -fno-threadsafe-statics -fno-asynchronous-unwind-tables -fstrict-aliasing -ffp-contract=off \
+    -fsanitize=signed-integer-overflow -fsanitize-undefined-trap-on-error";
 
 /// A test may name a copy in which it has planted a fault.
 fn kernel_folder() -> PathBuf {
@@ -30,11 +32,15 @@ pub fn host_image(source: &str, cubin: &[u8]) -> Result<Vec<u8>> {
     let recipe = format!("{FLAGS} {:?} {:?} {source}", read_to_string(HOST_HEADER), included(source));
     let build = || compile(source).map_err(|error| Error::new(format!("the emulator cannot build\n{source}{error}")));
     let library = cache::get_or_build(&recipe, build)?;
+    Ok([&library.len().to_le_bytes()[..], &library].concat())
+}
+
+/// Adds a kernel to the file that the checks of coverage and of machine code read.
+pub fn log(source: &str) {
     if let Some(log) = std::env::var_os("RTENSOR_KERNEL_LOG") {
         let file = std::fs::File::options().create(true).append(true).open(log);
         file.and_then(|mut file| file.write_all(source.as_bytes())).expect("the log can be written");
     }
-    Ok([&library.len().to_le_bytes()[..], &library].concat())
 }
 
 fn compile(source: &str) -> std::io::Result<Vec<u8>> {
@@ -51,16 +57,16 @@ fn compile(source: &str) -> std::io::Result<Vec<u8>> {
 }
 
 /// Takes the bytes of a block that are in use, or -1 if it is free.
-type SetExtent = unsafe extern "C" fn(Address, isize);
+type SetExtent = unsafe extern "C" fn(Address, isize, usize);
 
 /// Lets the stand-in poison a block and guard its exact end, even when it comes from our own lists. `None` frees it.
-pub fn set_extent(address: Address, bytes: Option<usize>) {
+pub fn set_extent(address: Address, bytes: Option<usize>, stream: &crate::Stream) {
     // SAFETY: the stand-in driver has this function, of this type.
     static SET_EXTENT: LazyLock<SetExtent> = LazyLock::new(|| unsafe {
-        *cudarc::driver::sys::culib().get(b"emulator_set_extent").expect("the emulator needs the stand-in driver")
+        crate::driver::DRIVER.symbol("emulator_set_extent").expect("the emulator needs the stand-in driver")
     });
     if crate::is_emulated() {
         // SAFETY: the stand-in allocated this block.
-        unsafe { SET_EXTENT(address, bytes.map_or(-1, |bytes| bytes as isize)) }
+        unsafe { SET_EXTENT(address, bytes.map_or(-1, |bytes| bytes as isize), stream.number()) }
     }
 }

@@ -8,12 +8,20 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub message: String,
     pub is_out_of_memory: bool,
+    /// What an earlier kernel met, if that is the failure.
+    pub fault: Option<Box<crate::Fault>>,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(message: String) -> Error {
-        Error { message, is_out_of_memory: false }
+        Error { message, is_out_of_memory: false, fault: None }
+    }
+
+    #[cold]
+    pub(crate) fn waits_in_capture() -> Error {
+        let examples = "reading a value, or copying one from the host";
+        Error::new(format!("expected work that a graph can capture, got a wait for the GPU, as for {examples}"))
     }
 
     #[cold]
@@ -27,10 +35,17 @@ impl Error {
             CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_MISALIGNED_ADDRESS | CUDA_ERROR_LAUNCH_FAILED => {
                 "an earlier kernel failed, and the GPU is unusable until this process restarts"
             }
+            CUDA_ERROR_STREAM_CAPTURE_UNJOINED => {
+                "make the capturing stream wait for every stream that it has involved"
+            }
+            CUDA_ERROR_STREAM_CAPTURE_ISOLATION => "a capture cannot wait for work from outside it",
+            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+            | CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+            | CUDA_ERROR_CAPTURED_EVENT => "a capture has met a call that it cannot record, such as a wait for the GPU",
             _ => "check that nvidia-smi works",
         };
         let message = format!("expected {function} to succeed, got {status:?}; {advice}");
-        Error { message, is_out_of_memory: status == CUDA_ERROR_OUT_OF_MEMORY }
+        Error { is_out_of_memory: status == CUDA_ERROR_OUT_OF_MEMORY, ..Error::new(message) }
     }
 
     #[cold]
@@ -39,16 +54,20 @@ impl Error {
             true => "free some tensors and call rtensor.cuda.empty_cache()",
             false => "check that the GPU has free memory, and that NVIDIA's libraries are those of rtensor[cuda]",
         };
-        Error { message: format!("expected {function} to succeed, got {status:?}; {advice}"), is_out_of_memory }
+        Error { is_out_of_memory, ..Error::new(format!("expected {function} to succeed, got {status:?}; {advice}")) }
     }
 }
 
 /// Calls a function of the driver, which is unsafe, and checks its status.
 macro_rules! driver {
+    (@status $function:ident($($argument:expr),*)) => {
+        call!(@status $crate::driver::DRIVER, cudarc::driver::sys::$function, $function($($argument),*))
+    };
     ($function:ident($($argument:expr),*)) => {
-        match cudarc::driver::sys::$function($($argument),*) {
-            cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
-            status => Err($crate::Error::from_driver(stringify!($function), status)),
+        match driver!(@status $function($($argument),*)) {
+            Ok(cudarc::driver::sys::CUresult::CUDA_SUCCESS) => Ok(()),
+            Ok(status) => Err($crate::Error::from_driver(stringify!($function), status)),
+            Err(error) => Err(error),
         }
     };
 }
@@ -57,14 +76,18 @@ macro_rules! driver {
 /// status.
 macro_rules! call {
     (@inferred $argument:expr) => { _ };
-    ($function:ident($($argument:expr),* $(,)?)) => {{
+    (@status $library:expr, $binding:path, $function:ident($($argument:expr),*)) => {{
         static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let binding: unsafe fn($(call!(@inferred $argument)),*) -> _ = sys::$function;
-        match LIBRARY.function(stringify!($function), binding, &ADDRESS) {
-            Ok(function) => check(stringify!($function), function($($argument),*)),
+        let binding: unsafe fn($(call!(@inferred $argument)),*) -> _ = $binding;
+        match $library.function(stringify!($function), binding, &ADDRESS) {
+            Ok(function) => Ok(function($($argument),*)),
             Err(error) => Err(error),
         }
     }};
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        call!(@status LIBRARY, sys::$function, $function($($argument),*))
+            .and_then(|status| check(stringify!($function), status))
+    };
 }
 
 /// Like `call!`, with a function for each precision.

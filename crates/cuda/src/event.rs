@@ -1,14 +1,14 @@
-//! Points in a GPU's queue of work, for timing it and for ordering it with other libraries' streams.
+//! Points in a stream, for timing its work and for ordering that with other streams'.
 
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult, CUstream};
+use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUstream};
 
-use crate::gpu::STREAM;
-use crate::{Error, Gpu, Result};
+use crate::stream::is_success;
+use crate::{Error, Gpu, Result, Stream};
 
 pub struct Event {
-    gpu: &'static Gpu,
+    pub gpu: &'static Gpu,
     handle: CUevent,
 }
 
@@ -26,21 +26,17 @@ impl Event {
         Ok(Event { gpu, handle })
     }
 
-    /// Marks the end of the work that is queued so far.
-    pub fn record(&self) -> Result<()> {
+    /// Marks the end of the work that a stream of its GPU has so far.
+    pub fn record(&self, stream: &'static Stream) -> Result<()> {
         let _current = self.gpu.enter()?;
         // SAFETY: the event is this context's.
-        unsafe { driver!(cuEventRecord(self.handle, STREAM)) }
+        unsafe { driver!(cuEventRecord(self.handle, stream.ready()?)) }
     }
 
     pub fn is_done(&self) -> Result<bool> {
         let _current = self.gpu.enter()?;
         // SAFETY: the event is this context's.
-        match unsafe { sys::cuEventQuery(self.handle) } {
-            CUresult::CUDA_SUCCESS => Ok(true),
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => Err(Error::from_driver("cuEventQuery", status)),
-        }
+        is_success("cuEventQuery", unsafe { driver!(@status cuEventQuery(self.handle)) }?)
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -49,11 +45,11 @@ impl Event {
         unsafe { driver!(cuEventSynchronize(self.handle)) }
     }
 
-    /// Makes work that `gpu`, which may be another, is given from now on wait for this event.
-    pub fn hold_up(&self, gpu: &Gpu) -> Result<()> {
-        let _current = gpu.enter()?;
+    /// Makes work that a stream of any GPU is given from now on wait for this event.
+    pub fn hold_up(&self, stream: &'static Stream) -> Result<()> {
+        let _current = stream.device().enter()?;
         // SAFETY: a stream may wait for an event of any context.
-        unsafe { driver!(cuStreamWaitEvent(STREAM, self.handle, 0)) }
+        unsafe { driver!(cuStreamWaitEvent(stream.ready()?, self.handle, 0)) }
     }
 
     /// Both events must be timed, and done.
@@ -69,17 +65,18 @@ impl Drop for Event {
     fn drop(&mut self) {
         if let Ok(_current) = self.gpu.enter() {
             // SAFETY: the event is destroyed once; the driver defers that while it is pending.
-            unsafe { sys::cuEventDestroy_v2(self.handle) };
+            drop(unsafe { driver!(cuEventDestroy_v2(self.handle)) });
         }
     }
 }
 
 impl Gpu {
-    /// Makes work that is queued on stream `later` from now on wait for what `earlier` has now. Ours is stream 0.
+    /// Makes work that is queued on stream `later` from now on wait for what `earlier` has now.
     ///
     /// # Safety
     /// Each is a live stream of this GPU, or a default stream: 0 or 1 for the legacy one, 2 for the thread's.
     pub unsafe fn order_streams(&'static self, earlier: usize, later: usize) -> Result<()> {
+        self.flush()?;
         if earlier.max(1) == later.max(1) {
             return Ok(());
         }

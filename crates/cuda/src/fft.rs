@@ -48,6 +48,8 @@ struct Plan {
     transform: Transform,
     handle: cufftHandle,
     work_bytes: usize,
+    /// A graph may use its tables, so it is kept for good.
+    is_captured: bool,
 }
 
 /// The one that was used last is at the end.
@@ -85,7 +87,7 @@ impl Transform {
         // SAFETY: the library is loaded, a context is current, and each array has the one entry of a rank of 1.
         unsafe {
             call!(cufftCreate(&mut handle))?;
-            let mut plan = Plan { transform: self, handle, work_bytes: 0 };
+            let mut plan = Plan { transform: self, handle, work_bytes: 0, is_captured: false };
             call!(cufftSetAutoAllocation(handle, 0))?;
             #[rustfmt::skip]
             call!(cufftMakePlanMany64(
@@ -104,22 +106,29 @@ impl Gpu {
     /// The two sides are live on this GPU, hold these lanes, do not overlap, and are aligned as complex numbers.
     pub unsafe fn transform(&self, transform: Transform, out: Address, input: Address) -> Result<()> {
         let _current = self.enter()?;
-        let plans = &mut self.libraries.fft.lock().0;
+        let stream = self.stream();
+        let plans = &mut stream.libraries.fft.lock().0;
         match plans.iter().rposition(|plan| plan.transform == transform) {
             Some(position) => plans[position..].rotate_left(1),
             None => {
-                if plans.len() == KEPT_PLANS {
+                if plans.len() >= KEPT_PLANS
+                    && !self.has_capture()
+                    && let Some(oldest) = plans.iter().position(|plan| !plan.is_captured)
+                {
                     self.synchronize()?;
-                    plans.remove(0);
+                    plans.remove(oldest);
                 }
                 plans.push(self.making_room(|| transform.plan())?);
             }
         }
-        let &Plan { handle, work_bytes, .. } = plans.last().expect("it was just put there");
-        let work = self.workspace(work_bytes)?;
+        let plan = plans.last_mut().expect("it was just put there");
+        plan.is_captured |= stream.is_capturing()?;
+        let Plan { handle, work_bytes, .. } = *plan;
+        let work = self.allocate(work_bytes)?;
         let sign = if transform.direction == Direction::Forward { FORWARD } else { INVERSE };
         // SAFETY: the caller's promise, and the work area is as large as the plan asked.
         unsafe {
+            call!(cufftSetStream(handle, stream.ready()?.cast()))?;
             call!(cufftSetWorkArea(handle, work.address() as _))?;
             match transform.kind() {
                 CUFFT_C2C => call!(cufftExecC2C(handle, input as _, out as _, sign)),

@@ -3,40 +3,30 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cudarc::driver::sys::{self, CUcontext, CUdevice, CUdevice_attribute::*, CUstream};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT};
 use parking_lot::Mutex;
 
-use crate::kernel::Functions;
-use crate::library::Handles;
+use crate::functions::Functions;
+use crate::graph::Capture;
 use crate::memory::Allocator;
 use crate::transfer::InFlight;
-use crate::{Error, Result};
+use crate::{Error, Result, Stream, driver};
 
-/// The legacy default stream, which PyTorch and CuPy also start on.
-pub(crate) const STREAM: CUstream = null_mut();
-
-/// Empty until the driver has been looked for.
+/// Empty until a GPU has been asked for.
 static GPUS: OnceLock<Result<Vec<OnceLock<Gpu>>>> = OnceLock::new();
+static IS_ANY_OPEN: AtomicBool = AtomicBool::new(false);
 
 #[cold]
 fn start_driver() -> Result<Vec<OnceLock<Gpu>>> {
-    let mut count = 0;
-    // SAFETY: the driver's initialisers have no preconditions, and it is called only if present.
-    unsafe {
-        if !sys::is_culib_present() {
-            let advice = "install the driver, or use the cpu device";
-            return Err(Error::new(format!("expected NVIDIA's driver (libcuda.so.1), got none; {advice}")));
-        }
-        driver!(cuInit(0))?;
-        driver!(cuDeviceGetCount(&mut count))?;
-    }
-    Ok((0..count).map(|_| OnceLock::new()).collect())
+    Ok((0..driver::start()?).map(|_| OnceLock::new()).collect())
 }
 
-/// How many GPUs the driver reports; 0 without a working driver.
-pub fn device_count() -> usize {
-    GPUS.get_or_init(start_driver).as_ref().map_or(0, Vec::len)
+/// Whether this process has used a GPU.
+#[inline(always)]
+pub fn is_any_open() -> bool {
+    IS_ANY_OPEN.load(Relaxed)
 }
 
 #[inline]
@@ -51,10 +41,15 @@ pub struct Gpu {
     pub name: String,
     pub capability: (i32, i32),
     pub multiprocessors: usize,
+    pub default_stream: &'static Stream,
+    /// The default one, and every other that has been made.
+    pub(crate) streams: Mutex<Vec<&'static Stream>>,
     pub(crate) context: CUcontext,
     pub(crate) allocator: Allocator,
     pub(crate) functions: Functions,
-    pub(crate) libraries: Handles,
+    pub(crate) faults: crate::fault::Record,
+    pub(crate) capture: Mutex<Option<Capture>>,
+    pub(crate) is_capturing: AtomicBool,
     pub(crate) in_flight: Mutex<InFlight>,
 }
 
@@ -64,7 +59,7 @@ unsafe impl Send for Gpu {}
 unsafe impl Sync for Gpu {}
 
 /// Keeps a GPU's context current, and then gives the thread back the one that another library may have chosen.
-pub(crate) struct Current {
+pub struct Current {
     displaced: Option<CUcontext>,
 }
 
@@ -73,7 +68,7 @@ impl Drop for Current {
     fn drop(&mut self) {
         if let Some(displaced) = self.displaced {
             // SAFETY: this context, or none if it is null, was current on this thread.
-            unsafe { sys::cuCtxSetCurrent(displaced) };
+            drop(unsafe { driver!(cuCtxSetCurrent(displaced)) });
         }
     }
 }
@@ -103,43 +98,44 @@ impl Gpu {
     #[cold]
     fn open(index: u8) -> Result<Gpu> {
         let (mut device, mut context, mut name): (CUdevice, _, _) = (0, null_mut(), [0u8; 256]);
+        let capability = driver::capability(index)?;
         // SAFETY: the driver is initialised, and each result has room.
         unsafe {
             driver!(cuDeviceGet(&mut device, index.into()))?;
             driver!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
             driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
         }
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: as above.
-            unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value)
-        };
-        let _current = enter(context, index)?;
+        let (_current, default_stream) = (enter(context, index)?, Stream::leak(index, null_mut(), 0));
+        IS_ANY_OPEN.store(true, Relaxed);
         Ok(Gpu {
             index,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
-            capability: (
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            ),
-            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            capability,
+            multiprocessors: driver::attribute(index, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            default_stream,
+            streams: Mutex::new(vec![default_stream]),
             context,
             allocator: Allocator::new(index)?,
             functions: Functions::default(),
-            libraries: Handles::default(),
+            faults: Default::default(),
+            capture: Mutex::default(),
+            is_capturing: false.into(),
             in_flight: Mutex::default(),
         })
     }
 
     /// Every call for this GPU, to the driver or a library, is made while the guard lives.
     #[inline]
-    pub(crate) fn enter(&self) -> Result<Current> {
+    pub fn enter(&self) -> Result<Current> {
         enter(self.context, self.index)
     }
 
     /// Waits for the work on every stream.
     pub fn synchronize(&self) -> Result<()> {
-        let _current = self.enter()?;
+        if self.has_capture() {
+            return Err(Error::waits_in_capture());
+        }
+        let _current = self.flush().and_then(|()| self.enter())?;
         // SAFETY: a context is current.
         unsafe { driver!(cuCtxSynchronize()) }?;
         self.release_finished_transfers();

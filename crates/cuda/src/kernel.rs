@@ -1,23 +1,15 @@
-//! Naming a kernel, and launching it.
+//! Naming a kernel, and its arguments.
 //!
 //! A kernel is a struct template in `kernels`. Its fields are the launch's arguments, all of them 64-bit words, and
 //! every thread calls its `run`.
 
-use std::ffi::c_void;
 use std::hash::{Hash, Hasher};
-use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUfunction};
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-use crate::gpu::STREAM;
-use crate::{Error, Gpu, Result};
 
 /// The threads in every block; `BLOCK` in the kernels.
 pub const BLOCK: usize = 256;
-const MAX_BLOCKS: usize = i32::MAX as usize;
+pub(crate) const MAX_BLOCKS: usize = i32::MAX as usize;
 
 /// Constant text, compared by address so that a launch need not read it.
 #[derive(Clone, Copy)]
@@ -78,7 +70,13 @@ impl Kernel {
         self
     }
 
-    fn source(&self) -> String {
+    /// Whether `merged.cuh` can take it: its header is included by no other, and it needs little shared memory.
+    pub(crate) fn can_merge(&self) -> bool {
+        ["chain.cuh", "generate.cuh", "indexed.cuh", "map.cuh", "norm.cuh", "reduce.cuh"].contains(&self.header.0)
+    }
+
+    /// The lines that define its template, and the name of the instance.
+    fn definition(&self) -> [String; 2] {
         let parameters = self.parameters.iter().map(|parameter| match parameter {
             Parameter::Type(name) => name.0.to_owned(),
             Parameter::Number(value) => value.to_string(),
@@ -86,15 +84,60 @@ impl Kernel {
         let parameters = Some(parameters.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty());
         let parameters = parameters.map(|list| format!("<{list}>")).unwrap_or_default();
         let expression = self.expression.map(|code| format!("#define EXPRESSION {}\n", code.0)).unwrap_or_default();
-        format!("{expression}#include \"{}\"\nKERNEL({}, {1}{parameters})\n", self.header.0, self.template.0)
+        [format!("{expression}#include \"{}\"\n", self.header.0), format!("{}{parameters}", self.template.0)]
+    }
+
+    pub(crate) fn source(&self) -> Source {
+        let [definition, instance] = self.definition();
+        Source::new(definition, self.template.0, &instance)
+    }
+
+    /// An instance of a template of `merged.cuh`, whose parameters are these kernels and then `more`.
+    pub(crate) fn merged(template: &'static str, kernels: &[Kernel], more: Option<usize>) -> Source {
+        // Each kernel has a namespace for its own `EXPRESSION`, and what they share comes before all of those.
+        let (mut shared, mut own, mut parameters) = ("#include \"merged.cuh\"\n".to_owned(), String::new(), Vec::new());
+        for (at, kernel) in kernels.iter().enumerate() {
+            let (header, [definition, instance]) = (crate::compile::header(kernel.header.0), kernel.definition());
+            let includes = header.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("#include"));
+            shared.extend(includes.flat_map(|line| [line, "\n"]));
+            own += &format!("namespace k{at} {{\n{definition}#undef EXPRESSION\nusing Kernel = {instance};\n}}\n");
+            parameters.push(format!("k{at}::Kernel"));
+        }
+        parameters.extend(more.map(|number| number.to_string()));
+        Source::new(shared + &own, template, &format!("{template}<{}>", parameters.join(", ")))
+    }
+}
+
+/// A program for the compiler, and the name of its entry point.
+pub(crate) struct Source {
+    pub text: String,
+    pub entry: String,
+}
+
+impl Source {
+    fn new(definitions: String, template: &str, instance: &str) -> Source {
+        Source { text: format!("{definitions}KERNEL({template}, {instance})\n"), entry: format!("rtensor_{template}") }
     }
 }
 
 /// The fields of a kernel's struct, in order.
-#[derive(Default)]
-pub struct Arguments(SmallVec<[u64; 64]>);
+#[derive(Clone, Default)]
+pub struct Arguments(pub(crate) SmallVec<[u64; 64]>);
 
 impl Arguments {
+    /// What one launch can take.
+    pub(crate) const MOST_WORDS: usize = 4095;
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn append(&mut self, fields: &Arguments) -> &mut Arguments {
+        self.0.extend_from_slice(&fields.0);
+        self
+    }
+
     #[inline]
     pub fn words(&mut self, words: impl IntoIterator<Item = u64>) -> &mut Arguments {
         self.0.extend(words);
@@ -123,57 +166,6 @@ impl Arguments {
         let excess = size.next_power_of_two() - size;
         let multiplier = if excess == 0 { 0 } else { ((u128::from(excess) << 64) / u128::from(size)) as u64 + 1 };
         self.words([size, multiplier, (size + excess).ilog2().into()])
-    }
-}
-
-/// The kernels that a GPU has loaded.
-#[derive(Default)]
-pub(crate) struct Functions(RwLock<FxHashMap<Kernel, CUfunction>>);
-
-impl Gpu {
-    /// Queues `blocks` blocks of [`BLOCK`] threads, compiling the kernel first if need be.
-    ///
-    /// # Safety
-    /// The arguments are the kernel's fields, and with them it stays inside live memory of this GPU.
-    pub unsafe fn launch(&self, kernel: &Kernel, blocks: usize, arguments: &Arguments) -> Result<()> {
-        if blocks == 0 {
-            return Ok(());
-        } else if blocks > MAX_BLOCKS {
-            return Err(Error::new(format!("expected work for at most {MAX_BLOCKS} blocks of threads, got {blocks}")));
-        }
-        let _current = self.enter()?;
-        let loaded = self.functions.0.read().get(kernel).copied();
-        let function = loaded.map_or_else(|| self.load(kernel), Ok)?;
-        let mut bytes = size_of_val(&arguments.0[..]);
-        let mut extra: [*mut c_void; 5] = [
-            sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as _,
-            arguments.0.as_ptr().cast_mut().cast(),
-            sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as _,
-            (&raw mut bytes).cast(),
-            sys::CU_LAUNCH_PARAM_END_AS_INT as _,
-        ];
-        let (blocks, threads) = (blocks as u32, BLOCK as u32);
-        // SAFETY: the caller's promise. The driver copies the arguments before it returns.
-        unsafe {
-            driver!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, STREAM, null_mut(), extra.as_mut_ptr()))
-        }
-    }
-
-    #[cold]
-    fn load(&self, kernel: &Kernel) -> Result<CUfunction> {
-        let source = kernel.source();
-        let image = crate::compile::cubin(&source, self.capability)?;
-        #[cfg(feature = "emulator")]
-        let image = if crate::is_emulated() { crate::emulator::host_image(&source, &image)? } else { image };
-        let (mut module, mut function) = (null_mut(), null_mut());
-        let name = std::ffi::CString::new(format!("rtensor_{}", kernel.template.0)).expect("it is an identifier");
-        // SAFETY: the image is whole, by its checksum. The module stays loaded for good.
-        unsafe {
-            driver!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            driver!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
-        }
-        self.functions.0.write().insert(kernel.clone(), function);
-        Ok(function)
     }
 }
 

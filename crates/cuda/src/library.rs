@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::{Allocation, Error, Gpu, Result};
+use crate::{Error, Gpu, Result};
 
 static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -20,6 +20,7 @@ pub(crate) struct Library {
     /// How the files that it needs begin in NVIDIA's wheels, each after those that it needs in turn.
     parts: &'static [&'static str],
     file: &'static str,
+    advice: &'static str,
     opened: OnceLock<libloading::Library>,
 }
 
@@ -30,7 +31,17 @@ fn open(path: impl Into<PathBuf>) -> Option<libloading::Library> {
 
 impl Library {
     pub const fn new(name: &'static str, parts: &'static [&'static str], file: &'static str) -> Library {
-        Library { name, parts, file, opened: OnceLock::new() }
+        Library { name, parts, file, advice: "install it with: pip install \"rtensor[cuda]\"", opened: OnceLock::new() }
+    }
+
+    /// With other words for how to get it.
+    pub const fn advising(mut self, advice: &'static str) -> Library {
+        self.advice = advice;
+        self
+    }
+
+    pub fn is_installed(&self) -> bool {
+        self.load().is_ok()
     }
 
     fn load(&self) -> Result<&libloading::Library> {
@@ -44,7 +55,8 @@ impl Library {
     }
 
     fn open_from_wheel(&self) -> Option<libloading::Library> {
-        let folders: Vec<_> = PACKAGE_FOLDERS.lock().iter().map(|folder| folder.join("nvidia/cu13/lib")).collect();
+        let within = |folder: &PathBuf| ["nvidia/cu13/lib", "nvidia/cudnn/lib"].map(|part| folder.join(part));
+        let folders: Vec<_> = PACKAGE_FOLDERS.lock().iter().flat_map(within).collect();
         let find = |prefix: &str| {
             let mut files = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
             files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)).map(|file| file.path())
@@ -55,8 +67,15 @@ impl Library {
     }
 
     fn lacking(&self, what: &str) -> Error {
-        let name = self.name;
-        Error::new(format!("expected NVIDIA's {name} {what}, got none; install it with: pip install \"rtensor[cuda]\""))
+        Error::new(format!("expected NVIDIA's {} {what}, got none; {}", self.name, self.advice))
+    }
+
+    /// # Safety
+    /// `T` is an address, or the type of the function called `name`.
+    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T> {
+        // SAFETY: the caller's promise; the library stays open for good.
+        let symbol = unsafe { self.load()?.get::<T>(name) };
+        symbol.map(|symbol| *symbol).map_err(|_| self.lacking(&format!("function {name}")))
     }
 
     /// The function with the signature of cudarc's binding. Its address is remembered in `known`.
@@ -69,8 +88,7 @@ impl Library {
             Some(address) => *address,
             None => {
                 // SAFETY: the symbol is only taken as an address.
-                let symbol = unsafe { self.load()?.get::<usize>(name) };
-                let address = *symbol.map_err(|_| self.lacking(&format!("function {name}")))?;
+                let address = unsafe { self.symbol(name) }?;
                 *known.get_or_init(|| address)
             }
         };
@@ -85,7 +103,11 @@ pub(crate) trait Binding {
 }
 
 macro_rules! bindings {
-    () => {};
+    () => {
+        impl<Status> Binding for unsafe fn() -> Status {
+            type InC = unsafe extern "C" fn() -> Status;
+        }
+    };
     ($first:ident $($rest:ident)*) => {
         impl<Status, $first, $($rest),*> Binding for unsafe fn($first, $($rest),*) -> Status {
             type InC = unsafe extern "C" fn($first, $($rest),*) -> Status;
@@ -95,32 +117,32 @@ macro_rules! bindings {
 }
 bindings!(A B C D E F G H I J K L M N O P Q R S T U V W);
 
-/// What the libraries keep for one GPU. Each is made on first use, and serves one thread at a time.
+/// What the libraries keep for one stream. Each is made on first use, and serves one thread at a time.
 #[derive(Default)]
 pub(crate) struct Handles {
-    pub blas: Mutex<Option<cudarc::cublas::sys::cublasHandle_t>>,
+    pub blas: Mutex<Option<crate::blas::Blas>>,
+    pub blas_lt: Mutex<crate::blas_lt::Plans>,
+    pub dnn: Mutex<Option<cudarc::cudnn::sys::cudnnHandle_t>>,
+    pub dnn_plans: Mutex<crate::dnn::Plans>,
     pub solver: Mutex<Option<cudarc::cusolver::sys::cusolverDnHandle_t>>,
     pub fft: Mutex<crate::fft::Plans>,
 }
 
 impl Gpu {
+    /// The library's work follows all that the current stream has been given, whose handle is in `slot`.
     #[inline]
-    pub(crate) fn with_handle<H: Copy>(
+    pub(crate) fn with_handle<H: Copy, T>(
         &self,
         slot: &Mutex<Option<H>>,
-        create: fn() -> Result<H>,
-        work: impl FnOnce(H) -> Result<()>,
-    ) -> Result<()> {
+        create: impl Fn() -> Result<H>,
+        work: impl FnOnce(H) -> Result<T>,
+    ) -> Result<T> {
         let (_current, mut slot) = (self.enter()?, slot.lock());
+        self.stream().flush()?;
         work(match *slot {
             Some(handle) => handle,
             None => *slot.insert(self.making_room(create)?),
         })
-    }
-
-    /// Memory for the calls that are queued while it lives.
-    pub(crate) fn workspace(&self, bytes: usize) -> Result<Allocation> {
-        Gpu::get(self.index)?.allocate(bytes)
     }
 
     /// Tries `create` once more with an empty cache. A library allocates outside our pool, which may hold all the

@@ -6,7 +6,7 @@ use crate::{Address, Allocation, Arguments, BLOCK, Error, Gpu, Kernel, Result};
 const MAX_BATCH: usize = 63 << 10;
 
 /// A type that the libraries compute in. Only products take the first two.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Precision {
     F16,
     BF16,
@@ -82,7 +82,7 @@ pub(crate) struct Addresses(Allocation);
 
 impl Addresses {
     pub fn new(gpu: &Gpu, first: Address, step: usize, count: usize) -> Result<Addresses> {
-        let (array, mut arguments) = (gpu.workspace(count * size_of::<Address>())?, Arguments::default());
+        let (array, mut arguments) = (gpu.allocate(count * size_of::<Address>())?, Arguments::default());
         arguments.words([array.address(), first]).sizes([step, count]);
         // SAFETY: the array has room for `count` addresses, and the kernel follows none of them.
         unsafe { gpu.launch(&Kernel::new("factor.cuh", "Addresses"), count.div_ceil(BLOCK), &arguments) }?;

@@ -60,7 +60,7 @@ impl PageLocked {
 /// A context must be current.
 fn free(address: usize) {
     // SAFETY: the block came from `cuMemHostAlloc`, and nothing uses it.
-    unsafe { sys::cuMemFreeHost(address as _) };
+    drop(unsafe { driver!(cuMemFreeHost(address as _)) });
 }
 
 impl Drop for PageLocked {

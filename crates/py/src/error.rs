@@ -37,6 +37,7 @@ fn report<T>(py: Python, outcome: std::thread::Result<Result<T>>) -> PyResult<T>
 /// Runs engine code whose errors do not name the operation that the user called.
 #[inline(always)]
 pub fn during<T>(py: Python, operation: &'static str, body: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    rtensor_core::cuda::name_operation(operation);
     engine(py, || body().map_err(|error| error.during(operation)))
 }
 

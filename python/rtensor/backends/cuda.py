@@ -1,21 +1,21 @@
-"""The CUDA backend. Its `float32` products never use TF32, even where that is allowed.
+"""The CUDA backend. `matmul.allow_tf32`, or a `matmul.fp32_precision` of "tf32", lets `float32` products use TF32.
 
 The switches for attention are remembered and change no result: it picks its own kernel.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 
+from rtensor.backends._settings import Tf32 as _Tf32
 from rtensor.backends._settings import assigned as _assigned
 
-matmul = SimpleNamespace(
-    allow_tf32=False,
-    allow_bf16_reduced_precision_reduction=False,
-    allow_fp16_reduced_precision_reduction=False,
-    allow_fp16_accumulation=False,
-    fp32_precision="none",
-)
+
+class _Products(_Tf32):
+    _name = "tf32_products"
+    allow_bf16_reduced_precision_reduction = allow_fp16_reduced_precision_reduction = allow_fp16_accumulation = False
+
+
+matmul = _Products()
 _attention = {"flash": True, "math": True, "mem_efficient": True, "cudnn": True}
 
 

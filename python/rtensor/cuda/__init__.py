@@ -1,4 +1,4 @@
-"""NVIDIA GPUs. Each has one queue of work, which runs in the order of the calls while Python goes on."""
+"""NVIDIA GPUs. Work is queued on a stream, where it runs in the order of the calls while Python goes on."""
 
 # ruff: noqa: F403
 from rtensor import _public
@@ -8,6 +8,7 @@ from rtensor.cuda import random as random
 from rtensor.cuda._devices import *
 from rtensor.cuda._legacy import *
 from rtensor.cuda._memory import *
+from rtensor.cuda.graphs import *
 from rtensor.cuda.random import *
 from rtensor.cuda.streams import *
 

@@ -35,13 +35,13 @@ class DeviceProperties(NamedTuple):
 
 
 def device_count() -> int:
-    """How many GPUs the CUDA driver reports; 0 without a working driver."""
+    """How many GPUs there are, or 0 unless CUDA is available. Where NVML can tell, forked children keep the GPUs."""
     return _C._cuda_device_count()
 
 
 def is_available() -> bool:
-    """Whether the CUDA driver reports a GPU."""
-    return device_count() > 0
+    """Whether there is a GPU that suits, with its driver, NVRTC and cuBLAS. If not, `init` may say why."""
+    return _C._cuda_is_available()
 
 
 def init() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rtensor._C import Generator, Tensor, _cuda_generator, _Gpu, _seed_gpus
 from rtensor.cuda._devices import Device, device_count
+from rtensor.cuda.graphs import is_current_stream_capturing
 
 __all__ = [
     "default_generators",
@@ -76,6 +77,8 @@ def get_rng_state_all() -> list[Tensor]:
 
 def set_rng_state(new_state: Tensor, device: Device = "cuda") -> None:
     """Take the GPU's generator back to a state that `get_rng_state` gave."""
+    if is_current_stream_capturing():
+        raise RuntimeError("set_rng_state: expected no capture, since every replay draws afresh, got one under way")
     _cuda_generator("set_rng_state", device).set_state(new_state)
 
 

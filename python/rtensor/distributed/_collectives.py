@@ -11,6 +11,7 @@ import rtensor
 from rtensor import Tensor
 from rtensor.distributed import _mpi
 from rtensor.distributed._groups import ProcessGroup, resolved
+from rtensor.distributed._nccl import Ring
 from rtensor.distributed._queue import Steps, Work
 
 __all__ = [
@@ -71,15 +72,19 @@ def broadcast(tensor: Tensor, src: int, group: ProcessGroup | None = None, async
     group = resolved("broadcast", group)
     root = place_of("broadcast", src, group)
     _mpi.check("broadcast", tensor, written=root != group.rank())
+    ring = Ring.of(group._queue, tensor)
 
     def steps(communicator: Any) -> Steps:
-        if root == group.rank():
+        if ring:
+            own = tensor.detach().clone() if root == group.rank() else tensor
+            yield from ring.copy("ncclBroadcast", own, own, root)
+        elif root == group.rank():
             yield communicator.Ibcast(_mpi.memory_of(_mpi.packed(tensor)), root)
         else:
             with _mpi.overwriting(tensor) as values:
                 yield communicator.Ibcast(_mpi.memory_of(values), root)
 
-    return run(f"broadcast from {src} of {_mpi.described(tensor)}", group, async_op, steps)
+    return run(f"broadcast from {src} of {_mpi.described(tensor)}{ring or ''}", group, async_op, steps)
 
 
 def _gather(communicator: Any, joined: Tensor, tensor: Tensor) -> Any:
@@ -127,11 +132,16 @@ def all_gather_into_tensor(
         got = _mpi.described(output_tensor)
         raise ValueError(f"{operation}: expected an output of {count} elements of {input_tensor.dtype}, got {got}")
 
+    ring = Ring.of(group._queue, output_tensor, input_tensor)
+
     def steps(communicator: Any) -> Steps:
+        if ring:
+            yield from ring.copy("ncclAllGather", input_tensor, output_tensor)
+            return
         with _mpi.overwriting(output_tensor) as joined:
             yield _gather(communicator, joined, input_tensor)
 
-    return run(f"{operation} of {_mpi.described(input_tensor)}", group, async_op, steps)
+    return run(f"{operation} of {_mpi.described(input_tensor)}{ring or ''}", group, async_op, steps)
 
 
 def _parts_like(

@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import rtensor
-from rtensor.distributed import _ending, _mpi, _queue
+from rtensor.distributed import _ending, _mpi, _nccl, _queue
 from rtensor.distributed._launcher import from_launcher
 from rtensor.distributed.constants import default_pg_timeout
 
@@ -123,8 +123,8 @@ is_mpi_available = is_available
 
 
 def is_nccl_available() -> bool:
-    """Always False: GPU tensors travel through the host."""
-    return False
+    """Whether NCCL is installed beside a GPU. If not, the tensors of GPUs travel through the host."""
+    return rtensor.cuda.device_count() > 0 and _nccl.library() is not None
 
 
 def is_initialized() -> bool:
@@ -149,7 +149,8 @@ def init_process_group(
 ) -> None:
     """Join the processes that `mpiexec` started; with no launcher, this is the only one.
 
-    Every `backend` runs on MPI, and `init_method` and `device_id` are ignored. `world_size` and `rank`, if given, must
+    Every `backend` runs on MPI, but "nccl" uses NCCL, if that is installed, for the sums, averages, broadcasts and
+    joined gathers of GPU tensors. `init_method` and `device_id` are ignored. `world_size` and `rank`, if given, must
     be the launcher's. Unless `OMP_NUM_THREADS` is set, the ranks of a host divide its cores. `timeout`, by default
     30 minutes, bounds each wait for the other ranks.
     """
@@ -174,7 +175,7 @@ def init_process_group(
             f"got rank {world.rank()} of {world.size()}; start them with the mpiexec of the MPI that mpi4py loads"
         )
     assert world._queue
-    world._queue.timeout = seconds
+    world._queue.timeout, _nccl.Ring.is_wanted = seconds, Backend.NCCL in str(backend).lower()
     GroupMember.WORLD, JOINED[world] = world, Backend.MPI
 
 

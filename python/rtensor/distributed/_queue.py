@@ -15,6 +15,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from rtensor import _C, cuda
+
 # Yields the MPI requests to wait for, one at a time.
 Steps = Iterator[Any]
 
@@ -31,6 +33,7 @@ class Queue:
         self.communicator, self.ranks, self.timeout = communicator, ranks, timeout
         self.waiting: deque[Work] = deque()
         self.failure: str | None = None
+        self.ring: Any = None
         self.process = os.getpid()
         queues.append(self)
 
@@ -65,19 +68,24 @@ class Queue:
 
 
 class Work:
-    """A collective under way. It advances whenever this process waits for, asks about or starts one."""
+    """A collective under way. It advances whenever this process waits for, asks about or starts one.
+
+    Its work on a GPU goes to the stream that was current at the call.
+    """
 
     def __init__(self, queue: Queue, line: str, steps: Steps) -> None:
         self._queue, self._line = queue, line
         self._steps = (request for part in (queue.agree(line), steps) for request in part)
         self._request: Any = None
+        self._stream = cuda.current_stream() if cuda.is_initialized() and _C._Gpu.if_open(line, None) else None
         self._is_done = False
         self._error: Exception | None = None
 
     def _advance(self) -> bool:
         try:
             while self._request is None or self._request.Test():
-                self._request = next(self._steps)
+                with cuda.stream(self._stream):
+                    self._request = next(self._steps)
         except StopIteration:
             self._is_done = True
         except Exception as error:
@@ -94,6 +102,8 @@ class Work:
         self._wait(self._queue.timeout)
         if self._error:
             raise self._error
+        if self._stream and (current := cuda.current_stream(self._stream.device)) != self._stream:
+            current.wait_stream(self._stream)
         return True
 
     def _wait(self, timeout: float) -> None:

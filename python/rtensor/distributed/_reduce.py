@@ -9,7 +9,7 @@ from typing import Any
 
 import rtensor
 from rtensor import Tensor
-from rtensor.distributed import _mpi
+from rtensor.distributed import _mpi, _nccl
 from rtensor.distributed._collectives import exchanged, place_of, run
 from rtensor.distributed._groups import ProcessGroup, resolved
 from rtensor.distributed._queue import Steps, Work
@@ -95,8 +95,11 @@ def all_reduce(
     """Replace `tensor`, on every rank, by the combination of all the ranks'. Sparse COO tensors can be summed."""
     group = resolved("all_reduce", group)
     _check("all_reduce", tensor, op, written=True)
-    steps = functools.partial(_sparse if tensor.is_sparse else _dense, tensor=tensor, op=op)
-    return run(f"all_reduce {op.name} of {_mpi.described(tensor)}", group, async_op, steps)
+    line, dtype = f"all_reduce {op.name} of {_mpi.described(tensor)}", _WIDENED.get(tensor.dtype, tensor.dtype)
+    if op in (ReduceOp.SUM, ReduceOp.AVG) and dtype in _nccl.TYPES and (ring := _nccl.Ring.of(group._queue, tensor)):
+        divisor = group.size() if op is ReduceOp.AVG else 1
+        return run(f"{line}{ring}", group, async_op, lambda _: ring.add(tensor, dtype, divisor))
+    return run(line, group, async_op, functools.partial(_sparse if tensor.is_sparse else _dense, tensor=tensor, op=op))
 
 
 def reduce(

@@ -41,6 +41,8 @@ class Elementwise(Optimizer):
     """Counts steps, makes the state, and applies `maximize` and weight decay. Subclasses give the rule."""
 
     _takes_sparse = False
+    # Whether `_move` can take the step and the learning rate as tensors.
+    _may_count_on_gpu = False
 
     def _statistics(self, group: Group) -> dict[str, float]:
         """The name and the first value of each tensor that is kept beside a parameter."""
@@ -53,6 +55,13 @@ class Elementwise(Optimizer):
     def _move(self, param: Tensor, grad: Tensor, state: State, step: float, group: Group) -> None:
         """Take the step numbered `step`, from 1. Every tensor is real."""
         raise NotImplementedError
+
+    def _counts_on_gpu(self, param: Tensor, group: Group) -> bool:
+        return self._may_count_on_gpu and bool(group.get("capturable")) and param.is_cuda
+
+    def _can_capture(self, param: Tensor, group: Group) -> bool:
+        count = self.state.get(param, {}).get("step")
+        return self._counts_on_gpu(param, group) and count is not None and count.is_cuda
 
     def _check_options(self, options: Group) -> None:
         self._check_not_negative(options, *(name for name in _NEVER_NEGATIVE if name in self.defaults))
@@ -88,17 +97,20 @@ class Elementwise(Optimizer):
 
     def _update(self, group: Group, gradients: Gradients) -> None:
         statistics, weight_decay = self._statistics(group), group.get("weight_decay")
+        may_count_on_gpu = group.get("capturable")
         for param, grad in gradients:
             value, dtype = param, param.dtype
             if dtype in WIDER:
                 value, grad, dtype = widened(param), widened(grad), WIDER[dtype]
             state = self._state_of(param, group, statistics, dtype)
+            if counts_on_gpu := may_count_on_gpu and self._counts_on_gpu(param, group):
+                state["step"] = state["step"].to(param.device)
             if self._takes_sparse and grad.is_sparse:
                 grad = grad.to_dense()
             if group["maximize"]:
                 grad = -grad
             if weight_decay and group.get("decoupled_weight_decay"):
-                value.mul_(1 - number(group["lr"]) * weight_decay)
+                value.mul_(1 - (group["lr"] if counts_on_gpu else number(group["lr"])) * weight_decay)
             elif weight_decay:
                 grad = grad.add(value, alpha=weight_decay)
             real = value
@@ -106,6 +118,7 @@ class Elementwise(Optimizer):
                 value = value.resolve_conj()
                 real, grad = as_real(value), as_real(grad)
                 state = state | {name: as_real(state[name]) for name in statistics}
-            self._move(real, grad, state, float(state["step"].add_(1)), group)
+            step: Any = state["step"].add_(1)
+            self._move(real, grad, state, step.double() if counts_on_gpu else float(step), group)
             if value is not param:
                 param.copy_(value)

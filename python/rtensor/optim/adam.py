@@ -36,7 +36,10 @@ class Adam(_Moments):
         amsgrad: Whether to divide by the largest mean square so far.
         maximize: Whether to go up the gradient.
         decoupled_weight_decay: Whether weight decay shrinks the parameter directly, as in `AdamW`.
+        capturable: Whether to count the steps of a GPU's parameters there, so that a CUDA graph can capture one.
     """
+
+    _may_count_on_gpu = True
 
     def __init__(
         self,
@@ -65,4 +68,7 @@ class Adam(_Moments):
         if group["amsgrad"]:
             square = rtensor.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
         divisor = square.sqrt().div_((1 - beta2**step) ** 0.5).add_(group["eps"])
-        param.addcdiv_(state["exp_avg"], divisor, value=-number(group["lr"]) / (1 - beta1**step))
+        if type(step) is float:
+            param.addcdiv_(state["exp_avg"], divisor, value=-number(group["lr"]) / (1 - beta1**step))
+        else:
+            param.addcdiv_(state["exp_avg"] * (-group["lr"] / (1 - beta1**step)), divisor)

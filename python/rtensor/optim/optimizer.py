@@ -56,7 +56,8 @@ def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
 class Optimizer(Hooked):
     """Holds groups of parameters, each with its options, and the state of each parameter. Subclasses define `step`.
 
-    The options `foreach`, `fused` and `capturable` choose among PyTorch's implementations, and have no effect here.
+    The options `foreach` and `fused` have no effect: on a GPU, a step always takes a few launches for all parameters.
+    A CUDA graph can capture a step of `SGD`, or of `Adam` and `AdamW` with `capturable`, once one step has run.
     With `differentiable`, autograd records the step, which then needs parameters that are not leaves.
     A parameter that a group lists twice, such as a tied weight, is kept once.
 
@@ -174,9 +175,19 @@ class Optimizer(Hooked):
         Optimizer._steps.count += 1
         return loss
 
+    def _can_capture(self, param: Tensor, group: dict[str, Any]) -> bool:
+        """Whether every later step of this parameter makes the same calls on its GPU as the next."""
+        return False
+
     def _gradients(self, group: dict[str, Any]) -> Gradients:
         """Each parameter that has a gradient, with it."""
         pairs = [(param, grad) for param in group["params"] if (grad := param.grad) is not None]
+        is_captured = pairs and pairs[0][0].is_cuda and rtensor.cuda.is_current_stream_capturing()
+        if is_captured and not all(self._can_capture(param, group) for param, _ in pairs):
+            raise RuntimeError(
+                f"{type(self).__name__}: expected a step that a graph can replay, got one that changes on the "
+                "host; use SGD, or Adam or AdamW with capturable=True, and take a step before the capture"
+            )
         if not self._takes_sparse:
             for _, grad in pairs:
                 if grad.is_sparse:

@@ -47,6 +47,9 @@ class SGD(Optimizer):
     def _check_options(self, options: dict[str, Any]) -> None:
         self._check_not_negative(options, "lr", "momentum", "weight_decay")
 
+    def _can_capture(self, param: Tensor, group: dict[str, Any]) -> bool:
+        return not group["momentum"] or self.state.get(param, {}).get("momentum_buffer") is not None
+
     def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
         lr, momentum, weight_decay = number(group["lr"]), group["momentum"], group["weight_decay"]
         for param, grad in gradients:

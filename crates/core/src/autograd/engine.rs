@@ -154,7 +154,13 @@ impl Graph {
             }
             Ok(results)
         };
-        let (results, flushed) = queue::scope(is_compiled, || with_grad(pass.create_graph, run));
+        if rtensor_cuda::has_side_streams() {
+            queue::flush_own("a backward pass began")?;
+            rtensor_cuda::Streams::join_history()?;
+        }
+        let (results, flushed) = queue::scope(is_compiled, || {
+            crate::backend::gather(crate::backend::Merging::Large, || with_grad(pass.create_graph, run))
+        });
         results.and_then(|results| flushed.map(|()| results))
     }
 

@@ -1,10 +1,11 @@
 //! The seam: a kernel call is a value, and [`submit`] is the only way from an operator to a device.
 
+pub(crate) use rtensor_cuda::Merging;
 use smallvec::SmallVec;
 
 use super::cpu::Cpu;
-use super::device::{Backend, BadIndex, Lookup, SparseRows};
-use super::{Factor, IndexedDim, Primitive, Role, batched, queue};
+use super::device::{Backend, Lookup, OutOfRange, SparseRows};
+use super::{Factor, IndexedDim, Movement, Primitive, Role, batched, cuda, queue};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::storage::{Device, audit, batch};
@@ -111,7 +112,7 @@ pub(super) fn submit_plain(call: Call) -> Result<()> {
 }
 
 /// Runs a call that has been checked, on operands that are ready for it.
-pub(super) fn execute(call: &Call) -> Result<()> {
+pub(super) fn execute<'a>(call: &Call<'a>) -> Result<()> {
     let _access = audit::permit();
     if let Primitive::Transfer { overlap } = call.op {
         return transfer(call.writes[0], call.read(0), overlap);
@@ -120,27 +121,40 @@ pub(super) fn execute(call: &Call) -> Result<()> {
         Device::Cpu => run(&Cpu, call),
         Device::Meta if matches!(call.op, Primitive::Nonzero(_)) => Err(Device::no_values()),
         Device::Meta => Ok(()),
-        gpu => run(gpu.gpu()?, call),
+        gpu => {
+            let (writes, reads) = (call.writes.iter().copied(), call.reads.iter().filter_map(|read| read.tensor()));
+            let (gpu, buffer) = (gpu.gpu()?, |operand: &'a Snapshot| &**operand.buffer());
+            // The parts of an assembly say for themselves what they touch.
+            match call.writes.is_empty() || matches!(call.op, Primitive::Movement(Movement::Assemble)) {
+                true => run(gpu, call),
+                false => cuda::touching(writes.map(buffer), reads.map(buffer), None, || run(gpu, call)),
+            }?;
+            call.writes.iter().for_each(|out| cuda::set_bounds(out, [0, 0]));
+            Ok(gpu.wait_if_blocking()?)
+        }
     }
 }
 
 fn transfer(out: &Snapshot, source: &Snapshot, overlap: bool) -> Result<()> {
     let start = |operand: &Snapshot| operand.offset() * operand.dtype().size();
     let bytes = out.numel() * out.dtype().size();
-    crate::parallel::waiting(|| out.buffer().copy_from(start(out), source.buffer(), start(source), bytes, overlap))
+    crate::parallel::waiting(|| out.buffer().copy_from(start(out), source.buffer(), start(source), bytes, overlap))?;
+    cuda::note_bounds(out, source);
+    Ok(())
 }
 
 #[inline(always)]
 fn run(backend: &impl Backend, call: &Call) -> Result<()> {
     let (out, input) = (|| call.writes[0], || call.read(0));
-    let lookup = |IndexedDim { dim, allow_negative, is_trusted, is_copy, .. }, index| Lookup {
+    let lookup = |IndexedDim { dim, allow_negative, is_trusted, is_copy, error }, index| Lookup {
         dim,
         index,
         allow_negative,
         is_trusted,
         is_copy,
+        error,
     };
-    let refuse = |found: Option<BadIndex>, along: IndexedDim, table| {
+    let refuse = |found: Option<OutOfRange>, along: IndexedDim, table| {
         found.map_or(Ok(()), |bad| Err(along.refusal(bad.0, table)))
     };
     match call.op {
@@ -196,4 +210,11 @@ fn run(backend: &impl Backend, call: &Call) -> Result<()> {
         | Primitive::Layer(_)
         | Primitive::Grouped(..) => backend.optional(call),
     }
+}
+
+/// Runs `body` with the launches of GPUs merged where they can be.
+#[inline]
+pub(crate) fn gather<T>(merging: Merging, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (result, sent) = rtensor_cuda::gather(merging, body);
+    result.and_then(|result| Ok(sent.map(|()| result)?))
 }

@@ -4,7 +4,7 @@ use super::{
     Call, Combiner, Convolution, Factor, Fourier, Map, ReduceOp, Role, Scan, Sequence, Softmax, SortOp, Source, Window,
 };
 use crate::dtype::{DType, Scalar};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::strided::Snapshot;
 
 /// An index, and the fields of its [`IndexedDim`](super::IndexedDim).
@@ -15,6 +15,7 @@ pub struct Lookup<'a> {
     pub allow_negative: bool,
     pub is_trusted: bool,
     pub is_copy: bool,
+    pub error: ErrorKind,
 }
 
 /// The sparse matrix of [`Spmm`](super::Primitive::Spmm).
@@ -25,8 +26,8 @@ pub struct SparseRows<'a> {
     pub weights: &'a Snapshot,
 }
 
-/// An index that is out of range. Nothing was written.
-pub struct BadIndex(pub i64);
+/// An index that is out of range. Nothing was written. A GPU reports one later instead.
+pub struct OutOfRange(pub i64);
 
 /// A device's kernels. Each is that of a [`Primitive`](super::Primitive), whose operands are all on the device.
 pub trait Backend: Sync {
@@ -57,14 +58,14 @@ pub trait Backend: Sync {
         input: &Snapshot,
         dim: usize,
     ) -> Result<()>;
-    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>>;
+    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<OutOfRange>>;
     fn scatter(
         &self,
         table: &Snapshot,
         lookup: Lookup,
         values: &Snapshot,
         combiner: Combiner,
-    ) -> Result<Option<BadIndex>>;
+    ) -> Result<Option<OutOfRange>>;
     fn convolve(
         &self,
         convolution: &Convolution,

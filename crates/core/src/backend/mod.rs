@@ -19,7 +19,8 @@ pub mod small;
 mod window;
 
 pub use call::{Call, Source, submit, supports};
-use device::{Backend, BadIndex, Lookup, SparseRows};
+pub(crate) use call::{Merging, gather};
+use device::{Backend, Lookup, OutOfRange, SparseRows};
 pub use flops::flops;
 pub use generator::Generator;
 pub use optional::*;

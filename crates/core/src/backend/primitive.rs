@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::{Convolution, Distance, Generator, Grouped, Layer, Loss, Movement, Packing, Role, Spatial, Tally, Window};
 use crate::dtype::{DType, Scalar};
-use crate::error::{Error, ErrorKind};
+use crate::error::{BadIndex, Error, ErrorKind};
 use crate::formula::{Kernel, ReduceKernel};
 use crate::strided::Snapshot;
 
@@ -105,15 +105,15 @@ pub enum Primitive<'a> {
         alpha: Scalar,
         accumulate: bool,
     },
-    /// `out, statistics <- queries, keys, values, [mask]`: batches of matrices. Each batch size of the keys and values
+    /// `out, statistics <- queries, keys, values, [mask], [seed]`: batches of matrices. Each batch size of the keys and values
     /// divides that of the others, whose consecutive heads then share one of theirs. The mask is `bool`, true for a
     /// key that is seen, or is added to the scores. The statistics are in the dtype of kernels. Optional.
     Attention(Scores),
-    /// The gradients of `queries, keys, values <- grad, out, statistics, queries, keys, values, [mask]`. The last
+    /// The gradients of `queries, keys, values <- grad, out, statistics, queries, keys, values, [mask], [seed]`. The last
     /// two have the same batch sizes, and sum over the heads that share one of theirs.
     AttentionBackward(Scores),
     /// `out, statistics <- values, weight, bias`: normalises the rows of a matrix of any strides. A parameter is a matrix
-    /// of one row in the dtype of kernels, or a number to leave it out. The statistics are each row's `float64` mean and
+    /// of one row in the dtype of kernels, or on a GPU of both parameters, or a number to leave it out. The statistics are each row's `float64` mean and
     /// inverse deviation. Optional.
     RowNorm {
         eps: f64,
@@ -142,6 +142,8 @@ pub struct Scores {
     pub scale: f64,
     /// Whether query `i` sees only the keys up to `i`.
     pub is_causal: bool,
+    /// The share of weights that the seed drops. See `chance` in `attention_tiles.cuh`; only GPUs take any.
+    pub dropout: f64,
 }
 
 /// The dimension that an index runs along, and how its values are treated.
@@ -149,7 +151,7 @@ pub struct Scores {
 pub struct IndexedDim {
     pub dim: usize,
     pub allow_negative: bool,
-    /// The engine made or has checked the positions, so a GPU need not be waited for to check them.
+    /// The engine made or has checked the positions, so they need no check.
     pub is_trusted: bool,
     /// The table is a fresh copy that an error discards, so the positions may be checked as they are used.
     pub is_copy: bool,
@@ -159,8 +161,7 @@ pub struct IndexedDim {
 
 impl IndexedDim {
     pub(super) fn refusal(self, index: i64, table: &Snapshot) -> Error {
-        let (dim, size) = (self.dim, table.sizes[self.dim]);
-        Error::new(self.error, format_args!("index {index} is out of bounds for dimension {dim} of size {size}"))
+        BadIndex::of(self.error).error(index, self.dim, table.sizes[self.dim])
     }
 }
 

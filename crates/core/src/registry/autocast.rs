@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::dispatch::{tensors, with_tensors};
 use super::row::Form;
 use super::{Arg, Overload, Value};
+use crate::backend::{Merging, gather};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::{Dims, Geometry};
@@ -47,7 +48,9 @@ thread_local!(static CONVERSIONS: RefCell<FxHashMap<Key, Conversion>> = RefCell:
 /// are summed in full precision.
 fn convert(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let Data { storage, geometry, dtype: own, .. } = tensor.data();
-    let Some(stamp) = storage.stamp().filter(|_| own != dtype && is_grad_enabled()) else {
+    // A graph must convert at each replay, and what it converts has no values before one.
+    let is_captured = || rtensor_cuda::Gpu::opened().any(rtensor_cuda::Gpu::has_capture);
+    let Some(stamp) = storage.stamp().filter(|_| own != dtype && is_grad_enabled() && !is_captured()) else {
         return tensor.to_dtype(dtype);
     };
     let key = (storage.id(), geometry.sizes, geometry.strides, geometry.offset, [own, dtype]);
@@ -117,7 +120,8 @@ impl Overload {
         let Some(rule) = self.autocast.filter(|_| !has_out) else { return self.dispatch(args) };
         let mut dtypes = tensors(args).map(Tensor::dtype).filter(|&dtype| is_eligible(dtype));
         let are_mixed = dtypes.next().is_some_and(|first| dtypes.any(|dtype| dtype != first));
-        let converted = tensors(args).map(|tensor| rule.converted(tensor, are_mixed)).collect::<Result<Vec<_>>>()?;
+        let convert = || tensors(args).map(|tensor| rule.converted(tensor, are_mixed)).collect::<Result<Vec<_>>>();
+        let converted = gather(Merging::Large, convert)?;
         self.dispatch(&with_tensors(args, &converted))
     }
 }

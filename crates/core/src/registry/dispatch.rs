@@ -21,6 +21,7 @@ impl Overload {
     /// [`Overload::call`] for a host. One tensor comes back in a register, and any other result in `other`.
     #[inline(always)]
     pub fn call_into(&self, args: &[Arg], other: &mut Option<Value>) -> Result<Option<Tensor>> {
+        rtensor_cuda::name_operation(self.name);
         let is_given = |at: usize| !matches!(args.get(at), Some(Arg::None | Arg::Bool(false)));
         let has_options = self.takes_out && is_given(args.len() - 1)
             || self.requires_grad.is_some_and(is_given)

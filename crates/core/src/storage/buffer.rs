@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rtensor_cuda::{Allocation, PageLocked};
+use rtensor_cuda::{Allocation, Gpu, PageLocked, Stream};
 
 use super::batch::Batch;
 use super::block::Block;
 use super::mapping::Part;
 use super::tracking::{Tracking, may_come_late};
-use super::{Access, Device, drop_link, lent};
+use super::{Device, drop_link, lent};
 use crate::error::Result;
 use crate::profile;
 
@@ -39,9 +39,7 @@ enum Owner {
     PageLocked {
         _block: PageLocked,
     },
-    Gpu {
-        _block: Allocation,
-    },
+    Gpu(Box<Allocation>),
     Foreign {
         keeper: Box<dyn Send + Sync>,
         was_lent: AtomicBool,
@@ -170,12 +168,12 @@ impl Buffer {
         }
         let block = device.gpu()?.allocate(len)?;
         let ptr = NonNull::new(block.address() as *mut u8).expect("the driver allocated it");
-        Ok(Buffer::owned(ptr, len, device, Owner::Gpu { _block: block }))
+        Ok(Buffer::owned(ptr, len, device, Owner::Gpu(Box::new(block))))
     }
 
     /// Uninitialised host memory that GPUs can use directly. With no GPU it is ordinary memory.
     pub(crate) fn page_locked(len: usize) -> Result<Arc<Buffer>> {
-        if Device::cuda_count() == 0 {
+        if !rtensor_cuda::is_any_open() && !rtensor_cuda::is_available() {
             return Buffer::new(len, Device::Cpu);
         }
         let block = PageLocked::new(Device::Cuda(None).gpu()?, len)?;
@@ -233,6 +231,32 @@ impl Buffer {
         let (len, device, writable) = (range.len(), self.device, self.writable);
         let owner = Owner::Foreign { keeper, was_lent: false.into() };
         Arc::new(Buffer::at(ptr, len, device, writable, owner))
+    }
+
+    /// The engine's own block of a GPU's memory that it lies in.
+    pub(crate) fn allocation(&self) -> Option<&Allocation> {
+        match &self.owner {
+            Owner::Gpu(block) => Some(block),
+            Owner::Late(memory) => memory.get()?.allocation(),
+            Owner::Alias(whole) => whole.allocation(),
+            _ => None,
+        }
+    }
+
+    /// Keeps its memory from reuse until `stream` has run what it has by the time that this is dropped.
+    pub(crate) fn record_stream(&self, stream: &'static Stream) {
+        self.allocation().into_iter().for_each(|block| block.note_use(stream));
+    }
+
+    /// It is about to be given to the current stream of its GPU, which may be another than its own, or may be captured.
+    #[inline]
+    pub(crate) fn note_use(self: &Arc<Buffer>, gpu: &Gpu) -> Result<()> {
+        if rtensor_cuda::has_side_streams() {
+            let address = self.address() as _;
+            self.record_stream(gpu.stream());
+            gpu.keep_in_graph(address, self.allocation(), || Box::new(self.memory().clone()))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn is_read_only_copy(&self) -> bool {
@@ -295,7 +319,7 @@ impl Buffer {
     }
 
     pub(super) fn is_plain_block(&self) -> bool {
-        matches!(self.owner, Owner::Host(_) | Owner::Gpu { .. } | Owner::Late(_)) && !self.is_batched()
+        matches!(self.owner, Owner::Host(_) | Owner::Gpu(_) | Owner::Late(_)) && !self.is_batched()
     }
 
     /// Makes a buffer of the host that nothing else can see `len` uninitialised bytes.
@@ -347,6 +371,9 @@ impl Buffer {
     ) -> Result<()> {
         assert!(at + bytes <= self.len && from + bytes <= source.len && !Arc::ptr_eq(self, source));
         let (to, from) = (self.ptr().wrapping_add(at), source.ptr().wrapping_add(from));
+        for buffer in [self, source].into_iter().filter(|buffer| matches!(buffer.device, Device::Cuda(_))) {
+            buffer.note_use(buffer.device.gpu()?)?;
+        }
         let keep = |host: &Arc<Buffer>| (overlap && host.is_page_locked()).then(|| Box::new(host.clone()) as _);
         // SAFETY: both ranges lie in their buffers, on the devices that those name.
         unsafe {
@@ -391,7 +418,7 @@ pub struct ExportGuard(Arc<Buffer>);
 
 impl ExportGuard {
     pub(crate) fn new(buffer: Arc<Buffer>) -> Result<ExportGuard> {
-        buffer.settle(Access::Write)?;
+        buffer.settle_for_others()?;
         buffer.exports.fetch_add(1, Relaxed);
         if matches!(&buffer.owner, Owner::Foreign { was_lent, .. } if !was_lent.swap(true, Relaxed)) {
             lent::remember(&buffer);

@@ -48,11 +48,6 @@ impl Device {
         }
     }
 
-    /// How many GPUs the CUDA driver reports.
-    pub fn cuda_count() -> usize {
-        rtensor_cuda::device_count()
-    }
-
     /// The device with its index, which is this thread's current GPU if none was named.
     #[inline]
     pub fn resolved(self) -> Device {

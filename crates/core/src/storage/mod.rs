@@ -204,6 +204,12 @@ impl Storage {
         self.buffer().expose().map(|()| self.address() as _)
     }
 
+    /// Keeps its memory from reuse until `stream` has run what it has by the time that the memory is freed.
+    pub fn record_stream(&self, stream: &'static rtensor_cuda::Stream) -> Result<()> {
+        let buffer = self.buffer();
+        buffer.settle(Access::Read).and_then(|()| buffer.place()).map(|()| buffer.record_stream(stream))
+    }
+
     /// `data_ptr` for comparing, or for use while the memory is exported.
     pub fn address(&self) -> usize {
         let buffer = self.0.buffer.lock();

@@ -137,9 +137,15 @@ impl Buffer {
         Ok(())
     }
 
+    /// Makes it ready for another library, whose work on a GPU follows only the launches that have been sent.
+    pub(super) fn settle_for_others(&self) -> Result<()> {
+        self.settle(Access::Write)?;
+        if let Device::Cuda(_) = self.device() { Ok(self.device().gpu()?.flush()?) } else { Ok(()) }
+    }
+
     /// For an address that is given away with no guard. From now on calls on it run at once, and nothing packed is kept.
     pub(crate) fn expose(&self) -> Result<()> {
-        self.settle(Access::Write)?;
+        self.settle_for_others()?;
         self.tracking.state.fetch_or(EXPOSED, AcqRel);
         Ok(())
     }

@@ -162,6 +162,7 @@ impl Node {
         let is_reverse = matches!(rule, Rule::Leaf) || inputs.iter().flatten().any(|input| input.edge.node.is_reverse);
         let (follows_base, duals, revision) = (false, 0.into(), sequence.into());
         let is_compiled = crate::backend::queue::is_queueing();
+        rtensor_cuda::Streams::note_history();
         Arc::new(Node {
             name,
             sequence,

@@ -67,7 +67,7 @@ impl Gpu {
     /// # Safety
     /// The operands are as this module says. `a` is at least as tall as wide, and there is a tau for each column.
     pub unsafe fn qr(&self, precision: Precision, [a, taus]: [Stack; 2]) -> Result<()> {
-        let info = self.workspace(size_of::<i32>())?;
+        let info = self.allocate(size_of::<i32>())?;
         // SAFETY: the caller's promise.
         self.with_solver(|handle| unsafe {
             let (work, len) = self.queried(precision, |len| call_in!(precision, [
@@ -88,7 +88,7 @@ impl Gpu {
     /// # Safety
     /// The operands are as this module says. `q` is at least as tall as wide, and has a column for each tau.
     pub unsafe fn form_q(&self, precision: Precision, [q, taus]: [Stack; 2]) -> Result<()> {
-        let info = self.workspace(size_of::<i32>())?;
+        let info = self.allocate(size_of::<i32>())?;
         // SAFETY: the caller's promise.
         self.with_solver(|handle| unsafe {
             let (work, len) = self.queried(precision, |len| call_in!(precision, [
@@ -109,7 +109,7 @@ impl Gpu {
     /// # Safety
     /// As for `qr`, and `c` is as tall as `a`.
     pub unsafe fn undo_q(&self, precision: Precision, [c, a, taus]: [Stack; 3]) -> Result<()> {
-        let info = self.workspace(size_of::<i32>())?;
+        let info = self.allocate(size_of::<i32>())?;
         let adjoint = if matches!(precision, Precision::F32 | Precision::F64) { CUBLAS_OP_T } else { CUBLAS_OP_C };
         // SAFETY: the caller's promise.
         self.with_solver(|handle| unsafe {

@@ -12,7 +12,7 @@ use cudarc::cusolver::sys::cusolverStatus_t::{CUSOLVER_STATUS_ALLOC_FAILED, CUSO
 use cudarc::cusolver::sys::{self, cublasFillMode_t, cusolverDnHandle_t, cusolverStatus_t};
 
 use crate::library::Library;
-use crate::{Allocation, Error, Gpu, Precision, Result};
+use crate::{Allocation, Error, Gpu, Precision, Result, Stream};
 
 static LIBRARY: Library = Library::new(
     "cuSOLVER",
@@ -29,16 +29,19 @@ fn check(function: &str, status: cusolverStatus_t) -> Result<()> {
     }
 }
 
-/// A new handle is on the legacy default stream.
-fn create() -> Result<cusolverDnHandle_t> {
+fn create(stream: &Stream) -> Result<cusolverDnHandle_t> {
     let mut handle = null_mut();
-    // SAFETY: the library is loaded, and a context is current.
-    unsafe { call!(cusolverDnCreate(&mut handle)) }.map(|()| handle)
+    // SAFETY: a context is current, and the stream is its own.
+    unsafe {
+        call!(cusolverDnCreate(&mut handle))?;
+        call!(cusolverDnSetStream(handle, stream.handle.cast())).map(|()| handle)
+    }
 }
 
 impl Gpu {
     fn with_solver(&self, work: impl FnOnce(cusolverDnHandle_t) -> Result<()>) -> Result<()> {
-        self.with_handle(&self.libraries.solver, create, work)
+        let stream = self.stream();
+        self.with_handle(&stream.libraries.solver, || create(stream), work)
     }
 
     /// The workspace that `query` asks for, and its length in elements.
@@ -48,6 +51,6 @@ impl Gpu {
         let elements = usize::try_from(len).map_err(|_| {
             Error::new("expected a matrix whose workspace has fewer than 2^31 elements, got a larger; use cpu".into())
         })?;
-        Ok((self.workspace(elements * precision.size())?, len))
+        Ok((self.allocate(elements * precision.size())?, len))
     }
 }

@@ -70,7 +70,7 @@ impl Gpu {
             columns if columns > a.columns => b'A',
             _ => b'S',
         } as i8;
-        let unconverged = self.workspace(a.columns as usize * size_of::<f64>())?;
+        let unconverged = self.allocate(a.columns as usize * size_of::<f64>())?;
         // SAFETY: the caller's promise.
         self.with_solver(|handle| unsafe {
             let (work, len) = self.queried(precision, |len| call_in!(precision, [

@@ -37,7 +37,7 @@ impl PyTensor {
         if export.geometry.is_contiguous() {
             interface.set_item("strides", py.None())?;
         }
-        interface.set_item("stream", Stream::OURS.number())?;
+        interface.set_item("stream", Stream::ours(py, export.device)?.number())?;
         Ok(interface)
     }
 }
@@ -93,7 +93,7 @@ fn adopt(object: &Bound<PyAny>, interface: &Bound<PyAny>) -> PyResult<(Tensor, b
     // An empty array has no address to tell its GPU by.
     if !sizes.contains(&0) {
         memory.device = Device::Cuda(Some(engine(py, || Ok(Gpu::owning(address)?))?.index));
-        stream.map(|theirs| Stream::OURS.follow(py, theirs, memory.device)).transpose()?;
+        stream.map(|theirs| Stream::ours(py, memory.device)?.follow(py, theirs, memory.device)).transpose()?;
     }
     let is_shared = !memory.runs_backwards();
     // SAFETY: the protocol keeps the memory for as long as the object lives.

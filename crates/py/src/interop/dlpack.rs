@@ -229,13 +229,14 @@ impl PyTensor {
             let is_old = !matches!(max_version, Some((1.., _)));
             let copy = copy.or((is_old && self.tensor().is_read_only_copy()).then_some(true));
             let (export, copied) = brought_to(py, self.tensor(), place, copy)?;
-            if let Some(stream) = stream.filter(|&stream| stream != UNORDERED) {
+            let unnamed = matches!(export.device, Device::Cuda(_)).then_some(Stream::LEGACY.number() as i64);
+            if let Some(stream) = stream.or(unnamed).filter(|&stream| stream != UNORDERED) {
                 let gpu = match export.device {
                     Device::Cpu if place.0 == PINNED || self.__dlpack_device__()?.0 == PINNED => Device::Cuda(None),
                     Device::Cpu => return Err(refuse(format!("no stream for host memory, got {stream}"))),
                     gpu => gpu,
                 };
-                Stream::new(stream)?.follow(py, Stream::OURS, gpu)?;
+                Stream::new(stream)?.follow(py, Stream::ours(py, gpu)?, gpu)?;
             }
             let flags = if export.writable { 0 } else { READ_ONLY } | if copied { IS_COPIED } else { 0 };
             match max_version {

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rtensor_core::Device;
-use rtensor_core::cuda::{Event, Gpu};
+use rtensor_core::cuda::Gpu;
 
 use crate::error::engine;
 
@@ -12,8 +12,8 @@ use crate::error::engine;
 pub struct Stream(usize);
 
 impl Stream {
-    /// The legacy default stream, which has all of our work.
-    pub const OURS: Stream = Stream(1);
+    /// What DLPack means when it names none.
+    pub const LEGACY: Stream = Stream(1);
     /// A handle is an address, and none lies in the first page.
     const LEAST_HANDLE: i64 = 4096;
 
@@ -23,6 +23,11 @@ impl Stream {
             0..=2 | Stream::LEAST_HANDLE.. => Ok(Stream(number as usize)),
             _ => Err(PyValueError::new_err(format!("expected the stream 1, 2 or a CUDA handle, got {number}"))),
         }
+    }
+
+    /// Our current one.
+    pub fn ours(py: Python, device: Device) -> PyResult<Stream> {
+        engine(py, || Ok(Stream(device.gpu()?.stream().number().max(Stream::LEGACY.0))))
     }
 
     pub fn number(self) -> usize {
@@ -44,8 +49,7 @@ pub struct ReturnedWhenIdle {
 
 impl Drop for ReturnedWhenIdle {
     fn drop(&mut self) {
-        let wait = || Event::new(self.gpu, false).and_then(|end| end.record().and_then(|()| end.synchronize()));
         // It fails only once the context is lost, and the work with it.
-        let _lost = Python::try_attach(|py| py.detach(wait));
+        let _lost = Python::try_attach(|py| py.detach(|| self.gpu.wait_for_streams()));
     }
 }

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import rtensor
 from rtensor import Tensor, _host
+from rtensor._foreach import each
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -23,7 +24,7 @@ def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 def _joint_norm(tensors: list[Tensor], order: float, least: rtensor.dtype) -> Tensor:
-    norms = [rtensor.linalg.vector_norm(x, order, dtype=rtensor.promote_types(x.dtype, least)) for x in tensors]
+    norms = each(lambda x: rtensor.linalg.vector_norm(x, order, dtype=rtensor.promote_types(x.dtype, least)), tensors)
     return rtensor.linalg.vector_norm(rtensor.stack([norm.to(norms[0].device) for norm in norms]), order)
 
 
@@ -57,8 +58,7 @@ def clip_grads_with_norm_(
     with rtensor.no_grad():
         total_norm = total_norm.to(rtensor.promote_types(total_norm.dtype, rtensor.float32))
         scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
-        for grad in _grads(parameters):
-            grad.mul_(scale.to(grad.device))
+        each(lambda grad: grad.mul_(scale.to(grad.device)), _grads(parameters))
 
 
 def clip_grad_norm_(
@@ -77,12 +77,15 @@ def clip_grad_norm_(
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamp the gradients to within `clip_value` of zero."""
+
+    def clamp(grad: Tensor) -> None:
+        limit = float(clip_value)
+        if math.isfinite(limit):
+            limit = min(limit, rtensor.finfo(grad.dtype).max)
+        grad.clamp_(-limit, limit)
+
     with rtensor.no_grad():
-        for grad in _grads(parameters):
-            limit = float(clip_value)
-            if math.isfinite(limit):
-                limit = min(limit, rtensor.finfo(grad.dtype).max)
-            grad.clamp_(-limit, limit)
+        each(clamp, _grads(parameters))
 
 
 def clip_grad_norm(

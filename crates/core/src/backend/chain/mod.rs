@@ -121,6 +121,22 @@ impl Chain {
         self.links.len()
     }
 
+    /// The most leading links that are all joined by the values which they share.
+    pub fn connected_len(&self) -> usize {
+        let (mut groups, mut longest) = (SmallVec::<[usize; MOST_GPU_LINKS]>::new(), 0);
+        for (at, link) in self.links.iter().enumerate() {
+            groups.push(at);
+            for (earlier, other) in self.links[..at].iter().enumerate() {
+                if link.reads().any(|read| other.places().any(|place| place.value == read.value)) {
+                    let joined = groups[earlier];
+                    groups.iter_mut().filter(|group| **group == joined).for_each(|group| *group = at);
+                }
+            }
+            longest = if groups.iter().all(|&group| group == at) { at + 1 } else { longest };
+        }
+        longest
+    }
+
     pub fn takes(op: Primitive) -> bool {
         matches!(
             op,

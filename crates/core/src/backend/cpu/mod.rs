@@ -64,7 +64,7 @@ mod tiles;
 mod transfer;
 
 use super::{
-    Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
+    Backend, Combiner, Factor, Fourier, Lookup, Map, OutOfRange, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
 };
 use super::{CHECKED_DTYPE, Call, Convolution, Primitive, Role, SparseRows, Window};
 use crate::dtype::{DType, Element, Scalar};
@@ -163,7 +163,7 @@ impl Backend for Cpu {
         fft::fft(form, scale, taper, out, input, dim)
     }
 
-    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
+    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<OutOfRange>> {
         Ok(indexed::gather(out, table, lookup).err())
     }
 
@@ -173,7 +173,7 @@ impl Backend for Cpu {
         lookup: Lookup,
         values: &Snapshot,
         combiner: Combiner,
-    ) -> Result<Option<BadIndex>> {
+    ) -> Result<Option<OutOfRange>> {
         Ok(indexed::scatter(table, lookup, values, combiner).err())
     }
 
@@ -226,7 +226,7 @@ impl Backend for Cpu {
     fn supports(&self, call: &Call) -> bool {
         match call.op {
             Primitive::Cross { .. } => linalg::cross::loop_for(call.read(0).dtype()).is_some(),
-            Primitive::Attention(_) => fused::attention::supports(call),
+            Primitive::Attention(scores) => scores.dropout == 0.0 && fused::attention::supports(call),
             Primitive::RowNorm { .. } => call.read(0).dtype().is_float() && call.read(0).numel() > 0,
             Primitive::Movement(op) => movement::supports(op, call),
             Primitive::Tally(op) => tally::supports(op, call),

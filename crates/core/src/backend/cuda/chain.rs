@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use rtensor_cuda::{Address, Arguments, Gpu, Kernel};
 use rustc_hash::FxHashSet;
 
+use super::gathering::touching;
 use super::launch::{blocks, stored};
 use super::map::{PACKED_FROM, PACKET, words};
 use crate::backend::CHECKED_DTYPE;
@@ -111,6 +112,7 @@ impl<'a> Launch<'a> {
         let (row_len, width) = (sizes[0], (PACKET / widest).min(8));
         let width = if sizes.iter().product::<usize>() >= PACKED_FROM && row_len >= 4 * width { width } else { 1 };
         for place in &self.tensors {
+            memory.of(place.value).note_use(gpu)?;
             let address = memory.of(place.value).address() + place.offset;
             arguments.words([address as Address]).strides([place.walk.stride_at(1)]);
         }
@@ -126,7 +128,11 @@ impl<'a> Launch<'a> {
         }
         let kernel = Kernel::new("chain.cuh", "Chain").expression(self.text);
         let kernel = kernel.numbers([width, MOST_GPU_LOOPS, self.tensors.len(), self.numbers.len()]);
+        let (writes, reads) = (memory.stored.iter().copied(), self.tensors.iter().map(|place| place.value));
+        let buffer = |value: usize| &**memory.of(value);
         // SAFETY: the caller's promise, and the loops are the chain's.
-        Ok(unsafe { gpu.launch(&kernel, blocks(threads), &arguments) }?)
+        Ok(touching(writes.map(buffer), reads.map(buffer), None, || unsafe {
+            gpu.launch(&kernel, blocks(threads), &arguments)
+        })?)
     }
 }

@@ -1,8 +1,8 @@
 //! Convolution, as one product for each group between the weights and the patches of a few images at a time.
 
-use rtensor_cuda::{Arguments, Gpu, Kernel};
+use rtensor_cuda::{Arguments, Gpu, Kernel, Switch};
 
-use super::gemm::gemm;
+use super::gemm::{Terms, gemm};
 use super::launch::{address, address_or_null, blocks, opaque, step, stored};
 use super::map::copy;
 use crate::backend::{Convolution, Role, Source, Window};
@@ -79,6 +79,7 @@ pub fn convolve(
     }
     let weights = reshaped(&packed_weight, &[*groups, height, depth])?;
 
+    let terms = |accumulate| Terms { alpha: 1.into(), accumulate, switch: Some(Switch::Tf32Convolutions) };
     let image_bytes = [groups * depth.max(height), positions].into_iter().fold(dtype.size(), usize::saturating_mul);
     let at_once = (PATCH_BYTES * gpu.multiprocessors / image_bytes).clamp(1, batch);
     for first in (0..batch).step_by(at_once) {
@@ -103,14 +104,14 @@ pub fn convolve(
                     })?;
                     copy(gpu, &reshaped(&staged, &[filters, width])?, Source::Tensor(&column), false)?;
                 }
-                gemm(gpu, &outputs, &weights, &patches, 1.into(), bias.is_some())?;
+                gemm(gpu, [&outputs, &weights, &patches], terms(bias.is_some()))?;
                 copy(gpu, &by_channel, Source::Tensor(&staged), false)?;
             }
             Role::Input => {
-                gemm(gpu, &patches, &swapped(&weights, 1)?, &outputs, 1.into(), false)?;
+                gemm(gpu, [&patches, &swapped(&weights, 1)?, &outputs], terms(false))?;
                 refold(gpu, &images, &patches, bias, window)?;
             }
-            Role::Weight => gemm(gpu, &weights, &outputs, &swapped(&patches, 1)?, 1.into(), first > 0)?,
+            Role::Weight => gemm(gpu, [&weights, &outputs, &swapped(&patches, 1)?], terms(first > 0))?,
         }
     }
     if unknown == Role::Weight { copy(gpu, weight, Source::Tensor(&packed_weight), false) } else { Ok(()) }

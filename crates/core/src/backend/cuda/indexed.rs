@@ -1,22 +1,25 @@
 //! Gather and scatter.
 
-use rtensor_cuda::{Arguments, Gpu, Kernel};
+use rtensor_cuda::{Address, Arguments, Gpu, Kernel};
 
-use super::launch::{WithLoops, address, blocks, depth, lanes, layout, opaque, plan, saturation, step, stored};
+use super::launch::{
+    WithLoops, address, address_or_null, blocks, depth, lanes, layout, opaque, plan, saturation, step, stored,
+};
 use super::map::{PACKET, copy, map};
 use super::sort::sort;
-use crate::backend::{BadIndex, Combiner, Lookup, SortOp, Source};
-use crate::dtype::{DType, Element};
-use crate::error::Result;
+use crate::backend::{Combiner, Lookup, SortOp, Source};
+use crate::dtype::DType;
+use crate::error::{BadIndex, ErrorKind, Result};
 use crate::geometry::Geometry;
 use crate::strided::{Axis, LoopNest, Snapshot};
 
 /// A thread scatters a lane of up to this many values by itself.
 const IN_TURN: usize = 16;
+const CHECKED_PER_THREAD: usize = 32;
 const LEAST_CHUNK: usize = 64;
 
 /// The index without its repeats along broadcast dimensions, other than `kept`.
-fn distinct(index: &Snapshot, kept: Option<usize>) -> Result<Snapshot> {
+pub fn distinct(index: &Snapshot, kept: Option<usize>) -> Result<Snapshot> {
     index.view(|geometry| {
         for dim in (0..geometry.ndim()).filter(|&dim| Some(dim) != kept && index.strides[dim] == 0) {
             geometry.sizes[dim] = geometry.sizes[dim].min(1);
@@ -25,23 +28,35 @@ fn distinct(index: &Snapshot, kept: Option<usize>) -> Result<Snapshot> {
     })
 }
 
-/// Waits for the answer, so that the error comes from the call that caused it, before anything is written.
-fn find_bad_index(gpu: &Gpu, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
-    let size = table.sizes()[lookup.dim] as i64;
+/// Appends the fields of a kernel's `Range`.
+fn add_range(gpu: &Gpu, arguments: &mut Arguments, lookup: Lookup, size: usize) -> Result<()> {
+    super::uploaded::refuse_suspect(gpu, lookup, size)?;
+    arguments.strides([if lookup.allow_negative { -(size as isize) } else { 0 }]).sizes([size]);
+    Ok(gpu.add_reporter(arguments, BadIndex::of(lookup.error) as u8, lookup.dim)?)
+}
+
+/// Has a bad index reported, and gives a word that says whether there was one, unless the indices need no check.
+fn check(gpu: &Gpu, lookup: Lookup, size: usize) -> Result<Option<Snapshot>> {
     if lookup.index.numel() == 0 || lookup.is_trusted && size > 0 {
         return Ok(None);
     }
-    let (index, found) = (distinct(lookup.index, None)?, table.new_empty(&[], DType::I64)?);
-    copy(gpu, &found, Source::Number(0.into()), false)?;
-    let loops = plan([&index]);
-    let (depth, low) = (depth(loops.axes.len())?, if lookup.allow_negative { -size } else { 0 });
-    let mut arguments = Arguments::default();
-    arguments.words([address(gpu, &index)?, address(gpu, &found)?, low as u64, size as u64]).loops(&loops, depth, 0..1);
-    let kernel = Kernel::new("indexed.cuh", "FindBadIndex").numbers([depth]);
+    let (index, stops) = (distinct(lookup.index, None)?, lookup.index.new_empty(&[], DType::I64)?);
+    let (loops, mut arguments) = (plan([&index]), Arguments::default());
+    let (count, depth) = (blocks(loops.steps(0).div_ceil(CHECKED_PER_THREAD)), depth(loops.axes.len())?);
+    if count > 1 {
+        copy(gpu, &stops, Source::Number(0.into()), false)?;
+    }
+    add_range(gpu, arguments.words([address(gpu, &index)?, address(gpu, &stops)?]).sizes([count]), lookup, size)?;
+    arguments.loops(&loops, depth, 0..1);
     // SAFETY: the loops were planned from the snapshot of the index.
-    unsafe { gpu.launch(&kernel, blocks(loops.steps(0)), &arguments) }?;
-    let found = i64::from_scalar(found.only_value()?);
-    Ok((found != 0 || size == 0).then_some(BadIndex(found)))
+    unsafe { gpu.launch(&Kernel::new("indexed.cuh", "FindBadIndex").numbers([depth]), count, &arguments) }?;
+    Ok(Some(stops))
+}
+
+pub fn check_subscript(gpu: &Gpu, index: &Snapshot, dim: usize, size: usize) -> Result<()> {
+    let lookup =
+        Lookup { dim, index, allow_negative: true, is_trusted: false, is_copy: false, error: ErrorKind::Index };
+    super::launch::check(index.dtype() == DType::I64).and_then(|()| check(gpu, lookup, size)).map(drop)
 }
 
 /// The geometry of an operand that stays at the start of `dim`.
@@ -56,10 +71,10 @@ fn along(table: &Snapshot, dim: usize) -> [isize; 2] {
     [table.sizes()[dim] as isize, step(table, dim)]
 }
 
-pub fn gather(gpu: &Gpu, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
+pub fn gather(gpu: &Gpu, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<()> {
     let addresses = [address(gpu, out)?, address(gpu, lookup.index)?, address(gpu, table)?];
-    if let Some(bad) = find_bad_index(gpu, table, lookup)? {
-        return Ok(Some(bad));
+    if out.numel() == 0 {
+        return check(gpu, lookup, table.sizes[lookup.dim]).map(drop);
     }
     let (size, along) = (out.dtype().size(), along(table, lookup.dim));
     let mut loops = LoopNest::new(out.sizes(), &[layout(out), layout(lookup.index), (&held(table, lookup.dim), size)]);
@@ -75,24 +90,20 @@ pub fn gather(gpu: &Gpu, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Re
     }
     let (moved, depth) = (opaque(if packs { DType::C128 } else { out.dtype() }), depth(loops.axes.len())?);
     let mut arguments = Arguments::default();
-    arguments.words(addresses).strides(along).loops(&loops, depth, 0..3);
+    add_range(gpu, arguments.words(addresses).strides(along), lookup, table.sizes[lookup.dim])?;
+    arguments.loops(&loops, depth, 0..3);
     let kernel = Kernel::new("indexed.cuh", "Gather").numbers([depth]).types([stored(moved)]);
     // SAFETY: the loops were planned from these snapshots, and the kernel clamps each index to the table.
     unsafe { gpu.launch(&kernel, blocks(loops.steps(0)), &arguments) }?;
-    Ok(None)
+    Ok(())
 }
 
-pub fn scatter(
-    gpu: &Gpu,
-    table: &Snapshot,
-    lookup: Lookup,
-    values: &Snapshot,
-    combiner: Combiner,
-) -> Result<Option<BadIndex>> {
+pub fn scatter(gpu: &Gpu, table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Combiner) -> Result<()> {
     let addresses = [address(gpu, values)?, address(gpu, lookup.index)?, address(gpu, table)?];
-    let bad = find_bad_index(gpu, table, lookup)?;
-    if bad.is_some() || values.numel() == 0 {
-        return Ok(bad);
+    let flag = check(gpu, lookup, table.sizes[lookup.dim])?;
+    let stops = address_or_null(gpu, flag.as_ref())?;
+    if values.numel() == 0 {
+        return Ok(());
     }
     let types = match combiner {
         Combiner::Replace => ["Latest", stored(opaque(table.dtype()))],
@@ -103,19 +114,24 @@ pub fn scatter(
     let (dim, count) = (lookup.dim, values.sizes()[lookup.dim]);
     let lanes = lanes([values, lookup.index, table], dim);
     if count > IN_TURN && lanes.steps(0) < saturation(gpu) {
-        return scatter_sorted(gpu, types, table, lookup, values).map(|()| None);
+        return scatter_sorted(gpu, types, table, lookup, values, stops);
     }
     let (depth, mut arguments) = (depth(lanes.axes.len())?, Arguments::default());
-    arguments.words(addresses).strides(along(table, dim)).sizes([count]);
+    arguments.words(addresses).words([stops]).strides(along(table, dim)).sizes([count]);
     arguments.strides([step(values, dim), step(lookup.index, dim)]).loops(&lanes, depth, 0..3);
     let kernel = Kernel::new("indexed.cuh", "ScatterInTurn").numbers([depth]).types(types);
     // SAFETY: the lanes were planned from these snapshots, and the kernel clamps each index to the table.
     unsafe { gpu.launch(&kernel, blocks(lanes.steps(0)), &arguments) }?;
-    Ok(None)
+    Ok(())
 }
 
 /// Each lane of the index in the stable order of the places that it names, and where each of those came from.
-fn sort_index(gpu: &Gpu, Lookup { dim, index, .. }: Lookup, count: usize, size: usize) -> Result<[Snapshot; 2]> {
+fn sort_index(
+    gpu: &Gpu,
+    lookup @ Lookup { dim, index, .. }: Lookup,
+    count: usize,
+    size: usize,
+) -> Result<[Snapshot; 2]> {
     let mut sizes = index.sizes.clone();
     sizes[dim] = count;
     let index = distinct(&index.view(|geometry| geometry.expand(&sizes))?, Some(dim))?;
@@ -123,12 +139,7 @@ fn sort_index(gpu: &Gpu, Lookup { dim, index, .. }: Lookup, count: usize, size: 
     map(gpu, "x < 0 ? x + y : x", [DType::I64; 3], &places, &[Source::Tensor(&index), Source::Number(size.into())])?;
     let (sorted, order) = (index.new_empty(index.sizes(), DType::I64)?, index.new_empty(index.sizes(), DType::I64)?);
     sort(gpu, SortOp::Leading { descending: false }, &order, &places, dim)?;
-    gather(
-        gpu,
-        &sorted,
-        &index,
-        Lookup { dim, index: &order, allow_negative: false, is_trusted: true, is_copy: false },
-    )?;
+    gather(gpu, &sorted, &index, Lookup { index: &order, is_trusted: true, ..lookup })?;
     Ok([sorted, order])
 }
 
@@ -138,6 +149,7 @@ fn scatter_sorted(
     table: &Snapshot,
     lookup: Lookup,
     values: &Snapshot,
+    stops: Address,
 ) -> Result<()> {
     let (dim, count) = (lookup.dim, values.sizes()[lookup.dim]);
     let [sorted, order] = sort_index(gpu, lookup, count, table.sizes()[dim])?;
@@ -158,7 +170,7 @@ fn scatter_sorted(
         let loops = LoopNest::new(spaced[0].sizes(), &layouts);
         let (depth, mut arguments) = (depth(loops.axes.len())?, Arguments::default());
         arguments.words([address(gpu, values)?, address(gpu, &sorted)?, address(gpu, &order)?, table_address]);
-        arguments.words([address(gpu, &totals)?]).strides(along(table, dim)).sizes([count, chunk]);
+        arguments.words([address(gpu, &totals)?, stops]).strides(along(table, dim)).sizes([count, chunk]);
         arguments.strides([values, &sorted, &totals].map(|operand| step(operand, dim))).loops(&loops, depth, 0..5);
         let kernel = Kernel::new("indexed.cuh", "ScatterSorted").numbers([depth]).types(types);
         // SAFETY: the loops were planned from these snapshots, `order` is a permutation of each lane, and the

@@ -2,13 +2,14 @@
 
 use rtensor_cuda::{Address, Arguments, BLOCK, Gpu};
 
+use super::map::PACKET;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::storage::Device;
 use crate::strided::{Axis, LoopNest, Snapshot};
 
-/// Kernels are compiled for one of two depths of loops. The greater is what their 4,096 bytes of arguments can hold.
+/// Kernels are compiled for one of two depths of loops.
 const SHALLOW: usize = 4;
 const DEEP: usize = 40;
 
@@ -33,7 +34,24 @@ pub fn address(gpu: &Gpu, operand: &Snapshot) -> Result<Address> {
     let (address, dtype) = (operand.address(), operand.dtype());
     let is_aligned = address.is_multiple_of(dtype.size());
     ensure!(is_aligned, Runtime, "expected memory aligned for {dtype}, got address {address:#x}");
-    Ok(address as Address)
+    operand.buffer().note_use(gpu).map(|()| address as Address)
+}
+
+/// The kernels rest on such checks, and not on the operator's: another thread may have replaced a tensor's data since.
+pub fn check(fits: bool) -> Result<()> {
+    ensure!(fits, Runtime, "expected operands that agree, got others; did a tensor's data change during the call?");
+    Ok(())
+}
+
+/// The elements that one load can take along `dim` of each operand: 1, unless all have contiguous and aligned lanes.
+pub fn packet_width(operands: &[&Snapshot], dim: usize) -> usize {
+    let (len, width) = (operands[0].sizes[dim], (PACKET / operands[0].dtype().size()).min(8));
+    let is_aligned = |x: &&Snapshot| {
+        let others = (0..x.ndim()).filter(|&other| other != dim).map(|other| step(x, other).unsigned_abs());
+        let unit = PACKET.min(width * x.dtype().size());
+        x.strides[dim] == 1 && others.chain([x.address()]).all(|bytes| bytes.is_multiple_of(unit))
+    };
+    if len >= 4 * width && len.is_multiple_of(width) && operands.iter().all(is_aligned) { width } else { 1 }
 }
 
 pub fn address_or_null(gpu: &Gpu, operand: Option<&Snapshot>) -> Result<Address> {

@@ -1,9 +1,11 @@
 //! Pointwise operators and copies.
 
-use rtensor_cuda::{Arguments, Gpu, Kernel};
+use rtensor_cuda::{Arguments, Gpu, Kernel, Writer};
 
-use super::launch::{WithLoops, address, blocks, depth, layout, opaque, plan, stored};
+use super::gathering::touching;
+use super::launch::{WithLoops, address, blocks, check, depth, layout, opaque, plan, stored};
 use crate::backend::Source;
+use crate::backend::{Merging, gather};
 use crate::dtype::{DType, Element, Scalar, with_element};
 use crate::error::Result;
 use crate::geometry::Geometry;
@@ -12,7 +14,7 @@ use crate::strided::{LoopNest, MAX_OPERANDS, Snapshot};
 /// The widest load, in bytes.
 pub const PACKET: usize = 16;
 /// With fewer elements, a thread for each one ends sooner.
-pub const PACKED_FROM: usize = 1 << 12;
+pub const PACKED_FROM: usize = 1 << 9;
 /// The side of a tile of `Transpose`.
 const TILE: usize = 32;
 
@@ -91,6 +93,17 @@ pub fn copy(gpu: &Gpu, out: &Snapshot, source: Source, conjugate: bool) -> Resul
     let kernel = Kernel::new("transpose.cuh", "Transpose").numbers([depth]).types([stored(opaque(dtype))]);
     // SAFETY: the two axes and the other loops are those planned from these snapshots.
     Ok(unsafe { gpu.launch(&kernel, tiles[0] * tiles[1] * plan.steps(0), &arguments) }?)
+}
+
+/// Fills each window from its source. Those that take one kernel take one launch.
+pub fn assemble(gpu: &Gpu, windows: &[&Snapshot], sources: &[Source]) -> Result<()> {
+    let writer = Some(Writer::unique());
+    let fill = |(&window, &source): (&&Snapshot, &Source)| {
+        check(source.tensor().is_none_or(|values| values.sizes() == window.sizes()))?;
+        let reads = source.tensor().map(|values| &**values.buffer()).into_iter();
+        touching([&**window.buffer()].into_iter(), reads, writer, || copy(gpu, window, source, false))
+    };
+    gather(Merging::Alike, || windows.iter().zip(sources).try_for_each(fill))
 }
 
 fn convert(gpu: &Gpu, expression: &'static str, compute: DType, out: &Snapshot, source: Source) -> Result<()> {

@@ -1,10 +1,14 @@
 //! The CUDA backend. It lays operands out for the kernels in `rtensor-cuda`, and for NVIDIA's libraries.
 
+mod attention;
 pub(super) mod chain;
 mod convolve;
+mod cross_entropy;
+mod cudnn;
 mod distance;
 mod factor;
 mod fft;
+mod gathering;
 mod gemm;
 mod generate;
 mod grouped;
@@ -13,6 +17,7 @@ mod launch;
 mod map;
 mod matrices;
 mod nonzero;
+mod norm;
 mod pool;
 mod reduce;
 mod scan;
@@ -20,24 +25,52 @@ mod softmax;
 mod sort;
 mod sparse;
 mod teams;
+mod uploaded;
 
-use rtensor_cuda::Gpu;
+pub(super) use gathering::touching;
+use rtensor_cuda::{Gpu, Switch};
+pub(super) use uploaded::{note_bounds, set_bounds};
 
 use super::{
-    Backend, BadIndex, Combiner, Factor, Fourier, Lookup, Map, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
+    Backend, Combiner, Factor, Fourier, Lookup, Map, OutOfRange, ReduceOp, Scan, Sequence, Softmax, SortOp, Source,
 };
-use super::{Call, Convolution, Primitive, Role, SparseRows, Window};
+use super::{Call, Convolution, Loss, Movement, Primitive, Role, RowLoss, SparseRows, Tally, Window};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::strided::Snapshot;
 
 impl Backend for Gpu {
     fn supports(&self, call: &Call) -> bool {
-        matches!(call.op, Primitive::Grouped(op, packing) if grouped::supports(op, packing, call))
+        match call.op {
+            Primitive::Attention(_) => attention::supports(self, call),
+            Primitive::RowNorm { .. } => norm::supports(call.read(0)),
+            Primitive::Loss(op) => cross_entropy::supports(op, call.read(0)),
+            Primitive::Tally(Tally::SoftmaxBackward { dim, .. }) => softmax::supports_backward(call.read(0), *dim),
+            Primitive::Movement(op) => matches!(op, Movement::Assemble | Movement::Check { .. }),
+            Primitive::Grouped(op, packing) => grouped::supports(op, packing, call),
+            _ => false,
+        }
     }
 
     fn optional(&self, call: &Call) -> Result<()> {
         match call.op {
+            Primitive::Attention(scores) => attention::forward(self, scores, call),
+            Primitive::AttentionBackward(scores) => attention::backward(self, scores, call),
+            Primitive::RowNorm { eps, is_centred } => norm::forward(self, eps, is_centred, call),
+            Primitive::RowNormBackward { is_centred } => norm::backward(self, is_centred, call),
+            Primitive::Loss(&Loss::Rows(RowLoss::CrossEntropy { ignored, .. }, reduction)) => {
+                cross_entropy::forward(self, ignored, reduction, call)
+            }
+            Primitive::Loss(&Loss::RowsBackward(RowLoss::CrossEntropy { ignored, .. }, reduction)) => {
+                cross_entropy::backward(self, ignored, reduction, call)
+            }
+            Primitive::Tally(&Tally::SoftmaxBackward { is_log, dim }) => {
+                softmax::backward(self, is_log, [call.read(0), call.read(1), call.writes[0]], dim)
+            }
+            Primitive::Movement(Movement::Assemble) => map::assemble(self, call.writes, call.reads),
+            Primitive::Movement(&Movement::Check { dim, size }) => {
+                indexed::check_subscript(self, call.read(0), dim, size)
+            }
             Primitive::Grouped(op, packing) => grouped::run(self, op, packing, call),
             _ => bail!(
                 Runtime,
@@ -105,8 +138,8 @@ impl Backend for Gpu {
         fft::fft(self, form, scale, taper, out, input, dim)
     }
 
-    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<BadIndex>> {
-        indexed::gather(self, out, table, lookup)
+    fn gather(&self, out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<Option<OutOfRange>> {
+        indexed::gather(self, out, table, lookup).map(|()| None)
     }
 
     fn scatter(
@@ -115,8 +148,8 @@ impl Backend for Gpu {
         lookup: Lookup,
         values: &Snapshot,
         combiner: Combiner,
-    ) -> Result<Option<BadIndex>> {
-        indexed::scatter(self, table, lookup, values, combiner)
+    ) -> Result<Option<OutOfRange>> {
+        indexed::scatter(self, table, lookup, values, combiner).map(|()| None)
     }
 
     fn convolve(
@@ -126,7 +159,10 @@ impl Backend for Gpu {
         operands: [&Snapshot; 3],
         bias: Option<&Snapshot>,
     ) -> Result<()> {
-        convolve::convolve(self, convolution, unknown, operands, bias)
+        match cudnn::try_convolve(self, convolution, unknown, operands, bias)? {
+            true => Ok(()),
+            false => convolve::convolve(self, convolution, unknown, operands, bias),
+        }
     }
 
     fn max_pool(&self, window: &Window, values: &Snapshot, indices: Option<&Snapshot>, input: &Snapshot) -> Result<()> {
@@ -158,7 +194,10 @@ impl Backend for Gpu {
         alpha: Scalar,
         accumulate: bool,
     ) -> Result<()> {
-        bias.into_iter().try_for_each(|bias| out.assign(bias))?;
-        gemm::gemm(self, out, a, b, alpha, accumulate || bias.is_some())
+        let terms = gemm::Terms { alpha, accumulate, switch: Some(Switch::Tf32Products) };
+        match bias {
+            Some(bias) => gemm::gemm_with_bias(self, [out, a, b], bias, terms),
+            None => gemm::gemm(self, [out, a, b], terms),
+        }
     }
 }

@@ -38,6 +38,8 @@ pub enum Movement {
     /// `out <- indices...`: the row-major positions of coordinates, each along a dimension of this number and size.
     /// All are contiguous `int64` tensors with equally many elements. It refuses an index that Python would.
     Positions(Dims<(usize, usize)>),
+    /// `<- index`: has a GPU report an `int64` index that Python would refuse for a dimension of this number and size.
+    Check { dim: usize, size: usize },
     /// `out <- values`: each choice of a vector's elements, as a row of the contiguous `out`, in lexicographic order.
     Combinations { with_replacement: bool },
     /// `out <- [values]`: zeros what lies outside a triangle of each matrix, and copies `values` to the rest.

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use program::{Op, Program};
 pub use report::{Group, Run};
 
-use super::Call;
 use super::call::execute;
+use super::{Call, Merging};
 use crate::error::Result;
 use crate::parallel::{self, Flag};
 use crate::storage::tracking::{IS_QUEUEING, RUN_QUEUES};
@@ -80,6 +80,11 @@ pub(super) fn keeps_weights() -> bool {
 /// Runs `body` with this thread's calls queued, or not. Whatever it queued has run when it returns, unless the caller is
 /// queueing too.
 pub fn scope<T>(queues: bool, body: impl FnOnce() -> T) -> (T, Result<()>) {
+    merged_scope(queues, Merging::All, body)
+}
+
+/// [`scope`] with a say in which of a GPU's launches go as one.
+pub(crate) fn merged_scope<T>(queues: bool, merging: Merging, body: impl FnOnce() -> T) -> (T, Result<()>) {
     struct Count;
     impl Drop for Count {
         fn drop(&mut self) {
@@ -90,12 +95,16 @@ pub fn scope<T>(queues: bool, body: impl FnOnce() -> T) -> (T, Result<()>) {
         return (body(), Ok(()));
     }
     IS_QUEUEING.get_or_init(|| is_queueing);
-    let result = {
+    let run = || {
         let _mode = Flag::set(&MODE, if queues { Mode::Queueing } else { Mode::Eager });
         let _count = queues.then(|| (QUEUEING.fetch_add(1, Relaxed), Count));
         body()
     };
-    (result, if queues { flush_own("the function returned") } else { Ok(()) })
+    if !queues {
+        return (run(), Ok(()));
+    }
+    let ((result, flushed), sent) = rtensor_cuda::gather(merging, || (run(), flush_own("the function returned")));
+    (result, flushed.and_then(|()| Ok(sent?)))
 }
 
 /// Starts a log of what this thread's queue runs, or ends it. Gives the log so far.
@@ -182,7 +191,8 @@ fn flush(queue: &Mutex<Queue>, reason: &'static str) -> Result<()> {
         let (_host_lock, _mode) = (parallel::keep_host_lock(), Flag::set(&MODE, Mode::Running));
         let Queue { program, log } = &mut *queue.lock();
         let mut groups = log.is_some().then(Vec::new);
-        *outcome.lock() = std::mem::take(program).run(groups.as_mut());
+        let mut program = std::mem::take(program);
+        *outcome.lock() = std::mem::take(&mut program.streams).during(|| program.run(groups.as_mut()));
         log.iter_mut().for_each(|log| log.extend(groups.take().map(|groups| Run { reason, groups })));
     });
     outcome.into_inner()

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
+use rtensor_cuda::Streams;
 use rustc_hash::FxHashMap;
 
 use super::accesses;
@@ -116,6 +117,8 @@ pub struct Program {
     latest: FxHashMap<usize, usize>,
     /// The large inputs.
     watched: Vec<usize>,
+    /// Those of the thread that queued it, which runs its queue before it changes them.
+    pub(super) streams: Streams,
     largest_bytes: usize,
     work: usize,
 }
@@ -158,6 +161,11 @@ impl Program {
         let writes = call.writes.iter().map(|out| self.operand(out, Access::Write)).collect();
         // A product does much more work than it has elements.
         let weight = match op {
+            // The host only launches it.
+            _ if call.writes[0].device() != Device::Cpu => {
+                self.streams = Streams::current();
+                0
+            }
             Op::Convolve(..) | Op::Plain(Primitive::Gemm { .. } | Primitive::Attention(_)) => 8,
             _ => 1,
         };

@@ -92,6 +92,15 @@ impl Machine {
 
     /// The longest run of these steps that fuses.
     fn chain(&self, steps: &[Step]) -> Chain {
+        let chain = self.longest_chain(steps);
+        // Unrelated steps gain nothing from a GPU's kernel that merging their launches would not, and make it one of a kind.
+        match if steps[0].device == Device::Cpu { chain.len() } else { chain.connected_len() } {
+            len if len == chain.len() => chain,
+            len => self.longest_chain(&steps[..len]),
+        }
+    }
+
+    fn longest_chain(&self, steps: &[Step]) -> Chain {
         let mut chain = Chain::new(steps[0].device != Device::Cpu);
         for step in steps.iter().take_while(|step| step.device == steps[0].device && Chain::takes(step.op.primitive()))
         {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::gather::places::{Coordinate, Places, row_major_positions};
+use super::gather::places::{Coordinate, Places, subscript_positions};
 use crate::backend::{Combiner, IndexedDim};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
@@ -213,7 +213,7 @@ impl Partial {
         let (positions, along) = match &coordinates[..] {
             [only] if advanced[0].1.dtype() == DType::Bool => (only.index.clone(), along.trusted()),
             [only] => (only.index.clone(), along),
-            several => (row_major_positions(several, &shape, false)?, along.trusted()),
+            several => subscript_positions(several, &shape, along)?,
         };
         let view = if are_adjacent { view } else { view.permuted(indexed.iter().chain(&others).copied().collect())? };
         let reversed = (0..others.len()).filter(|&at| reversed.contains(&(others[at] as i64)));

@@ -4,9 +4,10 @@ use std::slice;
 
 use crate::backend::{Call, Generator, Primitive, Scores, submit, supports};
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::{Dims, Geometry, broadcast_shapes};
 use crate::record::{OUTPUT, Recording, input, is_recorded, record, unrecorded};
+use crate::storage::Device;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
@@ -51,9 +52,12 @@ impl Attention<'_> {
         let scale = self.scale.unwrap_or((operands[0].size(-1)?.max(1) as f64).sqrt().recip());
         let scoring =
             Scoring { scale, is_causal: self.is_causal, shares_heads: self.shares_heads, may_overflow: false };
+        let is_on_gpu = matches!(operands[0].device(), Device::Cuda(_));
         let plain = || scoring.attend(&operands, mask.as_ref(), self.dropout);
         let inputs: Vec<_> = operands.iter().chain(&mask).map(Into::into).collect();
-        let result = if mask.is_none() && !self.is_causal {
+        // A GPU's kernels keep what is hidden out of every result, and so need no look at the values.
+        let is_guarded = || Ok::<_, Error>(is_on_gpu && scoring.is_fused(&operands, mask.as_ref(), self.dropout)?);
+        let result = if mask.is_none() && !self.is_causal || is_guarded()? {
             Some(plain()?)
         } else if is_recorded(&inputs) || self.dropout > 0.0 {
             // A fault may show only in the gradients, and dropout must not draw twice.
@@ -105,16 +109,16 @@ fn rows_like(like: &Snapshot, sizes: &[usize], dtype: DType) -> Result<Snapshot>
 }
 
 impl Scoring {
+    fn is_fused(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<bool> {
+        let [queries, keys, values] = operands.each_ref().map(Tensor::snapshot);
+        let (op, reads) = (Primitive::Attention(self.scores(dropout)), [queries?, keys?, values?]);
+        let is_fixed = mask.is_none_or(|mask| !is_recorded(&[mask.into()]));
+        Ok(is_fixed && supports(&Call::new(op, &[], &reads.each_ref().map(Into::into)))?)
+    }
+
     fn attend(self, operands: &[Tensor; 3], mask: Option<&Tensor>, dropout: f64) -> Result<Tensor> {
-        if dropout == 0.0 && mask.is_none_or(|mask| !is_recorded(&[mask.into()])) {
-            let [queries, keys, values] = operands.each_ref().map(Tensor::snapshot);
-            if supports(&Call::new(
-                Primitive::Attention(self.scores()),
-                &[],
-                &[&queries?, &keys?, &values?].map(Into::into),
-            ))? {
-                return self.fused(operands, mask.cloned());
-            }
+        if self.is_fused(operands, mask, dropout)? {
+            return self.fused(operands, mask.cloned(), dropout);
         }
         let mut weights = self.weights(&operands[0].upcast()?, &operands[1].upcast()?, mask)?;
         if dropout > 0.0 {
@@ -197,11 +201,11 @@ impl Scoring {
         if self.may_overflow { weights.masked_fill(&weights.eq(0)?, 0) } else { Ok(weights) }
     }
 
-    fn scores(self) -> Scores {
-        Scores { scale: self.scale, is_causal: self.is_causal }
+    fn scores(self, dropout: f64) -> Scores {
+        Scores { scale: self.scale, is_causal: self.is_causal, dropout }
     }
 
-    fn fused(self, operands: &[Tensor; 3], mask: Option<Tensor>) -> Result<Tensor> {
+    fn fused(self, operands: &[Tensor; 3], mask: Option<Tensor>, dropout: f64) -> Result<Tensor> {
         let heads = self.shares_heads.then(|| operands[0].size(-3)).transpose()?;
         let batch = broadcast_shapes(operands.iter().map(|x| {
             let mut batch = Dims::from_slice(&x.sizes()[..x.ndim() - 2]);
@@ -220,9 +224,12 @@ impl Scoring {
         let (given, of_keys, of_values) = (queries.snapshot()?, keys.snapshot()?, values.snapshot()?);
         let out = rows_like(&given, &shape([len, values.size(-1)?]), dtype)?;
         let statistics = rows_like(&given, &shape([len, 2]), dtype.computed())?;
-        let added = mask.as_ref().map(Tensor::snapshot).transpose()?;
-        let reads = [(&given).into(), (&of_keys).into(), (&of_values).into(), added.as_ref().into()];
-        submit(Call::new(Primitive::Attention(self.scores()), &[&out, &statistics], &reads))?;
+        let (single, options) = (Geometry::default(), queries.options().with_dtype(DType::I64));
+        let seed = (dropout > 0.0).then(|| Generator::global().integers(single, options, 0, i64::MAX)).transpose()?;
+        let [added, drawn] = [&mask, &seed].map(|x| x.as_ref().map(Tensor::snapshot).transpose());
+        let (added, drawn) = (added?, drawn?);
+        let reads = [Some(&given), Some(&of_keys), Some(&of_values), added.as_ref(), drawn.as_ref()].map(Into::into);
+        submit(Call::new(Primitive::Attention(self.scores(dropout)), &[&out, &statistics], &reads))?;
         let (out, statistics) = (Tensor::from_snapshot(out), Tensor::from_snapshot(statistics));
         let inputs = [
             (&queries).into(),
@@ -230,10 +237,11 @@ impl Scoring {
             (&values).into(),
             (&statistics).into(),
             mask.as_ref().map_or(0.into(), Into::into),
+            seed.as_ref().map_or(0.into(), Into::into),
         ];
         if is_recorded(&inputs) {
             let reads = (0..inputs.len()).map(input).sum::<u32>() | OUTPUT;
-            let rule = Rule::Formula(Box::new(Fused { scoring: self, has_mask: mask.is_some() }));
+            let rule = Rule::Formula(Box::new(Fused { scoring: self, has_mask: mask.is_some(), dropout }));
             Recording::new("scaled_dot_product_attention", &inputs, &[reads; 3], None)?
                 .finish(slice::from_ref(&out), rule)?;
         }
@@ -241,29 +249,50 @@ impl Scoring {
     }
 }
 
-/// Its inputs are the queries, keys, values, statistics and mask.
+/// Its inputs are the queries, keys, values, statistics, mask and seed.
 struct Fused {
     scoring: Scoring,
     has_mask: bool,
+    dropout: f64,
+}
+
+impl Fused {
+    /// Which weights the kernel kept, found again in tensor operators. It follows `chance` in `attention_tiles.cuh`.
+    fn kept(&self, seed: &Tensor, weights: &Tensor, keys: &Tensor) -> Result<Tensor> {
+        let (len, count) = (weights.size(-2)?, weights.size(-1)?);
+        let heads = keys.numel() / count / keys.size(-1)?;
+        let sizes = [heads, len, weights.numel() / (heads * len * count), count];
+        let places = Tensor::positions(weights.numel(), weights)?.reshaped(&sizes)?.transpose(1, 2)?;
+        let shifted = |word: &Tensor, bits: i64| word.bitwise_right_shift(bits)?.bitwise_and((1i64 << (64 - bits)) - 1);
+        let mut word = seed.add_product(&places.reshaped(&weights.sizes())?, 0x9e37_79b9_7f4a_7c15_u64 as i64)?;
+        for (bits, factor) in [(30, 0xbf58_476d_1ce4_e5b9_u64), (27, 0x94d0_49bb_1331_11eb)] {
+            word = word.bitwise_xor(&shifted(&word, bits)?)?.mul(factor as i64)?;
+        }
+        shifted(&word, 32)?.ge(i64::from((self.dropout * 2f64.powi(32)) as u32))
+    }
 }
 
 impl Formula for Fused {
     fn backward(&self, context: &Context) -> Result<Gradients> {
         let (queries, keys, values, grad) = (context.input(0)?, context.input(1)?, context.input(2)?, context.grad());
         let mask = self.has_mask.then(|| context.input(4)).transpose()?;
+        let seed = (self.dropout > 0.0).then(|| context.input(5)).transpose()?;
         let gradients = if context.differentiable {
             let (scoring, grad) = (self.scoring, grad.upcast()?);
             let (queries, keys, values) = (queries.upcast()?, keys.upcast()?, values.upcast()?);
             let weights = scoring.weights(&queries, &keys, mask.as_ref())?;
-            let pulled = scoring.product(&grad, &values.mt()?)?.masked_fill(&weights.eq(0)?, 0)?;
+            let kept = seed.map(|seed| self.kept(&seed, &weights, &keys)).transpose()?;
+            let dropped = |x: &Tensor| kept.as_ref().map_or(Ok(x.clone()), |kept| x.keeping_only(kept, self.dropout));
+            let pulled = dropped(&scoring.product(&grad, &values.mt()?)?)?.masked_fill(&weights.eq(0)?, 0)?;
             let slopes =
                 pulled.sub(&pulled.mul(&weights)?.sum(&[-1], true, None)?)?.mul(&weights)?.mul(scoring.scale)?;
-            [scoring.product(&slopes, &keys)?, slopes.mt()?.matmul(&queries)?, weights.mt()?.matmul(&grad)?]
+            [scoring.product(&slopes, &keys)?, slopes.mt()?.matmul(&queries)?, dropped(&weights)?.mt()?.matmul(&grad)?]
         } else {
             let (grad, out, statistics) =
                 (grad.snapshot()?, context.output()?.snapshot()?, context.input(3)?.snapshot()?);
             let operands @ [queries, keys, values] = &[queries.snapshot()?, keys.snapshot()?, values.snapshot()?];
-            let mask = mask.as_ref().map(Tensor::snapshot).transpose()?;
+            let [mask, seed] = [mask, seed].map(|x| x.as_ref().map(Tensor::snapshot).transpose());
+            let optional = [mask?, seed?];
             // The kernel sums over the heads that share both a key and a value.
             let gradient_of = |operand: &Snapshot| {
                 let mut sizes = operand.sizes.clone();
@@ -274,14 +303,15 @@ impl Formula for Fused {
                 rows_like(operand, &sizes, operand.dtype())
             };
             let [a, b, c] = operands.each_ref().map(gradient_of);
-            let reads = [&grad, &out, &statistics].into_iter().chain(operands).chain(&mask).map(Into::into);
-            let (gradients, op) = ([a?, b?, c?], Primitive::AttentionBackward(self.scoring.scores()));
+            let reads = [&grad, &out, &statistics].into_iter().chain(operands).map(Into::into);
+            let reads = reads.chain(optional.iter().map(|operand| operand.as_ref().into()));
+            let (gradients, op) = ([a?, b?, c?], Primitive::AttentionBackward(self.scoring.scores(self.dropout)));
             submit(Call::new(op, &gradients.each_ref(), &reads.collect::<Vec<_>>()))?;
             gradients.map(Tensor::from_snapshot)
         };
         let finish = |(at, gradient): (usize, Tensor)| {
             context.needed()[at].then(|| summed_over_sharers(gradient, context.sizes(at))).transpose()
         };
-        gradients.into_iter().enumerate().map(finish).chain([Ok(None), Ok(None)]).collect()
+        gradients.into_iter().enumerate().map(finish).chain([Ok(None), Ok(None), Ok(None)]).collect()
     }
 }

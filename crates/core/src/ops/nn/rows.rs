@@ -24,6 +24,12 @@ pub(super) struct Rows {
     pub has_weight: bool,
 }
 
+/// A GPU widens narrow parameters as it reads them, since a copy would cost a launch.
+fn parameter_dtype<'a>(values: &Tensor, parameters: impl IntoIterator<Item = &'a Tensor>) -> DType {
+    let (dtype, is_on_gpu) = (values.dtype(), matches!(values.device(), crate::Device::Cuda(_)));
+    if is_on_gpu && parameters.into_iter().all(|own| own.dtype() == dtype) { dtype } else { dtype.computed() }
+}
+
 impl Rows {
     /// The rows in `dtype`, which are contiguous unless they are only read and the kernel `may_gather` them.
     fn matrix(self, tensor: &Tensor, dtype: DType, may_gather: bool) -> Result<Snapshot> {
@@ -54,8 +60,9 @@ impl Rows {
     /// The result, and each row's `float64` mean and inverse deviation. `values` is supported.
     pub fn normalise(self, values: &Tensor, affine: Affine) -> Result<[Tensor; 2]> {
         let (dtype, out) = (values.dtype(), Tensor::empty(&values.sizes(), values.options())?);
+        let of_parameters = parameter_dtype(values, [affine.weight, affine.bias].into_iter().flatten());
         let [weight, bias] =
-            [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, dtype.computed(), false)).transpose());
+            [affine.weight, affine.bias].map(|x| x.map(|x| self.matrix(x, of_parameters, false)).transpose());
         let (rows, weight) = (self.matrix(values, dtype, true)?, weight?);
         let statistics = rows.new_empty(&[rows.sizes[0], 2], DType::F64)?;
         let (matrix, bias) = (self.matrix(&out, dtype, false)?, bias?);
@@ -135,7 +142,9 @@ impl Formula for Rows {
             let (dtype, wide, has_sums) = (values.dtype(), values.dtype().computed(), needed[1] || needed[2]);
             let (rows, weight) = (
                 self.matrix(&values, dtype, true)?,
-                self.has_weight.then(|| self.matrix(&weight, wide, false)).transpose()?,
+                self.has_weight
+                    .then(|| self.matrix(&weight, parameter_dtype(&values, [&weight]), false))
+                    .transpose()?,
             );
             let sums =
                 || rows.new_empty(&[usize::from(has_sums) * rows.sizes[0].div_ceil(SUMMED_ROWS), self.len], wide);

@@ -16,30 +16,30 @@ use crate::tensor::{Operand, Tensor};
 pointwise! {
     ADD add(x, y): Common, 1
         [Inexact in place => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get()),
-            BF16 => round_to_bf16(widen_bf16(x) + widen_bf16(y))] "x + y"
+            BF16 => round_to_bf16(widen_bf16(x) + widen_bf16(y))] "wrapping(x) + y"
         [|g| Ok(g.clone()), |g| Ok(g.clone())];
     SUB sub(x, y): Common, 1
-        [Inexact in place => x - y, Integer => x.wrapping_sub(y), BF16 => round_to_bf16(widen_bf16(x) - widen_bf16(y))] "x - y"
+        [Inexact in place => x - y, Integer => x.wrapping_sub(y), BF16 => round_to_bf16(widen_bf16(x) - widen_bf16(y))] "wrapping(x) - y"
         [|g| Ok(g.clone()), |g| g.neg()];
     MUL mul(x, y): Common, 1
         [Inexact in place => x * y, Integer => x.wrapping_mul(y), Bool => Bool::new(x.get() & y.get()),
-            BF16 => round_to_bf16(widen_bf16(x) * widen_bf16(y))] "x * y"
+            BF16 => round_to_bf16(widen_bf16(x) * widen_bf16(y))] "wrapping(x) * y"
         [|g, y| g.mul_conj(&y), |g, x| g.mul_conj(&x)];
-    NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-x" [|g| g.neg()];
+    NEG neg(x): Common, 1 [Inexact => -x, Integer => x.wrapping_neg()] "-wrapping(x)" [|g| g.neg()];
     SQUARE square(x): Common, 1
-        [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] "x * x"
+        [Inexact => x * x, Integer => x.wrapping_mul(x), Bool => i64::from(x.get())] "wrapping(x) * x"
         [|g, x| g.mul_conj(&x.mul(2)?) => [g * (x + x)]];
     /// `self + y * z`.
     ADD_PRODUCT add_product(x, y, z): Common, 1
         [Inexact in place => x + y * z, Integer => x.wrapping_add(y.wrapping_mul(z)),
-            Bool => Bool::new(x.get() | y.get() & z.get())] "x + y * z"
+            Bool => Bool::new(x.get() | y.get() & z.get())] "x + wrapping(y) * z"
         [|g| Ok(g.clone()), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
     /// `w * self + y * z`. Real numbers get that from a matrix product.
     SCALED_ADD_PRODUCT scaled_add_product(x, y, z, w): Common, 2 [Complex in blocks => w * x + y * z] "w * x + y * z"
         [|g, w| g.mul_conj(&w), |g, z| g.mul_conj(&z), |g, y| g.mul_conj(&y)];
     /// `self + w * y * z`.
     ADDCMUL addcmul(x, y, z, w): Common, 1
-        [Inexact in place => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + w * y * z"
+        [Inexact in place => x + w * y * z, Integer => x.wrapping_add(w.wrapping_mul(y).wrapping_mul(z))] "x + wrapping(w) * y * z"
         [|g| Ok(g.clone()), |g, z, w| g.mul_conj(&z.mul(&w)?) => [g * (z * w)],
             |g, y, w| g.mul_conj(&y.mul(&w)?) => [g * (y * w)],
             |g, y, z| g.mul_conj(&y.mul(&z)?)];
@@ -78,7 +78,7 @@ pointwise! {
         } => [isa: g * (out * vmath::log(isa, if (x == 0.0) & (y >= 0.0) { 1.0 } else { x }))],
     ];
     CUBE(x): Common, 1 [Inexact in blocks => x * x * x, Integer in blocks => x.wrapping_mul(x).wrapping_mul(x)]
-        "x * x * x"
+        "wrapping(x) * x * x"
         [|g, x| g.mul_conj(&x.square()?.mul(3)?) => [g * (x * x * 3.0)]];
     INVERSE_SQUARE(x): Common, 2
         [Float in blocks => (1.0 / x) * (1.0 / x), Complex in blocks => divide(T::ONE, x) * divide(T::ONE, x)]

@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::math::divide;
 use super::{MAX_INPUTS, Pointwise, Promote};
 use crate::backend::Map;
+use crate::backend::{Merging, queue};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::{Kernel, kernels};
@@ -13,6 +14,9 @@ use crate::storage::Device;
 use crate::tensor::graph::{Context, Formula, Gradients, Rule};
 use crate::tensor::saved::Saved;
 use crate::tensor::{Operand, Tensor};
+
+/// Fewer elements do not repay compiling a kernel.
+const FUSED_ON_GPUS: usize = 1 << 15;
 
 pointwise! {
     MUL_CONJ(x, y): Common, 1 [Complex => x * y.conj()] "x * conj(y)" [|g, y| g.mul(&y), |g, x| x.mul_conj(g)];
@@ -24,7 +28,13 @@ struct Elementwise(fn(&Context, usize) -> Result<Tensor>);
 
 impl Formula for Elementwise {
     fn backward(&self, context: &Context) -> Result<Gradients> {
-        context.each_needed(&self.0)
+        let grad = context.grad();
+        if !matches!(grad.device(), Device::Cuda(_)) || grad.numel() < FUSED_ON_GPUS {
+            return context.each_needed(&self.0);
+        }
+        // A GPU has no kernel for a whole rule, but a queue makes one of its steps.
+        let (gradients, flushed) = queue::merged_scope(true, Merging::Large, || context.each_needed(&self.0));
+        gradients.and_then(|gradients| flushed.map(|()| gradients))
     }
 
     /// A real derivative is a diagonal matrix, which is its own transpose.

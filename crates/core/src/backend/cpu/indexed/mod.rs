@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tiles::{IndexedDim, TileLoop, combining, gathering, run_on_owned};
 
 use super::movement::Walk;
-use crate::backend::{BadIndex, Combiner, Lookup};
+use crate::backend::{Combiner, Lookup, OutOfRange};
 use crate::dtype::DType;
 use crate::formula::simd::vectorised;
 use crate::geometry::{Geometry, dims_from_fn};
@@ -97,7 +97,7 @@ impl Pairing<'_> {
 }
 
 /// Finds an index that is out of range for a dimension of `size`.
-fn check(Lookup { index, allow_negative, is_trusted, .. }: Lookup, size: usize) -> Result<(), BadIndex> {
+fn check(Lookup { index, allow_negative, is_trusted, .. }: Lookup, size: usize) -> Result<(), OutOfRange> {
     if index.numel() == 0 || is_trusted && size > 0 {
         return Ok(());
     }
@@ -125,7 +125,7 @@ fn check(Lookup { index, allow_negative, is_trusted, .. }: Lookup, size: usize) 
                 // SAFETY: as above.
                 let read = |column: usize| unsafe { row.at(column, 0).ptr.cast::<i64>().read() };
                 if !are_valid && let Some(index) = (0..width).map(read).find(|index| !(first..=last).contains(index)) {
-                    bad.get_or_init(|| BadIndex(index));
+                    bad.get_or_init(|| OutOfRange(index));
                 }
             }
         })
@@ -134,7 +134,7 @@ fn check(Lookup { index, allow_negative, is_trusted, .. }: Lookup, size: usize) 
 }
 
 /// The result is fresh, so the indices are checked as they are used.
-pub fn gather(out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<(), BadIndex> {
+pub fn gather(out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<(), OutOfRange> {
     assert!(lookup.index.dtype() == DType::I64);
     let size = table.sizes[lookup.dim];
     let pairing = Pairing { run: gathering(out.dtype()), values: out, table, lookup };
@@ -144,7 +144,7 @@ pub fn gather(out: &Snapshot, table: &Snapshot, lookup: Lookup) -> Result<(), Ba
     check(lookup, size)
 }
 
-pub fn scatter(table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Combiner) -> Result<(), BadIndex> {
+pub fn scatter(table: &Snapshot, lookup: Lookup, values: &Snapshot, combiner: Combiner) -> Result<(), OutOfRange> {
     assert!(lookup.index.dtype() == DType::I64);
     let is_empty = values.numel() == 0 || table.numel() == 0;
     // The threads that share a vector do not report on its indices.

@@ -11,7 +11,7 @@ use crate::backend::cpu::grid::Grid;
 use crate::backend::cpu::{CHECKED_DTYPE, elements};
 use crate::backend::{Call, Reduction, RowLoss, Source};
 use crate::dtype::{DType, Element, Scalar, with_element};
-use crate::error::Result;
+use crate::error::{BadIndex, Result};
 use crate::formula::extremum::Extreme;
 use crate::formula::simd::{Isa, vectorised};
 use crate::formula::vmath::Real;
@@ -142,7 +142,7 @@ impl<T: Float> Pass<'_, T> {
     fn checked_shares(&self, loss: RowLoss, is_mean: bool) -> Result<Option<f64>> {
         let classes = self.classes;
         let is_stray = move |label: &i64| *label as u64 >= classes as u64;
-        let refusal = |label: i64| format!("expected targets from 0 to {}, got {label} out of bounds", classes - 1);
+        let refusal = |label: i64| BadIndex::Target.error(label, 0, classes);
         let (RowLoss::Likelihood { ignored } | RowLoss::CrossEntropy { ignored, .. }) = loss else {
             let stray = self.labels.iter().copied().find(is_stray);
             return stray.map_or(Ok(None), |label| Err(error!(Runtime, "{}", refusal(label))));
@@ -160,7 +160,7 @@ impl<T: Float> Pass<'_, T> {
         );
         if strays > 0 {
             let stray = self.labels.iter().copied().find(|label| *label != ignored && is_stray(label));
-            bail!(Index, "{}", refusal(stray.unwrap_or(ignored)));
+            return Err(refusal(stray.unwrap_or(ignored)));
         }
         let weight = |sample: usize| self.target(sample, ignored).map_or(0.0, |(_, weight)| weight);
         Ok(Some(if is_mean && self.weights.is_some() {

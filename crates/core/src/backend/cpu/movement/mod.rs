@@ -26,6 +26,7 @@ pub fn supports(op: &Movement, call: &Call) -> bool {
         Movement::Concatenate { dim } => assemble::are_short_runs(call.reads, *dim),
         Movement::CombineSlices(along, _) => slices::fit(call.read(0), call.read(1), call.read(2), along.dim),
         Movement::Splice { .. } => splice::has_short_rows(call.read(0)),
+        Movement::Check { .. } => false,
         _ => true,
     }
 }
@@ -33,6 +34,7 @@ pub fn supports(op: &Movement, call: &Call) -> bool {
 pub fn run(op: &Movement, call: &Call) -> Result<()> {
     let out = || call.writes[0];
     match op {
+        Movement::Check { .. } => check(false),
         Movement::Assemble => assemble::assemble(call.writes, call.reads),
         Movement::Splice { runs, constant } => splice::splice(call.writes, call.reads, runs, *constant),
         Movement::Concatenate { dim } => assemble::concatenate(out(), call.reads, *dim),

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::backend::{Call, Combiner, IndexedDim, Map, Movement, Primitive, Source, submit};
+use crate::backend::{Call, Combiner, IndexedDim, Map, Movement, Primitive, Source, submit, supports};
 use crate::dtype::{DType, Element};
 use crate::error::{ErrorKind, Result};
 use crate::formula::Kernel;
@@ -20,7 +20,7 @@ fn reaches_few(count: usize, table: &Snapshot) -> bool {
     table.numel().saturating_sub(CHEAP_COPY) / 8 > count
 }
 
-/// The row-major position `x`, extended by the index `y` into a dimension of size `z`. One out of range gives -1.
+/// The row-major position `x`, extended by the index `y` into a dimension of size `z`. One out of range gives a position that is too.
 static EXTEND_POSITION: Map = Map {
     name: "position",
     cost: 2,
@@ -29,11 +29,11 @@ static EXTEND_POSITION: Map = Map {
             #[inline(always)]
             |_, (x, y, z)| {
                 let at = y.wrapping_add(y >> 63 & z);
-                if (x | at) < 0 || at >= z { -1 } else { x.wrapping_mul(z).wrapping_add(at) }
+                if (x | at) < 0 || at >= z { i64::MIN } else { x.wrapping_mul(z).wrapping_add(at) }
             },
         ))
     },
-    cuda: "x < 0 || y < -z || y >= z ? -1 : x * z + (y < 0 ? y + z : y)",
+    cuda: "x < 0 || y < -z || y >= z ? lowest<T>() : x * z + (y < 0 ? y + z : y)",
 };
 
 /// The indices into one dimension, which may count from its end.
@@ -44,7 +44,7 @@ pub(crate) struct Coordinate {
 }
 
 /// The row-major positions of coordinates that broadcast to `shape`. They are checked unless `is_trusted`.
-pub(crate) fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], is_trusted: bool) -> Result<Tensor> {
+fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], is_trusted: bool) -> Result<Tensor> {
     let positions = Snapshot::allocate(Geometry::contiguous(shape)?, DType::I64, coordinates[0].index.device())?;
     let indices = coordinates.iter().map(|coordinate| coordinate.index.snapshot());
     let indices = indices.collect::<Result<SmallVec<[Snapshot; 3]>>>()?;
@@ -73,6 +73,24 @@ pub(crate) fn row_major_positions(coordinates: &[Coordinate], shape: &[usize], i
         }
     }
     Ok(positions)
+}
+
+/// The positions for a subscript, and how to take them. A device that checks without waiting leaves bad ones in.
+pub(crate) fn subscript_positions(
+    coordinates: &[Coordinate],
+    shape: &[usize],
+    along: IndexedDim,
+) -> Result<(Tensor, IndexedDim)> {
+    for &Coordinate { dim, size, ref index } in coordinates.iter().filter(|_| !shape.contains(&0)) {
+        let (op, index) = (Movement::Check { dim, size }, index.snapshot()?);
+        let reads = [(&index).into()];
+        let call = Call::new(Primitive::Movement(&op), &[], &reads);
+        if coordinates.iter().any(|own| own.index.is_batched()) || !supports(&call)? {
+            return Ok((row_major_positions(coordinates, shape, false)?, along.trusted()));
+        }
+        submit(call)?;
+    }
+    Ok((row_major_positions(coordinates, shape, true)?, along))
 }
 
 /// Neighbouring dimensions of a table that an index takes as one, in row-major order.

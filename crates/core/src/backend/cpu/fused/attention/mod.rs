@@ -86,7 +86,7 @@ fn with_matrix(batch: &[usize], matrix: [usize; 2]) -> Dims {
 impl<'a> Heads<'a> {
     /// The queries, keys, values and mask are the call's reads from `first` on.
     fn new(
-        Scores { scale, is_causal }: Scores,
+        Scores { scale, is_causal, .. }: Scores,
         call: &Call<'a>,
         first: usize,
         [out, statistics]: [&'a Snapshot; 2],
