@@ -137,6 +137,7 @@ def step_of_adam(x):
         (lambda x: x.copy_(torch.ones(6)), "a wait for the GPU"),
         (lambda x: cuda.synchronize(), "a wait for the GPU"),
         (lambda x: cuda.set_rng_state(cuda.get_rng_state()), "every replay draws afresh"),
+        (lambda x: torch.amp.GradScaler().scale(x), "a graph would keep this scale"),
         (step_of_adam, "capturable=True"),
     ],
 )
@@ -147,3 +148,26 @@ def test_what_a_graph_cannot_replay_is_refused(work, message):
     with pytest.raises(RuntimeError, match="got an empty one"):
         graph.replay()
     assert x.sum() == 15 and cuda.current_stream() == cuda.default_stream()
+
+
+def test_a_capture_leaves_no_memory_behind():
+    reserved = []
+    for _ in range(3):
+        captured(lambda: ramp(1 << 20))
+        reserved.append(cuda.memory_reserved())
+    assert reserved[2] <= reserved[0]
+
+
+def test_a_rate_on_the_gpu_is_read_at_each_replay():
+    weight, rate = nn.Parameter(ramp(2)), torch.tensor(1.0, device="cuda")
+    weight.grad = torch.ones_like(weight)
+    graph, _ = captured(torch.optim.SGD([weight], rate).step)
+    graph.replay(), rate.fill_(0.5), graph.replay()
+    assert weight.tolist() == [-1.5, -0.5]
+
+
+def test_one_hot_does_not_wait():
+    classes = torch.arange(2, device="cuda")
+    graph, result = captured(lambda: nn.functional.one_hot(classes, 3))
+    graph.replay()
+    assert result.tolist() == [[1, 0, 0], [0, 1, 0]]

@@ -180,3 +180,13 @@ def test_the_hosts_view_of_an_index_never_refuses_a_good_one(emulator):
     emulator.counts()
     x[at], x[changed]
     assert emulator.counts().waits == 0
+
+
+def test_a_current_stream_is_not_handed_out_again():
+    cuda.set_stream(cuda.Stream(priority=-1))
+    try:
+        with cuda.Stream():
+            pass
+        assert cuda.Stream(priority=-1) != cuda.current_stream()
+    finally:
+        cuda.set_stream(cuda.default_stream())

@@ -11,6 +11,7 @@ void __syncthreads();
 // Every thread of the warp must call this at once. Gives the value of the thread in `lane`.
 unsigned emulator_exchange(unsigned value, unsigned lane);
 int __syncthreads_or(int holds);
+inline void __threadfence_system() {}
 void emulator_multiply(int format, float* sums, const unsigned* a, unsigned b0, unsigned b1);
 void emulator_load_squares(unsigned* words, const void* row, bool is_turned);
 void start_copy(void* shared, const void* global);

@@ -12,6 +12,9 @@ struct Reporter {
     u64 site, dim;
 
     void report(i64 index, i64 size) const {
-        if (!first->site) first->dim = dim, first->size = size, first->index = index, first->site = site;
+        if (first->site) return;
+        first->dim = dim, first->size = size, first->index = index;
+        __threadfence_system();
+        first->site = site;
     }
 };

@@ -91,7 +91,17 @@ pub struct Systems {
 impl Gpu {
     pub(crate) fn with_blas<T>(&self, work: impl FnOnce(Blas) -> Result<T>) -> Result<T> {
         let stream = self.stream();
-        self.with_handle(&stream.libraries.blas, || create(stream), work)
+        self.with_handle(&stream.libraries.blas, || create(stream), |blas @ Blas { handle, workspace }| {
+            if !stream.is_capturing()? {
+                return work(blas);
+            }
+            // Graphs of one stream may be replayed side by side, so each takes its workspace from its own pool.
+            let own = self.allocate(WORKSPACE_BYTES)?;
+            // SAFETY: both blocks have that size, and outlive the work that is queued with them.
+            let set = |start: Address| unsafe { call!(cublasSetWorkspace_v2(handle, start as _, WORKSPACE_BYTES)) };
+            let outcome = set(own.address()).and_then(|()| work(Blas { handle, workspace: own.address() }));
+            set(workspace).and(outcome)
+        })
     }
 
     /// # Safety

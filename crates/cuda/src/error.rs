@@ -20,7 +20,7 @@ impl Error {
 
     #[cold]
     pub(crate) fn waits_in_capture() -> Error {
-        let examples = "reading a value, or copying one from the host";
+        let examples = "reading a value, or copying one from the host, such as a list of indices; do that beforehand";
         Error::new(format!("expected work that a graph can capture, got a wait for the GPU, as for {examples}"))
     }
 
@@ -39,9 +39,10 @@ impl Error {
                 "make the capturing stream wait for every stream that it has involved"
             }
             CUDA_ERROR_STREAM_CAPTURE_ISOLATION => "a capture cannot wait for work from outside it",
-            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
-            | CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
-            | CUDA_ERROR_CAPTURED_EVENT => "a capture has met a call that it cannot record, such as a wait for the GPU",
+            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED | CUDA_ERROR_STREAM_CAPTURE_INVALIDATED => {
+                "a capture has met a call that it cannot record, such as a wait for the GPU"
+            }
+            CUDA_ERROR_CAPTURED_EVENT => "the host cannot follow an event that was last recorded in a capture",
             _ => "check that nvidia-smi works",
         };
         let message = format!("expected {function} to succeed, got {status:?}; {advice}");

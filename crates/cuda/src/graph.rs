@@ -60,7 +60,9 @@ impl Gpu {
     /// From now on the current stream's work is only noted, and its memory comes from `pool`.
     pub fn begin_capture(&'static self, pool: Arc<Pool>) -> Result<()> {
         let (_current, stream, keys) = (self.enter()?, self.stream(), self.allocate(MOST_DRAWS * size_of::<u64>())?);
-        self.flush()?;
+        // Making cuBLAS's handle may wait for the GPU.
+        self.flush()
+            .and_then(|()| if crate::blas::LIBRARY.is_installed() { self.with_blas(|_| Ok(())) } else { Ok(()) })?;
         let mut capture = self.capture.lock();
         let refusal = match () {
             _ if stream.handle.is_null() => "expected a stream other than the default one, got that",

@@ -107,6 +107,8 @@ class GradScaler:
             if not isinstance(outputs, Iterable) or isinstance(outputs, str | Mapping):
                 raise ValueError(f"scale: expected a Tensor or a sequence of them, got {type(outputs).__name__}")
             return (tuple if isinstance(outputs, tuple) else list)(map(self.scale, outputs))
+        if outputs.is_cuda and rtensor.cuda.is_current_stream_capturing():
+            raise RuntimeError("scale: expected no capture, since a graph would keep this scale, got one; use bfloat16")
         scale, factors = self.get_scale(), self._factors
         if outputs.dim() == 0 and outputs.dtype in (rtensor.float16, rtensor.bfloat16):
             outputs = outputs.float()
@@ -136,7 +138,11 @@ class GradScaler:
             raise RuntimeError(f"{who}: expected gradients from scale(loss).backward(), got no such pass for this step")
         self._factors.remove(who, params, is_repeat=optimizer in self._progress)
         self._passes_seen[optimizer] = self._factors.passes
-        is_finite = not any(_host.is_violated(values_of(grad).isfinite()) for grad in grads)
+        # Each device is waited for once.
+        checks: dict[rtensor.device, list[Tensor]] = {}
+        for grad in grads:
+            checks.setdefault(grad.device, []).append(values_of(grad).isfinite().all())
+        is_finite = not any(_host.is_violated(rtensor.stack(each)) for each in checks.values())
         self._progress[optimizer] = _Progress(is_finite)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ import functools
 
 from rtensor import _C
 from rtensor.cuda._devices import current_device, is_initialized, synchronize
+from rtensor.cuda._memory import empty_cache
 from rtensor.cuda.streams import Stream, StreamContext
 
 __all__ = ["CUDAGraph", "graph", "graph_pool_handle", "is_current_stream_capturing"]
@@ -100,6 +101,8 @@ class graph:
 
     def __enter__(self) -> None:
         synchronize(self.capture_stream.device)
+        # A capture can use none of the cached memory, nor give it back.
+        empty_cache()
         self._context.__enter__()
         try:
             self.cuda_graph.capture_begin(*self._options)

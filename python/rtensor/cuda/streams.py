@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 
 from rtensor import _C
 from rtensor.cuda._devices import Device
 
 __all__ = ["Event", "Stream", "StreamContext", "current_stream", "default_stream", "set_stream", "stream"]
+
+# A stream serves its next user once its object has gone, so these keep that for as long as it is referred to or current.
+_owners: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
+_this_thread = threading.local()
 
 
 def _checked(operation: str, stream: object) -> Stream:
@@ -30,13 +35,19 @@ class Stream:
     def __init__(self, device: Device = None, priority: int = 0) -> None:
         self._adopt(_C._Gpu("Stream", device).take_stream(priority))
         weakref.finalize(self, self._own.give_up)
+        _owners[self.cuda_stream] = self
 
     def _adopt(self, own: _C._Stream) -> Stream:
         self._own = own
         self.device_index, self.cuda_stream, self.priority = own.identity
         self.device, self.stream_id = _C.device(self.device_index), self.cuda_stream
         self._contexts: list[StreamContext] = []
+        self._owner = _owners.get(self.cuda_stream)
         return self
+
+    def _make_current(self) -> None:
+        self._own.make_current()
+        setattr(_this_thread, str(self.device), self)
 
     def record_event(self, event: Event | None = None) -> Event:
         """Mark the end of the work that it has been given so far, with a new event unless one is given."""
@@ -97,7 +108,7 @@ def default_stream(device: Device = None) -> Stream:
 def set_stream(stream: Stream | None) -> None:
     """Make a stream, and its GPU, this thread's current ones. None changes nothing."""
     if stream is not None:
-        _checked("set_stream", stream)._own.make_current()
+        _checked("set_stream", stream)._make_current()
         _C._swap_current_gpu(stream.device_index)
 
 
@@ -111,14 +122,14 @@ class StreamContext:
     def __enter__(self) -> None:
         if self.stream is not None:
             before = current_stream(self.stream.device)
-            self.stream._own.make_current()
+            self.stream._make_current()
             self._displaced.append((before, _C._swap_current_gpu(self.stream.device_index)))
 
     def __exit__(self, *exception: object) -> None:
         if self.stream is not None:
             before, index = self._displaced.pop()
             _C._swap_current_gpu(index)
-            before._own.make_current()
+            before._make_current()
 
 
 def stream(stream: Stream | None) -> StreamContext:

@@ -51,7 +51,9 @@ class SGD(Optimizer):
         return not group["momentum"] or self.state.get(param, {}).get("momentum_buffer") is not None
 
     def _update(self, group: dict[str, Any], gradients: Gradients) -> None:
-        lr, momentum, weight_decay = number(group["lr"]), group["momentum"], group["weight_decay"]
+        # A graph must read a rate that lies on the GPU at each replay.
+        is_read_late = isinstance(lr := group["lr"], Tensor) and lr.is_cuda and not lr.requires_grad
+        lr, momentum, weight_decay = lr if is_read_late else number(lr), group["momentum"], group["weight_decay"]
         for param, grad in gradients:
             is_half = grad.dtype in WIDER
             if is_half:
@@ -71,7 +73,9 @@ class SGD(Optimizer):
                     velocity.mul_(momentum).add_(grad, alpha=1 - group["dampening"])
                 grad = grad.add(velocity, alpha=momentum) if group["nesterov"] else velocity
             if is_half and grad.is_sparse:
-                _add_rows(param, grad.coalesce(), -lr)
+                _add_rows(param, grad.coalesce(), -float(lr))
+            elif is_read_late:
+                param.sub_(grad * lr.reshape(()).to(grad.device))
             else:
                 param.add_(grad, alpha=-lr)
 

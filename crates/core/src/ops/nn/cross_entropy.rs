@@ -170,7 +170,8 @@ impl Tensor {
         ensure!(self.dtype() == DType::I64, Runtime, "expected int64 class indices, got {}", self.dtype());
         ensure!(count >= -1, Runtime, "expected a number of classes, or -1, got {count}");
         let all = if count == -1 { self.clone() } else { self.across_batch()? };
-        if count == -1 || all.numel() > 0 && all.has_values() {
+        // On a GPU the scatter checks them, with no wait.
+        if count == -1 || all.numel() > 0 && all.has_values() && all.device() == crate::Device::Cpu {
             let [least, greatest] = all.known_bounds()?.ok_or_else(crate::Device::no_values)?.map(i64::from_scalar);
             count = if count == -1 { greatest.saturating_add(1) } else { count };
             ensure!(
