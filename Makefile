@@ -35,6 +35,7 @@ CPP := $(wildcard crates/cuda/kernels/* crates/cuda/emulator/*)
 .PHONY: demo quick test test-rust test-python check-memory develop release dist check-install parity lint format generate
 .PHONY: release-beside-peers bench bench-all bench-libraries bench-footprint bench-limits bench-loader bench-ranks bench-th bench-kernels
 .PHONY: bench-serving bench-quantized drop-in drop-in-mpi drop-in-quick-starts drop-in-release check-drop-in
+.PHONY: dist-linux check-torchrun check-arm check-systems
 .PHONY: compare-libraries compare-models compare-quick-starts
 .PHONY: emulated cuda-emulated drop-in-emulated check-cuda check-gpu count-gpu
 
@@ -74,6 +75,19 @@ $(DEV)/installed: pyproject.toml | $(DEV)/bin/maturin
 
 check-drop-in: drop-in
 	$(DROP_IN)/bin/pytest tests/drop_in $(ARGS)
+
+# Two hosts are network namespaces, which need root and iproute2.
+check-torchrun: drop-in-mpi
+	$(DROP_IN)-mpi/bin/pytest -rs tests/drop_in/test_torchrun.py $(ARGS)
+
+# The aarch64 wheel under emulation. For the short form: make check-arm ARGS=short
+check-arm: $(DEV)/installed $(UV)
+	scripts/check_arm.sh $(ARGS)
+
+OTHER_SYSTEMS := aarch64-apple-darwin x86_64-pc-windows-msvc
+check-systems: $(DEV)/installed
+	rustup target add $(OTHER_SYSTEMS)
+	$(IN_DEV) cargo clippy --package rtensor-py $(addprefix --target=,$(OTHER_SYSTEMS)) -- -D warnings
 
 # For example: make drop-in-mpi RUN="python train.py"
 drop-in drop-in-mpi drop-in-quick-starts: %: develop .venv-%/installed
@@ -147,16 +161,25 @@ release: $(RELEASE)/bin/maturin
 	$(RELEASE)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
 	$(RELEASE)/bin/pip install --quiet numpy
 
-# What to publish. The wheel is built from the sdist, and zig links it against an old glibc.
-dist: $(RELEASE)/bin/maturin
-	rm -rf dist
+# What to publish, and a wheel for macOS, which zig can link from here.
+dist: dist-linux
+	rustup target add aarch64-apple-darwin
 	$(RELEASE)/bin/pip install --quiet "maturin[zig]"
-	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin build --release --compression-level 9 --sdist --zig \
-		--compatibility manylinux_2_28 --out dist
+	PATH="$(CURDIR)/$(RELEASE)/bin:$$PATH" maturin $(WHEEL) --zig --target aarch64-apple-darwin
 
-# Each source but a wheel costs release builds. For the wheel alone: make check-install FROM="dist/*.whl"
+# The wheel is built from the sdist, and linked against an old glibc.
+SYSROOT := $(CURDIR)/target/glibc/x86_64-conda-linux-gnu/sysroot
+dist-linux: $(RELEASE)/bin/maturin | $(SYSROOT)
+	rm -rf dist
+	$(RELEASE)/bin/maturin $(WHEEL) --sdist --compatibility manylinux_2_28 -- $(COMPACT) \
+		-C link-arg=--sysroot=$(SYSROOT) -L $(SYSROOT)/usr/lib64
+
+$(SYSROOT):
+	micromamba create --quiet --yes --prefix $(CURDIR)/target/glibc --channel conda-forge sysroot_linux-64=2.28
+
+# Each source but a wheel costs release builds. For the wheel alone: make check-install FROM="dist/*linux*.whl"
 # Older releases of pip take an extra only from a URL that has a host.
-FROM ?= dist/*.whl dist/*.tar.gz . git+file://localhost$(CURDIR)
+FROM ?= dist/*linux*.whl dist/*.tar.gz . git+file://localhost$(CURDIR)
 check-install:
 	PYTHON=$(PYTHON) scripts/check_install.sh $(FROM)
 

@@ -31,7 +31,7 @@ for stage in "${stages[@]}"; do
   [[ $stage =~ ^(smoke|table|speed|sanitizer)$ ]] || { echo "expected smoke, table, speed or sanitizer, got $stage"; exit 2; }
 done
 
-"$python" -m pip install --quiet --no-index --no-deps --upgrade --target "$PYTHONPATH" dist/rtensor-*.whl || exit
+"$python" -m pip install --quiet --no-index --no-deps --upgrade --target "$PYTHONPATH" dist/rtensor-*linux*.whl || exit
 # Without a working GPU the tests would all be skipped, and so seem to pass.
 "$python" -c "import rtensor; print(rtensor.ones(1, device='cuda') + 1); assert rtensor.cuda.is_available()" || exit
 

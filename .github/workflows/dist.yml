@@ -10,27 +10,53 @@ permissions:
   contents: read
 
 jobs:
-  build:
+  linux:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make dist
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make dist-linux
       - run: pipx run twine check --strict dist/*
       - run: make check-install
       - uses: actions/upload-artifact@v4
         with:
-          name: dist
+          name: dist-ubuntu-24.04
+          path: dist
+
+  others:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-24.04-arm, macos-15, windows-2025]
+    runs-on: ${{ matrix.system }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          manylinux: "2_28"
+          args: --release --compression-level 9 --out dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist-${{ matrix.system }}
           path: dist
 
   test:
-    needs: build
-    runs-on: ubuntu-24.04
+    needs: [linux, others]
     strategy:
+      fail-fast: false
       matrix:
-        python: ["3.11", "3.12", "3.13"]
+        system: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
+        python: ["3.11", "3.14"]
+    runs-on: ${{ matrix.system }}
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -38,9 +64,16 @@ jobs:
           python-version: ${{ matrix.python }}
       - uses: actions/download-artifact@v4
         with:
-          name: dist
+          name: dist-${{ matrix.system }}
           path: dist
-      - run: pip install "$(echo dist/*.whl)[dev]"
-      - run: pytest
-      - run: pip install ./drop-in --requirement tests/drop_in/requirements.txt
-      - run: pytest tests/drop_in
+      - if: runner.os == 'Linux'
+        run: |
+          pip install "$(echo dist/*.whl)[dev]"
+          pytest --numprocesses=logical
+          pip install ./drop-in --requirement tests/drop_in/requirements.txt
+          pytest tests/drop_in
+      # The other folders test Linux's processes and files too.
+      - if: runner.os != 'Linux'
+        run: |
+          pip install dist/*.whl hypothesis mpmath numpy pytest pytest-xdist safetensors scipy
+          pytest --numprocesses=logical tests/{test_operators.py,autograd,fft,index,linalg,matmul,nn,optim,pointwise,reduce,shape,sort}

@@ -287,9 +287,9 @@ TABLE = {
     # Sharding and remote calls
     "distributed": Part(
         NO_SHARDING,
-        no="is_gloo_available is_torchelastic_launched is_xccl_available",
+        no="is_gloo_available is_xccl_available",
         classes="DeviceMesh",
-        refused="all_to_all_single init_device_mesh",
+        refused="init_device_mesh",
         real={"torch._C._distributed_c10d": _STORES},
     ),
     "distributed.distributed_c10d": Part(no="is_xccl_available"),
@@ -303,7 +303,6 @@ TABLE = {
     "distributed.tensor.placement_types": _DTENSOR,
     "distributed.tensor.experimental": Part(NO_SHARDING, refused="context_parallel implicit_replication"),
     "distributed._tensor.experimental": Part(NO_SHARDING, refused="implicit_replication"),
-    "distributed.optim": Part(NO_SHARDING, classes="ZeroRedundancyOptimizer"),
     "distributed.fsdp": _FSDP,
     "distributed.fsdp.api": _FSDP,
     "distributed.fsdp.fully_sharded_data_parallel": _FSDP,
@@ -314,7 +313,6 @@ TABLE = {
         classes="AsyncCollectiveTensor",
         refused="all_gather_tensor all_to_all_single all_to_all_single_autograd permute_tensor wait_tensor",
     ),
-    "distributed.algorithms.join": Part("needs as many batches on each rank: use DistributedSampler", classes="Join"),
     "distributed.elastic.multiprocessing.errors": Part(hints="record"),  # it writes an error down for torchrun
     "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),
     "distributed.rpc.api": Part(hints="_require_initialized"),

@@ -10,7 +10,7 @@ _ADVICE = {
     **dict.fromkeys(["_dynamo", "_inductor", "jit", "fx"], _EAGER),
     **dict.fromkeys(["onnx", "export", "package"], _WEIGHTS),
     **dict.fromkeys(["distributed.fsdp", "distributed.rpc", "distributed.tensor"], "use DistributedDataParallel"),
-    **dict.fromkeys(["distributed.run", "distributed.launch"], "start the ranks with mpiexec -n"),
+    "distributed.launch": "use torchrun, or python -m rtensor.distributed.run",
     "utils.benchmark": "use timeit, cuda.Event or the profiler",
     **dict.fromkeys(["mps", "xpu"], "its devices are 'cpu' and 'cuda'"),
     **dict.fromkeys(["ao", "quantization"], "it has quantized tensors, but no tools that quantize a model"),

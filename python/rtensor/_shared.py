@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
-import resource
+import sys
 import tempfile
 import threading
 import weakref
 from typing import NamedTuple
 
-from rtensor import _C
+from rtensor import _C, _platform
 from rtensor._C import UntypedStorage
+
+if _platform.IS_UNIX:
+    import fcntl
+    import resource
 
 # Small storages share a file with others of their size, so that thousands need few descriptors.
 _MOST_SLOTS, _MOST_PACKED_BYTES, _LEAST_SLOT_BYTES = 64, 4 << 20, 64
@@ -49,6 +52,16 @@ def kept_copy(descriptor: int) -> int:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
         return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _FIRST_HIGH)
     return os.dup(descriptor)
+
+
+def copy_for_engine(descriptor: int) -> int:
+    """A copy that Rust can own, which on Windows is a handle."""
+    if sys.platform == "win32":
+        import msvcrt
+        from multiprocessing.reduction import duplicate
+
+        return duplicate(msvcrt.get_osfhandle(descriptor))
+    return kept_copy(descriptor)
 
 
 class Segment:
@@ -112,4 +125,4 @@ def _leave_slots_to_parent() -> None:
 
 
 # Holding the lock, a fork never meets a storage half way into shared memory.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_leave_slots_to_parent)
+_platform.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_leave_slots_to_parent)

@@ -8,7 +8,7 @@ import stat
 import time
 
 import rtensor
-from rtensor import _C, _layouts
+from rtensor import _C, _layouts, _platform
 from rtensor._C import Tensor, TypedStorage, UntypedStorage
 from rtensor._dispatch import overridable
 from rtensor._tensor import method
@@ -40,10 +40,16 @@ def is_shared(self: Tensor) -> bool:
     return _layouts.is_plain(self) and self.untyped_storage().is_shared()
 
 
+def _check_platform(operation: str) -> None:
+    if not _platform.IS_UNIX:
+        raise RuntimeError(f"{operation}: expected Linux or macOS for shared memory; here processes exchange copies")
+
+
 def _share_storage(self: _Storage) -> _Storage:
     """Move the storage to shared memory, where it cannot be resized."""
     if self.device.type != "cpu":
         raise RuntimeError(f"share_memory_: expected memory on the cpu, got {self.device}")
+    _check_platform("share_memory_")
     from rtensor import _shared
     from rtensor.multiprocessing import reductions  # noqa: F401  Without it, a Queue would send a copy.
 
@@ -86,6 +92,8 @@ def storage_from_file(filename: str | os.PathLike[str], shared: bool = False, nb
 
     if nbytes < 0:
         raise RuntimeError(f"from_file: expected a size of at least 0, got {nbytes}")
+    if shared:
+        _check_platform("from_file")
     filename = os.fspath(filename)
     if not nbytes:
         return UntypedStorage()
@@ -102,7 +110,7 @@ def storage_from_file(filename: str | os.PathLike[str], shared: bool = False, nb
                 raise RuntimeError(f"from_file: expected at least {nbytes} bytes in {filename}, got {got}")
             _wait_for_a_later_stamp(status)
             name, size = repr(filename), operator.index(nbytes)
-            return UntypedStorage._of_file(_shared.kept_copy(descriptor), name, size)
+            return UntypedStorage._of_file(_shared.copy_for_engine(descriptor), name, size)
         finally:
             os.close(descriptor)
     except OSError as error:

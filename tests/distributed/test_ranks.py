@@ -19,7 +19,7 @@ def importable_tests(monkeypatch):
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-@pytest.mark.parametrize("script", ["collectives.py", "training.py"])
+@pytest.mark.parametrize("script", ["collectives.py", "messages.py", "training.py"])
 def test_every_rank_passes(script, ranks):
     job = launch(ranks, script)
     assert job.returncode == 0, job.stderr
@@ -46,7 +46,11 @@ FAILURES = {
     "an exit with a message": (JOIN + "if dist.get_rank(): sys.exit('the cause')", "the cause"),
     "an early exit": (JOIN + "if dist.get_rank(): sys.exit()", "barrier: .* rank 1 has exited"),
     "an exit before joining": (
-        "if os.environ['PMI_RANK'] == '1': exit()\ndist.init_process_group(timeout=datetime.timedelta(seconds=1))",
+        "if os.environ['PMI_RANK'] == '1': exit()\n" + JOIN, "one has exited"
+    ),
+    "an exit before sending": (JOIN + "sys.exit() if dist.get_rank() else dist.recv(torch.ones(1))", "recv: .* exited"),
+    "a stall before joining": (
+        "time.sleep(1000 * int(os.environ['RANK'])); dist.init_process_group(timeout=datetime.timedelta(seconds=1))",
         "Timeout",
     ),
     "a stall": (
@@ -71,7 +75,7 @@ def test_with_no_launcher_there_is_one_rank():
     assert (
         output_of(f"{START}{JOIN}{WRAP}step(); print(dist.get_world_size(), model.module.bias.grad.item())") == "1 1.0"
     )
-    assert "expected 2 ranks, got rank 0 of 1" in python(START + JOIN, WORLD_SIZE="2").stderr
+    assert "expected a rank below 2" in python(START + JOIN, WORLD_SIZE="2").stderr
 
 
 def test_without_mpi4py_the_error_says_what_to_install():

@@ -1,6 +1,7 @@
 //! The memory behind tensors.
 
-use std::os::fd::{FromRawFd, RawFd};
+use std::ffi::c_int;
+use std::fs::File;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pyo3::prelude::*;
@@ -99,11 +100,16 @@ impl PyStorage {
         during(py, "UntypedStorage", || Ok(elements(&storage, DType::U8)?.to_device(device)?.storage().into()))
     }
 
-    /// The first `size` bytes of a file, read when they are asked for. It takes over the descriptor.
+    /// The first `size` bytes of a file, read when they are asked for. It takes over the descriptor, or
+    /// on Windows the handle.
     #[staticmethod]
-    fn _of_file(py: Python, descriptor: RawFd, name: String, size: usize) -> PyResult<PyStorage> {
+    fn _of_file(py: Python, descriptor: c_int, name: String, size: usize) -> PyResult<PyStorage> {
         // SAFETY: the caller gives up a descriptor that it has just opened.
-        let file = unsafe { FromRawFd::from_raw_fd(descriptor) };
+        #[cfg(unix)]
+        let file: File = unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) };
+        // SAFETY: as above; a handle has 32 bits that count.
+        #[cfg(windows)]
+        let file: File = unsafe { std::os::windows::io::FromRawHandle::from_raw_handle(descriptor as _) };
         let file = during(py, "from_file", || Deferred::of_file(file, name, size))?;
         Ok(PyStorage { whole: OnceLock::new(), file: Some(file).into() })
     }

@@ -8,7 +8,7 @@ from contextlib import ContextDecorator
 from typing import Any, Self
 
 import rtensor
-from rtensor import _C
+from rtensor import _C, _platform
 from rtensor.autograd._call_tracer import CallTracer
 from rtensor.autograd.profiler_util import EventList, FunctionEventAvg, _assemble
 
@@ -131,4 +131,4 @@ class record_function(ContextDecorator):
 
 
 # Nobody would read what a child, such as a loader's worker, went on to record.
-os.register_at_fork(after_in_child=lambda: _C._stop_profiler())
+_platform.at_fork(after_in_child=lambda: _C._stop_profiler())

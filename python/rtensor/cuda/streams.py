@@ -10,7 +10,7 @@ from rtensor.cuda._devices import Device
 
 __all__ = ["Event", "Stream", "StreamContext", "current_stream", "default_stream", "set_stream", "stream"]
 
-# A stream serves its next user once its object has gone, so these keep that for as long as it is referred to or current.
+# A stream serves its next user once its object has gone, so these keep that while it is referred to or current.
 _owners: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
 _this_thread = threading.local()
 

@@ -1,4 +1,4 @@
-"""Collectives among the processes that `mpiexec` starts. It needs `pip install ".[mpi]"`."""
+"""Collectives among the processes of a job, on MPI. It needs `pip install ".[mpi]"`."""
 
 # ruff: noqa: F403
 from rtensor import _public
@@ -6,6 +6,7 @@ from rtensor.distributed import distributed_c10d as distributed_c10d
 from rtensor.distributed._collectives import *
 from rtensor.distributed._groups import *
 from rtensor.distributed._groups import _rank_not_in_group as _rank_not_in_group
+from rtensor.distributed._messages import *
 from rtensor.distributed._queue import Work as Work
 from rtensor.distributed._reduce import *
 

@@ -43,7 +43,7 @@ def place_of(operation: str, rank: int, group: ProcessGroup) -> int:
     return group._ranks.index(rank)
 
 
-def _one_for_each_rank(operation: str, items: Any, group: ProcessGroup) -> Any:
+def one_for_each_rank(operation: str, items: Any, group: ProcessGroup) -> Any:
     if not isinstance(items, Sequence) or len(items) != group.size():
         got = f"one of {len(items)}" if isinstance(items, Sequence) else type(items).__name__
         raise ValueError(f"{operation}: expected a list with an item for each of {group.size()} ranks, got {got}")
@@ -56,8 +56,14 @@ def exchanged(communicator: Any, pickled: bytes) -> Generator[Any, None, list[An
     yield communicator.Iallgather(memoryview(len(pickled).to_bytes(8, "little")), sizes)
     counts = [int.from_bytes(sizes[at : at + 8], "little") for at in range(0, len(sizes), 8)]
     received = memoryview(bytearray(sum(counts)))
-    yield communicator.Iallgatherv(pickled, [received, counts])
-    return [pickle.loads(received[start:end]) for start, end in itertools.pairwise([0, *itertools.accumulate(counts)])]
+    parts = [received[start:end] for start, end in itertools.pairwise([0, *itertools.accumulate(counts)])]
+    if len(received) <= _mpi.MOST_BYTES:
+        yield communicator.Iallgatherv(pickled, [received, counts])
+    else:
+        parts[communicator.rank][:] = pickled
+        for root, part in enumerate(parts):
+            yield communicator.Ibcast(_mpi.message_of(rtensor.frombuffer(part, dtype=rtensor.uint8)), root)
+    return [pickle.loads(part) for part in parts]
 
 
 def barrier(
@@ -79,10 +85,10 @@ def broadcast(tensor: Tensor, src: int, group: ProcessGroup | None = None, async
             own = tensor.detach().clone() if root == group.rank() else tensor
             yield from ring.copy("ncclBroadcast", own, own, root)
         elif root == group.rank():
-            yield communicator.Ibcast(_mpi.memory_of(_mpi.packed(tensor)), root)
+            yield communicator.Ibcast(_mpi.message_of(_mpi.packed(tensor)), root)
         else:
             with _mpi.overwriting(tensor) as values:
-                yield communicator.Ibcast(_mpi.memory_of(values), root)
+                yield communicator.Ibcast(_mpi.message_of(values), root)
 
     return run(f"broadcast from {src} of {_mpi.described(tensor)}{ring or ''}", group, async_op, steps)
 
@@ -91,7 +97,7 @@ def _gather(communicator: Any, joined: Tensor, tensor: Tensor) -> Any:
     sent = _mpi.packed(tensor)
     if sent.untyped_storage()._address() == joined.untyped_storage()._address():
         sent = sent.clone()  # MPI forbids overlap
-    return communicator.Iallgather(_mpi.memory_of(sent), _mpi.memory_of(joined))
+    return communicator.Iallgather(_mpi.message_of(sent), _mpi.message_of(joined, communicator.size))
 
 
 def all_gather(
@@ -102,7 +108,7 @@ def all_gather(
     _mpi.check("all_gather", tensor, written=False)
     if group.rank() < 0:
         return None
-    for place, part in enumerate(parts := list(_one_for_each_rank("all_gather", tensor_list, group))):
+    for place, part in enumerate(parts := list(one_for_each_rank("all_gather", tensor_list, group))):
         _mpi.check("all_gather", part, written=True)
         if part.dtype != tensor.dtype or (place == group.rank() and part.shape != tensor.shape):
             raise ValueError(f"all_gather: expected {_mpi.described(tensor)} at {place}, got {_mpi.described(part)}")
@@ -114,7 +120,7 @@ def all_gather(
             sent = sent.clone()
         for root, part in enumerate(parts):
             with _mpi.overwriting(part) as values:
-                yield communicator.Ibcast(_mpi.memory_of(values.copy_(sent) if root == group.rank() else values), root)
+                yield communicator.Ibcast(_mpi.message_of(values.copy_(sent) if root == group.rank() else values), root)
 
     return run(f"all_gather of {', '.join(map(_mpi.described, parts))}", group, async_op, steps)
 
@@ -147,7 +153,7 @@ def all_gather_into_tensor(
 def _parts_like(
     operation: str, tensor: Tensor, parts: Sequence[Tensor] | None, group: ProcessGroup, written: bool
 ) -> list[Tensor]:
-    listed = list(_one_for_each_rank(operation, parts, group))
+    listed = list(one_for_each_rank(operation, parts, group))
     for part in listed:
         _mpi.check(operation, part, written)
         if (part.dtype, part.shape) != (tensor.dtype, tensor.shape):
@@ -171,7 +177,7 @@ def gather(
     def steps(communicator: Any) -> Steps:
         sent = _mpi.packed(tensor)
         rows = sent.new_empty(len(parts), *sent.shape)
-        yield communicator.Igather(_mpi.memory_of(sent), _mpi.memory_of(rows) if parts else None, root)
+        yield communicator.Igather(_mpi.message_of(sent), _mpi.message_of(rows, len(parts)) if parts else None, root)
         for part, row in zip(parts, rows, strict=True):
             part.detach().rename(None).copy_(row)
 
@@ -192,9 +198,13 @@ def scatter(
     parts = _parts_like("scatter", tensor, scatter_list, group, written=False) if root == group.rank() else []
 
     def steps(communicator: Any) -> Steps:
-        rows = _mpi.memory_of(_mpi.packed(rtensor.stack([_mpi.packed(part) for part in parts]))) if parts else None
+        rows = (
+            _mpi.message_of(_mpi.packed(rtensor.stack([_mpi.packed(part) for part in parts])), len(parts))
+            if parts
+            else None
+        )
         with _mpi.overwriting(tensor) as values:
-            yield communicator.Iscatter(rows, _mpi.memory_of(values), root)
+            yield communicator.Iscatter(rows, _mpi.message_of(values), root)
 
     return run(f"scatter from {src} of {_mpi.described(tensor)}", group, async_op, steps)
 
@@ -203,7 +213,7 @@ def all_gather_object(object_list: list[Any], obj: Any, group: ProcessGroup | No
     """Fill `object_list` with each rank's object. They travel as pickles, so the ranks must trust each other."""
     group, pickled = resolved("all_gather_object", group), pickle.dumps(obj)
     if group.rank() >= 0:
-        _one_for_each_rank("all_gather_object", object_list, group)
+        one_for_each_rank("all_gather_object", object_list, group)
 
     def steps(communicator: Any) -> Steps:
         object_list[:] = yield from exchanged(communicator, pickled)
@@ -217,7 +227,7 @@ def gather_object(
     """Like `all_gather_object`, but only rank `dst` of the job needs a list, and only its list is filled."""
     group, pickled = resolved("gather_object", group), pickle.dumps(obj)
     receives = place_of("gather_object", dst, group) == group.rank()
-    filled = _one_for_each_rank("gather_object", object_gather_list, group) if receives else []
+    filled = one_for_each_rank("gather_object", object_gather_list, group) if receives else []
 
     def steps(communicator: Any) -> Steps:
         filled[:] = yield from exchanged(communicator, pickled)

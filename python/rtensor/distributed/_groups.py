@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import faulthandler
 import importlib.util
 import itertools
 import os
+import urllib.parse
 import weakref
 from collections.abc import Iterable
 from datetime import timedelta
@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import rtensor
-from rtensor.distributed import _ending, _mpi, _nccl, _queue
+from rtensor.distributed import _ending, _mpi, _nccl, _queue, _starting
 from rtensor.distributed._launcher import from_launcher
 from rtensor.distributed.constants import default_pg_timeout
 
@@ -24,6 +24,8 @@ __all__ = [
     "ProcessGroup",
     "destroy_process_group",
     "get_backend",
+    "get_global_rank",
+    "get_group_rank",
     "get_node_local_rank",
     "get_process_group_ranks",
     "get_rank",
@@ -34,6 +36,7 @@ __all__ = [
     "is_initialized",
     "is_mpi_available",
     "is_nccl_available",
+    "is_torchelastic_launched",
     "new_group",
 ]
 
@@ -100,16 +103,18 @@ JOINED: weakref.WeakKeyDictionary[ProcessGroup, str] = weakref.WeakKeyDictionary
 @cache
 def _join() -> tuple[ProcessGroup, int]:
     """The group of all ranks, and this one's place on its host. Both last until the process exits."""
-    mpi = _mpi.library()
+    with _starting.watching_others():
+        mpi = _mpi.library()
     world = ProcessGroup(mpi.COMM_WORLD.Dup(), list(range(mpi.COMM_WORLD.size)), 0)
     host = mpi.COMM_WORLD.Split_type(mpi.COMM_TYPE_SHARED)
-    cores = os.sched_getaffinity(0)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
     rivals = sum(bool(cores & others) for others in host.allgather(cores))
     if "OMP_NUM_THREADS" not in os.environ:
         rtensor.set_num_threads(max(1, min(rtensor.get_num_threads(), rtensor._C._available_cores() // rivals)))
     if world.size() > 1:
         _ending.end_job_at_an_exception()
-        atexit.register(_ending.leave)
+        _queue.expect_farewells(mpi.COMM_WORLD.Dup())
+        _ending.leave_at_exit()
     return world, host.rank
 
 
@@ -127,6 +132,11 @@ def is_nccl_available() -> bool:
     return rtensor.cuda.device_count() > 0 and _nccl.library() is not None
 
 
+def is_torchelastic_launched() -> bool:
+    """Whether `torchrun` started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def is_initialized() -> bool:
     """Whether `init_process_group` has been called, and not undone."""
     return GroupMember.WORLD is not None
@@ -138,6 +148,22 @@ def _seconds(operation: str, timeout: timedelta) -> float:
     return timeout.total_seconds()
 
 
+def _find_others(init_method: str, world_size: int, rank: int, seconds: float) -> None:
+    address, _, query = init_method.partition("?")
+    given = dict(urllib.parse.parse_qsl(query))
+    world_size = int(given.get("world_size", os.environ.get("WORLD_SIZE", 1))) if world_size == -1 else world_size
+    rank = int(given.get("rank", os.environ.get("RANK", -1))) if rank == -1 else rank
+    if world_size <= 1:
+        return
+    if not 0 <= rank < world_size:
+        raise ValueError(f"init_process_group: expected a rank below {world_size}, as rank or RANK, got {rank}")
+    if address == "env://":
+        if not (port := os.environ.get("MASTER_PORT")):
+            raise ValueError("init_process_group: expected an init_method, or MASTER_PORT to be set, got neither")
+        address = f"tcp://{os.environ.get('MASTER_ADDR')}:{port}"
+    _starting.take_seat(address, rank, world_size, seconds)
+
+
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
@@ -147,11 +173,15 @@ def init_process_group(
     *,
     device_id: rtensor.device | int | None = None,
 ) -> None:
-    """Join the processes that `mpiexec` started; with no launcher, this is the only one.
+    """Join the processes that `torchrun` or `mpiexec` started.
+
+    Others on one host, such as those of `multiprocessing.spawn`, give their `rank` and `world_size`, here or as `RANK`
+    and `WORLD_SIZE`, and find each other by `init_method`, or by `MASTER_ADDR` and `MASTER_PORT`. Otherwise this
+    process is the only rank.
 
     Every `backend` runs on MPI, but "nccl" uses NCCL, if that is installed, for the sums, averages, broadcasts and
-    joined gathers of GPU tensors. `init_method` and `device_id` are ignored. `world_size` and `rank`, if given, must
-    be the launcher's. Unless `OMP_NUM_THREADS` is set, the ranks of a host divide its cores. `timeout`, by default
+    joined gathers of GPU tensors. `device_id` has no effect. Under a launcher, `world_size` and `rank` must
+    be its own. Unless `OMP_NUM_THREADS` is set, the ranks of a host divide its cores. `timeout`, by default
     30 minutes, bounds each wait for the other ranks.
     """
     if is_initialized():
@@ -160,13 +190,15 @@ def init_process_group(
     if backend is not None and any(part.split(":")[-1] not in _BACKENDS for part in str(backend).lower().split(",")):
         raise ValueError(f"init_process_group: expected one of the backends {_BACKENDS}, got {backend!r}")
     seconds = _seconds("init_process_group", default_pg_timeout if timeout is None else timeout)
+    if not from_launcher("WORLD_SIZE") and not _join.cache_info().currsize:
+        _find_others(init_method or "env://", world_size, rank, seconds)
     # Starting MPI waits for every rank, beyond the reach of Python's signals and threads.
     faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
     try:
         world, _ = _join()
     finally:
         faulthandler.cancel_dump_traceback_later()
-    # Under torchrun, or another MPI's launcher, each process would train alone.
+    # Under another MPI's launcher, each process would train alone.
     launched = from_launcher("WORLD_SIZE") or int(os.environ.get("WORLD_SIZE", world.size()))
     wanted = launched if world_size == -1 else world_size
     if wanted != world.size() or rank not in (-1, world.rank()):
@@ -227,6 +259,20 @@ def get_world_size(group: ProcessGroup | None = None) -> int:
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
     """The ranks that the group's members have in the job."""
     return list(resolved("get_process_group_ranks", group)._ranks)
+
+
+def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
+    """The rank in the job of a place in the group."""
+    if group_rank not in range(len(ranks := resolved("get_global_rank", group)._ranks)):
+        raise ValueError(f"get_global_rank: expected a place below {len(ranks)}, got {group_rank!r}")
+    return ranks[group_rank]
+
+
+def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
+    """The place in the group of a rank of the job."""
+    if global_rank not in (ranks := resolved("get_group_rank", group)._ranks):
+        raise ValueError(f"get_group_rank: expected one of the ranks {ranks}, got {global_rank!r}")
+    return ranks.index(global_rank)
 
 
 def get_node_local_rank(fallback_rank: int | None = None) -> int:

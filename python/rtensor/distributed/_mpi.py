@@ -10,6 +10,9 @@ from typing import Any
 import rtensor
 from rtensor import Tensor, _layouts
 
+# Before MPI 4, a count has 31 bits.
+MOST_BYTES = 1 << 30
+
 
 @functools.cache
 def library() -> Any:
@@ -65,3 +68,16 @@ def overwriting(tensor: Tensor, dtype: rtensor.dtype | None = None) -> Iterator[
 def memory_of(values: Tensor) -> Any:
     """The bytes of a packed tensor. As an array shared through DLPack, they cannot be reallocated while in use."""
     return rtensor.from_dlpack(values.as_strided([values.numel()], [1]).view(rtensor.uint8))
+
+
+@functools.cache
+def _type_of(size: int) -> Any:
+    mpi, (blocks, rest) = library(), divmod(size, MOST_BYTES)
+    types = [mpi.BYTE.Create_contiguous(MOST_BYTES), mpi.BYTE]
+    return mpi.Datatype.Create_struct([blocks, rest], [0, size - rest], types).Create_resized(0, size).Commit()
+
+
+def message_of(values: Tensor, parts: int = 1) -> Any:
+    """A packed tensor to move, in so many equal parts. A long part counts as one item."""
+    memory = memory_of(values)
+    return memory if values.nbytes <= MOST_BYTES else [memory, 1, _type_of(values.nbytes // parts)]

@@ -6,13 +6,15 @@ every rank, and so does waiting for a rank that has exited, whose last line is `
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
+from datetime import timedelta
 from typing import Any
 
 from rtensor import _C, cuda
@@ -26,6 +28,13 @@ _EAGER_SECONDS, _NAP_SECONDS = 0.05, 0.001
 
 _lock = threading.RLock()
 queues: list[Queue] = []
+# Messages between two ranks, which keep no order with collectives.
+_messages: list[Work] = []
+# Requests that can never end.
+abandoned: list[Any] = []
+# For each other rank of the job, the request for its word that it is exiting.
+_farewells: dict[int, Any] = {}
+_give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class Queue:
@@ -39,11 +48,18 @@ class Queue:
 
     def submit(self, line: str, steps: Steps) -> Work:
         """`line` starts with the name of the operation, and must be the same on every rank."""
+        return self._add(self.waiting, Work(self, line, itertools.chain(self.agree(line), steps)))
+
+    def start(self, operation: str, steps: Steps) -> Work:
+        """Starts a message."""
+        return self._add(_messages, Work(self, operation, steps))
+
+    def _add(self, works: MutableSequence[Work], work: Work) -> Work:
         if os.getpid() != self.process:
-            operation = line.partition(" ")[0]
+            operation = work._line.partition(" ")[0]
             raise RuntimeError(f"{operation}: expected a call by a rank, got one by a forked process, such as a worker")
         with _lock:
-            self.waiting.append(work := Work(self, line, steps))
+            works.append(work)
             advance()
         return work
 
@@ -68,15 +84,15 @@ class Queue:
 
 
 class Work:
-    """A collective under way. It advances whenever this process waits for, asks about or starts one.
+    """A collective or a message under way. It advances whenever this process waits for, asks about or starts one.
 
     Its work on a GPU goes to the stream that was current at the call.
     """
 
     def __init__(self, queue: Queue, line: str, steps: Steps) -> None:
-        self._queue, self._line = queue, line
-        self._steps = (request for part in (queue.agree(line), steps) for request in part)
+        self._queue, self._line, self._steps = queue, line, steps
         self._request: Any = None
+        self._result: Any = None
         self._stream = cuda.current_stream() if cuda.is_initialized() and _C._Gpu.if_open(line, None) else None
         self._is_done = False
         self._error: Exception | None = None
@@ -86,8 +102,8 @@ class Work:
             while self._request is None or self._request.Test():
                 with cuda.stream(self._stream):
                     self._request = next(self._steps)
-        except StopIteration:
-            self._is_done = True
+        except StopIteration as end:
+            self._is_done, self._result = True, end.value
         except Exception as error:
             self._is_done, self._error = True, error
         return self._is_done
@@ -97,9 +113,15 @@ class Work:
         advance()
         return self._is_done
 
-    def wait(self) -> bool:
+    def source_rank(self) -> int:
+        """The rank in the job that a finished `irecv` has heard from."""
+        if not self._result:
+            raise RuntimeError(f"source_rank: expected an irecv that has finished, got {self._line.partition(' ')[0]}")
+        return int(self._result[0])
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
         """Wait for the result, or raise what went wrong."""
-        self._wait(self._queue.timeout)
+        self._wait(timeout.total_seconds() if timeout else self._queue.timeout)
         if self._error:
             raise self._error
         if self._stream and (current := cuda.current_stream(self._stream.device)) != self._stream:
@@ -114,7 +136,7 @@ class Work:
                 operation = self._line.partition(" ")[0]
                 self._queue.failure = f"{operation} timed out"
                 raise RuntimeError(f"{operation}: expected every rank to call it within {timeout:g} s")
-            os.sched_yield() if waited < _EAGER_SECONDS else time.sleep(_NAP_SECONDS)
+            _give_way() if waited < _EAGER_SECONDS else time.sleep(_NAP_SECONDS)
 
 
 def advance() -> None:
@@ -122,12 +144,26 @@ def advance() -> None:
         for queue in queues:
             while queue.waiting and queue.waiting[0]._advance():
                 queue.waiting.popleft()
+        _messages[:] = [work for work in _messages if not work._advance()]
+
+
+def expect_farewells(communicator: Any) -> None:
+    """On a communicator of the whole job, which serves nothing else."""
+    for rank in set(range(communicator.size)) - {communicator.rank}:
+        _farewells[rank] = communicator, communicator.Irecv(bytearray(), rank)
+
+
+def has_exited(rank: int) -> bool:
+    return bool(_farewells[rank][1].Test())
 
 
 def leave() -> bool:
     """Tell every group that this rank exits. Returns False if a collective is stuck, so that MPI cannot end cleanly."""
-    if any(queue.failure and queue.waiting for queue in queues):
+    if abandoned or any(queue.failure and (queue.waiting or _messages) for queue in queues):
         return False
-    for work in [queue.submit(EXIT, iter(())) for queue in queues]:
+    requests = [communicator.Isend(b"", rank) for rank, (communicator, _) in _farewells.items()]
+    requests += [request for _, request in _farewells.values()]
+    works = [queue.submit(EXIT, iter(())) for queue in queues]
+    for work in [*works, queues[0].start(EXIT, iter(requests)), *_messages]:
         work._wait(math.inf)
-    return True
+    return not abandoned

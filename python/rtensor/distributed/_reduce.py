@@ -5,16 +5,17 @@ from __future__ import annotations
 import enum
 import functools
 import pickle
+from collections.abc import Sequence
 from typing import Any
 
 import rtensor
 from rtensor import Tensor
 from rtensor.distributed import _mpi, _nccl
-from rtensor.distributed._collectives import exchanged, place_of, run
+from rtensor.distributed._collectives import exchanged, one_for_each_rank, place_of, run
 from rtensor.distributed._groups import ProcessGroup, resolved
 from rtensor.distributed._queue import Steps, Work
 
-__all__ = ["ReduceOp", "all_reduce", "reduce"]
+__all__ = ["ReduceOp", "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor"]
 
 
 class ReduceOp(enum.Enum):
@@ -62,22 +63,23 @@ def _check(operation: str, tensor: Tensor, op: ReduceOp, written: bool) -> None:
         raise ValueError(f"{operation}: expected one of {names} for {_mpi.described(tensor)}, got {op.name}")
 
 
-def _start(communicator: Any, values: Tensor, op: ReduceOp) -> Any:
+def _combine(communicator: Any, values: Tensor, op: ReduceOp) -> Steps:
     mpi = _mpi.library()
     name = (_ON_BOOLS if values.dtype is rtensor.bool else _IN_MPI).get(op, op.name)
-    message = [_mpi.memory_of(values), getattr(mpi, _TYPES[values.dtype])]
-    return communicator.Iallreduce(mpi.IN_PLACE, message, getattr(mpi, name))
+    for piece in values.view(-1).split(_mpi.MOST_BYTES // values.itemsize):
+        message = [_mpi.memory_of(piece), getattr(mpi, _TYPES[values.dtype])]
+        yield communicator.Iallreduce(mpi.IN_PLACE, message, getattr(mpi, name))
 
 
 def _dense(communicator: Any, tensor: Tensor, op: ReduceOp) -> Steps:
     with _mpi.overwriting(tensor, _WIDENED.get(tensor.dtype)) as values:
         if op in (ReduceOp.MIN, ReduceOp.MAX) and values.is_floating_point():
             # MPI's comparisons lose a NaN on some ranks.
-            yield _start(communicator, has_nan := values.isnan(), ReduceOp.BOR)
-            yield _start(communicator, values, op)
+            yield from _combine(communicator, has_nan := values.isnan(), ReduceOp.BOR)
+            yield from _combine(communicator, values, op)
             values.masked_fill_(has_nan, rtensor.nan)
         else:
-            yield _start(communicator, values, op)
+            yield from _combine(communicator, values, op)
         if op is ReduceOp.AVG:
             values.div_(communicator.size)
 
@@ -112,3 +114,54 @@ def reduce(
     target = tensor if receives else tensor.detach().clone()
     steps = functools.partial(_sparse if tensor.is_sparse else _dense, tensor=target, op=op)
     return run(f"reduce {op.name} to {dst} of {_mpi.described(tensor)}", group, async_op, steps)
+
+
+def _reduce_parts(
+    operation: str, output: Tensor, parts: list[Tensor], op: ReduceOp, group: ProcessGroup, async_op: bool
+) -> Work | None:
+    _mpi.check(operation, output, written=True)
+    for part in parts:
+        _mpi.check(operation, part, written=False)
+    _check(operation, output, op, written=True)
+    if any(part.dtype != output.dtype for part in parts) or parts[group.rank()].numel() != output.numel():
+        got = ", ".join(map(_mpi.described, parts))
+        raise ValueError(f"{operation}: expected parts like the output, {_mpi.described(output)}, got {got}")
+    joined, sizes = rtensor.cat([_mpi.packed(part).view(-1) for part in parts]), [part.numel() for part in parts]
+
+    def steps(communicator: Any) -> Steps:
+        yield from _dense(communicator, joined, op)
+        output.detach().rename(None).copy_(joined.split(sizes)[group.rank()].view(output.shape))
+
+    return run(f"{operation} {op.name} of {sizes} of {_mpi.described(joined)}", group, async_op, steps)
+
+
+def reduce_scatter(
+    output: Tensor,
+    input_list: Sequence[Tensor],
+    op: ReduceOp = ReduceOp.SUM,
+    group: ProcessGroup | None = None,
+    async_op: bool = False,
+) -> Work | None:
+    """Give each rank's `output` the combination of the tensors at its place in every rank's list."""
+    if (group := resolved("reduce_scatter", group)).rank() < 0:
+        return None
+    parts = list(one_for_each_rank("reduce_scatter", input_list, group))
+    return _reduce_parts("reduce_scatter", output, parts, op, group, async_op)
+
+
+def reduce_scatter_tensor(
+    output: Tensor,
+    input: Tensor,
+    op: ReduceOp = ReduceOp.SUM,
+    group: ProcessGroup | None = None,
+    async_op: bool = False,
+) -> Work | None:
+    """`reduce_scatter` of an input that joins the parts along its first dimension, or stacks them."""
+    operation = "reduce_scatter_tensor"
+    if (count := (group := resolved(operation, group)).size()) < 0:
+        return None
+    _mpi.check(operation, input, written=False)
+    if input.numel() % count:
+        raise ValueError(f"{operation}: expected an input of {count} equal parts, got {_mpi.described(input)}")
+    parts = list(_mpi.packed(input).view(count, input.numel() // count))
+    return _reduce_parts(operation, output, parts, op, group, async_op)

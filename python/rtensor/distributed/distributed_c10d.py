@@ -7,6 +7,7 @@ from rtensor.distributed import _groups
 from rtensor.distributed._collectives import *
 from rtensor.distributed._groups import *
 from rtensor.distributed._groups import _rank_not_in_group as _rank_not_in_group
+from rtensor.distributed._messages import *
 from rtensor.distributed._queue import Work as Work
 from rtensor.distributed._reduce import *
 

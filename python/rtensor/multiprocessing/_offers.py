@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 
-from rtensor import _descriptors
+from rtensor import _descriptors, _platform
 from rtensor._shared import Segment
 
 # After a Queue has flushed its messages, which it does at -5.
@@ -85,5 +85,5 @@ class _Offers:
 
 offers = _Offers()
 offers.bequeath_at_exit()
-os.register_at_fork(after_in_child=offers.leave_to_parent)
+_platform.at_fork(after_in_child=offers.leave_to_parent)
 multiprocessing.util.register_after_fork(offers, _Offers.bequeath_at_exit)

@@ -7,7 +7,7 @@ from multiprocessing import reduction
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from rtensor import Tensor, UntypedStorage, _descriptors, _layouts, _shared
+from rtensor import Tensor, UntypedStorage, _descriptors, _layouts, _platform, _shared
 from rtensor.multiprocessing._offers import offers
 from rtensor.nn.parameter import Buffer, Parameter
 
@@ -45,8 +45,8 @@ def _reduce_segment(segment: _shared.Segment) -> tuple[Any, ...]:
 
 
 def reduce_storage(storage: UntypedStorage) -> tuple[Any, ...]:
-    """Move a host storage to shared memory, and say where it is. One on another device is copied."""
-    if storage.device.type != "cpu" or not storage.nbytes():
+    """Move a host storage to shared memory, and say where it is. On another device, or Windows, it is copied."""
+    if storage.device.type != "cpu" or not storage.nbytes() or not _platform.IS_UNIX:
         return storage.__reduce__()  # type: ignore[return-value]
     segment, offset = _shared.share(storage)
     return _shared.Segment.storage, (segment, offset, storage.nbytes())

@@ -14,6 +14,8 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from rtensor import _platform
+
 __all__ = [
     "ProcessContext",
     "ProcessException",
@@ -60,8 +62,10 @@ class ProcessExitedException(ProcessException):
 def _interrupt_when_orphaned() -> None:
     parent, starter = multiprocessing.parent_process(), os.getppid()
     assert parent is not None and parent.pid is not None
+    if not _platform.IS_UNIX:
+        parent.join()
     with contextlib.suppress(ProcessLookupError):
-        while os.getppid() == starter:
+        while _platform.IS_UNIX and os.getppid() == starter:
             os.kill(parent.pid, 0)  # under a fork server, the starter is another process
             time.sleep(_POLL_SECONDS)
     os.kill(os.getpid(), signal.SIGINT)
@@ -113,7 +117,8 @@ class ProcessContext:
         for index in ended:
             if self.processes[index].exitcode:
                 self._stop(grace_period)
-                raise self._failure(index)
+                # The first to raise is the cause, even if it then waited for the others.
+                raise self._failure(next(iter(self._tracebacks), index) if index in self._tracebacks else index)
         return not self.sentinels
 
     def _stop(self, grace_period: float | None) -> None:

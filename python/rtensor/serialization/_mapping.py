@@ -17,11 +17,11 @@ import weakref
 from typing import IO, Any
 
 import rtensor
-from rtensor import UntypedStorage
+from rtensor import UntypedStorage, _platform
 from rtensor._memory import Region
 
 _ADDRESS, _SIZE, _INT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_PARAMETERS = {"mmap": (_ADDRESS, _SIZE, _INT, _INT, _INT, ctypes.c_long), "munmap": (_ADDRESS, _SIZE)}
+_PARAMETERS = {"mmap": (_ADDRESS, _SIZE, _INT, _INT, _INT, ctypes.c_int64), "munmap": (_ADDRESS, _SIZE)}
 _CHUNK_BYTES = 1 << 20
 
 
@@ -51,7 +51,11 @@ def _copy(source: int, target: int, size: int) -> None:
 
 def map_file(file: IO[bytes]) -> memoryview | None:
     """A nameless copy of an ordinary file, until the last view of it is dropped. None if there can be no such copy."""
-    if type(getattr(file, "raw", file)) is not io.FileIO or not (size := os.fstat(file.fileno()).st_size):
+    if (
+        not _platform.IS_UNIX
+        or type(getattr(file, "raw", file)) is not io.FileIO
+        or not (size := os.fstat(file.fileno()).st_size)
+    ):
         return None
     try:
         if shutil.disk_usage(tempfile.gettempdir()).free < size:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import stat
 import tempfile
@@ -13,6 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+from rtensor import _platform
+
+if _platform.IS_UNIX:
+    import fcntl
 
 _DESCRIPTORS = Path("/proc/self/fd")
 _DRAFT_PREFIX = ".rtensor-partial-"
@@ -166,10 +170,29 @@ def _replacing(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def _replacing_on_windows(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """There a file that is open can be neither renamed nor replaced."""
+    path = Path(os.path.realpath(target))
+    if path.exists() and not path.is_file():  # a device
+        with open(target, "wb") as file:
+            yield file
+        return
+    draft = path.with_name(f"{_DRAFT_PREFIX}{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb+") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(target: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file to write, whose contents `target` gets if the block ends well."""
     try:
-        with _replacing(target) as file:
+        with (_replacing if _platform.IS_UNIX else _replacing_on_windows)(target) as file:
             yield file
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(target)) from None

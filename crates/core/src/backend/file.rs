@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -19,19 +18,36 @@ fn edition(file: &File) -> io::Result<(u64, SystemTime)> {
     Ok((status.len(), status.modified()?))
 }
 
+/// # Safety
+/// Only the caller reaches the `len` bytes at `to`, which need not be initialised.
+#[cfg(unix)]
+unsafe fn read_at(file: &File, to: *mut u8, len: usize, position: usize) -> io::Result<usize> {
+    // SAFETY: the caller's promise.
+    let count = unsafe { libc::pread(std::os::fd::AsRawFd::as_raw_fd(file), to.cast(), len, position as _) };
+    usize::try_from(count).map_err(|_| io::Error::last_os_error())
+}
+
+/// # Safety
+/// As on Unix.
+#[cfg(windows)]
+unsafe fn read_at(file: &File, to: *mut u8, len: usize, position: usize) -> io::Result<usize> {
+    // SAFETY: the caller's promise, and the bytes are initialised before they are lent.
+    let room = unsafe {
+        to.write_bytes(0, len);
+        std::slice::from_raw_parts_mut(to, len)
+    };
+    std::os::windows::fs::FileExt::seek_read(file, room, position as u64)
+}
+
 fn read_chunk(file: &File, position: usize, buffer: &Buffer, chunk: usize) -> io::Result<()> {
     let (mut at, end) = (chunk * CHUNK_BYTES, buffer.len().min((chunk + 1) * CHUNK_BYTES));
     while at < end {
         // SAFETY: the range lies in the buffer, and only this task reaches it.
-        let count =
-            unsafe { libc::pread(file.as_raw_fd(), buffer.ptr().add(at).cast(), end - at, (position + at) as _) };
-        match count {
-            1.. => at += count as usize,
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            _ => match io::Error::last_os_error() {
-                error if error.kind() == io::ErrorKind::Interrupted => {}
-                error => return Err(error),
-            },
+        match unsafe { read_at(file, buffer.ptr().add(at), end - at, position + at) } {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => at += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -64,7 +64,8 @@ struct Pool {
     workers: Mutex<Vec<Thread>>,
     job: AtomicPtr<Job<'static>>,
     jobs_posted: AtomicUsize,
-    /// Workers that may be holding the `job` pointer.
+    /// Workers that may be holding the `job` pointer. Each side writes one of the two and then reads the other, which
+    /// takes `SeqCst`; a worker's release of this publishes its results.
     inside: AtomicUsize,
     /// Apart, so that its lock does not share a cache line with what the workers watch.
     trail: Box<Mutex<Trail>>,

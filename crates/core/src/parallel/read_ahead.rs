@@ -89,6 +89,11 @@ pub fn prefetch<T>(_address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
     }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) _address.addr(), options(nomem, nostack, preserves_flags))
+    }
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Memory that other processes can map too.
 
 use std::any::Any;
+use std::ffi::c_int;
 use std::io;
-use std::os::fd::RawFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -41,7 +41,8 @@ impl Mapping {
     ///
     /// # Safety
     /// The file must have at least `len` bytes for as long as the mapping lives.
-    pub unsafe fn new(descriptor: RawFd, len: usize, populate: bool) -> io::Result<Arc<Mapping>> {
+    #[cfg(unix)]
+    pub unsafe fn new(descriptor: c_int, len: usize, populate: bool) -> io::Result<Arc<Mapping>> {
         #[cfg(target_os = "linux")]
         let flags = libc::MAP_SHARED | if populate { libc::MAP_POPULATE } else { 0 };
         #[cfg(not(target_os = "linux"))]
@@ -51,6 +52,13 @@ impl Mapping {
         let ptr = unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags, descriptor, 0) };
         let ptr = NonNull::new(ptr.cast()).filter(|_| ptr != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)?;
         Ok(Arc::new(Mapping { ptr, len, storages: Mutex::default() }))
+    }
+
+    /// # Safety
+    /// As on Unix.
+    #[cfg(not(unix))]
+    pub unsafe fn new(_descriptor: c_int, _len: usize, _populate: bool) -> io::Result<Arc<Mapping>> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn buffer(self: &Arc<Self>, offset: usize, len: usize, keeper: Keeper, is_resizable: bool) -> Result<Buffer> {
@@ -91,6 +99,7 @@ impl Mapping {
     }
 }
 
+#[cfg(unix)]
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that was mapped, and every buffer in it has gone.

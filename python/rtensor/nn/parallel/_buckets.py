@@ -36,10 +36,10 @@ def _joined(tensors: list[Tensor]) -> Tensor:
     return flat.clone() if len(tensors) == 1 else flat
 
 
-def copy_from_first_rank(tensors: Sequence[Tensor], most_bytes: float, group: ProcessGroup) -> None:
+def copy_from(place: int, tensors: Sequence[Tensor], most_bytes: float, group: ProcessGroup) -> None:
     for bucket in in_buckets(tensors, most_bytes):
         members = [tensors[position] for position in bucket]
-        distributed.broadcast(flat := _joined(members), group._ranks[0], group)
+        distributed.broadcast(flat := _joined(members), group._ranks[place], group)
         for tensor, values in zip(members, rtensor.native.unflatten_dense_tensors_tl(flat, members), strict=True):
             # Needless writes would spoil graphs that have saved the tensor.
             if not rtensor.equal(tensor, values):

@@ -14,9 +14,10 @@ from rtensor import Tensor
 from rtensor.autograd import _endings
 from rtensor.distributed import ProcessGroup, _groups, _mpi, all_gather_object
 from rtensor.distributed._collectives import run
+from rtensor.distributed.algorithms.join import Join, JoinHook
 from rtensor.nn.modules._arguments import Device
 from rtensor.nn.modules.module import Module
-from rtensor.nn.parallel._buckets import Averaging, copy_from_first_rank, in_buckets
+from rtensor.nn.parallel._buckets import Averaging, copy_from, in_buckets
 from rtensor.utils._containers import map_leaves
 
 __all__ = ["DistributedDataParallel"]
@@ -40,6 +41,23 @@ def _on_gradient(owner: weakref.ref[DistributedDataParallel], position: int, _: 
         wrapper._arrive(position)
 
 
+class _Shadow(JoinHook):
+    def __init__(self, model: DistributedDataParallel) -> None:
+        self._model = model
+
+    def main_hook(self) -> None:
+        (model := self._model).zero_grad()
+        model._follow_weights()
+        model._averaging = Averaging(model._weights, model._buckets, model._group, sends_early=False)
+        model._finish()
+
+    def post_hook(self, is_last_joiner: bool) -> None:
+        model = self._model
+        assert model._join
+        shared = [*model.parameters(), *(model.buffers() if model.broadcast_buffers else ())]
+        copy_from(model._join.working[0], shared, model._bucket_bytes, model._group)
+
+
 class DistributedDataParallel(Module):
     """Wraps a module so that each backward pass leaves the ranks' mean gradient in every parameter.
 
@@ -48,6 +66,9 @@ class DistributedDataParallel(Module):
     no effect, nor have `output_device`, `gradient_as_bucket_view` and `static_graph`. Given `device_ids`, inputs move
     to that device.
     """
+
+    _join: Join | None = None
+    _divides_by_all = True
 
     def __init__(
         self,
@@ -82,7 +103,7 @@ class DistributedDataParallel(Module):
         if init_sync:
             shared = [*module.named_parameters(), *(module.named_buffers() if broadcast_buffers else ())]
             _check_alike(shared, self.process_group)
-            copy_from_first_rank([tensor for _, tensor in shared], self._bucket_bytes, self.process_group)
+            copy_from(0, [tensor for _, tensor in shared], self._bucket_bytes, self.process_group)
         self._forget_weights()
         self._follow_weights()
 
@@ -142,13 +163,16 @@ class DistributedDataParallel(Module):
             return
         if self not in endings:
             # Only a pass's first model sends early, or unused parameters would decide the order of two models' buckets.
-            self._averaging = Averaging(self._weights, self._buckets, self._group, sends_early=not endings)
+            self._averaging = Averaging(
+                self._weights, self._buckets, self._group, sends_early=not (endings or self._join)
+            )
             endings[self] = self._finish
         if position is not None:
             self._averaging.arrive(position)
 
     def _finish(self) -> None:
         self._is_due = False
+        Join.notify_join_context(self)
         averaging = vars(self).pop("_averaging")
         parameters = f"{len(self._weights)} parameters of shapes #{self._digest:08x}"
         frozen = f"frozen parameters {sorted(self._unhooked)}"
@@ -156,8 +180,39 @@ class DistributedDataParallel(Module):
         # On the group itself, so that a rank which has gone on to another collective raises and does not wait for ever.
         run(line, self.process_group, False, lambda _: iter(()))
         averaging.finish()
+        working = self._join.working if self._join else range(self._group.size())
+        if not self._divides_by_all and len(working) < self._group.size():
+            for grad in (weight.grad for weight in self._weights if weight.grad is not None):
+                grad.detach().mul_(self._group.size() / len(working))
         if self.broadcast_buffers:
-            copy_from_first_rank(list(self.module.buffers()), self._bucket_bytes, self._group)
+            copy_from(working[0], list(self.module.buffers()), self._bucket_bytes, self._group)
+
+    def join(
+        self, divide_by_initial_world_size: bool = True, enable: bool = True, throw_on_early_termination: bool = False
+    ) -> Join:
+        """A `Join` of this model alone, in which the ranks may run unequally many backward passes.
+
+        Those that have finished add zeros to the mean, or are left out of it without `divide_by_initial_world_size`.
+        At the end, every rank gets the parameters and buffers of one that finished last.
+        """
+        return Join(
+            [self], enable, throw_on_early_termination, divide_by_initial_world_size=divide_by_initial_world_size
+        )
+
+    def join_hook(self, **kwargs: Any) -> JoinHook:
+        """What a rank that has finished does for the model."""
+        self._divides_by_all = kwargs.get("divide_by_initial_world_size", True)
+        return _Shadow(self)
+
+    @property
+    def join_device(self) -> rtensor.device:
+        """The device of its first parameter."""
+        return next(self.parameters()).device
+
+    @property
+    def join_process_group(self) -> ProcessGroup:
+        """Its group."""
+        return self.process_group
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -170,7 +225,7 @@ class DistributedDataParallel(Module):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no hooks yet, and no pass under way."""
-        left_out = "_averaging", "_weights", "_kinds", "_unhooked", "_removals"
+        left_out = "_averaging", "_join", "_weights", "_kinds", "_unhooked", "_removals"
         return {name: value for name, value in super().__getstate__().items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Sequence
 
 import rtensor
-from rtensor import _C, Tensor, UntypedStorage, _shared
+from rtensor import _C, Tensor, UntypedStorage, _platform, _shared
 
 # Less than this is quicker to send through the socket.
 _LEAST_BYTES = 64 << 10
@@ -60,7 +60,7 @@ class Outbox:
     def empty(self, shape: Sequence[int], dtype: rtensor.dtype) -> Tensor | None:
         """An uninitialised tensor in a slab, unless the socket suits it better."""
         size = math.prod(shape) * dtype.itemsize
-        if size < _LEAST_BYTES or os.getpid() != self._owner:
+        if size < _LEAST_BYTES or os.getpid() != self._owner or not _platform.IS_UNIX:
             return None
         with self._lock:
             slabs = self._slabs.values()
@@ -137,7 +137,7 @@ class _Lease:
         cls.forks += 1
 
 
-os.register_at_fork(before=_Lease.count_fork)
+_platform.at_fork(before=_Lease.count_fork)
 
 
 class Inbox:

@@ -16,7 +16,7 @@ macro_rules! with_vector {
 }
 
 /// Defines methods whose bodies are unsafe under the contract of a trait for vectors.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! methods {
     ($(fn $name:ident $arguments:tt $(-> $result:ty)? = $body:expr;)*) => {$(
         #[inline(always)]

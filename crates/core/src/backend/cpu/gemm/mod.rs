@@ -9,6 +9,8 @@ mod deep;
 mod dots;
 mod element;
 mod kept;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod pack;
 mod prepacked;
 #[cfg(test)]
@@ -232,20 +234,29 @@ pub unsafe fn gemm_with_bias<T: GemmElement>(
     suits
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub fn has_paired_products() -> bool {
-    Level::current() == Level::Avx512 && std::arch::is_x86_feature_detected!("avx512bf16")
+    #[cfg(target_arch = "aarch64")]
+    return false;
+    #[cfg(target_arch = "x86_64")]
+    {
+        Level::current() == Level::Avx512 && std::arch::is_x86_feature_detected!("avx512bf16")
+    }
 }
 
 /// [`gemm`] where each element of `a` and `b` is two half-precision values that follow each other along `k`.
 ///
 /// # Safety
-/// As for [`gemm`]; the shape is not empty, and the processor has AVX2. Unless the values are `bfloat16` and
+/// As for [`gemm`]; the shape is not empty, and the processor has AVX2 or NEON. Unless the values are `bfloat16` and
 /// [`has_paired_products`] holds, `a` has few rows, and the columns of `b` are contiguous.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub unsafe fn gemm_of_pairs(shape: Shape, is_bf16: bool, alpha: f32, accumulate: bool, operands: [Matrix<f32>; 3]) {
     let given = |_| operands;
     let product = Product::new(shape, 1, Update { alpha, accumulate }, &given);
+    #[cfg(target_arch = "aarch64")]
+    let (multiply, product): (unsafe fn(Product<f32>), _) =
+        (if is_bf16 { dots::multiply::<neon::Bf16x8> } else { dots::multiply::<neon::F16x8> }, product.transposed());
+    #[cfg(target_arch = "x86_64")]
     let (multiply, product): (unsafe fn(Product<f32>), _) = match (has_paired_products(), is_bf16) {
         (true, true) => (multiply::<x86::Bf16x32>, product),
         (true, false) => (dots::multiply::<x86::F16x32>, product.transposed()),

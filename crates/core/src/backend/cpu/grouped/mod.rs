@@ -3,8 +3,17 @@
 /// Calls a generic function with the best [`Words`], and the bits of a [`Weight`].
 macro_rules! with_words {
     ($weight:expr, $function:ident $arguments:tt) => {{
-        use $crate::backend::cpu::grouped::lanes;
-        use $crate::formula::simd::Level;
+        #[cfg(target_arch = "aarch64")]
+        use $crate::backend::cpu::grouped::neon::Neon;
+        #[cfg(not(target_arch = "aarch64"))]
+        use $crate::{backend::cpu::grouped::lanes, formula::simd::Level};
+        #[cfg(target_arch = "aarch64")]
+        match (std::arch::is_aarch64_feature_detected!("dotprod"), $weight.packing.bits) {
+            (true, 4) => $function::<Neon<true>, 4> $arguments,
+            (false, 4) => $function::<Neon<false>, 4> $arguments,
+            _ => $function::<Neon<false>, 8> $arguments,
+        }
+        #[cfg(not(target_arch = "aarch64"))]
         match (Level::current(), $weight.packing.bits) {
             #[cfg(target_arch = "x86_64")]
             (Level::Avx2 | Level::Avx512, 4) => $function::<lanes::Avx2, 4> $arguments,
@@ -17,7 +26,10 @@ macro_rules! with_words {
 }
 
 mod inputs;
+#[cfg_attr(target_arch = "aarch64", expect(dead_code))] // the scalar model
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod pack;
 mod product;
 mod unpack;

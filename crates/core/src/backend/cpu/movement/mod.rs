@@ -10,6 +10,8 @@ mod rectangle;
 mod repeat;
 mod slices;
 mod splice;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod squares;
 mod triangle;
 mod walk;
 

@@ -2,7 +2,7 @@
 //! the result is summed in the wide dtype and rounded once. Shapes and strides alone choose the blocks.
 
 mod blocks;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod pairs;
 mod streamed;
 
@@ -34,7 +34,7 @@ enum Method {
     /// `b` is widened in parts that stay in each core's cache.
     Streamed,
     /// Half precision is multiplied as it is, or widened in registers.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Pairs,
 }
 
@@ -43,7 +43,7 @@ impl Method {
         let (&[m, k], &[_, n]) = (a.sizes(), b.sizes()) else { return Method::Widened };
         let is_half = matches!(a.dtype(), DType::F16 | DType::BF16);
         let is_large = |width: usize| k >= 32 && k * width >= streamed::PART && is_half;
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if is_large(n) && (k <= MOST_DEPTH || m <= 4) && pairs::suits(m, b) {
             return Method::Pairs;
         }
@@ -83,13 +83,13 @@ struct Multiplier {
 
 impl Multiplier {
     /// The bytes that an element of each operand takes in its stage.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(unused_variables))]
     fn staged_sizes(&self, a: &Snapshot, b: &Snapshot) -> [usize; 3] {
         let size = self.wide.size();
         match self.method {
             Method::Widened => [size; 3],
             Method::Streamed => [size, size, 0],
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             Method::Pairs => [size, pairs::staged_size(a, 1), pairs::staged_size(b, 0)],
         }
     }
@@ -116,7 +116,7 @@ impl Multiplier {
                 Method::Streamed => {
                     streamed::multiply(&sums, &of_a.widened(a, wide)?, b, alpha.real() as f32, accumulate)
                 }
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
                 Method::Pairs => pairs::multiply(&sums, [(a, of_a), (b, of_b)], alpha.real() as f32, accumulate)?,
             }
             accumulate = true;

@@ -14,7 +14,7 @@ use crate::strided::Snapshot;
 pub fn suits(rows: usize, b: &Snapshot) -> bool {
     match b.dtype() {
         DType::BF16 if has_paired_products() => rows > FEW_ROWS || is_paired(b, 0),
-        _ => Level::current() > Level::Baseline && rows <= 4 && is_paired(b, 0),
+        _ => (cfg!(target_arch = "aarch64") || Level::current() > Level::Baseline) && rows <= 4 && is_paired(b, 0),
     }
 }
 
