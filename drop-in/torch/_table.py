@@ -19,6 +19,7 @@ NO_EXTENSIONS = "cannot run an extension that links to libtorch: write the opera
 NO_TRANSFORMS = "does not show how its transforms work inside: use the functions of torch.func"
 NO_DISPATCHER = "has no dispatcher to extend: use __torch_function__"
 NO_SHARDING = "does not shard models: use DistributedDataParallel"
+NO_COMPRESSION = "sends gradients as they are, and has no hooks for that"
 NO_RPC = "has no remote procedure calls: use the collectives of torch.distributed"
 NO_STORES = "has no key-value stores: start the ranks with mpiexec, and call init_process_group"
 NO_QUANTIZER = "has quantized tensors, but not PyTorch's tools that quantize a model"
@@ -312,6 +313,16 @@ TABLE = {
         NO_SHARDING,
         classes="AsyncCollectiveTensor",
         refused="all_gather_tensor all_to_all_single all_to_all_single_autograd permute_tensor wait_tensor",
+    ),
+    "distributed.algorithms.ddp_comm_hooks.default_hooks": Part(
+        NO_COMPRESSION,
+        refused="allreduce_hook bf16_compress_hook bf16_compress_wrapper fp16_compress_hook fp16_compress_wrapper",
+    ),
+    "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": Part(
+        NO_COMPRESSION, classes="PowerSGDState", refused="batched_powerSGD_hook powerSGD_hook"
+    ),
+    "distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": Part(
+        NO_COMPRESSION, classes="PostLocalSGDState", refused="post_localSGD_hook"
     ),
     "distributed.elastic.multiprocessing.errors": Part(hints="record"),  # it writes an error down for torchrun
     "distributed.rpc": Part(NO_RPC, no="is_available", refused="init_rpc rpc_async shutdown"),

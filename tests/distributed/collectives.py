@@ -172,7 +172,7 @@ def check_bad_arguments(rank, ranks):
         (lambda: dist.all_reduce([1]), "expected a Tensor"),
         (lambda: dist.all_reduce(torch.ones(1).expand(2)), "expanded"),
         (lambda: dist.all_reduce(read_only), "writable"),
-        (lambda: dist.all_reduce(torch.tensor(1), dist.ReduceOp.AVG), "for int64 .*, got AVG"),
+        (lambda: dist.all_reduce(torch.tensor(True), dist.ReduceOp.AVG), "for bool .*, got AVG"),
         (lambda: dist.all_reduce(torch.eye(2).to_mkldnn()), "expected a dense tensor"),
         (lambda: dist.broadcast(torch.ones(1), ranks), "expected one of the ranks"),
         (lambda: dist.all_gather([], torch.ones(1)), "for each of"),

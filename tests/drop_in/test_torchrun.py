@@ -57,9 +57,11 @@ def test_one_host(script, loss_alone, tmp_path):
     assert outcome(tmp_path, [TORCHRUN, "--nproc_per_node=2", script]) == (2, loss_alone)
 
 
-def test_two_hosts(script, loss_alone, hosts, tmp_path):
+def test_two_hosts(script, loss_alone, hosts, tmp_path, monkeypatch):
+    # Otherwise MPI finds that the two share memory.
+    monkeypatch.setenv("UCX_TLS", "tcp,self"), monkeypatch.setenv("FI_PROVIDER", "tcp")
     torchrun = [TORCHRUN, "--nnodes=2", "--master_addr=10.77.0.1"]
     commands = [[*host, *torchrun, f"--node_rank={node}", script] for node, host in enumerate(hosts)]
     assert outcome(tmp_path, *commands) == (2, loss_alone)
     received = subprocess.check_output([*hosts[1], "cat", "/sys/class/net/cable/statistics/rx_packets"])
-    assert int(received) > 100
+    assert int(received) > 150

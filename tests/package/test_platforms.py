@@ -3,10 +3,10 @@
 from processes import python
 
 WITHOUT_UNIX = """
-import mmap, os, select, signal, socket, subprocess, sys, tempfile, multiprocessing.connection, shutil, asyncio
+import asyncio, mmap, multiprocessing.connection, numpy, os, select, shutil, signal, socket, subprocess, sys, tempfile
 lacking = {
     os: "fork register_at_fork pread pwrite uname getuid chown memfd_create sched_getaffinity sched_yield O_TMPFILE",
-    signal: "SIGKILL", socket: "send_fds recv_fds", select: "poll", mmap: "PROT_READ MAP_PRIVATE",
+    socket: "send_fds recv_fds", select: "poll", mmap: "PROT_READ MAP_PRIVATE",
 }
 for module, names in lacking.items():
     for name in names.split():

@@ -147,3 +147,13 @@ def test_the_bounds_of_many_elements(layout, dtype):
     if dtype.is_floating_point:
         x[150, 3] = torch.nan
         assert all(bound.isnan() for bound in torch.aminmax(x))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("special", [np.inf, np.nan, 0.0, 5e-324, 2.0])
+def test_the_extremes_of_a_row_of_doubles(special, sign):
+    for rest in -np.inf, -1.0, -0.0, 1.0, np.inf:
+        values = np.full(100, rest)
+        values[41] = np.copysign(special, sign)
+        x = torch.tensor(values)
+        np.testing.assert_equal([x.amin().item() + 0, x.amax().item() + 0], [values.min() + 0, values.max() + 0])

@@ -71,8 +71,11 @@ def test_rows_of_any_length_and_step_are_copied_and_filled(dtype):
     for length, step in itertools.product([1, 2, 3, 5, 9, 17, 33, 65], [1, 2, 3, 4]):
         window, x, expected = np.s_[1:, 3 : 3 + length * step : step], contiguous(values, dtype), values.copy()
         assert_equal(x[window].contiguous(), values[window])
+        assert_equal(x[window].flip(0, 1), values[window][::-1, ::-1])
+        assert_equal(x[:, :length].index_select(0, torch.tensor([69, 0])), values[[69, 0], :length])
         x[window] = expected[window] = 7
         assert_equal(x, expected)
+    assert_equal(contiguous(values, dtype).flatten()[::2].flip(0), values.ravel()[::2][::-1])
 
 
 @EACH_SIZE

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import rtensor
 from rtensor.distributed import _ending, _mpi, _nccl, _queue, _starting
@@ -45,6 +45,7 @@ class Backend:
     """The names that `init_process_group` accepts. Each means MPI."""
 
     MPI, GLOO, NCCL = "mpi", "gloo", "nccl"
+    default_device_backend_map: ClassVar[dict[str, str]] = {"cpu": GLOO, "cuda": NCCL}
 
 
 _BACKENDS = (Backend.MPI, Backend.GLOO, Backend.NCCL)

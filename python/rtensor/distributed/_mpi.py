@@ -65,6 +65,11 @@ def overwriting(tensor: Tensor, dtype: rtensor.dtype | None = None) -> Iterator[
         tensor.detach().rename(None).copy_(values)
 
 
+def averaged(sums: Tensor, count: int) -> Tensor:
+    """In place."""
+    return sums.div_(count, rounding_mode=None if sums.is_floating_point() or sums.is_complex() else "trunc")
+
+
 def memory_of(values: Tensor) -> Any:
     """The bytes of a packed tensor. As an array shared through DLPack, they cannot be reallocated while in use."""
     return rtensor.from_dlpack(values.as_strided([values.numel()], [1]).view(rtensor.uint8))

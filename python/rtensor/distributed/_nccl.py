@@ -11,6 +11,7 @@ from typing import Any
 
 import rtensor
 from rtensor import _C, Tensor
+from rtensor.distributed._mpi import averaged
 from rtensor.distributed._queue import Queue, Steps
 
 _FILE = "libnccl.so.2"
@@ -90,7 +91,7 @@ class Ring:
         """Replaces a tensor by the sum of all the ranks', which is carried in `dtype`, over `divisor`."""
         values = tensor.detach().rename(None).to(dtype).contiguous()
         yield from self.run("ncclAllReduce", values, values, _SUM)
-        tensor.detach().rename(None).copy_(values.div_(divisor) if divisor > 1 else values)
+        tensor.detach().rename(None).copy_(averaged(values, divisor) if divisor > 1 else values)
 
     def _join(self) -> Iterator[Any]:
         name = _Id()

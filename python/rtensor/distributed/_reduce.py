@@ -19,7 +19,7 @@ __all__ = ["ReduceOp", "all_reduce", "reduce", "reduce_scatter", "reduce_scatter
 
 
 class ReduceOp(enum.Enum):
-    """How values are combined. `AVG` is for inexact dtypes, and the last three are for the others."""
+    """How values are combined. `AVG` of integers rounds towards zero. The last three are for integers and `bool`."""
 
     SUM = enum.auto()
     AVG = enum.auto()
@@ -57,7 +57,9 @@ def _check(operation: str, tensor: Tensor, op: ReduceOp, written: bool) -> None:
     if tensor.is_complex():
         allowed -= {ReduceOp.MIN, ReduceOp.MAX}
     is_inexact = tensor.is_complex() or tensor.is_floating_point()
-    allowed -= {ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR} if is_inexact else {ReduceOp.AVG}
+    allowed -= {ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR} if is_inexact else set()
+    if tensor.dtype is rtensor.bool or (tensor.is_sparse and not is_inexact):
+        allowed -= {ReduceOp.AVG}
     if op not in allowed:
         names = ", ".join(each.name for each in ReduceOp if each in allowed)
         raise ValueError(f"{operation}: expected one of {names} for {_mpi.described(tensor)}, got {op.name}")
@@ -81,7 +83,7 @@ def _dense(communicator: Any, tensor: Tensor, op: ReduceOp) -> Steps:
         else:
             yield from _combine(communicator, values, op)
         if op is ReduceOp.AVG:
-            values.div_(communicator.size)
+            _mpi.averaged(values, communicator.size)
 
 
 def _sparse(communicator: Any, tensor: Tensor, op: ReduceOp) -> Steps:

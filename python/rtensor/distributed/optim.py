@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -56,7 +57,7 @@ class ZeroRedundancyOptimizer(Optimizer):
         if overlap_with_ddp or self.rank < 0:
             raise ValueError(f"{_NAME}: expected a group that has this rank, and no overlap_with_ddp")
         self._shares: list[list[Tensor]] = [[] for _ in range(self.world_size)]
-        self._make_local = lambda group: optimizer_class([group], **defaults)
+        self._make_local = functools.partial(optimizer_class, **defaults)
         self._whole_state: dict[int, Any] | None = None
         super().__init__(params, dict(defaults))
 
@@ -69,7 +70,7 @@ class ZeroRedundancyOptimizer(Optimizer):
             sizes[place] += param.numel()
             own += [param] * (place == self.rank)
         if len(self.param_groups) == 1:
-            self.optim = self._make_local(_options(param_group) | {"params": own})
+            self.optim = self._make_local([_options(param_group) | {"params": own}])
             self.defaults = self.optim.defaults
         else:
             self.optim.add_param_group(_options(param_group) | {"params": own})
@@ -105,12 +106,13 @@ class ZeroRedundancyOptimizer(Optimizer):
         if to not in range(self.world_size):
             raise ValueError(f"consolidate_state_dict: expected a place below {self.world_size}, got {to!r}")
         # The twin keeps these messages apart from the user's.
-        positions, whole, group = self._positions(), {}, self.process_group._twin
+        positions, group = self._positions(), self.process_group._twin
         on_host = map_leaves(lambda x: x.cpu() if isinstance(x, Tensor) else x, list(self.optim.state.values()))
         own = {positions[id(param)]: state for param, state in zip(self.optim.state, on_host, strict=True)}
         if self.rank != to:
             distributed.send_object_list([own], group=group, group_dst=to)
             return
+        whole: dict[int, Any] = {}
         for place in range(self.world_size):
             shares = [copy.deepcopy(own)] if place == to else []
             if place != to:

@@ -6,7 +6,9 @@
 
 use std::sync::LazyLock;
 
-use crate::dtype::{DType, Element};
+#[cfg(target_arch = "x86_64")]
+use crate::dtype::DType;
+use crate::dtype::Element;
 
 const LEVEL_VARIABLE: &str = "RTENSOR_SIMD";
 
@@ -73,6 +75,7 @@ impl Isa {
 /// [`vectorised_for`] with a `body` that fills `out`. The compiler learns that nothing else reaches that memory, so its loop
 /// needs no scalar twin for operands that overlap.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(clippy::extra_unused_type_parameters))]
 pub fn vectorised_into<E: Element, T>(out: &mut [T], body: impl FnOnce(Isa, &mut [T])) {
     #[cfg(target_arch = "x86_64")]
     {
@@ -115,6 +118,7 @@ const fn has_widest(dtype: DType) -> bool {
 
 /// [`vectorised`] for the levels that suit elements of type `E`.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(clippy::extra_unused_type_parameters))]
 pub fn vectorised_for<E: Element, R>(body: impl FnOnce(Isa) -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {

@@ -8,7 +8,7 @@ from typing import Any
 
 import rtensor
 from rtensor import distributed
-from rtensor.distributed import ProcessGroup
+from rtensor.distributed import ProcessGroup, _groups
 
 __all__ = ["Join", "JoinHook", "Joinable"]
 
@@ -58,7 +58,7 @@ class Join:
     def __init__(
         self, joinables: Sequence[Any], enable: bool = True, throw_on_early_termination: bool = False, **kwargs: Any
     ) -> None:
-        groups = {joinable.join_process_group or distributed.group.WORLD for joinable in joinables}
+        groups = {_groups.resolved("Join", joinable.join_process_group) for joinable in joinables}
         if len(groups) != 1:
             raise ValueError(f"Join: expected joinables of one process group, got {len(groups)} groups")
         self._group: ProcessGroup = groups.pop()

@@ -95,6 +95,7 @@ class DistributedDataParallel(Module):
         if not any(weight.requires_grad for weight in module.parameters()):
             raise RuntimeError(f"{_NAME}: expected a module with a parameter that requires grad, got none")
         self.module, self.device_ids, self.broadcast_buffers = module, device_ids, broadcast_buffers
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.require_backward_grad_sync, self._is_due = True, False
         self._bucket_bytes = (25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20
         # Batch norms use the group itself, while the buckets are on their way.
@@ -106,6 +107,10 @@ class DistributedDataParallel(Module):
             copy_from(0, [tensor for _, tensor in shared], self._bucket_bytes, self.process_group)
         self._forget_weights()
         self._follow_weights()
+
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        """Lightning looks here for hints on tuning."""
+        return {}
 
     def _forget_weights(self) -> None:
         self._weights: list[Tensor] = []

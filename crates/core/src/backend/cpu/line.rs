@@ -97,7 +97,11 @@ pub unsafe fn run(kernel: &Kernel, operands: &[Grid], range: Range<usize>, strea
             }
         }
         let has_gaps = |&i: &usize| is_staged[i] && !inputs[i].has_contiguous_rows(2);
-        let fetches = range.len() > 16 * TILE && (1..=2).contains(&(0..inputs.len()).filter(has_gaps).count());
+        // For narrow elements, the short steps cost more than they hide.
+        let is_wide = |i: usize| inputs[i].dtype.size() >= 8 && inputs[i].dtype == kernel.inputs[i];
+        let gapped = (0..inputs.len()).filter(has_gaps);
+        let fetches =
+            range.len() > 16 * TILE && (1..=2).contains(&gapped.clone().count()) && gapped.clone().all(is_wide);
         let (mut start, step) = (range.start, if fetches { FETCHED_STEP } else { TILE });
         while start < range.end {
             let (len, mut starts) = (step.min(range.end - start), [std::ptr::null(); MAX_INPUTS]);

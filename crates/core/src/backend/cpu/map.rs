@@ -143,6 +143,7 @@ fn map_tiny(kernel: &Kernel, out: &Snapshot, inputs: &[Source], numel: usize) ->
 
 /// Whether to write the result past the caches, if it is contiguous.
 #[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn streams(kernel: &Kernel, out: &Snapshot, inputs: &[Source], numel: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
     if numel >= 64 * TILE && out.dtype() == kernel.output && out.ptr().addr().is_multiple_of(64) {

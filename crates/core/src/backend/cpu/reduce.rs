@@ -114,7 +114,10 @@ unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut oper
     let len = chunk.min(folded.size);
     let direct = source.dtype == compute
         && if by_rows { source.transposed().has_contiguous_rows(len) } else { source.has_contiguous_rows(beside.size) };
-    let batch = if direct && !by_rows { RESULTS } else { (STAGED / len.max(1)).clamp(1, RESULTS) }.min(beside.size);
+    // Columns are staged a piece of each row at a time, which for half precision would be too short to pay.
+    let staged =
+        if !by_rows && source.dtype.size() == 2 { STAGED * size_of::<u128>() / compute.size() } else { STAGED };
+    let batch = if direct && !by_rows { RESULTS } else { (staged / len.max(1)).clamp(1, RESULTS) }.min(beside.size);
     let batches = beside.size.div_ceil(batch);
     let work = plan.steps(0).saturating_mul(folded.size);
 

@@ -165,13 +165,13 @@ impl Normalisation<'_> {
     }
 
     #[inline(always)]
-    fn moments<T: Real>(&self, isa: Isa, values: &[T]) -> (f64, f64) {
+    fn moments<T: Real>(&self, values: &[T]) -> (f64, f64) {
         let (count, add) = (values.len() as f64, |a, b| a + b);
         // About one of its own values, a row's squares exceed its scatter at most `count` times. Double precision has
         // room for that loss if the values are single, which saves a pass.
         if let (true, 4, 1..=ONE_PASS_LEN) = (self.is_centred, size_of::<T>(), values.len()) {
             let first = values[0].as_f64();
-            let [sum, square] = sum_along::<T, T, false>(isa, values, values, first);
+            let [sum, square] = sums_about(values, first);
             return (first + sum / count, (square - sum * (sum / count)) / count);
         }
         let mean = if self.is_centred { fold_lanes(values, 0.0, T::as_f64, add) / count } else { 0.0 };
@@ -204,7 +204,7 @@ impl Normalisation<'_> {
         let (statistics, weight, bias) = unsafe {
             (row::<f64>(self.statistics, index), self.weight.map(|x| read::<T>(x, 0)), bias.map(|x| read::<T>(x, 0)))
         };
-        let (mean, variance) = self.moments(isa, values);
+        let (mean, variance) = self.moments(values);
         let (mean, scale) = match variance + eps {
             square if size_of::<T>() == 8 && !square.is_normal() => {
                 self.careful_statistics(values, eps, 2f64.powi(if square < 1.0 { 600 } else { -600 }))
@@ -296,4 +296,13 @@ impl Normalisation<'_> {
             },
         );
     }
+}
+
+/// Out of line, since within a larger function the compiler leaves this loop scalar.
+#[inline(never)]
+fn sums_about<T: Real>(values: &[T], centre: f64) -> [f64; 2] {
+    vectorised(
+        #[inline(always)]
+        |isa| sum_along::<T, T, false>(isa, values, values, centre),
+    )
 }

@@ -26,7 +26,6 @@ macro_rules! with_words {
 }
 
 mod inputs;
-#[cfg_attr(target_arch = "aarch64", expect(dead_code))] // the scalar model
 mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;

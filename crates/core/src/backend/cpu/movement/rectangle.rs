@@ -27,6 +27,9 @@ pub unsafe fn move_elements<E: Copy>(to: Grid, from: Grid, width: usize, height:
                 false => pack_rows::<E, -1>(to, from, width, height),
             };
         }
+        if const { size_of::<E>() <= 4 } && to.step == size && from.step == -2 * size && width >= 4 * LONG_ROW {
+            return reverse_alternate::<E>(to, from, width, height);
+        }
         if const { size_of::<E>() <= 8 } && regroup::<E, 2>(to, from, width, height) {
             return;
         }
@@ -144,6 +147,25 @@ unsafe fn pack_rows<E: Copy, const STEP: isize>(to: Grid, from: Grid, width: usi
             }
         },
     )
+}
+
+/// Fills contiguous rows from every second element, backwards. The compiler makes shuffles of only one step at a time.
+///
+/// # Safety
+/// As for [`move_elements`].
+#[inline(never)]
+unsafe fn reverse_alternate<E: Copy>(to: Grid, from: Grid, width: usize, height: usize) {
+    const PART: usize = 1024;
+    let mut room = std::mem::MaybeUninit::<[E; PART]>::uninit();
+    let packed = Grid { ptr: room.as_mut_ptr().cast(), ..to };
+    for (row, first) in (0..height).flat_map(|row| (0..width).step_by(PART).map(move |first| (row, first))) {
+        let len = PART.min(width - first);
+        // SAFETY: the part lies within its row, and fits the room.
+        unsafe {
+            pack_rows::<E, 2>(packed, from.at(first + len - 1, row), len, 1);
+            pack_rows::<E, -1>(to.at(first, row), packed.at(len - 1, 0), len, 1);
+        }
+    }
 }
 
 /// Moves elements between long rows and groups of `N` neighbours, if that is how they lie.
