@@ -106,3 +106,12 @@ def test_a_weight_that_trains_is_not_packed():
         torch.compile(layer)(x).sum().backward()
         assert _packed_bytes() <= before
         optimizer.step()
+
+
+def test_a_result_that_takes_a_weights_memory_drops_its_packing():
+    before, weights = _packed_bytes(), [torch.ones(512, 512)]
+    for _ in range(3):
+        torch.compile(nn.functional.linear)(torch.ones(16, 512), weights[0])
+    assert _packed_bytes() > before
+    result = torch.compile(lambda: weights.pop() * 2 + 1)()
+    assert _packed_bytes() <= before and result.unique() == 3

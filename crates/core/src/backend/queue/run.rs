@@ -180,12 +180,11 @@ impl Machine {
     ) -> Result<()> {
         for &result in stored {
             let mut spent = donors.iter().filter(|&&input| self.may_replace(chain, first, result, input));
-            match (spent.find_map(|&input| self.spendable(input)).cloned(), &self.buffers[result]) {
-                (None, _) => {}
-                (Some(former), Some(home)) => home.take_over(&former),
-                (Some(former), None) => {
-                    former.drop_forms();
-                    self.buffers[result] = Some(former);
+            if let Some(former) = spent.find_map(|&input| self.spendable(input)).cloned() {
+                former.drop_forms();
+                match &self.buffers[result] {
+                    Some(home) => home.take_over(&former),
+                    None => self.buffers[result] = Some(former),
                 }
             }
             self.house(result, device)?;

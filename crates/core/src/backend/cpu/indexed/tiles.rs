@@ -9,8 +9,6 @@ use crate::dtype::{Bool, DType, greater, lesser, with_element};
 use crate::formula::simd::vectorised;
 
 const ROWS_AHEAD: usize = 4;
-/// The bytes of a row that are copied at a time.
-const BLOCK: usize = 64;
 /// Values whose owner is found at a time.
 const SIFTED: usize = 512;
 
@@ -50,12 +48,12 @@ impl IndexedDim {
 /// Pairs up the values of a tile with their places in the table, and tells whether all its indices were in range.
 pub type TileLoop = unsafe fn(&[Grid; 3], IndexedDim, width: usize, height: usize) -> bool;
 
-/// The loop for a tile with one index for each row. If it `GATHERS`, `visit` copies a place to a fresh value.
+/// The loop for a tile with one index for each row.
 ///
 /// # Safety
 /// The grids hold a tile of values, of indices, and of table positions from which `along` is valid.
 #[inline(always)]
-unsafe fn pair_rows<E: Copy, const GATHERS: bool>(
+unsafe fn pair_rows<E: Copy>(
     [values, index, table]: [Grid; 3],
     along: IndexedDim,
     width: usize,
@@ -76,16 +74,7 @@ unsafe fn pair_rows<E: Copy, const GATHERS: bool>(
         }
         let (values, Some(places)) = (values.at(0, row), place(row)) else { continue };
         let (first_value, first_place) = (values.ptr.cast::<E>(), places.ptr.cast::<E>());
-        if GATHERS && values.step == size && places.step == size && width * size_of::<E>() >= BLOCK {
-            // The last block overlaps the one before, which spares short rows a scalar tail.
-            let last = width * size_of::<E>() - BLOCK;
-            for at in (0..=last.div_ceil(BLOCK)).map(|block| last.min(block * BLOCK)) {
-                // SAFETY: the block lies within both rows.
-                unsafe {
-                    values.ptr.add(at).cast::<[u8; BLOCK]>().write(places.ptr.add(at).cast::<[u8; BLOCK]>().read())
-                }
-            }
-        } else if values.step == size && places.step == size {
+        if values.step == size && places.step == size {
             for column in 0..width {
                 visit(first_value.wrapping_add(column), first_place.wrapping_add(column));
             }
@@ -143,10 +132,7 @@ unsafe fn pair_elements<E>(
 
 /// A [`TileLoop`] over elements of type `$E`.
 macro_rules! tile_loop {
-    ($E:ty, |$value:ident, $place:ident| $body:expr) => {
-        tile_loop!($E, false, |$value, $place| $body)
-    };
-    ($E:ty, $gathers:literal, |$value:ident, $place:ident| $body:expr) => {{
+    ($E:ty, |$value:ident, $place:ident| $body:expr) => {{
         // SAFETY: a tile loop's caller passes valid grids of this element type, so both pointers are valid.
         let run: TileLoop = |&grids, along, width, height| unsafe {
             let visit = |$value: *mut $E, $place: *mut $E| $body;
@@ -155,7 +141,7 @@ macro_rules! tile_loop {
             }
             vectorised(
                 #[inline(always)]
-                move |_| pair_rows::<$E, $gathers>(grids, along, width, height, visit),
+                move |_| pair_rows::<$E>(grids, along, width, height, visit),
             )
         };
         run
@@ -163,7 +149,7 @@ macro_rules! tile_loop {
 }
 
 pub fn gathering(dtype: DType) -> TileLoop {
-    with_size!(dtype.size(), E => tile_loop!(E, true, |value, place| value.write_unaligned(place.read_unaligned())))
+    with_size!(dtype.size(), E => tile_loop!(E, |value, place| value.write_unaligned(place.read_unaligned())))
 }
 
 pub fn combining(combiner: Combiner, dtype: DType) -> TileLoop {
