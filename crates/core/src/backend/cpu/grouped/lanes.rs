@@ -27,6 +27,7 @@ pub trait Words: Copy {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(target_arch = "aarch64", allow(dead_code))]
 pub struct Scalar([i32; Packing::LANES]);
 
 impl Words for Scalar {
