@@ -60,7 +60,7 @@ def check_exchanges(rank, ranks):
     assert [part.tolist() for part in outputs] == [[other] * rank for other in range(ranks)]
     with pytest.raises(RuntimeError, match="expected 1 elements of int64 from rank 1 to rank 0, got 2"):
         dist.all_to_all_single(x, x.repeat(2 if rank == 1 else 1))
-    dist.all_reduce(x := torch.tensor([-3, 3]) * ranks + (rank == 0), dist.ReduceOp.AVG)
+    dist.all_reduce(x := torch.tensor([-3, 3]) + (rank == 0), dist.ReduceOp.AVG)
     assert x.tolist() == [-2, 3]
     dist.reduce_scatter_tensor(y := torch.empty(2), torch.arange(2.0 * ranks) + rank, dist.ReduceOp.MAX)
     assert y.tolist() == [2 * rank + ranks - 1, 2 * rank + ranks]

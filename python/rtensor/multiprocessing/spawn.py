@@ -78,7 +78,7 @@ def _run(fn: Callable[..., object], index: int, args: Iterable[Any], errors: Any
     except KeyboardInterrupt:
         pass  # the parent has had it too, or has gone
     except Exception:
-        errors.send(traceback.format_exc())
+        errors.send((time.time(), traceback.format_exc()))
         sys.exit(1)
 
 
@@ -89,7 +89,8 @@ class ProcessContext:
         self.processes = processes
         self.sentinels = {process.sentinel: index for index, process in enumerate(processes)}
         self._errors = {pipe: index for index, pipe in enumerate(errors)}
-        self._tracebacks: dict[int, str] = {}
+        # Each with its time.
+        self._tracebacks: dict[int, tuple[float, str]] = {}
 
     def pids(self) -> list[int]:
         """The id of each process."""
@@ -118,7 +119,8 @@ class ProcessContext:
             if self.processes[index].exitcode:
                 self._stop(grace_period)
                 # The first to raise is the cause, even if it then waited for the others.
-                raise self._failure(next(iter(self._tracebacks), index) if index in self._tracebacks else index)
+                has_raised = index in self._tracebacks
+                raise self._failure(min(self._tracebacks, key=self._tracebacks.__getitem__) if has_raised else index)
         return not self.sentinels
 
     def _stop(self, grace_period: float | None) -> None:
@@ -135,7 +137,7 @@ class ProcessContext:
     def _failure(self, index: int) -> ProcessException:
         pid, code = self.processes[index].pid, self.processes[index].exitcode
         if index in self._tracebacks:
-            return ProcessRaisedException(f"process {index} raised:\n{self._tracebacks[index]}", index, pid)
+            return ProcessRaisedException(f"process {index} raised:\n{self._tracebacks[index][1]}", index, pid)
         name = next((known.name for known in signal.Signals if known == -code), str(-code)) if code < 0 else None
         cause = f"signal {name}" if name else f"exit code {code}"
         return ProcessExitedException(f"process {index} terminated with {cause}", index, pid, code, name)
