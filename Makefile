@@ -135,7 +135,8 @@ cuda-emulated: emulated
 	$(IN_EMULATED) $(RUN)
 
 # The same, with the libraries. Their environment borrows NVRTC.
-drop-in-emulated: drop-in emulated
+drop-in-emulated: emulated
+	$(MAKE) drop-in RUN=
 	$(IN_EMULATED) PATH="$(CURDIR)/$(DROP_IN)/bin:$$PATH" \
 		LD_LIBRARY_PATH="$(EMULATED)/lib:$(call site,$(DEV)/bin/python)/nvidia/cu13/lib" $(RUN)
 

@@ -109,6 +109,7 @@ def test_each_class_has_the_path_that_pytorch_gives_it():
     packages = [each.name for each in pkgutil.walk_packages(rtensor.__path__, "rtensor.") if each.ispkg]
     # PyTorch's tensorboard package cannot be imported without TensorBoard.
     apart = {"rtensor.array_api", "rtensor.th", "rtensor.thc", "rtensor.utils.tensorboard"}
+    apart |= {"rtensor.distributed._programs"}
     for package in {"rtensor", *packages} - apart:
         ours, theirs = importlib.import_module(package), importlib.import_module(package.replace("rtensor", "torch"))
         for name in dir(ours):

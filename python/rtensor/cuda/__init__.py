@@ -12,4 +12,5 @@ from rtensor.cuda.graphs import *
 from rtensor.cuda.random import *
 from rtensor.cuda.streams import *
 
+StreamContext.__module__ = __name__  # noqa: F405  As in PyTorch.
 _public.publish(__name__)

@@ -21,7 +21,7 @@ _HOMES = {
     },
     "rtensor.cuda.amp": {"torch.cuda.amp.grad_scaler": "GradScaler"},
     "rtensor.distributed": {
-        "torch.distributed.distributed_c10d": "Backend GroupMember ProcessGroup ReduceOp Work group"
+        "torch.distributed.distributed_c10d": "Backend GroupMember P2POp ProcessGroup ReduceOp Work group"
     },
     "rtensor.futures": {"torch": "Future"},
     "rtensor.library": {"torch._library.custom_ops": "CustomOpDef"},
