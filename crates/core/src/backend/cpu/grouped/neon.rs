@@ -46,7 +46,7 @@ impl<const DOTS: bool> Words for Neon<DOTS> {
             sums
         }));
         fn floats(self) -> Self::Floats = transmute::<[float32x4_t; 2], Self::Floats>(self.0.map(|x| vcvtq_f32_s32(x)));
-        fn scales(block: *const u8) -> Self::Floats = transmute::<[uint32x4_t; 2], Self::Floats>([0, 6].map(|first| {
+        fn scales(block: *const u8) -> Self::Floats = transmute::<[uint32x4_t; 2], Self::Floats>([0u8, 6].map(|first| {
             // Each word gets the two bytes that hold its 12 bits, which then move to its top.
             let places = [0, 1, 3, 4].map(|at| [255, 255, first + at, first + at + 1]);
             let bytes = vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(block), vld1q_u8(places.as_ptr().cast())));
