@@ -138,11 +138,7 @@ class GradScaler:
             raise RuntimeError(f"{who}: expected gradients from scale(loss).backward(), got no such pass for this step")
         self._factors.remove(who, params, is_repeat=optimizer in self._progress)
         self._passes_seen[optimizer] = self._factors.passes
-        # Each device is waited for once.
-        checks: dict[rtensor.device, list[Tensor]] = {}
-        for grad in grads:
-            checks.setdefault(grad.device, []).append(values_of(grad).isfinite().all())
-        is_finite = not any(_host.is_violated(rtensor.stack(each)) for each in checks.values())
+        is_finite = not _host.is_any_violated(values_of(grad).isfinite().all() for grad in grads)
         self._progress[optimizer] = _Progress(is_finite)
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:

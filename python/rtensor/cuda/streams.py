@@ -95,6 +95,10 @@ def _current(operation: str, device: Device) -> Stream:
     return Stream.__new__(Stream)._adopt(_C._Gpu(operation, device).current_stream())
 
 
+def _given_or_current(operation: str, stream: Stream | None) -> Stream:
+    return _current(operation, None) if stream is None else _checked(operation, stream)
+
+
 def current_stream(device: Device = None) -> Stream:
     """The stream that this thread's work on a GPU goes to."""
     return _current("current_stream", device)
@@ -158,7 +162,7 @@ class Event:
 
     def record(self, stream: Stream | None = None) -> None:
         """Mark the end of the work that a stream, by default the current one, has been given so far."""
-        stream = _current("Event.record", None) if stream is None else _checked("Event.record", stream)
+        stream = _given_or_current("Event.record", stream)
         if self.device not in (None, stream.device):
             raise RuntimeError(f"Event.record: expected {self.device}, as at the first record, got {stream.device}")
         event = self._event or _C._Event(_C._Gpu("Event.record", stream.device), self._timed)
@@ -176,7 +180,7 @@ class Event:
 
     def wait(self, stream: Stream | None = None) -> None:
         """Make later work on a stream, by default the current one, wait for the event while Python goes on."""
-        stream = current_stream() if stream is None else _checked("Event.wait", stream)
+        stream = _given_or_current("Event.wait", stream)
         if self._event is not None:
             self._event.hold_up(stream._own)
 

@@ -84,7 +84,7 @@ class Optimizer(Hooked):
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
 
-    # Optimisers that are modelled on PyTorch's call these three. No graph is ever being captured.
+    # Optimisers that are modelled on PyTorch's call these three.
     def _accelerator_graph_capture_health_check(self) -> None:
         pass
 

@@ -151,7 +151,7 @@ class Segment:
         """Fill every slot again, and give the tensor of one."""
         found = self._replay()
         pairs = [(slot, found.get(place)) for place, slot in self._slots.items()]
-        checks: dict[object, list[Tensor]] = {}
+        checks: list[Tensor] = []
         for slot, tensor in pairs:
             if tensor is None or (tensor.dtype, tensor.shape, tensor.device) != slot.kind:
                 got = "nothing" if tensor is None else f"a {tensor.dtype} one of shape {list(tensor.shape)}"
@@ -160,8 +160,8 @@ class Segment:
                     f"{list(slot.kind[1])} as the first did, got {got}; {_ADVICE}"
                 )
             if slot.checksum is not None:
-                checks.setdefault(tensor.device, []).append(_C._checksum(tensor) == slot.checksum)
-        if any(_host.is_violated(rtensor.stack(agreements)) for agreements in checks.values()):
+                checks.append(_C._checksum(tensor) == slot.checksum)
+        if _host.is_any_violated(checks):
             raise RuntimeError(
                 f"checkpoint: expected the second run of the function to compute the same values, got others; {_ADVICE}"
             )
