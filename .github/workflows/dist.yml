@@ -46,6 +46,25 @@ jobs:
           name: dist-${{ matrix.system }}
           path: dist
 
+  open-mpi:
+    needs: linux
+    runs-on: ubuntu-24.04
+    defaults:
+      run:
+        shell: bash -el {0}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: open-mpi
+          create-args: python=3.12 pip openmpi mpi4py
+      - uses: actions/download-artifact@v4
+        with:
+          name: dist-ubuntu-24.04
+          path: dist
+      - run: pip install dist/*.whl hypothesis pytest scikit-learn
+      - run: pytest tests/distributed
+
   test:
     needs: [linux, others]
     strategy:

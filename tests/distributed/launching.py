@@ -9,11 +9,13 @@ from pathlib import Path
 from processes import SUBPROCESS_SECONDS
 
 MPIEXEC = Path(sysconfig.get_path("scripts"), "mpiexec")
+IS_MPICH = MPIEXEC.with_name("hydra_pmi_proxy").exists()
+ON_THIS_HOST = ["-launcher", "fork", "-iface", "lo"] if IS_MPICH else ["--bind-to", "none", "--oversubscribe"]
 
 
 def launch(ranks, *arguments):
     environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    command = [MPIEXEC, "-launcher", "fork", "-iface", "lo", "-n", str(ranks), sys.executable, *arguments]
+    command = [MPIEXEC, *ON_THIS_HOST, "-n", str(ranks), sys.executable, *arguments]
     return subprocess.run(
         command, cwd=Path(__file__).parent, env=environment, capture_output=True, text=True, timeout=SUBPROCESS_SECONDS
     )

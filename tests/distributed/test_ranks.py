@@ -33,7 +33,7 @@ def step(): model(torch.ones(1)).backward()
 """
 FAILURES = {
     "an exception": (JOIN + "if dist.get_rank(): raise KeyError('the cause')", "KeyError: 'the cause'"),
-    "one before joining": ("if os.environ['PMI_RANK'] == '1': raise KeyError('the cause')\n" + JOIN, "the cause"),
+    "one before joining": ("if os.environ['RANK'] == '1': raise KeyError('the cause')\n" + JOIN, "the cause"),
     "one with a clean-up": (
         JOIN + "try:\n assert not dist.get_rank(), 'the cause'; dist.barrier()\nfinally: dist.destroy_process_group()",
         "the cause",
@@ -45,7 +45,7 @@ FAILURES = {
     "a batch too many": (JOIN + WRAP + "if dist.get_rank(): step()", "barrier on rank 0; backward through"),
     "an exit with a message": (JOIN + "if dist.get_rank(): sys.exit('the cause')", "the cause"),
     "an early exit": (JOIN + "if dist.get_rank(): sys.exit()", "barrier: .* rank 1 has exited"),
-    "an exit before joining": ("if os.environ['PMI_RANK'] == '1': exit()\n" + JOIN, "one has exited"),
+    "an exit before joining": ("if os.environ['RANK'] == '1': exit()\n" + JOIN, "one has exited"),
     "an exit before sending": (JOIN + "sys.exit() if dist.get_rank() else dist.recv(torch.ones(1))", "recv: .* exited"),
     "a stall before joining": (
         "time.sleep(1000 * int(os.environ['RANK'])); dist.init_process_group(timeout=datetime.timedelta(seconds=1))",

@@ -1,10 +1,12 @@
 """Scripts written for `torchrun` and `spawn`."""
 
+import os
 import socket
 import subprocess
 import sys
 
 import pytest
+from launching import IS_MPICH
 
 from processes import SUBPROCESS_SECONDS
 
@@ -53,6 +55,20 @@ def test_torchrun():
     assert job.returncode == 0
 
 
+def test_ranks_keep_every_core_and_may_outnumber_them():
+    cores = sorted(os.sched_getaffinity(0))
+    code = "import os; os.write(1, f'{sorted(os.sched_getaffinity(0))}\\n'.encode())"
+    for ranks in 1, len(cores) + 1:
+        job = run(*TORCHRUN, f"--nproc-per-node={ranks}", "--no-python", sys.executable, "-c", code)
+        assert job.stdout.splitlines() == [str(cores)] * ranks, job.stderr
+
+
+def test_the_variables_of_roles_and_hosts():
+    echo = "echo $ROLE_NAME $ROLE_RANK $ROLE_WORLD_SIZE $GROUP_RANK $GROUP_WORLD_SIZE"
+    job = run(*TORCHRUN, "--nproc-per-node=2", "--no-python", "sh", "-c", echo)
+    assert sorted(job.stdout.splitlines()) == ["default 0 2 0 1", "default 1 2 0 1"], job.stderr
+
+
 @pytest.mark.parametrize("death", ["os._exit(3)", "sys.exit()", "os.abort()"])
 def test_a_rank_that_dies_before_it_joins_ends_the_job(death):
     job = run(*TORCHRUN, "--nproc-per-node", "2", "rank.py", death)
@@ -64,6 +80,22 @@ def test_a_failed_job_starts_again():
     assert run(*TORCHRUN, "--nproc-per-node=2", "--max-restarts=1", "rank.py", fail_once).returncode == 0
 
 
+def test_a_job_that_is_stopped_does_not_start_again():
+    script = "echo $TORCHELASTIC_RESTART_COUNT; [ $TORCHELASTIC_RESTART_COUNT = 1 ] || exec sleep 100"
+    command = [*TORCHRUN, "--max-restarts=1", "--no-python", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+        assert job.stdout.readline() == "0\n"
+        job.terminate()
+        output, errors = job.communicate(timeout=SUBPROCESS_SECONDS)
+    assert job.returncode == 1 and "1" not in output.splitlines() and "stopped by SIGTERM" in errors
+
+
+def test_a_program_that_is_missing():
+    job = run(*TORCHRUN, "--no-python", "./missing")
+    assert job.returncode == 1 and "rank 0 expected a program to run" in job.stderr
+
+
+@pytest.mark.skipif(not IS_MPICH, reason="it needs MPICH")
 @pytest.mark.parametrize(("fault", "status"), [("", 0), ("os._exit(3)", 1)])
 def test_a_torchrun_for_each_host(fault, status):
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -82,6 +114,13 @@ def test_a_torchrun_for_each_host(fault, status):
 def test_spawned_processes_become_ranks(method):
     job = run(sys.executable, "spawn.py", method, "", "")
     assert (job.returncode, job.stdout) == (0, "[3.0, 3.0]\n"), job.stderr
+
+
+def test_a_launcher_that_fails_is_named():
+    code = """import rtensor.distributed as dist
+dist._starting.find_program = lambda *_: 'false'
+dist.init_process_group(init_method='tcp://localhost:1', rank=0, world_size=2)"""
+    assert "expected false to start MPI, got exit status 1" in run(sys.executable, "-c", code).stderr
 
 
 @pytest.mark.parametrize("faults", [("{}['the cause']", ""), ("", "{}['the cause']")], ids=["before", "after"])

@@ -25,6 +25,7 @@ from rtensor.distributed import _programs
 from rtensor.distributed._launcher import from_launcher
 
 _NAP_SECONDS = 0.02
+_OPEN_MPI_LAUNCHERS = (b"prterun", b"prte", b"prted")
 # A launcher that this process has started. It ends after its ranks.
 _launchers: list[subprocess.Popen[bytes]] = []
 
@@ -40,7 +41,8 @@ def find_program(operation: str, name: str) -> str:
 
 def on_this_host(operation: str, ranks: int) -> list[str]:
     """The start of a command that runs so many ranks here."""
-    return [find_program(operation, "mpiexec"), "-host", f"127.0.0.1:{ranks}", "-n", str(ranks)]
+    # Open MPI would bind each rank to one core, which leaves it one thread, and refuse more ranks than cores.
+    return [find_program(operation, "mpiexec"), "--bind-to", "none", "-host", f"127.0.0.1:{ranks}", "-n", str(ranks)]
 
 
 def _meeting_place(name: str) -> Path:
@@ -65,7 +67,9 @@ def take_seat(name: str, rank: int, ranks: int, seconds: float) -> None:
         _launchers.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL))
     while (connection := socket.socket(socket.AF_UNIX)).connect_ex(f"{place}-{rank}"):
         connection.close()
-        if time.monotonic() > deadline or any(launcher.poll() is not None for launcher in _launchers):
+        if _launchers and (status := _launchers[-1].poll()) is not None:
+            raise RuntimeError(f"init_process_group: expected {command[0]} to start MPI, got exit status {status}")
+        if time.monotonic() > deadline:
             raise RuntimeError(
                 f"init_process_group: expected rank 0 to start MPI on this host within {seconds:g} s; "
                 "for several hosts use torchrun or mpiexec"
@@ -89,14 +93,28 @@ def _end_with_job(connection: socket.socket) -> None:
     signal.raise_signal(signal.SIGKILL)
 
 
+def _parent_of_ranks() -> int | None:
+    """The launcher's process on this host, if it can be told. It needs Linux."""
+    if "PMI_FD" in os.environ:
+        with socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as connection:
+            return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+    # Open MPI hands down no connection, and a shell or `torchrun` may stand between it and the rank.
+    process = os.getppid() if "OMPI_COMM_WORLD_RANK" in os.environ else 0
+    with contextlib.suppress(OSError):
+        while process:
+            name, _, status = Path(f"/proc/{process}/stat").read_bytes().partition(b"(")[2].rpartition(b")")
+            if name in _OPEN_MPI_LAUNCHERS:
+                return process
+            process = int(status.split()[1])
+    return None
+
+
 @contextlib.contextmanager
 def watching_others() -> Iterator[None]:
-    """MPICH's launcher overlooks a rank that exits before it joins, and the rest wait beyond Python's reach."""
-    if sys.platform != "linux" or "mpi4py.MPI" in sys.modules or "PMI_FD" not in os.environ:
+    """Launchers overlook a rank that exits before any has joined, and the rest wait beyond Python's reach."""
+    if sys.platform != "linux" or "mpi4py.MPI" in sys.modules or not (launcher := _parent_of_ranks()):
         yield
         return
-    with socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as connection:
-        launcher = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
     command = _programs.command("sentry", os.getpid(), launcher, from_launcher("LOCAL_WORLD_SIZE") or 1)
     with subprocess.Popen(command, stdin=subprocess.PIPE):
         yield

@@ -63,13 +63,23 @@ def _free_port() -> int:
 
 
 def _wait_for(launcher: subprocess.Popen[bytes]) -> int:
-    """Passes on a request to stop."""
-    before = signal.signal(signal.SIGTERM, lambda *_: launcher.terminate())
+    """Passes on a request to stop, which is no failure to start the job again for."""
+    is_stopped = False
+
+    def stop(*_: object) -> None:
+        nonlocal is_stopped
+        is_stopped = True
+        launcher.terminate()
+
+    before = signal.signal(signal.SIGTERM, stop)
     try:
-        return launcher.wait()
+        status = launcher.wait()
     finally:
         signal.signal(signal.SIGTERM, before)
         launcher.terminate()
+    if is_stopped:
+        sys.exit("torchrun: the job was stopped by SIGTERM")
+    return status
 
 
 def run(args: argparse.Namespace) -> None:
@@ -86,6 +96,7 @@ def run(args: argparse.Namespace) -> None:
     environment = {name: value for name, value in os.environ.items() if name not in _launcher.VARIABLES}
     environment |= {"MASTER_ADDR": address, "MASTER_PORT": str(port), "RTENSOR_RANK_COMMAND": json.dumps(command)}
     environment |= {"TORCHELASTIC_RUN_ID": args.rdzv_id, "TORCHELASTIC_MAX_RESTARTS": str(args.max_restarts)}
+    environment |= {"GROUP_WORLD_SIZE": str(hosts), "ROLE_NAME": "default"}
     environment["RTENSOR_RANK_PROGRAM"] = shlex.join(_programs.command("rank"))
     for restarts in range(max(args.max_restarts, 0) + 1):
         environment["TORCHELASTIC_RESTART_COUNT"] = str(restarts)
