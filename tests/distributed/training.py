@@ -125,6 +125,24 @@ def check_accumulation(rank, ranks):
         (alone(x[0], 0) / ranks + alone(x, 1) + alone(x, 2)).backward()
 
 
+class Trains(nn.Linear):
+    def forward(self, x, wrapper=None):
+        for power in 1, 2:
+            loss = super().forward(x).pow(power).mean()
+            if wrapper:
+                wrapper.reducer.prepare_for_backward([loss] if power == 1 else [])
+            loss.backward()
+
+
+def check_passes_that_the_module_runs_itself(rank, ranks):
+    alone, shared = pair(lambda: Trains(3, 1), rank)
+    x = torch.randn(ranks, 3)
+    with shared.no_sync():
+        shared(x[rank], shared)
+    alone(x)
+    assert_same_grads(alone, shared)
+
+
 def check_two_models_in_one_pass(rank, ranks):
     (first, shared_first), (second, shared_second) = (pair(lambda: Chain(2), rank) for _ in range(2))
     x = torch.randn(ranks, 3)
@@ -193,6 +211,8 @@ def check_buffers_follow_the_first_rank(rank, ranks):
 
 
 def check_refusals(rank, ranks):
+    with pytest.raises(ValueError, match=r"new_group: expected one of the backends .* got 'glue'"):
+        dist.new_group(backend="glue")
     with pytest.raises(RuntimeError, match=r"expected weight: trained float32 \[1, 1\] .* \[2, 1\] on rank 1"):
         DistributedDataParallel(nn.Linear(1, 1 + rank))
     models = [DistributedDataParallel(nn.Linear(1, 1)) for _ in range(2)]

@@ -149,6 +149,12 @@ def _seconds(operation: str, timeout: timedelta) -> float:
     return timeout.total_seconds()
 
 
+def _check_backend(operation: str, backend: str | None) -> None:
+    # One for each device is written "cpu:gloo,cuda:nccl".
+    if backend is not None and any(part.split(":")[-1] not in _BACKENDS for part in str(backend).lower().split(",")):
+        raise ValueError(f"{operation}: expected one of the backends {_BACKENDS}, got {backend!r}")
+
+
 def _find_others(init_method: str, world_size: int, rank: int, seconds: float) -> None:
     address, _, query = init_method.partition("?")
     given = dict(urllib.parse.parse_qsl(query))
@@ -187,9 +193,7 @@ def init_process_group(
     """
     if is_initialized():
         raise ValueError("init_process_group: expected to be called once, got a second call")
-    # One for each device is written "cpu:gloo,cuda:nccl".
-    if backend is not None and any(part.split(":")[-1] not in _BACKENDS for part in str(backend).lower().split(",")):
-        raise ValueError(f"init_process_group: expected one of the backends {_BACKENDS}, got {backend!r}")
+    _check_backend("init_process_group", backend)
     seconds = _seconds("init_process_group", default_pg_timeout if timeout is None else timeout)
     if not from_launcher("WORLD_SIZE") and not _join.cache_info().currsize:
         _find_others(init_method or "env://", world_size, rank, seconds)
@@ -234,6 +238,7 @@ def new_group(
 ) -> ProcessGroup:
     """A group of some ranks. Every rank of the job must make the call; on the others, collectives do nothing."""
     world = resolved("new_group", None)
+    _check_backend("new_group", backend)
     members = world._ranks if ranks is None else sorted(ranks)
     if not members or members != [rank for rank in world._ranks if rank in members]:
         raise ValueError(f"new_group: expected distinct ranks below {world.size()}, got {members}")

@@ -58,6 +58,24 @@ class _Shadow(JoinHook):
         copy_from(model._join.working[0], shared, model._bucket_bytes, model._group)
 
 
+class _Reducer:
+    """For a backward pass that runs before the wrapper's `forward` has returned."""
+
+    def __init__(self, model: DistributedDataParallel) -> None:
+        self._model = model
+
+    def prepare_for_backward(self, outputs: Sequence[Tensor]) -> None:
+        """Have the next pass averaged, and any that goes through one of the `outputs`."""
+        self._model._follow_weights()
+        self._model._expect_pass(outputs)
+
+    def _rebuild_buckets(self) -> None:
+        self._model._follow_weights()
+
+    def _delay_all_reduce(self) -> None:
+        """No gradient is held back, even with `static_graph`, so none is left to send."""
+
+
 class DistributedDataParallel(Module):
     """Wraps a module so that each backward pass leaves the ranks' mean gradient in every parameter.
 
@@ -146,10 +164,19 @@ class DistributedDataParallel(Module):
         output = self.module(*args, **kwargs)
         if rtensor.is_grad_enabled():
             self._follow_weights()
-            self._is_due = self.require_backward_grad_sync
-            if self._is_due:
-                map_leaves(self._watch, output)
+            self._is_due = False
+            if self.require_backward_grad_sync:
+                self._expect_pass(output)
         return output
+
+    @property
+    def reducer(self) -> _Reducer:
+        """Its `prepare_for_backward(outputs)` has a backward pass averaged that the module itself runs."""
+        return _Reducer(self)
+
+    def _expect_pass(self, outputs: Any) -> None:
+        self._is_due = True
+        map_leaves(self._watch, outputs)
 
     def _watch(self, output: Any) -> Any:
         if isinstance(output, Tensor) and output.grad_fn is not None:
