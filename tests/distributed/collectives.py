@@ -189,8 +189,9 @@ def check_bad_arguments(rank, ranks):
 
 
 def check_a_worker_is_refused(rank, ranks):
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "collate_fn": lambda _: dist.barrier()}
     with pytest.raises(RuntimeError, match=r"barrier: .* forked process"):
-        list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: dist.barrier()))
+        list(torch.utils.data.DataLoader([0], **options))
 
 
 def check_the_variables_of_torchrun(rank, ranks):

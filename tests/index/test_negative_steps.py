@@ -1,5 +1,7 @@
 """Slices that run backwards, compared with NumPy's."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -113,6 +115,20 @@ def test_a_reversed_gradient_can_be_added_to():
     assert x.grad.tolist() == [4, 2, 0]
 
 
+KNOWS_TEMPORARIES = sys.version_info < (3, 14)
+augments = pytest.mark.skipif(not KNOWS_TEMPORARIES, reason="a slice with no name looks like a local variable")
+
+
+@pytest.mark.skipif(KNOWS_TEMPORARIES, reason="it needs Python 3.14")
+def test_an_augmented_assignment_is_refused_where_it_could_be_lost():
+    x = torch.arange(3)
+    with pytest.raises(RuntimeError, match="negative step"):
+        x[::-1] += 1
+    x[::-1] = x[::-1] + 1
+    assert x.tolist() == [1, 2, 3]
+
+
+@augments
 def test_the_gradient_of_an_augmented_assignment():
     x, scale = torch.tensor([1.0, 2, 3], requires_grad=True), torch.tensor([4.0, 5], requires_grad=True)
     y = x.clone()
@@ -125,6 +141,11 @@ def test_a_source_may_overlap():
     x = torch.arange(5)
     x[::-1] = x
     assert x.tolist() == [4, 3, 2, 1, 0]
+
+
+@augments
+def test_an_augmented_assignment():
+    x = torch.tensor([4, 3, 2, 1, 0])
     x[::-2] += torch.tensor([10, 20, 30])
     x[3:0:-2] = 7
     assert x.tolist() == [34, 7, 22, 7, 10]

@@ -214,7 +214,7 @@ def test_a_mapped_file_may_be_on_another_file_system(path, monkeypatch):
         raise OSError(18, "Invalid cross-device link")
 
     torch.save(torch.arange(300000), path)
-    monkeypatch.setattr(os, "copy_file_range", refuse)
+    monkeypatch.setattr(os, "copy_file_range", refuse, raising=False)
     x = torch.load(path, mmap=True)
     assert torch.equal(x, torch.arange(300000)) and not x.untyped_storage().resizable()
 
