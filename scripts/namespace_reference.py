@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import inspect
 import multiprocessing
@@ -84,6 +85,8 @@ def literal(value: object) -> str:
 
 def parameters(value: Any, is_method: bool = False) -> str:
     """Without annotations, which are for type checkers and would double the length."""
+    if isinstance(value, enum.EnumType):  # its signature is Python's own, and differs between releases
+        return ""
     try:
         listed = list(inspect.signature(value).parameters.values())[is_method:]
     except (TypeError, ValueError):  # a property, or compiled code that declares none

@@ -294,7 +294,7 @@ TABLE = {
         real={"torch._C._distributed_c10d": _STORES},
     ),
     "distributed.distributed_c10d": Part(no="is_xccl_available"),
-    "_C._distributed_c10d": Part(NO_STORES, classes=_STORES),
+    "_C._distributed_c10d": Part(NO_STORES, classes=f"{_STORES} Reducer"),
     "nn.parallel": Part(
         "has no copies of a module to call in threads: use DataParallel", refused="parallel_apply replicate"
     ),

@@ -21,7 +21,7 @@ NEED_ARRAYS = {
     *("argwhere", "nonzero", "size", "moveaxis", "rollaxis", "unstack", "block"),
     *WRITE_TO_FIRST,
     *("array2string", "array_repr", "array_str", "common_type", "result_type"),
-    *("dot", "nanpercentile", "percentile", "piecewise", "tensorsolve"),
+    *("dot", "linspace", "logspace", "nanpercentile", "percentile", "piecewise", "tensorsolve"),
 }
 # The ufunc behind each of NumPy's operators, and the method of a tensor on its right.
 REFLECTED = {

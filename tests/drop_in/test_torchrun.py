@@ -24,7 +24,7 @@ def outcome(folder, *commands):
     return tuple(map(float, re.search(r"(\d+) ranks, final loss (\S+)", job.stdout).groups()))
 
 
-@pytest.fixture(scope="module", params=["trainer.py", "fit.py"])
+@pytest.fixture(scope="module", params=["trainer.py", "fit.py", "by_hand.py"])
 def script(request):
     return Path(__file__).with_name("ranks") / request.param
 
