@@ -103,3 +103,14 @@ def test_small_complex_products(dtype, m, k, n, beta, alpha):
     for layout in (lambda x: x), (lambda x: x.mT.contiguous().mT):
         operands = [layout(torch.tensor(x, dtype=dtype)) for x in (c, a, b)]
         assert np.array_equal(torch.baddbmm(*operands, beta=beta, alpha=alpha).numpy(), beta * c + alpha * a @ b)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(32, 32, 32), (45, 301, 77), (130, 33, 531), (40, 4100, 33)])
+@pytest.mark.parametrize(("beta", "alpha"), [(0, 1), (2, 3), (1j, 1j)])
+def test_large_complex_products(dtype, m, k, n, beta, alpha):
+    rng = np.random.default_rng(0)
+    c, a, b = (rng.integers(-4, 5, (*shape, 2)) @ [1, 1j] for shape in [(m, n), (m, k), (k, n)])
+    for name in "rows", "columns", "strided":
+        operands = [LAYOUTS[name](torch.tensor(x, dtype=dtype)) for x in (c, a, b)]
+        assert np.array_equal(torch.addmm(*operands, beta=beta, alpha=alpha).numpy(), beta * c + alpha * a @ b), name

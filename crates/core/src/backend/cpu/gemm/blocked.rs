@@ -44,7 +44,7 @@ fn cost<V: Vector>(product: &Product<V::Element>) -> f32 {
 fn oriented<V: Vector>(product: Product<V::Element>) -> Product<V::Element> {
     let transposed = product.transposed();
     let is_better = cost::<V>(&transposed) < cost::<V>(&product) && transposed.bias(0).is_none_or(tile::takes_bias);
-    if is_better { transposed } else { product }
+    if is_better && !product.has_complex_b { transposed } else { product }
 }
 
 /// The terms of each sum that are added up apart. That alone decides the bits.
@@ -88,6 +88,7 @@ struct Blocking {
     depth: usize,
     packs_a: bool,
     packs_b: bool,
+    has_complex_b: bool,
 }
 
 impl Blocking {
@@ -109,7 +110,8 @@ impl Blocking {
         Blocking {
             depth: if streams_b { STREAMED_DEPTH } else { depth },
             packs_a: !streams_b && !is_compact(a.col_stride),
-            packs_b: !streams_b && !b_is_compact && !is_brief,
+            packs_b: product.has_complex_b || !streams_b && !b_is_compact && !is_brief,
+            has_complex_b: product.has_complex_b,
         }
     }
 
@@ -163,11 +165,12 @@ impl Blocking {
             && a.row_stride.unsigned_abs().is_multiple_of(ALIASING_BYTES / size_of::<V::Element>());
         let a_rows = if self.packs_a { PACKED_ROWS } else { TILE_ROWS };
         let mut a_scratch = (self.packs_a || unaliases_a).then(|| scratch(a_rows * a_stride));
+        let pack_b = if self.has_complex_b { pack::complex_panels::<V> } else { pack::panels::<V> };
         for (step, k) in blocks(shape.k, self.depth) {
             let update = Update { accumulate: update.accumulate || step > 0, ..update };
             let b = match &mut b_scratch {
                 // SAFETY: the block is within `b`, and the scratch was sized for it.
-                Some(scratch) => unsafe { pack::panels::<V>(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
+                Some(scratch) => unsafe { pack_b(b.starting_at(step, 0), scratch.ptr(), k, shape.n) },
                 None => Panels { first: b.starting_at(step, 0), stride: V::TILE_COLS },
             };
             let (whole, mut finished) = (c, 0);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_complex::Complex;
 
 use super::tiny::Term;
-use super::{GemmElement, Matrix, Shape, blocks, gemm, multiply_in_place};
+use super::{GemmElement, Matrix, Product, Shape, Update, blocked, blocks, deep, gemm, multiply_in_place};
 use crate::backend::cpu::scratch::Scratch;
 use crate::parallel;
 
@@ -128,29 +128,45 @@ unsafe fn by_blocks<T: GemmElement + PartialEq>(
     [c, a, b]: Operands<T>,
     [of_c, of_a, of_b]: &mut Stages,
 ) {
-    let negated = |x: T| x.times(T::ZERO.minus(T::ONE));
-    // The blocks are laid out as `b` is, so that both are followed along their lines.
-    let is_by_columns = n == 1 || b.row_stride.unsigned_abs() < b.col_stride.unsigned_abs();
-    let (from, lines, len) = if is_by_columns { (b.transposed(), n, k) } else { (b, k, n) };
-    let to = room::<Complex<T>>(of_b, 2 * lines, len);
+    let is_direct = alpha.im == T::ZERO && (c.col_stride == 1 || n == 1);
+    let (sums, real) = (if is_direct { c } else { room(of_c, m, n) }, Shape { m, n: 2 * n, k: 2 * k });
+    let update = Update { alpha: if is_direct { alpha.re } else { T::ONE }, accumulate: is_direct && accumulate };
     // SAFETY: the caller's promise, and the stages have room for their matrices.
     unsafe {
-        for_elements(lines, len, true, move |line, at| {
-            let Complex { re, im } = *from.at(line, at);
-            let (upper, lower) = if is_by_columns { (negated(im), im) } else { (im, negated(im)) };
-            to.at(2 * line, at).write(Complex::new(re, upper));
-            to.at(2 * line + 1, at).write(Complex::new(lower, re));
-        });
-        let blocks = Matrix::row_major(to.ptr.cast::<T>(), 2 * len);
-        let (a, b) = (real_rows(a, (m, k), of_a), if is_by_columns { blocks.transposed() } else { blocks });
-        let is_direct = alpha.im == T::ZERO && (c.col_stride == 1 || n == 1);
-        let sums = if is_direct { c } else { room(of_c, m, n) };
-        let (real, operands) = (Shape { m, n: 2 * n, k: 2 * k }, [real_rows(sums, (m, n), &mut None), a, b]);
-        gemm(real, 1, if is_direct { alpha.re } else { T::ONE }, is_direct && accumulate, &|_| operands);
+        let (real_sums, a) = (real_rows(sums, (m, n), &mut None), real_rows(a, (m, k), of_a));
+        if m.min(n).min(k) >= FEW && real.k <= deep::MAX_DIRECT_DEPTH {
+            let given = |_| [real_sums, a, b.cast()];
+            let product = Product { has_complex_b: true, ..Product::new(real, 1, update, &given) };
+            with_vector!(T, blocked::multiply(product))
+        } else {
+            let operands = [real_sums, a, blocks_of(b, (k, n), of_b)];
+            gemm(real, 1, update.alpha, update.accumulate, &|_| operands)
+        }
         if !is_direct {
             deliver(shape, (alpha, accumulate), c, move |row, col| *sums.at(row, col));
         }
     }
+}
+
+/// The whole matrix of blocks, laid out as `b` is, so that both are followed along their lines.
+unsafe fn blocks_of<T: GemmElement>(
+    b: Matrix<Complex<T>>,
+    (k, n): (usize, usize),
+    stage: &mut Option<Scratch>,
+) -> Matrix<T> {
+    let negated = |x: T| x.times(T::ZERO.minus(T::ONE));
+    let is_by_columns = n == 1 || b.row_stride.unsigned_abs() < b.col_stride.unsigned_abs();
+    let (from, lines, len) = if is_by_columns { (b.transposed(), n, k) } else { (b, k, n) };
+    let to = room::<Complex<T>>(stage, 2 * lines, len);
+    // SAFETY: the caller's promise, and the stage has room for the blocks.
+    for_elements(lines, len, true, move |line, at| unsafe {
+        let Complex { re, im } = *from.at(line, at);
+        let (upper, lower) = if is_by_columns { (negated(im), im) } else { (im, negated(im)) };
+        to.at(2 * line, at).write(Complex::new(re, upper));
+        to.at(2 * line + 1, at).write(Complex::new(lower, re));
+    });
+    let blocks = Matrix::row_major(to.ptr.cast::<T>(), 2 * len);
+    if is_by_columns { blocks.transposed() } else { blocks }
 }
 
 /// Each part of the columns of `a` by each part of the rows of `b`, which gives four sums for each result.

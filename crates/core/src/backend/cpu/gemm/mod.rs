@@ -119,6 +119,8 @@ struct Product<'a, T> {
     bias: Option<&'a (dyn Fn(usize) -> Matrix<T> + Sync)>,
     /// Of a result that the `c`s make up. Only `blocked` takes it.
     epilogue: Option<&'a Epilogue<'a>>,
+    /// Whether `b` is as [`pack::complex_panels`] reads it. Only `blocked` takes that.
+    has_complex_b: bool,
 }
 
 impl<'a, T: Copy> Product<'a, T> {
@@ -128,7 +130,16 @@ impl<'a, T: Copy> Product<'a, T> {
         update: Update<T>,
         given: &'a (dyn Fn(usize) -> [Matrix<T>; 3] + Sync),
     ) -> Self {
-        Product { shape, batches, update, given, is_transposed: false, bias: None, epilogue: None }
+        Product {
+            shape,
+            batches,
+            update,
+            given,
+            is_transposed: false,
+            bias: None,
+            epilogue: None,
+            has_complex_b: false,
+        }
     }
 
     /// The same product, read as `c.T = b.T @ a.T`.
