@@ -61,3 +61,14 @@ def test_the_mangled_forms_use_pairs_of_reals():
 def test_bad_arguments(call):
     with pytest.raises(RuntimeError):
         call(torch.ones(12))
+
+
+@pytest.mark.parametrize("name", ["rfft", "ihfft"])
+@pytest.mark.parametrize(("given", "n"), [(0, 4), (1, 2), (5, 6), (6, 7), (9, 4), (7, 64)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_real_signal_is_cut_or_padded(name, given, n, dim):
+    x = torch.randn(3, given, dtype=torch.float64).movedim(1, dim)
+    padded = np.pad(x.numpy(), [(0, n * (axis == dim)) for axis in range(2)])
+    transform = getattr(torch.fft, name)
+    np.testing.assert_allclose(transform(x, n, dim).numpy(), getattr(np.fft, name)(padded, n, dim), atol=1e-13)
+    assert torch.autograd.gradcheck(lambda x: transform(x, n, dim), x.requires_grad_(), check_forward_ad=True)

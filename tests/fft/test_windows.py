@@ -1,5 +1,6 @@
-"""`signal.windows` against SciPy."""
+"""Windows against SciPy."""
 
+import numpy as np
 import pytest
 import scipy.signal
 
@@ -28,3 +29,12 @@ def test_values(name, sym):
 def test_refusals(options):
     with pytest.raises(ValueError, match="exponential: expected"):
         torch.signal.windows.exponential(**{"M": 3} | options)
+
+
+@pytest.mark.parametrize("name", ["hann", "hamming", "blackman"])
+@pytest.mark.parametrize("periodic", [True, False])
+@pytest.mark.parametrize("length", [2, 3, 4, 5, 131071, 131072, 131073, 300001])
+def test_a_window_is_exactly_symmetric(name, periodic, length):
+    window = getattr(torch, f"{name}_window")(length, periodic, dtype=torch.float64).numpy()
+    np.testing.assert_allclose(window, getattr(scipy.signal.windows, name)(length, sym=not periodic), atol=2e-15)
+    assert np.array_equal(window[periodic:], window[periodic:][::-1])

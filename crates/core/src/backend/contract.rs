@@ -4,6 +4,7 @@
 
 use super::{Axis, Call, Factor, Fourier, Primitive, Role, Window};
 use crate::error::Result;
+use crate::storage::Device;
 use crate::strided::Snapshot;
 
 fn broadcasts(sizes: &[usize], to: &[usize]) -> bool {
@@ -69,7 +70,10 @@ impl Call<'_> {
                 agree_off(dim, out, input)
                     && match form {
                         Fourier::Complex { .. } => out.sizes[dim] == input.sizes[dim],
-                        Fourier::FromReal => out.sizes[dim] == input.sizes[dim] / 2 + 1,
+                        Fourier::FromReal { len } => {
+                            let least = if input.device() == Device::Cpu { 1 } else { len };
+                            out.sizes[dim] == len / 2 + 1 && (least..=len).contains(&input.sizes[dim])
+                        }
                         Fourier::ToReal { len } => input.sizes[dim] == len / 2 + 1,
                     }
             }

@@ -277,8 +277,10 @@ pub enum Fourier {
     Complex {
         inverse: bool,
     },
-    /// Forward, to one side of the spectrum.
-    FromReal,
+    /// Forward, to one side of the spectrum. On the CPU, the input may leave out zeros at its end.
+    FromReal {
+        len: usize,
+    },
     /// Inverse, from one side. Imaginary parts that a real signal cannot have are ignored.
     ToReal {
         len: usize,

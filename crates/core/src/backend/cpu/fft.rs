@@ -42,7 +42,10 @@ fn transform<T: Precision + Element>(
 where
     Complex<T>: Element,
 {
-    let len = out.sizes()[dim].max(input.sizes()[dim]);
+    let len = match form {
+        Fourier::FromReal { len } | Fourier::ToReal { len } => len,
+        Fourier::Complex { .. } => out.sizes()[dim],
+    };
     let lanes = |numbers: usize| Lanes {
         dim,
         cost: len.ilog2() as usize + 1,
@@ -61,7 +64,7 @@ where
                 plan.process_with_scratch(out, numbers(spare));
             })
         }
-        Fourier::FromReal => {
+        Fourier::FromReal { .. } => {
             let (plan, pairs) = (planned(|plans, has_room| T::from_real_plan(plans, len, has_room))?, len.div_ceil(2));
             let taper = taper.map(|taper| {
                 assert!(taper.dtype() == T::DTYPE && taper.is_contiguous() && taper.numel() == len);
@@ -69,7 +72,7 @@ where
                 unsafe { slice::from_raw_parts(taper.ptr().cast::<T>(), len) }
             });
             lanes(pairs + 1 + plan.get_scratch_len()).run(out, [input], |out, [values]: [&[T]; 1], spare| {
-                let (copy, scratch) = spare.split_at_mut(size_of_val(values).div_ceil(size_of::<u128>()));
+                let (copy, scratch) = spare.split_at_mut((len * size_of::<T>()).div_ceil(size_of::<u128>()));
                 let copy = &mut numbers(copy)[..len];
                 match taper {
                     Some(taper) => {
@@ -77,6 +80,7 @@ where
                     }
                     None => copy_scaled(copy, values, scale),
                 }
+                copy[values.len()..].fill(T::zero());
                 plan.process_with_scratch(copy, out, numbers(scratch)).expect(PLANNED_LENGTHS);
             })
         }

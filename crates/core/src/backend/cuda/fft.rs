@@ -48,7 +48,7 @@ pub fn fft(
     let (last, real) = (out.ndim() - 1, out.dtype().real());
     let (out, mut input) = (moved(out, dim, last)?, moved(input, dim, last)?);
     let (direction, dtype) = match form {
-        Fourier::FromReal => (Direction::Forward, real),
+        Fourier::FromReal { .. } => (Direction::Forward, real),
         Fourier::Complex { inverse: false } => (Direction::Forward, real.complex()),
         Fourier::Complex { inverse: true } | Fourier::ToReal { .. } => (Direction::Inverse, real.complex()),
     };

@@ -2,5 +2,5 @@
 
 pub(crate) mod copy;
 pub(crate) mod factory;
-mod pieces;
+pub(crate) mod pieces;
 pub(crate) mod random;

@@ -10,19 +10,23 @@ use crate::tensor::Tensor;
 /// Enough to share among threads, and few enough to stay in their caches.
 const PIECE: usize = 1 << 16;
 
+/// The start and the length of each piece of `count` elements. A GPU is better served by one launch.
+pub(crate) fn pieces(count: usize, device: Device) -> impl Iterator<Item = (usize, usize)> {
+    let step = if device == Device::Cpu { PIECE } else { count.max(1) };
+    (0..count).step_by(step).map(move |start| (start, step.min(count - start)))
+}
+
 impl Options {
     /// A tensor of the packed `layout`. `piece(start, len)` gives a fresh vector of those elements, in the order
     /// of memory.
     pub(crate) fn in_pieces(self, layout: Geometry, piece: &dyn Fn(usize, usize) -> Result<Tensor>) -> Result<Tensor> {
         let (count, device) = (layout.numel(), self.device.unwrap_or_else(Device::for_new_tensors));
-        // A GPU is better served by one launch.
-        if (count <= PIECE || device != Device::Cpu) && !self.pin_memory {
+        if pieces(count, device).count() <= 1 && !self.pin_memory {
             let whole = piece(0, count)?.to_dtype(self.chosen_dtype())?.contiguous()?.snapshot()?;
             return Snapshot::new(whole.buffer().clone(), layout, whole.dtype()).map(Tensor::from_snapshot);
         }
         let result = self.allocate(layout)?;
-        for start in (0..count).step_by(PIECE) {
-            let len = PIECE.min(count - start);
+        for (start, len) in pieces(count, device) {
             let place = result.view(|geometry| Geometry::new(&[len], &[1], start).map(|run| *geometry = run))?;
             place.assign(&piece(start, len)?.snapshot()?)?;
         }

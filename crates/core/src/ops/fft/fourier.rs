@@ -4,6 +4,7 @@ use crate::backend::{Call, Fourier, Primitive, submit};
 use crate::error::Result;
 use crate::ops::shape::view::existing_dim;
 use crate::record::{is_recorded, record};
+use crate::storage::Device;
 use crate::strided::Snapshot;
 use crate::tensor::Tensor;
 
@@ -15,7 +16,7 @@ impl Tensor {
 
     /// The transform of the last dimension times the vector `taper`, in one pass where no gradient needs the product.
     pub(crate) fn tapered_fourier(&self, form: Fourier, scale: f64, taper: &Tensor) -> Result<Tensor> {
-        let is_plain = matches!(form, Fourier::FromReal) && taper.dtype() == self.dtype().computed();
+        let is_plain = matches!(form, Fourier::FromReal { .. }) && taper.dtype() == self.dtype().computed();
         match is_plain && !taper.is_batched() && !is_recorded(&[self.into(), taper.into()]) {
             true => self.transformed(form, -1, scale, Some(&taper.contiguous()?.snapshot()?)),
             false => self.mul(taper)?.fourier(form, -1, scale),
@@ -28,13 +29,17 @@ impl Tensor {
         let given = sizes[axis];
         let (len, dtype) = match form {
             Fourier::ToReal { len } => (len, own.computed().real()),
-            _ => (given, own.computed().complex()),
+            Fourier::FromReal { len } => (len, own.computed().complex()),
+            Fourier::Complex { .. } => (given, own.computed().complex()),
         };
         own.check_inexact()?;
         ensure!(len > 0, Runtime, "expected a transform of at least one point, got none");
         match form {
             Fourier::Complex { .. } => {}
-            Fourier::FromReal => {
+            Fourier::FromReal { .. } if given < len && (given == 0 || self.device() != Device::Cpu) => {
+                return self.extended(dim, 0, (len - given) as i64, "constant")?.transformed(form, dim, scale, taper);
+            }
+            Fourier::FromReal { .. } => {
                 ensure!(own.is_float(), Runtime, "expected real values, got {own}");
                 sizes[axis] = len / 2 + 1;
             }
@@ -50,8 +55,13 @@ impl Tensor {
             let grad = context.grad();
             match form {
                 Fourier::Complex { inverse } => grad.fourier(Fourier::Complex { inverse: !inverse }, dim, scale),
-                Fourier::FromReal => grad.weigh_mirrored(0.5, len, axis)?.fourier(Fourier::ToReal { len }, dim, scale),
-                Fourier::ToReal { .. } => grad.fourier(Fourier::FromReal, dim, scale)?.weigh_mirrored(2.0, len, axis),
+                Fourier::FromReal { .. } => {
+                    let padded = grad.weigh_mirrored(0.5, len, axis)?.fourier(Fourier::ToReal { len }, dim, scale)?;
+                    if given < len { padded.narrow(dim, 0, given as i64) } else { Ok(padded) }
+                }
+                Fourier::ToReal { .. } => {
+                    grad.fourier(Fourier::FromReal { len }, dim, scale)?.weigh_mirrored(2.0, len, axis)
+                }
             }
         })
     }

@@ -65,14 +65,14 @@ impl Transform {
             values.fourier(form, dim, (len as f64).powf(power))
         };
         // What a later step would cut off is not worth transforming.
-        let frequencies = half.filter(|_| self.signal == Signal::RealOutput).map(|(dim, len)| (dim, len / 2 + 1));
+        let last = half.map(|(dim, len)| (dim, if self.signal == Signal::RealOutput { len / 2 + 1 } else { len }));
         let mut values = input.clone();
-        for (dim, len) in axes.iter().copied().chain(frequencies) {
+        for (dim, len) in axes.iter().copied().chain(last) {
             values = if len < input.size(dim)? as i64 { values.narrow(dim, 0, len)? } else { values };
         }
         values = values.to_dtype(input.dtype().or_float().computed())?;
-        if let (Signal::RealInput, Some(axis)) = (self.signal, half) {
-            values = step(values, Fourier::FromReal, axis)?;
+        if let (Signal::RealInput, Some((dim, len))) = (self.signal, half) {
+            values = values.fourier(Fourier::FromReal { len: len as usize }, dim, (len as f64).powf(power))?;
         } else if axes.is_empty() && half.is_none() {
             return values.copied_as(values.options().with_dtype(values.dtype().complex()), None);
         }

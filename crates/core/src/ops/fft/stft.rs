@@ -77,7 +77,8 @@ impl Tensor {
         let len = signal.size(-1)?;
         ensure!(n_fft as usize <= len, Runtime, "expected n_fft of at most the signal's length, {len}, got {n_fft}");
         let pieces = signal.unfold(-1, n_fft, hop.min(len as i64))?;
-        let form = if onesided { Fourier::FromReal } else { Fourier::Complex { inverse: false } };
+        let form =
+            if onesided { Fourier::FromReal { len: n_fft as usize } } else { Fourier::Complex { inverse: false } };
         let scale = if frames.normalized { (n_fft as f64).sqrt().recip() } else { 1.0 };
         pieces.tapered_fourier(form, scale, &frames.padded_window(width, &signal)?)?.mt()
     }

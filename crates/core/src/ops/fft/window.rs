@@ -6,6 +6,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::ops::Options;
+use crate::ops::create::pieces::pieces;
 use crate::tensor::Tensor;
 
 /// `make` is given the position of the end, which a `periodic` window leaves out.
@@ -16,13 +17,27 @@ fn checked(len: i64, periodic: bool, options: Options, make: &dyn Fn(i64) -> Res
     if len <= 1 { Tensor::full(&[len as usize], 1.into(), options) } else { make(len - i64::from(!periodic)) }
 }
 
-/// `shape` is given each point's position and that of the end.
+/// `shape` is given each point's position and that of the end. The points past the middle mirror those before it.
 fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64) -> Result<Tensor>) -> Result<Tensor> {
     checked(len, periodic, options, &|end| {
-        options.in_pieces(Geometry::contiguous(&[len as usize])?, &|first, count| {
+        let (result, rising) = (options.allocate(Geometry::contiguous(&[len as usize])?)?, end as usize / 2 + 1);
+        let run = |start: usize, len: usize| {
+            result.view(|geometry| Geometry::new(&[len], &[1], start).map(|run| *geometry = run))
+        };
+        for (first, count) in pieces(rising, result.device()) {
             let steps = Tensor::arange(first.into(), (first + count).into(), 1.into(), options.with_dtype(DType::F64))?;
-            shape(steps, end as f64)
-        })
+            let values = shape(steps, end as f64)?.to_dtype(result.dtype())?.snapshot()?;
+            run(first, count)?.assign(&values)?;
+            // The first point of a periodic window has no image.
+            let skipped = usize::from(periodic && first == 0);
+            let mirrored = values.view(|geometry| {
+                geometry.narrow(0, skipped, count - skipped);
+                geometry.reverse(0);
+                Ok(())
+            })?;
+            run(end as usize + 1 - first - count, count - skipped)?.assign(&mirrored)?;
+        }
+        Ok(Tensor::from_snapshot(result))
     })
 }
 
