@@ -176,6 +176,25 @@ def test_lstsq(dtype, rows, cols, driver):
             case.assert_small(x - np.linalg.pinv(a, 1e-3) @ b, norm(x) + norm(b))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64], ids=str)
+@pytest.mark.parametrize(("rows", "cols"), [(70, 64), (300, 131)])
+@pytest.mark.parametrize("condition", [1, 300, 1000, 20000])
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_lstsq_of_single_precision_errs_by_a_rounding(dtype, rows, cols, condition, scale):
+    maker = Maker(NUMPY[dtype], 1)
+    u, _, vh = np.linalg.svd(maker.normal(rows, cols), full_matrices=False)
+    a = rounded(u * np.geomspace(scale, scale / condition, cols) @ vh, dtype)
+    b = rounded(maker.normal(rows, 2), dtype)
+    found, expected = linalg.lstsq(contiguous(a, dtype), contiguous(b, dtype)), np.linalg.lstsq(a, b)[0]
+    assert found.rank == cols and norm(to_numpy(found.solution) - expected) <= 2 * EPSILON[dtype] * norm(expected)
+
+
+def test_lstsq_finds_the_rank_of_many_columns():
+    a = torch.randint(-3, 4, (200, 70)).float()
+    found = linalg.lstsq(torch.cat([a, a[:, :5]], 1), a[:, 0])
+    assert found.rank == 70 and found.solution[[0, 70]].tolist() == pytest.approx([0.5, 0.5])
+
+
 @every_dtype
 @pytest.mark.parametrize(("rows", "cols"), [shape for shape in SHAPES if min(shape) < LARGE])
 def test_pinv(dtype, rows, cols):

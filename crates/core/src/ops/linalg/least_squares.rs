@@ -10,6 +10,10 @@ use crate::geometry::broadcast_shapes;
 use crate::record::{OUTPUT, input, is_recorded, record};
 use crate::tensor::{Operand, Tensor};
 
+/// The normal equations serve matrices of at least so many columns, and at most this condition number.
+const LEAST_NORMAL_COLUMNS: usize = 64;
+const MOST_NORMAL_CONDITION: f64 = 8192.0;
+
 /// A singular value counts if it exceeds both `absolute`, and `relative` times the largest of its matrix.
 #[derive(Clone, Copy, Default)]
 pub struct Tolerance<'a> {
@@ -140,6 +144,27 @@ impl Reduced {
         parts(&both.narrow(-2, 0, cols as i64)?).map(|[r, sides]| Reduced { r, sides, q: None })
     }
 
+    /// The same from the normal equations in double precision, for a tall `a` of single precision. They square the
+    /// condition number, so this gives `None` unless that leaves the error below a rounding of the result.
+    fn by_cholesky(a: &Tensor, b: &Tensor, matrices: &Matrices, relative: f64) -> Result<Option<Reduced>> {
+        let (a, cols) = (a.to_dtype(matrices.dtype)?, matrices.cols as i64);
+        let (adjoint, gram) = (a.adjoint()?, a.new_zeros(&matrices.shape(&[matrices.cols; 2]))?);
+        // In bands, which skip most of the upper triangle.
+        let band = (cols / 8).max(LEAST_NORMAL_COLUMNS as i64);
+        for start in (0..cols).step_by(band as usize) {
+            let len = band.min(cols - start);
+            let product = adjoint.narrow(-2, 0, start + len)?.matmul(&a.narrow(-1, start, len)?)?;
+            gram.narrow(-2, 0, start + len)?.narrow(-1, start, len)?.copy_from(&product)?;
+        }
+        let [r, info] = gram.cholesky_ex(true, false)?;
+        if info.ne(0)?.may_hold()? {
+            return Ok(None);
+        }
+        let sides = r.adjoint()?.substituted(&adjoint.matmul(&b.to_dtype(matrices.dtype)?)?, Triangle::LOWER)?;
+        let reduced = Reduced { r, sides, q: None };
+        Ok(reduced.is_regular(relative.max(0.5 / MOST_NORMAL_CONDITION))?.then_some(reduced))
+    }
+
     /// The same from an explicit Q, which has a gradient and serves any batch.
     fn with_q(a: &Tensor, b: &Tensor) -> Result<Reduced> {
         let matrices = Matrices::of(a)?;
@@ -197,9 +222,15 @@ impl Tensor {
         Factored::new(self, tolerance, hermitian)?.pseudo_inverse(self)
     }
 
-    /// Least squares by QR in double precision, if the rank is certainly full; with the singular values if wanted.
+    /// Least squares in double precision, if the rank is certainly full; with the singular values if wanted.
     fn solve_if_regular(&self, b: &Tensor, relative: f64, with_values: bool) -> Result<Option<[Tensor; 2]>> {
-        let (reduced, dtype) = (Reduced::new(self, b, &Matrices::of(self)?.upcast())?, self.dtype());
+        let (matrices, dtype) = (Matrices::of(self)?.upcast(), self.dtype());
+        let is_normal =
+            !with_values && dtype != matrices.dtype && (LEAST_NORMAL_COLUMNS..matrices.rows).contains(&matrices.cols);
+        if is_normal && let Some(reduced) = Reduced::by_cholesky(self, b, &matrices, relative)? {
+            return Ok(Some([reduced.solution()?.to_dtype(dtype)?, unwanted(&self.real()?)?]));
+        }
+        let reduced = Reduced::new(self, b, &matrices)?;
         let values = match with_values {
             true => reduced.values_if_regular(relative)?,
             false => reduced.is_regular(relative)?.then(|| unwanted(&self.real()?)).transpose()?,
