@@ -1,5 +1,6 @@
 """Which results are views, and writes through them."""
 
+import numpy as np
 import pytest
 
 import rtensor as torch
@@ -61,3 +62,14 @@ def test_an_empty_index_takes_no_gradient():
 def test_set_takes_part_of_a_tensor():
     source = torch.arange(8)[1:]
     assert torch.arange(0).set_(source, 1, (2, 2), (1, 2)).tolist() == [[2, 4], [3, 5]]
+
+
+@pytest.mark.parametrize("method", ["view", "reshape"])
+def test_regrouping_contiguous_elements(method):
+    regroup = getattr(torch.arange(30)[6:].view(4, 6), method)
+    for shape in (24,), (-1,), (2, -1, 3), (1, 24, 1), (2, 2, 2, 3, 1), (2, 2, 1, 2, -1, 1):
+        expected = np.arange(6, 30).reshape(shape)
+        assert regroup(shape).tolist() == expected.tolist() and regroup(shape).is_contiguous()
+    for shape in (), (5, -1), (-1, -1), (-2, -12), (0, -1), (48, -1), (2**62, 4, 24), (2**61 + 3, 8):
+        with pytest.raises(RuntimeError, match=f"{method}: expected"):
+            regroup(shape)

@@ -5,7 +5,7 @@
 
 use smallvec::smallvec;
 
-use super::{Dims, Geometry, Shape, shape::check_shape};
+use super::{Dims, Geometry, INLINE_DIMS, Shape, shape::check_shape};
 use crate::error::Result;
 
 impl Geometry {
@@ -158,6 +158,39 @@ impl Geometry {
             return true;
         }
         self.reshaped(sizes).map(|reshaped| *self = reshaped).is_some()
+    }
+
+    /// The commonest [`Geometry::try_reshape`], in few passes: from a contiguous layout to positive sizes, of which
+    /// one may be -1. Any other call changes nothing, and gives false.
+    #[inline(always)]
+    pub(crate) fn try_regroup(&mut self, sizes: &[i64]) -> bool {
+        let (mut numel, mut known, mut free) = (1, 1usize, None);
+        for (&size, &stride) in self.sizes.iter().zip(&self.strides).rev() {
+            if stride != numel as isize {
+                return false;
+            }
+            numel *= size;
+        }
+        for (dim, &size) in sizes.iter().enumerate() {
+            match known.checked_mul(size as usize) {
+                Some(product) if size > 0 => known = product,
+                _ if size == -1 && free.is_none() => free = Some(dim),
+                _ => return false,
+            }
+        }
+        let inferred = if free.is_some() { numel / known } else { 1 };
+        if numel == 0 || inferred * known != numel || sizes.len() > INLINE_DIMS {
+            return false;
+        }
+        let mut step = 1;
+        let ([mut own, mut strides], ndim) = ([[0; INLINE_DIMS]; 2], sizes.len());
+        for dim in (0..INLINE_DIMS).rev() {
+            let size = sizes.get(dim).map_or(1, |&size| if size < 0 { inferred } else { size as usize });
+            (own[dim], strides[dim], step) = (size, step, step * size);
+        }
+        self.sizes = Dims::from_buf_and_len(own, ndim);
+        self.strides = Dims::from_buf_and_len(strides.map(|stride| stride as isize), ndim);
+        true
     }
 
     fn restrided_to(&self, sizes: &[usize]) -> Option<Geometry> {

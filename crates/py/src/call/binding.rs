@@ -47,8 +47,10 @@ impl<'s, 'a> Slots<'s, 'a> {
 impl Drop for Slots<'_, '_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let is_plain =
-            |arg: &Arg| matches!(arg, Arg::None | Arg::Tensor(_) | Arg::Number(_) | Arg::Int(_) | Arg::Bool(_));
+        let is_plain = |arg: &Arg| match arg {
+            Arg::Ints(ints) => !ints.spilled(),
+            _ => matches!(arg, Arg::None | Arg::Tensor(_) | Arg::Number(_) | Arg::Int(_) | Arg::Bool(_)),
+        };
         for &(at, _) in self.1 {
             if !is_plain(&self.0[at]) {
                 self.0[at] = Arg::None;

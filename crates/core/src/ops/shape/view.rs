@@ -26,7 +26,8 @@ impl Tensor {
     pub fn view(&self, sizes: &[i64]) -> Result<Tensor> {
         self.regrouped("view", |geometry| {
             ensure!(
-                with_inferred_sizes(sizes, geometry.numel(), |sizes| Ok(geometry.try_reshape(sizes)))?,
+                geometry.try_regroup(sizes)
+                    || with_inferred_sizes(sizes, geometry.numel(), |sizes| Ok(geometry.try_reshape(sizes)))?,
                 Runtime,
                 "expected a shape that the strides allow, got {sizes:?} for {geometry}; use reshape()"
             );
@@ -36,17 +37,25 @@ impl Tensor {
 
     /// A view if the strides allow one, and otherwise a copy. One size may be -1.
     pub fn reshape(&self, sizes: &[i64]) -> Result<Tensor> {
-        self.reshaped(&infer_sizes(sizes, self.numel())?)
+        let mut layout = self.geometry();
+        match layout.try_regroup(sizes) {
+            true => self.laid_as(layout),
+            false => self.reshaped(&infer_sizes(sizes, layout.numel())?),
+        }
     }
 
     pub(crate) fn reshaped(&self, sizes: &[usize]) -> Result<Tensor> {
         let (target, own) = (Geometry::contiguous(sizes)?, self.geometry());
         ensure!(target.numel() == own.numel(), Runtime, "expected a shape of {} elements, got {sizes:?}", own.numel());
-        let (source, layout) = match own.reshaped(sizes) {
-            Some(layout) => (self.clone(), layout),
-            None => (self.contiguous()?, target),
-        };
-        source.regrouped("view", |geometry| {
+        match own.reshaped(sizes) {
+            Some(layout) => self.laid_as(layout),
+            None => self.contiguous()?.laid_as(target),
+        }
+    }
+
+    #[inline(always)]
+    fn laid_as(&self, layout: Geometry) -> Result<Tensor> {
+        self.regrouped("view", |geometry| {
             *geometry = layout;
             Ok(())
         })
