@@ -54,6 +54,15 @@ def test_a_module_is_wrapped_or_compiled_in_place(clone):
         assert module(X, by=3).eq(40).all() and is_fused(lambda module=module: module(X))
 
 
+def test_a_wrapped_module_heeds_global_hooks_and_a_replaced_forward():
+    module, seen = torch.compile(Scale()), []
+    with torch.nn.modules.module.register_module_forward_pre_hook(lambda each, args: seen.append(each)):
+        module(X)
+    assert seen == [module, module._orig_mod]
+    module.forward = lambda x: "replaced"
+    assert module(X) == "replaced"
+
+
 @pytest.mark.parametrize("options", [{"disable": True}, {"backend": "eager"}])
 def test_options_that_fuse_nothing(options):
     module = Scale()

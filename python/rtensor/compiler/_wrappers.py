@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
 
 from rtensor._C import _call_queued
+from rtensor.nn.modules._global_hooks import ON_CALL
 from rtensor.nn.modules.module import Module
 
 _Params = ParamSpec("_Params")
@@ -34,6 +35,21 @@ class OptimizedModule(Module):
         super().__setattr__("_orig_mod", mod)
         vars(self).pop("training")  # the original's is the only one
         vars(self)["_queues"] = queues
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Going by way of `forward` would add a tenth to the time of a small model.
+        state = self.__dict__
+        if (
+            state["_forward_hooks"]
+            or state["_forward_pre_hooks"]
+            or state["_backward_hooks"]
+            or state["_backward_pre_hooks"]
+            or ON_CALL
+            or "forward" in state
+            or type(self) is not OptimizedModule
+        ):
+            return super().__call__(*args, **kwargs)
+        return _call_queued(state["_queues"], state["_modules"]["_orig_mod"], args, kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Call the original."""
