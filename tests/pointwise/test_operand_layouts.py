@@ -101,3 +101,20 @@ def test_long_operands_with_gaps(dtype):
     assert np.array_equal((x[:, ::2] * x[:, 1::2]).numpy(), wanted * values[:, 1::2])
     assert np.array_equal(x[:, ::2].T.contiguous().numpy(), wanted.T)
     assert np.array_equal(torch.stack(torch.unbind_copy(x[:, ::2], 1)).numpy(), wanted.T)
+
+
+@pytest.mark.parametrize("shape", [(11, 9, 11), (2, 3, 5, 7), (61, 47, 53)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("function", [torch.atan2, torch.special.chebyshev_polynomial_w], ids=["atan2", "chebyshev"])
+def test_a_broadcast_operand_with_gaps(shape, dtype, function):
+    x = torch.rand(*shape[:-1], 2 * shape[-1]).to(dtype)[..., ::2]
+    y = (5 * torch.rand(shape[0], *[1] * (len(shape) - 2), 2 * shape[-1]))[..., ::2]
+    for a, b in (x, y), (x.mT, y.mT), (x.contiguous().transpose(0, 1), y.transpose(0, 1)):
+        assert torch.equal(function(a, b), function(a.contiguous(), b.expand_as(a).contiguous()))
+
+
+@pytest.mark.parametrize("weight", [0.25, 0.75, 0.1, None])
+def test_lerp_of_bfloat16_is_rounded_once(weight):
+    x, y, weights = torch.rand(3, 5000).bfloat16()
+    expected = x.float().lerp(y.float(), weight or weights.float()).bfloat16()
+    assert torch.equal(x.lerp(y, weight or weights), expected)

@@ -242,6 +242,13 @@ def test_polynomials_of_mixed_degrees():
     check(call("legendre_polynomial_p", x, n), special.eval_legendre(n, x), 1000, 1)
 
 
+@pytest.mark.parametrize("family", ["chebyshev_polynomial_t", "hermite_polynomial_he", "laguerre_polynomial_l"])
+def test_degrees_are_truncated(family):
+    degrees = np.array([-np.inf, -1.5, -1, -0.5, 0, 0.9, 1, 1.9, 2.5, 1e9, np.inf, np.nan])
+    found, (first, second) = call(family, np.full(12, 0.5), degrees), call(family, np.full(2, 0.5), np.array([1, 2]))
+    np.testing.assert_array_equal(found, [0, 0, 0, 1, 1, 1, first, first, second, np.nan, np.nan, np.nan])
+
+
 UNARY = """sqrt rsqrt exp2 expm1 log2 log10 log1p sin cos tan asin acos atan sinh cosh asinh acosh atanh square
 reciprocal abs erf erfc erfinv erfcx ndtr log_ndtr ndtri entr logit nan_to_num leaky_relu softplus logsigmoid mish
 softsign tanhshrink hardtanh hardsigmoid hardswish hardshrink glu"""

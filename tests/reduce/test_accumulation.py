@@ -58,3 +58,10 @@ def test_equal_doubles_have_no_spread(count, value):
     x[:, 1] = torch.arange(count)
     assert x.var(0).tolist() == [0, pytest.approx(count * (count + 1) / 12)] and x[:, 0].std().item() == 0
     assert not torch.nn.functional.batch_norm(x, None, None, training=True)[:, 0].any()
+
+
+@pytest.mark.parametrize("shape", [(3, 50), (129, 1100), (1003, 37)])
+def test_columns_of_bfloat16_are_summed_as_their_float32_values_are(shape):
+    x = torch.randn(shape).bfloat16()[:, 1:]
+    assert torch.equal(x.sum(0, dtype=torch.float32), x.float().sum(0))
+    assert torch.equal(x.mean(0), x.double().mean(0).bfloat16())

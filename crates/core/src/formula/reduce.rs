@@ -4,7 +4,8 @@ use std::hint::{black_box, select_unpredictable};
 
 use super::kernel::{conjure, tuned_for};
 use super::vmath::Real;
-use crate::dtype::{DType, Element};
+use super::widen_bf16;
+use crate::dtype::{DType, Element, bf16};
 use crate::formula::extremum::Extreme;
 
 /// Independent accumulators along a contiguous run: they fill the vector units and shorten each chain of roundings.
@@ -33,6 +34,8 @@ pub struct ReduceKernel {
     pub(crate) rows: Loop,
     /// One result from each column of contiguous rows.
     pub(crate) columns: Loop,
+    /// `columns` for `bfloat16` elements, where they lie.
+    pub(crate) bf16_columns: Option<Loop>,
     pub accumulator: DType,
 }
 
@@ -162,7 +165,7 @@ impl ReduceKernel {
                 },
             )
         };
-        ReduceKernel { rows, columns, accumulator: A::DTYPE }
+        ReduceKernel { rows, columns, bf16_columns: None, accumulator: A::DTYPE }
     }
 }
 
@@ -187,36 +190,8 @@ impl ReduceKernel {
 
     /// Speeds up a float32 sum, which widening limits, by adding groups of four before it.
     pub fn with_groups(self) -> ReduceKernel {
-        // SAFETY: the driver supplies contiguous float32 rows, and room for a result from each column.
-        let columns: Loop = |results, source, _, len, count| unsafe {
-            tuned_for::<f32, _>(
-                #[inline(always)]
-                move |_| {
-                    let totals = std::slice::from_raw_parts_mut(results.cast::<f64>(), count);
-                    let at = |row: usize, i: usize| source.row(row).cast::<f32>().add(i).read();
-                    let group = |row: usize, i: usize| {
-                        f64::from((at(row, i) + at(row + 1, i)) + (at(row + 2, i) + at(row + 3, i)))
-                    };
-                    totals.as_mut_ptr().write_bytes(0, count);
-                    for row in (0..len / 8).map(|pair| 8 * pair) {
-                        for (i, total) in totals.iter_mut().enumerate() {
-                            *total += group(row, i) + group(row + 4, i);
-                        }
-                    }
-                    // A group may overflow although the whole sum does not.
-                    let is_finite = len < 8 || totals.iter().fold(true, |all, total| all & total.is_finite());
-                    if !is_finite {
-                        totals.fill(0.0);
-                    }
-                    for row in if is_finite { len / 8 * 8 } else { 0 }..len {
-                        for (i, total) in totals.iter_mut().enumerate() {
-                            *total += f64::from(at(row, i));
-                        }
-                    }
-                },
-            )
-        };
-        ReduceKernel { columns, ..self }.with_grouped_terms(|x| x)
+        let bf16_columns = Some(grouped_columns::<bf16> as Loop);
+        ReduceKernel { columns: grouped_columns::<f32>, bf16_columns, ..self }.with_grouped_terms(|x| x)
     }
 
     /// Likewise for the rows of a float32 sum of some `term` of each element.
@@ -267,6 +242,45 @@ impl ReduceKernel {
                 (false, _) => T::extreme(row, LARGEST),
                 (true, true) => T::neg_infinity(),
                 (true, false) => T::infinity(),
+            },
+        )
+    }
+}
+
+/// A [`Loop`] that sums columns of `float32` or `bfloat16`, in groups of four rows and then in double precision.
+unsafe fn grouped_columns<S: Element>(results: *mut u8, source: Rows, _: *const f64, len: usize, count: usize) {
+    // SAFETY: the driver supplies contiguous rows of `S`, and room for a result from each column.
+    unsafe {
+        tuned_for::<f32, _>(
+            #[inline(always)]
+            move |_| {
+                let totals = std::slice::from_raw_parts_mut(results.cast::<f64>(), count);
+                let at = |row: usize, i: usize| {
+                    let element = source.row(row).cast::<S>().add(i);
+                    if const { matches!(S::DTYPE, DType::BF16) } {
+                        widen_bf16(element.cast::<bf16>().read())
+                    } else {
+                        element.cast::<f32>().read()
+                    }
+                };
+                let group =
+                    |row: usize, i: usize| f64::from((at(row, i) + at(row + 1, i)) + (at(row + 2, i) + at(row + 3, i)));
+                totals.as_mut_ptr().write_bytes(0, count);
+                for row in (0..len / 8).map(|pair| 8 * pair) {
+                    for (i, total) in totals.iter_mut().enumerate() {
+                        *total += group(row, i) + group(row + 4, i);
+                    }
+                }
+                // A group may overflow although the whole sum does not.
+                let is_finite = len < 8 || totals.iter().fold(true, |all, total| all & total.is_finite());
+                if !is_finite {
+                    totals.fill(0.0);
+                }
+                for row in if is_finite { len / 8 * 8 } else { 0 }..len {
+                    for (i, total) in totals.iter_mut().enumerate() {
+                        *total += f64::from(at(row, i));
+                    }
+                }
             },
         )
     }

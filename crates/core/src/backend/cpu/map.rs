@@ -206,6 +206,10 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
     for (operand, grid) in grids[..count].iter_mut().enumerate() {
         *grid = tiling.grid(operand, grid.ptr, grid.dtype);
     }
+    if kernel.is_blocked && numel <= TILE && tiling.count() > 1 && out.dtype() == kernel.output && out.is_dense() {
+        // SAFETY: the tiling's plan was made from these operands, which are snapshots.
+        return unsafe { run_as_one(&kernel, &tiling, &grids[..count], numel) };
+    }
     let is_constant_along_rows = |i: usize| grids[i].step == 0 && grids[i].dtype == kernel.inputs[i - 1];
     let run_broadcast = kernel.run_broadcast.filter(|_| (2..count).all(is_constant_along_rows));
     let kernel = Kernel { run_broadcast, ..kernel };
@@ -222,6 +226,28 @@ fn map_tiles(kernel: Kernel, cost: usize, out: &Snapshot, inputs: &[Source], num
     }
     // SAFETY: the tiling's plan was made from these operands, which are snapshots.
     parallel::for_ranges(tiling.count(), work, &|tiles| unsafe { run_tiles(&kernel, &tiling, &grids[..count], tiles) });
+}
+
+/// Stages each input whole and runs the kernel once, since it would pad each small tile to whole blocks.
+///
+/// # Safety
+/// `operands`, the output first, are the origins of the operands that `tiling` was planned for. The output is `numel`
+/// dense elements of the kernel's dtype, which fit a tile.
+unsafe fn run_as_one(kernel: &Kernel, tiling: &Tiling, operands: &[Grid], numel: usize) {
+    let (mut scratch, out) = (Scratch::new(MAX_OPERANDS * STAGE_BYTES), operands[0]);
+    let mut starts = [std::ptr::null(); MAX_INPUTS];
+    for (i, (input, &dtype)) in operands[1..].iter().zip(kernel.inputs).enumerate() {
+        let like_out = |bytes: isize| (bytes >> out.dtype.size().ilog2()) * dtype.size() as isize;
+        let ptr = scratch.ptr::<u8>().wrapping_add(i * STAGE_BYTES);
+        let stage = Grid { ptr, step: like_out(out.step), pitch: like_out(out.pitch), dtype };
+        // SAFETY: each tile lies within the input, and within a stage that is laid out as the output is.
+        tiling.for_each(0..tiling.count(), |offsets, width, height| unsafe {
+            stage.shifted(like_out(offsets[0])).copy_from(input.shifted(offsets[i + 1]), width, height)
+        });
+        starts[i] = ptr.cast_const();
+    }
+    // SAFETY: the caller's promise, and the tiles have filled each stage.
+    unsafe { (kernel.run)(out.ptr, starts, numel) }
 }
 
 /// # Safety

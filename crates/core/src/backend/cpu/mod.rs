@@ -70,6 +70,7 @@ use super::{CHECKED_DTYPE, Call, Convolution, Primitive, Role, SparseRows, Windo
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::formula::{Kernel, kernels};
+use crate::geometry::MemoryFormat;
 use crate::strided::Snapshot;
 pub use conv::channels_last_gain;
 use fused::rows::Normalisation;
@@ -111,12 +112,21 @@ impl Backend for Cpu {
     }
 
     fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
-        map::map(
-            kernel_of(map, compute, out.dtype() == DType::BF16 && inputs.iter().all(is_bf16)),
-            map.cost,
-            out,
-            inputs,
-        );
+        // An input with gaps that is read many times over is packed once.
+        let numel = out.numel();
+        for (at, input) in inputs.iter().enumerate().filter(|_| numel >= 64 * map::TILE) {
+            if let Some(input) = input.tensor().filter(|x| x.numel() <= numel / 16 && !x.is_dense()) {
+                let (packed, mut inputs) = (
+                    Snapshot::allocate(input.packed_as(MemoryFormat::Preserve)?, input.dtype(), input.device())?,
+                    inputs.to_vec(),
+                );
+                self.copy(&packed, input.into(), false)?;
+                inputs[at] = (&packed).into();
+                return self.map(map, compute, out, &inputs);
+            }
+        }
+        let kernel = kernel_of(map, compute, out.dtype() == DType::BF16 && inputs.iter().all(is_bf16));
+        map::map(kernel, map.cost, out, inputs);
         Ok(())
     }
 

@@ -112,7 +112,10 @@ unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut oper
     let [source, results, centres] = [INPUT, OUT, CENTRE].map(|i| Grid { step: beside.strides[i], ..operands[i] });
     let source = Grid { pitch: folded.strides[INPUT], ..source };
     let len = chunk.min(folded.size);
-    let direct = source.dtype == compute
+    let bf16_columns = kernel
+        .bf16_columns
+        .filter(|_| !by_rows && source.dtype == DType::BF16 && source.has_contiguous_rows(beside.size));
+    let direct = (source.dtype == compute || bf16_columns.is_some())
         && if by_rows { source.transposed().has_contiguous_rows(len) } else { source.has_contiguous_rows(beside.size) };
     // Columns are staged a piece of each row at a time, which for half precision would be too short to pay.
     let staged =
@@ -136,7 +139,7 @@ unsafe fn fold_all(fold: &ReduceOp, compute: DType, mut plan: LoopNest, mut oper
             let source = source.shifted(offsets[INPUT]).at(first, part * chunk);
             let (run, mut source, width, height) = match by_rows {
                 true => (kernel.rows, source.transposed(), len, count),
-                false => (kernel.columns, source, count, len),
+                false => (bf16_columns.unwrap_or(kernel.columns), source, count, len),
             };
             // SAFETY: the task covers `count` results and `len` elements of each, which fit the scratch areas.
             unsafe {

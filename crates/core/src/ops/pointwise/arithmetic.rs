@@ -13,6 +13,11 @@ use crate::formula::{kernels, round_to_bf16, vmath, widen_bf16};
 use crate::record::{Out, record};
 use crate::tensor::{Operand, Tensor};
 
+#[inline(always)]
+fn interpolate<T: vmath::Real>(x: T, y: T, z: T) -> T {
+    if z.abs() < T::nearest(0.5) { x + z * (y - x) } else { y - (y - x) * (T::one() - z) }
+}
+
 pointwise! {
     ADD add(x, y): Common, 1
         [Inexact in place => x + y, Integer => x.wrapping_add(y), Bool => Bool::new(x.get() | y.get()),
@@ -53,7 +58,8 @@ pointwise! {
     ];
     /// Goes the fraction `z` of the way to `y`, starting from the nearer end so that both are met exactly.
     LERP lerp(x, y, z): Common, 1 [
-        Float in place => if z.abs() < 0.5 { x + z * (y - x) } else { y - (y - x) * (1.0 - z) },
+        Float in place => interpolate(x, y, z),
+        BF16 => round_to_bf16(interpolate(widen_bf16(x), widen_bf16(y), widen_bf16(z))),
         Complex in blocks => {
             let is_near = z.re * z.re + z.im * z.im < 0.25;
             (if is_near { x } else { y }) + T::new(z.re - if is_near { 0.0 } else { 1.0 }, z.im) * (y - x)

@@ -1,9 +1,12 @@
 //! The classical orthogonal polynomials.
 
+use std::hint::select_unpredictable;
+
 use crate::error::Result;
-use crate::formula::blocks::{LANES, Lanes, filled};
+use crate::formula::blocks::{LANES, Lanes};
 use crate::formula::kernels;
-use crate::formula::simd::vectorised;
+use crate::formula::simd::{Isa, vectorised};
+use crate::formula::vmath::madd;
 use crate::record::Out;
 use crate::tensor::Operand;
 
@@ -72,72 +75,90 @@ fn evaluate(kind: u8, x: f64, degree: f64) -> f64 {
     if value == 0.0 { value } else { value * scale }
 }
 
-/// Takes step `k` for some points, and keeps the values of those whose degree it reaches.
+/// Runs the recurrence for some elements in step. Those of too high a degree give NaN.
 #[inline(always)]
-fn advance(
-    [slope, offset, weight, divisor]: [f64; 4],
-    k: f64,
-    points: &[f64; HELD],
-    degrees: &[f64; HELD],
-    [previous, values, results]: &mut [[f64; HELD]; 3],
-) {
+fn in_step(
+    isa: Isa,
+    [points, mut degrees, mut previous]: [[f64; HELD]; 3],
+    coefficients: impl Fn(f64) -> [f64; 4],
+) -> [f64; HELD] {
+    let (mut values, mut k) = ([0.0; HELD], 0.0);
     for i in 0..HELD {
-        let next = ((slope * points[i] + offset) * values[i] - weight * previous[i]) / divisor;
-        (previous[i], values[i]) = (values[i], next);
-        results[i] += if degrees[i] == k + 1.0 { next } else { 0.0 };
+        let is_low = degrees[i] <= MOST_IN_STEP;
+        values[i] = select_unpredictable(is_low, select_unpredictable(degrees[i] > -1.0, 1.0, 0.0), f64::NAN);
+        degrees[i] = select_unpredictable(is_low, degrees[i], 0.0);
+    }
+    loop {
+        let ([slope, offset, weight, divisor], mut unfinished) = (coefficients(k), 0u64);
+        k += 1.0;
+        for i in 0..HELD {
+            let next = madd(isa, slope * points[i] + offset, values[i], -(weight * previous[i])) / divisor;
+            (previous[i], values[i]) = (values[i], select_unpredictable(k <= degrees[i], next, values[i]));
+            // The sign tells whether another step follows, and costs less to gather than a comparison.
+            unfinished |= !(degrees[i] - (k + 1.0)).to_bits();
+        }
+        if unfinished >> 63 == 0 {
+            return values;
+        }
     }
 }
 
-/// Runs the recurrence for a block in step, and redoes the elements that it does not leave finite.
+/// Runs the recurrence for a block, and redoes the elements that it does not leave finite.
 fn evaluate_all(kind: u8, x: &Lanes, degrees: &Lanes) -> Lanes {
-    let is_shifted = (Polynomial::ShiftedT as u8..Polynomial::H as u8).contains(&kind);
-    let (scale, shift) = if is_shifted { (2.0, 1.0) } else { (1.0, 0.0) };
-    vectorised(
+    use Polynomial::{H, Laguerre, ShiftedT};
+    let (scale, shift) = if (ShiftedT as u8..H as u8).contains(&kind) { (2.0, 1.0) } else { (1.0, 0.0) };
+    // A polynomial of degree -1, with which Chebyshev's first step is like the others.
+    let (slope, offset) = [(1.0, 0.0), (0.0, 0.0), (0.0, 1.0), (0.0, -1.0)][kind as usize % 4];
+    let mut results = [0.0; LANES];
+    let failures = vectorised(
         #[inline(always)]
-        |_| {
-            let (mut points, mut steps, mut results, mut most) = (filled(0f64), filled(0f64), filled(0f64), 0);
-            for i in 0..LANES {
-                let (degree, is_low) = (degrees[i].trunc(), degrees[i] <= MOST_IN_STEP);
-                points[i] = scale * x[i] - shift;
-                steps[i] = if is_low & (degree > 0.0) { degree } else { 0.0 };
-                results[i] = if is_low { f64::from(degree == 0.0) } else { f64::NAN };
-                // The encodings of positive floats are in their order, and integers' maxima vectorise.
-                most = most.max((steps[i].to_bits() >> 32) as i32);
-            }
-            let (most, is_chebyshev) = (f64::from_bits((most as u64) << 32), kind < Polynomial::H as u8);
-            for part in 0..LANES / HELD {
-                let [points, steps] = [&points, &steps].map(|lanes| &lanes.as_chunks().0[part]);
-                let (mut state, mut k) = ([[0.0; HELD], [1.0; HELD], results.as_chunks().0[part]], 0.0);
-                while k < if is_chebyshev { most.min(1.0) } else { most } {
-                    match recurrence(kind, k) {
-                        [slope, offset, weight, 1.0] => {
-                            advance([slope, offset, weight, 1.0], k, points, steps, &mut state)
-                        }
-                        coefficients => advance(coefficients, k, points, steps, &mut state),
-                    }
-                    k += 1.0;
-                }
-                // As constants, the coefficients of Chebyshev's later steps cost nothing.
-                while k < most {
-                    advance(CHEBYSHEV, k, points, steps, &mut state);
-                    k += 1.0;
-                }
-                results.as_chunks_mut().0[part] = state[2];
-            }
+        |isa| {
             let mut failures = 0u64;
-            for result in &*results {
-                failures |= u64::from(!result.is_finite());
-            }
-            if failures != 0 {
-                for i in 0..LANES {
-                    if !results[i].is_finite() {
-                        results[i] = evaluate(kind, points[i], degrees[i].trunc());
-                    }
+            for part in 0..LANES / HELD {
+                let (mut points, mut before) = (x.as_chunks::<HELD>().0[part], [0.0; HELD]);
+                for i in 0..HELD {
+                    points[i] = scale * points[i] - shift;
+                    before[i] = slope * points[i] + offset;
                 }
+                let state = [points, degrees.as_chunks().0[part], before];
+                // As constants, a divisor of 1 and Chebyshev's coefficients cost nothing.
+                let values = match kind {
+                    _ if kind < H as u8 => in_step(
+                        isa,
+                        state,
+                        #[inline(always)]
+                        |_| CHEBYSHEV,
+                    ),
+                    _ if kind < Laguerre as u8 => in_step(
+                        isa,
+                        state,
+                        #[inline(always)]
+                        |k| {
+                            let [slope, _, weight, _] = recurrence(kind, k);
+                            [slope, -0.0, weight, 1.0]
+                        },
+                    ),
+                    _ => in_step(
+                        isa,
+                        state,
+                        #[inline(always)]
+                        |k| recurrence(kind, k),
+                    ),
+                };
+                for value in values {
+                    failures |= u64::from(!value.is_finite());
+                }
+                results.as_chunks_mut().0[part] = values;
             }
-            *results
+            failures
         },
-    )
+    );
+    for i in 0..if failures == 0 { 0 } else { LANES } {
+        if !results[i].is_finite() {
+            results[i] = evaluate(kind, scale * x[i] - shift, degrees[i].trunc());
+        }
+    }
+    results
 }
 
 pointwise! {

@@ -9,6 +9,8 @@ use crate::dtype::{Bool, DType, greater, lesser, with_element};
 use crate::formula::simd::vectorised;
 
 const ROWS_AHEAD: usize = 4;
+/// The rows of a table of this size need no fetching ahead.
+const CACHED_BYTES: usize = 256 << 10;
 /// Values whose owner is found at a time.
 const SIFTED: usize = 512;
 
@@ -61,13 +63,14 @@ unsafe fn pair_rows<E: Copy>(
     visit: impl Fn(*mut E, *mut E),
 ) -> bool {
     let (size, mut are_valid) = (size_of::<E>() as isize, true);
+    let is_cached = along.size.saturating_mul(along.stride.unsigned_abs()) <= CACHED_BYTES;
     for row in 0..height {
         let mut place = |row: usize| {
             // SAFETY: the caller's promise.
             let position = along.position(unsafe { index.at(0, row).ptr.cast::<i64>().read() }, &mut are_valid);
             along.owns(position).then_some(table.at(0, row).shifted(position as isize * along.stride))
         };
-        if let Some(ahead) = place((row + ROWS_AHEAD).min(height - 1)) {
+        if !is_cached && let Some(ahead) = place((row + ROWS_AHEAD).min(height - 1)) {
             for line in 0..(width * size_of::<E>()).div_ceil(64).min(4) {
                 prefetch(ahead.ptr.wrapping_add(64 * line));
             }
