@@ -112,18 +112,15 @@ impl Backend for Cpu {
     }
 
     fn map(&self, map: &Map, compute: DType, out: &Snapshot, inputs: &[Source]) -> Result<()> {
-        // An input with gaps that is read many times over is packed once.
+        // An input that is read many times over is packed once, unless it is dense already.
         let numel = out.numel();
-        for (at, input) in inputs.iter().enumerate().filter(|_| numel >= 64 * map::TILE) {
-            if let Some(input) = input.tensor().filter(|x| x.numel() <= numel / 16 && !x.is_dense()) {
-                let (packed, mut inputs) = (
-                    Snapshot::allocate(input.packed_as(MemoryFormat::Preserve)?, input.dtype(), input.device())?,
-                    inputs.to_vec(),
-                );
-                self.copy(&packed, input.into(), false)?;
-                inputs[at] = (&packed).into();
-                return self.map(map, compute, out, &inputs);
-            }
+        let is_reread = |input: &&Snapshot| numel >= 64 * map::TILE && input.numel() <= numel / 16 && !input.is_dense();
+        if let Some((at, input)) = (0..).zip(inputs).find_map(|(at, x)| Some((at, x.tensor().filter(is_reread)?))) {
+            let packed = Snapshot::allocate(input.packed_as(MemoryFormat::Preserve)?, input.dtype(), input.device())?;
+            self.copy(&packed, input.into(), false)?;
+            let mut inputs = inputs.to_vec();
+            inputs[at] = (&packed).into();
+            return self.map(map, compute, out, &inputs);
         }
         let kernel = kernel_of(map, compute, out.dtype() == DType::BF16 && inputs.iter().all(is_bf16));
         map::map(kernel, map.cost, out, inputs);

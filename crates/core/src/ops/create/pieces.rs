@@ -16,6 +16,11 @@ pub(crate) fn pieces(count: usize, device: Device) -> impl Iterator<Item = (usiz
     (0..count).step_by(step).map(move |start| (start, step.min(count - start)))
 }
 
+/// Writes a vector to the memory of `result`, from element `start`.
+pub(crate) fn write_piece(result: &Snapshot, start: usize, piece: &Snapshot) -> Result<()> {
+    result.view(|geometry| Geometry::new(piece.sizes(), &[1], start).map(|run| *geometry = run))?.assign(piece)
+}
+
 impl Options {
     /// A tensor of the packed `layout`. `piece(start, len)` gives a fresh vector of those elements, in the order
     /// of memory.
@@ -27,8 +32,7 @@ impl Options {
         }
         let result = self.allocate(layout)?;
         for (start, len) in pieces(count, device) {
-            let place = result.view(|geometry| Geometry::new(&[len], &[1], start).map(|run| *geometry = run))?;
-            place.assign(&piece(start, len)?.snapshot()?)?;
+            write_piece(&result, start, &piece(start, len)?.snapshot()?)?;
         }
         Ok(Tensor::from_snapshot(result))
     }

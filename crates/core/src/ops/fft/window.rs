@@ -6,7 +6,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::Geometry;
 use crate::ops::Options;
-use crate::ops::create::pieces::pieces;
+use crate::ops::create::pieces::{pieces, write_piece};
 use crate::tensor::Tensor;
 
 /// `make` is given the position of the end, which a `periodic` window leaves out.
@@ -21,13 +21,10 @@ fn checked(len: i64, periodic: bool, options: Options, make: &dyn Fn(i64) -> Res
 fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64) -> Result<Tensor>) -> Result<Tensor> {
     checked(len, periodic, options, &|end| {
         let (result, rising) = (options.allocate(Geometry::contiguous(&[len as usize])?)?, end as usize / 2 + 1);
-        let run = |start: usize, len: usize| {
-            result.view(|geometry| Geometry::new(&[len], &[1], start).map(|run| *geometry = run))
-        };
         for (first, count) in pieces(rising, result.device()) {
             let steps = Tensor::arange(first.into(), (first + count).into(), 1.into(), options.with_dtype(DType::F64))?;
             let values = shape(steps, end as f64)?.to_dtype(result.dtype())?.snapshot()?;
-            run(first, count)?.assign(&values)?;
+            write_piece(&result, first, &values)?;
             // The first point of a periodic window has no image.
             let skipped = usize::from(periodic && first == 0);
             let mirrored = values.view(|geometry| {
@@ -35,7 +32,7 @@ fn window(len: i64, periodic: bool, options: Options, shape: &dyn Fn(Tensor, f64
                 geometry.reverse(0);
                 Ok(())
             })?;
-            run(end as usize + 1 - first - count, count - skipped)?.assign(&mirrored)?;
+            write_piece(&result, end as usize + 1 - first - count, &mirrored)?;
         }
         Ok(Tensor::from_snapshot(result))
     })
