@@ -10,7 +10,7 @@ from typing import Any
 import rtensor
 from rtensor import Tensor
 from rtensor.distributed import _mpi
-from rtensor.distributed._groups import ProcessGroup, place_of, resolved
+from rtensor.distributed._groups import ProcessGroup, resolved
 from rtensor.distributed._nccl import Ring
 from rtensor.distributed._queue import Steps, Work
 
@@ -35,6 +35,12 @@ def run(line: str, group: ProcessGroup, async_op: bool, steps: Callable[[Any], S
         return work
     work.wait()
     return None
+
+
+def place_of(operation: str, rank: int, group: ProcessGroup) -> int:
+    if not isinstance(rank, int) or rank not in group._ranks:
+        raise ValueError(f"{operation}: expected one of the ranks {group._ranks}, got {rank!r}")
+    return group._ranks.index(rank)
 
 
 def one_for_each_rank(operation: str, items: Any, group: ProcessGroup) -> Any:

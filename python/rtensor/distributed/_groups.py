@@ -274,15 +274,11 @@ def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
     return ranks[group_rank]
 
 
-def place_of(operation: str, rank: int, group: ProcessGroup) -> int:
-    if not isinstance(rank, int) or rank not in group._ranks:
-        raise ValueError(f"{operation}: expected one of the ranks {group._ranks}, got {rank!r}")
-    return group._ranks.index(rank)
-
-
 def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
     """The place in the group of a rank of the job."""
-    return place_of("get_group_rank", global_rank, resolved("get_group_rank", group))
+    if global_rank not in (ranks := resolved("get_group_rank", group)._ranks):
+        raise ValueError(f"get_group_rank: expected one of the ranks {ranks}, got {global_rank!r}")
+    return ranks.index(global_rank)
 
 
 def get_node_local_rank(fallback_rank: int | None = None) -> int:

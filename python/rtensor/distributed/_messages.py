@@ -12,8 +12,8 @@ import rtensor
 from rtensor import Tensor
 from rtensor._memory import bytes_of
 from rtensor.distributed import _mpi, _queue
-from rtensor.distributed._collectives import exchanged, one_for_each_rank, run
-from rtensor.distributed._groups import ProcessGroup, place_of, resolved
+from rtensor.distributed._collectives import exchanged, one_for_each_rank, place_of, run
+from rtensor.distributed._groups import ProcessGroup, resolved
 from rtensor.distributed._queue import Steps, Work
 
 __all__ = [

@@ -11,8 +11,8 @@ from typing import Any
 import rtensor
 from rtensor import Tensor
 from rtensor.distributed import _mpi, _nccl
-from rtensor.distributed._collectives import exchanged, one_for_each_rank, run
-from rtensor.distributed._groups import ProcessGroup, place_of, resolved
+from rtensor.distributed._collectives import exchanged, one_for_each_rank, place_of, run
+from rtensor.distributed._groups import ProcessGroup, resolved
 from rtensor.distributed._queue import Steps, Work
 
 __all__ = ["ReduceOp", "all_reduce", "reduce", "reduce_scatter", "reduce_scatter_tensor"]
