@@ -149,7 +149,7 @@ impl Reduced {
     fn by_cholesky(a: &Tensor, b: &Tensor, matrices: &Matrices, relative: f64) -> Result<Option<Reduced>> {
         let (a, cols) = (a.to_dtype(matrices.dtype)?, matrices.cols as i64);
         let (adjoint, gram) = (a.adjoint()?, a.new_zeros(&matrices.shape(&[matrices.cols; 2]))?);
-        // In bands, which skip most of the upper triangle.
+        // In bands, which skip most of the lower triangle.
         let band = (cols / 8).max(LEAST_NORMAL_COLUMNS as i64);
         for start in (0..cols).step_by(band as usize) {
             let len = band.min(cols - start);
